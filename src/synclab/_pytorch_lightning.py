@@ -1,0 +1,26 @@
+"""The strategies, bound to ``pytorch_lightning``."""
+
+from pytorch_lightning import Callback
+from pytorch_lightning.strategies import DDPStrategy, StrategyRegistry
+
+from synclab.strategies.base import register
+from synclab.strategies.gradient import GradientSync
+from synclab.strategies.rounds import ModelAveraging, RoundHooks
+
+__all__ = ["GradientSyncStrategy", "ModelAveragingStrategy"]
+
+
+class _RoundCallback(RoundHooks, Callback):
+    pass
+
+
+class GradientSyncStrategy(GradientSync, DDPStrategy):
+    __doc__ = GradientSync.__doc__
+
+
+class ModelAveragingStrategy(ModelAveraging, DDPStrategy):
+    __doc__ = ModelAveraging.__doc__
+    _callback_type = _RoundCallback
+
+
+register(StrategyRegistry, gradient_sync=GradientSyncStrategy, model_averaging=ModelAveragingStrategy)

@@ -1,0 +1,24 @@
+"""Codecs: what is sent in place of a gradient or a delta."""
+
+import pkgutil
+from importlib import import_module
+
+from synclab._checks import unknown
+from synclab.codecs.base import Codec, Layout, Requantised
+from synclab.codecs.cast import FP16
+from synclab.codecs.int8 import Int8
+from synclab.codecs.powersgd import PowerSGD
+
+__all__ = ["FP16", "Codec", "Int8", "Layout", "PowerSGD", "Requantised"]
+
+# A new file in this folder needs no other edit to be known by its name.
+for _module in pkgutil.iter_modules(__path__):
+    import_module(f"{__name__}.{_module.name}")
+
+
+def resolve(codec: str | Codec | None) -> Codec | None:
+    if codec is None or isinstance(codec, Codec):
+        return codec
+    if not isinstance(codec, str) or codec not in Codec.by_name:
+        raise ValueError(unknown("codec", codec, Codec.by_name))
+    return Codec.by_name[codec]()

@@ -1,0 +1,133 @@
+"""What every codec offers, and the error feedback that they share."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor
+
+from synclab.routes.base import Cost, Route
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The named tensors that lie end to end in a flat one."""
+
+    names: tuple[str, ...]
+    shapes: tuple[tuple[int, ...], ...]
+
+    @property
+    def count(self) -> int:
+        return sum(math.prod(shape) for shape in self.shapes)
+
+    def views(self, flat: Tensor) -> dict[str, Tensor]:
+        parts = flat.split([math.prod(shape) for shape in self.shapes])
+        return {
+            name: part.view(shape) for name, part, shape in zip(self.names, parts, self.shapes, strict=True)
+        }
+
+
+class Codec(ABC):
+    """Averages a flat tensor over the ranks in fewer bytes. What is not sent now is sent later.
+
+    A summable codec subclasses this and calls ``route.sum`` as often as it needs. State is keyed by
+    parameter, because DDP rearranges its buckets after the first step.
+    """
+
+    by_name: ClassVar[dict[str, type["Codec"]]] = {}
+
+    def __init_subclass__(cls, name: str | None = None) -> None:
+        if name is not None:
+            Codec.by_name[name] = cls
+
+    def __init__(self) -> None:
+        self._errors: dict[str, Tensor] = {}
+        self._flat_errors: dict[Layout, Tensor] = {}
+
+    @abstractmethod
+    def exchange(self, values: Tensor, error: Tensor, layout: Layout, route: Route) -> None:
+        """Put an estimate of the ranks' mean of ``values + error`` in ``values``, and the rest in ``error``.
+
+        Both are fp32 or wider. An infinity or NaN on one rank must show in ``values`` on all.
+        """
+
+    @abstractmethod
+    def cost(self, layout: Layout, route: Route, workers: int) -> Cost:
+        """The traffic of one exchange of fp32 values."""
+
+    def average(self, flat: Tensor, layout: Layout, route: Route, loss_scale: Tensor | None = None) -> None:
+        """Replace ``flat`` with an estimate of its mean over the ranks."""
+        values = flat.to(torch.promote_types(flat.dtype, torch.float32))
+        error = self._error_for(layout, values)
+        # Errors are stored unscaled, since the loss scale changes between steps.
+        if loss_scale is not None:
+            error.mul_(loss_scale)
+        self.exchange(values, error, layout, route)
+        if loss_scale is not None:
+            error.div_(loss_scale)
+        # A step with an overflow is skipped, and must not spoil the following ones.
+        error.nan_to_num_(0.0, 0.0, 0.0)
+        if values is not flat:
+            flat.copy_(values)
+
+    def state_dict(self) -> dict[str, Any]:
+        """This rank's state, as tensors and plain values."""
+        return {"errors": dict(self._errors)}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Take up a ``state_dict``. An empty one starts afresh."""
+        self._errors = dict(state.get("errors", {}))
+        self._flat_errors = {}
+
+    def _error_for(self, layout: Layout, like: Tensor) -> Tensor:
+        if layout not in self._flat_errors:
+            flat = torch.zeros_like(like)
+            for name, view in layout.views(flat).items():
+                if name in self._errors:
+                    view.copy_(self._errors[name])
+                self._errors[name] = view
+            moved = set(layout.names)
+            self._flat_errors = {
+                other: error for other, error in self._flat_errors.items() if moved.isdisjoint(other.names)
+            }
+            self._flat_errors[layout] = flat
+        return self._flat_errors[layout]
+
+
+class Requantised(Codec):
+    """A codec whose bytes cannot be summed: the route decodes, adds in full precision and encodes again."""
+
+    block: int
+    """Encoded stretches start at multiples of this many elements."""
+
+    @abstractmethod
+    def encoded_bytes(self, count: int) -> int:
+        """The size of ``count`` encoded values: a multiple of 4."""
+
+    @abstractmethod
+    def encode(self, values: Tensor, payload: Tensor, residual: Tensor) -> None:
+        """Write ``values`` into the bytes ``payload``, and what that loses into ``residual``."""
+
+    @abstractmethod
+    def decode(self, payload: Tensor, values: Tensor, *, add: bool = False) -> None:
+        """Write what ``payload`` holds into ``values``, or add it to them."""
+
+    def exchange(self, values: Tensor, error: Tensor, layout: Layout, route: Route) -> None:
+        route.sum_encoded(values.add_(error), error, self)
+        values.div_(route.workers)
+
+    def cost(self, layout: Layout, route: Route, workers: int) -> Cost:
+        return route.sum_cost(self.encoded_bytes(layout.count), workers)
+
+
+# Several passes over a stretch of this many elements stay in a CPU's cache.
+CACHED_ELEMENTS = 1 << 17
+
+
+def stretches(values: Tensor) -> list[slice]:
+    """Cut ``values`` so that multi-pass work is fast on their device."""
+    count = values.numel()
+    step = CACHED_ELEMENTS if values.device.type == "cpu" else max(count, 1)
+    return [slice(start, min(start + step, count)) for start in range(0, count, step)]

@@ -1,0 +1,35 @@
+"""Two bytes a value, by casting."""
+
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from synclab.codecs.base import Codec, Layout, stretches
+from synclab.routes.base import Cost, Route
+
+
+class Cast(Codec):
+    dtype: ClassVar[torch.dtype]
+
+    def exchange(self, values: Tensor, error: Tensor, layout: Layout, route: Route) -> None:
+        # Each rank sends its share of the mean, capped so that the rounded sum cannot overflow.
+        limit = torch.finfo(self.dtype).max / (2 * route.workers)
+        narrow = torch.empty_like(values, dtype=self.dtype)
+        for part in stretches(values):
+            wanted = error[part].add_(values[part])
+            share = torch.div(wanted, route.workers, out=values[part]).clamp_(-limit, limit)
+            # Zero times infinity is NaN, so the cap does not hide an overflow from the loss scaler.
+            narrow[part] = share.add_(wanted, alpha=0)
+            wanted.sub_(share.copy_(narrow[part]), alpha=route.workers)
+        route.sum(narrow)
+        values.copy_(narrow)
+
+    def cost(self, layout: Layout, route: Route, workers: int) -> Cost:
+        return route.sum_cost(2 * layout.count, workers)
+
+
+class FP16(Cast, name="fp16"):
+    """Half the bytes, as IEEE half precision."""
+
+    dtype = torch.float16

@@ -1,0 +1,115 @@
+"""What every route offers, and what it costs."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, ClassVar, Protocol
+
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Cost:
+    """The traffic of one exchange, without packet headers."""
+
+    port_bytes: float = 0.0
+    """Through the busiest port, in one direction."""
+    total_bytes: float = 0.0
+    """Sent by all workers together."""
+    hops: int = 0
+    """Messages that must follow one another."""
+
+    def __add__(self, other: "Cost") -> "Cost":
+        return Cost(
+            self.port_bytes + other.port_bytes, self.total_bytes + other.total_bytes, self.hops + other.hops
+        )
+
+    def seconds(self, bytes_per_second: float, latency: float = 0.0) -> float:
+        return self.port_bytes / bytes_per_second + self.hops * latency
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where this rank runs."""
+
+    device: torch.device
+    node: int
+    timeout: timedelta | None = None
+
+
+class Encoding(Protocol):
+    """A byte form that cannot be summed as it is. Stretches start at multiples of ``block``."""
+
+    block: int
+
+    def encoded_bytes(self, count: int) -> int: ...
+
+    def encode(self, values: Tensor, payload: Tensor, residual: Tensor) -> None: ...
+
+    def decode(self, payload: Tensor, values: Tensor, *, add: bool = False) -> None: ...
+
+
+class Route(ABC):
+    """Sums and gathers flat tensors, and leaves the same bits on every rank.
+
+    All ranks make the same calls in the same order, from one thread at a time. A route has process
+    groups of its own, so its traffic cannot pair with Lightning's or the user's collectives.
+    """
+
+    by_name: ClassVar[dict[str, type["Route"]]] = {}
+    workers: int
+    """The number of ranks, known once connected."""
+
+    def __init_subclass__(cls, name: str | None = None) -> None:
+        if name is not None:
+            Route.by_name[name] = cls
+
+    @abstractmethod
+    def connect(self, place: Place) -> None:
+        """Make the route's groups. All ranks call this, once the default process group exists."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Release groups and buffers. The route may be connected again."""
+
+    @abstractmethod
+    def sum(self, flat: Tensor) -> None:
+        """Replace ``flat`` with its sum over all ranks."""
+
+    @abstractmethod
+    def sum_encoded(self, flat: Tensor, residual: Tensor, encoding: Encoding) -> None:
+        """As ``sum``, sending encoded bytes.
+
+        Each rank encodes each element once, and ``residual`` receives what that lost. So the result
+        plus all ranks' residuals is the exact sum.
+        """
+
+    @abstractmethod
+    def all_gather(self, flat: Tensor, gathered: Tensor) -> None:
+        """Fill row r of the contiguous ``gathered`` with rank r's ``flat``."""
+
+    @abstractmethod
+    def sum_cost(self, nbytes: int, workers: int) -> Cost: ...
+
+    @abstractmethod
+    def gather_cost(self, nbytes: int, workers: int) -> Cost: ...
+
+    @property
+    def blocks_host(self) -> bool:
+        """Whether calls wait for the network, as against queueing work on a CUDA stream."""
+        return True
+
+    def state_dict(self) -> dict[str, Any]:
+        """This rank's state, as tensors and plain values."""
+        return {}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:  # noqa: B027 - most routes have no state
+        pass
+
+
+def cut(count: int, parts: int, block: int = 1) -> list[slice]:
+    """Cut ``count`` elements into ``parts`` nearly equal stretches that start at multiples of ``block``."""
+    blocks = -(-count // block)
+    edges = [min(count, blocks * part // parts * block) for part in range(parts + 1)]
+    return [slice(edges[part], edges[part + 1]) for part in range(parts)]

@@ -1,0 +1,63 @@
+"""The backend's own collectives: NCCL on GPUs, gloo on CPUs."""
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from synclab.routes.base import Cost, Encoding, Place, Route, cut
+
+
+class Native(Route, name="native"):
+    """Leaves the path to the backend, as stock DDP does."""
+
+    def __init__(self) -> None:
+        self._group: dist.ProcessGroup | None = None
+
+    def connect(self, place: Place) -> None:
+        self._group = dist.new_group(timeout=place.timeout)
+        self.workers = dist.get_world_size()
+
+    def close(self) -> None:
+        if self._group is not None and dist.is_initialized():
+            dist.destroy_process_group(self._group)
+        self._group = None
+
+    @property
+    def blocks_host(self) -> bool:
+        return dist.get_backend(self._group) != "nccl"
+
+    def sum(self, flat: Tensor) -> None:
+        dist.all_reduce(flat, group=self._group)
+
+    def start_sum(self, flat: Tensor) -> torch.futures.Future[Tensor]:
+        """As ``sum``, on the backend's own threads or stream."""
+        work = dist.all_reduce(flat, group=self._group, async_op=True)
+        summed: torch.futures.Future[Tensor] = work.get_future().then(lambda done: done.value()[0])
+        return summed
+
+    def sum_encoded(self, flat: Tensor, residual: Tensor, encoding: Encoding) -> None:
+        rank = dist.get_rank()
+        pieces = cut(flat.numel(), self.workers, encoding.block)
+        sizes = [encoding.encoded_bytes(piece.stop - piece.start) for piece in pieces]
+        # Equal slots, because every backend has the equal-sized collectives.
+        outbox, inbox = flat.new_zeros((2, self.workers, max(sizes)), dtype=torch.uint8)
+        peers = [peer for peer in range(self.workers) if peer != rank]
+        for peer in peers:
+            encoding.encode(flat[pieces[peer]], outbox[peer, : sizes[peer]], residual[pieces[peer]])
+        dist.all_to_all_single(inbox, outbox, group=self._group)
+        own = flat[pieces[rank]]
+        for peer in peers:
+            encoding.decode(inbox[peer, : sizes[rank]], own, add=True)
+        encoding.encode(own, outbox[rank, : sizes[rank]], residual[pieces[rank]])
+        self.all_gather(outbox[rank], inbox)
+        for owner, piece in enumerate(pieces):
+            encoding.decode(inbox[owner, : sizes[owner]], flat[piece])
+
+    def all_gather(self, flat: Tensor, gathered: Tensor) -> None:
+        dist.all_gather(list(gathered), flat, group=self._group)
+
+    def sum_cost(self, nbytes: int, workers: int) -> Cost:
+        return Cost(2 * (workers - 1) * nbytes / workers, 2 * (workers - 1) * nbytes, 2 * (workers - 1))
+
+    def gather_cost(self, nbytes: int, workers: int) -> Cost:
+        return Cost((workers - 1) * nbytes, workers * (workers - 1) * nbytes, workers - 1)

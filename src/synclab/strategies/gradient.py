@@ -1,0 +1,93 @@
+"""The gradient engine: workers meet at every step."""
+
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+from torch.nn.parallel import DistributedDataParallel
+
+from synclab._upstream import detach_reducer
+from synclab.codecs import Codec, Layout
+from synclab.routes import Native, Route
+from synclab.strategies.base import Engine
+from synclab.strategies.lane import Lane
+
+
+class GradientSync(Engine):
+    """Averages gradients at every step, bucket by bucket, while the backward pass goes on.
+
+    Without a codec the updates are stock DDP's. If an exchange fails, ``backward`` raises its error.
+
+    Args:
+        route: How the bytes travel: a name, or an object from ``synclab.routes``.
+        codec: What is sent: ``None`` for the exact gradient, a name, or an object from ``synclab.codecs``.
+        **ddp_arguments: Passed on to ``DDPStrategy``.
+    """
+
+    _engine_name = "gradient"
+
+    def __init__(
+        self, *, route: str | Route = "native", codec: str | Codec | None = None, **ddp_arguments: Any
+    ) -> None:
+        super().__init__(route=route, codec=codec, **ddp_arguments)
+        self._lane: Lane | None = None
+        self._names: dict[Tensor, str] = {}
+        self._trainable: list[bool] = []
+        self._loss_scale: Tensor | None = None
+
+    def configure_ddp(self) -> None:
+        super().configure_ddp()
+        assert isinstance(self.model, DistributedDataParallel)
+        self._names = {parameter: name for name, parameter in self._module.named_parameters()}
+        self._trainable = [parameter.requires_grad for parameter in self._names]
+        if self._codec is None and isinstance(self._route, Native):
+            self.model.register_comm_hook(self._route, _average_natively)
+            return
+        self._lane = self._lane or Lane(self.root_device, threaded=self._route.blocks_host)
+        self.model.register_comm_hook(None, self._average_on_lane)
+
+    def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
+        super().on_train_batch_start(batch, batch_idx)
+        # DDP fixes its parameters when it wraps the model, and would let an unfrozen layer drift apart.
+        if any(p.requires_grad and not was for p, was in zip(self._names, self._trainable, strict=True)):
+            assert isinstance(self.model, DistributedDataParallel)
+            detach_reducer(self.model)
+            self.model = self._module
+            self.configure_ddp()
+
+    def pre_backward(self, closure_loss: Tensor) -> None:
+        super().pre_backward(closure_loss)
+        scaler = getattr(self.precision_plugin, "scaler", None)
+        if scaler is not None and self._codec is not None:
+            # get_scale() would wait for the GPU.
+            self._loss_scale = scaler.scale(torch.ones((), device=self.root_device))
+
+    def teardown(self) -> None:
+        if self._lane is not None:
+            self._lane.close()
+        self._lane, self._names = None, {}
+        super().teardown()
+
+    def _average_on_lane(self, _state: None, bucket: dist.GradBucket) -> torch.futures.Future[Tensor]:
+        assert self._lane is not None
+        flat, route, codec, loss_scale = bucket.buffer(), self._route, self._codec, self._loss_scale
+        if codec is None:
+            return self._lane.submit(lambda: route.sum(flat.div_(route.workers)), flat)
+        parameters = bucket.parameters()
+        layout = Layout(tuple(self._names[p] for p in parameters), tuple(map(_real_shape, parameters)))
+        if flat.is_sparse:
+            raise RuntimeError(
+                f"{layout.names[0]} has a sparse gradient, which codecs cannot compress. "
+                "Build the layer with sparse=False, or pass codec=None."
+            )
+        return self._lane.submit(lambda: codec.average(flat, layout, route, loss_scale), flat)
+
+
+def _average_natively(route: Native, bucket: dist.GradBucket) -> torch.futures.Future[Tensor]:
+    return route.start_sum(bucket.buffer().div_(route.workers))
+
+
+def _real_shape(parameter: Tensor) -> tuple[int, ...]:
+    """DDP's buckets hold complex numbers as pairs of reals."""
+    return (*parameter.shape, 2) if parameter.is_complex() else tuple(parameter.shape)

@@ -1,0 +1,55 @@
+"""Making replicas equal, and checking that they are."""
+
+import hashlib
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+# Unlike devices round the same sum differently, by far less than this share of a tensor's range.
+ROUNDING = 1e-3
+
+
+def copy_from_rank_zero(tensors: dict[str, Tensor]) -> None:
+    for tensor in tensors.values():
+        tensor.copy_(_rank_zeros(tensor))
+
+
+def differing(tensors: dict[str, Tensor]) -> list[str]:
+    """The names whose bits are not the same on all ranks. Only digests travel."""
+    digests: list[dict[str, bytes]] = [{}] * dist.get_world_size()
+    dist.all_gather_object(digests, {name: _digest(tensor) for name, tensor in tensors.items()})
+    return [name for name in tensors if len({of_rank[name] for of_rank in digests}) > 1]
+
+
+def check_agreement(tensors: dict[str, Tensor]) -> None:
+    """Raise on all ranks if replicas differ by more than rounding. Otherwise leave them equal."""
+    for name in differing(tensors):
+        own, reference = tensors[name], _rank_zeros(tensors[name])
+        share = max(ROUNDING, torch.finfo(own.dtype).eps) if own.is_floating_point() else 0.0
+        allowed = share * float(reference.double().nan_to_num(0.0, 0.0, 0.0).abs().max())
+        close = torch.allclose(own.double(), reference.double(), rtol=0, atol=allowed, equal_nan=True)
+        verdicts = [True] * dist.get_world_size()
+        dist.all_gather_object(verdicts, close)
+        if not all(verdicts):
+            raise RuntimeError(
+                f"After the last average, {name} on rank {verdicts.index(False)} differs from rank 0's. "
+                "Check that all ranks use the same strategy settings, and that no hook changed the "
+                "weights on one rank before the first step."
+            )
+        own.copy_(reference)
+
+
+def _bytes(tensor: Tensor) -> Tensor:
+    return tensor.contiguous().view(-1).view(torch.uint8)
+
+
+def _digest(tensor: Tensor) -> bytes:
+    return hashlib.sha256(_bytes(tensor).cpu().numpy().data).digest() if tensor.numel() else b""
+
+
+def _rank_zeros(tensor: Tensor) -> Tensor:
+    copy = tensor.clone(memory_format=torch.contiguous_format)
+    if copy.numel():
+        dist.broadcast(_bytes(copy), src=0)
+    return copy
