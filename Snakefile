@@ -1,0 +1,29 @@
+"""Runs a study: snakemake --cores all --config study=NAME"""
+
+from pathlib import Path
+
+from synclab.lab.workflow import conclude, logged, open_study
+
+study = open_study(config, leading=workflow.is_main_process)
+ROOT = str(study.root)
+
+
+wildcard_constraints:
+    run=r"[\w-]+",
+    dataset=r"\w+",
+
+
+rule all:
+    input:
+        f"{ROOT}/report.html",
+    log:
+        f"{ROOT}/logs/all.log",
+    run:
+        with logged(log[0]):
+            conclude(study)
+
+
+include: "workflow/rules/data.smk"
+include: "workflow/rules/train.smk"
+include: "workflow/rules/evaluate.smk"
+include: "workflow/rules/report.smk"

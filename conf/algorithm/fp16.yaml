@@ -1,0 +1,4 @@
+# Gradients at every step, in half precision.
+strategy:
+  _target_: synclab.GradientSyncStrategy
+  codec: fp16

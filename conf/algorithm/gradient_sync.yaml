@@ -1,0 +1,4 @@
+# Exact gradients at every step: DDP's updates.
+strategy:
+  _target_: synclab.GradientSyncStrategy
+  codec: null

@@ -1,0 +1,5 @@
+# Plain periodic averaging.
+strategy:
+  _target_: synclab.ModelAveragingStrategy
+  every: 32
+  codec: null

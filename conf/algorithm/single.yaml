@@ -1,0 +1,5 @@
+# The cluster's fastest device, alone.
+baseline: true
+scope: device
+strategy: null
+python: Trainer(devices=1)

@@ -1,0 +1,9 @@
+# PyTorch's post-local SGD: DDP for a warm-up, then periodic averaging.
+baseline: true
+strategy:
+  _target_: synclab.lab.runs.baselines.TorchPostLocalSGD
+  every: 32
+  warmup_steps: 0
+python: >-
+  Trainer(strategy=DDPStrategy(ddp_comm_hook=post_localSGD_hook, ddp_comm_state=PostLocalSGDState(None,
+  None, ${.strategy.warmup_steps}, False), model_averaging_period=${.strategy.every}))

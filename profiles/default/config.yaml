@@ -1,0 +1,11 @@
+cores: all
+# Jobs share one import of PyTorch, through a fork server in Snakemake's own process.
+force-use-threads: true
+keep-going: true
+rerun-incomplete: true
+rerun-triggers: [mtime, params, input]
+scheduler: greedy
+# The Snakefile takes a lock of its own, which cannot go stale.
+nolock: true
+# Runs report their own progress, and the ranking comes last.
+quiet: [rules, host, reason, progress]

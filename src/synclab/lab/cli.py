@@ -1,0 +1,90 @@
+"""The ``synclab`` command."""
+
+import argparse
+import json
+import os
+import sys
+import tempfile
+from importlib.util import find_spec
+from pathlib import Path
+
+from synclab import __version__
+from synclab.lab.errors import UsageError
+
+
+def main(argv: list[str] | None = None) -> int:
+    arguments, rest = _parser().parse_known_args(argv)
+    flags = [word for word in rest if word.startswith("-")]
+    if flags:
+        _parser().error(f"unrecognized arguments: {' '.join(flags)}")
+    try:
+        if any(find_spec(name) is None for name in ("snakemake", "hydra", "mlflow", "filelock")):
+            raise UsageError("The commands need the lab extra. In synclab's folder: pip install '.[lab]'")
+        return int(arguments.command(arguments, [*arguments.words, *rest]))
+    except UsageError as error:
+        print(f"synclab: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("\nsynclab: interrupted. Finished runs are kept.", file=sys.stderr)
+        return 130
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="synclab", description="Race synchronisation algorithms.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    run = commands.add_parser("run", help="run a study: data, train, evaluate, report")
+    run.add_argument("words", nargs="*", metavar="[STUDY] key=value", help="a study, and overrides of it")
+    run.add_argument("--retry", action="store_true", help="train failed and invalid runs again")
+    run.set_defaults(command=_run)
+
+    train = commands.add_parser("train", help="train and evaluate one run, or a sweep")
+    train.add_argument("words", nargs="*", metavar="key=value", help="such as task=digits algorithm=ddp")
+    train.add_argument("-m", "--multirun", action="store_true", help="sweep values such as seed=0,1,2")
+    train.set_defaults(command=_train)
+    return parser
+
+
+def _run(arguments: argparse.Namespace, words: list[str]) -> int:
+    from synclab.lab.files import SHIPPED
+
+    study = words.pop(0) if words and "=" not in words[0] else "default"
+    config = [f"study={study}", f"retry={arguments.retry}", f"overrides={json.dumps(words)}"]
+    paths = ["--snakefile", SHIPPED / "Snakefile", "--workflow-profile", SHIPPED / "profiles" / "default"]
+    command = [sys.executable, "-m", "snakemake", *map(str, paths), "--cores", "all", "--config", *config]
+    os.execv(sys.executable, command)
+
+
+def _train(arguments: argparse.Namespace, overrides: list[str]) -> int:
+    from synclab.lab.config.catalogue import Catalogue
+    from synclab.lab.config.sweep import override_axes
+    from synclab.lab.isolation import Crash, isolated
+    from synclab.lab.study import Study
+    from synclab.lab.tasks.sources import fetch_by_name
+
+    catalogue = Catalogue()
+    axes = override_axes(catalogue, overrides)
+    swept = [key for key, values in axes.items() if len(values) > 1]
+    if swept and not arguments.multirun:
+        raise UsageError(f"{swept[0]} has several values. Add -m to sweep them, or write a list as [a,b].")
+    study = Study.plan("train", catalogue, axes)
+    for dataset in {run.spec.task.dataset for run in study.runs.values()} - {None}:
+        fetch_by_name(str(dataset))
+
+    failures = 0
+    for name, run in study.runs.items():
+        if run.spec.cluster.launcher == "torchrun" and os.environ["RANK"] != "0":
+            if run.spec.used_cluster.launcher == "torchrun":
+                with tempfile.TemporaryDirectory() as scratch:
+                    try:
+                        isolated("synclab.lab.runs.train:assist", run.spec, Path(scratch))
+                    except Crash as crash:
+                        raise UsageError(str(crash)) from None
+            continue
+        failures += study.train(name).status == "failed"
+        value = study.evaluate(name).value
+        study.publish([name])
+        score = "" if value is None else f" (test {run.spec.task.metric} {value:.4g})"
+        print(f"{study.folder(name).path}{score}")
+    return 1 if failures else 0

@@ -1,0 +1,1 @@
+"""Clusters: their description, their emulation, and starting ranks on them."""

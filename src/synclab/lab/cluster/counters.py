@@ -1,0 +1,21 @@
+"""The Linux kernel's own counts of bytes and of time spent queueing for a core."""
+
+from contextlib import suppress
+from pathlib import Path
+
+
+def port_bytes() -> dict[str, int]:
+    """Bytes sent from each data port of this thread's node."""
+    rows = (line.split(":") for line in Path("/proc/thread-self/net/dev").read_text().splitlines()[2:])
+    return {name.strip(): int(fields.split()[8]) for name, fields in rows if name.strip().startswith("eth")}
+
+
+def queued_seconds(task: Path = Path("/proc/thread-self")) -> float:
+    """How long a thread has been ready to run but without a core. 0 where the kernel does not say."""
+    with suppress(OSError):
+        return int((task / "schedstat").read_bytes().split()[1]) / 1e9
+    return 0.0
+
+
+def queued_seconds_by_thread() -> dict[str, float]:
+    return {task.name: queued_seconds(task) for task in Path("/proc/self/task").iterdir()}

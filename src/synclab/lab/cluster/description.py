@@ -1,0 +1,108 @@
+"""What a cluster file says. The same keys describe a real cluster and an emulated one."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+from pydantic import field_validator, model_validator
+
+from synclab._checks import is_count
+from synclab.lab.config.schema import Count, Description, Positive
+from synclab.lab.units import Bandwidth, Duration, format_bandwidth, format_duration
+
+MAX_EMULATED_WORKERS = 64
+# TCP's payload in a full Ethernet frame.
+PAYLOAD_SHARE = 1448 / 1514
+
+
+class Network(Description):
+    topology: Literal["switch"] = "switch"
+    ports: Literal[1] = 1
+    bandwidth: Bandwidth = 100e6
+    latency: Duration = 0.0
+
+    @property
+    def bytes_per_second(self) -> float:
+        return self.bandwidth / 8
+
+
+@dataclass(frozen=True)
+class Worker:
+    rank: int
+    node: int
+    local_rank: int
+    speed: float
+
+
+class Cluster(Description):
+    name: str = "cluster"
+    launcher: Literal["emulated", "local", "torchrun"] = "emulated"
+    nodes: Count
+    devices_per_node: int | list[int] | Literal["auto"] = 1
+    accelerator: Literal["auto", "cpu", "gpu"] = "auto"
+    speeds: list[Positive] | None = None
+    network: Network = Network()
+
+    @field_validator("devices_per_node", mode="before")
+    @classmethod
+    def _check_devices(cls, given: Any) -> Any:
+        if given == "auto" or is_count(given) or (isinstance(given, list) and all(map(is_count, given))):
+            return given
+        raise ValueError(f"Give a whole number of 1 or more, one for each node, or 'auto', not {given!r}.")
+
+    @model_validator(mode="after")
+    def _check_sizes(self) -> Self:
+        if self.launcher == "local" and self.nodes != 1:
+            raise ValueError("launcher: local is one machine. Set nodes: 1, or use launcher: torchrun.")
+        if self.launcher == "emulated" and self.accelerator == "gpu":
+            raise ValueError("Emulated devices run on the CPU. For real GPUs, use launcher: local.")
+        if self.devices_per_node == "auto":
+            if self.launcher != "local" or self.speeds is not None:
+                raise ValueError("devices_per_node: auto needs launcher: local and no speeds. Give a number.")
+            return self
+        per_node = self.devices_per_node
+        if isinstance(per_node, list) and len(per_node) != self.nodes:
+            raise ValueError(f"devices_per_node has {len(per_node)} entries for {self.nodes} nodes.")
+        size = sum(per_node) if isinstance(per_node, list) else per_node * self.nodes
+        if self.launcher == "emulated" and size > MAX_EMULATED_WORKERS:
+            raise ValueError(f"At most {MAX_EMULATED_WORKERS} devices can be emulated, not {size}.")
+        if self.speeds is not None and len(self.speeds) != size:
+            raise ValueError(f"speeds has {len(self.speeds)} entries for {size} devices. Give one for each.")
+        return self
+
+    @property
+    def devices(self) -> list[int]:
+        """How many each node has."""
+        per_node = self.devices_per_node
+        assert per_node != "auto", "resolved when a run is planned"
+        return per_node if isinstance(per_node, list) else [per_node] * self.nodes
+
+    @property
+    def workers(self) -> list[Worker]:
+        places = [(node, local) for node, count in enumerate(self.devices) for local in range(count)]
+        speeds = self.speeds or [1.0] * len(places)
+        return [Worker(rank, node, local, speeds[rank]) for rank, (node, local) in enumerate(places)]
+
+    def restricted(self, scope: str) -> "Cluster":
+        """The whole cluster, or only its fastest node or device."""
+        if scope == "cluster":
+            return self
+        if scope == "device":
+            groups = [[worker.speed] for worker in self.workers]
+        else:
+            groups = [[w.speed for w in self.workers if w.node == node] for node in range(self.nodes)]
+        speeds = max(groups, key=sum)
+        launcher = "emulated" if self.launcher == "emulated" else "local"
+        alone = {"launcher": launcher, "nodes": 1, "devices_per_node": len(speeds), "speeds": speeds}
+        return self.model_copy(update={**alone, "network": Network()})
+
+    def in_words(self) -> str:
+        kind = "GPU" if self.accelerator == "gpu" else "device"
+        size = len(self.workers)
+        words = f"{size} {kind}{'s' * (size > 1)} on {self.nodes} node{'s' * (self.nodes > 1)}"
+        if self.speeds is not None and set(self.speeds) != {1}:
+            words += f" at speeds {', '.join(f'{speed:g}' for speed in self.speeds)}"
+        if self.launcher == "emulated" and self.nodes > 1:
+            words += f", {format_bandwidth(self.network.bandwidth)} links"
+            if self.network.latency:
+                words += f", {format_duration(self.network.latency)} latency"
+        return words

@@ -1,0 +1,44 @@
+"""Tells Lightning that the ranks exist already, and who they are."""
+
+from pytorch_lightning.plugins.environments import ClusterEnvironment
+
+from synclab.lab.cluster.launcher import Seat
+
+
+class SeatEnvironment(ClusterEnvironment):
+    def __init__(self, seat: Seat) -> None:
+        self._worker, self._size = seat.worker, len(seat.cluster.workers)
+
+    @property
+    def creates_processes_externally(self) -> bool:
+        return True
+
+    @property
+    def main_address(self) -> str:
+        return "127.0.0.1"
+
+    @property
+    def main_port(self) -> int:
+        return 0
+
+    @staticmethod
+    def detect() -> bool:
+        return False
+
+    def world_size(self) -> int:
+        return self._size
+
+    def global_rank(self) -> int:
+        return self._worker.rank
+
+    def local_rank(self) -> int:
+        return self._worker.local_rank
+
+    def node_rank(self) -> int:
+        return self._worker.node
+
+    def set_world_size(self, size: int) -> None:
+        """Lightning's arithmetic assumes equal nodes, so it is ignored."""
+
+    def set_global_rank(self, rank: int) -> None:
+        """As for the world size."""

@@ -1,0 +1,212 @@
+"""Starts a function on every rank of a cluster, by forking. No rank outlives its launcher."""
+
+import multiprocessing
+import os
+import pickle
+import re
+import shutil
+import sys
+import tempfile
+import time
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch.distributed as dist
+
+from synclab.lab.cluster import namespaces
+from synclab.lab.cluster.description import Cluster, Worker
+from synclab.lab.errors import describe
+from synclab.lab.isolation import exit_with_parent, how_it_ended
+
+if sys.platform == "linux":
+    from synclab.lab.cluster import network
+
+_LOOPBACK = "lo" if sys.platform == "linux" else "lo0"
+_GRACE_SECONDS = 1.0
+_LOST_PEER = re.compile(r"Connection (closed|reset)|Broken pipe|gloo/transport|NCCL")
+
+
+class RankFailure(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Seat:
+    """What a rank is told. Its default process group is ready."""
+
+    cluster: Cluster
+    worker: Worker
+    control: dist.ProcessGroup
+    """A gloo group for the laboratory's own messages, off the shaped links."""
+
+
+class Job:
+    """``work(seat)``, running on every rank. Create it before this process computes or touches CUDA."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        work: Callable[[Seat], Any],
+        *,
+        shaped: bool,
+        scratch: Path,
+        log: Path | None = None,
+    ) -> None:
+        self._rendezvous = Path(tempfile.mkdtemp(prefix="rendezvous-", dir=scratch))
+        self._supervisor = _Child(lambda: _supervise(cluster, work, shaped, self._rendezvous, log))
+
+    def results(self) -> list[Any]:
+        """Wait for each rank's return value. If one fails, stop the rest and raise RankFailure."""
+        try:
+            succeeded, value = self._supervisor.outcome()
+        finally:
+            self._supervisor.stop()
+            shutil.rmtree(self._rendezvous, ignore_errors=True)
+        if not succeeded:
+            raise RankFailure(value.removeprefix("failed: RankFailure: "))
+        return list(value)
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def emulation_obstacle() -> str | None:
+    """One line on why this machine cannot emulate and how to change that, or None if it can."""
+    if sys.platform != "linux":
+        return "Emulation needs Linux network namespaces: run on Linux, or in a privileged Linux container."
+    probe = _Child(lambda: network.build(2, Cluster(nodes=2).network), quiet=True)
+    succeeded, error = probe.outcome()
+    probe.stop()
+    if succeeded:
+        return None
+    restriction = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
+    if restriction.exists() and restriction.read_text().strip() == "1":
+        fix = "run 'sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0'"
+    else:
+        fix = (
+            "start the container with --privileged, or raise user.max_user_namespaces and max_net_namespaces"
+        )
+    return f"Building a private network {error}; to enable emulation, {fix}."
+
+
+class _Child:
+    """A forked process that reports its function's value or error, and dies with its parent."""
+
+    def __init__(self, function: Callable[[], Any], *, quiet: bool = False) -> None:
+        self.pipe, sender = multiprocessing.Pipe(duplex=False)
+        context = multiprocessing.get_context("fork")
+        self.process: BaseProcess = context.Process(
+            target=_report, args=(function, os.getpid(), sender, quiet)
+        )
+        self.process.start()
+        sender.close()
+
+    def outcome(self) -> tuple[bool, Any]:
+        try:
+            outcome: tuple[bool, Any] = pickle.loads(self.pipe.recv_bytes())
+        except (EOFError, OSError):
+            self.process.join()
+            return False, how_it_ended(self.process.exitcode)
+        return outcome
+
+    def stop(self) -> None:
+        self.process.kill()
+        self.process.join()
+        self.pipe.close()
+
+
+def _report(function: Callable[[], Any], parent: int, out: Connection, quiet: bool) -> None:
+    if sys.platform == "linux":
+        namespaces.die_with(parent)
+    else:
+        exit_with_parent()
+    try:
+        message = pickle.dumps((True, function()))
+    except BaseException as error:
+        if not quiet and not isinstance(error, RankFailure):
+            traceback.print_exc()
+        message = pickle.dumps((False, f"failed: {describe(error)}"))
+    sys.stdout.flush()
+    sys.stderr.flush()
+    out.send_bytes(message)
+    os._exit(0)
+
+
+def _supervise(
+    cluster: Cluster, work: Callable[[Seat], Any], shaped: bool, rendezvous: Path, log: Path | None
+) -> list[Any]:
+    if log is not None:
+        descriptor = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+        os.dup2(descriptor, 1)
+        os.dup2(descriptor, 2)
+    hosts = network.build(cluster.nodes, cluster.network) if shaped else None
+    workers = (
+        [cluster.workers[int(os.environ["RANK"])]] if cluster.launcher == "torchrun" else cluster.workers
+    )
+    ranks = {}
+    for worker in workers:
+        host = None if hosts is None else hosts[worker.node]
+        ranks[worker.rank] = _Child(lambda: _run_rank(cluster, worker, work, host, rendezvous))  # noqa: B023
+    try:
+        return _collect(ranks)
+    finally:
+        for child in ranks.values():
+            child.stop()
+
+
+def _collect(ranks: dict[int, _Child]) -> list[Any]:
+    pending = {child.pipe: rank for rank, child in ranks.items()}
+    values, errors = {}, {}
+    deadline = None
+    while pending:
+        ready = wait(list(pending), None if deadline is None else max(0.0, deadline - time.monotonic()))
+        if not ready:
+            break
+        for pipe in [each for each in pending if each in ready]:
+            rank = pending.pop(pipe)
+            succeeded, value = ranks[rank].outcome()
+            (values if succeeded else errors)[rank] = value
+        if errors and deadline is None:
+            # The first to report may only have lost its peer; the cause follows within moments.
+            deadline = time.monotonic() + _GRACE_SECONDS
+    if errors:
+        culprit = min(errors, key=lambda rank: bool(_LOST_PEER.search(errors[rank])))
+        raise RankFailure(f"rank {culprit} {errors[culprit]}")
+    return [values[rank] for rank in ranks]
+
+
+def _run_rank(
+    cluster: Cluster, worker: Worker, work: Callable[[Seat], Any], host: int | None, rendezvous: Path
+) -> Any:
+    emulated = cluster.launcher == "emulated"
+    torch.set_num_threads(1 if emulated else max(1, cores() // cluster.devices[worker.node]))
+    backend = "nccl" if cluster.accelerator == "gpu" else "gloo"
+    if backend == "nccl":
+        torch.cuda.set_device(worker.local_rank)
+    if cluster.launcher == "torchrun":
+        dist.init_process_group(backend)
+        control = dist.new_group(backend="gloo")
+    else:
+        if host is not None:
+            namespaces.enter_network(host)
+        # gloo reads the interface when a group is made, and takes it from nowhere else.
+        data_port, control_port = (
+            (_LOOPBACK,) * 2 if host is None else (network.DATA_PORT, network.CONTROL_PORT)
+        )
+        os.environ["GLOO_SOCKET_IFNAME"] = data_port
+        store = dist.FileStore(str(rendezvous / "store"), len(cluster.workers))
+        dist.init_process_group(backend, store=store, rank=worker.rank, world_size=len(cluster.workers))
+        os.environ["GLOO_SOCKET_IFNAME"] = control_port
+        control = dist.new_group(backend="gloo")
+        os.environ["GLOO_SOCKET_IFNAME"] = data_port
+    value = work(Seat(cluster, worker, control))
+    # A rank that left early would reset the connections of those still receiving.
+    dist.barrier(group=control)
+    return value

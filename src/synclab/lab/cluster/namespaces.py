@@ -1,0 +1,45 @@
+"""The Linux calls behind the emulator. Python has them only from 3.12."""
+
+import ctypes
+import os
+import signal
+from pathlib import Path
+
+_NEW_USER, _NEW_NET = 0x10000000, 0x40000000
+_SET_PARENT_DEATH_SIGNAL = 1
+
+
+def _call(name: str, *arguments: int) -> None:
+    if getattr(ctypes.CDLL(None, use_errno=True), name)(*arguments) != 0:
+        number = ctypes.get_errno()
+        raise OSError(number, f"{name}: {os.strerror(number)}")
+
+
+def leave_host_network() -> None:
+    """Move this single-threaded process, for good, to where it may make networks."""
+    try:
+        # Root needs no user namespace, and in one would lose its access to other users' files.
+        _call("unshare", _NEW_NET)
+    except PermissionError:
+        user, group = os.geteuid(), os.getegid()
+        _call("unshare", _NEW_USER | _NEW_NET)
+        Path("/proc/self/setgroups").write_text("deny")
+        Path("/proc/self/uid_map").write_text(f"{user} {user} 1")
+        Path("/proc/self/gid_map").write_text(f"{group} {group} 1")
+
+
+def new_network() -> int:
+    """Enter a new network namespace. It lasts as long as the returned descriptor, or a process in it."""
+    _call("unshare", _NEW_NET)
+    return os.open("/proc/thread-self/ns/net", os.O_RDONLY)
+
+
+def enter_network(descriptor: int) -> None:
+    _call("setns", descriptor, _NEW_NET)
+
+
+def die_with(parent: int) -> None:
+    """Have the kernel kill this process when ``parent`` ends, however it ends."""
+    _call("prctl", _SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
+    if os.getppid() != parent:
+        os._exit(1)

@@ -1,0 +1,59 @@
+"""Makes a CPU core behave as a slower device, by sleeping inside the forward and backward passes."""
+
+import time
+
+from synclab.lab.cluster.counters import queued_seconds
+
+_SHORTEST_SLEEP = 0.001
+
+
+class Pacer:
+    """Stretches each step evenly, so that gradients become ready in turn, and DDP keeps its overlap.
+
+    A gradient that took a given share of the last step's CPU time is released at that share of this
+    step's duration. Emulated ranks queue for cores, which real devices do not, so the time queued
+    since the last step is taken off the next. Time spent waiting for the network is never queueing.
+    """
+
+    def __init__(self) -> None:
+        self.paced_seconds = 0.0
+        self.late_seconds = 0.0
+        self.refunded_seconds = 0.0
+        self._shares: list[float] = []
+        self._cpu_times: list[float] = []
+        self._queued_before: float | None = None
+        self._start = self._duration = self._cpu_start = 0.0
+        self._expected = 0
+        self._running = False
+
+    def start_step(self, duration: float, gradients: int) -> None:
+        refund = 0.0 if self._queued_before is None else queued_seconds() - self._queued_before
+        self.refunded_seconds += refund
+        self._start, self._duration = time.monotonic() - refund, duration
+        self._cpu_start, self._cpu_times = time.thread_time(), []
+        self._expected, self._running = gradients, True
+
+    def gradient_ready(self) -> None:
+        if not self._running:
+            return
+        index = len(self._cpu_times)
+        self._cpu_times.append(time.thread_time() - self._cpu_start)
+        if index + 1 >= self._expected:
+            self.finish_step()
+        elif index < len(self._shares):
+            # The last gradients arrive together, and need a little of the step left for them.
+            early = self._start + self._duration * min(self._shares[index], 0.9) - time.monotonic()
+            if early > _SHORTEST_SLEEP:
+                time.sleep(early)
+
+    def finish_step(self) -> None:
+        if not self._running:
+            return
+        self._running = False
+        spent = max(time.thread_time() - self._cpu_start, 1e-9)
+        self._shares = [cpu_time / spent for cpu_time in self._cpu_times]
+        self._queued_before = queued_seconds()
+        early = self._start + self._duration - time.monotonic()
+        self.paced_seconds += self._duration
+        self.late_seconds += max(0.0, -early)
+        time.sleep(max(0.0, early))

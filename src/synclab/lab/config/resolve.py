@@ -1,0 +1,105 @@
+"""Fits runs to this machine, and refuses those that could not start on it."""
+
+import json
+import os
+from dataclasses import replace
+
+import torch
+
+from synclab._checks import unknown
+from synclab.lab.cluster.description import Cluster
+from synclab.lab.cluster.launcher import cores, emulation_obstacle
+from synclab.lab.config.components import build
+from synclab.lab.config.spec import RunSpec
+from synclab.lab.config.sweep import Run
+from synclab.lab.errors import UsageError
+from synclab.lab.tasks.sources import catalogue_of_sources
+
+MAX_AUTOMATIC_CPU_WORKERS = 8
+
+
+def resolve(runs: list[Run]) -> tuple[list[Run], str | None]:
+    """The runs with every ``auto`` settled, and the reason if some cannot be emulated here."""
+    _check_components([run.spec for run in runs])
+    wanted = [
+        run for run in runs if run.spec.cluster.launcher == "emulated" and run.spec.timing != "predicted"
+    ]
+    obstacle = emulation_obstacle() if wanted else None
+    resolved = []
+    for run in runs:
+        update = {"cluster": _with_devices(run.spec.cluster), "timing": _timing(run.spec, obstacle)}
+        resolved.append(replace(run, spec=run.spec.model_copy(update=update)))
+    return resolved, obstacle
+
+
+def _check_components(specs: list[RunSpec]) -> None:
+    built = set()
+    for spec in specs:
+        task, algorithm = spec.task, spec.algorithm
+        if task.dataset is not None and task.dataset not in catalogue_of_sources():
+            raise UsageError(f"task.dataset: {unknown('data set', task.dataset, catalogue_of_sources())}")
+        if spec.cluster.launcher == "emulated" and task.step_time is None:
+            raise UsageError(
+                f"task.step_time: an emulated cluster needs it. Add to the task {task.name!r}, for example, "
+                "step_time: {fixed: 12 ms, per_sample: 0.75 ms}."
+            )
+        if task.metric == "accuracy" and not 0 <= task.target <= 1:
+            raise UsageError(
+                f"task.target: an accuracy lies between 0 and 1, as 0.87 does, not {task.target:g}."
+            )
+        if algorithm.strategy is None and algorithm.scope != "device":
+            raise UsageError("algorithm.strategy: null trains on one device, so it needs scope: device.")
+        parts = {"task.model": task.model, "task.data": task.data, "algorithm.strategy": algorithm.strategy}
+        for where, component in parts.items():
+            key = json.dumps(component, sort_keys=True)
+            if key not in built:
+                built.add(key)
+                build(component, where)
+
+
+def _timing(spec: RunSpec, obstacle: str | None) -> str:
+    possible = ["emulated", "predicted"] if spec.cluster.launcher == "emulated" else ["measured"]
+    if spec.timing == "auto":
+        return possible[-1] if obstacle else possible[0]
+    if spec.timing not in possible:
+        choices = " or ".join(possible)
+        raise UsageError(
+            f"timing: launcher: {spec.cluster.launcher} gives {choices} times, not {spec.timing}."
+        )
+    if spec.timing == "emulated" and obstacle:
+        raise UsageError(f"timing: emulated is not possible here. {obstacle}")
+    return spec.timing
+
+
+def _with_devices(cluster: Cluster) -> Cluster:
+    if cluster.launcher == "emulated":
+        return cluster
+    gpus = torch.cuda.device_count()
+    accelerator = cluster.accelerator if cluster.accelerator != "auto" else "gpu" if gpus else "cpu"
+    devices = cluster.devices_per_node
+    if devices == "auto":
+        devices = max(gpus, 1) if accelerator == "gpu" else min(cores(), MAX_AUTOMATIC_CPU_WORKERS)
+    cluster = cluster.model_copy(update={"accelerator": accelerator, "devices_per_node": devices})
+    node = _torchrun_node(cluster) if cluster.launcher == "torchrun" else 0
+    if accelerator == "gpu" and cluster.devices[node] > gpus:
+        raise UsageError(
+            f"The cluster {cluster.name!r} needs {cluster.devices[node]} GPUs on this machine, which has "
+            f"{gpus}. cluster=local uses what is here."
+        )
+    return cluster
+
+
+def _torchrun_node(cluster: Cluster) -> int:
+    size = len(cluster.workers)
+    if os.environ.get("WORLD_SIZE") != str(size) or "RANK" not in os.environ:
+        raise UsageError(
+            f"The cluster {cluster.name!r} has {size} ranks, which torchrun must start. On each host run: "
+            f"torchrun --nnodes {cluster.nodes} --nproc-per-node {cluster.devices[0]} --node-rank NUMBER "
+            f"--master-addr FIRST_HOST --no-python synclab train cluster={cluster.name} ..."
+        )
+    worker = cluster.workers[int(os.environ["RANK"])]
+    if os.environ.get("LOCAL_RANK") != str(worker.local_rank):
+        raise UsageError(
+            f"torchrun's ranks are not laid out as in {cluster.name!r}: {cluster.devices} a node."
+        )
+    return worker.node

@@ -1,0 +1,93 @@
+"""The validated description of one run."""
+
+import hashlib
+import json
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field
+
+from synclab.lab.cluster.description import Cluster
+from synclab.lab.config.schema import Count, Description
+from synclab.lab.units import Duration
+
+Timing = Literal["measured", "emulated", "predicted"]
+
+
+def _has_target(component: dict[str, Any]) -> dict[str, Any]:
+    if not isinstance(component.get("_target_"), str):
+        raise ValueError("Name the class with _target_.")
+    return component
+
+
+Component = Annotated[dict[str, Any], AfterValidator(_has_target)]
+
+
+class StepTime(Description):
+    """How long the forward and backward passes take on an emulated device."""
+
+    fixed: Duration
+    per_sample: Duration
+
+    def seconds(self, samples: float, speed: float) -> float:
+        return self.fixed + self.per_sample * samples / speed
+
+
+class Task(Description):
+    name: str
+    model: Component
+    data: Component
+    dataset: str | None = None
+    metric: str
+    higher_is_better: bool = True
+    target: Annotated[float, Field(strict=True)]
+    epochs: Count
+    stop_at_target: bool = True
+    snapshot_samples: Count
+    step_time: StepTime | None = None
+
+    def meets_target(self, value: float) -> bool:
+        # Metrics are fp32, in which 4,350 of 5,000 falls just short of 0.87.
+        slack = 1e-6 * abs(self.target)
+        return value >= self.target - slack if self.higher_is_better else value <= self.target + slack
+
+
+class Algorithm(Description):
+    name: str
+    strategy: Component | None
+    scope: Literal["cluster", "node", "device"] = "cluster"
+    baseline: bool = False
+    timing_dependent: bool = False
+    python: str | None = None
+
+
+class RunSpec(Description):
+    task: Task
+    algorithm: Algorithm
+    cluster: Cluster
+    seed: Annotated[int, Field(ge=0, lt=2**32, strict=True)] = 0
+    timing: Literal["auto", "measured", "emulated", "predicted"] = "auto"
+
+    @property
+    def used_cluster(self) -> Cluster:
+        return self.cluster.restricted(self.algorithm.scope)
+
+    @property
+    def folder_name(self) -> str:
+        """Readable, and different as soon as a setting that affects the run differs."""
+        settings = self.model_dump(exclude_defaults=True, exclude={"algorithm": {"python", "baseline"}})
+        digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:8]
+        names = (self.task.name, self.cluster.name, self.algorithm.name)
+        slugs = (re.sub(r"[^A-Za-z0-9_]+", "_", name)[:40] for name in names)
+        return f"{'-'.join(slugs)}-seed{self.seed}-{digest}"
+
+
+def flatten(nested: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested settings under their dotted keys."""
+    flat: dict[str, Any] = {}
+    for key, value in nested.items():
+        if isinstance(value, dict) and value:
+            flat.update(flatten(value, f"{prefix}{key}."))
+        else:
+            flat[f"{prefix}{key}"] = value
+    return flat

@@ -1,0 +1,154 @@
+"""From a study file or command-line overrides to the runs that they ask for."""
+
+import itertools
+import json
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import ChoiceSweep, Glob, QuotedString, RangeSweep
+from hydra.errors import HydraException
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from synclab._checks import unknown
+from synclab.lab.config.catalogue import GROUPS, Catalogue
+from synclab.lab.config.spec import RunSpec, flatten
+from synclab.lab.errors import UsageError
+
+MAX_RUNS = 10_000
+STUDY_FORMAT = 1
+DEFAULTS: dict[str, list[Any]] = {"task": ["fashion_mnist"], "cluster": ["emulated"], "algorithm": ["ddp"]}
+_LIST_KEYS = {"cluster.speeds"}
+
+Axes = dict[str, list[Any]]
+"""Each key's values. The runs are all combinations."""
+
+
+@dataclass(frozen=True)
+class Run:
+    spec: RunSpec
+    swept: dict[str, Any]
+    """Its values of the keys, other than the groups and the seed, that vary in its study."""
+
+
+def study_axes(catalogue: Catalogue, name: object) -> Axes:
+    """In a study file, a list is swept, unless the key itself holds a list."""
+    study = catalogue.load("study", name)
+    where = catalogue.file_name("study", name)
+    if study.pop("format", STUDY_FORMAT) != STUDY_FORMAT:
+        raise UsageError(f"{where} is not in study format {STUDY_FORMAT}. Upgrade synclab.")
+    axes = {key: value if isinstance(value, list) else [value] for key, value in study.items()}
+    for key, values in axes.items():
+        if not values:
+            raise UsageError(f"{where}: {key} is an empty list. Give it a value, or remove it.")
+    list_keys = _LIST_KEYS | {
+        key
+        for group in GROUPS
+        for choice in axes.get(group, DEFAULTS[group])
+        for key, value in flatten({group: catalogue.load(group, choice)}).items()
+        if isinstance(value, list)
+    }
+    for key in list_keys & axes.keys():
+        if isinstance(study[key], list) and not any(isinstance(value, list) for value in study[key]):
+            axes[key] = [study[key]]
+    return axes
+
+
+def override_axes(catalogue: Catalogue, overrides: list[str]) -> Axes:
+    """Hydra's override grammar, sweeps included: ``seed=0,1``, ``seed=range(3)``, ``algorithm=glob(*)``."""
+    axes: Axes = {}
+    for text in overrides:
+        try:
+            (override,) = OverridesParser.create().parse_overrides([text])
+        except HydraException:
+            raise UsageError(f"{text!r} is not an override. Write key=value; quote unusual values.") from None
+        key, value = override.key_or_group, override.value()
+        if override.is_delete():
+            axes[key] = [None]
+        elif isinstance(value, Glob):
+            axes[key] = value.filter(catalogue.names(key))
+        elif isinstance(value, RangeSweep):
+            axes[key] = list(itertools.islice(value.range(), MAX_RUNS + 1))
+        elif isinstance(value, ChoiceSweep):
+            axes[key] = _plain(value.list)
+        elif override.is_sweep_override():
+            raise UsageError(f"{text!r} has no end of values. List them, or use range().")
+        elif key in (*GROUPS, "seed") and isinstance(value, list):
+            axes[key] = _plain(value)
+        else:
+            axes[key] = [_plain(value)]
+        if not axes[key]:
+            raise UsageError(f"{text!r} gives no values.")
+    return axes
+
+
+def expand(catalogue: Catalogue, axes: Axes) -> list[Run]:
+    """All combinations, validated, each once. A key of some algorithms leaves the others alone."""
+    axes = {"seed": [0], **DEFAULTS, **axes}
+    if math.prod(map(len, axes.values())) > MAX_RUNS:
+        raise UsageError(f"This sweep has more than {MAX_RUNS} runs. Split it into several studies.")
+    settings = [key for key in axes if key not in GROUPS]
+    _check_roots(catalogue, axes, settings)
+    owners = {key: _algorithms_with(catalogue, axes["algorithm"], key) for key in settings}
+    runs: dict[str, Run] = {}
+    for values in itertools.product(*axes.values()):
+        chosen = dict(zip(axes, values, strict=True))
+        own = {key: chosen[key] for key in settings if chosen["algorithm"] in owners[key]}
+        spec = _compose(catalogue, {group: chosen[group] for group in GROUPS}, own)
+        swept = {key: value for key, value in own.items() if key != "seed" and len(axes[key]) > 1}
+        runs.setdefault(json.dumps(spec.model_dump(), sort_keys=True), Run(spec, swept))
+    return list(runs.values())
+
+
+def _check_roots(catalogue: Catalogue, axes: Axes, settings: list[str]) -> None:
+    """A key outside the schema may be a nested one with its front missing, as ``lr`` is."""
+    known = set(RunSpec.model_fields)
+    for group in GROUPS:
+        for name in axes[group]:
+            known.update(flatten({group: catalogue.load(group, name)}))
+    for key in settings:
+        if key.split(".")[0] not in RunSpec.model_fields:
+            endings = [full for full in known if full.endswith(f".{key}")]
+            raise UsageError(unknown("key", key, endings or RunSpec.model_fields))
+        group, _, rest = key.partition(".")
+        deeper = sorted(full for full in known if full.startswith(f"{group}.") and full.endswith(f".{rest}"))
+        if rest and deeper and key not in known and not any(full.startswith(f"{key}.") for full in known):
+            section = RunSpec.model_fields[group].annotation
+            if rest not in getattr(section, "model_fields", ()):
+                raise UsageError(f"Unknown key {key!r}. Did you mean {deeper[0]!r}?")
+
+
+def _algorithms_with(catalogue: Catalogue, algorithms: list[Any], key: str) -> list[Any]:
+    if not key.startswith("algorithm.strategy."):
+        return algorithms
+
+    def has_key(name: Any) -> bool:
+        keys = flatten({"algorithm": catalogue.load("algorithm", name)})
+        return any(own == key or own.startswith(f"{key}.") for own in keys)
+
+    ours = [name for name in algorithms if not catalogue.load("algorithm", name).get("baseline")]
+    return [name for name in algorithms if has_key(name)] or ours or algorithms
+
+
+def _compose(catalogue: Catalogue, names: dict[str, Any], settings: dict[str, Any]) -> RunSpec:
+    groups = {group: {**catalogue.load(group, name), "name": str(name)} for group, name in names.items()}
+    try:
+        config = OmegaConf.create(groups)
+        for key, value in settings.items():
+            OmegaConf.update(config, key, value, merge=False, force_add=True)
+        plain = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+    except (OmegaConfBaseException, ValueError, TypeError) as error:
+        raise UsageError(f"The settings do not fit together: {' '.join(str(error).split())}") from None
+    return RunSpec.checked(plain, {group: catalogue.file_name(group, name) for group, name in names.items()})
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, QuotedString):
+        return value.text
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    return value

@@ -1,0 +1,88 @@
+"""Runs a function in a fresh process that has the heavy imports already.
+
+Importing PyTorch, Lightning and MLflow takes longer than a small run. A fork server imports them once,
+and never computes: a process that has used CUDA or a thread pool cannot be forked safely.
+"""
+
+import multiprocessing
+import os
+import pickle
+import signal
+import sys
+import threading
+import traceback
+from importlib import import_module
+from multiprocessing.connection import Connection, wait
+from pathlib import Path
+from typing import Any
+
+from synclab.lab.errors import UsageError, describe
+
+# torch.set_num_threads reaches only the calling thread, and MKL forgets it in a fork. A rank that is
+# entitled to more threads asks for them.
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+
+
+class Crash(Exception):
+    """The function raised something other than a UsageError, or its process died."""
+
+
+def isolated(function: str, *arguments: Any) -> Any:
+    """Call ``"module:name"`` in a new process, which ends with this one. The caller need not import it."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["synclab.lab.preload"])
+    receiver, sender = context.Pipe(duplex=False)
+    process = context.Process(target=_serve, args=(function, arguments, dict(os.environ), sender))
+    process.start()
+    sender.close()
+    try:
+        succeeded, value = pickle.loads(receiver.recv_bytes())
+    except EOFError:
+        process.join()
+        raise Crash(f"the process {how_it_ended(process.exitcode)}") from None
+    except BaseException:
+        process.kill()
+        raise
+    finally:
+        process.join()
+        receiver.close()
+    if not succeeded:
+        raise value
+    return value
+
+
+def how_it_ended(exit_code: int | None) -> str:
+    if exit_code is not None and exit_code < 0:
+        return f"was killed by {signal.Signals(-exit_code).name}"
+    return f"exited with status {exit_code}"
+
+
+def exit_with_parent() -> None:
+    """Watch, from a thread, the process that asked for this one."""
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+
+    def watch() -> None:
+        wait([parent.sentinel])
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def _serve(function: str, arguments: tuple[Any, ...], environment: dict[str, str], out: Connection) -> None:
+    exit_with_parent()
+    os.environ.clear()
+    os.environ.update(environment | ONE_THREAD)
+    # A task or a codec of the user's own may live in the working folder.
+    sys.path.append(str(Path.cwd()))
+    outcome: tuple[bool, Any]
+    try:
+        module, name = function.split(":")
+        outcome = True, getattr(import_module(module), name)(*arguments)
+    except (UsageError, KeyboardInterrupt) as error:
+        outcome = False, error
+    except Exception as error:
+        crash = Crash(describe(error))
+        crash.add_note(traceback.format_exc())
+        outcome = False, crash
+    out.send_bytes(pickle.dumps(outcome))

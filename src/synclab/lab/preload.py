@@ -1,0 +1,34 @@
+"""What the fork server imports, once for all runs."""
+
+import gc
+import logging
+import os
+import signal
+import warnings
+from contextlib import suppress
+from importlib import import_module
+
+from synclab.lab.isolation import ONE_THREAD
+
+os.environ.update(ONE_THREAD)
+# Ctrl-C reaches the whole process group; the caller reports it.
+signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+# Collections take a third of the import time, and later ones would copy the pages that forks share.
+gc.disable()
+for _module in ("runs.train", "runs.evaluate", "config.resolve", "report.build", "tasks.images"):
+    import_module(f"synclab.lab.{_module}")
+# MLflow would import this in every process that opens the store, for more than a second.
+with suppress(ImportError):
+    import_module("mlflow.store.tracking.sqlalchemy_workspace_store")
+gc.freeze()
+gc.enable()
+
+for _name in ("pytorch_lightning", "lightning_fabric", "lightning_utilities", "mlflow", "alembic"):
+    logging.getLogger(_name).setLevel(logging.WARNING)
+for _advice in (
+    ".*does not have many workers",
+    ".*isinstance.treespec, LeafSpec",
+    ".*available but not used",
+):
+    warnings.filterwarnings("ignore", _advice)

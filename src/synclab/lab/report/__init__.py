@@ -1,0 +1,1 @@
+"""From run folders to the summary, the ranking and the page."""

@@ -1,0 +1,165 @@
+"""Ranks the algorithms that ran in one setting."""
+
+import math
+import statistics
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from synclab.lab.report.records import REFERENCE, Record
+
+# Snapshots fall a few percent of a run apart, so a smaller lead decides nothing.
+TIE = 0.03
+
+
+@dataclass(frozen=True)
+class Entrant:
+    """One algorithm's runs, over its seeds."""
+
+    label: str
+    records: list[Record]
+
+    @property
+    def counted(self) -> list[Record]:
+        return [record for record in self.records if record.counts]
+
+    @property
+    def times(self) -> list[float]:
+        return sorted(record.seconds_to_target for record in self.counted)
+
+    @property
+    def seconds(self) -> float:
+        return statistics.median(self.times) if self.times else math.inf
+
+    @property
+    def finished(self) -> bool:
+        return math.isfinite(self.seconds)
+
+    @property
+    def typical(self) -> Record | None:
+        """The run with the median time, whose details stand for the algorithm."""
+        usable = [record for record in self.counted if record.result.status == "ok"]
+        return sorted(usable, key=lambda each: each.seconds_to_target)[len(usable) // 2] if usable else None
+
+    @property
+    def baseline(self) -> bool:
+        return self.records[0].spec.algorithm.baseline
+
+    @property
+    def test_value(self) -> float | None:
+        return _median(record.evaluation.value for record in self.records)
+
+    @property
+    def outcome(self) -> str:
+        if self.finished:
+            spread = (
+                f" ({_seconds(self.times[0])} to {_seconds(self.times[-1])})" if len(self.times) > 1 else ""
+            )
+            left_out = len(self.records) - len(self.counted)
+            return f"{_seconds(self.seconds)} s{spread}" + (f", {left_out} left out" if left_out else "")
+        states = {record.result.status for record in self.counted or self.records}
+        return ", ".join(sorted({"ok": "missed" if self.counted else "invalid"}.get(s, s) for s in states))
+
+    @property
+    def python(self) -> str:
+        algorithm = self.records[0].spec.algorithm
+        return algorithm.python or f"Trainer(strategy={_as_python(algorithm.strategy or 'auto')})"
+
+
+@dataclass(frozen=True)
+class Race:
+    entrants: list[Entrant]
+    """Fastest first."""
+
+    @property
+    def records(self) -> list[Record]:
+        return [record for entrant in self.entrants for record in entrant.records]
+
+    @property
+    def example(self) -> Record:
+        return self.entrants[0].records[0]
+
+    @property
+    def title(self) -> str:
+        task, cluster, _, *swept = self.example.setting
+        return ", ".join([f"{task} on {cluster}", *swept])
+
+    @property
+    def conditions(self) -> str:
+        spec, seeds = self.example.spec, len({record.spec.seed for record in self.records})
+        sample = "one seed" if seeds == 1 else f"median and range of {seeds} seeds"
+        goal = f"validation {spec.task.metric} {spec.task.target:g}"
+        return f"Time to {goal}; {spec.cluster.in_words()}; {spec.timing}, {sample}."
+
+    @property
+    def winner(self) -> Entrant | None:
+        return self.entrants[0] if self.entrants[0].finished else None
+
+    @property
+    def runners_up(self) -> list[Entrant]:
+        """Those too close to the winner to call."""
+        limit = (1 + TIE) * self.entrants[0].seconds
+        return [entrant for entrant in self.entrants[1:] if entrant.finished and entrant.seconds <= limit]
+
+    @property
+    def ideal_seconds(self) -> float | None:
+        return _median({record.spec.seed: record.ideal_seconds for record in self.records}.values())
+
+    def gain(self, entrant: Entrant) -> float | None:
+        """How many times sooner than DDP."""
+        reference = next(
+            (each for each in self.entrants if each.records[0].spec.algorithm.name == REFERENCE), None
+        )
+        return (
+            reference.seconds / entrant.seconds
+            if reference and reference.finished and entrant.finished
+            else None
+        )
+
+    def distance(self, entrant: Entrant) -> float | None:
+        """Its time as a multiple of the ideal."""
+        return entrant.seconds / self.ideal_seconds if self.ideal_seconds and entrant.finished else None
+
+    @property
+    def verdict(self) -> str:
+        if self.winner is None:
+            if not any(entrant.typical for entrant in self.entrants):
+                return "No run gave a usable time."
+            return "No algorithm reached the target. Raise task.epochs, or ease task.target."
+        gain, distance = self.gain(self.winner), self.distance(self.winner)
+        parts = [f"{self.winner.label} wins in {_seconds(self.winner.seconds)} s"]
+        parts += [f"{gain:.1f}× sooner than DDP"] if gain and gain > 1 else []
+        parts += [f"{distance:.2f}× the ideal time"] if distance else []
+        level = (
+            f" Level with it: {', '.join(each.label for each in self.runners_up)}." if self.runners_up else ""
+        )
+        return f"{', '.join(parts)}.{level}"
+
+
+def races_of(records: list[Record]) -> list[Race]:
+    grouped: dict[tuple[str, ...], dict[str, list[Record]]] = defaultdict(lambda: defaultdict(list))
+    for record in records:
+        grouped[record.setting][record.label].append(record)
+    fields = ([Entrant(*entry) for entry in field.items()] for field in grouped.values())
+    return [Race(sorted(field, key=lambda each: (each.seconds, each.typical is None))) for field in fields]
+
+
+def _median(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return statistics.median(known) if known else None
+
+
+def _seconds(seconds: float) -> str:
+    return "never" if math.isinf(seconds) else f"{seconds:.1f}" if seconds >= 1 else f"{seconds:.2g}"
+
+
+def _as_python(value: Any) -> str:
+    if isinstance(value, dict) and "_target_" in value:
+        given = (
+            f"{key}={_as_python(item)}"
+            for key, item in value.items()
+            if key != "_target_" and item is not None
+        )
+        return f"{value['_target_']}({', '.join(given)})"
+    return repr(value)

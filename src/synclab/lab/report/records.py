@@ -1,0 +1,80 @@
+"""A finished run, with the figures that follow from its folder."""
+
+import math
+import statistics
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from typing import Any
+
+from synclab.lab.config.spec import RunSpec
+from synclab.lab.config.sweep import Run
+from synclab.lab.runs.folder import Evaluation, Result, RunFolder
+
+REFERENCE = "ddp"
+
+
+@dataclass(frozen=True)
+class Record:
+    folder: str
+    spec: RunSpec
+    swept: dict[str, Any]
+    result: Result
+    evaluation: Evaluation
+    ideal_seconds: float | None = None
+
+    @property
+    def counts(self) -> bool:
+        """Whether its time may be ranked. A divergence is the algorithm's own doing, and counts as a miss."""
+        return self.result.status == "diverged" or (self.result.status == "ok" and self.result.valid)
+
+    @property
+    def seconds_to_target(self) -> float:
+        point = self.result.at_target
+        return math.inf if point is None else point.seconds
+
+    @property
+    def reason(self) -> str:
+        return " ".join(filter(None, (self.result.reason, self.evaluation.reason)))
+
+    @property
+    def setting(self) -> tuple[str, ...]:
+        """Runs that share this race each other."""
+        shared = [f"{key}={value}" for key, value in self.swept.items() if not key.startswith("algorithm.")]
+        return self.spec.task.name, self.spec.cluster.name, self.spec.timing, *shared
+
+    @property
+    def label(self) -> str:
+        own = [
+            f"{key.rpartition('.')[2]}={value}"
+            for key, value in self.swept.items()
+            if key.startswith("algorithm.")
+        ]
+        return f"{self.spec.algorithm.name} ({', '.join(own)})" if own else self.spec.algorithm.name
+
+
+def read_records(entries: list[tuple[RunFolder, Run]]) -> list[Record]:
+    records = [
+        Record(folder.path.name, run.spec, run.swept, folder.read_result(), folder.read_evaluation())
+        for folder, run in entries
+    ]
+    references = defaultdict(list)
+    for record in records:
+        if record.spec.algorithm.name == REFERENCE and record.result.status == "ok":
+            references[record.setting].append(record)
+    return [replace(record, ideal_seconds=_ideal(record, references[record.setting])) for record in records]
+
+
+def _ideal(record: Record, references: list[Record]) -> float | None:
+    """DDP's steps to the target with this seed, on a free network and with perfect balance."""
+    same_seed = [each for each in references if each.spec.seed == record.spec.seed] or references
+    times = [(each.result.target_step or math.inf) * _balanced_step(each) for each in same_seed]
+    ideal = statistics.median(times) if times else math.inf
+    return ideal if math.isfinite(ideal) else None
+
+
+def _balanced_step(reference: Record) -> float:
+    spec, last = reference.spec, reference.result.curve[-1]
+    if spec.timing == "measured":
+        return statistics.harmonic_mean([worker.compute / last.step for worker in reference.result.workers])
+    assert spec.task.step_time is not None
+    return spec.task.step_time.seconds(last.samples / last.step, sum(w.speed for w in spec.cluster.workers))

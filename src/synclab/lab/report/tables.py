@@ -1,0 +1,98 @@
+"""The summary file, and the ranking that the terminal and the page share."""
+
+import csv
+import io
+from typing import Any
+
+from synclab.lab.report.races import Race
+from synclab.lab.report.records import Record
+from synclab.lab.units import format_bytes
+
+SUMMARY_FORMAT = 1
+
+
+def summary_csv(records: list[Record]) -> str:
+    swept = list(dict.fromkeys(key for record in records for key in record.swept))
+    rows = [_row(record, swept) for record in records]
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(map(_cell, rows[0]))
+    writer.writerows(map(_cell, row.values()) for row in rows)
+    return text.getvalue()
+
+
+def _row(record: Record, swept: list[str]) -> dict[str, Any]:
+    spec, result = record.spec, record.result
+    last, at_target = result.curve[-1] if result.curve else None, result.at_target
+    return {
+        "task": spec.task.name,
+        "cluster": spec.cluster.name,
+        "algorithm": spec.algorithm.name,
+        "seed": spec.seed,
+        **{key: record.swept.get(key) for key in swept},
+        "status": result.status,
+        "reason": record.reason,
+        "timing": spec.timing,
+        "valid": result.valid,
+        "metric": spec.task.metric,
+        "target": spec.task.target,
+        "final_value": record.evaluation.value,
+        "time_to_target_s": at_target and at_target.seconds,
+        "ideal_time_s": record.ideal_seconds,
+        "train_time_s": last and last.seconds,
+        "bytes_sent": last and last.bytes_sent,
+        "steps_to_target": result.target_step,
+        "run": record.folder,
+        "format": SUMMARY_FORMAT,
+    }
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float):
+        return f"{value:.7g}"
+    if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")):
+        # A spreadsheet would run it as a formula.
+        return f"'{value}"
+    return "" if value is None else str(value)
+
+
+def ranking_rows(race: Race) -> list[list[str]]:
+    """A header, then a row for each algorithm."""
+    rows = [["", "algorithm", "time to target", "gain over DDP", "time / ideal", "steps", "sent"]]
+    rows[0].append(f"test {race.example.spec.task.metric}")
+    for place, entrant in enumerate(race.entrants, start=1):
+        gain, distance, value = race.gain(entrant), race.distance(entrant), entrant.test_value
+        last = entrant.typical.result.curve[-1] if entrant.typical else None
+        rows.append(
+            [
+                str(place) if entrant.finished else "",
+                entrant.label + (" *" if entrant.baseline else ""),
+                entrant.outcome,
+                "" if gain is None else f"{gain:.2f}×",
+                "" if distance is None else f"{distance:.2f}×",
+                "" if last is None else str(last.step),
+                "" if last is None else format_bytes(last.bytes_sent),
+                "" if value is None else f"{value:.4f}",
+            ]
+        )
+    return rows
+
+
+def ranking_text(races: list[Race], report: str) -> str:
+    lines = ["", f"Report: {report}"]
+    for race in races:
+        rows = ranking_rows(race)
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines += ["", f"{race.title}. {race.conditions}"]
+        lines += [
+            f"! {each.label}, seed {each.spec.seed}: {each.reason}" for each in race.records if each.reason
+        ]
+        lines += [
+            "",
+            *("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows),
+            "   * stock PyTorch",
+        ]
+        lines += ["", race.verdict, *([f"    {race.winner.python}"] if race.winner else [])]
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,1 @@
+"""One run: training, timing, evaluation, its folder and its MLflow record."""

@@ -1,0 +1,57 @@
+"""PyTorch's own communication hooks, set up so that they also run on CPUs."""
+
+from typing import Any
+
+import torch.distributed as dist
+from pytorch_lightning.strategies import DDPStrategy
+from torch.distributed.algorithms.ddp_comm_hooks.post_localSGD_hook import (
+    PostLocalSGDState,
+    post_localSGD_hook,
+)
+from torch.distributed.algorithms.ddp_comm_hooks.powerSGD_hook import PowerSGDState, powerSGD_hook
+from torch.distributed.algorithms.model_averaging.utils import average_parameters
+from torch.nn.parallel import DistributedDataParallel
+
+from synclab._checks import is_count, require
+
+
+class _Hooked(DDPStrategy):
+    def __init__(self, state: object, hook: Any, **arguments: Any) -> None:
+        super().__init__(ddp_comm_state=state, ddp_comm_hook=hook, **arguments)
+        self._hook = state, hook
+
+    def configure_ddp(self) -> None:
+        super().configure_ddp()
+        # Lightning registers the hook on CUDA alone, and elsewhere drops it without a word.
+        if self.root_device.type != "cuda":
+            assert isinstance(self.model, DistributedDataParallel)
+            self.model.register_comm_hook(*self._hook)
+
+
+class TorchPowerSGD(_Hooked):
+    def __init__(self, *, rank: int = 4, start_step: int = 2, **ddp_arguments: Any) -> None:
+        require(is_count(rank), "rank", rank, "a whole number of 1 or more")
+        require(is_count(start_step) and start_step >= 2, "start_step", start_step, "2 or more")
+        state = PowerSGDState(None, matrix_approximation_rank=rank, start_powerSGD_iter=start_step)
+        super().__init__(state, powerSGD_hook, **ddp_arguments)
+
+
+class TorchPostLocalSGD(_Hooked):
+    def __init__(self, *, every: int = 32, warmup_steps: int = 0, **ddp_arguments: Any) -> None:
+        require(is_count(every), "every", every, "a whole number of 1 or more")
+        require(warmup_steps == 0 or is_count(warmup_steps), "warmup_steps", warmup_steps, "0 or more")
+        state = PostLocalSGDState(None, None, warmup_steps, post_local_gradient_allreduce=False)
+        super().__init__(state, post_localSGD_hook, model_averaging_period=every, **ddp_arguments)
+        self._every, self._warmup_steps = every, warmup_steps
+
+    def _replicas_differ(self) -> bool:
+        assert self.lightning_module is not None
+        local_steps = self.lightning_module.global_step - self._warmup_steps
+        # PyTorch averages after the first local step, and every ``every`` steps from there.
+        return local_steps > 0 and (local_steps - 1) % self._every != 0
+
+    def average_now(self) -> None:
+        """PyTorch leaves the replicas apart when training ends in mid-round."""
+        assert self.lightning_module is not None and dist.group.WORLD is not None
+        if self._replicas_differ():
+            average_parameters(self.lightning_module.parameters(), dist.group.WORLD)

@@ -1,0 +1,103 @@
+"""The run folder: the record from which the summary, the report and MLflow are made."""
+
+import json
+from pathlib import Path
+from typing import Any, Literal
+
+import yaml
+from pydantic import BaseModel
+
+from synclab.lab.config.spec import RunSpec
+from synclab.lab.errors import UsageError
+from synclab.lab.files import write_text
+
+FORMAT = 1
+
+
+class Point(BaseModel):
+    """The agreed model at one moment. ``samples`` and ``bytes_sent`` are of all workers together."""
+
+    step: int
+    samples: int
+    seconds: float
+    bytes_sent: int
+    train_loss: float | None
+    value: float | None
+
+
+class WorkerTime(BaseModel):
+    compute: float
+    transfer: float
+    waiting: float
+
+
+class Result(BaseModel):
+    format: int = FORMAT
+    id: str
+    """Unique to this training, and a tag of its MLflow run."""
+    status: Literal["ok", "diverged", "failed", "skipped"]
+    reason: str = ""
+    valid: bool = False
+    curve: list[Point] = []
+    """Ends at the model in the checkpoint."""
+    target_step: int | None = None
+    workers: list[WorkerTime] = []
+    checks: dict[str, float] = {}
+    started: float = 0.0
+    environment: dict[str, str] = {}
+
+    @property
+    def at_target(self) -> Point | None:
+        return next((point for point in self.curve if point.step == self.target_step), None)
+
+
+class Evaluation(BaseModel):
+    format: int = FORMAT
+    value: float | None = None
+    """The task's metric on the test split."""
+    reason: str = ""
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.config = path / "config.yaml"
+        self.result = path / "result.json"
+        self.evaluation = path / "evaluation.json"
+        self.checkpoint = path / "model.ckpt"
+        self.log = path / "train.log"
+        self.scratch = path / ".scratch"
+
+    def write_spec(self, spec: RunSpec) -> None:
+        write_text(self.config, spec_as_yaml(spec))
+
+    def write_result(self, result: Result) -> None:
+        write_text(self.result, result.model_dump_json(indent=1))
+
+    def write_evaluation(self, evaluation: Evaluation) -> None:
+        write_text(self.evaluation, evaluation.model_dump_json(indent=1))
+
+    def read_spec(self) -> RunSpec:
+        stored = self._read(self.config, yaml.safe_load)
+        del stored["format"]
+        return RunSpec.checked(stored)
+
+    def read_result(self) -> Result:
+        return Result.model_validate(self._read(self.result, json.loads))
+
+    def read_evaluation(self) -> Evaluation:
+        return Evaluation.model_validate(self._read(self.evaluation, json.loads))
+
+    def _read(self, path: Path, parse: Any) -> dict[str, Any]:
+        try:
+            stored: dict[str, Any] = parse(path.read_text(encoding="utf-8"))
+            newer = stored["format"] > FORMAT
+        except (OSError, ValueError, KeyError, TypeError, yaml.YAMLError):
+            raise UsageError(f"{path} is missing or damaged. Delete {self.path} to train it again.") from None
+        if newer:
+            raise UsageError(f"{path} has format {stored['format']}, newer than {FORMAT}. Upgrade synclab.")
+        return stored
+
+
+def spec_as_yaml(spec: RunSpec) -> str:
+    return yaml.safe_dump({"format": FORMAT, **spec.model_dump()}, sort_keys=False, allow_unicode=True)

@@ -1,0 +1,40 @@
+"""What each rank of a run does."""
+
+from pathlib import Path
+
+import torch.distributed as dist
+from pytorch_lightning import LightningDataModule, Trainer, seed_everything
+
+from synclab.lab.cluster.environment import SeatEnvironment
+from synclab.lab.cluster.launcher import Seat
+from synclab.lab.config.components import build
+from synclab.lab.config.spec import RunSpec
+from synclab.lab.runs.evaluate import QUIET
+from synclab.lab.runs.recorder import Recorder
+from synclab.lab.runs.snapshots import Snapshots
+from synclab.lab.runs.trace import Trace
+
+
+def train_rank(spec: RunSpec, data: LightningDataModule, scratch: Path, seat: Seat) -> list[Trace]:
+    """Train, and return all ranks' traces."""
+    seed_everything(spec.seed, verbose=False)
+    module = build(spec.task.model, "task.model")
+    recorder = Recorder(spec, seat, Snapshots(scratch))
+    trainer = Trainer(
+        strategy=build(spec.algorithm.strategy, "algorithm.strategy") or "auto",
+        accelerator="cuda" if seat.cluster.accelerator == "gpu" else "cpu",
+        devices=seat.cluster.devices[seat.worker.node],
+        num_nodes=seat.cluster.nodes,
+        plugins=[SeatEnvironment(seat)],
+        callbacks=[recorder],
+        max_epochs=spec.task.epochs,
+        limit_val_batches=0,
+        num_sanity_val_steps=0,
+        **QUIET,
+    )
+    trainer.fit(module, datamodule=data)
+    if not recorder.trace.steps:
+        raise RuntimeError("the task gave this rank no training batch")
+    traces = [recorder.trace] * len(seat.cluster.workers)
+    dist.all_gather_object(traces, recorder.trace, group=seat.control)
+    return traces

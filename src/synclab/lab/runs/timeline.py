@@ -1,0 +1,84 @@
+"""From the ranks' traces to times and bytes."""
+
+from dataclasses import replace
+
+from synclab.lab.cluster.description import PAYLOAD_SHARE, Cluster
+from synclab.lab.config.spec import StepTime
+from synclab.lab.runs.folder import WorkerTime
+from synclab.lab.runs.trace import Step, Trace
+
+
+class Timeline:
+    """Answers for the agreed model after a given step, counted from 1.
+
+    Where the ranks were in mid-round then (one-shot averaging, or the end of training), the model
+    exists only after one more round, so the closing round's time and bytes are charged.
+    """
+
+    def __init__(self, traces: list[Trace]) -> None:
+        self._traces = traces
+        self._closings = [trace.closing for trace in traces if trace.closing is not None]
+
+    def seconds(self, step: int) -> float:
+        return max(trace.steps[step - 1].end for trace in self._traces) + self._closing_seconds(step)
+
+    def bytes_sent(self, step: int) -> int:
+        """The kernel's count on an emulated cluster, and the payload elsewhere."""
+        closing = sum(each.payload for each in self._closings) if self._needs_closing(step) else 0.0
+        counted = [trace.port_bytes[step] for trace in self._traces if trace.port_bytes]
+        if not counted:
+            return round(sum(each.payload for trace in self._traces for each in trace.steps[:step]) + closing)
+        last = len(self._traces[0].steps)
+        if step < last and self._needs_closing(step):
+            return sum(trace.port_bytes[last] for trace in self._traces if trace.port_bytes)
+        return sum(counted)
+
+    def worker_times(self, step: int) -> list[WorkerTime]:
+        """The last rank to reach a meeting waits for nobody, so its blocked time is the transfer."""
+        transfer = self._closing_seconds(step)
+        blocked = [0.0] * len(self._traces)
+        for steps in zip(*(trace.steps[:step] for trace in self._traces), strict=True):
+            blocked = [so_far + each.blocked for so_far, each in zip(blocked, steps, strict=True)]
+            if steps[0].agreed:
+                transfer += min(blocked)
+                blocked = [0.0] * len(self._traces)
+        times = []
+        for trace in self._traces:
+            compute = trace.steps[step - 1].end - sum(each.blocked for each in trace.steps[:step])
+            waiting = max(0.0, self.seconds(step) - compute - transfer)
+            times.append(WorkerTime(compute=compute, transfer=transfer, waiting=waiting))
+        return times
+
+    def _needs_closing(self, step: int) -> bool:
+        return not self._traces[0].steps[step - 1].agreed
+
+    def _closing_seconds(self, step: int) -> float:
+        return min(closing.blocked for closing in self._closings) if self._needs_closing(step) else 0.0
+
+
+def predict(traces: list[Trace], cluster: Cluster, step_time: StepTime) -> list[Trace]:
+    """Replace times taken over loopback with those that the cluster's devices and links would need."""
+    network = cluster.network
+
+    def on_the_link(steps: tuple[Step, ...]) -> float:
+        if cluster.nodes == 1:
+            return 0.0
+        payload, hops = max(each.payload for each in steps), max(each.hops for each in steps)
+        return payload / (network.bytes_per_second * PAYLOAD_SHARE) + hops * network.latency
+
+    predicted = [replace(trace, steps=[]) for trace in traces]
+    clocks = [0.0] * len(traces)
+    columns = zip(*([*trace.steps, trace.closing] for trace in traces), strict=True)
+    for column in columns:
+        steps = tuple(step for step in column if step is not None)
+        ready = [
+            clock + (step_time.seconds(step.samples, worker.speed) if step.samples else 0.0)
+            for clock, step, worker in zip(clocks, steps, cluster.workers, strict=True)
+        ]
+        met = [max(ready)] * len(ready) if steps[0].agreed else ready
+        clocks = [moment + on_the_link(steps) for moment in met]
+        for trace, step, before, end in zip(predicted, steps, ready, clocks, strict=True):
+            trace.steps.append(replace(step, end=end, blocked=end - before))
+    for trace in predicted:
+        trace.closing = trace.steps.pop()
+    return predicted

@@ -1,0 +1,31 @@
+"""What one rank recorded while it trained."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Step:
+    end: float
+    """Seconds since the first step began."""
+    blocked: float
+    """Seconds of this step spent in synchronisation: coding, sending, or waiting for others."""
+    samples: int
+    payload: float
+    """Bytes that this rank sent in this step, without headers."""
+    hops: int
+    agreed: bool
+    """Whether all ranks held the same model at its end."""
+
+
+@dataclass
+class Trace:
+    steps: list[Step] = field(default_factory=list)
+    closing: Step | None = None
+    """What followed the last batch: the final average, if there was one."""
+    averages_once: bool = False
+    port_bytes: dict[int, int] = field(default_factory=dict)
+    """On the first rank of an emulated node: the kernel's count after a step. The last is of the whole run."""
+    paced_seconds: float = 0.0
+    late_seconds: float = 0.0
+    queued_seconds: float = 0.0
+    """Time without a core that pacing did not make up for, in the worst thread."""

@@ -1,0 +1,49 @@
+"""Whether the host kept up with the cluster that it emulated."""
+
+from synclab.lab.cluster.description import Cluster
+from synclab.lab.runs.trace import Trace
+from synclab.lab.units import format_bytes
+
+MAX_LATENESS = 0.02
+MAX_QUEUEING = 0.15
+# Headers and acknowledgements, on large messages and for each small one.
+MAX_OVERHEAD, MAX_BYTES_PER_HOP = 0.12, 2048
+_ADVICE = "Close other programs, emulate fewer devices, or raise task.step_time."
+
+
+def check(traces: list[Trace], cluster: Cluster) -> tuple[dict[str, float], str]:
+    """The figures behind the verdict, and why the run is invalid: empty if it is valid."""
+    seconds = max(trace.closing.end for trace in traces if trace.closing is not None)
+    lateness = max(trace.late_seconds / max(trace.paced_seconds, 1e-9) for trace in traces)
+    queueing = max(trace.queued_seconds for trace in traces) / seconds
+    reasons = []
+    if lateness > MAX_LATENESS:
+        reasons.append(f"Steps ran {lateness:.1%} late, and the limit is {MAX_LATENESS:.0%}. {_ADVICE}")
+    elif queueing > MAX_QUEUEING:
+        reasons.append(
+            f"Communication queued for a core {queueing:.0%} of the time, and the limit is "
+            f"{MAX_QUEUEING:.0%}. {_ADVICE}"
+        )
+
+    sent_in_all = payload_in_all = 0.0
+    for node in range(cluster.nodes):
+        own = [traces[worker.rank] for worker in cluster.workers if worker.node == node]
+        steps = [step for trace in own for step in (*trace.steps, trace.closing) if step is not None]
+        sent, payload = max(own[0].port_bytes.values()), sum(step.payload for step in steps)
+        sent_in_all, payload_in_all = sent_in_all + sent, payload_in_all + payload
+        slack = MAX_BYTES_PER_HOP * (sum(step.hops for step in steps) + 4 * len(traces))
+        # Ranks of one node also talk to each other, which no port sees.
+        least = 0.98 * payload if max(cluster.devices) == 1 else 0.0
+        if not least <= sent <= payload * (1 + MAX_OVERHEAD) + slack:
+            reasons.append(
+                f"Node {node} sent {format_bytes(sent)}, but the algorithm accounts for "
+                f"{format_bytes(payload)}: a hook did not run, or other traffic shared the link."
+            )
+            break
+        if sent > 1.05 * cluster.network.ports * cluster.network.bytes_per_second * seconds + slack:
+            reasons.append(f"Node {node} sent faster than its link allows.")
+            break
+    figures = {"lateness": lateness, "queueing": queueing}
+    if payload_in_all:
+        figures["port_bytes_over_payload"] = sent_in_all / payload_in_all
+    return figures, " ".join(reasons)

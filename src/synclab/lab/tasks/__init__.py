@@ -1,0 +1,1 @@
+"""Data sets and the LightningModules that train on them."""

@@ -1,0 +1,112 @@
+"""Image data sets, held in memory."""
+
+import numpy as np
+import torch
+from pytorch_lightning import LightningDataModule
+from sklearn.datasets import load_digits
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset, DistributedSampler
+
+from synclab._checks import is_count, require
+from synclab.lab.tasks.sources import fetch_by_name
+
+Batch = tuple[Tensor, Tensor]
+_SCORING_BATCH = 1000
+
+
+class _Images(Dataset[Batch]):
+    """Bytes in memory, and standardised floats in a batch."""
+
+    def __init__(self, pixels: Tensor, labels: Tensor, mean: float, deviation: float) -> None:
+        self._pixels, self._labels, self._mean, self._deviation = pixels, labels, mean, deviation
+
+    def __len__(self) -> int:
+        return len(self._labels)
+
+    def __getitems__(self, indices: list[int]) -> Batch:
+        chosen = torch.tensor(indices)
+        return self._pixels[chosen].float().sub_(self._mean).div_(self._deviation), self._labels[chosen]
+
+
+def _already_a_batch(batch: Batch) -> Batch:
+    return batch
+
+
+class _ImageData(LightningDataModule):
+    """``batch_size`` is for each worker. An epoch's order depends on the seed alone."""
+
+    mean: float
+    deviation: float
+
+    def __init__(self, batch_size: int = 64) -> None:
+        super().__init__()
+        require(is_count(batch_size), "batch_size", batch_size, "a whole number of 1 or more")
+        self.batch_size = batch_size
+        self._splits: dict[str, _Images] = {}
+
+    def load(self) -> dict[str, Batch]:
+        raise NotImplementedError
+
+    def prepare_data(self) -> None:
+        # Loaded here, before the ranks are forked, so that they share one copy.
+        if not self._splits:
+            self._splits = {
+                name: _Images(*split, self.mean, self.deviation) for name, split in self.load().items()
+            }
+
+    def train_dataloader(self) -> DataLoader[Batch]:
+        assert self.trainer is not None
+        images, ranks = self._splits["train"], self.trainer.world_size
+        sampler: DistributedSampler[Batch] = DistributedSampler(
+            images, ranks, self.trainer.global_rank, seed=1000 * torch.initial_seed(), drop_last=True
+        )
+        # A short last batch would make a noisy update, of a size that depends on the number of ranks.
+        whole_batches = len(sampler) >= self.batch_size
+        return DataLoader(
+            images,
+            self.batch_size,
+            sampler=sampler,
+            collate_fn=_already_a_batch,  # type: ignore[arg-type]
+            drop_last=whole_batches,
+        )
+
+    def val_dataloader(self) -> DataLoader[Batch]:
+        return DataLoader(self._splits["val"], _SCORING_BATCH, collate_fn=_already_a_batch)  # type: ignore[arg-type]
+
+    def test_dataloader(self) -> DataLoader[Batch]:
+        return DataLoader(self._splits["test"], _SCORING_BATCH, collate_fn=_already_a_batch)  # type: ignore[arg-type]
+
+
+class FashionMNIST(_ImageData):
+    """55,000 training images; the last 5,000 of the training file validate; the 10,000 test images test."""
+
+    mean, deviation = 72.9, 90.0
+
+    def load(self) -> dict[str, Batch]:
+        folder = fetch_by_name("fashion_mnist")
+
+        def read(prefix: str) -> Batch:
+            pixels = np.fromfile(folder / f"{prefix}-images-idx3-ubyte", np.uint8, offset=16)
+            labels = np.fromfile(folder / f"{prefix}-labels-idx1-ubyte", np.uint8, offset=8)
+            return torch.from_numpy(pixels.reshape(-1, 1, 28, 28)), torch.from_numpy(labels.astype(np.int64))
+
+        pixels, labels = read("train")
+        return {
+            "train": (pixels[:-5000], labels[:-5000]),
+            "val": (pixels[-5000:], labels[-5000:]),
+            "test": read("t10k"),
+        }
+
+
+class Digits(_ImageData):
+    """scikit-learn's 8×8 digits, in one fixed shuffle: 1,197 to train, 300 to validate, 300 to test."""
+
+    mean, deviation = 4.9, 6.0
+
+    def load(self) -> dict[str, Batch]:
+        digits = load_digits()
+        order = np.random.RandomState(0).permutation(len(digits.target))
+        pixels = torch.from_numpy(digits.images[order, None].astype(np.uint8))
+        labels = torch.from_numpy(digits.target[order].astype(np.int64))
+        parts = {"train": slice(0, -600), "val": slice(-600, -300), "test": slice(-300, None)}
+        return {name: (pixels[part], labels[part]) for name, part in parts.items()}

@@ -1,0 +1,73 @@
+"""Bandwidths and durations, as people write them."""
+
+import math
+import re
+from typing import Annotated
+
+from pydantic import BeforeValidator, PlainSerializer
+
+from synclab._checks import unknown
+
+_QUANTITY = re.compile(r"\s*([0-9]+\.?[0-9]*(?:[eE][+-]?[0-9]+)?|\.[0-9]+)\s*([^0-9.,]*?)\s*")
+_PREFIXES = {"": 1.0, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12, "ki": 2.0**10, "mi": 2.0**20, "gi": 2.0**30}
+_RATE = re.compile(r"([kmg]i|[kmgt]?)(?:(bits?|bytes?)(?:/s|/sec|ps)?|(b)(?:/s|/sec|ps)|be)", re.IGNORECASE)
+_SECONDS = {"s": 1.0, "sec": 1.0, "ms": 1e-3, "msec": 1e-3, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "min": 60.0}
+
+
+def _split(text: object, example: str) -> tuple[float, str]:
+    match = _QUANTITY.fullmatch(str(text))
+    if match is None or not math.isfinite(float(match[1])):
+        raise ValueError(f"{text!r} is not a number of 0 or more with a unit. Write it like {example!r}.")
+    return float(match[1]), match[2]
+
+
+def parse_bandwidth(text: object) -> float:
+    """Bits a second."""
+    number, unit = _split(text, "100 Mbit/s")
+    if re.fullmatch(r"[kmgt]?b?", unit, re.IGNORECASE):
+        prefix = unit[:1].upper().strip("B") or "M"
+        raise ValueError(
+            f"{text!r} is ambiguous. Write '{number:g} {prefix}bit/s' for bits, "
+            f"or '{number:g} {prefix}B/s' for bytes."
+        )
+    match = _RATE.fullmatch(unit)
+    if match is None:
+        raise ValueError(unknown("unit", unit, ["kbit/s", "Mbit/s", "Gbit/s", "MB/s", "GB/s", "GbE"]))
+    if number == 0:
+        raise ValueError("A bandwidth must be above 0.")
+    in_bytes = match[3] == "B" or (match[2] or "").lower().startswith("byte")
+    return _tidy(number * _PREFIXES[match[1].lower()] * (8 if in_bytes else 1))
+
+
+def parse_duration(text: object) -> float:
+    """Seconds."""
+    number, unit = _split(text, "0.5 ms")
+    if not unit and number != 0:
+        raise ValueError(f"{text!r} has no unit. Write '{number:g} ms' or '{number:g} s'.")
+    if unit and unit.lower() not in _SECONDS:
+        raise ValueError(unknown("unit", unit, ["us", "ms", "s", "min"]))
+    return _tidy(number * _SECONDS[unit.lower() or "s"])
+
+
+def _tidy(value: float) -> float:
+    """Two spellings of one quantity must give one float, since a run is named by its settings."""
+    return float(f"{value:.12g}")
+
+
+def format_bandwidth(bits: float) -> str:
+    return f"{bits / 1e9:.12g} Gbit/s" if bits >= 1e9 else f"{bits / 1e6:.12g} Mbit/s"
+
+
+def format_duration(seconds: float) -> str:
+    return f"{seconds * 1e3:.12g} ms"
+
+
+def format_bytes(count: float) -> str:
+    for unit, size in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if count >= 0.9995 * size:
+            return f"{count / size:.3g} {unit}"
+    return f"{count:.0f} B"
+
+
+Bandwidth = Annotated[float, BeforeValidator(parse_bandwidth), PlainSerializer(format_bandwidth)]
+Duration = Annotated[float, BeforeValidator(parse_duration), PlainSerializer(format_duration)]

@@ -1,0 +1,65 @@
+"""What the Snakefile needs besides the study's own steps."""
+
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from synclab.lab.config.catalogue import Catalogue
+from synclab.lab.config.sweep import override_axes, study_axes
+from synclab.lab.errors import UsageError
+from synclab.lab.files import write_text
+from synclab.lab.study import Study
+
+_held_until_exit: list[object] = []
+
+
+def open_study(config: dict[str, Any], *, leading: bool) -> Study:
+    """Plan the study that ``--config`` names. ``leading`` is false in a Snakemake that runs one job."""
+    settings = dict(config)
+    name, retry = str(settings.pop("study", "default")), settings.pop("retry", False)
+    overrides = [*settings.pop("overrides", ()), *(f"{key}={value}" for key, value in settings.items())]
+    try:
+        catalogue = Catalogue()
+        axes = study_axes(catalogue, name) | override_axes(catalogue, overrides)
+        study = Study.plan(name, catalogue, axes)
+        if leading:
+            _claim(study)
+            if str(retry).lower() == "true":
+                study.forget_bad_runs()
+    except UsageError as error:
+        print(f"synclab: {error}", file=sys.stderr)
+        raise SystemExit(2) from None
+    return study
+
+
+@contextmanager
+def logged(log: str) -> Iterator[None]:
+    """Keep a rule's error in its log, and show the user one that they can put right."""
+    try:
+        yield
+    except Exception as error:
+        write_text(Path(log), traceback.format_exc())
+        if isinstance(error, UsageError):
+            print(f"synclab: {error}", file=sys.stderr)
+        raise
+    write_text(Path(log), "done\n")
+
+
+def conclude(study: Study) -> None:
+    study.publish(list(study.runs))
+    print((study.root / "ranking.txt").read_text(encoding="utf-8"), end="", flush=True)
+
+
+def _claim(study: Study) -> None:
+    """Stands in for Snakemake's own lock, which stays behind after a SIGKILL."""
+    lock = FileLock(study.root / ".lock")
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise UsageError(f"The study {study.name!r} is already running in this folder.") from None
+    _held_until_exit.append(lock)

@@ -1,0 +1,10 @@
+rule evaluate:
+    input:
+        f"{ROOT}/runs/{{run}}/result.json",
+    output:
+        f"{ROOT}/runs/{{run}}/evaluation.json",
+    log:
+        f"{ROOT}/logs/evaluate/{{run}}.log",
+    run:
+        with logged(log[0]):
+            study.evaluate(wildcards.run)

@@ -1,0 +1,18 @@
+def data_of(wildcards):
+    dataset = study.runs[wildcards.run].spec.task.dataset
+    return [] if dataset is None else ancient(f"{ROOT}/data/{dataset}.txt")
+
+
+# A run's name holds a hash of its settings, so a changed setting asks for another folder.
+rule train:
+    input:
+        data_of,
+    output:
+        f"{ROOT}/runs/{{run}}/result.json",
+    log:
+        f"{ROOT}/logs/train/{{run}}.log",
+    # Every core, so that nothing runs beside a timed run.
+    threads: workflow.cores
+    run:
+        with logged(log[0]):
+            study.train(wildcards.run)
