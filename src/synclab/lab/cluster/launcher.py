@@ -163,7 +163,8 @@ def _supervise(
 
 def _collect(ranks: dict[int, _Child]) -> list[Any]:
     pending = {child.pipe: rank for rank, child in ranks.items()}
-    values, errors = {}, {}
+    values: dict[int, Any] = {}
+    errors: dict[int, str] = {}
     deadline = None
     while pending:
         ready = wait(list(pending), None if deadline is None else max(0.0, deadline - time.monotonic()))

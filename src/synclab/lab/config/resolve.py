@@ -33,7 +33,7 @@ def resolve(runs: list[Run]) -> tuple[list[Run], str | None]:
 
 
 def _check_components(specs: list[RunSpec]) -> None:
-    built = set()
+    built: dict[str, object] = {}
     for spec in specs:
         task, algorithm = spec.task, spec.algorithm
         if task.dataset is not None and task.dataset not in catalogue_of_sources():
@@ -53,8 +53,10 @@ def _check_components(specs: list[RunSpec]) -> None:
         for where, component in parts.items():
             key = json.dumps(component, sort_keys=True)
             if key not in built:
-                built.add(key)
-                build(component, where)
+                built[key] = build(component, where)
+        metrics = getattr(built[json.dumps(task.model, sort_keys=True)], "metric_names", [task.metric])
+        if task.metric not in metrics:
+            raise UsageError(f"task.metric: {unknown('metric', task.metric, metrics)}")
 
 
 def _timing(spec: RunSpec, obstacle: str | None) -> str:

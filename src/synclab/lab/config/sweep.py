@@ -110,8 +110,10 @@ def _check_roots(catalogue: Catalogue, axes: Axes, settings: list[str]) -> None:
             known.update(flatten({group: catalogue.load(group, name)}))
     for key in settings:
         if key.split(".")[0] not in RunSpec.model_fields:
-            endings = [full for full in known if full.endswith(f".{key}")]
-            raise UsageError(unknown("key", key, endings or RunSpec.model_fields))
+            endings = sorted(full for full in known if full.endswith(f".{key}"))
+            if endings:
+                raise UsageError(f"Unknown key {key!r}. Did you mean {endings[0]!r}?")
+            raise UsageError(unknown("key", key, RunSpec.model_fields))
         group, _, rest = key.partition(".")
         deeper = sorted(full for full in known if full.startswith(f"{group}.") and full.endswith(f".{rest}"))
         if rest and deeper and key not in known and not any(full.startswith(f"{key}.") for full in known):

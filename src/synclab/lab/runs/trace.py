@@ -24,7 +24,7 @@ class Trace:
     """What followed the last batch: the final average, if there was one."""
     averages_once: bool = False
     port_bytes: dict[int, int] = field(default_factory=dict)
-    """On the first rank of an emulated node: the kernel's count after a step. The last is of the whole run."""
+    """On the first rank of an emulated node: the kernel's count after a step, or after the whole run."""
     paced_seconds: float = 0.0
     late_seconds: float = 0.0
     queued_seconds: float = 0.0

@@ -88,7 +88,7 @@ def _findings(spec: RunSpec, traces: list[Trace], scores: list[Score]) -> dict[s
         for score in scores
     ]
     met = (score.step for score in scores if score.value is not None and spec.task.meets_target(score.value))
-    findings = {
+    findings: dict[str, object] = {
         "curve": curve,
         "target_step": next(met, None),
         "workers": timeline.worker_times(curve[-1].step),

@@ -1,5 +1,6 @@
 """Image classifiers."""
 
+from collections.abc import Callable
 from itertools import pairwise
 
 import torch
@@ -9,10 +10,15 @@ from torch.nn.functional import cross_entropy
 
 from synclab._checks import is_count, is_number, require, unknown
 
-_OPTIMIZERS = {"adam": torch.optim.Adam, "sgd": torch.optim.SGD}
+_OPTIMIZERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
+    "adam": torch.optim.Adam,
+    "sgd": torch.optim.SGD,
+}
 
 
 class Classifier(LightningModule):
+    metric_names = ("accuracy", "loss")
+
     def __init__(self, network: nn.Module, optimizer: str, lr: float) -> None:
         super().__init__()
         if not isinstance(optimizer, str) or optimizer not in _OPTIMIZERS:

@@ -1,0 +1,124 @@
+import re
+
+import pytest
+import torch
+
+from synclab.lab.config.catalogue import Catalogue
+from synclab.lab.config.sweep import expand, study_axes
+from synclab.lab.errors import UsageError
+from tests.lab.support import plan, write_conf
+
+
+def runs_of(study):
+    catalogue = Catalogue()
+    return expand(catalogue, study_axes(catalogue, study))
+
+
+def test_every_shipped_config_builds():
+    catalogue = Catalogue()
+    study = plan("task=glob(*)", "algorithm=glob(*)", "cluster=emulated,local")
+    assert len(study.runs) == 2 * len(catalogue.names("task")) * len(catalogue.names("algorithm"))
+    clusters = expand(catalogue, {"cluster": catalogue.names("cluster")})
+    assert {run.spec.cluster.name: run.spec.cluster.nodes for run in clusters}["gpu_2x4"] == 2
+    assert all(runs_of(name) for name in catalogue.names("study"))
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("algorithm=dilco", "Did you mean 'diloco'"),
+        ("algoritm=ddp", "Did you mean 'algorithm'"),
+        ("+typo=1", "Unknown key 'typo'"),
+        ("lr=0.1", "Did you mean 'task.model.lr'"),
+        ("algorithm.every=8", "Did you mean 'algorithm.strategy.every'"),
+        ("cluster.node=2", "Did you mean 'nodes'"),
+        ("cluster.nodes=0", "greater than or equal to 1"),
+        ("cluster.nodes=5000", "At most 64"),
+        ("cluster.launcher=emulate", "Did you mean 'emulated'"),
+        ("cluster.speeds=[1,2]", "2 entries for 4 devices"),
+        ("cluster.devices_per_node=[1,2]", "2 entries for 4 nodes"),
+        ("cluster.network.bandwidth=100", "ambiguous"),
+        ("cluster.network.bandwith=1Gbps", "Did you mean 'bandwidth'"),
+        ("cluster=gpu_2x4", "torchrun --nnodes 2 --nproc-per-node 4"),
+        ("task.model.lrr=0.1", "Did you mean 'lr'"),
+        ("task.model.lr=-1", "above 0"),
+        ("task.model.optimizer=adma", "Did you mean 'adam'"),
+        ("task.data.batch_size=0", "1 or more"),
+        ("task.metric=acuracy", "Did you mean 'accuracy'"),
+        ("task.target=87", "between 0 and 1"),
+        ("task.step_time=null", "an emulated cluster needs it"),
+        ("algorithm.strategy.codec=int9", "Did you mean 'int8'"),
+        ("algorithm.strategy.evry=4", "Did you mean 'every'"),
+        ("algorithm.strategy._target_=synclab.ModelAveraging", "Did you mean 'ModelAveragingStrategy'"),
+        ("seed=one", "valid integer"),
+        ("seed=range(99999999999)", "more than 10000 runs"),
+        ("timing=measured", "gives emulated or predicted times"),
+        ("digits", "Write key=value"),
+    ],
+)
+def test_a_mistake_is_refused_with_its_fix(override, message, workdir):
+    with pytest.raises(UsageError, match=re.escape(message)):
+        plan("task=digits", "algorithm=diloco", override)
+    assert not list(workdir.iterdir())
+
+
+def test_a_wrong_argument_of_stock_ddp_is_refused_too():
+    with pytest.raises(UsageError, match="Did you mean 'bucket_cap_mb'"):
+        plan("algorithm=ddp", "algorithm.strategy.bucket_cap=1")
+
+
+@pytest.mark.skipif(torch.cuda.device_count() >= 4, reason="this machine has four GPUs")
+def test_missing_gpus_are_refused():
+    with pytest.raises(UsageError, match="needs 4 GPUs"):
+        plan("cluster=gpu_1x4")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("nodes: 2\nnodes: 3", "duplicate key nodes"),
+        ("nodes: [2", "cannot be read"),
+        ("- 2", "cannot be read"),
+        ("", "key: value"),
+        ("speeds: [1]", "cluster.nodes (conf/cluster/mine.yaml): This key is required"),
+    ],
+)
+def test_a_broken_file_is_named(text, message):
+    write_conf("cluster/mine", text)
+    with pytest.raises(UsageError, match=re.escape(message)) as refusal:
+        plan("cluster=mine")
+    assert "mine.yaml" in str(refusal.value)
+
+
+def test_a_users_file_wins_over_its_packaged_namesake_and_may_extend_another():
+    write_conf("cluster/emulated", "\ufeffnodes: 3\r\n")
+    write_conf("algorithm/mine", "defaults: [diloco, _self_]\nstrategy: {every: 5}")
+    write_conf("study/mine", "task: digits\nalgorithm: mine\ncluster.network.bandwidth: 1Gbps")
+    (run,) = runs_of("mine")
+    assert (run.spec.cluster.nodes, run.spec.cluster.network.bandwidth) == (3, 1e9)
+    assert (run.spec.algorithm.strategy["every"], run.spec.algorithm.strategy["codec"]) == (5, "int8")
+
+
+def test_a_study_sweeps_any_key_and_only_where_it_applies():
+    write_conf(
+        "study/mine",
+        "algorithm: [ddp, diloco]\nseed: [0, 1]\nalgorithm.strategy.every: [8, 64]\n"
+        "task.model.widths: [784, 10]\ncluster.speeds: [[1, 1, 1, 1], [1, 1, 1, 0.5]]",
+    )
+    runs = runs_of("mine")
+    assert len(runs) == len({run.spec.folder_name for run in runs}) == (1 + 2) * 2 * 2
+    assert all(run.spec.task.model["widths"] == [784, 10] for run in runs)
+    assert {run.swept.get("algorithm.strategy.every") for run in runs} == {None, 8, 64}
+
+
+def test_a_run_is_named_by_what_its_settings_mean():
+    def name(*overrides):
+        return next(iter(plan("timing=predicted", *overrides).runs))
+
+    assert name() == name("cluster.network.bandwidth=12.5MB/s") != name("cluster.network.bandwidth=1Gbps")
+
+
+def test_baselines_alone_take_the_fastest_device_or_node():
+    layout = ["cluster.nodes=2", "cluster.devices_per_node=[1,2]", "cluster.speeds=[3,2,2]"]
+    runs = plan("algorithm=single,single_node", *layout).runs.values()
+    assert [run.spec.used_cluster.speeds for run in runs] == [[3], [2, 2]]

@@ -1,0 +1,139 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from mlflow import MlflowClient
+from sklearn.datasets import load_digits
+
+from synclab.lab.errors import UsageError
+from synclab.lab.tasks.classifiers import MLP
+from tests.lab.support import TINY, plan, write_conf
+from tests.support import HANG_SECONDS, SYNCLAB
+
+MODEL_BYTES = 4 * (64 * 512 + 512 + 512 * 256 + 256 + 256 * 10 + 10)
+LOW_RANK_BYTES = 4 * (8 * (64 + 512 + 512 + 256) + 512 + 256 + 256 * 10 + 10)
+STEPS = 18
+
+
+def train(*overrides):
+    study = plan(*TINY, *overrides)
+    (name,) = study.runs
+    return study.train(name), study.evaluate(name), study.folder(name)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "summed_bytes"),
+    [
+        (["algorithm=ddp"], STEPS * MODEL_BYTES),
+        (["algorithm=torch_powersgd", "algorithm.strategy.rank=8"], 2 * MODEL_BYTES + 16 * LOW_RANK_BYTES),
+        # Two steps of DDP, averages after steps 3 and 11, and one to close.
+        (
+            ["algorithm=torch_post_local", "algorithm.strategy.every=8", "algorithm.strategy.warmup_steps=2"],
+            5 * MODEL_BYTES,
+        ),
+        (["algorithm=int8"], STEPS * MODEL_BYTES * 260 / 1024),
+        (["algorithm=one_shot"], MODEL_BYTES),
+        (["algorithm=single", "task.data.batch_size=64"], 0),
+    ],
+)
+def test_the_kernels_counters_show_that_each_algorithm_really_ran(emulator, overrides, summed_bytes):
+    result, _, _ = train(*overrides)
+    last = result.curve[-1]
+    assert (result.status, last.step) == ("ok", STEPS) and "hook" not in result.reason
+    assert 6 * summed_bytes <= last.bytes_sent <= 1.12 * 6 * summed_bytes
+    assert last.seconds > STEPS * 0.05
+
+
+def test_a_slow_device_makes_the_others_wait(emulator):
+    result, _, _ = train(
+        "algorithm=local_sgd", "cluster.nodes=2", "cluster.speeds=[1,0.25]", "task.data.batch_size=64"
+    )
+    fast, slow = result.workers
+    assert slow.compute > 9 * 0.6 and fast.waiting > slow.waiting + 2
+
+
+def test_steps_shorter_than_the_real_work_make_the_run_invalid(emulator):
+    result, _, _ = train("algorithm=local_sgd", "task.step_time={fixed:0.01ms,per_sample:0ms}")
+    assert result.status == "ok" and not result.valid and "late" in result.reason
+
+
+def test_the_test_score_is_that_of_the_checkpoint():
+    _, evaluation, folder = train("timing=predicted", "algorithm=one_shot")
+    model = MLP([64, 512, 256, 10])
+    model.load_state_dict(torch.load(folder.checkpoint, weights_only=True)["state_dict"])
+    pixels, labels = load_digits(return_X_y=True)
+    held_out = np.random.RandomState(0).permutation(len(labels))[-300:]
+    guesses = model(torch.tensor((pixels[held_out] - 4.9) / 6).float()).argmax(dim=1).numpy()
+    assert evaluation.value == pytest.approx((guesses == labels[held_out]).mean()) and evaluation.value > 0.7
+
+
+def test_all_algorithms_get_the_same_data_and_initial_weights():
+    def weights(*overrides):
+        folder = train("timing=predicted", "task.model.optimizer=sgd", "task.model.lr=0.1", *overrides)[2]
+        return torch.load(folder.checkpoint, weights_only=True)["state_dict"]
+
+    alone = weights("algorithm=single", "task.data.batch_size=64")
+    for overrides in (["algorithm=ddp"], ["algorithm=local_sgd", "algorithm.strategy.every=1"]):
+        torch.testing.assert_close(weights(*overrides), alone, rtol=0, atol=1e-5)
+    assert not torch.allclose(weights("seed=1")["network.1.weight"], alone["network.1.weight"], atol=1e-2)
+
+
+def test_a_run_ends_at_the_first_snapshot_that_meets_the_target():
+    common = ["cluster=local", "cluster.accelerator=cpu", "cluster.devices_per_node=2", "task.target=0.85"]
+    whole, _, folder = train(*common)
+    stopped, _, _ = train(*common, "task.stop_at_target=true", "task.epochs=500")
+    first = next(point for point in whole.curve if point.value >= 0.85)
+    assert (
+        stopped.target_step
+        == whole.target_step
+        == stopped.curve[-1].step
+        == first.step
+        < whole.curve[-1].step
+    )
+    assert stopped.curve[-1].value == first.value and folder.read_spec().timing == "measured"
+
+
+def test_an_algorithm_that_depends_on_timing_is_left_out_of_predictions():
+    write_conf("algorithm/racy", "defaults: [diloco, _self_]\ntiming_dependent: true")
+    result, evaluation, _ = train("timing=predicted", "algorithm=racy")
+    assert (result.status, evaluation.value) == ("skipped", None) and "depends on timing" in result.reason
+
+
+def test_a_broken_tracking_store_costs_no_run_and_is_made_up_for():
+    Path("mlflow.db").write_text("not a database" * 100)
+    study = plan(*TINY, "timing=predicted")
+    (name,) = study.runs
+    assert study.train(name).status == "ok"
+    Path("mlflow.db").unlink()
+    study.publish([name])
+    study.publish([name])
+    client = MlflowClient(f"sqlite:///{Path('mlflow.db').resolve()}")
+    (run,) = client.search_runs([client.get_experiment_by_name("trial").experiment_id])
+    curve = study.folder(name).read_result().curve
+    assert [m.value for m in client.get_metric_history(run.info.run_id, "val_accuracy")] == [
+        p.value for p in curve
+    ]
+
+
+def test_results_of_a_newer_format_are_refused():
+    _, _, folder = train("timing=predicted", "algorithm=single")
+    folder.result.write_text(folder.result.read_text().replace('"format": 1', '"format": 2'))
+    with pytest.raises(UsageError, match="Upgrade synclab"):
+        folder.read_result()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback")
+def test_a_sweep_under_torchrun_gives_one_result_for_each_config():
+    write_conf("cluster/pair", "launcher: torchrun\nnodes: 1\ndevices_per_node: 2\naccelerator: cpu")
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--no-python"]
+    torchrun += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    command = [*torchrun, SYNCLAB, "train", "-m", *TINY, "cluster=pair", "algorithm=ddp,single,one_shot"]
+    subprocess.run(command, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"}, check=True, timeout=HANG_SECONDS)
+    assert len(list(Path("results/train/runs").glob("*/model.ckpt"))) == 3
+    client = MlflowClient(f"sqlite:///{Path('mlflow.db').resolve()}")
+    runs = client.search_runs([client.get_experiment_by_name("train").experiment_id])
+    assert [run.data.metrics["test_accuracy"] > 0.7 for run in runs] == [True] * 3

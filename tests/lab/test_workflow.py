@@ -1,0 +1,186 @@
+"""The commands, as a user runs them."""
+
+import csv
+import os
+import re
+import shutil
+import socket
+import subprocess
+import sys
+import urllib.request
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pytest
+from mlflow import MlflowClient
+
+from tests.lab.support import write_conf
+from tests.support import ROOT, SYNCLAB, eventually, survivors
+
+SMALL = "task: digits\ntask.epochs: 1\ntask.target: 0.6\n"
+
+
+def run(*command):
+    finished = subprocess.run(command, capture_output=True, text=True, timeout=400)
+    assert finished.returncode == 0, finished.stderr
+    return finished
+
+
+def summary(study):
+    with Path("results", study, "summary.csv").open(encoding="utf-8", newline="") as rows:
+        return list(csv.DictReader(rows))
+
+
+def tracked(study):
+    client = MlflowClient(f"sqlite:///{Path('mlflow.db').resolve()}")
+    experiment = client.get_experiment_by_name(study)
+    return client.search_runs([experiment.experiment_id]) if experiment else []
+
+
+def results():
+    return {path.parent.name: path.read_text() for path in Path("results").glob("*/runs/*/result.json")}
+
+
+@pytest.fixture(scope="module")
+def quick(tmp_path_factory):
+    """The shipped miniature, through plain Snakemake, in a folder with an awkward name."""
+    folder = tmp_path_factory.mktemp("quick") / "mes études"
+    for name in ("profiles", "workflow"):
+        shutil.copytree(ROOT / name, folder / name)
+    shutil.copy(ROOT / "Snakefile", folder)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        patch.delenv("MLFLOW_TRACKING_URI", raising=False)
+        return folder, run(sys.executable, "-m", "snakemake", "--cores", "all", "--config", "study=quick")
+
+
+def test_the_quick_study_leaves_a_report_and_one_tracked_run_for_each_training(quick):
+    os.chdir(quick[0])
+    rows, runs = summary("quick"), tracked("quick")
+    assert len(rows) == len(runs) == 5 and Path("results/quick/report.html").is_file()
+    assert all(row["status"] == "ok" and float(row["final_value"]) > 0.9 for row in rows)
+    assert "time to target" in quick[1].stdout and not Path("data").exists()
+    for row in rows:
+        (mirror,) = (each for each in runs if each.data.params["algorithm"] == row["algorithm"])
+        assert mirror.info.status == "FINISHED" and mirror.data.tags["version.torch"]
+        assert mirror.data.metrics["test_accuracy"] == pytest.approx(float(row["final_value"]))
+        assert mirror.data.metrics["bytes_sent"] == int(row["bytes_sent"])
+        assert {"val_accuracy", "val_accuracy_by_ms", "train_loss", "seconds"} <= mirror.data.metrics.keys()
+    spans = sorted((each.info.start_time, each.info.end_time) for each in runs)
+    assert all(spans[index][1] <= spans[index + 1][0] for index in range(4))
+    assert len(list(Path("mlruns").rglob("config.yaml"))) == 5
+
+
+def test_plain_mlflow_ui_compares_the_runs(quick, browser):
+    os.chdir(quick[0])
+    runs = tracked("quick")
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    offline = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": "", "no_proxy": "127.0.0.1"}
+    offline["MLFLOW_SERVER_ENABLE_JOB_EXECUTION"] = "false"
+    command = [sys.executable, "-m", "mlflow", "ui", "--port", str(port), "--workers", "1"]
+    server, address = psutil.Popen(command, env=os.environ | offline), f"http://127.0.0.1:{port}"
+
+    def answers():
+        with suppress(OSError):
+            return urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
+                f"{address}/health", timeout=5
+            )
+
+    page = browser.new_page(viewport={"width": 1500, "height": 1000})
+    try:
+        eventually(answers)
+        page.route(re.compile(r"^https?://(?!127\.0\.0\.1)"), lambda route: route.abort())
+        page.set_default_timeout(90_000)
+        page.goto(f"{address}/#/experiments/{runs[0].info.experiment_id}/runs")
+        for each in runs:
+            page.get_by_role("link", name=each.info.run_name, exact=True).wait_for()
+        page.locator(".ag-header-cell input[type=checkbox]:visible").first.check()
+        page.get_by_role("button", name="Compare", exact=True).click()
+        page.get_by_text("Comparing 5 Runs").first.wait_for()
+        page.get_by_role("link", name="time_to_target_s").first.wait_for()
+    finally:
+        page.close()
+        for process in [*server.children(recursive=True), server]:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        server.wait()
+
+
+def test_a_killed_study_leaves_no_process_and_goes_on_where_it_stopped(emulator):
+    write_conf("study/trial", f"{SMALL}task.stop_at_target: false\nalgorithm: [ddp, fp16]")
+    launcher = psutil.Popen([SYNCLAB, "run", "trial"])
+    try:
+        finished = eventually(results)
+        # The second run shows in MLflow, with a curve, while it trains.
+        eventually(
+            lambda: [r for r in tracked("trial") if r.data.metrics and r.data.tags["folder"] not in finished]
+        )
+        family = launcher.children(recursive=True)
+    finally:
+        launcher.kill()
+        launcher.wait()
+    assert len(family) >= 6
+    eventually(lambda: not survivors(family), seconds=10)
+    assert results() == finished
+
+    run(SYNCLAB, "run", "trial")
+    assert len(results()) == 2 and finished.items() <= results().items()
+    assert sorted(each.info.status for each in tracked("trial")) == ["FINISHED", "FINISHED", "KILLED"]
+    assert not list(Path("results").rglob(".scratch"))
+
+
+def test_bad_runs_cost_no_other_and_a_change_reruns_only_what_it_touches():
+    Path("broken.py").write_text(
+        "import synclab\n"
+        "class Broken(synclab.GradientSyncStrategy):\n"
+        "    def on_train_batch_start(self, batch, index):\n"
+        "        if index == 3 and self.global_rank == 1:\n"
+        "            raise OSError('no luck')\n"
+    )
+    write_conf("algorithm/broken", "strategy: {_target_: broken.Broken}")
+    write_conf(
+        "algorithm/wild", "strategy: {_target_: synclab.ModelAveragingStrategy, every: 2, outer_lr: 1.0e+30}"
+    )
+    study = f"{SMALL}timing: predicted\nalgorithm: [broken, wild, ddp, diloco]\nalgorithm.strategy.outer_momentum: "
+    write_conf("study/trial", f"{study}0.5")
+    ranking = run(SYNCLAB, "run", "trial").stdout
+    assert [row["status"] for row in summary("trial")] == ["failed", "diverged", "ok", "ok"]
+    assert "rank 1 failed: OSError: no luck" in Path("results/trial/report.html").read_text(encoding="utf-8")
+    assert " wins in " in ranking
+
+    before = results()
+    write_conf("study/trial", f"{study}0.6")
+    run(SYNCLAB, "run", "trial")
+    (added,) = results().keys() - before.keys()
+    assert "diloco" in added and before.items() <= results().items()
+    assert summary("trial")[3]["run"] == added and len(tracked("trial")) == 5
+
+
+def test_where_namespaces_are_refused_the_same_command_predicts(emulator):
+    write_conf("study/trial", f"{SMALL}algorithm: [ddp, diloco]")
+    # The limits set here belong to this new user namespace, and end with it.
+    refuse = 'for kind in net user; do echo 0 > /proc/sys/user/max_${kind}_namespaces; done; exec "$@"'
+    finished = run("unshare", "--user", "--map-root-user", "sh", "-ec", refuse, "sh", SYNCLAB, "run", "trial")
+    (advice,) = (line for line in finished.stderr.splitlines() if "to enable emulation" in line)
+    assert advice.startswith("Times will be predicted")
+    ddp, diloco = summary("trial")
+    assert ddp["timing"] == diloco["timing"] == "predicted" and "predicted" in finished.stdout
+    step = 0.05 + 1.5 * 4 * 167_178 / (12.5e6 * 1448 / 1514)
+    assert float(ddp["time_to_target_s"]) == pytest.approx(int(ddp["steps_to_target"]) * step, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["run", "quik"], "Did you mean 'quick'"),
+        (["run", "quick", "cluster.network.bandwidth=100"], "ambiguous"),
+        (["train", "seed=0,1"], "Add -m"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_no_traceback(words, message):
+    refused = subprocess.run([SYNCLAB, *words], capture_output=True, text=True, timeout=60)
+    assert refused.returncode != 0 and message in refused.stderr and len(refused.stderr.splitlines()) == 1
+    assert not Path("results").exists()

@@ -1,0 +1,128 @@
+"""What holds for every strategy."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from pytorch_lightning.callbacks import ModelCheckpoint
+from pytorch_lightning.strategies import DDPStrategy
+
+import synclab
+from synclab.lab.isolation import Crash
+from tests.support import HANG_SECONDS, ROOT, Toy, assert_close, assert_same_bits, fit, on_ranks, weights
+
+STRATEGIES = {
+    "gradient": lambda: synclab.GradientSyncStrategy(codec="powersgd"),
+    "round": lambda: synclab.ModelAveragingStrategy(every=3, outer_momentum=0.8, codec="int8"),
+    "one_shot": lambda: synclab.ModelAveragingStrategy(every="end"),
+}
+each_strategy = pytest.mark.parametrize("name", STRATEGIES)
+
+
+def with_checkpoints(seat, name, resume=None):
+    module, strategy = Toy("adam"), DDPStrategy() if name == "ddp" else STRATEGIES[name]()
+    saver = ModelCheckpoint("saved", "{epoch}", save_top_k=-1)
+    flags = {"max_epochs": 3, "callbacks": [saver], "enable_checkpointing": True, "validate": True}
+    fit(seat, strategy, module, 4, resume, **flags)
+    return weights(module.net)
+
+
+@each_strategy
+def test_a_resumed_run_equals_an_unbroken_one(name):
+    unbroken = on_ranks(2, with_checkpoints, name)[0]
+    assert_same_bits([unbroken, *on_ranks(2, with_checkpoints, name, "saved/epoch=0.ckpt")])
+    stored = torch.load("saved/epoch=0.ckpt", weights_only=True)["synclab"]
+    assert stored["version"] == 1 and len(stored["ranks"]) == 2
+
+
+def resumed_with_warning(seat, name, message):
+    if seat.worker.rank > 0:
+        return with_checkpoints(seat, name, "saved/epoch=0.ckpt")
+    with pytest.warns(UserWarning, match=message):
+        return with_checkpoints(seat, name, "saved/epoch=0.ckpt")
+
+
+@pytest.mark.parametrize("name", ["gradient", "round"])
+@pytest.mark.parametrize(
+    ("saver", "message"), [("same", "saved by 2 ranks, not 3"), ("ddp", "holds no state")]
+)
+def test_resuming_from_elsewhere_says_what_starts_afresh(name, saver, message):
+    on_ranks(2, with_checkpoints, name if saver == "same" else saver)
+    assert_same_bits(on_ranks(3, resumed_with_warning, name, message))
+
+
+def test_a_newer_checkpoint_format_is_refused():
+    on_ranks(2, with_checkpoints, "round")
+    checkpoint = torch.load("saved/epoch=0.ckpt")
+    checkpoint["synclab"]["version"] = 99
+    torch.save(checkpoint, "newer.ckpt")
+    with pytest.raises(Crash, match="Upgrade synclab"):
+        on_ranks(2, with_checkpoints, "round", "newer.ckpt")
+
+
+def uneven(seat, name):
+    fit(seat, STRATEGIES[name](), Toy(), 5 + 2 * seat.worker.rank)
+
+
+@each_strategy
+def test_ranks_with_5_and_7_batches_stop_at_once_with_the_cause(name):
+    with pytest.raises(Crash, match=r"different numbers of training batches \(\[5, 7\]\)"):
+        on_ranks(2, uneven, name)
+
+
+class Manual(Toy):
+    def __init__(self):
+        super().__init__()
+        self.automatic_optimization = False
+
+    def training_step(self, batch, index):
+        self.optimizers().zero_grad()
+        self.manual_backward(super().training_step(batch, index))
+        self.optimizers().step()
+
+
+def manual_and_automatic(seat, name):
+    modules = Manual(), Toy()
+    for module in modules:
+        fit(seat, STRATEGIES[name](), module).validate(
+            module, torch.utils.data.DataLoader(range(2)), verbose=False
+        )
+    return [weights(module) for module in modules]
+
+
+@each_strategy
+def test_manual_optimisation_trains_the_same_model(name):
+    assert_close(*on_ranks(2, manual_and_automatic, name)[0])
+
+
+@pytest.mark.parametrize(
+    ("strategy", "arguments", "message"),
+    [
+        ("GradientSyncStrategy", {"codec": "int9"}, "Did you mean 'int8'"),
+        ("GradientSyncStrategy", {"route": "nativ"}, "Did you mean 'native'"),
+        ("GradientSyncStrategy", {"ddp_comm_hook": print}, "Use codec="),
+        ("ModelAveragingStrategy", {"evry": 3}, "Did you mean 'every'"),
+        ("ModelAveragingStrategy", {"every": "epochs"}, "Did you mean 'epoch'"),
+        ("ModelAveragingStrategy", {"every": 0}, "1 or more"),
+        ("ModelAveragingStrategy", {"every": 2.5}, "1 or more"),
+        ("ModelAveragingStrategy", {"outer_lr": float("nan")}, "above 0"),
+        ("ModelAveragingStrategy", {"outer_momentum": 1}, "below 1"),
+    ],
+)
+def test_wrong_arguments_are_refused_at_once(strategy, arguments, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        getattr(synclab, strategy)(**arguments)
+
+
+def test_the_example_runs_under_lightnings_own_launcher():
+    script = [sys.executable, ROOT / "examples" / "drop_in.py"]
+    output = subprocess.run(script, capture_output=True, text=True, timeout=HANG_SECONDS, check=True).stdout
+    assert float(output.rpartition("accuracy")[2]) > 0.9
+
+
+def test_the_other_namespace_by_name_and_spawned():
+    script = [sys.executable, Path(__file__).with_name("unified_namespace_script.py")]
+    finished = subprocess.run(script, capture_output=True, text=True, timeout=HANG_SECONDS)
+    assert finished.stdout.split()[-1:] == ["3.0"], finished.stderr

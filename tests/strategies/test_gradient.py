@@ -1,0 +1,159 @@
+import threading
+
+import pytest
+import torch
+from pytorch_lightning.plugins import MixedPrecision
+
+import synclab
+from synclab.lab.isolation import Crash
+from synclab.routes import Native
+from tests.support import Hook, Toy, assert_close, assert_same_bits, fit, on_ranks, one_process, weights
+
+CODECS = sorted(synclab.codecs.Codec.by_name)
+SMALL_BUCKETS = {"bucket_cap_mb": 0.002}
+
+
+def trained(seat, arguments, optimizer="sgd", flags=None):
+    module = Toy(optimizer)
+    fit(seat, synclab.GradientSyncStrategy(**arguments), module, **flags or {})
+    return weights(module.net)
+
+
+@pytest.mark.parametrize("optimizer", ["sgd", "adam"])
+def test_exact_gradients_equal_one_process_on_the_whole_batch(optimizer):
+    results = on_ranks(4, trained, SMALL_BUCKETS, optimizer)
+    assert_same_bits(results)
+    assert_close(results[0], one_process(4, 8, optimizer))
+
+
+@pytest.mark.parametrize("codec", CODECS)
+@pytest.mark.parametrize("views", [False, True])
+def test_compressed_replicas_stay_equal_and_near_the_exact_course(codec, views):
+    results = on_ranks(3, trained, {"codec": codec, "gradient_as_bucket_view": views, **SMALL_BUCKETS})
+    assert_same_bits(results)
+    start, exact = one_process(3, 0), one_process(3, 8)
+
+    def distance(one, other):
+        return sum((one[name] - other[name]).square().sum() for name in one).sqrt()
+
+    limit = {"powersgd": 0.4, "topk": 0.9}.get(codec, 0.01)
+    assert 0 < distance(results[0], exact) < limit * distance(start, exact)
+
+
+class Counting(Native):
+    calls = 0
+
+    def start_sum(self, flat):
+        self.calls += 1
+        return super().start_sum(flat)
+
+
+def accumulating(seat):
+    route = Counting()
+    return trained(
+        seat, {"route": route}, flags={"accumulate_grad_batches": 4, "gradient_clip_val": 0.1}
+    ), route.calls
+
+
+def test_micro_batches_with_clipping_make_one_update_and_one_exchange():
+    result, exchanges = on_ranks(2, accumulating)[0]
+    assert exchanges == 2
+    assert_close(result, one_process(2, 8, accumulate=4, clip=0.1))
+
+
+def overlapping(seat):
+    exchanged, seen = threading.Event(), []
+
+    class Signalling(synclab.codecs.FP16):
+        def exchange(self, *arguments):
+            super().exchange(*arguments)
+            exchanged.set()
+
+    module = Toy()
+    # DDP uses one bucket in its first step. After it, backward halts short of the first layer.
+    module.net[0].weight.register_hook(
+        lambda _: seen.append(exchanged.wait(20)) if module.global_step else None
+    )
+    clear = Hook(on_train_batch_start=lambda *_: exchanged.clear())
+    fit(seat, synclab.GradientSyncStrategy(codec=Signalling(), **SMALL_BUCKETS), module, 3, callbacks=[clear])
+    return seen, [thread.name for thread in threading.enumerate()]
+
+
+def test_buckets_are_exchanged_during_backward_and_no_thread_is_left():
+    seen, threads = on_ranks(2, overlapping)[0]
+    assert seen == [True, True]
+    assert "synclab" not in threads
+
+
+class Branching(Toy):
+    def __init__(self):
+        super().__init__()
+        self.branch, self.unused = torch.nn.Linear(40, 40), torch.nn.Linear(2, 2)
+
+    def training_step(self, _batch, index):
+        inputs, _ = self.batch_now(index)
+        return self.net(self.branch(inputs) if self.global_rank == 0 else inputs).square().mean()
+
+
+def branching(seat, codec):
+    module = Branching()
+    before = weights(module.branch)
+    fit(seat, synclab.GradientSyncStrategy(codec=codec, find_unused_parameters=True), module)
+    assert module.unused.weight.grad is None and not torch.equal(before["weight"], module.branch.weight)
+    return weights(module)
+
+
+@pytest.mark.parametrize("codec", [None, "powersgd"])
+def test_a_branch_of_one_rank_and_an_unused_parameter(codec):
+    assert_same_bits(on_ranks(2, branching, codec))
+
+
+def thaw(net, step):
+    net[0].requires_grad_(step >= 3)
+
+
+def unfreezing(seat, codec):
+    module = Toy()
+    thaw(module.net, 0)
+    hook = Hook(on_train_batch_start=lambda trainer, module: thaw(module.net, trainer.global_step))
+    fit(seat, synclab.GradientSyncStrategy(codec=codec), module, callbacks=[hook])
+    return weights(module.net)
+
+
+@pytest.mark.parametrize(("codec", "tolerance"), [(None, 1e-5), ("int8", 1e-3)])
+def test_a_layer_unfrozen_in_mid_training_is_synchronised(codec, tolerance):
+    results = on_ranks(2, unfreezing, codec)
+    assert_same_bits(results)
+    assert_close(results[0], one_process(2, 8, before_step=thaw), tolerance)
+
+
+def overflowing(seat, codec):
+    module, history = Toy(), []
+    if seat.worker.rank == 1:
+        module.net[0].weight.register_hook(lambda grad: grad * torch.inf if module.global_step == 2 else grad)
+    scaler = torch.amp.GradScaler("cpu", init_scale=256.0)
+    record = Hook(on_train_batch_end=lambda _, module: history.append(weights(module.net)))
+    precision = MixedPrecision("16-mixed", "cpu", scaler)
+    fit(seat, synclab.GradientSyncStrategy(codec=codec), module, 5, plugins=[precision], callbacks=[record])
+    return history, scaler.get_scale()
+
+
+@pytest.mark.parametrize("codec", CODECS)
+def test_an_overflow_on_one_rank_makes_all_skip_that_step_alone(codec):
+    (history, scale), (other_history, other_scale) = on_ranks(2, overflowing, codec)
+    assert_same_bits([history, other_history])
+    moved = [not torch.equal(history[step]["4.bias"], history[step + 1]["4.bias"]) for step in range(4)]
+    assert moved == [True, False, True, True] and scale == other_scale == 128
+
+
+def failing(seat):
+    class Broken(synclab.codecs.FP16):
+        def exchange(self, *_):
+            raise ValueError("the codec broke")
+
+    trained(seat, {"codec": Broken()})
+
+
+def test_an_error_in_an_exchange_reaches_the_caller():
+    with pytest.raises(Crash, match="the codec broke"):
+        on_ranks(2, failing)

@@ -1,0 +1,282 @@
+import os
+import signal
+from pathlib import Path
+
+import pytest
+import torch
+import torch.distributed as dist
+from pytorch_lightning.callbacks import ModelCheckpoint, WeightAveraging
+from pytorch_lightning.utilities.exceptions import SIGTERMException
+from torch.nn.functional import mse_loss
+
+import synclab
+from synclab.lab.cluster.counters import port_bytes
+from synclab.lab.cluster.description import Cluster
+from synclab.lab.isolation import Crash
+from synclab.routes import Native
+from tests import support
+from tests.support import Hook, Toy, assert_close, assert_same_bits, fit, on_ranks, one_process, weights
+
+
+def reference(workers, steps, every, outer_lr=1.0, outer_momentum=0.0, optimizer="sgd", norm=False):
+    """Local SGD with an outer SGD optimiser, as DiLoCo's paper states it, in one process."""
+    agreed, nets = support.network(norm), [support.network(norm) for _ in range(workers)]
+    inner = [support.optimizer_for(net, optimizer) for net in nets]
+    outer = torch.optim.SGD(agreed.parameters(), outer_lr, outer_momentum, nesterov=outer_momentum > 0)
+
+    def mean():
+        states = [net.state_dict() for net in nets]
+        return {
+            name: (sum(each[name] for each in states) / workers).to(v.dtype) for name, v in states[0].items()
+        }
+
+    for step in range(steps):
+        for rank, (net, stepper) in enumerate(zip(nets, inner, strict=True)):
+            inputs, targets = support.batch(rank, step)
+            stepper.zero_grad()
+            mse_loss(net(inputs), targets).backward()
+            stepper.step()
+        if (step + 1) % every == 0:
+            state = mean()
+            for name, parameter in agreed.named_parameters():
+                parameter.grad = parameter.detach() - state[name]
+            outer.step()
+            for net in nets:
+                net.load_state_dict({**state, **dict(agreed.named_parameters())})
+    return mean()
+
+
+def trained(seat, arguments, model=None, flags=None):
+    module = Toy(**model or {})
+    fit(seat, synclab.ModelAveragingStrategy(**arguments), module, **flags or {})
+    return weights(module.net)
+
+
+def test_averaging_at_every_step_with_sgd_equals_one_process_on_the_whole_batch():
+    results = on_ranks(4, trained, {"every": 1})
+    assert_same_bits(results)
+    assert_close(results[0], one_process(4, 8))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "period"),
+    [
+        ({"every": 3}, 3),
+        ({"every": "epoch", "outer_momentum": 0.5}, 8),
+        ({"every": "end"}, 16),
+        ({"every": 4, "outer_lr": 0.7, "outer_momentum": 0.9}, 4),
+        ({"every": 5, "outer_momentum": 0.75}, 5),
+    ],
+)
+def test_rounds_follow_the_papers_with_batch_norm(arguments, period):
+    results = on_ranks(3, trained, arguments, {"norm": True}, {"max_epochs": 2})
+    assert_same_bits(results)
+    assert_close(results[0], reference(3, 16, **{**arguments, "every": period}, norm=True))
+    assert results[0]["1.num_batches_tracked"].dtype == torch.int64
+
+
+def test_rounds_count_optimiser_steps_not_batches():
+    results = on_ranks(2, trained, {"every": 1}, None, {"accumulate_grad_batches": 4})
+    assert_close(results[0], one_process(2, 8, accumulate=4))
+
+
+@pytest.mark.parametrize("codec", sorted(synclab.codecs.Codec.by_name))
+def test_codecs_compress_the_deltas_but_not_the_buffers(codec):
+    results = on_ranks(2, trained, {"every": 8, "codec": codec}, {"norm": True})
+    assert_same_bits(results)
+    exact, start = reference(2, 8, 8, norm=True), weights(support.network(norm=True))
+    assert_close(results[0]["1.running_var"], exact["1.running_var"])
+    lost, moved = ((other["0.weight"] - exact["0.weight"]).norm() for other in (results[0], start))
+    assert 0 < lost < {"powersgd": 0.9, "topk": 1.0}.get(codec, 0.02) * moved
+
+
+def watched(seat, validate):
+    module = Toy("adam")
+    saver = ModelCheckpoint("saved", "{step}", save_top_k=-1, every_n_train_steps=3)
+    flags = {"validate": True, "val_check_interval": 3, "callbacks": [saver], "enable_checkpointing": True}
+    strategy = synclab.ModelAveragingStrategy(every=4, outer_momentum=0.5)
+    fit(seat, strategy, module, num_sanity_val_steps=1, **flags if validate else {})
+    return module.validated, weights(module.net)
+
+
+def test_validation_and_checkpoints_in_mid_round_see_the_mean_and_do_not_alter_training():
+    (seen, final), (seen_by_other, _) = on_ranks(2, watched, True)
+    assert_same_bits([seen, seen_by_other])
+    for model, step in zip(seen, (0, 3, 6), strict=True):
+        assert_close(model, reference(2, step, 4, outer_momentum=0.5, optimizer="adam"))
+    saved = torch.load("saved/step=6.ckpt", weights_only=True)["state_dict"]
+    assert_same_bits([{name.removeprefix("net."): value for name, value in saved.items()}, seen[2]])
+    assert_same_bits([final, on_ranks(2, watched, False)[0][1]])
+
+
+def running_ahead(seat):
+    def hold_back(trainer, _):
+        if seat.worker.rank == 0 and trainer.global_step == 0:
+            support.eventually(Path("ahead").exists, 30)
+        if seat.worker.rank == 1 and trainer.global_step == 7:
+            Path("ahead").touch()
+
+    return trained(seat, {"every": 8}, flags={"callbacks": [Hook(on_train_batch_start=hold_back)]})
+
+
+def test_a_rank_finishes_its_round_while_another_has_not_begun():
+    assert_close(on_ranks(2, running_ahead)[0], reference(2, 8, 8))
+
+
+def bytes_in_each_step(seat):
+    counts, module = [], Toy(norm=True)
+
+    def count(*_):
+        # Acknowledgements of a round may be delayed, and are not traffic of the next step.
+        dist.barrier(group=seat.control)
+        counts.append(port_bytes()["eth0"])
+
+    hook = Hook(on_train_batch_start=count, on_train_end=count)
+    fit(seat, synclab.ModelAveragingStrategy(every=4), module, callbacks=[hook])
+    return torch.tensor(counts).diff().tolist(), 4 * sum(
+        value.numel() for value in module.state_dict().values()
+    )
+
+
+def test_the_kernel_counts_no_traffic_between_rounds(emulator):
+    sent, model_bytes = on_ranks(Cluster(nodes=2), bytes_in_each_step)[0]
+    assert sum(sent[:3] + sent[4:7]) <= 4 * 66
+    assert model_bytes < sent[3] < 1.4 * model_bytes
+
+
+class Recording(Native):
+    def connect(self, place):
+        super().connect(place)
+        self.sizes = []
+
+    def sum(self, flat):
+        self.sizes.append(flat.numel())
+        super().sum(flat)
+
+
+def recorded(seat, thaw_at):
+    module, route = Toy(), Recording()
+    module.net[0].requires_grad_(thaw_at == 0)
+    thaw = Hook(
+        on_train_batch_start=lambda trainer, m: m.net[0].requires_grad_(trainer.global_step >= thaw_at)
+    )
+    fit(seat, synclab.ModelAveragingStrategy(every=1, route=route), module, 4, callbacks=[thaw])
+    return route.sizes, weights(module.net)
+
+
+def test_a_round_is_one_flat_buffer():
+    assert on_ranks(2, recorded, 0)[0][0] == [3687] * 4
+
+
+def test_a_frozen_layer_travels_only_once_it_thaws():
+    sizes, result = on_ranks(2, recorded, 2)[0]
+    assert sizes == [2, 1719, 2, 1719, 3687, 3687]
+    assert_close(result, one_process(2, 4, before_step=lambda net, step: net[0].requires_grad_(step >= 2)))
+
+
+class Odd(Toy):
+    def __init__(self):
+        super().__init__()
+        self.teacher = torch.nn.Parameter(torch.zeros(2), requires_grad=False)
+        self.phase = torch.nn.Parameter(torch.ones(2, dtype=torch.complex64))
+        self.register_buffer("mask", torch.tensor([0.1, -torch.inf]))
+        self.register_buffer("least", torch.tensor(torch.inf))
+        self.register_buffer("seen", torch.tensor(False))
+        self.register_buffer("counter", torch.tensor(2**40))
+        self.register_buffer("cache", torch.zeros(1), persistent=False)
+
+    def training_step(self, batch, index):
+        self.teacher.data += self.global_rank
+        self.least, self.seen = torch.tensor(1.0 + self.global_rank), torch.tensor(True)
+        self.counter += 1
+        self.cache = torch.zeros(index + self.global_rank)
+        return super().training_step(batch, index) + (self.phase - 1j * self.global_rank).abs().sum()
+
+
+def odd(seat):
+    module = Odd()
+    fit(seat, synclab.ModelAveragingStrategy(every=3, outer_momentum=0.9, codec="int8"), module)
+    return weights(module)
+
+
+def test_odd_parameters_and_buffers():
+    first, second = on_ranks(2, odd)
+    assert_same_bits([first, second])
+    assert torch.equal(first["mask"], torch.tensor([0.1, -torch.inf])) and first["least"] == 1.5
+    assert first["seen"] and first["counter"] == 2**40 + 8 and first["teacher"].tolist() == [4, 4]
+    assert first["phase"].imag.min() > 0
+
+
+class Drifting(Toy):
+    def training_step(self, *_):
+        return self.net[4].bias.sum() * 0.3125
+
+    def on_train_start(self):
+        self.net[4].bias.data.fill_(1.0)
+
+
+def in_bf16(seat):
+    module = Drifting()
+    fit(seat, synclab.ModelAveragingStrategy(every=1, outer_lr=0.01), module, 100, precision="bf16-true")
+    return float(module.net[4].bias[0])
+
+
+def test_outer_updates_too_small_for_bf16_add_up():
+    # Each is 0.0003, and bf16's spacing below 1 is 0.004.
+    assert on_ranks(2, in_bf16) == [1 - 100 * 0.01 * 0.03125] * 2
+
+
+def with_weight_averaging(seat):
+    return trained(seat, {"every": 4}, flags={"callbacks": [WeightAveraging()]})
+
+
+def test_ranks_end_equal_under_a_weight_averaging_callback():
+    results = on_ranks(2, with_weight_averaging)
+    assert_same_bits(results)
+    course = [reference(2, step, 4) for step in range(1, 9)]
+    assert_close(results[0], {name: sum(model[name] for model in course) / 8 for name in course[0]})
+
+
+def preloaded(seat):
+    module = Toy()
+    module.net[4].bias.data.fill_(50.0 + seat.worker.rank)
+    module.net[4].bias.register_hook(torch.zeros_like)
+    fit(seat, synclab.ModelAveragingStrategy(every=2, outer_momentum=0.9), module)
+    return module.net[4].bias.tolist()
+
+
+def test_weights_loaded_on_rank_zero_before_fit_survive():
+    assert on_ranks(2, preloaded) == [[50.0] * 3] * 2
+
+
+def unlike_settings(seat, difference):
+    return trained(seat, {"every": 4, "outer_lr": 1.0 + difference * seat.worker.rank})
+
+
+def test_the_end_of_fit_notices_ranks_that_disagree():
+    with pytest.raises(Crash, match="on rank 1 differs from rank 0's"):
+        on_ranks(2, unlike_settings, 0.5)
+
+
+def test_the_end_of_fit_removes_differences_of_rounding():
+    assert_same_bits(on_ranks(2, unlike_settings, 1e-5))
+
+
+def terminated(seat):
+    def signal_self(trainer, _):
+        if trainer.global_step == 1 + seat.worker.rank:
+            os.kill(os.getpid(), signal.SIGTERM)
+
+    module = Toy()
+    with pytest.raises(SIGTERMException):
+        fit(
+            seat,
+            synclab.ModelAveragingStrategy(every="end"),
+            module,
+            callbacks=[Hook(on_train_batch_start=signal_self)],
+        )
+    return module.global_step
+
+
+def test_sigterm_stops_each_rank_after_its_batch():
+    assert on_ranks(2, terminated) == [2, 3]

@@ -1,0 +1,47 @@
+"""These fail when Lightning or PyTorch changes a private name that synclab uses."""
+
+import inspect
+
+import pytest
+import torch
+from pytorch_lightning import Trainer
+from torch.nn.parallel import DistributedDataParallel
+
+from synclab import _upstream
+from tests.support import on_ranks
+
+
+@pytest.fixture
+def trainer():
+    return Trainer(accelerator="cpu", barebones=True)
+
+
+def test_the_loop_still_broadcasts_through_the_replaced_method(trainer):
+    assert "self._broadcast_sigterm_tensor()" in inspect.getsource(trainer.fit_loop.epoch_loop.advance)
+
+
+def test_the_replaced_handler_is_registered_and_sets_the_flag(trainer):
+    connector = trainer._signal_connector
+    assert "self._sigterm_notifier_fn" in inspect.getsource(connector.register_signal_handlers)
+    _upstream.end_lockstep(trainer)
+    connector._sigterm_notifier_fn(15, None)
+    assert trainer.received_sigterm
+
+
+def detached(seat):
+    layer = torch.nn.Linear(1, 1, bias=False)
+    wrapper = DistributedDataParallel(layer)
+    output = wrapper(torch.tensor([1.0 + seat.worker.rank]))
+    _upstream.detach_reducer(wrapper)
+    output.backward()
+    return layer.weight.grad.item()
+
+
+def test_a_detached_reducer_leaves_gradients_alone():
+    assert on_ranks(2, detached) == [1, 2]
+
+
+def test_the_names_that_ddp_ignores_are_found():
+    layer = torch.nn.Linear(1, 1)
+    DistributedDataParallel._set_params_and_buffers_to_ignore_for_model(layer, ["bias"])
+    assert _upstream.names_ddp_ignores(layer) == {"bias"}
