@@ -2,7 +2,7 @@
 baseline: true
 strategy:
   _target_: synclab.lab.runs.baselines.TorchPostLocalSGD
-  every: 32
+  every: 16
   warmup_steps: 0
 python: >-
   Trainer(strategy=DDPStrategy(ddp_comm_hook=post_localSGD_hook, ddp_comm_state=PostLocalSGDState(None,

@@ -4,6 +4,7 @@ import csv
 import os
 import re
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -130,6 +131,24 @@ def test_a_killed_study_leaves_no_process_and_goes_on_where_it_stopped(emulator)
     assert len(results()) == 2 and finished.items() <= results().items()
     assert sorted(each.info.status for each in tracked("trial")) == ["FINISHED", "FINISHED", "KILLED"]
     assert not list(Path("results").rglob(".scratch"))
+
+
+@pytest.mark.parametrize(
+    "command", [["run", "trial"], ["train", "task=digits", "task.epochs=99", "task.target=1"]]
+)
+def test_ctrl_c_stops_everything_and_records_no_failure(command):
+    write_conf("study/trial", "task: digits\ntask.epochs: 99\ntask.target: 1")
+    launcher = psutil.Popen([SYNCLAB, *command], start_new_session=True, stderr=subprocess.PIPE, text=True)
+    try:
+        eventually(lambda: len(launcher.children(recursive=True)) >= 8)
+        family = launcher.children(recursive=True)
+        os.killpg(launcher.pid, signal.SIGINT)
+        _, errors = launcher.communicate(timeout=30)
+    finally:
+        with suppress(psutil.NoSuchProcess):
+            launcher.kill()
+    eventually(lambda: not survivors(family), seconds=10)
+    assert launcher.returncode != 0 and "Traceback" not in errors and not results()
 
 
 def test_bad_runs_cost_no_other_and_a_change_reruns_only_what_it_touches():

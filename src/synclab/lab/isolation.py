@@ -21,6 +21,8 @@ from synclab.lab.errors import UsageError, describe
 # torch.set_num_threads reaches only the calling thread, and MKL forgets it in a fork. A rank that is
 # entitled to more threads asks for them.
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+# These signals go to a whole process group. 255 means that they ended the fork server too.
+_INTERRUPTED = (-signal.SIGINT, -signal.SIGTERM, -signal.SIGHUP, 255)
 
 
 class Crash(Exception):
@@ -33,12 +35,17 @@ def isolated(function: str, *arguments: Any) -> Any:
     context.set_forkserver_preload(["synclab.lab.preload"])
     receiver, sender = context.Pipe(duplex=False)
     process = context.Process(target=_serve, args=(function, arguments, dict(os.environ), sender))
-    process.start()
+    try:
+        process.start()
+    except (EOFError, BrokenPipeError):
+        raise UsageError("The libraries could not be loaded; any error above says why.") from None
     sender.close()
     try:
         succeeded, value = pickle.loads(receiver.recv_bytes())
     except EOFError:
         process.join()
+        if process.exitcode in _INTERRUPTED:
+            raise KeyboardInterrupt from None
         raise Crash(f"the process {how_it_ended(process.exitcode)}") from None
     except BaseException:
         process.kill()
@@ -71,6 +78,8 @@ def exit_with_parent() -> None:
 
 def _serve(function: str, arguments: tuple[Any, ...], environment: dict[str, str], out: Connection) -> None:
     exit_with_parent()
+    # Ctrl-C ends this process and its ranks at once. The caller tidies up and reports it.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     os.environ.clear()
     os.environ.update(environment | ONE_THREAD)
     # A task or a codec of the user's own may live in the working folder.
@@ -79,7 +88,7 @@ def _serve(function: str, arguments: tuple[Any, ...], environment: dict[str, str
     try:
         module, name = function.split(":")
         outcome = True, getattr(import_module(module), name)(*arguments)
-    except (UsageError, KeyboardInterrupt) as error:
+    except UsageError as error:
         outcome = False, error
     except Exception as error:
         crash = Crash(describe(error))

@@ -11,8 +11,8 @@ from importlib import import_module
 from synclab.lab.isolation import ONE_THREAD
 
 os.environ.update(ONE_THREAD)
-# Ctrl-C reaches the whole process group; the caller reports it.
-signal.signal(signal.SIGINT, signal.SIG_IGN)
+# Ctrl-C in mid-import should end this process without a traceback.
+signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 # Collections take a third of the import time, and later ones would copy the pages that forks share.
 gc.disable()

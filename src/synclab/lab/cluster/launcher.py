@@ -57,9 +57,11 @@ class Job:
         shaped: bool,
         scratch: Path,
         log: Path | None = None,
+        name: str = "job",
     ) -> None:
+        """``name`` keeps apart the jobs that follow one another under one torchrun."""
         self._rendezvous = Path(tempfile.mkdtemp(prefix="rendezvous-", dir=scratch))
-        self._supervisor = _Child(lambda: _supervise(cluster, work, shaped, self._rendezvous, log))
+        self._supervisor = _Child(lambda: _supervise(cluster, work, shaped, self._rendezvous / name, log))
 
     def results(self) -> list[Any]:
         """Wait for each rank's return value. If one fails, stop the rest and raise RankFailure."""
@@ -192,7 +194,9 @@ def _run_rank(
     if backend == "nccl":
         torch.cuda.set_device(worker.local_rank)
     if cluster.launcher == "torchrun":
-        dist.init_process_group(backend)
+        shared, rank, size = next(dist.rendezvous("env://"))
+        prefix = f"{rendezvous.name}/{os.environ.get('TORCHELASTIC_RESTART_COUNT')}"
+        dist.init_process_group(backend, store=dist.PrefixStore(prefix, shared), rank=rank, world_size=size)
         control = dist.new_group(backend="gloo")
     else:
         if host is not None:
@@ -202,7 +206,7 @@ def _run_rank(
             (_LOOPBACK,) * 2 if host is None else (network.DATA_PORT, network.CONTROL_PORT)
         )
         os.environ["GLOO_SOCKET_IFNAME"] = data_port
-        store = dist.FileStore(str(rendezvous / "store"), len(cluster.workers))
+        store = dist.FileStore(str(rendezvous), len(cluster.workers))
         dist.init_process_group(backend, store=store, rank=worker.rank, world_size=len(cluster.workers))
         os.environ["GLOO_SOCKET_IFNAME"] = control_port
         control = dist.new_group(backend="gloo")

@@ -143,7 +143,10 @@ def _compose(catalogue: Catalogue, names: dict[str, Any], settings: dict[str, An
         plain = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
     except (OmegaConfBaseException, ValueError, TypeError) as error:
         raise UsageError(f"The settings do not fit together: {' '.join(str(error).split())}") from None
-    return RunSpec.checked(plain, {group: catalogue.file_name(group, name) for group, name in names.items()})
+    origins = {group: catalogue.file_name(group, name) for group, name in names.items()}
+    for group in origins.keys() & {key.split(".")[0] for key in settings}:
+        origins[group] += ", with overrides"
+    return RunSpec.checked(plain, origins)
 
 
 def _plain(value: Any) -> Any:

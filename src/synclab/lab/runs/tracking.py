@@ -112,7 +112,8 @@ class Tracker:
         tags = {"id": identity, "folder": folder.path.name, "path": str(folder.path.resolve()), **environment}
         name = f"{spec.algorithm.name} seed {spec.seed}"
         self._run = self._client.create_run(self._experiment, int(started * 1e3), tags, name).info.run_id
-        settings = {key.removesuffix(".name"): value for key, value in flatten(spec.model_dump()).items()}
+        chosen = flatten(spec.model_dump(exclude={"algorithm": {"python", "baseline"}}))
+        settings = {key.removesuffix(".name"): value for key, value in chosen.items()}
         self._client.log_batch(self._run, params=[Param(_key(k), str(v)) for k, v in settings.items()])
         self._client.log_text(self._run, spec_as_yaml(spec), "config.yaml")
 

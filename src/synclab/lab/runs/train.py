@@ -74,7 +74,8 @@ def _start(
     spec: RunSpec, data: pytorch_lightning.LightningDataModule, scratch: Path, log: Path | None
 ) -> Job:
     work = partial(train_rank, spec, data, scratch)
-    return Job(spec.used_cluster, work, shaped=spec.timing == "emulated", scratch=scratch, log=log)
+    shaped = spec.timing == "emulated"
+    return Job(spec.used_cluster, work, shaped=shaped, scratch=scratch, log=log, name=spec.folder_name)
 
 
 def _findings(spec: RunSpec, traces: list[Trace], scores: list[Score]) -> dict[str, object]:
