@@ -163,7 +163,8 @@ def test_bad_runs_cost_no_other_and_a_change_reruns_only_what_it_touches():
     write_conf(
         "algorithm/wild", "strategy: {_target_: synclab.ModelAveragingStrategy, every: 2, outer_lr: 1.0e+30}"
     )
-    study = f"{SMALL}timing: predicted\nalgorithm: [broken, wild, ddp, diloco]\nalgorithm.strategy.outer_momentum: "
+    study = f"{SMALL}timing: predicted\nalgorithm: [broken, wild, ddp, diloco]\n"
+    study += "algorithm.strategy.outer_momentum: "
     write_conf("study/trial", f"{study}0.5")
     ranking = run(SYNCLAB, "run", "trial").stdout
     assert [row["status"] for row in summary("trial")] == ["failed", "diverged", "ok", "ok"]
