@@ -11,10 +11,10 @@ from synclab._after_import import import_after
 
 if TYPE_CHECKING:
     from synclab import codecs, lightning, routes
-    from synclab._pytorch_lightning import GradientSyncStrategy, ModelAveragingStrategy
+    from synclab._pytorch_lightning import BMLStrategy, GradientSyncStrategy, ModelAveragingStrategy
 
 __version__ = "0.1.0"
-__all__ = ["GradientSyncStrategy", "ModelAveragingStrategy", "codecs", "lightning", "routes"]
+__all__ = ["BMLStrategy", "GradientSyncStrategy", "ModelAveragingStrategy", "codecs", "lightning", "routes"]
 
 
 def __getattr__(name: str) -> Any:

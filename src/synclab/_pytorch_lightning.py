@@ -4,10 +4,10 @@ from pytorch_lightning import Callback
 from pytorch_lightning.strategies import DDPStrategy, StrategyRegistry
 
 from synclab.strategies.base import register
-from synclab.strategies.gradient import GradientSync
+from synclab.strategies.gradient import BMLSync, GradientSync
 from synclab.strategies.rounds import ModelAveraging, RoundHooks
 
-__all__ = ["GradientSyncStrategy", "ModelAveragingStrategy"]
+__all__ = ["BMLStrategy", "GradientSyncStrategy", "ModelAveragingStrategy"]
 
 
 class _RoundCallback(RoundHooks, Callback):
@@ -18,9 +18,18 @@ class GradientSyncStrategy(GradientSync, DDPStrategy):
     __doc__ = GradientSync.__doc__
 
 
+class BMLStrategy(BMLSync, GradientSyncStrategy):
+    __doc__ = BMLSync.__doc__
+
+
 class ModelAveragingStrategy(ModelAveraging, DDPStrategy):
     __doc__ = ModelAveraging.__doc__
     _callback_type = _RoundCallback
 
 
-register(StrategyRegistry, gradient_sync=GradientSyncStrategy, model_averaging=ModelAveragingStrategy)
+register(
+    StrategyRegistry,
+    bml=BMLStrategy,
+    gradient_sync=GradientSyncStrategy,
+    model_averaging=ModelAveragingStrategy,
+)

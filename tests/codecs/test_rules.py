@@ -1,11 +1,13 @@
 """Each codec's own rule, against a plain statement of it."""
 
+import math
+
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from synclab.codecs import FP16, Int8, Layout, PowerSGD
+from synclab.codecs import FP16, Int8, Layout, PowerSGD, TopK
 from tests.codecs.test_contract import connected, gradient
 from tests.support import assert_close, on_ranks
 
@@ -59,3 +61,16 @@ def test_powersgd_follows_the_paper(scales):
         q = sum(matrix.T @ p for matrix in matrices) / 3
         errors = [matrix - p @ q.T for matrix in matrices]
         assert_close(estimate, p @ q.T, 1e-4)
+
+
+@given(
+    st.integers(1, 3000) | st.just(131_072), st.sampled_from([0.001, 0.01, 0.1, 0.5, 1]), st.integers(0, 99)
+)
+def test_topk_sends_exactly_the_largest(count, fraction, seed):
+    values = torch.randn(count, generator=torch.Generator().manual_seed(seed))
+    codec, left, decoded = TopK(fraction=fraction), values.clone(), torch.zeros(count)
+    payload = torch.empty(codec.encoded_bytes(count), dtype=torch.uint8)
+    codec.encode(left, payload)
+    codec.add_decoded(payload, decoded, 1.0)
+    assert torch.equal(decoded + left, values) and decoded.count_nonzero() == math.ceil(fraction * count)
+    assert left.abs().max() <= decoded[decoded != 0].abs().min()

@@ -122,3 +122,17 @@ def test_baselines_alone_take_the_fastest_device_or_node():
     layout = ["cluster.nodes=2", "cluster.devices_per_node=[1,2]", "cluster.speeds=[3,2,2]"]
     runs = plan("algorithm=single,single_node", *layout).runs.values()
     assert [run.spec.used_cluster.speeds for run in runs] == [[3], [2, 2]]
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        (["algorithm=bml", "cluster.nodes=6"], "such as 4, 9, 16, 25, not 6"),
+        (["algorithm=bml", "algorithm.strategy.interfaces=[eth0,eth7]"], "Choices: eth0, eth1."),
+        (["algorithm=bml", "algorithm.strategy.interfaces=[eth1,eth0]"], "eth1 does not reach its peers"),
+        (["algorithm=striped", "cluster=bcube"], "eth1 does not reach its peers in a BCube(3,2)"),
+    ],
+)
+def test_a_route_that_does_not_fit_the_network_is_refused(overrides, message):
+    with pytest.raises(UsageError, match=re.escape(message)):
+        plan(*overrides)

@@ -94,3 +94,10 @@ def test_the_page_is_offline_opens_with_the_answer_and_keeps_names_as_text(brows
     assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 3
     assert page.locator("script").count() == 0 and page.locator(".ranking tbody tr").count() == 2
     assert not errors and all(url.startswith(("file:", "data:")) for url in requests)
+
+
+def test_switches_and_cables_stand_beside_the_times():
+    ranking, _ = report([20, 10, 11], cluster=["nine"], algorithm=["sharded_ps", "bml", "striped"])
+    hardware = [line.split()[-2:] for line in ranking.splitlines() if line[:1].isdigit()]
+    assert hardware == [["6", "18"], ["30", "54"], ["15", "27"]] and "wins in 10.0 s on BCube(3,2)" in ranking
+    assert "BMLStrategy(interfaces=['eth0', 'eth1'])" in ranking

@@ -36,6 +36,8 @@ def train(*overrides):
             5 * MODEL_BYTES,
         ),
         (["algorithm=int8"], STEPS * MODEL_BYTES * 260 / 1024),
+        (["algorithm=bml"], STEPS * MODEL_BYTES),
+        (["algorithm=ps"], STEPS * MODEL_BYTES),
         (["algorithm=one_shot"], MODEL_BYTES),
         (["algorithm=single", "task.data.batch_size=64"], 0),
     ],
@@ -95,6 +97,13 @@ def test_a_run_ends_at_the_first_snapshot_that_meets_the_target():
         < whole.curve[-1].step
     )
     assert stopped.curve[-1].value == first.value and folder.read_spec().timing == "measured"
+
+
+def test_predictions_share_a_routes_bytes_among_its_ports_and_count_its_hops():
+    result, _, _ = train("timing=predicted", "algorithm=bml", "cluster.network.latency=5ms")
+    # Four hops for BML, and one for the flag that Lightning broadcasts.
+    step = 0.05 + 0.75 * MODEL_BYTES / (12.5e6 * 1448 / 1514) + 5 * 0.005
+    assert result.curve[-1].seconds == pytest.approx(STEPS * step, rel=0.01)
 
 
 def test_an_algorithm_that_depends_on_timing_is_left_out_of_predictions():

@@ -122,6 +122,36 @@ class Requantised(Codec):
         return route.sum_cost(self.encoded_bytes(layout.count), workers)
 
 
+class Gathered(Codec):
+    """A codec whose payloads, of one size, go whole to every rank, which adds them in rank order."""
+
+    @abstractmethod
+    def encoded_bytes(self, count: int) -> int:
+        """The size of a payload for ``count`` values: a multiple of 4."""
+
+    @abstractmethod
+    def encode(self, wanted: Tensor, payload: Tensor) -> None:
+        """Move part of ``wanted`` into the bytes ``payload``, leaving the rest."""
+
+    @abstractmethod
+    def add_decoded(self, payload: Tensor, values: Tensor, weight: float) -> None: ...
+
+    def exchange(self, values: Tensor, error: Tensor, layout: Layout, route: Route) -> None:
+        if not values.numel():
+            return
+        payloads = values.new_empty(
+            (route.workers + 1, self.encoded_bytes(values.numel())), dtype=torch.uint8
+        )
+        self.encode(error.add_(values), payloads[-1])
+        route.all_gather(payloads[-1], payloads[:-1])
+        values.zero_()
+        for payload in payloads[:-1]:
+            self.add_decoded(payload, values, 1 / route.workers)
+
+    def cost(self, layout: Layout, route: Route, workers: int) -> Cost:
+        return route.gather_cost(self.encoded_bytes(layout.count), workers)
+
+
 # Several passes over a stretch of this many elements stay in a CPU's cache.
 CACHED_ELEMENTS = 1 << 17
 

@@ -33,3 +33,9 @@ class FP16(Cast, name="fp16"):
     """Half the bytes, as IEEE half precision."""
 
     dtype = torch.float16
+
+
+class BF16(Cast, name="bf16"):
+    """Half the bytes, with fp32's range and less precision than fp16."""
+
+    dtype = torch.bfloat16

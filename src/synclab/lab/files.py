@@ -2,8 +2,9 @@
 
 import os
 import sys
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -44,3 +45,9 @@ def exclusively(path: Path, waiting_for: str | None = None) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def machine_to_ourselves() -> AbstractContextManager[None]:
+    """Timed work that overlapped would time itself, whichever study or command started it."""
+    lock = Path(tempfile.gettempdir(), f"synclab-{os.getuid()}.lock")
+    return exclusively(lock, waiting_for="another timed run on this machine")

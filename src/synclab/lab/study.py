@@ -1,9 +1,7 @@
 """A planned set of runs, and the steps that the workflow's rules and ``synclab train`` take on it."""
 
-import os
 import shutil
 import sys
-import tempfile
 import time
 import uuid
 from dataclasses import dataclass
@@ -14,7 +12,7 @@ from synclab.lab.config.catalogue import Catalogue
 from synclab.lab.config.spec import RunSpec
 from synclab.lab.config.sweep import Axes, Run, expand
 from synclab.lab.errors import UsageError
-from synclab.lab.files import exclusively, write_text
+from synclab.lab.files import machine_to_ourselves, write_text
 from synclab.lab.isolation import Crash, isolated
 from synclab.lab.runs.folder import Evaluation, Result, RunFolder
 from synclab.lab.runs.progress import Progress
@@ -48,9 +46,7 @@ class Study:
     def train(self, run: str) -> Result:
         """Whatever becomes of the run, its folder gets a result. An interruption changes nothing there."""
         spec, folder = self.runs[run].spec, self.folder(run)
-        # Runs that overlapped would time each other, whichever study or command started them.
-        lock = Path(tempfile.gettempdir(), f"synclab-{os.getuid()}.lock")
-        with exclusively(lock, waiting_for="another timed run on this machine"):
+        with machine_to_ourselves():
             shutil.rmtree(folder.scratch, ignore_errors=True)
             folder.scratch.mkdir(parents=True)
             try:

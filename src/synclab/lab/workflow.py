@@ -1,5 +1,7 @@
 """What the Snakefile needs besides the study's own steps."""
 
+import logging
+import re
 import sys
 import traceback
 from collections.abc import Iterator
@@ -16,10 +18,13 @@ from synclab.lab.files import write_text
 from synclab.lab.study import Study
 
 _held_until_exit: list[object] = []
+# Snakemake's own way to silence these lines, --quiet all, hides its errors too.
+_CHATTER = re.compile(r"Select jobs|Execute \d|Building DAG|Using shell|Complete log|Elapsed time")
 
 
 def open_study(config: dict[str, Any], *, leading: bool) -> Study:
     """Plan the study that ``--config`` names. ``leading`` is false in a Snakemake that runs one job."""
+    logging.getLogger("snakemake.logging").addFilter(lambda record: not _CHATTER.match(str(record.msg)))
     settings = dict(config)
     name, retry = str(settings.pop("study", "default")), settings.pop("retry", False)
     overrides = [*settings.pop("overrides", ()), *(f"{key}={value}" for key, value in settings.items())]

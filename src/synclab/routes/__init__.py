@@ -2,14 +2,18 @@
 
 from synclab._checks import unknown
 from synclab.routes.base import Cost, Route
+from synclab.routes.bml import BML
 from synclab.routes.native import Native
+from synclab.routes.ring import Ring, Striped
+from synclab.routes.servers import ParameterServer, ShardedParameterServer
 
-__all__ = ["Cost", "Native", "Route"]
+__all__ = ["BML", "Cost", "Native", "ParameterServer", "Ring", "Route", "ShardedParameterServer", "Striped"]
 
 
 def resolve(route: str | Route) -> Route:
     if isinstance(route, Route):
         return route
     if not isinstance(route, str) or route not in Route.by_name:
-        raise ValueError(unknown("route", route, Route.by_name))
+        objects = " BML and Striped need their interfaces: synclab.routes.BML(interfaces=[...])."
+        raise ValueError(unknown("route", route, Route.by_name) + objects)
     return Route.by_name[route]()

@@ -29,6 +29,12 @@ class Cost:
         return self.port_bytes / bytes_per_second + self.hops * latency
 
 
+def even_cost(to_each_peer: float, workers: int, hops: int, ports: int = 1) -> Cost:
+    """Of an exchange in which every worker sends alike, spread over its ports."""
+    sent = (workers - 1) * to_each_peer
+    return Cost(sent / ports, workers * sent, hops if workers > 1 else 0)
+
+
 @dataclass(frozen=True)
 class Place:
     """Where this rank runs."""

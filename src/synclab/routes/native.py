@@ -4,7 +4,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from synclab.routes.base import Cost, Encoding, Place, Route, cut
+from synclab.routes.base import Cost, Encoding, Place, Route, cut, even_cost
 
 
 class Native(Route, name="native"):
@@ -27,7 +27,10 @@ class Native(Route, name="native"):
         return dist.get_backend(self._group) != "nccl"
 
     def sum(self, flat: Tensor) -> None:
-        dist.all_reduce(flat, group=self._group)
+        whole = flat.contiguous()
+        dist.all_reduce(whole, group=self._group)
+        if whole is not flat:
+            flat.copy_(whole)
 
     def start_sum(self, flat: Tensor) -> torch.futures.Future[Tensor]:
         """As ``sum``, on the backend's own threads or stream."""
@@ -54,10 +57,10 @@ class Native(Route, name="native"):
             encoding.decode(inbox[owner, : sizes[owner]], flat[piece])
 
     def all_gather(self, flat: Tensor, gathered: Tensor) -> None:
-        dist.all_gather(list(gathered), flat, group=self._group)
+        dist.all_gather(list(gathered), flat.contiguous(), group=self._group)
 
     def sum_cost(self, nbytes: int, workers: int) -> Cost:
-        return Cost(2 * (workers - 1) * nbytes / workers, 2 * (workers - 1) * nbytes, 2 * (workers - 1))
+        return even_cost(2 * nbytes / workers, workers, 2 * (workers - 1))
 
     def gather_cost(self, nbytes: int, workers: int) -> Cost:
-        return Cost((workers - 1) * nbytes, workers * (workers - 1) * nbytes, workers - 1)
+        return even_cost(nbytes, workers, workers - 1)

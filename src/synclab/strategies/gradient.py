@@ -1,5 +1,6 @@
 """The gradient engine: workers meet at every step."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -9,7 +10,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from synclab._upstream import detach_reducer
 from synclab.codecs import Codec, Layout
-from synclab.routes import Native, Route
+from synclab.routes import BML, Native, Route
 from synclab.strategies.base import Engine
 from synclab.strategies.lane import Lane
 
@@ -72,16 +73,36 @@ class GradientSync(Engine):
     def _average_on_lane(self, _state: None, bucket: dist.GradBucket) -> torch.futures.Future[Tensor]:
         assert self._lane is not None
         flat, route, codec, loss_scale = bucket.buffer(), self._route, self._codec, self._loss_scale
-        if codec is None:
-            return self._lane.submit(lambda: route.sum(flat.div_(route.workers)), flat)
         parameters = bucket.parameters()
-        layout = Layout(tuple(self._names[p] for p in parameters), tuple(map(_real_shape, parameters)))
         if flat.is_sparse:
             raise RuntimeError(
-                f"{layout.names[0]} has a sparse gradient, which codecs cannot compress. "
-                "Build the layer with sparse=False, or pass codec=None."
+                f"{self._names[parameters[0]]} has a sparse gradient, which only the native route without "
+                "a codec can send. Build the layer with sparse=False."
             )
+        if codec is None:
+            return self._lane.submit(lambda: route.sum(flat.div_(route.workers)), flat)
+        layout = Layout(tuple(self._names[p] for p in parameters), tuple(map(_real_shape, parameters)))
         return self._lane.submit(lambda: codec.average(flat, layout, route, loss_scale), flat)
+
+
+class BMLSync(GradientSync):
+    """Gradient sync by BML, on a BCube network of nᵏ nodes with k ports each.
+
+    Args:
+        interfaces: Entry l is this host's port on level l. A node's address is its node rank in base n,
+            and digit 0 is the least significant.
+        codec: What is sent: ``None`` for the exact gradient, a name, or an object from ``synclab.codecs``.
+        **ddp_arguments: Passed on to ``DDPStrategy``.
+    """
+
+    def __init__(
+        self,
+        *,
+        interfaces: Sequence[str] = ("eth0", "eth1"),
+        codec: str | Codec | None = None,
+        **ddp_arguments: Any,
+    ) -> None:
+        super().__init__(route=BML(interfaces=interfaces), codec=codec, **ddp_arguments)
 
 
 def _average_natively(route: Native, bucket: dist.GradBucket) -> torch.futures.Future[Tensor]:

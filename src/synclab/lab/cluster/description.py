@@ -1,24 +1,46 @@
 """What a cluster file says. The same keys describe a real cluster and an emulated one."""
 
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
+from synclab._bcube import bcube_radix, bcube_switches
 from synclab._checks import is_count
 from synclab.lab.config.schema import Count, Description, Positive
 from synclab.lab.units import Bandwidth, Duration, format_bandwidth, format_duration
 
 MAX_EMULATED_WORKERS = 64
+MAX_PORTS = 6
 # TCP's payload in a full Ethernet frame.
 PAYLOAD_SHARE = 1448 / 1514
 
 
-class Network(Description):
-    topology: Literal["switch"] = "switch"
-    ports: Literal[1] = 1
+class Wiring(Description):
+    """With ``switch``, each port is on a full network of its own."""
+
+    topology: Literal["switch", "bcube"] = "switch"
+    ports: Annotated[Count, Field(le=MAX_PORTS)] = 1
+
+    def switches(self, nodes: int, port: int) -> list[list[int]]:
+        """The sets of nodes that reach each other directly on ``port``."""
+        return bcube_switches(nodes, self.ports, port) if self.topology == "bcube" else [list(range(nodes))]
+
+
+class Network(Wiring):
+    interfaces: list[str] | None = None
     bandwidth: Bandwidth = 100e6
     latency: Duration = 0.0
+
+    @model_validator(mode="after")
+    def _check_interfaces(self) -> Self:
+        if self.interfaces is not None and len(self.interfaces) != self.ports:
+            raise ValueError(f"interfaces has {len(self.interfaces)} names for ports: {self.ports}.")
+        return self
+
+    @property
+    def port_names(self) -> list[str]:
+        return self.interfaces or [f"eth{port}" for port in range(self.ports)]
 
     @property
     def bytes_per_second(self) -> float:
@@ -51,6 +73,10 @@ class Cluster(Description):
 
     @model_validator(mode="after")
     def _check_sizes(self) -> Self:
+        if self.network.topology == "bcube":
+            bcube_radix(self.nodes, self.network.ports)
+        if self.launcher == "emulated" and self.network.interfaces is not None:
+            raise ValueError("Emulated ports are named eth0, eth1 and so on. Remove network.interfaces.")
         if self.launcher == "local" and self.nodes != 1:
             raise ValueError("launcher: local is one machine. Set nodes: 1, or use launcher: torchrun.")
         if self.launcher == "emulated" and self.accelerator == "gpu":
@@ -95,6 +121,18 @@ class Cluster(Description):
         alone = {"launcher": launcher, "nodes": 1, "devices_per_node": len(speeds), "speeds": speeds}
         return self.model_copy(update={**alone, "network": Network()})
 
+    def rewired(self, wiring: Wiring | None) -> "Cluster":
+        """Only an emulated cluster can be, and only if its file does not ask for several ports itself."""
+        if wiring is None or self.launcher != "emulated" or self.network.ports > 1:
+            return self
+        return self.model_copy(update={"network": self.network.model_copy(update=wiring.model_dump())})
+
+    def wiring_in_words(self) -> str:
+        ports = self.network.ports
+        if self.network.topology == "bcube":
+            return f"BCube({bcube_radix(self.nodes, ports)},{ports})"
+        return f"{ports} full network{'s' * (ports > 1)}"
+
     def in_words(self) -> str:
         kind = "GPU" if self.accelerator == "gpu" else "device"
         size = len(self.workers)
@@ -103,6 +141,8 @@ class Cluster(Description):
             words += f" at speeds {', '.join(f'{speed:g}' for speed in self.speeds)}"
         if self.launcher == "emulated" and self.nodes > 1:
             words += f", {format_bandwidth(self.network.bandwidth)} links"
+            if self.network.ports > 1:
+                words += f", {self.wiring_in_words()}"
             if self.network.latency:
                 words += f", {format_duration(self.network.latency)} latency"
         return words

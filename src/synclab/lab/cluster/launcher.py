@@ -7,6 +7,7 @@ import re
 import shutil
 import sys
 import tempfile
+import threading
 import time
 import traceback
 from collections.abc import Callable
@@ -27,7 +28,7 @@ from synclab.lab.isolation import exit_with_parent, how_it_ended
 if sys.platform == "linux":
     from synclab.lab.cluster import network
 
-_LOOPBACK = "lo" if sys.platform == "linux" else "lo0"
+LOOPBACK = "lo" if sys.platform == "linux" else "lo0"
 _GRACE_SECONDS = 1.0
 _LOST_PEER = re.compile(r"Connection (closed|reset)|Broken pipe|gloo/transport|NCCL")
 
@@ -83,7 +84,7 @@ def emulation_obstacle() -> str | None:
     """One line on why this machine cannot emulate and how to change that, or None if it can."""
     if sys.platform != "linux":
         return "Emulation needs Linux network namespaces: run on Linux, or in a privileged Linux container."
-    probe = _Child(lambda: network.build(2, Cluster(nodes=2).network), quiet=True)
+    probe = _Child(lambda: network.build(2, Cluster(nodes=2).network)[0], quiet=True)
     succeeded, error = probe.outcome()
     probe.stop()
     if succeeded:
@@ -148,7 +149,7 @@ def _supervise(
         descriptor = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
         os.dup2(descriptor, 1)
         os.dup2(descriptor, 2)
-    hosts = network.build(cluster.nodes, cluster.network) if shaped else None
+    hosts, relay = network.build(cluster.nodes, cluster.network) if shaped else (None, None)
     workers = (
         [cluster.workers[int(os.environ["RANK"])]] if cluster.launcher == "torchrun" else cluster.workers
     )
@@ -156,11 +157,22 @@ def _supervise(
     for worker in workers:
         host = None if hosts is None else hosts[worker.node]
         ranks[worker.rank] = _Child(lambda: _run_rank(cluster, worker, work, host, rendezvous))  # noqa: B023
+    if relay is not None:
+        threading.Thread(target=_relay_or_die, args=(relay.serve,), daemon=True).start()
     try:
         return _collect(ranks)
     finally:
         for child in ranks.values():
             child.stop()
+
+
+def _relay_or_die(serve: Callable[[], None]) -> None:
+    """Without the relay the ranks would wait for ever."""
+    try:
+        serve()
+    except Exception:
+        traceback.print_exc()
+        os._exit(1)
 
 
 def _collect(ranks: dict[int, _Child]) -> list[Any]:
@@ -203,7 +215,7 @@ def _run_rank(
             namespaces.enter_network(host)
         # gloo reads the interface when a group is made, and takes it from nowhere else.
         data_port, control_port = (
-            (_LOOPBACK,) * 2 if host is None else (network.DATA_PORT, network.CONTROL_PORT)
+            (LOOPBACK,) * 2 if host is None else (network.DATA_PORT, network.CONTROL_PORT)
         )
         os.environ["GLOO_SOCKET_IFNAME"] = data_port
         store = dist.FileStore(str(rendezvous), len(cluster.workers))

@@ -4,10 +4,14 @@ import inspect
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch.distributed as dist
 from torch import Tensor
+
+from synclab.lab.cluster.launcher import Seat
+from synclab.routes.point_to_point import PointToPoint
 
 # For each call: the argument that is sent; then, given the group's size, the multiple of it that a
 # rank sends, and the messages that follow one another.
@@ -15,6 +19,8 @@ _CALLS: dict[str, tuple[str, Callable[[int], tuple[float, int]]]] = {
     "all_reduce": ("tensor", lambda size: (2 * (size - 1) / size, 2 * (size - 1))),
     "all_gather": ("tensor", lambda size: (size - 1, size - 1)),
     "all_to_all_single": ("input", lambda size: ((size - 1) / size, 1)),
+    "isend": ("tensor", lambda size: (1, 0)),
+    "reduce": ("tensor", lambda size: ((size - 1) / size, size - 1)),
     "broadcast": ("tensor", lambda size: ((size - 1) / size, 1)),
 }
 
@@ -22,12 +28,16 @@ _CALLS: dict[str, tuple[str, Callable[[int], tuple[float, int]]]] = {
 class Meter:
     """Wraps the collectives for the rest of this process's life."""
 
-    def __init__(self, ignored: dist.ProcessGroup) -> None:
+    def __init__(self, seat: Seat) -> None:
         self.bytes = 0.0
         self.hops = 0
+        self.messages = 0
+        self.ports = 1
+        """How many ports share the bytes."""
         self.broadcast_seconds = 0.0
         """Lightning broadcasts before every batch, which is where some ranks do their waiting."""
-        self._ignored = ignored
+        self._seat = seat
+        self._counted: dict[dist.ProcessGroup | None, bool] = {None: True, seat.control: False}
         self._lock = threading.Lock()
         for name in _CALLS:
             setattr(dist, name, self._counting(name, getattr(dist, name)))
@@ -39,13 +49,34 @@ class Meter:
             with self._lock:
                 self.bytes += multiple * nbytes
                 self.hops += hops
+                self.messages += max(hops, 1)
+
+    def watch(self, route: PointToPoint) -> None:
+        """Single messages do not show which of them wait for one another, so the route's cost says."""
+        self.ports, nodes = len(route.interfaces), self._seat.cluster.nodes
+
+        def with_hops(original: Callable[..., None], hops: int, *arguments: Any) -> None:
+            self.hops += hops
+            original(*arguments)
+
+        costs = {"sum": route.sum_cost, "sum_encoded": route.sum_cost, "all_gather": route.gather_cost}
+        for name, cost in costs.items():
+            setattr(route, name, partial(with_hops, getattr(route, name), cost(0, nodes).hops))
+
+    def _counts(self, group: dist.ProcessGroup | None) -> bool:
+        """In a cluster of several nodes, a group inside one uses no link."""
+        if group not in self._counted:
+            cluster = self._seat.cluster
+            nodes = {cluster.workers[rank].node for rank in dist.get_process_group_ranks(group)}
+            self._counted[group] = len(nodes) > 1 or cluster.nodes == 1
+        return self._counted[group]
 
     def _counting(self, name: str, original: Callable[..., Any]) -> Callable[..., Any]:
         parameters = list(inspect.signature(original).parameters)
 
         def counted(*args: Any, **kwargs: Any) -> Any:
             given = {**dict(zip(parameters, args, strict=False)), **kwargs}
-            if given.get("group") is self._ignored:
+            if not self._counts(given.get("group")):
                 return original(*args, **kwargs)
             sent: Tensor = given[_CALLS[name][0]]
             self.count(name, sent.numel() * sent.element_size(), given.get("group"))

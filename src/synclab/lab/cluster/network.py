@@ -5,57 +5,107 @@ from typing import Any
 
 from pyroute2 import IPRoute
 
+from synclab._bcube import bcube_radix
 from synclab.lab.cluster import namespaces
 from synclab.lab.cluster.description import Network
+from synclab.lab.cluster.relay import Relay
 
 DATA_PORT = "eth0"
 CONTROL_PORT = "ctl0"
-"""Unshaped, for the laboratory's own messages, so that the data port carries training alone."""
+"""Unshaped, for the laboratory's own messages, so that the data ports carry training alone."""
 
-# With the kernel's defaults TCP reaches two thirds of a shaped link; with these, all of it.
-_TCP_SETTINGS = {"ipv4/tcp_congestion_control": "reno", "ipv4/tcp_slow_start_after_idle": "0"}
+_SETTINGS = {
+    # With the kernel's defaults TCP reaches two thirds of a shaped link; with these, all of it.
+    "ipv4/tcp_congestion_control": "reno",
+    "ipv4/tcp_slow_start_after_idle": "0",
+    # In a BCube, nodes forward for each other, and an answer may come back by another port.
+    "ipv4/ip_forward": "1",
+    "ipv4/conf/all/rp_filter": "0",
+    "ipv4/conf/default/rp_filter": "0",
+}
 _SEGMENTS_PER_PACKET = 8
 _BURST_BYTES, _QUEUE_BYTES = 16 * 1024, 4 * 1024 * 1024
 
 
-def build(nodes: int, network: Network) -> list[int]:
-    """Leave the host's network and make the cluster's. Returns each node's namespace."""
+def build(nodes: int, network: Network) -> tuple[list[int], Relay]:
+    """Leave the host's network and make the cluster's. Returns each node's namespace, and the relay to serve."""
     namespaces.leave_host_network()
     hosts = [_new_host() for _ in range(nodes)]
-    hub = _new_host()
-    for subnet, (port, rate) in enumerate({CONTROL_PORT: None, DATA_PORT: network.bandwidth}.items()):
-        namespaces.enter_network(hub)
+    hub, relay = _new_host(), Relay(network.latency)
+    wiring = {f"eth{port}": network.switches(nodes, port) for port in range(network.ports)}
+    wiring[CONTROL_PORT] = [list(range(nodes))]
+    rates = {port: None if port == CONTROL_PORT else network.bandwidth for port in wiring}
+
+    with IPRoute() as netlink:
+        for port, switches in wiring.items():
+            delay = relay if network.latency and port != CONTROL_PORT else None
+            for number, members in enumerate(switches):
+                netlink.link("add", ifname=f"{port}-sw{number}", kind="bridge")
+                switch = _bring_up(netlink, f"{port}-sw{number}")
+                for node in members:
+                    cable = _lay_cable(netlink, f"{port}-{node}", port, hosts[node], delay)
+                    netlink.link("set", index=_bring_up(netlink, cable, rates[port]), master=switch)
+
+    for node, host in enumerate(hosts):
+        namespaces.enter_network(host)
         with IPRoute() as netlink:
-            netlink.link("add", ifname=f"sw-{port}", kind="bridge")
-            switch = _bring_up(netlink, f"sw-{port}", None)
-            for node, host in enumerate(hosts):
-                netlink.link(
-                    "add", ifname=f"{port}-{node}", kind="veth", peer={"ifname": port, "net_ns_fd": host}
-                )
-                netlink.link("set", index=_bring_up(netlink, f"{port}-{node}", rate), master=switch)
-        for node, host in enumerate(hosts):
-            namespaces.enter_network(host)
-            with IPRoute() as netlink:
-                index = _bring_up(netlink, port, rate)
-                netlink.addr("add", index=index, address=f"10.77.{subnet}.{node + 1}", prefixlen=24)
+            for index, (port, switches) in enumerate(wiring.items()):
+                link = _bring_up(netlink, port, rates[port])
+                netlink.addr("add", index=link, address=_address(index, switches, node), prefixlen=24)
+            if network.topology == "bcube":
+                _route_through_neighbours(netlink, node, nodes, network)
     namespaces.enter_network(hub)
-    return hosts
+    return hosts, relay
+
+
+def _address(port: int, switches: list[list[int]], node: int) -> str:
+    switch = next(number for number, members in enumerate(switches) if node in members)
+    return f"10.{100 + port}.{switch}.{node + 1}"
+
+
+def _lay_cable(netlink: Any, name: str, port: str, host: int, relay: Relay | None) -> str:
+    """Give a node a port. Returns the end that goes into the switch."""
+    netlink.link("add", ifname=name, kind="veth", peer={"ifname": port, "net_ns_fd": host})
+    if relay is None:
+        return name
+    netlink.link("add", ifname=f"{name}-relay", kind="veth", peer=f"{name}-late")
+    for end in (name, f"{name}-relay"):
+        _bring_up(netlink, end)
+    relay.join(name, f"{name}-relay")
+    return f"{name}-late"
+
+
+def _route_through_neighbours(netlink: Any, node: int, nodes: int, network: Network) -> None:
+    """Let every node reach every first port, by correcting the highest differing digit at each hop."""
+    radix = bcube_radix(nodes, network.ports)
+    wiring = [network.switches(nodes, port) for port in range(network.ports)]
+    for number, members in enumerate(wiring[0]):
+        steps = [
+            members[0] // radix**level % radix - node // radix**level % radix
+            for level in range(network.ports)
+        ]
+        level = max((level for level, step in enumerate(steps) if step), default=0)
+        if level > 0:
+            gateway = _address(level, wiring[level], node + steps[level] * radix**level)
+            netlink.route(
+                "add", dst=f"10.100.{number}.0/24", gateway=gateway, prefsrc=_address(0, wiring[0], node)
+            )
 
 
 def _new_host() -> int:
     host = namespaces.new_network()
-    for name, value in _TCP_SETTINGS.items():
+    for name, value in _SETTINGS.items():
         Path("/proc/sys/net", name).write_text(value)
     # IPv6 would chatter on idle ports.
     ipv6_off = Path("/proc/sys/net/ipv6/conf/default/disable_ipv6")
     if ipv6_off.exists():
         ipv6_off.write_text("1")
     with IPRoute() as netlink:
-        _bring_up(netlink, "lo", None)
+        _bring_up(netlink, "lo")
     return host
 
 
-def _bring_up(netlink: Any, name: str, bits_per_second: float | None) -> int:
+def _bring_up(netlink: Any, name: str, bits_per_second: float | None = None) -> int:
     index: int = netlink.link_lookup(ifname=name)[0]
     if bits_per_second is not None:
         netlink.link("set", index=index, gso_max_segs=_SEGMENTS_PER_PACKET)

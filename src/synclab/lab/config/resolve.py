@@ -14,6 +14,7 @@ from synclab.lab.config.spec import RunSpec
 from synclab.lab.config.sweep import Run
 from synclab.lab.errors import UsageError
 from synclab.lab.tasks.sources import catalogue_of_sources
+from synclab.routes.point_to_point import PointToPoint
 
 MAX_AUTOMATIC_CPU_WORKERS = 8
 
@@ -27,7 +28,7 @@ def resolve(runs: list[Run]) -> tuple[list[Run], str | None]:
     obstacle = emulation_obstacle() if wanted else None
     resolved = []
     for run in runs:
-        update = {"cluster": _with_devices(run.spec.cluster), "timing": _timing(run.spec, obstacle)}
+        update = {"cluster": with_devices(run.spec.cluster), "timing": _timing(run.spec, obstacle)}
         resolved.append(replace(run, spec=run.spec.model_copy(update=update)))
     return resolved, obstacle
 
@@ -49,14 +50,44 @@ def _check_components(specs: list[RunSpec]) -> None:
             )
         if algorithm.strategy is None and algorithm.scope != "device":
             raise UsageError("algorithm.strategy: null trains on one device, so it needs scope: device.")
-        parts = {"task.model": task.model, "task.data": task.data, "algorithm.strategy": algorithm.strategy}
+        parts = {
+            "task.model": task.model,
+            "task.data": task.data,
+            "algorithm.strategy": spec.strategy_config(),
+        }
         for where, component in parts.items():
             key = json.dumps(component, sort_keys=True)
             if key not in built:
                 built[key] = build(component, where)
+        route = getattr(built[json.dumps(spec.strategy_config(), sort_keys=True)], "_route", None)
+        _check_wiring(spec, route)
         metrics = getattr(built[json.dumps(task.model, sort_keys=True)], "metric_names", [task.metric])
         if task.metric not in metrics:
             raise UsageError(f"task.metric: {unknown('metric', task.metric, metrics)}")
+
+
+def _check_wiring(spec: RunSpec, route: object) -> None:
+    """The route's groups must fit the switches, or its ranks would wait for peers that they cannot reach."""
+    if spec.cluster.launcher != "emulated":
+        return
+    cluster = spec.used_cluster
+    names, where = cluster.network.port_names, f"The algorithm {spec.algorithm.name!r} on {cluster.name!r}"
+    try:
+        wired = [cluster.network.switches(cluster.nodes, port) for port in range(len(names))]
+        for port, interface in enumerate(route.interfaces if isinstance(route, PointToPoint) else ()):
+            assert isinstance(route, PointToPoint)
+            needed = route.switches(port, cluster.nodes)
+            if interface is not None and interface not in names:
+                raise ValueError(unknown("network interface", interface, names))
+            # Nodes forward what is sent to a first port, so that one reaches everyone.
+            if interface not in (None, names[0]):
+                switches = [set(switch) for switch in wired[names.index(str(interface))]]
+                if not all(any(switch.issuperset(group) for switch in switches) for group in needed):
+                    raise ValueError(
+                        f"{interface} does not reach its peers in a {cluster.wiring_in_words()}."
+                    )
+    except ValueError as error:
+        raise UsageError(f"{where}: {error}") from None
 
 
 def _timing(spec: RunSpec, obstacle: str | None) -> str:
@@ -73,7 +104,7 @@ def _timing(spec: RunSpec, obstacle: str | None) -> str:
     return spec.timing
 
 
-def _with_devices(cluster: Cluster) -> Cluster:
+def with_devices(cluster: Cluster) -> Cluster:
     if cluster.launcher == "emulated":
         return cluster
     gpus = torch.cuda.device_count()

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
-from synclab.lab.cluster.description import Cluster
+from synclab.lab.cluster.description import Cluster, Wiring
 from synclab.lab.config.schema import Count, Description
 from synclab.lab.units import Duration
 
@@ -56,6 +56,7 @@ class Algorithm(Description):
     name: str
     strategy: Component | None
     scope: Literal["cluster", "node", "device"] = "cluster"
+    wiring: Wiring | None = None
     baseline: bool = False
     timing_dependent: bool = False
     python: str | None = None
@@ -70,7 +71,20 @@ class RunSpec(Description):
 
     @property
     def used_cluster(self) -> Cluster:
-        return self.cluster.restricted(self.algorithm.scope)
+        return self.cluster.rewired(self.algorithm.wiring).restricted(self.algorithm.scope)
+
+    def strategy_config(self, loopback: str | None = None) -> dict[str, Any] | None:
+        """With ``interfaces: auto`` as the cluster's ports, or with every interface as ``loopback``."""
+
+        def filled(key: str, value: Any) -> Any:
+            if isinstance(value, dict):
+                return {inner: filled(inner, item) for inner, item in value.items()}
+            if key == "interfaces" and value == "auto":
+                value = self.used_cluster.network.port_names
+            return [loopback] * len(value) if key == "interfaces" and loopback else value
+
+        config: dict[str, Any] | None = filled("strategy", self.algorithm.strategy)
+        return config
 
     @property
     def folder_name(self) -> str:

@@ -13,7 +13,6 @@ from synclab.lab.report.races import races_of
 from synclab.lab.report.records import read_records
 from synclab.lab.runs.folder import RunFolder
 from synclab.lab.tasks.sources import catalogue_of_sources
-from synclab.lab.units import format_bytes
 
 
 def build_report(study: str, entries: list[tuple[RunFolder, Run]], root: Path) -> None:
@@ -42,7 +41,7 @@ def render(template: str, **values: object) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"embedded": _embedded, "bytes": format_bytes, "quoted": quote}
+    environment.filters |= {"embedded": _embedded, "quoted": quote}
     return environment.get_template(template).render(**values)
 
 

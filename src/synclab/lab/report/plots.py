@@ -38,6 +38,10 @@ def svg_plot(draw: Callable[..., Figure]) -> Callable[..., str]:
     return as_svg
 
 
+def colour(index: int) -> str:
+    return _COLOURS[index % len(_COLOURS)]
+
+
 def _canvas(height: float) -> tuple[Figure, Axes]:
     figure = Figure(figsize=(_WIDTH, height), layout="constrained")
     return figure, figure.add_subplot()
@@ -49,7 +53,7 @@ def quality_against_time(race: Race) -> Figure:
     task = race.example.spec.task
     handles, labels, values = [], [], []
     for index, entrant in enumerate(race.entrants):
-        colour, dashes = _COLOURS[index % len(_COLOURS)], "--" if entrant.baseline else "-"
+        hue, dashes = colour(index), "--" if entrant.baseline else "-"
         for record in entrant.counted:
             points = [(p.seconds, p.value) for p in record.result.curve if p.value is not None]
             if not points:
@@ -59,7 +63,7 @@ def quality_against_time(race: Race) -> Figure:
             (line,) = axes.plot(
                 *zip(*points, strict=True),
                 dashes,
-                color=colour,
+                color=hue,
                 linewidth=1.8 if bold else 0.8,
                 alpha=1 if bold else 0.3,
                 marker="." if len(points) == 1 else None,
@@ -68,9 +72,7 @@ def quality_against_time(race: Race) -> Figure:
                 handles.append(line)
                 labels.append(entrant.label)
                 if (point := record.result.at_target) is not None and point.value is not None:
-                    axes.plot(
-                        point.seconds, point.value, "o", color=colour, markeredgecolor="white", zorder=5
-                    )
+                    axes.plot(point.seconds, point.value, "o", color=hue, markeredgecolor="white", zorder=5)
     handles.append(axes.axhline(task.target, color="black", linewidth=0.8))
     labels.append(f"target, {task.target:g}")
     if race.ideal_seconds is not None:
@@ -94,9 +96,9 @@ def where_time_went(race: Race) -> Figure:
     for row, (_, workers) in enumerate(shown):
         rows = [row + thickness * (index - (len(workers) - 1) / 2) for index in range(len(workers))]
         starts = [0.0] * len(workers)
-        for part, colour in _PARTS.items():
+        for part, hue in _PARTS.items():
             lengths = [getattr(worker, part) for worker in workers]
-            axes.barh(rows, lengths, 0.85 * thickness, starts, color=colour, label=None if row else part)
+            axes.barh(rows, lengths, 0.85 * thickness, starts, color=hue, label=None if row else part)
             starts = [start + length for start, length in zip(starts, lengths, strict=True)]
     axes.set_yticks(range(len(shown)), [label for label, _ in shown])
     axes.invert_yaxis()

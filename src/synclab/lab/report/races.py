@@ -63,8 +63,8 @@ class Entrant:
 
     @property
     def python(self) -> str:
-        algorithm = self.records[0].spec.algorithm
-        return algorithm.python or f"Trainer(strategy={_as_python(algorithm.strategy or 'auto')})"
+        spec = self.records[0].spec
+        return spec.algorithm.python or f"Trainer(strategy={_as_python(spec.strategy_config() or 'auto')})"
 
 
 @dataclass(frozen=True)
@@ -129,6 +129,9 @@ class Race:
             return "No algorithm reached the target. Raise task.epochs, or ease task.target."
         gain, distance = self.gain(self.winner), self.distance(self.winner)
         parts = [f"{self.winner.label} wins in {_seconds(self.winner.seconds)} s"]
+        used, given = self.winner.records[0].spec.used_cluster, self.example.spec.cluster
+        if used.network.ports > given.network.ports:
+            parts[0] += f" on {used.wiring_in_words()}"
         parts += [f"{gain:.1f}× sooner than DDP"] if gain and gain > 1 else []
         parts += [f"{distance:.2f}× the ideal time"] if distance else []
         level = (

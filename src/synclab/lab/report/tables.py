@@ -2,8 +2,10 @@
 
 import csv
 import io
+import math
 from typing import Any
 
+from synclab._bcube import bcube_radix
 from synclab.lab.report.races import Race
 from synclab.lab.report.records import Record
 from synclab.lab.units import format_bytes
@@ -13,7 +15,10 @@ SUMMARY_FORMAT = 1
 
 def summary_csv(records: list[Record]) -> str:
     swept = list(dict.fromkeys(key for record in records for key in record.swept))
-    rows = [_row(record, swept) for record in records]
+    return as_csv([_row(record, swept) for record in records])
+
+
+def as_csv(rows: list[dict[str, Any]]) -> str:
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(map(_cell, rows[0]))
@@ -77,21 +82,48 @@ def ranking_rows(race: Race) -> list[list[str]]:
                 "" if value is None else f"{value:.4f}",
             ]
         )
+    _add_hardware(rows, race)
     return rows
+
+
+def _add_hardware(rows: list[list[str]], race: Race) -> None:
+    """Where a BCube races, full networks are counted as Fat-Trees of its n-port switches, as BML's paper does."""
+    clusters = [entrant.records[0].spec.used_cluster for entrant in race.entrants]
+    if all(cluster.network.ports == 1 for cluster in clusters):
+        return
+    bcubes = (each for each in clusters if each.network.topology == "bcube")
+    radix = next((bcube_radix(each.nodes, each.network.ports) for each in bcubes), None)
+    rows[0] += ["network", "switches" if radix is None else f"{radix}-port switches", "cables"]
+    for row, cluster in zip(rows[1:], clusters, strict=True):
+        nodes, ports = cluster.nodes, cluster.network.ports
+        if nodes == 1:
+            row += ["", "0", "0"]
+        elif radix is None or cluster.network.topology == "bcube":
+            switches = ports * len(cluster.network.switches(nodes, 0))
+            row += [cluster.wiring_in_words(), str(switches), str(ports * nodes)]
+        else:
+            row += [
+                cluster.wiring_in_words(),
+                str(ports * math.ceil(5 * nodes / radix)),
+                str(ports * 3 * nodes),
+            ]
+
+
+def aligned(rows: list[list[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
 def ranking_text(races: list[Race], report: str) -> str:
     lines = ["", f"Report: {report}"]
     for race in races:
-        rows = ranking_rows(race)
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines += ["", f"{race.title}. {race.conditions}"]
         lines += [
             f"! {each.label}, seed {each.spec.seed}: {each.reason}" for each in race.records if each.reason
         ]
         lines += [
             "",
-            *("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows),
+            *aligned(ranking_rows(race)),
             "   * stock PyTorch",
         ]
         lines += ["", race.verdict, *([f"    {race.winner.python}"] if race.winner else [])]

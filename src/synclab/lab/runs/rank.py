@@ -6,7 +6,7 @@ import torch.distributed as dist
 from pytorch_lightning import LightningDataModule, Trainer, seed_everything
 
 from synclab.lab.cluster.environment import SeatEnvironment
-from synclab.lab.cluster.launcher import Seat
+from synclab.lab.cluster.launcher import LOOPBACK, Seat
 from synclab.lab.config.components import build
 from synclab.lab.config.spec import RunSpec
 from synclab.lab.runs.evaluate import QUIET
@@ -20,8 +20,9 @@ def train_rank(spec: RunSpec, data: LightningDataModule, scratch: Path, seat: Se
     seed_everything(spec.seed, verbose=False)
     module = build(spec.task.model, "task.model")
     recorder = Recorder(spec, seat, Snapshots(scratch))
+    strategy = spec.strategy_config(LOOPBACK if spec.timing == "predicted" else None)
     trainer = Trainer(
-        strategy=build(spec.algorithm.strategy, "algorithm.strategy") or "auto",
+        strategy=build(strategy, "algorithm.strategy") or "auto",
         accelerator="cuda" if seat.cluster.accelerator == "gpu" else "cpu",
         devices=seat.cluster.devices[seat.worker.node],
         num_nodes=seat.cluster.nodes,

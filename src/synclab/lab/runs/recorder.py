@@ -20,6 +20,7 @@ from synclab.lab.config.spec import RunSpec
 from synclab.lab.runs.baselines import TorchPostLocalSGD
 from synclab.lab.runs.snapshots import Snapshots
 from synclab.lab.runs.trace import Step, Trace
+from synclab.routes.point_to_point import PointToPoint
 
 
 @dataclass
@@ -39,7 +40,7 @@ class Recorder(Callback):
         self._workers = len(seat.cluster.workers)
         self._on_gpu = seat.cluster.accelerator == "gpu"
         self._pacer = Pacer() if spec.timing == "emulated" else None
-        self._meter = Meter(ignored=seat.control)
+        self._meter = Meter(seat)
         self._moments: list[_Moments] = []
         self._losses: list[Tensor] = []
         self._samples = self._snapshot_step = self._intervals = 0
@@ -51,6 +52,9 @@ class Recorder(Callback):
             parameter.register_hook(self._gradient_ready)
         for optimizer in trainer.optimizers:
             optimizer.register_step_post_hook(self._optimizer_done)
+        if isinstance(route := getattr(trainer.strategy, "_route", None), PointToPoint):
+            self._meter.watch(route)
+        self.trace.ports = self._meter.ports
         self.trace.averages_once = getattr(trainer.strategy, "_every", None) == "end"
 
     def on_train_batch_start(self, trainer: Trainer, module: LightningModule, batch: Any, index: int) -> None:
@@ -92,6 +96,7 @@ class Recorder(Callback):
         if isinstance(trainer.strategy, TorchPostLocalSGD):
             trainer.strategy.average_now()
         self._read_clock(self._now())
+        self.trace.messages = self._meter.messages - self._messages_at_start
         queued = counters.queued_seconds_by_thread() if self._pacer is not None else {}
         # Past the barrier, everything sent has left its port.
         dist.barrier(group=self._seat.control)
@@ -117,6 +122,7 @@ class Recorder(Callback):
             self._ports_at_start = sum(counters.port_bytes().values())
             self._queued_at_start = counters.queued_seconds_by_thread()
         self._metered_step(0, agreed=True)
+        self._messages_at_start = self._meter.messages
         self._start = self._now()
 
     def _now(self) -> Any:

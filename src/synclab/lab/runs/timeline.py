@@ -64,7 +64,7 @@ def predict(traces: list[Trace], cluster: Cluster, step_time: StepTime) -> list[
         if cluster.nodes == 1:
             return 0.0
         payload, hops = max(each.payload for each in steps), max(each.hops for each in steps)
-        return payload / (network.bytes_per_second * PAYLOAD_SHARE) + hops * network.latency
+        return payload / (traces[0].ports * network.bytes_per_second * PAYLOAD_SHARE) + hops * network.latency
 
     predicted = [replace(trace, steps=[]) for trace in traces]
     clocks = [0.0] * len(traces)

@@ -23,6 +23,9 @@ class Trace:
     closing: Step | None = None
     """What followed the last batch: the final average, if there was one."""
     averages_once: bool = False
+    ports: int = 1
+    """How many ports shared the payload."""
+    messages: int = 0
     port_bytes: dict[int, int] = field(default_factory=dict)
     """On the first rank of an emulated node: the kernel's count after a step, or after the whole run."""
     paced_seconds: float = 0.0

@@ -7,7 +7,7 @@ from synclab.lab.units import format_bytes
 MAX_LATENESS = 0.02
 MAX_QUEUEING = 0.15
 # Headers and acknowledgements, on large messages and for each small one.
-MAX_OVERHEAD, MAX_BYTES_PER_HOP = 0.12, 2048
+MAX_OVERHEAD, MAX_BYTES_PER_MESSAGE = 0.12, 2048
 _ADVICE = "Close other programs, emulate fewer devices, or raise task.step_time."
 
 
@@ -31,10 +31,14 @@ def check(traces: list[Trace], cluster: Cluster) -> tuple[dict[str, float], str]
         steps = [step for trace in own for step in (*trace.steps, trace.closing) if step is not None]
         sent, payload = max(own[0].port_bytes.values()), sum(step.payload for step in steps)
         sent_in_all, payload_in_all = sent_in_all + sent, payload_in_all + payload
-        slack = MAX_BYTES_PER_HOP * (sum(step.hops for step in steps) + 4 * len(traces))
+        slack = MAX_BYTES_PER_MESSAGE * (max(trace.messages for trace in traces) + 4 * len(traces))
         # Ranks of one node also talk to each other, which no port sees.
         least = 0.98 * payload if max(cluster.devices) == 1 else 0.0
-        if not least <= sent <= payload * (1 + MAX_OVERHEAD) + slack:
+        most = payload * (1 + MAX_OVERHEAD) + slack
+        if cluster.network.topology == "bcube" and own[0].ports == 1:
+            # A route that ignores the BCube has its traffic forwarded, by any node.
+            most *= cluster.nodes
+        if not least <= sent <= most:
             reasons.append(
                 f"Node {node} sent {format_bytes(sent)}, but the algorithm accounts for "
                 f"{format_bytes(payload)}: a hook did not run, or other traffic shared the link."

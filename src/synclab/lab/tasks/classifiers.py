@@ -57,5 +57,35 @@ class MLP(Classifier):
     def __init__(self, widths: list[int], optimizer: str = "adam", lr: float = 1e-3) -> None:
         usable = isinstance(widths, list) and len(widths) >= 2 and all(map(is_count, widths))
         require(usable, "widths", widths, "a list of two or more whole numbers")
-        layers = [layer for pair in pairwise(widths) for layer in (nn.Linear(*pair), nn.ReLU())]
-        super().__init__(nn.Sequential(nn.Flatten(), *layers[:-1]), optimizer, lr)
+        super().__init__(nn.Sequential(*_dense(widths)), optimizer, lr)
+
+
+class LeNet5(Classifier):
+    """LeNet-5 with ReLU and max pooling, for 28×28 images: 61,706 parameters."""
+
+    def __init__(self, optimizer: str = "adam", lr: float = 1e-3) -> None:
+        features = [nn.Conv2d(1, 6, 5, padding=2), nn.ReLU(), nn.MaxPool2d(2)]
+        features += [nn.Conv2d(6, 16, 5), nn.ReLU(), nn.MaxPool2d(2)]
+        super().__init__(nn.Sequential(*features, *_dense([400, 120, 84, 10])), optimizer, lr)
+
+
+class VGG(Classifier):
+    """For 28×28 images: two 3×3 convolutions and a pooling for each of ``channels``, then a dense head."""
+
+    def __init__(self, channels: list[int], hidden: int, optimizer: str = "adam", lr: float = 1e-3) -> None:
+        usable = isinstance(channels, list) and 1 <= len(channels) <= 4 and all(map(is_count, channels))
+        require(usable, "channels", channels, "a list of one to four whole numbers")
+        require(is_count(hidden), "hidden", hidden, "a whole number of 1 or more")
+        features: list[nn.Module] = []
+        for before, width in pairwise([1, *channels]):
+            features += [nn.Conv2d(before, width, 3, padding=1), nn.ReLU()]
+            features += [nn.Conv2d(width, width, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)]
+        side = 28 // 2 ** len(channels)
+        super().__init__(
+            nn.Sequential(*features, *_dense([channels[-1] * side**2, hidden, 10])), optimizer, lr
+        )
+
+
+def _dense(widths: list[int]) -> list[nn.Module]:
+    layers = [layer for pair in pairwise(widths) for layer in (nn.Linear(*pair), nn.ReLU())]
+    return [nn.Flatten(), *layers[:-1]]

@@ -1,0 +1,98 @@
+"""What a benchmark measures on a given cluster, and the figures that follow from a timing."""
+
+import math
+from dataclasses import dataclass
+
+from synclab import codecs, routes
+from synclab._bcube import bcube_radix
+from synclab._checks import unknown
+from synclab.lab.cluster.description import Cluster
+from synclab.lab.errors import UsageError
+
+EXACT = "none"
+_LARGEST_WITHOUT_A_LINK = 1 << 26
+
+
+@dataclass(frozen=True)
+class Cell:
+    route: str
+    codec: str
+    nbytes: int
+
+    @property
+    def label(self) -> str:
+        return self.route if self.codec == EXACT else f"{self.route} + {self.codec}"
+
+    @property
+    def layout(self) -> codecs.Layout:
+        """A near-square matrix, and the rest as a vector: PowerSGD needs shapes."""
+        count = self.nbytes // 4
+        side = math.isqrt(count)
+        return codecs.Layout(("matrix", "rest"), ((side, count // side), (count % side,)))
+
+    def cost(self, cluster: Cluster) -> routes.Cost:
+        """On the network. The backend's own collectives are counted as if each node were one worker."""
+        route, codec = make_route(self.route, cluster.network.port_names), make_codec(self.codec)
+        if codec is None:
+            return route.sum_cost(self.nbytes, cluster.nodes)
+        return codec.cost(self.layout, route, cluster.nodes)
+
+
+@dataclass(frozen=True)
+class Timing:
+    cell: Cell
+    seconds: float
+    port_bytes: list[dict[str, float]]
+    """For each emulated node, what each port sent in one exchange."""
+
+
+def make_route(name: str, interfaces: list[str]) -> routes.Route:
+    with_ports = {"bml": routes.BML, "striped": routes.Striped}
+    return with_ports[name](interfaces=interfaces) if name in with_ports else routes.resolve(name)
+
+
+def make_codec(name: str) -> codecs.Codec | None:
+    return None if name == EXACT else codecs.resolve(name)
+
+
+def choose_cells(
+    cluster: Cluster, route_names: list[str] | None, codec_names: list[str] | None, sizes: list[int] | None
+) -> list[Cell]:
+    """Every route with exact values, and every codec on the first route. Lists that are given are crossed."""
+    usable, all_codecs = _usable_routes(cluster), [EXACT, *sorted(codecs.Codec.by_name)]
+    for kind, given, choices in (
+        ("route on this network", route_names, usable),
+        ("codec", codec_names, all_codecs),
+    ):
+        for name in given or ():
+            if name not in choices:
+                raise UsageError(unknown(kind, name, choices))
+    if route_names or codec_names:
+        pairs = [(route, codec) for route in route_names or ["native"] for codec in codec_names or [EXACT]]
+    else:
+        carrier = "bml" if cluster.network.topology == "bcube" else "native"
+        pairs = [(route, EXACT) for route in usable] + [(carrier, codec) for codec in all_codecs[1:]]
+    pairs = list(dict.fromkeys([("native", EXACT), *pairs]))
+    return [Cell(*pair, nbytes) for pair in pairs for nbytes in sizes or _ladder(cluster)]
+
+
+def _usable_routes(cluster: Cluster) -> list[str]:
+    network = cluster.network
+    if network.topology == "bcube":
+        return ["native", "bml"]
+    names = list(routes.Route.by_name)
+    if network.ports > 1:
+        names.append("striped")
+        try:
+            bcube_radix(cluster.nodes, network.ports)
+        except ValueError:
+            return names
+        names.append("bml")
+    return names
+
+
+def _ladder(cluster: Cluster) -> list[int]:
+    """From 4 bytes to what one port carries in a second: an all-reduce of that takes about two."""
+    top = int(cluster.network.bytes_per_second) // 4 * 4 if cluster.nodes > 1 else _LARGEST_WITHOUT_A_LINK
+    top = max(4, min(top, 1 << 30))
+    return [size for size in (4 * 16**power for power in range(8)) if 2 * size <= top] + [top]

@@ -1,0 +1,112 @@
+"""Takes the timings."""
+
+import statistics
+import time
+from collections.abc import Callable
+from functools import partial
+from itertools import groupby
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from synclab.codecs import Codec, Layout
+from synclab.lab.bench.cells import Cell, Timing, make_codec, make_route
+from synclab.lab.cluster.counters import port_bytes
+from synclab.lab.cluster.launcher import Seat
+from synclab.lab.runs.progress import Progress
+from synclab.routes import Native, Route
+from synclab.routes.base import Encoding, Place
+
+_SECONDS_A_CELL, _MOST_REPEATS = 1.0, 20
+CODEC_FLOATS = 10_000_000
+
+
+def time_cells(cells: list[Cell], interfaces: list[str], counted: bool, seat: Seat) -> list[Timing]:
+    """Runs on every rank."""
+    on_gpu = seat.cluster.accelerator == "gpu"
+    device = torch.device("cuda", seat.worker.local_rank) if on_gpu else torch.device("cpu")
+    timings, progress = [], Progress("bench")
+    for name, own in groupby(cells, key=lambda cell: cell.route):
+        route = make_route(name, interfaces)
+        route.connect(Place(device, seat.worker.node))
+        for cell in own:
+            if seat.worker.rank == 0:
+                progress.update(f"{cell.label}, {cell.nbytes} bytes")
+            timings.append(_time_cell(cell, route, device, counted, seat))
+        route.close()
+    if seat.worker.rank == 0:
+        progress.finish(f"{len(cells)} cells timed")
+    return timings
+
+
+def _time_cell(cell: Cell, route: Route, device: torch.device, counted: bool, seat: Seat) -> Timing:
+    codec, layout = make_codec(cell.codec), cell.layout
+    gradient = torch.randn(layout.count, device=device)
+    flat = torch.empty_like(gradient)
+
+    def once() -> float:
+        """Until the last rank has the result."""
+        flat.copy_(gradient)
+        _wait_for(device)
+        dist.barrier(group=seat.control)
+        start = time.monotonic()
+        route.sum(flat) if codec is None else codec.average(flat, layout, route)
+        _wait_for(device)
+        seconds = torch.tensor(time.monotonic() - start, dtype=torch.float64)
+        # Ranks that have finished must not take the cores from those that have not.
+        dist.all_reduce(seconds, dist.ReduceOp.MAX, group=seat.control)
+        return float(seconds)
+
+    repeats = max(1, min(_MOST_REPEATS, int(_SECONDS_A_CELL / once())))
+    before = port_bytes() if counted else {}
+    seconds = statistics.median(once() for _ in range(repeats))
+    sent = {port: (port_bytes()[port] - count) / repeats for port, count in before.items()}
+    by_rank = [sent] * len(seat.cluster.workers)
+    dist.all_gather_object(by_rank, sent, group=seat.control)
+    leaders = (worker.rank for worker in seat.cluster.workers if worker.local_rank == 0)
+    return Timing(cell, seconds, [by_rank[rank] for rank in leaders] if counted else [])
+
+
+def _wait_for(device: torch.device) -> None:
+    if device.type == "cuda":
+        torch.cuda.synchronize(device)
+
+
+class _Alone(Native):
+    """A route with no peers and no traffic, which still has every value encoded and decoded."""
+
+    workers = 1
+
+    def __init__(self) -> None:
+        self._payload = torch.empty(0, dtype=torch.uint8)
+
+    def sum(self, flat: Tensor) -> None:
+        pass
+
+    def sum_encoded(self, flat: Tensor, residual: Tensor, encoding: Encoding) -> None:
+        payload = self._payload.resize_(encoding.encoded_bytes(flat.numel()))
+        encoding.encode(flat, payload, residual)
+        encoding.decode(payload, flat)
+
+    def all_gather(self, flat: Tensor, gathered: Tensor) -> None:
+        gathered[0] = flat
+
+
+def codec_speeds(names: list[str]) -> dict[str, float]:
+    """Bytes of fp32 a second on one core, for a whole exchange: error feedback, encoding and decoding."""
+    layout = Layout(("matrix",), ((2500, CODEC_FLOATS // 2500),))
+    gradient = torch.randn(CODEC_FLOATS)
+    flat = torch.empty_like(gradient)
+
+    def seconds(exchange: Callable[[], None]) -> float:
+        flat.copy_(gradient)
+        start = time.monotonic()
+        exchange()
+        return time.monotonic() - start
+
+    speeds = {}
+    for name in names:
+        exchange = partial(Codec.by_name[name]().average, flat, layout, _Alone())
+        speeds[name] = flat.nbytes / statistics.median([seconds(exchange) for _ in range(8)][1:])
+    return speeds

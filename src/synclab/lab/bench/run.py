@@ -1,0 +1,139 @@
+"""Runs a benchmark, and writes its table and page."""
+
+import os
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter
+
+from synclab.lab.bench.cells import EXACT, Timing, choose_cells
+from synclab.lab.bench.measure import CODEC_FLOATS, codec_speeds, time_cells
+from synclab.lab.cluster.description import Cluster
+from synclab.lab.cluster.launcher import LOOPBACK, Job, RankFailure, emulation_obstacle
+from synclab.lab.config.resolve import with_devices
+from synclab.lab.errors import UsageError
+from synclab.lab.files import write_text
+from synclab.lab.report import plots
+from synclab.lab.report.build import render
+from synclab.lab.report.tables import aligned, as_csv
+from synclab.lab.units import format_bytes
+
+BENCH_FORMAT = 1
+Row = dict[str, Any]
+
+
+def bench(
+    cluster: Cluster, routes: list[str] | None, codecs: list[str] | None, sizes: list[int] | None, out: Path
+) -> str:
+    """Returns the table, on the rank that keeps the record."""
+    cluster = with_devices(cluster)
+    if len(cluster.workers) < 2:
+        raise UsageError(f"The cluster {cluster.name!r} has one device, and a benchmark needs two or more.")
+    cells = choose_cells(cluster, routes, codecs, sizes)
+    obstacle = emulation_obstacle() if cluster.launcher == "emulated" else None
+    if obstacle:
+        print(f"Measuring loopback instead of the emulated links. {obstacle}", file=sys.stderr)
+    shaped = cluster.launcher == "emulated" and not obstacle
+    interfaces = [LOOPBACK] * cluster.network.ports if obstacle else cluster.network.port_names
+    with tempfile.TemporaryDirectory() as scratch:
+        work = partial(time_cells, cells, interfaces, shaped)
+        try:
+            timings = Job(cluster, work, shaped=shaped, scratch=Path(scratch)).results()[0]
+        except RankFailure as failure:
+            raise UsageError(str(failure)) from None
+    if cluster.launcher == "torchrun" and os.environ["RANK"] != "0":
+        return ""
+
+    timing = "emulated" if shaped else "measured"
+    rows = [_row(each, cluster, timing, has_link=cluster.nodes > 1 and not obstacle) for each in timings]
+    speeds = codec_speeds(sorted({cell.codec for cell in cells} - {EXACT}))
+    title = f"{cluster.name}: {f'{len(cluster.workers)} ranks over loopback' if obstacle else cluster.in_words()}; {timing}"
+    tables = [_table(rows)]
+    if speeds:
+        header = [f"codec, {CODEC_FLOATS:,} floats on one core", "encode and decode (measured)"]
+        tables.append([header, *([name, f"{speed / 1e6:.0f} MB/s"] for name, speed in speeds.items())])
+    write_text(out / "bench.csv", as_csv(rows))
+    write_text(
+        out / "bench.html", render("bench.html", title=title, tables=tables, plot=_plot(rows, cluster))
+    )
+    return "\n\n".join(
+        [title, *("\n".join(aligned(table)) for table in tables), f"Plot: {out / 'bench.html'}\n"]
+    )
+
+
+def _row(timing: Timing, cluster: Cluster, label: str, has_link: bool) -> Row:
+    cell, network, ranks = timing.cell, cluster.network, len(cluster.workers)
+    # On a BCube, the backend's own traffic is forwarded by other nodes, which no route's cost describes.
+    bounded = has_link and not (network.topology == "bcube" and cell.route == "native")
+    cost = cell.cost(cluster) if bounded else None
+    busiest = {
+        f"{port}_bytes": round(max(node[port] for node in timing.port_bytes))
+        for port in (timing.port_bytes[0] if timing.port_bytes else ())
+    }
+    return {
+        "name": cell.label,
+        "route": cell.route,
+        "codec": cell.codec,
+        "bytes": cell.nbytes,
+        "timing": label,
+        "seconds": timing.seconds,
+        "bound_s": cost and cost.seconds(network.bytes_per_second, network.latency),
+        # As nccl-tests defines it for an all-reduce.
+        "bus_bytes_per_s": cell.nbytes / timing.seconds * 2 * (ranks - 1) / ranks,
+        "theory_port_bytes": cost and round(cost.port_bytes),
+        **busiest,
+        "format": BENCH_FORMAT,
+    }
+
+
+def _table(rows: list[Row]) -> list[list[str]]:
+    ports = [key for key in rows[0] if key.startswith("eth")]
+    native = {row["bytes"]: row["seconds"] for row in rows if row["name"] == "native"}
+    table = [["", "size", "time", "bus bandwidth", "time / native", "time / bound", "port, in theory"]]
+    table[0] += [port.removesuffix("_bytes") for port in ports]
+    for row in rows:
+        table.append(
+            [
+                row["name"],
+                format_bytes(row["bytes"]),
+                f"{row['seconds'] * 1e3:.2f} ms",
+                f"{format_bytes(row['bus_bytes_per_s'])}/s",
+                f"{row['seconds'] / native[row['bytes']]:.3f}",
+                f"{row['seconds'] / row['bound_s']:.3f}" if row["bound_s"] else "",
+                "" if row["theory_port_bytes"] is None else format_bytes(row["theory_port_bytes"]),
+                *(format_bytes(row[port]) for port in ports),
+            ]
+        )
+    return table
+
+
+@plots.svg_plot
+def _plot(rows: list[Row], cluster: Cluster) -> Figure:
+    figure = Figure(figsize=(9, 7.5), layout="constrained")
+    bandwidth, duration = figure.subplots(2, sharex=True)
+    for index, name in enumerate(dict.fromkeys(row["name"] for row in rows)):
+        own = [row for row in rows if row["name"] == name]
+        sizes, dashes = [row["bytes"] for row in own], "-" if own[0]["codec"] == EXACT else "--"
+        style = {"color": plots.colour(index), "linestyle": dashes, "marker": "."}
+        bandwidth.loglog(sizes, [row["bus_bytes_per_s"] for row in own], label=name, **style)
+        duration.loglog(sizes, [row["seconds"] * 1e3 for row in own], **style)
+    if any(row["bound_s"] for row in rows):
+        rate, ports = cluster.network.bytes_per_second, cluster.network.ports
+        bandwidth.axhline(rate, color="black", linewidth=0.8, label="link bound, one port")
+        if ports > 1:
+            bandwidth.axhline(
+                rate * ports, color="black", linewidth=0.8, linestyle=":", label=f"{ports} ports"
+            )
+    bandwidth.yaxis.set_major_formatter(FuncFormatter(lambda rate, _: f"{format_bytes(rate)}/s"))
+    duration.yaxis.set_major_formatter(FuncFormatter(lambda milliseconds, _: f"{milliseconds:g} ms"))
+    duration.xaxis.set_major_formatter(FuncFormatter(lambda size, _: format_bytes(size)))
+    for axis in (bandwidth.yaxis, duration.yaxis, duration.xaxis):
+        axis.set_minor_formatter("")
+    bandwidth.set_ylabel("bus bandwidth")
+    duration.set(xlabel="message size", ylabel="time")
+    figure.legend(loc="outside right upper")
+    return figure

@@ -1,0 +1,88 @@
+"""Who sends what to whom: each route's algorithm as data, for a chunk cut into atoms."""
+
+from dataclasses import dataclass
+
+Transfer = tuple[int, range]
+"""A peer node, and the atoms that go to it or come from it."""
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Transfers that may travel together. A stage starts when the one before has received everything."""
+
+    port: int
+    sends: list[Transfer]
+    receives: list[Transfer]
+
+    def reversed(self) -> "Stage":
+        return Stage(self.port, self.receives, self.sends)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One node's part. After ``reduce``, atom a is complete on node ``owners[a]``; ``gather`` spreads it."""
+
+    owners: list[int]
+    reduce: list[Stage]
+    gather: list[Stage]
+
+
+def _atom(index: int) -> range:
+    return range(index, index + 1)
+
+
+def ring(node: int, nodes: int, port: int = 0) -> Plan:
+    def passing_on(first: int) -> list[Stage]:
+        atoms = [_atom((first - step) % nodes) for step in range(nodes)]
+        after, before = (node + 1) % nodes, (node - 1) % nodes
+        return [Stage(port, [(after, atoms[step])], [(before, atoms[step + 1])]) for step in range(nodes - 1)]
+
+    return Plan(list(range(nodes)), passing_on(node - 1), passing_on(node))
+
+
+def server(node: int, nodes: int) -> Plan:
+    """Node 0 is the server, besides being a worker."""
+    if node == 0:
+        upload = Stage(0, [], [(peer, _atom(0)) for peer in range(1, nodes)])
+    else:
+        upload = Stage(0, [(0, _atom(0))], [])
+    return Plan([0], [upload], [upload.reversed()])
+
+
+def server_gather(node: int, nodes: int) -> Plan:
+    """Each node's atom goes to node 0, which hands every node the others."""
+
+    def others(peer: int) -> list[range]:
+        return [range(peer), range(peer + 1, nodes)]
+
+    if node == 0:
+        upload = Stage(0, [], [(peer, _atom(peer)) for peer in range(1, nodes)])
+        download = Stage(0, [(peer, atoms) for peer in range(1, nodes) for atoms in others(peer)], [])
+    else:
+        upload = Stage(0, [(0, _atom(node))], [])
+        download = Stage(0, [], [(0, atoms) for atoms in others(node)])
+    return Plan(list(range(nodes)), [], [upload, download])
+
+
+def levels(node: int, radix: int, order: list[int]) -> Plan:
+    """Reduce-scatter on each level of a BCube in ``order``, then all-gather back along them.
+
+    A node's address is its number in base ``radix``; those that differ in digit l alone share a switch on
+    port l. With one level, this is the sharded parameter server.
+    """
+    held, reduce = range(radix ** len(order)), []
+    for level in order:
+        digit, width = node // radix**level % radix, len(held) // radix
+        pieces = [held[index * width : (index + 1) * width] for index in range(radix)]
+        # Starting from its own neighbour, no node is everyone's first destination.
+        others = [(digit + shift) % radix for shift in range(1, radix)]
+        peers = [node + (other - digit) * radix**level for other in others]
+        held = pieces[digit]
+        sends = [(peer, pieces[other]) for peer, other in zip(peers, others, strict=True)]
+        reduce.append(Stage(level, sends, [(peer, held) for peer in peers]))
+
+    def owner(atom: int) -> int:
+        return sum(atom // radix**place % radix * radix**level for place, level in enumerate(order[::-1]))
+
+    gather = [stage.reversed() for stage in reversed(reduce)]
+    return Plan([owner(atom) for atom in range(radix ** len(order))], reduce, gather)

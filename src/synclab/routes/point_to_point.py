@@ -1,0 +1,121 @@
+"""The base of the routes that send their own messages: inside each node first, then once across."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import torch.distributed as dist
+from torch import Tensor
+
+from synclab.routes import ports
+from synclab.routes.base import Encoding, Place, Route
+from synclab.routes.pipeline import Pipeline
+from synclab.routes.plans import Plan
+
+
+class PointToPoint(Route):
+    """A node's devices reduce to its first rank on the job's backend, and only first ranks use the network.
+
+    In ``sum_cost`` and ``gather_cost``, workers are therefore nodes.
+    """
+
+    interfaces: Sequence[str | None] = (None,)
+    """One for each port. None leaves the choice to gloo."""
+
+    def __init__(self) -> None:
+        self._groups: list[dist.ProcessGroup] = []
+        self._inside: dist.ProcessGroup | None = None
+        self._pipeline: Pipeline | None = None
+
+    @abstractmethod
+    def lanes(self, node: int, nodes: int) -> list[Plan]:
+        """The plans that are in flight together."""
+
+    def gather_lanes(self, node: int, nodes: int) -> list[Plan]:
+        return [replace(plan, reduce=[]) for plan in self.lanes(node, nodes)]
+
+    def switches(self, port: int, nodes: int) -> list[list[int]]:
+        """The sets of nodes that reach each other on ``port``. Raises ValueError if this route cannot span them."""
+        return [list(range(nodes))]
+
+    def connect(self, place: Place) -> None:
+        self.workers, rank = dist.get_world_size(), dist.get_rank()
+        reports: list[Any] = [None] * self.workers
+        dist.all_gather_object(reports, (place.node, ports.unknown_interface(self.interfaces)))
+        for other, (_, problem) in enumerate(reports):
+            if problem is not None:
+                raise ValueError(f"On rank {other}: {problem}")
+        numbers = sorted({node for node, _ in reports})
+        self._members = [[r for r, (node, _) in enumerate(reports) if node == number] for number in numbers]
+        self._node, nodes = numbers.index(place.node), len(numbers)
+        leaders = [members[0] for members in self._members]
+        wiring = [self.switches(port, nodes) for port in range(len(self.interfaces))]
+
+        for members in self._members:
+            group = dist.new_group(members, timeout=place.timeout) if len(members) > 1 else None
+            if rank in members:
+                self._inside = group
+        if nodes == 1:
+            return
+        for interface, switches in zip(self.interfaces, wiring, strict=True):
+            for switch in switches:
+                ranks = [leaders[node] for node in switch]
+                group = ports.gloo_group(ranks, interface, place.timeout)
+                if rank in ranks:
+                    self._groups.append(group)
+        if rank in leaders:
+            self._pipeline = Pipeline(self._node, leaders, self._groups)
+            self._lanes, self._gather_lanes = (
+                self.lanes(self._node, nodes),
+                self.gather_lanes(self._node, nodes),
+            )
+
+    def close(self) -> None:
+        for group in filter(None, [*self._groups, self._inside]):
+            if dist.is_initialized():
+                dist.destroy_process_group(group)
+        self._groups, self._inside, self._pipeline = [], None, None
+
+    def sum(self, flat: Tensor) -> None:
+        whole = flat.contiguous()
+        self._in_and_across(whole, lambda pipeline: pipeline.sum(self._lanes, whole))
+        if whole is not flat:
+            flat.copy_(whole)
+
+    def sum_encoded(self, flat: Tensor, residual: Tensor, encoding: Encoding) -> None:
+        if self._pipeline is None:
+            residual.zero_()
+        self._in_and_across(
+            flat, lambda pipeline: pipeline.sum_encoded(self._lanes, flat, residual, encoding)
+        )
+
+    def all_gather(self, flat: Tensor, gathered: Tensor) -> None:
+        most = max(map(len, self._members))
+        in_place = [rank for members in self._members for rank in members] == list(
+            range(len(self._members) * most)
+        )
+        # Otherwise nodes are unequal or their ranks are scattered, and each gets a padded row.
+        rows = gathered if in_place else flat.new_zeros(len(self._members) * most, flat.numel())
+        own = rows[self._node * most :][: len(self._members[self._node])]
+        if self._inside is None:
+            own[0] = flat
+        elif flat.numel():
+            dist.all_gather(list(own), flat.contiguous(), group=self._inside)
+        if self._pipeline is not None:
+            self._pipeline.all_gather(self._gather_lanes, rows.view(len(self._members), most * flat.numel()))
+        self._share(rows)
+        if not in_place:
+            for node, members in enumerate(self._members):
+                gathered[members] = rows[node * most :][: len(members)]
+
+    def _in_and_across(self, flat: Tensor, cross: Callable[[Pipeline], None]) -> None:
+        if self._inside is not None and flat.numel():
+            dist.reduce(flat, self._members[self._node][0], group=self._inside)
+        if self._pipeline is not None:
+            cross(self._pipeline)
+        self._share(flat)
+
+    def _share(self, tensor: Tensor) -> None:
+        if self._inside is not None and tensor.numel():
+            dist.broadcast(tensor, self._members[self._node][0], group=self._inside)
