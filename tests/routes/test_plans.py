@@ -8,7 +8,7 @@ from synclab._bcube import bcube_switches
 
 
 def play(plans, held):
-    """``held[node][atom]`` is the list of nodes whose values are in it. Returns atoms sent by node and port."""
+    """``held[node][atom]`` lists the nodes whose values are in it. Returns atoms sent by each port."""
     sent, reducing = {}, len(plans[0].reduce)
     for number, stages in enumerate(zip(*([*plan.reduce, *plan.gather] for plan in plans), strict=True)):
         mail = [(node, peer, atoms) for node, stage in enumerate(stages) for peer, atoms in stage.sends]

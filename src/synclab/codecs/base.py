@@ -68,7 +68,9 @@ class Codec(ABC):
         if loss_scale is not None:
             error.div_(loss_scale)
         # A step with an overflow is skipped, and must not spoil the following ones.
-        error.nan_to_num_(0.0, 0.0, 0.0)
+        # On a CPU, looking is cheaper than mending; on a GPU it would make the host wait.
+        if error.device.type != "cpu" or not error.sum().isfinite():
+            error.nan_to_num_(0.0, 0.0, 0.0)
         if values is not flat:
             flat.copy_(values)
 
@@ -111,15 +113,25 @@ class Requantised(Codec):
         """Write ``values`` into the bytes ``payload``, and what that loses into ``residual``."""
 
     @abstractmethod
-    def decode(self, payload: Tensor, values: Tensor, *, add: bool = False) -> None:
-        """Write what ``payload`` holds into ``values``, or add it to them."""
+    def decode(self, payload: Tensor, values: Tensor, *, add: bool = False, weight: float = 1.0) -> None:
+        """Write ``weight`` times what ``payload`` holds into ``values``, or add it to them."""
 
     def exchange(self, values: Tensor, error: Tensor, layout: Layout, route: Route) -> None:
-        route.sum_encoded(values.add_(error), error, self)
-        values.div_(route.workers)
+        route.sum_encoded(values.add_(error), error, _ToMean(self, route.workers))
 
     def cost(self, layout: Layout, route: Route, workers: int) -> Cost:
         return route.sum_cost(self.encoded_bytes(layout.count), workers)
+
+
+class _ToMean:
+    """Divides as the finished sum is decoded, which saves a pass over memory."""
+
+    def __init__(self, codec: Requantised, workers: int) -> None:
+        self.block, self.encoded_bytes, self.encode = codec.block, codec.encoded_bytes, codec.encode
+        self._decode, self._weight = codec.decode, 1 / workers
+
+    def decode(self, payload: Tensor, values: Tensor, *, add: bool = False) -> None:
+        self._decode(payload, values, add=add, weight=1.0 if add else self._weight)
 
 
 class Gathered(Codec):

@@ -21,16 +21,16 @@ class Int8(Requantised, name="int8"):
             rows, work = values[part].view_as(codes), residual[part].view_as(codes)
             scales.copy_(torch.abs(rows, out=work).amax(dim=1, keepdim=True))
             scales.div_(127).clamp_(min=torch.finfo(torch.float32).tiny)
-            codes.copy_(torch.div(rows, scales, out=work).round_())
+            codes.copy_(torch.mul(rows, scales.reciprocal(), out=work).round_())
             torch.sub(rows, work.mul_(scales), out=work)
 
-    def decode(self, payload: Tensor, values: Tensor, *, add: bool = False) -> None:
+    def decode(self, payload: Tensor, values: Tensor, *, add: bool = False, weight: float = 1.0) -> None:
         for part, scales, codes in self._walk(payload, values):
             rows = values[part].view_as(codes)
             if add:
-                rows.addcmul_(codes.to(rows.dtype), scales)
+                rows.addcmul_(codes.to(rows.dtype), scales, value=weight)
             else:
-                rows.copy_(codes).mul_(scales)
+                rows.copy_(codes).mul_(scales * weight)
 
     def _blocks(self, count: int) -> int:
         return -(-count // self.block)

@@ -53,7 +53,7 @@ def _fields(payload: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _largest(magnitudes: Tensor, k: int) -> Tensor:
-    """The indices of the k largest. They lie in the k groups with the largest maxima, which is a shorter search."""
+    """The indices of the k largest, which lie in the k groups with the largest maxima."""
     count = magnitudes.numel()
     members = math.isqrt(count // k)
     if members < 3:

@@ -88,7 +88,7 @@ class Route(ABC):
         """As ``sum``, sending encoded bytes.
 
         Each rank encodes each element once, and ``residual`` receives what that lost. So the result
-        plus all ranks' residuals is the exact sum.
+        plus all ranks' residuals is the exact sum. Only the finished sum is decoded without ``add``.
         """
 
     @abstractmethod

@@ -12,12 +12,12 @@ from synclab.routes.base import Encoding, cut
 from synclab.routes.plans import Plan, Stage
 
 # An atom is the smallest message. Small ones fill a pipeline soon; large ones cost less CPU and headers.
-SMALLEST_ATOM_BYTES, LARGEST_ATOM_BYTES = 48 * 1024, 1024 * 1024
+SMALLEST_ATOM_BYTES, LARGEST_ATOM_BYTES = 64 * 1024, 1024 * 1024
 CHUNKS_WANTED = 32
 STAGES_IN_FLIGHT = 6
 
 Steps = Iterator[None]
-"""A chunk's progress. It pauses after sending each stage."""
+"""A chunk's progress. It pauses after posting its receives, and after sending each stage."""
 
 
 class Slot:
@@ -73,6 +73,8 @@ class Pipeline:
         stages = len(lanes[0].reduce) + len(lanes[0].gather)
         # A stage is awaited this many turns after it was sent, so the link has work in the meantime.
         lag = max(1, -(-STAGES_IN_FLIGHT // stages))
+        # A chunk's first turn only posts its receives, so that peers know of them before they have to send.
+        stages += 1
         slots = (lag * stages + 1) * len(lanes)
         turns = sorted(
             (index // len(lanes) + lag * stage, index)
@@ -134,7 +136,7 @@ class Pipeline:
         ready: Callable[[range], Tensor],
         add: Callable[[range, Tensor], Any] | None,
     ) -> Steps:
-        """``span`` is where atoms lie as they travel; ``ready`` puts this node's there; ``add`` takes a peer's.
+        """``span`` is where atoms lie to travel; ``ready`` puts this node's there; ``add`` takes a peer's.
 
         gloo sends nothing until the receiver has asked, so all receives are posted first. Gathered atoms
         land where this node's share was sent from: they cannot arrive before that share has left.
@@ -151,6 +153,7 @@ class Pipeline:
             works = [self._post(dist.irecv, stage, *each, tag) for each in zip(peers, places, strict=True)]
             awaited.append((tag, places, works))
 
+        yield
         sent = []
         for number, (stage, (tag, places, works)) in enumerate(zip(stages, awaited, strict=True)):
             if number == reducing and self._node in plan.owners:

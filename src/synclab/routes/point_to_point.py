@@ -36,7 +36,7 @@ class PointToPoint(Route):
         return [replace(plan, reduce=[]) for plan in self.lanes(node, nodes)]
 
     def switches(self, port: int, nodes: int) -> list[list[int]]:
-        """The sets of nodes that reach each other on ``port``. Raises ValueError if this route cannot span them."""
+        """The sets of nodes that meet on ``port``. Raises ValueError for a count that cannot work."""
         return [list(range(nodes))]
 
     def connect(self, place: Place) -> None:

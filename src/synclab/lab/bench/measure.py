@@ -18,7 +18,7 @@ from synclab.lab.runs.progress import Progress
 from synclab.routes import Native, Route
 from synclab.routes.base import Encoding, Place
 
-_SECONDS_A_CELL, _MOST_REPEATS = 1.0, 20
+_SECONDS_A_CELL, _MOST_REPEATS = 4.0, 9
 CODEC_FLOATS = 10_000_000
 
 

@@ -51,7 +51,8 @@ def bench(
     timing = "emulated" if shaped else "measured"
     rows = [_row(each, cluster, timing, has_link=cluster.nodes > 1 and not obstacle) for each in timings]
     speeds = codec_speeds(sorted({cell.codec for cell in cells} - {EXACT}))
-    title = f"{cluster.name}: {f'{len(cluster.workers)} ranks over loopback' if obstacle else cluster.in_words()}; {timing}"
+    setting = f"{len(cluster.workers)} ranks over loopback" if obstacle else cluster.in_words()
+    title = f"{cluster.name}: {setting}; {timing}"
     tables = [_table(rows)]
     if speeds:
         header = [f"codec, {CODEC_FLOATS:,} floats on one core", "encode and decode (measured)"]

@@ -23,12 +23,13 @@ _SETTINGS = {
     "ipv4/conf/all/rp_filter": "0",
     "ipv4/conf/default/rp_filter": "0",
 }
-_SEGMENTS_PER_PACKET = 8
+# Packets well below the burst leave room for a late timer, without which a link loses capacity.
+_SEGMENTS_PER_PACKET = 4
 _BURST_BYTES, _QUEUE_BYTES = 16 * 1024, 4 * 1024 * 1024
 
 
 def build(nodes: int, network: Network) -> tuple[list[int], Relay]:
-    """Leave the host's network and make the cluster's. Returns each node's namespace, and the relay to serve."""
+    """Leave the host's network and make the cluster's. Returns the nodes' namespaces, and the relay."""
     namespaces.leave_host_network()
     hosts = [_new_host() for _ in range(nodes)]
     hub, relay = _new_host(), Relay(network.latency)

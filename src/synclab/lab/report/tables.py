@@ -87,7 +87,7 @@ def ranking_rows(race: Race) -> list[list[str]]:
 
 
 def _add_hardware(rows: list[list[str]], race: Race) -> None:
-    """Where a BCube races, full networks are counted as Fat-Trees of its n-port switches, as BML's paper does."""
+    """Beside a BCube, full networks count as Fat-Trees of its n-port switches, as in BML's paper."""
     clusters = [entrant.records[0].spec.used_cluster for entrant in race.entrants]
     if all(cluster.network.ports == 1 for cluster in clusters):
         return
