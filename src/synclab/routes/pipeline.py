@@ -13,7 +13,9 @@ from synclab.routes.plans import Plan, Stage
 
 # An atom is the smallest message. Small ones fill a pipeline soon; large ones cost less CPU and headers.
 SMALLEST_ATOM_BYTES, LARGEST_ATOM_BYTES = 64 * 1024, 1024 * 1024
-CHUNKS_WANTED = 32
+# With one server, the first chunks only go up and the last only come down, so they must be smaller.
+SMALLEST_SERVER_ATOM_BYTES = 16 * 1024
+CHUNKS_WANTED = 192
 STAGES_IN_FLIGHT = 6
 
 Steps = Iterator[None]
@@ -180,5 +182,6 @@ def _spans(buffer: Tensor, edges: list[int]) -> Callable[[range], Tensor]:
 
 def _chunks(lanes: list[Plan], count: int, atom_bytes_if_uncut: float, block: int = 1) -> list[slice]:
     in_each_lane = atom_bytes_if_uncut / len(lanes)
-    atom_bytes = min(max(in_each_lane / CHUNKS_WANTED, SMALLEST_ATOM_BYTES), LARGEST_ATOM_BYTES)
+    smallest = SMALLEST_SERVER_ATOM_BYTES if len(lanes[0].owners) == 1 else SMALLEST_ATOM_BYTES
+    atom_bytes = min(max(in_each_lane / CHUNKS_WANTED, smallest), LARGEST_ATOM_BYTES)
     return cut(count, len(lanes) * max(1, round(in_each_lane / atom_bytes)), block)
