@@ -1,7 +1,9 @@
 PYTHON ?= python3
 STUDY ?= default
 BIN := .venv/bin
-PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+PIP := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check --constraint constraints.txt
+# pip would compile on one core. A few packages hold files that are not meant to compile.
+COMPILE := $(BIN)/python -m compileall -qq -j 0 .venv/lib > /dev/null 2>&1 || true
 
 .PHONY: run test ui browser lock
 
@@ -12,7 +14,7 @@ test: .venv/.dev browser
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 # The same as `mlflow ui`, with telemetry and online look-ups off.
 ui: .venv/.lab
@@ -39,8 +41,10 @@ $(BIN)/python:
 .venv/.lab: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing into .venv; this takes a few minutes, once."
 	$(PIP) --editable '.[lab]'
+	@$(COMPILE)
 	@touch $@
 
 .venv/.dev: .venv/.lab
 	$(PIP) --editable '.[lab,dev]'
+	@$(COMPILE)
 	@touch $@

@@ -1,5 +1,7 @@
 import os
 import shutil
+import tempfile
+from multiprocessing.util import Finalize
 
 import pytest
 from hypothesis import settings
@@ -8,6 +10,18 @@ from synclab.lab.isolation import isolated
 
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_machine_lock():
+    """The lock that keeps timed runs apart lies in the temporary folder. No test depends on speed."""
+    folder = tempfile.mkdtemp(prefix="synclab-")
+    # After multiprocessing has removed its own files there, which it does at exit.
+    Finalize(None, shutil.rmtree, (folder, True), exitpriority=-1000)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TMPDIR", folder)
+        patch.setattr(tempfile, "tempdir", folder)
+        yield
 
 
 @pytest.fixture(autouse=True)
