@@ -111,7 +111,17 @@ def test_plain_mlflow_ui_compares_the_runs(quick, browser):
 
 
 def test_a_killed_study_leaves_no_process_and_goes_on_where_it_stopped(emulator):
-    write_conf("study/trial", f"{SMALL}task.stop_at_target: false\nalgorithm: [ddp, fp16]")
+    # The second run halts in mid-training for as long as the file "hold" exists.
+    Path("halting.py").write_text(
+        "import glob, os, time, synclab\n"
+        "class Halting(synclab.GradientSyncStrategy):\n"
+        "    def on_train_batch_start(self, batch, index):\n"
+        "        while index == 10 and os.path.exists('hold') and glob.glob('results/*/*/*/result.json'):\n"
+        "            time.sleep(0.1)\n"
+    )
+    Path("hold").touch()
+    write_conf("algorithm/halting", "strategy: {_target_: halting.Halting}")
+    write_conf("study/trial", f"{SMALL}task.stop_at_target: false\nalgorithm: halting\nseed: [0, 1]")
     launcher = psutil.Popen([SYNCLAB, "run", "trial"])
     try:
         finished = eventually(results)
@@ -127,6 +137,7 @@ def test_a_killed_study_leaves_no_process_and_goes_on_where_it_stopped(emulator)
     eventually(lambda: not survivors(family), seconds=10)
     assert results() == finished
 
+    Path("hold").unlink()
     run(SYNCLAB, "run", "trial")
     assert len(results()) == 2 and finished.items() <= results().items()
     assert sorted(each.info.status for each in tracked("trial")) == ["FINISHED", "FINISHED", "KILLED"]
