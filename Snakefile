@@ -16,6 +16,9 @@ wildcard_constraints:
 rule all:
     input:
         f"{ROOT}/report.html",
+        # Snakemake would not remake a deleted run while the report exists.
+        [study.folder(run).result for run in study.runs],
+        [study.folder(run).evaluation for run in study.runs],
     log:
         f"{ROOT}/logs/all.log",
     run:
