@@ -189,6 +189,11 @@ def test_bad_runs_cost_no_other_and_a_change_reruns_only_what_it_touches():
     assert "diloco" in added and before.items() <= results().items()
     assert summary("trial")[3]["run"] == added and len(tracked("trial")) == 5
 
+    before = results()
+    run(SYNCLAB, "run", "trial", "--retry")
+    (retried,) = (name for name, result in results().items() if result != before[name])
+    assert "broken" in retried
+
 
 def test_where_namespaces_are_refused_the_same_command_predicts(emulator):
     write_conf("study/trial", f"{SMALL}algorithm: [ddp, diloco]")
