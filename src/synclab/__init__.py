@@ -11,10 +11,27 @@ from synclab._after_import import import_after
 
 if TYPE_CHECKING:
     from synclab import codecs, lightning, routes
-    from synclab._pytorch_lightning import BMLStrategy, GradientSyncStrategy, ModelAveragingStrategy
+    from synclab._pytorch_lightning import (
+        BackupWorkersStrategy,
+        BatchOrchestrationStrategy,
+        BMLStrategy,
+        GradientSyncStrategy,
+        MeanFusionStrategy,
+        ModelAveragingStrategy,
+    )
 
 __version__ = "0.1.0"
-__all__ = ["BMLStrategy", "GradientSyncStrategy", "ModelAveragingStrategy", "codecs", "lightning", "routes"]
+__all__ = [
+    "BMLStrategy",
+    "BackupWorkersStrategy",
+    "BatchOrchestrationStrategy",
+    "GradientSyncStrategy",
+    "MeanFusionStrategy",
+    "ModelAveragingStrategy",
+    "codecs",
+    "lightning",
+    "routes",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -24,3 +24,8 @@ def is_number(value: object) -> bool:
 def require(holds: bool, name: str, value: object, wanted: str) -> None:
     if not holds:
         raise ValueError(f"{name} must be {wanted}, not {value!r}.")
+
+
+def require_outer_step(lr: float, momentum: float) -> None:
+    require(is_number(lr) and lr > 0, "outer_lr", lr, "a number above 0")
+    require(is_number(momentum) and 0 <= momentum < 1, "outer_momentum", momentum, "at least 0 and below 1")

@@ -1,10 +1,14 @@
 """Every use of a private Lightning or PyTorch name. Each has a test in tests/test_upstream.py."""
 
+import copy
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
+from torch.utils.data import DataLoader
 
 
 def end_lockstep(trainer: Any) -> None:
@@ -17,7 +21,7 @@ def end_lockstep(trainer: Any) -> None:
     trainer._signal_connector._sigterm_notifier_fn = partial(_note_sigterm, trainer)
 
 
-def _do_nothing() -> None:
+def _do_nothing(*_: Any, **__: Any) -> None:
     pass
 
 
@@ -34,3 +38,119 @@ def detach_reducer(wrapper: DistributedDataParallel) -> None:
 
 def names_ddp_ignores(module: nn.Module) -> set[str]:
     return set(getattr(module, "_ddp_params_and_buffers_to_ignore", ()))
+
+
+def with_batch_sampler(loader: DataLoader[Any], batch_sampler: Iterable[list[Any]]) -> DataLoader[Any]:
+    """A copy that keeps the loader's class and settings. Its own setter refuses a new batch sampler."""
+    twin = copy.copy(loader)
+    vars(twin).update(batch_sampler=batch_sampler, in_order=True, _iterator=None)
+    return twin
+
+
+def before_each_epoch(trainer: Any, call: Callable[[int], None]) -> None:
+    """Call with the first batch's index, after all hooks, also where training resumes in mid-epoch."""
+    loop = trainer.fit_loop.epoch_loop
+
+    def on_run_start(fetcher: Any) -> None:
+        call(loop.batch_idx + 1)
+        type(loop).on_run_start(loop, fetcher)
+
+    loop.on_run_start = on_run_start
+
+
+class _OneBatch:
+    """Stands in for Lightning's data fetcher."""
+
+    def __init__(self, batch: Any, *, done: bool) -> None:
+        self._batch, self.done = batch, done
+
+    def __next__(self) -> tuple[Any, int, int]:
+        return self._batch, 0, 0
+
+
+class _NoBatch(Exception):
+    """Stands in for the fetcher to learn whether Lightning would fetch."""
+
+    def __next__(self) -> None:
+        raise self
+
+
+class ClusterLoop:
+    """Makes Lightning's loop count the cluster's batches, in each of which this rank runs any number.
+
+    Lightning's counters are then the same on all ranks, and so is all that it decides from them:
+    validation, checkpoints, schedules and the end.
+    """
+
+    def __init__(self, trainer: Any, begin_epoch: Callable[[int], None], advance: Callable[[int], None]):
+        self._trainer, self._loop = trainer, trainer.fit_loop.epoch_loop
+        self._begin_epoch, self._advance = begin_epoch, advance
+        self._loop.on_run_start, self._loop.advance = self._on_run_start, self._on_advance
+        self.fetcher: Any = None
+        """Lightning's iterator over the training loaders. ``iter`` restarts it."""
+
+    @property
+    def may_stop(self) -> bool:
+        return bool(self._trainer.fit_loop._can_stop_early)
+
+    @contextmanager
+    def own_step(self, rewind: int) -> Iterator[None]:
+        """Batches run in here leave no trace in the counters, the schedulers or the checkpoints."""
+        loop, trainer = self._loop, self._trainer
+        optimizer = loop.automatic_optimization.optim_progress.optimizer
+        manual = loop.manual_optimization.optim_step_progress
+        progresses = (loop.batch_progress, optimizer.step, optimizer.zero_grad, manual)
+        saved = [(part, dict(vars(part))) for each in progresses for part in (each.total, each.current)]
+        callbacks, savers = trainer.callbacks, trainer.checkpoint_callbacks
+        trainer.callbacks = [each for each in callbacks if all(each is not saver for saver in savers)]
+        loop.update_lr_schedulers = _do_nothing
+        loop.batch_progress.increment_by(-rewind)
+        try:
+            yield
+        finally:
+            del loop.update_lr_schedulers
+            trainer.callbacks = callbacks
+            for part, values in saved:
+                vars(part).update(values)
+
+    def run_batch(self, batch: Any, *, last: bool) -> bool:
+        """False if the module asked to skip the rest of the epoch."""
+        try:
+            type(self._loop).advance(self._loop, _OneBatch(batch, done=last))
+        except StopIteration:
+            return False
+        return True
+
+    @contextmanager
+    def cluster_batch(self, *, stepped: bool, last: bool) -> Iterator[None]:
+        """Count one batch. The block runs where the callbacks' ``on_train_batch_end`` would."""
+        loop, progress = self._loop, self._loop.batch_progress
+        progress.is_last_batch = last
+        progress.increment_ready()
+        progress.increment_started()
+        if stepped:
+            automatic = loop.automatic_optimization.optim_progress.optimizer.step
+            manual = loop.manual_optimization.optim_step_progress
+            steps = automatic if self._trainer.lightning_module.automatic_optimization else manual
+            steps.increment_ready()
+            steps.increment_completed()
+        progress.increment_processed()
+        loop.update_lr_schedulers("step", update_plateau_schedulers=False)
+        if last:
+            loop.update_lr_schedulers("epoch", update_plateau_schedulers=False)
+        yield
+        progress.increment_completed()
+
+    def _on_run_start(self, fetcher: Any) -> None:
+        self.fetcher = fetcher
+        self._begin_epoch(self._loop.batch_idx + 1)
+
+    def _on_advance(self, _fetcher: Any) -> None:
+        if self._loop.restarting:
+            try:
+                # After a restart Lightning may have a validation to finish before the next batch.
+                type(self._loop).advance(self._loop, _NoBatch())
+                return
+            except _NoBatch:
+                self._loop.restarting = False
+        self._advance(self._loop.batch_idx + 1)

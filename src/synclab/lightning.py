@@ -5,18 +5,23 @@
 from lightning.pytorch import Callback
 from lightning.pytorch.strategies import DDPStrategy, StrategyRegistry
 
-from synclab.strategies.base import register
+from synclab.strategies.backup_workers import BackupWorkers
+from synclab.strategies.base import EngineHooks, register
 from synclab.strategies.gradient import BMLSync, GradientSync
-from synclab.strategies.rounds import ModelAveraging, RoundHooks
+from synclab.strategies.mean_fusion import MeanFusion
+from synclab.strategies.orchestration import BatchOrchestration
+from synclab.strategies.rounds import ModelAveraging
 
-__all__ = ["BMLStrategy", "GradientSyncStrategy", "ModelAveragingStrategy"]
 
-
-class _RoundCallback(RoundHooks, Callback):
+class _Hooks(EngineHooks, Callback):
     pass
 
 
-class GradientSyncStrategy(GradientSync, DDPStrategy):
+class _Base(DDPStrategy):
+    _callback_type = _Hooks
+
+
+class GradientSyncStrategy(GradientSync, _Base):
     __doc__ = GradientSync.__doc__
 
 
@@ -24,14 +29,28 @@ class BMLStrategy(BMLSync, GradientSyncStrategy):
     __doc__ = BMLSync.__doc__
 
 
-class ModelAveragingStrategy(ModelAveraging, DDPStrategy):
+class BatchOrchestrationStrategy(BatchOrchestration, GradientSyncStrategy):
+    __doc__ = BatchOrchestration.__doc__
+
+
+class ModelAveragingStrategy(ModelAveraging, _Base):
     __doc__ = ModelAveraging.__doc__
-    _callback_type = _RoundCallback
+
+
+class MeanFusionStrategy(MeanFusion, _Base):
+    __doc__ = MeanFusion.__doc__
+
+
+class BackupWorkersStrategy(BackupWorkers, _Base):
+    __doc__ = BackupWorkers.__doc__
 
 
 register(
     StrategyRegistry,
+    backup_workers=BackupWorkersStrategy,
     bml=BMLStrategy,
+    boa=BatchOrchestrationStrategy,
     gradient_sync=GradientSyncStrategy,
+    mean_fusion=MeanFusionStrategy,
     model_averaging=ModelAveragingStrategy,
 )

@@ -1,6 +1,7 @@
 import pytest
 
 from synclab.lab.cluster.description import Cluster
+from synclab.lab.cluster.disturbances import SpeedOverTime
 from synclab.lab.config.spec import StepTime
 from synclab.lab.runs.timeline import Timeline, predict
 from synclab.lab.runs.trace import Step, Trace
@@ -33,10 +34,24 @@ def test_one_shot_is_charged_the_slowest_rank_and_one_round():
     assert split(timeline, 1) == [(1, 3, 1), (2, 3, 0)]
 
 
+def test_the_interaction_nodes_model_waits_for_no_slow_rank():
+    fast = trace([(1, 0, True), (2, 0, False)], closing=(4, 0), served=True)
+    slow = trace([(3, 0, True), (5, 0, True)], closing=(1, 0), served=True, rank=1)
+    timeline = Timeline([fast, slow])
+    assert (timeline.seconds(1), timeline.seconds(2), timeline.samples(2)) == (1, 6, 40)
+
+
+def test_long_timelines_are_joined_into_stretches_that_lose_nothing():
+    (own,) = Timeline([trace([(step + 1, 0.25, True) for step in range(300)])]).stretches(299).values()
+    assert (len(own), own[0].seconds, own[-1].seconds) == (100, 3, 299)
+    assert (sum(each.blocked for each in own), sum(each.samples for each in own)) == (74.75, 2990)
+
+
 def test_predictions_add_the_slowest_device_and_the_link():
     cluster = Cluster(nodes=2, speeds=[1, 0.5], network={"bandwidth": "8 Mbit/s", "latency": "10 ms"})
     traces = [trace([(9, 9, True), (9, 9, True)], payload=1448_000)] * 2
-    timeline = Timeline(predict(traces, cluster, StepTime(fixed="100 ms", per_sample="10 ms")))
+    speeds = [SpeedOverTime(speed, [], None, "") for speed in cluster.speeds]
+    timeline = Timeline(predict(traces, cluster, StepTime(fixed="100 ms", per_sample="10 ms"), speeds))
     assert timeline.seconds(2) == pytest.approx(2 * (0.3 + 1.514 + 0.02))
     assert split(timeline, 2)[0] == (0.4, 3.068, 0.2)
 
@@ -54,6 +69,6 @@ def test_predictions_add_the_slowest_device_and_the_link():
 )
 def test_a_run_is_invalid_for_each_sign_that_the_host_fell_behind(facts, reason):
     sound = {"port_bytes": {1: 1_030_000}, "paced_seconds": 1.0}
-    traces = [trace([(2, 1, True)], **sound), trace([(2, 1, True)], **{**sound, **facts})]
+    traces = [trace([(2, 1, True)], **sound), trace([(2, 1, True)], rank=1, **{**sound, **facts})]
     verdict = check(traces, Cluster(nodes=2))[1]
     assert reason in verdict and bool(verdict) == bool(reason)

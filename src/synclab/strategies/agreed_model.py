@@ -38,10 +38,10 @@ class AgreedModel:
         self._moving: set[str] = set()
         self._flat = torch.empty(0)
 
-    def outer_step(self) -> None:
-        """End a round: every rank adopts the new θ."""
+    def outer_step(self, weight: float | None = None) -> None:
+        """End a round: every rank adopts the new θ. With a ``weight`` on every rank, the mean is weighted."""
         local = shared_tensors(self._module)
-        deltas, trained = self._mean_deltas(local, self._codec)
+        deltas, trained = self._mean_deltas(local, self._codec, weight)
         for name, delta in deltas.items():
             theta = self._theta[name]
             if name not in trained:
@@ -54,10 +54,10 @@ class AgreedModel:
                 theta.sub_(delta, alpha=self._lr)
             local[name].copy_(theta)
 
-    def adopt_mean(self) -> dict[str, Tensor]:
+    def adopt_mean(self, weight: float | None = None) -> dict[str, Tensor]:
         """Set the module to the ranks' exact mean, leaving θ alone. Returns the values that it replaced."""
         local = shared_tensors(self._module)
-        deltas, _ = self._mean_deltas(local, None)
+        deltas, _ = self._mean_deltas(local, None, weight)
         replaced = {name: local[name].clone() for name in deltas}
         for name, delta in deltas.items():
             local[name].copy_(_minus(self._theta[name], delta, local[name]))
@@ -83,7 +83,7 @@ class AgreedModel:
         }
 
     def _mean_deltas(
-        self, local: dict[str, Tensor], codec: Codec | None
+        self, local: dict[str, Tensor], codec: Codec | None, weight: float | None
     ) -> tuple[dict[str, Tensor], set[str]]:
         """Δ̄ of every moving tensor, as views of one flat buffer, and the names of the trained ones."""
         self._check_shapes(local)
@@ -106,6 +106,11 @@ class AgreedModel:
             theta = self._theta[name]
             start = theta.to(local[name].dtype).to(theta.dtype)
             torch.sub(start if name in trained else _finite(start), local[name].to(theta.dtype), out=delta)
+
+        if weight is not None:
+            total = self._flat.new_full((1,), weight)
+            self._route.sum(total)
+            self._flat.mul_((self._route.workers * weight / total).nan_to_num_(1.0))
 
         exact = self._flat
         if codec is not None and trained:

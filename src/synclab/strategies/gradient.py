@@ -42,11 +42,7 @@ class GradientSync(Engine):
         assert isinstance(self.model, DistributedDataParallel)
         self._names = {parameter: name for name, parameter in self._module.named_parameters()}
         self._trainable = [parameter.requires_grad for parameter in self._names]
-        if self._codec is None and isinstance(self._route, Native):
-            self.model.register_comm_hook(self._route, _average_natively)
-            return
-        self._lane = self._lane or Lane(self.root_device, threaded=self._route.blocks_host)
-        self.model.register_comm_hook(None, self._average_on_lane)
+        self.model.register_comm_hook(None, self._average)
 
     def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
         super().on_train_batch_start(batch, batch_idx)
@@ -70,9 +66,11 @@ class GradientSync(Engine):
         self._lane, self._names = None, {}
         super().teardown()
 
-    def _average_on_lane(self, _state: None, bucket: dist.GradBucket) -> torch.futures.Future[Tensor]:
-        assert self._lane is not None
+    def _average(self, _state: None, bucket: dist.GradBucket) -> torch.futures.Future[Tensor]:
         flat, route, codec, loss_scale = bucket.buffer(), self._route, self._codec, self._loss_scale
+        if codec is None and isinstance(route, Native):
+            return route.start_sum(flat.div_(route.workers))
+        self._lane = self._lane or Lane(self.root_device, threaded=route.blocks_host)
         parameters = bucket.parameters()
         if flat.is_sparse:
             raise RuntimeError(
@@ -103,10 +101,6 @@ class BMLSync(GradientSync):
         **ddp_arguments: Any,
     ) -> None:
         super().__init__(route=BML(interfaces=interfaces), codec=codec, **ddp_arguments)
-
-
-def _average_natively(route: Native, bucket: dist.GradBucket) -> torch.futures.Future[Tensor]:
-    return route.start_sum(bucket.buffer().div_(route.workers))
 
 
 def _real_shape(parameter: Tensor) -> tuple[int, ...]:

@@ -18,7 +18,7 @@ def copy_from_rank_zero(tensors: dict[str, Tensor]) -> None:
 def differing(tensors: dict[str, Tensor]) -> list[str]:
     """The names whose bits are not the same on all ranks. Only digests travel."""
     digests: list[dict[str, bytes]] = [{}] * dist.get_world_size()
-    dist.all_gather_object(digests, {name: _digest(tensor) for name, tensor in tensors.items()})
+    dist.all_gather_object(digests, {name: digest(tensor) for name, tensor in tensors.items()})
     return [name for name in tensors if len({of_rank[name] for of_rank in digests}) > 1]
 
 
@@ -44,7 +44,7 @@ def _bytes(tensor: Tensor) -> Tensor:
     return tensor.contiguous().view(-1).view(torch.uint8)
 
 
-def _digest(tensor: Tensor) -> bytes:
+def digest(tensor: Tensor) -> bytes:
     return hashlib.sha256(_bytes(tensor).cpu().numpy().data).digest() if tensor.numel() else b""
 
 

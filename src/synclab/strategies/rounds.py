@@ -5,19 +5,19 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from torch import Tensor
 
-from synclab._checks import is_count, is_number, require, unknown
+from synclab._checks import is_count, require, require_outer_step, unknown
 from synclab._upstream import end_lockstep
 from synclab.codecs import Codec
 from synclab.routes import Route
 from synclab.strategies import replicas
 from synclab.strategies.agreed_model import AgreedModel, shared_tensors
-from synclab.strategies.base import Engine
+from synclab.strategies.round_balance import RoundBalance
 
 if TYPE_CHECKING:
     from pytorch_lightning import Trainer
 
 
-class ModelAveraging(Engine):
+class ModelAveraging(RoundBalance):
     """Lets each worker train alone, and averages the models in rounds.
 
     Nothing is sent between rounds. Validation and checkpoints in mid-round see a temporary mean, which
@@ -27,13 +27,15 @@ class ModelAveraging(Engine):
         every: A number of optimiser steps, ``"epoch"``, or ``"end"`` for one average after training.
         outer_lr: The rate at which the mean delta is applied. 1 with no momentum is plain averaging.
         outer_momentum: Nesterov momentum on the mean delta (BMUF, DiLoCo).
+        balance: For unequal devices: ``"batch"`` sizes batches by speed, and ``"steps"`` lets fast workers
+            take more steps in a round. Deltas are then weighted by samples.
         route: How the bytes travel: a name, or an object from ``synclab.routes``.
         codec: What is sent: ``None`` for exact deltas, a name, or an object from ``synclab.codecs``.
         **ddp_arguments: Passed on to ``DDPStrategy``. Those that tune DDP's buckets have no effect.
     """
 
     _engine_name = "round"
-    _callback_type: type[Any]
+    _optimizers_differ = True
 
     def __init__(
         self,
@@ -41,6 +43,7 @@ class ModelAveraging(Engine):
         every: int | Literal["epoch", "end"] = 32,
         outer_lr: float = 1.0,
         outer_momentum: float = 0.0,
+        balance: Literal["batch", "steps"] | None = None,
         route: str | Route = "native",
         codec: str | Codec | None = None,
         **ddp_arguments: Any,
@@ -48,10 +51,8 @@ class ModelAveraging(Engine):
         if isinstance(every, str) and every not in ("epoch", "end"):
             raise ValueError(unknown("every", every, ["epoch", "end"]) + " Or give a number of steps.")
         require(isinstance(every, str) or is_count(every), "every", every, "1 or more, 'epoch' or 'end'")
-        require(is_number(outer_lr) and outer_lr > 0, "outer_lr", outer_lr, "a number above 0")
-        in_range = is_number(outer_momentum) and 0 <= outer_momentum < 1
-        require(in_range, "outer_momentum", outer_momentum, "at least 0 and below 1")
-        super().__init__(route=route, codec=codec, **ddp_arguments)
+        require_outer_step(outer_lr, outer_momentum)
+        super().__init__(balance=balance, route=route, codec=codec, **ddp_arguments)
         self._every, self._outer_lr, self._outer_momentum = every, outer_lr, outer_momentum
         self._forget_fit()
 
@@ -66,9 +67,7 @@ class ModelAveraging(Engine):
         if trainer.state.fn == "fit":
             self._forget_fit()
             end_lockstep(trainer)
-            # Strategies have no batch-end hook, and the user's callbacks must see the averaged model.
-            others = [callback for callback in trainer.callbacks if not isinstance(callback, RoundHooks)]  # type: ignore[attr-defined]
-            trainer.callbacks = [self._callback_type(), *others]  # type: ignore[attr-defined]
+            self._install_hooks(trainer)
         super().setup(trainer)
 
     def configure_ddp(self) -> None:
@@ -105,7 +104,7 @@ class ModelAveraging(Engine):
     def lightning_module_state_dict(self) -> dict[str, Any]:
         if self._agreed is None or not self._replicas_differ() or not self._ranks_can_meet():
             return super().lightning_module_state_dict()
-        local = self._agreed.adopt_mean()
+        local = self._agreed.adopt_mean(self._round_weight)
         state = copy.deepcopy(super().lightning_module_state_dict())
         self._agreed.restore(local)
         return state
@@ -117,7 +116,11 @@ class ModelAveraging(Engine):
     def _replicas_differ(self) -> bool:
         return self._mid_round and self._set_aside is None
 
-    def _after_batch(self, *, ends_epoch: bool) -> None:
+    def _ends_round_in(self, steps: int) -> bool:
+        since_start = self._module.global_step + steps - self._round_start
+        return isinstance(self._every, int) and since_start % self._every == 0
+
+    def _after_cluster_batch(self, *, ends_epoch: bool) -> None:
         self._mid_round = True
         if isinstance(self._every, int):
             if self._module.global_step - self._round_start >= self._every:
@@ -131,12 +134,13 @@ class ModelAveraging(Engine):
 
     def _end_round(self) -> None:
         assert self._agreed is not None
-        self._agreed.outer_step()
+        self._agreed.outer_step(self._round_weight)
+        self._round_samples = 0
         self._round_start, self._mid_round = self._module.global_step, False
 
     def _before_validation(self) -> None:
         if self._agreed is not None and self._replicas_differ():
-            self._set_aside = self._agreed.adopt_mean()
+            self._set_aside = self._agreed.adopt_mean(self._round_weight)
 
     def _after_training(self) -> None:
         assert self._agreed is not None
@@ -144,7 +148,7 @@ class ModelAveraging(Engine):
             self._end_round()
         elif self._mid_round:
             # A cut-short round gets no momentum: the result is the model that validation last saw.
-            self._agreed.adopt_mean()
+            self._agreed.adopt_mean(self._round_weight)
             self._mid_round = False
         replicas.check_agreement(shared_tensors(self._module))
 
@@ -157,29 +161,8 @@ class ModelAveraging(Engine):
         local: dict[str, Tensor] = {}
         if self._agreed is not None and self._mid_round:
             local = self._set_aside or self._agreed.local_values()
-        # Rank 0's inner optimisers are where Lightning keeps them.
-        optimizers = [] if self.is_global_zero else [self.optimizer_state(each) for each in self.optimizers]
-        return {**super()._rank_state(), "local": local, "optimizers": optimizers}
+        return {**super()._rank_state(), "local": local}
 
     def _load_state(self, shared: dict[str, Any], own: dict[str, Any]) -> None:
         super()._load_state(shared, own)
-        for optimizer, state in zip(self.optimizers, own["optimizers"], strict=False):
-            optimizer.load_state_dict(state)
         self._resumed = (shared, own["local"]) if shared else None
-
-
-class RoundHooks:
-    """Calls the strategy at the points where Lightning does not, ahead of the user's callbacks."""
-
-    def on_train_batch_end(self, trainer: Any, _module: Any, _outputs: Any, _batch: Any, index: int) -> None:
-        last = trainer.is_last_batch or index + 1 == trainer.num_training_batches
-        trainer.strategy._after_batch(ends_epoch=last)
-
-    def on_train_epoch_end(self, trainer: Any, _module: Any) -> None:
-        trainer.strategy._after_epoch()
-
-    def on_validation_start(self, trainer: Any, _module: Any) -> None:
-        trainer.strategy._before_validation()
-
-    def on_train_end(self, trainer: Any, _module: Any) -> None:
-        trainer.strategy._after_training()

@@ -7,6 +7,7 @@ from pydantic import Field, field_validator, model_validator
 
 from synclab._bcube import bcube_radix, bcube_switches
 from synclab._checks import is_count
+from synclab.lab.cluster.disturbances import Slowdown, Stalls
 from synclab.lab.config.schema import Count, Description, Positive
 from synclab.lab.units import Bandwidth, Duration, format_bandwidth, format_duration
 
@@ -63,6 +64,9 @@ class Cluster(Description):
     accelerator: Literal["auto", "cpu", "gpu"] = "auto"
     speeds: list[Positive] | None = None
     network: Network = Network()
+    slowdowns: list[Slowdown] = []  # noqa: RUF012 - pydantic copies it
+    stalls: Stalls | None = None
+    interaction_node: Literal["shared", "dedicated"] = "shared"
 
     @field_validator("devices_per_node", mode="before")
     @classmethod
@@ -81,6 +85,10 @@ class Cluster(Description):
             raise ValueError("launcher: local is one machine. Set nodes: 1, or use launcher: torchrun.")
         if self.launcher == "emulated" and self.accelerator == "gpu":
             raise ValueError("Emulated devices run on the CPU. For real GPUs, use launcher: local.")
+        if self.launcher != "emulated" and (self.slowdowns or self.stalls):
+            raise ValueError("Only emulated devices can be slowed down. Remove slowdowns and stalls.")
+        if self.interaction_node == "dedicated" and self.network.topology == "bcube":
+            raise ValueError("A BCube has no room for one more node. Remove interaction_node.")
         if self.devices_per_node == "auto":
             if self.launcher != "local" or self.speeds is not None:
                 raise ValueError("devices_per_node: auto needs launcher: local and no speeds. Give a number.")
@@ -93,6 +101,11 @@ class Cluster(Description):
             raise ValueError(f"At most {MAX_EMULATED_WORKERS} devices can be emulated, not {size}.")
         if self.speeds is not None and len(self.speeds) != size:
             raise ValueError(f"speeds has {len(self.speeds)} entries for {size} devices. Give one for each.")
+        for slowdown in self.slowdowns:
+            if slowdown.device >= size:
+                raise ValueError(
+                    f"slowdowns names device {slowdown.device}, but they run from 0 to {size - 1}."
+                )
         return self
 
     @property
@@ -108,18 +121,27 @@ class Cluster(Description):
         speeds = self.speeds or [1.0] * len(places)
         return [Worker(rank, node, local, speeds[rank]) for rank, (node, local) in enumerate(places)]
 
+    def fastest(self, scope: str) -> list[Worker]:
+        """The workers of the whole cluster, or only of its fastest node or device."""
+        groups: dict[int, list[Worker]] = {}
+        for worker in self.workers:
+            groups.setdefault({"cluster": 0, "node": worker.node, "device": worker.rank}[scope], []).append(
+                worker
+            )
+        return max(groups.values(), key=lambda group: sum(worker.speed for worker in group))
+
     def restricted(self, scope: str) -> "Cluster":
-        """The whole cluster, or only its fastest node or device."""
         if scope == "cluster":
             return self
-        if scope == "device":
-            groups = [[worker.speed] for worker in self.workers]
-        else:
-            groups = [[w.speed for w in self.workers if w.node == node] for node in range(self.nodes)]
-        speeds = max(groups, key=sum)
+        speeds = [worker.speed for worker in self.fastest(scope)]
         launcher = "emulated" if self.launcher == "emulated" else "local"
         alone = {"launcher": launcher, "nodes": 1, "devices_per_node": len(speeds), "speeds": speeds}
         return self.model_copy(update={**alone, "network": Network()})
+
+    def with_node_in_front(self) -> "Cluster":
+        speeds = [1.0, *(worker.speed for worker in self.workers)]
+        grown = {"nodes": self.nodes + 1, "devices_per_node": [1, *self.devices], "speeds": speeds}
+        return self.model_copy(update=grown)
 
     def rewired(self, wiring: Wiring | None) -> "Cluster":
         """Only an emulated cluster can be, and only if its file does not ask for several ports itself."""
@@ -139,10 +161,14 @@ class Cluster(Description):
         words = f"{size} {kind}{'s' * (size > 1)} on {self.nodes} node{'s' * (self.nodes > 1)}"
         if self.speeds is not None and set(self.speeds) != {1}:
             words += f" at speeds {', '.join(f'{speed:g}' for speed in self.speeds)}"
+        if changes := [name for name in ("slowdowns", "stalls") if getattr(self, name)]:
+            words += f", with {' and '.join(changes)}"
         if self.launcher == "emulated" and self.nodes > 1:
             words += f", {format_bandwidth(self.network.bandwidth)} links"
             if self.network.ports > 1:
                 words += f", {self.wiring_in_words()}"
             if self.network.latency:
                 words += f", {format_duration(self.network.latency)} latency"
+        if self.interaction_node == "dedicated":
+            words += ", a node of its own for the interaction node"
         return words

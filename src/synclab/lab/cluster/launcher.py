@@ -29,8 +29,8 @@ if sys.platform == "linux":
     from synclab.lab.cluster import network
 
 LOOPBACK = "lo" if sys.platform == "linux" else "lo0"
-_GRACE_SECONDS = 1.0
-_LOST_PEER = re.compile(r"Connection (closed|reset)|Broken pipe|gloo/transport|NCCL")
+_GRACE_SECONDS, _LAST_WORDS_SECONDS = 1.0, 3.0
+_LOST_PEER = re.compile(r"Connection (closed|reset)|Broken pipe|gloo/transport|NCCL|The interaction node")
 
 
 class RankFailure(Exception):
@@ -59,10 +59,16 @@ class Job:
         scratch: Path,
         log: Path | None = None,
         name: str = "job",
+        tolerant: bool = False,
     ) -> None:
-        """``name`` keeps apart the jobs that follow one another under one torchrun."""
+        """``name`` keeps apart the jobs that follow one another under one torchrun.
+
+        A ``tolerant`` job lasts as long as rank 0. Another rank that fails has a RankFailure as its value.
+        """
         self._rendezvous = Path(tempfile.mkdtemp(prefix="rendezvous-", dir=scratch))
-        self._supervisor = _Child(lambda: _supervise(cluster, work, shaped, self._rendezvous / name, log))
+        self._supervisor = _Child(
+            lambda: _supervise(cluster, work, shaped, self._rendezvous / name, log, tolerant)
+        )
 
     def results(self) -> list[Any]:
         """Wait for each rank's return value. If one fails, stop the rest and raise RankFailure."""
@@ -143,7 +149,12 @@ def _report(function: Callable[[], Any], parent: int, out: Connection, quiet: bo
 
 
 def _supervise(
-    cluster: Cluster, work: Callable[[Seat], Any], shaped: bool, rendezvous: Path, log: Path | None
+    cluster: Cluster,
+    work: Callable[[Seat], Any],
+    shaped: bool,
+    rendezvous: Path,
+    log: Path | None,
+    tolerant: bool,
 ) -> list[Any]:
     if log is not None:
         descriptor = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
@@ -153,14 +164,16 @@ def _supervise(
     workers = (
         [cluster.workers[int(os.environ["RANK"])]] if cluster.launcher == "torchrun" else cluster.workers
     )
+    # torchrun kills the survivors itself.
+    tolerant &= cluster.launcher != "torchrun"
     ranks = {}
     for worker in workers:
         host = None if hosts is None else hosts[worker.node]
-        ranks[worker.rank] = _Child(lambda: _run_rank(cluster, worker, work, host, rendezvous))  # noqa: B023
+        ranks[worker.rank] = _Child(lambda: _run_rank(cluster, worker, work, host, rendezvous, tolerant))  # noqa: B023
     if relay is not None:
         threading.Thread(target=_relay_or_die, args=(relay.serve,), daemon=True).start()
     try:
-        return _collect(ranks)
+        return _collect(ranks, tolerant)
     finally:
         for child in ranks.values():
             child.stop()
@@ -175,7 +188,7 @@ def _relay_or_die(serve: Callable[[], None]) -> None:
         os._exit(1)
 
 
-def _collect(ranks: dict[int, _Child]) -> list[Any]:
+def _collect(ranks: dict[int, _Child], tolerant: bool) -> list[Any]:
     pending = {child.pipe: rank for rank, child in ranks.items()}
     values: dict[int, Any] = {}
     errors: dict[int, str] = {}
@@ -188,9 +201,14 @@ def _collect(ranks: dict[int, _Child]) -> list[Any]:
             rank = pending.pop(pipe)
             succeeded, value = ranks[rank].outcome()
             (values if succeeded else errors)[rank] = value
-        if errors and deadline is None:
+        if tolerant and 0 in values:
+            deadline = deadline or time.monotonic() + _LAST_WORDS_SECONDS
+        elif errors and deadline is None and (0 in errors or not tolerant):
             # The first to report may only have lost its peer; the cause follows within moments.
             deadline = time.monotonic() + _GRACE_SECONDS
+    if tolerant and 0 in values:
+        lost = {rank: RankFailure(f"rank {rank} {errors.get(rank, 'stopped responding')}") for rank in ranks}
+        return list((lost | values).values())
     if errors:
         culprit = min(errors, key=lambda rank: bool(_LOST_PEER.search(errors[rank])))
         raise RankFailure(f"rank {culprit} {errors[culprit]}")
@@ -198,7 +216,12 @@ def _collect(ranks: dict[int, _Child]) -> list[Any]:
 
 
 def _run_rank(
-    cluster: Cluster, worker: Worker, work: Callable[[Seat], Any], host: int | None, rendezvous: Path
+    cluster: Cluster,
+    worker: Worker,
+    work: Callable[[Seat], Any],
+    host: int | None,
+    rendezvous: Path,
+    tolerant: bool,
 ) -> Any:
     emulated = cluster.launcher == "emulated"
     torch.set_num_threads(1 if emulated else max(1, cores() // cluster.devices[worker.node]))
@@ -225,5 +248,6 @@ def _run_rank(
         os.environ["GLOO_SOCKET_IFNAME"] = data_port
     value = work(Seat(cluster, worker, control))
     # A rank that left early would reset the connections of those still receiving.
-    dist.barrier(group=control)
+    if not tolerant:
+        dist.barrier(group=control)
     return value

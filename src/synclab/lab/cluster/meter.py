@@ -1,6 +1,7 @@
-"""Counts the payload that a rank hands to ``torch.distributed``, on any backend and platform."""
+"""Counts the payload that a rank hands to ``torch.distributed`` or the interaction node's sockets."""
 
 import inspect
+import socket
 import threading
 import time
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from torch import Tensor
 
 from synclab.lab.cluster.launcher import Seat
 from synclab.routes.point_to_point import PointToPoint
+from synclab.server import wire
 
 # For each call: the argument that is sent; then, given the group's size, the multiple of it that a
 # rank sends, and the messages that follow one another.
@@ -41,6 +43,7 @@ class Meter:
         self._lock = threading.Lock()
         for name in _CALLS:
             setattr(dist, name, self._counting(name, getattr(dist, name)))
+        wire.send = partial(self._send, wire.send)
 
     def count(self, call: str, nbytes: int, group: dist.ProcessGroup | None = None) -> None:
         size = dist.get_world_size(group)
@@ -62,6 +65,13 @@ class Meter:
         costs = {"sum": route.sum_cost, "sum_encoded": route.sum_cost, "all_gather": route.gather_cost}
         for name, cost in costs.items():
             setattr(route, name, partial(with_hops, getattr(route, name), cost(0, nodes).hops))
+
+    def _send(self, original: Callable[..., None], connection: socket.socket, message: wire.Message) -> None:
+        if self._seat.cluster.nodes == 1 or connection.getpeername()[0] != connection.getsockname()[0]:
+            with self._lock:
+                self.bytes += message.payload.numel()
+                self.messages += 1
+        original(connection, message)
 
     def _counts(self, group: dist.ProcessGroup | None) -> bool:
         """In a cluster of several nodes, a group inside one uses no link."""

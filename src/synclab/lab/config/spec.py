@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field
 
 from synclab.lab.cluster.description import Cluster, Wiring
+from synclab.lab.cluster.disturbances import SpeedOverTime, seconds_for
 from synclab.lab.config.schema import Count, Description
 from synclab.lab.units import Duration
 
@@ -29,8 +30,9 @@ class StepTime(Description):
     fixed: Duration
     per_sample: Duration
 
-    def seconds(self, samples: float, speed: float) -> float:
-        return self.fixed + self.per_sample * samples / speed
+    def seconds(self, samples: float, devices: list[SpeedOverTime], start: float) -> float:
+        """For devices that share the samples perfectly."""
+        return self.fixed + seconds_for(self.per_sample * samples, start + self.fixed, devices)
 
 
 class Task(Description):
@@ -71,14 +73,35 @@ class RunSpec(Description):
 
     @property
     def used_cluster(self) -> Cluster:
-        return self.cluster.rewired(self.algorithm.wiring).restricted(self.algorithm.scope)
+        cluster = self.cluster.rewired(self.algorithm.wiring).restricted(self.algorithm.scope)
+        return cluster.with_node_in_front() if self._adds_a_node else cluster
+
+    @property
+    def _adds_a_node(self) -> bool:
+        asked = (self.algorithm.strategy or {}).get("dedicated_node") == "auto"
+        return asked and self.cluster.interaction_node == "dedicated" and self.cluster.launcher == "emulated"
+
+    def speeds_over_time(self) -> list[SpeedOverTime]:
+        """For each rank. With one seed, a device is disturbed alike under every algorithm."""
+        cluster = self.cluster
+        return [SpeedOverTime(1.0, [], None, "")] * self._adds_a_node + [
+            SpeedOverTime(
+                worker.speed,
+                [slowdown for slowdown in cluster.slowdowns if slowdown.device == worker.rank],
+                cluster.stalls,
+                f"{self.seed} {worker.rank}",
+            )
+            for worker in cluster.fastest(self.algorithm.scope)
+        ]
 
     def strategy_config(self, loopback: str | None = None) -> dict[str, Any] | None:
-        """With ``interfaces: auto`` as the cluster's ports, or with every interface as ``loopback``."""
+        """With each ``auto`` taken from the cluster, and with every interface as ``loopback`` if given."""
 
         def filled(key: str, value: Any) -> Any:
             if isinstance(value, dict):
                 return {inner: filled(inner, item) for inner, item in value.items()}
+            if key == "dedicated_node" and value == "auto":
+                return self.cluster.interaction_node == "dedicated"
             if key == "interfaces" and value == "auto":
                 value = self.used_cluster.network.port_names
             return [loopback] * len(value) if key == "interfaces" and loopback else value

@@ -20,7 +20,7 @@ from synclab.lab.errors import UsageError
 MAX_RUNS = 10_000
 STUDY_FORMAT = 1
 DEFAULTS: dict[str, list[Any]] = {"task": ["fashion_mnist"], "cluster": ["emulated"], "algorithm": ["ddp"]}
-_LIST_KEYS = {"cluster.speeds"}
+_LIST_KEYS = {"cluster.speeds", "cluster.slowdowns"}
 
 Axes = dict[str, list[Any]]
 """Each key's values. The runs are all combinations."""

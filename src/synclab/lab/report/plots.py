@@ -6,11 +6,14 @@ from collections.abc import Callable
 from functools import wraps
 
 import matplotlib as mpl
+import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 
 from synclab.lab.report.races import Race
+from synclab.lab.runs.folder import Stretch
 from synclab.lab.units import format_bytes
 
 STYLE = {
@@ -24,6 +27,7 @@ STYLE = {
 }
 _COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#8C564B", "#6A3D9A", "#999933"]
 _PARTS = {"compute": "#0072B2", "transfer": "#E69F00", "waiting": "#BBBBBB"}
+_IDLE = "#DDDDDD"
 _WIDTH = 9.0
 
 
@@ -104,6 +108,78 @@ def where_time_went(race: Race) -> Figure:
     axes.invert_yaxis()
     axes.set_xlabel(f"seconds ({race.example.spec.timing})")
     figure.legend(loc="outside right upper")
+    return figure
+
+
+def _with_timelines(race: Race) -> list[tuple[str, dict[int, list[Stretch]]]]:
+    shown = (
+        (entrant.label, entrant.typical.result.timelines) for entrant in race.entrants if entrant.typical
+    )
+    return [(label, timelines) for label, timelines in shown if len(timelines) > 1]
+
+
+def has_timelines(race: Race) -> bool:
+    return bool(_with_timelines(race))
+
+
+def _with_unequal_shares(race: Race) -> list[tuple[str, dict[int, list[Stretch]]]]:
+    return [
+        (label, timelines)
+        for label, timelines in _with_timelines(race)
+        if len({tuple(stretch.samples for stretch in own) for own in timelines.values()}) > 1
+    ]
+
+
+def has_unequal_shares(race: Race) -> bool:
+    return bool(_with_unequal_shares(race))
+
+
+def _panels(race: Race, count: int, height: float) -> tuple[Figure, list[Axes]]:
+    figure = Figure(figsize=(_WIDTH, 0.5 + count * height), layout="constrained")
+    panels = list(figure.subplots(count, sharex=True, squeeze=False)[:, 0])
+    panels[-1].set_xlabel(f"seconds ({race.example.spec.timing})")
+    return figure, panels
+
+
+@svg_plot
+def shares_over_time(race: Race) -> Figure:
+    shown = _with_unequal_shares(race)
+    figure, panels = _panels(race, len(shown), 1.8)
+    legend: dict[int, Artist] = {}
+    for axes, (label, timelines) in zip(panels, shown, strict=True):
+        ends = np.median([[stretch.seconds for stretch in own] for own in timelines.values()], axis=0)
+        samples = np.array([[own[0].samples, *(each.samples for each in own)] for own in timelines.values()])
+        shares = 100 * samples / samples.sum(axis=0).clip(min=1)
+        bands = axes.stackplot(
+            [0, *ends], shares, colors=list(map(colour, timelines)), step="pre", linewidth=0
+        )
+        legend |= dict(zip(timelines, bands, strict=True))
+        axes.set(ylim=(100, 0), ylabel="% of samples")
+        axes.set_title(label, loc="left", fontsize=10)
+    panels[-1].set_xlim(left=0)
+    ranks = sorted(legend)
+    names = [f"rank {rank}" for rank in ranks]
+    figure.legend(
+        [legend[rank] for rank in ranks], names, loc="outside right upper", ncols=-(-len(ranks) // 9)
+    )
+    return figure
+
+
+@svg_plot
+def timelines(race: Race) -> Figure:
+    shown = _with_timelines(race)
+    rows = max(len(timelines) for _, timelines in shown)
+    figure, panels = _panels(race, len(shown), 0.45 + min(0.14 * rows, 2.5))
+    for axes, (label, timelines) in zip(panels, shown, strict=True):
+        for rank, own in timelines.items():
+            starts = [0.0, *(stretch.seconds for stretch in own)]
+            busy = [(at, each.seconds - at - each.blocked) for at, each in zip(starts, own, strict=False)]
+            idle = axes.broken_barh([(0, starts[-1])], (rank - 0.4, 0.8), color=_IDLE, linewidth=0)
+            computing = axes.broken_barh(busy, (rank - 0.4, 0.8), color=_PARTS["compute"], linewidth=0)
+        axes.set(ylim=(max(timelines) + 0.5, -0.5), ylabel="rank", yticks=[0, max(timelines)])
+        axes.set_title(label, loc="left", fontsize=10)
+    panels[-1].set_xlim(left=0)
+    figure.legend([computing, idle], ["compute", "transfer or\nwaiting"], loc="outside right upper")
     return figure
 
 

@@ -60,21 +60,28 @@ def read_records(entries: list[tuple[RunFolder, Run]]) -> list[Record]:
     references = defaultdict(list)
     for record in records:
         if record.spec.algorithm.name == REFERENCE and record.result.status == "ok":
-            references[record.setting].append(record)
+            references[record.setting].append((record.spec.seed, _balanced_seconds(record)))
     return [replace(record, ideal_seconds=_ideal(record, references[record.setting])) for record in records]
 
 
-def _ideal(record: Record, references: list[Record]) -> float | None:
+def _ideal(record: Record, references: list[tuple[int, float]]) -> float | None:
     """DDP's steps to the target with this seed, on a free network and with perfect balance."""
-    same_seed = [each for each in references if each.spec.seed == record.spec.seed] or references
-    times = [(each.result.target_step or math.inf) * _balanced_step(each) for each in same_seed]
+    times = [seconds for seed, seconds in references if seed == record.spec.seed]
+    times = times or [seconds for _, seconds in references]
     ideal = statistics.median(times) if times else math.inf
     return ideal if math.isfinite(ideal) else None
 
 
-def _balanced_step(reference: Record) -> float:
-    spec, last = reference.spec, reference.result.curve[-1]
+def _balanced_seconds(reference: Record) -> float:
+    spec, last, steps = reference.spec, reference.result.curve[-1], reference.result.target_step
+    if steps is None:
+        return math.inf
     if spec.timing == "measured":
-        return statistics.harmonic_mean([worker.compute / last.step for worker in reference.result.workers])
+        return steps * statistics.harmonic_mean(
+            [each.compute / last.step for each in reference.result.workers]
+        )
     assert spec.task.step_time is not None
-    return spec.task.step_time.seconds(last.samples / last.step, sum(w.speed for w in spec.cluster.workers))
+    seconds, devices = 0.0, spec.speeds_over_time()
+    for _ in range(steps):
+        seconds += spec.task.step_time.seconds(last.samples / last.step, devices, seconds)
+    return seconds

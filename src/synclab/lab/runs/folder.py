@@ -31,6 +31,14 @@ class WorkerTime(BaseModel):
     waiting: float
 
 
+class Stretch(BaseModel):
+    """Some steps of one worker, which end at ``seconds``."""
+
+    seconds: float
+    blocked: float
+    samples: int
+
+
 class Result(BaseModel):
     format: int = FORMAT
     id: str
@@ -42,6 +50,8 @@ class Result(BaseModel):
     """Ends at the model in the checkpoint."""
     target_step: int | None = None
     workers: list[WorkerTime] = []
+    timelines: dict[int, list[Stretch]] = {}
+    """By rank. All are cut at the same steps."""
     checks: dict[str, float] = {}
     started: float = 0.0
     environment: dict[str, str] = {}

@@ -16,7 +16,6 @@ _POLL_SECONDS = 0.1
 @dataclass(frozen=True)
 class Score:
     step: int
-    samples: int
     train_loss: float | None
     value: float | None
 
@@ -66,7 +65,7 @@ class Observer:
                 self._decided = True
                 self._snapshots.ask_to_stop()
             self.last = snapshot
-            self.scores.append(Score(snapshot["step"], snapshot["samples"], snapshot["train_loss"], value))
+            self.scores.append(Score(snapshot["step"], snapshot["train_loss"], value))
             self._tell(self.scores[-1])
             if until():
                 return

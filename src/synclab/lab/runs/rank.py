@@ -16,7 +16,7 @@ from synclab.lab.runs.trace import Trace
 
 
 def train_rank(spec: RunSpec, data: LightningDataModule, scratch: Path, seat: Seat) -> list[Trace]:
-    """Train, and return all ranks' traces."""
+    """Train, and return the traces that the launcher has no other way to get."""
     seed_everything(spec.seed, verbose=False)
     module = build(spec.task.model, "task.model")
     recorder = Recorder(spec, seat, Snapshots(scratch))
@@ -27,15 +27,17 @@ def train_rank(spec: RunSpec, data: LightningDataModule, scratch: Path, seat: Se
         devices=seat.cluster.devices[seat.worker.node],
         num_nodes=seat.cluster.nodes,
         plugins=[SeatEnvironment(seat)],
-        callbacks=[recorder],
+        callbacks=recorder.callbacks,
         max_epochs=spec.task.epochs,
         limit_val_batches=0,
         num_sanity_val_steps=0,
-        **QUIET,
+        **{**QUIET, "enable_checkpointing": True},
     )
     trainer.fit(module, datamodule=data)
     if not recorder.trace.steps:
         raise RuntimeError("the task gave this rank no training batch")
+    if seat.cluster.launcher != "torchrun":
+        return [recorder.trace]
     traces = [recorder.trace] * len(seat.cluster.workers)
     dist.all_gather_object(traces, recorder.trace, group=seat.control)
     return traces

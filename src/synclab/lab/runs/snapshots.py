@@ -7,12 +7,12 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
-from torch import nn
+from torch import Tensor, nn
 
 from synclab.lab.files import replacing
 
 Snapshot = dict[str, Any]
-"""``step``, ``epoch``, ``samples``, ``train_loss`` and ``state_dict``."""
+"""``step``, ``epoch``, ``train_loss`` and ``state_dict``."""
 
 
 class Snapshots:
@@ -23,9 +23,14 @@ class Snapshots:
         self._writes: list[Future[None]] = []
         self._held_back: list[Path] = []
 
-    def take(self, module: nn.Module, *, of_rank: int | None = None, **facts: Any) -> None:
+    def take(
+        self, module: nn.Module, instead: dict[Tensor, Tensor], *, of_rank: int | None = None, **facts: Any
+    ) -> None:
         """Copy the model now, and write it from a thread. One ``of_rank`` awaits ``publish_means``."""
-        state = {name: value.detach().to("cpu", copy=True) for name, value in module.state_dict().items()}
+        state = {
+            name: instead.get(value, value).detach().to("cpu", copy=True)
+            for name, value in module.state_dict(keep_vars=True).items()
+        }
         path = self._path(facts["step"], of_rank)
         if of_rank is not None:
             self._held_back.append(path)

@@ -3,9 +3,12 @@
 from dataclasses import replace
 
 from synclab.lab.cluster.description import PAYLOAD_SHARE, Cluster
+from synclab.lab.cluster.disturbances import SpeedOverTime
 from synclab.lab.config.spec import StepTime
-from synclab.lab.runs.folder import WorkerTime
+from synclab.lab.runs.folder import Stretch, WorkerTime
 from synclab.lab.runs.trace import Step, Trace
+
+MAX_STRETCHES = 120
 
 
 class Timeline:
@@ -20,7 +23,26 @@ class Timeline:
         self._closings = [trace.closing for trace in traces if trace.closing is not None]
 
     def seconds(self, step: int) -> float:
-        return max(trace.steps[step - 1].end for trace in self._traces) + self._closing_seconds(step)
+        served = self._traces[0].served and not self._needs_closing(step)
+        needed = self._traces[:1] if served else self._traces
+        return max(trace.steps[step - 1].end for trace in needed) + self._closing_seconds(step)
+
+    def samples(self, step: int) -> int:
+        return sum(each.samples for trace in self._traces for each in trace.steps[:step])
+
+    def stretches(self, step: int) -> dict[int, list[Stretch]]:
+        size = -(-step // MAX_STRETCHES)
+
+        def joined(steps: list[Step]) -> Stretch:
+            blocked, samples = sum(each.blocked for each in steps), sum(each.samples for each in steps)
+            return Stretch(seconds=round(steps[-1].end, 4), blocked=round(blocked, 4), samples=samples)
+
+        return {
+            trace.rank: [
+                joined(trace.steps[start : min(start + size, step)]) for start in range(0, step, size)
+            ]
+            for trace in self._traces
+        }
 
     def bytes_sent(self, step: int) -> int:
         """The kernel's count on an emulated cluster, and the payload elsewhere."""
@@ -56,7 +78,9 @@ class Timeline:
         return min(closing.blocked for closing in self._closings) if self._needs_closing(step) else 0.0
 
 
-def predict(traces: list[Trace], cluster: Cluster, step_time: StepTime) -> list[Trace]:
+def predict(
+    traces: list[Trace], cluster: Cluster, step_time: StepTime, speeds: list[SpeedOverTime]
+) -> list[Trace]:
     """Replace times taken over loopback with those that the cluster's devices and links would need."""
     network = cluster.network
 
@@ -72,8 +96,8 @@ def predict(traces: list[Trace], cluster: Cluster, step_time: StepTime) -> list[
     for column in columns:
         steps = tuple(step for step in column if step is not None)
         ready = [
-            clock + (step_time.seconds(step.samples, worker.speed) if step.samples else 0.0)
-            for clock, step, worker in zip(clocks, steps, cluster.workers, strict=True)
+            clock + (step_time.seconds(step.samples, [speed], clock) if step.samples else 0.0)
+            for clock, step, speed in zip(clocks, steps, speeds, strict=True)
         ]
         met = [max(ready)] * len(ready) if steps[0].agreed else ready
         clocks = [moment + on_the_link(steps) for moment in met]

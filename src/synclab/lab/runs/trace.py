@@ -10,6 +10,7 @@ class Step:
     blocked: float
     """Seconds of this step spent in synchronisation: coding, sending, or waiting for others."""
     samples: int
+    """That this rank trained on. Where ranks take unequal steps, a step is the cluster's."""
     payload: float
     """Bytes that this rank sent in this step, without headers."""
     hops: int
@@ -22,7 +23,10 @@ class Trace:
     steps: list[Step] = field(default_factory=list)
     closing: Step | None = None
     """What followed the last batch: the final average, if there was one."""
+    rank: int = 0
     averages_once: bool = False
+    served: bool = False
+    """Whether the agreed model is the interaction node's, which needs no other rank to be as far."""
     ports: int = 1
     """How many ports shared the payload."""
     messages: int = 0

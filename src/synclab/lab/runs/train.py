@@ -23,6 +23,7 @@ from synclab.lab.runs.snapshots import Snapshot, Snapshots
 from synclab.lab.runs.timeline import Timeline, predict
 from synclab.lab.runs.trace import Trace
 from synclab.lab.runs.tracking import Tracker
+from synclab.strategies.served import Served
 
 
 def train(spec: RunSpec, folder: RunFolder, study: str, identity: str, label: str) -> Result:
@@ -43,14 +44,18 @@ def train(spec: RunSpec, folder: RunFolder, study: str, identity: str, label: st
     job = _start(spec, data, folder.scratch, folder.scratch / folder.log.name)
     observer = Observer(spec, scorer, Snapshots(folder.scratch), tell)
     try:
-        traces = job.results()[0]
+        outcomes = job.results()
     except RankFailure as failure:
         return result.model_copy(update={"status": "failed", "reason": str(failure)})
     finally:
         observer.finish()
     assert observer.last is not None
     _save_checkpoint(observer.last, folder.scratch / folder.checkpoint.name)
-    return result.model_copy(update=_findings(spec, traces, observer.scores))
+    traces = [trace for outcome in outcomes if not isinstance(outcome, RankFailure) for trace in outcome]
+    findings = _findings(spec, traces, observer.scores)
+    losses = (f"The run went on after {each}." for each in outcomes if isinstance(each, RankFailure))
+    findings["reason"] = " ".join([str(findings["reason"]), *losses]).strip()
+    return result.model_copy(update=findings)
 
 
 def assist(spec: RunSpec, scratch: Path) -> None:
@@ -75,17 +80,31 @@ def _start(
 ) -> Job:
     work = partial(train_rank, spec, data, scratch)
     shaped = spec.timing == "emulated"
-    return Job(spec.used_cluster, work, shaped=shaped, scratch=scratch, log=log, name=spec.folder_name)
+    tolerant = isinstance(build(spec.strategy_config(), "algorithm.strategy"), Served)
+    return Job(
+        spec.used_cluster,
+        work,
+        shaped=shaped,
+        scratch=scratch,
+        log=log,
+        name=spec.folder_name,
+        tolerant=tolerant,
+    )
 
 
 def _findings(spec: RunSpec, traces: list[Trace], scores: list[Score]) -> dict[str, object]:
     checks, reason = validity.check(traces, spec.used_cluster) if spec.timing == "emulated" else ({}, "")
     if spec.timing == "predicted":
         assert spec.task.step_time is not None
-        traces = predict(traces, spec.used_cluster, spec.task.step_time)
+        traces = predict(traces, spec.used_cluster, spec.task.step_time, spec.speeds_over_time())
     timeline = Timeline(traces)
     curve = [
-        Point(seconds=timeline.seconds(score.step), bytes_sent=timeline.bytes_sent(score.step), **vars(score))
+        Point(
+            seconds=timeline.seconds(score.step),
+            samples=timeline.samples(score.step),
+            bytes_sent=timeline.bytes_sent(score.step),
+            **vars(score),
+        )
         for score in scores
     ]
     met = (score.step for score in scores if score.value is not None and spec.task.meets_target(score.value))
@@ -93,6 +112,7 @@ def _findings(spec: RunSpec, traces: list[Trace], scores: list[Score]) -> dict[s
         "curve": curve,
         "target_step": next(met, None),
         "workers": timeline.worker_times(curve[-1].step),
+        "timelines": timeline.stretches(curve[-1].step),
         "checks": checks,
         "valid": not reason,
         "reason": reason,

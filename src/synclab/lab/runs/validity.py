@@ -26,8 +26,13 @@ def check(traces: list[Trace], cluster: Cluster) -> tuple[dict[str, float], str]
         )
 
     sent_in_all = payload_in_all = 0.0
+    by_rank, workers = {trace.rank: trace for trace in traces}, cluster.workers
     for node in range(cluster.nodes):
-        own = [traces[worker.rank] for worker in cluster.workers if worker.node == node]
+        ranks = [worker.rank for worker in workers if worker.node == node]
+        if not by_rank.keys() >= set(ranks):
+            # A lost rank took its counts with it.
+            continue
+        own = [by_rank[rank] for rank in ranks]
         steps = [step for trace in own for step in (*trace.steps, trace.closing) if step is not None]
         sent, payload = max(own[0].port_bytes.values()), sum(step.payload for step in steps)
         sent_in_all, payload_in_all = sent_in_all + sent, payload_in_all + payload

@@ -86,6 +86,37 @@ class VGG(Classifier):
         )
 
 
+class _Residual(nn.Module):
+    def __init__(self, before: int, width: int) -> None:
+        super().__init__()
+        stride = 1 if before == width else 2
+        self.body = nn.Sequential(*_normed(before, width, 3, stride), nn.ReLU(), *_normed(width, width, 3, 1))
+        self.shortcut = nn.Sequential(*(() if before == width else _normed(before, width, 1, stride)))
+
+    def forward(self, maps: Tensor) -> Tensor:
+        return torch.relu(self.body(maps) + self.shortcut(maps))
+
+
+class ResNet(Classifier):
+    """For 28×28 images: a stem of stride ``stem``, then a residual block for each of ``channels``.
+
+    A block that changes the width halves the maps.
+    """
+
+    def __init__(self, channels: list[int], stem: int = 2, optimizer: str = "adam", lr: float = 1e-3) -> None:
+        usable = isinstance(channels, list) and len(channels) >= 1 and all(map(is_count, channels))
+        require(usable, "channels", channels, "a list of whole numbers")
+        require(is_count(stem), "stem", stem, "a whole number of 1 or more")
+        layers = [*_normed(1, channels[0], stem + 1 + stem % 2, stem), nn.ReLU()]
+        layers += [_Residual(*pair) for pair in pairwise([channels[0], *channels])]
+        head = [nn.AdaptiveAvgPool2d(2), *_dense([4 * channels[-1], 10])]
+        super().__init__(nn.Sequential(*layers, *head), optimizer, lr)
+
+
+def _normed(before: int, width: int, kernel: int, stride: int) -> list[nn.Module]:
+    return [nn.Conv2d(before, width, kernel, stride, kernel // 2, bias=False), nn.BatchNorm2d(width)]
+
+
 def _dense(widths: list[int]) -> list[nn.Module]:
     layers = [layer for pair in pairwise(widths) for layer in (nn.Linear(*pair), nn.ReLU())]
     return [nn.Flatten(), *layers[:-1]]

@@ -1,0 +1,5 @@
+# Batch orchestration: exact gradients, with batch sizes by speed.
+timing_dependent: true
+strategy:
+  _target_: synclab.BatchOrchestrationStrategy
+  codec: null

@@ -1,0 +1,6 @@
+# Workers' deltas, applied as they arrive, with delayed momentum.
+defaults: [mean_fusion, _self_]
+strategy:
+  fusion: delta
+  outer_lr: 0.7
+  outer_momentum: 0.5

@@ -1,0 +1,129 @@
+"""Batch sizes by speed: each global batch is cut so that all workers finish together."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from synclab.balance.ledger import Gather, Ledger, obstacle_to_cutting
+from synclab.balance.loaders import Indices, Redirected
+from synclab.balance.solver import Floats, split
+from synclab.balance.speeds import Reports
+from synclab.balance.stopwatch import Stopwatch
+
+# A new cut must promise more than this share of a step, and more than half the timing noise. Beyond
+# that, it is adopted once waiting has cost _REGRET of a step: at once for a large gain.
+_LEAST_GAIN, _REGRET = 0.01, 0.05
+_WAY_OUT = (
+    "ModelAveragingStrategy(balance='steps') takes any loader, and balances by the number of steps instead."
+)
+
+
+@dataclass(frozen=True)
+class _Plan:
+    first_index: int
+    shares: list[int]
+    slopes: Floats
+    overheads: Floats
+
+
+class BatchSizes:
+    """All ranks hold the same plans. A new one starts beyond the batches that any loader has prefetched."""
+
+    def __init__(self, rank: int, workers: int, caps: int | Sequence[int] | None, stopwatch: Stopwatch):
+        if isinstance(caps, Sequence) and len(caps) != workers:
+            raise ValueError(
+                f"max_batch_size has {len(caps)} entries for {workers} ranks. Give one for each."
+            )
+        self._rank, self._workers, self._stopwatch = rank, workers, stopwatch
+        self._caps = np.broadcast_to(np.array(math.inf if caps is None else caps, np.float64), workers)
+        self._speeds = np.ones(workers), np.zeros(workers)
+        self._ledger: Ledger | None = None
+        self._plans: list[_Plan] = []
+        self._lookahead = self._first_index = self._furthest = 0
+        self._regret = 0.0
+
+    def recut(self, loader: Any) -> Redirected:
+        if (obstacle := obstacle_to_cutting(loader, self._workers)) is not None:
+            raise ValueError(f"The training loader {obstacle}, so its batches cannot be re-cut. {_WAY_OUT}")
+        ledger = Ledger(loader, self._workers)
+        if self._caps.sum() < ledger.global_size:
+            raise ValueError(
+                f"max_batch_size allows {self._caps.sum():.0f} samples in all, but the global batch is "
+                f"{ledger.batch_size} × {self._workers}. Raise max_batch_size, or lower batch_size."
+            )
+        return Redirected(loader, self._batches, len(ledger))
+
+    def begin_epoch(self, loader: Any, first_index: int, gather: Gather) -> None:
+        if not isinstance(loader, Redirected):
+            raise ValueError(f"Several training loaders cannot be cut into one global batch. {_WAY_OUT}")
+        before, self._ledger = self._ledger, Ledger(loader.loader, self._workers)
+        if not self._ledger.draw(self._rank, gather):
+            raise ValueError(f"The ranks hold different data sets, so samples cannot move. {_WAY_OUT}")
+        if before is None or before.global_size != self._ledger.global_size:
+            self._lookahead = max(gather(loader.lookahead))
+            shares = self._split(self._ledger.global_size, *self._speeds)
+        else:
+            shares = self._plans[-1].shares
+        self._plans, self._first_index = [_Plan(0, shares, *self._speeds)], first_index
+        self._furthest = first_index - 1
+
+    def shares(self, index: int) -> list[int]:
+        assert self._ledger is not None
+        plan = next((plan for plan in reversed(self._plans) if plan.first_index <= index), self._plans[0])
+        samples = len(self._ledger.global_batch(index))
+        whole = samples == self._ledger.global_size
+        return plan.shares if whole else self._split(samples, plan.slopes, plan.overheads)
+
+    def consider(self, reports: Reports, next_index: int, work_per_sample: float = 1.0) -> None:
+        if not reports.complete:
+            return
+        slopes, overheads, current = (
+            reports.slopes * work_per_sample,
+            reports.overheads,
+            self._plans[-1].shares,
+        )
+        best = self._split(sum(current), slopes, overheads)
+        gain = 1 - (slopes * best + overheads).max() / (slopes * current + overheads).max()
+        slack = max(_LEAST_GAIN, math.fsum(reports.noises) / self._workers / 2)
+        self._regret = max(0.0, self._regret + gain - slack)
+        if self._regret <= _REGRET:
+            return
+        if self._furthest >= next_index + self._lookahead:
+            raise RuntimeError(
+                f"The training loader reads further ahead than its prefetch_factor says. {_WAY_OUT}"
+            )
+        self._regret, self._speeds = 0.0, (slopes, overheads)
+        # At most one plan starts in a step, so older ones than these are over.
+        del self._plans[: -self._lookahead - 2]
+        self._plans.append(_Plan(next_index + self._lookahead, best, slopes, overheads))
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"slopes": self._speeds[0].tolist(), "overheads": self._speeds[1].tolist()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._speeds = np.array(state["slopes"]), np.array(state["overheads"])
+
+    def _split(self, samples: int, slopes: Floats, overheads: Floats) -> list[int]:
+        # BatchNorm cannot train on one sample.
+        least = int(min(2, samples // self._workers, self._caps.min()))
+        return split(samples, slopes, overheads, self._caps, least)
+
+    def _batches(self, loader: Redirected) -> Iterator[Any]:
+        if self._ledger is None:
+            yield from loader.loader
+            return
+        self._stopwatch.resume()
+        for batch in loader.load(self._own_indices(self._ledger)):
+            yield batch
+            self._stopwatch.resume()
+
+    def _own_indices(self, ledger: Ledger) -> Iterator[Indices]:
+        for index in range(self._first_index, len(ledger)):
+            self._furthest = index
+            samples, shares = ledger.global_batch(index), self.shares(index)
+            start = sum(shares[: self._rank])
+            # With fewer samples than ranks, the others still have to take the step: at a weight of 0.
+            yield samples[start : start + shares[self._rank]] or samples[:1]

@@ -1,0 +1,66 @@
+"""Fetching chosen samples through the user's own DataLoader."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from torch.utils.data import DataLoader
+
+from synclab._upstream import with_batch_sampler
+
+Indices = list[Any]
+
+
+class _Handed:
+    """A batch sampler that gives what it was last handed."""
+
+    batches: Iterator[Indices]
+
+    def __iter__(self) -> Iterator[Indices]:
+        return self.batches
+
+
+class Redirected:
+    """Stands in for a training loader, and loads the batches that a strategy names.
+
+    It starts at the first batch, not at ``iter()``, which Lightning calls before the epoch is set.
+    """
+
+    loader: DataLoader[Any]
+    _handed: _Handed
+    _twin: list[DataLoader[Any]]
+    _batches: Callable[["Redirected"], Iterator[Any]] | None
+    _length: int | None
+
+    def __init__(
+        self,
+        loader: DataLoader[Any],
+        batches: Callable[["Redirected"], Iterator[Any]] | None = None,
+        length: int | None = None,
+    ) -> None:
+        vars(self).update(loader=loader, _handed=_Handed(), _twin=[], _batches=batches, _length=length)
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "loader":
+            raise AttributeError(name)
+        return getattr(self.loader, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self.loader, name, value)
+
+    def __len__(self) -> int:
+        return len(self.loader) if self._length is None else self._length
+
+    def __iter__(self) -> Iterator[Any]:
+        yield from self.loader if self._batches is None else self._batches(self)
+
+    @property
+    def lookahead(self) -> int:
+        """How many batches are named before they are needed."""
+        return self.loader.num_workers * (self.loader.prefetch_factor or 0)
+
+    def load(self, batches: Iterator[Indices]) -> Iterator[Any]:
+        # Made late, after Lightning has set the workers' seeding, and kept for persistent workers.
+        if not self._twin:
+            self._twin.append(with_batch_sampler(self.loader, self._handed))
+        self._handed.batches = batches
+        yield from self._twin[0]

@@ -1,0 +1,84 @@
+"""What the workers tell each other about their speeds."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+import numpy as np
+import torch
+import torch.distributed as dist
+
+from synclab.balance.solver import Floats
+from synclab.balance.stopwatch import Stopwatch
+from synclab.balance.time_model import TimeModel
+
+
+@dataclass(frozen=True)
+class Reports:
+    """One entry for each rank. All ranks get the same bits, and so make the same plans."""
+
+    slopes: Floats
+    overheads: Floats
+    noises: Floats
+    work: Floats
+    idle: Floats
+    """Like ``work``, since the last report."""
+    remarks: Floats
+
+    @property
+    def complete(self) -> bool:
+        return bool(self.slopes.all())
+
+
+class Speeds:
+    """Each rank fits its own time model. Reports travel in the background, on a group of their own."""
+
+    def __init__(self, device: torch.device, timeout: timedelta | None) -> None:
+        self.stopwatch = Stopwatch(device)
+        self._model = TimeModel()
+        self._warm = False
+        self._group = dist.new_group(timeout=timeout, backend="gloo")
+        self._table = torch.empty(dist.get_world_size(), 6, dtype=torch.float64)
+        self._rows = list(self._table)
+        self._in_flight: dist.Work | None = None
+        self._work, self._idle = np.zeros((2, len(self._table)))
+
+    def post(self, remark: float = 0.0) -> None:
+        """Start a report, which can carry one more number. The last one must have been collected."""
+        work = idle = 0.0
+        for lap in self.stopwatch.finished_laps():
+            work, idle = work + lap.work, idle + lap.idle
+            # The first batch pays for compiling and allocating.
+            if self._warm:
+                self._model.add(lap.work, lap.busy)
+            self._warm = True
+        model = self._model
+        own = torch.tensor(
+            [model.slope, model.overhead, model.noise, work, idle, remark], dtype=torch.float64
+        )
+        self._in_flight = dist.all_gather(self._rows, own, group=self._group, async_op=True)
+
+    def collect(self) -> Reports | None:
+        if self._in_flight is None:
+            return None
+        in_flight, self._in_flight = self._in_flight, None
+        in_flight.wait()
+        reports = Reports(*self._table.numpy().T.copy())
+        self._work += reports.work
+        self._idle += reports.idle
+        return reports
+
+    def metrics(self, steps: int) -> dict[str, float]:
+        """Each rank's share of the work and its idle seconds in a step, over the last ``steps``."""
+        if not self._work.any():
+            return {}
+        columns = {"share": self._work / self._work.sum(), "waiting": self._idle / steps}
+        self._work, self._idle = np.zeros((2, len(self._table)))
+        return {
+            f"balance/{name}/rank{rank}": value
+            for name, column in columns.items()
+            for rank, value in enumerate(column.tolist())
+        }
+
+    def close(self) -> None:
+        if dist.is_initialized():
+            dist.destroy_process_group(self._group)

@@ -1,0 +1,58 @@
+"""Times a worker's own work, without making the host wait for a GPU."""
+
+import time
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+
+@dataclass(frozen=True)
+class Lap:
+    work: float
+    busy: float
+    idle: float
+
+
+class Stopwatch:
+    """On a GPU its marks are events in the stream, and a lap is read once the stream has passed them."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._device = device
+        self._marks: list[Any] = []
+        self._last_end: Any = None
+        self._laps: deque[tuple[float, Any, list[Any]]] = deque()
+
+    def resume(self) -> None:
+        if len(self._marks) % 2 == 0:
+            self._marks.append(self._now())
+
+    def pause(self) -> None:
+        if len(self._marks) % 2 == 1:
+            self._marks.append(self._now())
+
+    def lap(self, work: float) -> None:
+        self.pause()
+        if self._marks:
+            self._laps.append((work, self._last_end or self._marks[0], self._marks))
+            self._last_end, self._marks = self._marks[-1], []
+
+    def forget(self) -> None:
+        """What happened since the last lap was neither work nor waiting."""
+        self._last_end, self._marks = None, []
+
+    def finished_laps(self) -> Iterator[Lap]:
+        while self._laps and (self._device.type != "cuda" or self._laps[0][2][-1].query()):
+            work, start, marks = self._laps.popleft()
+            busy = sum(map(self._between, marks[::2], marks[1::2]))
+            yield Lap(work, busy, max(0.0, self._between(start, marks[-1]) - busy))
+
+    def _now(self) -> Any:
+        if self._device.type == "cuda":
+            return torch.cuda.current_stream(self._device).record_event(torch.cuda.Event(enable_timing=True))
+        return time.perf_counter()
+
+    def _between(self, start: Any, end: Any) -> float:
+        return float(start.elapsed_time(end) / 1e3 if self._device.type == "cuda" else end - start)

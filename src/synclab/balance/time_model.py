@@ -1,0 +1,73 @@
+"""One worker's time for a batch, learnt while it trains."""
+
+import math
+
+# This many readings in a row beyond the gate, on one side, are a new speed. Fewer are a stall.
+_RUN, _GATE = 3, 3.0
+# As shares of a step's time.
+_FIRST_NOISE, _LEAST_NOISE = 0.03, 0.005
+_DRIFT_PER_STEP = 0.003
+_FIRST_OVERHEAD, _OVERHEAD_DOUBT, _MOST_OVERHEAD = 0.1, 0.25, 0.9
+_NOISE_MEMORY = 20
+
+
+class TimeModel:
+    """Fits seconds = slope × work + overhead with a Kalman filter, which forgets old readings.
+
+    One batch size cannot tell the two apart. The line then passes through the readings with a guessed
+    overhead, which moves the shares the right way, and the next size settles it.
+    """
+
+    def __init__(self) -> None:
+        self.slope = 0.0
+        """0 until there are enough readings."""
+        self.overhead = 0.0
+        self.noise = _FIRST_NOISE
+        self._slope_variance = self._overhead_variance = self._covariance = 0.0
+        self._suspects: list[tuple[float, float]] = []
+        self._too_slow = False
+
+    def add(self, work: float, seconds: float) -> None:
+        if not (work > 0 and seconds > 0):
+            return
+        if not self.slope:
+            self._suspect(work, seconds)
+            return
+        expected = self.slope * work + self.overhead
+        self._slope_variance += (_DRIFT_PER_STEP * expected / work) ** 2
+        self._overhead_variance += (_DRIFT_PER_STEP * self.overhead) ** 2
+        with_slope = self._slope_variance * work + self._covariance
+        with_overhead = self._covariance * work + self._overhead_variance
+        variance = with_slope * work + with_overhead + (self.noise * expected) ** 2
+        error = seconds - expected
+        surprise = error**2 / variance
+        growth = 1 + (min(surprise, _GATE**2) - 1) / _NOISE_MEMORY
+        self.noise = max(_LEAST_NOISE, self.noise * math.sqrt(growth))
+        if surprise > _GATE**2:
+            if self._too_slow != (error > 0):
+                self._suspects, self._too_slow = [], error > 0
+            self._suspect(work, seconds)
+            return
+
+        self._suspects = []
+        fitted = expected + (with_slope * work + with_overhead) / variance * error
+        self._pass_through(work, fitted, self.overhead + with_overhead / variance * error)
+        self._slope_variance -= with_slope**2 / variance
+        self._overhead_variance -= with_overhead**2 / variance
+        self._covariance -= with_slope * with_overhead / variance
+
+    def _suspect(self, work: float, seconds: float) -> None:
+        self._suspects.append((work, seconds))
+        if len(self._suspects) < _RUN:
+            return
+        work, seconds = sorted(self._suspects, key=lambda reading: reading[1] / reading[0])[_RUN // 2]
+        self._suspects = []
+        overhead = min(self.overhead, seconds / 2) if self.slope else _FIRST_OVERHEAD * seconds
+        self._pass_through(work, seconds, overhead)
+        self._overhead_variance = (_OVERHEAD_DOUBT * seconds) ** 2
+        self._covariance = -self._overhead_variance / work
+        self._slope_variance = (self._overhead_variance + (self.noise * seconds) ** 2) / work**2
+
+    def _pass_through(self, work: float, seconds: float, overhead: float) -> None:
+        self.overhead = min(max(overhead, 0.0), _MOST_OVERHEAD * seconds)
+        self.slope = (seconds - self.overhead) / work

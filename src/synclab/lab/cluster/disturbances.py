@@ -1,0 +1,76 @@
+"""Emulated devices whose speed changes: on a schedule, and in seeded random stalls."""
+
+import bisect
+import math
+import random
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from synclab.lab.config.schema import Description
+from synclab.lab.units import Duration
+
+_Factor = Annotated[float, Field(ge=0, strict=True)]
+
+
+class Slowdown(Description):
+    """From ``start`` until ``end``, counted from the first step, a device's speed is multiplied."""
+
+    device: Annotated[int, Field(ge=0, strict=True)]
+    factor: _Factor
+    start: Duration = 0.0
+    end: Duration | None = None
+
+    @model_validator(mode="after")
+    def _check_end(self) -> Self:
+        if self.end is not None and self.end <= self.start:
+            raise ValueError("A slowdown's end must lie after its start.")
+        if self.end is None and self.factor == 0:
+            raise ValueError("A device that stands still for ever never finishes. Give an end.")
+        return self
+
+
+class Stalls(Description):
+    """Each device stalls on its own, after exponentially distributed gaps of mean ``every``."""
+
+    every: Annotated[Duration, Field(ge=0.01)]
+    lasting: Annotated[Duration, Field(gt=0)]
+    factor: _Factor = 0.0
+
+
+class SpeedOverTime:
+    def __init__(self, speed: float, slowdowns: list[Slowdown], stalls: Stalls | None, seed: str) -> None:
+        self._speed, self._slowdowns, self._stalls = speed, slowdowns, stalls
+        self._random = random.Random(seed)
+        self._stall_edges = [0.0]
+        """The end of a stall, then the start of the next, and so on."""
+
+    def at(self, moment: float) -> tuple[float, float]:
+        """The speed, and until when it holds."""
+        speed, until = self._speed, math.inf
+        for slowdown in self._slowdowns:
+            end = math.inf if slowdown.end is None else slowdown.end
+            if moment < slowdown.start:
+                until = min(until, slowdown.start)
+            elif moment < end:
+                speed, until = speed * slowdown.factor, min(until, end)
+        if self._stalls is not None:
+            while self._stall_edges[-1] <= moment:
+                start = self._stall_edges[-1] + self._random.expovariate(1 / self._stalls.every)
+                self._stall_edges += [start, start + self._stalls.lasting]
+            edge = bisect.bisect_right(self._stall_edges, moment)
+            speed *= 1.0 if edge % 2 else self._stalls.factor
+            until = min(until, self._stall_edges[edge])
+        return speed, until
+
+
+def seconds_for(work: float, start: float, devices: list[SpeedOverTime]) -> float:
+    """How long the devices together take from ``start``, for what takes ``work`` seconds at speed 1."""
+    moment = start
+    while work > 0:
+        speeds, limits = zip(*(device.at(moment) for device in devices), strict=True)
+        speed, until = math.fsum(speeds), float(min(limits))
+        if speed and moment + work / speed <= until:
+            return moment - start + work / speed
+        work, moment = work - speed * (until - moment), until
+    return moment - start

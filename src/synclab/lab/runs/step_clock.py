@@ -1,0 +1,72 @@
+"""Times within a rank's steps. On a GPU they are events, read after training so that nothing waits."""
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+
+@dataclass
+class Moments:
+    """Of one batch."""
+
+    start: Any = None
+    last_gradient: Any = None
+    backward_done: Any = None
+    optimizer_start: Any = None
+    optimizer_done: Any = None
+    end: Any = None
+
+
+class StepClock:
+    def __init__(self, *, on_gpu: bool) -> None:
+        self._on_gpu = on_gpu
+        self.start: Any = None
+        self.batch = Moments()
+        self._batches: list[Moments] = []
+        self._steps: list[tuple[list[Moments], Any]] = []
+
+    def now(self) -> Any:
+        if self._on_gpu:
+            return torch.cuda.current_stream().record_event(torch.cuda.Event(True))
+        return time.monotonic()
+
+    def begin_batch(self) -> None:
+        self.batch = Moments(self.now())
+        self._batches.append(self.batch)
+
+    def end_batch(self) -> None:
+        self.batch.end = self.now()
+        # A worker that catches up steps its optimiser outside any batch.
+        self.batch = Moments()
+
+    def end_step(self) -> None:
+        self._steps.append((self._batches, self.now()))
+        self._batches = []
+
+    def since_start(self, moment: Any) -> float:
+        if self._on_gpu:
+            torch.cuda.synchronize()
+        return self._between(self.start, moment)
+
+    def read_steps(self, *, one_batch_each: bool) -> list[tuple[float, float]]:
+        """Each step's end, and its seconds in synchronisation."""
+        readings, before = [], 0.0
+        for batches, finished in self._steps:
+            end = self.since_start(finished)
+            if one_batch_each:
+                (batch,) = batches
+                blocked = self._between(batch.last_gradient, batch.backward_done)
+                blocked += self._between(batch.optimizer_done, batch.end)
+            else:
+                blocked = end - before - sum(self._between(each.start, each.end) for each in batches)
+                blocked += sum(self._between(each.backward_done, each.optimizer_start) for each in batches)
+            readings.append((end, blocked))
+            before = end
+        return readings
+
+    def _between(self, start: Any, end: Any) -> float:
+        if start is None or end is None:
+            return 0.0
+        return float(start.elapsed_time(end) / 1e3 if self._on_gpu else end - start)

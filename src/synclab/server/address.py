@@ -1,0 +1,43 @@
+"""Finding the interface that the job uses."""
+
+import fcntl
+import ipaddress
+import os
+import socket
+import struct
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+
+_LOOPBACK = "127.0.0.1"
+_GET_ADDRESS = 0x8915 if sys.platform == "linux" else 0xC0206921
+
+
+def named_address() -> str | None:
+    """The address of the interface that gloo or NCCL was told to use."""
+    for variable in ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"):
+        name = os.environ.get(variable, "").split(",")[0].removeprefix("=")
+        # NCCL also takes prefixes and exclusions, which name no interface.
+        with suppress(OSError), socket.socket(type=socket.SOCK_DGRAM) as probe:
+            return socket.inet_ntoa(
+                fcntl.ioctl(probe, _GET_ADDRESS, struct.pack("32s", name.encode()))[20:24]
+            )
+    return None
+
+
+def address_towards(host: str) -> str:
+    """This host's address on the way to ``host``. No packet is sent."""
+    with suppress(OSError):
+        family, kind, _, _, target = socket.getaddrinfo(host, 9, type=socket.SOCK_DGRAM)[0]
+        with socket.socket(family, kind) as probe:
+            probe.connect(target)
+            return str(probe.getsockname()[0])
+    return _LOOPBACK
+
+
+def listening_address(peers: Sequence[str]) -> str:
+    """Where rank 0 listens, given the addresses of the ranks on other nodes."""
+    if not peers:
+        return _LOOPBACK
+    remote = next((peer for peer in peers if not ipaddress.ip_address(peer).is_loopback), _LOOPBACK)
+    return named_address() or address_towards(remote)

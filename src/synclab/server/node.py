@@ -1,0 +1,121 @@
+"""The interaction node: accepts the job's ranks, and serves each connection from a thread of its own."""
+
+import hmac
+import secrets
+import socket
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+
+import torch
+
+from synclab.server import wire
+from synclab.server.meetings import Meetings
+from synclab.server.members import Closed, Members
+from synclab.server.wire import Kind, Message
+
+Service = Callable[[int, Message], Message]
+_GREETING_SECONDS = 10.0
+
+
+class InteractionNode:
+    """A connection that does not begin with the job's secret is closed before anything else is read."""
+
+    def __init__(self, host: str, members: Members, patience: float, timeout: float) -> None:
+        self.members, self._patience = members, patience
+        self.services: dict[int, Service] = {Kind.MEET: Meetings(members, timeout)}
+        self.token = secrets.token_bytes(wire.TOKEN_BYTES)
+        self.failure: BaseException | None = None
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        self._listener = socket.create_server((host, 0), family=family, backlog=socket.SOMAXCONN)
+        self.address: tuple[str, int] = self._listener.getsockname()[:2]
+        self._connections: dict[socket.socket, threading.Thread] = {}
+        self._acceptor = threading.Thread(target=self._accept, name="synclab-node", daemon=True)
+        self._acceptor.start()
+
+    def close(self, *, linger: bool) -> None:
+        """With ``linger``, the workers first get time to read their last answers."""
+        with self.members.changed:
+            if linger:
+                self.members.changed.wait_for(lambda: not self.members.present, self._patience)
+        self._hang_up()
+        for thread in (self._acceptor, *self._connections.copy().values()):
+            thread.join(timeout=1)
+
+    def _hang_up(self) -> None:
+        with self.members.changed:
+            self.members.closed = True
+            self.members.changed.notify_all()
+            for connection in (self._listener, *self._connections):
+                wire.hang_up(connection)
+
+    def _accept(self) -> None:
+        while not self.members.closed:
+            with suppress(OSError):
+                connection, _ = self._listener.accept()
+                thread = threading.Thread(
+                    target=self._serve, args=(connection,), name="synclab-node", daemon=True
+                )
+                with self.members.changed:
+                    self._connections[connection] = thread
+                    thread.start()
+
+    def _serve(self, connection: socket.socket) -> None:
+        rank = None
+        try:
+            rank = self._admit(connection)
+            while rank is not None:
+                wire.send(connection, self._answer(rank, connection))
+        except (ConnectionError, Closed):
+            pass
+        except Exception as error:
+            if not self.members.closed and not _is_network_error(error):
+                self.failure = error
+                self._hang_up()
+        finally:
+            with self.members.changed:
+                if rank is not None:
+                    self.members.leave(rank, "has lost its connection")
+                del self._connections[connection]
+            wire.hang_up(connection)
+
+    def _admit(self, connection: socket.socket) -> int | None:
+        connection.settimeout(_GREETING_SECONDS)
+        try:
+            token, rank = wire.GREETING.unpack(wire.read(connection, wire.GREETING.size))
+        except OSError:
+            return None
+        connection.settimeout(None)
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        return rank if hmac.compare_digest(token, self.token) and rank < self.members.workers else None
+
+    def _answer(self, rank: int, connection: socket.socket) -> Message:
+        request = self._next_request(rank, connection)
+        with self.members.changed:
+            if request.kind == Kind.LEAVE:
+                self.members.leave(rank)
+            elif request.kind == Kind.BEAT:
+                self.members.hear(rank, alive=bool(request.numbers[0]))
+                # From now on this is the heartbeat's connection, on which silence counts.
+                connection.settimeout(self._patience)
+        answer = Message()
+        if request.kind in self.services and rank not in self.members.dropped:
+            with torch.no_grad():
+                answer = self.services[request.kind](rank, request)
+        return Message(Kind.DROPPED) if rank in self.members.dropped else answer
+
+    def _next_request(self, rank: int, connection: socket.socket) -> Message:
+        while True:
+            try:
+                connection.recv(1, socket.MSG_PEEK)
+                return wire.receive(connection)
+            except TimeoutError as error:
+                if _is_network_error(error):
+                    raise
+                with self.members.changed:
+                    self.members.hear(rank, alive=False)
+
+
+def _is_network_error(error: Exception) -> bool:
+    """As against a time-out that Python raises, which has no number."""
+    return isinstance(error, OSError) and error.errno is not None

@@ -1,0 +1,60 @@
+"""What the engines that share out work by speed have in common."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from synclab._upstream import before_each_epoch
+from synclab.balance.batch_sizes import BatchSizes
+from synclab.balance.speeds import Speeds
+from synclab.strategies.base import Engine
+
+if TYPE_CHECKING:
+    from pytorch_lightning import Trainer
+
+
+class Balanced(Engine):
+    _speeds: Speeds | None = None
+    _sizes: BatchSizes | None = None
+
+    def process_dataloader(self, dataloader: object) -> object:
+        if self._sizes is not None and self._module.trainer.training:
+            return self._sizes.recut(dataloader)
+        return super().process_dataloader(dataloader)
+
+    def on_validation_end(self) -> None:
+        super().on_validation_end()
+        if self._speeds is not None:
+            self._speeds.stopwatch.forget()
+
+    def teardown(self) -> None:
+        if self._speeds is not None:
+            self._speeds.close()
+        self._speeds = None
+        super().teardown()
+
+    def _measure_speeds(self) -> Speeds:
+        self._refuse_dataloader_iter()
+        self._speeds = Speeds(self.root_device, self._route_timeout)
+        return self._speeds
+
+    def _size_batches(self, trainer: "Trainer", caps: int | Sequence[int] | None) -> None:
+        self._sizes = BatchSizes(self.global_rank, self.world_size, caps, self._measure_speeds().stopwatch)
+        before_each_epoch(trainer, partial(self._draw_epoch, trainer))
+
+    def _draw_epoch(self, trainer: "Trainer", first_index: int) -> None:
+        assert self._sizes is not None and self._speeds is not None
+        self._sizes.begin_epoch(trainer.train_dataloader, first_index, self._from_all_ranks)
+        self._speeds.stopwatch.forget()
+
+    def _metrics(self, steps: int) -> dict[str, float]:
+        return {} if self._speeds is None else self._speeds.metrics(steps)
+
+    def _rank_state(self) -> dict[str, Any]:
+        sizes = {} if self._sizes is None else {"sizes": self._sizes.state_dict()}
+        return {**super()._rank_state(), **sizes}
+
+    def _load_state(self, shared: dict[str, Any], own: dict[str, Any]) -> None:
+        super()._load_state(shared, own)
+        if self._sizes is not None and "sizes" in own:
+            self._sizes.load_state_dict(own["sizes"])

@@ -1,0 +1,95 @@
+"""A worker's side of mean fusion: exchanges that travel while it trains."""
+
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import torch
+from torch import Tensor
+
+from synclab.codecs import Codec, Layout
+from synclab.server.link import Channel
+from synclab.server.one_sender import OneWay
+from synclab.server.wire import Kind, Message, as_bytes
+
+
+class NeuronNode:
+    """Keeps θᵢ = view − unsent progress, where the view is the fused model as last heard.
+
+    An exchange sends the progress, and its answer moves the view. Whatever a codec left out, and whatever
+    was learnt meanwhile, stays in θᵢ for the next one.
+    """
+
+    def __init__(self, parameters: dict[str, Tensor], codec: Codec | None) -> None:
+        self.parameters = parameters
+        self.layout = Layout(tuple(parameters), tuple(tuple(each.shape) for each in parameters.values()))
+        wide = any(each.dtype == torch.float64 for each in parameters.values())
+        dtype = torch.float64 if wide else torch.float32
+        self._gpu = next((each.device for each in parameters.values() if each.is_cuda), None)
+        self._buffer = torch.empty(self.layout.count, dtype=dtype, pin_memory=self._gpu is not None)
+        self._parts = self.layout.views(self._buffer)
+        self._up, self._down = OneWay(codec, self.layout, dtype), OneWay(codec, self.layout, dtype)
+        self._thread = ThreadPoolExecutor(max_workers=1, thread_name_prefix="synclab")
+        self._in_flight: Future[None] | None = None
+        self._wait(self._copy_parameters())
+        self.view = self._buffer.clone()
+
+    @property
+    def is_exchanging(self) -> bool:
+        return self._in_flight is not None
+
+    def start_exchange(self, channel: Channel) -> None:
+        self._in_flight = self._thread.submit(self._exchange, channel, self._copy_parameters())
+
+    def finish_exchange(self, *, wait: bool) -> bool:
+        """Adopt the answer. False if none is under way, or if it is not there yet."""
+        if self._in_flight is None or not (wait or self._in_flight.done()):
+            return False
+        in_flight, self._in_flight = self._in_flight, None
+        in_flight.result()
+        for name, parameter in self.parameters.items():
+            parameter.add_(self._parts[name].to(parameter.device, non_blocking=True))
+        return True
+
+    def send_all_progress(self, channel: Channel) -> None:
+        self.finish_exchange(wait=True)
+        self._wait(self._copy_parameters())
+        channel.ask(Message(Kind.FUSE, (True,), as_bytes(self._rounded_view() - self._buffer)))
+
+    def adopt(self, theta: Tensor) -> None:
+        self.view = theta
+        for name, value in self.layout.views(theta).items():
+            self.parameters[name].copy_(value)
+
+    def close(self) -> None:
+        self._thread.shutdown()
+
+    def _exchange(self, channel: Channel, copied: torch.cuda.Event | None) -> None:
+        """Turns the buffer from θᵢ as it was into what must be added to θᵢ as it is."""
+        self._wait(copied)
+        before = self._rounded_view()
+        sent = torch.sub(before, self._buffer, out=self._buffer)
+        news = self._down.unpack(channel.ask(Message(Kind.FUSE, (False,), self._up.pack(sent))).payload)
+        sent.sub_(before)
+        self.view.add_(news)
+        sent.add_(self._rounded_view())
+
+    def _rounded_view(self) -> Tensor:
+        """As the weights' own dtype holds it, so that rounding is not mistaken for progress."""
+        if all(each.dtype == self.view.dtype for each in self.parameters.values()):
+            return self.view
+        parts = self.layout.views(self.view)
+        return torch.cat(
+            [
+                parts[name].to(each.dtype).to(self.view.dtype).flatten()
+                for name, each in self.parameters.items()
+            ]
+        )
+
+    def _copy_parameters(self) -> torch.cuda.Event | None:
+        for name, parameter in self.parameters.items():
+            self._parts[name].copy_(parameter, non_blocking=True)
+        return None if self._gpu is None else torch.cuda.current_stream(self._gpu).record_event()
+
+    @staticmethod
+    def _wait(event: torch.cuda.Event | None) -> None:
+        if event is not None:
+            event.synchronize()

@@ -1,0 +1,131 @@
+"""The interaction node alone, on loopback."""
+
+import socket
+import threading
+
+import psutil
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from synclab.codecs import Codec, Layout
+from synclab.server import address, wire
+from synclab.server.fusion import DelayedMomentum, LatestMean
+from synclab.server.link import Link
+from synclab.server.meetings import EVERYONE, offers_in
+from synclab.server.members import Members
+from synclab.server.node import InteractionNode
+from synclab.server.one_sender import OneWay
+from synclab.server.wire import Kind, Message
+from tests.support import eventually
+
+
+@pytest.fixture
+def node():
+    node = InteractionNode(
+        address.listening_address([]), Members(2, dedicated=False), patience=60, timeout=60
+    )
+    yield node
+    node.close(linger=False)
+
+
+@pytest.fixture
+def links(node):
+    links = [Link(node.address, node.token, rank, 60, lambda: node.failure) for rank in range(2)]
+    yield links
+    node.close(linger=False)
+    for link in links:
+        link.close()
+
+
+def meet(links):
+    for rank, link in enumerate(links):
+        link.meetings.send(Message(Kind.MEET, (EVERYONE,), torch.tensor([rank, 7], dtype=torch.uint8)))
+    return [[offer.tolist() for offer in offers_in(link.meetings.receive(), 2)] for link in links]
+
+
+@pytest.mark.parametrize("stranger", ["wrong secret", "no such rank", "garbage"])
+def test_only_the_jobs_ranks_are_served(node, links, stranger):
+    greetings = {
+        "wrong secret": wire.GREETING.pack(bytes(32), 1),
+        "no such rank": wire.GREETING.pack(node.token, 2),
+        "garbage": b"GET / HTTP/1.1\r\n".ljust(wire.GREETING.size),
+    }
+    with socket.create_connection(node.address) as connection:
+        connection.sendall(greetings[stranger])
+        assert connection.recv(1) == b""
+    assert meet(links) == [[[0, 7], [1, 7]]] * 2
+
+
+def test_it_listens_on_one_address_only(node, monkeypatch):
+    listening = [each.laddr for each in psutil.Process().net_connections() if each.status == "LISTEN"]
+    assert [each.ip for each in listening if each.port == node.address[1]] == ["127.0.0.1"]
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", socket.if_indextoname(1))
+    assert address.named_address() == "127.0.0.1"
+
+
+def test_a_slow_exchange_holds_up_no_other_worker(node, links):
+    release = threading.Event()
+    node.services[Kind.FUSE] = lambda rank, _: Message(numbers=(rank == 1 or release.wait(60),))
+    links[0].data.send(Message(Kind.FUSE))
+    assert links[1].data.ask(Message(Kind.FUSE)).numbers[0] and links[0].data.answer_is_late
+    release.set()
+
+
+def test_the_nodes_own_error_stops_every_worker(node, links):
+    node.services[Kind.FUSE] = lambda *_: 1 / 0
+    with pytest.raises(RuntimeError, match=r"interaction node.*division by zero"):
+        links[0].data.ask(Message(Kind.FUSE))
+    with pytest.raises(RuntimeError, match="interaction node"):
+        links[1].meetings.ask(Message(Kind.MEET))
+
+
+def test_a_worker_that_comes_back_too_late_leaves_quietly(node, links):
+    with pytest.warns(RuntimeWarning, match="Rank 1 has stopped responding"):
+        eventually(lambda: len(node._connections) == 8)
+        with node.members.changed:
+            node.members.hear(1, alive=False)
+            node.members.drop_silent({1})
+    assert meet(links[:1]) == [[[0, 7], []]]
+    with pytest.warns(UserWarning, match="went on without it"), pytest.raises(SystemExit, match="0"):
+        links[1].control.ask(Message(Kind.CLAIM))
+
+
+ARRIVALS = st.lists(st.tuples(st.integers(0, 2), st.floats(-5, 5), st.sets(st.integers(0, 2))), max_size=20)
+
+
+@given(ARRIVALS)
+def test_the_mean_is_that_of_the_latest_copies_of_those_still_there(arrivals):
+    rule, latest = LatestMean(torch.ones(1), {0, 1, 2}), dict.fromkeys(range(3), 1.0)
+    for rank, model, there in arrivals:
+        rule.add(rank, torch.zeros(1), torch.tensor([-model]), there)
+        latest = {other: value for other, value in latest.items() if other in there} | {rank: model}
+        assert rule.theta.item() == pytest.approx(sum(latest.values()) / len(latest), abs=1e-5)
+
+
+@given(ARRIVALS)
+def test_deltas_follow_the_published_rule(arrivals):
+    rule = DelayedMomentum(torch.zeros(1, dtype=torch.float64), lr=0.7, beta=0.9)
+    theta = momentum = total = 0.0
+    for count, (rank, delta, _) in enumerate(arrivals, start=1):
+        rule.add(rank, rule.theta, torch.tensor([delta], dtype=torch.float64), {0, 1, 2})
+        total, theta = total + delta, theta - 0.7 * delta / 3
+        if count % 3 == 0:
+            momentum, total = 0.9 * momentum + total / 3, 0.0
+            theta -= 0.7 * 0.9 * momentum
+        assert rule.theta.item() == pytest.approx(theta, abs=1e-9)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("name", Codec.by_name)
+def test_both_ends_read_the_same_from_fewer_bytes_and_the_rest_follows(name, dtype):
+    layout = Layout(("matrix", "vector"), ((40, 50), (7,)))
+    sender, receiver = (OneWay(Codec.by_name[name](), layout, dtype) for _ in range(2))
+    left = torch.randn(layout.count, dtype=dtype, generator=torch.Generator().manual_seed(0))
+    for _ in range(110):
+        sent = left.clone()
+        payload = sender.pack(sent)
+        assert torch.equal(receiver.unpack(payload), sent) and len(payload) <= 2 * layout.count
+        left -= sent
+    assert left.abs().max() < 1e-4
