@@ -11,24 +11,30 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader
 
 
-def end_lockstep(trainer: Any) -> None:
+def end_lockstep(trainer: Any, on_sigterm: Callable[[], None] | None = None) -> None:
     """Stop the SIGTERM broadcast that Lightning makes before every batch.
 
     Its signal handler broadcasts too, and would now pair with the wrong collective. The replacement
-    passes the signal to the launcher's children, and each rank stops after its current batch.
+    passes the signal to the launcher's children. Then it calls ``on_sigterm``, or else ``stop_for_sigterm``.
     """
     trainer.fit_loop.epoch_loop._broadcast_sigterm_tensor = _do_nothing
-    trainer._signal_connector._sigterm_notifier_fn = partial(_note_sigterm, trainer)
+    react = on_sigterm or partial(stop_for_sigterm, trainer)
+    trainer._signal_connector._sigterm_notifier_fn = partial(_note_sigterm, trainer, react)
+
+
+def stop_for_sigterm(trainer: Any) -> None:
+    """Make this rank stop after its current batch."""
+    trainer._signal_connector.received_sigterm = True
 
 
 def _do_nothing(*_: Any, **__: Any) -> None:
     pass
 
 
-def _note_sigterm(trainer: Any, signum: int, _frame: object) -> None:
+def _note_sigterm(trainer: Any, react: Callable[[], None], signum: int, _frame: object) -> None:
     if not trainer.received_sigterm and trainer.strategy.launcher is not None:
         trainer.strategy.launcher.kill(signum)
-    trainer._signal_connector.received_sigterm = True
+    react()
 
 
 def detach_reducer(wrapper: DistributedDataParallel) -> None:

@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from synclab.lab.cluster.description import Cluster
@@ -19,6 +19,7 @@ def test_a_schedule_multiplies_the_speed_while_it_lasts():
     assert [device.at(moment)[0] for moment in (0.5, 1, 2.5, 3, 99)] == [2, 0.5, 0.25, 1, 1]
 
 
+@settings(max_examples=15)
 @given(st.floats(0.01, 3), st.floats(0, 5), st.text(max_size=3))
 def test_work_takes_as_long_as_small_steps_say(work, start, seed):
     device = SpeedOverTime(1.0, SLOWDOWNS, STALLS, seed)

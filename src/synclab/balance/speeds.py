@@ -22,7 +22,9 @@ class Reports:
     work: Floats
     idle: Floats
     """Like ``work``, since the last report."""
-    remarks: Floats
+    weights: Floats
+    """Of the batch that was about to run."""
+    stops: Floats
 
     @property
     def complete(self) -> bool:
@@ -37,13 +39,13 @@ class Speeds:
         self._model = TimeModel()
         self._warm = False
         self._group = dist.new_group(timeout=timeout, backend="gloo")
-        self._table = torch.empty(dist.get_world_size(), 6, dtype=torch.float64)
+        self._table = torch.empty(dist.get_world_size(), 7, dtype=torch.float64)
         self._rows = list(self._table)
         self._in_flight: dist.Work | None = None
         self._work, self._idle = np.zeros((2, len(self._table)))
 
-    def post(self, remark: float = 0.0) -> None:
-        """Start a report, which can carry one more number. The last one must have been collected."""
+    def post(self, *, weight: float = 0.0, stop: bool = False) -> None:
+        """Start a report. The last one must have been collected."""
         work = idle = 0.0
         for lap in self.stopwatch.finished_laps():
             work, idle = work + lap.work, idle + lap.idle
@@ -53,7 +55,7 @@ class Speeds:
             self._warm = True
         model = self._model
         own = torch.tensor(
-            [model.slope, model.overhead, model.noise, work, idle, remark], dtype=torch.float64
+            [model.slope, model.overhead, model.noise, work, idle, weight, stop], dtype=torch.float64
         )
         self._in_flight = dist.all_gather(self._rows, own, group=self._group, async_op=True)
 

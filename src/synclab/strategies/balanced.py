@@ -27,6 +27,11 @@ class Balanced(Engine):
         if self._speeds is not None:
             self._speeds.stopwatch.forget()
 
+    def on_train_end(self) -> None:
+        super().on_train_end()
+        if self._speeds is not None:
+            self._speeds.collect()
+
     def teardown(self) -> None:
         if self._speeds is not None:
             self._speeds.close()

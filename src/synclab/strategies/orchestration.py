@@ -9,6 +9,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 from synclab._checks import is_count, require
+from synclab._upstream import end_lockstep, stop_for_sigterm
 from synclab.codecs import Codec
 from synclab.routes import Route
 from synclab.strategies.balanced import Balanced
@@ -53,32 +54,34 @@ class BatchOrchestration(Balanced, GradientSync):
         self._weight = self._weight_per_sample = 0.0
         self._index = self._samples = 0
         self._factor: float | None = None
+        self._next_weight, self._terminated = 0.0, False
 
     def setup(self, trainer: "Trainer") -> None:
         if trainer.state.fn == "fit":
             self._install_hooks(trainer)
+            # The signal rides with the reports, in place of a broadcast that every batch would wait for.
+            self._terminated = False
+            end_lockstep(trainer, on_sigterm=lambda: setattr(self, "_terminated", True))
             self._size_batches(trainer, self._max_batch_size)
         super().setup(trainer)
 
     def batch_to_device(self, batch: Any, device: torch.device | None = None, dataloader_idx: int = 0) -> Any:
         # Counted before the batch moves, since reading a number from a GPU would make the host wait.
         if self._batch_weight is not None and self._speeds is not None and self._module.trainer.training:
-            self._weight = float(self._batch_weight(batch))
-            usable = math.isfinite(self._weight) and self._weight >= 0
-            require(usable, "What batch_weight returns", self._weight, "a number of 0 or more")
+            weight = self._next_weight = float(self._batch_weight(batch))
+            require(0 <= weight < math.inf, "What batch_weight returns", weight, "a number of 0 or more")
         return super().batch_to_device(batch, device, dataloader_idx)
 
     def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
         super().on_train_batch_start(batch, batch_idx)
         assert self._sizes is not None and self._speeds is not None
-        # One is left over where a hook skipped the rest of the last epoch.
-        self._speeds.collect()
+        self._index = batch_idx
+        self._hear_reports()
         shares = self._sizes.shares(batch_idx)
-        self._index, self._samples = batch_idx, sum(shares)
-        if self._batch_weight is None or not shares[self.global_rank]:
-            self._weight = shares[self.global_rank]
+        self._samples, own = sum(shares), shares[self.global_rank]
+        self._weight = self._next_weight if self._batch_weight and own else own
         self._factor = None if self._batch_weight else self.world_size * self._weight / self._samples
-        self._speeds.post(self._weight)
+        self._speeds.post(weight=self._weight, stop=self._terminated)
 
     def backward(self, closure_loss: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         if self._factor is None:
@@ -99,7 +102,6 @@ class BatchOrchestration(Balanced, GradientSync):
 
     def _after_batch(self, index: int) -> None:
         assert self._speeds is not None
-        self._hear_reports()
         self._speeds.stopwatch.lap(self._weight)
         self._log_if_due()
 
@@ -108,7 +110,9 @@ class BatchOrchestration(Balanced, GradientSync):
         self._speeds.stopwatch.pause()
         reports = self._speeds.collect()
         self._speeds.stopwatch.resume()
-        if reports is None or not (total := math.fsum(reports.remarks)):
+        if reports is not None and reports.stops.any():
+            stop_for_sigterm(self._module.trainer)
+        if reports is None or not (total := math.fsum(reports.weights)):
             return
         self._factor = self.world_size * self._weight / total
         step = 1 / _WEIGHT_MEMORY if self._weight_per_sample else 1.0

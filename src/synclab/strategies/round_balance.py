@@ -94,9 +94,9 @@ class RoundBalance(Balanced, SharedClock):
             return
         if (reports := self._speeds.collect()) is not None:
             self._counts.consider(reports, step + 1 + self._lookahead)
-            if reports.remarks.any():
+            if reports.stops.any():
                 self._last_step = step
-        self._speeds.post(self._wants_cut)
+        self._speeds.post(stop=self._wants_cut)
         self._until_report = self._counts.report_period
 
     def _rank_state(self) -> dict[str, Any]:

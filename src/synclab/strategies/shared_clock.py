@@ -111,7 +111,7 @@ class SharedClock(Engine):
         trainer, module = self._module.trainer, self._module
         if any(isinstance(layer, nn.SyncBatchNorm) for layer in module.modules()):
             problem = "SyncBatchNorm would wait for ever. Use plain BatchNorm"
-        elif not isinstance(trainer.val_check_interval, int | float):
+        elif trainer.val_check_batch is None:
             problem = "each would time val_check_interval alone. Give it in batches"
         elif trainer.lr_scheduler_configs and not module.automatic_optimization:
             problem = "schedulers that the module steps itself would drift apart. Use automatic optimisation"

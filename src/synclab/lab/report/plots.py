@@ -158,10 +158,8 @@ def shares_over_time(race: Race) -> Figure:
         axes.set_title(label, loc="left", fontsize=10)
     panels[-1].set_xlim(left=0)
     ranks = sorted(legend)
-    names = [f"rank {rank}" for rank in ranks]
-    figure.legend(
-        [legend[rank] for rank in ranks], names, loc="outside right upper", ncols=-(-len(ranks) // 9)
-    )
+    handles, names = [legend[rank] for rank in ranks], [f"rank {rank}" for rank in ranks]
+    figure.legend(handles, names, loc="outside right upper", ncols=math.ceil(len(ranks) / 9))
     return figure
 
 
