@@ -14,7 +14,8 @@ def runs_of(study):
     return expand(catalogue, study_axes(catalogue, study))
 
 
-def test_every_shipped_config_builds():
+def test_every_shipped_config_builds(workdir):
+    (workdir / "text.txt").write_text("The task 'text' reads this file. " * 9)
     catalogue = Catalogue()
     study = plan("task=glob(*)", "algorithm=glob(*)", "cluster=emulated,local")
     assert len(study.runs) == 2 * len(catalogue.names("task")) * len(catalogue.names("algorithm"))

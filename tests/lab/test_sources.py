@@ -1,11 +1,16 @@
 import gzip
 import hashlib
+import os
+import random
 import shutil
+import struct
 import subprocess
 import threading
+import zipfile
 from dataclasses import replace
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from itertools import accumulate
 from pathlib import Path
 
 import pytest
@@ -71,3 +76,52 @@ def test_the_package_manager_is_asked_before_the_home(home, workdir, monkeypatch
     put("apt.conf", f'Dir::Etc "{workdir}/apt"; Acquire::http::Proxy "DIRECT";'.encode())
     monkeypatch.setenv("APT_CONFIG", str(workdir / "apt.conf"))
     assert (fetch(replace(SOURCE, debian_package="toy-data")) / "images").read_bytes() == CONTENT
+
+
+def test_a_file_is_downloaded_under_its_publishers_name(home):
+    put("site/images.txt", CONTENT)
+    source = replace(SOURCE, home=home, published_as={"images": "images.txt"})
+    assert (fetch(source) / "images").read_bytes() == CONTENT
+
+
+def test_a_wheels_strings_are_read_and_its_code_is_not_run(workdir, monkeypatch):
+    with zipfile.ZipFile("toy-1-py3-none-any.whl", "w") as wheel:
+        code = f"open({str(workdir / 'ran')!r}, 'w')\ndata = {{'images': '''{CONTENT.decode()}\n'''}}"
+        wheel.writestr("toy/__init__.py", code)
+        wheel.writestr("toy-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: toy\nVersion: 1\n")
+        wheel.writestr("toy-1.dist-info/WHEEL", "Wheel-Version: 1.0\n")
+    settings = {"PIP_CONFIG_FILE": os.devnull, "PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(workdir)}
+    for name, value in settings.items():
+        monkeypatch.setenv(name, value)
+    source = replace(SOURCE, python_wheel="toy==1")
+    assert (fetch(source) / "images").read_bytes() == CONTENT and not Path("ran").exists()
+
+
+def compressed(text):
+    """Unix compress, less its header: codes of growing width, the last of which clears the table."""
+    table, codes, match = {bytes([byte]): byte for byte in range(256)}, [], b""
+    for byte in (text[index : index + 1] for index in range(len(text))):
+        if match + byte not in table:
+            codes.append(table[match])
+            table[match + byte], match = len(table) + 1, b""
+        match += byte
+    bits = ""
+    for index, code in enumerate([*codes, table[match], 256]):
+        bits = f"{code:0{(256 + index).bit_length()}b}{bits}"
+    return int(bits, 2).to_bytes(-(-len(bits) // 8), "little")
+
+
+def test_debians_bible_is_expanded_and_a_damaged_one_refused():
+    texts = [bytes(random.Random(0).choices(b"amen \n", k=9000)), b"a" * 99]
+    # In Debian's file too, a block's last code is followed by rubbish.
+    blocks = [compressed(text) + b"rubbish" for text in texts]
+    offsets = accumulate(map(len, blocks), initial=104)
+    packed = struct.pack(">84s5I", b"EC02Compressed Data File", 65536, 2, *offsets) + b"".join(blocks)
+    files = {"kjv.txt": hashlib.sha256(b"".join(texts)).hexdigest()}
+    source = replace(SOURCE, files=files, published_as={"kjv.txt": "bible.data"}, installed_at="bible.data")
+    for damaged in (packed[:90], packed[:2000], packed[:104] + b"\xff" * 9 + packed[113:]):
+        put("bible.data", damaged)
+        with pytest.raises(UsageError, match=r"Put bible\.data .* cut short or altered"):
+            fetch(source)
+    put("bible.data", packed)
+    assert (fetch(source) / "kjv.txt").read_bytes() == b"".join(texts)

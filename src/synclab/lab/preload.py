@@ -16,8 +16,10 @@ signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 # Collections take a third of the import time, and later ones would copy the pages that forks share.
 gc.disable()
-for _module in ("runs.train", "runs.evaluate", "config.resolve", "report.build", "tasks.images"):
+for _module in ("runs.train", "runs.evaluate", "config.resolve", "report.build"):
     import_module(f"synclab.lab.{_module}")
+for _module in ("classifiers", "images", "language", "texts"):
+    import_module(f"synclab.lab.tasks.{_module}")
 # MLflow would import this in every process that opens the store, for more than a second.
 with suppress(ImportError):
     import_module("mlflow.store.tracking.sqlalchemy_workspace_store")

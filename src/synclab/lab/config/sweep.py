@@ -1,9 +1,12 @@
 """From a study file or command-line overrides to the runs that they ask for."""
 
+import hashlib
 import itertools
 import json
 import math
 from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -92,6 +95,8 @@ def expand(catalogue: Catalogue, axes: Axes) -> list[Run]:
     settings = [key for key in axes if key not in GROUPS]
     _check_roots(catalogue, axes, settings)
     owners = {key: _algorithms_with(catalogue, axes["algorithm"], key) for key in settings}
+    # Registered anew, so that a file is hashed once for each sweep.
+    OmegaConf.register_new_resolver("sha256", cache(_sha256), replace=True)
     runs: dict[str, Run] = {}
     for values in itertools.product(*axes.values()):
         chosen = dict(zip(axes, values, strict=True))
@@ -146,7 +151,23 @@ def _compose(catalogue: Catalogue, names: dict[str, Any], settings: dict[str, An
     origins = {group: catalogue.file_name(group, name) for group, name in names.items()}
     for group in origins.keys() & {key.split(".")[0] for key in settings}:
         origins[group] += ", with overrides"
-    return RunSpec.checked(plain, origins)
+    spec = RunSpec.checked(plain, origins)
+    of_model, of_data = spec.task.model.get("vocabulary_size"), spec.task.data.get("vocabulary_size")
+    if None not in (of_model, of_data) and of_model != of_data:
+        raise UsageError(
+            f"task.model.vocabulary_size is {of_model!r}, but task.data.vocabulary_size is {of_data!r}. "
+            "Make them equal; in the shipped tasks, the model's follows the data's."
+        )
+    return spec
+
+
+def _sha256(path: object) -> str | None:
+    """``${sha256:PATH}`` makes a file's content a setting. Whatever reads the file reports its absence."""
+    try:
+        with Path(str(path)).expanduser().open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError:
+        return None
 
 
 def _plain(value: Any) -> Any:

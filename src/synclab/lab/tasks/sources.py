@@ -1,12 +1,11 @@
 """Fetches a data set into ``data/``, from the first source that has it, and checks it by hash."""
 
-import gzip
 import hashlib
 import shutil
 import subprocess
+import sys
 import tempfile
 import urllib.request
-import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
@@ -17,9 +16,10 @@ import yaml
 
 from synclab.lab.errors import UsageError
 from synclab.lab.files import SHIPPED, exclusively, replacing
+from synclab.lab.tasks.archives import decompressed, strings_in_wheel
 
 _NETWORK_TIMEOUT = 20
-_APT_TIMEOUT = 300
+_COMMAND_TIMEOUT = 300
 
 
 @dataclass(frozen=True)
@@ -29,9 +29,17 @@ class Source:
     licence: str
     files: dict[str, str] = field(default_factory=dict)
     """The SHA-256 of each file once decompressed, since publishers compress differently."""
+    published_as: dict[str, str] = field(default_factory=dict)
+    """The publisher's name for a file, where that is not NAME.gz."""
     home: str | None = None
     debian_package: str | None = None
     installed_at: str | None = None
+    """The folder, or the one file, in which the Debian package puts the data."""
+    python_wheel: str | None = None
+    """A requirement for pip, of a wheel that holds the files as strings."""
+
+    def published_name(self, name: str) -> str:
+        return self.published_as.get(name, f"{name}.gz")
 
 
 @cache
@@ -55,10 +63,11 @@ def fetch(source: Source, root: Path = Path("data")) -> Path:
                 problems.append(f"{label}: {error}")
             if not _missing(source, folder):
                 return folder
-    wanted = ", ".join(f"{name}.gz" for name in _missing(source, folder))
+    wanted = ", ".join(map(source.published_name, _missing(source, folder)))
+    where = f"at {source.home}" if source.home else f"in Debian's package {source.debian_package}"
     raise UsageError(
         f"The data set {source.name} could not be fetched. Put {wanted} (gzipped or not) in "
-        f"{folder.resolve()}; they are published at {source.home}. What was tried: {'; '.join(problems)}"
+        f"{folder.resolve()}; they are published {where}. What was tried: {'; '.join(problems)}"
     )
 
 
@@ -81,6 +90,8 @@ def _origins(source: Source, root: Path, scratch: Path) -> Iterator[tuple[str, C
         yield "the installed package", lambda: Path(str(source.installed_at))
     if source.debian_package is not None and shutil.which("apt-get") and shutil.which("dpkg-deb"):
         yield f"apt-get {source.debian_package}", lambda: _unpack_debian(str(source.debian_package), scratch)
+    if source.python_wheel is not None:
+        yield f"pip download {source.python_wheel}", lambda: _unpack_wheel(source, scratch)
     if source.home is not None:
         yield source.home, lambda: _download(source, root / source.name, scratch)
 
@@ -89,8 +100,9 @@ def _adopt(source: Source, origin: Path, folder: Path) -> list[str]:
     """Copy in the missing files that ``origin`` has intact. Returns what was wrong with the others."""
     problems = []
     for name in _missing(source, folder):
-        for candidate in filter(Path.is_file, [*origin.rglob(name), *origin.rglob(f"{name}.gz")]):
-            content = _decompressed(candidate.read_bytes())
+        names = dict.fromkeys([name, f"{name}.gz", source.published_name(name)])
+        for candidate in filter(Path.is_file, [origin, *(p for each in names for p in origin.rglob(each))]):
+            content = decompressed(candidate.read_bytes())
             if hashlib.sha256(content).hexdigest() != source.files[name]:
                 problems.append(f"{candidate} is cut short or altered")
                 continue
@@ -103,11 +115,10 @@ def _adopt(source: Source, origin: Path, folder: Path) -> list[str]:
     return problems
 
 
-def _decompressed(content: bytes) -> bytes:
-    try:
-        return gzip.decompress(content)
-    except (OSError, EOFError, zlib.error):
-        return content
+def _run(folder: Path, *command: str | Path, check: bool = True) -> None:
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=_COMMAND_TIMEOUT)
+    if check and done.returncode != 0:
+        raise OSError(" ".join(done.stderr.strip().splitlines()[-1:]))
 
 
 def _unpack_debian(package: str, scratch: Path) -> Path:
@@ -117,24 +128,37 @@ def _unpack_debian(package: str, scratch: Path) -> Path:
     options = [f"Dir::State::Lists={scratch}/lists", f"Dir::Cache={scratch}/cache", "Acquire::Retries=0"]
     options += [f"Acquire::http::Timeout={_NETWORK_TIMEOUT}", "Acquire::Languages=none"]
     apt = ["apt-get", "-qq", *(word for option in options for word in ("-o", option))]
-
-    def run(*command: str | Path) -> subprocess.CompletedProcess[str]:
-        return subprocess.run(command, cwd=scratch, capture_output=True, text=True, timeout=_APT_TIMEOUT)
-
     # One unreachable repository fails the update, though another may have the package.
-    run(*apt, "update")
-    download = run(*apt, "download", package)
-    if download.returncode != 0:
-        raise OSError(" ".join(download.stderr.strip().splitlines()[-1:]))
+    _run(scratch, *apt, "update", check=False)
+    _run(scratch, *apt, "download", package)
     for archive in scratch.glob("*.deb"):
-        run("dpkg-deb", "--extract", archive, "unpacked").check_returncode()
+        _run(scratch, "dpkg-deb", "--extract", archive, "unpacked")
     return scratch / "unpacked"
+
+
+def _unpack_wheel(source: Source, scratch: Path) -> Path:
+    """Only a wheel will do: pip would run the set-up code of a source archive."""
+    folder = scratch / "wheel"
+    folder.mkdir()
+    options = ["--no-deps", "--only-binary=:all:", "--disable-pip-version-check", "--no-input"]
+    options += ["--retries=0", f"--timeout={_NETWORK_TIMEOUT}"]
+    _run(folder, sys.executable, "-m", "pip", "download", *options, str(source.python_wheel))
+    wanted = {digest: name for name, digest in source.files.items()}
+    for wheel in list(folder.glob("*.whl")):
+        for string in strings_in_wheel(wheel):
+            # A closing quote on a line of its own may have added a newline.
+            for content in (string, string.removesuffix(b"\n")):
+                if name := wanted.pop(hashlib.sha256(content).hexdigest(), None):
+                    (folder / name).write_bytes(content)
+    if len(wanted) == len(source.files):
+        raise OSError("it has none of the files intact")
+    return folder
 
 
 def _download(source: Source, folder: Path, scratch: Path) -> Path:
     downloads = scratch / "downloads"
     downloads.mkdir()
-    for name in _missing(source, folder):
-        with urllib.request.urlopen(f"{source.home}/{name}.gz", timeout=_NETWORK_TIMEOUT) as response:
-            (downloads / f"{name}.gz").write_bytes(response.read())
+    for name in map(source.published_name, _missing(source, folder)):
+        with urllib.request.urlopen(f"{source.home}/{name}", timeout=_NETWORK_TIMEOUT) as response:
+            (downloads / name).write_bytes(response.read())
     return downloads

@@ -1,0 +1,63 @@
+"""Reads the forms in which data sets are published. Nothing that was downloaded is ever run."""
+
+import ast
+import gzip
+import struct
+import zipfile
+import zlib
+from collections.abc import Iterator
+from itertools import pairwise
+from pathlib import Path
+
+GZIP_ERRORS = (OSError, EOFError, zlib.error)
+_BIBLE_MAGIC = b"EC02Compressed Data File"
+_BIBLE_BLOCK_COUNT_AT = 88
+_LZW_FIRST_WIDTH, _LZW_LAST_WIDTH = 9, 16
+_LZW_CLEAR = 256
+
+
+def decompressed(content: bytes) -> bytes:
+    """What ``content`` holds, or ``content`` itself where it is plain or damaged."""
+    try:
+        return _bible_text(content) if content.startswith(_BIBLE_MAGIC) else gzip.decompress(content)
+    except (*GZIP_ERRORS, struct.error, IndexError):
+        return content
+
+
+def strings_in_wheel(wheel: Path) -> Iterator[bytes]:
+    """The string constants of a wheel's modules, which are parsed and never imported."""
+    try:
+        with zipfile.ZipFile(wheel) as archive:
+            trees = [ast.parse(archive.read(name)) for name in archive.namelist() if name.endswith(".py")]
+    except (zipfile.BadZipFile, zlib.error, SyntaxError) as error:
+        raise OSError(f"{wheel.name} cannot be read ({error})") from None
+    for tree in trees:
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Constant) and isinstance(node.value, str):
+                yield node.value.encode(errors="replace")
+
+
+def _bible_text(content: bytes) -> bytes:
+    """The Bible Retrieval System's file: a count of blocks, their offsets, and the compressed blocks."""
+    (blocks,) = struct.unpack_from(">I", content, _BIBLE_BLOCK_COUNT_AT)
+    offsets = struct.unpack_from(f">{blocks + 1}I", content, _BIBLE_BLOCK_COUNT_AT + 4)
+    return b"".join(_expand_lzw(content[start:end]) for start, end in pairwise(offsets))
+
+
+def _expand_lzw(block: bytes) -> bytes:
+    """The coding of Unix ``compress``, less its header, up to the code that clears the table."""
+    table = [bytes([byte]) for byte in range(256)] + [b""]
+    pieces: list[bytes] = []
+    bit, width = 0, _LZW_FIRST_WIDTH
+    while bit + width <= 8 * len(block):
+        code = int.from_bytes(block[bit // 8 : bit // 8 + 3], "little") >> bit % 8 & (1 << width) - 1
+        if code == _LZW_CLEAR:
+            break
+        bit += width
+        if pieces:
+            # A code may name the very entry that it adds.
+            table.append(pieces[-1] + (pieces[-1] if code == len(table) else table[code])[:1])
+        pieces.append(table[code])
+        if len(table) == 1 << width and width < _LZW_LAST_WIDTH:
+            width += 1
+    return b"".join(pieces)

@@ -1,0 +1,173 @@
+"""Texts, held in memory as independent windows of tokens."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import repeat
+
+import numpy as np
+import torch
+from pytorch_lightning import LightningDataModule
+from torch import Tensor
+from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
+
+from synclab._checks import is_count, require, unknown
+from synclab.lab.tasks.sources import fetch_by_name
+from synclab.lab.tasks.textfile import read_text
+
+Batch = tuple[Tensor, ...]
+_UNKNOWN, _END_OF_LINE = "<unk>", "<eos>"
+_UNITS = ("word", "character")
+# More would push a word model's logits out of the cache.
+_SCORING_TOKENS = 1024
+_PARTS = 20
+
+
+class _TextData(LightningDataModule):
+    """A sample is ``window`` tokens, and the token that follows each. ``batch_size`` is for each worker.
+
+    The vocabulary is ``<unk>``, which stands for all the rest, and the whole training split's commonest
+    tokens. ``train_tokens``, ``val_tokens`` and ``test_tokens`` keep only the start of their split.
+    """
+
+    def __init__(
+        self,
+        unit: str,
+        vocabulary_size: int,
+        window: int,
+        batch_size: int,
+        train_tokens: int | None = None,
+        val_tokens: int | None = None,
+        test_tokens: int | None = None,
+    ) -> None:
+        super().__init__()
+        if unit not in _UNITS:
+            raise ValueError(unknown("unit", unit, _UNITS))
+        usable = is_count(vocabulary_size) and vocabulary_size >= 2
+        require(usable, "vocabulary_size", vocabulary_size, "a whole number of 2 or more")
+        require(is_count(window), "window", window, "a whole number of 1 or more")
+        require(is_count(batch_size), "batch_size", batch_size, "a whole number of 1 or more")
+        self._limits = {"train": train_tokens, "val": val_tokens, "test": test_tokens}
+        for split, limit in self._limits.items():
+            usable = limit is None or (is_count(limit) and limit >= window)
+            require(usable, f"{split}_tokens", limit, f"a whole number of {window} (one window) or more")
+        self.vocabulary_size, self.batch_size = vocabulary_size, batch_size
+        self.vocabulary: list[str] = []
+        """The token of each number. A text with few distinct tokens leaves the last numbers unused."""
+        self._unit, self._window = unit, window
+        self._splits: dict[str, TensorDataset] = {}
+
+    def load(self) -> dict[str, Sequence[str]]:
+        """The tokens of ``train``, ``val`` and ``test``."""
+        raise NotImplementedError
+
+    def prepare_data(self) -> None:
+        # Loaded here, before the ranks are forked, so that they share one copy.
+        if self._splits:
+            return
+        splits = self.load()
+        counts = Counter(splits["train"])
+        del counts[_UNKNOWN]
+        self.vocabulary = [_UNKNOWN, *(token for token, _ in counts.most_common(self.vocabulary_size - 1))]
+        self._splits = {name: self._windows(tokens, self._limits[name]) for name, tokens in splits.items()}
+
+    def setup(self, stage: str) -> None:
+        # Ranks that were not forked have loaded nothing yet.
+        self.prepare_data()
+
+    def train_dataloader(self) -> DataLoader[Batch]:
+        assert self.trainer is not None
+        windows, ranks = self._splits["train"], self.trainer.world_size
+        sampler: DistributedSampler[Batch] = DistributedSampler(
+            windows, ranks, self.trainer.global_rank, seed=1000 * torch.initial_seed(), drop_last=True
+        )
+        # A short last batch would make a noisy update, of a size that depends on the number of ranks.
+        whole_batches = len(sampler) >= self.batch_size
+        return DataLoader(
+            windows, self.batch_size, sampler=sampler, collate_fn=_stacked, drop_last=whole_batches
+        )
+
+    def val_dataloader(self) -> DataLoader[Batch]:
+        return self._scoring_loader("val")
+
+    def test_dataloader(self) -> DataLoader[Batch]:
+        return self._scoring_loader("test")
+
+    def _scoring_loader(self, split: str) -> DataLoader[Batch]:
+        return DataLoader(self._splits[split], max(1, _SCORING_TOKENS // self._window), collate_fn=_stacked)
+
+    def _tokens(self, text: str) -> Sequence[str]:
+        if self._unit == "character":
+            return text
+        lines = filter(None, map(str.split, text.split("\n")))
+        return [word for line in lines for word in (*line, _END_OF_LINE)]
+
+    def _windows(self, tokens: Sequence[str], limit: int | None) -> TensorDataset:
+        """The first token is never predicted, and neither is a rest that is shorter than a window."""
+        predicted = min(len(tokens) - 1, limit or len(tokens)) // self._window * self._window
+        numbers = {token: number for number, token in enumerate(self.vocabulary)}
+        ids = torch.from_numpy(np.fromiter(map(numbers.get, tokens, repeat(0)), np.int64, predicted + 1))
+        return TensorDataset(ids[:-1].view(-1, self._window), ids[1:].view(-1, self._window))
+
+
+def _stacked(samples: list[Batch]) -> Batch:
+    return tuple(torch.stack(part) for part in zip(*samples, strict=True))
+
+
+class PennTreebank(_TextData):
+    """Mikolov's three files: 929,589, 73,760 and 82,430 words, from a vocabulary of 10,000."""
+
+    def load(self) -> dict[str, Sequence[str]]:
+        folder = fetch_by_name("penn_treebank")
+        names = {"train": "ptb.train.txt", "val": "ptb.valid.txt", "test": "ptb.test.txt"}
+        return {split: self._tokens((folder / name).read_text("utf-8")) for split, name in names.items()}
+
+
+class KingJamesBible(_TextData):
+    """One verse a line, in one fixed shuffle, so that the start of each split samples every book."""
+
+    def load(self) -> dict[str, Sequence[str]]:
+        _title, *lines = (fetch_by_name("king_james_bible") / "kjv.txt").read_text("utf-8").splitlines(True)
+        # A line starts with its reference, such as Ge1:1.
+        verses = [
+            lines[index].partition(" ")[2] for index in np.random.RandomState(0).permutation(len(lines))
+        ]
+        return {split: self._tokens("".join(part)) for split, part in _split(verses).items()}
+
+
+class TextFile(_TextData):
+    """Your own text. It is read at once, so that planning finds what is wrong with it.
+
+    A file that does not have the given ``sha256`` is refused.
+    """
+
+    def __init__(
+        self,
+        path: str,
+        unit: str,
+        vocabulary_size: int,
+        window: int,
+        batch_size: int,
+        train_tokens: int | None = None,
+        val_tokens: int | None = None,
+        test_tokens: int | None = None,
+        sha256: str | None = None,
+    ) -> None:
+        super().__init__(unit, vocabulary_size, window, batch_size, train_tokens, val_tokens, test_tokens)
+        require(isinstance(path, str), "path", path, "the name of a text file")
+        self._path, self._sha256 = path, sha256
+        self.prepare_data()
+
+    def load(self) -> dict[str, Sequence[str]]:
+        tokens = self._tokens(read_text(self._path, self._sha256))
+        if len(tokens) < (needed := _PARTS * (self._window + 1)):
+            raise ValueError(
+                f"{self._path} is too short: it has {len(tokens)} {self._unit}s, and windows of "
+                f"{self._window} need {needed}. Use a longer text, or a smaller task.data.window."
+            )
+        return _split(tokens)
+
+
+def _split(items: Sequence[str]) -> dict[str, Sequence[str]]:
+    """The first 90% train, the next 5% validate, and the last 5% test."""
+    part = len(items) // _PARTS
+    return {"train": items[: -2 * part], "val": items[-2 * part : -part], "test": items[-part:]}
