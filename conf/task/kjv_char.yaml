@@ -22,7 +22,7 @@ dataset: king_james_bible
 metric: perplexity
 higher_is_better: false
 # 1.01 times the median after one epoch of synchronous training, with seeds 100 to 102.
-target: 6
+target: 6.5
 epochs: 3
 snapshot_samples: 320
 step_time: {fixed: 6 ms, per_sample: 6.75 ms}

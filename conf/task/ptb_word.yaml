@@ -8,7 +8,7 @@ model:
   tied: true
   clip: 1.0
   optimizer: adam
-  lr: 0.01
+  lr: 0.015
 data:
   _target_: synclab.lab.tasks.texts.PennTreebank
   unit: word
@@ -21,7 +21,7 @@ dataset: penn_treebank
 metric: perplexity
 higher_is_better: false
 # 1.01 times the median after one epoch of synchronous training, with seeds 100 to 102.
-target: 100
+target: 122.0
 epochs: 3
 snapshot_samples: 320
 step_time: {fixed: 6 ms, per_sample: 6.75 ms}
