@@ -6,10 +6,20 @@ from multiprocessing.util import Finalize
 import pytest
 from hypothesis import settings
 
-from synclab.lab.isolation import isolated
+from synclab.lab.isolation import PRELOAD, isolated
 
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("quick")
+
+# A worker takes a whole file at a time. With the long ones first, both workers end together.
+LONGEST_FILES = ("test_workflow.py", "test_runs.py", "test_engines.py", "test_bench.py")
+# Every process that looks up a test's function would otherwise import these anew.
+PRELOAD[:0] = ["pytest", "hypothesis.strategies", "psutil"]
+
+
+def pytest_collection_modifyitems(items):
+    place = {name: index for index, name in enumerate(LONGEST_FILES)}
+    items.sort(key=lambda item: place.get(item.path.name, len(place)))
 
 
 @pytest.fixture(scope="session", autouse=True)

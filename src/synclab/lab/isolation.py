@@ -18,6 +18,7 @@ from typing import Any
 
 from synclab.lab.errors import UsageError, describe
 
+PRELOAD = ["synclab.lab.preload"]
 # torch.set_num_threads reaches only the calling thread, and MKL forgets it in a fork. A rank that is
 # entitled to more threads asks for them.
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
@@ -32,7 +33,7 @@ class Crash(Exception):
 def isolated(function: str, *arguments: Any) -> Any:
     """Call ``"module:name"`` in a new process, which ends with this one. The caller need not import it."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["synclab.lab.preload"])
+    context.set_forkserver_preload(PRELOAD)
     receiver, sender = context.Pipe(duplex=False)
     process = context.Process(target=_serve, args=(function, arguments, dict(os.environ), sender))
     try:

@@ -42,14 +42,24 @@ class Catalogue:
         where = self.file_name(group, name)
         if (group, str(name)) not in self._loaded:
             try:
-                self._loaded[group, str(name)] = self._compose(group, str(name))
+                self._loaded[group, str(name)] = self._read(group, str(name))
             except UnicodeDecodeError:
                 raise UsageError(f"{where} is not UTF-8 text. Save it as UTF-8.") from None
             except (HydraException, OmegaConfBaseException, yaml.YAMLError, OSError, ValueError) as error:
                 raise UsageError(f"{where} cannot be read: {' '.join(str(error).split())}") from None
         return copy.deepcopy(self._loaded[group, str(name)])
 
-    def _compose(self, group: str, name: str) -> dict[str, Any]:
+    def _read(self, group: str, name: str) -> dict[str, Any]:
+        path = self.path(group, name)
+        content: object = OmegaConf.to_container(OmegaConf.load(path), resolve=False)
+        # Hydra takes fifty times as long, and has nothing to add to a file that stands alone.
+        if isinstance(content, dict) and ("defaults" in content or b"@package" in path.read_bytes()):
+            content = self._compose(group, name)
+        if not isinstance(content, dict) or not content:
+            raise ValueError("it must hold lines of the form 'key: value'.")
+        return {str(key): value for key, value in content.items()}
+
+    def _compose(self, group: str, name: str) -> object:
         # Hydra's own --config-dir comes last, so a user's file would lose to a packaged namesake.
         search_path = [f"file://{root}" for root in self._roots]
         root = {"defaults": [{group: f"{name}.yaml"}, "_self_"], "hydra": {"searchpath": search_path}}
@@ -57,7 +67,4 @@ class Catalogue:
         with initialize(config_path=None, version_base="1.3"):
             composed = OmegaConf.to_container(compose(config_name="synclab_root"), resolve=False)
         assert isinstance(composed, dict)
-        content = composed.get(group)
-        if not isinstance(content, dict) or not content:
-            raise ValueError("it must hold lines of the form 'key: value'.")
-        return {str(key): value for key, value in content.items()}
+        return composed.get(group)
