@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import tempfile
@@ -15,6 +16,17 @@ settings.load_profile("quick")
 LONGEST_FILES = ("test_workflow.py", "test_runs.py", "test_engines.py", "test_bench.py")
 # Every process that looks up a test's function would otherwise import these anew.
 PRELOAD[:0] = ["pytest", "hypothesis.strategies", "psutil"]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """As in the fork server: collecting garbage would take a third of the imports' time."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def pytest_collection_modifyitems(items):
@@ -43,10 +55,14 @@ def workdir(tmp_path, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def emulator():
-    obstacle = isolated("synclab.lab.cluster.launcher:emulation_obstacle")
-    if obstacle:
-        pytest.skip(obstacle)
+def obstacle_to_emulation():
+    return isolated("synclab.lab.cluster.launcher:emulation_obstacle")
+
+
+@pytest.fixture(scope="session")
+def emulator(obstacle_to_emulation):
+    if obstacle_to_emulation:
+        pytest.skip(obstacle_to_emulation)
 
 
 @pytest.fixture(scope="session")

@@ -37,10 +37,12 @@ def launch(cluster, shaped, function, arguments):
 
 
 def eventually(condition, seconds=HANG_SECONDS):
-    deadline = time.monotonic() + seconds
+    deadline, pause = time.monotonic() + seconds, 0.02
     while not (value := condition()):
         assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.05)
+        time.sleep(pause)
+        # Asking costs CPU time, which the awaited process needs.
+        pause = min(1.2 * pause, 0.4)
     return value
 
 

@@ -16,10 +16,11 @@ import psutil
 import pytest
 from mlflow import MlflowClient
 
-from tests.lab.support import write_conf
+from tests.lab.support import ready_store, write_conf
 from tests.support import ROOT, SYNCLAB, eventually, survivors
 
 SMALL = "task: digits\ntask.epochs: 1\ntask.target: 0.6\n"
+MIXED = f"{SMALL}algorithm: [broken, wild, ddp, diloco]\n"
 
 
 def run(*command):
@@ -122,6 +123,7 @@ def test_a_killed_study_leaves_no_process_and_goes_on_where_it_stopped(emulator)
     Path("hold").touch()
     write_conf("algorithm/halting", "strategy: {_target_: halting.Halting}")
     write_conf("study/trial", f"{SMALL}task.stop_at_target: false\nalgorithm: halting\nseed: [0, 1]")
+    ready_store()
     launcher = psutil.Popen([SYNCLAB, "run", "trial"])
     try:
         finished = eventually(results)
@@ -149,6 +151,7 @@ def test_a_killed_study_leaves_no_process_and_goes_on_where_it_stopped(emulator)
 )
 def test_ctrl_c_stops_everything_and_records_no_failure(command):
     write_conf("study/trial", "task: digits\ntask.epochs: 99\ntask.target: 1")
+    ready_store()
     launcher = psutil.Popen([SYNCLAB, *command], start_new_session=True, stderr=subprocess.PIPE, text=True)
     try:
         eventually(lambda: len(launcher.children(recursive=True)) >= 8)
@@ -162,28 +165,40 @@ def test_ctrl_c_stops_everything_and_records_no_failure(command):
     assert launcher.returncode != 0 and "Traceback" not in errors and not results()
 
 
-def test_bad_runs_cost_no_other_and_a_change_reruns_only_what_it_touches():
-    Path("broken.py").write_text(
-        "import synclab\n"
-        "class Broken(synclab.GradientSyncStrategy):\n"
-        "    def on_train_batch_start(self, batch, index):\n"
-        "        if index == 3 and self.global_rank == 1:\n"
-        "            raise OSError('no luck')\n"
-    )
-    write_conf("algorithm/broken", "strategy: {_target_: broken.Broken}")
-    write_conf(
-        "algorithm/wild", "strategy: {_target_: synclab.ModelAveragingStrategy, every: 2, outer_lr: 1.0e+30}"
-    )
-    study = f"{SMALL}timing: predicted\nalgorithm: [broken, wild, ddp, diloco]\n"
-    study += "algorithm.strategy.outer_momentum: "
-    write_conf("study/trial", f"{study}0.5")
-    ranking = run(SYNCLAB, "run", "trial").stdout
+@pytest.fixture(scope="module")
+def mixed(tmp_path_factory, obstacle_to_emulation):
+    """A study of good and bad runs, where namespaces are refused: its folder, output and summary."""
+    # The limits set here belong to this new user namespace, and end with it.
+    refuse = 'for kind in net user; do echo 0 > /proc/sys/user/max_${kind}_namespaces; done; exec "$@"'
+    confined = ["unshare", "--user", "--map-root-user", "sh", "-ec", refuse, "sh"]
+    folder = tmp_path_factory.mktemp("mixed")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        patch.delenv("MLFLOW_TRACKING_URI", raising=False)
+        Path("broken.py").write_text(
+            "import synclab\n"
+            "class Broken(synclab.GradientSyncStrategy):\n"
+            "    def on_train_batch_start(self, batch, index):\n"
+            "        if index == 3 and self.global_rank == 1:\n"
+            "            raise OSError('no luck')\n"
+        )
+        write_conf("algorithm/broken", "strategy: {_target_: broken.Broken}")
+        wild = "strategy: {_target_: synclab.ModelAveragingStrategy, every: 2, outer_lr: 1.0e+30}"
+        write_conf("algorithm/wild", wild)
+        write_conf("study/trial", f"{MIXED}algorithm.strategy.outer_momentum: 0.5")
+        ready_store()
+        finished = run(*([] if obstacle_to_emulation else confined), SYNCLAB, "run", "trial")
+        return folder, finished, summary("trial")
+
+
+def test_bad_runs_cost_no_other_and_a_change_reruns_only_what_it_touches(mixed):
+    os.chdir(mixed[0])
     assert [row["status"] for row in summary("trial")] == ["failed", "diverged", "ok", "ok"]
     assert "rank 1 failed: OSError: no luck" in Path("results/trial/report.html").read_text(encoding="utf-8")
-    assert " wins in " in ranking
+    assert " wins in " in mixed[1].stdout
 
     before = results()
-    write_conf("study/trial", f"{study}0.6")
+    write_conf("study/trial", f"{MIXED}algorithm.strategy.outer_momentum: 0.6\ntiming: predicted")
     run(SYNCLAB, "run", "trial")
     (added,) = results().keys() - before.keys()
     assert "diloco" in added and before.items() <= results().items()
@@ -195,14 +210,10 @@ def test_bad_runs_cost_no_other_and_a_change_reruns_only_what_it_touches():
     assert "broken" in retried
 
 
-def test_where_namespaces_are_refused_the_same_command_predicts(emulator):
-    write_conf("study/trial", f"{SMALL}algorithm: [ddp, diloco]")
-    # The limits set here belong to this new user namespace, and end with it.
-    refuse = 'for kind in net user; do echo 0 > /proc/sys/user/max_${kind}_namespaces; done; exec "$@"'
-    finished = run("unshare", "--user", "--map-root-user", "sh", "-ec", refuse, "sh", SYNCLAB, "run", "trial")
+def test_where_namespaces_are_refused_the_same_command_predicts(emulator, mixed):
+    _, finished, (*_, ddp, diloco) = mixed
     (advice,) = (line for line in finished.stderr.splitlines() if "to enable emulation" in line)
     assert advice.startswith("Times will be predicted")
-    ddp, diloco = summary("trial")
     assert ddp["timing"] == diloco["timing"] == "predicted" and "predicted" in finished.stdout
     step = 0.05 + 1.5 * 4 * 167_178 / (12.5e6 * 1448 / 1514)
     assert float(ddp["time_to_target_s"]) == pytest.approx(int(ddp["steps_to_target"]) * step, rel=1e-3)
