@@ -2,28 +2,37 @@ PYTHON ?= python3
 STUDY ?= default
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check --constraint constraints.txt
-# pip would compile on one core. A few packages hold files that are not meant to compile.
-COMPILE := $(BIN)/python -m compileall -qq -j 0 .venv/lib > /dev/null 2>&1 || true
+FIND_CHROMIUM := { command -v chromium || command -v chromium-browser || command -v google-chrome; } > /dev/null
+# pip compiles nothing here, so Python must keep what it compiles on import.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test ui browser lock
+.PHONY: run test lint ui browser system-browser lock
 
-run: .venv/.lab
+run: .venv/.compiled
 	@$(BIN)/synclab run "$(STUDY)"
 
-test: .venv/.dev browser
+# apt works beside pip, and then mypy beside the first imports. make waits for all, and reports any that fails.
+test:
+	@$(MAKE) --no-print-directory --jobs 3 browser lint .venv/.imported
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+
+lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 # The same as `mlflow ui`, with telemetry and online look-ups off.
-ui: .venv/.lab
+ui: .venv/.compiled
 	MLFLOW_DISABLE_TELEMETRY=true MLFLOW_MODEL_CATALOG_URI= MLFLOW_SERVER_ENABLE_JOB_EXECUTION=false \
 		$(BIN)/mlflow ui --workers 1
 
-browser: .venv/.dev
-	@{ command -v chromium || command -v chromium-browser || command -v google-chrome; } > /dev/null \
-		|| { [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -y -qq chromium > /dev/null; } \
+system-browser:
+	@$(FIND_CHROMIUM) || [ "$$(id -u)" != 0 ] \
+		|| { apt-get update -qq && apt-get install -y -qq --no-install-recommends chromium > /dev/null; } \
+		|| echo "apt could not install Chromium."
+
+browser: system-browser .venv/.dev
+	@$(FIND_CHROMIUM) \
 		|| $(BIN)/playwright install chromium \
 		|| echo "Chromium could not be installed, so the tests of pages cannot run."
 
@@ -34,17 +43,26 @@ lock: .venv/.dev
 	  | sed 's/+.*//' | grep -viE '^(nvidia|cuda|triton)'; } > .venv/constraints.txt
 	mv .venv/constraints.txt constraints.txt
 
+# The pip that comes with Python 3.11 takes three times as long to choose the packages.
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "synclab needs Python 3.11 or later: make PYTHON=python3.11")'
-	$(PYTHON) -m venv .venv || { rm -rf .venv; exit 1; }
+	$(PYTHON) -m venv .venv && $(PIP) 'pip>=26' || { rm -rf .venv; exit 1; }
 
 .venv/.lab: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing into .venv; this takes a few minutes, once."
 	$(PIP) --editable '.[lab]'
-	@$(COMPILE)
 	@touch $@
 
-.venv/.dev: .venv/.lab
+.venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(PIP) --editable '.[lab,dev]'
-	@$(COMPILE)
+	@touch $@ .venv/.lab
+
+# pip would compile on one core. A few packages hold files that are not meant to compile.
+.venv/.compiled: .venv/.lab
+	@$(BIN)/python -m compileall -qq -j 0 .venv/lib > /dev/null 2>&1 || true
+	@touch $@
+
+# The tests import a fraction of what is installed. This compiles it before two workers would both do so.
+.venv/.imported: .venv/.dev
+	$(BIN)/python -c 'import synclab.lab.preload, snakemake.cli, lightning.pytorch, hypothesis, playwright.sync_api'
 	@touch $@
