@@ -1,0 +1,24 @@
+import os
+import subprocess
+import sys
+from importlib.util import find_spec
+
+import pytest
+
+from tests.support import HANG_SECONDS, ROOT
+
+
+def without_gpu(job, folder, interpret):
+    if find_spec("triton") is None:
+        (pytest.fail if sys.platform == "linux" else pytest.skip)("Triton is not installed.")
+    settings = {"TRITON_INTERPRET": str(int(interpret)), "TRITON_HOME": str(folder), "OMP_NUM_THREADS": "1"}
+    command = [sys.executable, "-m", "tests.kernels.without_gpu", job]
+    subprocess.run(command, cwd=ROOT, env=os.environ | settings, check=True, timeout=HANG_SECONDS)
+
+
+def test_in_the_interpreter_the_kernels_equal_autograd_and_the_pytorch_quantiser(workdir):
+    without_gpu("interpret", workdir, interpret=True)
+
+
+def test_the_kernels_compile_for_sm_90(workdir):
+    without_gpu("compile_for_sm_90", workdir, interpret=False)
