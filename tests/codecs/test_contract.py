@@ -3,6 +3,7 @@
 import io
 import math
 import random
+from unittest.mock import patch
 
 import pytest
 import torch
@@ -135,6 +136,17 @@ def test_state_follows_its_parameter_through_new_buckets_and_checkpoints(name):
     for part in LAYOUT.names:
         before, after = ((first[index][part] + second[index][part]) / 2 for index in (1, 3))
         assert_close(first[2][part] + after, before, 1e-4)
+
+
+@each_codec
+def test_no_value_is_read_on_the_host_which_would_make_it_wait_for_a_gpu(name):
+    """A meta tensor has no values, so any attempt raises."""
+    route, codec = Native(), Codec.by_name[name]()
+    route.workers = WORKERS
+    with patch("synclab.routes.native.dist", get_rank=lambda: 0) as backend:
+        flat = torch.empty(LAYOUT.count, device="meta")
+        codec.average(flat, LAYOUT, route, flat.new_ones(()))
+    assert backend.method_calls
 
 
 def count_bytes(seat, name):

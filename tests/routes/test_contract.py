@@ -65,9 +65,10 @@ def with_every_codec(seat, name):
         for shape in ((1,), (0,), (999, 1003)):
             codec, layout = kind(), Layout(("part",), (shape,))
             given = torch.randn(layout.count, generator=torch.Generator().manual_seed(seat.worker.rank))
-            flat = given.clone()
+            flat, owed = given.clone(), given.flip(0) / 8
+            codec.load_state_dict({"errors": {"part": owed.view(shape)}})
             codec.average(flat, layout, route)
-            sent = given - codec.state_dict()["errors"]["part"].flatten()
+            sent = given + owed - codec.state_dict()["errors"]["part"].flatten()
             dist.all_reduce(sent)
             assert_close(flat, sent / route.workers, {"fp16": 4e-3, "bf16": 3e-2}.get(codec_name, 1e-5))
             outcomes[codec_name, shape] = flat[::97].clone()

@@ -116,18 +116,23 @@ class Requantised(Codec):
     def decode(self, payload: Tensor, values: Tensor, *, add: bool = False, weight: float = 1.0) -> None:
         """Write ``weight`` times what ``payload`` holds into ``values``, or add it to them."""
 
+    def encode_with_error(self, values: Tensor, payload: Tensor, error: Tensor) -> None:
+        """Encode ``values + error``, leaving what that loses in ``error``. ``values`` may be overwritten."""
+        self.encode(values.add_(error), payload, error)
+
     def exchange(self, values: Tensor, error: Tensor, layout: Layout, route: Route) -> None:
-        route.sum_encoded(values.add_(error), error, _ToMean(self, route.workers))
+        route.sum_encoded(values, error, _ToMean(self, route.workers))
 
     def cost(self, layout: Layout, route: Route, workers: int) -> Cost:
         return route.sum_cost(self.encoded_bytes(layout.count), workers)
 
 
 class _ToMean:
-    """Divides as the finished sum is decoded, which saves a pass over memory."""
+    """Adds the error as it encodes, and divides as it decodes the finished sum: two passes fewer."""
 
     def __init__(self, codec: Requantised, workers: int) -> None:
-        self.block, self.encoded_bytes, self.encode = codec.block, codec.encoded_bytes, codec.encode
+        self.block, self.encoded_bytes = codec.block, codec.encoded_bytes
+        self.encode = codec.encode_with_error
         self._decode, self._weight = codec.decode, 1 / workers
 
     def decode(self, payload: Tensor, values: Tensor, *, add: bool = False) -> None:

@@ -51,7 +51,8 @@ class Encoding(Protocol):
 
     def encoded_bytes(self, count: int) -> int: ...
 
-    def encode(self, values: Tensor, payload: Tensor, residual: Tensor) -> None: ...
+    def encode(self, values: Tensor, payload: Tensor, residual: Tensor, /) -> None:
+        """Encode ``values + residual``, and leave what that loses in ``residual``."""
 
     def decode(self, payload: Tensor, values: Tensor, *, add: bool = False) -> None: ...
 
@@ -85,9 +86,9 @@ class Route(ABC):
 
     @abstractmethod
     def sum_encoded(self, flat: Tensor, residual: Tensor, encoding: Encoding) -> None:
-        """As ``sum``, sending encoded bytes.
+        """As ``sum`` of ``flat + residual``, sending encoded bytes.
 
-        Each rank encodes each element once, and ``residual`` receives what that lost. So the result
+        Each rank encodes each element once, and ``residual`` becomes what that lost. So the result
         plus all ranks' residuals is the exact sum. Only the finished sum is decoded without ``add``.
         """
 

@@ -99,28 +99,31 @@ class Pipeline:
         if values is not chunk:
             chunk.copy_(values)
 
-    def _sum_encoded(self, plan: Plan, slot: Slot, chunk: Tensor, error: Tensor, encoding: Encoding) -> Steps:
-        values, residual = slot.on_host("values", chunk), slot.on_host("residual", error)
+    def _sum_encoded(
+        self, plan: Plan, slot: Slot, values: Tensor, residual: Tensor, encoding: Encoding
+    ) -> Steps:
+        """Values are coded on their own device, so only encoded bytes cross to the host and back."""
         pieces = cut(values.numel(), len(plan.owners), encoding.block)
         edges = [0, *accumulate(encoding.encoded_bytes(piece.stop - piece.start) for piece in pieces)]
-        span = _spans(slot.take("encoded", edges[-1], torch.uint8), edges)
+        span = _spans(slot.take("encoded", edges[-1], torch.uint8, pinned=values.is_cuda), edges)
 
         def encoded(atoms: range) -> Tensor:
             for atom in atoms:
-                encoding.encode(values[pieces[atom]], span(range(atom, atom + 1)), residual[pieces[atom]])
+                outbox = span(range(atom, atom + 1))
+                payload = outbox if values.is_cpu else torch.empty_like(outbox, device=values.device)
+                encoding.encode(values[pieces[atom]], payload, residual[pieces[atom]])
+                if payload is not outbox:
+                    outbox.copy_(payload)
             return span(atoms)
 
         def decode(atoms: range, payload: Tensor, add: bool = True) -> None:
-            parts = payload.split([edges[atom + 1] - edges[atom] for atom in atoms])
+            parts = payload.to(values.device).split([edges[atom + 1] - edges[atom] for atom in atoms])
             for atom, part in zip(atoms, parts, strict=True):
                 encoding.decode(part, values[pieces[atom]], add=add)
 
         yield from self._exchange(plan, slot, span, encoded, decode)
         # The owner too adopts the decoded bytes, so all nodes match.
         decode(range(len(pieces)), span(range(len(pieces))), add=False)
-        if values is not chunk:
-            chunk.copy_(values)
-            error.copy_(residual)
 
     def _gather(self, plan: Plan, slot: Slot, rows: Tensor) -> Steps:
         nodes, width = rows.shape

@@ -85,6 +85,8 @@ class PointToPoint(Route):
 
     def sum_encoded(self, flat: Tensor, residual: Tensor, encoding: Encoding) -> None:
         if self._pipeline is None:
+            # This rank encodes nothing, so all that it owes goes to its node's first rank.
+            flat.add_(residual)
             residual.zero_()
         self._in_and_across(
             flat, lambda pipeline: pipeline.sum_encoded(self._lanes, flat, residual, encoding)

@@ -50,5 +50,8 @@ class Lane:
             self._thread.join(timeout=1)
 
     def _serve(self) -> None:
+        if self._stream is not None:
+            # A new thread starts on GPU 0, where every rank would otherwise make a context of its own.
+            torch.cuda.set_device(self._stream.device)
         while (job := self._jobs.get()) is not None:
             job()
