@@ -4,6 +4,7 @@ import ast
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 from tests.support import ROOT
 
@@ -11,20 +12,50 @@ PACKAGE = ROOT / "src" / "synclab"
 LIBRARY = [path for path in PACKAGE.rglob("*.py") if "lab" not in path.relative_to(PACKAGE).parts]
 
 
-def imports(path):
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+def imports(path, nodes=ast.walk):
+    for node in nodes(ast.parse(path.read_text(encoding="utf-8"))):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
-def test_the_library_imports_only_pytorch_lightning_and_numpy():
+def test_the_library_imports_only_pytorch_lightning_numpy_and_for_its_kernels_triton():
     allowed = {"synclab", "torch", "pytorch_lightning", "lightning", "numpy", *sys.stdlib_module_names}
     assert len(LIBRARY) > 10
     for path in LIBRARY:
+        own = allowed | {"triton"} if path.stem.endswith("_triton") else allowed
         for name in imports(path):
-            assert name.split(".")[0] in allowed and not name.startswith("synclab.lab"), f"{path}: {name}"
+            assert name.split(".")[0] in own and not name.startswith("synclab.lab"), f"{path}: {name}"
+
+
+def loaded_with(*paths):
+    """The other packages that importing these files imports at once, directly or through ours."""
+    waiting, seen, packages = list(paths), set(), set()
+    while waiting:
+        if (path := waiting.pop()) in seen:
+            continue
+        seen.add(path)
+        for name in imports(path, nodes=lambda tree: tree.body):
+            parts = name.split(".")
+            root = {"synclab": PACKAGE.parent, "tests": ROOT}.get(parts[0])
+            if root is None:
+                packages.add(parts[0])
+                continue
+            for stem in (root.joinpath(*parts[: end + 1]) for end in range(len(parts))):
+                waiting += filter(Path.is_file, (stem.with_suffix(".py"), stem / "__init__.py"))
+    return packages - sys.stdlib_module_names
+
+
+def test_triton_is_imported_only_once_a_kernel_runs():
+    assert "triton" in loaded_with(*LIBRARY)
+    assert "triton" not in loaded_with(*(path for path in LIBRARY if not path.stem.endswith("_triton")))
+
+
+def test_the_gpu_tests_and_the_kernel_benchmark_need_nothing_of_the_lab_extra():
+    files = [*ROOT.glob("tests/gpu/*.py"), PACKAGE / "lab/cli.py", PACKAGE / "lab/bench/kernels.py"]
+    # PyTorch itself requires filelock.
+    assert loaded_with(*files) - {"filelock", "numpy", "triton"} == {"torch", "pytorch_lightning", "pytest"}
 
 
 def test_private_names_of_other_packages_stay_in_one_file():

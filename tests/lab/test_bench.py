@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from synclab.lab.bench import kernels, stopwatch
 from synclab.lab.cli import main
 
 
@@ -34,6 +35,20 @@ def test_a_real_machine_is_measured_without_a_bound():
     assert described == [("native", "measured", ""), ("ring", "measured", "")]
 
 
+def test_kernels_stand_beside_pytorch_and_what_needs_a_gpu_says_so(monkeypatch, capsys):
+    monkeypatch.setattr(kernels, "BATCHES", (1,))
+    monkeypatch.setattr(kernels, "QUANTISED_FLOATS", {"cpu": 1000})
+    monkeypatch.setattr(stopwatch, "SECONDS_A_SAMPLE", 0)
+    assert main(["bench", "--kernels", "--device", "cpu"]) == 0
+    with Path("results/bench/kernels.csv").open(encoding="utf-8", newline="") as table:
+        rows = {(row["case"], row["form"]): row for row in csv.DictReader(table)}
+    pull, own = (rows["C3, batch 1", form] for form in ("pull", "torch"))
+    assert float(pull["ratio"]) == pytest.approx(float(pull["seconds"]) / float(own["seconds"]))
+    skipped = {form for (_, form), row in rows.items() if row["skipped"] and not row["seconds"]}
+    assert skipped == {"fused", "torch, graphed", "pull, graphed", "push, graphed"}
+    assert "fused: needs an NVIDIA GPU" in capsys.readouterr().out
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [
@@ -41,6 +56,8 @@ def test_a_real_machine_is_measured_without_a_bound():
         (["--routes", "bml"], "Unknown route on this network"),
         (["cluster=bcube", "cluster.nodes=8"], "such as 4, 9, 16, 25, not 8"),
         (["task=digits"], "takes one cluster"),
+        (["--kernels", "cluster=bcube"], "takes no cluster"),
+        (["--device", "cpu"], "goes with --kernels"),
     ],
 )
 def test_mistakes_are_refused(words, message, capsys):

@@ -19,7 +19,8 @@ def main(argv: list[str] | None = None) -> int:
     if flags:
         _parser().error(f"unrecognized arguments: {' '.join(flags)}")
     try:
-        if any(find_spec(name) is None for name in ("snakemake", "hydra", "mlflow", "filelock")):
+        needed = () if getattr(arguments, "kernels", False) else ("snakemake", "hydra", "mlflow", "filelock")
+        if any(find_spec(name) is None for name in needed):
             raise UsageError("The commands need the lab extra. In synclab's folder: pip install '.[lab]'")
         return int(arguments.command(arguments, [*arguments.words, *rest]))
     except UsageError as error:
@@ -45,11 +46,13 @@ def _parser() -> argparse.ArgumentParser:
     train.add_argument("-m", "--multirun", action="store_true", help="sweep values such as seed=0,1,2")
     train.set_defaults(command=_train)
 
-    bench = commands.add_parser("bench", help="time routes and codecs over message sizes")
+    bench = commands.add_parser("bench", help="time routes and codecs over message sizes, or the kernels")
     bench.add_argument("words", nargs="*", metavar="key=value", help="such as cluster=bcube cluster.nodes=4")
     bench.add_argument("--routes", type=_names, help="such as ring,bml (default: all that fit the network)")
     bench.add_argument("--codecs", type=_names, help="such as none,int8; each is tried on each route")
     bench.add_argument("--sizes", type=_sizes, help="in bytes, such as 4,1e6 (default: a ladder)")
+    bench.add_argument("--kernels", action="store_true", help="time the kernels on this machine instead")
+    bench.add_argument("--device", choices=["cpu", "cuda"], help="for --kernels (default: a GPU, if any)")
     bench.set_defaults(command=_bench)
     return parser
 
@@ -67,6 +70,21 @@ def _sizes(text: str) -> list[int]:
 
 
 def _bench(arguments: argparse.Namespace, overrides: list[str]) -> int:
+    if not arguments.kernels:
+        if arguments.device:
+            raise UsageError("--device goes with --kernels. For routes, set cluster.accelerator.")
+        return _bench_routes(arguments, overrides)
+    if overrides or arguments.routes or arguments.codecs or arguments.sizes:
+        raise UsageError("--kernels times one device, and takes no cluster, routes, codecs or sizes.")
+    from synclab.lab.bench.kernels import bench_kernels
+    from synclab.lab.files import machine_to_ourselves
+
+    with machine_to_ourselves():
+        print(bench_kernels(arguments.device, Path("results", "bench", "kernels.csv")))
+    return 0
+
+
+def _bench_routes(arguments: argparse.Namespace, overrides: list[str]) -> int:
     from synclab.lab.config.catalogue import Catalogue
     from synclab.lab.config.sweep import expand, override_axes
     from synclab.lab.files import machine_to_ourselves
@@ -136,3 +154,7 @@ def _train(arguments: argparse.Namespace, overrides: list[str]) -> int:
         score = "" if value is None else f" (test {run.spec.task.metric} {value:.4g})"
         print(f"{study.folder(name).path}{score}")
     return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,1 +1,1 @@
-"""``synclab bench``: routes and codecs beside the backend's own all-reduce and the link bound."""
+"""``synclab bench``: routes, codecs and kernels beside PyTorch's own and their bounds."""

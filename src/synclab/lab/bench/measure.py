@@ -12,6 +12,7 @@ from torch import Tensor
 
 from synclab.codecs import Codec, Layout
 from synclab.lab.bench.cells import Cell, Timing, make_codec, make_route
+from synclab.lab.bench.stopwatch import wait_for
 from synclab.lab.cluster.counters import port_bytes
 from synclab.lab.cluster.launcher import Seat
 from synclab.lab.runs.progress import Progress
@@ -48,11 +49,11 @@ def _time_cell(cell: Cell, route: Route, device: torch.device, counted: bool, se
     def once() -> float:
         """Until the last rank has the result."""
         flat.copy_(gradient)
-        _wait_for(device)
+        wait_for(device)
         dist.barrier(group=seat.control)
         start = time.monotonic()
         route.sum(flat) if codec is None else codec.average(flat, layout, route)
-        _wait_for(device)
+        wait_for(device)
         seconds = torch.tensor(time.monotonic() - start, dtype=torch.float64)
         # Ranks that have finished must not take the cores from those that have not.
         dist.all_reduce(seconds, dist.ReduceOp.MAX, group=seat.control)
@@ -66,11 +67,6 @@ def _time_cell(cell: Cell, route: Route, device: torch.device, counted: bool, se
     dist.all_gather_object(by_rank, sent, group=seat.control)
     leaders = (worker.rank for worker in seat.cluster.workers if worker.local_rank == 0)
     return Timing(cell, seconds, [by_rank[rank] for rank in leaders] if counted else [])
-
-
-def _wait_for(device: torch.device) -> None:
-    if device.type == "cuda":
-        torch.cuda.synchronize(device)
 
 
 class _Alone(Native):

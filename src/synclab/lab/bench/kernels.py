@@ -1,0 +1,156 @@
+"""``synclab bench --kernels``. It needs nothing of the lab extra, so that it runs on any GPU machine."""
+
+import csv
+import io
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from functools import partial
+from itertools import groupby
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from synclab.codecs import Int8
+from synclab.kernels.availability import triton_obstacle
+from synclab.kernels.conv import LOCAL_GRADIENTS, input_gradient
+from synclab.lab.bench.stopwatch import Call, side_by_side, without_launches
+from synclab.lab.errors import UsageError
+from synclab.lab.files import write_text
+from synclab.lab.tasks.lenet import LeNet
+
+KERNELS_FORMAT = 1
+BATCHES = (1, 16, 64, 256)
+# Far more than any cache holds.
+QUANTISED_FLOATS = {"cpu": 1 << 24, "cuda": 1 << 26}
+_NO_GPU = "needs an NVIDIA GPU"
+
+
+@dataclass(frozen=True)
+class Row:
+    table: str
+    case: str
+    form: str
+    seconds: float | None = None
+    ratio: float | None = None
+    skipped: str = ""
+
+
+def bench_kernels(device_name: str | None, out: Path) -> str:
+    """Writes the rows to ``out``, and returns them as tables."""
+    if device_name == "cuda" and not torch.cuda.is_available():
+        raise UsageError("PyTorch sees no CUDA device here. Use --device cpu.")
+    device = torch.device(device_name or ("cuda" if torch.cuda.is_available() else "cpu"))
+    threads, tuned = torch.get_num_threads(), torch.backends.cudnn.benchmark
+    # One thread, as a rank has. cuDNN may tune itself, as the kernels do.
+    torch.set_num_threads(1)
+    torch.backends.cudnn.benchmark = True
+    try:
+        rows = [*_local_gradients(device), *_steps(device), *_quantiser(device)]
+    finally:
+        torch.set_num_threads(threads)
+        torch.backends.cudnn.benchmark = tuned
+
+    machine = torch.cuda.get_device_name(device) if device.type == "cuda" else "one CPU thread"
+    common = {"device": machine, "timing": "measured", "format": KERNELS_FORMAT}
+    text = io.StringIO()
+    writer = csv.DictWriter(text, [*asdict(rows[0]), *common])
+    writer.writeheader()
+    writer.writerows(asdict(row) | common for row in rows)
+    write_text(out, text.getvalue())
+
+    obstacle = triton_obstacle(device)
+    forms = f"their PyTorch forms (a kernel {obstacle})" if obstacle else "Triton kernels"
+    title = f"Kernels on {machine}, fp32, PyTorch {torch.__version__}; measured. Pull and push are {forms}."
+    tables = [_table(name, list(own)) for name, own in groupby(rows, key=lambda row: row.table)]
+    return "\n\n".join([title, *tables, f"Rows: {out}"])
+
+
+def _local_gradients(device: torch.device) -> list[Row]:
+    called, replayed = [], []
+    for name, layer, size in _lenet_layers(device):
+        for batch in BATCHES:
+            maps = torch.randn(batch, layer.in_channels, *size, device=device)
+            gradient, weight = torch.randn_like(layer(maps)), layer.weight.detach()
+            geometry = layer.stride, layer.padding
+            own = (*geometry, (1, 1), False, (0, 0), 1, (True, False, False))
+            calls: dict[str, Call] = {
+                "torch": partial(torch.ops.aten.convolution_backward, gradient, maps, weight, None, *own)
+            }
+            for way in LOCAL_GRADIENTS:
+                calls[way] = partial(input_gradient, way, gradient, weight, size, *geometry)  # type: ignore[arg-type]
+            case = f"{name}, batch {batch}"
+            called += _beside_torch("local gradient", case, side_by_side(calls, device))
+            if device.type == "cuda":
+                replayed += _beside_torch("local gradient, GPU time", case, without_launches(calls, device))
+    return called + replayed
+
+
+def _lenet_layers(device: torch.device) -> Iterator[tuple[str, nn.Conv2d, tuple[int, int]]]:
+    """The convolutions under LeCun's names, each with the size of its input."""
+    maps, names = torch.zeros(1, 1, 28, 28, device=device), iter(("C1", "C3"))
+    for layer in LeNet().network.to(device).children():
+        if isinstance(layer, nn.Conv2d):
+            yield next(names), layer, (maps.shape[2], maps.shape[3])
+        maps = layer(maps)
+
+
+def _steps(device: torch.device) -> Iterator[Row]:
+    """Forward, backward and SGD's update for the whole network, without Lightning's loop."""
+    table, ways = "LeNet-5 step", ("torch", *LOCAL_GRADIENTS)
+    for size in (1, 64):
+        batch = torch.randn(size, 1, 28, 28, device=device), torch.randint(10, (size,), device=device)
+        calls: dict[str, Call] = {}
+        for way in ways:
+            module = LeNet("sgd", local_gradient=way).to(device)
+            calls[way] = partial(_eager_step, module, module.configure_optimizers(), *batch)
+        for way in ways if size == 1 and device.type == "cuda" else ():
+            module = LeNet("sgd", local_gradient=way).to(device)
+            calls[f"{way}, graphed"] = partial(module.graphed_step(module.configure_optimizers()), *batch)
+        yield from _beside_torch(table, f"batch {size}", side_by_side(calls, device))
+        if size == 1 and device.type != "cuda":
+            yield from (Row(table, "batch 1", f"{way}, graphed", skipped=_NO_GPU) for way in ways)
+
+
+def _eager_step(module: LeNet, optimizer: torch.optim.Optimizer, images: Tensor, labels: Tensor) -> None:
+    optimizer.zero_grad()
+    module.loss(images, labels).backward()
+    optimizer.step()
+
+
+def _quantiser(device: torch.device) -> Iterator[Row]:
+    codec, count, obstacle = Int8(), QUANTISED_FLOATS[device.type], triton_obstacle(device)
+    values, error, copy = torch.randn(3, count, device=device)
+    payload = torch.empty(codec.encoded_bytes(count), dtype=torch.uint8, device=device)
+    form = "unfused" if obstacle else "fused"
+    calls: dict[str, Call] = {
+        "copy": partial(copy.copy_, values),
+        form: partial(codec.encode_with_error, values, payload, error),
+    }
+    # The least that each must move: a copy reads and writes; quantising also reads the error.
+    moved = {"copy": 2 * values.nbytes, form: 3 * values.nbytes + payload.nbytes}
+    seconds = side_by_side(calls, device)
+    bandwidth = moved["copy"] / seconds["copy"]
+    table, case = "int8 with error feedback", f"{count:,} floats, copied at {bandwidth / 1e9:.1f} GB/s"
+    for name in calls:
+        yield Row(table, case, name, seconds[name], moved[name] / seconds[name] / bandwidth)
+    if obstacle:
+        yield Row(table, case, "fused", skipped=obstacle)
+
+
+def _beside_torch(table: str, case: str, seconds: dict[str, float]) -> list[Row]:
+    return [Row(table, case, form, time, time / seconds["torch"]) for form, time in seconds.items()]
+
+
+def _table(name: str, rows: list[Row]) -> str:
+    timed = {(row.case, row.form): row for row in rows if not row.skipped}
+    cases, forms = (list(dict.fromkeys(keys)) for keys in zip(*timed, strict=True))
+    ratio = "{:.2f}×" if "torch" in forms else "{:.0%} of bandwidth"
+
+    def cell(row: Row | None) -> str:
+        return f"{row.seconds * 1e6:,.1f} µs ({ratio.format(row.ratio)})" if row and row.seconds else ""
+
+    cells = [[name, *forms], *([case, *(cell(timed.get((case, form))) for form in forms)] for case in cases)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    lines = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in cells]
+    return "\n".join(lines + [f"skipped {row.form}: {row.skipped}" for row in rows if row.skipped])

@@ -1,0 +1,186 @@
+"""The table of strategies, what a rank does to train with one, and the oracle."""
+
+import threading
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+import torch.distributed as dist
+from pytorch_lightning import Callback, LightningModule, Trainer
+from pytorch_lightning.plugins import MixedPrecision
+from pytorch_lightning.plugins.environments import LightningEnvironment
+from torch import nn
+from torch.nn.functional import mse_loss
+from torch.nn.utils import parameters_to_vector
+from torch.utils.data import DataLoader, TensorDataset
+
+import synclab
+from synclab.codecs import Codec
+from synclab.lab.tasks.lenet import LeNet
+from tests.gpu.ranks import bcube_ports, make_route
+
+LR, STEPS, BATCH = 0.01, 6, 8
+QUIET = dict.fromkeys(
+    ("logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"), False
+)
+SYNC_WARNING = "called a synchronizing CUDA operation"
+
+
+@dataclass(frozen=True)
+class Entry:
+    make: Callable
+    takes: tuple[str, ...] = ("route", "codec")
+    sends: str = "gradients"
+    """Or "weights". A rank that sends weights skips an overflowed step alone."""
+    synchronous: bool = True
+    """Whether a step equals SGD on the whole batch. If not, the model need only move as the oracle's does."""
+    fewest_ranks: int = 1
+
+
+def bml(**arguments):
+    return synclab.BMLStrategy(interfaces=bcube_ports(dist.get_world_size()), **arguments)
+
+
+STRATEGIES = {
+    # Small buckets, so that exchanges overlap the backward pass.
+    "gradient_sync": Entry(partial(synclab.GradientSyncStrategy, bucket_cap_mb=0.002)),
+    "bml": Entry(bml, takes=("codec",)),
+    "model_averaging": Entry(partial(synclab.ModelAveragingStrategy, every=1), sends="weights"),
+}
+
+
+def network():
+    torch.manual_seed(0)
+    return nn.Sequential(nn.Linear(40, 48), nn.Tanh(), nn.Linear(48, 33), nn.Tanh(), nn.Linear(33, 3))
+
+
+def samples(workers):
+    """An epoch is one step, so the oracle need not know how a strategy deals them out."""
+    generator = torch.Generator().manual_seed(1)
+    return [torch.randn(workers * BATCH, width, generator=generator) for width in (40, 3)]
+
+
+def vector(module):
+    return parameters_to_vector(module.parameters()).detach().cpu()
+
+
+def one_process(workers, steps):
+    """The oracle: plain PyTorch in fp32 on a CPU, on the whole batch."""
+    net, (inputs, targets) = network(), samples(workers)
+    optimizer = torch.optim.SGD(net.parameters(), lr=LR)
+    for _ in range(steps):
+        optimizer.zero_grad()
+        mse_loss(net(inputs), targets).backward()
+        optimizer.step()
+    return vector(net)
+
+
+class Toy(LightningModule):
+    def __init__(self, fault):
+        super().__init__()
+        self.net, self.fault, self.dtypes = network(), fault, set()
+
+    def training_step(self, batch):
+        outputs = self.net(batch[0])
+        self.dtypes.add(outputs.dtype)
+        loss = mse_loss(outputs.float(), batch[1])
+        if self.current_epoch == STEPS - 2 and self.fault == "overflow":
+            return loss * torch.inf
+        if self.current_epoch == STEPS - 2 and self.fault == "sync":
+            loss.item() if loss.is_cuda else warnings.warn(SYNC_WARNING, stacklevel=1)
+        return loss
+
+    def configure_optimizers(self):
+        # With any other than a fused optimiser, the loss scaler itself waits for the GPU.
+        return torch.optim.SGD(self.parameters(), lr=LR, fused=True)
+
+
+class SyncWatch(Callback):
+    """Notes where a step makes the host wait for the GPU, once DDP has settled its buckets.
+
+    gloo sends from host memory, so a lane's own thread must wait, and so must the end of a round.
+    """
+
+    def __init__(self, device, includes_rounds):
+        self.waits, self._watching = [], False
+        self._on_gpu, self._includes_rounds = device.type == "cuda", includes_rounds
+
+    def on_train_start(self, trainer, _module):
+        if not self._includes_rounds:
+            trainer.optimizers[0].register_step_post_hook(lambda *_: self.watch(False))
+
+    def on_train_batch_start(self, trainer, *_):
+        self.watch(trainer.current_epoch >= 3)
+
+    def on_train_batch_end(self, *_):
+        self.watch(False)
+
+    def watch(self, watching):
+        self._watching = watching
+        if self._on_gpu:
+            torch.cuda.set_sync_debug_mode("warn" if watching else "default")
+
+    def note(self, message, _category, path, line, *_):
+        if self._watching and SYNC_WARNING in str(message) and threading.current_thread().name != "synclab":
+            self.waits.append(f"{path}:{line}")
+
+
+def trainer_on(device, strategy, plugins=(), **flags):
+    return Trainer(
+        strategy=strategy,
+        accelerator=device.type,
+        devices=[device.index] if device.type == "cuda" else 1,
+        num_nodes=dist.get_world_size(),
+        plugins=[LightningEnvironment(), *plugins],
+        limit_val_batches=0,
+        **QUIET,
+        **flags,
+    )
+
+
+def train(device, name, route, codec_name, dtype, fault=None):
+    entry, workers, backend = STRATEGIES[name], dist.get_world_size(), dist.get_backend()
+    codec = Codec.by_name[codec_name]() if codec_name else None
+    parts = {"route": make_route(route, workers), "codec": codec}
+    strategy = entry.make(**{part: parts[part] for part in entry.takes}, process_group_backend=backend)
+    # Lightning would turn "16-mixed" into bf16 on a CPU.
+    scaler = torch.amp.GradScaler(device.type, init_scale=1024, growth_interval=2)
+    plugins = {
+        torch.float32: [],
+        torch.bfloat16: [MixedPrecision("bf16-mixed", device.type)],
+        torch.float16: [MixedPrecision("16-mixed", device.type, scaler)],
+    }[dtype]
+    spared = fault == "overflow" and entry.sends == "gradients" and dist.get_rank() < workers - 1
+    module = Toy(None if spared else fault)
+    watch = SyncWatch(device, backend == "nccl" and route == "native" and "route" in entry.takes)
+    trainer = trainer_on(device, strategy, plugins, callbacks=[watch], max_epochs=STEPS)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("always", f".*{SYNC_WARNING}")
+        warnings.showwarning = watch.note
+        trainer.fit(module, DataLoader(TensorDataset(*samples(workers)), batch_size=BATCH))
+    assert module.dtypes == {dtype}
+
+    errors = codec.state_dict()["errors"] if codec else {}
+    unsent = [errors.get(key, 0 * value).detach().flatten().cpu() for key, value in module.named_parameters()]
+    rate = LR if entry.sends == "gradients" else 1
+    return {"weights": vector(module), "unsent": rate * torch.cat(unsent), "waits": watch.waits}
+
+
+def online_lenet(device, optimizer, graphed):
+    """The weights, global_step, and the number of steps that were replays."""
+    torch.manual_seed(0)
+    module, replays = LeNet(optimizer, LR / 10, "pull", graphed), []
+    count = 12 * dist.get_world_size()
+    patterns = TensorDataset(torch.randn(count, 1, 28, 28), torch.randint(10, (count,)))
+
+    class Counter(Callback):
+        def on_train_batch_end(self, *_):
+            replays.append(module._online_step is not None and module._online_step.captured)
+
+    start = vector(module)
+    strategy = synclab.ModelAveragingStrategy(every=5, process_group_backend=dist.get_backend())
+    trainer = trainer_on(device, strategy, callbacks=[Counter()], max_epochs=1)
+    trainer.fit(module, DataLoader(patterns))
+    return vector(module) - start, trainer.global_step, sum(replays)
