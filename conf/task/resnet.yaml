@@ -1,7 +1,7 @@
 # A very small residual network on Fashion-MNIST, with steps long enough for eight ranks on two cores.
 model:
   _target_: synclab.lab.tasks.classifiers.ResNet
-  channels: [16]
+  channels: [12, 24]
   stem: 4
   optimizer: adam
   lr: 0.01

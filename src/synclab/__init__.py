@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from synclab._after_import import import_after
 
 if TYPE_CHECKING:
-    from synclab import codecs, lightning, routes
+    from synclab import codecs, kernels, lightning, routes
     from synclab._pytorch_lightning import (
         BackupWorkersStrategy,
         BatchOrchestrationStrategy,
@@ -29,6 +29,7 @@ __all__ = [
     "MeanFusionStrategy",
     "ModelAveragingStrategy",
     "codecs",
+    "kernels",
     "lightning",
     "routes",
 ]

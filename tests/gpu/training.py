@@ -37,6 +37,8 @@ class Entry:
     synchronous: bool = True
     """Whether a step equals SGD on the whole batch. If not, the model need only move as the oracle's does."""
     fewest_ranks: int = 1
+    on_host: bool = False
+    """Whether each step passes through host memory, and so must wait for the GPU."""
 
 
 def bml(**arguments):
@@ -48,6 +50,11 @@ STRATEGIES = {
     "gradient_sync": Entry(partial(synclab.GradientSyncStrategy, bucket_cap_mb=0.002)),
     "bml": Entry(bml, takes=("codec",)),
     "model_averaging": Entry(partial(synclab.ModelAveragingStrategy, every=1), sends="weights"),
+    "offloaded": Entry(partial(synclab.ModelAveragingStrategy, every=1, offload=True), ("codec",), "weights"),
+    "by_steps": Entry(partial(synclab.ModelAveragingStrategy, every=1, balance="steps"), (), "weights"),
+    "boa": Entry(synclab.BatchOrchestrationStrategy),
+    "mean_fusion": Entry(partial(synclab.MeanFusionStrategy, sample_rate=1), ("codec",), "weights", False),
+    "backup_workers": Entry(partial(synclab.BackupWorkersStrategy, backups=0), (), on_host=True),
 }
 
 
@@ -165,7 +172,11 @@ def train(device, name, route, codec_name, dtype, fault=None):
     errors = codec.state_dict()["errors"] if codec else {}
     unsent = [errors.get(key, 0 * value).detach().flatten().cpu() for key, value in module.named_parameters()]
     rate = LR if entry.sends == "gradients" else 1
-    return {"weights": vector(module), "unsent": rate * torch.cat(unsent), "waits": watch.waits}
+    return {
+        "weights": vector(module),
+        "unsent": rate * torch.cat(unsent),
+        "waits": [] if entry.on_host else watch.waits,
+    }
 
 
 def online_lenet(device, optimizer, graphed):

@@ -1,5 +1,7 @@
 """What holds for every strategy."""
 
+import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -8,14 +10,30 @@ import pytest
 import torch
 from pytorch_lightning.callbacks import ModelCheckpoint
 from pytorch_lightning.strategies import DDPStrategy
+from pytorch_lightning.utilities.exceptions import SIGTERMException
+from torch.utils.data import DataLoader
 
 import synclab
 from synclab.lab.isolation import Crash
-from tests.support import HANG_SECONDS, ROOT, Toy, assert_close, assert_same_bits, fit, on_ranks, weights
+from tests.strategies.rows import Regression, Rows, train
+from tests.support import (
+    HANG_SECONDS,
+    ROOT,
+    Hook,
+    Toy,
+    assert_close,
+    assert_same_bits,
+    fit,
+    on_ranks,
+    weights,
+)
 
 STRATEGIES = {
     "gradient": lambda: synclab.GradientSyncStrategy(codec="powersgd"),
     "round": lambda: synclab.ModelAveragingStrategy(every=3, outer_momentum=0.8, codec="int8"),
+    "offloaded": lambda: synclab.ModelAveragingStrategy(
+        every=3, outer_momentum=0.8, codec="int8", offload=True
+    ),
     "one_shot": lambda: synclab.ModelAveragingStrategy(every="end"),
 }
 each_strategy = pytest.mark.parametrize("name", STRATEGIES)
@@ -35,6 +53,38 @@ def test_a_resumed_run_equals_an_unbroken_one(name):
     assert_same_bits([unbroken, *on_ranks(2, with_checkpoints, name, "saved/epoch=0.ckpt")])
     stored = torch.load("saved/epoch=0.ckpt", weights_only=True)["synclab"]
     assert stored["version"] == 1 and len(stored["ranks"]) == 2
+
+
+def with_and_without_offload(seat):
+    return [with_checkpoints(seat, name) for name in ("round", "offloaded")]
+
+
+def test_offloading_changes_no_bit():
+    assert_same_bits(on_ranks(2, with_and_without_offload)[0])
+
+
+def terminated(seat):
+    def signal_rank_0(trainer, _module):
+        if trainer.is_global_zero and trainer.global_step == 3:
+            os.kill(os.getpid(), signal.SIGTERM)
+
+    steps = []
+    for strategy in (synclab.GradientSyncStrategy(), synclab.BatchOrchestrationStrategy()):
+        module = Regression()
+        with pytest.raises(SIGTERMException):
+            train(
+                seat,
+                strategy,
+                module,
+                DataLoader(Rows(99), 4),
+                callbacks=[Hook(on_train_batch_end=signal_rank_0)],
+            )
+        steps.append(len(module.seen))
+    return steps
+
+
+def test_sigterm_stops_ranks_that_sync_gradients_after_the_same_batch():
+    assert on_ranks(2, terminated) == [[5, 5]] * 2
 
 
 def resumed_with_warning(seat, name, message):
@@ -86,9 +136,7 @@ class Manual(Toy):
 def manual_and_automatic(seat, name):
     modules = Manual(), Toy()
     for module in modules:
-        fit(seat, STRATEGIES[name](), module).validate(
-            module, torch.utils.data.DataLoader(range(2)), verbose=False
-        )
+        fit(seat, STRATEGIES[name](), module).validate(module, DataLoader(range(2)), verbose=False)
     return [weights(module) for module in modules]
 
 
@@ -109,6 +157,15 @@ def test_manual_optimisation_trains_the_same_model(name):
         ("ModelAveragingStrategy", {"every": 2.5}, "1 or more"),
         ("ModelAveragingStrategy", {"outer_lr": float("nan")}, "above 0"),
         ("ModelAveragingStrategy", {"outer_momentum": 1}, "below 1"),
+        ("ModelAveragingStrategy", {"balance": "step"}, "Did you mean 'steps'"),
+        ("BatchOrchestrationStrategy", {"max_batch_size": [4, 0]}, "1 or more"),
+        ("BatchOrchestrationStrategy", {"batch_weight": "tokens"}, "a function"),
+        ("MeanFusionStrategy", {"sample_rate": 0}, "above 0"),
+        ("MeanFusionStrategy", {"fusion": "deltas"}, "Did you mean 'delta'"),
+        ("MeanFusionStrategy", {"max_staleness": -1}, "0 or more"),
+        ("MeanFusionStrategy", {"route": "ring"}, "takes no route"),
+        ("BackupWorkersStrategy", {"codec": "int8"}, "takes no codec"),
+        ("BackupWorkersStrategy", {"backups": -1}, "0 or more"),
     ],
 )
 def test_wrong_arguments_are_refused_at_once(strategy, arguments, message):

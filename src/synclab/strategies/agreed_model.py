@@ -1,5 +1,7 @@
 """The model that all ranks last agreed on, and the outer step that moves it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -8,6 +10,7 @@ from torch import Tensor, nn
 from synclab._upstream import names_ddp_ignores
 from synclab.codecs import Codec, Layout
 from synclab.routes import Route
+from synclab.strategies.replicas import copied_to
 
 
 def shared_tensors(module: nn.Module) -> dict[str, Tensor]:
@@ -37,30 +40,58 @@ class AgreedModel:
         self._momenta: dict[str, Tensor] = {}
         self._moving: set[str] = set()
         self._flat = torch.empty(0)
+        self._home: torch.device | None = None
+
+    def offload(self, home: torch.device) -> None:
+        """From now on, θ, the momentum and the codec's state are on the device only during a round."""
+        self._home = home
+        self._move_state("cpu")
+
+    def await_offload(self) -> None:
+        if self._home is not None and self._home.type == "cuda":
+            torch.cuda.current_stream(self._home).synchronize()
+
+    @contextmanager
+    def _on_device(self) -> Iterator[None]:
+        if self._home is not None:
+            self._move_state(self._home)
+        yield
+        if self._home is not None:
+            self._move_state("cpu")
+
+    def _move_state(self, device: torch.device | str) -> None:
+        # A copy from a GPU that does not block lands in pinned memory.
+        state = [self._theta, self._momenta, {} if self._codec is None else self._codec.state_dict()]
+        self._theta, self._momenta, of_codec = copied_to(device, state, non_blocking=True)
+        self._flat = torch.empty(0)
+        if self._codec is not None:
+            self._codec.load_state_dict(of_codec)
 
     def outer_step(self, weight: float | None = None) -> None:
         """End a round: every rank adopts the new θ. With a ``weight`` on every rank, the mean is weighted."""
         local = shared_tensors(self._module)
-        deltas, trained = self._mean_deltas(local, self._codec, weight)
-        for name, delta in deltas.items():
-            theta = self._theta[name]
-            if name not in trained:
-                theta.copy_(_minus(theta, delta, local[name]))
-            else:
-                if self._beta:
-                    if name not in self._momenta:
-                        self._momenta[name] = torch.zeros_like(delta)
-                    delta.add_(self._momenta[name].mul_(self._beta).add_(delta), alpha=self._beta)
-                theta.sub_(delta, alpha=self._lr)
-            local[name].copy_(theta)
+        with self._on_device():
+            deltas, trained = self._mean_deltas(local, self._codec, weight)
+            for name, delta in deltas.items():
+                theta = self._theta[name]
+                if name not in trained:
+                    theta.copy_(_minus(theta, delta, local[name]))
+                else:
+                    if self._beta:
+                        if name not in self._momenta:
+                            self._momenta[name] = torch.zeros_like(delta)
+                        delta.add_(self._momenta[name].mul_(self._beta).add_(delta), alpha=self._beta)
+                    theta.sub_(delta, alpha=self._lr)
+                local[name].copy_(theta)
 
     def adopt_mean(self, weight: float | None = None) -> dict[str, Tensor]:
         """Set the module to the ranks' exact mean, leaving θ alone. Returns the values that it replaced."""
         local = shared_tensors(self._module)
-        deltas, _ = self._mean_deltas(local, None, weight)
-        replaced = {name: local[name].clone() for name in deltas}
-        for name, delta in deltas.items():
-            local[name].copy_(_minus(self._theta[name], delta, local[name]))
+        with self._on_device():
+            deltas, _ = self._mean_deltas(local, None, weight)
+            replaced = {name: local[name].clone() for name in deltas}
+            for name, delta in deltas.items():
+                local[name].copy_(_minus(self._theta[name], delta, local[name]))
         return replaced
 
     def local_values(self) -> dict[str, Tensor]:

@@ -39,6 +39,8 @@ class BackupWorkers(Served):
         self, *, backups: int = 1, patience: float = 20.0, dedicated_node: bool = False, **ddp_arguments: Any
     ) -> None:
         require(backups == 0 or is_count(backups), "backups", backups, "a whole number of 0 or more")
+        if "codec" in ddp_arguments:
+            raise TypeError(f"{type(self).__name__} takes no codec. BatchOrchestrationStrategy does.")
         super().__init__(patience=patience, dedicated_node=dedicated_node, codec=None, **ddp_arguments)
         self._backups = backups
         self._open_step = self._step = self._used = 0

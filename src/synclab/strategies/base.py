@@ -5,13 +5,13 @@ import warnings
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-import torch
 import torch.distributed as dist
 from torch.nn.parallel import DistributedDataParallel
 
 from synclab import codecs, routes
 from synclab._checks import unknown
 from synclab.routes.base import Place
+from synclab.strategies.replicas import copied_to
 
 if TYPE_CHECKING:
     from pytorch_lightning import LightningModule, Trainer
@@ -93,11 +93,11 @@ class Engine(StrategyBase):
         self, checkpoint: dict[str, Any], filepath: Any, storage_options: Any | None = None
     ) -> None:
         if "optimizer_states" in checkpoint and self._ranks_can_meet():
-            ranks = self._to_rank_zero(_on_cpu(self._rank_state()))
+            ranks = self._to_rank_zero(copied_to("cpu", self._rank_state()))
             checkpoint[CHECKPOINT_KEY] = {
                 "version": CHECKPOINT_VERSION,
                 "engine": self._engine_name,
-                "shared": _on_cpu(self._shared_state()) if self.is_global_zero else None,
+                "shared": copied_to("cpu", self._shared_state()) if self.is_global_zero else None,
                 "ranks": ranks,
             }
         super().save_checkpoint(checkpoint, filepath, storage_options)
@@ -215,14 +215,3 @@ class Engine(StrategyBase):
         }
         for name in arguments.keys() - known:
             raise TypeError(unknown(f"{type(self).__name__} argument", name, known - _HOOK_ARGUMENTS))
-
-
-def _on_cpu(state: Any) -> Any:
-    if isinstance(state, torch.Tensor):
-        # A copy, or a view would drag its whole buffer along.
-        return state.detach().to("cpu", copy=True)
-    if isinstance(state, dict):
-        return {key: _on_cpu(value) for key, value in state.items()}
-    if isinstance(state, list):
-        return [_on_cpu(value) for value in state]
-    return state

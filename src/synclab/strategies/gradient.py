@@ -1,7 +1,7 @@
 """The gradient engine: workers meet at every step."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 import torch.distributed as dist
@@ -13,6 +13,10 @@ from synclab.codecs import Codec, Layout
 from synclab.routes import BML, Native, Route
 from synclab.strategies.base import Engine
 from synclab.strategies.lane import Lane
+from synclab.strategies.sigterm import SigtermRelay
+
+if TYPE_CHECKING:
+    from pytorch_lightning import Trainer
 
 
 class GradientSync(Engine):
@@ -36,6 +40,12 @@ class GradientSync(Engine):
         self._names: dict[Tensor, str] = {}
         self._trainable: list[bool] = []
         self._loss_scale: Tensor | None = None
+        self._sigterm: SigtermRelay | None = None
+
+    def setup(self, trainer: "Trainer") -> None:
+        if trainer.state.fn == "fit":
+            self._relay_sigterm(trainer)
+        super().setup(trainer)
 
     def configure_ddp(self) -> None:
         super().configure_ddp()
@@ -46,6 +56,8 @@ class GradientSync(Engine):
 
     def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
         super().on_train_batch_start(batch, batch_idx)
+        if self._sigterm is not None:
+            self._sigterm.poll()
         # DDP fixes its parameters when it wraps the model, and would let an unfrozen layer drift apart.
         if any(p.requires_grad and not was for p, was in zip(self._names, self._trainable, strict=True)):
             assert isinstance(self.model, DistributedDataParallel)
@@ -60,11 +72,21 @@ class GradientSync(Engine):
             # get_scale() would wait for the GPU.
             self._loss_scale = scaler.scale(torch.ones((), device=self.root_device))
 
+    def on_train_end(self) -> None:
+        super().on_train_end()
+        if self._sigterm is not None:
+            self._sigterm.finish()
+
     def teardown(self) -> None:
+        if self._sigterm is not None:
+            self._sigterm.close()
         if self._lane is not None:
             self._lane.close()
-        self._lane, self._names = None, {}
+        self._lane, self._sigterm, self._names = None, None, {}
         super().teardown()
+
+    def _relay_sigterm(self, trainer: "Trainer") -> None:
+        self._sigterm = SigtermRelay(trainer, self._route_timeout)
 
     def _average(self, _state: None, bucket: dist.GradBucket) -> torch.futures.Future[Tensor]:
         flat, route, codec, loss_scale = bucket.buffer(), self._route, self._codec, self._loss_scale

@@ -59,9 +59,6 @@ class BatchOrchestration(Balanced, GradientSync):
     def setup(self, trainer: "Trainer") -> None:
         if trainer.state.fn == "fit":
             self._install_hooks(trainer)
-            # The signal rides with the reports, in place of a broadcast that every batch would wait for.
-            self._terminated = False
-            end_lockstep(trainer, on_sigterm=lambda: setattr(self, "_terminated", True))
             self._size_batches(trainer, self._max_batch_size)
         super().setup(trainer)
 
@@ -94,6 +91,11 @@ class BatchOrchestration(Balanced, GradientSync):
         super().post_backward(closure_loss)
         if self._speeds is not None:
             self._speeds.stopwatch.resume()
+
+    def _relay_sigterm(self, trainer: "Trainer") -> None:
+        """Here the signal rides with the reports."""
+        self._terminated = False
+        end_lockstep(trainer, on_sigterm=lambda: setattr(self, "_terminated", True))
 
     def _average(self, _state: None, bucket: dist.GradBucket) -> torch.futures.Future[Tensor]:
         if self._speeds is not None and bucket.is_last():

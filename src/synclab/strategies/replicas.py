@@ -1,6 +1,7 @@
 """Making replicas equal, and checking that they are."""
 
 import hashlib
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -8,6 +9,17 @@ from torch import Tensor
 
 # Unlike devices round the same sum differently, by far less than this share of a tensor's range.
 ROUNDING = 1e-3
+
+
+def copied_to(device: torch.device | str, state: Any, *, non_blocking: bool = False) -> Any:
+    """Always a copy, or a view would drag its whole buffer along."""
+    if isinstance(state, Tensor):
+        return state.detach().to(device, copy=True, non_blocking=non_blocking)
+    if isinstance(state, dict):
+        return {key: copied_to(device, value, non_blocking=non_blocking) for key, value in state.items()}
+    if isinstance(state, list):
+        return [copied_to(device, value, non_blocking=non_blocking) for value in state]
+    return state
 
 
 def copy_from_rank_zero(tensors: dict[str, Tensor]) -> None:

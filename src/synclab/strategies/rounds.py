@@ -29,6 +29,8 @@ class ModelAveraging(RoundBalance):
         outer_momentum: Nesterov momentum on the mean delta (BMUF, DiLoCo).
         balance: For unequal devices: ``"batch"`` sizes batches by speed, and ``"steps"`` lets fast workers
             take more steps in a round. Deltas are then weighted by samples.
+        offload: Between rounds, keep the agreed model, the momentum and the codec's error in pinned host
+            memory, which leaves the GPU's memory to the activations.
         route: How the bytes travel: a name, or an object from ``synclab.routes``.
         codec: What is sent: ``None`` for exact deltas, a name, or an object from ``synclab.codecs``.
         **ddp_arguments: Passed on to ``DDPStrategy``. Those that tune DDP's buckets have no effect.
@@ -44,6 +46,7 @@ class ModelAveraging(RoundBalance):
         outer_lr: float = 1.0,
         outer_momentum: float = 0.0,
         balance: Literal["batch", "steps"] | None = None,
+        offload: bool = False,
         route: str | Route = "native",
         codec: str | Codec | None = None,
         **ddp_arguments: Any,
@@ -52,8 +55,10 @@ class ModelAveraging(RoundBalance):
             raise ValueError(unknown("every", every, ["epoch", "end"]) + " Or give a number of steps.")
         require(isinstance(every, str) or is_count(every), "every", every, "1 or more, 'epoch' or 'end'")
         require_outer_step(outer_lr, outer_momentum)
+        require(isinstance(offload, bool), "offload", offload, "True or False")
         super().__init__(balance=balance, route=route, codec=codec, **ddp_arguments)
         self._every, self._outer_lr, self._outer_momentum = every, outer_lr, outer_momentum
+        self._offload = offload
         self._forget_fit()
 
     def _forget_fit(self) -> None:
@@ -86,6 +91,8 @@ class ModelAveraging(RoundBalance):
             self._agreed.restore(local)
             self._round_start, self._mid_round = shared["round_start"], bool(local)
             self._resumed = None
+        if self._offload:
+            self._agreed.offload(self.root_device)
 
     def on_validation_end(self) -> None:
         super().on_validation_end()
@@ -159,6 +166,8 @@ class ModelAveraging(RoundBalance):
 
     def _rank_state(self) -> dict[str, Any]:
         local: dict[str, Tensor] = {}
+        if self._agreed is not None:
+            self._agreed.await_offload()
         if self._agreed is not None and self._mid_round:
             local = self._set_aside or self._agreed.local_values()
         return {**super()._rank_state(), "local": local}

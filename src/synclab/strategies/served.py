@@ -44,6 +44,8 @@ class Served(SharedClock):
     ) -> None:
         require(is_number(patience) and patience > 0, "patience", patience, "a number of seconds above 0")
         require(isinstance(dedicated_node, bool), "dedicated_node", dedicated_node, "True or False")
+        if "route" in ddp_arguments:
+            raise TypeError(f"{type(self).__name__} takes no route: its bytes go to the interaction node.")
         super().__init__(route="native", codec=codec, **ddp_arguments)
         self._patience, self._dedicated = patience, dedicated_node
         self._node: InteractionNode | None = None

@@ -36,7 +36,7 @@ def resolve(runs: list[Run]) -> tuple[list[Run], str | None]:
 def _check_components(specs: list[RunSpec]) -> None:
     built: dict[str, object] = {}
     for spec in specs:
-        task, algorithm = spec.task, spec.algorithm
+        task, algorithm = spec.used_task, spec.algorithm
         if task.dataset is not None and task.dataset not in catalogue_of_sources():
             raise UsageError(f"task.dataset: {unknown('data set', task.dataset, catalogue_of_sources())}")
         if spec.cluster.launcher == "emulated" and task.step_time is None:

@@ -62,6 +62,9 @@ class Algorithm(Description):
     baseline: bool = False
     timing_dependent: bool = False
     python: str | None = None
+    model: dict[str, Any] = {}  # noqa: RUF012 - pydantic copies it
+    data: dict[str, Any] = {}  # noqa: RUF012
+    """These two replace arguments of the task's, as online mode does its batch size and learning rate."""
 
 
 class RunSpec(Description):
@@ -70,6 +73,11 @@ class RunSpec(Description):
     cluster: Cluster
     seed: Annotated[int, Field(ge=0, lt=2**32, strict=True)] = 0
     timing: Literal["auto", "measured", "emulated", "predicted"] = "auto"
+
+    @property
+    def used_task(self) -> Task:
+        task, own = self.task, self.algorithm
+        return task.model_copy(update={"model": task.model | own.model, "data": task.data | own.data})
 
     @property
     def used_cluster(self) -> Cluster:

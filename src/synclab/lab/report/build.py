@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from synclab.lab.config.sweep import Run
 from synclab.lab.files import write_text
 from synclab.lab.report import plots, tables
-from synclab.lab.report.races import races_of
+from synclab.lab.report.races import races_of, scalings
 from synclab.lab.report.records import read_records
 from synclab.lab.runs.folder import RunFolder
 from synclab.lab.tasks.sources import catalogue_of_sources
@@ -23,6 +23,7 @@ def build_report(study: str, entries: list[tuple[RunFolder, Run]], root: Path) -
         "page.html",
         study=study,
         races=races,
+        scalings=scalings(races),
         plots=plots,
         ranking_rows=tables.ranking_rows,
         sources=[catalogue_of_sources()[name] for name in datasets],

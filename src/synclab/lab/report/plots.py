@@ -2,6 +2,7 @@
 
 import io
 import math
+from collections import defaultdict
 from collections.abc import Callable
 from functools import wraps
 
@@ -178,6 +179,31 @@ def timelines(race: Race) -> Figure:
         axes.set_title(label, loc="left", fontsize=10)
     panels[-1].set_xlim(left=0)
     figure.legend([computing, idle], ["compute", "transfer or\nwaiting"], loc="outside right upper")
+    return figure
+
+
+@svg_plot
+def scaling(races: list[Race]) -> Figure:
+    figure = Figure(figsize=(_WIDTH, 3.2), layout="constrained")
+    to_target, throughput = figure.subplots(1, 2)
+    series = defaultdict(list)
+    for race in races:
+        for entrant in race.entrants:
+            if entrant.typical is not None:
+                last = entrant.typical.result.curve[-1]
+                seconds = entrant.seconds if entrant.finished else math.nan
+                series[entrant.label].append((race.workers, seconds, last.samples / last.seconds))
+    lines = []
+    for index, label in enumerate(sorted(series)):
+        workers, times, rates = zip(*series[label], strict=True)
+        lines += to_target.plot(workers, times, "o-", color=colour(index))
+        throughput.plot(workers, rates, "o-", color=colour(index))
+    sizes, timing = [race.workers for race in races], races[0].example.spec.timing
+    for axes, what in ((to_target, "seconds to target"), (throughput, "samples a second")):
+        axes.set_xscale("log", base=2)
+        axes.set_xticks(sizes, list(map(str, sizes)))
+        axes.set(xlabel="workers", ylabel=f"{what} ({timing})", ylim=(0, None))
+    figure.legend(lines, sorted(series), loc="outside right upper")
     return figure
 
 

@@ -3,7 +3,7 @@
 import math
 import statistics
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ from synclab.lab.report.records import REFERENCE, Record
 
 # Snapshots fall a few percent of a run apart, so a smaller lead decides nothing.
 TIE = 0.03
+_SIZE_KEYS = ("cluster.nodes", "cluster.devices_per_node")
 
 
 @dataclass(frozen=True)
@@ -82,8 +83,11 @@ class Race:
 
     @property
     def title(self) -> str:
-        task, cluster, _, *swept = self.example.setting
-        return ", ".join([f"{task} on {cluster}", *swept])
+        return _title(self.example.setting)
+
+    @property
+    def workers(self) -> int:
+        return len(self.example.spec.cluster.workers)
 
     @property
     def conditions(self) -> str:
@@ -146,6 +150,24 @@ def races_of(records: list[Record]) -> list[Race]:
         grouped[record.setting][record.label].append(record)
     fields = ([Entrant(*entry) for entry in field.items()] for field in grouped.values())
     return [Race(sorted(field, key=lambda each: (each.seconds, each.typical is None))) for field in fields]
+
+
+def scalings(races: list[Race]) -> dict[str, list[Race]]:
+    """Races that differ only in the cluster's size, smallest first, under what they share."""
+    series = defaultdict(list)
+    for race in races:
+        shared = [part for part in race.example.setting if part.partition("=")[0] not in _SIZE_KEYS]
+        series[_title(shared)].append(race)
+    return {
+        title: sorted(members, key=lambda race: race.workers)
+        for title, members in series.items()
+        if len(members) > 1 and any(race.winner for race in members)
+    }
+
+
+def _title(setting: Sequence[str]) -> str:
+    task, cluster, _, *swept = setting
+    return ", ".join([f"{task} on {cluster}", *swept])
 
 
 def _median(values: Iterable[float | None]) -> float | None:

@@ -18,7 +18,7 @@ from synclab.lab.runs.trace import Trace
 def train_rank(spec: RunSpec, data: LightningDataModule, scratch: Path, seat: Seat) -> list[Trace]:
     """Train, and return the traces that the launcher has no other way to get."""
     seed_everything(spec.seed, verbose=False)
-    module = build(spec.task.model, "task.model")
+    module = build(spec.used_task.model, "task.model")
     recorder = Recorder(spec, seat, Snapshots(scratch))
     strategy = spec.strategy_config(LOOPBACK if spec.timing == "predicted" else None)
     trainer = Trainer(

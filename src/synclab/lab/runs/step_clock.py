@@ -28,6 +28,9 @@ class StepClock:
         self._steps: list[tuple[list[Moments], Any]] = []
 
     def now(self) -> Any:
+        if self._on_gpu and torch.cuda.is_current_stream_capturing():
+            # An event inside a CUDA graph has no time.
+            return None
         if self._on_gpu:
             return torch.cuda.current_stream().record_event(torch.cuda.Event(True))
         return time.monotonic()

@@ -70,7 +70,7 @@ def publish(folders: list[RunFolder], study: str) -> None:
 
 
 def _prepared_data(spec: RunSpec) -> pytorch_lightning.LightningDataModule:
-    data: pytorch_lightning.LightningDataModule = build(spec.task.data, "task.data")
+    data: pytorch_lightning.LightningDataModule = build(spec.used_task.data, "task.data")
     data.prepare_data()
     return data
 
