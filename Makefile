@@ -28,7 +28,7 @@ ui: .venv/.compiled
 
 system-browser:
 	@$(FIND_CHROMIUM) || [ "$$(id -u)" != 0 ] \
-		|| { apt-get update -qq && apt-get install -y -qq --no-install-recommends chromium > /dev/null; } \
+		|| { apt-get update -qq && apt-get install -y -qq --no-install-recommends chromium fonts-liberation > /dev/null; } \
 		|| echo "apt could not install Chromium."
 
 browser: system-browser .venv/.dev
