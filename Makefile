@@ -40,7 +40,7 @@ browser: system-browser .venv/.dev
 lock: .venv/.dev
 	{ echo "# The tested versions, written by 'make lock'."; \
 	  $(BIN)/python -m pip list --format freeze --exclude synclab --exclude pip \
-	  | sed 's/+.*//' | grep -viE '^(nvidia|cuda|triton)'; } > .venv/constraints.txt
+	  | sed 's/+.*//' | grep -viE '^(nvidia|cuda)'; } > .venv/constraints.txt
 	mv .venv/constraints.txt constraints.txt
 
 # The pip that comes with Python 3.11 takes three times as long to choose the packages.

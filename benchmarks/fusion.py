@@ -24,13 +24,15 @@ class Failing(LSTMLanguageModel):
 
 
 def main() -> None:
-    common = ("task=kjv_char", *sys.argv[1:])
+    common = ("task=kjv_char", "cluster.network.bandwidth=50Mbps", *sys.argv[1:])
     with scratch_folder():
         for rule in RULES:
             spec, result = run(*common, *WHOLE_EPOCH, *STRAGGLER, f"algorithm={rule}")
             last = result.curve[-1]
             joint = spec.task.step_time.seconds(last.samples, spec.speeds_over_time(), 0)
-            print(f"{rule}, one straggler: {joint / last.seconds:.1%} of the joint speed (emulated; {result.checks})")
+            print(
+                f"{rule}, one straggler: {joint / last.seconds:.1%} of the joint speed (emulated; {result.checks})"
+            )
         for rule, fault in zip(RULES, ("SIGKILL", "SIGSTOP"), strict=True):
             failing = "task.model._target_=fusion.Failing", f"task.model.fault={fault}"
             _, result = run(*common, *failing, f"algorithm={rule}")

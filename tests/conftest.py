@@ -13,7 +13,15 @@ settings.register_profile("quick", derandomize=True, max_examples=60, deadline=N
 settings.load_profile("quick")
 
 # A worker takes a whole file at a time. With the long ones first, both workers end together.
-LONGEST_FILES = ("test_workflow.py", "test_runs.py", "test_engines.py", "test_bench.py")
+LONGEST_FILES = (
+    "test_workflow.py",
+    "test_runs.py",
+    "test_engines.py",
+    "test_served.py",
+    "test_shared_clock.py",
+    "test_orchestration.py",
+    "test_bench.py",
+)
 # Every process that looks up a test's function would otherwise import these anew.
 PRELOAD[:0] = ["pytest", "hypothesis.strategies", "psutil"]
 

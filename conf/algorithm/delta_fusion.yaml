@@ -2,5 +2,5 @@
 defaults: [mean_fusion, _self_]
 strategy:
   fusion: delta
-  outer_lr: 0.7
-  outer_momentum: 0.5
+  outer_lr: 0.8
+  outer_momentum: 0.2

@@ -3,6 +3,6 @@ timing_dependent: true
 strategy:
   _target_: synclab.MeanFusionStrategy
   fusion: mean
-  sample_rate: 0.125
+  sample_rate: 0.25
   codec: int8
   dedicated_node: auto

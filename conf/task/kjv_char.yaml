@@ -25,4 +25,4 @@ higher_is_better: false
 target: 6.5
 epochs: 3
 snapshot_samples: 320
-step_time: {fixed: 6 ms, per_sample: 6.75 ms}
+step_time: {fixed: 7 ms, per_sample: 8 ms}

@@ -4,6 +4,7 @@ import hashlib
 import itertools
 import json
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -26,7 +27,7 @@ DEFAULTS: dict[str, list[Any]] = {"task": ["fashion_mnist"], "cluster": ["emulat
 _LIST_KEYS = {"cluster.speeds", "cluster.slowdowns"}
 
 Axes = dict[str, list[Any]]
-"""Each key's values. The runs are all combinations."""
+"""Each key's values. The runs are all combinations. ``parts`` holds further axes, whose runs add up."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,15 @@ def study_axes(catalogue: Catalogue, name: object) -> Axes:
     where = catalogue.file_name("study", name)
     if study.pop("format", STUDY_FORMAT) != STUDY_FORMAT:
         raise UsageError(f"{where} is not in study format {STUDY_FORMAT}. Upgrade synclab.")
+    if "parts" not in study:
+        return _axes_of(catalogue, study, where)
+    parts = study.pop("parts")
+    if not parts or not isinstance(parts, list) or not all(isinstance(part, dict) for part in parts):
+        raise UsageError(f"{where}: parts must be a list, each entry with keys and values as a study has.")
+    return {"parts": [_axes_of(catalogue, study | part, where) for part in parts]}
+
+
+def _axes_of(catalogue: Catalogue, study: dict[str, Any], where: str) -> Axes:
     axes = {key: value if isinstance(value, list) else [value] for key, value in study.items()}
     for key, values in axes.items():
         if not values:
@@ -89,22 +99,34 @@ def override_axes(catalogue: Catalogue, overrides: list[str]) -> Axes:
 
 def expand(catalogue: Catalogue, axes: Axes) -> list[Run]:
     """All combinations, validated, each once. A key of some algorithms leaves the others alone."""
-    axes = {"seed": [0], **DEFAULTS, **axes}
-    if math.prod(map(len, axes.values())) > MAX_RUNS:
+    overrides = {key: values for key, values in axes.items() if key != "parts"}
+    parts = axes.get("parts", [{}])
+    if not all(
+        isinstance(part, dict) and all(isinstance(each, list) for each in part.values()) for part in parts
+    ):
+        raise UsageError("parts belongs in a study file.")
+    parts = [{"seed": [0], **DEFAULTS, **part, **overrides} for part in parts]
+    if sum(math.prod(map(len, part.values())) for part in parts) > MAX_RUNS:
         raise UsageError(f"This sweep has more than {MAX_RUNS} runs. Split it into several studies.")
+    runs: dict[str, Run] = {}
+    for part in parts:
+        for run in _combinations(catalogue, part):
+            runs.setdefault(json.dumps(run.spec.model_dump(), sort_keys=True), run)
+    return list(runs.values())
+
+
+def _combinations(catalogue: Catalogue, axes: Axes) -> Iterator[Run]:
     settings = [key for key in axes if key not in GROUPS]
     _check_roots(catalogue, axes, settings)
     owners = {key: _algorithms_with(catalogue, axes["algorithm"], key) for key in settings}
     # Registered anew, so that a file is hashed once for each sweep.
     OmegaConf.register_new_resolver("sha256", cache(_sha256), replace=True)
-    runs: dict[str, Run] = {}
     for values in itertools.product(*axes.values()):
         chosen = dict(zip(axes, values, strict=True))
         own = {key: chosen[key] for key in settings if chosen["algorithm"] in owners[key]}
         spec = _compose(catalogue, {group: chosen[group] for group in GROUPS}, own)
         swept = {key: value for key, value in own.items() if key != "seed" and len(axes[key]) > 1}
-        runs.setdefault(json.dumps(spec.model_dump(), sort_keys=True), Run(spec, swept))
-    return list(runs.values())
+        yield Run(spec, swept)
 
 
 def _check_roots(catalogue: Catalogue, axes: Axes, settings: list[str]) -> None:
