@@ -28,11 +28,12 @@ def main() -> None:
     with scratch_folder():
         for rule in RULES:
             spec, result = run(*common, *WHOLE_EPOCH, *STRAGGLER, f"algorithm={rule}")
-            last = result.curve[-1]
+            last, training = result.curve[-1], max(own[-1].seconds for own in result.timelines.values())
             joint = spec.task.step_time.seconds(last.samples, spec.speeds_over_time(), 0)
-            print(
-                f"{rule}, one straggler: {joint / last.seconds:.1%} of the joint speed (emulated; {result.checks})"
+            shares = (
+                f"{joint / training:.1%} of the joint speed, {joint / last.seconds:.1%} with the last fusion"
             )
+            print(f"{rule}, one straggler: {shares} (emulated; valid: {result.valid})")
         for rule, fault in zip(RULES, ("SIGKILL", "SIGSTOP"), strict=True):
             failing = "task.model._target_=fusion.Failing", f"task.model.fault={fault}"
             _, result = run(*common, *failing, f"algorithm={rule}")

@@ -6,6 +6,7 @@ import pytest
 import torch
 from pytorch_lightning import Trainer
 from torch.nn.parallel import DistributedDataParallel
+from torch.utils.data import DataLoader
 
 from synclab import _upstream
 from tests.support import on_ranks
@@ -39,6 +40,24 @@ def detached(seat):
 
 def test_a_detached_reducer_leaves_gradients_alone():
     assert on_ranks(2, detached) == [1, 2]
+
+
+def test_a_loaders_twin_takes_the_new_batch_sampler_and_leaves_the_loader_alone():
+    loader = DataLoader(range(9), 4, collate_fn=sum)
+    assert loader._iterator is None
+    assert list(_upstream.with_batch_sampler(loader, [[8], [1, 2]])) == [8, 3] and list(loader) == [6, 22, 8]
+
+
+def test_the_loop_still_runs_through_the_methods_that_the_cluster_loop_replaces(trainer):
+    loop = trainer.fit_loop.epoch_loop
+    run, advance = inspect.getsource(loop.run), inspect.getsource(loop.advance)
+    assert "self.on_run_start(data_fetcher)" in run and "self.advance(data_fetcher)" in run
+    assert "self.update_lr_schedulers(" in advance and "is_last_batch = data_fetcher.done" in advance
+    cluster_loop = _upstream.ClusterLoop(trainer, print, print)
+    before = loop.state_dict()
+    with cluster_loop.own_step(rewind=2):
+        assert loop.batch_idx == -3
+    assert loop.state_dict() == before and cluster_loop.may_stop
 
 
 def test_the_names_that_ddp_ignores_are_found():

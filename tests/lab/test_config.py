@@ -24,6 +24,18 @@ def test_every_shipped_config_builds(workdir):
     assert all(runs_of(name) for name in catalogue.names("study"))
 
 
+def test_a_studys_parts_add_up_and_overrides_reach_all_of_them():
+    parts = "[{algorithm: [ddp, int8]}, {algorithm: ddp, task: digits}, {algorithm: ddp}]"
+    write_conf("study/both", f"task: vgg\nseed: [0, 1]\nparts: {parts}")
+    catalogue = Catalogue()
+    runs = expand(catalogue, study_axes(catalogue, "both") | {"seed": [7]})
+    found = [(run.spec.task.name, run.spec.algorithm.name, run.spec.seed) for run in runs]
+    assert found == [("vgg", "ddp", 7), ("vgg", "int8", 7), ("digits", "ddp", 7)]
+    write_conf("study/bad", "parts: [ddp]")
+    with pytest.raises(UsageError, match="parts must be a list"):
+        runs_of("bad")
+
+
 @pytest.mark.parametrize(
     ("override", "message"),
     [

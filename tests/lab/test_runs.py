@@ -58,6 +58,39 @@ def test_a_slow_device_makes_the_others_wait(emulator):
     assert slow.compute > 9 * 0.6 and fast.waiting > slow.waiting + 2
 
 
+FAILING = """
+import os, signal
+from synclab.lab.tasks.classifiers import MLP
+
+class Failing(MLP):
+    def on_train_batch_start(self, *_):
+        if self.global_rank == 3 and self.global_step >= 4:
+            os.kill(os.getpid(), signal.SIGKILL)
+"""
+
+
+def test_fusion_on_a_node_of_its_own_outlives_a_worker(emulator):
+    Path("failing.py").write_text(FAILING)
+    cluster = ["cluster.nodes=3", "cluster.interaction_node=dedicated", "cluster.speeds=[1,0.3,1]"]
+    result, evaluation, _ = train("algorithm=delta_fusion", "task.model._target_=failing.Failing", *cluster)
+    assert result.status == "ok" and result.target_step and evaluation.value > 0.7
+    assert "went on after rank 3 was killed by SIGKILL" in result.reason and "hook" not in result.reason
+    samples = {rank: sum(each.samples for each in own) for rank, own in result.timelines.items()}
+    assert list(samples) == [0, 1, 2] and samples[0] == 16 < samples[2] < samples[1]
+
+
+def test_orchestration_moves_samples_off_a_device_that_slows_down(emulator):
+    slowdown = "cluster.slowdowns=[{device:1,factor:0.2,start:0.3s}]"
+    result, _, _ = train("algorithm=boa", "cluster.nodes=2", slowdown)
+    shares = [each.samples for each in result.timelines[1]]
+    assert shares[0] == 16 and shares[-1] < 10 and result.curve[-1].samples == 32 * len(shares)
+
+
+def test_online_mode_takes_one_pattern_a_step():
+    result, _, _ = train("timing=predicted", "algorithm=online_mode")
+    assert (result.curve[-1].step, result.curve[-1].samples) == (299, 1196)
+
+
 def test_steps_shorter_than_the_real_work_make_the_run_invalid(emulator):
     result, _, _ = train("algorithm=local_sgd", "task.step_time={fixed:0.01ms,per_sample:0ms}")
     assert result.status == "ok" and not result.valid and "late" in result.reason

@@ -1,5 +1,6 @@
 """What holds for every strategy."""
 
+import math
 import os
 import signal
 import subprocess
@@ -11,10 +12,11 @@ import torch
 from pytorch_lightning.callbacks import ModelCheckpoint
 from pytorch_lightning.strategies import DDPStrategy
 from pytorch_lightning.utilities.exceptions import SIGTERMException
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, TensorDataset
 
 import synclab
 from synclab.lab.isolation import Crash
+from synclab.lab.tasks.language import LSTMLanguageModel
 from tests.strategies.rows import Regression, Rows, train
 from tests.support import (
     HANG_SECONDS,
@@ -85,6 +87,31 @@ def terminated(seat):
 
 def test_sigterm_stops_ranks_that_sync_gradients_after_the_same_batch():
     assert on_ranks(2, terminated) == [[5, 5]] * 2
+
+
+def tied_language_models(seat):
+    strategies = [
+        *(make() for make in STRATEGIES.values()),
+        synclab.BatchOrchestrationStrategy(codec="topk"),
+        synclab.ModelAveragingStrategy(every=4, balance="steps"),
+        synclab.MeanFusionStrategy(fusion="delta", codec="powersgd"),
+        synclab.BackupWorkersStrategy(),
+    ]
+    counting = (torch.arange(96)[:, None] + torch.arange(5)) % 20
+    windows, outcomes = TensorDataset(counting[:, :-1], counting[:, 1:]), []
+    for strategy in strategies:
+        module = LSTMLanguageModel(20, 16, 16, tied=True, lr=0.03)
+        train(seat, strategy, module, DataLoader(windows, 4), max_epochs=2)
+        assert module.output.weight is module.embedding.weight
+        loss = torch.nn.functional.cross_entropy(module(counting[:, :-1]).transpose(1, 2), counting[:, 1:])
+        outcomes.append((weights(module), loss.item()))
+    return outcomes
+
+
+def test_every_strategy_trains_a_language_model_with_tied_embeddings():
+    for first, second in zip(*on_ranks(2, tied_language_models), strict=True):
+        assert_same_bits([first[0], second[0]])
+        assert first[1] < 0.85 * math.log(20)
 
 
 def resumed_with_warning(seat, name, message):

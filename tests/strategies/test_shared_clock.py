@@ -3,6 +3,7 @@
 import itertools
 import math
 from datetime import timedelta
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -115,14 +116,15 @@ def scenarios(seat, name):
     return outcomes
 
 
-@pytest.fixture(scope="module", params=STRATEGIES)
-def ran(request, tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(tmp_path_factory.mktemp("clock"))
-        ranks = on_ranks(3, scenarios, request.param)
-    return request.param, lambda scenario, key=None: [
-        rank[scenario][key] if key else rank[scenario] for rank in ranks
-    ]
+@cache
+def outcomes_of(name):
+    ranks = on_ranks(3, scenarios, name)
+    return lambda scenario, key=None: [rank[scenario][key] if key else rank[scenario] for rank in ranks]
+
+
+@pytest.fixture(params=STRATEGIES)
+def ran(request):
+    return request.param, outcomes_of(request.param)
 
 
 ENDS = {
@@ -197,11 +199,8 @@ def test_a_stream_keeps_to_its_rank_and_goes_on_where_it_stopped(ran):
         assert rows == list(itertools.islice(itertools.cycle(range(rank, 240, 3)), len(rows)))
 
 
-def test_rounds_of_unequal_steps_weight_their_deltas_by_samples(ran):
-    name, of = ran
-    if name != "steps":
-        pytest.skip("Only rounds have a fixed course.")
-    theta = weights(linear())
+def test_rounds_of_unequal_steps_weight_their_deltas_by_samples():
+    of, theta = outcomes_of("steps"), weights(linear())
     for start in range(0, 42, 5):
         total, samples = {key: torch.zeros_like(value) for key, value in theta.items()}, 0
         for seen in of("bucketed", "seen"):

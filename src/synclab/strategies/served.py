@@ -163,7 +163,7 @@ class Served(SharedClock):
 
     @property
     def _through_node(self) -> bool:
-        return self._link is not None and not self._alone and not self._module.trainer.interrupted
+        return self._link is not None and not self._is_alone
 
     def _offer_services(self, node: InteractionNode) -> None:
         raise NotImplementedError

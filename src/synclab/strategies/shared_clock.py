@@ -43,20 +43,20 @@ class SharedClock(Engine):
         return super().process_dataloader(dataloader)
 
     def barrier(self, *args: Any, **kwargs: Any) -> None:
-        if not self._alone:
+        if not self._is_alone:
             super().barrier(*args, **kwargs)
 
     def broadcast(self, obj: Any, src: int = 0) -> Any:
-        return obj if self._alone else super().broadcast(obj, src)
+        return obj if self._is_alone else super().broadcast(obj, src)
 
     def reduce(self, tensor: Tensor, group: Any = None, reduce_op: Any = "mean") -> Tensor:
-        return tensor if self._alone else super().reduce(tensor, group, reduce_op)
+        return tensor if self._is_alone else super().reduce(tensor, group, reduce_op)
 
     def reduce_boolean_decision(self, decision: bool, all: bool = True) -> bool:
-        return decision if self._alone else super().reduce_boolean_decision(decision, all)
+        return decision if self._is_alone else super().reduce_boolean_decision(decision, all)
 
     def all_gather(self, tensor: Tensor, group: Any = None, sync_grads: bool = False) -> Tensor:
-        if self._alone:
+        if self._is_alone:
             raise RuntimeError(
                 f"Under {type(self).__name__} the ranks do not run their batches together, so a training "
                 "batch cannot call all_gather. Use BatchOrchestrationStrategy, or gather at the epoch's end."
@@ -98,6 +98,11 @@ class SharedClock(Engine):
 
     def _takes_pooled_batches(self) -> bool:
         return True
+
+    @property
+    def _is_alone(self) -> bool:
+        # After an exception the other ranks may be anywhere.
+        return self._alone or (self._loop is not None and self._module.trainer.interrupted)
 
     @property
     def _wants_cut(self) -> bool:
