@@ -99,6 +99,28 @@ class ClusterLoop:
     def may_stop(self) -> bool:
         return bool(self._trainer.fit_loop._can_stop_early)
 
+    def after_each_epoch(self, call: Callable[[], None]) -> None:
+        """Call after all the hooks of an epoch's end."""
+        loop = self._trainer.fit_loop
+
+        def on_advance_end() -> None:
+            type(loop).on_advance_end(loop)
+            call()
+
+        loop.on_advance_end = on_advance_end
+
+    def epoch_reductions(self) -> dict[str, Callable[[], object]]:
+        """What was logged in training to be reduced over the ranks. Each keeps its result once called."""
+        return {
+            key: metric.compute
+            for key, metric in self._loop._results.valid_items()
+            if metric.meta.on_epoch and (metric.meta.sync.should or not metric.is_tensor)
+        }
+
+    def log_latest(self) -> None:
+        """Give the loggers the last batch's values, if this is a step at which they are due."""
+        self._trainer._logger_connector.update_train_step_metrics()
+
     @contextmanager
     def own_step(self, rewind: int) -> Iterator[None]:
         """Batches run in here leave no trace in the counters, the schedulers or the checkpoints."""

@@ -132,6 +132,28 @@ def test_a_run_ends_at_the_first_snapshot_that_meets_the_target():
     assert stopped.curve[-1].value == first.value and folder.read_spec().timing == "measured"
 
 
+SLOW_TO_SCORE = """
+import time
+from synclab.lab.tasks.classifiers import MLP
+
+class SlowToScore(MLP):
+    def on_validation_start(self):
+        time.sleep(0.1)
+
+    def training_step(self, batch):
+        assert self.global_step < 60, "training ran away from its scores"
+        return super().training_step(batch)
+"""
+
+
+def test_ranks_on_real_cores_do_not_run_far_past_a_target_that_is_scored_late():
+    Path("slow.py").write_text(SLOW_TO_SCORE)
+    cluster = ["cluster=local", "cluster.accelerator=cpu", "cluster.devices_per_node=1"]
+    task = ["task.model._target_=slow.SlowToScore", "task.snapshot_samples=16", "task.stop_at_target=true"]
+    result, _, _ = train(*cluster, *task)
+    assert result.status == "ok" and result.target_step < 20
+
+
 def test_predictions_share_a_routes_bytes_among_its_ports_and_count_its_hops():
     result, _, _ = train("timing=predicted", "algorithm=bml", "cluster.network.latency=5ms")
     # Four hops for BML, and one for the flag that Lightning broadcasts.

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from synclab.codecs import Codec, Layout
 from synclab.server import address, wire
 from synclab.server.fusion import DelayedMomentum, LatestMean
+from synclab.server.gradients import MAX_LAG, Gradients
 from synclab.server.link import Link
 from synclab.server.meetings import EVERYONE, offers_in
 from synclab.server.members import Members
@@ -23,9 +24,7 @@ from tests.support import eventually
 
 @pytest.fixture
 def node():
-    node = InteractionNode(
-        address.listening_address([]), Members(2, dedicated=False), patience=60, timeout=60
-    )
+    node = InteractionNode(address.listening_address([]), Members(2, 60, dedicated=False), patience=60)
     yield node
     node.close(linger=False)
 
@@ -90,6 +89,15 @@ def test_a_worker_that_comes_back_too_late_leaves_quietly(node, links):
     assert meet(links[:1]) == [[[0, 7], []]]
     with pytest.warns(UserWarning, match="went on without it"), pytest.raises(SystemExit, match="0"):
         links[1].control.ask(Message(Kind.CLAIM))
+
+
+def test_a_worker_that_lives_but_never_catches_up_is_dropped_at_the_time_out():
+    members = Members(2, 0.05, dedicated=False)
+    gradients = Gradients(members, backups=1, first_step=0)
+    with pytest.warns(RuntimeWarning, match="Rank 1 kept the others waiting"):
+        for step in range(MAX_LAG + 2):
+            answer = gradients(0, Message(Kind.GRADIENT, (step, 0, 0, 0), wire.as_bytes(torch.ones(1))))
+    assert answer.numbers[:2] == (True, MAX_LAG + 2) and members.dropped == {1}
 
 
 ARRIVALS = st.lists(st.tuples(st.integers(0, 2), st.floats(-5, 5), st.sets(st.integers(0, 2))), max_size=20)

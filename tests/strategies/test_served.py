@@ -93,6 +93,8 @@ class Counting(Regression):
     """Every step adds one to the bias, so its end value counts the steps that reached the fused model."""
 
     def training_step(self, batch, index):
+        # As an LSTM does on a GPU, whenever it flattens its parameters.
+        self.net.bias.data = self.net.bias.data.clone()
         return 0 * super().training_step(batch, index) - self.net.bias.sum()
 
 
@@ -125,6 +127,7 @@ def odd_models(seat, name):
 
     modules = Toy("adam", norm=True), Toy(), Toy()
     modules[0].unused = nn.Linear(1, 1)
+    modules[0].register_buffer("empty", torch.empty(0))
     fit(seat, strategy(), modules[0])
     modules[1].net[0].weight.requires_grad_(False)
     fit(seat, strategy(), modules[1], max_epochs=2, callbacks=[Hook(on_train_epoch_start=unfreeze)])

@@ -1,11 +1,11 @@
 """What holds wherever ranks take unequal numbers of steps."""
 
 import itertools
-import math
 from datetime import timedelta
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from pytorch_lightning.callbacks import EarlyStopping, ModelCheckpoint
@@ -25,7 +25,7 @@ STRATEGIES = {
 
 
 def cosine(progress):
-    return min(10 * progress + 0.1, (1 + math.cos(math.pi * progress)) / 2)
+    return min(10 * progress + 0.1, (1 + np.cos(np.pi * progress)) / 2)
 
 
 class Logging(Regression):
@@ -38,6 +38,9 @@ class Logging(Regression):
         self.rows.update(len(batch["row"]))
         self.log("rows", self.rows, on_step=False, on_epoch=True)
         self.log("loss", loss, sync_dist=True, on_step=True, on_epoch=True, batch_size=len(batch["row"]))
+        if index % 4 == 3:
+            self.log(f"at {index}", float(index), sync_dist=True, on_step=False, on_epoch=True, batch_size=1)
+            self.rows.compute()
         return loss
 
 
@@ -109,6 +112,9 @@ def scenarios(seat, name):
             min_steps=25,
             callbacks=[Hook(on_train_batch_end=stop_on_rank_2)],
         ),
+        "one asks later": run(
+            Regression(), max_epochs=-1, callbacks=[Hook(on_train_epoch_end=stop_on_rank_2)]
+        ),
         "skipping": run(Skipping(DELAYS), DataLoader(Rows(600), 2)),
     }
     outcomes["checkpoints"] = sorted(path.name for path in Path(name).iterdir())
@@ -136,6 +142,7 @@ ENDS = {
     "max_steps": 27,
     "early": 40,
     "timed checkpoints": 9,
+    "one asks later": 20,
     "stream": None,
     "max_time": None,
     "one asks": None,
@@ -183,6 +190,8 @@ def test_an_epochs_metrics_cover_all_ranks(ran):
     first, *others = of("plain", "metrics")
     assert first["rows"] == len(rows_of_epoch(of("plain", "seen"), 1))
     assert [each["loss_epoch"] for each in others] == [first["loss_epoch"]] * 2
+    rare = {(key, value) for each in (first, *others) for key, value in each.items() if key.startswith("at ")}
+    assert rare == {(f"at {index}", index) for index in range(3, 20, 4)}
 
 
 def test_one_ranks_wish_reaches_all(ran):

@@ -3,6 +3,7 @@
 import time
 from collections import deque
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,6 +33,14 @@ class Stopwatch:
     def pause(self) -> None:
         if len(self._marks) % 2 == 1:
             self._marks.append(self._now())
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        running = len(self._marks) % 2 == 1
+        self.pause()
+        yield
+        if running:
+            self.resume()
 
     def lap(self, work: float) -> None:
         self.pause()

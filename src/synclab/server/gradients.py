@@ -37,7 +37,7 @@ class Gradients:
                 self._answered.add(rank)
                 if request.payload.numel():
                     self._arrived[rank] = request.payload.view(DTYPES[dtype])
-            self._members.wait_until(lambda: step < self._open or self._try_to_close())
+            self._members.wait_until(lambda: step < self._open or self._try_to_close(), self._awaited)
             if rank not in self._members.present:
                 return Message()
             mean, used, cut = self._closed[step]
@@ -47,14 +47,19 @@ class Gradients:
             self._members.changed.notify_all()
             return Message(numbers=(rank in used, self._open, cut), payload=mean)
 
+    def _behind(self) -> set[int]:
+        return {rank for rank in self._members.present if self._open - self._next_of[rank] >= MAX_LAG}
+
+    def _awaited(self) -> set[int]:
+        return self._behind() or self._members.training - self._answered
+
     def _try_to_close(self) -> bool:
         members = self._members
         if max(members.present, default=0) < members.first_trainer:
             raise RuntimeError("every worker was lost")
-        behind = {rank for rank in members.present if self._open - self._next_of[rank] >= MAX_LAG}
-        members.drop_silent(behind)
+        members.drop_silent(self._behind())
         enough = len(self._arrived) >= self._wanted or (self._answered and members.training <= self._answered)
-        if not enough or behind & members.present:
+        if not enough or self._behind():
             return False
         # In rank order, so that the sum does not depend on who came first.
         used = sorted(list(self._arrived)[: self._wanted])

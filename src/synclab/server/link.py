@@ -32,7 +32,7 @@ class Channel:
         self.unanswered += 1
 
     def receive(self) -> Message:
-        with self._link.explained():
+        with self._link.waiting(), self._link.explained():
             answer = wire.receive(self.socket)
         self.unanswered -= 1
         if answer.kind == Kind.DROPPED:
@@ -77,7 +77,8 @@ class Link:
         self.patience, self._cause = patience, cause
         self._symptom = "has closed its connection"
         self._step_began: float | None = None
-        self._longest_step: float | None = None
+        self._longest_step, self._stuck_after = 0.0, math.inf
+        self._trainer_thread = threading.current_thread()
         self._closing = threading.Event()
         try:
             self._channels = [Channel(address, wire.GREETING.pack(token, rank), self) for _ in range(4)]
@@ -92,21 +93,28 @@ class Link:
 
     @contextmanager
     def stepping(self) -> Iterator[None]:
-        began = self._step_began = time.monotonic()
+        self._step_began = time.monotonic()
         try:
             yield
         finally:
-            self._step_began = None
-            self._longest_step = max(self._longest_step or 0.0, time.monotonic() - began)
+            self._stop_timing()
+            # The first step may compile, and has nothing to be compared with.
+            self._stuck_after = max(self.patience, _STUCK * self._longest_step)
 
     @contextmanager
     def waiting(self) -> Iterator[None]:
-        """Waiting for others within a step is not being stuck."""
-        stepping, self._step_began = self._step_began is not None, None
-        try:
-            yield
-        finally:
-            self._step_began = time.monotonic() if stepping else None
+        """Waiting for the node within a step is not being stuck."""
+        stepping = self._step_began is not None and threading.current_thread() is self._trainer_thread
+        if stepping:
+            self._stop_timing()
+        yield
+        if stepping:
+            self._step_began = time.monotonic()
+
+    def _stop_timing(self) -> None:
+        if self._step_began is not None:
+            self._longest_step = max(self._longest_step, time.monotonic() - self._step_began)
+        self._step_began = None
 
     @contextmanager
     def explained(self) -> Iterator[None]:
@@ -137,8 +145,8 @@ class Link:
         connection.settimeout(self.patience)
         try:
             while True:
-                began, longest = self._step_began, self._longest_step or math.inf
-                stuck = began is not None and time.monotonic() - began > max(self.patience, _STUCK * longest)
+                began = self._step_began
+                stuck = began is not None and time.monotonic() - began > self._stuck_after
                 wire.send(connection, Message(Kind.BEAT, (not stuck,)))
                 wire.receive(connection)
                 if self._closing.wait(min(1.0, self.patience / 4)):

@@ -14,8 +14,8 @@ EVERYONE = -1
 class Meetings:
     """Passes each worker's bytes to the others, or to one of them, without reading them."""
 
-    def __init__(self, members: Members, timeout: float) -> None:
-        self._members, self._timeout = members, timeout
+    def __init__(self, members: Members) -> None:
+        self._members = members
         self._offers: dict[int, Tensor] = {}
 
     def __call__(self, rank: int, request: Message) -> Message:
@@ -32,11 +32,7 @@ class Meetings:
                         members.changed.notify_all()
                 return offers is not self._offers
 
-            while not members.wait_until(complete, self._timeout):
-                if 0 not in offers:
-                    raise TimeoutError(f"rank 0 kept the others waiting for {self._timeout:g} s")
-                for absent in members.present - offers.keys():
-                    members.leave(absent, f"kept the others waiting for {self._timeout:g} s")
+            members.wait_until(complete, lambda: members.present - offers.keys())
         if request.numbers[0] not in (EVERYONE, rank):
             return Message()
         parts = [offers.get(each, no_bytes()) for each in range(members.workers)]

@@ -15,9 +15,9 @@ class Members:
     The node's small state is guarded by ``changed``, which is held in every method here.
     """
 
-    def __init__(self, workers: int, *, dedicated: bool) -> None:
+    def __init__(self, workers: int, timeout: float, *, dedicated: bool) -> None:
         self.changed = threading.Condition()
-        self.workers = workers
+        self.workers, self._timeout = workers, timeout
         self.first_trainer = int(dedicated)
         self.present = set(range(workers))
         self.dropped: set[int] = set()
@@ -47,8 +47,13 @@ class Members:
         for rank in among & self._silent:
             self.leave(rank, "has stopped responding")
 
-    def wait_until(self, holds: Callable[[], bool], timeout: float | None = None) -> bool:
-        held = self.changed.wait_for(lambda: self.closed or holds(), timeout)
+    def wait_until(self, holds: Callable[[], bool], awaited: Callable[[], set[int]] = set) -> None:
+        """The ranks that are still ``awaited`` at the time-out are dropped."""
+        while not self.changed.wait_for(lambda: self.closed or holds(), self._timeout):
+            cause = f"kept the others waiting for {self._timeout:g} s"
+            if 0 in (late := awaited()):
+                raise RuntimeError(f"rank 0 {cause}")
+            for rank in late:
+                self.leave(rank, cause)
         if self.closed:
             raise Closed
-        return held

@@ -21,9 +21,9 @@ _GREETING_SECONDS = 10.0
 class InteractionNode:
     """A connection that does not begin with the job's secret is closed before anything else is read."""
 
-    def __init__(self, host: str, members: Members, patience: float, timeout: float) -> None:
+    def __init__(self, host: str, members: Members, patience: float) -> None:
         self.members, self._patience = members, patience
-        self.services: dict[int, Service] = {Kind.MEET: Meetings(members, timeout)}
+        self.services: dict[int, Service] = {Kind.MEET: Meetings(members)}
         self.token = secrets.token_bytes(wire.TOKEN_BYTES)
         self.failure: BaseException | None = None
         family = socket.AF_INET6 if ":" in host else socket.AF_INET

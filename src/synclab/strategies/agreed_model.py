@@ -13,13 +13,18 @@ from synclab.routes import Route
 from synclab.strategies.replicas import copied_to
 
 
+def as_real(tensor: Tensor) -> Tensor:
+    """A view without autograd, in which a complex number is a pair."""
+    return torch.view_as_real(tensor.detach()) if tensor.is_complex() else tensor.detach()
+
+
 def shared_tensors(module: nn.Module) -> dict[str, Tensor]:
     """The parameters and persistent buffers that replicas have in common, tied ones once, as reals."""
     persistent = module.state_dict(keep_vars=True)
     buffers = ((name, buffer) for name, buffer in module.named_buffers() if name in persistent)
     ignored = names_ddp_ignores(module)
     return {
-        name: torch.view_as_real(tensor.detach()) if tensor.is_complex() else tensor.detach()
+        name: as_real(tensor)
         for name, tensor in (*module.named_parameters(), *buffers)
         if name not in ignored
     }

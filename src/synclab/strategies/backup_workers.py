@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import torch
-from torch import Tensor
 from torch.optim import Optimizer
 
 from synclab._checks import is_count, require
@@ -12,7 +11,7 @@ from synclab.balance.feeds import Turns
 from synclab.server.gradients import DTYPES, Gradients
 from synclab.server.node import InteractionNode
 from synclab.server.wire import Kind, Message, as_bytes, no_bytes
-from synclab.strategies.agreed_model import shared_tensors
+from synclab.strategies.agreed_model import as_real, shared_tensors
 from synclab.strategies.served import Served
 
 if TYPE_CHECKING:
@@ -105,7 +104,7 @@ class BackupWorkers(Served):
         """A gradient is followed by one flag for each parameter, so that an unused one stays None."""
         assert self._link is not None
         parameters = [p for group in optimizer.param_groups for p in group["params"] if p.requires_grad]
-        reals = [torch.view_as_real(p) if p.is_complex() else p for p in map(Tensor.detach, parameters)]
+        reals = list(map(as_real, parameters))
         wide = any(each.dtype == torch.float64 for each in reals)
         sizes, payload = [*(each.numel() for each in reals), len(parameters)], no_bytes()
         if offer and any(p.grad is not None for p in parameters):
@@ -113,16 +112,12 @@ class BackupWorkers(Served):
             *parts, flags = flat.split(sizes)
             flags.copy_(torch.tensor([p.grad is not None for p in parameters]))
             for part, parameter in zip(parts, parameters, strict=True):
-                if (gradient := parameter.grad) is not None:
-                    gradient = gradient.to_dense()
-                    part.copy_(
-                        (torch.view_as_real(gradient) if gradient.is_complex() else gradient).flatten()
-                    )
+                if parameter.grad is not None:
+                    part.copy_(as_real(parameter.grad.to_dense()).flatten())
             payload = as_bytes(flat)
 
         numbers = self._module.global_step, wide, self._epochs_begun if self._wants_cut else 0
-        with self._link.waiting():
-            answer = self._link.data.ask(Message(Kind.GRADIENT, numbers, payload))
+        answer = self._link.data.ask(Message(Kind.GRADIENT, numbers, payload))
         used, self._open_step, cut, _ = answer.numbers
         self._used, self._stepped = self._used + used, True
         if cut == self._epochs_begun:
@@ -135,12 +130,12 @@ class BackupWorkers(Served):
             parameter.grad = gradient if flag else None
 
     def _after_epoch(self) -> None:
+        super()._after_epoch()
         counts, self._used = self._from_all_ranks(self._used), 0
         self._log(
             {f"backup/used/rank{rank}": count for rank, count in enumerate(counts) if count is not None}
         )
 
     def _agree(self) -> None:
-        parameters = dict(self._module.named_parameters())
-        shared = shared_tensors(self._module)
-        self._average_where_different({name: each for name, each in shared.items() if name not in parameters})
+        # Weights differ too, if a batch hook changes them: a worker that catches up runs none.
+        self._average_where_different(shared_tensors(self._module))

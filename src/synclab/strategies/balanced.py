@@ -1,8 +1,12 @@
 """What the engines that share out work by speed have in common."""
 
+import warnings
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import partial
 from typing import TYPE_CHECKING, Any
+
+from torch import Tensor, nn
 
 from synclab._upstream import before_each_epoch
 from synclab.balance.batch_sizes import BatchSizes
@@ -21,6 +25,22 @@ class Balanced(Engine):
         if self._sizes is not None and self._module.trainer.training:
             return self._sizes.recut(dataloader)
         return super().process_dataloader(dataloader)
+
+    def reduce(self, *args: Any, **kwargs: Any) -> Tensor:
+        """Logging with ``sync_dist`` waits for the slowest, which is not this rank's work."""
+        with nullcontext() if self._speeds is None else self._speeds.stopwatch.paused():
+            return super().reduce(*args, **kwargs)
+
+    def on_train_start(self) -> None:
+        super().on_train_start()
+        if self._sizes is not None and any(
+            isinstance(each, nn.SyncBatchNorm) for each in self._module.modules()
+        ):
+            warnings.warn(
+                "SyncBatchNorm makes all ranks wait for the slowest within a batch, so their speeds cannot "
+                "be told apart and the batch sizes will hardly move. Use plain BatchNorm or GroupNorm.",
+                stacklevel=2,
+            )
 
     def on_validation_end(self) -> None:
         super().on_validation_end()

@@ -78,6 +78,14 @@ class MeanFusion(Served):
         self._staleness = (0, 0, 0)
 
     def on_train_start(self) -> None:
+        kinds = {
+            kind.__name__ for callback in self._module.trainer.callbacks for kind in type(callback).__mro__
+        }  # type: ignore[attr-defined]
+        if self._dedicated and kinds & {"WeightAveraging", "StochasticWeightAveraging"}:
+            raise ValueError(
+                "A weight-averaging callback would be saved from rank 0, which does not train with "
+                "dedicated_node=True. Remove one of the two."
+            )
         self._neuron = NeuronNode(self._trained(), self._codec)
         self._dice = random.Random(f"{torch.initial_seed()} {self.global_rank} {self._module.global_step}")
         self._sampled = False
@@ -93,11 +101,7 @@ class MeanFusion(Served):
 
     def _trained(self) -> dict[str, Tensor]:
         shared = shared_tensors(self._module)
-        return {
-            name: shared[name]
-            for name, p in self._module.named_parameters()
-            if p.requires_grad and name in shared
-        }
+        return {name: p for name, p in self._module.named_parameters() if p.requires_grad and name in shared}
 
     def _offer_services(self, node: InteractionNode) -> None:
         self._claims = Claims(node.members)
@@ -145,8 +149,9 @@ class MeanFusion(Served):
         control, step, slot = self._link.control, steps.start, 0
         # Every rank trains in every epoch, so that all have metrics to reduce at its end.
         yield self.global_rank
-        if self._dedicated and self.global_rank == 1:
-            yield 0
+        orphaned = self._lost | ({0} if self._dedicated else set())
+        if self.global_rank == min(set(range(self.world_size)) - orphaned):
+            yield from sorted(orphaned)
         while slot != NONE_LEFT:
             # Claims queue behind models on a busy link. A loader's first ones come all at once.
             if step > steps.start + lookahead and control.answer_is_late:
@@ -177,7 +182,8 @@ class MeanFusion(Served):
         self._finish_exchange(wait=False)
         while self._max_staleness is not None and step - self._view_step > self._max_staleness:
             self._start_exchange()
-            self._finish_exchange(wait=True)
+            with self._link.waiting():
+                self._finish_exchange(wait=True)
         turns, total, worst = self._staleness
         self._staleness = turns + 1, total + step - self._view_step, max(worst, step - self._view_step)
         super()._take_turn(turn, span)
@@ -198,6 +204,7 @@ class MeanFusion(Served):
             self._view_step = self._asked_step
 
     def _after_epoch(self) -> None:
+        super()._after_epoch()
         tallies = self._from_all_ranks(self._staleness)
         self._staleness = (0, 0, 0)
         metrics: dict[str, float] = {}

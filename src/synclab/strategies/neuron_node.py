@@ -9,6 +9,7 @@ from synclab.codecs import Codec, Layout
 from synclab.server.link import Channel
 from synclab.server.one_sender import OneWay
 from synclab.server.wire import Kind, Message, as_bytes
+from synclab.strategies.agreed_model import as_real
 
 
 class NeuronNode:
@@ -19,7 +20,9 @@ class NeuronNode:
     """
 
     def __init__(self, parameters: dict[str, Tensor], codec: Codec | None) -> None:
-        self.parameters = parameters
+        self._parameters = parameters
+        parameters = self.parameters
+        self._dtypes = {name: each.dtype for name, each in parameters.items()}
         self.layout = Layout(tuple(parameters), tuple(tuple(each.shape) for each in parameters.values()))
         wide = any(each.dtype == torch.float64 for each in parameters.values())
         dtype = torch.float64 if wide else torch.float32
@@ -31,6 +34,11 @@ class NeuronNode:
         self._in_flight: Future[None] | None = None
         self._wait(self._copy_parameters())
         self.view = self._buffer.clone()
+
+    @property
+    def parameters(self) -> dict[str, Tensor]:
+        """Looked up each time, since an LSTM on a GPU moves its weights to new storage."""
+        return {name: as_real(parameter) for name, parameter in self._parameters.items()}
 
     @property
     def is_exchanging(self) -> bool:
@@ -56,8 +64,8 @@ class NeuronNode:
 
     def adopt(self, theta: Tensor) -> None:
         self.view = theta
-        for name, value in self.layout.views(theta).items():
-            self.parameters[name].copy_(value)
+        for parameter, value in zip(self.parameters.values(), self.layout.views(theta).values(), strict=True):
+            parameter.copy_(value)
 
     def close(self) -> None:
         self._thread.shutdown()
@@ -74,15 +82,10 @@ class NeuronNode:
 
     def _rounded_view(self) -> Tensor:
         """As the weights' own dtype holds it, so that rounding is not mistaken for progress."""
-        if all(each.dtype == self.view.dtype for each in self.parameters.values()):
+        if set(self._dtypes.values()) == {self.view.dtype}:
             return self.view
-        parts = self.layout.views(self.view)
-        return torch.cat(
-            [
-                parts[name].to(each.dtype).to(self.view.dtype).flatten()
-                for name, each in self.parameters.items()
-            ]
-        )
+        parts = self.layout.views(self.view).items()
+        return torch.cat([part.to(self._dtypes[name]).to(part.dtype).flatten() for name, part in parts])
 
     def _copy_parameters(self) -> torch.cuda.Event | None:
         for name, parameter in self.parameters.items():

@@ -109,9 +109,8 @@ class BatchOrchestration(Balanced, GradientSync):
 
     def _hear_reports(self) -> None:
         assert self._sizes is not None and self._speeds is not None
-        self._speeds.stopwatch.pause()
-        reports = self._speeds.collect()
-        self._speeds.stopwatch.resume()
+        with self._speeds.stopwatch.paused():
+            reports = self._speeds.collect()
         if reports is not None and reports.stops.any():
             stop_for_sigterm(self._module.trainer)
         if reports is None or not (total := math.fsum(reports.weights)):

@@ -1,8 +1,10 @@
 """Making replicas equal, and checking that they are."""
 
 import hashlib
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 import torch.distributed as dist
 from torch import Tensor
@@ -12,13 +14,16 @@ ROUNDING = 1e-3
 
 
 def copied_to(device: torch.device | str, state: Any, *, non_blocking: bool = False) -> Any:
-    """Always a copy, or a view would drag its whole buffer along."""
+    """As tensors and plain values. Always a copy, or a view would drag its whole buffer along."""
     if isinstance(state, Tensor):
         return state.detach().to(device, copy=True, non_blocking=non_blocking)
-    if isinstance(state, dict):
+    if isinstance(state, np.generic):
+        return state.item()
+    if isinstance(state, Mapping):
         return {key: copied_to(device, value, non_blocking=non_blocking) for key, value in state.items()}
-    if isinstance(state, list):
-        return [copied_to(device, value, non_blocking=non_blocking) for value in state]
+    if isinstance(state, Sequence) and not isinstance(state, str | bytes):
+        items = [copied_to(device, value, non_blocking=non_blocking) for value in state]
+        return tuple(items) if isinstance(state, tuple) else items
     return state
 
 
@@ -29,7 +34,7 @@ def copy_from_rank_zero(tensors: dict[str, Tensor]) -> None:
 
 def differing(tensors: dict[str, Tensor]) -> list[str]:
     """The names whose bits are not the same on all ranks. Only digests travel."""
-    digests: list[dict[str, bytes]] = [{}] * dist.get_world_size()
+    digests: list[dict[str, str]] = [{}] * dist.get_world_size()
     dist.all_gather_object(digests, {name: digest(tensor) for name, tensor in tensors.items()})
     return [name for name in tensors if len({of_rank[name] for of_rank in digests}) > 1]
 
@@ -56,8 +61,8 @@ def _bytes(tensor: Tensor) -> Tensor:
     return tensor.contiguous().view(-1).view(torch.uint8)
 
 
-def digest(tensor: Tensor) -> bytes:
-    return hashlib.sha256(_bytes(tensor).cpu().numpy().data).digest() if tensor.numel() else b""
+def digest(tensor: Tensor) -> str:
+    return hashlib.sha256(_bytes(tensor).cpu().numpy().data).hexdigest() if tensor.numel() else ""
 
 
 def _rank_zeros(tensor: Tensor) -> Tensor:

@@ -133,9 +133,13 @@ class ModelAveraging(RoundBalance):
             if self._module.global_step - self._round_start >= self._every:
                 self._end_round()
         elif ends_epoch:
-            self._after_epoch()
+            self._end_round_of_epoch()
 
     def _after_epoch(self) -> None:
+        super()._after_epoch()
+        self._end_round_of_epoch()
+
+    def _end_round_of_epoch(self) -> None:
         if self._every == "epoch" and self._mid_round:
             self._end_round()
 

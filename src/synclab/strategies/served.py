@@ -10,7 +10,6 @@ import torch
 from torch import Tensor
 
 from synclab._checks import is_number, require
-from synclab.balance.feeds import Turn
 from synclab.codecs import Codec
 from synclab.server import address
 from synclab.server.link import Link
@@ -51,7 +50,6 @@ class Served(SharedClock):
         self._node: InteractionNode | None = None
         self._link: Link | None = None
         self._lost: set[int] = set()
-        self._metric_modules: list[Any] = []
         self._epochs_begun = 0
         self._apart = False
 
@@ -94,15 +92,14 @@ class Served(SharedClock):
         contact = None
         if self.is_global_zero:
             host = address.listening_address([place for node, place in places if node != self.node_rank])
-            members = Members(self.world_size, dedicated=self._dedicated)
             timeout = (self._route_timeout or _DEFAULT_TIMEOUT).total_seconds()
-            self._node = InteractionNode(host, members, self._patience, timeout)
+            members = Members(self.world_size, timeout, dedicated=self._dedicated)
+            self._node = InteractionNode(host, members, self._patience)
             self._offer_services(self._node)
             contact = self._node.address, self._node.token
         node = self._node
         where, token = self.broadcast(contact)
         self._link = Link(where, token, self.global_rank, self._patience, lambda: node and node.failure)
-        self._reroute_metrics()
         self._apart = False
 
     def on_train_end(self) -> None:
@@ -117,15 +114,13 @@ class Served(SharedClock):
 
     def teardown(self) -> None:
         finished = self._link is not None and not self._module.trainer.interrupted
-        for metric in self._metric_modules:
-            metric.dist_sync_fn = None
         if finished and self._link is not None:
             self._link.leave()
         if self._node is not None:
             self._node.close(linger=finished)
         if self._link is not None:
             self._link.close()
-        self._link, self._node, self._metric_modules = None, None, []
+        self._link = self._node = None
         # The process group has holes now, and a checkpoint after fit must not wait on it.
         self._alone = bool(self._lost)
         super().teardown()
@@ -172,10 +167,10 @@ class Served(SharedClock):
         self._epochs_begun += 1
         super()._begin_epoch(first_index)
 
-    def _take_turn(self, turn: Turn, span: range) -> None:
+    def _take_turns(self, span: range) -> int:
         assert self._link is not None
         with self._link.stepping():
-            super()._take_turn(turn, span)
+            return super()._take_turns(span)
 
     def _after_turns(self, step: int) -> None:
         self._apart = True
@@ -211,10 +206,6 @@ class Served(SharedClock):
     def _to_rank_zero(self, value: Any) -> list[Any] | None:
         return (self._meet(value, to=0) or None) if self._through_node else super()._to_rank_zero(value)
 
-    def _gather_tensors(self, tensor: Tensor) -> list[Tensor]:
-        offers = self._meet(tensor.detach().to("cpu", copy=True))
-        return [offer.to(tensor.device) for offer in offers if offer is not None]
-
     def _meet(self, value: Any, to: int = EVERYONE) -> list[Any]:
         """Every rank's value, with None for a lost rank. Only tensors and plain values are read."""
         assert self._link is not None
@@ -231,15 +222,3 @@ class Served(SharedClock):
                 torch.load(io.BytesIO(offer.numpy()), weights_only=True) if len(offer) else None  # type: ignore[arg-type]
                 for offer in offers
             ]
-
-    def _reroute_metrics(self) -> None:
-        """TorchMetrics gathers on the process group, where a lost rank would never come."""
-
-        def gather(tensor: Tensor, group: Any = None) -> list[Tensor]:
-            return self._gather_tensors(tensor) if self._through_node else [tensor]
-
-        self._metric_modules = [
-            each for each in self._module.modules() if getattr(each, "dist_sync_fn", 0) is None
-        ]
-        for metric in self._metric_modules:
-            metric.dist_sync_fn = gather

@@ -6,34 +6,31 @@ import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from torch import Tensor, nn
+from torch import nn
 
 from synclab._upstream import ClusterLoop, end_lockstep
 from synclab.balance.feeds import OwnStream, PooledFeed, Turn, Turns
 from synclab.balance.ledger import draw_pool, has_indices
 from synclab.balance.loaders import Redirected
-from synclab.strategies.base import Engine
+from synclab.strategies.out_of_step import OutOfStep
 
 if TYPE_CHECKING:
     from pytorch_lightning import Trainer
 
 
-class SharedClock(Engine):
+class SharedClock(OutOfStep):
     """A step of the cluster is as many batches as there are ranks, whoever trains on them.
 
     Every rank passes through every such step, and takes any number of turns in it. Lightning counts the
-    steps, so all ranks validate, save and stop together. Within its turns a rank is alone: there it
-    must not wait for others, and the strategy's collectives give its own value.
+    steps, so all ranks validate, save and stop together. Within its turns a rank is alone.
 
     A rank that wants to stop or to end the epoch says so through ``_wants_cut``. The engine then names a
     step that no rank has passed as ``_last_step``, where all meet.
     """
 
-    _loop: ClusterLoop | None = None
     _feed: PooledFeed | OwnStream | None = None
     _stream: OwnStream | None = None
     _stream_source: object = None
-    _alone = False
     _wants_stop = _wants_next_epoch = False
     _last_step = 0
 
@@ -42,40 +39,33 @@ class SharedClock(Engine):
             return Redirected(dataloader)
         return super().process_dataloader(dataloader)
 
-    def barrier(self, *args: Any, **kwargs: Any) -> None:
-        if not self._is_alone:
-            super().barrier(*args, **kwargs)
-
-    def broadcast(self, obj: Any, src: int = 0) -> Any:
-        return obj if self._is_alone else super().broadcast(obj, src)
-
-    def reduce(self, tensor: Tensor, group: Any = None, reduce_op: Any = "mean") -> Tensor:
-        return tensor if self._is_alone else super().reduce(tensor, group, reduce_op)
-
-    def reduce_boolean_decision(self, decision: bool, all: bool = True) -> bool:
-        return decision if self._is_alone else super().reduce_boolean_decision(decision, all)
-
-    def all_gather(self, tensor: Tensor, group: Any = None, sync_grads: bool = False) -> Tensor:
-        if self._is_alone:
-            raise RuntimeError(
-                f"Under {type(self).__name__} the ranks do not run their batches together, so a training "
-                "batch cannot call all_gather. Use BatchOrchestrationStrategy, or gather at the epoch's end."
-            )
-        return super().all_gather(tensor, group, sync_grads)
+    def on_validation_end(self) -> None:
+        super().on_validation_end()
+        if self._loop is not None:
+            self._agree_to_stop()
 
     def teardown(self) -> None:
-        self._loop = self._feed = self._stream = self._stream_source = None
+        self._feed = self._stream = self._stream_source = None
         super().teardown()
 
     def _share_the_clock(self, trainer: "Trainer") -> None:
         self._refuse_dataloader_iter()
         end_lockstep(trainer)
         self._loop = ClusterLoop(trainer, self._begin_epoch, self._advance)
+        self._loop.after_each_epoch(self._agree_to_stop)
         self._alone = self._wants_stop = False
 
     def _deal(self, steps: range, loader_lookahead: int) -> Turns:
         """This rank's slots in each of the epoch's remaining ``steps``. It must get one in the first."""
         raise NotImplementedError
+
+    def _take_turns(self, span: range) -> int:
+        assert self._feed is not None
+        turns = 0
+        for turn in self._feed.turns_of_step(span):
+            self._take_turn(turn, span)
+            turns += 1
+        return turns
 
     def _take_turn(self, turn: Turn, span: range) -> None:
         assert self._loop is not None
@@ -100,17 +90,9 @@ class SharedClock(Engine):
         return True
 
     @property
-    def _is_alone(self) -> bool:
-        # After an exception the other ranks may be anywhere.
-        return self._alone or (self._loop is not None and self._module.trainer.interrupted)
-
-    @property
     def _wants_cut(self) -> bool:
         assert self._loop is not None
         return self._wants_next_epoch or (self._wants_stop and self._loop.may_stop)
-
-    def _ranks_can_meet(self) -> bool:
-        return not self._alone and super()._ranks_can_meet()
 
     def _refuse_what_needs_lockstep(self) -> None:
         trainer, module = self._module.trainer, self._module
@@ -159,15 +141,12 @@ class SharedClock(Engine):
         trainer, step = self._module.trainer, index // self._accumulate
         span, stopping = next(self._spans(step)), trainer.should_stop
         stepped, last = index == span[-1], index + 1 == self._batches
+        turns = 0
         if stepped:
-            self._alone = True
-            try:
-                for turn in self._feed.turns_of_step(span):
-                    self._take_turn(turn, span)
+            with self._on_its_own():
+                turns = self._take_turns(span)
                 self._note_wishes(stopping)
                 self._after_turns(step)
-            finally:
-                self._alone = False
             if step >= self._last_step:
                 stop = any(self._from_all_ranks(self._wants_stop))
                 stopping = trainer.should_stop = stopping or stop
@@ -180,12 +159,18 @@ class SharedClock(Engine):
             for callback in trainer.checkpoint_callbacks:
                 callback.on_train_batch_end(trainer, self._module, None, None, index)
         self._note_wishes(stopping)
+        if stepped and not turns:
+            self._loop.log_latest()
         self._log_if_due()
+
+    def _agree_to_stop(self) -> None:
+        trainer = self._module.trainer
+        trainer.should_stop = any(self._from_all_ranks(bool(trainer.should_stop)))
 
     def _note_wishes(self, stopping: bool) -> None:
         """One rank's ``should_stop`` must wait until all have heard of it."""
         assert self._feed is not None
         trainer = self._module.trainer
-        self._wants_stop |= trainer.should_stop and not stopping
+        self._wants_stop |= bool(trainer.should_stop) and not stopping
         self._wants_next_epoch |= self._feed.ran_out
         trainer.should_stop = stopping

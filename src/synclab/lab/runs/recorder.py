@@ -24,6 +24,8 @@ from synclab.lab.runs.trace import Step, Trace
 from synclab.routes.point_to_point import PointToPoint
 from synclab.strategies.served import Served
 
+_MAX_BACKLOG = 8
+
 
 class _StepEnd(Checkpoint):
     """Checkpoint callbacks hear of every step of the cluster, however many batches this rank ran in it."""
@@ -43,6 +45,7 @@ class Recorder(Callback):
         self._task, self._seat, self._snapshots = spec.task, seat, snapshots
         self._pacer = Pacer() if spec.timing == "emulated" else None
         self._speed = spec.speeds_over_time()[seat.worker.rank]
+        self._fills_the_cores = spec.timing == "measured" and seat.cluster.accelerator == "cpu"
         self._meter = Meter(seat)
         self._clock = StepClock(on_gpu=seat.cluster.accelerator == "gpu")
         self._losses: list[Tensor] = []
@@ -195,8 +198,17 @@ class Recorder(Callback):
             self.trace.port_bytes[len(self.trace.steps)] = sent
 
     def _told_to_stop(self) -> bool:
-        stop = torch.tensor([self._snapshots.asked_to_stop()])
-        # The interaction node passes a wish on. Other ranks have just met, so one byte makes none wait.
-        if not self.trace.served:
-            dist.broadcast(stop, src=0, group=self._seat.control)
-        return bool(stop)
+        if self.trace.served:
+            # The interaction node passes the wish on.
+            return self._snapshots.asked_to_stop()
+        starved = self._fills_the_cores and self._snapshots.backlog() >= _MAX_BACKLOG
+        # The ranks have just met, so these two bytes make none of them wait.
+        news = torch.tensor([self._snapshots.asked_to_stop(), starved])
+        dist.broadcast(news, src=0, group=self._seat.control)
+        if news[1]:
+            # Scoring gets only idle cores. Without this pause it would never see the target met.
+            with self._clock.stopped():
+                if self._seat.worker.rank == 0:
+                    self._snapshots.await_scoring()
+                dist.barrier(group=self._seat.control)
+        return bool(news[0])

@@ -1,5 +1,6 @@
 """Copies of the agreed model, passed from the ranks to the launcher as files."""
 
+import time
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
@@ -60,6 +61,14 @@ class Snapshots:
             snapshot = torch.load(path, weights_only=True)
             path.unlink()
             yield snapshot
+
+    def backlog(self) -> int:
+        return len(list(self._scratch.glob("agreed-*.pt")))
+
+    def await_scoring(self) -> None:
+        self.flush()
+        while self.backlog() and not self.asked_to_stop():
+            time.sleep(0.02)
 
     def ask_to_stop(self) -> None:
         self._stop_sign.touch()

@@ -1,6 +1,8 @@
 """Times within a rank's steps. On a GPU they are events, read after training so that nothing waits."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +24,7 @@ class Moments:
 class StepClock:
     def __init__(self, *, on_gpu: bool) -> None:
         self._on_gpu = on_gpu
+        self._stopped_seconds = 0.0
         self.start: Any = None
         self.batch = Moments()
         self._batches: list[Moments] = []
@@ -33,7 +36,14 @@ class StepClock:
             return None
         if self._on_gpu:
             return torch.cuda.current_stream().record_event(torch.cuda.Event(True))
-        return time.monotonic()
+        return time.monotonic() - self._stopped_seconds
+
+    @contextmanager
+    def stopped(self) -> Iterator[None]:
+        """For the host's clock only."""
+        began = time.monotonic()
+        yield
+        self._stopped_seconds += time.monotonic() - began
 
     def begin_batch(self) -> None:
         self.batch = Moments(self.now())
