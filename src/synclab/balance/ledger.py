@@ -46,7 +46,7 @@ class Ledger:
         self._even_shards: bool = self._sampler.drop_last
         self._whole_batches: bool = loader.batch_sampler.drop_last
         self.batch_size: int = loader.batch_sampler.batch_size
-        self.global_size = workers * self.batch_size
+        self.global_size: int = workers * self.batch_size
         self._order: Indices = []
 
     @property
@@ -57,7 +57,7 @@ class Ledger:
 
     def __len__(self) -> int:
         whole, rest = divmod(self.samples, self.global_size)
-        return whole + (rest > 0 and not self._whole_batches)
+        return whole + (1 if rest and not self._whole_batches else 0)
 
     def draw(self, rank: int, gather: Gather) -> bool:
         """Fix this epoch's order. False if the ranks hold data sets of different sizes."""

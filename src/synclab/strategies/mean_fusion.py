@@ -78,9 +78,8 @@ class MeanFusion(Served):
         self._staleness = (0, 0, 0)
 
     def on_train_start(self) -> None:
-        kinds = {
-            kind.__name__ for callback in self._module.trainer.callbacks for kind in type(callback).__mro__
-        }  # type: ignore[attr-defined]
+        trainer: Any = self._module.trainer
+        kinds = {kind.__name__ for callback in trainer.callbacks for kind in type(callback).__mro__}
         if self._dedicated and kinds & {"WeightAveraging", "StochasticWeightAveraging"}:
             raise ValueError(
                 "A weight-averaging callback would be saved from rank 0, which does not train with "
