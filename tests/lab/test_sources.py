@@ -39,18 +39,20 @@ def home(workdir, monkeypatch):
 
 @pytest.mark.parametrize("place", ["data/toy/images", "data/toy/images.gz", "data/Toy/raw/images.gz"])
 def test_the_users_own_files_are_enough(place):
-    put(place, gzip.compress(CONTENT) if place.endswith(".gz") else CONTENT)
+    put(place, gzip.compress(CONTENT, mtime=0) if place.endswith(".gz") else CONTENT)
     assert (fetch(SOURCE) / "images").read_bytes() == CONTENT
 
 
 def test_a_damaged_file_is_set_aside_and_fetched_again(home):
     put("data/toy/images", CONTENT[:-1])
-    put("site/images.gz", gzip.compress(CONTENT))
+    put("site/images.gz", gzip.compress(CONTENT, mtime=0))
     assert (fetch(replace(SOURCE, home=home)) / "images").read_bytes() == CONTENT
     assert Path("data/toy/images.rejected").read_bytes() == CONTENT[:-1]
 
 
-@pytest.mark.parametrize(("served", "cause"), [(None, "404"), (gzip.compress(CONTENT)[:-9], "cut short")])
+@pytest.mark.parametrize(
+    ("served", "cause"), [(None, "404"), (gzip.compress(CONTENT, mtime=0)[:-9], "cut short")]
+)
 def test_when_no_source_answers_the_message_says_what_to_put_where(home, workdir, served, cause):
     if served:
         put("site/images.gz", served)
@@ -64,7 +66,7 @@ def test_when_no_source_answers_the_message_says_what_to_put_where(home, workdir
 def test_the_package_manager_is_asked_before_the_home(home, workdir, monkeypatch):
     control = "Package: toy-data\nVersion: 1\nArchitecture: all\nMaintainer: tests\nDescription: toy\n"
     put("package/DEBIAN/control", control.encode())
-    put("package/usr/share/toy/images.gz", gzip.compress(CONTENT))
+    put("package/usr/share/toy/images.gz", gzip.compress(CONTENT, mtime=0))
     Path("site").mkdir()
     subprocess.run(["dpkg-deb", "--build", "package", "site/toy.deb"], check=True)
     archive = Path("site/toy.deb").read_bytes()
