@@ -92,7 +92,7 @@ def test_sigterm_stops_ranks_that_sync_gradients_after_the_same_batch():
 def tied_language_models(seat):
     strategies = [
         *(make() for make in STRATEGIES.values()),
-        synclab.BatchOrchestrationStrategy(codec="topk"),
+        synclab.BatchOrchestrationStrategy(codec=synclab.codecs.TopK(fraction=0.2)),
         synclab.ModelAveragingStrategy(every=4, balance="steps"),
         synclab.MeanFusionStrategy(fusion="delta", codec="powersgd"),
         synclab.BackupWorkersStrategy(),
@@ -100,8 +100,9 @@ def tied_language_models(seat):
     counting = (torch.arange(96)[:, None] + torch.arange(5)) % 20
     windows, outcomes = TensorDataset(counting[:, :-1], counting[:, 1:]), []
     for strategy in strategies:
+        torch.manual_seed(0)
         module = LSTMLanguageModel(20, 16, 16, tied=True, lr=0.03)
-        train(seat, strategy, module, DataLoader(windows, 4), max_epochs=2)
+        train(seat, strategy, module, DataLoader(windows, 4), max_epochs=3)
         assert module.output.weight is module.embedding.weight
         loss = torch.nn.functional.cross_entropy(module(counting[:, :-1]).transpose(1, 2), counting[:, 1:])
         outcomes.append((weights(module), loss.item()))
@@ -111,7 +112,7 @@ def tied_language_models(seat):
 def test_every_strategy_trains_a_language_model_with_tied_embeddings():
     for first, second in zip(*on_ranks(2, tied_language_models), strict=True):
         assert_same_bits([first[0], second[0]])
-        assert first[1] < 0.85 * math.log(20)
+        assert first[1] < 0.5 * math.log(20)
 
 
 def resumed_with_warning(seat, name, message):

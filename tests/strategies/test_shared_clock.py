@@ -1,6 +1,7 @@
 """What holds wherever ranks take unequal numbers of steps."""
 
 import itertools
+import math
 from datetime import timedelta
 from functools import cache
 from pathlib import Path
@@ -25,7 +26,7 @@ STRATEGIES = {
 
 
 def cosine(progress):
-    return min(10 * progress + 0.1, (1 + np.cos(np.pi * progress)) / 2)
+    return min(10 * progress + 0.1, (1 + math.cos(math.pi * progress)) / 2)
 
 
 class Logging(Regression):
@@ -118,7 +119,9 @@ def scenarios(seat, name):
         "skipping": run(Skipping(DELAYS), DataLoader(Rows(600), 2)),
     }
     outcomes["checkpoints"] = sorted(path.name for path in Path(name).iterdir())
-    outcomes["timed checkpoints"] = run(Regression(), max_steps=9, **saving(train_time_interval=timedelta(0)))
+    outcomes["timed checkpoints"] = run(
+        Regression(schedule=np.cos), max_steps=9, **saving(train_time_interval=timedelta(0))
+    )
     return outcomes
 
 
