@@ -103,8 +103,8 @@ class MeanFusion(Served):
         return {name: p for name, p in self._module.named_parameters() if p.requires_grad and name in shared}
 
     def _offer_services(self, node: InteractionNode) -> None:
-        self._claims = Claims(node.members)
-        node.services |= {Kind.CLAIM: self._claims.claim, Kind.FOLLOW: self._claims.follow}
+        claims = Claims(node.members)
+        node.services |= {Kind.CLAIM: claims.claim, Kind.FOLLOW: claims.follow}
         self._offer_fusion(node)
 
     def _offer_fusion(self, node: InteractionNode) -> None:

@@ -9,6 +9,8 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from synclab.server.wire import as_bytes
+
 # Unlike devices round the same sum differently, by far less than this share of a tensor's range.
 ROUNDING = 1e-3
 
@@ -57,16 +59,12 @@ def check_agreement(tensors: dict[str, Tensor]) -> None:
         own.copy_(reference)
 
 
-def _bytes(tensor: Tensor) -> Tensor:
-    return tensor.contiguous().view(-1).view(torch.uint8)
-
-
 def digest(tensor: Tensor) -> str:
-    return hashlib.sha256(_bytes(tensor).cpu().numpy().data).hexdigest() if tensor.numel() else ""
+    return hashlib.sha256(as_bytes(tensor).cpu().numpy().data).hexdigest() if tensor.numel() else ""
 
 
 def _rank_zeros(tensor: Tensor) -> Tensor:
     copy = tensor.clone(memory_format=torch.contiguous_format)
     if copy.numel():
-        dist.broadcast(_bytes(copy), src=0)
+        dist.broadcast(as_bytes(copy), src=0)
     return copy
