@@ -53,7 +53,8 @@ def test_triton_is_imported_only_once_a_kernel_runs():
 
 
 def test_the_gpu_tests_and_the_kernel_benchmark_need_nothing_of_the_lab_extra():
-    files = [*ROOT.glob("tests/gpu/*.py"), PACKAGE / "lab/cli.py", PACKAGE / "lab/bench/kernels.py"]
+    files = [*ROOT.glob("tests/gpu/*.py"), *PACKAGE.glob("lab/commands/*.py")]
+    files += [PACKAGE / "lab/cli.py", PACKAGE / "lab/bench/kernels.py"]
     # PyTorch itself requires filelock.
     assert loaded_with(*files) - {"filelock", "numpy", "triton"} == {"torch", "pytorch_lightning", "pytest"}
 

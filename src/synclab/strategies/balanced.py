@@ -11,13 +11,13 @@ from torch import Tensor, nn
 from synclab._upstream import before_each_epoch
 from synclab.balance.batch_sizes import BatchSizes
 from synclab.balance.speeds import Speeds
-from synclab.strategies.base import Engine
+from synclab.strategies.faults import Guarded
 
 if TYPE_CHECKING:
     from pytorch_lightning import Trainer
 
 
-class Balanced(Engine):
+class Balanced(Guarded):
     _speeds: Speeds | None = None
     _sizes: BatchSizes | None = None
 

@@ -1,7 +1,7 @@
 """The gradient engine: workers meet at every step."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -11,15 +11,11 @@ from torch.nn.parallel import DistributedDataParallel
 from synclab._upstream import detach_reducer
 from synclab.codecs import Codec, Layout
 from synclab.routes import BML, Native, Route
-from synclab.strategies.base import Engine
+from synclab.strategies.faults import Guarded
 from synclab.strategies.lane import Lane
-from synclab.strategies.sigterm import SigtermRelay
-
-if TYPE_CHECKING:
-    from pytorch_lightning import Trainer
 
 
-class GradientSync(Engine):
+class GradientSync(Guarded):
     """Averages gradients at every step, bucket by bucket, while the backward pass goes on.
 
     Without a codec the updates are stock DDP's. If an exchange fails, ``backward`` raises its error.
@@ -40,12 +36,10 @@ class GradientSync(Engine):
         self._names: dict[Tensor, str] = {}
         self._trainable: list[bool] = []
         self._loss_scale: Tensor | None = None
-        self._sigterm: SigtermRelay | None = None
 
-    def setup(self, trainer: "Trainer") -> None:
-        if trainer.state.fn == "fit":
-            self._relay_sigterm(trainer)
-        super().setup(trainer)
+    @property
+    def _meets_at_every_step(self) -> bool:
+        return True
 
     def configure_ddp(self) -> None:
         super().configure_ddp()
@@ -56,8 +50,6 @@ class GradientSync(Engine):
 
     def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
         super().on_train_batch_start(batch, batch_idx)
-        if self._sigterm is not None:
-            self._sigterm.poll()
         # DDP fixes its parameters when it wraps the model, and would let an unfrozen layer drift apart.
         if any(p.requires_grad and not was for p, was in zip(self._names, self._trainable, strict=True)):
             assert isinstance(self.model, DistributedDataParallel)
@@ -72,21 +64,11 @@ class GradientSync(Engine):
             # get_scale() would wait for the GPU.
             self._loss_scale = scaler.scale(torch.ones((), device=self.root_device))
 
-    def on_train_end(self) -> None:
-        super().on_train_end()
-        if self._sigterm is not None:
-            self._sigterm.finish()
-
     def teardown(self) -> None:
-        if self._sigterm is not None:
-            self._sigterm.close()
         if self._lane is not None:
             self._lane.close()
-        self._lane, self._sigterm, self._names = None, None, {}
+        self._lane, self._names = None, {}
         super().teardown()
-
-    def _relay_sigterm(self, trainer: "Trainer") -> None:
-        self._sigterm = SigtermRelay(trainer, self._route_timeout)
 
     def _average(self, _state: None, bucket: dist.GradBucket) -> torch.futures.Future[Tensor]:
         flat, route, codec, loss_scale = bucket.buffer(), self._route, self._codec, self._loss_scale

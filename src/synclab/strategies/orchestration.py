@@ -9,7 +9,6 @@ import torch.distributed as dist
 from torch import Tensor
 
 from synclab._checks import is_count, require
-from synclab._upstream import end_lockstep, stop_for_sigterm
 from synclab.codecs import Codec
 from synclab.routes import Route
 from synclab.strategies.balanced import Balanced
@@ -54,7 +53,7 @@ class BatchOrchestration(Balanced, GradientSync):
         self._weight = self._weight_per_sample = 0.0
         self._index = self._samples = 0
         self._factor: float | None = None
-        self._next_weight, self._terminated = 0.0, False
+        self._next_weight = 0.0
 
     def setup(self, trainer: "Trainer") -> None:
         if trainer.state.fn == "fit":
@@ -78,7 +77,7 @@ class BatchOrchestration(Balanced, GradientSync):
         self._samples, own = sum(shares), shares[self.global_rank]
         self._weight = self._next_weight if self._batch_weight and own else own
         self._factor = None if self._batch_weight else self.world_size * self._weight / self._samples
-        self._speeds.post(weight=self._weight, stop=self._terminated)
+        self._speeds.post(weight=self._weight)
 
     def backward(self, closure_loss: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         if self._factor is None:
@@ -91,11 +90,6 @@ class BatchOrchestration(Balanced, GradientSync):
         super().post_backward(closure_loss)
         if self._speeds is not None:
             self._speeds.stopwatch.resume()
-
-    def _relay_sigterm(self, trainer: "Trainer") -> None:
-        """Here the signal rides with the reports."""
-        self._terminated = False
-        end_lockstep(trainer, on_sigterm=lambda: setattr(self, "_terminated", True))
 
     def _average(self, _state: None, bucket: dist.GradBucket) -> torch.futures.Future[Tensor]:
         if self._speeds is not None and bucket.is_last():
@@ -111,8 +105,6 @@ class BatchOrchestration(Balanced, GradientSync):
         assert self._sizes is not None and self._speeds is not None
         with self._speeds.stopwatch.paused():
             reports = self._speeds.collect()
-        if reports is not None and reports.stops.any():
-            stop_for_sigterm(self._module.trainer)
         if reports is None or not (total := math.fsum(reports.weights)):
             return
         self._factor = self.world_size * self._weight / total

@@ -7,10 +7,10 @@ from typing import Any
 from torch import Tensor
 
 from synclab._upstream import ClusterLoop
-from synclab.strategies.base import Engine
+from synclab.strategies.faults import Guarded
 
 
-class OutOfStep(Engine):
+class OutOfStep(Guarded):
     """A rank that is alone must not wait for others, so the strategy's collectives give its own value."""
 
     _loop: ClusterLoop | None = None

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any, Literal
 from torch import Tensor
 
 from synclab._checks import is_count, require, require_outer_step, unknown
-from synclab._upstream import end_lockstep
 from synclab.codecs import Codec
 from synclab.routes import Route
 from synclab.strategies import replicas
@@ -71,7 +70,6 @@ class ModelAveraging(RoundBalance):
     def setup(self, trainer: "Trainer") -> None:
         if trainer.state.fn == "fit":
             self._forget_fit()
-            end_lockstep(trainer)
             self._install_hooks(trainer)
         super().setup(trainer)
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from torch import nn
 
-from synclab._upstream import ClusterLoop, end_lockstep
+from synclab._upstream import ClusterLoop
 from synclab.balance.feeds import OwnStream, PooledFeed, Turn, Turns
 from synclab.balance.ledger import draw_pool, has_indices
 from synclab.balance.loaders import Redirected
@@ -50,7 +50,6 @@ class SharedClock(OutOfStep):
 
     def _share_the_clock(self, trainer: "Trainer") -> None:
         self._refuse_dataloader_iter()
-        end_lockstep(trainer)
         self._loop = ClusterLoop(trainer, self._begin_epoch, self._advance)
         self._loop.after_each_epoch(self._agree_to_stop)
         self._alone = self._wants_stop = False

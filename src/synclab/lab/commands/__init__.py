@@ -1,0 +1,1 @@
+"""One file for each command, with ``add_to`` for the parser. Each imports what is heavy only once it runs."""

@@ -1,0 +1,70 @@
+"""``synclab bench``."""
+
+import argparse
+import os
+from contextlib import nullcontext, suppress
+from pathlib import Path
+from typing import Any
+
+from synclab.lab.errors import UsageError
+
+
+def add_to(commands: Any) -> None:
+    bench = commands.add_parser("bench", help="time routes and codecs over message sizes, or the kernels")
+    bench.add_argument("words", nargs="*", metavar="key=value", help="such as cluster=bcube cluster.nodes=4")
+    bench.add_argument("--routes", type=_names, help="such as ring,bml (default: all that fit the network)")
+    bench.add_argument("--codecs", type=_names, help="such as none,int8; each is tried on each route")
+    bench.add_argument("--sizes", type=_sizes, help="in bytes, such as 4,1e6 (default: a ladder)")
+    bench.add_argument("--kernels", action="store_true", help="time the kernels on this machine instead")
+    bench.add_argument("--device", choices=["cpu", "cuda"], help="for --kernels (default: a GPU, if any)")
+    bench.set_defaults(command=_bench)
+
+
+def _names(text: str) -> list[str]:
+    return text.split(",")
+
+
+def _sizes(text: str) -> list[int]:
+    with suppress(ValueError):
+        sizes = [float(size) for size in text.split(",")]
+        if all(4 <= size <= 2**32 for size in sizes):
+            return sorted({int(size) // 4 * 4 for size in sizes})
+    raise argparse.ArgumentTypeError("give numbers of bytes from 4 to 4e9, such as 4,1e6")
+
+
+def _bench(arguments: argparse.Namespace, overrides: list[str]) -> int:
+    if not arguments.kernels:
+        if arguments.device:
+            raise UsageError("--device goes with --kernels. For routes, set cluster.accelerator.")
+        return _bench_routes(arguments, overrides)
+    if overrides or arguments.routes or arguments.codecs or arguments.sizes:
+        raise UsageError("--kernels times one device, and takes no cluster, routes, codecs or sizes.")
+    from synclab.lab.bench.kernels import bench_kernels
+    from synclab.lab.files import machine_to_ourselves
+
+    with machine_to_ourselves():
+        print(bench_kernels(arguments.device, Path("results", "bench", "kernels.csv")))
+    return 0
+
+
+def _bench_routes(arguments: argparse.Namespace, overrides: list[str]) -> int:
+    from synclab.lab.config.catalogue import Catalogue
+    from synclab.lab.config.sweep import expand, override_axes
+    from synclab.lab.files import machine_to_ourselves
+    from synclab.lab.isolation import isolated
+
+    catalogue = Catalogue()
+    axes = override_axes(catalogue, overrides)
+    for key, values in axes.items():
+        if key.split(".")[0] != "cluster" or len(values) > 1:
+            raise UsageError(
+                f"A benchmark takes one cluster, as cluster=NAME cluster.KEY=VALUE; not {key}={values}."
+            )
+    (run,) = expand(catalogue, axes)
+    cluster = run.spec.cluster
+    choices = arguments.routes, arguments.codecs, arguments.sizes
+    assists = cluster.launcher == "torchrun" and os.environ.get("RANK") != "0"
+    with nullcontext() if assists else machine_to_ourselves():
+        out = Path("results", "bench", Path(cluster.name).name)
+        print(isolated("synclab.lab.bench.run:bench", cluster, *choices, out), end="")
+    return 0

@@ -1,0 +1,29 @@
+"""``synclab run``."""
+
+import argparse
+import json
+import os
+import sys
+from typing import Any
+
+
+def add_to(commands: Any) -> None:
+    run = commands.add_parser("run", help="run a study: data, train, evaluate, report")
+    run.add_argument("words", nargs="*", metavar="[STUDY] key=value", help="a study, and overrides of it")
+    run.add_argument("--retry", action="store_true", help="train failed and invalid runs again")
+    run.set_defaults(command=_run)
+
+
+def _run(arguments: argparse.Namespace, words: list[str]) -> int:
+    from synclab.lab.config.catalogue import Catalogue
+    from synclab.lab.config.sweep import expand, override_axes, study_axes
+    from synclab.lab.files import SHIPPED
+
+    study = words.pop(0) if words and "=" not in words[0] else "default"
+    # Most mistakes show here, sooner than Snakemake could start.
+    catalogue = Catalogue()
+    expand(catalogue, study_axes(catalogue, study) | override_axes(catalogue, words))
+    config = [f"study={study}", f"retry={arguments.retry}", f"overrides={json.dumps(words)}"]
+    paths = ["--snakefile", SHIPPED / "Snakefile", "--workflow-profile", SHIPPED / "profiles" / "default"]
+    command = [sys.executable, "-m", "snakemake", *map(str, paths), "--cores", "all", "--config", *config]
+    os.execv(sys.executable, command)
