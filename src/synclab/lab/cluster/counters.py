@@ -6,8 +6,14 @@ from pathlib import Path
 
 def port_bytes() -> dict[str, int]:
     """Bytes sent from each data port of this thread's node."""
-    rows = (line.split(":") for line in Path("/proc/thread-self/net/dev").read_text().splitlines()[2:])
-    return {name.strip(): int(fields.split()[8]) for name, fields in rows if name.strip().startswith("eth")}
+    return {port: sent for port, (sent, _) in port_traffic().items()}
+
+
+def port_traffic() -> dict[str, tuple[int, int]]:
+    """Bytes sent and received, headers included."""
+    lines = Path("/proc/thread-self/net/dev").read_text().splitlines()[2:]
+    rows = (line.replace(":", " ").split() for line in lines)
+    return {row[0]: (int(row[9]), int(row[1])) for row in rows if row[0].startswith("eth")}
 
 
 def queued_seconds(task: Path = Path("/proc/thread-self")) -> float:

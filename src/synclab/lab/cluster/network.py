@@ -59,6 +59,11 @@ def build(nodes: int, network: Network) -> tuple[list[int], Relay]:
     return hosts, relay
 
 
+def first_address(nodes: int, network: Network) -> str:
+    """Where every node reaches node 0, over the shaped links."""
+    return _address(0, network.switches(nodes, 0), 0)
+
+
 def _address(port: int, switches: list[list[int]], node: int) -> str:
     switch = next(number for number, members in enumerate(switches) if node in members)
     return f"10.{100 + port}.{switch}.{node + 1}"

@@ -5,16 +5,21 @@ import os
 from dataclasses import replace
 
 import torch
+from pytorch_lightning import Trainer
 
 from synclab._checks import unknown
 from synclab.lab.cluster.description import Cluster
 from synclab.lab.cluster.launcher import cores, emulation_obstacle
-from synclab.lab.config.components import build
+from synclab.lab.config.components import build, check_keywords
+from synclab.lab.config.derive import completed
+from synclab.lab.config.packages import package_of
 from synclab.lab.config.spec import RunSpec
 from synclab.lab.config.sweep import Run
+from synclab.lab.config.task import Task
 from synclab.lab.errors import UsageError
 from synclab.lab.tasks.sources import catalogue_of_sources
 from synclab.routes.point_to_point import PointToPoint
+from synclab.strategies.orchestration import BatchOrchestration
 
 MAX_AUTOMATIC_CPU_WORKERS = 8
 
@@ -29,8 +34,8 @@ def resolve(runs: list[Run]) -> tuple[list[Run], str | None]:
     resolved = []
     for run in runs:
         update = {"cluster": with_devices(run.spec.cluster), "timing": _timing(run.spec, obstacle)}
-        resolved.append(replace(run, spec=run.spec.model_copy(update=update)))
-    return resolved, obstacle
+        resolved.append(run.spec.model_copy(update=update))
+    return [replace(run, spec=spec) for run, spec in zip(runs, completed(resolved), strict=True)], obstacle
 
 
 def _check_components(specs: list[RunSpec]) -> None:
@@ -39,15 +44,6 @@ def _check_components(specs: list[RunSpec]) -> None:
         task, algorithm = spec.used_task, spec.algorithm
         if task.dataset is not None and task.dataset not in catalogue_of_sources():
             raise UsageError(f"task.dataset: {unknown('data set', task.dataset, catalogue_of_sources())}")
-        if spec.cluster.launcher == "emulated" and task.step_time is None:
-            raise UsageError(
-                f"task.step_time: an emulated cluster needs it. Add to the task {task.name!r}, for example, "
-                "step_time: {fixed: 12 ms, per_sample: 0.75 ms}."
-            )
-        if task.metric == "accuracy" and not 0 <= task.target <= 1:
-            raise UsageError(
-                f"task.target: an accuracy lies between 0 and 1, as 0.87 does, not {task.target:g}."
-            )
         if algorithm.strategy is None and algorithm.scope != "device":
             raise UsageError("algorithm.strategy: null trains on one device, so it needs scope: device.")
         parts = {
@@ -55,15 +51,38 @@ def _check_components(specs: list[RunSpec]) -> None:
             "task.data": task.data,
             "algorithm.strategy": spec.strategy_config(),
         }
-        for where, component in parts.items():
-            key = json.dumps(component, sort_keys=True)
+        keys = [json.dumps(component, sort_keys=True) for component in parts.values()]
+        for key, (where, component) in zip(keys, parts.items(), strict=True):
             if key not in built:
                 built[key] = build(component, where)
-        route = getattr(built[json.dumps(spec.strategy_config(), sort_keys=True)], "_route", None)
-        _check_wiring(spec, route)
-        metrics = getattr(built[json.dumps(task.model, sort_keys=True)], "metric_names", [task.metric])
+        model, data, strategy = (built[key] for key in keys)
+        _check_task(task, model, data)
+        _check_shards(spec, strategy)
+        _check_wiring(spec, getattr(strategy, "_route", None))
+
+
+def _check_task(task: Task, model: object, data: object) -> None:
+    for key, part, wanted in (("model", model, "LightningModule"), ("data", data, "LightningDataModule")):
+        if package_of(type(part)) is None or wanted not in (base.__name__ for base in type(part).__mro__):
+            raise UsageError(f"task.{key}: {type(part).__name__} is not a {wanted}.")
+    if task.trainer:
+        check_keywords(Trainer, task.trainer, "task.trainer")
+    if (metrics := getattr(model, "metric_names", None)) is not None:
         if task.metric not in metrics:
             raise UsageError(f"task.metric: {unknown('metric', task.metric, metrics)}")
+        if task.metric == "accuracy" and not 0 <= task.target <= 1:
+            raise UsageError(
+                f"task.target: an accuracy lies between 0 and 1, as 0.87 does, not {task.target:g}."
+            )
+
+
+def _check_shards(spec: RunSpec, strategy: object) -> None:
+    moves_samples = isinstance(strategy, BatchOrchestration) or getattr(strategy, "_balance", None) == "batch"
+    if moves_samples and spec.task.partition is not None:
+        raise UsageError(
+            f"The algorithm {spec.algorithm.name!r} moves samples between workers, and task.partition gives "
+            "each its own. Leave it out; diloco_steps balances unequal devices and keeps to the shards."
+        )
 
 
 def _check_wiring(spec: RunSpec, route: object) -> None:
@@ -105,7 +124,8 @@ def _timing(spec: RunSpec, obstacle: str | None) -> str:
 
 
 def with_devices(cluster: Cluster) -> Cluster:
-    if cluster.launcher == "emulated":
+    # A login node says nothing about the devices of a SLURM job, which checks them itself.
+    if cluster.launcher in ("emulated", "slurm"):
         return cluster
     gpus = torch.cuda.device_count()
     accelerator = cluster.accelerator if cluster.accelerator != "auto" else "gpu" if gpus else "cpu"
@@ -125,9 +145,11 @@ def with_devices(cluster: Cluster) -> Cluster:
 def _torchrun_node(cluster: Cluster) -> int:
     size = len(cluster.workers)
     if os.environ.get("WORLD_SIZE") != str(size) or "RANK" not in os.environ:
+        counts = cluster.devices
+        each = counts[0] if len(set(counts)) == 1 else f"({'|'.join(map(str, counts))})"
         raise UsageError(
             f"The cluster {cluster.name!r} has {size} ranks, which torchrun must start. On each host run: "
-            f"torchrun --nnodes {cluster.nodes} --nproc-per-node {cluster.devices[0]} --node-rank NUMBER "
+            f"torchrun --nnodes {cluster.nodes} --nproc-per-node {each} --node-rank NUMBER "
             f"--master-addr FIRST_HOST --no-python synclab train cluster={cluster.name} ..."
         )
     worker = cluster.workers[int(os.environ["RANK"])]

@@ -5,53 +5,16 @@ import json
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import Field
 
 from synclab.lab.cluster.description import Cluster, Wiring
-from synclab.lab.cluster.disturbances import SpeedOverTime, seconds_for
-from synclab.lab.config.schema import Count, Description
-from synclab.lab.units import Duration
+from synclab.lab.cluster.disturbances import SpeedOverTime
+from synclab.lab.config.schema import Description
+from synclab.lab.config.task import Component, StepTime, Task
+
+__all__ = ["Algorithm", "RunSpec", "StepTime", "Task", "Timing", "flatten"]
 
 Timing = Literal["measured", "emulated", "predicted"]
-
-
-def _has_target(component: dict[str, Any]) -> dict[str, Any]:
-    if not isinstance(component.get("_target_"), str):
-        raise ValueError("Name the class with _target_.")
-    return component
-
-
-Component = Annotated[dict[str, Any], AfterValidator(_has_target)]
-
-
-class StepTime(Description):
-    """How long the forward and backward passes take on an emulated device."""
-
-    fixed: Duration
-    per_sample: Duration
-
-    def seconds(self, samples: float, devices: list[SpeedOverTime], start: float) -> float:
-        """For devices that share the samples perfectly."""
-        return self.fixed + seconds_for(self.per_sample * samples, start + self.fixed, devices)
-
-
-class Task(Description):
-    name: str
-    model: Component
-    data: Component
-    dataset: str | None = None
-    metric: str
-    higher_is_better: bool = True
-    target: Annotated[float, Field(strict=True)]
-    epochs: Count
-    stop_at_target: bool = True
-    snapshot_samples: Count
-    step_time: StepTime | None = None
-
-    def meets_target(self, value: float) -> bool:
-        # Metrics are fp32, in which 4,350 of 5,000 falls just short of 0.87.
-        slack = 1e-6 * abs(self.target)
-        return value >= self.target - slack if self.higher_is_better else value <= self.target + slack
 
 
 class Algorithm(Description):
@@ -78,6 +41,15 @@ class RunSpec(Description):
     def used_task(self) -> Task:
         task, own = self.task, self.algorithm
         return task.model_copy(update={"model": task.model | own.model, "data": task.data | own.data})
+
+    @property
+    def batch_size(self) -> int:
+        """For each worker. Known once the run is resolved."""
+        stated, measured = self.used_task.data.get("batch_size"), self.task.measured
+        if measured is not None and "batch_size" not in self.algorithm.data:
+            return measured.batch_size
+        assert isinstance(stated, int)
+        return stated
 
     @property
     def used_cluster(self) -> Cluster:
@@ -120,7 +92,8 @@ class RunSpec(Description):
     @property
     def folder_name(self) -> str:
         """Readable, and different as soon as a setting that affects the run differs."""
-        settings = self.model_dump(exclude_defaults=True, exclude={"algorithm": {"python", "baseline"}})
+        without_effect = {"algorithm": {"python", "baseline"}, "task": {"measured"}}
+        settings = self.model_dump(exclude_defaults=True, exclude=without_effect)
         digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:8]
         names = (self.task.name, self.cluster.name, self.algorithm.name)
         slugs = (re.sub(r"[^A-Za-z0-9_]+", "_", name)[:40] for name in names)

@@ -25,6 +25,15 @@ MAX_RUNS = 10_000
 STUDY_FORMAT = 1
 DEFAULTS: dict[str, list[Any]] = {"task": ["fashion_mnist"], "cluster": ["emulated"], "algorithm": ["ddp"]}
 _LIST_KEYS = {"cluster.speeds", "cluster.slowdowns"}
+# A model that needs one of these under one algorithm needs it under the baselines too.
+_ABOUT_THE_MODEL = {"find_unused_parameters", "static_graph"}
+# Written out ahead of the overrides, which may reach inside them.
+_SHORT_FORMS = (
+    ("task", "model", "_target_"),
+    ("task", "data", "_target_"),
+    ("task", "partition", "by"),
+    ("algorithm", "strategy", "_target_"),
+)
 
 Axes = dict[str, list[Any]]
 """Each key's values. The runs are all combinations. ``parts`` holds further axes, whose runs add up."""
@@ -153,6 +162,9 @@ def _algorithms_with(catalogue: Catalogue, algorithms: list[Any], key: str) -> l
     if not key.startswith("algorithm.strategy."):
         return algorithms
 
+    if key.removeprefix("algorithm.strategy.") in _ABOUT_THE_MODEL:
+        return [name for name in algorithms if catalogue.load("algorithm", name).get("strategy")]
+
     def has_key(name: Any) -> bool:
         keys = flatten({"algorithm": catalogue.load("algorithm", name)})
         return any(own == key or own.startswith(f"{key}.") for own in keys)
@@ -163,6 +175,9 @@ def _algorithms_with(catalogue: Catalogue, algorithms: list[Any], key: str) -> l
 
 def _compose(catalogue: Catalogue, names: dict[str, Any], settings: dict[str, Any]) -> RunSpec:
     groups = {group: {**catalogue.load(group, name), "name": str(name)} for group, name in names.items()}
+    for group, key, meaning in _SHORT_FORMS:
+        if isinstance(groups[group].get(key), str):
+            groups[group][key] = {meaning: groups[group][key]}
     try:
         config = OmegaConf.create(groups)
         for key, value in settings.items():

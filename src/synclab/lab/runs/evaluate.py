@@ -1,57 +1,100 @@
 """Scores a model in one process, so that every sample counts once."""
 
 import math
+import re
 from pathlib import Path
 from typing import Any, Literal
 
 import torch
-from pytorch_lightning import LightningDataModule, Trainer
+from pytorch_lightning import Callback, seed_everything
 from pytorch_lightning.plugins.environments import LightningEnvironment
 
 from synclab._checks import unknown
-from synclab.lab.config.components import build
-from synclab.lab.config.spec import Task
+from synclab.lab.config.packages import lightning, package_of
+from synclab.lab.config.task import Task
 from synclab.lab.errors import UsageError
+from synclab.lab.runs.fitting import QUIET, do_nothing, prepared_data, seeded_module, trainer_for
 from synclab.lab.runs.folder import Evaluation, RunFolder
 
-QUIET: dict[str, Any] = {
-    "logger": False,
-    "enable_checkpointing": False,
-    "enable_progress_bar": False,
-    "enable_model_summary": False,
-}
+__all__ = ["QUIET", "Scorer", "evaluate"]
+
+Split = Literal["val", "test"]
+_SCORING_FLAGS = ("precision", "inference_mode", "limit_val_batches", "limit_test_batches")
 
 
 class Scorer:
-    def __init__(self, task: Task, data: LightningDataModule) -> None:
-        self._task, self._data = task, data
-        self._module = build(task.model, "task.model")
-        # The plain environment stops Lightning from taking itself for a rank of a SLURM or torchrun job.
-        self._trainer = Trainer(accelerator="cpu", devices=1, plugins=[LightningEnvironment()], **QUIET)
+    """Takes ``data`` over at the first score, so ranks that are to use it must be forked before."""
 
-    def score(self, state_dict: dict[str, Any], split: Literal["val", "test"]) -> float | None:
+    def __init__(self, task: Task, data: Any, seed: int = 0) -> None:
+        self._task, self._data, self._seed = task, data, seed
+        self._module, self._loader = seeded_module(task, seed), _Loader()
+        self._set_up: set[str] = set()
+        self._setup = data.setup
+        flags = {key: task.trainer[key] for key in _SCORING_FLAGS if key in task.trainer}
+        # The plain environment stops Lightning from taking itself for a rank of a SLURM or torchrun job.
+        flags |= {"accelerator": "cpu", "devices": 1, "plugins": [LightningEnvironment()]}
+        self._trainer = trainer_for(self._module, data, callbacks=[self._loader], **flags)
+
+    def can_score(self, split: Split) -> bool:
+        overrides = lightning(str(package_of(type(self._module)))).utilities.model_helpers.is_overridden
+        step, loader = "validation_step" if split == "val" else "test_step", f"{split}_dataloader"
+        return bool(overrides(step, self._module)) and any(
+            overrides(loader, owner) for owner in (self._data, self._module)
+        )
+
+    def score(self, state_dict: dict[str, Any], split: Split) -> float | None:
         """The task's metric, or None where the model or the metric is not a number."""
-        self._module.load_state_dict(state_dict)
-        if not all(parameter.isfinite().all() for parameter in self._module.parameters()):
+        trained = (state_dict.get(name) for name, _ in self._module.named_parameters())
+        if not all(tensor is None or tensor.isfinite().all() for tensor in trained):
             return None
+        self._set_up_data("fit")
+        if split == "test":
+            self._set_up_data("test")
+        self._loader.state_dict_to_load = state_dict
         run = self._trainer.validate if split == "val" else self._trainer.test
-        logged = {
-            k: v for each in run(self._module, datamodule=self._data, verbose=False) for k, v in each.items()
-        }
-        if f"{split}_{self._task.metric}" not in logged:
-            metrics = [key.removeprefix(f"{split}_") for key in logged if key.startswith(f"{split}_")]
-            raise UsageError(f"task.metric: {unknown('metric', self._task.metric, metrics)}")
-        value = logged[f"{split}_{self._task.metric}"]
-        return value if math.isfinite(value) else None
+        run(self._module, datamodule=self._data, verbose=False)
+        logged = self._trainer.callback_metrics
+        name = next((name for name in _names(self._task.metric, split) if name in logged), None)
+        if name is None:
+            metrics = [key.removeprefix(f"{split}_") for key in logged]
+            raise UsageError(f"task.metric: {unknown(f'{split} metric', self._task.metric, metrics)}")
+        return float(logged[name]) if math.isfinite(logged[name]) else None
+
+    def _set_up_data(self, stage: str) -> None:
+        """Once, and as in the ranks: many data modules make their validation split under ``"fit"`` alone."""
+        if stage not in self._set_up:
+            self._set_up.add(stage)
+            self._data.trainer, self._data.setup, self._data.teardown = self._trainer, do_nothing, do_nothing
+            seed_everything(self._seed, verbose=False)
+            self._setup(stage=stage)
+
+
+class _Loader(Callback):
+    """Loads the weights late, since a module may make its layers in ``setup`` or ``configure_model``."""
+
+    state_dict_to_load: dict[str, Any]
+
+    def on_validation_start(self, _trainer: Any, module: Any) -> None:
+        module.load_state_dict(self.state_dict_to_load)
+
+    def on_test_start(self, _trainer: Any, module: Any) -> None:
+        module.load_state_dict(self.state_dict_to_load)
+
+
+def _names(metric: str, split: Split) -> list[str]:
+    """What a module may have logged the metric as, the likeliest first."""
+    own = re.sub(r"(?<![a-z])(val(id(ation)?)?|dev|eval)(?![a-z])", "test", metric)
+    return [f"{split}_{metric}", f"{split}/{metric}", *([own] if split == "test" else []), metric]
 
 
 def evaluate(path: Path) -> Evaluation:
-    """Score a run's saved checkpoint on the test split."""
+    """Score a run's saved checkpoint on the test split, if the task has one."""
     folder = RunFolder(path)
     if folder.read_result().status != "ok":
         return Evaluation()
-    task = folder.read_spec().task
+    spec = folder.read_spec()
+    scorer = Scorer(spec.task, prepared_data(spec.task), spec.seed)
+    if not scorer.can_score("test"):
+        return Evaluation()
     checkpoint = torch.load(folder.checkpoint, weights_only=True)
-    return Evaluation(
-        value=Scorer(task, build(task.data, "task.data")).score(checkpoint["state_dict"], "test")
-    )
+    return Evaluation(value=scorer.score(checkpoint["state_dict"], "test"))

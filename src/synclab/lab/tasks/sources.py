@@ -4,9 +4,9 @@ import hashlib
 import shutil
 import subprocess
 import sys
-import tempfile
 import urllib.request
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from http.client import HTTPException
@@ -55,8 +55,8 @@ def fetch(source: Source, root: Path = Path("data")) -> Path:
         return folder
     folder.mkdir(parents=True, exist_ok=True)
     problems: list[str] = []
-    with exclusively(folder / ".lock"), tempfile.TemporaryDirectory() as scratch:
-        for label, obtain in _origins(source, root, Path(scratch)):
+    with exclusively(folder / ".lock"), _scratch(folder / ".scratch") as scratch:
+        for label, obtain in _origins(source, root, scratch):
             try:
                 problems += _adopt(source, obtain(), folder)
             except (OSError, HTTPException, subprocess.SubprocessError) as error:
@@ -73,6 +73,17 @@ def fetch(source: Source, root: Path = Path("data")) -> Path:
 
 def fetch_by_name(name: str) -> Path:
     return fetch(catalogue_of_sources()[name])
+
+
+@contextmanager
+def _scratch(path: Path) -> Iterator[Path]:
+    """At a fixed place, so that the next fetch removes what a killed one left."""
+    shutil.rmtree(path, ignore_errors=True)
+    path.mkdir()
+    try:
+        yield path.resolve()
+    finally:
+        shutil.rmtree(path, ignore_errors=True)
 
 
 def _missing(source: Source, folder: Path) -> list[str]:

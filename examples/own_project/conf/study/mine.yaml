@@ -1,0 +1,3 @@
+task: spirals
+cluster: office
+algorithm: [ddp, powersgd, often]

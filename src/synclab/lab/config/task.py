@@ -1,0 +1,120 @@
+"""What a task file says."""
+
+import re
+from difflib import get_close_matches
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+
+from synclab.lab.cluster.disturbances import SpeedOverTime, seconds_for
+from synclab.lab.config.schema import Count, Description, Positive
+from synclab.lab.units import Duration
+
+DEFAULT_EPOCHS = 10
+_FALLING = r"loss|err(or)?|perplexity|ppl|nll|entropy|r?mse|mae|mape|wer|cer|bpc|bpd|fid"
+_RISING = r"acc(uracy)?|f1|(roc)?auc|auroc|precision|recall|m?iou|dice|bleu|rouge|m?ap|r2|psnr|ssim"
+_SET_ELSEWHERE = {
+    "the algorithm": ("strategy",),
+    "the cluster": ("accelerator", "devices", "num_nodes"),
+    "task.epochs": ("max_epochs",),
+    "task.snapshot_samples": ("val_check_interval", "check_val_every_n_epoch", "num_sanity_val_steps"),
+    "the laboratory": ("logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"),
+}
+
+
+def _from_name(component: Any) -> Any:
+    return {"_target_": component} if isinstance(component, str) else component
+
+
+def _has_target(component: dict[str, Any]) -> dict[str, Any]:
+    if not isinstance(component.get("_target_"), str):
+        raise ValueError("Name the class with _target_.")
+    return component
+
+
+Component = Annotated[dict[str, Any], BeforeValidator(_from_name), AfterValidator(_has_target)]
+
+
+class StepTime(Description):
+    """How long the forward and backward passes take on an emulated device."""
+
+    fixed: Duration
+    per_sample: Duration
+
+    def seconds(self, samples: float, devices: list[SpeedOverTime], start: float) -> float:
+        """For devices that share the samples perfectly."""
+        return self.fixed + seconds_for(self.per_sample * samples, start + self.fixed, devices)
+
+
+class Partition(Description):
+    """Gives the workers equal shards of unlike data."""
+
+    by: Literal["label", "dirichlet"] = "dirichlet"
+    alpha: Positive = 0.5
+    label: str | int | None = None
+    """The key or position of the labels in a batch."""
+
+
+class Measured(Description):
+    """What planning found out about a task. It is no part of a run's name."""
+
+    batch_size: Count
+    cpu_step: Duration | None = None
+    """A step's time on one core, if ``step_time`` was derived from that."""
+
+
+class Task(Description):
+    name: str
+    model: Component
+    data: Component
+    trainer: dict[str, Any] = {}  # noqa: RUF012 - pydantic copies it
+    dataset: str | None = None
+    partition: Partition | None = None
+    metric: str
+    higher_is_better: bool = True
+    target: Annotated[float, Field(strict=True)]
+    epochs: Count
+    stop_at_target: bool = True
+    snapshot_samples: Annotated[int, Field(ge=0, strict=True)] = 0
+    """Planning replaces 0."""
+    step_time: StepTime | None = None
+    measured: Measured | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_defaults(cls, given: Any) -> Any:
+        """Not as the fields' defaults, which a run's name leaves out."""
+        if not isinstance(given, dict) or given.keys() - cls.model_fields.keys():
+            return given
+        given = {"metric": "loss", "epochs": DEFAULT_EPOCHS, **given}
+        if isinstance(given.get("partition"), str):
+            given["partition"] = {"by": given["partition"]}
+        if isinstance(given["metric"], str):
+            given["metric"] = re.sub(r"^val[_/](?!val[_/])(?=.)", "", given["metric"])
+            if "higher_is_better" not in given:
+                given["higher_is_better"] = _rises(given["metric"])
+        return given
+
+    @field_validator("trainer")
+    @classmethod
+    def _check_flags(cls, flags: dict[str, Any]) -> dict[str, Any]:
+        for owner, names in _SET_ELSEWHERE.items():
+            for name in flags.keys() & names:
+                raise ValueError(f"Remove {name}: {owner} decides it.")
+        return flags
+
+    def meets_target(self, value: float) -> bool:
+        # Metrics are fp32, in which 4,350 of 5,000 falls just short of 0.87.
+        slack = 1e-6 * abs(self.target)
+        return value >= self.target - slack if self.higher_is_better else value <= self.target + slack
+
+
+def _rises(metric: str) -> bool:
+    def named(pattern: str) -> bool:
+        return re.search(rf"(?<![a-z])({pattern})(?![a-z])", metric.lower()) is not None
+
+    if named(_FALLING) == named(_RISING):
+        guess = get_close_matches(metric, ("accuracy", "loss", "perplexity"), n=1, cutoff=0.8)
+        hint = f" Did you mean {guess[0]!r}?" if guess else ""
+        raise ValueError(f"Say which way {metric!r} improves: add higher_is_better: true, or false.{hint}")
+    return named(_RISING)

@@ -1,0 +1,107 @@
+"""Puts a task's module, data and flags into a Trainer of the Lightning package that the module uses."""
+
+import json
+import os
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from pytorch_lightning import Callback, seed_everything
+
+from synclab.lab.config.components import build
+from synclab.lab.config.packages import lightning, moved, package_of
+from synclab.lab.config.spec import RunSpec
+from synclab.lab.config.task import Task
+from synclab.lab.errors import UsageError
+from synclab.lab.files import exclusively, write_text
+from synclab.lab.tasks.partition import Shards
+
+QUIET: dict[str, Any] = {
+    "logger": False,
+    "enable_checkpointing": False,
+    "enable_progress_bar": False,
+    "enable_model_summary": False,
+}
+
+
+def prepared_data(task: Task) -> Any:
+    """The data module, prepared once. Emulated nodes share a disk, and would all write to it at once."""
+    data = build(task.data, "task.data")
+    with exclusively(Path(tempfile.gettempdir(), f"synclab-{os.getuid()}-data.lock")):
+        data.prepare_data()
+    data.prepare_data = do_nothing
+    return data
+
+
+def seeded_module(task: Task, seed: int) -> Any:
+    seed_everything(seed, verbose=False)
+    return build(task.model, "task.model")
+
+
+def trainer_for(module: Any, data: Any, **flags: Any) -> Any:
+    """``data``, and the callbacks and plugins among the flags, may come from either package."""
+    package = package_of(type(module))
+    assert package is not None, "checked when a run is planned"
+    moved(data, package)
+    for key in flags.keys() & {"callbacks", "plugins"}:
+        flags[key] = [moved(part, package) for part in flags[key]]
+    try:
+        return lightning(package).Trainer(**{**QUIET, **flags})
+    except (TypeError, ValueError) as error:
+        raise UsageError(f"task.trainer: {error}") from None
+
+
+def fit(spec: RunSpec, data: Any, scratch: Path, strategy: dict[str, Any] | None, **flags: Any) -> None:
+    """Train as one rank, without validating. ``flags`` say where; the task's own are added to them."""
+    task = spec.used_task
+    module = seeded_module(task, spec.seed)
+    package = package_of(type(module))
+    own = build(task.trainer, "task.trainer", package)
+    for key in ("callbacks", "plugins"):
+        theirs = own.pop(key, None) or []
+        flags[key] = [*flags.get(key, ()), *(theirs if isinstance(theirs, list) else [theirs])]
+    flags["callbacks"].append(_WithoutValidation())
+    if task.partition is not None:
+        own["use_distributed_sampler"] = False
+        _give_shards(spec, data, scratch, serving=int((strategy or {}).get("dedicated_node") is True))
+    ours = {"max_epochs": task.epochs, "limit_val_batches": 0, "num_sanity_val_steps": 0}
+    # With one of these present, Lightning adds no ModelCheckpoint.
+    saver = lightning(str(package)).callbacks.Checkpoint
+    ours["enable_checkpointing"] = any(isinstance(moved(c, str(package)), saver) for c in flags["callbacks"])
+    chosen = build(strategy, "algorithm.strategy", package) or "auto"
+    trainer = trainer_for(module, data, strategy=chosen, **{**own, **ours, **flags})
+    # DDP does the same. So a random split in setup() is one and the same for all algorithms and for scoring.
+    seed_everything(spec.seed, verbose=False)
+    trainer.fit(module, datamodule=data)
+
+
+def do_nothing(*_: Any, **__: Any) -> None:
+    pass
+
+
+def _give_shards(spec: RunSpec, data: Any, scratch: Path, serving: int) -> None:
+    """A rank that only serves still counts its batches, so it is shown the first worker's."""
+    whole, partition = data.train_dataloader, spec.task.partition
+    assert partition is not None
+
+    def train_dataloader() -> Any:
+        rank, workers = data.trainer.global_rank, data.trainer.world_size - serving
+        shards = Shards(whole(), partition, workers, spec.seed)
+        if rank == 0:
+            write_text(scratch / "partition.json", json.dumps(shards.record(), indent=1))
+        return shards.loader(max(0, rank - serving))
+
+    data.train_dataloader = train_dataloader
+
+
+class _WithoutValidation(Callback):
+    """Snapshots are scored elsewhere, so whatever watches a validation metric would stop with an error."""
+
+    def on_fit_start(self, trainer: Any, _module: Any) -> None:
+        trainer.callbacks = [each for each in trainer.callbacks if not _stops_or_saves(each)]
+        for scheduler in trainer.lr_scheduler_configs:
+            scheduler.strict = False
+
+
+def _stops_or_saves(callback: object) -> bool:
+    return any(base.__name__ in ("EarlyStopping", "ModelCheckpoint") for base in type(callback).__mro__)

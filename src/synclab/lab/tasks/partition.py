@@ -1,0 +1,130 @@
+"""Gives each worker a shard of its own, in which some labels are commoner than others."""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from torch.utils import data as torch_data
+from torch.utils.data import BatchSampler, DataLoader
+
+from synclab._checks import unknown
+from synclab._upstream import with_batch_sampler
+from synclab.balance.ledger import has_indices
+from synclab.lab.config.task import Partition
+from synclab.lab.errors import UsageError
+
+Integers = NDArray[np.int64]
+FORMAT = 1
+_LABEL_KEYS = ("label", "labels", "target", "targets", "y")
+_WHOLE_SAMPLERS = (torch_data.SequentialSampler, torch_data.RandomSampler, torch_data.DistributedSampler)
+_FITTING_ROUNDS = 200
+
+
+class Shards:
+    """The samples of a training loader, dealt out. Every rank works out the same deal for itself."""
+
+    def __init__(self, loader: Any, partition: Partition, workers: int, seed: int) -> None:
+        self._loader, self._partition, self._seed = loader, partition, seed
+        self._samples = samples_of(loader)
+        if len(self._samples) < workers:
+            raise UsageError(f"task.partition: {len(self._samples)} samples cannot fill {workers} shards.")
+        batches = BatchSampler(self._samples.tolist(), loader.batch_sampler.batch_size, drop_last=False)
+        labels = [labels_in(batch, partition.label) for batch in with_batch_sampler(loader, batches)]
+        self._names, self._classes = np.unique(np.concatenate(labels), return_inverse=True)
+        self._places = deal(self._classes, partition, workers, seed)
+
+    def loader(self, worker: int) -> DataLoader[Any]:
+        sampler = _Shuffled(self._samples[self._places[worker]], (self._seed, worker))
+        size, drop_last = self._loader.batch_sampler.batch_size, self._loader.batch_sampler.drop_last
+        batches = BatchSampler(sampler, size, drop_last and len(sampler) >= size)
+        return with_batch_sampler(self._loader, batches)
+
+    def record(self) -> dict[str, Any]:
+        def described(places: Integers) -> dict[str, Any]:
+            classes, counts = np.unique(self._classes[places], return_counts=True)
+            indices = np.sort(self._samples[places]).astype("<i8")
+            return {
+                "samples": len(places),
+                "labels": dict(zip(map(str, self._names[classes]), counts.tolist(), strict=True)),
+                "indices_sha256": hashlib.sha256(indices.tobytes()).hexdigest(),
+            }
+
+        settings = self._partition.model_dump(exclude={"alpha"} if self._partition.by == "label" else None)
+        workers = [described(places) for places in self._places]
+        return {"format": FORMAT, **settings, "seed": self._seed, "workers": workers}
+
+
+def deal(classes: Integers, partition: Partition, workers: int, seed: int) -> list[Integers]:
+    """Positions in ``classes``, which count from 0, for each worker. Fewer than ``workers`` are left over."""
+    random, size = np.random.default_rng(seed), len(classes) // workers
+    kept = random.permutation(len(classes))[: size * workers]
+    kinds = int(classes.max()) + 1
+    kept = kept[np.argsort(random.permutation(kinds)[classes[kept]], kind="stable")]
+    if partition.by == "label":
+        return np.split(kept, workers)
+
+    groups = np.split(kept, np.flatnonzero(np.diff(classes[kept])) + 1)
+    counts = np.array([[len(group)] for group in groups])
+    shares = random.dirichlet([partition.alpha] * workers, len(groups)).clip(1e-12)
+    # Ranks need equal numbers of batches. Scaling rows and columns in turn keeps the draw's odds ratios.
+    for _ in range(_FITTING_ROUNDS):
+        shares *= size / shares.sum(axis=0)
+        shares *= counts / shares.sum(axis=1, keepdims=True)
+    ends = shares.cumsum(axis=1)[:, :-1].round().astype(np.int64)
+    pieces = [np.split(group, cuts) for group, cuts in zip(groups, ends, strict=True)]
+    hands = [random.permutation(np.concatenate(own)) for own in zip(*pieces, strict=True)]
+    spare = np.concatenate([hand[size:] for hand in hands])
+    extras = np.split(spare, np.cumsum([max(0, size - len(hand)) for hand in hands])[:-1])
+    return [np.concatenate([hand[:size], extra]) for hand, extra in zip(hands, extras, strict=True)]
+
+
+def samples_of(loader: Any) -> Integers:
+    """The indices that a loader draws from, over all ranks."""
+    if not has_indices(loader) or type(loader.batch_sampler) is not BatchSampler:
+        raise UsageError(
+            "task.partition needs train_dataloader to give one DataLoader with a batch_size, over a data "
+            "set that has indices. To shard other data, do it there, by self.trainer.global_rank."
+        )
+    sampler = loader.batch_sampler.sampler
+    if type(sampler) is torch_data.SubsetRandomSampler:
+        return np.sort(np.asarray(sampler.indices, np.int64))
+    if type(sampler) not in _WHOLE_SAMPLERS:
+        raise UsageError(
+            f"task.partition would replace the training loader's {type(sampler).__name__}. Remove either."
+        )
+    return np.arange(len(loader.dataset), dtype=np.int64)
+
+
+def labels_in(batch: Any, key: str | int | None) -> NDArray[Any]:
+    if not isinstance(batch, Mapping | list | tuple):
+        raise UsageError(f"task.partition finds labels in a tuple or a dict, not a {type(batch).__name__}.")
+    parts = dict(batch) if isinstance(batch, Mapping) else dict(enumerate(batch))
+    if key is None:
+        key = next((each for each in (*_LABEL_KEYS, 1) if each in parts), "label")
+    if key not in parts:
+        raise UsageError(f"task.partition.label: {unknown('part of a batch', key, map(str, parts))}")
+    labels = np.asarray(parts[key])
+    labels = labels[:, 0] if labels.shape[1:] == (1,) else labels
+    if labels.ndim != 1 or (labels.dtype.kind == "f" and (labels != labels.round()).any()):
+        raise UsageError(
+            f"task.partition needs one class for each sample, and batch[{key!r}] holds {labels.dtype} in the "
+            f"shape {labels.shape}. Name another part of the batch with task.partition.label."
+        )
+    # A copy, since a loader's worker hands each batch over in shared memory that holds a file open.
+    return labels.copy()
+
+
+class _Shuffled:
+    def __init__(self, indices: Integers, seed: tuple[int, int]) -> None:
+        self._indices, self._seed, self._epoch = indices, seed, 0
+
+    def set_epoch(self, epoch: int) -> None:
+        self._epoch = epoch
+
+    def __len__(self) -> int:
+        return len(self._indices)
+
+    def __iter__(self) -> Iterator[int]:
+        yield from np.random.default_rng([*self._seed, self._epoch]).permutation(self._indices).tolist()
