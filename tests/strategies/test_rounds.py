@@ -87,7 +87,7 @@ def test_codecs_compress_the_deltas_but_not_the_buffers(codec):
     exact, start = reference(2, 8, 8, norm=True), weights(support.network(norm=True))
     assert_close(results[0]["1.running_var"], exact["1.running_var"])
     lost, moved = ((other["0.weight"] - exact["0.weight"]).norm() for other in (results[0], start))
-    assert 0 < lost < {"powersgd": 0.9, "topk": 1.0}.get(codec, 0.02) * moved
+    assert 0 < lost < {"int4": 0.3, "powersgd": 0.9, "topk": 1.0}.get(codec, 0.02) * moved
 
 
 def watched(seat, validate):

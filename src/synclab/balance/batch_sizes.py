@@ -21,6 +21,10 @@ _WAY_OUT = (
 )
 
 
+class CannotCut(ValueError):
+    """The training loader's samples cannot move between ranks."""
+
+
 @dataclass(frozen=True)
 class _Plan:
     first_index: int
@@ -47,7 +51,7 @@ class BatchSizes:
 
     def recut(self, loader: Any) -> Redirected:
         if (obstacle := obstacle_to_cutting(loader, self._workers)) is not None:
-            raise ValueError(f"The training loader {obstacle}, so its batches cannot be re-cut. {_WAY_OUT}")
+            raise CannotCut(f"The training loader {obstacle}, so its batches cannot be re-cut. {_WAY_OUT}")
         ledger = Ledger(loader, self._workers)
         if self._caps.sum() < ledger.global_size:
             raise ValueError(
@@ -58,10 +62,10 @@ class BatchSizes:
 
     def begin_epoch(self, loader: Any, first_index: int, gather: Gather) -> None:
         if not isinstance(loader, Redirected):
-            raise ValueError(f"Several training loaders cannot be cut into one global batch. {_WAY_OUT}")
+            raise CannotCut(f"Several training loaders cannot be cut into one global batch. {_WAY_OUT}")
         before, self._ledger = self._ledger, Ledger(loader.loader, self._workers)
         if not self._ledger.draw(self._rank, gather):
-            raise ValueError(f"The ranks hold different data sets, so samples cannot move. {_WAY_OUT}")
+            raise CannotCut(f"The ranks hold different data sets, so samples cannot move. {_WAY_OUT}")
         if before is None or before.global_size != self._ledger.global_size:
             self._lookahead = max(gather(loader.lookahead))
             shares = self._split(self._ledger.global_size, *self._speeds)
@@ -69,6 +73,18 @@ class BatchSizes:
             shares = self._plans[-1].shares
         self._plans, self._first_index = [_Plan(0, shares, *self._speeds)], first_index
         self._furthest = first_index - 1
+
+    @property
+    def batch_size(self) -> int:
+        assert self._ledger is not None
+        return self._ledger.batch_size
+
+    def limit(self, caps: Floats) -> None:
+        self._caps = caps
+
+    def give_up(self) -> None:
+        """Between two epochs: loaders that were re-cut give their own batches from now on."""
+        self._ledger = None
 
     def shares(self, index: int) -> list[int]:
         assert self._ledger is not None
@@ -101,7 +117,8 @@ class BatchSizes:
         self._plans.append(_Plan(next_index + self._lookahead, best, slopes, overheads))
 
     def state_dict(self) -> dict[str, Any]:
-        return {"slopes": self._speeds[0].tolist(), "overheads": self._speeds[1].tolist()}
+        slopes, overheads = self._speeds
+        return {"slopes": slopes.tolist(), "overheads": overheads.tolist(), "caps": self._caps.tolist()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._speeds = np.array(state["slopes"]), np.array(state["overheads"])

@@ -1,5 +1,6 @@
 """What the workers tell each other about their speeds."""
 
+import math
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -37,7 +38,8 @@ class Speeds:
     def __init__(self, device: torch.device, timeout: timedelta | None) -> None:
         self.stopwatch = Stopwatch(device)
         self._model = TimeModel()
-        self._warm = False
+        self._warm, self._shortest, self._unreported = False, math.inf, np.zeros(2)
+        self._most_work = 0.0
         self._group = dist.new_group(timeout=timeout, backend="gloo")
         self._table = torch.empty(dist.get_world_size(), 7, dtype=torch.float64)
         self._rows = list(self._table)
@@ -46,14 +48,8 @@ class Speeds:
 
     def post(self, *, weight: float = 0.0, stop: bool = False) -> None:
         """Start a report. The last one must have been collected."""
-        work = idle = 0.0
-        for lap in self.stopwatch.finished_laps():
-            work, idle = work + lap.work, idle + lap.idle
-            # The first batch pays for compiling and allocating.
-            if self._warm:
-                self._model.add(lap.work, lap.busy)
-            self._warm = True
-        model = self._model
+        self._read_laps()
+        model, (work, idle), self._unreported = self._model, self._unreported, np.zeros(2)
         own = torch.tensor(
             [model.slope, model.overhead, model.noise, work, idle, weight, stop], dtype=torch.float64
         )
@@ -80,6 +76,23 @@ class Speeds:
             for name, column in columns.items()
             for rank, value in enumerate(column.tolist())
         }
+
+    def shortest_lap(self) -> float:
+        """This rank's least seconds of work in a batch so far. It waits for the device."""
+        self.stopwatch.await_device()
+        self._read_laps()
+        return self._shortest
+
+    def _read_laps(self) -> None:
+        for lap in self.stopwatch.finished_laps():
+            self._unreported += (lap.work, lap.idle)
+            if lap.work >= self._most_work:
+                # An epoch's short last batch says little.
+                self._shortest, self._most_work = min(self._shortest, lap.busy), lap.work
+            # The first batch pays for compiling and allocating.
+            if self._warm:
+                self._model.add(lap.work, lap.busy)
+            self._warm = True
 
     def close(self) -> None:
         if dist.is_initialized():

@@ -52,6 +52,10 @@ class Stopwatch:
         """What happened since the last lap was neither work nor waiting."""
         self._last_end, self._marks = None, []
 
+    def await_device(self) -> None:
+        if self._device.type == "cuda":
+            torch.cuda.current_stream(self._device).synchronize()
+
     def finished_laps(self) -> Iterator[Lap]:
         while self._laps and (self._device.type != "cuda" or self._laps[0][2][-1].query()):
             work, start, marks = self._laps.popleft()

@@ -37,6 +37,10 @@ class Codec(ABC):
     """
 
     by_name: ClassVar[dict[str, type["Codec"]]] = {}
+    seconds_per_value: ClassVar[float] = 6e-9
+    """For the planner: an exchange's arithmetic on one CPU core."""
+    extra_models: ClassVar[float] = 1.0
+    """For the planner: its error and its workspace, as multiples of the fp32 values."""
 
     def __init_subclass__(cls, name: str | None = None) -> None:
         if name is not None:

@@ -13,6 +13,7 @@ class Int8(Requantised, name="int8"):
     """About a quarter of the bytes. A payload is the blocks' fp32 scales, then the signed codes."""
 
     block = 256
+    extra_models = 1.5
 
     def encoded_bytes(self, count: int) -> int:
         return 4 * self._blocks(count) + 4 * -(-count // 4)

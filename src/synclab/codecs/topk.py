@@ -15,6 +15,8 @@ class TopK(Gathered, name="topk"):
     Payloads are gathered, so the traffic grows with the number of workers.
     """
 
+    seconds_per_value = 10e-9
+
     def __init__(self, *, fraction: float = 0.01) -> None:
         super().__init__()
         require(is_number(fraction) and 0 < fraction <= 1, "fraction", fraction, "above 0 and at most 1")

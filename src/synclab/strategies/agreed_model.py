@@ -8,8 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from synclab._upstream import names_ddp_ignores
-from synclab.codecs import Codec, Layout
+from synclab.codecs import Codec
 from synclab.routes import Route
+from synclab.strategies.deltas import Deltas, minus
 from synclab.strategies.replicas import copied_to
 
 
@@ -52,7 +53,8 @@ class AgreedModel:
         self._home = home
         self._move_state("cpu")
 
-    def await_offload(self) -> None:
+    def settle(self) -> None:
+        """Wait for whatever is still writing to the state."""
         if self._home is not None and self._home.type == "cuda":
             torch.cuda.current_stream(self._home).synchronize()
 
@@ -76,27 +78,23 @@ class AgreedModel:
         """End a round: every rank adopts the new θ. With a ``weight`` on every rank, the mean is weighted."""
         local = shared_tensors(self._module)
         with self._on_device():
-            deltas, trained = self._mean_deltas(local, self._codec, weight)
-            for name, delta in deltas.items():
+            deltas = self._mean_deltas(local, self._codec, weight)
+            for name, delta in deltas.views.items():
                 theta = self._theta[name]
-                if name not in trained:
-                    theta.copy_(_minus(theta, delta, local[name]))
+                if name in deltas.trained:
+                    theta.sub_(self._with_momentum(delta, self._momentum(name)), alpha=self._lr)
                 else:
-                    if self._beta:
-                        if name not in self._momenta:
-                            self._momenta[name] = torch.zeros_like(delta)
-                        delta.add_(self._momenta[name].mul_(self._beta).add_(delta), alpha=self._beta)
-                    theta.sub_(delta, alpha=self._lr)
+                    theta.copy_(minus(theta, delta, local[name]))
                 local[name].copy_(theta)
 
     def adopt_mean(self, weight: float | None = None) -> dict[str, Tensor]:
         """Set the module to the ranks' exact mean, leaving θ alone. Returns the values that it replaced."""
         local = shared_tensors(self._module)
         with self._on_device():
-            deltas, _ = self._mean_deltas(local, None, weight)
+            deltas = self._mean_deltas(local, None, weight).views
             replaced = {name: local[name].clone() for name in deltas}
             for name, delta in deltas.items():
-                local[name].copy_(_minus(self._theta[name], delta, local[name]))
+                local[name].copy_(minus(self._theta[name], delta, local[name]))
         return replaced
 
     def local_values(self) -> dict[str, Tensor]:
@@ -118,53 +116,50 @@ class AgreedModel:
             name: momentum.to(self._theta[name].device) for name, momentum in state["momenta"].items()
         }
 
-    def _mean_deltas(
-        self, local: dict[str, Tensor], codec: Codec | None, weight: float | None
-    ) -> tuple[dict[str, Tensor], set[str]]:
-        """Δ̄ of every moving tensor, as views of one flat buffer, and the names of the trained ones."""
+    def rank_state(self) -> dict[str, Any]:
+        return {}
+
+    def load_rank_state(self, state: dict[str, Any]) -> None:
+        pass
+
+    def _mean_deltas(self, local: dict[str, Tensor], codec: Codec | None, weight: float | None) -> Deltas:
+        trained = self._trained(local)
+        self._notice_changes(local)
+        moving = {name: tensor for name, tensor in local.items() if name in self._moving}
+        deltas = Deltas(moving, self._theta, trained, spare=self._flat)
+        self._flat = deltas.flat
+        deltas.average(self._route, codec, weight)
+        return deltas
+
+    def _trained(self, local: dict[str, Tensor]) -> set[str]:
         self._check_shapes(local)
         trained = {name for name, p in self._module.named_parameters() if p.requires_grad and name in local}
         self._moving |= trained
-        self._notice_changes(local)
-        names = sorted((name for name in local if name in self._moving), key=lambda name: name not in trained)
-        if not names:
-            return {}, trained
-        layout = Layout(tuple(names), tuple(tuple(local[name].shape) for name in names))
-        wide = any(local[name].dtype == torch.float64 for name in names)
-        dtype = torch.float64 if wide else torch.float32
-        if (self._flat.numel(), self._flat.dtype) != (layout.count, dtype):
-            self._flat = torch.empty(layout.count, dtype=dtype, device=local[names[0]].device)
+        return trained
 
-        deltas = layout.views(self._flat)
-        for name, delta in deltas.items():
-            # The rank started from θ as its own dtype rounds it. Measuring from there lets θ keep
-            # updates that are too small for bf16 weights.
-            theta = self._theta[name]
-            start = theta.to(local[name].dtype).to(theta.dtype)
-            torch.sub(start if name in trained else _finite(start), local[name].to(theta.dtype), out=delta)
+    def _momentum(self, name: str) -> Tensor | None:
+        if self._beta and name not in self._momenta:
+            self._momenta[name] = torch.zeros_like(self._theta[name])
+        return self._momenta[name] if self._beta else None
 
-        if weight is not None:
-            total = self._flat.new_full((1,), weight)
-            self._route.sum(total)
-            self._flat.mul_((self._route.workers * weight / total).nan_to_num_(1.0))
-
-        exact = self._flat
-        if codec is not None and trained:
-            coded = Layout(layout.names[: len(trained)], layout.shapes[: len(trained)])
-            codec.average(self._flat[: coded.count], coded, self._route)
-            exact = self._flat[coded.count :]
-        if exact.numel():
-            self._route.sum(exact)
-            exact.div_(self._route.workers)
-        return deltas, trained
+    def _with_momentum(self, delta: Tensor, momentum: Tensor | None) -> Tensor:
+        if momentum is None:
+            return delta
+        return delta.add_(momentum.mul_(self._beta).add_(delta), alpha=self._beta)
 
     def _notice_changes(self, local: dict[str, Tensor]) -> None:
+        still, votes = self._votes(local)
+        if still:
+            self._route.sum(votes)
+            self._count_votes(still, votes)
+
+    def _votes(self, local: dict[str, Tensor]) -> tuple[list[str], Tensor]:
+        """The tensors that no rank had changed, and whether this rank has since."""
         still = [name for name in local if name not in self._moving]
-        if not still:
-            return
         changed = [(local[name] != self._theta[name].to(local[name].dtype)).any() for name in still]
-        votes = torch.stack(changed).float()
-        self._route.sum(votes)
+        return still, torch.stack(changed).float() if still else torch.empty(0)
+
+    def _count_votes(self, still: list[str], votes: Tensor) -> None:
         self._moving.update(name for name, vote in zip(still, votes.tolist(), strict=True) if vote)
 
     def _check_shapes(self, local: dict[str, Tensor]) -> None:
@@ -179,13 +174,3 @@ class AgreedModel:
 def _widened(tensor: Tensor) -> Tensor:
     dtype = torch.promote_types(tensor.dtype, torch.float32) if tensor.is_floating_point() else torch.float64
     return tensor.to(dtype, copy=True)
-
-
-def _finite(theta: Tensor) -> Tensor:
-    """A running minimum starts at infinity, from which no delta can be measured."""
-    return theta.nan_to_num(0.0, 0.0, 0.0)
-
-
-def _minus(theta: Tensor, delta: Tensor, like: Tensor) -> Tensor:
-    mean = _finite(theta) - delta
-    return mean if like.is_floating_point() else mean.round()

@@ -27,6 +27,8 @@ class GradientSync(Guarded):
     """
 
     _engine_name = "gradient"
+    _syncs_gradients = True
+    """An engine that goes on in rounds turns this off."""
 
     def __init__(
         self, *, route: str | Route = "native", codec: str | Codec | None = None, **ddp_arguments: Any
@@ -39,7 +41,7 @@ class GradientSync(Guarded):
 
     @property
     def _meets_at_every_step(self) -> bool:
-        return True
+        return self._syncs_gradients
 
     def configure_ddp(self) -> None:
         super().configure_ddp()
@@ -52,23 +54,30 @@ class GradientSync(Guarded):
         super().on_train_batch_start(batch, batch_idx)
         # DDP fixes its parameters when it wraps the model, and would let an unfrozen layer drift apart.
         if any(p.requires_grad and not was for p, was in zip(self._names, self._trainable, strict=True)):
-            assert isinstance(self.model, DistributedDataParallel)
-            detach_reducer(self.model)
-            self.model = self._module
+            self._unwrap()
             self.configure_ddp()
 
     def pre_backward(self, closure_loss: Tensor) -> None:
         super().pre_backward(closure_loss)
         scaler = getattr(self.precision_plugin, "scaler", None)
-        if scaler is not None and self._codec is not None:
+        if scaler is not None and self._codec is not None and self._syncs_gradients:
             # get_scale() would wait for the GPU.
             self._loss_scale = scaler.scale(torch.ones((), device=self.root_device))
 
     def teardown(self) -> None:
+        self._forget_buckets()
+        super().teardown()
+
+    def _unwrap(self) -> None:
+        assert isinstance(self.model, DistributedDataParallel)
+        detach_reducer(self.model)
+        self.model = self._module
+        self._forget_buckets()
+
+    def _forget_buckets(self) -> None:
         if self._lane is not None:
             self._lane.close()
-        self._lane, self._names = None, {}
-        super().teardown()
+        self._lane, self._names, self._trainable = None, {}, []
 
     def _average(self, _state: None, bucket: dist.GradBucket) -> torch.futures.Future[Tensor]:
         flat, route, codec, loss_scale = bucket.buffer(), self._route, self._codec, self._loss_scale

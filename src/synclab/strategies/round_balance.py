@@ -7,14 +7,14 @@ from torch import Tensor
 from synclab._checks import unknown
 from synclab.balance.feeds import Turn, Turns
 from synclab.balance.step_counts import REPORT_PERIOD, StepCounts
-from synclab.strategies.balanced import Balanced
 from synclab.strategies.shared_clock import SharedClock
+from synclab.strategies.weighted import WeightedSync
 
 if TYPE_CHECKING:
     from pytorch_lightning import Trainer
 
 
-class RoundBalance(Balanced, SharedClock):
+class RoundBalance(WeightedSync, SharedClock):
     """Reports are posted every few steps and read one period later, so ranks may drift that far apart."""
 
     def __init__(self, *, balance: str | None, **arguments: Any) -> None:
@@ -24,18 +24,20 @@ class RoundBalance(Balanced, SharedClock):
         self._balance = balance
         self._counts = StepCounts(0, 1)
         self._round_samples = self._until_report = self._lookahead = 0
+        self._earlier_samples: list[int] = []
+        """Of the last fragments' turns, where rounds overlap."""
         self._is_filler = False
 
     @property
     def _round_weight(self) -> float | None:
-        return None if self._balance is None else self._round_samples
+        return None if self._balance is None else self._round_samples + sum(self._earlier_samples)
 
     def _ends_round_in(self, steps: int) -> bool:
         raise NotImplementedError
 
     def setup(self, trainer: "Trainer") -> None:
         if trainer.state.fn == "fit":
-            self._round_samples, self._until_report = 0, REPORT_PERIOD
+            self._round_samples, self._earlier_samples, self._until_report = 0, [], REPORT_PERIOD
             if self._balance == "batch":
                 self._size_batches(trainer, None)
             elif self._balance == "steps":
@@ -55,12 +57,13 @@ class RoundBalance(Balanced, SharedClock):
     def _after_batch(self, index: int) -> None:
         if self._balance == "steps":
             return
-        if self._sizes is not None and self._speeds is not None:
+        super()._after_batch(index)
+        if self._sizes is not None and self._speeds is not None and not self._syncs_gradients:
             samples = self._sizes.shares(index)[self.global_rank]
             self._round_samples += samples
             self._speeds.stopwatch.lap(samples)
             if (index + 1) % REPORT_PERIOD == 0:
-                if (reports := self._speeds.collect()) is not None:
+                if (reports := self._speeds.collect()) is not None and self._follows_speeds:
                     self._sizes.consider(reports, index + 1)
                 self._speeds.post()
             self._log_if_due()
@@ -100,8 +103,10 @@ class RoundBalance(Balanced, SharedClock):
         self._until_report = self._counts.report_period
 
     def _rank_state(self) -> dict[str, Any]:
-        return {**super()._rank_state(), "round_samples": self._round_samples}
+        samples = {"round_samples": self._round_samples, "earlier_samples": self._earlier_samples}
+        return {**super()._rank_state(), **samples}
 
     def _load_state(self, shared: dict[str, Any], own: dict[str, Any]) -> None:
         super()._load_state(shared, own)
         self._round_samples = own.get("round_samples", 0)
+        self._earlier_samples = list(own.get("earlier_samples", ()))

@@ -94,7 +94,12 @@ class Race:
         spec, seeds = self.example.spec, len({record.spec.seed for record in self.records})
         sample = "one seed" if seeds == 1 else f"median and range of {seeds} seeds"
         goal = f"validation {spec.task.metric} {spec.task.target:g}"
-        return f"Time to {goal}; {spec.cluster.in_words()}; {spec.timing}, {sample}."
+        facts = [f"Time to {goal}", spec.cluster.in_words()]
+        if spec.task.partition:
+            facts.append(f"unlike data ({spec.task.partition.by})")
+        if spec.task.measured and spec.task.measured.cpu_step:
+            facts.append("step time derived from this CPU")
+        return f"{'; '.join(facts)}; {spec.timing}, {sample}."
 
     @property
     def winner(self) -> Entrant | None:

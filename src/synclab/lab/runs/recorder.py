@@ -8,7 +8,6 @@ import torch
 import torch.distributed as dist
 from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.callbacks import Checkpoint
-from pytorch_lightning.strategies import DDPStrategy
 from pytorch_lightning.utilities.data import extract_batch_size
 from torch import Tensor
 
@@ -22,6 +21,7 @@ from synclab.lab.runs.snapshots import Snapshots
 from synclab.lab.runs.step_clock import StepClock
 from synclab.lab.runs.trace import Step, Trace
 from synclab.routes.point_to_point import PointToPoint
+from synclab.strategies.rounds import ModelAveraging
 from synclab.strategies.served import Served
 
 _MAX_BACKLOG = 8
@@ -87,8 +87,9 @@ class Recorder(Callback):
         if self._pacer is not None:
             self._pacer.finish_step()
         self._clock.batch.backward_done = self._clock.now()
-        if type(trainer.strategy) is DDPStrategy:
-            # Stock DDP reduces from C++, where the meter cannot see it.
+        strategy: Any = trainer.strategy
+        # Stock DDP, of either Lightning package, reduces from C++, where the meter cannot see it.
+        if type(strategy).__name__ == "DDPStrategy" and strategy.model.require_backward_grad_sync:
             self._meter.count("all_reduce", sum(parameter.nbytes for parameter in self._trained))
 
     def on_before_optimizer_step(self, trainer: Trainer, module: LightningModule, optimizer: Any) -> None:
@@ -104,7 +105,8 @@ class Recorder(Callback):
     def end_step(self, trainer: Trainer, module: LightningModule) -> None:
         self._clock.end_step()
         differ = getattr(trainer.strategy, "_replicas_differ", None)
-        agreed = differ is None or not differ()
+        self.trace.overlaps |= getattr(trainer.strategy, "_overlap", False)
+        agreed = differ is None or not differ() or self.trace.overlaps
         self.trace.steps.append(self._metered_step(self._step_samples, agreed))
         self._step_samples = 0
         intervals = len(self.trace.steps) * self._global_batch // self._task.snapshot_samples
@@ -118,6 +120,7 @@ class Recorder(Callback):
         if isinstance(trainer.strategy, TorchPostLocalSGD):
             trainer.strategy.average_now()
         self._read_clock()
+        self.trace.choice = getattr(trainer.strategy, "_explanation", "")
         self.trace.messages = self._meter.messages - self._messages_at_start
         queued = counters.queued_seconds_by_thread() if self._pacer is not None else {}
         # Past the barrier, everything sent has left its port.
@@ -126,7 +129,7 @@ class Recorder(Callback):
         else:
             dist.barrier(group=self._seat.control)
         if self._snapshot_step != len(self.trace.steps):
-            self.trace.steps[-1].agreed &= not self.trace.served
+            self.trace.steps[-1].agreed &= not (self.trace.served or self.trace.overlaps)
             self._snapshot(trainer, module, agreed=not self.trace.averages_once)
         self._count_ports()
         self._snapshots.publish_means(self._seat.control)
@@ -184,7 +187,7 @@ class Recorder(Callback):
         if rank == 0 or not agreed:
             self._snapshots.take(
                 module,
-                trainer.strategy._fused_parameters() if isinstance(trainer.strategy, Served) else {},
+                _held_elsewhere(trainer.strategy),
                 of_rank=None if agreed else rank,
                 step=self._snapshot_step,
                 epoch=trainer.current_epoch,
@@ -212,3 +215,10 @@ class Recorder(Callback):
                     self._snapshots.await_scoring()
                 dist.barrier(group=self._seat.control)
         return bool(news[0])
+
+
+def _held_elsewhere(strategy: Any) -> dict[Tensor, Tensor]:
+    """The agreed values of those tensors in which the module holds this rank's own."""
+    if isinstance(strategy, Served):
+        return strategy._fused_parameters()
+    return strategy._agreed_values() if isinstance(strategy, ModelAveraging) else {}

@@ -91,7 +91,7 @@ def predict(
         return payload / (traces[0].ports * network.bytes_per_second * PAYLOAD_SHARE) + hops * network.latency
 
     predicted = [replace(trace, steps=[]) for trace in traces]
-    clocks = [0.0] * len(traces)
+    clocks, arrival = [0.0] * len(traces), 0.0
     columns = zip(*([*trace.steps, trace.closing] for trace in traces), strict=True)
     for column in columns:
         steps = tuple(step for step in column if step is not None)
@@ -99,8 +99,13 @@ def predict(
             clock + (step_time.seconds(step.samples, [speed], clock) if step.samples else 0.0)
             for clock, step, speed in zip(clocks, steps, speeds, strict=True)
         ]
-        met = [max(ready)] * len(ready) if steps[0].agreed else ready
-        clocks = [moment + on_the_link(steps) for moment in met]
+        if traces[0].overlaps and steps[0].samples:
+            sends = any(step.payload for step in steps)
+            clocks = [max(moment, arrival) for moment in ready] if sends else ready
+            arrival = max(clocks) + on_the_link(steps) if sends else arrival
+        else:
+            met = [max(*ready, arrival)] * len(ready) if steps[0].agreed else ready
+            clocks = [moment + on_the_link(steps) for moment in met]
         for trace, step, before, end in zip(predicted, steps, ready, clocks, strict=True):
             trace.steps.append(replace(step, end=end, blocked=end - before))
     for trace in predicted:

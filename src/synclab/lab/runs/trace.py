@@ -27,6 +27,10 @@ class Trace:
     averages_once: bool = False
     served: bool = False
     """Whether the agreed model is the interaction node's, which needs no other rank to be as far."""
+    overlaps: bool = False
+    """Whether a step's payload travels during the next steps."""
+    choice: str = ""
+    """What the strategy said that it chose."""
     ports: int = 1
     """How many ports shared the payload."""
     messages: int = 0

@@ -1,0 +1,47 @@
+"""Cuts a model into fragments of whole rows, so that a codec still sees matrices."""
+
+import math
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from synclab.codecs.base import Layout
+
+_MOST_FRAGMENTS = 16
+
+
+@dataclass(frozen=True)
+class Piece:
+    name: str
+    rows: tuple[int, int] | None = None
+
+    @property
+    def label(self) -> str:
+        return self.name if self.rows is None else f"{self.name}[{self.rows[0]}:{self.rows[1]}]"
+
+    def of(self, tensor: Tensor) -> Tensor:
+        """A view."""
+        return tensor if self.rows is None else (tensor if tensor.dim() else tensor[None])[slice(*self.rows)]
+
+
+def fragment_count(every: int, *, unequal_steps: bool) -> int:
+    """A fragment has two steps or more to travel. A slow worker's step spans several of the cluster's."""
+    return min(every, _MOST_FRAGMENTS, max(2, every // 8) if unequal_steps else max(4, every // 2))
+
+
+def fragment(layout: Layout, index: int, count: int) -> list[Piece]:
+    """The pieces of one of ``count`` nearly equal fragments."""
+    edges, offset, pieces = [layout.count * edge // count for edge in (index, index + 1)], 0, []
+    for name, shape in zip(layout.names, layout.shapes, strict=True):
+        rows, width = math.prod(shape[:1]), math.prod(shape[1:])
+        start, stop = (min(max((edge - offset) // max(width, 1), 0), rows) for edge in edges)
+        if start < stop and width:
+            pieces.append(Piece(name, (start, stop)))
+        offset += rows * width
+    return pieces
+
+
+def fragment_layout(layout: Layout, index: int, count: int) -> Layout:
+    shapes, pieces = dict(zip(layout.names, layout.shapes, strict=True)), fragment(layout, index, count)
+    cut = ((piece.rows[1] - piece.rows[0], *shapes[piece.name][1:]) for piece in pieces if piece.rows)
+    return Layout(tuple(piece.label for piece in pieces), tuple(cut))
