@@ -12,6 +12,7 @@ from synclab._after_import import import_after
 if TYPE_CHECKING:
     from synclab import codecs, kernels, lightning, routes
     from synclab._pytorch_lightning import (
+        AutoStrategy,
         BackupWorkersStrategy,
         BatchOrchestrationStrategy,
         BMLStrategy,
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "AutoStrategy",
     "BMLStrategy",
     "BackupWorkersStrategy",
     "BatchOrchestrationStrategy",

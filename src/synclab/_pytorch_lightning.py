@@ -3,6 +3,7 @@
 from pytorch_lightning import Callback
 from pytorch_lightning.strategies import DDPStrategy, StrategyRegistry
 
+from synclab.strategies.auto import Auto
 from synclab.strategies.backup_workers import BackupWorkers
 from synclab.strategies.base import EngineHooks, register
 from synclab.strategies.gradient import BMLSync, GradientSync
@@ -43,6 +44,10 @@ class BackupWorkersStrategy(BackupWorkers, _Base):
     __doc__ = BackupWorkers.__doc__
 
 
+class AutoStrategy(Auto, _Base):
+    __doc__ = Auto.__doc__
+
+
 register(
     StrategyRegistry,
     backup_workers=BackupWorkersStrategy,
@@ -51,4 +56,5 @@ register(
     gradient_sync=GradientSyncStrategy,
     mean_fusion=MeanFusionStrategy,
     model_averaging=ModelAveragingStrategy,
+    synclab=AutoStrategy,
 )

@@ -5,6 +5,7 @@
 from lightning.pytorch import Callback
 from lightning.pytorch.strategies import DDPStrategy, StrategyRegistry
 
+from synclab.strategies.auto import Auto
 from synclab.strategies.backup_workers import BackupWorkers
 from synclab.strategies.base import EngineHooks, register
 from synclab.strategies.gradient import BMLSync, GradientSync
@@ -45,6 +46,10 @@ class BackupWorkersStrategy(BackupWorkers, _Base):
     __doc__ = BackupWorkers.__doc__
 
 
+class AutoStrategy(Auto, _Base):
+    __doc__ = Auto.__doc__
+
+
 register(
     StrategyRegistry,
     backup_workers=BackupWorkersStrategy,
@@ -53,4 +58,5 @@ register(
     gradient_sync=GradientSyncStrategy,
     mean_fusion=MeanFusionStrategy,
     model_averaging=ModelAveragingStrategy,
+    synclab=AutoStrategy,
 )

@@ -1,0 +1,1 @@
+"""Predicts what each way of synchronising costs, and chooses one."""

@@ -1,0 +1,47 @@
+"""Tells the user what was chosen, and why."""
+
+from dataclasses import replace
+
+from synclab.planner.choice import MARGIN, Choice, Freedom, choose
+from synclab.planner.prediction import Prediction, predict
+from synclab.planner.setting import Method, Setting
+
+
+def explain(
+    choice: Choice, setting: Setting, freedom: Freedom, if_lossy: Freedom, unbalanced_because: str | None
+) -> str:
+    chosen, ddp = predict(choice.method, setting), predict(Method(), setting)
+    fastest, slowest = setting.step_seconds.min(), setting.step_seconds.max()
+    lines = [
+        f"synclab chose {choice.python}.",
+        f"Measured: devices take {_ms(fastest)} to {_ms(slowest)} for a step alone, and a link carries "
+        f"{8e-6 * setting.bytes_per_second:,.0f} Mbit/s.",
+        f"Predicted: {_ms(chosen.seconds)} a step{_losses(chosen)}, against DDP's "
+        f"{_ms(ddp.seconds)}{_losses(ddp)}.",
+    ]
+    if choice.balance:
+        lines.append("Batch sizes follow speeds, which takes the loss to be a mean over the batch.")
+    elif unbalanced_because and chosen.waiting > (MARGIN - 1) * chosen.seconds:
+        lines.append(f"Batch sizes stay equal. {unbalanced_because}")
+    if not choice.method.exact:
+        lines.append("Its updates are not DDP's, so check the final quality once.")
+    if not freedom.lossy:
+        other = choose(setting, replace(if_lossy, lossy=True))
+        gain = chosen.seconds / predict(other.method, setting).seconds
+        gains = f"would make steps {gain:.1f}× as fast, with {other.python}"
+        lines.append(f"lossy=True {gains if gain > MARGIN else 'would gain nothing'}.")
+    alone = predict(Method(scope="node"), setting)
+    if len(setting.devices) > 1 and alone.throughput > chosen.throughput:
+        gain = alone.throughput / chosen.throughput
+        lines.append(f"The fastest node alone would train on {gain:.1f}× as many samples a second.")
+    return "\n  ".join(lines)
+
+
+def _ms(seconds: float) -> str:
+    return f"{1e3 * seconds:,.{0 if seconds >= 0.01 else 1}f} ms"
+
+
+def _losses(prediction: Prediction) -> str:
+    parts = {"waiting": prediction.waiting, "transfer": prediction.transfer, "coding": prediction.coding}
+    large = [f"{_ms(part)} of {name}" for name, part in parts.items() if part > 0.05 * prediction.seconds]
+    return f" ({', '.join(large)})" if large else ""

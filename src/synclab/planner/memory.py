@@ -1,0 +1,20 @@
+"""The memory that a method needs on its busiest rank, beyond the model, its gradient and the optimiser."""
+
+from synclab.codecs.fragments import fragment_count
+from synclab.planner.setting import Method
+
+
+def extra_models(method: Method, workers: int) -> float:
+    """At the peak of a step, in fp32 copies of the trained parameters."""
+    if method.scope == "device":
+        return 0.0
+    coding = 0.0 if method.codec is None else method.codec.extra_models
+    if method.engine == "gradient":
+        return 1 + coding
+    if method.engine == "round" and method.overlap:
+        fragments = fragment_count(int(method.every), unequal_steps=method.balance == "steps")
+        # The codec's error is whole, and its workspace is a fragment's.
+        return 1 + method.momentum + min(coding, 1) + (2 + max(coding - 1, 0)) / fragments
+    if method.engine == "round":
+        return 2 + method.momentum + coding
+    return 3 + 2 * workers if method.engine == "fusion" else 3 + workers

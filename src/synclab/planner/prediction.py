@@ -1,0 +1,196 @@
+"""The time and traffic of a step, from the costs that routes and codecs state."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from synclab.balance.solver import split
+from synclab.codecs import Gathered, Layout, Requantised
+from synclab.codecs.fragments import fragment_count, fragment_layout
+from synclab.planner.setting import Method, Setting
+from synclab.routes import Cost, Native
+
+# DDP's defaults: a bucket closes once it holds this much.
+_FIRST_BUCKET_BYTES, _BUCKET_BYTES = 1 << 20, 25 << 20
+_BACKWARD_SHARE = 2 / 3
+# On one CPU core, for each value: filling DDP's buckets and emptying them, and a round's arithmetic.
+_BUCKET_SECONDS, _ROUND_SECONDS = 1.5e-9, 4e-9
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """Of one step, in which the devices in use train on one batch each, on average."""
+
+    samples: int
+    compute: float
+    """With perfect balance."""
+    waiting: float
+    """For the slowest device."""
+    transfer: float = 0.0
+    """Where it does not hide behind compute."""
+    coding: float = 0.0
+    bytes_sent: float = 0.0
+    """By all nodes together."""
+    latency_share: float = 0.0
+    """Of an exchange's time."""
+
+    @property
+    def seconds(self) -> float:
+        return self.compute + self.waiting + self.transfer + self.coding
+
+    @property
+    def throughput(self) -> float:
+        return self.samples / self.seconds
+
+    @property
+    def bottleneck(self) -> str:
+        """The largest loss, unless all are small."""
+        link = "latency" if self.latency_share > 0.5 else "bandwidth"
+        losses = {"slow devices": self.waiting, link: self.transfer, "coding": self.coding}
+        return max(losses, key=losses.__getitem__) if self.seconds > 1.15 * self.compute else "compute"
+
+
+def predict(method: Method, setting: Setting) -> Prediction:
+    if method.scope != "cluster":
+        setting = setting.fastest(method.scope)
+    busy, ideal = _busy_seconds(method, setting), _balanced_batches(replace(setting, caps=None))
+    ideal = min(ideal, busy)
+    alone = Prediction(setting.batch_size * setting.workers, ideal, busy - ideal)
+    if setting.workers == 1 or math.isinf(method.every):
+        return alone
+    engine = {"gradient": _gradient, "round": _round, "fusion": _fusion, "backup": _backup}[method.engine]
+    return engine(method, setting, alone)
+
+
+def _busy_seconds(method: Method, setting: Setting) -> float:
+    seconds = setting.step_seconds
+    if method.engine == "backup":
+        return float(np.sort(seconds)[max(setting.workers - method.backups, 1) - 1])
+    if method.balance == "batch":
+        return _balanced_batches(setting)
+    if method.engine == "fusion" or (
+        method.balance == "steps" and (method.overlap or math.isinf(method.every))
+    ):
+        return setting.workers / float((1 / seconds).sum())
+    if method.balance == "steps":
+        turns = int(method.every) * setting.workers
+        counts = split(turns, seconds, np.zeros_like(seconds), np.full_like(seconds, turns))
+        return float((seconds * counts).max()) / method.every
+    return float(seconds.max())
+
+
+def _balanced_batches(setting: Setting) -> float:
+    samples = setting.batch_size * setting.workers
+    caps = np.full(setting.workers, float(samples)) if setting.caps is None else setting.caps
+    shares = split(samples, setting.slopes, setting.overheads, caps, min(2, setting.batch_size))
+    return float((setting.slopes * shares + setting.overheads).max()) + setting.update_seconds
+
+
+def _cost(method: Method, setting: Setting, layout: Layout, value_bytes: int = 4) -> Cost:
+    """Between nodes. The native route takes no heed of them; the others cross once for each."""
+    nodes, most, codec = len(setting.devices), max(setting.devices), method.codec
+    native = isinstance(method.route, Native)
+    workers = setting.workers if native or nodes == 1 else nodes
+    if codec is None:
+        cost = method.route.sum_cost(value_bytes * layout.count, workers)
+    else:
+        cost = codec.cost(layout, method.route, workers)
+    if nodes == 1:
+        return replace(cost, total_bytes=0.0)
+    more = 1.0
+    if native and isinstance(codec, Requantised):
+        # The first half goes from everyone to everyone, in one hop.
+        more = (1 + most * (workers - most) / (workers - 1)) / 2
+        cost = replace(cost, hops=workers)
+    elif not native and isinstance(codec, Gathered):
+        more = most
+    return Cost(more * cost.port_bytes, more * cost.total_bytes * nodes / workers, cost.hops)
+
+
+def _link_seconds(cost: Cost, setting: Setting) -> float:
+    return cost.seconds(setting.bytes_per_second, setting.hop_seconds)
+
+
+def _coding_seconds(method: Method, setting: Setting, count: int) -> float:
+    return 0.0 if method.codec is None else method.codec.seconds_per_value * count / setting.host_speed
+
+
+def _with_traffic(alone: Prediction, cost: Cost, setting: Setting, steps: float) -> Prediction:
+    share = cost.hops * setting.hop_seconds / (_link_seconds(cost, setting) or 1.0)
+    return replace(alone, bytes_sent=cost.total_bytes / steps, latency_share=share)
+
+
+def _buckets(layout: Layout, value_bytes: int) -> list[Layout]:
+    buckets, start, size = [], 0, 0
+    names, shapes = layout.names[::-1], layout.shapes[::-1]
+    for stop, shape in enumerate(shapes, start=1):
+        size += value_bytes * math.prod(shape)
+        if size >= (_BUCKET_BYTES if buckets else _FIRST_BUCKET_BYTES) or stop == len(shapes):
+            buckets.append(Layout(names[start:stop], shapes[start:stop]))
+            start, size = stop, 0
+    return buckets
+
+
+def _gradient(method: Method, setting: Setting, alone: Prediction) -> Prediction:
+    """A bucket leaves once the slowest device has filled it, and the one before has arrived."""
+    passes, count = alone.seconds - setting.update_seconds, setting.layout.count
+    done, left, total = 0.0, count, Cost()
+    for bucket in _buckets(setting.layout, setting.value_bytes):
+        left -= bucket.count
+        cost = _cost(method, setting, bucket, setting.value_bytes)
+        ready = passes * (1 - _BACKWARD_SHARE * left / max(count, 1))
+        done = (
+            max(done, ready) + _link_seconds(cost, setting) + _coding_seconds(method, setting, bucket.count)
+        )
+        total += cost
+    exposed = max(0.0, done - passes)
+    coding = min(exposed, _coding_seconds(method, setting, count))
+    copying = _BUCKET_SECONDS * count / setting.host_speed
+    return replace(
+        _with_traffic(alone, total, setting, 1), transfer=exposed - coding, coding=coding + copying
+    )
+
+
+def _round(method: Method, setting: Setting, alone: Prediction) -> Prediction:
+    layout, steps = setting.layout, method.every
+    if method.overlap:
+        fragments = fragment_count(int(steps), unequal_steps=method.balance == "steps")
+        layout, steps = fragment_layout(layout, 0, fragments), steps / fragments
+    cost = _cost(method, setting, layout)
+    if method.balance is not None:
+        cost += _cost(replace(method, codec=None), setting, Layout(("weight",), ((1,),)))
+    link, coding = _link_seconds(cost, setting), _coding_seconds(method, setting, layout.count)
+    arithmetic = _ROUND_SECONDS * layout.count / setting.host_speed
+    if method.overlap:
+        link, coding = max(0.0, link + coding - steps * alone.seconds), 0.0
+    sent = _with_traffic(alone, cost, setting, steps)
+    return replace(sent, transfer=link / steps, coding=(coding + arithmetic) / steps)
+
+
+def _one_way_bytes(method: Method, setting: Setting) -> float:
+    if method.codec is None:
+        return 4 * setting.layout.count
+    # Between two workers, each sends the whole payload once.
+    return method.codec.cost(setting.layout, Native(), 2).port_bytes
+
+
+def _fusion(method: Method, setting: Setting, alone: Prediction) -> Prediction:
+    """Nobody waits: when the interaction node's link is full, exchanges become rarer."""
+    size, remote = _one_way_bytes(method, setting), setting.workers - setting.devices[0]
+    exchanges = min(remote / method.every, alone.seconds * setting.bytes_per_second / size)
+    arithmetic = _ROUND_SECONDS * setting.layout.count / setting.host_speed
+    return replace(alone, coding=arithmetic / method.every, bytes_sent=2 * size * exchanges)
+
+
+def _backup(method: Method, setting: Setting, alone: Prediction) -> Prediction:
+    """The gradients that count go up one link, and the mean comes down it for everyone."""
+    size, remote = _one_way_bytes(method, setting), setting.workers - setting.devices[0]
+    used = max(setting.workers - method.backups, 1)
+    cost = Cost((min(used, remote) / 2 + remote) * size, 2 * remote * size, 2)
+    return replace(
+        _with_traffic(alone, cost, setting, 1),
+        samples=used * setting.batch_size,
+        transfer=_link_seconds(cost, setting),
+        coding=_ROUND_SECONDS * setting.layout.count / setting.host_speed,
+    )

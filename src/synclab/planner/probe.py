@@ -1,0 +1,47 @@
+"""Measures the link and the room on a device, in a moment between two steps."""
+
+import math
+import time
+
+import torch
+
+from synclab.routes import Route
+
+_SMALL_VALUES, _FIRST_VALUES, _MOST_VALUES = 256, 1 << 16, 1 << 24
+_ENOUGH_SECONDS = 0.025
+_USABLE_MEMORY = 0.8
+
+
+def measure_link(route: Route, device: torch.device, model_values: int) -> tuple[float, float]:
+    """Bytes a second, and seconds a hop. All ranks call this, and get the same answer."""
+    count, limit = _SMALL_VALUES * route.workers, min(model_values, _MOST_VALUES)
+    small = seconds = _time_sum(route, device, count, repeats=3)
+    hop_seconds = small / max(route.sum_cost(4 * count, route.workers).hops, 1)
+    while count < limit and seconds < small + max(_ENOUGH_SECONDS, small):
+        count = min(max(4 * count, _FIRST_VALUES), limit)
+        seconds = _time_sum(route, device, count, repeats=2)
+    port_bytes = route.sum_cost(4 * count, route.workers).port_bytes
+    # A model too small to fill the link shows only that the link is at least this fast.
+    return port_bytes / max(seconds - small, 0.1 * seconds), hop_seconds
+
+
+def _time_sum(route: Route, device: torch.device, count: int, repeats: int) -> float:
+    flat, best = torch.zeros(count, device=device), math.inf
+    for _ in range(repeats):
+        start = time.perf_counter()
+        route.sum(flat)
+        flat[0].item()
+        best = min(best, time.perf_counter() - start)
+    total = torch.tensor([best], device=device)
+    route.sum(total)
+    return total.item() / route.workers
+
+
+def batches_that_fit(device: torch.device, reserve_bytes: int) -> float:
+    """How many times the batch so far would fit the device, beside ``reserve_bytes`` of new state."""
+    if device.type != "cuda":
+        return math.inf
+    held = torch.cuda.memory_allocated(device)
+    activations = max(torch.cuda.max_memory_allocated(device) - held, 1)
+    room = torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device) - held - reserve_bytes
+    return max(1.0, _USABLE_MEMORY * room / activations)

@@ -1,0 +1,74 @@
+"""What a prediction starts from: a model on a cluster, and a way of synchronising it."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import numpy as np
+
+from synclab.balance.solver import Floats
+from synclab.codecs import Codec, Layout
+from synclab.routes import Native, Route
+
+
+@dataclass(frozen=True)
+class Setting:
+    layout: Layout
+    """Of the trained parameters, in the module's order."""
+    batch_size: int
+    """A device's samples in an optimiser step."""
+    slopes: Floats
+    overheads: Floats
+    """A device's forward and backward passes take slope × samples + overhead."""
+    devices: tuple[int, ...]
+    """How many each node has."""
+    bytes_per_second: float
+    """The payload that a port carries."""
+    hop_seconds: float
+    """For a small message between nodes, with its handshake."""
+    update_seconds: float = 0.0
+    """The rest of a step on a device alone: the optimiser and the loop."""
+    host_speed: float = 1.0
+    """At arithmetic on whole models, as a multiple of one CPU core."""
+    value_bytes: int = 4
+    caps: Floats | None = None
+    """The most samples that fit each device."""
+
+    @property
+    def workers(self) -> int:
+        return len(self.slopes)
+
+    @property
+    def step_seconds(self) -> Floats:
+        """Of each device alone."""
+        return self.slopes * self.batch_size + self.overheads + self.update_seconds
+
+    def fastest(self, scope: Literal["node", "device"]) -> "Setting":
+        sizes = self.devices if scope == "node" else (1,) * self.workers
+        groups = np.split(np.arange(self.workers), np.cumsum(sizes)[:-1])
+        seconds = self.step_seconds
+        ranks = max(groups, key=lambda ranks: len(ranks) / seconds[ranks].max())
+        own = {"slopes": self.slopes[ranks], "overheads": self.overheads[ranks]}
+        return replace(self, **own, devices=(len(ranks),), caps=None).on_free_network()  # type: ignore[arg-type]
+
+    def on_free_network(self) -> "Setting":
+        return replace(self, bytes_per_second=math.inf, hop_seconds=0.0)
+
+
+@dataclass(frozen=True)
+class Method:
+    engine: Literal["gradient", "round", "fusion", "backup"] = "gradient"
+    scope: Literal["cluster", "node", "device"] = "cluster"
+    route: Route = field(default_factory=Native)
+    codec: Codec | None = None
+    balance: Literal["batch", "steps"] | None = None
+    every: float = 1
+    """Steps between a worker's exchanges: infinite for one-shot averaging."""
+    overlap: bool = False
+    momentum: bool = False
+    backups: int = 0
+
+    @property
+    def exact(self) -> bool:
+        """Whether it makes DDP's updates, on the devices in its scope."""
+        return self.engine == "gradient" and self.codec is None

@@ -1,0 +1,95 @@
+import pytest
+import torch
+from pytorch_lightning.callbacks import ModelCheckpoint
+from torch import nn
+from torch.utils.data import DataLoader
+
+import synclab
+from synclab.lab.cluster.description import Cluster
+from tests.strategies.rows import Regression, Rows, rows_of_epoch, train
+from tests.support import assert_close, assert_same_bits, on_ranks, weights
+
+
+class Wide(Regression):
+    """Its gradient is 1.2 MB, and its step takes a known time."""
+
+    def __init__(self, norm=False, **arguments):
+        super().__init__(**arguments)
+        self.ballast = nn.Parameter(torch.zeros(600, 500))
+        self.norm = nn.BatchNorm1d(1, affine=False) if norm else None
+        self.said = []
+
+    def training_step(self, batch, index):
+        return super().training_step(batch, index) + 0 * self.ballast.sum()
+
+    def print(self, text):
+        self.said.append(text)
+
+
+def run(seat, strategy, module, rows=192, loader=None, **flags):
+    loader = loader or DataLoader(Rows(rows), batch_size=8)
+    train(seat, strategy, module, loader, **flags)
+    return module
+
+
+def on_unequal_devices(seat):
+    def unequal(**arguments):
+        return Regression(delays=(0.002, 0.016), **arguments)
+
+    def said(lossy, norm=False, **flags):
+        module = Wide(norm, delays=(0.002, 0.016))
+        return run(seat, synclab.AutoStrategy(lossy=lossy), module, 96, **flags).said[0]
+
+    auto = run(seat, "synclab", unequal(), max_epochs=2)
+    ddp = run(seat, "ddp", Regression(), max_epochs=2)
+    reasons = said(False, norm=True), said(True, norm=True), said(False, use_distributed_sampler=False)
+    return weights(auto.net), weights(ddp.net), auto.seen, reasons
+
+
+def test_by_default_it_balances_only_where_the_updates_stay_ddps():
+    (auto, ddp, fast, (norms, lossy_norms, shard)), (_, _, slow, _) = on_ranks(2, on_unequal_devices)
+    assert_close(auto, ddp)
+    assert len(fast[-1].rows) > len(slow[-1].rows)
+    assert rows_of_epoch([fast, slow], 0) == list(range(192))
+    assert "chose GradientSyncStrategy" in norms and "BatchNorm" in norms and "lossy=True would make" in norms
+    assert "Batch sizes follow speeds" in lossy_norms
+    assert "Batch sizes stay equal" in shard and "balance='steps'" in shard
+
+
+def on_a_slow_link(seat):
+    def fitted(lossy, epochs, **flags):
+        module = Wide(delays=(0.004, 0.004))
+        return run(
+            seat,
+            synclab.AutoStrategy(lossy=lossy),
+            module,
+            64 if not lossy else 192,
+            max_epochs=epochs,
+            **flags,
+        )
+
+    saver = ModelCheckpoint("saved", "{epoch}", save_top_k=-1)
+    lossy = fitted(True, 2, callbacks=[saver], enable_checkpointing=True)
+    resumed = fitted(True, 2, ckpt_path="saved/epoch=0.ckpt")
+    exact = fitted(False, 2, ckpt_path="saved/epoch=0.ckpt")
+    return weights(lossy.net), lossy.said, resumed.said, exact.said
+
+
+def test_on_a_slow_link_it_takes_rounds_only_if_allowed_and_keeps_the_choice(emulator):
+    results = on_ranks(Cluster(nodes=2, network={"bandwidth": "30 Mbit/s"}), on_a_slow_link)
+    assert_same_bits([each[0] for each in results])
+    _, (lossy,), (resumed,), (exact,) = results[0]
+    chosen = lossy.splitlines()[0].removeprefix("synclab chose ").removesuffix(".")
+    assert chosen.startswith("ModelAveragingStrategy(") and "not DDP's" in lossy
+    assert isinstance(
+        eval(chosen, {"ModelAveragingStrategy": synclab.ModelAveragingStrategy}),
+        synclab.ModelAveragingStrategy,
+    )
+    assert f"goes on with {chosen}" in resumed
+    assert "codec" not in exact.splitlines()[0] and "ModelAveraging" not in exact.splitlines()[0]
+    assert "lossy=True would make" in exact and "fastest node alone" in exact
+
+
+def test_it_takes_none_of_the_settings_that_it_chooses():
+    with pytest.raises(TypeError, match="chooses codec itself"):
+        synclab.AutoStrategy(codec="int8")
