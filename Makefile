@@ -6,15 +6,24 @@ FIND_CHROMIUM := { command -v chromium || command -v chromium-browser || command
 # pip compiles nothing here, so Python must keep what it compiles on import.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test lint ui browser system-browser lock
+.PHONY: run test test-slurm slurm-packages lint ui browser system-browser lock
 
 run: .venv/.compiled
 	@$(BIN)/synclab run "$(STUDY)"
 
 # apt works beside pip, and then mypy beside the first imports. make waits for all, and reports any that fails.
 test:
-	@$(MAKE) --no-print-directory --jobs 3 browser lint .venv/.imported
+	@$(MAKE) --no-print-directory --jobs 4 browser lint .venv/.imported $(MEANWHILE)
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+
+# Against a real SLURM in private namespaces. Where there can be none, the tests skip and say why.
+test-slurm: slurm-packages .venv/.imported
+	$(BIN)/pytest --numprocesses 2 tests/slurm
+
+slurm-packages: | $(BIN)/python
+	@[ -d .venv/slurm ] || [ "$$(id -u)" != 0 ] || ! command -v apt-get > /dev/null \
+		|| tests/slurm/unpack.sh .venv/slurm \
+		|| echo "apt could not fetch SLURM."
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -54,7 +63,7 @@ $(BIN)/python:
 	@touch $@
 
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(PIP) --editable '.[lab,dev]'
+	$(PIP) --editable '.[lab,slurm,dev]'
 	@touch $@ .venv/.lab
 
 # pip would compile on one core. A few packages hold files that are not meant to compile.

@@ -2,10 +2,20 @@
 
 from pathlib import Path
 
+from synclab.lab.slurm_jobs import SlurmJobs
 from synclab.lab.workflow import conclude, logged, open_study
 
 study = open_study(config, leading=workflow.is_main_process)
 ROOT = str(study.root)
+on_slurm = SlurmJobs(study)
+
+
+localrules:
+    all,
+    data,
+    train,
+    evaluate,
+    report,
 
 
 wildcard_constraints:
@@ -28,5 +38,6 @@ rule all:
 
 include: "workflow/rules/data.smk"
 include: "workflow/rules/train.smk"
+include: "workflow/rules/slurm.smk"
 include: "workflow/rules/evaluate.smk"
 include: "workflow/rules/report.smk"

@@ -2,7 +2,9 @@ cores: all
 # Jobs share one import of PyTorch, through a fork server in Snakemake's own process.
 force-use-threads: true
 keep-going: true
-rerun-incomplete: true
+# Every output appears whole or not at all, so one that exists is finished, whatever became of its job.
+ignore-incomplete: true
+keep-incomplete: true
 rerun-triggers: [mtime, params, input]
 scheduler: greedy
 # The Snakefile takes a lock of its own, which cannot go stale.

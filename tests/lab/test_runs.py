@@ -1,6 +1,3 @@
-import os
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +9,6 @@ from sklearn.datasets import load_digits
 from synclab.lab.errors import UsageError
 from synclab.lab.tasks.classifiers import MLP
 from tests.lab.support import TINY, plan, write_conf
-from tests.support import HANG_SECONDS, SYNCLAB
 
 MODEL_BYTES = 4 * (64 * 512 + 512 + 512 * 256 + 256 + 256 * 10 + 10)
 LOW_RANK_BYTES = 4 * (8 * (64 + 512 + 512 + 256) + 512 + 256 + 256 * 10 + 10)
@@ -188,16 +184,3 @@ def test_results_of_a_newer_format_are_refused():
     folder.result.write_text(folder.result.read_text().replace('"format": 1', '"format": 2'))
     with pytest.raises(UsageError, match="Upgrade synclab"):
         folder.read_result()
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback")
-def test_a_sweep_under_torchrun_gives_one_result_for_each_config():
-    write_conf("cluster/pair", "launcher: torchrun\nnodes: 1\ndevices_per_node: 2\naccelerator: cpu")
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--no-python"]
-    torchrun += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    command = [*torchrun, SYNCLAB, "train", "-m", *TINY, "cluster=pair", "algorithm=ddp,single,one_shot"]
-    subprocess.run(command, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"}, check=True, timeout=HANG_SECONDS)
-    assert len(list(Path("results/train/runs").glob("*/model.ckpt"))) == 3
-    client = MlflowClient(f"sqlite:///{Path('mlflow.db').resolve()}")
-    runs = client.search_runs([client.get_experiment_by_name("train").experiment_id])
-    assert [run.data.metrics["test_accuracy"] > 0.7 for run in runs] == [True] * 3

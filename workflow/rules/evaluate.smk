@@ -8,3 +8,4 @@ rule evaluate:
     run:
         with logged(log[0]):
             study.evaluate(wildcards.run)
+            on_slurm.publish(wildcards.run)

@@ -11,6 +11,8 @@ rule train:
         f"{ROOT}/runs/{{run}}/result.json",
     log:
         f"{ROOT}/logs/train/{{run}}.log",
+    wildcard_constraints:
+        run=on_slurm.pattern(matching=False),
     # Every core, so that nothing runs beside a timed run.
     threads: workflow.cores
     run:

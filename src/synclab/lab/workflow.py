@@ -6,25 +6,36 @@ import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
+from synclab.lab.cluster.slurm import check_requests
 from synclab.lab.config.catalogue import Catalogue
-from synclab.lab.config.sweep import override_axes, study_axes
+from synclab.lab.config.sweep import Run, override_axes, study_axes
 from synclab.lab.errors import UsageError
-from synclab.lab.files import write_text
+from synclab.lab.files import SHIPPED, write_text
+from synclab.lab.runs.on_slurm import load_plan
 from synclab.lab.study import Study
 
 _held_until_exit: list[object] = []
 # Snakemake's own way to silence these lines, --quiet all, hides its errors too.
 _CHATTER = re.compile(r"Select jobs|Execute \d|Building DAG|Using shell|Complete log|Elapsed time")
+_SLURM_CHATTER = re.compile(
+    r"SLURM run ID|Provided remote|No SLURM account|No account was|Unable to guess|No wall time|No job memory"
+    r"|Cleaning up SLURM|No partition was|You are running snakemake in a SLURM"
+)
 
 
 def open_study(config: dict[str, Any], *, leading: bool) -> Study:
     """Plan the study that ``--config`` names. ``leading`` is false in a Snakemake that runs one job."""
-    logging.getLogger("snakemake.logging").addFilter(lambda record: not _CHATTER.match(str(record.msg)))
+    logging.getLogger("snakemake.logging").addFilter(
+        lambda record: not (_CHATTER.match(str(record.msg)) or _SLURM_CHATTER.match(str(record.msg)))
+    )
+    if "plan" in config and not leading:
+        return load_plan(Path(bytes.fromhex(config["plan"].removeprefix("x")).decode()))
     settings = dict(config)
     name, retry = str(settings.pop("study", "default")), settings.pop("retry", False)
     overrides = [*settings.pop("overrides", ()), *(f"{key}={value}" for key, value in settings.items())]
@@ -40,6 +51,15 @@ def open_study(config: dict[str, Any], *, leading: bool) -> Study:
         print(f"synclab: {error}", file=sys.stderr)
         raise SystemExit(2) from None
     return study
+
+
+def profile_for(runs: list[Run]) -> Path:
+    if not any(run.spec.cluster.launcher == "slurm" for run in runs):
+        return SHIPPED / "profiles" / "default"
+    if find_spec("snakemake_executor_plugin_slurm") is None:
+        raise UsageError("SLURM needs the slurm extra. In synclab's folder: pip install '.[lab,slurm]'")
+    check_requests([run.spec for run in runs if run.spec.cluster.launcher == "slurm"])
+    return SHIPPED / "profiles" / "slurm"
 
 
 @contextmanager

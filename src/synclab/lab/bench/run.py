@@ -1,6 +1,5 @@
 """Runs a benchmark, and writes its table and page."""
 
-import os
 import sys
 import tempfile
 from functools import partial
@@ -14,6 +13,7 @@ from synclab.lab.bench.cells import EXACT, Timing, choose_cells
 from synclab.lab.bench.measure import CODEC_FLOATS, codec_speeds, time_cells
 from synclab.lab.cluster.description import Cluster
 from synclab.lab.cluster.launcher import LOOPBACK, Job, RankFailure, emulation_obstacle
+from synclab.lab.cluster.placement import check_layout
 from synclab.lab.config.resolve import with_devices
 from synclab.lab.errors import UsageError
 from synclab.lab.files import write_text
@@ -31,6 +31,8 @@ def bench(
 ) -> str:
     """Returns the table, on the rank that keeps the record."""
     cluster = with_devices(cluster)
+    if cluster.launcher == "torchrun":
+        check_layout(cluster)
     if len(cluster.workers) < 2:
         raise UsageError(f"The cluster {cluster.name!r} has one device, and a benchmark needs two or more.")
     cells = choose_cells(cluster, routes, codecs, sizes)
@@ -42,12 +44,13 @@ def bench(
     with tempfile.TemporaryDirectory() as scratch:
         work = partial(time_cells, cells, interfaces, shaped)
         try:
-            timings = Job(cluster, work, shaped=shaped, scratch=Path(scratch)).results()[0]
+            of_each_rank = Job(cluster, work, shaped=shaped, scratch=Path(scratch)).results()
         except RankFailure as failure:
             raise UsageError(str(failure)) from None
-    if cluster.launcher == "torchrun" and os.environ["RANK"] != "0":
+    if not of_each_rank:
         return ""
 
+    timings = of_each_rank[0]
     timing = "emulated" if shaped else "measured"
     rows = [_row(each, cluster, timing, has_link=cluster.nodes > 1 and not obstacle) for each in timings]
     speeds = codec_speeds(sorted({cell.codec for cell in cells} - {EXACT}))

@@ -1,9 +1,10 @@
 """What a cluster file says. The same keys describe a real cluster and an emulated one."""
 
+import re
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from synclab._bcube import bcube_radix, bcube_switches
 from synclab._checks import is_count
@@ -15,6 +16,14 @@ MAX_EMULATED_WORKERS = 64
 MAX_PORTS = 6
 # TCP's payload in a full Ethernet frame.
 PAYLOAD_SHARE = 1448 / 1514
+
+
+def _parse_time_limit(text: object) -> float:
+    # YAML reads SLURM's own 1:30:00 as a number, which must not pass for minutes.
+    match = re.fullmatch(r"([0-9]+\.?[0-9]*) ?(min|h|d)", str(text).strip())
+    if match is None or float(match[1]) == 0:
+        raise ValueError(f"Write a time limit like '90 min', '4 h' or '2 d', not {text!r}.")
+    return float(match[1]) * {"min": 60, "h": 3600, "d": 86400}[match[2]]
 
 
 class Wiring(Description):
@@ -48,6 +57,17 @@ class Network(Wiring):
         return self.bandwidth / 8
 
 
+class Slurm(Description):
+    """An account or a time limit changes no result, so neither is recorded or names a run."""
+
+    partition: str | None = None
+    hosts: list[Annotated[str, Field(pattern=r"^[\w.-]+$")]] | None = None
+    account: str | None = Field(default=None, exclude=True)
+    time_limit: Annotated[float, BeforeValidator(_parse_time_limit)] | None = Field(
+        default=None, exclude=True
+    )
+
+
 @dataclass(frozen=True)
 class Worker:
     rank: int
@@ -58,7 +78,7 @@ class Worker:
 
 class Cluster(Description):
     name: str = "cluster"
-    launcher: Literal["emulated", "local", "torchrun"] = "emulated"
+    launcher: Literal["emulated", "local", "torchrun", "slurm"] = "emulated"
     nodes: Count
     devices_per_node: int | list[int] | Literal["auto"] = 1
     accelerator: Literal["auto", "cpu", "gpu"] = "auto"
@@ -67,6 +87,16 @@ class Cluster(Description):
     slowdowns: list[Slowdown] = []  # noqa: RUF012 - pydantic copies it
     stalls: Stalls | None = None
     interaction_node: Literal["shared", "dedicated"] = "shared"
+    slurm: Slurm | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _settle_slurm(cls, given: Any) -> Any:
+        if not isinstance(given, dict) or str(given.get("launcher")).lower() != "slurm":
+            return given
+        # A login node has no GPU by which to choose.
+        accelerator = "gpu" if given.get("accelerator", "auto") == "auto" else given["accelerator"]
+        return {**given, "accelerator": accelerator, "slurm": given.get("slurm") or {}}
 
     @field_validator("devices_per_node", mode="before")
     @classmethod
@@ -89,6 +119,9 @@ class Cluster(Description):
             raise ValueError("Only emulated devices can be slowed down. Remove slowdowns and stalls.")
         if self.interaction_node == "dedicated" and self.network.topology == "bcube":
             raise ValueError("A BCube has no room for one more node. Remove interaction_node.")
+        hosts = self.slurm.hosts if self.slurm else None
+        if self.launcher == "slurm" and hosts is not None and not len(hosts) == len(set(hosts)) == self.nodes:
+            raise ValueError(f"slurm.hosts must name {self.nodes} different nodes, not {hosts}.")
         if self.devices_per_node == "auto":
             if self.launcher != "local" or self.speeds is not None:
                 raise ValueError("devices_per_node: auto needs launcher: local and no speeds. Give a number.")
@@ -114,6 +147,11 @@ class Cluster(Description):
         per_node = self.devices_per_node
         assert per_node != "auto", "resolved when a run is planned"
         return per_node if isinstance(per_node, list) else [per_node] * self.nodes
+
+    @property
+    def spans_hosts(self) -> bool:
+        """Whether something else starts a process on each node."""
+        return self.launcher in ("torchrun", "slurm")
 
     @property
     def workers(self) -> list[Worker]:

@@ -10,8 +10,9 @@ import tempfile
 import threading
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from pathlib import Path
@@ -22,7 +23,9 @@ import torch.distributed as dist
 
 from synclab.lab.cluster import namespaces
 from synclab.lab.cluster.description import Cluster, Worker
-from synclab.lab.errors import describe
+from synclab.lab.cluster.meeting import POLL_SECONDS, Meeting
+from synclab.lab.cluster.placement import Placement
+from synclab.lab.errors import UsageError, describe
 from synclab.lab.isolation import exit_with_parent, how_it_ended
 
 if sys.platform == "linux":
@@ -30,7 +33,10 @@ if sys.platform == "linux":
 
 LOOPBACK = "lo" if sys.platform == "linux" else "lo0"
 _GRACE_SECONDS, _LAST_WORDS_SECONDS = 1.0, 3.0
-_LOST_PEER = re.compile(r"Connection (closed|reset)|Broken pipe|gloo/transport|NCCL|The interaction node")
+_LOST_PEER = re.compile(
+    r"Connection (closed|reset)|Broken pipe|gloo/transport|NCCL|The interaction node"
+    r"|RankLost|that shows as|exited with status 75"
+)
 
 
 class RankFailure(Exception):
@@ -71,7 +77,10 @@ class Job:
         )
 
     def results(self) -> list[Any]:
-        """Wait for each rank's return value. If one fails, stop the rest and raise RankFailure."""
+        """Wait for each rank's return value. If one fails, stop the rest and raise RankFailure.
+
+        On a real cluster, only node 0 is told of either. The other nodes get an empty list.
+        """
         try:
             succeeded, value = self._supervisor.outcome()
         finally:
@@ -84,6 +93,14 @@ class Job:
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def require_gpus(needed: int) -> None:
+    if (gpus := torch.cuda.device_count()) < needed:
+        raise UsageError(
+            f"PyTorch sees {gpus} GPUs on {os.uname().nodename}, which should have {needed}. "
+            "Correct the cluster's devices_per_node, or set accelerator: cpu."
+        )
 
 
 def emulation_obstacle() -> str | None:
@@ -131,6 +148,17 @@ class _Child:
         self.pipe.close()
 
 
+class _Elsewhere:
+    """A rank on another host, whose report comes through the store."""
+
+    def __init__(self) -> None:
+        self.pipe, self.sender = multiprocessing.Pipe(duplex=False)
+
+    def outcome(self) -> tuple[bool, Any]:
+        outcome: tuple[bool, Any] = pickle.loads(self.pipe.recv_bytes())
+        return outcome
+
+
 def _report(function: Callable[[], Any], parent: int, out: Connection, quiet: bool) -> None:
     if sys.platform == "linux":
         namespaces.die_with(parent)
@@ -160,14 +188,17 @@ def _supervise(
         descriptor = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
         os.dup2(descriptor, 1)
         os.dup2(descriptor, 2)
+    if cluster.spans_hosts:
+        try:
+            return _supervise_node(cluster, work, rendezvous, tolerant)
+        except dist.DistError:
+            # Under srun the store ends with node 0's ranks. To fail now would cut its record short.
+            if cluster.launcher == "slurm" and Placement.here().node > 0:
+                return []
+            raise
     hosts, relay = network.build(cluster.nodes, cluster.network) if shaped else (None, None)
-    workers = (
-        [cluster.workers[int(os.environ["RANK"])]] if cluster.launcher == "torchrun" else cluster.workers
-    )
-    # torchrun kills the survivors itself.
-    tolerant &= cluster.launcher != "torchrun"
     ranks = {}
-    for worker in workers:
+    for worker in cluster.workers:
         host = None if hosts is None else hosts[worker.node]
         ranks[worker.rank] = _Child(lambda: _run_rank(cluster, worker, work, host, rendezvous, tolerant))  # noqa: B023
     if relay is not None:
@@ -179,6 +210,47 @@ def _supervise(
             child.stop()
 
 
+def _supervise_node(
+    cluster: Cluster, work: Callable[[Seat], Any], rendezvous: Path, tolerant: bool
+) -> list[Any]:
+    meeting = Meeting(rendezvous.name)
+    if not meeting.begins():
+        return []
+    own = {
+        worker.rank: _Child(partial(_run_rank, cluster, worker, work, None, rendezvous, tolerant))
+        for worker in cluster.workers
+        if worker.node == meeting.node
+    }
+    try:
+        if meeting.node > 0:
+            _pass_on(own, meeting)
+            return []
+        others = {worker.rank: _Elsewhere() for worker in cluster.workers if worker.node > 0}
+        listen = partial(
+            Meeting(rendezvous.name).outcomes,
+            cluster,
+            lambda rank, report: others[rank].sender.send_bytes(report),
+        )
+        threading.Thread(target=_relay_or_die, args=(listen,), daemon=True).start()
+        try:
+            return _collect({**own, **others}, tolerant)
+        finally:
+            meeting.post("over")
+    finally:
+        for child in own.values():
+            child.stop()
+
+
+def _pass_on(ranks: dict[int, _Child], meeting: Meeting) -> None:
+    pending = {child.pipe: rank for rank, child in ranks.items()}
+    while pending and not meeting.has("over"):
+        meeting.beat()
+        ready = wait(list(pending), POLL_SECONDS)
+        for pipe in [each for each in pending if each in ready]:
+            rank = pending.pop(pipe)
+            meeting.post(f"rank{rank}", pickle.dumps(ranks[rank].outcome()))
+
+
 def _relay_or_die(serve: Callable[[], None]) -> None:
     """Without the relay the ranks would wait for ever."""
     try:
@@ -188,7 +260,7 @@ def _relay_or_die(serve: Callable[[], None]) -> None:
         os._exit(1)
 
 
-def _collect(ranks: dict[int, _Child], tolerant: bool) -> list[Any]:
+def _collect(ranks: Mapping[int, _Child | _Elsewhere], tolerant: bool) -> list[Any]:
     pending = {child.pipe: rank for rank, child in ranks.items()}
     values: dict[int, Any] = {}
     errors: dict[int, str] = {}
@@ -211,6 +283,9 @@ def _collect(ranks: dict[int, _Child], tolerant: bool) -> list[Any]:
         return list((lost | values).values())
     if errors:
         culprit = min(errors, key=lambda rank: bool(_LOST_PEER.search(errors[rank])))
+        if pending and _LOST_PEER.search(errors[culprit]):
+            silent = min(pending.values())
+            raise RankFailure(f"rank {silent} stopped responding, and rank {culprit} {errors[culprit]}")
         raise RankFailure(f"rank {culprit} {errors[culprit]}")
     return [values[rank] for rank in ranks]
 
@@ -228,10 +303,13 @@ def _run_rank(
     backend = "nccl" if cluster.accelerator == "gpu" else "gloo"
     if backend == "nccl":
         torch.cuda.set_device(worker.local_rank)
-    if cluster.launcher == "torchrun":
-        shared, rank, size = next(dist.rendezvous("env://"))
-        prefix = f"{rendezvous.name}/{os.environ.get('TORCHELASTIC_RESTART_COUNT')}"
-        dist.init_process_group(backend, store=dist.PrefixStore(prefix, shared), rank=rank, world_size=size)
+    if cluster.spans_hosts:
+        meeting = Meeting(rendezvous.name, dist.default_pg_timeout.total_seconds())
+        if interface := meeting.interface(cluster.nodes):
+            os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
+        dist.init_process_group(
+            backend, store=meeting.store, rank=worker.rank, world_size=len(cluster.workers)
+        )
         control = dist.new_group(backend="gloo")
     else:
         if host is not None:

@@ -48,6 +48,7 @@ def _bench(arguments: argparse.Namespace, overrides: list[str]) -> int:
 
 
 def _bench_routes(arguments: argparse.Namespace, overrides: list[str]) -> int:
+    from synclab.lab.cluster.placement import is_spare
     from synclab.lab.config.catalogue import Catalogue
     from synclab.lab.config.sweep import expand, override_axes
     from synclab.lab.files import machine_to_ourselves
@@ -63,6 +64,10 @@ def _bench_routes(arguments: argparse.Namespace, overrides: list[str]) -> int:
     (run,) = expand(catalogue, axes)
     cluster = run.spec.cluster
     choices = arguments.routes, arguments.codecs, arguments.sizes
+    if cluster.launcher == "slurm":
+        raise UsageError("A benchmark needs torchrun on each node. Add cluster.launcher=torchrun.")
+    if cluster.launcher == "torchrun" and is_spare():
+        return 0
     assists = cluster.launcher == "torchrun" and os.environ.get("RANK") != "0"
     with nullcontext() if assists else machine_to_ourselves():
         out = Path("results", "bench", Path(cluster.name).name)

@@ -27,11 +27,16 @@ _STATUS = {"ok": "FINISHED", "diverged": "FAILED", "failed": "FAILED"}
 class Tracker:
     """A failure of MLflow is reported once, and costs no run: ``publish`` can make up for it later."""
 
-    def __init__(self, study: str) -> None:
-        self._broken = False
+    def __init__(self, study: str | None) -> None:
+        """Without a study, it does nothing."""
+        self._broken = study is None
+        if study is None:
+            return
         uri, store = os.environ.get("MLFLOW_TRACKING_URI"), Path("mlflow.db").resolve()
         # Processes that create the store's tables at the same time corrupt it.
         with self._tolerant(), nullcontext() if uri else exclusively(store.with_name("mlflow.db.lock")):
+            if not uri and not store.exists():
+                _create_store(store)
             self._client = MlflowClient(uri or f"sqlite:///{store}")
             found = self._client.get_experiment_by_name(study)
             if found is None:
@@ -101,8 +106,8 @@ class Tracker:
                     "valid": str(result.valid).lower(),
                     "reason": result.reason,
                 }
-                self._client.log_batch(self._run, tags=[RunTag(*tag) for tag in verdict.items()])
                 self._client.set_terminated(self._run, _STATUS[result.status])
+                self._client.log_batch(self._run, tags=[RunTag(*tag) for tag in verdict.items()])
             if metrics:
                 self._client.log_batch(self._run, metrics=metrics)
 
@@ -127,6 +132,15 @@ class Tracker:
                 f"MLflow is not being updated ({describe(error)}). The run folders are complete.",
                 file=sys.stderr,
             )
+
+
+def _create_store(store: Path) -> None:
+    """Under another name, because MLflow cannot open a store whose making was cut short."""
+    draft = store.with_name(f"{store.name}.partial")
+    for leftover in store.parent.glob(f"{draft.name}*"):
+        leftover.unlink()
+    MlflowClient(f"sqlite:///{draft}").search_experiments()
+    draft.replace(store)
 
 
 def _key(name: str) -> str:

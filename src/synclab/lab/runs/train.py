@@ -3,6 +3,7 @@
 import os
 import platform
 import time
+from contextlib import nullcontext
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -11,10 +12,13 @@ import pytorch_lightning
 import torch
 
 from synclab.lab.cluster.launcher import Job, RankFailure, cores
+from synclab.lab.cluster.meeting import hosting
 from synclab.lab.config.components import build
 from synclab.lab.config.spec import RunSpec
+from synclab.lab.errors import UsageError
 from synclab.lab.runs import validity
 from synclab.lab.runs.evaluate import Scorer
+from synclab.lab.runs.fitting import prepared_data
 from synclab.lab.runs.folder import Point, Result, RunFolder
 from synclab.lab.runs.observer import Observer, Score
 from synclab.lab.runs.progress import Progress
@@ -28,13 +32,19 @@ from synclab.strategies.served import Served
 
 def train(spec: RunSpec, folder: RunFolder, study: str, identity: str, label: str) -> Result:
     """Train, and leave the checkpoint and the log in the folder's scratch space."""
+    with hosting() if spec.used_cluster.launcher == "slurm" else nullcontext():
+        return _train(spec, folder, study, identity, label)
+
+
+def _train(spec: RunSpec, folder: RunFolder, study: str, identity: str, label: str) -> Result:
     task, progress = spec.task, Progress(label)
     progress.update("starting")
     result = Result(id=identity, status="ok", started=time.time(), environment=_environment())
-    data = _prepared_data(spec)
-    tracker = Tracker(study)
+    data = prepared_data(spec.used_task)
+    # SQLite's locks do not hold across hosts, so the login node publishes a job's run once it has ended.
+    tracker = Tracker(None if spec.cluster.launcher == "slurm" else study)
     tracker.begin(spec, folder, identity, result.environment)
-    scorer = Scorer(task, data)
+    scorer = Scorer(task, data, spec.seed)
 
     def tell(score: Score) -> None:
         tracker.log(score.step, {f"val_{task.metric}": score.value, "train_loss": score.train_loss})
@@ -51,7 +61,7 @@ def train(spec: RunSpec, folder: RunFolder, study: str, identity: str, label: st
         observer.finish()
     assert observer.last is not None
     _save_checkpoint(observer.last, folder.scratch / folder.checkpoint.name)
-    traces = [trace for outcome in outcomes if not isinstance(outcome, RankFailure) for trace in outcome]
+    traces = [outcome for outcome in outcomes if not isinstance(outcome, RankFailure)]
     findings = _findings(spec, traces, observer.scores)
     losses = (f"The run went on after {each}." for each in outcomes if isinstance(each, RankFailure))
     findings["reason"] = " ".join([str(findings["reason"]), *losses]).strip()
@@ -59,8 +69,21 @@ def train(spec: RunSpec, folder: RunFolder, study: str, identity: str, label: st
 
 
 def assist(spec: RunSpec, scratch: Path) -> None:
-    """Under torchrun, be one of the ranks that keep no record."""
-    _start(spec, _prepared_data(spec), scratch, None).results()
+    """Run the ranks of a node that keeps no record. Node 0 hears of whatever goes wrong here."""
+    try:
+        job = _start(spec, prepared_data(spec.used_task), scratch, None)
+    except Exception as error:
+        job = Job(
+            spec.used_cluster, partial(_raise, error), shaped=False, scratch=scratch, name=spec.folder_name
+        )
+    try:
+        job.results()
+    except RankFailure as failure:
+        raise UsageError(f"This node could not go on with node 0: it {failure}") from None
+
+
+def _raise(error: Exception, _seat: object) -> None:
+    raise error
 
 
 def publish(folders: list[RunFolder], study: str) -> None:
@@ -69,10 +92,11 @@ def publish(folders: list[RunFolder], study: str) -> None:
         tracker.publish(folder)
 
 
-def _prepared_data(spec: RunSpec) -> pytorch_lightning.LightningDataModule:
-    data: pytorch_lightning.LightningDataModule = build(spec.used_task.data, "task.data")
-    data.prepare_data()
-    return data
+def prepare_data(specs: list[RunSpec]) -> None:
+    """Let tasks that fetch their own data do so here, for nodes that may have no way out."""
+    own = [spec.used_task for spec in specs if spec.task.dataset is None]
+    for task in {repr(task.data): task for task in own}.values():
+        prepared_data(task)
 
 
 def _start(

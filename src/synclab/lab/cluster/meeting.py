@@ -1,0 +1,168 @@
+"""How the nodes of a real cluster find each other, and pass on what became of their ranks."""
+
+import ipaddress
+import json
+import os
+import pickle
+import socket
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from importlib.metadata import version
+from typing import Any
+
+import psutil
+import torch.distributed as dist
+
+from synclab.lab.cluster.description import Cluster
+from synclab.lab.cluster.placement import Placement, check_layout
+from synclab.lab.errors import UsageError
+from synclab.server.address import address_towards
+
+LIBRARIES = ("synclab", "torch", "pytorch-lightning")
+POLL_SECONDS = 0.2
+ARRIVAL_SECONDS = 300.0
+SILENCE_SECONDS = 60.0
+# The store refuses values over 8 MB.
+_PIECE_BYTES = 4_000_000
+
+
+@contextmanager
+def hosting() -> Iterator[None]:
+    """On node 0, run the store, unless torchrun does."""
+    place, server = Placement.here(), None
+    if place.node == 0 and os.environ.get("TORCHELASTIC_USE_AGENT_STORE") != "True":
+        server = dist.TCPStore(place.address, place.port, is_master=True, wait_for_workers=False)
+    try:
+        yield
+    finally:
+        del server
+
+
+class Meeting:
+    """One named part of the store."""
+
+    def __init__(self, name: str, seconds: float = ARRIVAL_SECONDS) -> None:
+        place = Placement.here()
+        self.node, self._first_host, self._seconds = place.node, place.address, seconds
+        _await_listener(place, seconds)
+        client = dist.TCPStore(place.address, place.port, timeout=timedelta(seconds=seconds))
+        restarts = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
+        self.store = dist.PrefixStore(f"synclab/{restarts}/{name}", client)
+
+    def post(self, key: str, content: bytes = b"") -> None:
+        starts = range(0, len(content), _PIECE_BYTES)
+        for index, start in enumerate(starts):
+            self.store.set(f"{key}/{index}", content[start : start + _PIECE_BYTES])  # type: ignore[arg-type]
+        self.store.set(key, str(len(starts)))
+
+    def has(self, key: str) -> bool:
+        return self.store.check([key])
+
+    def read(self, key: str) -> bytes:
+        return b"".join(self.store.get(f"{key}/{index}") for index in range(int(self.store.get(key))))
+
+    def exchange(self, topic: str, value: Any, nodes: int) -> list[Any]:
+        """Every node's plain value."""
+        self.post(f"{topic}/node{self.node}", json.dumps(value).encode())
+        deadline = time.monotonic() + self._seconds
+        while missing := [node for node in range(nodes) if not self.has(f"{topic}/node{node}")]:
+            if time.monotonic() > deadline:
+                raise UsageError(
+                    f"Node {', '.join(map(str, missing))} did not answer within {self._seconds:g} s. "
+                    "Its own output may say why."
+                )
+            time.sleep(POLL_SECONDS / 10)
+        return [json.loads(self.read(f"{topic}/node{node}")) for node in range(nodes)]
+
+    def interface(self, nodes: int) -> str | None:
+        """The one that leads to the other nodes. gloo would go by the host's name, often loopback."""
+        towards = self._first_host
+        if self.node > 0:
+            self.post(f"address{self.node}", address_towards(towards).encode())
+        elif nodes > 1:
+            towards = self.read("address1").decode()
+        own = address_towards(towards)
+        return next((name for name, addresses in interfaces().items() if own in addresses), None)
+
+    def outcomes(self, cluster: Cluster, deliver: Callable[[int, bytes], None]) -> None:
+        """On node 0: hand over the report of each rank of the other nodes, or word of its node's loss."""
+        pending = {worker.rank: worker.node for worker in cluster.workers if worker.node > 0}
+        heard = dict.fromkeys(pending.values(), (0, time.monotonic()))
+        while pending:
+            for node, (beats, _) in heard.items():
+                if (count := self.store.add(f"beats{node}", 0)) > beats:
+                    heard[node] = count, time.monotonic()
+            for rank, node in list(pending.items()):
+                beats, last = heard[node]
+                if self.has(f"rank{rank}"):
+                    deliver(rank, self.read(f"rank{rank}"))
+                # A node that has not come yet may be loading its data. The ranks' time-out covers that.
+                elif beats and time.monotonic() - last > SILENCE_SECONDS:
+                    deliver(rank, pickle.dumps((False, f"was lost: node {node} stopped responding")))
+                else:
+                    continue
+                del pending[rank]
+            time.sleep(POLL_SECONDS)
+
+    def begins(self) -> bool:
+        """Wait until node 0 starts this job or calls it off. It may be busy with a long run of its own."""
+        if self.node == 0:
+            self.post("begun")
+        while not self.has("begun") and not self.has("over"):
+            time.sleep(POLL_SECONDS)
+        return not self.has("over")
+
+    def beat(self) -> None:
+        self.store.add(f"beats{self.node}", 1)
+
+
+def interfaces() -> dict[str, list[str]]:
+    """The addresses of each interface that has any."""
+    found = {
+        name: [each.address for each in entries if each.family in (socket.AF_INET, socket.AF_INET6)]
+        for name, entries in psutil.net_if_addrs().items()
+    }
+    return {name: addresses for name, addresses in found.items() if addresses}
+
+
+def is_loopback(address: str) -> bool:
+    return ipaddress.ip_address(address).is_loopback
+
+
+def agree_on_runs(clusters: list[Cluster], runs: list[str]) -> None:
+    """Hosts share no disk, and with different settings each would wait for a run that no other starts."""
+    for cluster in clusters:
+        check_layout(cluster)
+    versions = ", ".join(f"{name} {version(name).partition('+')[0]}" for name in LIBRARIES)
+    own = {"runs": runs, "versions": versions}
+    first, *others = Meeting("plan").exchange("plan", own, clusters[0].nodes)
+    for node, other in enumerate(others, start=1):
+        if other["versions"] != first["versions"]:
+            raise UsageError(
+                f"Node 0 has {first['versions']}, but node {node} has {other['versions']}. Install the same."
+            )
+        if other["runs"] != first["runs"]:
+            raise UsageError(
+                f"Nodes 0 and {node} have planned different runs. Give every host the same command and the "
+                "same conf/ folder. If only some hosts have GPUs, set the cluster's accelerator."
+            )
+
+
+def call_off(name: str) -> None:
+    """Release the nodes that wait for this run, however early it failed."""
+    Meeting(name).post("over")
+
+
+def _await_listener(place: Placement, seconds: float) -> None:
+    """PyTorch would retry too, with pages of warnings."""
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        with suppress(OSError), socket.create_connection((place.address, place.port), timeout=seconds):
+            return
+        time.sleep(POLL_SECONDS)
+    raise UsageError(
+        f"Node 0 did not answer at {place.address}:{place.port} within {seconds:g} s. Check that this name "
+        "leads there from every host, and that no firewall stands between them."
+    )

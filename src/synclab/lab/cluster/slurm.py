@@ -1,0 +1,108 @@
+"""What a run asks of SLURM, and the few commands that are put to it."""
+
+import math
+import os
+import shutil
+import subprocess
+from pathlib import Path
+from typing import Any
+
+from synclab.lab.cluster.description import Cluster, Slurm
+from synclab.lab.cluster.placement import Placement
+from synclab.lab.config.spec import RunSpec
+from synclab.lab.errors import UsageError
+
+_COMMAND_SECONDS = 60
+# Below the ports that the kernel hands out.
+_FIRST_PORT, _PORTS = 20_000, 10_000
+
+
+def resources(spec: RunSpec) -> dict[str, Any]:
+    """The run's job, in the terms of Snakemake's SLURM executor. None leaves a choice to the site."""
+    cluster, settings = spec.used_cluster, spec.cluster.slurm or Slurm()
+    gpus, extra = cluster.accelerator == "gpu", "--exclusive"
+    equal = len(set(cluster.devices)) == 1
+    if settings.hosts:
+        nodes = dict.fromkeys(worker.node for worker in spec.cluster.fastest(spec.algorithm.scope))
+        extra += f" --nodelist={','.join(settings.hosts[node] for node in nodes)}"
+    return {
+        "nodes": cluster.nodes,
+        # A core for each rank. The executor refuses a job that calls srun itself and has only one task.
+        "tasks": max(2, len(cluster.workers)),
+        "gres": f"gpu:{cluster.devices[0]}" if gpus and equal else None,
+        # SLURM counts GPUs either alike on each node or in all. A job with whole nodes gets all of theirs.
+        "gpu": len(cluster.workers) if gpus and not equal else None,
+        "runtime": settings.time_limit and math.ceil(settings.time_limit / 60),
+        "slurm_partition": settings.partition,
+        "slurm_account": settings.account,
+        "slurm_extra": extra,
+    }
+
+
+def options(spec: RunSpec) -> list[str]:
+    """The same job, in the terms of sbatch and srun, without its tasks."""
+    asked = resources(spec)
+    flags = {"nodes": "nodes", "gres": "gres", "gpu": "gpus", "runtime": "time"}
+    flags |= {"slurm_partition": "partition", "slurm_account": "account"}
+    given = [f"--{flag}={asked[key]}" for key, flag in flags.items() if asked[key] is not None]
+    return [*given, *asked["slurm_extra"].split()]
+
+
+def srun(spec: RunSpec) -> list[str]:
+    """Starts one task on each node: those of the job that this process is in, or else of a new one."""
+    nodes = spec.used_cluster.nodes
+    step = [f"--ntasks={nodes}", "--ntasks-per-node=1", "--cpu-bind=none", "--kill-on-bad-exit=1", "--wait=0"]
+    if "SLURM_JOB_ID" not in os.environ:
+        return ["srun", *options(spec), *step]
+    hosts = [option for option in options(spec) if option.startswith("--nodelist")]
+    return ["srun", f"--nodes={nodes}", *hosts, *step]
+
+
+def check_requests(specs: list[RunSpec]) -> None:
+    """Ask whether the jobs would be accepted, before any is submitted."""
+    requests = {(*options(spec), f"--ntasks={resources(spec)['tasks']}"): spec.cluster for spec in specs}
+    for request, cluster in requests.items():
+        if shutil.which("sbatch") is None:
+            raise UsageError(
+                f"The cluster {cluster.name!r} needs SLURM, and sbatch is not here. Start on a login node, "
+                "or use launcher: torchrun."
+            )
+        try:
+            ask("sbatch", "--test-only", *request, "--wrap=true")
+        except UsageError as error:
+            raise UsageError(
+                f"SLURM would refuse the cluster {cluster.name!r} ({' '.join(request)}). {error} "
+                "sinfo lists partitions and nodes."
+            ) from None
+
+
+def cancel_jobs_left_behind(comment: str) -> list[str]:
+    """Those of a study in this folder whose Snakemake was killed. They would write over their successors."""
+    rows = (
+        line.split("|", 2) for line in ask("squeue", "--me", "--noheader", "--format=%i|%k|%Z").split("\n")
+    )
+    jobs = [row[0] for row in rows if row[2:] == [str(Path.cwd())] and row[1].startswith(comment)]
+    if jobs:
+        ask("scancel", *jobs)
+    return jobs
+
+
+def step_hosts() -> list[str]:
+    return ask("scontrol", "show", "hostnames", os.environ["SLURM_STEP_NODELIST"]).split()
+
+
+def placement(cluster: Cluster | None = None) -> Placement:
+    """Of a task of srun. Nodes are numbered as the cluster file lists them, or else as SLURM does."""
+    hosts = cluster.slurm.hosts if cluster and cluster.slurm and cluster.slurm.hosts else step_hosts()
+    port = os.environ.get("MASTER_PORT") or _FIRST_PORT + int(os.environ["SLURM_JOB_ID"]) % _PORTS
+    return Placement(hosts.index(os.environ["SLURMD_NODENAME"]), hosts[0], int(port))
+
+
+def ask(*command: str) -> str:
+    try:
+        done = subprocess.run(command, capture_output=True, text=True, timeout=_COMMAND_SECONDS)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise UsageError(f"{command[0]} gave no answer: {error}.") from None
+    if done.returncode != 0:
+        raise UsageError(f"{command[0]} says: {' '.join(done.stderr.split()).removesuffix('.')}.")
+    return done.stdout

@@ -1,0 +1,55 @@
+"""From measurements to a cluster file."""
+
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from synclab.lab.cluster.description import Cluster
+from synclab.lab.doctor.findings import Finding
+from synclab.lab.files import write_text
+from synclab.lab.units import format_bandwidth, format_duration
+
+# Timing one device twice can differ by as much.
+_SAME_SPEED = 0.9
+
+
+def describe(
+    cluster: Cluster, speeds: list[float], links: list[tuple[float, float]], hosts: list[str]
+) -> str:
+    """``links`` are (bandwidth, latency). The worst of each sets a collective's pace, and stands for all."""
+    devices = cluster.devices
+    entries: dict[str, Any] = {"launcher": cluster.launcher, "nodes": cluster.nodes}
+    entries["devices_per_node"] = devices if len(set(devices)) > 1 else devices[0]
+    # GPUs are found without being named, and so the emulator takes the file too.
+    if cluster.accelerator == "cpu":
+        entries["accelerator"] = "cpu"
+    if min(speeds) < _SAME_SPEED:
+        entries["speeds"] = speeds
+    if links:
+        bandwidths, latencies = zip(*links, strict=True)
+        entries["network"] = {
+            "bandwidth": format_bandwidth(rounded(min(bandwidths))),
+            "latency": format_duration(rounded(max(latencies))),
+        }
+    if cluster.launcher == "slurm":
+        entries["slurm"] = cluster.slurm.model_dump(exclude_none=True) if cluster.slurm else {}
+        # Nodes that are alike may as well be any of the partition's.
+        if "speeds" not in entries and len(set(devices)) == 1:
+            entries["slurm"].pop("hosts", None)
+    Cluster.checked(entries)
+    flat = not any(isinstance(value, list | dict) for value in entries.values())
+    text = yaml.safe_dump(entries, sort_keys=False, default_flow_style=False if flat else None)
+    return f"# Measured by synclab doctor on {', '.join(hosts)}.\n{text}"
+
+
+def rounded(value: float) -> float:
+    return float(f"{value:.3g}")
+
+
+def save(text: str, path: Path, host: str) -> Finding:
+    try:
+        write_text(path, text)
+    except OSError as error:
+        return Finding("PROBLEM", "file", f"{path} cannot be written on {host}: {error.strerror}.")
+    return Finding("ok", "file", f"wrote {path} on {host}")

@@ -1,0 +1,51 @@
+"""Starts a rank on every device, as training does, to try a collective and time the devices."""
+
+import tempfile
+import time
+from pathlib import Path
+
+import torch
+import torch.distributed as dist
+from torch import nn
+
+from synclab.lab.cluster.description import Cluster
+from synclab.lab.cluster.launcher import Job, Seat
+
+_WARM_UP_SECONDS, _TIMED_SECONDS = 0.3, 1.0
+
+
+def try_devices(cluster: Cluster) -> list[tuple[str, float]]:
+    """On node 0, each device's name and its speed, with the fastest at 1."""
+    with tempfile.TemporaryDirectory() as scratch:
+        found = Job(cluster, _try_device, shaped=False, scratch=Path(scratch), name="devices").results()
+    fastest = max((rate for _, rate in found), default=1.0)
+    return [(name, float(f"{rate / fastest:.2g}")) for name, rate in found]
+
+
+def _try_device(seat: Seat) -> tuple[str, float]:
+    on_gpu = seat.cluster.accelerator == "gpu"
+    device = torch.device("cuda", seat.worker.local_rank) if on_gpu else torch.device("cpu")
+    total = torch.ones(1, device=device)
+    dist.all_reduce(total)
+    if total.item() != len(seat.cluster.workers):
+        raise RuntimeError(
+            f"an all-reduce of ones over {len(seat.cluster.workers)} ranks gave {total.item()}"
+        )
+
+    width, batch = (4096, 1024) if on_gpu else (512, 64)
+    model = nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, width)).to(device)
+    inputs = torch.randn(batch, width, device=device)
+
+    def steps_a_second(seconds: float) -> float:
+        start, steps = time.perf_counter(), 0
+        while time.perf_counter() - start < seconds:
+            model(inputs).square().mean().backward()
+            if on_gpu:
+                torch.cuda.synchronize(device)
+            steps += 1
+        return steps / (time.perf_counter() - start)
+
+    steps_a_second(_WARM_UP_SECONDS)
+    # All at once, since devices that share cores, a bus or a power supply do so in training too.
+    dist.barrier(group=seat.control)
+    return torch.cuda.get_device_name(device) if on_gpu else "CPU", steps_a_second(_TIMED_SECONDS)

@@ -1,0 +1,103 @@
+"""A run on SLURM's nodes: srun starts this module once on each. No node opens the tracking store."""
+
+import os
+import pickle
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+import uuid
+from pathlib import Path
+
+from synclab.lab.cluster import slurm
+from synclab.lab.errors import UsageError
+from synclab.lab.files import replacing
+from synclab.lab.isolation import Crash, isolated
+from synclab.lab.runs.folder import Result
+from synclab.lab.study import Study
+
+
+def save_plan(study: Study, path: Path) -> None:
+    """Jobs follow the plan as it was when they were submitted, whatever has become of conf/ since."""
+    with replacing(path) as partial:
+        partial.write_bytes(pickle.dumps(study))
+
+
+def load_plan(path: Path) -> Study:
+    study: Study = pickle.loads(path.read_bytes())
+    return study
+
+
+def train(study: Study, run: str, plan: Path) -> Result:
+    """Whatever becomes of the nodes, the run's folder gets a result."""
+    folder = study.folder(run)
+    before = folder.read_result().id if folder.result.exists() else None
+    command = [*slurm.srun(study.runs[run].spec), sys.executable, "-m", __name__, str(plan), run]
+    complaints = []
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stderr=subprocess.PIPE, text=True, errors="replace"
+    ) as step:
+        try:
+            for line in step.stderr or ():
+                print(line, end="", file=sys.stderr, flush=True)
+                if line.startswith(("srun: error", "slurmstepd", "synclab:")):
+                    complaints.append(line.strip())
+        except BaseException:
+            step.send_signal(signal.SIGTERM)
+            raise
+    # Listing a folder makes NFS forget that a file was missing.
+    written = folder.path.is_dir() and folder.result in folder.path.iterdir()
+    if not written or folder.read_result().id == before:
+        record_failure(study, run, f"srun ended with status {step.returncode}. {' '.join(complaints[:2])}")
+    return folder.read_result()
+
+
+def record_failure(study: Study, run: str, reason: str) -> None:
+    """For a job that ended before its first node could say so."""
+    folder = study.folder(run)
+    for path in (folder.evaluation, folder.checkpoint):
+        path.unlink(missing_ok=True)
+    if (folder.scratch / folder.log.name).exists():
+        (folder.scratch / folder.log.name).replace(folder.log)
+    shutil.rmtree(folder.scratch, ignore_errors=True)
+    folder.write_spec(study.runs[run].spec)
+    folder.write_result(
+        Result(id=uuid.uuid4().hex, status="failed", reason=reason.strip(), started=time.time())
+    )
+
+
+class _Unpublished(Study):
+    def publish(self, runs: list[str]) -> None:
+        """SQLite's locks do not hold across hosts, so the login node does this."""
+
+
+def _be_a_node(plan: Path, run: str) -> int:
+    study = load_plan(plan)
+    spec = study.runs[run].spec
+    place = slurm.placement(spec.cluster if spec.used_cluster.nodes > 1 else None)
+    place.export()
+    if spec.cluster.accelerator == "gpu":
+        isolated("synclab.lab.cluster.launcher:require_gpus", spec.used_cluster.devices[place.node])
+    if place.node == 0:
+        # A failure makes srun end the other nodes, which may still wait for this one.
+        return int(_Unpublished(study.name, study.runs).train(run).status == "failed")
+    with tempfile.TemporaryDirectory() as scratch:
+        isolated("synclab.lab.runs.train:assist", spec, Path(scratch))
+    return 0
+
+
+def _exit_with_caller() -> None:
+    """Whoever started srun holds its input open, and the kernel closes it however that process ends."""
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    threading.Thread(target=_exit_with_caller, daemon=True).start()
+    try:
+        sys.exit(_be_a_node(Path(sys.argv[1]), sys.argv[2]))
+    except (Crash, UsageError) as error:
+        sys.exit(f"synclab: {error}")

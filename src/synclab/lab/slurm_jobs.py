@@ -1,0 +1,75 @@
+"""What the Snakefile needs for the runs of a study that SLURM schedules."""
+
+import logging
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+from synclab.lab.cluster import slurm
+from synclab.lab.isolation import isolated
+from synclab.lab.runs import on_slurm
+from synclab.lab.study import Study
+
+
+class SlurmJobs:
+    def __init__(self, study: Study) -> None:
+        self._study, self._plan = study, study.root / ".plan"
+        self.runs = [name for name, run in study.runs.items() if run.spec.cluster.launcher == "slurm"]
+        # The executor puts this name in each job's comment, by which a study knows its own jobs.
+        self.rule = "train_on_slurm_" + re.sub(r"[^A-Za-z0-9]", "_", study.name)
+        self._errors: dict[str, str] = {}
+
+    def pattern(self, *, matching: bool) -> str:
+        """For the names of these runs, or else of all others."""
+        names = "|".join(self.runs) or "(?!)"
+        return names if matching else rf"(?!(?:{names})(?![\w-]))[\w-]+"
+
+    def resource(self, key: str) -> Any:
+        return lambda wildcards: slurm.resources(self._study.runs[wildcards.run].spec)[key]
+
+    def prepare(self) -> list[str]:
+        """Before any job is submitted. Returns the ``--config`` of the jobs' own Snakemakes."""
+        if left := slurm.cancel_jobs_left_behind(f"rule_{self.rule}_wildcards_"):
+            print(f"Cancelled the jobs that this study left behind: {', '.join(left)}.", file=sys.stderr)
+        specs = [self._study.runs[run].spec for run in self.runs]
+        isolated("synclab.lab.runs.train:prepare_data", specs)
+        on_slurm.save_plan(self._study, self._plan)
+        logging.getLogger("snakemake.logging").addFilter(self._note_error)
+        # Snakemake passes --config through a shell without quoting it safely, so no text of the user's may.
+        return [f"plan=x{str(self._plan).encode().hex()}"]
+
+    def train(self, run: str) -> None:
+        on_slurm.train(self._study, run, self._plan)
+
+    def publish(self, run: str) -> None:
+        if run in self.runs:
+            self._study.publish([run])
+            result = self._study.folder(run).read_result()
+            print(f"{run}: {result.status}. {result.reason}".strip(), file=sys.stderr)
+
+    def make_up_for_failures(self) -> bool:
+        """Give each job that failed a row. True if that completes the study, whose report is then made."""
+        study = self._study
+        for run, reason in self._errors.items():
+            folder = study.folder(run)
+            # The job may have been cut off in its last moments, with the training done.
+            if not folder.result.exists() or folder.read_result().status == "failed":
+                on_slurm.record_failure(study, run, reason)
+            study.evaluate(run)
+            self.publish(run)
+        complete = bool(self._errors) and all(study.folder(run).evaluation.exists() for run in study.runs)
+        if complete:
+            study.report()
+        return complete
+
+    def _note_error(self, record: logging.LogRecord) -> bool:
+        """Snakemake tells which job failed, and why, only to its log."""
+        if getattr(record, "event", None) != "job_error" or getattr(record, "rule_name", None) != self.rule:
+            return True
+        facts = vars(record)
+        reason = " ".join(str(facts["rule_msg"]).split("\n")[0].split("Detailed failure")[0].split())
+        logs = [log for log in facts["log"] if "slurm_logs" in log and Path(log).exists()]
+        run = Path(facts["output"][0]).parent.name
+        self._errors[run] = f"{reason} Its output is in {logs[0]}." if logs else reason
+        return False

@@ -1,0 +1,114 @@
+"""The commands against a real SLURM, whose nodes are network namespaces."""
+
+import csv
+import json
+import sqlite3
+import sys
+import time
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+import yaml
+
+SYNCLAB = Path(sys.executable).with_name("synclab")
+
+# The runs on one node come first. They find the data and no tracking store, and each waits for the other.
+WATCHFUL = """
+import os, socket, time
+from pathlib import Path
+from synclab.lab.tasks.classifiers import MLP
+
+class Watchful(MLP):
+    def on_train_start(self):
+        assert self.trainer.world_size > 1 or not Path("mlflow.db").exists()
+        assert Path("results/trial/data/digits.txt").exists()
+        Path(f"{self.trainer.world_size}.{self.global_rank}.{socket.gethostname()}.seat").touch()
+        deadline = time.monotonic() + 120
+        while self.trainer.world_size == 1 and len(list(Path().glob("1.*.seat"))) < 2:
+            assert time.monotonic() < deadline, "the other run did not come"
+            time.sleep(0.1)
+"""
+STUDY = """
+task: digits
+task.model._target_: watchful.Watchful
+task.epochs: 2
+task.target: 0.7
+parts:
+  - {cluster: uneven, algorithm: diloco, cluster.slurm.hosts: [[n2, n1]], cluster.slurm.partition: other}
+  - {cluster: uneven, algorithm: single, seed: [0, 1]}
+  - {cluster: held, algorithm: ddp}
+"""
+UNEVEN = """
+launcher: slurm
+nodes: 2
+devices_per_node: [2, 3]
+accelerator: cpu
+slurm: {time_limit: 0.5 h}
+"""
+
+
+def write(path, text):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_text(text)
+
+
+def test_a_study_runs_as_jobs_and_a_cancelled_one_is_a_failed_row(login):
+    write("watchful.py", WATCHFUL)
+    write("conf/study/trial.yaml", STUDY)
+    write("conf/cluster/uneven.yaml", UNEVEN)
+    write(
+        "conf/cluster/held.yaml", "launcher: slurm\nnodes: 2\ndevices_per_node: 2\nslurm: {partition: other}"
+    )
+    assert "invalid partition" in login.run(SYNCLAB, "run", "trial", "cluster.slurm.partition=no", status=2)
+
+    login.run("scontrol", "update", "PartitionName=other", "State=DOWN")
+    study = login.start(SYNCLAB, "run", "trial", """task.name="it's \\"$(touch hit)\\"" """.strip())
+    deadline = time.monotonic() + 300
+    while len(list(Path().glob("1.*.seat"))) < 2:
+        assert study.poll() is None, study.stdout.read()
+        assert time.monotonic() < deadline
+        time.sleep(0.2)
+    queue = login.run("squeue", "--noheader", "--partition=other", "--format=%i %D %b").splitlines()
+    ((job, nodes, _),) = (line.split() for line in queue if line.endswith("gpu:2"))
+    assert nodes == "2"
+    login.run("scancel", job)
+    login.run("scontrol", "update", "PartitionName=other", "State=UP")
+    output, _ = study.communicate(timeout=300)
+    print(output)
+
+    with Path("results/trial/summary.csv").open(encoding="utf-8", newline="") as file:
+        *trained, cancelled = csv.DictReader(file)
+    assert [(row["status"], row["timing"]) for row in trained] == [("ok", "measured")] * 3
+    assert all(float(row["final_value"]) > 0.6 for row in trained)
+    assert cancelled["status"] == "failed" and "CANCELLED" in cancelled["reason"]
+    seats = {path.stem for path in Path().glob("*.seat")}
+    assert seats == {"5.0.n2", "5.1.n2", "5.2.n1", "5.3.n1", "5.4.n1", "1.0.n1", "1.0.n2"}
+    limits = login.run("squeue", "--noheader", "--states=all", "--partition=main", "--format=%l").split()
+    assert limits == ["30:00"] * 2 and not Path("hit").exists()
+    assert "time to target" in output and "Traceback" not in output
+    with closing(sqlite3.connect("mlflow.db")) as store:
+        statuses = sorted(status for (status,) in store.execute("select status from runs"))
+    assert statuses == ["FAILED", "FINISHED", "FINISHED", "FINISHED"]
+
+
+def test_a_users_script_trains_under_srun_and_fusion_outlives_a_worker(login):
+    script = Path(__file__).with_name("user_script.py")
+    step = ["srun", "--nodes=2", "--ntasks-per-node=2", "--kill-on-bad-exit=0", "--wait=0"]
+    output = login.run(*step, sys.executable, script, status=None)
+    labels = ["gradient_sync", "boa", "model_averaging", "backup_workers", "mean_fusion", "bml", "survivors"]
+    for label in labels:
+        weights = {path.suffixes[0]: json.loads(path.read_text()) for path in Path().glob(f"{label}.*.json")}
+        assert weights.keys() == {".0", ".2", ".3"} | (set() if label == "survivors" else {".1"}), output
+        assert all(each == weights[".0"] for each in weights.values()), label
+        assert weights[".0"] == pytest.approx([1, 2, 3, 4], abs=0.1), label
+
+
+def test_the_doctor_describes_the_nodes_that_srun_gives_it(login):
+    output = login.run("srun", "--nodes=2", "--ntasks=5", "--partition=other", SYNCLAB, "doctor", "ours")
+    described = yaml.safe_load(Path("conf/cluster/ours.yaml").read_text())
+    assert described["launcher"] == "slurm" and described["slurm"] == {
+        "partition": "other",
+        "hosts": ["n1", "n2"],
+    }
+    assert sum(described["devices_per_node"]) == 5 and "5 ranks summed with gloo" in output
