@@ -10,6 +10,8 @@ from synclab.balance.solver import Floats
 from synclab.codecs import Codec, Layout
 from synclab.routes import Native, Route
 
+GPU_HOST_SPEED = 100.0
+
 
 @dataclass(frozen=True)
 class Setting:

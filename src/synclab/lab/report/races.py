@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from synclab.lab.config.spec import RunSpec
 from synclab.lab.report.records import REFERENCE, Record
 
 # Snapshots fall a few percent of a run apart, so a smaller lead decides nothing.
@@ -64,8 +65,7 @@ class Entrant:
 
     @property
     def python(self) -> str:
-        spec = self.records[0].spec
-        return spec.algorithm.python or f"Trainer(strategy={_as_python(spec.strategy_config() or 'auto')})"
+        return python_of(self.records[0].spec)
 
 
 @dataclass(frozen=True)
@@ -182,6 +182,10 @@ def _median(values: Iterable[float | None]) -> float | None:
 
 def _seconds(seconds: float) -> str:
     return "never" if math.isinf(seconds) else f"{seconds:.1f}" if seconds >= 1 else f"{seconds:.2g}"
+
+
+def python_of(spec: RunSpec) -> str:
+    return spec.algorithm.python or f"Trainer(strategy={_as_python(spec.strategy_config() or 'auto')})"
 
 
 def _as_python(value: Any) -> str:

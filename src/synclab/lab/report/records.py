@@ -44,12 +44,14 @@ class Record:
 
     @property
     def label(self) -> str:
-        own = [
-            f"{key.rpartition('.')[2]}={value}"
-            for key, value in self.swept.items()
-            if key.startswith("algorithm.")
-        ]
-        return f"{self.spec.algorithm.name} ({', '.join(own)})" if own else self.spec.algorithm.name
+        return label_of(self.spec, self.swept)
+
+
+def label_of(spec: RunSpec, swept: dict[str, Any]) -> str:
+    own = [
+        f"{key.rpartition('.')[2]}={value}" for key, value in swept.items() if key.startswith("algorithm.")
+    ]
+    return f"{spec.algorithm.name} ({', '.join(own)})" if own else spec.algorithm.name
 
 
 def read_records(entries: list[tuple[RunFolder, Run]]) -> list[Record]:

@@ -34,6 +34,7 @@ class TorchPowerSGD(_Hooked):
         require(is_count(start_step) and start_step >= 2, "start_step", start_step, "2 or more")
         state = PowerSGDState(None, matrix_approximation_rank=rank, start_powerSGD_iter=start_step)
         super().__init__(state, powerSGD_hook, **ddp_arguments)
+        self.rank = rank
 
 
 class TorchPostLocalSGD(_Hooked):

@@ -1,0 +1,84 @@
+"""``synclab plan``."""
+
+import argparse
+import math
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from synclab.lab.errors import UsageError
+
+ALONE = "single_node"
+# From mildest to most lossy, which is how ties are broken.
+USUAL = (
+    *("ddp", "boa", "ring", "sharded_ps", "auto", "int8", "torch_powersgd", "powersgd"),
+    *("streaming", "torch_post_local", "diloco", "diloco_steps", "delta_fusion"),
+)
+_MULTIPLES = {"k": 1e3, "m": 1e6, "b": 1e9, "g": 1e9}
+_DEFAULT_BATCH = 32
+
+
+def add_to(commands: Any) -> None:
+    plan = commands.add_parser("plan", help="predict which algorithm suits a model on a cluster")
+    plan.add_argument(
+        "words", nargs="*", metavar="key=value", help="such as task=resnet cluster=emulated_mixed"
+    )
+    plan.add_argument("--parameters", type=_count, help="in place of a task: a model's size, such as 124M")
+    plan.add_argument("--step-time", help="of a device of speed 1 alone, such as 200ms")
+    plan.add_argument("--batch-size", type=_count, help=f"with --parameters (default: {_DEFAULT_BATCH})")
+    plan.set_defaults(command=_plan)
+
+
+def _count(text: str) -> int:
+    with suppress(ValueError):
+        multiple = _MULTIPLES.get(text[-1:].lower())
+        count = float(text[:-1]) * multiple if multiple else float(text)
+        if 1 <= count <= 1e12 and math.isclose(count, round(count)):
+            return round(count)
+    raise argparse.ArgumentTypeError("give a whole number from 1 to 1e12, such as 64, 124M or 1.3B")
+
+
+def _step_seconds(text: str | None) -> float | None:
+    from synclab.lab.units import parse_duration
+
+    try:
+        seconds = None if text is None else parse_duration(text)
+    except ValueError as error:
+        raise UsageError(f"--step-time: {error}") from None
+    if seconds == 0:
+        raise UsageError("--step-time must be above 0.")
+    return seconds
+
+
+def _plan(arguments: argparse.Namespace, overrides: list[str]) -> int:
+    from synclab.lab.config.catalogue import Catalogue
+    from synclab.lab.config.sweep import expand, override_axes
+    from synclab.lab.isolation import isolated
+
+    catalogue, seconds = Catalogue(), _step_seconds(arguments.step_time)
+    axes = override_axes(catalogue, overrides)
+    if arguments.parameters and (seconds is None or any(key.startswith("task") for key in axes)):
+        raise UsageError("--parameters stands in for a task. Give --step-time with it, and no task.")
+    if arguments.batch_size and not arguments.parameters:
+        raise UsageError("--batch-size goes with --parameters. For a task, set task.data.batch_size.")
+    for key, values in axes.items():
+        if len(values) > 1 and not key.startswith("algorithm"):
+            raise UsageError(f"A plan is for one task on one cluster, but {key} has several values.")
+
+    named = axes.pop("algorithm", None)
+    if named is None:
+        (run,) = expand(catalogue, {key: axes[key] for key in axes if not key.startswith("algorithm")})
+        network = run.spec.cluster.network
+        on_all_ports = ["bml" if network.topology == "bcube" else "striped"] * (network.ports > 1)
+        own = [path.stem for path in sorted(Path("conf", "algorithm").glob("*.y*ml")) if not _in_checkout()]
+        named = [*USUAL[:4], *on_all_ports, *USUAL[4:], *own]
+    runs = expand(catalogue, {"algorithm": list(dict.fromkeys([ALONE, *named])), **axes})
+    size = arguments.parameters, seconds, arguments.batch_size or _DEFAULT_BATCH
+    print(isolated("synclab.lab.planning.plan:plan", runs, *size))
+    return 0
+
+
+def _in_checkout() -> bool:
+    from synclab.lab.files import SHIPPED
+
+    return Path.cwd() == SHIPPED

@@ -1,0 +1,1 @@
+"""``synclab plan``: puts tasks, cluster files and finished runs before the planner."""

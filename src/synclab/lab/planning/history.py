@@ -1,0 +1,57 @@
+"""What finished runs in the working folder say about a task."""
+
+import math
+import statistics
+from contextlib import suppress
+from pathlib import Path
+
+from synclab.lab.config.spec import RunSpec
+from synclab.lab.config.task import Task
+from synclab.lab.errors import UsageError
+from synclab.lab.planning.candidates import Candidate
+from synclab.lab.runs.folder import Result, RunFolder
+
+_WHAT_IS_LEARNT = {"model", "data", "trainer", "partition", "metric", "target"}
+
+
+class History:
+    def __init__(self, task: Task | None) -> None:
+        self._runs: list[tuple[RunSpec, Result]] = []
+        if task is None:
+            return
+        for path in sorted(Path("results").glob("*/runs/*/result.json")):
+            # A damaged run is its own study's business.
+            with suppress(UsageError):
+                folder = RunFolder(path.parent)
+                spec, result = folder.read_spec(), folder.read_result()
+                same = spec.task.model_dump(include=_WHAT_IS_LEARNT) == task.model_dump(
+                    include=_WHAT_IS_LEARNT
+                )
+                if same and result.status in ("ok", "diverged"):
+                    self._runs.append((spec, result))
+
+    def samples_to_target(self, candidate: Candidate, workers: int, *, exact: bool) -> float | None:
+        """The median of runs on as many workers. All that make DDP's updates need as many as DDP."""
+        counts = [
+            math.inf if result.at_target is None else result.at_target.samples
+            for spec, result in self._runs
+            if len(spec.used_cluster.workers) == workers
+            and spec.used_task.model_dump(include={"model", "data"})
+            == candidate.spec.used_task.model_dump(include={"model", "data"})
+            and (spec.algorithm.strategy == candidate.spec.algorithm.strategy or (exact and _is_ddp(spec)))
+        ]
+        return statistics.median(counts) if counts else None
+
+    def step_seconds(self) -> float | None:
+        """Of the fastest real device that has trained the task with equal batches."""
+        steps = [
+            min(worker.compute for worker in result.workers) / result.curve[-1].step
+            for spec, result in self._runs
+            if spec.timing == "measured" and result.workers and not spec.algorithm.timing_dependent
+        ]
+        return statistics.median(steps) if steps else None
+
+
+def _is_ddp(spec: RunSpec) -> bool:
+    strategy = spec.algorithm.strategy
+    return strategy is None or strategy["_target_"].endswith(".DDPStrategy")

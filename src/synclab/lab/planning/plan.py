@@ -1,0 +1,80 @@
+"""Answers ``synclab plan`` in the terminal, and on a page with what-if plots."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from synclab.lab.config.derive import _shared_out, completed
+from synclab.lab.config.resolve import with_devices
+from synclab.lab.config.spec import RunSpec
+from synclab.lab.config.sweep import Run
+from synclab.lab.errors import UsageError
+from synclab.lab.files import write_text
+from synclab.lab.planning import what_if
+from synclab.lab.planning.candidates import Candidate
+from synclab.lab.planning.history import History
+from synclab.lab.planning.question import Workload, setting_of
+from synclab.lab.planning.ranking import Ranking, entries_of, with_times
+from synclab.lab.report.build import render
+from synclab.lab.report.records import label_of
+from synclab.lab.report.tables import aligned
+from synclab.lab.units import format_bandwidth
+
+PAGE = Path("results", "plan.html")
+
+
+def plan(runs: list[Run], parameters: int | None, step_seconds: float | None, batch_size: int) -> str:
+    spec = runs[0].spec
+    cluster = with_devices(spec.cluster) if spec.cluster.launcher == "local" else spec.cluster
+    history = History(None if parameters else spec.task)
+    if parameters and step_seconds:
+        workload = Workload.of_size(parameters, batch_size, _shared_out(step_seconds, batch_size))
+    else:
+        workload = _workload(spec, step_seconds, history)
+    on_gpus = cluster.accelerator != "cpu" and (cluster.launcher != "emulated" or parameters is not None)
+    setting = setting_of(workload, cluster, on_gpus=on_gpus)
+    candidates = [
+        Candidate.of(label_of(run.spec, run.swept), run.spec.model_copy(update={"cluster": cluster}))
+        for run in runs
+    ]
+    try:
+        entries = [with_times(entry, history) for entry in entries_of(candidates, setting)]
+    except ValueError as error:
+        raise UsageError(f"On the cluster {cluster.name!r}: {error}") from None
+    ranking = Ranking(entries, setting)
+    notes = ranking.findings
+    if unknown := [each.label for each in candidates if each.method(setting) is None]:
+        notes.append(f"Left out, since their costs are not known: {', '.join(unknown)}.")
+
+    link = (
+        ""
+        if cluster.launcher == "emulated" or cluster.nodes == 1
+        else f", {format_bandwidth(cluster.network.bandwidth)} links"
+    )
+    title = (
+        f"Predicted for {workload.name} ({workload.layout.count:,} parameters, a batch of {setting.batch_size} "
+        f"for each device) on {cluster.in_words()}{link}, with codecs on {'GPUs' if on_gpus else 'CPUs'}."
+    )
+    # Nodes of their own share no cores, and even a single one would reach others by the network.
+    apart = cluster.model_copy(update={"launcher": "torchrun"})
+    linked = setting_of(workload, apart if cluster.nodes > 1 else apart.with_node_in_front(), on_gpus=on_gpus)
+    grown = replace(linked, slopes=setting.slopes, overheads=setting.overheads, devices=setting.devices)
+    answers = what_if.WhatIf.of(candidates, grown, cluster.network.bandwidth)
+    plots = {"winners": what_if.winners(answers), "scaling": what_if.scaling(answers)}
+    write_text(PAGE, render("plan.html", title=title, ranking=ranking, notes=notes, **plots))
+
+    lines = [title, ranking.basis, "", *aligned(ranking.rows), "", *notes, f"What if: {PAGE}", ""]
+    return "\n".join(lines + [f"{sentence}\n    {python}" for sentence, python in ranking.advice])
+
+
+def _workload(spec: RunSpec, step_seconds: float | None, history: History) -> Workload:
+    (spec,) = completed([spec])
+    step_time = spec.task.step_time
+    # A task's own step time is that of an emulated device.
+    if seconds := step_seconds or (spec.cluster.launcher != "emulated" and history.step_seconds()):
+        step_time = _shared_out(seconds, spec.batch_size)
+    if step_time is None:
+        raise UsageError(
+            f"Nothing says how long a step of {spec.task.name!r} takes on a device of speed 1. Give it as "
+            f"--step-time 200ms, or measure it: synclab train task={spec.task.name} cluster=local algorithm=single"
+        )
+    return Workload.of_task(spec.task, spec.batch_size, step_time)

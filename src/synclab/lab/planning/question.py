@@ -1,0 +1,68 @@
+"""From a task or a bare size, and a cluster file, to the planner's setting."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from synclab.codecs import Layout
+from synclab.lab.cluster.description import PAYLOAD_SHARE, Cluster
+from synclab.lab.cluster.launcher import cores
+from synclab.lab.config.components import build
+from synclab.lab.config.task import StepTime, Task
+from synclab.planner.setting import GPU_HOST_SPEED, Setting
+from synclab.strategies.agreed_model import as_real
+
+# Fitted on emulated clusters: see benchmarks/planner.py.
+_LOOP_SECONDS, _OPTIMIZER_SECONDS = 1.5e-3, 4e-9
+_LATENCIES_IN_A_HOP, _HOST_SECONDS_IN_A_HOP = 2.0, 0.4e-3
+_TCP_SHARE = 0.98
+_INSIDE_BYTES_PER_SECOND = {"cpu": 1e9, "gpu": 1e10}
+_LAYERS = 48
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    layout: Layout
+    batch_size: int
+    step_time: StepTime
+    accumulate: int = 1
+
+    @classmethod
+    def of_task(cls, task: Task, batch_size: int, step_time: StepTime) -> "Workload":
+        module = build(task.model, "task.model")
+        trained = {name: as_real(p).shape for name, p in module.named_parameters() if p.requires_grad}
+        layout = Layout(tuple(trained), tuple(map(tuple, trained.values())))
+        return cls(task.name, layout, batch_size, step_time, task.trainer.get("accumulate_grad_batches", 1))
+
+    @classmethod
+    def of_size(cls, parameters: int, batch_size: int, step_time: StepTime) -> "Workload":
+        """Taken to be equal square matrices, which matters to buckets and to PowerSGD alone."""
+        side = max(math.isqrt(parameters // _LAYERS), 1)
+        layers, rest = divmod(parameters, side * side)
+        shapes = ((side, side),) * layers + ((rest,),) * (rest > 0)
+        return cls("a model", Layout(tuple(map(str, range(len(shapes)))), shapes), batch_size, step_time)
+
+
+def setting_of(workload: Workload, cluster: Cluster, *, on_gpus: bool) -> Setting:
+    speeds, network = np.array([worker.speed for worker in cluster.workers]), cluster.network
+    host_speed = GPU_HOST_SPEED if on_gpus else 1.0
+    update_seconds = _LOOP_SECONDS + _OPTIMIZER_SECONDS * workload.layout.count / host_speed
+    if cluster.launcher == "emulated" and not on_gpus:
+        # All ranks exchange at the same moment, on the same few cores.
+        host_speed = min(1.0, cores() / len(speeds))
+    rate, latency = network.bytes_per_second * PAYLOAD_SHARE * _TCP_SHARE, network.latency
+    if cluster.nodes == 1:
+        rate, latency = _INSIDE_BYTES_PER_SECOND["gpu" if on_gpus else "cpu"], 0.0
+    return Setting(
+        workload.layout,
+        workload.batch_size * workload.accumulate,
+        slopes=workload.step_time.per_sample / speeds,
+        overheads=np.full_like(speeds, workload.step_time.fixed * workload.accumulate),
+        devices=tuple(cluster.devices),
+        bytes_per_second=rate,
+        hop_seconds=_LATENCIES_IN_A_HOP * latency + _HOST_SECONDS_IN_A_HOP / max(host_speed, 1.0) ** 0.5,
+        update_seconds=update_seconds,
+        host_speed=host_speed,
+    )

@@ -1,0 +1,122 @@
+"""Ranks candidates by what the planner predicts, and says what follows."""
+
+import math
+from dataclasses import dataclass, replace
+
+from synclab.lab.planning.candidates import Candidate
+from synclab.lab.planning.history import History
+from synclab.lab.report.races import TIE, python_of
+from synclab.lab.units import format_bytes
+from synclab.planner.memory import extra_models
+from synclab.planner.prediction import Prediction, predict
+from synclab.planner.setting import Method, Setting
+
+
+@dataclass(frozen=True)
+class Entry:
+    candidate: Candidate
+    method: Method
+    prediction: Prediction
+    workers: int
+    seconds_to_target: float | None = None
+
+
+def entries_of(candidates: list[Candidate], setting: Setting) -> list[Entry]:
+    """In the candidates' order, which breaks ties."""
+    entries = []
+    for candidate in candidates:
+        if (method := candidate.method(setting)) is not None:
+            used = setting if method.scope == "cluster" else setting.fastest(method.scope)
+            entries.append(Entry(candidate, method, predict(method, setting), used.workers))
+    return entries
+
+
+def with_times(entry: Entry, history: History) -> Entry:
+    samples = history.samples_to_target(entry.candidate, entry.workers, exact=entry.method.exact)
+    return replace(
+        entry, seconds_to_target=None if samples is None else samples / entry.prediction.throughput
+    )
+
+
+def by_throughput(entries: list[Entry]) -> Entry:
+    best = max(entry.prediction.throughput for entry in entries)
+    return next(entry for entry in entries if entry.prediction.throughput * (1 + TIE) >= best)
+
+
+class Ranking:
+    def __init__(self, entries: list[Entry], setting: Setting) -> None:
+        self._entries, self._setting = entries, setting
+        self._timed = [entry for entry in entries if math.isfinite(entry.seconds_to_target or math.inf)]
+
+    @property
+    def pick(self) -> Entry:
+        if not self._timed:
+            untried = [entry for entry in self._entries if entry.seconds_to_target is None]
+            return by_throughput(untried or self._entries)
+        best = min(entry.seconds_to_target or 0.0 for entry in self._timed)
+        return next(entry for entry in self._timed if (entry.seconds_to_target or 0.0) <= (1 + TIE) * best)
+
+    @property
+    def rows(self) -> list[list[str]]:
+        def order(entry: Entry) -> tuple[bool, float, float]:
+            return entry is not self.pick, entry.seconds_to_target or 1e300, -entry.prediction.throughput
+
+        timed = any(entry.seconds_to_target for entry in self._entries)
+        rows = [["algorithm", *["time to target"] * timed, "samples/s", "step", "sent a step"]]
+        rows[0] += ["extra memory", "bottleneck", "updates"]
+        for entry in sorted(self._entries, key=order):
+            step, seconds = entry.prediction, entry.seconds_to_target
+            memory = 4 * self._setting.layout.count * extra_models(entry.method, entry.workers)
+            target = "" if seconds is None else "missed" if math.isinf(seconds) else f"{seconds:,.1f} s"
+            rows.append(
+                [
+                    entry.candidate.label,
+                    *[target] * timed,
+                    f"{step.throughput:,.{0 if step.throughput >= 100 else 1}f}",
+                    f"{1e3 * step.seconds:,.0f} ms",
+                    format_bytes(step.bytes_sent),
+                    format_bytes(memory),
+                    step.bottleneck,
+                    "DDP's" if entry.method.exact else "lossy",
+                ]
+            )
+        return rows
+
+    @property
+    def basis(self) -> str:
+        if not self._timed:
+            return (
+                "This ranks throughput only: lossy methods may need more samples than DDP. With finished "
+                "runs of the task on as many devices, it predicts time to target."
+            )
+        faster = [
+            entry.candidate.label
+            for entry in self._entries
+            if entry.seconds_to_target is None
+            and entry.prediction.throughput > (1 + TIE) * self.pick.prediction.throughput
+        ]
+        untried = f" Higher in throughput, but never run: {', '.join(faster)}." if faster else ""
+        return f"Times to target take the samples that finished runs needed.{untried}"
+
+    @property
+    def findings(self) -> list[str]:
+        ddp, alone = (predict(Method(scope=scope), self._setting) for scope in ("cluster", "node"))
+        parts = {"waiting": ddp.waiting, "transfer": ddp.transfer}
+        shares = " and ".join(f"{seconds / ddp.seconds:.0%} {name}" for name, seconds in parts.items())
+        lines = [f"DDP's bottleneck is {ddp.bottleneck}: its step is {shares}."]
+        if len(self._setting.devices) > 1 and self.pick.method.scope != "cluster":
+            lines.append("More machines would be no faster: train on the fastest node alone.")
+        elif len(self._setting.devices) > 1 and alone.throughput > ddp.throughput:
+            lines.append("Under DDP, more machines are slower than the fastest node alone.")
+        return lines
+
+    @property
+    def advice(self) -> list[tuple[str, str]]:
+        """Sentences, each with its line of Python."""
+        picks = {"Use": self.pick}
+        if exact := [entry for entry in self._entries if entry.method.exact and not self.pick.method.exact]:
+            picks["To keep DDP's updates, use"] = Ranking(exact, self._setting).pick
+        return [
+            (f"{verb} {each.candidate.label}:", python_of(each.candidate.spec))
+            for verb, each in picks.items()
+        ]

@@ -1,0 +1,109 @@
+"""The same devices behind other links, and more or fewer of them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from matplotlib.colors import ListedColormap
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+
+from synclab.lab.planning.candidates import Candidate
+from synclab.lab.planning.ranking import Entry, by_throughput, entries_of
+from synclab.lab.report import plots
+from synclab.lab.units import format_bandwidth
+from synclab.planner.setting import Setting
+
+NODES = tuple(2**power for power in range(1, 11))
+BANDWIDTHS = tuple(step * 10.0**power for power in range(7, 11) for step in (1, 3)) + (1e11,)
+_PANELS = {"with DDP's updates": True, "with any method": False}
+
+
+@dataclass(frozen=True)
+class WhatIf:
+    nodes: int
+    bandwidth: float
+    """These two are the cluster's own."""
+    grid: list[list[list[Entry]]]
+    """By bandwidth, then by nodes."""
+    own_link: list[list[Entry]]
+
+    @classmethod
+    def of(cls, candidates: list[Candidate], setting: Setting, bandwidth: float) -> "WhatIf":
+        """``setting`` must be of several nodes, so that its link is the network's."""
+
+        def row(other: float) -> list[list[Entry]]:
+            linked = replace(setting, bytes_per_second=setting.bytes_per_second * other / bandwidth)
+            return [entries_of(candidates, with_nodes(linked, nodes)) for nodes in NODES]
+
+        return cls(len(setting.devices), bandwidth, [row(each) for each in BANDWIDTHS], row(bandwidth))
+
+
+def with_nodes(setting: Setting, nodes: int) -> Setting:
+    """The cluster's nodes, repeated in order. Every device keeps its batch."""
+    groups = np.split(np.arange(setting.workers), np.cumsum(setting.devices)[:-1])
+    chosen = [groups[node % len(groups)] for node in range(nodes)]
+    ranks = np.concatenate(chosen)
+    return replace(
+        setting,
+        slopes=setting.slopes[ranks],
+        overheads=setting.overheads[ranks],
+        devices=tuple(map(len, chosen)),
+    )
+
+
+def _winner(entries: list[Entry], exact: bool) -> Entry:
+    return by_throughput([entry for entry in entries if entry.method.exact or not exact])
+
+
+def _efficiency(entry: Entry, entries: list[Entry]) -> float:
+    whole = max(entries, key=lambda each: each.workers).prediction
+    return entry.prediction.throughput / (whole.samples / whole.compute)
+
+
+@plots.svg_plot
+def winners(what_if: WhatIf) -> Figure:
+    figure = Figure(figsize=(9, 8), layout="constrained")
+    panels = {
+        title: [[_winner(cell, exact) for cell in row] for row in what_if.grid]
+        for title, exact in _PANELS.items()
+    }
+    labels = list(
+        dict.fromkeys(each.candidate.label for grid in panels.values() for row in grid for each in row)
+    )
+    colours = [plots.colour(index) for index in range(len(labels))]
+    for axes, (title, grid) in zip(figure.subplots(2, sharex=True), panels.items(), strict=True):
+        cells = [[labels.index(entry.candidate.label) for entry in row] for row in grid]
+        edges = np.arange(len(NODES) + 1) - 0.5, np.arange(len(BANDWIDTHS) + 1) - 0.5
+        shading = {"cmap": ListedColormap(colours), "vmin": -0.5, "vmax": len(labels) - 0.5}
+        axes.pcolormesh(*edges, cells, alpha=0.55, edgecolors="white", linewidth=0.5, **shading)
+        for y, x in np.ndindex(len(BANDWIDTHS), len(NODES)):
+            share = _efficiency(grid[y][x], what_if.grid[y][x])
+            axes.text(x, y, f"{share:.0%}", ha="center", va="center", fontsize=8)
+        x, y = (
+            np.abs(np.log(np.divide(ticks, own))).argmin()
+            for ticks, own in ((NODES, what_if.nodes), (BANDWIDTHS, what_if.bandwidth))
+        )
+        axes.fill(x + np.array([-0.5, 0.5, 0.5, -0.5]), y + np.array([-0.5, -0.5, 0.5, 0.5]), fill=False)
+        axes.set_yticks(range(len(BANDWIDTHS)), map(format_bandwidth, BANDWIDTHS))
+        axes.set_xticks(range(len(NODES)), [f"{nodes:,}" for nodes in NODES])
+        axes.set_title(f"Highest throughput {title} (predicted)", loc="left")
+    axes.set_xlabel("nodes")
+    keys = [Patch(color=colour, alpha=0.55) for colour in colours]
+    figure.legend(keys, labels, loc="outside right upper")
+    return figure
+
+
+@plots.svg_plot
+def scaling(what_if: WhatIf) -> Figure:
+    figure = Figure(figsize=(9, 4.5), layout="constrained")
+    axes, lines = figure.add_subplot(), []
+    series = list(zip(*what_if.own_link, strict=True))
+    for index, entries in enumerate(series):
+        dashes = "-" if entries[0].method.exact else "--"
+        rates = [entry.prediction.throughput for entry in entries]
+        lines += axes.loglog(NODES, rates, dashes, color=plots.colour(index), marker=".+x"[index // 9 % 3])
+    axes.set_xticks(NODES, [f"{nodes:,}" for nodes in NODES])
+    axes.set_xticks([], minor=True)
+    axes.set(xlabel=f"nodes at {format_bandwidth(what_if.bandwidth)}", ylabel="samples a second (predicted)")
+    figure.legend(lines, [entries[0].candidate.label for entries in series], loc="outside right upper")
+    return figure
