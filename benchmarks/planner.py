@@ -92,9 +92,7 @@ def main() -> None:
                 kept.write_text(json.dumps(times))
             own, share = compare(overrides, times[str(seed)])
             errors, shares = errors + list(map(abs, own)), [*shares, share]
-    print(
-        f"Error of predicted against emulated steps: median {statistics.median(errors):.1%}, worst {max(errors):.1%}"
-    )
+    print(f"Error against emulated steps: median {statistics.median(errors):.1%}, worst {max(errors):.1%}")
     print(f"The pick's emulated throughput, of the highest: at worst {min(shares):.1%}")
 
 

@@ -1,4 +1,4 @@
 task: fashion_mnist
-cluster: emulated
-algorithm: [single, ddp, torch_powersgd, torch_post_local, powersgd, diloco, one_shot]
+cluster: emulated_mixed
+algorithm: [single, ddp, torch_powersgd, torch_post_local, auto]
 seed: 0

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 
 from torch import Tensor
 
@@ -41,6 +42,7 @@ def fragment(layout: Layout, index: int, count: int) -> list[Piece]:
     return pieces
 
 
+@lru_cache(maxsize=32)
 def fragment_layout(layout: Layout, index: int, count: int) -> Layout:
     shapes, pieces = dict(zip(layout.names, layout.shapes, strict=True)), fragment(layout, index, count)
     cut = ((piece.rows[1] - piece.rows[0], *shapes[piece.name][1:]) for piece in pieces if piece.rows)

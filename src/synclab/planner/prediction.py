@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -54,8 +55,8 @@ class Prediction:
 def predict(method: Method, setting: Setting) -> Prediction:
     if method.scope != "cluster":
         setting = setting.fastest(method.scope)
-    busy, ideal = _busy_seconds(method, setting), _balanced_batches(replace(setting, caps=None))
-    ideal = min(ideal, busy)
+    busy = _busy_seconds(method, setting)
+    ideal = min(setting.balanced_seconds, busy)
     alone = Prediction(setting.batch_size * setting.workers, ideal, busy - ideal)
     if setting.workers == 1 or math.isinf(method.every):
         return alone
@@ -68,7 +69,7 @@ def _busy_seconds(method: Method, setting: Setting) -> float:
     if method.engine == "backup":
         return float(np.sort(seconds)[max(setting.workers - method.backups, 1) - 1])
     if method.balance == "batch":
-        return _balanced_batches(setting)
+        return setting.balanced_seconds
     if method.engine == "fusion" or (
         method.balance == "steps" and (method.overlap or math.isinf(method.every))
     ):
@@ -78,13 +79,6 @@ def _busy_seconds(method: Method, setting: Setting) -> float:
         counts = split(turns, seconds, np.zeros_like(seconds), np.full_like(seconds, turns))
         return float((seconds * counts).max()) / method.every
     return float(seconds.max())
-
-
-def _balanced_batches(setting: Setting) -> float:
-    samples = setting.batch_size * setting.workers
-    caps = np.full(setting.workers, float(samples)) if setting.caps is None else setting.caps
-    shares = split(samples, setting.slopes, setting.overheads, caps, min(2, setting.batch_size))
-    return float((setting.slopes * shares + setting.overheads).max()) + setting.update_seconds
 
 
 def _cost(method: Method, setting: Setting, layout: Layout, value_bytes: int = 4) -> Cost:
@@ -121,6 +115,7 @@ def _with_traffic(alone: Prediction, cost: Cost, setting: Setting, steps: float)
     return replace(alone, bytes_sent=cost.total_bytes / steps, latency_share=share)
 
 
+@lru_cache(maxsize=8)
 def _buckets(layout: Layout, value_bytes: int) -> list[Layout]:
     buckets, start, size = [], 0, 0
     names, shapes = layout.names[::-1], layout.shapes[::-1]

@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
-from synclab.balance.solver import Floats
+from synclab.balance.solver import Floats, split
 from synclab.codecs import Codec, Layout
 from synclab.routes import Native, Route
 
@@ -45,16 +46,24 @@ class Setting:
         """Of each device alone."""
         return self.slopes * self.batch_size + self.overheads + self.update_seconds
 
+    @cached_property
+    def balanced_seconds(self) -> float:
+        """Of a step whose samples are shared out by speed."""
+        samples = self.batch_size * self.workers
+        caps = np.full(self.workers, float(samples)) if self.caps is None else self.caps
+        shares = split(samples, self.slopes, self.overheads, caps, min(2, self.batch_size))
+        return float((self.slopes * shares + self.overheads).max()) + self.update_seconds
+
     def fastest(self, scope: Literal["node", "device"]) -> "Setting":
         sizes = self.devices if scope == "node" else (1,) * self.workers
-        groups = np.split(np.arange(self.workers), np.cumsum(sizes)[:-1])
-        seconds = self.step_seconds
-        ranks = max(groups, key=lambda ranks: len(ranks) / seconds[ranks].max())
-        own = {"slopes": self.slopes[ranks], "overheads": self.overheads[ranks]}
-        return replace(self, **own, devices=(len(ranks),), caps=None).on_free_network()  # type: ignore[arg-type]
-
-    def on_free_network(self) -> "Setting":
-        return replace(self, bytes_per_second=math.inf, hop_seconds=0.0)
+        starts = np.cumsum(sizes) - sizes
+        best = int((sizes / np.maximum.reduceat(self.step_seconds, starts)).argmax())
+        ranks = slice(starts[best], starts[best] + sizes[best])
+        alone = replace(self, slopes=self.slopes[ranks], overheads=self.overheads[ranks], caps=None)
+        if len(self.devices) > 1:
+            # Beside the network, the bus inside a node counts as free.
+            alone = replace(alone, bytes_per_second=math.inf, hop_seconds=0.0)
+        return replace(alone, devices=(sizes[best],))
 
 
 @dataclass(frozen=True)

@@ -45,14 +45,12 @@ def plan(runs: list[Run], parameters: int | None, step_seconds: float | None, ba
     if unknown := [each.label for each in candidates if each.method(setting) is None]:
         notes.append(f"Left out, since their costs are not known: {', '.join(unknown)}.")
 
-    link = (
-        ""
-        if cluster.launcher == "emulated" or cluster.nodes == 1
-        else f", {format_bandwidth(cluster.network.bandwidth)} links"
-    )
+    where = cluster.in_words()
+    if cluster.launcher != "emulated" and cluster.nodes > 1:
+        where += f", {format_bandwidth(cluster.network.bandwidth)} links"
     title = (
-        f"Predicted for {workload.name} ({workload.layout.count:,} parameters, a batch of {setting.batch_size} "
-        f"for each device) on {cluster.in_words()}{link}, with codecs on {'GPUs' if on_gpus else 'CPUs'}."
+        f"Predicted for {workload.name} ({workload.layout.count:,} parameters, batches of "
+        f"{setting.batch_size}) on {where}, with codecs on {'GPUs' if on_gpus else 'CPUs'}."
     )
     # Nodes of their own share no cores, and even a single one would reach others by the network.
     apart = cluster.model_copy(update={"launcher": "torchrun"})
@@ -75,6 +73,6 @@ def _workload(spec: RunSpec, step_seconds: float | None, history: History) -> Wo
     if step_time is None:
         raise UsageError(
             f"Nothing says how long a step of {spec.task.name!r} takes on a device of speed 1. Give it as "
-            f"--step-time 200ms, or measure it: synclab train task={spec.task.name} cluster=local algorithm=single"
+            "--step-time 200ms, or train the task once with cluster=local algorithm=single."
         )
     return Workload.of_task(spec.task, spec.batch_size, step_time)

@@ -14,7 +14,7 @@ from synclab.lab.units import format_bandwidth
 from synclab.planner.setting import Setting
 
 NODES = tuple(2**power for power in range(1, 11))
-BANDWIDTHS = tuple(step * 10.0**power for power in range(7, 11) for step in (1, 3)) + (1e11,)
+BANDWIDTHS = (1e7, 3e7, 1e8, 3e8, 1e9, 3e9, 1e10, 3e10, 1e11)
 _PANELS = {"with DDP's updates": True, "with any method": False}
 
 

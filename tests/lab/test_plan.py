@@ -1,0 +1,73 @@
+import re
+from pathlib import Path
+
+import pytest
+
+import synclab
+from synclab.lab.cli import main
+from synclab.lab.config.catalogue import Catalogue
+from synclab.lab.config.sweep import expand
+from synclab.lab.runs.folder import Point, Result, RunFolder
+
+
+def planned(capsys, *words):
+    assert main(["plan", *words]) == 0
+    return capsys.readouterr().out
+
+
+def row(text, algorithm):
+    return re.split(r"\s{2,}", next(line for line in text.splitlines() if line.startswith(f"{algorithm}  ")))
+
+
+def test_a_bare_size_is_ranked_by_throughput_with_a_line_that_runs(capsys, browser):
+    Path("conf/algorithm").mkdir(parents=True)
+    Path("conf/algorithm/<b>mine.yaml").write_text("strategy: {_target_: synclab.GradientSyncStrategy}")
+    text = planned(capsys, "--parameters", "25M", "--step-time", "0.5s", "cluster.network.bandwidth=1Gbps")
+    assert "ranks throughput only" in text and "DDP's bottleneck is bandwidth" in text
+    # Four nodes each send one and a half times 100 MB.
+    assert row(text, "ddp")[3] == row(text, "<b>mine")[3] == "600 MB"
+    line = text.split("Use ")[1].splitlines()[1].strip()
+    assert eval(line, {"synclab": synclab, "Trainer": lambda strategy: strategy}).__module__.startswith(
+        "synclab"
+    )
+    page = browser.new_page()
+    page.goto(Path("results/plan.html").resolve().as_uri())
+    assert page.locator("td", has_text="<b>mine").count() == 1
+    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True, True]
+
+
+def finish(algorithm, samples):
+    (run,) = expand(Catalogue(), {"task": ["digits"], "algorithm": [algorithm]})
+    folder = RunFolder(Path("results", "earlier", "runs", algorithm))
+    point = Point(step=9, samples=samples or 1, seconds=1, bytes_sent=0, train_loss=None, value=0.9)
+    folder.write_spec(run.spec)
+    folder.write_result(Result(id="", status="ok", curve=[point], target_step=samples and 9))
+
+
+def test_finished_runs_give_times_to_target_and_one_node_may_win(capsys):
+    for algorithm, samples in {"ddp": 6400, "single": 3200, "diloco": 64000, "int8": None}.items():
+        finish(algorithm, samples)
+    text = planned(capsys, "task=digits", "algorithm=ddp,ring,diloco,int8,streaming")
+    for algorithm, samples in {"ddp": 6400, "ring": 6400, "single_node": 3200, "diloco": 64000}.items():
+        seconds, rate = (
+            float(cell.removesuffix(" s").replace(",", "")) for cell in row(text, algorithm)[1:3]
+        )
+        assert seconds == pytest.approx(samples / rate, rel=0.02)
+    assert row(text, "int8")[1] == "missed"
+    assert "never run: streaming" in text and "train on the fastest node alone" in text
+    assert "Use single_node" in text
+
+
+@pytest.mark.parametrize(
+    ("words", "fix"),
+    [
+        ("--parameters 1M", "Give --step-time"),
+        ("--parameters 1M --step-time 5", "Write '5 ms'"),
+        ("--batch-size 8", "task.data.batch_size"),
+        ("cluster.nodes=2,4", "several values"),
+        ("algorithm=dilocco", "Did you mean 'diloco'"),
+    ],
+)
+def test_a_bad_question_is_refused_with_the_fix(capsys, words, fix):
+    assert main(["plan", *words.split()]) == 2
+    assert fix in capsys.readouterr().err

@@ -1,0 +1,83 @@
+"""Against sums done by hand. benchmarks/planner.py compares with the emulator."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from synclab import codecs, routes
+from synclab.codecs import Layout
+from synclab.planner.choice import Choice, Freedom, choose
+from synclab.planner.prediction import predict
+from synclab.planner.setting import Method, Setting
+
+ONE_TENSOR = Layout(("weight",), ((1000, 1000),))
+
+
+def setting(speeds=(1, 1, 1, 1), bytes_per_second=1e7, devices=None, layout=ONE_TENSOR, hop_seconds=0.0):
+    """A step of 100 ms at speed 1, a gradient of 4 MB, and a host whose arithmetic is free."""
+    speeds, devices = np.array(speeds, float), devices or (1,) * len(speeds)
+    return Setting(
+        layout, 100, 1e-3 / speeds, 0 * speeds, devices, bytes_per_second, hop_seconds, host_speed=1e12
+    )
+
+
+MIXED = setting((1, 1, 0.25, 0.25))
+
+
+@pytest.mark.parametrize(
+    ("method", "given", "seconds", "sent", "bottleneck"),
+    [
+        (Method(), setting(), 0.1 + 0.6, 24e6, "bandwidth"),
+        (Method(), setting(bytes_per_second=1e15, hop_seconds=0.01), 0.1 + 6 * 0.01, 24e6, "latency"),
+        (Method(), replace(MIXED, bytes_per_second=1e15), 0.4, 24e6, "slow devices"),
+        (Method(balance="batch"), MIXED, 0.16 + 0.6, 24e6, "bandwidth"),
+        (Method(codec=codecs.FP16()), setting(), 0.1 + 0.3, 12e6, "bandwidth"),
+        (Method(route=routes.ParameterServer()), setting(), 0.1 + 1.2, 24e6, "bandwidth"),
+        (Method(route=routes.BML()), setting(), 0.1 + 0.3, 24e6, "bandwidth"),
+        (Method(route=routes.Ring()), setting(devices=(2, 2)), 0.1 + 0.4, 8e6, "bandwidth"),
+        (Method(), setting(devices=(2, 2)), 0.1 + 0.6, 12e6, "bandwidth"),
+        (Method("round", every=10), setting(), 0.1 + 0.06, 2.4e6, "bandwidth"),
+        (Method("round", every=10, balance="steps"), MIXED, 0.16 + 0.06, 2.4e6, "bandwidth"),
+        (Method("round", every=8, overlap=True), setting(), 0.1, 3e6, "compute"),
+        (Method("round", every=4, overlap=True), setting(), 0.6 / 4, 6e6, "bandwidth"),
+        (Method("fusion", every=32), MIXED, 0.16, 2 * 3 * 4e6 / 32, "compute"),
+        (Method(scope="node"), setting((1, 0.8, 0.8), devices=(1, 2)), 0.125, 0, "compute"),
+    ],
+)
+def test_steps_cost_what_the_sums_say(method, given, seconds, sent, bottleneck):
+    step = predict(method, given)
+    assert (step.seconds, step.bytes_sent) == pytest.approx((seconds, sent), rel=1e-3)
+    assert step.bottleneck == bottleneck
+
+
+def test_early_buckets_travel_during_the_backward_pass():
+    layers = Layout(tuple("abcdefgh"), ((7000, 1000),) * 8)
+    step = predict(Method(), setting(bytes_per_second=42e9, layout=layers))
+    assert step.transfer == pytest.approx(0.001)
+
+
+def test_a_slower_link_never_gets_a_milder_method():
+    choices = [choose(setting(bytes_per_second=rate), Freedom(lossy=True)) for rate in np.logspace(11, 5, 25)]
+    assert choices[0] == Choice()
+    sent = [predict(each.method, setting()).bytes_sent for each in choices]
+    assert sent == sorted(sent, reverse=True) and sent[-1] < sent[0] / 100
+    # A sixteenth of the traffic fits this link, so nothing is compressed.
+    assert choose(setting(), Freedom(lossy=True)).codec is None
+
+
+@given(
+    st.lists(st.sampled_from([1, 0.5, 0.2]), min_size=2, max_size=6),
+    st.floats(5, 11),
+    st.sampled_from([0, 1e-3, 0.05]),
+    st.builds(Freedom, st.booleans(), st.booleans(), adaptive_optimizer=st.booleans()),
+)
+def test_a_choice_keeps_to_what_is_allowed_and_is_never_slower_than_ddp(speeds, power, hop, freedom):
+    given = setting(speeds, 10**power, hop_seconds=hop)
+    choice = choose(given, freedom)
+    assert freedom.lossy or choice.method.exact
+    assert freedom.balance or not choice.balance
+    assert freedom.adaptive_optimizer or (choice.outer_lr, choice.outer_momentum) == (1, 0)
+    assert predict(choice.method, given).seconds <= predict(Method(), given).seconds
