@@ -117,7 +117,8 @@ def _with_traffic(alone: Prediction, cost: Cost, setting: Setting, steps: float)
 
 @lru_cache(maxsize=8)
 def _buckets(layout: Layout, value_bytes: int) -> list[Layout]:
-    buckets, start, size = [], 0, 0
+    buckets: list[Layout] = []
+    start = size = 0
     names, shapes = layout.names[::-1], layout.shapes[::-1]
     for stop, shape in enumerate(shapes, start=1):
         size += value_bytes * math.prod(shape)
