@@ -35,6 +35,8 @@ class Prediction:
     """By all nodes together."""
     latency_share: float = 0.0
     """Of an exchange's time."""
+    starvation: float = 1.0
+    """How many times rarer than asked a worker's exchanges are, where nobody waits for them."""
 
     @property
     def seconds(self) -> float:
@@ -47,6 +49,8 @@ class Prediction:
     @property
     def bottleneck(self) -> str:
         """The largest loss, unless all are small."""
+        if self.starvation > 1.5:
+            return f"bandwidth: fuses {self.starvation:,.0f}× less often"
         link = "latency" if self.latency_share > 0.5 else "bandwidth"
         losses = {"slow devices": self.waiting, link: self.transfer, "coding": self.coding}
         return max(losses, key=losses.__getitem__) if self.seconds > 1.15 * self.compute else "compute"
@@ -176,7 +180,10 @@ def _fusion(method: Method, setting: Setting, alone: Prediction) -> Prediction:
     size, remote = _one_way_bytes(method, setting), setting.workers - setting.devices[0]
     exchanges = min(remote / method.every, alone.seconds * setting.bytes_per_second / size)
     arithmetic = _ROUND_SECONDS * setting.layout.count / setting.host_speed
-    return replace(alone, coding=arithmetic / method.every, bytes_sent=2 * size * exchanges)
+    starvation = remote / method.every / exchanges if remote else 1.0
+    return replace(
+        alone, coding=arithmetic / method.every, bytes_sent=2 * size * exchanges, starvation=starvation
+    )
 
 
 def _backup(method: Method, setting: Setting, alone: Prediction) -> Prediction:

@@ -42,6 +42,10 @@ class Setting:
         return len(self.slopes)
 
     @property
+    def on_gpus(self) -> bool:
+        return self.host_speed == GPU_HOST_SPEED
+
+    @property
     def step_seconds(self) -> Floats:
         """Of each device alone."""
         return self.slopes * self.batch_size + self.overheads + self.update_seconds

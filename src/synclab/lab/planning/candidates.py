@@ -1,14 +1,14 @@
 """The algorithms of the catalogue, in the planner's terms."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from synclab.codecs import PowerSGD
 from synclab.lab.config.components import build
 from synclab.lab.config.spec import RunSpec
 from synclab.lab.runs.baselines import TorchPostLocalSGD, TorchPowerSGD
-from synclab.planner.choice import Freedom, choose
+from synclab.planner.choice import Choice, Freedom, choose
 from synclab.planner.setting import Method, Setting
 from synclab.strategies.auto import Auto
 from synclab.strategies.backup_workers import BackupWorkers
@@ -28,6 +28,12 @@ class Candidate:
     def of(cls, label: str, spec: RunSpec) -> "Candidate":
         return cls(label, spec, build(spec.strategy_config(), "algorithm.strategy"))
 
+    def choice(self, setting: Setting) -> Choice | None:
+        if not isinstance(self.strategy, Auto):
+            return None
+        freedom = Freedom(self.strategy._lossy, balance=self.spec.task.partition is None)
+        return choose(setting, replace(freedom, routes=("native",)) if setting.on_gpus else freedom)
+
     def method(self, setting: Setting) -> Method | None:
         """None for a strategy whose costs nobody has stated."""
         strategy, scope = self.strategy, self.spec.algorithm.scope
@@ -37,8 +43,8 @@ class Candidate:
             return Method(scope=scope, codec=PowerSGD(rank=strategy.rank))
         if isinstance(strategy, TorchPostLocalSGD):
             return Method("round", scope, every=strategy._every)
-        if isinstance(strategy, Auto):
-            return choose(setting, Freedom(strategy._lossy, balance=self.spec.task.partition is None)).method
+        if (choice := self.choice(setting)) is not None:
+            return choice.method
         if isinstance(strategy, MeanFusion):
             return Method("fusion", scope, codec=strategy._codec, every=1 / strategy._sample_rate)
         if isinstance(strategy, BackupWorkers):

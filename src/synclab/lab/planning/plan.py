@@ -42,7 +42,9 @@ def plan(runs: list[Run], parameters: int | None, step_seconds: float | None, ba
         raise UsageError(f"On the cluster {cluster.name!r}: {error}") from None
     ranking = Ranking(entries, setting)
     notes = ranking.findings
-    if unknown := [each.label for each in candidates if each.method(setting) is None]:
+    if unknown := [
+        each.label for each in candidates if all(entry.candidate is not each for entry in entries)
+    ]:
         notes.append(f"Left out, since their costs are not known: {', '.join(unknown)}.")
 
     where = cluster.in_words()

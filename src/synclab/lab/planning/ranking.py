@@ -11,6 +11,9 @@ from synclab.planner.memory import extra_models
 from synclab.planner.prediction import Prediction, predict
 from synclab.planner.setting import Method, Setting
 
+# Workers that hardly ever exchange have a fine throughput, and learn nothing together.
+_MOST_STARVATION = 4
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -39,6 +42,7 @@ def with_times(entry: Entry, history: History) -> Entry:
 
 
 def by_throughput(entries: list[Entry]) -> Entry:
+    entries = [entry for entry in entries if entry.prediction.starvation <= _MOST_STARVATION] or entries
     best = max(entry.prediction.throughput for entry in entries)
     return next(entry for entry in entries if entry.prediction.throughput * (1 + TIE) >= best)
 
@@ -108,6 +112,9 @@ class Ranking:
             lines.append("More machines would be no faster: train on the fastest node alone.")
         elif len(self._setting.devices) > 1 and alone.throughput > ddp.throughput:
             lines.append("Under DDP, more machines are slower than the fastest node alone.")
+        for entry in self._entries:
+            if (choice := entry.candidate.choice(self._setting)) is not None:
+                lines.append(f"{entry.candidate.label} would choose {choice.python}.")
         return lines
 
     @property

@@ -3,15 +3,18 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
+from matplotlib.ticker import FuncFormatter
 
 from synclab.lab.planning.candidates import Candidate
 from synclab.lab.planning.ranking import Entry, by_throughput, entries_of
 from synclab.lab.report import plots
 from synclab.lab.units import format_bandwidth
 from synclab.planner.setting import Setting
+from synclab.strategies.auto import Auto
 
 NODES = tuple(2**power for power in range(1, 11))
 BANDWIDTHS = (1e7, 3e7, 1e8, 3e8, 1e9, 3e9, 1e10, 3e10, 1e11)
@@ -55,6 +58,14 @@ def _winner(entries: list[Entry], exact: bool) -> Entry:
     return by_throughput([entry for entry in entries if entry.method.exact or not exact])
 
 
+def _name(entry: Entry) -> str:
+    if not isinstance(entry.candidate.strategy, Auto):
+        return entry.candidate.label
+    codec = type(entry.method.codec).__name__.lower() if entry.method.codec else None
+    words = "rounds" if entry.method.engine == "round" else "sync", codec
+    return f"{entry.candidate.label}: {', '.join(filter(None, words))}"
+
+
 def _efficiency(entry: Entry, entries: list[Entry]) -> float:
     whole = max(entries, key=lambda each: each.workers).prediction
     return entry.prediction.throughput / (whole.samples / whole.compute)
@@ -67,18 +78,16 @@ def winners(what_if: WhatIf) -> Figure:
         title: [[_winner(cell, exact) for cell in row] for row in what_if.grid]
         for title, exact in _PANELS.items()
     }
-    labels = list(
-        dict.fromkeys(each.candidate.label for grid in panels.values() for row in grid for each in row)
-    )
-    colours = [plots.colour(index) for index in range(len(labels))]
+    labels = list(dict.fromkeys(_name(each) for grid in panels.values() for row in grid for each in row))
+    colours = [colormaps["tab20"](2 * index % 20 + index // 10 % 2) for index in range(len(labels))]
     for axes, (title, grid) in zip(figure.subplots(2, sharex=True), panels.items(), strict=True):
-        cells = [[labels.index(entry.candidate.label) for entry in row] for row in grid]
+        cells = [[labels.index(_name(entry)) for entry in row] for row in grid]
         edges = np.arange(len(NODES) + 1) - 0.5, np.arange(len(BANDWIDTHS) + 1) - 0.5
         shading = {"cmap": ListedColormap(colours), "vmin": -0.5, "vmax": len(labels) - 0.5}
         axes.pcolormesh(*edges, cells, alpha=0.55, edgecolors="white", linewidth=0.5, **shading)
         for y, x in np.ndindex(len(BANDWIDTHS), len(NODES)):
             share = _efficiency(grid[y][x], what_if.grid[y][x])
-            axes.text(x, y, f"{share:.0%}", ha="center", va="center", fontsize=8)
+            axes.text(x, y, f"{share:.0%}", ha="center", va="center", fontsize=8, in_layout=False)
         x, y = (
             np.abs(np.log(np.divide(ticks, own))).argmin()
             for ticks, own in ((NODES, what_if.nodes), (BANDWIDTHS, what_if.bandwidth))
@@ -103,7 +112,8 @@ def scaling(what_if: WhatIf) -> Figure:
         rates = [entry.prediction.throughput for entry in entries]
         lines += axes.loglog(NODES, rates, dashes, color=plots.colour(index), marker=".+x"[index // 9 % 3])
     axes.set_xticks(NODES, [f"{nodes:,}" for nodes in NODES])
-    axes.set_xticks([], minor=True)
+    axes.minorticks_off()
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda rate, _: f"{rate:,.12g}"))
     axes.set(xlabel=f"nodes at {format_bandwidth(what_if.bandwidth)}", ylabel="samples a second (predicted)")
     figure.legend(lines, [entries[0].candidate.label for entries in series], loc="outside right upper")
     return figure
