@@ -6,13 +6,17 @@ from synclab.lab.units import format_bandwidth, format_duration, parse_bandwidth
 
 
 @pytest.mark.parametrize(
-    "text", ["1Gbps", "1 Gbit/s", "125 MB/s", "1GbE", "1000 mbit/s", "1e3 Mb/s", "1 gbit", "125 Mbyte/s"]
+    "text",
+    [
+        *("1Gbps", "1 Gbit/s", "125 MB/s", "1GbE", "1000 mbit/s", "1e3 Mb/s", "1 gbit", "125 Mbyte/s"),
+        *("1GigE", "1 gigabit per second", "1000 Mbits / sec", "1\N{NO-BREAK SPACE}gbps", ".1e1 GBIT/S"),
+    ],
 )
 def test_spellings_of_a_gigabit(text):
     assert parse_bandwidth(text) == 1e9
 
 
-@pytest.mark.parametrize("text", ["0.5ms", "500 us", "500 µs", "5e-4 s", ".5 MS"])
+@pytest.mark.parametrize("text", ["0.5ms", "500 us", "500 µs", "5e-4 s", ".5 MS", "0.5 milliseconds"])
 def test_spellings_of_half_a_millisecond(text):
     assert parse_duration(text) == 0.0005
 
@@ -22,6 +26,8 @@ def test_spellings_of_half_a_millisecond(text):
     [
         (parse_bandwidth, 100, "'100 Mbit/s' for bits"),
         (parse_bandwidth, "100 mb", "ambiguous"),
+        (parse_bandwidth, "125 mb/s", "'125 MB/s' for bytes"),
+        (parse_bandwidth, "1 GBPS", "'1 Gbit/s' for bits"),
         (parse_bandwidth, "100 Mbti/s", "Did you mean 'Mbit/s'"),
         (parse_bandwidth, "0 Mbit/s", "above 0"),
         (parse_bandwidth, "1,5 Gbit/s", "not a number"),

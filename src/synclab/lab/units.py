@@ -1,6 +1,5 @@
 """Bandwidths and durations, as people write them."""
 
-import math
 import re
 from typing import Annotated
 
@@ -8,15 +7,34 @@ from pydantic import BeforeValidator, PlainSerializer
 
 from synclab._checks import unknown
 
-_QUANTITY = re.compile(r"\s*([0-9]+\.?[0-9]*(?:[eE][+-]?[0-9]+)?|\.[0-9]+)\s*([^0-9.,]*?)\s*")
+_QUANTITY = re.compile(r"((?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?) ?([^0-9.,]*)")
 _PREFIXES = {"": 1.0, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12, "ki": 2.0**10, "mi": 2.0**20, "gi": 2.0**30}
-_RATE = re.compile(r"([kmg]i|[kmgt]?)(?:(bits?|bytes?)(?:/s|/sec|ps)?|(b)(?:/s|/sec|ps)|be)", re.IGNORECASE)
-_SECONDS = {"s": 1.0, "sec": 1.0, "ms": 1e-3, "msec": 1e-3, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "min": 60.0}
+_PREFIXES |= {"kilo": 1e3, "mega": 1e6, "giga": 1e9, "gig": 1e9, "tera": 1e12}
+_A_SECOND = r"(?: ?/ ?s(?:ec(?:ond)?)?|ps| per second)"
+_RATE = re.compile(
+    rf"({'|'.join(_PREFIXES)})(?:(bits?|bytes?){_A_SECOND}?|(b){_A_SECOND}|be|(?<=gig)e)",
+    re.IGNORECASE | re.ASCII,
+)
+# Written in one letter case throughout, these no longer tell bits from bytes. "mbps" always means bits.
+_BITS_OR_BYTES = re.compile(r"(?i:[kmgt]?b?)|[kmgt]b/s(ec)?|[KMGT]B(PS|/S|/SEC)")
+_SECONDS = {
+    name: seconds
+    for seconds, names in {
+        1e-9: "ns",
+        1e-6: "us µs μs usec microsecond microseconds",
+        1e-3: "ms msec millisecond milliseconds",
+        1.0: "s sec secs second seconds",
+        60.0: "min mins minute minutes",
+        3600.0: "h hour hours",
+    }.items()
+    for name in names.split()
+}
+_LARGEST = 1e18
 
 
 def _split(text: object, example: str) -> tuple[float, str]:
-    match = _QUANTITY.fullmatch(str(text))
-    if match is None or not math.isfinite(float(match[1])):
+    match = _QUANTITY.fullmatch(" ".join(str(text).split()))
+    if match is None or float(match[1]) > _LARGEST:
         raise ValueError(f"{text!r} is not a number of 0 or more with a unit. Write it like {example!r}.")
     return float(match[1]), match[2]
 
@@ -24,7 +42,7 @@ def _split(text: object, example: str) -> tuple[float, str]:
 def parse_bandwidth(text: object) -> float:
     """Bits a second."""
     number, unit = _split(text, "100 Mbit/s")
-    if re.fullmatch(r"[kmgt]?b?", unit, re.IGNORECASE):
+    if _BITS_OR_BYTES.fullmatch(unit):
         prefix = unit[:1].upper().strip("B") or "M"
         raise ValueError(
             f"{text!r} is ambiguous. Write '{number:g} {prefix}bit/s' for bits, "
@@ -33,7 +51,7 @@ def parse_bandwidth(text: object) -> float:
     match = _RATE.fullmatch(unit)
     if match is None:
         raise ValueError(unknown("unit", unit, ["kbit/s", "Mbit/s", "Gbit/s", "MB/s", "GB/s", "GbE"]))
-    if number == 0:
+    if number < 1 / _LARGEST:
         raise ValueError("A bandwidth must be above 0.")
     in_bytes = match[3] == "B" or (match[2] or "").lower().startswith("byte")
     return _tidy(number * _PREFIXES[match[1].lower()] * (8 if in_bytes else 1))

@@ -1,6 +1,9 @@
 """The Hydra groups: a ``conf/`` in the working folder, ahead of the packaged one."""
 
 import copy
+import re
+import unicodedata
+import uuid
 from pathlib import Path
 from typing import Any
 
@@ -12,59 +15,125 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from synclab._checks import unknown
+from synclab.lab.config import yamlfile
+from synclab.lab.config.spelling import respelled
 from synclab.lab.errors import UsageError
 from synclab.lab.files import SHIPPED
 
 GROUPS = ("task", "cluster", "algorithm")
+_SUFFIXES = (".yaml", ".yml")
+_UNREADABLE = (HydraException, OmegaConfBaseException, yaml.YAMLError, OSError, ValueError)
 
 
 class Catalogue:
+    """Letter case does not count in a name, and a name never leads outside its group's folder."""
+
     def __init__(self) -> None:
-        self._roots = [root for root in (Path.cwd() / "conf", SHIPPED / "conf") if root.is_dir()]
-        self._loaded: dict[tuple[str, str], dict[str, Any]] = {}
+        roots = dict.fromkeys((Path.cwd() / "conf", SHIPPED / "conf"))
+        self._roots = [root for root in roots if root.is_dir()]
+        self._listed: dict[str, dict[str, list[Path]]] = {}
+        self._loaded: dict[Path, dict[str, Any]] = {}
 
     def names(self, group: str) -> list[str]:
-        return sorted({path.stem for root in self._roots for path in (root / group).glob("*.yaml")})
+        return sorted(paths[-1].stem for paths in self._files(group).values())
+
+    def name(self, group: str, name: object) -> str:
+        """As its file spells it. A file that replaces a packaged one goes by that one's name."""
+        return self._namesakes(group, name)[-1].stem
 
     def path(self, group: str, name: object) -> Path:
-        if not isinstance(name, str | int) or str(name) not in self.names(group):
-            raise UsageError(
-                f"{unknown(group, name, self.names(group))} Your own go in conf/{group}/NAME.yaml."
-            )
-        return next(path for root in self._roots if (path := root / group / f"{name}.yaml").is_file())
+        return self._namesakes(group, name)[0]
 
     def file_name(self, group: str, name: object) -> str:
-        path = self.path(group, name)
-        return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+        return _shown(self.path(group, name))
 
     def load(self, group: str, name: object) -> dict[str, Any]:
         """One file, composed with those in its ``defaults`` list. Interpolations are left for later."""
-        where = self.file_name(group, name)
-        if (group, str(name)) not in self._loaded:
-            try:
-                self._loaded[group, str(name)] = self._read(group, str(name))
-            except UnicodeDecodeError:
-                raise UsageError(f"{where} is not UTF-8 text. Save it as UTF-8.") from None
-            except (HydraException, OmegaConfBaseException, yaml.YAMLError, OSError, ValueError) as error:
-                raise UsageError(f"{where} cannot be read: {' '.join(str(error).split())}") from None
-        return copy.deepcopy(self._loaded[group, str(name)])
-
-    def _read(self, group: str, name: str) -> dict[str, Any]:
         path = self.path(group, name)
-        content: object = OmegaConf.to_container(OmegaConf.load(path), resolve=False)
-        # Hydra takes fifty times as long, and has nothing to add to a file that stands alone.
-        if isinstance(content, dict) and ("defaults" in content or b"@package" in path.read_bytes()):
-            content = self._compose(group, name)
-        if not isinstance(content, dict) or not content:
-            raise ValueError("it must hold lines of the form 'key: value'.")
-        return {str(key): value for key, value in content.items()}
+        if path not in self._loaded:
+            content, package = self._read(group, path)
+            try:
+                # Hydra takes fifty times as long, and has nothing to add to a file that stands alone.
+                alone = "defaults" not in content and package is None
+                self._loaded[path] = content if alone else self._compose(group, path)
+            except _UNREADABLE as error:
+                raise _unreadable(path, error) from None
+        return copy.deepcopy(self._loaded[path])
 
-    def _compose(self, group: str, name: str) -> object:
-        # Hydra's own --config-dir comes last, so a user's file would lose to a packaged namesake.
-        search_path = [f"file://{root}" for root in self._roots]
-        root = {"defaults": [{group: f"{name}.yaml"}, "_self_"], "hydra": {"searchpath": search_path}}
+    def _files(self, group: str) -> dict[str, list[Path]]:
+        if group not in self._listed:
+            files = self._listed[group] = {}
+            for root in self._roots:
+                for path in sorted(root.glob("*/*")):
+                    usable = path.suffix.lower() in _SUFFIXES and not path.name.startswith(".")
+                    if usable and path.parent.name.lower() == group:
+                        files.setdefault(_folded(path.stem), []).append(path)
+        return self._listed[group]
+
+    def _namesakes(self, group: str, name: object) -> list[Path]:
+        files, key = self._files(group), _folded(str(name))
+        paths = files.get(key) or files.get(re.sub(r"\.ya?ml$", "", key))
+        if paths is None:
+            raise UsageError(
+                f"{unknown(group, name, self.names(group))} Your own go in conf/{group}/NAME.yaml."
+            )
+        if len(paths) > 1 and paths[0].parents[1] == paths[1].parents[1]:
+            raise UsageError(
+                f"The {group} {name!r} could be {_shown(paths[0])} or {_shown(paths[1])}. Rename one of them."
+            )
+        return paths
+
+    def _read(self, group: str, path: Path) -> tuple[dict[str, Any], str | None]:
+        """A file's keys, and the package that its header gives Hydra."""
+        try:
+            text = yamlfile.read_text(path)
+            content = respelled(yamlfile.parse(text), group if group in GROUPS else None)
+        except _UNREADABLE as error:
+            raise _unreadable(path, error) from None
+        header = re.search(r"^#\s*@package\s+(\S+)", text, re.MULTILINE)
+        return content, header and header[1]
+
+    def _compose(self, group: str, path: Path) -> dict[str, Any]:
+        # The search path serves a file's own subgroups, such as conf/task/model/.
+        search_path = [f"file://{root}".replace("${", r"\${") for root in self._roots]
+        entry = {group: self._store(group, [path])}
+        root = {"defaults": [entry, "_self_"], "hydra": {"searchpath": search_path}}
         ConfigStore.instance().store(name="synclab_root", node=root)
         with initialize(config_path=None, version_base="1.3"):
             composed = OmegaConf.to_container(compose(config_name="synclab_root"), resolve=False)
-        assert isinstance(composed, dict)
-        return composed.get(group)
+        if not isinstance(composed, dict) or not isinstance(composed.get(group), dict):
+            raise ValueError(f"it puts no keys under {group}.")
+        return {str(key): value for key, value in composed[group].items()}
+
+    def _store(self, group: str, chain: list[Path]) -> str:
+        """Hands Hydra the last file as it was read here, since Hydra reads only UTF-8 named ``.yaml``."""
+        content, package = self._read(group, chain[-1])
+
+        def stored(entry: Any) -> Any:
+            if not isinstance(entry, str) or entry == "_self_" or {"/", "@"} & set(entry):
+                return entry
+            # A file may extend the packaged one that it replaces.
+            parent = next((path for path in self._namesakes(group, entry) if path not in chain), None)
+            if parent is None:
+                raise ValueError(f"its defaults lead back to {entry!r}.")
+            return self._store(group, [*chain, parent])
+
+        if "defaults" in content:
+            entries = content["defaults"]
+            content["defaults"] = list(map(stored, entries if isinstance(entries, list) else [entries]))
+        name = f"synclab_{uuid.uuid4().hex}"
+        ConfigStore.instance().store(name=name, node=content, group=group, package=package)
+        return name
+
+
+def _folded(name: str) -> str:
+    """macOS stores an accent apart from its letter."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def _shown(path: Path) -> str:
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
+def _unreadable(path: Path, error: Exception) -> UsageError:
+    return UsageError(f"{_shown(path)} cannot be read: {' '.join(str(error).split())}")

@@ -2,12 +2,19 @@
 
 from typing import Annotated, Any, Literal, Self, get_args, get_origin
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from synclab._checks import unknown
 from synclab.lab.errors import UsageError
 
-Count = Annotated[int, Field(ge=1, strict=True)]
+
+def _whole(number: Any) -> Any:
+    """YAML reads 1e4 as a fraction."""
+    return int(number) if isinstance(number, float) and number.is_integer() else number
+
+
+Whole = Annotated[int, Field(ge=0, strict=True), BeforeValidator(_whole)]
+Count = Annotated[int, Field(ge=1, strict=True), BeforeValidator(_whole)]
 Positive = Annotated[float, Field(gt=0, strict=True)]
 
 

@@ -4,6 +4,7 @@ import hashlib
 import itertools
 import json
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -19,6 +20,7 @@ from omegaconf.errors import OmegaConfBaseException
 from synclab._checks import unknown
 from synclab.lab.config.catalogue import GROUPS, Catalogue
 from synclab.lab.config.spec import RunSpec, flatten
+from synclab.lab.config.spelling import respelled
 from synclab.lab.errors import UsageError
 
 MAX_RUNS = 10_000
@@ -34,6 +36,8 @@ _SHORT_FORMS = (
     ("task", "partition", "by"),
     ("algorithm", "strategy", "_target_"),
 )
+# Hydra's grammar has no room for accents or brackets outside quotes, which the shell has taken away.
+_PLAIN_TEXT = re.compile(r"\+*([\w.]+)=([^\[{'\"].*)")
 
 Axes = dict[str, list[Any]]
 """Each key's values. The runs are all combinations. ``parts`` holds further axes, whose runs add up."""
@@ -50,6 +54,10 @@ def study_axes(catalogue: Catalogue, name: object) -> Axes:
     """In a study file, a list is swept, unless the key itself holds a list."""
     study = catalogue.load("study", name)
     where = catalogue.file_name("study", name)
+    if {"{", "}"} & set(str(name)):
+        raise UsageError(
+            f"{where}: Snakemake takes braces in a study's name for a wildcard. Rename the file."
+        )
     if study.pop("format", STUDY_FORMAT) != STUDY_FORMAT:
         raise UsageError(f"{where} is not in study format {STUDY_FORMAT}. Upgrade synclab.")
     if "parts" not in study:
@@ -84,9 +92,14 @@ def override_axes(catalogue: Catalogue, overrides: list[str]) -> Axes:
     for text in overrides:
         try:
             (override,) = OverridesParser.create().parse_overrides([text])
-        except HydraException:
-            raise UsageError(f"{text!r} is not an override. Write key=value; quote unusual values.") from None
-        key, value = override.key_or_group, override.value()
+        except (HydraException, RecursionError):
+            if (plain := _PLAIN_TEXT.fullmatch(text)) is None:
+                raise UsageError(
+                    f"{text!r} is not an override. Write key=value; quote unusual values."
+                ) from None
+            axes |= respelled({plain[1]: plain[2].split(",")})
+            continue
+        (key,), value = respelled({override.key_or_group: None}), override.value()
         if override.is_delete():
             axes[key] = [None]
         elif isinstance(value, Glob):
@@ -174,7 +187,9 @@ def _algorithms_with(catalogue: Catalogue, algorithms: list[Any], key: str) -> l
 
 
 def _compose(catalogue: Catalogue, names: dict[str, Any], settings: dict[str, Any]) -> RunSpec:
-    groups = {group: {**catalogue.load(group, name), "name": str(name)} for group, name in names.items()}
+    groups = {group: catalogue.load(group, name) for group, name in names.items()}
+    for group, name in names.items():
+        groups[group]["name"] = catalogue.name(group, name).replace("${", r"\${")
     for group, key, meaning in _SHORT_FORMS:
         if isinstance(groups[group].get(key), str):
             groups[group][key] = {meaning: groups[group][key]}
@@ -183,7 +198,7 @@ def _compose(catalogue: Catalogue, names: dict[str, Any], settings: dict[str, An
         for key, value in settings.items():
             OmegaConf.update(config, key, value, merge=False, force_add=True)
         plain = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
-    except (OmegaConfBaseException, ValueError, TypeError) as error:
+    except (OmegaConfBaseException, ValueError, TypeError, LookupError, RecursionError) as error:
         raise UsageError(f"The settings do not fit together: {' '.join(str(error).split())}") from None
     origins = {group: catalogue.file_name(group, name) for group, name in names.items()}
     for group in origins.keys() & {key.split(".")[0] for key in settings}:
@@ -203,7 +218,7 @@ def _sha256(path: object) -> str | None:
     try:
         with Path(str(path)).expanduser().open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError:
+    except (OSError, ValueError, RuntimeError):
         return None
 
 

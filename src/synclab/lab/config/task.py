@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from synclab.lab.cluster.disturbances import SpeedOverTime, seconds_for
-from synclab.lab.config.schema import Count, Description, Positive
+from synclab.lab.config.schema import Count, Description, Positive, Whole
 from synclab.lab.units import Duration
 
 DEFAULT_EPOCHS = 10
@@ -75,7 +75,7 @@ class Task(Description):
     target: Annotated[float, Field(strict=True)]
     epochs: Count
     stop_at_target: bool = True
-    snapshot_samples: Annotated[int, Field(ge=0, strict=True)] = 0
+    snapshot_samples: Whole = 0
     """Planning replaces 0."""
     step_time: StepTime | None = None
     measured: Measured | None = None

@@ -27,7 +27,7 @@ def read_text(path: str, sha256: str | None = None) -> str:
     if sha256 is not None and hashlib.sha256(content).hexdigest() != sha256:
         raise ValueError(f"{file} has changed since this run was planned. Start the command again.")
     try:
-        text = _decoded(gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content)
+        text = decoded(gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content)
     except (*GZIP_ERRORS, UnicodeDecodeError) as error:
         raise ValueError(f"{file} is cut short or damaged ({error}).") from None
     if "\0" in text:
@@ -37,7 +37,7 @@ def read_text(path: str, sha256: str | None = None) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _decoded(content: bytes) -> str:
+def decoded(content: bytes) -> str:
     for encoding, marks in _MARKED.items():
         if content.startswith(marks):
             return content.decode(encoding)

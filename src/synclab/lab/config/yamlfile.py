@@ -1,0 +1,80 @@
+"""Reads one settings file, however it was saved. Raises a ValueError for what is unclear or too large."""
+
+import io
+from pathlib import Path
+from typing import Any
+
+import yaml
+from omegaconf import OmegaConf
+
+from synclab.lab.tasks.textfile import decoded
+
+MAX_BYTES, MAX_DEPTH, MAX_VALUES = 1_000_000, 20, 50_000
+
+
+def read_text(path: Path) -> str:
+    with path.open("rb") as file:
+        content = file.read(MAX_BYTES + 1)
+    if len(content) > MAX_BYTES:
+        raise ValueError(f"it is larger than {MAX_BYTES // 10**6} MB. Keep data in a file of its own.")
+    # Text that was copied from a web page has spaces that do not break.
+    return decoded(content).replace("\N{NO-BREAK SPACE}", " ")
+
+
+def parse(text: str) -> dict[str, Any]:
+    """Interpolations are left for later."""
+    try:
+        _check_size(text)
+        root = yaml.compose(text, yaml.SafeLoader)
+        if not isinstance(root, yaml.MappingNode) or not root.value:
+            raise ValueError("it must hold lines of the form 'key: value'.")
+        _check_keys(root)
+        content = OmegaConf.to_container(OmegaConf.load(io.StringIO(text)), resolve=False)
+    except yaml.MarkedYAMLError as error:
+        line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
+        tabs = " Indent with spaces, not tabs." * (repr("\t") in str(error.problem))
+        raise ValueError(f"{line}{', '.join(filter(None, (error.context, error.problem)))}.{tabs}") from None
+    except (yaml.YAMLError, LookupError, TypeError, AttributeError, AssertionError) as error:
+        # PyYAML's constructors fail in their own ways on a value that does not fit its tag.
+        raise ValueError(f"it is not valid YAML ({error}).") from None
+    assert isinstance(content, dict)
+    return {str(key): value for key, value in content.items()}
+
+
+def _check_size(text: str) -> None:
+    """On the parser's events, since building the values is what would exhaust the stack or the memory."""
+    values, deepest = 0, 0
+    anchors: dict[str | None, tuple[int, int]] = {}
+    unclosed: list[tuple[str | None, int, int]] = []
+    for event in yaml.parse(text, yaml.SafeLoader):
+        if isinstance(event, yaml.CollectionStartEvent):
+            anchors[event.anchor] = MAX_VALUES, 0
+            unclosed.append((event.anchor, values, deepest))
+            values, deepest = values + 1, len(unclosed)
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, values_before, deepest_before = unclosed.pop()
+            anchors[anchor] = values - values_before, deepest - len(unclosed)
+            deepest = max(deepest, deepest_before)
+        elif isinstance(event, yaml.NodeEvent):
+            size, depth = anchors.get(event.anchor, (1, 0)) if isinstance(event, yaml.AliasEvent) else (1, 0)
+            values, deepest = values + size, max(deepest, len(unclosed) + depth)
+        if deepest > MAX_DEPTH:
+            raise ValueError(f"it is nested more than {MAX_DEPTH} deep.")
+        if values > MAX_VALUES:
+            raise ValueError(f"it holds more than {MAX_VALUES:,} values, with its aliases written out.")
+
+
+def _check_keys(node: yaml.Node) -> None:
+    if isinstance(node, yaml.SequenceNode):
+        for item in node.value:
+            _check_keys(item)
+    elif isinstance(node, yaml.MappingNode):
+        lines: dict[str, int] = {}
+        for key, value in node.value:
+            name, line = str(key.value), key.start_mark.line + 1
+            if name in lines:
+                raise ValueError(
+                    f"duplicate key {name}. Keep the one in line {lines[name]} or in line {line}."
+                )
+            lines[name] = line
+            _check_keys(value)
