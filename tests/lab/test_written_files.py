@@ -128,6 +128,11 @@ def test_a_name_leads_to_no_other_folder_and_a_path_needs_no_quotes():
     assert spec_of("task=text", f"task.data.path={path}").task.data["path"] == path
 
 
+def test_an_accent_is_one_character_however_a_corpus_stores_it():
+    Path("text").write_text("cafe\N{COMBINING ACUTE ACCENT}", encoding="utf-8")
+    assert read_text("text") == "caf\N{LATIN SMALL LETTER E WITH ACUTE}"
+
+
 WORDS = [
     *Cluster.model_fields,
     *Task.model_fields,

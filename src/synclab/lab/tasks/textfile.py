@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import hashlib
+import unicodedata
 from pathlib import Path
 
 from synclab.lab.tasks.archives import GZIP_ERRORS
@@ -16,7 +17,7 @@ _MARKED = {
 
 
 def read_text(path: str, sha256: str | None = None) -> str:
-    """The text, with plain newlines. Raises a ValueError that names the file and what is wrong with it."""
+    """The text, with plain newlines and composed accents. A ValueError names the file and its fault."""
     file = Path(path).expanduser().absolute()
     try:
         content = file.read_bytes()
@@ -34,7 +35,7 @@ def read_text(path: str, sha256: str | None = None) -> str:
         raise ValueError(f"{file} is not plain text. Save it as UTF-8, gzipped or not.")
     if not text.strip():
         raise ValueError(f"{file} is empty.")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return unicodedata.normalize("NFC", text).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def decoded(content: bytes) -> str:
