@@ -51,7 +51,7 @@ def completed(specs: list[RunSpec]) -> list[RunSpec]:
         if _needs_step_time(spec):
             cpu_step, host_cores = stored[findings.work]["cpu_step_s"], stored[findings.work]["cores"]
             seconds = max(_stretched(cpu_step, host_cores, each) for each in speeds[task.name])
-            update["step_time"] = _shared_out(seconds, findings.batch_size)
+            update["step_time"] = shared_out(seconds, findings.batch_size)
             update["measured"] = Measured.model_validate(
                 {"batch_size": findings.batch_size, "cpu_step": format_duration(cpu_step)}
             )
@@ -69,7 +69,7 @@ def _stretched(cpu_step: float, host_cores: int, speeds: tuple[float, ...]) -> f
     return max(_HEADROOM * cpu_step, _SECONDS_FOR_EACH_RANK) * crowding
 
 
-def _shared_out(seconds: float, batch_size: int) -> StepTime:
+def shared_out(seconds: float, batch_size: int) -> StepTime:
     parts = {"fixed": _FIXED_SHARE * seconds, "per_sample": (1 - _FIXED_SHARE) * seconds / batch_size}
     return StepTime.model_validate({key: f"{value:.3g} s" for key, value in parts.items()})
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from synclab.lab.config.derive import _shared_out, completed
+from synclab.lab.config.derive import shared_out, completed
 from synclab.lab.config.resolve import with_devices
 from synclab.lab.config.spec import RunSpec
 from synclab.lab.config.sweep import Run
@@ -27,7 +27,7 @@ def plan(runs: list[Run], parameters: int | None, step_seconds: float | None, ba
     cluster = with_devices(spec.cluster) if spec.cluster.launcher == "local" else spec.cluster
     history = History(None if parameters else spec.task)
     if parameters and step_seconds:
-        workload = Workload.of_size(parameters, batch_size, _shared_out(step_seconds, batch_size))
+        workload = Workload.of_size(parameters, batch_size, shared_out(step_seconds, batch_size))
     else:
         workload = _workload(spec, step_seconds, history)
     on_gpus = cluster.accelerator != "cpu" and (cluster.launcher != "emulated" or parameters is not None)
@@ -71,7 +71,7 @@ def _workload(spec: RunSpec, step_seconds: float | None, history: History) -> Wo
     step_time = spec.task.step_time
     # A task's own step time is that of an emulated device.
     if seconds := step_seconds or (spec.cluster.launcher != "emulated" and history.step_seconds()):
-        step_time = _shared_out(seconds, spec.batch_size)
+        step_time = shared_out(seconds, spec.batch_size)
     if step_time is None:
         raise UsageError(
             f"Nothing says how long a step of {spec.task.name!r} takes on a device of speed 1. Give it as "
