@@ -1,6 +1,7 @@
 """These fail when Lightning or PyTorch changes a private name that synclab uses."""
 
 import inspect
+import threading
 
 import pytest
 import torch
@@ -27,6 +28,20 @@ def test_the_replaced_handler_is_registered_and_sets_the_flag(trainer):
     _upstream.end_lockstep(trainer)
     connector._sigterm_notifier_fn(15, None)
     assert trainer.received_sigterm
+
+
+def test_the_requeue_handler_is_replaced_until_it_is_restored(trainer):
+    connector, signals = trainer._signal_connector, []
+    assert "self._slurm_sigusr_handler_fn" in inspect.getsource(connector.register_signal_handlers)
+    requeue = _upstream.defer_requeue(trainer, lambda: signals.append("deferred"))
+    connector._slurm_sigusr_handler_fn(10, None)
+    assert signals == ["deferred"] and "scontrol" in inspect.getsource(requeue.func)
+    _upstream.restore_signal_handling(trainer)
+    assert connector._slurm_sigusr_handler_fn.__func__ is requeue.func
+
+
+def test_a_thread_s_frame_can_be_found():
+    assert _upstream.current_frame(threading.get_ident()).f_back is inspect.currentframe()
 
 
 def detached(seat):

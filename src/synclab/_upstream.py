@@ -1,9 +1,14 @@
 """Every use of a private Lightning or PyTorch name. Each has a test in tests/test_upstream.py."""
 
 import copy
+import inspect
+import sys
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import partial, wraps
+from importlib import import_module
+from types import FrameType
 from typing import Any
 
 from torch import nn
@@ -25,6 +30,48 @@ def end_lockstep(trainer: Any, on_sigterm: Callable[[], None] | None = None) -> 
 def stop_for_sigterm(trainer: Any) -> None:
     """Make this rank stop after its current batch."""
     trainer._signal_connector.received_sigterm = True
+
+
+def defer_requeue(trainer: Any, on_signal: Callable[[], None]) -> Callable[[], None]:
+    """Replace the handler of SLURM's requeue signal, which would save in the middle of a step.
+
+    Returns what it does: all ranks save a checkpoint, and rank 0 asks SLURM to requeue the job.
+    """
+    connector = trainer._signal_connector
+    connector._slurm_sigusr_handler_fn = partial(_without_arguments, on_signal)
+    signum = getattr(trainer._accelerator_connector.cluster_environment, "requeue_signal", None)
+    return partial(type(connector)._slurm_sigusr_handler_fn, connector, signum, None)
+
+
+def restore_signal_handling(trainer: Any) -> None:
+    """After ``fit``, a signal acts on its own rank again, and at once."""
+    vars(trainer._signal_connector).pop("_slurm_sigusr_handler_fn", None)
+    end_lockstep(trainer)
+
+
+def look_further_for_last(package: str, find: Callable[[Any], str | None]) -> None:
+    """Where ``ckpt_path="last"`` finds nothing, ask ``find(trainer)``. No strategy's hook runs so early."""
+    connectors = import_module(f"{package}.trainer.connectors.checkpoint_connector")
+    original = inspect.unwrap(connectors._CheckpointConnector._parse_ckpt_path)
+
+    @wraps(original)
+    def parse(connector: Any, state_fn: Any, ckpt_path: Any, *args: Any, **kwargs: Any) -> Any:
+        found = find(connector.trainer) if ckpt_path == "last" else None
+        if found is None:
+            return original(connector, state_fn, ckpt_path, *args, **kwargs)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*no last checkpoint available")
+            return original(connector, state_fn, ckpt_path, *args, **kwargs) or found
+
+    connectors._CheckpointConnector._parse_ckpt_path = parse
+
+
+def current_frame(thread: int) -> FrameType | None:
+    return sys._current_frames().get(thread)
+
+
+def _without_arguments(call: Callable[[], None], *_: Any) -> None:
+    call()
 
 
 def _do_nothing(*_: Any, **__: Any) -> None:

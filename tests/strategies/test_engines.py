@@ -1,8 +1,6 @@
 """What holds for every strategy."""
 
 import math
-import os
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -11,17 +9,15 @@ import pytest
 import torch
 from pytorch_lightning.callbacks import ModelCheckpoint
 from pytorch_lightning.strategies import DDPStrategy
-from pytorch_lightning.utilities.exceptions import SIGTERMException
 from torch.utils.data import DataLoader, TensorDataset
 
 import synclab
 from synclab.lab.isolation import Crash
 from synclab.lab.tasks.language import LSTMLanguageModel
-from tests.strategies.rows import Regression, Rows, train
+from tests.strategies.rows import train
 from tests.support import (
     HANG_SECONDS,
     ROOT,
-    Hook,
     Toy,
     assert_close,
     assert_same_bits,
@@ -63,30 +59,6 @@ def with_and_without_offload(seat):
 
 def test_offloading_changes_no_bit():
     assert_same_bits(on_ranks(2, with_and_without_offload)[0])
-
-
-def terminated(seat):
-    def signal_rank_0(trainer, _module):
-        if trainer.is_global_zero and trainer.global_step == 3:
-            os.kill(os.getpid(), signal.SIGTERM)
-
-    steps = []
-    for strategy in (synclab.GradientSyncStrategy(), synclab.BatchOrchestrationStrategy()):
-        module = Regression()
-        with pytest.raises(SIGTERMException):
-            train(
-                seat,
-                strategy,
-                module,
-                DataLoader(Rows(99), 4),
-                callbacks=[Hook(on_train_batch_end=signal_rank_0)],
-            )
-        steps.append(len(module.seen))
-    return steps
-
-
-def test_sigterm_stops_ranks_that_sync_gradients_after_the_same_batch():
-    assert on_ranks(2, terminated) == [[5, 5]] * 2
 
 
 def tied_language_models(seat):

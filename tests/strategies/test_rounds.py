@@ -1,12 +1,9 @@
-import os
-import signal
 from pathlib import Path
 
 import pytest
 import torch
 import torch.distributed as dist
 from pytorch_lightning.callbacks import ModelCheckpoint, WeightAveraging
-from pytorch_lightning.utilities.exceptions import SIGTERMException
 from torch.nn.functional import mse_loss
 
 import synclab
@@ -260,23 +257,3 @@ def test_the_end_of_fit_notices_ranks_that_disagree():
 
 def test_the_end_of_fit_removes_differences_of_rounding():
     assert_same_bits(on_ranks(2, unlike_settings, 1e-5))
-
-
-def terminated(seat):
-    def signal_self(trainer, _):
-        if trainer.global_step == 1 + seat.worker.rank:
-            os.kill(os.getpid(), signal.SIGTERM)
-
-    module = Toy()
-    with pytest.raises(SIGTERMException):
-        fit(
-            seat,
-            synclab.ModelAveragingStrategy(every="end"),
-            module,
-            callbacks=[Hook(on_train_batch_start=signal_self)],
-        )
-    return module.global_step
-
-
-def test_sigterm_stops_each_rank_after_its_batch():
-    assert on_ranks(2, terminated) == [2, 3]

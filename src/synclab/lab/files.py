@@ -1,5 +1,6 @@
 """Where the shipped files are, and how to write and lock safely."""
 
+import errno
 import os
 import sys
 import tempfile
@@ -9,26 +10,69 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from synclab import _whole_files
+from synclab.lab.errors import UsageError
+
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel carries the workflow inside the package; a checkout has it at the root.
 SHIPPED = _PACKAGE / "shipped" if (_PACKAGE / "shipped").is_dir() else _PACKAGE.parents[1]
+# Snakemake and MLflow write small files too, and have no clear words for a full disk.
+_LEAST_SPACE = 2**20
+
+
+class DiskFull(UsageError):
+    """Not the fault of a run, and so never recorded as its result."""
+
+    _WORDS = "has no space left"
+
+    @classmethod
+    def shows_in(cls, text: str) -> bool:
+        """For an error that has passed between processes as text."""
+        system_words = os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT), "database or disk is full"
+        return any(words in text for words in (cls._WORDS, *system_words))
+
+    @classmethod
+    def at(cls, path: Path) -> "DiskFull":
+        return cls(
+            f"The disk that holds {path.absolute()} {cls._WORDS}. Free some, and run the same command again: "
+            "finished runs are kept."
+        )
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Path, *, durable: bool = False) -> Iterator[Path]:
     """A path to write to, which becomes ``path`` only once the block has succeeded."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    try:
-        yield partial
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with explaining_full_disk(path), _whole_files.replacing(path, durable=durable) as partial:
+        try:
+            yield partial
+        except RuntimeError:
+            # torch.save does not say why a write failed, and the space is about to be free again.
+            require_space(path)
+            raise
 
 
 def write_text(path: Path, text: str) -> None:
-    with replacing(path) as partial:
+    with replacing(path, durable=True) as partial:
         partial.write_text(text, encoding="utf-8", newline="")
+
+
+@contextmanager
+def explaining_full_disk(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, RuntimeError) as error:
+        if _whole_files.lack_of_space(error) is None:
+            raise
+        raise DiskFull.at(path) from None
+
+
+def require_space(path: Path) -> None:
+    existing = next(folder for folder in (path, *path.absolute().parents) if folder.exists())
+    disk = os.statvfs(existing)
+    # Root may use the reserved blocks. Some network file systems report no sizes at all.
+    blocks = disk.f_bfree if os.geteuid() == 0 else disk.f_bavail
+    if (disk.f_blocks and blocks * disk.f_frsize < _LEAST_SPACE) or (disk.f_files and not disk.f_ffree):
+        raise DiskFull.at(path)
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from synclab.lab.config.catalogue import Catalogue
 from synclab.lab.config.spec import RunSpec
 from synclab.lab.config.sweep import Axes, Run, expand
 from synclab.lab.errors import UsageError
-from synclab.lab.files import machine_to_ourselves, write_text
+from synclab.lab.files import DiskFull, explaining_full_disk, machine_to_ourselves, require_space, write_text
 from synclab.lab.isolation import Crash, isolated
 from synclab.lab.runs.folder import Evaluation, Result, RunFolder
 from synclab.lab.runs.progress import Progress
@@ -41,25 +41,30 @@ class Study:
         return RunFolder(self.root / "runs" / run)
 
     def fetch_data(self, dataset: str, receipt: Path) -> None:
-        write_text(receipt, f"{fetch_by_name(dataset)}\n")
+        with explaining_full_disk(Path("data")):
+            write_text(receipt, f"{fetch_by_name(dataset)}\n")
 
     def train(self, run: str) -> Result:
-        """Whatever becomes of the run, its folder gets a result. An interruption changes nothing there."""
+        """Unless it is interrupted or the disk is full, the run's folder gets a result."""
         spec, folder = self.runs[run].spec, self.folder(run)
-        with machine_to_ourselves():
+        with machine_to_ourselves(), explaining_full_disk(folder.path):
             shutil.rmtree(folder.scratch, ignore_errors=True)
+            require_space(folder.path)
             folder.scratch.mkdir(parents=True)
             try:
                 result = self._attempt(spec, folder, self._labels[run])
-                folder.evaluation.unlink(missing_ok=True)
-                for path in (folder.checkpoint, folder.log):
+                _blame_the_disk(folder, result.reason, failed=result.status == "failed")
+                # The result goes first and comes last, so that it never stands beside another run's files.
+                for path in (folder.result, folder.evaluation):
+                    path.unlink(missing_ok=True)
+                for path in (folder.checkpoint, folder.log, folder.partition):
                     path.unlink(missing_ok=True)
                     if (folder.scratch / path.name).exists():
                         (folder.scratch / path.name).replace(path)
-                folder.write_spec(spec)
-                folder.write_result(result)
             finally:
                 shutil.rmtree(folder.scratch, ignore_errors=True)
+            folder.write_spec(spec)
+            folder.write_result(result)
         self.publish([run])
         Progress(self._labels[run]).finish(_outcome(spec, result))
         return result
@@ -69,6 +74,7 @@ class Study:
         try:
             evaluation: Evaluation = isolated("synclab.lab.runs.evaluate:evaluate", folder.path)
         except (Crash, UsageError) as error:
+            _blame_the_disk(folder, str(error), failed=True)
             evaluation = Evaluation(reason=f"Evaluation failed: {error}")
         folder.write_evaluation(evaluation)
         return evaluation
@@ -117,6 +123,13 @@ class Study:
                 print(error, *getattr(error, "__notes__", ()), sep="\n", file=log)
             return Result(id=identity, status="failed", reason=str(error), started=started)
         return result
+
+
+def _blame_the_disk(folder: RunFolder, reason: str, *, failed: bool) -> None:
+    if DiskFull.shows_in(reason):
+        raise DiskFull.at(folder.path)
+    if failed:
+        require_space(folder.path)
 
 
 def _outcome(spec: RunSpec, result: Result) -> str:

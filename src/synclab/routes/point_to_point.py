@@ -1,5 +1,6 @@
 """The base of the routes that send their own messages: inside each node first, then once across."""
 
+import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -43,10 +44,12 @@ class PointToPoint(Route):
         self.workers, rank = dist.get_world_size(), dist.get_rank()
         reports: list[Any] = [None] * self.workers
         dist.all_gather_object(reports, (place.node, ports.unknown_interface(self.interfaces)))
-        for other, (_, problem) in enumerate(reports):
-            if problem is not None:
-                raise ValueError(f"On rank {other}: {problem}")
         numbers = sorted({node for node, _ in reports})
+        problems = [f"On rank {other}: {problem}" for other, (_, problem) in enumerate(reports) if problem]
+        if problems and len(numbers) > 1:
+            raise ValueError(problems[0])
+        if problems and rank == 0:
+            warnings.warn(f"{problems[0]} A job on one node uses no interface, and goes on.", stacklevel=2)
         self._members = [[r for r, (node, _) in enumerate(reports) if node == number] for number in numbers]
         self._node, nodes = numbers.index(place.node), len(numbers)
         leaders = [members[0] for members in self._members]

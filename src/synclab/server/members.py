@@ -48,12 +48,9 @@ class Members:
             self.leave(rank, "has stopped responding")
 
     def wait_until(self, holds: Callable[[], bool], awaited: Callable[[], set[int]] = set) -> None:
-        """The ranks that are still ``awaited`` at the time-out are dropped."""
+        """The workers that are still ``awaited`` at the time-out are dropped. The watch judges rank 0."""
         while not self.changed.wait_for(lambda: self.closed or holds(), self._timeout):
-            cause = f"kept the others waiting for {self._timeout:g} s"
-            if 0 in (late := awaited()):
-                raise RuntimeError(f"rank 0 {cause}")
-            for rank in late:
-                self.leave(rank, cause)
+            for rank in awaited() - {0}:
+                self.leave(rank, f"kept the others waiting for {self._timeout:g} s")
         if self.closed:
             raise Closed

@@ -38,6 +38,8 @@ _REDUCTIONS: dict[str, Callable[[Tensor], Tensor]] = {
 class Served(SharedClock):
     """While it trains, the strategy's collectives pass through the node too, and so outlive any worker."""
 
+    _outlives_workers = True
+
     def __init__(
         self, *, patience: float, dedicated_node: bool, codec: str | Codec | None, **ddp_arguments: Any
     ) -> None:

@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import sys
+from pathlib import Path
 from typing import Any
 
 
@@ -17,12 +18,13 @@ def add_to(commands: Any) -> None:
 def _run(arguments: argparse.Namespace, words: list[str]) -> int:
     from synclab.lab.config.catalogue import Catalogue
     from synclab.lab.config.sweep import expand, override_axes, study_axes
-    from synclab.lab.files import SHIPPED
+    from synclab.lab.files import SHIPPED, require_space
 
     study = words.pop(0) if words and "=" not in words[0] else "default"
     # Most mistakes show here, sooner than Snakemake could start.
     catalogue = Catalogue()
     expand(catalogue, study_axes(catalogue, study) | override_axes(catalogue, words))
+    require_space(Path.cwd())
     config = [f"study={study}", f"retry={arguments.retry}", f"overrides={json.dumps(words)}"]
     paths = ["--snakefile", SHIPPED / "Snakefile", "--workflow-profile", SHIPPED / "profiles" / "default"]
     command = [sys.executable, "-m", "snakemake", *map(str, paths), "--cores", "all", "--config", *config]

@@ -76,6 +76,7 @@ class RunFolder:
         self.evaluation = path / "evaluation.json"
         self.checkpoint = path / "model.ckpt"
         self.log = path / "train.log"
+        self.partition = path / "partition.json"
         self.scratch = path / ".scratch"
 
     def write_spec(self, spec: RunSpec) -> None:

@@ -1,0 +1,70 @@
+"""Ends a rank's training from another thread."""
+
+import atexit
+import faulthandler
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+
+LOST_RANK_STATUS = 75
+"""EX_TEMPFAIL: the job may be started again."""
+# Ignored by default, so one that comes late does no harm, and no launcher or scheduler uses it.
+_SIGNAL = signal.SIGURG
+_EXIT_SECONDS = 5
+
+
+class RankLost(RuntimeError):
+    """Training cannot go on, for a cause that the message names."""
+
+
+class Halt:
+    """Make it on the training thread."""
+
+    _pending: Callable[[], str | None] | None = None
+
+    def __init__(self, kill_others: Callable[[], None]) -> None:
+        """``kill_others`` ends the ranks that this process started, since a frozen one cannot end itself."""
+        self.kill_others = kill_others
+        self._can_raise = threading.current_thread() is threading.main_thread()
+        if self._can_raise:
+            signal.signal(_SIGNAL, Halt._raise)
+
+    def interrupt(self, message: Callable[[], str | None]) -> None:
+        """Raise in the training thread once it next runs Python, unless ``message`` then gives None."""
+        if self._can_raise:
+            Halt._pending = message
+            signal.pthread_kill(threading.main_thread().ident or 0, _SIGNAL)
+
+    def exit(self) -> None:
+        """For a thread inside a collective, which nothing can interrupt."""
+        for loader_worker in multiprocessing.active_children():
+            loader_worker.kill()
+        self.kill_others()
+        os._exit(LOST_RANK_STATUS)
+
+    @staticmethod
+    def limit_shutdown() -> None:
+        """At exit, a process group waits for its unfinished work, which a frozen peer never completes."""
+        atexit.unregister(_start_exit_timer)
+        atexit.register(_start_exit_timer)
+
+    @staticmethod
+    def _raise(_signum: int, _frame: object) -> None:
+        message, Halt._pending = Halt._pending, None
+        if message is not None and (text := message()) is not None:
+            raise RankLost(text)
+
+
+def say(text: str) -> None:
+    """Past Python's own streams, whose lock a stuck thread may hold."""
+    with suppress(OSError):
+        os.write(2, f"synclab: {text}\n".encode(sys.getfilesystemencoding(), "replace"))
+
+
+def _start_exit_timer() -> None:
+    # Unlike a Python thread, this timer runs on while the interpreter shuts down.
+    faulthandler.dump_traceback_later(_EXIT_SECONDS, exit=True, file=2)

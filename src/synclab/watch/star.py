@@ -1,0 +1,86 @@
+"""One connection between rank 0 and each other rank."""
+
+import hmac
+import secrets
+import selectors
+import socket
+import time
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from synclab.server import address, wire
+
+_CONNECT_SECONDS = 20.0
+
+
+def connect(
+    rank: int, node: int, main_address: str, from_all_ranks: Callable[[Any], list[Any]]
+) -> dict[int, socket.socket] | None:
+    """This rank's connections, by peer, or None on all ranks if one cannot reach rank 0.
+
+    Rank 0 listens where the interaction node would, and only until all have shown the job's secret.
+    """
+    places = from_all_ranks((node, address.named_address() or address.address_towards(main_address)))
+    peers: dict[int, socket.socket] = {}
+    listener = contact = problem = None
+    if rank == 0:
+        host = address.listening_address([place for other, place in places if other != node])
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, 0), family=family, backlog=socket.SOMAXCONN)
+        contact = listener.getsockname()[:2], secrets.token_bytes(wire.TOKEN_BYTES)
+    try:
+        where, token = from_all_ranks(contact)[0]
+        try:
+            if listener is not None:
+                _admit(listener, token, len(places), peers)
+            else:
+                peers[0] = socket.create_connection(where, timeout=_CONNECT_SECONDS)
+                peers[0].sendall(wire.GREETING.pack(token, rank))
+        except OSError as error:
+            problem = f"Rank {rank} could not use {where[0]}:{where[1]} ({error})"
+    finally:
+        if listener is not None:
+            listener.close()
+    problems = [each for each in from_all_ranks(problem) if each is not None]
+    for connection in peers.values():
+        if problems:
+            connection.close()
+        else:
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    if problems and rank == 0:
+        warnings.warn(
+            f"{problems[-1]}, so a lost rank will not be named, and SIGTERM will leave no checkpoint. "
+            "Set GLOO_SOCKET_IFNAME on every host to the interface that joins them.",
+            stacklevel=2,
+        )
+    return None if problems else peers
+
+
+def _admit(listener: socket.socket, token: bytes, size: int, peers: dict[int, socket.socket]) -> None:
+    """A stranger that connects and says nothing holds up nobody."""
+    deadline = time.monotonic() + _CONNECT_SECONDS
+    with selectors.DefaultSelector() as selector:
+        selector.register(listener, selectors.EVENT_READ)
+        strangers: set[socket.socket] = set()
+        try:
+            while len(peers) < size - 1:
+                if (left := deadline - time.monotonic()) <= 0:
+                    raise TimeoutError("not all ranks connected")
+                for key, _ in selector.select(left):
+                    if key.fileobj is listener:
+                        caller, _ = listener.accept()
+                        caller.settimeout(1)
+                        strangers.add(caller)
+                        selector.register(caller, selectors.EVENT_READ, caller)
+                        continue
+                    selector.unregister(key.data)
+                    with suppress(OSError):
+                        secret, rank = wire.GREETING.unpack(wire.read(key.data, wire.GREETING.size))
+                        if hmac.compare_digest(secret, token):
+                            peers[rank] = key.data
+                            strangers.remove(key.data)
+        finally:
+            for stranger in strangers:
+                stranger.close()

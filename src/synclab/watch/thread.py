@@ -1,0 +1,280 @@
+"""The thread that keeps watch. Rank 0's hears from all the others, and tells them what it concludes."""
+
+import os
+import selectors
+import socket
+import threading
+import time
+import weakref
+from contextlib import suppress
+from enum import IntEnum
+
+import torch
+
+from synclab.server import wire
+from synclab.server.wire import Message
+from synclab.watch.gates import NEVER, Gates, Wish
+from synclab.watch.halt import Halt, say
+from synclab.watch.judge import BEATS_PER_TIMEOUT, PATIENCE, Judge, Verdict
+from synclab.watch.pulse import Pulse, Reading, State
+
+# For a rank to raise the error itself, to notice an interruption, and then to unwind.
+_OWN_ERROR_SECONDS, _NOTICE_SECONDS, _UNWIND_SECONDS = 3.0, 1.5, 4.5
+_MESSAGE_SECONDS, _ANSWER_SECONDS = 2.0, 5.0
+_watches: "weakref.WeakSet[Watch]" = weakref.WeakSet()
+
+
+class Kind(IntEnum):
+    BEAT = 0
+    LEAVE = 1
+    VERDICT = 2
+    WISH = 3
+    ASK = 4
+    NEXT_GATE = 5
+    STOP_AT = 6
+
+
+class Watch:
+    """A connection that closes without a goodbye is a killed rank, and silence is a frozen one.
+
+    After a verdict the training thread is interrupted. If it does not unwind, the process ends.
+    """
+
+    def __init__(self, rank: int, peers: dict[int, socket.socket], timeout: float, halt: Halt) -> None:
+        self.pulse, self.gates = Pulse(), Gates()
+        self.verdict: Verdict | None = None
+        self.tolerant = False
+        """The engine goes on without lost workers, so only rank 0 is judged."""
+        self.lost: set[int] = set()
+        self._rank, self._peers, self._halt = rank, peers, halt
+        self._judge, self._period = Judge(timeout), timeout / BEATS_PER_TIMEOUT
+        self._silence = dict.fromkeys(peers, 0)
+        self._readings: dict[int, Reading] = {}
+        self._whereabouts: dict[int, str] = {}
+        self._next_gates: dict[int, int] | None = None
+        self._wish, self._wish_sent, self._answers_due = 0, False, 0.0
+        self._decided = self._some_left = self._failed_itself = False
+        self._failure: str | None = None
+        self._unwinding = self._closing = False
+        self._judged = threading.Event()
+        self._bell, self._bell_pull = socket.socketpair()
+        self._bell_pull.setblocking(False)
+        self._selector = selectors.DefaultSelector()
+        self._selector.register(self._bell, selectors.EVENT_READ)
+        for peer, connection in peers.items():
+            connection.settimeout(_MESSAGE_SECONDS)
+            self._selector.register(connection, selectors.EVENT_READ, peer)
+        _watches.add(self)
+        self._thread = threading.Thread(target=self._run, name="synclab-watch", daemon=True)
+        self._thread.start()
+
+    def request(self, wish: Wish) -> None:
+        """Safe in a signal handler."""
+        self.gates.wish |= wish
+        self._ring()
+
+    def explain(self, failure: str | None, seconds: float) -> Verdict | None:
+        """The training thread is unwinding. Unless a verdict comes in time, ``failure`` is the cause."""
+        self._unwinding = True
+        if not self._judged.wait(seconds):
+            self._failure = failure
+            self._ring()
+        return self.verdict
+
+    def close(self) -> None:
+        self._unwinding = self._closing = True
+        self._ring()
+        self._thread.join()
+        if self.verdict is not None and not self.verdict.delay:
+            self._halt.kill_others()
+            self._halt.limit_shutdown()
+        _watches.discard(self)
+        self._selector.close()
+        self.drop_sockets()
+
+    def drop_sockets(self) -> None:
+        for connection in (*self._peers.values(), self._bell, self._bell_pull):
+            connection.close()
+
+    def _ring(self) -> None:
+        with suppress(OSError):
+            self._bell_pull.send(b"!")
+
+    def _run(self) -> None:
+        try:
+            next_beat = time.monotonic()
+            while self.verdict is None and not (self._closing and self._failure is None):
+                due = min(next_beat, self._answers_due or next_beat)
+                self._listen(due - time.monotonic())
+                if self._failure is not None:
+                    self._announce_failure(self._failure)
+                self._agree_on_gate()
+                if (now := time.monotonic()) >= next_beat:
+                    # Beats that were missed are not made up for: the others may have stood still too.
+                    next_beat = max(next_beat + self._period, now + self._period / 2)
+                    self._beat()
+        finally:
+            self.gates.answer(NEVER, 0)
+            self._judged.set()
+        if self.verdict is None:
+            self._say_goodbye()
+        elif not self._failed_itself:
+            self._enforce(self.verdict)
+
+    def _listen(self, seconds: float) -> None:
+        for key, _ in self._selector.select(max(seconds, 0)):
+            if key.fileobj is self._bell:
+                self._bell.recv(4096)
+            elif key.data in self._peers:
+                try:
+                    message = wire.receive(self._peers[key.data])
+                except OSError as error:
+                    self._lose(key.data, error)
+                else:
+                    self._hear(key.data, message)
+
+    def _hear(self, peer: int, message: Message) -> None:
+        first, second, *_ = message.numbers
+        text = message.payload.numpy().tobytes().decode(errors="replace")
+        self._silence[peer] = 0
+        if message.kind == Kind.BEAT:
+            self._readings[peer], self._whereabouts[peer] = Reading(State(first), second), text
+        elif message.kind == Kind.LEAVE:
+            self._forget(peer)
+            self._some_left = True
+        elif message.kind == Kind.VERDICT:
+            self._blame(peer, Verdict(text, first))
+        elif message.kind == Kind.WISH:
+            self._wish |= first
+        elif message.kind == Kind.ASK:
+            self._tell(Kind.NEXT_GATE, self.gates.ask())
+        elif message.kind == Kind.NEXT_GATE and self._next_gates is not None:
+            self._next_gates[peer] = first
+        elif message.kind == Kind.STOP_AT:
+            self.gates.answer(first, second)
+
+    def _beat(self) -> None:
+        if self.verdict is not None or not self._peers:
+            return
+        own = self.pulse.read()
+        where = "" if own.state == State.MOVING else self.pulse.whereabouts()
+        self._tell(Kind.BEAT, *own, text=where if self._rank else "")
+        self._silence = {peer: beats + 1 for peer, beats in self._silence.items()}
+        lenient = self.tolerant and self._rank == 0
+        if not lenient and max(self._silence.values()) > PATIENCE:
+            silent = [peer for peer, beats in self._silence.items() if beats > PATIENCE - 2]
+            alone = self._rank > 0 or len(silent) == len(self._peers) > 1
+            self._conclude(self._judge.cut_off(self._rank) if alone else self._judge.silent(silent))
+        elif self._rank == 0:
+            # A silent rank's last reading is out of date, and it is about to be named for its silence.
+            heard = {peer: each for peer, each in self._readings.items() if self._silence.get(peer, 9) < 4}
+            unjudged = Reading(State.MOVING, 0)
+            if lenient:
+                heard = {peer: unjudged for peer, each in heard.items() if each.state != State.BUSY}
+            else:
+                heard = dict.fromkeys(self._peers, unjudged) | heard
+            verdict = self._judge.consider({0: own, **heard}, {**self._whereabouts, 0: where})
+            if verdict is not None and not (lenient and own.state == State.WAITING):
+                self._conclude(verdict)
+
+    def _agree_on_gate(self) -> None:
+        if self._rank > 0:
+            if not self._peers:
+                self.gates.answer(NEVER, 0)
+            elif self.gates.wish and not self._wish_sent:
+                self._wish_sent = True
+                self._tell(Kind.WISH, self.gates.wish)
+            return
+        self._wish |= self.gates.wish
+        if not self._wish or self._decided:
+            return
+        if self._next_gates is None:
+            self._next_gates = {0: self.gates.ask()}
+            self._tell(Kind.ASK)
+            self._answers_due = time.monotonic() + _ANSWER_SECONDS if self.tolerant else 0.0
+        if self._peers.keys() <= self._next_gates.keys() or 0 < self._answers_due <= time.monotonic():
+            self._decided, self._answers_due = True, 0.0
+            self.lost |= self._peers.keys() - self._next_gates.keys()
+            target = NEVER if self._some_left else max(self._next_gates.values())
+            self._tell(Kind.STOP_AT, target, self._wish)
+            self.gates.answer(target, self._wish)
+
+    def _announce_failure(self, failure: str) -> None:
+        self._failure, self._failed_itself = None, self.verdict is None
+        self._conclude(Verdict(f"Rank {self._rank} failed: {failure}", _OWN_ERROR_SECONDS))
+
+    def _lose(self, peer: int, error: OSError) -> None:
+        killed = isinstance(error, ConnectionError)
+        cause = "has ended without warning: it was killed, or crashed" if killed else f"is cut off ({error})"
+        self._blame(peer, Verdict(f"Rank {peer} {cause}."))
+
+    def _blame(self, peer: int, verdict: Verdict) -> None:
+        self._forget(peer)
+        self.lost.add(peer)
+        if not self.tolerant:
+            self._conclude(verdict)
+        elif peer == 0:
+            text = f"{verdict.text} The interaction node ran in its process."
+            self._conclude(Verdict(text, _OWN_ERROR_SECONDS))
+
+    def _forget(self, peer: int) -> None:
+        del self._silence[peer]
+        self._selector.unregister(self._peers[peer])
+        wire.hang_up(self._peers.pop(peer))
+
+    def _conclude(self, verdict: Verdict) -> None:
+        if self.verdict is None:
+            self.verdict = verdict
+            self._tell(Kind.VERDICT, int(verdict.delay), text=verdict.text)
+
+    def _tell(self, kind: Kind, *numbers: int, text: str = "") -> None:
+        payload = torch.tensor(list(text.encode(errors="replace")), dtype=torch.uint8)
+        for connection in self._peers.values():
+            # Reading shows what is wrong with a connection, after any last words on it.
+            with suppress(OSError):
+                wire.send(connection, Message(kind, tuple(map(int, numbers)), payload))
+
+    def _enforce(self, verdict: Verdict) -> None:
+        text = f"{verdict.text} Rank {self._rank} stops; resume from the last checkpoint."
+
+        def unless_unwinding() -> str | None:
+            was_unwinding, self._unwinding = self._unwinding, True
+            return None if was_unwinding else text
+
+        if self._wait_for_close(verdict.delay):
+            return
+        say(text)
+        self._halt.interrupt(unless_unwinding)
+        if not self._wait_for_close(_NOTICE_SECONDS) and not self._wait_for_close(
+            self._unwinding * _UNWIND_SECONDS
+        ):
+            self._halt.exit()
+
+    def _wait_for_close(self, seconds: float) -> bool:
+        """A checkpoint that is being written gets the time it needs."""
+        deadline = time.monotonic() + seconds
+        while not self._closing and (time.monotonic() < deadline or self.pulse.is_writing):
+            time.sleep(0.01)
+        return self._closing
+
+    def _say_goodbye(self) -> None:
+        """Waits for the peers to hang up, since closing on unread data could discard the goodbye."""
+        self._tell(Kind.LEAVE)
+        self._selector.unregister(self._bell)
+        deadline = time.monotonic() + _MESSAGE_SECONDS
+        while self._peers and (left := deadline - time.monotonic()) > 0:
+            for key, _ in self._selector.select(left):
+                with suppress(OSError):
+                    if wire.receive(self._peers[key.data]).kind != Kind.LEAVE:
+                        continue
+                self._forget(key.data)
+
+
+def _drop_sockets_in_child() -> None:
+    """A loader's worker would keep a killed rank's connections open."""
+    for watch in list(_watches):
+        watch.drop_sockets()
+    _watches.clear()
+
+
+os.register_at_fork(after_in_child=_drop_sockets_in_child)

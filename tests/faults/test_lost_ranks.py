@@ -1,0 +1,119 @@
+"""Real ranks with no launcher to end them. benchmarks/injection.py checks each outcome."""
+
+import socket
+import threading
+import time
+from datetime import timedelta
+from pathlib import Path
+
+import pytest
+import torch.distributed as dist
+from pytorch_lightning.callbacks import ModelCheckpoint
+from pytorch_lightning.plugins import TorchCheckpointIO
+
+import synclab
+from benchmarks.injection import Fault
+from synclab.lab.isolation import isolated
+from synclab.server import wire
+from synclab.watch import star
+from synclab.watch.judge import PATIENCE, Judge
+from synclab.watch.pulse import Reading, State
+from tests.support import Hook, Toy, fit, on_ranks
+
+
+def inject(*arguments, **settings):
+    isolated("benchmarks.injection:inject", Fault(*arguments, **settings))
+
+
+@pytest.mark.parametrize(
+    ("kind", "strategy", "rank", "timeout"),
+    [
+        # With a time-out of an hour, only the closed connection can end these in time.
+        ("kill", "one_shot", 2, 3600),
+        ("kill", "ring_topk", 0, 3600),
+        ("freeze", "gradient_sync", 0, 4),
+        ("loader", "diloco", 1, 4),
+        ("stuck", "mean_fusion", 0, 4),
+    ],
+)
+def test_a_lost_rank_stops_the_others_and_is_named(kind, strategy, rank, timeout):
+    inject(kind, strategy, rank, timeout=timeout)
+
+
+def test_so_is_one_whose_link_is_cut(emulator):
+    inject("cut", "boa", 2)
+
+
+class SlowDisk(TorchCheckpointIO):
+    def save_checkpoint(self, *arguments, **keywords):
+        time.sleep(3)
+        super().save_checkpoint(*arguments, **keywords)
+
+
+def slow_but_sound(seat):
+    def pause(seconds, ranks):
+        return lambda *_: time.sleep(seconds * (seat.worker.rank in ranks))
+
+    timeout, threads = timedelta(seconds=2), set(threading.enumerate())
+    # As Lightning's own start-up would.
+    dist.group.WORLD.set_timeout(timeout)
+    hooks = Hook(
+        on_train_start=pause(3, {0, 1}),
+        on_train_batch_start=pause(0.3, {1}),
+    )
+    strategy = synclab.ModelAveragingStrategy(every="end", timeout=timeout)
+    flags = {"callbacks": [hooks, ModelCheckpoint("saved")], "enable_checkpointing": True}
+    trainer = fit(seat, strategy, Toy(), 10, plugins=[SlowDisk()], **flags)
+    dist.group.WORLD.set_timeout(timedelta(minutes=1))
+    return trainer.global_step, [thread.name for thread in set(threading.enumerate()) - threads]
+
+
+def test_what_is_only_slow_raises_no_alarm_and_no_thread_is_left():
+    assert on_ranks(2, slow_but_sound) == [(10, [])] * 2
+    assert list(Path("saved").iterdir())
+
+
+def verdict_after(beats, *readings):
+    judge, ranks = Judge(60), dict(enumerate(Reading(*each) for each in readings))
+    verdicts = [judge.consider(ranks, dict.fromkeys(ranks, "f (a.py:1)")) for _ in range(beats)]
+    return verdicts[-1] and verdicts[-1].text
+
+
+def test_the_judge_blames_only_a_rank_that_holds_up_another():
+    assert verdict_after(10 * PATIENCE, (State.BUSY, 4), (State.BUSY, 4)) is None
+    assert verdict_after(10 * PATIENCE, (State.WAITING, 9), (State.MOVING, 4)) is None
+    assert verdict_after(PATIENCE - 1, (State.WAITING, 5), (State.BUSY, 4)) is None
+    assert verdict_after(PATIENCE, (State.WAITING, 5), (State.BUSY, 4)).startswith("Rank 1 has stood still")
+    # As on GPUs, where ranks wait in their own code.
+    assert verdict_after(PATIENCE, (State.BUSY, 5), (State.BUSY, 5), (State.BUSY, 4)).startswith("Rank 2")
+    assert verdict_after(PATIENCE, (State.WAITING, 5), (State.WAITING, 5)).startswith("All ranks")
+
+
+def with_strangers(seat):
+    strangers = []
+
+    def from_all_ranks(value):
+        values = [None] * 2
+        dist.all_gather_object(values, value)
+        if seat.worker.rank == 1 and value is None and not strangers:
+            strangers.extend(socket.create_connection(values[0][0]) for _ in range(2))
+            strangers[1].sendall(wire.GREETING.pack(b"wrong", 1))
+        return values
+
+    (connection,) = star.connect(seat.worker.rank, 0, "127.0.0.1", from_all_ranks).values()
+    connection.sendall(b"!")
+    if strangers:
+        assert [each.recv(1) for each in strangers] == [b"", b""]
+        with pytest.raises(ConnectionRefusedError):
+            socket.create_connection(connection.getpeername())
+    return connection.recv(1), connection.getsockname()[0]
+
+
+def test_only_the_job_s_ranks_get_in_and_then_nothing_listens():
+    assert on_ranks(2, with_strangers) == [(b"!", "127.0.0.1")] * 2
+
+
+@pytest.mark.parametrize("timeout", [30, timedelta(0)])
+def test_a_time_out_must_be_a_length_of_time(timeout):
+    with pytest.raises(ValueError, match="timedelta above 0"):
+        synclab.GradientSyncStrategy(timeout=timeout)
