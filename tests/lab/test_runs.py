@@ -152,8 +152,7 @@ def test_ranks_on_real_cores_do_not_run_far_past_a_target_that_is_scored_late():
 
 def test_predictions_share_a_routes_bytes_among_its_ports_and_count_its_hops():
     result, _, _ = train("timing=predicted", "algorithm=bml", "cluster.network.latency=5ms")
-    # Four hops for BML, and one for the flag that Lightning broadcasts.
-    step = 0.05 + 0.75 * MODEL_BYTES / (12.5e6 * 1448 / 1514) + 5 * 0.005
+    step = 0.05 + 0.75 * MODEL_BYTES / (12.5e6 * 1448 / 1514) + 4 * 0.005
     assert result.curve[-1].seconds == pytest.approx(STEPS * step, rel=0.01)
 
 

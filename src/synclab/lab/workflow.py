@@ -1,11 +1,12 @@
 """What the Snakefile needs besides the study's own steps."""
 
+import atexit
 import logging
 import re
 import sys
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from synclab.lab.cluster.slurm import check_requests
 from synclab.lab.config.catalogue import Catalogue
 from synclab.lab.config.sweep import Run, override_axes, study_axes
 from synclab.lab.errors import UsageError
-from synclab.lab.files import SHIPPED, write_text
+from synclab.lab.files import SHIPPED, DiskFull, require_space, write_text
 from synclab.lab.runs.on_slurm import load_plan
 from synclab.lab.study import Study
 
@@ -44,6 +45,8 @@ def open_study(config: dict[str, Any], *, leading: bool) -> Study:
         axes = study_axes(catalogue, name) | override_axes(catalogue, overrides)
         study = Study.plan(name, catalogue, axes)
         if leading:
+            require_space(Path.cwd())
+            atexit.register(_mention_full_disk)
             _claim(study)
             if str(retry).lower() == "true":
                 study.forget_bad_runs()
@@ -68,9 +71,10 @@ def logged(log: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        write_text(Path(log), traceback.format_exc())
         if isinstance(error, UsageError):
             print(f"synclab: {error}", file=sys.stderr)
+        with suppress(DiskFull):
+            write_text(Path(log), traceback.format_exc())
         raise
     write_text(Path(log), "done\n")
 
@@ -78,6 +82,14 @@ def logged(log: str) -> Iterator[None]:
 def conclude(study: Study) -> None:
     study.publish(list(study.runs))
     print((study.root / "ranking.txt").read_text(encoding="utf-8"), end="", flush=True)
+
+
+def _mention_full_disk() -> None:
+    """Snakemake ends with a traceback if it cannot write a file of its own."""
+    try:
+        require_space(Path.cwd())
+    except DiskFull as error:
+        print(f"synclab: {error}", file=sys.stderr)
 
 
 def _claim(study: Study) -> None:

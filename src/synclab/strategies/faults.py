@@ -47,11 +47,6 @@ class Guarded(Engine):
         super().__init__(**arguments)
         self._given_timeout: timedelta | None = timeout
 
-    @property
-    def _meets_at_every_step(self) -> bool:
-        """The same on all ranks. It may turn false between two steps, as when a warm-up ends."""
-        return False
-
     def setup_environment(self) -> None:
         super().setup_environment()
         if self._module.trainer.state.fn != "fit":

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from synclab.lab.cluster import slurm
 from synclab.lab.errors import UsageError
-from synclab.lab.files import replacing
+from synclab.lab.files import DiskFull, replacing
 from synclab.lab.isolation import Crash, isolated
 from synclab.lab.runs.folder import Result
 from synclab.lab.study import Study
@@ -51,6 +51,8 @@ def train(study: Study, run: str, plan: Path) -> Result:
     # Listing a folder makes NFS forget that a file was missing.
     written = folder.path.is_dir() and folder.result in folder.path.iterdir()
     if not written or folder.read_result().id == before:
+        if DiskFull.shows_in(" ".join(complaints)):
+            raise DiskFull.at(folder.path)
         record_failure(study, run, f"srun ended with status {step.returncode}. {' '.join(complaints[:2])}")
     return folder.read_result()
 

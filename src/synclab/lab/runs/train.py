@@ -16,6 +16,7 @@ from synclab.lab.cluster.meeting import hosting
 from synclab.lab.config.components import build
 from synclab.lab.config.spec import RunSpec
 from synclab.lab.errors import UsageError
+from synclab.lab.files import replacing
 from synclab.lab.runs import validity
 from synclab.lab.runs.evaluate import Scorer
 from synclab.lab.runs.fitting import prepared_data
@@ -155,7 +156,8 @@ def _save_checkpoint(snapshot: Snapshot, path: Path) -> None:
         "epoch": snapshot["epoch"],
         "pytorch-lightning_version": pytorch_lightning.__version__,
     }
-    torch.save(checkpoint, path)
+    with replacing(path, durable=True) as draft:
+        torch.save(checkpoint, draft)
 
 
 def _environment() -> dict[str, str]:
