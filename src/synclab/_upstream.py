@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from functools import partial, wraps
 from importlib import import_module
 from types import FrameType
+from datetime import timedelta
+from functools import partial
 from typing import Any
 
 from torch import nn
@@ -109,6 +111,27 @@ def before_each_epoch(trainer: Any, call: Callable[[int], None]) -> None:
         type(loop).on_run_start(loop, fetcher)
 
     loop.on_run_start = on_run_start
+
+
+def before_resuming(trainer: Any, choose: Callable[[Any], Any]) -> None:
+    """Let ``choose`` replace the checkpoint's path. It is also called, with None, where there is none."""
+    connector = trainer._checkpoint_connector
+    connector.resume_start = partial(_resume_start, connector, choose)
+
+
+def _resume_start(connector: Any, choose: Callable[[Any], Any], path: Any = None, **options: Any) -> None:
+    type(connector).resume_start(connector, choose(path), **options)
+
+
+def checkpoint_interval(saver: Any) -> timedelta | None:
+    interval: timedelta | None = saver._train_time_interval
+    return interval
+
+
+def averaged_model(callback: Any) -> nn.Module | None:
+    """What a WeightAveraging or StochasticWeightAveraging callback has gathered so far."""
+    model: nn.Module | None = callback._average_model
+    return model
 
 
 class _OneBatch:

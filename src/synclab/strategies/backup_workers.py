@@ -61,7 +61,10 @@ class BackupWorkers(Served):
                 "A late worker catches up by replaying one gradient for each step, which manual optimisation "
                 "and L-BFGS do not allow. BatchOrchestrationStrategy takes both."
             )
+
+    def on_train_start(self) -> None:
         self._open_step = 0
+        super().on_train_start()
 
     def optimizer_step(
         self, optimizer: Optimizer, closure: Callable[[], Any], *args: Any, **kwargs: Any

@@ -1,9 +1,11 @@
 """What all engines share: a route, a codec, hooks, and per-rank state in checkpoints."""
 
 import inspect
+import math
+import uuid
 import warnings
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import torch.distributed as dist
 from torch.nn.parallel import DistributedDataParallel
@@ -11,13 +13,13 @@ from torch.nn.parallel import DistributedDataParallel
 from synclab import codecs, routes
 from synclab._checks import unknown
 from synclab.routes.base import Place
+from synclab.strategies import preflight
 from synclab.strategies.replicas import copied_to
+from synclab.strategies.resuming import Resuming, dice, host_group
+from synclab.strategies.stream_ends import StreamEnds
 
 if TYPE_CHECKING:
     from pytorch_lightning import LightningModule, Trainer
-    from pytorch_lightning.strategies import DDPStrategy as StrategyBase
-else:
-    StrategyBase = object
 
 CHECKPOINT_KEY = "synclab"
 CHECKPOINT_VERSION = 1
@@ -35,7 +37,13 @@ class EngineHooks:
     def on_train_batch_end(self, trainer: Any, _module: Any, _outputs: Any, _batch: Any, index: int) -> None:
         trainer.strategy._after_batch(index)
 
+    def on_train_epoch_start(self, trainer: Any, _module: Any) -> None:
+        if trainer.reload_dataloaders_every_n_epochs:
+            trainer.strategy._compare_batch_counts()
+
     def on_train_epoch_end(self, trainer: Any, _module: Any) -> None:
+        if trainer.strategy._stream_ends is not None:
+            trainer.strategy._stream_ends.end_epoch(trainer.current_epoch)
         trainer.strategy._after_epoch()
 
     def on_validation_start(self, trainer: Any, _module: Any) -> None:
@@ -45,12 +53,20 @@ class EngineHooks:
         trainer.strategy._after_training()
 
 
-class Engine(StrategyBase):
+class Engine(Resuming):
     _engine_name: str
     """Marks this engine's state in a checkpoint."""
     _callback_type: type[Any]
     """``EngineHooks``, as a callback of the Lightning namespace in use."""
     _optimizers_differ = False
+    _stream_ends: StreamEnds | None = None
+    _given: dict[str, Any]
+
+    def __new__(cls, *_: Any, **arguments: Any) -> Self:
+        """Notes the arguments, so that those of any subclass are compared between the ranks."""
+        strategy = super().__new__(cls)
+        strategy._given = arguments
+        return strategy
 
     def __init__(
         self, *, route: str | routes.Route, codec: str | codecs.Codec | None, **ddp_arguments: Any
@@ -67,25 +83,43 @@ class Engine(StrategyBase):
         assert self.lightning_module is not None
         return self.lightning_module
 
+    @property
+    def _needs_equal_streams(self) -> bool:
+        return True
+
+    def setup_environment(self) -> None:
+        super().setup_environment()
+        trainer = self._module.trainer
+        if trainer.state.fn == "fit":
+            given = self._given | {"route": self._route, "codec": self._codec}
+            facts = preflight.of_strategy(type(self), given) | preflight.of_trainer(trainer)
+            self._compare("settings", facts, "Start every rank with the same script and arguments.")
+
     def setup(self, trainer: "Trainer") -> None:
         if trainer.state.fn == "fit":
+            self._compare("models", preflight.of_model(self._module), "Build the same model on every rank.")
+            self._install_hooks(trainer)
             self._route.connect(Place(self.root_device, self.node_rank, self._route_timeout))
             if self._codec is not None:
                 self._codec.load_state_dict({})
         super().setup(trainer)
+        if trainer.state.fn == "fit" and not self._optimizers_differ:
+            advice = "The replicas would drift apart. Scale a rate by trainer.world_size, not by num_devices."
+            self._compare("optimisers", preflight.of_optimizers(self.optimizers), advice)
 
     def on_train_start(self) -> None:
         super().on_train_start()
         self._logged_step = self._module.global_step
-        counts = self._from_all_ranks(self._module.trainer.num_training_batches)
-        if len(set(counts)) > 1:
-            raise RuntimeError(
-                f"The ranks hold different numbers of training batches ({counts}), so some would wait "
-                "for ever. Give them equal shards (DistributedSampler does), or set "
-                f"Trainer(limit_train_batches={min(counts)})."
-            )
+        self._compare_batch_counts()
+
+    def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
+        super().on_train_batch_start(batch, batch_idx)
+        if self._stream_ends is not None:
+            trainer = self._module.trainer
+            self._stream_ends.reach(trainer.current_epoch, batch_idx + 1, last=trainer.is_last_batch)
 
     def teardown(self) -> None:
+        self._stream_ends = None
         super().teardown()
         self._route.close()
 
@@ -115,8 +149,9 @@ class Engine(StrategyBase):
         elif len(saved["ranks"]) != self.world_size:
             cause = f"was saved by {len(saved['ranks'])} ranks, not {self.world_size}"
         else:
-            # A rank that was lost before the checkpoint takes up rank 0's state.
-            self._load_state(saved["shared"], saved["ranks"][self.global_rank] or saved["ranks"][0])
+            # A rank that was lost before the checkpoint takes up rank 0's state, but not its dice.
+            own = saved["ranks"][self.global_rank] or {**saved["ranks"][0], "dice": None}
+            self._load_state(saved["shared"], own)
             return
         if self.is_global_zero:
             warnings.warn(
@@ -124,6 +159,23 @@ class Engine(StrategyBase):
                 "codec errors, outer momentum, shares and the place in the round start afresh.",
                 stacklevel=2,
             )
+
+    def _compare(self, what: str, facts: preflight.Facts, advice: str) -> None:
+        preflight.require_equal(what, self._from_all_ranks(facts), advice)
+
+    def _compare_batch_counts(self) -> None:
+        own = self._module.trainer.num_training_batches
+        counts = [count for count in self._from_all_ranks(own) if count is not None]
+        if len(set(counts)) > 1:
+            raise RuntimeError(
+                f"The ranks hold different numbers of training batches ({counts}), so some would wait "
+                "for ever. Give them equal shards (DistributedSampler does), or set "
+                f"Trainer(limit_train_batches={min(counts)})."
+            )
+        self._stream_ends = None
+        if math.isinf(own) and self._needs_equal_streams and self.world_size > 1:
+            name = self.broadcast(f"synclab/{uuid.uuid4().hex}")
+            self._stream_ends = StreamEnds(name, self._route_timeout or dist.default_pg_timeout)
 
     def _install_hooks(self, trainer: Any) -> None:
         others = [callback for callback in trainer.callbacks if not isinstance(callback, EngineHooks)]
@@ -168,12 +220,22 @@ class Engine(StrategyBase):
         return {
             "route": self._route.state_dict(),
             "codec": codec,
+            "codec_name": type(self._codec).__name__,
+            "dice": dice(self.root_device),
             "optimizers": [self.optimizer_state(each) for each in optimizers],
         }
 
     def _load_state(self, shared: dict[str, Any], own: dict[str, Any]) -> None:
         self._route.load_state_dict(own["route"])
-        if self._codec is not None:
+        self._resumed_dice = own.get("dice")
+        name = type(self._codec).__name__
+        if own.get("codec_name", name) != name:
+            if own["codec"] and self.is_global_zero:
+                warnings.warn(
+                    f"The checkpoint was saved with the codec {own['codec_name']}, whose errors are dropped.",
+                    stacklevel=2,
+                )
+        elif self._codec is not None:
             self._codec.load_state_dict(own["codec"])
         for optimizer, state in zip(self.optimizers, own.get("optimizers", ()), strict=False):
             optimizer.load_state_dict(state)
@@ -189,7 +251,8 @@ class Engine(StrategyBase):
 
     def _to_rank_zero(self, value: Any) -> list[Any] | None:
         values: list[Any] | None = [None] * self.world_size if self.is_global_zero else None
-        dist.gather_object(value, values)
+        with host_group() as group:
+            dist.gather_object(value, values, group=group)
         return values
 
     def _refuse_dataloader_iter(self) -> None:

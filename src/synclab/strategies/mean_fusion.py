@@ -85,6 +85,8 @@ class MeanFusion(Served):
                 "A weight-averaging callback would be saved from rank 0, which does not train with "
                 "dedicated_node=True. Remove one of the two."
             )
+        if self._neuron is not None:
+            self._neuron.close()
         self._neuron = NeuronNode(self._trained(), self._codec)
         self._dice = random.Random(f"{torch.initial_seed()} {self.global_rank} {self._module.global_step}")
         self._sampled = False

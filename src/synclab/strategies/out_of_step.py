@@ -4,10 +4,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
+import torch
+import torch.distributed as dist
 from torch import Tensor
 
-from synclab._upstream import ClusterLoop
+from synclab._upstream import ClusterLoop, averaged_model
+from synclab.strategies import replicas
+from synclab.strategies.agreed_model import shared_tensors
 from synclab.strategies.faults import Guarded
+from synclab.strategies.launching import is_a
+from synclab.strategies.timed_hooks import ThinnedHook, thin_timed_hooks
 
 
 class OutOfStep(Guarded):
@@ -16,9 +22,25 @@ class OutOfStep(Guarded):
     _loop: ClusterLoop | None = None
     _alone = False
     _rerouted: tuple[Any, ...] = ()
+    _thinned: tuple[ThinnedHook, ...] = ()
+    _averagers: tuple[Any, ...] = ()
+
+    @property
+    def _needs_equal_streams(self) -> bool:
+        return self._loop is None
 
     def on_train_start(self) -> None:
         super().on_train_start()
+        trainer: Any = self._module.trainer
+        if any(is_a(optimizer, "ZeroRedundancyOptimizer") for optimizer in self.optimizers):
+            raise ValueError(
+                "ZeroRedundancyOptimizer makes the ranks share every step, which under "
+                f"{type(self).__name__} they do not. Use a plain optimiser, or GradientSyncStrategy."
+            )
+        kinds = "WeightAveraging", "StochasticWeightAveraging"
+        self._averagers = tuple(each for each in trainer.callbacks if is_a(each, *kinds))
+        # Within a rank's own turns, a timer's broadcast reaches nobody already.
+        self._thinned += tuple(thin_timed_hooks(trainer.callbacks, timers=self._loop is None))
         if self._loop is None:
             return
 
@@ -28,11 +50,23 @@ class OutOfStep(Guarded):
         # TorchMetrics would gather on the process group, past the strategy. And a value that it cached
         # while alone would keep this rank out of the next gathering.
         metrics = (each for each in self._module.modules() if getattr(each, "dist_sync_fn", 0) is None)
-        self._rerouted = tuple((metric, metric.compute_with_cache) for metric in metrics)
+        self._rerouted += tuple((metric, metric.compute_with_cache) for metric in metrics)
         for metric, _ in self._rerouted:
             metric.dist_sync_fn, metric.compute_with_cache = gather, False
 
+    def on_validation_start(self) -> None:
+        super().on_validation_start()
+        self._pool_weight_averages()
+
+    def lightning_module_state_dict(self) -> dict[str, Any]:
+        if self._averagers and self._ranks_can_meet():
+            self._pool_weight_averages()
+        return super().lightning_module_state_dict()
+
     def teardown(self) -> None:
+        for hook in self._thinned:
+            hook.remove()
+        self._thinned = self._averagers = ()
         for metric, cached in self._rerouted:
             metric.dist_sync_fn, metric.compute_with_cache = None, cached
         self._loop, self._rerouted = None, ()
@@ -74,6 +108,20 @@ class OutOfStep(Guarded):
 
     def _ranks_can_meet(self) -> bool:
         return not self._alone and super()._ranks_can_meet()
+
+    def _pool_weight_averages(self) -> None:
+        """Each rank has averaged its own replica over time. Their mean is the average of the mean model."""
+        for model in map(averaged_model, self._averagers):
+            if model is not None:
+                self._average_where_different(shared_tensors(model))
+
+    def _average_where_different(self, tensors: dict[str, Tensor]) -> None:
+        for tensor in map(tensors.__getitem__, replicas.differing(tensors)):
+            wide = torch.promote_types(tensor.dtype, torch.float32)
+            total = tensor.to(self.root_device, wide, copy=True).contiguous()
+            dist.all_reduce(total)
+            total /= self.world_size
+            tensor.copy_(total if tensor.is_floating_point() else total.round())
 
     def _gather_tensors(self, tensor: Tensor) -> list[Tensor]:
         offers = self._from_all_ranks(tensor.detach().to("cpu", copy=True))

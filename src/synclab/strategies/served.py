@@ -79,7 +79,6 @@ class Served(SharedClock):
         if trainer.state.fn == "fit":
             if self._dedicated and self.world_size == 1:
                 raise ValueError("dedicated_node=True leaves no rank to train. Add devices, or remove it.")
-            self._install_hooks(trainer)
             self._share_the_clock(trainer)
         super().setup(trainer)
 
@@ -87,6 +86,8 @@ class Served(SharedClock):
         replicas.copy_from_rank_zero(shared_tensors(self._module))
 
     def on_train_start(self) -> None:
+        # The learning-rate finder has trained once already.
+        self._close_node()
         super().on_train_start()
         assert self.cluster_environment is not None
         own = address.named_address() or address.address_towards(self.cluster_environment.main_address)
@@ -115,6 +116,12 @@ class Served(SharedClock):
         return super().lightning_module_state_dict()
 
     def teardown(self) -> None:
+        self._close_node()
+        # The process group has holes now, and a checkpoint after fit must not wait on it.
+        self._alone = bool(self._lost)
+        super().teardown()
+
+    def _close_node(self) -> None:
         finished = self._link is not None and not self._module.trainer.interrupted
         if finished and self._link is not None:
             self._link.leave()
@@ -123,9 +130,6 @@ class Served(SharedClock):
         if self._link is not None:
             self._link.close()
         self._link = self._node = None
-        # The process group has holes now, and a checkpoint after fit must not wait on it.
-        self._alone = bool(self._lost)
-        super().teardown()
 
     def barrier(self, *args: Any, **kwargs: Any) -> None:
         if self._through_node:

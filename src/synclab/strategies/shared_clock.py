@@ -155,7 +155,8 @@ class SharedClock(OutOfStep):
                     self._stream.end_epoch()
         with self._loop.cluster_batch(stepped=stepped, last=last):
             self._after_cluster_batch(ends_epoch=last)
-            for callback in trainer.checkpoint_callbacks:
+            # An average over time must also take in the steps in which this rank had no turn.
+            for callback in (*self._averagers, *trainer.checkpoint_callbacks):
                 callback.on_train_batch_end(trainer, self._module, None, None, index)
         self._note_wishes(stopping)
         if stepped and not turns:

@@ -1,0 +1,145 @@
+"""What a case is, and what it has at hand on each rank."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from importlib import import_module
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+from torch.utils.data import DataLoader
+
+from synclab.testing.probe import ROWS, Probe, first_loss, loss_of, weights
+
+Stage = Callable[["Rank"], None]
+_Module = TypeVar("_Module", bound=Probe)
+_QUIET = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
+
+
+@dataclass(frozen=True)
+class Subject:
+    make: Callable[..., Any]
+    exact: bool
+    repeatable: bool
+
+
+@dataclass(frozen=True)
+class Case:
+    stages: tuple[tuple[int, Stage], ...]
+    """A number of ranks, and what each of them runs. The stages share a working folder."""
+    kind: str
+    refusable: bool
+
+
+CASES: dict[str, Case] = {}
+
+
+def case(
+    *, kind: str = "strategy", ranks: int = 2, refusable: bool = False, after: Stage | None = None
+) -> Callable[[Stage], Stage]:
+    def register(stage: Stage) -> Stage:
+        before = () if after is None else ((2, after),)
+        CASES[stage.__name__] = Case((*before, (ranks, stage)), kind, refusable)
+        return stage
+
+    return register
+
+
+class StoppedWithCause(Exception):
+    """The case has passed, though the other ranks may still be waiting for this one."""
+
+
+def expect(holds: object, otherwise: str) -> None:
+    if not holds:
+        raise AssertionError(otherwise)
+
+
+def expect_close(actual: Any, expected: Any, otherwise: str, tolerance: float = 0.0) -> None:
+    torch.testing.assert_close(
+        actual,
+        expected,
+        rtol=0,
+        atol=tolerance,
+        msg=lambda details: f"{otherwise}. {' '.join(details.split())}",
+    )
+
+
+@contextmanager
+def expect_error(*words: str) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, RuntimeError) as error:
+        expect(all(word in str(error) for word in words), f"the error does not name {words}: {error}")
+    else:
+        raise AssertionError("training went ahead")
+
+
+def rows(count: int = ROWS, batch_size: int = 4, **options: Any) -> DataLoader[int]:
+    return DataLoader(range(count), batch_size, **options)  # type: ignore[arg-type]
+
+
+class Rank:
+    def __init__(self, subject: Subject) -> None:
+        self.subject, self.number, self.count = subject, dist.get_rank(), dist.get_world_size()
+        self._modules: list[Probe] = []
+
+    @cached_property
+    def pl(self) -> Any:
+        """The Lightning namespace that the strategy belongs to."""
+        homes = {kind.__module__.partition(".")[0] for kind in type(self.subject.make()).__mro__}
+        return import_module("lightning.pytorch" if "lightning" in homes else "pytorch_lightning")
+
+    @property
+    def has_trained(self) -> bool:
+        return any(module.seen for module in self._modules)
+
+    def module(self, kind: type[_Module] = Probe, **options: Any) -> _Module:  # type: ignore[assignment]
+        module: _Module = type(kind.__name__, (kind, self.pl.LightningModule), {})(**options)
+        self._modules.append(module)
+        return module
+
+    def trainer(self, strategy: Any = None, plugins: tuple[Any, ...] = (), **flags: Any) -> Any:
+        savers = [
+            each for each in flags.get("callbacks", ()) if isinstance(each, self.pl.callbacks.Checkpoint)
+        ]
+        defaults = {"max_epochs": 2, "num_sanity_val_steps": 0, "enable_checkpointing": bool(savers)}
+        environments = import_module(f"{self.pl.__name__}.plugins.environments")
+        return self.pl.Trainer(
+            strategy=strategy or self.subject.make(),
+            accelerator="cpu",
+            devices=1,
+            num_nodes=self.count,
+            plugins=[environments.LightningEnvironment(), *plugins],
+            **_QUIET | defaults | flags,
+        )
+
+    def fit(self, module: Probe, loader: Any = None, ckpt_path: str | None = None, **flags: Any) -> Any:
+        trainer = self.trainer(**flags)
+        trainer.fit(module, rows(shuffle=True) if loader is None else loader, rows(4), ckpt_path=ckpt_path)
+        return trainer
+
+    def train(self, module: Probe, loader: Any = None, **flags: Any) -> Any:
+        trainer = self.fit(module, loader, **flags)
+        self.expect_trained(module)
+        return trainer
+
+    def gather(self, value: Any) -> list[Any]:
+        values: list[Any] = [None] * self.count
+        dist.all_gather_object(values, value)
+        return values
+
+    def expect_same(self, value: Any, what: str) -> None:
+        first, *others = self.gather(value)
+        for other in others:
+            expect_close(other, first, f"the ranks differ in {what}")
+
+    def expect_trained(self, module: Probe) -> None:
+        self.expect_same({name: each.detach() for name, each in module.named_parameters()}, "their weights")
+        self.expect_same(module.validated, "the models that they validated")
+        self.expect_same(module.global_step, "their last step")
+        expect(all(each.isfinite().all() for each in weights(module.net).values()), "weights are not finite")
+        loss = float(loss_of(module.net.eval(), torch.arange(ROWS)).detach())
+        module.net.train()
+        expect(loss < 0.8 * first_loss(), f"the loss went only from {first_loss():.3g} to {loss:.3g}")

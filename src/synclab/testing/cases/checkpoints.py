@@ -1,0 +1,112 @@
+"""Saving and resuming."""
+
+import os
+import random
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from synclab.testing.case import Rank, case, expect, expect_close, expect_error
+from synclab.testing.probe import Probe, weights
+
+
+class Noisy(Probe):
+    """Draws from every generator, as dropout and augmentation do."""
+
+    def loss(self, rows: Tensor) -> Tensor:
+        return super().loss(rows) * (0.7 + (torch.rand(()) + random.random() + np.random.rand()) / 5)
+
+
+def _module(rank: Rank, seed: int = 0) -> Probe:
+    module = rank.module(Noisy if rank.subject.repeatable else Probe, momentum=0.5)
+    for set_seed in (torch.manual_seed, random.seed, np.random.seed):
+        set_seed(10 * seed + rank.number)
+    return module
+
+
+def _saving(rank: Rank, **when: Any) -> dict[str, Any]:
+    return {"callbacks": [rank.pl.callbacks.ModelCheckpoint("saved", "{step}", save_top_k=-1, **when)]}
+
+
+def _resume(rank: Rank, step: int, **when: Any) -> None:
+    unbroken = _module(rank)
+    rank.train(unbroken, max_epochs=3, **_saving(rank, **when))
+    resumed = _module(rank, seed=1)
+    rank.train(resumed, max_epochs=3, ckpt_path=f"saved/step={step}.ckpt")
+    expect((resumed.seen[0].step, resumed.global_step) == (step, 18), "it did not go on from the saved step")
+    if rank.subject.repeatable or rank.subject.exact:
+        tolerance = 0.0 if rank.subject.repeatable else 1e-5
+        expect_close(
+            weights(resumed), weights(unbroken), "the resumed run is not the unbroken one", tolerance
+        )
+
+
+@case()
+def resume_from_an_epochs_end(rank: Rank) -> None:
+    _resume(rank, 6)
+
+
+@case()
+def resume_in_mid_epoch_and_mid_round(rank: Rank) -> None:
+    _resume(rank, 10, every_n_train_steps=10)
+
+
+def _save_in_mid_epoch(rank: Rank) -> None:
+    rank.fit(_module(rank), max_epochs=1, **_saving(rank, every_n_train_steps=5))
+
+
+@case(ranks=1, after=_save_in_mid_epoch)
+def a_checkpoint_loads_in_plain_lightning(rank: Rank) -> None:
+    saved, module = torch.load("saved/step=5.ckpt", weights_only=True), _module(rank)
+    module.load_state_dict(saved["state_dict"])
+    rank.train(module, strategy=rank.pl.strategies.DDPStrategy(), ckpt_path="saved/step=5.ckpt")
+
+
+@contextmanager
+def _says_what_was_reset(rank: Rank) -> Iterator[None]:
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        yield
+    expect(rank.number > 0 or any("afresh" in str(each.message) for each in caught), "no word of the reset")
+
+
+@case(ranks=3, after=_save_in_mid_epoch)
+def resume_on_more_ranks(rank: Rank) -> None:
+    """An epoch now has fewer batches than the checkpoint has behind it."""
+    with _says_what_was_reset(rank):
+        rank.train(_module(rank), max_epochs=3, ckpt_path="saved/step=5.ckpt")
+
+
+@case()
+def resume_from_ddp(rank: Rank) -> None:
+    rank.fit(_module(rank), strategy=rank.pl.strategies.DDPStrategy(), max_epochs=1, **_saving(rank))
+    module = _module(rank)
+    with _says_what_was_reset(rank):
+        rank.train(module, ckpt_path="saved/step=6.ckpt")
+    expect(module.seen[0].step == 6, "it did not go on from the saved step")
+
+
+@case()
+def resume_from_last_without_a_shared_disk(rank: Rank) -> None:
+    Path(f"host{rank.number}").mkdir()
+    os.chdir(f"host{rank.number}")
+    rank.fit(_module(rank), max_epochs=1, **_saving(rank, save_last=True))
+    module = _module(rank)
+    rank.train(module, ckpt_path="last", **_saving(rank, save_last=True))
+    expect(module.seen[0].step == 6, "this rank did not resume from rank 0's checkpoint")
+
+
+@case()
+def ranks_that_resume_from_unlike_steps_stop(rank: Rank) -> None:
+    rank.fit(_module(rank), **_saving(rank))
+    for other in ("saved/step=12.ckpt", None):
+        module = _module(rank)
+        with expect_error("resume", "step"):
+            rank.fit(module, max_epochs=3, ckpt_path=other if rank.number else "saved/step=6.ckpt")
+        expect(not module.seen, "it stopped only after a step")

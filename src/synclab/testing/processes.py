@@ -1,0 +1,147 @@
+"""Ranks that run one case after another, and are replaced when a case leaves them out of step."""
+
+import logging
+import multiprocessing
+import os
+import pickle
+import signal
+import socket
+import tempfile
+import threading
+import time
+import traceback
+import warnings
+from multiprocessing.connection import Connection, wait
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch.distributed as dist
+
+from synclab.testing.case import Case, Rank, Stage, StoppedWithCause, Subject
+
+_SECONDS_FOR_THREADS, _SECONDS_FOR_CAUSE = 3, 3
+_Verdict = tuple[str, str]
+
+
+class Ranks:
+    def __init__(self, folder: Path, timeout: float) -> None:
+        self._folder, self._timeout = folder, timeout
+        # A fork server imports the libraries once. This process may have threads, and cannot be forked.
+        self._context = multiprocessing.get_context("forkserver")
+        self._context.set_forkserver_preload(["torch._dynamo", "synclab.testing"])
+        self._teams: dict[int, list[tuple[Any, Connection]]] = {}
+
+    def run(self, case: Case, subject: Subject) -> _Verdict:
+        folder, verdict = tempfile.mkdtemp(dir=self._folder), ("passed", "")
+        for count, stage in case.stages:
+            verdict = self._run_stage(count, (stage, subject, case.refusable, folder))
+            if verdict[0] != "passed":
+                break
+        return verdict
+
+    def close(self) -> None:
+        for count in list(self._teams):
+            self._dismiss(count)
+
+    def _run_stage(self, count: int, order: tuple[Stage, Subject, bool, str]) -> _Verdict:
+        if count not in self._teams:
+            self._start(count)
+        waiting = {pipe: rank for rank, (_, pipe) in enumerate(self._teams[count])}
+        for pipe in waiting:
+            pipe.send(order)
+        deadline, verdicts = time.monotonic() + self._timeout, []
+        while waiting:
+            verdict = self._next_verdict(waiting, deadline)
+            # A rank that stops takes the others' connections with it, and they may be heard first.
+            while verdict[0] == "failed" and waiting and wait(list(waiting), _SECONDS_FOR_CAUSE):
+                other = self._next_verdict(waiting, deadline)
+                verdict = other if other[0] == "stopped" else ("failed", f"{verdict[1]}\n{other[1]}".strip())
+            if verdict[0] in ("failed", "stopped"):
+                self._dismiss(count)
+                return ("passed", "") if verdict[0] == "stopped" else verdict
+            verdicts.append(verdict)
+        if len({status for status, _ in verdicts}) > 1:
+            self._dismiss(count)
+            return "failed", "only some of the ranks refused"
+        return verdicts[0]
+
+    def _next_verdict(self, waiting: dict[Connection, int], deadline: float) -> _Verdict:
+        ready: list[Any] = wait(list(waiting), max(0.0, deadline - time.monotonic()))
+        if not ready:
+            return "failed", f"the ranks {sorted(waiting.values())} hung for {self._timeout:g} s"
+        rank = waiting.pop(ready[0])
+        try:
+            status, detail = ready[0].recv()
+        except (EOFError, ConnectionError):
+            return "failed", f"rank {rank} died"
+        return status, f"on rank {rank}, {detail}" if status == "failed" else detail
+
+    def _start(self, count: int) -> None:
+        store = str(Path(tempfile.mkdtemp(dir=self._folder)) / "store")
+        team = self._teams[count] = []
+        for rank in range(count):
+            ours, theirs = self._context.Pipe()
+            process = self._context.Process(target=_serve, args=(rank, count, store, theirs))
+            process.start()
+            theirs.close()
+            team.append((process, ours))
+
+    def _dismiss(self, count: int) -> None:
+        team = self._teams.pop(count)
+        for process, _ in team:
+            process.kill()
+        for process, pipe in team:
+            process.join()
+            pipe.close()
+
+
+def _serve(rank: int, count: int, store: str, pipe: Connection) -> None:
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    for name in [name for name in os.environ if name.startswith(("SLURM_", "TORCHELASTIC_", "PL_"))]:
+        del os.environ[name]
+    loopback = next(name for _, name in socket.if_nameindex() if name.startswith("lo"))
+    os.environ.update(
+        GLOO_SOCKET_IFNAME=loopback,
+        LOCAL_RANK="0",
+        MASTER_ADDR="127.0.0.1",
+        NODE_RANK=str(rank),
+        OMP_NUM_THREADS="1",
+    )
+    torch.set_num_threads(1)
+    logging.disable(logging.WARNING)
+    warnings.simplefilter("ignore")
+    dist.init_process_group("gloo", store=dist.FileStore(store, count), rank=rank, world_size=count)
+    while True:
+        pipe.send(_judge(pipe.recv_bytes()))
+
+
+def _judge(order: bytes) -> _Verdict:
+    before, rank, refusable = set(threading.enumerate()), None, False
+    try:
+        stage, subject, refusable, folder = pickle.loads(order)
+        os.chdir(folder)
+        rank = Rank(subject)
+        stage(rank)
+    except StoppedWithCause:
+        return "stopped", ""
+    except Exception as error:
+        if refusable and isinstance(error, ValueError) and rank is not None and not rank.has_trained:
+            return "refused", str(error)
+        return "failed", str(error) if isinstance(error, AssertionError) and str(
+            error
+        ) else traceback.format_exc()
+    # tqdm keeps one thread for the life of the process.
+    started = [each for each in set(threading.enumerate()) - before if type(each).__name__ != "TMonitor"]
+    for thread in started:
+        thread.join(_SECONDS_FOR_THREADS)
+    left = [thread.name for thread in started if thread.is_alive()]
+    return ("failed", f"threads were left running: {left}") if left else ("passed", "")
+
+
+def _exit_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    wait([parent.sentinel])
+    os._exit(1)
