@@ -13,6 +13,7 @@ from torch import nn
 from torch.nn.functional import mse_loss
 from torch.utils.data import DataLoader
 
+from synclab import testing
 from synclab.lab.cluster.description import Cluster
 from synclab.lab.cluster.environment import SeatEnvironment
 from synclab.lab.cluster.launcher import Job
@@ -29,6 +30,12 @@ def on_ranks(cluster, function, *arguments):
     shaped = isinstance(cluster, Cluster)
     cluster = cluster if shaped else Cluster(nodes=cluster)
     return isolated("tests.support:launch", cluster, shaped, function, arguments)
+
+
+def check(part, **options):
+    """The contract suite, on the fork server of the other tests. Whoever starts that chooses its imports."""
+    isolated("os:getpid")
+    return testing.check(part, **options)
 
 
 def launch(cluster, shaped, function, arguments):

@@ -2,15 +2,17 @@
 
 import inspect
 import threading
+from datetime import timedelta
 
 import pytest
 import torch
 from pytorch_lightning import Trainer
+from pytorch_lightning.callbacks import ModelCheckpoint, StochasticWeightAveraging, WeightAveraging
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader
 
 from synclab import _upstream
-from tests.support import on_ranks
+from tests.support import Toy, on_ranks
 
 
 @pytest.fixture
@@ -79,3 +81,19 @@ def test_the_names_that_ddp_ignores_are_found():
     layer = torch.nn.Linear(1, 1)
     DistributedDataParallel._set_params_and_buffers_to_ignore_for_model(layer, ["bias"])
     assert _upstream.names_ddp_ignores(layer) == {"bias"}
+
+
+def test_the_checkpoints_path_can_be_chosen_before_it_is_loaded(trainer):
+    assert "self.resume_start(" in inspect.getsource(
+        trainer._checkpoint_connector._restore_modules_and_callbacks
+    )
+    _upstream.before_resuming(trainer, lambda path: f"not {path}")
+    with pytest.raises(FileNotFoundError, match="not this"):
+        trainer._checkpoint_connector.resume_start("this", weights_only=True)
+
+
+def test_callbacks_still_keep_their_interval_and_their_average(trainer):
+    assert _upstream.checkpoint_interval(ModelCheckpoint(train_time_interval=timedelta(1))) == timedelta(1)
+    for callback in (WeightAveraging(), StochasticWeightAveraging(0.1)):
+        callback.setup(trainer, Toy(), "fit")
+        assert isinstance(_upstream.averaged_model(callback), torch.nn.Module)

@@ -14,7 +14,7 @@ from synclab.lab.cluster.description import Cluster
 from synclab.lab.cluster.launcher import LOOPBACK
 from synclab.lab.isolation import Crash
 from synclab.routes.base import Place
-from tests.support import Toy, assert_close, assert_same_bits, fit, on_ranks, one_process, weights
+from tests.support import Toy, assert_close, assert_same_bits, check, fit, on_ranks, one_process, weights
 
 NAMES = [*routes.Route.by_name, "striped", "bml"]
 each_route = pytest.mark.parametrize("name", NAMES)
@@ -57,6 +57,11 @@ def sums_and_gathers(seat, name, nodes):
 @pytest.mark.parametrize("nodes", [[0, 1, 2, 3], [0, 0, 1, 2, 3, 2], [0, 0]], ids=["4", "uneven", "one node"])
 def test_sums_and_gathers_equal_one_process(name, nodes):
     assert_same_bits(on_ranks(len(nodes), sums_and_gathers, name, nodes))
+
+
+@pytest.mark.parametrize("name", ["native", "sharded_ps"])
+def test_the_contract_suite(name):
+    assert check(name, only=["sums", "odd_parameters"])
 
 
 def with_every_codec(seat, name):

@@ -1,4 +1,4 @@
-"""What holds for every strategy."""
+"""What holds for every strategy, beyond the contract suite."""
 
 import math
 import subprocess
@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 import torch
 from pytorch_lightning.callbacks import ModelCheckpoint
-from pytorch_lightning.strategies import DDPStrategy
 from torch.utils.data import DataLoader, TensorDataset
 
 import synclab
@@ -34,23 +33,14 @@ STRATEGIES = {
     ),
     "one_shot": lambda: synclab.ModelAveragingStrategy(every="end"),
 }
-each_strategy = pytest.mark.parametrize("name", STRATEGIES)
 
 
 def with_checkpoints(seat, name, resume=None):
-    module, strategy = Toy("adam"), DDPStrategy() if name == "ddp" else STRATEGIES[name]()
+    module, strategy = Toy("adam"), STRATEGIES[name]()
     saver = ModelCheckpoint("saved", "{epoch}", save_top_k=-1)
     flags = {"max_epochs": 3, "callbacks": [saver], "enable_checkpointing": True, "validate": True}
     fit(seat, strategy, module, 4, resume, **flags)
     return weights(module.net)
-
-
-@each_strategy
-def test_a_resumed_run_equals_an_unbroken_one(name):
-    unbroken = on_ranks(2, with_checkpoints, name)[0]
-    assert_same_bits([unbroken, *on_ranks(2, with_checkpoints, name, "saved/epoch=0.ckpt")])
-    stored = torch.load("saved/epoch=0.ckpt", weights_only=True)["synclab"]
-    assert stored["version"] == 1 and len(stored["ranks"]) == 2
 
 
 def with_and_without_offload(seat):
@@ -87,22 +77,6 @@ def test_every_strategy_trains_a_language_model_with_tied_embeddings():
         assert first[1] < 0.5 * math.log(20)
 
 
-def resumed_with_warning(seat, name, message):
-    if seat.worker.rank > 0:
-        return with_checkpoints(seat, name, "saved/epoch=0.ckpt")
-    with pytest.warns(UserWarning, match=message):
-        return with_checkpoints(seat, name, "saved/epoch=0.ckpt")
-
-
-@pytest.mark.parametrize("name", ["gradient", "round"])
-@pytest.mark.parametrize(
-    ("saver", "message"), [("same", "saved by 2 ranks, not 3"), ("ddp", "holds no state")]
-)
-def test_resuming_from_elsewhere_says_what_starts_afresh(name, saver, message):
-    on_ranks(2, with_checkpoints, name if saver == "same" else saver)
-    assert_same_bits(on_ranks(3, resumed_with_warning, name, message))
-
-
 def test_a_newer_checkpoint_format_is_refused():
     on_ranks(2, with_checkpoints, "round")
     checkpoint = torch.load("saved/epoch=0.ckpt")
@@ -110,16 +84,6 @@ def test_a_newer_checkpoint_format_is_refused():
     torch.save(checkpoint, "newer.ckpt")
     with pytest.raises(Crash, match="Upgrade synclab"):
         on_ranks(2, with_checkpoints, "round", "newer.ckpt")
-
-
-def uneven(seat, name):
-    fit(seat, STRATEGIES[name](), Toy(), 5 + 2 * seat.worker.rank)
-
-
-@each_strategy
-def test_ranks_with_5_and_7_batches_stop_at_once_with_the_cause(name):
-    with pytest.raises(Crash, match=r"different numbers of training batches \(\[5, 7\]\)"):
-        on_ranks(2, uneven, name)
 
 
 class Manual(Toy):
@@ -140,7 +104,7 @@ def manual_and_automatic(seat, name):
     return [weights(module) for module in modules]
 
 
-@each_strategy
+@pytest.mark.parametrize("name", ["gradient", "round"])
 def test_manual_optimisation_trains_the_same_model(name):
     assert_close(*on_ranks(2, manual_and_automatic, name)[0])
 

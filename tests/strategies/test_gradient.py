@@ -85,29 +85,6 @@ def test_buckets_are_exchanged_during_backward_and_no_thread_is_left():
     assert "synclab" not in threads
 
 
-class Branching(Toy):
-    def __init__(self):
-        super().__init__()
-        self.branch, self.unused = torch.nn.Linear(40, 40), torch.nn.Linear(2, 2)
-
-    def training_step(self, _batch, index):
-        inputs, _ = self.batch_now(index)
-        return self.net(self.branch(inputs) if self.global_rank == 0 else inputs).square().mean()
-
-
-def branching(seat, codec):
-    module = Branching()
-    before = weights(module.branch)
-    fit(seat, synclab.GradientSyncStrategy(codec=codec, find_unused_parameters=True), module)
-    assert module.unused.weight.grad is None and not torch.equal(before["weight"], module.branch.weight)
-    return weights(module)
-
-
-@pytest.mark.parametrize("codec", [None, "powersgd"])
-def test_a_branch_of_one_rank_and_an_unused_parameter(codec):
-    assert_same_bits(on_ranks(2, branching, codec))
-
-
 def thaw(net, step):
     net[0].requires_grad_(step >= 3)
 

@@ -234,26 +234,15 @@ def test_ranks_end_equal_under_a_weight_averaging_callback():
     assert_close(results[0], {name: sum(model[name] for model in course) / 8 for name in course[0]})
 
 
-def preloaded(seat):
-    module = Toy()
-    module.net[4].bias.data.fill_(50.0 + seat.worker.rank)
-    module.net[4].bias.register_hook(torch.zeros_like)
-    fit(seat, synclab.ModelAveragingStrategy(every=2, outer_momentum=0.9), module)
-    return module.net[4].bias.tolist()
-
-
-def test_weights_loaded_on_rank_zero_before_fit_survive():
-    assert on_ranks(2, preloaded) == [[50.0] * 3] * 2
-
-
-def unlike_settings(seat, difference):
-    return trained(seat, {"every": 4, "outer_lr": 1.0 + difference * seat.worker.rank})
+def unlike_starts(seat, difference):
+    hook = Hook(on_train_start=lambda _, module: module.net[4].bias.data.add_(difference * seat.worker.rank))
+    return trained(seat, {"every": 4}, flags={"callbacks": [hook]})
 
 
 def test_the_end_of_fit_notices_ranks_that_disagree():
     with pytest.raises(Crash, match="on rank 1 differs from rank 0's"):
-        on_ranks(2, unlike_settings, 0.5)
+        on_ranks(2, unlike_starts, 0.5)
 
 
 def test_the_end_of_fit_removes_differences_of_rounding():
-    assert_same_bits(on_ranks(2, unlike_settings, 1e-5))
+    assert_same_bits(on_ranks(2, unlike_starts, 1e-5))

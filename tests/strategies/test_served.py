@@ -115,38 +115,6 @@ def test_no_local_progress_is_lost_with_any_codec():
         assert gain == pytest.approx([60, 60], abs=1e-3)
 
 
-def unfreeze(trainer, module):
-    module.net[0].weight.requires_grad_(trainer.current_epoch > 0)
-
-
-def odd_models(seat, name):
-    def strategy():
-        return (
-            synclab.BackupWorkersStrategy() if name == "backup" else synclab.MeanFusionStrategy(sample_rate=1)
-        )
-
-    modules = Toy("adam", norm=True), Toy(), Toy()
-    modules[0].unused = nn.Linear(1, 1)
-    modules[0].register_buffer("empty", torch.empty(0))
-    fit(seat, strategy(), modules[0])
-    modules[1].net[0].weight.requires_grad_(False)
-    fit(seat, strategy(), modules[1], max_epochs=2, callbacks=[Hook(on_train_epoch_start=unfreeze)])
-    fit(seat, strategy(), modules[2], precision="bf16-true")
-    assert modules[0].unused.weight.grad is None
-    return [weights(module) for module in modules]
-
-
-@pytest.mark.parametrize("name", ["fusion", "backup"])
-def test_buffers_unfrozen_layers_and_narrow_weights_end_equal(name):
-    ranks = on_ranks(3, odd_models, name)
-    assert_same_bits(ranks)
-    normed, unfrozen, narrow = ranks[0]
-    start = Toy().net[0].weight
-    assert normed["net.1.num_batches_tracked"].dtype == torch.int64 and normed["net.1.running_mean"].any()
-    assert not torch.allclose(unfrozen["net.0.weight"], start, atol=1e-3)
-    assert not torch.equal(narrow["net.0.weight"], start.bfloat16())
-
-
 def without_backups(seat):
     module = Toy("adam")
     fit(

@@ -1,5 +1,9 @@
-"""Every strategy that has a name, and its main variants, with what each promises."""
+"""Every strategy that has a name, and its main variants, with what each promises.
 
+``python -m tests.strategies.variants`` runs the whole contract suite on these, and on all codecs and routes.
+"""
+
+import sys
 from functools import partial
 
 from pytorch_lightning.strategies import StrategyRegistry
@@ -7,6 +11,7 @@ from pytorch_lightning.strategies import StrategyRegistry
 import synclab
 from synclab.lab.cluster.launcher import LOOPBACK
 from synclab.strategies.base import Engine
+from synclab.testing import Report, check
 
 EXACT, REPEATABLE = {"exact": True}, {"repeatable": True}
 NAMES = [name for name, entry in StrategyRegistry.items() if issubclass(entry["strategy"], Engine)]
@@ -16,9 +21,22 @@ VARIANTS = {name: (name, {}) for name in NAMES} | {
     "gradient_sync": ("gradient_sync", EXACT | REPEATABLE),
     "bml": (partial(synclab.BMLStrategy, interfaces=[LOOPBACK], codec="int8"), REPEATABLE),
     "boa": ("boa", EXACT),
-    "model_averaging": ("model_averaging", REPEATABLE),
-    "diloco": (partial(Averaging, every=4, outer_momentum=0.3, codec="int8", offload=True), REPEATABLE),
+    "model_averaging": (partial(Averaging, every=4, outer_momentum=0.3, codec="int8"), REPEATABLE),
+    "one_shot": (partial(Averaging, every="end", offload=True), REPEATABLE),
     "batch_balance": (partial(Averaging, every="epoch", balance="batch"), {}),
     "step_balance": (partial(Averaging, every=4, balance="steps"), {}),
     "delta_fusion": (partial(synclab.MeanFusionStrategy, fusion="delta", codec="powersgd"), {}),
 }
+
+if __name__ == "__main__":
+    parts = {name: (name, {}) for name in (*synclab.codecs.Codec.by_name, *synclab.routes.Route.by_name)}
+    parts["BML"] = synclab.routes.BML(interfaces=[LOOPBACK]), {}
+    parts["Striped"] = synclab.routes.Striped(interfaces=[LOOPBACK] * 2), {}
+    outcomes = []
+    for name, (part, promises) in (VARIANTS | parts).items():
+        if name in sys.argv[1:] or not sys.argv[1:]:
+            report = check(part, **promises)
+            print(f"{name}: {report!r}", flush=True)
+            outcomes += report.outcomes
+    print(f"{len(outcomes)} cases: {Report(tuple(outcomes)).summary}")
+    sys.exit(not Report(tuple(outcomes)))

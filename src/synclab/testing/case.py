@@ -104,7 +104,7 @@ class Rank:
         savers = [
             each for each in flags.get("callbacks", ()) if isinstance(each, self.pl.callbacks.Checkpoint)
         ]
-        defaults = {"max_epochs": 2, "num_sanity_val_steps": 0, "enable_checkpointing": bool(savers)}
+        defaults = {"max_epochs": 1, "num_sanity_val_steps": 0, "enable_checkpointing": bool(savers)}
         environments = import_module(f"{self.pl.__name__}.plugins.environments")
         return self.pl.Trainer(
             strategy=strategy or self.subject.make(),

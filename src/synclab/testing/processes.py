@@ -29,7 +29,7 @@ class Ranks:
         self._folder, self._timeout = folder, timeout
         # A fork server imports the libraries once. This process may have threads, and cannot be forked.
         self._context = multiprocessing.get_context("forkserver")
-        self._context.set_forkserver_preload(["torch._dynamo", "synclab.testing"])
+        self._context.set_forkserver_preload(["torch._dynamo", "functorch.compile", "synclab.testing"])
         self._teams: dict[int, list[tuple[Any, Connection]]] = {}
 
     def run(self, case: Case, subject: Subject) -> _Verdict:

@@ -3,7 +3,7 @@
 import copy
 import pickle
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
@@ -65,7 +65,7 @@ def check(
     *,
     exact: bool = False,
     repeatable: bool = False,
-    only: str = "",
+    only: str | Sequence[str] = "",
     timeout: float = 120,
     on_outcome: Callable[[Outcome], object] | None = None,
 ) -> Report:
@@ -76,12 +76,15 @@ def check(
             The ranks must be able to import it. Codecs and routes may also be objects.
         exact: A strategy's updates must equal those of one process on the whole batch.
         repeatable: Timing does not steer the strategy, so a resumed run must equal an unbroken one.
-        only: Run the cases whose names contain this.
+        only: Run the cases whose names contain this, or one of these.
         timeout: Seconds after which a case counts as hung.
         on_outcome: Called as each case ends.
     """
     require(is_number(timeout) and timeout > 0, "timeout", timeout, "a number of seconds above 0")
-    plan = [entry for entry in _plan(_factory(part), exact, repeatable) if only in entry[0]]
+    wanted = [only] if isinstance(only, str) else only
+    plan = [
+        entry for entry in _plan(_factory(part), exact, repeatable) if any(map(entry[0].__contains__, wanted))
+    ]
     if not plan:
         raise ValueError(unknown("case", only, CASES))
     outcomes = []

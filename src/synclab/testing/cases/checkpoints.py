@@ -36,10 +36,10 @@ def _saving(rank: Rank, **when: Any) -> dict[str, Any]:
 
 def _resume(rank: Rank, step: int, **when: Any) -> None:
     unbroken = _module(rank)
-    rank.train(unbroken, max_epochs=3, **_saving(rank, **when))
+    rank.train(unbroken, max_epochs=2, **_saving(rank, **when))
     resumed = _module(rank, seed=1)
-    rank.train(resumed, max_epochs=3, ckpt_path=f"saved/step={step}.ckpt")
-    expect((resumed.seen[0].step, resumed.global_step) == (step, 18), "it did not go on from the saved step")
+    rank.train(resumed, max_epochs=2, ckpt_path=f"saved/step={step}.ckpt")
+    expect((resumed.seen[0].step, resumed.global_step) == (step, 12), "it did not go on from the saved step")
     if rank.subject.repeatable or rank.subject.exact:
         tolerance = 0.0 if rank.subject.repeatable else 1e-5
         expect_close(
@@ -54,11 +54,11 @@ def resume_from_an_epochs_end(rank: Rank) -> None:
 
 @case()
 def resume_in_mid_epoch_and_mid_round(rank: Rank) -> None:
-    _resume(rank, 10, every_n_train_steps=10)
+    _resume(rank, 9, every_n_train_steps=9)
 
 
 def _save_in_mid_epoch(rank: Rank) -> None:
-    rank.fit(_module(rank), max_epochs=1, **_saving(rank, every_n_train_steps=5))
+    rank.fit(_module(rank), **_saving(rank, every_n_train_steps=5))
 
 
 @case(ranks=1, after=_save_in_mid_epoch)
@@ -80,15 +80,15 @@ def _says_what_was_reset(rank: Rank) -> Iterator[None]:
 def resume_on_more_ranks(rank: Rank) -> None:
     """An epoch now has fewer batches than the checkpoint has behind it."""
     with _says_what_was_reset(rank):
-        rank.train(_module(rank), max_epochs=3, ckpt_path="saved/step=5.ckpt")
+        rank.train(_module(rank), max_epochs=2, ckpt_path="saved/step=5.ckpt")
 
 
 @case()
 def resume_from_ddp(rank: Rank) -> None:
-    rank.fit(_module(rank), strategy=rank.pl.strategies.DDPStrategy(), max_epochs=1, **_saving(rank))
+    rank.fit(_module(rank), strategy=rank.pl.strategies.DDPStrategy(), **_saving(rank))
     module = _module(rank)
     with _says_what_was_reset(rank):
-        rank.train(module, ckpt_path="saved/step=6.ckpt")
+        rank.train(module, max_epochs=2, ckpt_path="saved/step=6.ckpt")
     expect(module.seen[0].step == 6, "it did not go on from the saved step")
 
 
@@ -96,17 +96,17 @@ def resume_from_ddp(rank: Rank) -> None:
 def resume_from_last_without_a_shared_disk(rank: Rank) -> None:
     Path(f"host{rank.number}").mkdir()
     os.chdir(f"host{rank.number}")
-    rank.fit(_module(rank), max_epochs=1, **_saving(rank, save_last=True))
+    rank.fit(_module(rank), **_saving(rank, save_last=True))
     module = _module(rank)
-    rank.train(module, ckpt_path="last", **_saving(rank, save_last=True))
+    rank.train(module, max_epochs=2, ckpt_path="last", **_saving(rank, save_last=True))
     expect(module.seen[0].step == 6, "this rank did not resume from rank 0's checkpoint")
 
 
 @case()
 def ranks_that_resume_from_unlike_steps_stop(rank: Rank) -> None:
-    rank.fit(_module(rank), **_saving(rank))
-    for other in ("saved/step=12.ckpt", None):
+    rank.fit(_module(rank), **_saving(rank, every_n_train_steps=3))
+    for other in ("saved/step=3.ckpt", None):
         module = _module(rank)
         with expect_error("resume", "step"):
-            rank.fit(module, max_epochs=3, ckpt_path=other if rank.number else "saved/step=6.ckpt")
+            rank.fit(module, ckpt_path=other if rank.number else "saved/step=6.ckpt")
         expect(not module.seen, "it stopped only after a step")

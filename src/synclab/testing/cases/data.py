@@ -29,7 +29,7 @@ def expect_one_process(rank: Rank, module: Probe, clip: float | None = None) -> 
 @case()
 def plain_training(rank: Rank) -> None:
     module = rank.module()
-    trainer = rank.train(module, num_sanity_val_steps=1, val_check_interval=5)
+    trainer = rank.train(module, max_epochs=2, num_sanity_val_steps=1, val_check_interval=5)
     expect(trainer.global_step == 12, f"two epochs of 6 batches took {trainer.global_step} steps")
     expect(len(module.validated) == 3, f"it validated {len(module.validated)} times, not 3")
     expect_one_process(rank, module)
@@ -38,8 +38,8 @@ def plain_training(rank: Rank) -> None:
 @case()
 def accumulation_and_clipping(rank: Rank) -> None:
     module = rank.module()
-    trainer = rank.train(module, accumulate_grad_batches=3, gradient_clip_val=4.0, max_epochs=4)
-    expect(trainer.global_step == 8, f"24 batches in threes took {trainer.global_step} steps")
+    trainer = rank.train(module, accumulate_grad_batches=3, gradient_clip_val=4.0, max_epochs=2)
+    expect(trainer.global_step == 4, f"12 batches in threes took {trainer.global_step} steps")
     expect_one_process(rank, module, clip=4.0)
 
 
@@ -48,13 +48,13 @@ def one_device(rank: Rank) -> None:
     module = rank.module()
     rank.train(module, rows(), use_distributed_sampler=False)
     expect_one_process(rank, module)
-    rank.train(rank.module(), DataLoader(Stream(range(ROWS)), 4), max_epochs=1)
+    rank.train(rank.module(), DataLoader(Stream(range(ROWS)), 4))
 
 
 @case()
 def loader_workers(rank: Rank) -> None:
     module = rank.module()
-    rank.train(module, rows(shuffle=True, num_workers=1, multiprocessing_context="fork"))
+    rank.train(module, rows(shuffle=True, num_workers=1, multiprocessing_context="fork"), max_epochs=2)
     expect_one_process(rank, module)
 
 
@@ -67,7 +67,7 @@ def a_shard_of_its_own(rank: Rank) -> None:
 
 @case(refusable=True)
 def streams(rank: Rank) -> None:
-    rank.train(rank.module(), DataLoader(Stream(range(rank.number, ROWS, 2)), 4))
+    rank.train(rank.module(), DataLoader(Stream(range(rank.number, ROWS, 2)), 4), max_epochs=2)
 
 
 def _finishes_or_names_the_cause(rank: Rank, loader: Any) -> None:
@@ -105,7 +105,7 @@ class Reloading(Probe):
 @case()
 def reloaded_loaders_and_several_for_validation(rank: Rank) -> None:
     module = rank.module(Reloading)
-    rank.trainer(reload_dataloaders_every_n_epochs=1).fit(module)
+    rank.trainer(max_epochs=2, reload_dataloaders_every_n_epochs=1).fit(module)
     rank.expect_trained(module)
     expect(module.global_step == 3 + 5, f"epochs of 3 and 5 batches took {module.global_step} steps")
 

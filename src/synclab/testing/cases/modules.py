@@ -45,7 +45,7 @@ class Thawing(Probe):
 @case()
 def a_backbone_unfrozen_in_mid_training(rank: Rank) -> None:
     module = rank.module(Thawing)
-    rank.train(module)
+    rank.train(module, max_epochs=2)
     first, last = (each["0.weight"] for each in module.validated)
     expect_close(first, weights(network())["0.weight"], "the frozen backbone moved")
     expect(not torch.equal(first, last), "the unfrozen backbone did not move")
@@ -212,7 +212,7 @@ class Scheduled(Probe):
 @case()
 def warm_up_and_cosine_decay(rank: Rank) -> None:
     module = rank.module(Scheduled)
-    rank.train(module)
+    rank.train(module, max_epochs=2)
     wanted = [RATE * _warm_up_and_decay(each.step, 12) for each in module.seen]
     expect_close([each.rate for each in module.seen], wanted, "the rates do not follow the schedule", 1e-12)
 
@@ -226,6 +226,6 @@ class Plateau(Probe):
 
 @case()
 def a_scheduler_that_watches_validation(rank: Rank) -> None:
-    rate = rank.train(rank.module(Plateau)).optimizers[0].param_groups[0]["lr"]
+    rate = rank.train(rank.module(Plateau), max_epochs=2).optimizers[0].param_groups[0]["lr"]
     rank.expect_same(rate, "their rates")
     expect(rate < RATE, "the rate was never lowered")

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from synclab.codecs import Codec, Int8, Layout
+from synclab.codecs import Codec, Gathered, Int8, Layout, Requantised
 from synclab.routes import Native, Route
 from synclab.routes.base import Place
 from synclab.testing.case import Rank, case, expect, expect_close
@@ -62,7 +62,11 @@ def _expect_nothing_lost(rank: Rank, codec: Codec, route: Route, layout: Layout,
 def ranks_get_the_same_bits_and_nothing_is_lost(rank: Rank) -> None:
     with _connected(Native(), rank.number) as route:
         for layout in _layouts():
-            _expect_nothing_lost(rank, rank.subject.make(), route, layout, _ROUNDING_IN_TRANSIT)
+            codec = rank.subject.make()
+            summed_in_transit = not isinstance(codec, Requantised | Gathered)
+            _expect_nothing_lost(
+                rank, codec, route, layout, _ROUNDING_IN_TRANSIT if summed_in_transit else 2e-5
+            )
 
 
 @case(kind="codec")

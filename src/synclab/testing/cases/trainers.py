@@ -1,7 +1,9 @@
 """What Trainer flags, callbacks and calls do."""
 
+import io
 import math
 import pickle
+from contextlib import redirect_stderr
 from datetime import timedelta
 from importlib import import_module
 from typing import Any
@@ -68,8 +70,10 @@ class Reporting(Probe):
 @case()
 def logging_with_sync_dist_and_a_stop_in_mid_round(rank: Rank) -> None:
     logger = rank.pl.loggers.CSVLogger(".", version=0)
-    trainer = rank.train(rank.module(Reporting), max_steps=11, logger=logger, log_every_n_steps=2)
-    expect(trainer.global_step == 11, f"max_steps=11 ended at step {trainer.global_step}")
+    trainer = rank.train(
+        rank.module(Reporting), max_epochs=2, max_steps=7, logger=logger, log_every_n_steps=2
+    )
+    expect(trainer.global_step == 7, f"max_steps=7 ended at step {trainer.global_step}")
     rank.expect_same(trainer.callback_metrics["rank_epoch"], "a value logged with sync_dist")
 
 
@@ -91,13 +95,13 @@ def a_time_limit_and_checkpoints_by_time(rank: Rank) -> None:
 @case()
 def fast_dev_run_and_overfit_batches(rank: Rank) -> None:
     rank.train(rank.module(), fast_dev_run=5)
-    rank.train(rank.module(), overfit_batches=3)
+    rank.train(rank.module(), overfit_batches=4)
 
 
 @case()
 def fit_twice(rank: Rank) -> None:
     module = rank.module()
-    trainer = rank.train(module, max_epochs=1)
+    trainer = rank.train(module)
     trainer.fit_loop.max_epochs = 2
     trainer.fit(module, rows(), rows(4))
     rank.expect_trained(module)
@@ -107,7 +111,7 @@ def fit_twice(rank: Rank) -> None:
 @case()
 def validate_test_and_predict_after_fit(rank: Rank) -> None:
     module, saver = rank.module(), rank.pl.callbacks.ModelCheckpoint(".", monitor="score")
-    trainer = rank.train(module, callbacks=[saver])
+    trainer = rank.train(module, max_epochs=2, callbacks=[saver])
     last = float(trainer.callback_metrics["score"])
     (again,) = trainer.validate(module, rows(4), verbose=False)
     expect_close(again["score"], last, "fit ended with another model than it last validated", 1e-5)
@@ -121,7 +125,8 @@ def the_learning_rate_finder(rank: Rank) -> None:
     module = rank.module()
     before, trainer = weights(module), rank.trainer()
     tuner = import_module(f"{rank.pl.__name__}.tuner").Tuner(trainer)
-    found = tuner.lr_find(module, rows(), num_training=7, max_lr=0.1, update_attr=False)
+    with redirect_stderr(io.StringIO()):
+        found = tuner.lr_find(module, rows(), num_training=7, max_lr=0.1, update_attr=False)
     expect(found.results["loss"], "it recorded no loss")
     expect_close(weights(module), before, "the search changed the weights")
     trainer.fit(module, rows(), rows(4))
@@ -131,7 +136,8 @@ def the_learning_rate_finder(rank: Rank) -> None:
 @case()
 def the_learning_rate_finder_as_a_callback(rank: Rank) -> None:
     finder: Any = rank.pl.callbacks.LearningRateFinder(max_lr=0.1, num_training_steps=5, update_attr=False)
-    rank.train(rank.module(), callbacks=[finder])
+    with redirect_stderr(io.StringIO()):
+        rank.train(rank.module(), callbacks=[finder])
 
 
 @case()
