@@ -1,4 +1,4 @@
-"""Trains with every strategy by name, and writes what each rank saw: NAMESPACE DEVICES NODES [START_METHOD]."""
+"""Trains with every strategy, and writes what each rank saw. Takes NAMESPACE DEVICES NODES [START_METHOD]."""
 
 import synclab  # isort: skip - before Lightning, whose import must then register the names
 

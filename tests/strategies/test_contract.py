@@ -30,6 +30,8 @@ REFUSED = {
     "boa": RECUTTING,
     "model_averaging": APART,
     "one_shot": APART,
+    "overlap": APART,
+    "warm_up": APART,
     "batch_balance": RECUTTING | APART,
     "step_balance": UNEQUAL_STEPS,
     "mean_fusion": UNEQUAL_STEPS,

@@ -117,7 +117,7 @@ def test_devices_are_held_against_what_torchrun_started(monkeypatch):
     variables = {"TORCHELASTIC_RUN_ID": "a", "LOCAL_WORLD_SIZE": 2, "GROUP_WORLD_SIZE": 2, "WORLD_SIZE": 5}
     for key, value in (variables | {"RANK": 0, "LOCAL_RANK": 0}).items():
         monkeypatch.setenv(key, str(value))
-    with pytest.raises(ValueError, match="started 2 ranks on a node with devices=1. Set devices=2"):
+    with pytest.raises(ValueError, match=r"started 2 ranks on a node with devices=1\. Set devices=2"):
         Trainer(strategy="boa", accelerator="cpu", devices=1, barebones=True)
     with pytest.warns(UserWarning, match="stay idle"):
         trainer = Trainer(strategy="boa", accelerator="cpu", devices=3, barebones=True)

@@ -90,7 +90,7 @@ def on_disks_of_their_own(seat):
         if rank == 0:
             shutil.copy("saved/step=4.ckpt", "saved/last.ckpt")
         run("saved/last.ckpt")
-    with pytest.raises([FileNotFoundError, RuntimeError][rank], match="missing.ckpt"):
+    with pytest.raises([FileNotFoundError, RuntimeError][rank], match=r"missing\.ckpt"):
         run("missing.ckpt")
     with (
         pytest.warns(UserWarning, match="codec Int8, whose errors are dropped")

@@ -4,6 +4,7 @@
 """
 
 import sys
+from dataclasses import replace
 from functools import partial
 
 from pytorch_lightning.strategies import StrategyRegistry
@@ -17,11 +18,26 @@ EXACT, REPEATABLE = {"exact": True}, {"repeatable": True}
 NAMES = [name for name, entry in StrategyRegistry.items() if issubclass(entry["strategy"], Engine)]
 Averaging = synclab.ModelAveragingStrategy
 
+
+class OnASlowLink(synclab.AutoStrategy):
+    """On loopback it would never choose rounds."""
+
+    def __init__(self, **arguments):
+        super().__init__(lossy=True, **arguments)
+
+    def _measured_setting(self, batches_in_step):
+        return replace(super()._measured_setting(batches_in_step), bytes_per_second=1e3, hop_seconds=0.5)
+
+
 VARIANTS = {name: (name, {}) for name in NAMES} | {
     "gradient_sync": ("gradient_sync", EXACT | REPEATABLE),
     "bml": (partial(synclab.BMLStrategy, interfaces=[LOOPBACK], codec="int8"), REPEATABLE),
     "boa": ("boa", EXACT),
     "model_averaging": (partial(Averaging, every=4, outer_momentum=0.3, codec="int8"), REPEATABLE),
+    "overlap": (partial(Averaging, every=4, overlap=True, outer_momentum=0.3, codec="int4"), REPEATABLE),
+    "warm_up": (partial(Averaging, every=2, warmup_steps=3, codec="fp16"), REPEATABLE),
+    "synclab": ("synclab", EXACT),
+    "auto_lossy": (OnASlowLink, {}),
     "one_shot": (partial(Averaging, every="end", offload=True), REPEATABLE),
     "batch_balance": (partial(Averaging, every="epoch", balance="batch"), {}),
     "step_balance": (partial(Averaging, every=4, balance="steps"), {}),

@@ -124,7 +124,13 @@ class BatchSizes:
         self._speeds = np.array(state["slopes"]), np.array(state["overheads"])
 
     def _split(self, samples: int, slopes: Floats, overheads: Floats) -> list[int]:
-        # BatchNorm cannot train on one sample.
+        # BatchNorm cannot train on one sample, so a short last batch goes to fewer ranks.
+        takers = np.argsort(slopes + overheads, kind="stable")[: samples // 2]
+        if 0 < len(takers) < self._workers and self.batch_size > 1 and self._caps[takers].min() > 2:
+            shares = np.zeros(self._workers, int)
+            shares[takers] = 2
+            shares[takers[0]] += samples % 2
+            return list(map(int, shares))
         least = int(min(2, samples // self._workers, self._caps.min()))
         return split(samples, slopes, overheads, self._caps, least)
 
@@ -142,5 +148,5 @@ class BatchSizes:
             self._furthest = index
             samples, shares = ledger.global_batch(index), self.shares(index)
             start = sum(shares[: self._rank])
-            # With fewer samples than ranks, the others still have to take the step: at a weight of 0.
-            yield samples[start : start + shares[self._rank]] or samples[:1]
+            # A rank without a share still has to take the step: at a weight of 0.
+            yield samples[start : start + shares[self._rank]] or samples[: min(2, ledger.batch_size)]

@@ -89,7 +89,10 @@ class Ledger:
     def slot(self, index: int, slot: int) -> Indices:
         samples = self.global_batch(index)
         if len(samples) < self.global_size and not self._whole_batches:
-            return samples[slot :: self._workers]
+            # BatchNorm cannot train on one sample. In an epoch's first step, though, every rank needs a turn.
+            spread = self.batch_size == 1 or index == 0
+            slots = self._workers if spread else min(self._workers, max(1, len(samples) // 2))
+            return samples[slot::slots] if slot < slots else []
         own = samples[slot * self.batch_size : (slot + 1) * self.batch_size]
         return own if len(own) == self.batch_size else []
 

@@ -70,7 +70,7 @@ class Auto(ModelAveraging):
             return
         if any(isinstance(layer, nn.SyncBatchNorm) for layer in self._module.modules()):
             self._uncuttable = "SyncBatchNorm hides the devices' speeds."
-        if self._uncuttable or self.world_size == 1:
+        if self._uncuttable:
             self._sizes = None
 
     def process_dataloader(self, dataloader: object) -> object:
@@ -78,8 +78,8 @@ class Auto(ModelAveraging):
             recut = super().process_dataloader(dataloader)
         except CannotCut as obstacle:
             self._uncuttable = str(obstacle)
-            return dataloader
-        return dataloader if self._keeps_norms else recut
+            return self._from_where_it_stopped(dataloader)
+        return self._from_where_it_stopped(dataloader) if self._keeps_norms else recut
 
     def on_train_start(self) -> None:
         self._batches = self._steps = 0
@@ -145,7 +145,9 @@ class Auto(ModelAveraging):
     def _decide(self, next_index: int) -> None:
         batches = self._batches / (self._seen_step - self._first_step)
         setting, if_lossy = self._measured_setting(batches), self._freedom()
-        freedom = replace(if_lossy, lossy=self._lossy, balance=self._sizes is not None)
+        freedom = replace(
+            if_lossy, lossy=self._lossy and not self._shards_optimizer, balance=self._sizes is not None
+        )
         # Unlike CPUs might round a close call differently.
         choice = Choice(**self.broadcast(asdict(choose(setting, freedom))))
         norms = "Unequal ones would change BatchNorm's statistics." if self._keeps_norms else None

@@ -64,6 +64,8 @@ class Balanced(Guarded):
         return self._speeds
 
     def _size_batches(self, trainer: "Trainer", caps: int | Sequence[int] | None) -> None:
+        if self.world_size == 1:
+            return
         self._sizes = BatchSizes(self.global_rank, self.world_size, caps, self._measure_speeds().stopwatch)
         before_each_epoch(trainer, partial(self._draw_epoch, trainer))
 

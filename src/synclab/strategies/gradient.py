@@ -38,6 +38,8 @@ class GradientSync(Guarded):
         self._names: dict[Tensor, str] = {}
         self._trainable: list[bool] = []
         self._loss_scale: Tensor | None = None
+        self._buckets: list[tuple[str, ...]] = []
+        self._resumed_buckets: list[tuple[str, ...]] = []
 
     @property
     def _meets_at_every_step(self) -> bool:
@@ -78,6 +80,7 @@ class GradientSync(Guarded):
         if self._lane is not None:
             self._lane.close()
         self._lane, self._names, self._trainable = None, {}, []
+        self._buckets, self._resumed_buckets = [], []
 
     def _average(self, _state: None, bucket: dist.GradBucket) -> torch.futures.Future[Tensor]:
         flat, route, codec, loss_scale = bucket.buffer(), self._route, self._codec, self._loss_scale
@@ -93,7 +96,23 @@ class GradientSync(Guarded):
         if codec is None:
             return self._lane.submit(lambda: route.sum(flat.div_(route.workers)), flat)
         layout = Layout(tuple(self._names[p] for p in parameters), tuple(map(_real_shape, parameters)))
+        self._buckets[bucket.index() :] = [layout.names]
+        # DDP starts with other buckets than it settles on, and a codec's rounding depends on them.
+        earlier = [names for names in self._resumed_buckets if set(names) <= set(layout.names)]
+        if bucket.is_last():
+            self._resumed_buckets = []
+        if sum(map(len, earlier)) == len(layout.names):
+            return self._lane.submit(
+                lambda: _average_in_parts(earlier, codec, flat, layout, route, loss_scale), flat
+            )
         return self._lane.submit(lambda: codec.average(flat, layout, route, loss_scale), flat)
+
+    def _rank_state(self) -> dict[str, Any]:
+        return {**super()._rank_state(), "buckets": self._buckets}
+
+    def _load_state(self, shared: dict[str, Any], own: dict[str, Any]) -> None:
+        super()._load_state(shared, own)
+        self._resumed_buckets = list(own.get("buckets", ()))
 
 
 class BMLSync(GradientSync):
@@ -114,6 +133,23 @@ class BMLSync(GradientSync):
         **ddp_arguments: Any,
     ) -> None:
         super().__init__(route=BML(interfaces=interfaces), codec=codec, **ddp_arguments)
+
+
+def _average_in_parts(
+    parts: list[tuple[str, ...]],
+    codec: Codec,
+    flat: Tensor,
+    layout: Layout,
+    route: Route,
+    scale: Tensor | None,
+) -> None:
+    views = layout.views(flat)
+    for names in parts:
+        part = Layout(names, tuple(tuple(views[name].shape) for name in names))
+        values = torch.cat([views[name].flatten() for name in names])
+        codec.average(values, part, route, scale)
+        for name, mean in part.views(values).items():
+            views[name].copy_(mean)
 
 
 def _real_shape(parameter: Tensor) -> tuple[int, ...]:

@@ -34,9 +34,9 @@ class Launched(StrategyBase):
         environment = self.cluster_environment
         if is_a(environment, "TorchElasticEnvironment") and "LOCAL_WORLD_SIZE" in os.environ:
             nodes = int(os.environ.get("GROUP_WORLD_SIZE", self.num_nodes))
-            self._follow("torchrun", int(os.environ["LOCAL_WORLD_SIZE"]), nodes)
+            self._adopt_launch("torchrun", int(os.environ["LOCAL_WORLD_SIZE"]), nodes)
         elif is_a(environment, "SLURMEnvironment") and len(set(tasks := _slurm_tasks())) > 1:
-            self._follow("srun", tasks[self.node_rank], len(tasks))
+            self._adopt_launch("srun", tasks[self.node_rank], len(tasks))
         super().set_world_ranks()
         if self._counts_its_own_ranks and dist.is_initialized():
             self._place = dist.get_rank(), dist.get_world_size()
@@ -57,7 +57,7 @@ class Launched(StrategyBase):
         own_launcher = is_a(self.cluster_environment, "LightningEnvironment")
         return own_launcher and self.num_nodes > 1 and not dist.is_torchelastic_launched()
 
-    def _follow(self, launcher: str, processes: int, nodes: int) -> None:
+    def _adopt_launch(self, launcher: str, processes: int, nodes: int) -> None:
         assert self.cluster_environment is not None and self.parallel_devices is not None
         found = f"{launcher} started {processes} ranks on a node with devices={self.num_processes}."
         if self.num_processes < processes:

@@ -47,6 +47,5 @@ class BatchOrchestration(WeightedSync):
 
     def setup(self, trainer: "Trainer") -> None:
         if trainer.state.fn == "fit":
-            self._install_hooks(trainer)
             self._size_batches(trainer, self._max_batch_size)
         super().setup(trainer)

@@ -29,10 +29,14 @@ class OutOfStep(Guarded):
     def _needs_equal_streams(self) -> bool:
         return self._loop is None
 
+    @property
+    def _shards_optimizer(self) -> bool:
+        return any(is_a(optimizer, "ZeroRedundancyOptimizer") for optimizer in self.optimizers)
+
     def on_train_start(self) -> None:
         super().on_train_start()
         trainer: Any = self._module.trainer
-        if any(is_a(optimizer, "ZeroRedundancyOptimizer") for optimizer in self.optimizers):
+        if self._shards_optimizer and (self._optimizers_differ or self._loop is not None):
             raise ValueError(
                 "ZeroRedundancyOptimizer makes the ranks share every step, which under "
                 f"{type(self).__name__} they do not. Use a plain optimiser, or GradientSyncStrategy."

@@ -62,14 +62,17 @@ class Resuming(Launched):
         self._has_resumed = True
         return checkpoint
 
-    def process_dataloader(self, dataloader: Any) -> object:
+    def process_dataloader(self, dataloader: object) -> object:
+        return self._from_where_it_stopped(super().process_dataloader(dataloader))
+
+    def _from_where_it_stopped(self, dataloader: Any) -> object:
         assert self.lightning_module is not None
         trainer = self.lightning_module.trainer
         # A loader with a state of its own knows where it was.
         usable = has_indices(dataloader) and not hasattr(dataloader, "state_dict")
         if self._has_resumed and trainer.training and usable and hasattr(dataloader.batch_sampler, "__len__"):
             return Redirected(dataloader, _RestOfEpoch(trainer))
-        return super().process_dataloader(dataloader)
+        return dataloader
 
     def on_train_start(self) -> None:
         super().on_train_start()

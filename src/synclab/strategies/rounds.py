@@ -87,7 +87,6 @@ class ModelAveraging(RoundBalance):
     def setup(self, trainer: "Trainer") -> None:
         if trainer.state.fn == "fit":
             self._forget_fit()
-            self._install_hooks(trainer)
         super().setup(trainer)
 
     def configure_ddp(self) -> None:
