@@ -149,18 +149,18 @@ def main(names):
     alone, missed = [measure("alone", layers) for layers in LAYERS], False
     sizes = " / ".join(f"{count / 1e6:.0f}M" for count in counts)
     print(
-        f"| method | ns a parameter in a round, at {sizes} | extra copies in a step | formula | in all of fit |"
+        f"| method | ns a parameter in a round, at {sizes} | extra copies in a step | formula | in all fit |"
     )
     print("|---|---|---|---|---|")
     for name in names:
         times, copies = [], []
-        for layers, count, (step, base, whole_base) in zip(LAYERS, counts, alone, strict=True):
+        for layers, count, (step, base, _) in zip(LAYERS, counts, alone, strict=True):
             seconds, peak, whole = measure(name, layers)
             times.append(f"{(seconds - step) * METHODS[name][1].get('every', 1) / count * 1e9:.1f}")
             copies.append((peak - base) / (4 * count))
         missed |= abs(copies[-1] / formula(name) - 1) > 0.1
         cells = " / ".join(times), " / ".join(f"{each:.2f}" for each in copies), f"{formula(name):.2f}"
-        print(f"| {name} | {' | '.join(cells)} | {(whole - whole_base) / (4 * count):.2f} |", flush=True)
+        print(f"| {name} | {' | '.join(cells)} | {(whole - alone[-1][2]) / (4 * count):.2f} |", flush=True)
     return missed
 
 

@@ -77,9 +77,8 @@ def main() -> None:
     (before,) = trainer.validate(module, validation, verbose=False)
     trainer.fit(module, training)
     (after,) = trainer.validate(module, validation, verbose=False)
-    trainer.print(
-        f"held-out perplexity: {math.exp(before['val_loss']):.1f} before, {math.exp(after['val_loss']):.1f} after"
-    )
+    before, after = (math.exp(each["val_loss"]) for each in (before, after))
+    trainer.print(f"held-out perplexity: {before:.1f} before, {after:.1f} after")
     if options.save and trainer.is_global_zero:
         module.model.save_pretrained(options.save)
         tokenizer.save_pretrained(options.save)

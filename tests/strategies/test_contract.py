@@ -15,6 +15,7 @@ from tests.support import HANG_SECONDS, check, survivors
 
 # Variants share most of their code with a named strategy, so they get the cases that tell them apart.
 TELLING = ("plain", "one_device", "batch_norm", "overflow", "unfrozen", "resume_in_mid", "streams_of")
+COVERED_BY_OTHERS = ("gradient_sync", "bml", "synclab")
 RECUTTING = {
     "a_shard_of_its_own",
     "streams",
@@ -44,7 +45,7 @@ REFUSED = {
 @pytest.mark.parametrize("name", VARIANTS)
 def test_no_case_fails_and_only_those_in_the_docs_are_refused(name):
     part, promises = VARIANTS[name]
-    report = check(part, **promises, only="" if name in NAMES and name != "bml" else TELLING)
+    report = check(part, **promises, only=TELLING if name in COVERED_BY_OTHERS or name not in NAMES else "")
     assert report
     ran = {outcome.case for outcome in report.outcomes}
     assert {each.case for each in report.outcomes if each.status == "refused"} == REFUSED.get(

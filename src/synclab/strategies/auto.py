@@ -18,7 +18,7 @@ from synclab.balance.speeds import Reports
 from synclab.planner import probe
 from synclab.planner.choice import Choice, Freedom, choose
 from synclab.planner.explanation import explain
-from synclab.planner.setting import Setting
+from synclab.planner.setting import GPU_HOST_SPEED, Setting
 from synclab.routes.base import Place
 from synclab.strategies.agreed_model import as_real
 from synclab.strategies.rounds import ModelAveraging
@@ -30,7 +30,6 @@ if TYPE_CHECKING:
 _CHANCES, _ENOUGH_SECONDS = (3, 6, 12), 0.6
 # One batch size cannot tell these two apart. Balance learns the real share later.
 _FIXED_SHARE = 0.1
-_GPU_HOST_SPEED = 100.0
 _MOST_EXTRA_MODELS = 4
 _NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d)
 
@@ -178,7 +177,7 @@ class Auto(ModelAveraging):
             devices=tuple(np.unique(nodes, return_counts=True)[1].tolist()),
             bytes_per_second=bytes_per_second,
             hop_seconds=hop_seconds,
-            host_speed=_GPU_HOST_SPEED
+            host_speed=GPU_HOST_SPEED
             if self.root_device.type == "cuda"
             else math.sqrt(torch.get_num_threads()),
             value_bytes=max((each.element_size() for each in trained.values()), default=4),
