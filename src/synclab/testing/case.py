@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -14,7 +14,6 @@ from torch.utils.data import DataLoader
 from synclab.testing.probe import ROWS, Probe, first_loss, loss_of, weights
 
 Stage = Callable[["Rank"], None]
-_Module = TypeVar("_Module", bound=Probe)
 _QUIET = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
 
 
@@ -95,8 +94,8 @@ class Rank:
     def has_trained(self) -> bool:
         return any(module.seen for module in self._modules)
 
-    def module(self, kind: type[_Module] = Probe, **options: Any) -> _Module:  # type: ignore[assignment]
-        module: _Module = type(kind.__name__, (kind, self.pl.LightningModule), {})(**options)
+    def module(self, kind: type[Probe] = Probe, **options: Any) -> Any:
+        module = type(kind.__name__, (kind, self.pl.LightningModule), {})(**options)
         self._modules.append(module)
         return module
 

@@ -113,7 +113,7 @@ def _factory(part: Any) -> Callable[..., Any]:
         pickle.dumps(factory)
     except (pickle.PicklingError, AttributeError, TypeError) as error:
         raise ValueError(f"The ranks could not import {part!r}. Define it at the top of a module.") from error
-    return factory  # type: ignore[no-any-return]
+    return factory
 
 
 def _plan(make: Callable[..., Any], exact: bool, repeatable: bool) -> list[tuple[str, Case, Subject]]:

@@ -137,7 +137,7 @@ def configure_model_and_activation_checkpoints(rank: Rank) -> None:
 @case()
 def compiled(rank: Rank) -> None:
     module = rank.module()
-    module.net = torch.compile(module.net, backend="eager")  # type: ignore[assignment]
+    module.net = torch.compile(module.net, backend="eager")
     rank.train(module, rows(40))
 
 
