@@ -6,11 +6,10 @@ import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from functools import partial, wraps
 from importlib import import_module
 from types import FrameType
-from datetime import timedelta
-from functools import partial
 from typing import Any
 
 from torch import nn

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from synclab.lab.config.derive import shared_out, completed
+from synclab.lab.config.derive import completed, shared_out
 from synclab.lab.config.resolve import with_devices
 from synclab.lab.config.spec import RunSpec
 from synclab.lab.config.sweep import Run
