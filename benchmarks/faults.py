@@ -7,6 +7,7 @@ import argparse
 import contextlib
 import os
 import random
+import signal
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
@@ -98,6 +99,8 @@ def main() -> int:
     arguments = parser.parse_args()
     if unknown := set(arguments.groups) - GROUPS.keys():
         parser.error(f"unknown group {unknown.pop()!r}")
+    # So that the jobs in progress are ended too.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     passed = []
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         os.environ["TMPDIR"] = folder

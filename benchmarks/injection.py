@@ -260,7 +260,9 @@ def _check_resuming(fault: Fault) -> None:
         unbroken = _finish(unharmed)
         require(all(resumed[key] == unbroken[key] for key in ("step", "epoch")), f"it ended as {resumed}")
         require(resumed["validated"] % (BATCHES // 3) == 0, "a validation was cut short")
-        torch.testing.assert_close(resumed["weights"], unbroken["weights"], rtol=0, atol=0)
+        # DDP orders its bucket differently in its first step, and so rounds a resumed one's sum differently.
+        rounding = 1e-6 * (fault.strategy == "gradient_sync")
+        torch.testing.assert_close(resumed["weights"], unbroken["weights"], rtol=0, atol=rounding)
 
 
 def _finish(fault: Fault) -> Any:

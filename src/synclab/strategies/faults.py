@@ -13,6 +13,7 @@ from synclab._checks import require
 from synclab._upstream import end_lockstep, look_further_for_last
 from synclab.strategies.base import Engine
 from synclab.strategies.checkpoints import WholeWrites, earlier_last
+from synclab.strategies.restarts import forgetting_earlier_attempts
 from synclab.strategies.sigterm import OrderlyStop
 from synclab.watch import star
 from synclab.watch.halt import Halt, RankLost
@@ -48,7 +49,8 @@ class Guarded(Engine):
         self._given_timeout: timedelta | None = timeout
 
     def setup_environment(self) -> None:
-        super().setup_environment()
+        with forgetting_earlier_attempts(self._given_timeout or _DEFAULT_TIMEOUT):
+            super().setup_environment()
         if self._module.trainer.state.fn != "fit":
             return
         assert self.cluster_environment is not None
