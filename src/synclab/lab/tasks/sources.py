@@ -15,7 +15,7 @@ from pathlib import Path
 import yaml
 
 from synclab.lab.errors import UsageError
-from synclab.lab.files import SHIPPED, exclusively, replacing
+from synclab.lab.files import SHIPPED, DiskFull, exclusively, replacing
 from synclab.lab.tasks.archives import decompressed, strings_in_wheel
 
 _NETWORK_TIMEOUT = 20
@@ -60,6 +60,8 @@ def fetch(source: Source, root: Path = Path("data")) -> Path:
             try:
                 problems += _adopt(source, obtain(), folder)
             except (OSError, HTTPException, subprocess.SubprocessError) as error:
+                if DiskFull.shows_in(str(error)):
+                    raise DiskFull.at(folder) from None
                 problems.append(f"{label}: {error}")
             if not _missing(source, folder):
                 return folder
