@@ -63,6 +63,9 @@ def test_a_study_runs_as_jobs_and_a_cancelled_one_is_a_failed_row(login):
     assert "invalid partition" in login.run(SYNCLAB, "run", "trial", "cluster.slurm.partition=no", status=2)
 
     login.run("scontrol", "update", "PartitionName=other", "State=DOWN")
+    # As a killed Snakemake would have left it, beside a job of another study.
+    for name in ("trial", "second"):
+        login.run("sbatch", "--hold", f"--comment=rule_train_on_slurm_{name}_wildcards_x", "--wrap=true")
     study = login.start(SYNCLAB, "run", "trial", """task.name="it's \\"$(touch hit)\\"" """.strip())
     deadline = time.monotonic() + 300
     while len(list(Path().glob("1.*.seat"))) < 2:
@@ -84,7 +87,10 @@ def test_a_study_runs_as_jobs_and_a_cancelled_one_is_a_failed_row(login):
     assert cancelled["status"] == "failed" and "CANCELLED" in cancelled["reason"]
     seats = {path.stem for path in Path().glob("*.seat")}
     assert seats == {"5.0.n2", "5.1.n2", "5.2.n1", "5.3.n1", "5.4.n1", "1.0.n1", "1.0.n2"}
-    limits = login.run("squeue", "--noheader", "--states=all", "--partition=main", "--format=%l").split()
+    assert login.run("squeue", "--noheader", "--format=%k").split() == [
+        "rule_train_on_slurm_second_wildcards_x"
+    ]
+    limits = login.run("squeue", "--noheader", "--states=CD", "--partition=main", "--format=%l").split()
     assert limits == ["30:00"] * 2 and not Path("hit").exists()
     assert "time to target" in output and "Traceback" not in output
     with closing(sqlite3.connect("mlflow.db")) as store:

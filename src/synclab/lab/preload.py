@@ -32,5 +32,6 @@ for _advice in (
     ".*does not have many workers",
     ".*isinstance.treespec, LeafSpec",
     ".*available but not used",
+    "The `srun` command is available",
 ):
     warnings.filterwarnings("ignore", _advice)

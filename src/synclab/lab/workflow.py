@@ -26,7 +26,7 @@ _held_until_exit: list[object] = []
 _CHATTER = re.compile(r"Select jobs|Execute \d|Building DAG|Using shell|Complete log|Elapsed time")
 _SLURM_CHATTER = re.compile(
     r"SLURM run ID|Provided remote|No SLURM account|No account was|Unable to guess|No wall time|No job memory"
-    r"|Cleaning up SLURM|No partition was|You are running snakemake in a SLURM"
+    r"|--keep-incomplete|Cleaning up SLURM|No partition was|You are running snakemake in a SLURM"
 )
 
 

@@ -17,12 +17,12 @@ _WARM_UP_SECONDS, _TIMED_SECONDS = 0.3, 1.0
 def try_devices(cluster: Cluster) -> list[tuple[str, float]]:
     """On node 0, each device's name and its speed, with the fastest at 1."""
     with tempfile.TemporaryDirectory() as scratch:
-        found = Job(cluster, _try_device, shaped=False, scratch=Path(scratch), name="devices").results()
+        found = Job(cluster, try_device, shaped=False, scratch=Path(scratch), name="devices").results()
     fastest = max((rate for _, rate in found), default=1.0)
     return [(name, float(f"{rate / fastest:.2g}")) for name, rate in found]
 
 
-def _try_device(seat: Seat) -> tuple[str, float]:
+def try_device(seat: Seat) -> tuple[str, float]:
     on_gpu = seat.cluster.accelerator == "gpu"
     device = torch.device("cuda", seat.worker.local_rank) if on_gpu else torch.device("cpu")
     total = torch.ones(1, device=device)
