@@ -2,8 +2,8 @@
 
     python benchmarks/memory.py [import] [METHOD ...]
 
-Two ranks on loopback, one thread each. Linux only: the peak is the kernel's high-water mark of a rank's
-resident memory, less that of the same steps on one device. Exits with 1 if a formula is more than 10% off.
+Two ranks on loopback, Linux only. The figures are the busiest rank's CPU time and peak resident memory, less
+those of the same steps on one device. Exits with 1 if a formula is more than 10% off.
 """
 
 import ctypes
@@ -76,7 +76,7 @@ class Matrices(pl.LightningModule):
         return sum((each @ torch.randn(each.shape[1])) @ torch.randn(len(each)) for each in self.matrices)
 
     def on_train_batch_start(self, *_):
-        self.starts.append(time.perf_counter())
+        self.starts.append(time.process_time())
         self.peaks.append(peak_since_last())
 
     def configure_optimizers(self):
@@ -104,7 +104,7 @@ def train(rank, name, layers, store, results):
 
 
 def measure(name, layers):
-    """Seconds for a step, and the busiest rank's peaks in a step and in all of ``fit``."""
+    """CPU seconds for a step, and the busiest rank's peaks in a step and in all of ``fit``."""
     context = multiprocessing.get_context("fork")
     results = context.Queue()
     with tempfile.TemporaryDirectory() as folder:

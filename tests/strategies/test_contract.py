@@ -14,7 +14,16 @@ from tests.strategies.variants import NAMES, VARIANTS
 from tests.support import HANG_SECONDS, check, survivors
 
 # Variants share most of their code with a named strategy, so they get the cases that tell them apart.
-TELLING = ("plain", "one_device", "batch_norm", "overflow", "unfrozen", "resume_in_mid", "streams_of")
+TELLING = (
+    "plain",
+    "sparse",
+    "one_device",
+    "batch_norm",
+    "overflow",
+    "unfrozen",
+    "resume_in_mid",
+    "streams_of",
+)
 COVERED_BY_OTHERS = ("gradient_sync", "bml", "synclab")
 RECUTTING = {
     "a_shard_of_its_own",
@@ -32,7 +41,7 @@ REFUSED = {
     "model_averaging": APART,
     "one_shot": APART,
     "overlap": APART,
-    "warm_up": APART,
+    "warm_up": APART | {"sparse_gradients"},
     "batch_balance": RECUTTING | APART,
     "step_balance": UNEQUAL_STEPS,
     "mean_fusion": UNEQUAL_STEPS,

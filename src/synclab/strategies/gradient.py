@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from synclab._upstream import detach_reducer
@@ -13,6 +13,11 @@ from synclab.codecs import Codec, Layout
 from synclab.routes import BML, Native, Route
 from synclab.strategies.faults import Guarded
 from synclab.strategies.lane import Lane
+
+_SPARSE = (
+    "{} has a sparse gradient, which only the native route without a codec can send. "
+    "Build the layer with sparse=False."
+)
 
 
 class GradientSync(Guarded):
@@ -46,6 +51,14 @@ class GradientSync(Guarded):
         return self._syncs_gradients
 
     def configure_ddp(self) -> None:
+        if self._codec is not None or not isinstance(self._route, Native):
+            for name, layer in self._module.named_modules():
+                if (
+                    isinstance(layer, nn.Embedding | nn.EmbeddingBag)
+                    and layer.sparse
+                    and layer.weight.requires_grad
+                ):
+                    raise ValueError(_SPARSE.format(name))
         super().configure_ddp()
         assert isinstance(self.model, DistributedDataParallel)
         self._names = {parameter: name for name, parameter in self._module.named_parameters()}
@@ -89,10 +102,7 @@ class GradientSync(Guarded):
         self._lane = self._lane or Lane(self.root_device, threaded=route.blocks_host)
         parameters = bucket.parameters()
         if flat.is_sparse:
-            raise RuntimeError(
-                f"{self._names[parameters[0]]} has a sparse gradient, which only the native route without "
-                "a codec can send. Build the layer with sparse=False."
-            )
+            raise RuntimeError(_SPARSE.format(self._names[parameters[0]]))
         if codec is None:
             return self._lane.submit(lambda: route.sum(flat.div_(route.workers)), flat)
         layout = Layout(tuple(self._names[p] for p in parameters), tuple(map(_real_shape, parameters)))
