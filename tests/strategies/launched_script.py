@@ -52,4 +52,4 @@ if __name__ == "__main__":
             barebones=True,
         )
         assert type(trainer.strategy).__module__.startswith(synclab.__name__)
-        trainer.fit(Pull(name), DataLoader(range(30), 2))
+        trainer.fit(Pull(name), DataLoader(range(40), 2))

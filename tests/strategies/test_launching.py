@@ -104,13 +104,11 @@ def test_every_strategy_shards_the_data_and_ends_with_one_model(launcher, namesp
     assert not any(isolated(f"{__name__}:start_all", namespace, list(launcher(namespace, port))))
     for name in NAMES:
         seen = [json.loads(Path(f"{name}.{rank}of{ranks}.json").read_text()) for rank in range(ranks)]
-        assert {(each["weight"], each["step"]) for each in seen} == {(seen[0]["weight"], -(-15 // ranks))}, (
-            name
-        )
-        assert 3 < seen[0]["weight"] < 29, name
+        assert {(each["weight"], each["step"]) for each in seen} == {(seen[0]["weight"], 20 // ranks)}, name
+        assert 3 < seen[0]["weight"] < 39, name
         rows = sorted(row for each in seen for row in each["rows"])
         # Backup workers leave out the batches that they are too late for.
-        assert rows == (sorted(set(rows)) if name == "backup_workers" else list(range(30))), name
+        assert rows == (sorted(set(rows)) if name == "backup_workers" else list(range(40))), name
 
 
 def test_devices_are_held_against_what_torchrun_started(monkeypatch):

@@ -55,9 +55,9 @@ def one_process(seen_by_rank, accumulate=1, clip=None, by_tokens=False):
 
 CASES = {
     "shuffled, with a short last batch": ({"shuffle": True}, {}, {}),
-    "an unseeded sampler": ({"sampler": Unseeded(197), "collate_fn": with_length}, {"route": "ring"}, {}),
+    "an unseeded sampler": ({"sampler": Unseeded(199), "collate_fn": with_length}, {"route": "ring"}, {}),
     "loader workers": ({"shuffle": True, "num_workers": 1, "prefetch_factor": 3}, {}, {}),
-    "persistent workers": ({"sampler": Unseeded(197), "num_workers": 1, "persistent_workers": True}, {}, {}),
+    "persistent workers": ({"sampler": Unseeded(199), "num_workers": 1, "persistent_workers": True}, {}, {}),
     "drop_last": ({"shuffle": True, "drop_last": True}, {"route": "sharded_ps"}, {}),
     "accumulation": ({}, {}, {"accumulate_grad_batches": 3, "gradient_clip_val": 0.5}),
     "tokens": ({"shuffle": True}, {"batch_weight": tokens_in}, {}),
@@ -71,7 +71,7 @@ def orchestrated(seat, cases):
     for loader, strategy, flags in cases:
         module = Regression(DELAYS, by_tokens="batch_weight" in strategy)
         strategy = synclab.BatchOrchestrationStrategy(**strategy)
-        loader = DataLoader(Rows(197), 8, **loader)
+        loader = DataLoader(Rows(199), 8, **loader)
         trainer = train(
             seat, strategy, module, loader, True, max_epochs=3, logger=Memory(), log_every_n_steps=2, **flags
         )
@@ -93,9 +93,9 @@ def test_the_updates_are_those_of_one_process_and_each_sample_is_used_once(outco
     assert_close(final[0], one_process(seen, accumulate, clip, "batch_weight" in strategy))
     for epoch in range(3):
         rows = rows_of_epoch(seen, epoch)
-        assert len(set(rows)) == len(rows) == (192 if case == "drop_last" else 197)
+        assert len(set(rows)) == len(rows) == (192 if case == "drop_last" else 199)
     sizes = [[len(each.rows) for each in step] for step in zip(*seen, strict=True)]
-    assert {sum(step) for step in sizes} <= {24, 5}
+    assert {sum(step) for step in sizes} <= {24, 7}
     assert sizes[0] == [8, 8, 8] and sizes[-2][2] < 8
     assert seen[0][0].rows != next(each.rows for each in seen[0] if each.epoch == 1)
 
@@ -140,7 +140,7 @@ def resumed_in_mid_epoch(seat):
     modules = Regression(DELAYS), Regression(DELAYS)
     for module, path in zip(modules, (None, "saved/step=13.ckpt"), strict=True):
         saver = ModelCheckpoint("saved", "{step}", every_n_train_steps=13, save_top_k=-1)
-        loader = DataLoader(Rows(197), 8, shuffle=True, num_workers=1)
+        loader = DataLoader(Rows(199), 8, shuffle=True, num_workers=1)
         flags = {"max_epochs": 3, "callbacks": [saver], "enable_checkpointing": True}
         train(seat, synclab.BatchOrchestrationStrategy(), module, loader, ckpt_path=path, **flags)
     return [weights(module) for module in modules], len(modules[1].seen[0].rows)
