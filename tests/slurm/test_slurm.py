@@ -53,6 +53,19 @@ def write(path, text):
     Path(path).write_text(text)
 
 
+def test_a_users_script_trains_under_srun_and_fusion_outlives_a_worker(login):
+    script = Path(__file__).with_name("user_script.py")
+    step = ["srun", "--nodes=2", "--ntasks-per-node=2", "--kill-on-bad-exit=0", "--wait=0"]
+    output = login.run(*step, sys.executable, script, status=None)
+    labels = ["gradient_sync", "boa", "model_averaging", "backup_workers", "mean_fusion", "bml", "survivors"]
+    for label in labels:
+        weights = {path.suffixes[0]: json.loads(path.read_text()) for path in Path().glob(f"{label}.*.json")}
+        assert weights.keys() == {".0", ".2", ".3"} | (set() if label == "survivors" else {".1"}), output
+        assert all(each == weights[".0"] for each in weights.values()), label
+        assert weights[".0"] == pytest.approx([1, 2, 3, 4], abs=0.1), label
+
+
+# Second, so that of two workers it has one to itself.
 def test_a_study_runs_as_jobs_and_a_cancelled_one_is_a_failed_row(login):
     write("watchful.py", WATCHFUL)
     write("conf/study/trial.yaml", STUDY)
@@ -96,18 +109,6 @@ def test_a_study_runs_as_jobs_and_a_cancelled_one_is_a_failed_row(login):
     with closing(sqlite3.connect("mlflow.db")) as store:
         statuses = sorted(status for (status,) in store.execute("select status from runs"))
     assert statuses == ["FAILED", "FINISHED", "FINISHED", "FINISHED"]
-
-
-def test_a_users_script_trains_under_srun_and_fusion_outlives_a_worker(login):
-    script = Path(__file__).with_name("user_script.py")
-    step = ["srun", "--nodes=2", "--ntasks-per-node=2", "--kill-on-bad-exit=0", "--wait=0"]
-    output = login.run(*step, sys.executable, script, status=None)
-    labels = ["gradient_sync", "boa", "model_averaging", "backup_workers", "mean_fusion", "bml", "survivors"]
-    for label in labels:
-        weights = {path.suffixes[0]: json.loads(path.read_text()) for path in Path().glob(f"{label}.*.json")}
-        assert weights.keys() == {".0", ".2", ".3"} | (set() if label == "survivors" else {".1"}), output
-        assert all(each == weights[".0"] for each in weights.values()), label
-        assert weights[".0"] == pytest.approx([1, 2, 3, 4], abs=0.1), label
 
 
 def test_the_doctor_describes_the_nodes_that_srun_gives_it(login):
