@@ -14,16 +14,24 @@ settings.load_profile("quick")
 
 # A worker takes a whole file at a time. With the long ones first, both workers end together.
 LONGEST_FILES = (
-    "test_workflow.py",
-    "test_runs.py",
-    "test_engines.py",
-    "test_served.py",
-    "test_shared_clock.py",
-    "test_orchestration.py",
-    "test_bench.py",
+    "strategies/test_contract.py",
+    "lab/test_workflow.py",
+    "lab/test_real_clusters.py",
+    "strategies/test_launching.py",
+    "tests/test_installed.py",
+    "lab/test_runs.py",
+    "lab/test_own_model.py",
+    "faults/test_lost_ranks.py",
+    "faults/test_checkpoints.py",
+    "lab/test_launch.py",
+    "strategies/test_engines.py",
+    "strategies/test_served.py",
+    "strategies/test_shared_clock.py",
+    "strategies/test_orchestration.py",
+    "lab/test_bench.py",
 )
 # Every process that looks up a test's function would otherwise import these anew.
-PRELOAD[:0] = ["pytest", "hypothesis.strategies", "psutil"]
+PRELOAD[:0] = ["pytest", "hypothesis.strategies", "psutil", "synclab.testing", "functorch.compile"]
 
 
 @pytest.hookimpl(wrapper=True)
@@ -39,7 +47,7 @@ def pytest_collection():
 
 def pytest_collection_modifyitems(items):
     place = {name: index for index, name in enumerate(LONGEST_FILES)}
-    items.sort(key=lambda item: place.get(item.path.name, len(place)))
+    items.sort(key=lambda item: place.get("/".join(item.path.parts[-2:]), len(place)))
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -8,7 +8,7 @@ import torch
 from synclab.routes import Route
 
 _SMALL_VALUES, _FIRST_VALUES, _MOST_VALUES = 256, 1 << 16, 1 << 24
-_ENOUGH_SECONDS = 0.025
+_ENOUGH_SECONDS = 0.06
 _USABLE_MEMORY = 0.8
 
 

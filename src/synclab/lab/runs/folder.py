@@ -53,6 +53,8 @@ class Result(BaseModel):
     timelines: dict[int, list[Stretch]] = {}
     """By rank. All are cut at the same steps."""
     checks: dict[str, float] = {}
+    choice: str = ""
+    """What the strategy said that it chose, and why."""
     started: float = 0.0
     environment: dict[str, str] = {}
 

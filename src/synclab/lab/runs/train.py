@@ -139,6 +139,7 @@ def _findings(spec: RunSpec, traces: list[Trace], scores: list[Score]) -> dict[s
         "workers": timeline.worker_times(curve[-1].step),
         "timelines": timeline.stretches(curve[-1].step),
         "checks": checks,
+        "choice": traces[0].choice,
         "valid": not reason,
         "reason": reason,
     }
