@@ -46,10 +46,6 @@ class GradientSync(Guarded):
         self._buckets: list[tuple[str, ...]] = []
         self._resumed_buckets: list[tuple[str, ...]] = []
 
-    @property
-    def _meets_at_every_step(self) -> bool:
-        return self._syncs_gradients
-
     def configure_ddp(self) -> None:
         if self._codec is not None or not isinstance(self._route, Native):
             for name, layer in self._module.named_modules():
