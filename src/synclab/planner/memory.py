@@ -17,4 +17,7 @@ def extra_models(method: Method, workers: int) -> float:
         return 1 + method.momentum + min(coding, 1) + (2 + max(coding - 1, 0)) / fragments
     if method.engine == "round":
         return 2 + method.momentum + coding
-    return 3 + 2 * workers if method.engine == "fusion" else 3 + workers
+    if method.engine == "fusion":
+        # Each worker has a view and a message there, and under the paper's rule its latest model too.
+        return 5 + 2 * workers if method.momentum else 6 + 3 * workers
+    return 3 + workers

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from synclab.codecs import Codec, Layout
+from synclab.codecs.base import stretches
 from synclab.server.members import Members
 from synclab.server.one_sender import OneWay
 from synclab.server.wire import Message
@@ -34,21 +35,26 @@ class LatestMean:
 
     def add(self, rank: int, view: Tensor, delta: Tensor, training: set[int]) -> None:
         if rank in self._copies:
-            self._total.sub_(self._copies[rank])
+            self._add_to_total(self._copies.pop(rank), -1)
         self._copies[rank] = view - delta
-        self._total.add_(self._copies[rank])
+        self._add_to_total(self._copies[rank], 1)
         self.keep_only(training | {rank})
 
     def keep_only(self, training: set[int]) -> None:
         for rank in self._copies.keys() - training:
-            self._total.sub_(self._copies.pop(rank))
+            self._add_to_total(self._copies.pop(rank), -1)
         if self._copies:
             self.theta.copy_(self._total).div_(len(self._copies))
 
     def restart(self, training: set[int]) -> None:
         self._copies = dict.fromkeys(training, self.theta.clone())
         # In fp32 its rounding errors would add up, and push every later mean the same way.
-        self._total = self.theta.double() * len(training)
+        self._total = self.theta.to(torch.float64, copy=True).mul_(len(training))
+
+    def _add_to_total(self, model: Tensor, sign: int) -> None:
+        # All at once, the model would first be copied whole into fp64.
+        for part in stretches(model):
+            self._total[part].add_(model[part], alpha=sign)
 
 
 class DelayedMomentum:

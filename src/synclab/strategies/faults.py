@@ -16,7 +16,7 @@ from synclab.strategies.checkpoints import WholeWrites, earlier_last
 from synclab.strategies.restarts import forgetting_earlier_attempts
 from synclab.strategies.sigterm import OrderlyStop
 from synclab.watch import star
-from synclab.watch.halt import Halt, RankLost
+from synclab.watch.halt import Halt, RankLost, kill_children_of
 from synclab.watch.thread import Watch
 
 if TYPE_CHECKING:
@@ -166,6 +166,10 @@ class Guarded(Engine):
 
     def _kill_launched_ranks(self) -> None:
         if self.launcher is not None:
+            # Their loader workers would take five seconds to notice.
+            for rank in getattr(self.launcher, "procs", ()):
+                if getattr(rank, "returncode", None) is None and getattr(rank, "exitcode", None) is None:
+                    kill_children_of(rank.pid)
             self.launcher.kill(signal.SIGKILL)
 
 

@@ -9,6 +9,7 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 
 LOST_RANK_STATUS = 75
 """EX_TEMPFAIL: the job may be started again."""
@@ -57,6 +58,13 @@ class Halt:
         message, Halt._pending = Halt._pending, None
         if message is not None and (text := message()) is not None:
             raise RankLost(text)
+
+
+def kill_children_of(pid: int) -> None:
+    """Where Linux lists them."""
+    with suppress(OSError):
+        for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
+            os.kill(int(child), signal.SIGKILL)
 
 
 def say(text: str) -> None:

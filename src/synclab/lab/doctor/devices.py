@@ -1,5 +1,6 @@
 """Starts a rank on every device, as training does, to try a collective and time the devices."""
 
+import statistics
 import tempfile
 import time
 from pathlib import Path
@@ -11,7 +12,7 @@ from torch import nn
 from synclab.lab.cluster.description import Cluster
 from synclab.lab.cluster.launcher import Job, Seat
 
-_WARM_UP_SECONDS, _TIMED_SECONDS = 0.3, 1.0
+_WARM_UP_SECONDS, _WINDOW_SECONDS, _WINDOWS = 0.3, 0.2, 9
 
 
 def try_devices(cluster: Cluster) -> list[tuple[str, float]]:
@@ -48,4 +49,5 @@ def try_device(seat: Seat) -> tuple[str, float]:
     steps_a_second(_WARM_UP_SECONDS)
     # All at once, since devices that share cores, a bus or a power supply do so in training too.
     dist.barrier(group=seat.control)
-    return torch.cuda.get_device_name(device) if on_gpu else "CPU", steps_a_second(_TIMED_SECONDS)
+    rate = statistics.median(steps_a_second(_WINDOW_SECONDS) for _ in range(_WINDOWS))
+    return torch.cuda.get_device_name(device) if on_gpu else "CPU", rate

@@ -46,7 +46,8 @@ class Candidate:
         if (choice := self.choice(setting)) is not None:
             return choice.method
         if isinstance(strategy, MeanFusion):
-            return Method("fusion", scope, codec=strategy._codec, every=1 / strategy._sample_rate)
+            every, momentum = 1 / strategy._sample_rate, strategy._fusion_name == "delta"
+            return Method("fusion", scope, codec=strategy._codec, every=every, momentum=momentum)
         if isinstance(strategy, BackupWorkers):
             return Method("backup", scope, backups=strategy._backups)
         if isinstance(strategy, ModelAveraging):

@@ -24,7 +24,7 @@ class Noisy(Probe):
 
 
 def _module(rank: Rank, seed: int = 0) -> Probe:
-    module = rank.module(Noisy if rank.subject.repeatable else Probe, momentum=0.5)
+    module: Probe = rank.module(Noisy if rank.subject.repeatable else Probe, momentum=0.5)
     for set_seed in (torch.manual_seed, random.seed, np.random.seed):
         set_seed(10 * seed + rank.number)
     return module
