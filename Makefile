@@ -1,12 +1,13 @@
 PYTHON ?= python3
 STUDY ?= default
+SELECTION := --selection
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check --constraint constraints.txt
 FIND_CHROMIUM := { command -v chromium || command -v chromium-browser || command -v google-chrome; } > /dev/null
 # pip compiles nothing here, so Python must keep what it compiles on import.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-slurm slurm-packages lint ui browser system-browser lock
+.PHONY: run test test-all test-slurm slurm-packages lint ui browser system-browser lock
 
 run: .venv/.compiled
 	@$(BIN)/synclab run "$(STUDY)"
@@ -14,7 +15,10 @@ run: .venv/.compiled
 # apt works beside pip, and then mypy beside the first imports. make waits for all, and reports any that fails.
 test:
 	@$(MAKE) --no-print-directory --jobs 4 browser lint .venv/.imported $(MEANWHILE)
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(SELECTION)
+
+test-all:
+	@$(MAKE) --no-print-directory test SELECTION=
 
 # Against a real SLURM in private namespaces. Where there can be none, the tests skip and say why.
 test-slurm: slurm-packages .venv/.imported

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import settings
 
 from synclab.lab.isolation import PRELOAD, isolated
+from tests.selection import stays
 
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("quick")
@@ -20,6 +21,7 @@ LONGEST_FILES = (
     "strategies/test_launching.py",
     "tests/test_installed.py",
     "lab/test_runs.py",
+    "routes/test_contract.py",
     "lab/test_own_model.py",
     "faults/test_lost_ranks.py",
     "faults/test_checkpoints.py",
@@ -45,7 +47,14 @@ def pytest_collection():
         gc.enable()
 
 
-def pytest_collection_modifyitems(items):
+def pytest_addoption(parser):
+    parser.addoption("--selection", action="store_true", help="leave out what tests/selection.py names")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("selection"):
+        config.hook.pytest_deselected(items=[item for item in items if not stays(item)])
+        items[:] = filter(stays, items)
     place = {name: index for index, name in enumerate(LONGEST_FILES)}
     items.sort(key=lambda item: place.get("/".join(item.path.parts[-2:]), len(place)))
 

@@ -62,7 +62,8 @@ def test_the_gpu_tests_and_the_kernel_benchmark_need_nothing_of_the_lab_extra():
 def test_private_names_of_other_packages_stay_in_one_file():
     sources = {path: path.read_text(encoding="utf-8") for path in PACKAGE.rglob("*.py")}
     del sources[PACKAGE / "_upstream.py"]
-    ours = {"_exit"}
+    # Public, despite their underscores.
+    ours = {"_exit", "_replace"}
     for text in sources.values():
         for node in ast.walk(ast.parse(text)):
             if isinstance(node, ast.FunctionDef):

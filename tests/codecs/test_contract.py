@@ -31,9 +31,13 @@ def gradient(layout, rank, step):
 
 @each_codec
 def test_the_contract_suite(name):
-    # Training is tried with the two kinds of codec that no strategy's variant has.
-    only = "" if name in ("bf16", "topk") else [case for case in CASES if CASES[case].kind == "codec"]
-    assert check(name, only=only)
+    assert check(name, only=[case for case in CASES if CASES[case].kind == "codec"])
+
+
+# The two kinds of codec that no strategy's variant has.
+@pytest.mark.parametrize("name", ["bf16", "topk"])
+def test_codecs_train_in_the_contract_suite(name):
+    assert check(name)
 
 
 @each_codec

@@ -48,7 +48,7 @@ def test_a_device_keeps_its_slowdown_whichever_rank_it_becomes(algorithm, speeds
         "name": "t",
         "model": part,
         "data": part,
-        "metric": "m",
+        "metric": "loss",
         "target": 1.0,
         "epochs": 1,
         "snapshot_samples": 1,

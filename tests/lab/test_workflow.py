@@ -191,12 +191,15 @@ def mixed(tmp_path_factory, obstacle_to_emulation):
         return folder, finished, summary("trial")
 
 
-def test_bad_runs_cost_no_other_and_a_change_reruns_only_what_it_touches(mixed):
+def test_bad_runs_cost_no_other(mixed):
     os.chdir(mixed[0])
     assert [row["status"] for row in summary("trial")] == ["failed", "diverged", "ok", "ok"]
     assert "rank 1 failed: OSError: no luck" in Path("results/trial/report.html").read_text(encoding="utf-8")
     assert " wins in " in mixed[1].stdout
 
+
+def test_a_change_reruns_only_what_it_touches_and_retry_only_what_failed(mixed):
+    os.chdir(mixed[0])
     before = results()
     write_conf("study/trial", f"{MIXED}algorithm.strategy.outer_momentum: 0.6\ntiming: predicted")
     run(SYNCLAB, "run", "trial")

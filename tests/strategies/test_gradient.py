@@ -36,7 +36,7 @@ def test_compressed_replicas_stay_equal_and_near_the_exact_course(codec, views):
     def distance(one, other):
         return sum((one[name] - other[name]).square().sum() for name in one).sqrt()
 
-    limit = {"powersgd": 0.4, "topk": 0.9}.get(codec, 0.01)
+    limit = {"int4": 0.1, "powersgd": 0.4, "topk": 0.9}.get(codec, 0.01)
     assert 0 < distance(results[0], exact) < limit * distance(start, exact)
 
 

@@ -17,7 +17,7 @@ import synclab
 from tests.strategies.rows import Regression, Rows, linear, loss_of, rows_of_epoch, train
 from tests.support import Hook, assert_close, assert_same_bits, on_ranks, weights
 
-DELAYS = (0.0005, 0.006, 0.0005)
+DELAYS = (0.0005, 0.012, 0.0005)
 STRATEGIES = {
     "steps": lambda: synclab.ModelAveragingStrategy(every=5, balance="steps"),
     "fusion": lambda: synclab.MeanFusionStrategy(sample_rate=0.5, fusion="delta", codec="int8"),

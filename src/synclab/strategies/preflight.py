@@ -59,7 +59,8 @@ def of_strategy(kind: type, given: Mapping[str, Any]) -> Facts:
 
 
 def of_trainer(trainer: Any) -> Facts:
-    facts = {f"Trainer's {flag}": repr(getattr(trainer, flag)) for flag in _TRAINER_FLAGS}
+    # A val_check_interval in time leaves no attribute of that name.
+    facts = {f"Trainer's {flag}": repr(getattr(trainer, flag, None)) for flag in _TRAINER_FLAGS}
     # Hosts may differ in how they compute, as long as they store and scale alike.
     precision = "32-true" if trainer.precision.endswith("mixed") else trainer.precision
     return facts | {

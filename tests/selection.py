@@ -1,0 +1,31 @@
+"""What ``make test`` leaves to ``make test-all``, to stay within 15 minutes on two cores."""
+
+# Each test, with the beginnings of those of its cases that stay.
+_STAYING = {
+    "test_a_change_reruns_only_what_it_touches_and_retry_only_what_failed": (),
+    "test_plain_mlflow_ui_compares_the_runs": (),
+    "test_the_command_checks_a_codec_in_the_working_folder": (),
+    "test_a_lightning_script_trains_across_the_links": (),
+    "test_ctrl_c_stops_everything_and_records_no_failure": ("command0",),
+    "test_no_case_fails_and_only_those_in_the_docs_are_refused": (
+        *("auto_lossy", "backup_workers", "bml", "boa", "gradient_sync"),
+        *("mean_fusion", "model_averaging", "overlap", "synclab"),
+    ),
+    "test_a_broken_part_fails_with_the_cause_and_leaves_no_process": ("unsynchronised", "ddp", "forgetful"),
+    "test_a_lost_rank_stops_the_others_and_is_named": ("kill-one_shot", "freeze", "loader"),
+    "test_sigterm_leaves_a_checkpoint_from_which_the_job_goes_on": ("ring_topk", "diloco", "mean_fusion"),
+    "test_the_others_finish_without_a_lost_worker": ("fusion-killed", "fusion-frozen", "backup-killed"),
+    "test_the_kernels_counters_show_that_each_algorithm_really_ran": tuple(f"overrides{n}" for n in range(4)),
+    "test_a_run_equals_plain_pytorch_on_the_same_batches": ("lightning.pytorch-ddp",),
+    "test_workers_keep_to_the_shards_that_the_run_folder_records": ("ddp", "diloco_steps"),
+    "test_sums_and_gathers_equal_one_process": ("4-", "uneven-ring", "uneven-bml", "one node-ring"),
+    "test_every_codec_leaves_the_same_bits_and_loses_nothing": ("native", "ring", "bml"),
+    "test_both_engines_equal_one_process_on_the_whole_batch": ("ps", "striped", "bml"),
+    "test_compressed_replicas_stay_equal_and_near_the_exact_course": ("True",),
+    "test_codecs_train_in_the_contract_suite": (),
+}
+
+
+def stays(item):
+    name, _, case = item.name.partition("[")
+    return name not in _STAYING or "gpu" in item.path.parts[-2:] or case.startswith(_STAYING[name])
