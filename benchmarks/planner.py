@@ -10,7 +10,7 @@ import random
 import statistics
 from pathlib import Path
 
-from runs import WHOLE_EPOCH, run, scratch_folder
+from runs import WHOLE_EPOCH, run, scratch_folder, step_seconds
 
 from synclab.lab.config.catalogue import Catalogue
 from synclab.lab.config.sweep import expand, override_axes
@@ -47,10 +47,7 @@ def emulated_step(overrides: list[str], algorithm: str) -> float:
     for _ in range(3):
         _, result = run(*WHOLE_EPOCH, *overrides, f"algorithm={algorithm}", f"task.trainer.max_steps={steps}")
         if result.valid:
-            ends = [
-                max(own[step - 1].seconds for own in result.timelines.values()) for step in (skipped, steps)
-            ]
-            return (ends[1] - ends[0]) / (steps - skipped)
+            return step_seconds(result, after=skipped)
     raise SystemExit(result.reason)
 
 

@@ -32,3 +32,9 @@ def run(*overrides: str) -> tuple[RunSpec, Result]:
     if result.status != "ok":
         raise SystemExit(result.reason)
     return planned.spec, result
+
+
+def step_seconds(result: Result, after: int) -> float:
+    """The mean of the steps after the first few, in a run short enough that its timelines hold each."""
+    start, end = (max(own[index].seconds for own in result.timelines.values()) for index in (after - 1, -1))
+    return (end - start) / (result.curve[-1].step - after)

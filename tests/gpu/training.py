@@ -52,6 +52,11 @@ STRATEGIES = {
     "model_averaging": Entry(partial(synclab.ModelAveragingStrategy, every=1), sends="weights"),
     "offloaded": Entry(partial(synclab.ModelAveragingStrategy, every=1, offload=True), ("codec",), "weights"),
     "by_steps": Entry(partial(synclab.ModelAveragingStrategy, every=1, balance="steps"), (), "weights"),
+    "overlap": Entry(
+        partial(synclab.ModelAveragingStrategy, every=2, overlap=True), ("codec",), "weights", False
+    ),
+    # It waits for the GPU once, to read its timings.
+    "auto": Entry(synclab.AutoStrategy, (), on_host=True),
     "boa": Entry(synclab.BatchOrchestrationStrategy),
     "mean_fusion": Entry(partial(synclab.MeanFusionStrategy, sample_rate=1), ("codec",), "weights", False),
     "backup_workers": Entry(partial(synclab.BackupWorkersStrategy, backups=0), (), on_host=True),
