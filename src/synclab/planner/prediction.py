@@ -17,6 +17,7 @@ _FIRST_BUCKET_BYTES, _BUCKET_BYTES = 1 << 20, 25 << 20
 _BACKWARD_SHARE = 2 / 3
 # On one CPU core, for each value: filling DDP's buckets and emptying them, and a round's arithmetic.
 _BUCKET_SECONDS, _ROUND_SECONDS = 1.5e-9, 4e-9
+_CODEC_CALL_SECONDS = 2e-3
 
 
 @dataclass(frozen=True)
@@ -111,7 +112,9 @@ def _link_seconds(cost: Cost, setting: Setting) -> float:
 
 
 def _coding_seconds(method: Method, setting: Setting, count: int) -> float:
-    return 0.0 if method.codec is None else method.codec.seconds_per_value * count / setting.host_speed
+    if method.codec is None:
+        return 0.0
+    return (_CODEC_CALL_SECONDS + method.codec.seconds_per_value * count) / setting.host_speed
 
 
 def _with_traffic(alone: Prediction, cost: Cost, setting: Setting, steps: float) -> Prediction:

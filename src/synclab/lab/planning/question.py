@@ -14,7 +14,7 @@ from synclab.planner.setting import GPU_HOST_SPEED, Setting
 from synclab.strategies.agreed_model import as_real
 
 # Fitted on emulated clusters: see benchmarks/planner.py.
-_LOOP_SECONDS, _OPTIMIZER_SECONDS = 1.5e-3, 4e-9
+_LOOP_SECONDS, _OPTIMIZER_SECONDS = 4.3e-3, 2e-9
 _LATENCIES_IN_A_HOP, _HOST_SECONDS_IN_A_HOP = 2.0, 0.4e-3
 _TCP_SHARE = 0.98
 _INSIDE_BYTES_PER_SECOND = {"cpu": 1e9, "gpu": 1e10}
