@@ -45,7 +45,9 @@ def finish(algorithm, samples):
 
 
 def test_finished_runs_give_times_to_target_and_one_node_may_win(capsys):
-    for algorithm, samples in {"ddp": 6400, "single": 3200, "diloco": 64000, "int8": None}.items():
+    finish("single", 3200)
+    assert "ranks throughput only" in planned(capsys, "task=digits", "algorithm=ddp")
+    for algorithm, samples in {"ddp": 6400, "diloco": 64000, "int8": None}.items():
         finish(algorithm, samples)
     text = planned(capsys, "task=digits", "algorithm=ddp,ring,diloco,int8,streaming")
     for algorithm, samples in {"ddp": 6400, "ring": 6400, "single_node": 3200, "diloco": 64000}.items():

@@ -2,7 +2,7 @@ import pytest
 import torch
 from pytorch_lightning.callbacks import ModelCheckpoint
 from torch import nn
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, DistributedSampler
 
 import synclab
 from synclab.lab.cluster.description import Cluster
@@ -54,6 +54,34 @@ def test_by_default_it_balances_only_where_the_updates_stay_ddps():
     assert "chose GradientSyncStrategy" in norms and "BatchNorm" in norms and "lossy=True would make" in norms
     assert "Batch sizes follow speeds" in lossy_norms
     assert "Batch sizes stay equal" in shard and "balance='steps'" in shard
+
+
+class Gathering(Wide):
+    def training_step(self, batch, index):
+        assert self.all_gather(batch["row"]).shape == (2, len(batch["row"]))
+        return super().training_step(batch, index)
+
+
+class Twice(DistributedSampler):
+    def __iter__(self):
+        return iter(2 * list(super().__iter__()))
+
+    def __len__(self):
+        return 2 * super().__len__()
+
+
+def where_batches_must_stay_as_they_are(seat):
+    outcomes = []
+    for strategy in ("synclab", "ddp"):
+        gathering = run(seat, strategy, Gathering(delays=(0, 0.01)), rows=101, max_epochs=2)
+        repeating = run(seat, strategy, Regression(), loader=DataLoader(Rows(40), 4, sampler=Twice(Rows(40))))
+        outcomes.append((weights(gathering.net), weights(repeating.net)))
+    return outcomes
+
+
+def test_a_step_that_gathers_and_a_sampler_that_repeats_train_as_under_ddp():
+    auto, ddp = on_ranks(2, where_batches_must_stay_as_they_are)[0]
+    assert_close(auto, ddp)
 
 
 def on_a_slow_link(seat):

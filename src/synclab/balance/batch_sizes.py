@@ -1,7 +1,7 @@
 """Batch sizes by speed: each global batch is cut so that all workers finish together."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -46,13 +46,19 @@ class BatchSizes:
         self._speeds = np.ones(workers), np.zeros(workers)
         self._ledger: Ledger | None = None
         self._plans: list[_Plan] = []
+        self._instead: Callable[[Any], Any] = lambda loader: loader
+        self._uncut: dict[int, Any] = {}
         self._lookahead = self._first_index = self._furthest = 0
-        self._regret = 0.0
+        self._regret, self._caps_are_estimates = 0.0, False
+        self.pads = False
+        """Whether equal shares stay equal in a short last batch, by repeating samples as DDP does."""
 
     def recut(self, loader: Any) -> Redirected:
         if (obstacle := obstacle_to_cutting(loader, self._workers)) is not None:
             raise CannotCut(f"The training loader {obstacle}, so its batches cannot be re-cut. {_WAY_OUT}")
         ledger = Ledger(loader, self._workers)
+        if self._caps_are_estimates:
+            self._caps = np.maximum(self._caps, ledger.batch_size)
         if self._caps.sum() < ledger.global_size:
             raise ValueError(
                 f"max_batch_size allows {self._caps.sum():.0f} samples in all, but the global batch is "
@@ -80,17 +86,19 @@ class BatchSizes:
         return self._ledger.batch_size
 
     def limit(self, caps: Floats) -> None:
-        self._caps = caps
+        self._caps, self._caps_are_estimates = caps, True
 
-    def give_up(self) -> None:
-        """Between two epochs: loaders that were re-cut give their own batches from now on."""
-        self._ledger = None
+    def give_up(self, instead: Callable[[Any], Any]) -> None:
+        """Between two epochs: each loader that was re-cut now gives the batches of ``instead(loader)``."""
+        self._ledger, self._instead, self._uncut = None, instead, {}
 
     def shares(self, index: int) -> list[int]:
         assert self._ledger is not None
         plan = next((plan for plan in reversed(self._plans) if plan.first_index <= index), self._plans[0])
         samples = len(self._ledger.global_batch(index))
         whole = samples == self._ledger.global_size
+        if self.pads and len(set(plan.shares)) == 1:
+            return [-(-samples // self._workers)] * self._workers
         return plan.shares if whole else self._split(samples, plan.slopes, plan.overheads)
 
     def consider(self, reports: Reports, next_index: int, work_per_sample: float = 1.0) -> None:
@@ -136,7 +144,9 @@ class BatchSizes:
 
     def _batches(self, loader: Redirected) -> Iterator[Any]:
         if self._ledger is None:
-            yield from loader.loader
+            if id(loader) not in self._uncut:
+                self._uncut[id(loader)] = self._instead(loader.loader)
+            yield from self._uncut[id(loader)]
             return
         self._stopwatch.resume()
         for batch in loader.load(self._own_indices(self._ledger)):
@@ -147,6 +157,7 @@ class BatchSizes:
         for index in range(self._first_index, len(ledger)):
             self._furthest = index
             samples, shares = ledger.global_batch(index), self.shares(index)
+            samples = samples + ledger.global_batch(0)[: sum(shares) - len(samples)]
             start = sum(shares[: self._rank])
             # A rank without a share still has to take the step: at a weight of 0.
             yield samples[start : start + shares[self._rank]] or samples[: min(2, ledger.batch_size)]

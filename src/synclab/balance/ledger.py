@@ -34,6 +34,8 @@ def obstacle_to_cutting(loader: Any, workers: int) -> str | None:
     sampler = loader.batch_sampler.sampler
     if not isinstance(sampler, DistributedSampler) or sampler.num_replicas != workers:
         return "gives this rank a shard of its own (it has no DistributedSampler over all ranks)"
+    if abs(len(sampler) * workers - len(sampler.dataset)) >= workers:  # type: ignore[arg-type]
+        return "has a sampler that leaves out or repeats samples"
     return None
 
 

@@ -6,8 +6,9 @@ import os
 import socket
 import struct
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from typing import Any
 
 _LOOPBACK = "127.0.0.1"
 _GET_ADDRESS = 0x8915 if sys.platform == "linux" else 0xC0206921
@@ -18,11 +19,28 @@ def named_address() -> str | None:
     for variable in ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"):
         name = os.environ.get(variable, "").split(",")[0].removeprefix("=")
         # NCCL also takes prefixes and exclusions, which name no interface.
-        with suppress(OSError), socket.socket(type=socket.SOCK_DGRAM) as probe:
-            return socket.inet_ntoa(
-                fcntl.ioctl(probe, _GET_ADDRESS, struct.pack("32s", name.encode()))[20:24]
-            )
+        if found := _address_of(name):
+            return found
     return None
+
+
+def _address_of(interface: str) -> str | None:
+    with suppress(OSError), socket.socket(type=socket.SOCK_DGRAM) as probe:
+        answer = fcntl.ioctl(probe, _GET_ADDRESS, struct.pack("32s", interface.encode()))
+        return socket.inet_ntoa(answer[20:24])
+    return None
+
+
+def interface_to_peers(
+    node: int, main_address: str, from_all_ranks: Callable[[Any], list[Any]]
+) -> str | None:
+    """The one that leads to the other nodes, if there are any. All ranks call this."""
+    places = from_all_ranks((node, named_address() or address_towards(main_address)))
+    peers = [place for other, place in places if other != node]
+    if not peers:
+        return None
+    own = listening_address(peers) if node == places[0][0] else dict(places)[node]
+    return next((name for _, name in socket.if_nameindex() if _address_of(name) == own), None)
 
 
 def address_towards(host: str) -> str:

@@ -3,6 +3,7 @@
 import inspect
 import math
 import time
+import warnings
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
@@ -60,6 +61,7 @@ class Auto(ModelAveraging):
         self._choice: Choice | None = None
         self._explanation = ""
         self._uncuttable: str | None = None
+        self._gathers = False
         self._route, self._codec, self._balance = routes.Native(), None, "batch"
         self._syncs_gradients, self._optimizers_differ, self._overlap = True, False, False
 
@@ -71,6 +73,12 @@ class Auto(ModelAveraging):
             self._uncuttable = "SyncBatchNorm hides the devices' speeds."
         if self._uncuttable:
             self._sizes = None
+        elif self._sizes is not None:
+            self._sizes.pads = True
+
+    def all_gather(self, *args: Any, **kwargs: Any) -> torch.Tensor:
+        self._gathers |= self._module.trainer.training
+        return super().all_gather(*args, **kwargs)
 
     def process_dataloader(self, dataloader: object) -> object:
         try:
@@ -122,12 +130,16 @@ class Auto(ModelAveraging):
                 return
         except CannotCut as obstacle:
             self._uncuttable = str(obstacle)
-        self._sizes.give_up()
+        self._sizes.give_up(self._from_where_it_stopped)
         self._sizes, self._balance, self._is_filler = None, None, False
 
     def _after_batch(self, index: int) -> None:
         super()._after_batch(index)
-        if self._choice is not None or self._speeds is None or self.world_size == 1:
+        if self._speeds is None:
+            return
+        if self._choice is not None or self.world_size == 1:
+            if self._sizes is None:
+                self._speeds.stopwatch.forget()
             return
         if self._sizes is None:
             self._speeds.stopwatch.lap(1)
@@ -142,10 +154,14 @@ class Auto(ModelAveraging):
             self._decide(index + 1)
 
     def _decide(self, next_index: int) -> None:
+        if self._gathers:
+            self._uncuttable = "training_step gathers from all ranks, which needs equal shapes."
         batches = self._batches / (self._seen_step - self._first_step)
         setting, if_lossy = self._measured_setting(batches), self._freedom()
         freedom = replace(
-            if_lossy, lossy=self._lossy and not self._shards_optimizer, balance=self._sizes is not None
+            if_lossy,
+            lossy=self._lossy and not self._shards_optimizer,
+            balance=if_lossy.balance and self._sizes is not None,
         )
         # Unlike CPUs might round a close call differently.
         choice = Choice(**self.broadcast(asdict(choose(setting, freedom))))
@@ -219,3 +235,11 @@ class Auto(ModelAveraging):
             super()._load_state(shared, own)
             if self._sizes is not None and "sizes" in own:
                 self._sizes.limit(np.array(own["sizes"]["caps"]))
+            return
+        self._resumed_dice = own.get("dice")
+        if choice and self.is_global_zero:
+            warnings.warn(
+                f"The checkpoint's {choice.python} needs lossy=True. Its momentum and codec errors are "
+                "dropped, and a method is chosen anew.",
+                stacklevel=2,
+            )

@@ -87,6 +87,10 @@ class Engine(Resuming):
     def _needs_equal_streams(self) -> bool:
         return True
 
+    @property
+    def _starts_in_step(self) -> bool:
+        return not self._optimizers_differ
+
     def setup_environment(self) -> None:
         super().setup_environment()
         trainer = self._module.trainer
@@ -103,7 +107,7 @@ class Engine(Resuming):
             if self._codec is not None:
                 self._codec.load_state_dict({})
         super().setup(trainer)
-        if trainer.state.fn == "fit" and not self._optimizers_differ:
+        if trainer.state.fn == "fit" and self._starts_in_step:
             advice = "The replicas would drift apart. Scale a rate by trainer.world_size, not by num_devices."
             self._compare("optimisers", preflight.of_optimizers(self.optimizers), advice)
 
@@ -221,6 +225,7 @@ class Engine(Resuming):
             "route": self._route.state_dict(),
             "codec": codec,
             "codec_name": type(self._codec).__name__,
+            "precision": self.precision_plugin.state_dict(),
             "dice": dice(self.root_device),
             "optimizers": [self.optimizer_state(each) for each in optimizers],
         }
@@ -228,6 +233,8 @@ class Engine(Resuming):
     def _load_state(self, shared: dict[str, Any], own: dict[str, Any]) -> None:
         self._route.load_state_dict(own["route"])
         self._resumed_dice = own.get("dice")
+        if own.get("precision"):
+            self.precision_plugin.load_state_dict(own["precision"])
         name = type(self._codec).__name__
         if own.get("codec_name", name) != name:
             if own["codec"] and self.is_global_zero:

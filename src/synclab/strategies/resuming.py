@@ -1,6 +1,7 @@
 """Resuming as if never stopped: one checkpoint for all ranks, the place in the epoch, and the dice."""
 
 import itertools
+import os
 import random
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ import torch.distributed as dist
 from synclab._upstream import before_resuming, with_batch_sampler
 from synclab.balance.ledger import has_indices
 from synclab.balance.loaders import Redirected
+from synclab.server.address import interface_to_peers
 from synclab.strategies.launching import Launched
 from synclab.strategies.replicas import digest
 
@@ -32,7 +34,15 @@ class Resuming(Launched):
         super().setup_environment()
         assert self.lightning_module is not None
         self._has_resumed, self._resumed_dice = False, None
+        if dist.get_backend() != "gloo":
+            self._show_gloo_the_way()
         before_resuming(self.lightning_module.trainer, self._choose_checkpoint)
+
+    def _show_gloo_the_way(self) -> None:
+        """Checkpoints and speeds travel on gloo, which would go by the host's name: often loopback."""
+        assert self.cluster_environment is not None
+        if interface := interface_to_peers(self.node_rank, self.cluster_environment.main_address, _gathered):
+            os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
 
     def load_checkpoint(self, checkpoint_path: Any, weights_only: bool | None = None) -> dict[str, Any]:
         follows, self._follows_rank_zero = self._follows_rank_zero, None

@@ -102,6 +102,10 @@ class ModelAveraging(RoundBalance):
             self._begin_rounds()
 
     @property
+    def _starts_in_step(self) -> bool:
+        return self._syncs_gradients
+
+    @property
     def _warms_up(self) -> bool:
         return self._module.global_step < self._warmup_steps
 

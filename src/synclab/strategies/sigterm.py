@@ -15,6 +15,7 @@ from torch.utils.data import get_worker_info
 
 from synclab._upstream import defer_requeue, end_lockstep, restore_signal_handling, stop_for_sigterm
 from synclab.strategies.checkpoints import claim_last
+from synclab.strategies.launching import is_a
 from synclab.watch.gates import Wish
 from synclab.watch.halt import say
 from synclab.watch.thread import Watch
@@ -40,7 +41,9 @@ class OrderlyStop:
     def begin_validation(self, from_all_ranks: Callable[[Any], list[Any]]) -> None:
         trainer = self._trainer
         self._validates_in_step = False
-        if not trainer.sanity_checking and self._between_steps:
+        # Such a callback has swapped its average into the module, and would be saved the wrong way round.
+        swaps = any(is_a(each, "WeightAveraging") for each in trainer.callbacks)
+        if not trainer.sanity_checking and self._between_steps and not swaps:
             counts = {sum(each) for each in from_all_ranks(trainer.num_val_batches) if each is not None}
             self._validates_in_step = len(counts) == 1 and math.isfinite(*counts)
 

@@ -3,7 +3,6 @@
 import argparse
 import math
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from synclab.lab.errors import UsageError
@@ -53,6 +52,7 @@ def _step_seconds(text: str | None) -> float | None:
 def _plan(arguments: argparse.Namespace, overrides: list[str]) -> int:
     from synclab.lab.config.catalogue import Catalogue
     from synclab.lab.config.sweep import expand, override_axes
+    from synclab.lab.files import SHIPPED
     from synclab.lab.isolation import isolated
 
     catalogue, seconds = Catalogue(), _step_seconds(arguments.step_time)
@@ -65,20 +65,22 @@ def _plan(arguments: argparse.Namespace, overrides: list[str]) -> int:
         if len(values) > 1 and not key.startswith("algorithm"):
             raise UsageError(f"A plan is for one task on one cluster, but {key} has several values.")
 
+    if arguments.parameters and "cluster" not in axes:
+        # The emulator's limit on nodes has no bearing on a bare size.
+        axes.setdefault("cluster.launcher", ["torchrun"])
     named = axes.pop("algorithm", None)
     if named is None:
         (run,) = expand(catalogue, {key: axes[key] for key in axes if not key.startswith("algorithm")})
         network = run.spec.cluster.network
         on_all_ports = ["bml" if network.topology == "bcube" else "striped"] * (network.ports > 1)
-        own = [path.stem for path in sorted(Path("conf", "algorithm").glob("*.y*ml")) if not _in_checkout()]
+        packaged = SHIPPED / "conf" / "algorithm"
+        own = [
+            name
+            for name in catalogue.names("algorithm")
+            if catalogue.path("algorithm", name).parent != packaged
+        ]
         named = [*USUAL[:4], *on_all_ports, *USUAL[4:], *own]
     runs = expand(catalogue, {"algorithm": list(dict.fromkeys([ALONE, *named])), **axes})
     size = arguments.parameters, seconds, arguments.batch_size or _DEFAULT_BATCH
     print(isolated("synclab.lab.planning.plan:plan", runs, *size))
     return 0
-
-
-def _in_checkout() -> bool:
-    from synclab.lab.files import SHIPPED
-
-    return Path.cwd() == SHIPPED

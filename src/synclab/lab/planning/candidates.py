@@ -28,6 +28,15 @@ class Candidate:
     def of(cls, label: str, spec: RunSpec) -> "Candidate":
         return cls(label, spec, build(spec.strategy_config(), "algorithm.strategy"))
 
+    @property
+    def moves_samples(self) -> bool:
+        if isinstance(self.strategy, Auto):
+            return False
+        return (
+            isinstance(self.strategy, BatchOrchestration)
+            or getattr(self.strategy, "_balance", None) == "batch"
+        )
+
     def choice(self, setting: Setting) -> Choice | None:
         if not isinstance(self.strategy, Auto):
             return None

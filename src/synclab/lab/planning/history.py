@@ -10,6 +10,7 @@ from synclab.lab.config.task import Task
 from synclab.lab.errors import UsageError
 from synclab.lab.planning.candidates import Candidate
 from synclab.lab.runs.folder import Result, RunFolder
+from synclab.strategies.auto import Auto
 
 _WHAT_IS_LEARNT = {"model", "data", "trainer", "partition", "metric", "target"}
 
@@ -38,18 +39,28 @@ class History:
             if len(spec.used_cluster.workers) == workers
             and spec.used_task.model_dump(include={"model", "data"})
             == candidate.spec.used_task.model_dump(include={"model", "data"})
-            and (spec.algorithm.strategy == candidate.spec.algorithm.strategy or (exact and _is_ddp(spec)))
+            and (_took_the_same_course(spec, candidate) or (exact and _is_ddp(spec)))
         ]
         return statistics.median(counts) if counts else None
 
-    def step_seconds(self) -> float | None:
+    def step_seconds(self, *, on_gpus: bool) -> float | None:
         """Of the fastest real device that has trained the task with equal batches."""
         steps = [
             min(worker.compute for worker in result.workers) / result.curve[-1].step
             for spec, result in self._runs
-            if spec.timing == "measured" and result.workers and not spec.algorithm.timing_dependent
+            if spec.timing == "measured"
+            and result.workers
+            and not spec.algorithm.timing_dependent
+            and not spec.algorithm.data
+            and (spec.cluster.accelerator == "gpu") == on_gpus
         ]
         return statistics.median(steps) if steps else None
+
+
+def _took_the_same_course(spec: RunSpec, candidate: Candidate) -> bool:
+    """On another cluster, AutoStrategy may have chosen another method."""
+    same_choice = not isinstance(candidate.strategy, Auto) or spec.cluster == candidate.spec.cluster
+    return same_choice and spec.algorithm.strategy == candidate.spec.algorithm.strategy
 
 
 def _is_ddp(spec: RunSpec) -> bool:

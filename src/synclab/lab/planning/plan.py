@@ -24,23 +24,33 @@ PAGE = Path("results", "plan.html")
 
 def plan(runs: list[Run], parameters: int | None, step_seconds: float | None, batch_size: int) -> str:
     spec = runs[0].spec
-    cluster = with_devices(spec.cluster) if spec.cluster.launcher == "local" else spec.cluster
+    cluster = spec.cluster
+    if cluster.launcher == "local" and "auto" in (cluster.accelerator, cluster.devices_per_node):
+        cluster = with_devices(cluster)
+    on_gpus = cluster.accelerator != "cpu" and (cluster.launcher != "emulated" or parameters is not None)
     history = History(None if parameters else spec.task)
     if parameters and step_seconds:
         workload = Workload.of_size(parameters, batch_size, shared_out(step_seconds, batch_size))
     else:
-        workload = _workload(spec, step_seconds, history)
-    on_gpus = cluster.accelerator != "cpu" and (cluster.launcher != "emulated" or parameters is not None)
+        # A task's own step time is that of an emulated device.
+        measured = None if cluster.launcher == "emulated" else history.step_seconds(on_gpus=on_gpus)
+        workload = _workload(spec, step_seconds or measured)
     setting = setting_of(workload, cluster, on_gpus=on_gpus)
     candidates = [
         Candidate.of(label_of(run.spec, run.swept), run.spec.model_copy(update={"cluster": cluster}))
         for run in runs
     ]
+    candidates = [each for each in candidates if spec.task.partition is None or not each.moves_samples]
     try:
-        entries = [with_times(entry, history) for entry in entries_of(candidates, setting)]
+        entries = entries_of(candidates, setting)
     except ValueError as error:
         raise UsageError(f"On the cluster {cluster.name!r}: {error}") from None
-    ranking = Ranking(entries, setting)
+    timed = [with_times(entry, history) for entry in entries]
+    # A time for one node alone would win for want of rivals.
+    compared = cluster.nodes == 1 or any(
+        each.seconds_to_target for each in timed if each.method.scope == "cluster"
+    )
+    ranking = Ranking(timed if compared else entries, setting)
     notes = ranking.findings
     if unknown := [
         each.label for each in candidates if all(entry.candidate is not each for entry in entries)
@@ -52,7 +62,8 @@ def plan(runs: list[Run], parameters: int | None, step_seconds: float | None, ba
         where += f", {format_bandwidth(cluster.network.bandwidth)} links"
     title = (
         f"Predicted for {workload.name} ({workload.layout.count:,} parameters, batches of "
-        f"{setting.batch_size}) on {where}, with codecs on {'GPUs' if on_gpus else 'CPUs'}."
+        f"{setting.batch_size}, {1e3 * setting.step_seconds.min():,.0f} ms a step on the fastest device) on "
+        f"{where}, with codecs on {'GPUs' if on_gpus else 'CPUs'}."
     )
     # Nodes of their own share no cores, and even a single one would reach others by the network.
     apart = cluster.model_copy(update={"launcher": "torchrun"})
@@ -66,12 +77,9 @@ def plan(runs: list[Run], parameters: int | None, step_seconds: float | None, ba
     return "\n".join(lines + [f"{sentence}\n    {python}" for sentence, python in ranking.advice])
 
 
-def _workload(spec: RunSpec, step_seconds: float | None, history: History) -> Workload:
+def _workload(spec: RunSpec, step_seconds: float | None) -> Workload:
     (spec,) = completed([spec])
-    step_time = spec.task.step_time
-    # A task's own step time is that of an emulated device.
-    if seconds := step_seconds or (spec.cluster.launcher != "emulated" and history.step_seconds()):
-        step_time = shared_out(seconds, spec.batch_size)
+    step_time = shared_out(step_seconds, spec.batch_size) if step_seconds else spec.task.step_time
     if step_time is None:
         raise UsageError(
             f"Nothing says how long a step of {spec.task.name!r} takes on a device of speed 1. Give it as "

@@ -121,7 +121,12 @@ class Ranking:
     def advice(self) -> list[tuple[str, str]]:
         """Sentences, each with its line of Python."""
         picks = {"Use": self.pick}
-        if exact := [entry for entry in self._entries if entry.method.exact and not self.pick.method.exact]:
+        exact = [
+            each
+            for each in self._entries
+            if each.method.exact and not getattr(each.candidate.strategy, "_lossy", False)
+        ]
+        if exact and not self.pick.method.exact:
             picks["To keep DDP's updates, use"] = Ranking(exact, self._setting).pick
         return [
             (f"{verb} {each.candidate.label}:", python_of(each.candidate.spec))
