@@ -3,6 +3,9 @@
 # Each test, with the beginnings of those of its cases that stay.
 _STAYING = {
     "test_a_change_reruns_only_what_it_touches_and_retry_only_what_failed": (),
+    "test_a_killed_study_leaves_no_process_and_goes_on_where_it_stopped": (),
+    "test_the_table_and_page_hold_every_route_and_codec_beside_its_bound": (),
+    "test_an_installed_synclab_runs_a_study": ("wheel",),
     "test_plain_mlflow_ui_compares_the_runs": (),
     "test_the_command_checks_a_codec_in_the_working_folder": (),
     "test_a_lightning_script_trains_across_the_links": (),

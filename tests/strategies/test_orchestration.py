@@ -1,6 +1,7 @@
 """Batch sizes by speed, against one process on the same global batches."""
 
 import itertools
+import statistics
 from collections import defaultdict
 
 import pytest
@@ -13,7 +14,7 @@ from synclab.routes import Striped
 from tests.strategies.rows import Memory, Regression, Rows, linear, loss_of, rows_of_epoch, train
 from tests.support import assert_close, assert_same_bits, on_ranks, weights
 
-DELAYS = (0.0002, 0.0002, 0.002)
+DELAYS = (0.0002, 0.0002, 0.005)
 
 
 class Unseeded(Sampler):
@@ -96,7 +97,7 @@ def test_the_updates_are_those_of_one_process_and_each_sample_is_used_once(outco
         assert len(set(rows)) == len(rows) == (192 if case == "drop_last" else 199)
     sizes = [[len(each.rows) for each in step] for step in zip(*seen, strict=True)]
     assert {sum(step) for step in sizes} <= {24, 7}
-    assert sizes[0] == [8, 8, 8] and sizes[-2][2] < 8
+    assert sizes[0] == [8, 8, 8] and statistics.median(step[2] for step in sizes[-8:-1]) < 8
     assert seen[0][0].rows != next(each.rows for each in seen[0] if each.epoch == 1)
 
 
