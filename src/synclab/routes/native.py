@@ -47,7 +47,7 @@ class Native(Route, name="native"):
         peers = [peer for peer in range(self.workers) if peer != rank]
         for peer in peers:
             encoding.encode(flat[pieces[peer]], outbox[peer, : sizes[peer]], residual[pieces[peer]])
-        dist.all_to_all_single(inbox, outbox, group=self._group)
+        self._all_to_all(inbox, outbox, peers)
         own = flat[pieces[rank]]
         for peer in peers:
             encoding.decode(inbox[peer, : sizes[rank]], own, add=True)
@@ -55,6 +55,17 @@ class Native(Route, name="native"):
         self.all_gather(outbox[rank], inbox)
         for owner, piece in enumerate(pieces):
             encoding.decode(inbox[owner, : sizes[owner]], flat[piece])
+
+    def _all_to_all(self, inbox: Tensor, outbox: Tensor, peers: list[int]) -> None:
+        if inbox.device.type != "cpu" or not inbox.numel():
+            dist.all_to_all_single(inbox, outbox, group=self._group)
+            return
+        # gloo's own sends first. A rank's notice that it is ready then queues behind its data, and the
+        # two directions of a link take turns.
+        works = [dist.irecv(inbox[peer], peer, self._group) for peer in peers]
+        works += [dist.isend(outbox[peer], peer, self._group) for peer in peers]
+        for work in filter(None, works):
+            work.wait()
 
     def all_gather(self, flat: Tensor, gathered: Tensor) -> None:
         dist.all_gather(list(gathered), flat.contiguous(), group=self._group)
