@@ -20,7 +20,11 @@ def on_a_fast_network(seeds: range) -> None:
     for seed in seeds:
         ddp = step_seconds(run(*FAST, "algorithm=ddp", f"seed={seed}")[1], after=20)
         for name, own in ratios.items():
-            own.append(step_seconds(run(*FAST, f"algorithm={name}", f"seed={seed}")[1], after=20) / ddp)
+            _, result = run(*FAST, f"algorithm={name}", f"seed={seed}")
+            own.append(step_seconds(result, after=20) / ddp)
+            print(
+                f"{own[-1]:.3f} of {1e3 * ddp:.1f} ms, valid {result.valid}: {result.choice.splitlines()[0]}"
+            )
     for name, own in ratios.items():
         print(f"{name}: {spread(own)} of DDP's step (emulated)", flush=True)
 

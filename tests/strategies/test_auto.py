@@ -1,3 +1,6 @@
+import time
+from dataclasses import replace
+
 import pytest
 import torch
 from pytorch_lightning.callbacks import ModelCheckpoint
@@ -82,6 +85,26 @@ def where_batches_must_stay_as_they_are(seat):
 def test_a_step_that_gathers_and_a_sampler_that_repeats_train_as_under_ddp():
     auto, ddp = on_ranks(2, where_batches_must_stay_as_they_are)[0]
     assert_close(auto, ddp)
+
+
+class Dawdling(synclab.routes.ShardedParameterServer):
+    def sum(self, flat):
+        time.sleep(0.5)
+        super().sum(flat)
+
+
+class WithLatency(synclab.AutoStrategy):
+    def _measured_setting(self, batches_in_step):
+        return replace(super()._measured_setting(batches_in_step), hop_seconds=1.0)
+
+
+def misled(seat):
+    synclab.routes.Route.by_name["sharded_ps"] = Dawdling
+    return run(seat, WithLatency(), Wide(), rows=400).said[0]
+
+
+def test_a_route_that_only_promises_to_be_faster_is_not_taken():
+    assert "route=" not in on_ranks(3, misled)[0].splitlines()[0]
 
 
 def on_a_slow_link(seat):

@@ -14,15 +14,21 @@ _USABLE_MEMORY = 0.8
 
 def measure_link(route: Route, device: torch.device, model_values: int) -> tuple[float, float]:
     """Bytes a second, and seconds a hop. All ranks call this, and get the same answer."""
-    count, limit = _SMALL_VALUES * route.workers, min(model_values, _MOST_VALUES)
+    count, limit = _SMALL_VALUES * route.workers, min(max(model_values, _FIRST_VALUES), _MOST_VALUES)
     small = seconds = _time_sum(route, device, count, repeats=3)
     hop_seconds = small / max(route.sum_cost(4 * count, route.workers).hops, 1)
     while count < limit and seconds < small + max(_ENOUGH_SECONDS, small):
         count = min(max(4 * count, _FIRST_VALUES), limit)
         seconds = _time_sum(route, device, count, repeats=2)
     port_bytes = route.sum_cost(4 * count, route.workers).port_bytes
-    # A model too small to fill the link shows only that the link is at least this fast.
+    # On a very fast link the difference drowns in noise.
     return port_bytes / max(seconds - small, 0.1 * seconds), hop_seconds
+
+
+def speed_up(other: Route, route: Route, device: torch.device, values: int, bytes_per_second: float) -> float:
+    """How many times faster ``other`` sums, on as much of the model as travels in a moment."""
+    count = max(1, min(values, _MOST_VALUES, int(_ENOUGH_SECONDS * bytes_per_second / 4)))
+    return _time_sum(route, device, count, repeats=3) / _time_sum(other, device, count, repeats=3)
 
 
 def _time_sum(route: Route, device: torch.device, count: int, repeats: int) -> float:

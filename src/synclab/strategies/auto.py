@@ -17,7 +17,7 @@ from synclab._checks import require
 from synclab.balance.batch_sizes import CannotCut
 from synclab.balance.speeds import Reports
 from synclab.planner import probe
-from synclab.planner.choice import Choice, Freedom, choose
+from synclab.planner.choice import MARGIN, Choice, Freedom, choose
 from synclab.planner.explanation import explain
 from synclab.planner.setting import GPU_HOST_SPEED, Setting
 from synclab.routes.base import Place
@@ -163,8 +163,10 @@ class Auto(ModelAveraging):
             lossy=self._lossy and not self._shards_optimizer,
             balance=if_lossy.balance and self._sizes is not None,
         )
-        # Unlike CPUs might round a close call differently.
-        choice = Choice(**self.broadcast(asdict(choose(setting, freedom))))
+        choice = self._choose_together(setting, freedom)
+        if choice.route != "native" and not self._is_really_faster(choice.route, setting):
+            freedom, if_lossy = (replace(each, routes=("native",)) for each in (freedom, if_lossy))
+            choice = self._choose_together(setting, freedom)
         norms = "Unequal ones would change BatchNorm's statistics." if self._keeps_norms else None
         self._explanation = explain(choice, setting, freedom, if_lossy, self._uncuttable or norms)
         self._module.print(self._explanation)
@@ -175,6 +177,23 @@ class Auto(ModelAveraging):
             self._sizes.consider(Reports(setting.slopes, setting.overheads, *[zeros] * 5), next_index)
         if choice.every:
             self._begin_rounds()
+
+    def _choose_together(self, setting: Setting, freedom: Freedom) -> Choice:
+        """Unlike CPUs might round a close call differently."""
+        return Choice(**self.broadcast(asdict(choose(setting, freedom))))
+
+    def _is_really_faster(self, name: str, setting: Setting) -> bool:
+        """On a fast link the host's own work looks like latency, which no other route saves."""
+        other = self._connected(name)
+        size = setting.layout.count, setting.bytes_per_second
+        faster = probe.speed_up(other, self._route, self.root_device, *size) > MARGIN
+        other.close()
+        return bool(self.broadcast(faster))
+
+    def _connected(self, name: str) -> routes.Route:
+        route = routes.resolve(name)
+        route.connect(Place(self.root_device, self.node_rank, self._route_timeout))
+        return route
 
     def _measured_setting(self, batches_in_step: float) -> Setting:
         assert self._speeds is not None
@@ -218,8 +237,7 @@ class Auto(ModelAveraging):
         self._choice, self._codec = choice, codecs.resolve(choice.codec)
         if choice.route != "native":
             self._route.close()
-            self._route = routes.resolve(choice.route)
-            self._route.connect(Place(self.root_device, self.node_rank, self._route_timeout))
+            self._route = self._connected(choice.route)
         if choice.every:
             self._every, self._overlap, self._optimizers_differ = choice.every, True, True
             self._outer_lr, self._outer_momentum = choice.outer_lr, choice.outer_momentum
