@@ -14,10 +14,10 @@ def extra_models(method: Method, workers: int) -> float:
     if method.engine == "round" and method.overlap:
         fragments = fragment_count(int(method.every), unequal_steps=method.balance == "steps")
         # The codec's error is whole, and its workspace is a fragment's.
-        return 1 + method.momentum + min(coding, 1) + (2 + max(coding - 1, 0)) / fragments
+        return 1 + method.momentum + min(coding, 1) + (3 + max(coding - 1, 0)) / fragments
     if method.engine == "round":
         return 2 + method.momentum + coding
     if method.engine == "fusion":
         # Each worker has a view and a message there, and under the paper's rule its latest model too.
         return 5 + 2 * workers if method.momentum else 6 + 3 * workers
-    return 3 + workers
+    return 1.5 + workers
