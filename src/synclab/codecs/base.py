@@ -19,6 +19,10 @@ class Layout:
     names: tuple[str, ...]
     shapes: tuple[tuple[int, ...], ...]
 
+    @classmethod
+    def of(cls, tensors: dict[str, Tensor]) -> "Layout":
+        return cls(tuple(tensors), tuple(tuple(each.shape) for each in tensors.values()))
+
     @cached_property
     def count(self) -> int:
         return sum(math.prod(shape) for shape in self.shapes)

@@ -89,7 +89,7 @@ class Auto(ModelAveraging):
         return self._from_where_it_stopped(dataloader) if self._keeps_norms else recut
 
     def on_train_start(self) -> None:
-        self._batches = self._steps = 0
+        self._measured_batches = self._steps = 0
         self._seen_step, self._began = self._module.global_step, time.monotonic()
         self._first_step = self._seen_step
         super().on_train_start()
@@ -143,7 +143,7 @@ class Auto(ModelAveraging):
             return
         if self._sizes is None:
             self._speeds.stopwatch.lap(1)
-        self._batches += 1
+        self._measured_batches += 1
         if self._module.global_step == self._seen_step:
             return
         self._seen_step, self._steps = self._module.global_step, self._steps + 1
@@ -156,7 +156,7 @@ class Auto(ModelAveraging):
     def _decide(self, next_index: int) -> None:
         if self._gathers:
             self._uncuttable = "training_step gathers from all ranks, which needs equal shapes."
-        batches = self._batches / (self._seen_step - self._first_step)
+        batches = self._measured_batches / (self._seen_step - self._first_step)
         setting, if_lossy = self._measured_setting(batches), self._freedom()
         freedom = replace(
             if_lossy,
@@ -198,7 +198,7 @@ class Auto(ModelAveraging):
     def _measured_setting(self, batches_in_step: float) -> Setting:
         assert self._speeds is not None
         trained = {name: as_real(p) for name, p in self._module.named_parameters() if p.requires_grad}
-        layout = codecs.Layout(tuple(trained), tuple(tuple(each.shape) for each in trained.values()))
+        layout = codecs.Layout.of(trained)
         room = probe.batches_that_fit(self.root_device, 4 * _MOST_EXTRA_MODELS * layout.count)
         own = self.node_rank, self._speeds.shortest_lap() * batches_in_step, room
         nodes, seconds, rooms = map(np.array, zip(*self._from_all_ranks(own), strict=True))

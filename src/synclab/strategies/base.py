@@ -14,7 +14,7 @@ from synclab import codecs, routes
 from synclab._checks import unknown
 from synclab.routes.base import Place
 from synclab.strategies import preflight
-from synclab.strategies.replicas import copied_to
+from synclab.strategies.replicas import copied_to, gathered
 from synclab.strategies.resuming import Resuming, dice, host_group
 from synclab.strategies.stream_ends import StreamEnds
 
@@ -252,9 +252,7 @@ class Engine(Resuming):
         return dist.is_initialized() and not self._module.trainer.interrupted
 
     def _from_all_ranks(self, value: Any) -> list[Any]:
-        values: list[Any] = [None] * self.world_size
-        dist.all_gather_object(values, value)
-        return values
+        return gathered(value)
 
     def _to_rank_zero(self, value: Any) -> list[Any] | None:
         values: list[Any] | None = [None] * self.world_size if self.is_global_zero else None

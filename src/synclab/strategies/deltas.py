@@ -19,7 +19,7 @@ class Deltas:
     ) -> None:
         names = sorted(local, key=lambda name: name not in trained)
         self.trained = trained
-        self._layout = Layout(tuple(names), tuple(tuple(local[name].shape) for name in names))
+        self._layout = Layout.of({name: local[name] for name in names})
         wide = any(tensor.dtype == torch.float64 for tensor in local.values())
         dtype = torch.float64 if wide else torch.float32
         if spare is None or (spare.numel(), spare.dtype) != (self._layout.count, dtype):

@@ -151,7 +151,7 @@ def _average_in_parts(
 ) -> None:
     views = layout.views(flat)
     for names in parts:
-        part = Layout(names, tuple(tuple(views[name].shape) for name in names))
+        part = Layout.of({name: views[name] for name in names})
         values = torch.cat([views[name].flatten() for name in names])
         codec.average(values, part, route, scale)
         for name, mean in part.views(values).items():

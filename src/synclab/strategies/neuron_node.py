@@ -23,7 +23,7 @@ class NeuronNode:
         self._parameters = parameters
         parameters = self.parameters
         self._dtypes = {name: each.dtype for name, each in parameters.items()}
-        self.layout = Layout(tuple(parameters), tuple(tuple(each.shape) for each in parameters.values()))
+        self.layout = Layout.of(parameters)
         wide = any(each.dtype == torch.float64 for each in parameters.values())
         dtype = torch.float64 if wide else torch.float32
         self._gpu = next((each.device for each in parameters.values() if each.is_cuda), None)

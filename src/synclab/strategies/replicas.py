@@ -29,6 +29,12 @@ def copied_to(device: torch.device | str, state: Any, *, non_blocking: bool = Fa
     return state
 
 
+def gathered(value: Any) -> list[Any]:
+    values: list[Any] = [None] * dist.get_world_size()
+    dist.all_gather_object(values, value)
+    return values
+
+
 def copy_from_rank_zero(tensors: dict[str, Tensor]) -> None:
     for tensor in tensors.values():
         tensor.copy_(_rank_zeros(tensor))
@@ -36,8 +42,7 @@ def copy_from_rank_zero(tensors: dict[str, Tensor]) -> None:
 
 def differing(tensors: dict[str, Tensor]) -> list[str]:
     """The names whose bits are not the same on all ranks. Only digests travel."""
-    digests: list[dict[str, str]] = [{}] * dist.get_world_size()
-    dist.all_gather_object(digests, {name: digest(tensor) for name, tensor in tensors.items()})
+    digests = gathered({name: digest(tensor) for name, tensor in tensors.items()})
     return [name for name in tensors if len({of_rank[name] for of_rank in digests}) > 1]
 
 
@@ -48,8 +53,7 @@ def check_agreement(tensors: dict[str, Tensor]) -> None:
         share = max(ROUNDING, torch.finfo(own.dtype).eps) if own.is_floating_point() else 0.0
         allowed = share * float(reference.double().nan_to_num(0.0, 0.0, 0.0).abs().max())
         close = torch.allclose(own.double(), reference.double(), rtol=0, atol=allowed, equal_nan=True)
-        verdicts = [True] * dist.get_world_size()
-        dist.all_gather_object(verdicts, close)
+        verdicts = gathered(close)
         if not all(verdicts):
             raise RuntimeError(
                 f"After the last average, {name} on rank {verdicts.index(False)} differs from rank 0's. "

@@ -17,7 +17,7 @@ from synclab.balance.ledger import has_indices
 from synclab.balance.loaders import Redirected
 from synclab.server.address import interface_to_peers
 from synclab.strategies.launching import Launched
-from synclab.strategies.replicas import digest
+from synclab.strategies.replicas import digest, gathered
 
 _ADVICE = "Give all the same ckpt_path. Only rank 0 needs to have the file."
 
@@ -41,7 +41,7 @@ class Resuming(Launched):
     def _show_gloo_the_way(self) -> None:
         """Checkpoints and speeds travel on gloo, which would go by the host's name: often loopback."""
         assert self.cluster_environment is not None
-        if interface := interface_to_peers(self.node_rank, self.cluster_environment.main_address, _gathered):
+        if interface := interface_to_peers(self.node_rank, self.cluster_environment.main_address, gathered):
             os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
 
     def load_checkpoint(self, checkpoint_path: Any, weights_only: bool | None = None) -> dict[str, Any]:
@@ -53,7 +53,7 @@ class Resuming(Launched):
             checkpoint = super().load_checkpoint(checkpoint_path, weights_only)
         except Exception as error:
             failure = error
-        marks = _gathered(repr(failure) if failure else _mark(checkpoint))
+        marks = gathered(repr(failure) if failure else _mark(checkpoint))
         if isinstance(marks[0], str):
             cause = RuntimeError(f"Rank 0 could not load its checkpoint: {marks[0]}")
             raise failure if failure and self.is_global_zero else cause
@@ -91,7 +91,7 @@ class Resuming(Launched):
         self._resumed_dice = None
 
     def _choose_checkpoint(self, path: Any) -> Any:
-        paths = _gathered(str(path) if path else None)
+        paths = gathered(str(path) if path else None)
         if not any(paths):
             return None
         follows = paths[0] is not None and self._is_found_by_lightning(paths[0])
@@ -164,12 +164,6 @@ def _set_dice(state: dict[str, Any], device: torch.device) -> None:
     torch.set_rng_state(state["cpu"])
     if device.type == "cuda" and "cuda" in state:
         torch.cuda.set_rng_state(state["cuda"], device)
-
-
-def _gathered(value: Any) -> list[Any]:
-    values: list[Any] = [None] * dist.get_world_size()
-    dist.all_gather_object(values, value)
-    return values
 
 
 def _mark(checkpoint: dict[str, Any]) -> tuple[int, str]:

@@ -42,8 +42,7 @@ class StreamedModel(AgreedModel):
             self._notice_changes(local)
         elif index == 0:
             self._ballot = self._votes(local)
-        names = tuple(name for name in local if name in trained)
-        whole = Layout(names, tuple(tuple(local[name].shape) for name in names))
+        whole = Layout.of({name: tensor for name, tensor in local.items() if name in trained})
         pieces = fragment(whole, index, self._fragments)
         coded = {piece.label for piece in pieces}
         pieces += [Piece(name) for name in local if index == 0 and name in self._moving - trained]

@@ -32,8 +32,8 @@ class Workload:
     @classmethod
     def of_task(cls, task: Task, batch_size: int, step_time: StepTime) -> "Workload":
         module = build(task.model, "task.model")
-        trained = {name: as_real(p).shape for name, p in module.named_parameters() if p.requires_grad}
-        layout = Layout(tuple(trained), tuple(map(tuple, trained.values())))
+        trained = {name: as_real(p) for name, p in module.named_parameters() if p.requires_grad}
+        layout = Layout.of(trained)
         return cls(task.name, layout, batch_size, step_time, task.trainer.get("accumulate_grad_batches", 1))
 
     @classmethod
