@@ -57,6 +57,9 @@ class Result(BaseModel):
     """What the strategy said that it chose, and why."""
     started: float = 0.0
     environment: dict[str, str] = {}
+    """Versions, commits, hashes, and the machine that kept the record."""
+    devices: list[str] = []
+    """The processor or the GPU of each rank."""
 
     @property
     def at_target(self) -> Point | None:

@@ -17,6 +17,7 @@ from synclab.lab.cluster.meter import Meter
 from synclab.lab.cluster.pacing import Pacer
 from synclab.lab.config.spec import RunSpec
 from synclab.lab.runs.baselines import TorchPostLocalSGD
+from synclab.lab.runs.provenance import device_name
 from synclab.lab.runs.snapshots import Snapshots
 from synclab.lab.runs.step_clock import StepClock
 from synclab.lab.runs.trace import Step, Trace
@@ -64,7 +65,7 @@ class Recorder(Callback):
             optimizer.register_step_post_hook(self._optimizer_done)
         if isinstance(route := getattr(trainer.strategy, "_route", None), PointToPoint):
             self._meter.watch(route)
-        self.trace.ports = self._meter.ports
+        self.trace.ports, self.trace.device = self._meter.ports, device_name(module.device)
         self.trace.averages_once = getattr(trainer.strategy, "_every", None) == "end"
         self.trace.served = isinstance(trainer.strategy, Served)
         self._shares_clock = getattr(trainer.strategy, "_loop", None) is not None

@@ -24,6 +24,7 @@ class Trace:
     closing: Step | None = None
     """What followed the last batch: the final average, if there was one."""
     rank: int = 0
+    device: str = ""
     averages_once: bool = False
     served: bool = False
     """Whether the agreed model is the interaction node's, which needs no other rank to be as far."""

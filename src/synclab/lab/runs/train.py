@@ -1,17 +1,14 @@
 """The launcher of one run: starts its ranks, watches them, and works out its result."""
 
-import os
-import platform
 import time
 from contextlib import nullcontext
 from functools import partial
-from importlib.metadata import version
 from pathlib import Path
 
 import pytorch_lightning
 import torch
 
-from synclab.lab.cluster.launcher import Job, RankFailure, cores
+from synclab.lab.cluster.launcher import Job, RankFailure
 from synclab.lab.cluster.meeting import hosting
 from synclab.lab.config.components import build
 from synclab.lab.config.spec import RunSpec
@@ -23,6 +20,7 @@ from synclab.lab.runs.fitting import prepared_data
 from synclab.lab.runs.folder import Point, Result, RunFolder
 from synclab.lab.runs.observer import Observer, Score
 from synclab.lab.runs.progress import Progress
+from synclab.lab.runs.provenance import provenance
 from synclab.lab.runs.rank import train_rank
 from synclab.lab.runs.snapshots import Snapshot, Snapshots
 from synclab.lab.runs.timeline import Timeline, predict
@@ -40,8 +38,8 @@ def train(spec: RunSpec, folder: RunFolder, study: str, identity: str, label: st
 def _train(spec: RunSpec, folder: RunFolder, study: str, identity: str, label: str) -> Result:
     task, progress = spec.task, Progress(label)
     progress.update("starting")
-    result = Result(id=identity, status="ok", started=time.time(), environment=_environment())
-    data = prepared_data(spec.used_task)
+    started, data = time.time(), prepared_data(spec.used_task)
+    result = Result(id=identity, status="ok", started=started, environment=provenance(spec.used_task))
     # SQLite's locks do not hold across hosts, so the login node publishes a job's run once it has ended.
     tracker = Tracker(None if spec.cluster.launcher == "slurm" else study)
     tracker.begin(spec, folder, identity, result.environment)
@@ -140,6 +138,7 @@ def _findings(spec: RunSpec, traces: list[Trace], scores: list[Score]) -> dict[s
         "timelines": timeline.stretches(curve[-1].step),
         "checks": checks,
         "choice": traces[0].choice,
+        "devices": [trace.device for trace in traces],
         "valid": not reason,
         "reason": reason,
     }
@@ -159,9 +158,3 @@ def _save_checkpoint(snapshot: Snapshot, path: Path) -> None:
     }
     with replacing(path, durable=True) as draft:
         torch.save(checkpoint, draft)
-
-
-def _environment() -> dict[str, str]:
-    versions = {f"version.{name}": version(name) for name in ("synclab", "torch", "pytorch-lightning")}
-    host = {"platform": platform.platform(), "cores": str(cores()), "host": os.uname().nodename}
-    return {**versions, "version.python": platform.python_version(), **host}
