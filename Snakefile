@@ -10,10 +10,17 @@ ROOT = str(study.root)
 on_slurm = SlurmJobs(study)
 
 
+include: "workflow/rules/common.smk"
+
+
+report: "workflow/report/workflow.rst"
+
+
 localrules:
     all,
     data,
     train,
+    tune,
     evaluate,
     report,
 
@@ -27,8 +34,9 @@ rule all:
     input:
         f"{ROOT}/report.html",
         # Snakemake would not remake a deleted run while the report exists.
-        [study.folder(run).result for run in study.runs],
-        [study.folder(run).evaluation for run in study.runs],
+        of_reported_runs("result.json"),
+        of_reported_runs("evaluation.json"),
+        trial_results,
     log:
         f"{ROOT}/logs/all.log",
     run:
@@ -39,5 +47,6 @@ rule all:
 include: "workflow/rules/data.smk"
 include: "workflow/rules/train.smk"
 include: "workflow/rules/slurm.smk"
+include: "workflow/rules/tune.smk"
 include: "workflow/rules/evaluate.smk"
 include: "workflow/rules/report.smk"

@@ -13,7 +13,8 @@ from pathlib import Path
 from runs import WHOLE_EPOCH, run, scratch_folder, step_seconds
 
 from synclab.lab.config.catalogue import Catalogue
-from synclab.lab.config.sweep import expand, override_axes
+from synclab.lab.config.overrides import override_axes
+from synclab.lab.config.sweep import expand
 from synclab.lab.planning.candidates import Candidate
 from synclab.lab.planning.question import Workload, setting_of
 from synclab.lab.planning.ranking import by_throughput, entries_of

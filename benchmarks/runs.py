@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from synclab.lab.config.catalogue import Catalogue
+from synclab.lab.config.overrides import override_axes
 from synclab.lab.config.spec import RunSpec
-from synclab.lab.config.sweep import override_axes
 from synclab.lab.runs.folder import Result
 from synclab.lab.study import Study
 

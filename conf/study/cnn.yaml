@@ -1,4 +1,5 @@
 # The CUDA-cluster paper: both modes from one to eight workers, and the three local gradients.
+paper: cnn
 task: cnn
 seed: 0
 parts:

@@ -1,5 +1,6 @@
 # Both fusion rules beside DDP and periodic averaging. At 50 Mbit/s, these models have the reference
 # setting's ratio of transfer to compute.
+paper: mean_fusion
 task: [ptb_word, kjv_char]
 cluster: [emulated, emulated_mixed]
 cluster.network.bandwidth: 50 Mbit/s

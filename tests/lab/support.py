@@ -3,8 +3,9 @@ from functools import cache
 from pathlib import Path
 
 from synclab.lab.config.catalogue import Catalogue
-from synclab.lab.config.sweep import override_axes
+from synclab.lab.config.overrides import override_axes
 from synclab.lab.isolation import isolated
+from synclab.lab.runs.folder import Evaluation, Point, Result, WorkerTime
 from synclab.lab.study import Study
 
 # Eighteen steps on four workers.
@@ -41,3 +42,23 @@ def write_conf(name, text):
     path = Path("conf", f"{name}.yaml")
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text, encoding="utf-8")
+
+
+def made_up(folder, seconds=1.0, values=(0.88,), test=0.86, transfer=2, **fields):
+    """A run of 100 steps, which meet the target after ``seconds``, or miss it if that is None."""
+    shares = [(index + 1) / len(values) for index in range(len(values))]
+    curve = [
+        Point(
+            step=round(100 * share),
+            samples=round(25600 * share),
+            seconds=share * (seconds or 99),
+            bytes_sent=round(5000 * share),
+            train_loss=1,
+            value=value,
+        )
+        for share, value in zip(shares, values, strict=True)
+    ]
+    sound = {"id": "x", "status": "ok", "valid": True, "curve": curve, "target_step": seconds and 100}
+    workers = [WorkerTime(compute=1, transfer=transfer, waiting=3)]
+    folder.write_result(Result(**{**sound, "workers": workers, **fields}))
+    folder.write_evaluation(Evaluation(value=test))

@@ -4,7 +4,8 @@ import pytest
 import torch
 
 from synclab.lab.config.catalogue import Catalogue
-from synclab.lab.config.sweep import expand, study_axes
+from synclab.lab.config.study_file import study_axes
+from synclab.lab.config.sweep import expand
 from synclab.lab.errors import UsageError
 from tests.lab.support import plan, write_conf
 

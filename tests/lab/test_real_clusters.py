@@ -16,7 +16,8 @@ from synclab.lab.cluster import meeting, slurm
 from synclab.lab.cluster.description import Cluster
 from synclab.lab.cluster.launcher import Job, RankFailure
 from synclab.lab.config.catalogue import Catalogue
-from synclab.lab.config.sweep import expand, override_axes
+from synclab.lab.config.overrides import override_axes
+from synclab.lab.config.sweep import expand
 from synclab.lab.doctor import cluster_file
 from synclab.lab.doctor.examine import tasks_on_each_node
 from synclab.lab.doctor.findings import within

@@ -1,4 +1,5 @@
 import csv
+import re
 from pathlib import Path
 
 import pytest
@@ -7,9 +8,10 @@ from pytorch_lightning import Trainer
 import synclab
 from synclab.lab.config.catalogue import Catalogue
 from synclab.lab.config.sweep import expand
-from synclab.lab.report.build import build_report
-from synclab.lab.runs.folder import Evaluation, Point, Result, RunFolder, WorkerTime
-from tests.lab.support import write_conf
+from synclab.lab.report.build import build_report, export_plots
+from synclab.lab.runs.folder import RunFolder
+from synclab.lab.study import Study
+from tests.lab.support import made_up, write_conf
 
 HOSTILE = "=<script>$x^$"
 
@@ -19,16 +21,9 @@ def report(outcomes, **axes):
     runs = expand(Catalogue(), {"timing": ["emulated"], **axes})
     entries = []
     for run, outcome in zip(runs, outcomes, strict=True):
-        fields = outcome if isinstance(outcome, dict) else {}
-        seconds = 1.0 if fields else outcome
-        point = Point(
-            step=100, samples=25600, seconds=seconds or 99, bytes_sent=5000, train_loss=1, value=0.88
-        )
-        sound = {"id": "x", "status": "ok", "valid": True, "curve": [point], "target_step": seconds and 100}
-        workers = [WorkerTime(compute=1, transfer=2, waiting=3)]
         folder = RunFolder(Path("runs", run.spec.folder_name))
-        folder.write_result(Result(**{**sound, "workers": workers, **fields}))
-        folder.write_evaluation(Evaluation(value=0.86))
+        folder.write_spec(run.spec)
+        made_up(folder, **(outcome if isinstance(outcome, dict) else {"seconds": outcome}))
         entries.append((folder, run))
     build_report("trial", entries, Path())
     with Path("summary.csv").open(encoding="utf-8", newline="") as summary:
@@ -101,3 +96,38 @@ def test_switches_and_cables_stand_beside_the_times():
     hardware = [line.split()[-2:] for line in ranking.splitlines() if line[:1].isdigit()]
     assert hardware == [["6", "18"], ["30", "54"], ["15", "27"]] and "wins in 10.0 s on BCube(3,2)" in ranking
     assert "BMLStrategy(interfaces=['eth0', 'eth1'])" in ranking
+
+
+def test_parts_that_differ_in_one_setting_do_not_race_each_other():
+    parts = [{"cluster.network.bandwidth": [rate]} for rate in ("1Gbps", "10Mbps")]
+    ranking, rows = report([1, 2], parts=parts)
+    assert ranking.count("one seed") == 2 and rows[1]["cluster.network.bandwidth"] == "10Mbps"
+
+
+def test_a_folder_of_runs_gives_the_same_races_as_their_study():
+    axes = {"cluster.nodes": [2, 4], "algorithm": ["ddp", "diloco"], "algorithm.strategy.every": [4, 8]}
+    ranking, _ = report([30, 20, 10, 31, 11, 21], **axes)
+    study = Study.found_in(Path())
+    build_report(study.name, study.entries(study.reported()), Path())
+    assert Path("ranking.txt").read_text(encoding="utf-8").count("wins") == 2
+    assert set(Path("ranking.txt").read_text(encoding="utf-8").splitlines()) == set(ranking.splitlines())
+
+
+def test_plots_export_with_their_numbers_and_a_band_over_the_seeds():
+    write_conf(f"algorithm/{HOSTILE}", "defaults: [diloco, _self_]")
+    write_conf("cluster/x..$(touch made) é", "nodes: 4")
+    curves = [{"seconds": 4, "values": [0.5, 0.9]}, {"seconds": 8, "values": [0.4, 0.6, 0.8, 0.9]}]
+    report(curves, algorithm=[HOSTILE], cluster=["x..$(touch made) é"], seed=[0, 1])
+    study = Study.found_in(Path())
+    export_plots(study.entries(study.reported()), Path("plots"))
+    (folder,) = Path("plots").iterdir()
+    assert re.fullmatch(r"[\w-]+", folder.name, re.ASCII)
+    for axis in ("time", "steps", "samples", "bytes"):
+        stem = folder / f"quality-against-{axis}"
+        assert stem.with_suffix(".pdf").read_bytes().startswith(b"%PDF")
+        assert "=&lt;script&gt;$x^$" in stem.with_suffix(".svg").read_text(encoding="utf-8")
+    with (folder / "quality-against-time.csv").open(encoding="utf-8", newline="") as file:
+        rows = list(csv.DictReader(file))
+    assert rows[0]["algorithm"] == f"'{HOSTILE}"
+    found = [[float(row[key]) for key in ("seconds", "lowest", "median", "highest")] for row in rows]
+    assert found == [[2, 0.4, 0.45, 0.5], [4, 0.6, 0.75, 0.9], [6, 0.8, 0.85, 0.9], [8, 0.9, 0.9, 0.9]]

@@ -32,6 +32,7 @@ def test_spellings_of_half_a_millisecond(text):
         (parse_bandwidth, "0 Mbit/s", "above 0"),
         (parse_bandwidth, "1,5 Gbit/s", "not a number"),
         (parse_duration, 5, "no unit"),
+        (parse_duration, 0.05, "no unit"),
         (parse_duration, "-1 ms", "0 or more"),
         (parse_duration, "5 mss", "Did you mean 'ms'"),
     ],

@@ -13,7 +13,9 @@ from hypothesis import strategies as st
 
 from synclab.lab.cluster.description import Cluster
 from synclab.lab.config.catalogue import Catalogue
-from synclab.lab.config.sweep import expand, override_axes, study_axes
+from synclab.lab.config.overrides import override_axes
+from synclab.lab.config.study_file import study_axes
+from synclab.lab.config.sweep import expand
 from synclab.lab.config.task import Task
 from synclab.lab.errors import UsageError
 from synclab.lab.tasks.archives import decompressed

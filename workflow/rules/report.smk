@@ -1,13 +1,14 @@
 rule report:
     input:
-        [study.folder(run).evaluation for run in study.runs],
+        of_reported_runs("evaluation.json"),
+        trial_results,
     output:
-        f"{ROOT}/report.html",
-        f"{ROOT}/summary.csv",
+        report(f"{ROOT}/report.html", caption="../report/page.rst", category="Results"),
+        report(f"{ROOT}/summary.csv", caption="../report/summary.rst", category="Results"),
         f"{ROOT}/ranking.txt",
     params:
         # What the page shows of a run can change without the run itself changing.
-        shown=[repr((run.swept, run.spec.algorithm)) for run in study.runs.values()],
+        shown=[repr((run.swept, run.spec.algorithm, run.paper, run.trial)) for run in study.runs.values()],
     log:
         f"{ROOT}/logs/report.log",
     run:

@@ -1,8 +1,3 @@
-def data_of(wildcards):
-    dataset = study.runs[wildcards.run].spec.task.dataset
-    return [] if dataset is None else ancient(f"{ROOT}/data/{dataset}.txt")
-
-
 # A run's name holds a hash of its settings, so a changed setting asks for another folder.
 rule train:
     input:

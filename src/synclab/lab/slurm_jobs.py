@@ -58,7 +58,9 @@ class SlurmJobs:
                 on_slurm.record_failure(study, run, reason)
             study.evaluate(run)
             self.publish(run)
-        complete = bool(self._errors) and all(study.folder(run).evaluation.exists() for run in study.runs)
+        awaited = [study.folder(run).result for run in study.trials]
+        awaited += [study.folder(run).evaluation for run in study.reported()]
+        complete = bool(self._errors) and all(path.exists() for path in awaited)
         if complete:
             study.report()
         return complete

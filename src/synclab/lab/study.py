@@ -10,10 +10,12 @@ from pathlib import Path
 
 from synclab.lab.config.catalogue import Catalogue
 from synclab.lab.config.spec import RunSpec
-from synclab.lab.config.sweep import Axes, Run, expand
+from synclab.lab.config.sweep import Axes, Run, expand, told_apart
 from synclab.lab.errors import UsageError
 from synclab.lab.files import DiskFull, explaining_full_disk, machine_to_ourselves, require_space, write_text
 from synclab.lab.isolation import Crash, isolated
+from synclab.lab.report import tuning
+from synclab.lab.report.tables import as_csv
 from synclab.lab.runs.folder import Evaluation, Result, RunFolder
 from synclab.lab.runs.progress import Progress
 from synclab.lab.tasks.sources import fetch_by_name
@@ -23,7 +25,8 @@ from synclab.lab.tasks.sources import fetch_by_name
 class Study:
     name: str
     runs: dict[str, Run]
-    """By the name of the run's folder."""
+    """By the name of the run's folder. With a tuning stage, these are all that it might choose."""
+    place: Path | None = None
 
     @classmethod
     def plan(cls, name: str, catalogue: Catalogue, axes: Axes) -> "Study":
@@ -33,9 +36,35 @@ class Study:
             print(f"Times will be predicted, not emulated. {obstacle}", file=sys.stderr)
         return cls(name, {run.spec.folder_name: run for run in runs})
 
+    @classmethod
+    def found_in(cls, root: Path) -> "Study":
+        """Whatever runs have ended there, under the settings that they recorded."""
+        folders = [RunFolder(path.parent) for path in sorted(root.glob("runs/*/evaluation.json"))]
+        specs = [folder.read_spec() for folder in folders]
+        runs = told_apart([Run(spec, {}) for spec in specs], [spec.settings for spec in specs])
+        names = (folder.path.name for folder in folders)
+        return cls(root.resolve().name, dict(zip(names, runs, strict=True)), root)
+
     @property
     def root(self) -> Path:
-        return Path("results", self.name)
+        return self.place or Path("results", self.name)
+
+    @property
+    def trials(self) -> list[str]:
+        return [name for name, run in self.runs.items() if run.trial and run.trial.decides]
+
+    def reported(self) -> list[str]:
+        """The runs that race. Of a tuned algorithm there are none until all its trials have run."""
+        chosen = {key: choice.values for key, choice in tuning.choices(self.entries(self.trials)).items()}
+        return [
+            name
+            for name, run in self.runs.items()
+            if run.trial is None
+            or (not run.trial.decides and run.trial.values in ({}, chosen.get(run.trial.entrant)))
+        ]
+
+    def entries(self, runs: list[str]) -> list[tuple[RunFolder, Run]]:
+        return [(self.folder(name), self.runs[name]) for name in runs]
 
     def folder(self, run: str) -> RunFolder:
         return RunFolder(self.root / "runs" / run)
@@ -82,9 +111,21 @@ class Study:
     def publish(self, runs: list[str]) -> None:
         isolated("synclab.lab.runs.train:publish", [self.folder(run) for run in runs], self.name)
 
+    def tune(self, table: Path) -> None:
+        choices = list(tuning.choices(self.entries(self.trials)).values())
+        write_text(table, as_csv(tuning.trial_rows(choices)))
+        for choice in choices:
+            print(f"{choice.title}: chose {choice.trials[0].label}", file=sys.stderr)
+
     def report(self) -> None:
-        entries = [(self.folder(name), run) for name, run in self.runs.items()]
-        isolated("synclab.lab.report.build:build_report", self.name, entries, self.root)
+        entries, trials = self.entries(self.reported()), self.entries(self.trials)
+        isolated("synclab.lab.report.build:build_report", self.name, entries, self.root, trials)
+
+    def export_plots(self) -> None:
+        isolated("synclab.lab.report.build:export_plots", self.entries(self.reported()), self.root / "plots")
+
+    def ranking(self) -> str:
+        return (self.root / "ranking.txt").read_text(encoding="utf-8")
 
     def forget_bad_runs(self) -> None:
         """Make failed and invalid runs train again."""
@@ -105,7 +146,9 @@ class Study:
         labels = {}
         for name, run in self.runs.items():
             words = [run.spec.algorithm.name, *(getattr(run.spec, group).name for group in varied)]
-            words += [f"{key}={value}" for key, value in run.swept.items()]
+            shown = run.swept | (run.trial.values if run.trial else {})
+            words += [f"{key}={value}" for key, value in shown.items()]
+            words += ["a trial"] if run.trial and run.trial.decides else []
             labels[name] = f"{', '.join(words)}, seed {run.spec.seed}"
         return labels
 

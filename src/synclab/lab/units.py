@@ -30,6 +30,8 @@ _SECONDS = {
     for name in names.split()
 }
 _LARGEST = 1e18
+# Whoever writes 1e-3 means seconds. Above this, as with 0.05, milliseconds are as likely.
+_LARGEST_BARE_SECONDS = 0.01
 
 
 def _split(text: object, example: str) -> tuple[float, str]:
@@ -60,7 +62,7 @@ def parse_bandwidth(text: object) -> float:
 def parse_duration(text: object) -> float:
     """Seconds."""
     number, unit = _split(text, "0.5 ms")
-    if not unit and number != 0:
+    if not unit and number > _LARGEST_BARE_SECONDS:
         raise ValueError(f"{text!r} has no unit. Write '{number:g} ms' or '{number:g} s'.")
     if unit and unit.lower() not in _SECONDS:
         raise ValueError(unknown("unit", unit, ["us", "ms", "s", "min"]))

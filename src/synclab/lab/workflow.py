@@ -15,7 +15,8 @@ from filelock import FileLock, Timeout
 
 from synclab.lab.cluster.slurm import check_requests
 from synclab.lab.config.catalogue import Catalogue
-from synclab.lab.config.sweep import Run, override_axes, study_axes
+from synclab.lab.config.study_file import study_axes
+from synclab.lab.config.sweep import Run
 from synclab.lab.errors import UsageError
 from synclab.lab.files import SHIPPED, DiskFull, require_space, write_text
 from synclab.lab.runs.on_slurm import load_plan
@@ -42,14 +43,17 @@ def open_study(config: dict[str, Any], *, leading: bool) -> Study:
     overrides = [*settings.pop("overrides", ()), *(f"{key}={value}" for key, value in settings.items())]
     try:
         catalogue = Catalogue()
-        axes = study_axes(catalogue, name) | override_axes(catalogue, overrides)
+        axes = study_axes(catalogue, name, overrides)
         study = Study.plan(name, catalogue, axes)
         if leading:
             require_space(Path.cwd())
             atexit.register(_mention_full_disk)
-            _claim(study)
+            claim(study)
             if str(retry).lower() == "true":
                 study.forget_bad_runs()
+            if not all(study.folder(run).result.exists() for run in study.trials):
+                # Snakemake would take an earlier stage's table as the sign that this one has ended.
+                (study.root / "tuning.csv").unlink(missing_ok=True)
     except UsageError as error:
         print(f"synclab: {error}", file=sys.stderr)
         raise SystemExit(2) from None
@@ -80,8 +84,8 @@ def logged(log: str) -> Iterator[None]:
 
 
 def conclude(study: Study) -> None:
-    study.publish(list(study.runs))
-    print((study.root / "ranking.txt").read_text(encoding="utf-8"), end="", flush=True)
+    study.publish([*study.trials, *study.reported()])
+    print(study.ranking(), end="", flush=True)
 
 
 def _mention_full_disk() -> None:
@@ -92,7 +96,7 @@ def _mention_full_disk() -> None:
         print(f"synclab: {error}", file=sys.stderr)
 
 
-def _claim(study: Study) -> None:
+def claim(study: Study) -> None:
     """Stands in for Snakemake's own lock, which stays behind after a SIGKILL."""
     lock = FileLock(study.root / ".lock")
     try:

@@ -17,8 +17,8 @@ from synclab.lab.cluster.placement import check_layout
 from synclab.lab.config.resolve import with_devices
 from synclab.lab.errors import UsageError
 from synclab.lab.files import write_text
-from synclab.lab.report import plots
-from synclab.lab.report.build import render
+from synclab.lab.report import drawing
+from synclab.lab.report.pages import render
 from synclab.lab.report.tables import aligned, as_csv
 from synclab.lab.units import format_bytes
 
@@ -115,14 +115,14 @@ def _table(rows: list[Row]) -> list[list[str]]:
     return table
 
 
-@plots.svg_plot
+@drawing.svg_plot
 def _plot(rows: list[Row], cluster: Cluster) -> Figure:
     figure = Figure(figsize=(9, 7.5), layout="constrained")
     bandwidth, duration = figure.subplots(2, sharex=True)
     for index, name in enumerate(dict.fromkeys(row["name"] for row in rows)):
         own = [row for row in rows if row["name"] == name]
         sizes, dashes = [row["bytes"] for row in own], "-" if own[0]["codec"] == EXACT else "--"
-        style = {"color": plots.colour(index), "linestyle": dashes, "marker": "."}
+        style = {"color": drawing.colour(index), "linestyle": dashes, "marker": "."}
         bandwidth.loglog(sizes, [row["bus_bytes_per_s"] for row in own], label=name, **style)
         duration.loglog(sizes, [row["seconds"] * 1e3 for row in own], **style)
     if any(row["bound_s"] for row in rows):

@@ -50,7 +50,8 @@ def _bench(arguments: argparse.Namespace, overrides: list[str]) -> int:
 def _bench_routes(arguments: argparse.Namespace, overrides: list[str]) -> int:
     from synclab.lab.cluster.placement import is_spare
     from synclab.lab.config.catalogue import Catalogue
-    from synclab.lab.config.sweep import expand, override_axes
+    from synclab.lab.config.overrides import override_axes
+    from synclab.lab.config.sweep import expand
     from synclab.lab.files import machine_to_ourselves
     from synclab.lab.isolation import isolated
 

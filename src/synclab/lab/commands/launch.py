@@ -23,7 +23,8 @@ def add_to(commands: Any) -> None:
 
 def _launch(arguments: argparse.Namespace, words: list[str]) -> int:
     from synclab.lab.config.catalogue import Catalogue
-    from synclab.lab.config.sweep import expand, override_axes
+    from synclab.lab.config.overrides import override_axes
+    from synclab.lab.config.sweep import expand
 
     overrides = list(itertools.takewhile(lambda word: word.startswith("cluster.") and "=" in word, words))
     script = words[len(overrides) :]

@@ -51,7 +51,8 @@ def _step_seconds(text: str | None) -> float | None:
 
 def _plan(arguments: argparse.Namespace, overrides: list[str]) -> int:
     from synclab.lab.config.catalogue import Catalogue
-    from synclab.lab.config.sweep import expand, override_axes
+    from synclab.lab.config.overrides import override_axes
+    from synclab.lab.config.sweep import expand
     from synclab.lab.files import SHIPPED
     from synclab.lab.isolation import isolated
 

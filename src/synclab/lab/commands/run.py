@@ -17,14 +17,15 @@ def add_to(commands: Any) -> None:
 
 def _run(arguments: argparse.Namespace, words: list[str]) -> int:
     from synclab.lab.config.catalogue import Catalogue
-    from synclab.lab.config.sweep import expand, override_axes, study_axes
+    from synclab.lab.config.study_file import study_axes
+    from synclab.lab.config.sweep import expand
     from synclab.lab.files import SHIPPED, require_space
     from synclab.lab.workflow import profile_for
 
     study = words.pop(0) if words and "=" not in words[0] else "default"
     # Most mistakes show here, sooner than Snakemake could start.
     catalogue = Catalogue()
-    runs = expand(catalogue, study_axes(catalogue, study) | override_axes(catalogue, words))
+    runs = expand(catalogue, study_axes(catalogue, study, words))
     require_space(Path.cwd())
     config = [f"study={study}", f"retry={arguments.retry}", f"overrides={json.dumps(words)}"]
     paths = ["--snakefile", SHIPPED / "Snakefile", "--workflow-profile", profile_for(runs)]

@@ -23,7 +23,8 @@ def add_to(commands: Any) -> None:
 def _train(arguments: argparse.Namespace, overrides: list[str]) -> int:
     from synclab.lab.cluster import placement, slurm
     from synclab.lab.config.catalogue import Catalogue
-    from synclab.lab.config.sweep import expand, override_axes
+    from synclab.lab.config.overrides import override_axes
+    from synclab.lab.config.sweep import expand
     from synclab.lab.isolation import Crash, isolated
     from synclab.lab.study import Study
     from synclab.lab.tasks.sources import fetch_by_name
@@ -62,6 +63,9 @@ def _train(arguments: argparse.Namespace, overrides: list[str]) -> int:
             study.publish([name])
             score = "" if value is None else f" (test {run.spec.task.metric} {value:.4g})"
             print(f"{study.folder(name).path}{score}")
+        if len(study.runs) > 1:
+            study.report()
+            print(study.ranking(), end="")
     except Crash as crash:
         raise UsageError(str(crash)) from None
     return 1 if failures else 0

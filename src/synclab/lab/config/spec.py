@@ -90,6 +90,17 @@ class RunSpec(Description):
         return config
 
     @property
+    def settings(self) -> dict[str, Any]:
+        """Under dotted keys, those that a sweep could have varied."""
+        labels = {
+            "algorithm": {"name", "python", "baseline"},
+            "task": {"name", "measured"},
+            "cluster": {"name"},
+        }
+        given = flatten(self.model_dump(include=set(labels), exclude=labels))
+        return {key: value for key, value in given.items() if value is not None}
+
+    @property
     def folder_name(self) -> str:
         """Readable, and different as soon as a setting that affects the run differs."""
         without_effect = {"algorithm": {"python", "baseline"}, "task": {"measured"}}

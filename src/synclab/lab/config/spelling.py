@@ -6,7 +6,8 @@ from pydantic import BaseModel
 
 from synclab.lab.config.spec import RunSpec
 
-_OUTSIDE_THE_SCHEMA = ("defaults", "format", "parts")
+STUDY_KEYS = ("parts", "study", "paper", "tune")
+_OUTSIDE_THE_SCHEMA = ("defaults", "format", "trials", *STUDY_KEYS)
 Section = type[BaseModel] | None
 
 
@@ -26,7 +27,7 @@ def _respelled(value: Any, section: Section) -> Any:
         name, inner = _follow(section, str(key))
         if name in written:
             raise ValueError(f"duplicate key {name}. Keep {written[name]!r} or {key!r}.")
-        result[name], written[name] = _respelled(item, section if name == "parts" else inner), key
+        result[name], written[name] = _respelled(item, section if name in ("parts", "tune") else inner), key
     return result
 
 

@@ -1,32 +1,27 @@
-"""From a study file or command-line overrides to the runs that they ask for."""
+"""From swept values to the runs that they ask for."""
 
 import hashlib
 import itertools
 import json
 import math
-import re
+from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import ChoiceSweep, Glob, QuotedString, RangeSweep
-from hydra.errors import HydraException
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from synclab._checks import unknown
 from synclab.lab.config.catalogue import GROUPS, Catalogue
 from synclab.lab.config.spec import RunSpec, flatten
-from synclab.lab.config.spelling import respelled
+from synclab.lab.config.trials import Trial, Tuning
 from synclab.lab.errors import UsageError
 
 MAX_RUNS = 10_000
-STUDY_FORMAT = 1
 DEFAULTS: dict[str, list[Any]] = {"task": ["fashion_mnist"], "cluster": ["emulated"], "algorithm": ["ddp"]}
-_LIST_KEYS = {"cluster.speeds", "cluster.slowdowns"}
 # A model that needs one of these under one algorithm needs it under the baselines too.
 _ABOUT_THE_MODEL = {"find_unused_parameters", "static_graph"}
 # Written out ahead of the overrides, which may reach inside them.
@@ -36,8 +31,6 @@ _SHORT_FORMS = (
     ("task", "partition", "by"),
     ("algorithm", "strategy", "_target_"),
 )
-# Hydra's grammar has no room for accents or brackets outside quotes, which the shell has taken away.
-_PLAIN_TEXT = re.compile(r"\+*([\w.]+)=([^\[{'\"].*)")
 
 Axes = dict[str, list[Any]]
 """Each key's values. The runs are all combinations. ``parts`` holds further axes, whose runs add up."""
@@ -48,107 +41,102 @@ class Run:
     spec: RunSpec
     swept: dict[str, Any]
     """Its values of the keys, other than the groups and the seed, that vary in its study."""
-
-
-def study_axes(catalogue: Catalogue, name: object) -> Axes:
-    """In a study file, a list is swept, unless the key itself holds a list."""
-    study = catalogue.load("study", name)
-    where = catalogue.file_name("study", name)
-    if {"{", "}"} & set(str(name)):
-        raise UsageError(
-            f"{where}: Snakemake takes braces in a study's name for a wildcard. Rename the file."
-        )
-    if study.pop("format", STUDY_FORMAT) != STUDY_FORMAT:
-        raise UsageError(f"{where} is not in study format {STUDY_FORMAT}. Upgrade synclab.")
-    if "parts" not in study:
-        return _axes_of(catalogue, study, where)
-    parts = study.pop("parts")
-    if not parts or not isinstance(parts, list) or not all(isinstance(part, dict) for part in parts):
-        raise UsageError(f"{where}: parts must be a list, each entry with keys and values as a study has.")
-    return {"parts": [_axes_of(catalogue, study | part, where) for part in parts]}
-
-
-def _axes_of(catalogue: Catalogue, study: dict[str, Any], where: str) -> Axes:
-    axes = {key: value if isinstance(value, list) else [value] for key, value in study.items()}
-    for key, values in axes.items():
-        if not values:
-            raise UsageError(f"{where}: {key} is an empty list. Give it a value, or remove it.")
-    list_keys = _LIST_KEYS | {
-        key
-        for group in GROUPS
-        for choice in axes.get(group, DEFAULTS[group])
-        for key, value in flatten({group: catalogue.load(group, choice)}).items()
-        if isinstance(value, list)
-    }
-    for key in list_keys & axes.keys():
-        if isinstance(study[key], list) and not any(isinstance(value, list) for value in study[key]):
-            axes[key] = [study[key]]
-    return axes
-
-
-def override_axes(catalogue: Catalogue, overrides: list[str]) -> Axes:
-    """Hydra's override grammar, sweeps included: ``seed=0,1``, ``seed=range(3)``, ``algorithm=glob(*)``."""
-    axes: Axes = {}
-    for text in overrides:
-        try:
-            (override,) = OverridesParser.create().parse_overrides([text])
-        except (HydraException, RecursionError):
-            if (plain := _PLAIN_TEXT.fullmatch(text)) is None:
-                raise UsageError(
-                    f"{text!r} is not an override. Write key=value; quote unusual values."
-                ) from None
-            axes |= respelled({plain[1]: plain[2].split(",")})
-            continue
-        (key,), value = respelled({override.key_or_group: None}), override.value()
-        if override.is_delete():
-            axes[key] = [None]
-        elif isinstance(value, Glob):
-            axes[key] = value.filter(catalogue.names(key))
-        elif isinstance(value, RangeSweep):
-            axes[key] = list(itertools.islice(value.range(), MAX_RUNS + 1))
-        elif isinstance(value, ChoiceSweep):
-            axes[key] = _plain(value.list)
-        elif override.is_sweep_override():
-            raise UsageError(f"{text!r} has no end of values. List them, or use range().")
-        elif key in (*GROUPS, "seed") and isinstance(value, list):
-            axes[key] = _plain(value)
-        else:
-            axes[key] = [_plain(value)]
-        if not axes[key]:
-            raise UsageError(f"{text!r} gives no values.")
-    return axes
+    paper: str | None = None
+    trial: Trial | None = None
 
 
 def expand(catalogue: Catalogue, axes: Axes) -> list[Run]:
     """All combinations, validated, each once. A key of some algorithms leaves the others alone."""
     overrides = {key: values for key, values in axes.items() if key != "parts"}
-    parts = axes.get("parts", [{}])
-    if not all(
-        isinstance(part, dict) and all(isinstance(each, list) for each in part.values()) for part in parts
-    ):
-        raise UsageError("parts belongs in a study file.")
-    parts = [{"seed": [0], **DEFAULTS, **part, **overrides} for part in parts]
-    if sum(math.prod(map(len, part.values())) for part in parts) > MAX_RUNS:
+    parts = [_Part(catalogue, part, overrides) for part in axes.get("parts", [{}])]
+    if sum(part.size for part in parts) > MAX_RUNS:
         raise UsageError(f"This sweep has more than {MAX_RUNS} runs. Split it into several studies.")
-    runs: dict[str, Run] = {}
-    for part in parts:
-        for run in _combinations(catalogue, part):
-            runs.setdefault(json.dumps(run.spec.model_dump(), sort_keys=True), run)
-    return list(runs.values())
-
-
-def _combinations(catalogue: Catalogue, axes: Axes) -> Iterator[Run]:
-    settings = [key for key in axes if key not in GROUPS]
-    _check_roots(catalogue, axes, settings)
-    owners = {key: _algorithms_with(catalogue, axes["algorithm"], key) for key in settings}
     # Registered anew, so that a file is hashed once for each sweep.
     OmegaConf.register_new_resolver("sha256", cache(_sha256), replace=True)
-    for values in itertools.product(*axes.values()):
-        chosen = dict(zip(axes, values, strict=True))
-        own = {key: chosen[key] for key in settings if chosen["algorithm"] in owners[key]}
-        spec = _compose(catalogue, {group: chosen[group] for group in GROUPS}, own)
-        swept = {key: value for key, value in own.items() if key != "seed" and len(axes[key]) > 1}
-        yield Run(spec, swept)
+    found: dict[str, tuple[Run, dict[str, Any]]] = {}
+    # A run that is also a candidate of some tuning must not depend on being chosen.
+    for part in sorted(parts, key=lambda each: each.tuning is not None):
+        for run, settings in part.runs():
+            found.setdefault(json.dumps(run.spec.model_dump(), sort_keys=True), (run, settings))
+    runs, settings_of_runs = zip(*found.values(), strict=True)
+    return told_apart(list(runs), list(settings_of_runs))
+
+
+def told_apart(runs: list[Run], settings: list[dict[str, Any]]) -> list[Run]:
+    """Marks as swept each setting that differs among like runs, which would otherwise count as one."""
+
+    def kin(spec: RunSpec, key: str) -> tuple[str, ...]:
+        return spec.task.name, spec.cluster.name, spec.algorithm.name * key.startswith("algorithm.")
+
+    keys = set().union(*settings) - {"seed"}
+    values = defaultdict(set)
+    for run, own in zip(runs, settings, strict=True):
+        for key in keys:
+            values[key, kin(run.spec, key)].add(repr(own.get(key)))
+
+    def swept(run: Run, own: dict[str, Any]) -> dict[str, Any]:
+        return {key: own[key] for key in own if key in run.swept or len(values[key, kin(run.spec, key)]) > 1}
+
+    return [replace(run, swept=swept(run, own)) for run, own in zip(runs, settings, strict=True)]
+
+
+class _Part:
+    def __init__(self, catalogue: Catalogue, own: Axes, overrides: Axes) -> None:
+        self._catalogue = catalogue
+        axes = self._axes = {"seed": [0], **DEFAULTS, **own, **overrides}
+        (self._paper,), (tuning,) = axes.pop("paper", [None]), axes.pop("tune", [None])
+        self.tuning: Tuning | None = tuning
+        grid = {
+            key: values for key, values in (tuning.grid if tuning else {}).items() if key not in overrides
+        }
+        for key in grid:
+            axes.pop(key, None)
+        keys = [key for key in (*axes, *grid) if key not in GROUPS]
+        _check_roots(catalogue, axes, keys)
+        self._owners = {key: _algorithms_with(catalogue, axes["algorithm"], key) for key in keys}
+        self._trials: dict[str, list[dict[str, Any]]] = {}
+        self.size = math.prod(map(len, axes.values()))
+        if tuning is not None and grid:
+            if shared := [seed for seed in tuning.seeds if seed in axes["seed"]]:
+                raise UsageError(
+                    f"{tuning.where}: seed {shared[0]} would both tune and be reported. Change tune.seed."
+                )
+            self._trials = tuning.equal_trials(
+                {
+                    str(name): {key: grid[key] for key in grid if name in self._owners[key]}
+                    for name in axes["algorithm"]
+                }
+            )
+            self.size += self.size // len(axes["seed"]) * len(tuning.seeds)
+            self.size *= max(map(len, self._trials.values()))
+
+    def runs(self) -> Iterator[tuple[Run, dict[str, Any]]]:
+        """Each run, with the settings that it was given. Tuned ones are not among them."""
+        for values in itertools.product(*self._axes.values()):
+            chosen = dict(zip(self._axes, values, strict=True))
+            names = {group: chosen.pop(group) for group in GROUPS}
+            own = {key: value for key, value in chosen.items() if names["algorithm"] in self._owners[key]}
+            swept = {key: value for key, value in own.items() if key != "seed" and len(self._axes[key]) > 1}
+            for settings, trial in self._variants(names, own):
+                yield Run(_compose(self._catalogue, names, settings), swept, self._paper, trial), own
+
+    def _variants(
+        self, names: dict[str, Any], own: dict[str, Any]
+    ) -> Iterator[tuple[dict[str, Any], Trial | None]]:
+        if self.tuning is None or not self._trials:
+            yield own, None
+            return
+        entrant = json.dumps([names, own | {"seed": None}], sort_keys=True, default=str)
+        if not self._trials[str(names["algorithm"])]:
+            yield own, Trial(entrant, {}, decides=False)
+        replaced = flatten({"algorithm": self._catalogue.load("algorithm", names["algorithm"])})
+        for values in self._trials[str(names["algorithm"])]:
+            # An algorithm's own learning rate replaces the task's, so that is the one to tune.
+            theirs = {key.replace("task.", "algorithm.", 1): value for key, value in values.items()}
+            settings = own | values | {key: value for key, value in theirs.items() if key in replaced}
+            for seed in self.tuning.seeds if own["seed"] is self._axes["seed"][0] else ():
+                yield settings | {"seed": seed}, Trial(entrant, values, decides=True)
+            yield settings, Trial(entrant, values, decides=False)
 
 
 def _check_roots(catalogue: Catalogue, axes: Axes, settings: list[str]) -> None:
@@ -220,13 +208,3 @@ def _sha256(path: object) -> str | None:
             return hashlib.file_digest(file, "sha256").hexdigest()
     except (OSError, ValueError, RuntimeError):
         return None
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, QuotedString):
-        return value.text
-    if isinstance(value, list):
-        return [_plain(item) for item in value]
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    return value

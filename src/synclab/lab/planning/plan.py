@@ -14,7 +14,7 @@ from synclab.lab.planning.candidates import Candidate
 from synclab.lab.planning.history import History
 from synclab.lab.planning.question import Workload, setting_of
 from synclab.lab.planning.ranking import Ranking, entries_of, with_times
-from synclab.lab.report.build import render
+from synclab.lab.report.pages import render
 from synclab.lab.report.records import label_of
 from synclab.lab.report.tables import aligned
 from synclab.lab.units import format_bandwidth
@@ -37,8 +37,7 @@ def plan(runs: list[Run], parameters: int | None, step_seconds: float | None, ba
         workload = _workload(spec, step_seconds or measured)
     setting = setting_of(workload, cluster, on_gpus=on_gpus)
     candidates = [
-        Candidate.of(label_of(run.spec, run.swept), run.spec.model_copy(update={"cluster": cluster}))
-        for run in runs
+        Candidate.of(label_of(run), run.spec.model_copy(update={"cluster": cluster})) for run in runs
     ]
     candidates = [each for each in candidates if spec.task.partition is None or not each.moves_samples]
     try:

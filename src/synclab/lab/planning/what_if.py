@@ -11,7 +11,7 @@ from matplotlib.ticker import FuncFormatter
 
 from synclab.lab.planning.candidates import Candidate
 from synclab.lab.planning.ranking import Entry, by_throughput, entries_of
-from synclab.lab.report import plots
+from synclab.lab.report import drawing
 from synclab.lab.units import format_bandwidth
 from synclab.planner.setting import Setting
 from synclab.strategies.auto import Auto
@@ -71,7 +71,7 @@ def _efficiency(entry: Entry, entries: list[Entry]) -> float:
     return entry.prediction.throughput / (whole.samples / whole.compute)
 
 
-@plots.svg_plot
+@drawing.svg_plot
 def winners(what_if: WhatIf) -> Figure:
     figure = Figure(figsize=(9, 8), layout="constrained")
     panels = {
@@ -102,7 +102,7 @@ def winners(what_if: WhatIf) -> Figure:
     return figure
 
 
-@plots.svg_plot
+@drawing.svg_plot
 def scaling(what_if: WhatIf) -> Figure:
     figure = Figure(figsize=(9, 4.5), layout="constrained")
     axes, lines = figure.add_subplot(), []
@@ -110,7 +110,7 @@ def scaling(what_if: WhatIf) -> Figure:
     for index, entries in enumerate(series):
         dashes = "-" if entries[0].method.exact else "--"
         rates = [entry.prediction.throughput for entry in entries]
-        lines += axes.loglog(NODES, rates, dashes, color=plots.colour(index), marker=".+x"[index // 9 % 3])
+        lines += axes.loglog(NODES, rates, dashes, color=drawing.colour(index), marker=".+x"[index // 9 % 3])
     axes.set_xticks(NODES, [f"{nodes:,}" for nodes in NODES])
     axes.minorticks_off()
     axes.yaxis.set_major_formatter(FuncFormatter(lambda rate, _: f"{rate:,.12g}"))

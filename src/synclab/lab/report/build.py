@@ -1,51 +1,74 @@
 """Writes a study's page, summary and ranking from its run folders."""
 
-import base64
 from pathlib import Path
-from urllib.parse import quote
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
+from synclab.lab import papers
 from synclab.lab.config.sweep import Run
 from synclab.lab.files import write_text
-from synclab.lab.report import plots, tables
-from synclab.lab.report.races import races_of, scalings
-from synclab.lab.report.records import read_records
+from synclab.lab.report import gallery, tables, tuning
+from synclab.lab.report.pages import render
+from synclab.lab.report.races import races_of
+from synclab.lab.report.records import Record, read_records
 from synclab.lab.runs.folder import RunFolder
 from synclab.lab.tasks.sources import catalogue_of_sources
 
+Entries = list[tuple[RunFolder, Run]]
 
-def build_report(study: str, entries: list[tuple[RunFolder, Run]], root: Path) -> None:
-    records = read_records(entries)
-    races = races_of(records)
+
+def build_report(study: str, entries: Entries, root: Path, trials: Entries | None = None) -> None:
+    """Runs that have not ended are left out, and the report says how many."""
+    records = finished(entries)
+    races, choices = races_of(records), list(tuning.choices(trials or []).values())
+    claims = papers.claims(races)
+    warnings = tuning.warnings_of(choices, records)
+    waiting = len(entries) - len(records) + sum(not folder.result.exists() for folder, _ in trials or [])
+    if waiting:
+        warnings.insert(0, f"The study is unfinished: {waiting} of its runs have yet to end.")
     datasets = sorted({record.spec.task.dataset or "" for record in records} - {""})
+    scalings, exhibits = gallery.for_the_page(races)
     page = render(
         "page.html",
         study=study,
         races=races,
-        scalings=scalings(races),
-        plots=plots,
+        scalings=scalings,
+        exhibits=exhibits,
+        claims=claims,
+        warnings=warnings,
+        choices=tuning.choice_rows(choices) if choices else None,
         ranking_rows=tables.ranking_rows,
         sources=[catalogue_of_sources()[name] for name in datasets],
-        environment=next((record.result.environment for record in records if record.result.environment), {}),
+        environment=environment_of(records),
     )
+    lines = ["", f"Report: {root / 'report.html'}"]
+    lines += ["", *tables.aligned(tuning.choice_rows(choices))] if choices else []
+    lines += [f"! {warning}" for warning in warnings]
+    lines += tables.ranking_lines(races)
+    if claims:
+        lines += ["", *tables.aligned(papers.brief_rows(claims))]
+        write_text(root / "claims.csv", tables.as_csv([claim.as_row() for claim in claims]))
+    else:
+        (root / "claims.csv").unlink(missing_ok=True)
     write_text(root / "summary.csv", tables.summary_csv(records))
-    write_text(root / "ranking.txt", tables.ranking_text(races, str(root / "report.html")))
+    write_text(root / "ranking.txt", "\n".join(lines) + "\n")
     write_text(root / "report.html", page)
 
 
-def render(template: str, **values: object) -> str:
-    environment = Environment(
-        loader=PackageLoader("synclab.lab.report", "."),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {"embedded": _embedded, "quoted": quote}
-    return environment.get_template(template).render(**values)
+def export_plots(entries: Entries, folder: Path) -> None:
+    gallery.export(races_of(finished(entries)), folder)
 
 
-def _embedded(svg: str) -> str:
-    """As an image, an SVG can run no script and its ids cannot clash with another's."""
-    return f"data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()}"
+def finished(entries: Entries) -> list[Record]:
+    return read_records([(folder, run) for folder, run in entries if folder.evaluation.exists()])
+
+
+def environment_of(records: list[Record]) -> dict[str, str]:
+    """Each fact with all its values, since a study may go on under other code or on another machine."""
+    facts: dict[str, dict[str, None]] = {}
+    for record in records:
+        for key, value in record.result.environment.items():
+            if key != "host" and not key.startswith("sha256."):
+                short = value[:10] + value[40:] if key.startswith("commit.") else value
+                facts.setdefault(key.removeprefix("version.").replace(".", " of "), {})[short] = None
+        for device in set(record.result.devices) - {record.result.environment.get("processor")}:
+            facts.setdefault("devices", {})[device] = None
+    return {key: ", ".join(values) for key, values in facts.items()}

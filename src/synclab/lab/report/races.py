@@ -5,6 +5,7 @@ import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from synclab.lab.config.spec import RunSpec
@@ -22,15 +23,15 @@ class Entrant:
     label: str
     records: list[Record]
 
-    @property
+    @cached_property
     def counted(self) -> list[Record]:
         return [record for record in self.records if record.counts]
 
-    @property
+    @cached_property
     def times(self) -> list[float]:
         return sorted(record.seconds_to_target for record in self.counted)
 
-    @property
+    @cached_property
     def seconds(self) -> float:
         return statistics.median(self.times) if self.times else math.inf
 
@@ -38,7 +39,7 @@ class Entrant:
     def finished(self) -> bool:
         return math.isfinite(self.seconds)
 
-    @property
+    @cached_property
     def typical(self) -> Record | None:
         """The run with the median time, whose details stand for the algorithm."""
         usable = [record for record in self.counted if record.result.status == "ok"]
@@ -73,7 +74,7 @@ class Race:
     entrants: list[Entrant]
     """Fastest first."""
 
-    @property
+    @cached_property
     def records(self) -> list[Record]:
         return [record for entrant in self.entrants for record in entrant.records]
 
@@ -83,7 +84,7 @@ class Race:
 
     @property
     def title(self) -> str:
-        return _title(self.example.setting)
+        return title_of(self.example.setting)
 
     @property
     def workers(self) -> int:
@@ -96,7 +97,10 @@ class Race:
         goal = f"validation {spec.task.metric} {spec.task.target:g}"
         facts = [f"Time to {goal}", spec.cluster.in_words()]
         if spec.task.partition:
-            facts.append(f"unlike data ({spec.task.partition.by})")
+            how = spec.task.partition
+            facts.append(
+                "shards by label" if how.by == "label" else f"Dirichlet shards (alpha {how.alpha:g})"
+            )
         if spec.task.measured and spec.task.measured.cpu_step:
             facts.append("step time derived from this CPU")
         return f"{'; '.join(facts)}; {spec.timing}, {sample}."
@@ -111,15 +115,20 @@ class Race:
         limit = (1 + TIE) * self.entrants[0].seconds
         return [entrant for entrant in self.entrants[1:] if entrant.finished and entrant.seconds <= limit]
 
-    @property
+    @cached_property
     def ideal_seconds(self) -> float | None:
         return _median({record.spec.seed: record.ideal_seconds for record in self.records}.values())
 
+    def named(self, algorithm: str) -> list[Entrant]:
+        return [entrant for entrant in self.entrants if entrant.records[0].spec.algorithm.name == algorithm]
+
+    @cached_property
+    def reference(self) -> Entrant | None:
+        return next(iter(self.named(REFERENCE)), None)
+
     def gain(self, entrant: Entrant) -> float | None:
         """How many times sooner than DDP."""
-        reference = next(
-            (each for each in self.entrants if each.records[0].spec.algorithm.name == REFERENCE), None
-        )
+        reference = self.reference
         return (
             reference.seconds / entrant.seconds
             if reference and reference.finished and entrant.finished
@@ -162,7 +171,7 @@ def scalings(races: list[Race]) -> dict[str, list[Race]]:
     series = defaultdict(list)
     for race in races:
         shared = [part for part in race.example.setting if part.partition("=")[0] not in _SIZE_KEYS]
-        series[_title(shared)].append(race)
+        series[title_of(shared)].append(race)
     return {
         title: sorted(members, key=lambda race: race.workers)
         for title, members in series.items()
@@ -170,7 +179,7 @@ def scalings(races: list[Race]) -> dict[str, list[Race]]:
     }
 
 
-def _title(setting: Sequence[str]) -> str:
+def title_of(setting: Sequence[str]) -> str:
     task, cluster, _, *swept = setting
     return ", ".join([f"{task} on {cluster}", *swept])
 

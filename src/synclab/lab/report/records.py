@@ -16,11 +16,28 @@ REFERENCE = "ddp"
 @dataclass(frozen=True)
 class Record:
     folder: str
-    spec: RunSpec
-    swept: dict[str, Any]
+    run: Run
     result: Result
     evaluation: Evaluation
     ideal_seconds: float | None = None
+
+    @property
+    def spec(self) -> RunSpec:
+        return self.run.spec
+
+    @property
+    def swept(self) -> dict[str, Any]:
+        return self.run.swept
+
+    @property
+    def tuned(self) -> dict[str, Any]:
+        return self.run.trial.values if self.run.trial else {}
+
+    @property
+    def best_value(self) -> float | None:
+        """On the validation split, at any time."""
+        values = (point.value for point in self.result.curve if point.value is not None)
+        return (max if self.spec.task.higher_is_better else min)(values, default=None)
 
     @property
     def counts(self) -> bool:
@@ -44,19 +61,25 @@ class Record:
 
     @property
     def label(self) -> str:
-        return label_of(self.spec, self.swept)
+        return label_of(self.run)
 
 
-def label_of(spec: RunSpec, swept: dict[str, Any]) -> str:
-    own = [
-        f"{key.rpartition('.')[2]}={value}" for key, value in swept.items() if key.startswith("algorithm.")
-    ]
-    return f"{spec.algorithm.name} ({', '.join(own)})" if own else spec.algorithm.name
+def label_of(run: Run, *, tuned: bool = True) -> str:
+    own = {key: value for key, value in run.swept.items() if key.startswith("algorithm.")}
+    own |= run.trial.values if run.trial and tuned else {}
+    return f"{run.spec.algorithm.name} ({in_short(own)})" if own else run.spec.algorithm.name
+
+
+def in_short(settings: dict[str, Any]) -> str:
+    """By the last word of each key, unless two keys end alike."""
+    words = [key.rpartition(".")[2] for key in settings]
+    names = words if len(set(words)) == len(words) else list(settings)
+    return ", ".join(f"{name}={value}" for name, value in zip(names, settings.values(), strict=True))
 
 
 def read_records(entries: list[tuple[RunFolder, Run]]) -> list[Record]:
     records = [
-        Record(folder.path.name, run.spec, run.swept, folder.read_result(), folder.read_evaluation())
+        Record(folder.path.name, run, folder.read_result(), folder.read_evaluation())
         for folder, run in entries
     ]
     references = defaultdict(list)

@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 from synclab._bcube import bcube_radix
+from synclab.lab.cluster.description import Cluster
 from synclab.lab.report.races import Race
 from synclab.lab.report.records import Record
 from synclab.lab.units import format_bytes
@@ -14,15 +15,15 @@ SUMMARY_FORMAT = 1
 
 
 def summary_csv(records: list[Record]) -> str:
-    swept = list(dict.fromkeys(key for record in records for key in record.swept))
+    swept = list(dict.fromkeys(key for record in records for key in record.swept | record.tuned))
     return as_csv([_row(record, swept) for record in records])
 
 
 def as_csv(rows: list[dict[str, Any]]) -> str:
-    text = io.StringIO()
+    text, columns = io.StringIO(), list(dict.fromkeys(key for row in rows for key in row))
     writer = csv.writer(text)
-    writer.writerow(map(_cell, rows[0]))
-    writer.writerows(map(_cell, row.values()) for row in rows)
+    writer.writerow(map(_cell, columns))
+    writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
     return text.getvalue()
 
 
@@ -34,7 +35,7 @@ def _row(record: Record, swept: list[str]) -> dict[str, Any]:
         "cluster": spec.cluster.name,
         "algorithm": spec.algorithm.name,
         "seed": spec.seed,
-        **{key: record.swept.get(key) for key in swept},
+        **{key: (record.swept | record.tuned).get(key) for key in swept},
         "status": result.status,
         "reason": record.reason,
         "timing": spec.timing,
@@ -56,7 +57,7 @@ def _cell(value: Any) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, float):
-        return f"{value:.7g}"
+        return "" if math.isnan(value) else f"{value:.0f}" if 1e7 <= value < 1e15 else f"{value:.7g}"
     if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")):
         # A spreadsheet would run it as a formula.
         return f"'{value}"
@@ -87,7 +88,6 @@ def ranking_rows(race: Race) -> list[list[str]]:
 
 
 def _add_hardware(rows: list[list[str]], race: Race) -> None:
-    """Beside a BCube, full networks count as Fat-Trees of its n-port switches, as in BML's paper."""
     clusters = [entrant.records[0].spec.used_cluster for entrant in race.entrants]
     if all(cluster.network.ports == 1 for cluster in clusters):
         return
@@ -95,18 +95,17 @@ def _add_hardware(rows: list[list[str]], race: Race) -> None:
     radix = next((bcube_radix(each.nodes, each.network.ports) for each in bcubes), None)
     rows[0] += ["network", "switches" if radix is None else f"{radix}-port switches", "cables"]
     for row, cluster in zip(rows[1:], clusters, strict=True):
-        nodes, ports = cluster.nodes, cluster.network.ports
-        if nodes == 1:
-            row += ["", "0", "0"]
-        elif radix is None or cluster.network.topology == "bcube":
-            switches = ports * len(cluster.network.switches(nodes, 0))
-            row += [cluster.wiring_in_words(), str(switches), str(ports * nodes)]
-        else:
-            row += [
-                cluster.wiring_in_words(),
-                str(ports * math.ceil(5 * nodes / radix)),
-                str(ports * 3 * nodes),
-            ]
+        row += [cluster.wiring_in_words() if cluster.nodes > 1 else "", *map(str, hardware(cluster, radix))]
+
+
+def hardware(cluster: Cluster, radix: int | None) -> tuple[int, int]:
+    """Switches and cables. With a radix, full networks count as Fat-Trees, as in BML's paper."""
+    nodes, ports = cluster.nodes, cluster.network.ports
+    if nodes == 1:
+        return 0, 0
+    if radix is None or cluster.network.topology == "bcube":
+        return ports * len(cluster.network.switches(nodes, 0)), ports * nodes
+    return ports * math.ceil(5 * nodes / radix), ports * 3 * nodes
 
 
 def aligned(rows: list[list[str]]) -> list[str]:
@@ -114,8 +113,8 @@ def aligned(rows: list[list[str]]) -> list[str]:
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
-def ranking_text(races: list[Race], report: str) -> str:
-    lines = ["", f"Report: {report}"]
+def ranking_lines(races: list[Race]) -> list[str]:
+    lines = []
     for race in races:
         lines += ["", f"{race.title}. {race.conditions}"]
         lines += [
@@ -127,4 +126,4 @@ def ranking_text(races: list[Race], report: str) -> str:
             "   * stock PyTorch",
         ]
         lines += ["", race.verdict, *([f"    {race.winner.python}"] if race.winner else [])]
-    return "\n".join(lines) + "\n"
+    return lines

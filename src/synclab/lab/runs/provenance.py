@@ -5,6 +5,7 @@ import os
 import platform
 import subprocess
 from collections.abc import Iterable
+from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
@@ -33,10 +34,8 @@ def device_name(device: torch.device) -> str:
 def _versions() -> dict[str, str]:
     found = {"python": platform.python_version()}
     for name in _PACKAGES:
-        try:
+        with suppress(PackageNotFoundError):
             found[name] = version(name)
-        except PackageNotFoundError:
-            continue
     if torch.version.cuda:
         found["cuda"] = torch.version.cuda
     return {f"version.{name}": number for name, number in found.items()}
@@ -65,9 +64,11 @@ def _data(task: Task) -> dict[str, str]:
     hashes = dict(catalogue_of_sources()[task.dataset].files) if task.dataset else {}
     for value in flatten(task.data).values():
         for text in value if isinstance(value, list) else [value]:
-            path = os.path.expanduser(text) if isinstance(text, str) else ""
-            if os.path.isfile(path) and os.access(path, os.R_OK) and os.path.getsize(path) <= _LARGEST_HASHED:
-                hashes[text] = _digest([Path(path)])
+            # Most arguments name no file.
+            with suppress(OSError, TypeError, ValueError, RuntimeError):
+                path = Path(text).expanduser()
+                if path.is_file() and path.stat().st_size <= _LARGEST_HASHED:
+                    hashes[text] = _digest([path])
     return {f"sha256.data.{name}": digest for name, digest in hashes.items()}
 
 

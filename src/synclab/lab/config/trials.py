@@ -1,0 +1,92 @@
+"""What a study's ``tune`` key says, and the settings that each algorithm tries."""
+
+import itertools
+import math
+import random
+from dataclasses import dataclass
+from typing import Any
+
+from synclab._checks import is_count, is_number
+from synclab.lab.errors import UsageError
+
+Grid = dict[str, list[Any]]
+DEFAULT_SEEDS = [100]
+# Any other key would change the race itself, and the easiest race would win.
+_TUNABLE = ("algorithm.", "task.model.", "task.data.", "task.trainer.")
+_LARGEST_GRID = 10_000
+
+
+@dataclass(frozen=True)
+class Tuning:
+    grid: Grid
+    seeds: list[Any]
+    trials: int | None
+    where: str
+
+    @classmethod
+    def read(cls, given: Any, swept: Grid, where: str) -> "Tuning":
+        example = "such as task.model.lr: [0.001, 0.003, 0.01]"
+        if not isinstance(given, dict) or not given.keys() - {"seed", "trials"}:
+            raise UsageError(f"{where}: tune needs keys with the values to try, {example}.")
+        grid = dict(given)
+        seeds, trials = grid.pop("seed", DEFAULT_SEEDS), grid.pop("trials", None)
+        if seeds == []:
+            raise UsageError(f"{where}: tune.seed is an empty list. Give it a value, or remove it.")
+        if trials is not None and not (is_count(trials) and trials > 1):
+            raise UsageError(f"{where}: tune.trials must be a whole number of 2 or more, not {trials!r}.")
+        for key, values in grid.items():
+            if not key.startswith(_TUNABLE):
+                starts = ", ".join(_TUNABLE)
+                raise UsageError(f"{where}: tune takes seed, trials, and keys under {starts} Not {key!r}.")
+            if not isinstance(values, list) or len(set(map(repr, values))) != max(len(values), 2):
+                raise UsageError(f"{where}: tune: {key} needs two or more different values, {example}.")
+            if len(swept.get(key, ())) > 1:
+                raise UsageError(f"{where}: {key} is both swept and tuned. Keep one of the two.")
+        if _size(grid) > _LARGEST_GRID:
+            raise UsageError(f"{where}: tune has more than {_LARGEST_GRID} combinations. List fewer values.")
+        ordered = {key: sorted(each) if all(map(is_number, each)) else each for key, each in grid.items()}
+        return cls(ordered, seeds if isinstance(seeds, list) else [seeds], trials, where)
+
+    def equal_trials(self, grids: dict[str, Grid]) -> dict[str, list[dict[str, Any]]]:
+        """The settings that each algorithm tries, of its own grid. One with an empty grid tries none."""
+        sizes = {name: _size(grid) for name, grid in grids.items() if grid}
+        count = self.trials or min(sizes.values(), default=0)
+        for name, size in sizes.items():
+            if size < count:
+                raise UsageError(
+                    f"{self.where}: tune.trials is {count}, but {name} has only {size} settings to try. "
+                    "Lower it, or add values, so that every algorithm gets the same."
+                )
+        return {name: _spread(grid, count) if grid else [] for name, grid in grids.items()}
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A run's place in a tuning stage."""
+
+    entrant: str
+    """Shared by the runs among which one choice is made."""
+    values: dict[str, Any]
+    """Empty where no tuned key applies to the algorithm."""
+    decides: bool
+    """Whether it is on a tuning seed. The others run only if their values are chosen."""
+
+
+def _size(grid: Grid) -> int:
+    return math.prod(map(len, grid.values()))
+
+
+def _spread(grid: Grid, count: int) -> list[dict[str, Any]]:
+    """``count`` points, among which each key's values come up as evenly as they can."""
+    points = list(itertools.product(*(range(len(values)) for values in grid.values())))
+    if count < len(points):
+        random.Random(0).shuffle(points)
+        left, points = points, []
+        uses = [[0] * len(values) for values in grid.values()]
+        while len(points) < count:
+            point = min(left, key=lambda each: sum(used[at] for used, at in zip(uses, each, strict=True)))
+            left.remove(point)
+            points.append(point)
+            for used, at in zip(uses, point, strict=True):
+                used[at] += 1
+    return [{key: grid[key][at] for key, at in zip(grid, point, strict=True)} for point in sorted(points)]

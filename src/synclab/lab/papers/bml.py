@@ -1,0 +1,66 @@
+"""BML against a sharded parameter server. Both make the same updates, so their steps are compared."""
+
+from collections.abc import Iterator
+
+from synclab._bcube import bcube_radix
+from synclab.lab.papers import figures
+from synclab.lab.papers.claims import Bars, Claim, Paper, share, sooner
+from synclab.lab.papers.figures import across, by_seed, middle, ratios
+from synclab.lab.report.races import Race
+from synclab.lab.report.tables import hardware
+
+PAPER = Paper(
+    "BML",
+    "BML: A High-performance, Low-cost Gradient Synchronization Algorithm for DML Training",
+    "NeurIPS 2018",
+    "LeNet-5 and VGG-19 on nine servers of two GPUs.",
+)
+
+
+def claims(races: list[Race]) -> Iterator[Claim]:
+    met = list(figures.pairs(races, "sharded_ps", "bml"))
+    if not met:
+        return
+    setting, timing = figures.setting_of(race for race, _, _ in met), met[0][0].example.spec.timing
+    full, bcube = (entrant.records[0].spec.used_cluster for entrant in met[0][1:])
+    k = bcube.network.ports
+
+    theirs = middle(across(by_seed(server, figures.transfer_in_a_step) for _, server, _ in met))
+    ours = middle(across(by_seed(bml, figures.transfer_in_a_step) for _, _, bml in met))
+    yield Claim(
+        PAPER,
+        f"Synchronisation takes 1/k of a parameter server's time: {share(k)} for k = {k}",
+        across(ratios(server, bml, figures.transfer_in_a_step) for _, server, bml in met),
+        Bars.of_published(k),
+        share,
+        timing,
+        setting,
+        f"A step waits {ours * 1e3:.0f} ms against {theirs * 1e3:.0f} ms, with the CPU's work on the "
+        "messages, which a second port does not shorten.",
+    )
+
+    radix = bcube_radix(bcube.nodes, k)
+    many, few = hardware(full, radix)[0], hardware(bcube, radix)[0]
+    yield Claim(
+        PAPER,
+        f"It needs k/5 of the switches: {share(5 / k)}",
+        {0: many / few},
+        Bars.of_published(5 / k),
+        share,
+        "counted",
+        f"{bcube.wiring_in_words()}.",
+        f"{few} switches against {many}, with the Fat-Tree counted by the paper's own formula.",
+    )
+
+    transfer = middle(across((by_seed(server, figures.transfer_share) for _, server, _ in met), max))
+    yield Claim(
+        PAPER,
+        "Jobs end up to 56.4% sooner",
+        across((ratios(server, bml, figures.a_step) for _, server, bml in met), max),
+        Bars.of_published(1 / (1 - 0.564)),
+        sooner,
+        timing,
+        setting,
+        f"Synchronisation is at most {transfer:.0%} of the server's step here, so {k} ports can save "
+        f"{transfer * (1 - 1 / k):.0%}. Bandwidth alone never saves more than {1 - 1 / k:.0%}.",
+    )

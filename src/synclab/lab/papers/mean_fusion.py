@@ -1,0 +1,66 @@
+"""The paper's fusion rule against synchronous training."""
+
+from collections.abc import Iterator
+
+from synclab.lab.papers import figures
+from synclab.lab.papers.claims import Bars, Claim, Paper, times
+from synclab.lab.papers.figures import BySeed, Figure, across, middle, ratios
+from synclab.lab.report.races import Race
+from synclab.lab.report.records import Record
+
+PAPER = Paper(
+    "Mean fusion",
+    "The Asynchronous Training Algorithm Based on Sampling and Mean Fusion for Distributed RNN",
+    "IEEE Access, 2020",
+    "a recurrent network on two language-modelling data sets. Its sampling rule is not known to us.",
+)
+
+
+def claims(races: list[Race]) -> Iterator[Claim]:
+    met = [race for race in races if race.named("ddp") and race.named("mean_fusion")]
+    if timed := [race for race in met if race.example.spec.task.stop_at_target]:
+        both = figures.pairs(timed, "mean_fusion", "ddp")
+        steps = middle(across(ratios(fusion, ddp, figures.steps_to_target) for _, fusion, ddp in both))
+        yield Claim(
+            PAPER,
+            "Training is much faster; our bar is 2×",
+            _over(timed, "mean_fusion", figures.to_target),
+            Bars(2),
+            times,
+            timed[0].example.spec.timing,
+            figures.setting_of(timed),
+            f"The mean over these settings and the sample rates, against DDP. Fusion needs {steps:.1f}× the "
+            "steps, but sends a quantised model now and then, and waits for no other worker.",
+        )
+    if whole := [race for race in met if not race.example.spec.task.stop_at_target]:
+        why = f"The best validation perplexity in {whole[0].example.spec.task.epochs} epochs, against DDP's"
+        each = (
+            f"{race.example.spec.task.name} {_cost(middle(_over([race], 'mean_fusion', _best)))}"
+            for race in whole
+        )
+        why += f": {', '.join(each)}. Old copies pull the mean back."
+        if delta := _over(whole, "delta_fusion", _best):
+            why += f" Fusing deltas gives {_cost(middle(delta))}."
+        yield Claim(
+            PAPER,
+            "It loses under 1% of accuracy on average; here as a rise in perplexity",
+            _over(whole, "mean_fusion", _best),
+            Bars(1 / 1.01, 1 / 1.02, noise=0.01),
+            _cost,
+            whole[0].example.spec.timing,
+            figures.setting_of(whole),
+            why,
+        )
+
+
+def _over(races: list[Race], rule: str, figure: Figure) -> BySeed:
+    return across(ratios(ddp, fusion, figure) for _, ddp, fusion in figures.pairs(races, "ddp", rule))
+
+
+def _best(record: Record) -> float | None:
+    """A late host spoils a run's times, and not its scores."""
+    return record.best_value if record.result.status == "ok" else None
+
+
+def _cost(gain: float) -> str:
+    return f"{1 / gain - 1:+.1%}"

@@ -1,0 +1,81 @@
+"""The validation score over the course of training, with a band over the seeds."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib.ticker import FuncFormatter
+from numpy.typing import NDArray
+
+from synclab.lab.report.drawing import Plot, canvas, colour
+from synclab.lab.report.races import Entrant, Race
+from synclab.lab.units import format_bytes
+
+# The field of a point that each horizontal axis shows.
+AXES = {"time": "seconds", "steps": "step", "samples": "samples", "bytes": "bytes_sent"}
+_MOST_POINTS = 400
+Values = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Band:
+    at: Values
+    median: Values
+    lowest: Values
+    highest: Values
+    seeds: int
+
+
+def band(entrant: Entrant, field: str) -> Band | None:
+    """Straight between snapshots. A run that has ended keeps its last score until the others end."""
+    scored = ([point for point in each.result.curve if point.value is not None] for each in entrant.counted)
+    # Where an axis stands still, as one-shot averaging's bytes do, the latest score counts.
+    curves = [sorted({getattr(p, field): p.value for p in points}.items()) for points in scored if points]
+    if not curves:
+        return None
+    at = np.unique([x for curve in curves for x, _ in curve]).astype(float)
+    at = at[at >= max(curve[0][0] for curve in curves)]
+    at = np.linspace(at[0], at[-1], _MOST_POINTS) if len(at) > _MOST_POINTS else at
+    values = np.array([np.interp(at, *np.array(curve, float).T) for curve in curves])
+    return Band(at, np.median(values, axis=0), values.min(axis=0), values.max(axis=0), len(curves))
+
+
+def quality(race: Race, against: str) -> Plot:
+    figure, axes = canvas(4.2)
+    spec, field = race.example.spec, AXES[against]
+    handles, labels, rows = [], [], list[dict[str, Any]]()
+    for index, entrant in enumerate(race.entrants):
+        if (own := band(entrant, field)) is None:
+            continue
+        hue, dashes = colour(index), "--" if entrant.baseline else "-"
+        marker = "D" if len(own.at) == 1 else None
+        handles += axes.plot(own.at, own.median, dashes, color=hue, linewidth=1.8, marker=marker)
+        labels.append(entrant.label)
+        if own.seeds > 1:
+            axes.fill_between(own.at, own.lowest, own.highest, color=hue, alpha=0.18, linewidth=0)
+        if entrant.finished and len(own.at) > 1:
+            ends = (record.result.at_target for record in entrant.counted)
+            reached = float(np.median([getattr(end, field) if end else math.inf for end in ends]))
+            axes.plot(reached, spec.task.target, "o", color=hue, markeredgecolor="white", zorder=5)
+        shared = {"algorithm": entrant.label, "metric": spec.task.metric, "timing": spec.timing}
+        rows += [
+            {**shared, "seeds": own.seeds, field: x, "median": middle, "lowest": low, "highest": high}
+            for x, middle, low, high in np.transpose([own.at, own.median, own.lowest, own.highest]).tolist()
+        ]
+    handles.append(axes.axhline(spec.task.target, color="black", linewidth=0.8))
+    labels.append(f"target, {spec.task.target:g}")
+    if against == "time" and race.ideal_seconds is not None:
+        handles.append(axes.axvline(race.ideal_seconds, color="black", linewidth=0.8, linestyle=":"))
+        labels.append("ideal time")
+    if against == "bytes":
+        axes.xaxis.set_major_formatter(FuncFormatter(lambda count, _: format_bytes(count)))
+    # The first few readings would squeeze the part that decides the race.
+    worst_first = sorted((row["median"] for row in rows), reverse=not spec.task.higher_is_better)
+    shown = [*worst_first[len(rows) // 20 :], spec.task.target]
+    margin = 0.08 * (max(shown) - min(shown)) or 0.01
+    axes.set(xlim=(0, None), ylim=(min(shown) - margin, max(shown) + margin))
+    words = {"time": f"seconds ({spec.timing})", "bytes": "sent by all nodes together"}
+    axes.set(xlabel=words.get(against, against), ylabel=f"validation {spec.task.metric}")
+    figure.legend(handles, labels, loc="outside right upper", ncols=math.ceil(len(labels) / 18))
+    return Plot(figure, rows)

@@ -1,0 +1,77 @@
+"""The look that all plots share, and their SVG, PDF and CSV."""
+
+import io
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import matplotlib as mpl
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from synclab.lab.files import replacing, write_text
+from synclab.lab.report.tables import as_csv
+
+FORMAT = 1
+WIDTH = 9.0
+_STYLE: Any = {
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "font.size": 10,
+    "legend.frameon": False,
+    # Names are the user's text, not formulae.
+    "text.parse_math": False,
+    "svg.hashsalt": "synclab",
+    "svg.fonttype": "none",
+    # Many publishers refuse the default, Type 3.
+    "pdf.fonttype": 42,
+}
+_COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#8C564B", "#6A3D9A", "#999933"]
+
+
+@dataclass(frozen=True)
+class Plot:
+    figure: Figure
+    rows: list[dict[str, Any]]
+    """The numbers that it shows."""
+
+
+def svg_plot(draw: Callable[..., Figure]) -> Callable[..., str]:
+    @wraps(draw)
+    def drawn(*arguments: object) -> str:
+        with mpl.rc_context(_STYLE):
+            return _svg(draw(*arguments))
+
+    return drawn
+
+
+def as_svg(draw: Callable[..., Plot], *arguments: object) -> str:
+    with mpl.rc_context(_STYLE):
+        return _svg(draw(*arguments).figure)
+
+
+def export(stem: Path, draw: Callable[..., Plot], *arguments: object) -> None:
+    with mpl.rc_context(_STYLE):
+        plot = draw(*arguments)
+        write_text(stem.with_suffix(".svg"), _svg(plot.figure))
+        plot.figure.set_layout_engine("none")
+        with replacing(stem.with_suffix(".pdf")) as draft:
+            plot.figure.savefig(draft, format="pdf", metadata={"CreationDate": None})
+    write_text(stem.with_suffix(".csv"), as_csv([row | {"format": FORMAT} for row in plot.rows]))
+
+
+def colour(index: int) -> str:
+    return _COLOURS[index % len(_COLOURS)]
+
+
+def canvas(height: float) -> tuple[Figure, Axes]:
+    figure = Figure(figsize=(WIDTH, height), layout="constrained")
+    return figure, figure.add_subplot()
+
+
+def _svg(figure: Figure) -> str:
+    text = io.StringIO()
+    figure.savefig(text, format="svg", metadata={"Date": None})
+    return text.getvalue()

@@ -1,0 +1,93 @@
+"""Which plots a study has: those on its page, and those that it exports."""
+
+import re
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate
+from pathlib import Path
+
+from synclab.lab.report import curves, drawing, plots
+from synclab.lab.report.races import Race, scalings
+
+# Drawing takes about a second for a race of four, and a page of a thousand runs should take under a minute.
+_ENTRANTS_ON_A_PAGE, _RACES_ON_A_PAGE, _SCALINGS_ON_A_PAGE = 80, 24, 6
+_FASTEST_IN_A_PLOT, _BASELINES_IN_A_PLOT = 12, 4
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    name: str
+    heading: str
+    note: str
+    draw: Callable[[], drawing.Plot]
+
+    def svg(self) -> str:
+        return drawing.as_svg(self.draw)
+
+
+def exhibits(whole: Race, against: tuple[str, ...] = ("time",)) -> list[Exhibit]:
+    race, found = _front_of(whole), list[Exhibit]()
+
+    def add(name: str, heading: str, note: str, draw: Callable[..., drawing.Plot], *more: str) -> None:
+        found.append(Exhibit(name, heading, note, partial(draw, race, *more)))
+
+    if not any(entrant.typical for entrant in race.entrants):
+        return []
+    note = (
+        "Dashed lines are stock PyTorch; a dot marks the target. With several seeds, the line is their "
+        "median and the band their range. The ideal is DDP's steps on a free network, with perfect balance."
+    )
+    if len(race.entrants) < len(whole.entrants):
+        note += f" The plots show {len(race.entrants)} of {len(whole.entrants)}: the fastest, and baselines."
+    for axis in against:
+        add(f"quality-against-{axis}", f"Quality against {axis}", note, curves.quality, axis)
+    note = "One bar for each worker, rank 0 on top. Transfer is what computing did not hide, with encoding."
+    add("where-time-went", "Where each worker's time went", note, plots.where_time_went)
+    if plots.has_timelines(race):
+        note = "A long run is drawn in stretches of several steps, each with its compute first."
+        add("timelines", "Each worker's timeline", note, plots.timelines)
+    if plots.has_unequal_shares(race):
+        note = "Each worker's part of the samples, where parts were unequal. Dropped gradients count too."
+        add("shares", "Shares over time", note, plots.shares_over_time)
+    counted = race.example.spec.timing == "emulated"
+    note = "Counted by the kernel on each port." if counted else "The payload, without headers."
+    add("bytes", "Bytes", note, plots.bytes_sent)
+    return found
+
+
+def scaling_exhibits(races: list[Race]) -> list[Exhibit]:
+    note = "Time to target and throughput against the number of workers."
+    return [
+        Exhibit(title, f"Scaling: {title}", note, partial(plots.scaling, list(map(_front_of, series))))
+        for title, series in scalings(races).items()
+    ]
+
+
+def for_the_page(races: list[Race]) -> tuple[list[Exhibit], list[list[Exhibit] | None]]:
+    """The scaling plots, and each race's: None for a race that the page has no room to draw."""
+    drawn = accumulate(len(_front_of(race).entrants) for race in races)
+    return scaling_exhibits(races)[:_SCALINGS_ON_A_PAGE], [
+        exhibits(race) if index < _RACES_ON_A_PAGE and entrants <= _ENTRANTS_ON_A_PAGE else None
+        for index, (race, entrants) in enumerate(zip(races, drawn, strict=True))
+    ]
+
+
+def export(races: list[Race], folder: Path) -> None:
+    """Each folder's number is that of its race on the page, and keeps like names apart."""
+    shutil.rmtree(folder, ignore_errors=True)
+    for number, race in enumerate(races, start=1):
+        for exhibit in exhibits(race, tuple(curves.AXES)):
+            drawing.export(folder / f"{number}-{_slug(race.title)}" / exhibit.name, exhibit.draw)
+    for number, exhibit in enumerate(scaling_exhibits(races), start=1):
+        drawing.export(folder / "scaling" / f"{number}-{_slug(exhibit.name)}", exhibit.draw)
+
+
+def _front_of(race: Race) -> Race:
+    fastest, rest = race.entrants[:_FASTEST_IN_A_PLOT], race.entrants[_FASTEST_IN_A_PLOT:]
+    return Race(fastest + [entrant for entrant in rest if entrant.baseline][:_BASELINES_IN_A_PLOT])
+
+
+def _slug(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9]+", "_", text).strip("_")[:100]

@@ -1,0 +1,117 @@
+"""Chooses each algorithm's settings from its trials, by the validation split alone."""
+
+import math
+import statistics
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+from synclab._checks import is_number
+from synclab.lab.config.sweep import Run
+from synclab.lab.report.races import Entrant, title_of
+from synclab.lab.report.records import Record, in_short, label_of
+from synclab.lab.runs.folder import Evaluation, RunFolder
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Choice:
+    trials: list[Entrant]
+    """Best first: by the time to the target, and among misses by the best validation score."""
+
+    @property
+    def example(self) -> Record:
+        return self.trials[0].records[0]
+
+    @property
+    def values(self) -> dict[str, Any]:
+        return self.example.tuned
+
+    @property
+    def title(self) -> str:
+        return f"{label_of(self.example.run, tuned=False)}, {title_of(self.example.setting)}"
+
+    @property
+    def warnings(self) -> list[str]:
+        found = []
+        for key, value in self.values.items():
+            tried = [trial.records[0].tuned[key] for trial in self.trials]
+            # Nothing lies below no warm-up or no momentum.
+            if all(map(is_number, tried)) and value != 0 and value in (min(tried), max(tried)):
+                edge, beyond = ("largest", "above") if value == max(tried) else ("smallest", "below")
+                found.append(
+                    f"The best {key}, {value}, is the {edge} that was tried. Add values {beyond} it."
+                )
+        if left_out := sum(len(trial.records) - len(trial.counted) for trial in self.trials):
+            found.append(f"{left_out} of its tuning runs gave no usable time. --retry trains them again.")
+        if not self.trials[0].finished:
+            found.append("No trial reached the target, so the best validation score decided.")
+        return [f"{self.title}: {warning}" for warning in found]
+
+
+def choices(entries: list[tuple[RunFolder, Run]]) -> dict[str, Choice]:
+    """By entrant, for those whose trials have all run."""
+    trials: dict[str, list[tuple[RunFolder, Run]]] = defaultdict(list)
+    for folder, run in entries:
+        if run.trial is not None and run.trial.decides:
+            trials[run.trial.entrant].append((folder, run))
+    return {
+        entrant: _choice(own)
+        for entrant, own in trials.items()
+        if all(folder.result.exists() for folder, _ in own)
+    }
+
+
+def _choice(entries: list[tuple[RunFolder, Run]]) -> Choice:
+    by_values = defaultdict(list)
+    for folder, run in entries:
+        record = Record(folder.path.name, run, folder.read_result(), Evaluation())
+        by_values[in_short(record.tuned)].append(record)
+    trials = [Entrant(*each) for each in by_values.items()]
+    return Choice(sorted(trials, key=lambda trial: (trial.seconds, _shortfall(trial))))
+
+
+def _shortfall(trial: Entrant) -> float:
+    sign = -1 if trial.records[0].spec.task.higher_is_better else 1
+    best = (record.best_value if record.result.status == "ok" else None for record in trial.records)
+    return statistics.median(math.inf if value is None else sign * value for value in best)
+
+
+def warnings_of(made: list[Choice], records: list[Record]) -> list[str]:
+    untuned = {record.label for record in records if record.run.trial and not record.tuned}
+    notes = [
+        f"{label} was not tuned: none of the keys under tune applies to it." for label in sorted(untuned)
+    ]
+    return [warning for choice in made for warning in choice.warnings] + notes
+
+
+def choice_rows(made: list[Choice]) -> list[list[str]]:
+    rows = [["tuned", "trials", "chosen", "on the tuning seeds"]]
+    return rows + [
+        [each.title, str(len(each.trials)), each.trials[0].label, each.trials[0].outcome] for each in made
+    ]
+
+
+def trial_rows(made: list[Choice]) -> list[dict[str, Any]]:
+    return [
+        {
+            "task": record.spec.task.name,
+            "cluster": record.spec.cluster.name,
+            "algorithm": record.spec.algorithm.name,
+            "seed": record.spec.seed,
+            "chosen": trial is choice.trials[0],
+            "status": record.result.status,
+            "valid": record.result.valid,
+            "timing": record.spec.timing,
+            "time_to_target_s": record.result.at_target and record.seconds_to_target,
+            "best_validation_value": record.best_value,
+            "run": record.folder,
+            "format": FORMAT,
+            **record.swept,
+            **record.tuned,
+        }
+        for choice in made
+        for trial in choice.trials
+        for record in trial.records
+    ]
