@@ -9,7 +9,8 @@ import torch
 import torch.distributed as dist
 
 from synclab.lab.cluster.description import Cluster
-from synclab.lab.cluster.launcher import Job, Seat
+from synclab.lab.cluster.launcher import Job
+from synclab.lab.cluster.seat import Seat
 from synclab.lab.doctor import links
 from synclab.lab.doctor.devices import try_device
 

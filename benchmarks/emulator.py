@@ -13,7 +13,8 @@ import torch
 import torch.distributed as dist
 
 from synclab.lab.cluster.description import Cluster
-from synclab.lab.cluster.launcher import Job, Seat
+from synclab.lab.cluster.launcher import Job
+from synclab.lab.cluster.seat import Seat
 
 MESSAGE_BYTES = 4_000_000
 CLUSTER = Cluster(nodes=4)

@@ -28,7 +28,7 @@ import synclab
 from synclab.lab.cluster import namespaces
 from synclab.lab.cluster.description import Cluster
 from synclab.lab.cluster.environment import SeatEnvironment
-from synclab.lab.cluster.launcher import LOOPBACK, Seat
+from synclab.lab.cluster.seat import LOOPBACK, Seat
 from synclab.lab.runs.evaluate import QUIET
 
 RANKS, BATCHES, EPOCHS, HANG_SECONDS = 3, 12, 3, 60

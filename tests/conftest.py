@@ -81,7 +81,7 @@ def workdir(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def obstacle_to_emulation():
-    return isolated("synclab.lab.cluster.launcher:emulation_obstacle")
+    return isolated("synclab.lab.cluster.host:emulation_obstacle")
 
 
 @pytest.fixture(scope="session")

@@ -4,12 +4,12 @@ from pytorch_lightning import Callback
 from pytorch_lightning.strategies import DDPStrategy, StrategyRegistry
 
 from synclab.strategies.auto import Auto
-from synclab.strategies.backup_workers import BackupWorkers
-from synclab.strategies.base import EngineHooks, register
-from synclab.strategies.gradient import BMLSync, GradientSync
-from synclab.strategies.mean_fusion import MeanFusion
-from synclab.strategies.orchestration import BatchOrchestration
-from synclab.strategies.rounds import ModelAveraging
+from synclab.strategies.common.engine import EngineHooks, register
+from synclab.strategies.gradient.engine import BMLSync, GradientSync
+from synclab.strategies.gradient.orchestration import BatchOrchestration
+from synclab.strategies.rounds.engine import ModelAveraging
+from synclab.strategies.served.backup_workers import BackupWorkers
+from synclab.strategies.served.mean_fusion import MeanFusion
 
 
 class _Hooks(EngineHooks, Callback):

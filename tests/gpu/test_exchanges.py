@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from synclab.codecs import Codec
-from synclab.strategies.lane import Lane
+from synclab.strategies.common.lane import Lane
 from tests.gpu import exchanges
 from tests.gpu.ranks import ROUTES
 

@@ -213,6 +213,7 @@ def test_a_mistake_shows_before_any_run(overrides, message):
     [
         ("ddp", "task.partition=label"),
         ("diloco_steps", "cluster.speeds=[1,0.3]"),
+        ("auto", "cluster.speeds=[1,0.3]"),
         ("mean_fusion", "cluster.interaction_node=dedicated"),
     ],
 )

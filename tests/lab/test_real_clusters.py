@@ -13,8 +13,9 @@ from mlflow import MlflowClient
 
 from synclab.lab import cli
 from synclab.lab.cluster import meeting, slurm
+from synclab.lab.cluster.children import RankFailure
 from synclab.lab.cluster.description import Cluster
-from synclab.lab.cluster.launcher import Job, RankFailure
+from synclab.lab.cluster.launcher import Job
 from synclab.lab.config.catalogue import Catalogue
 from synclab.lab.config.overrides import override_axes
 from synclab.lab.config.sweep import expand

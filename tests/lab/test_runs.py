@@ -54,6 +54,26 @@ def test_a_slow_device_makes_the_others_wait(emulator):
     assert slow.compute > 9 * 0.6 and fast.waiting > slow.waiting + 2
 
 
+NORMED = """
+from torch import nn
+from synclab.lab.tasks.classifiers import MLP
+
+class Normed(MLP):
+    def __init__(self, **arguments):
+        super().__init__(**arguments)
+        self.network.append(nn.BatchNorm1d(10))
+"""
+
+
+def test_a_wait_for_ddps_buffers_is_neither_compute_nor_lateness(emulator):
+    Path("normed.py").write_text(NORMED)
+    cluster = ["cluster.nodes=2", "cluster.speeds=[0.25,1]", "task.data.batch_size=64"]
+    steps = ["task.step_time={fixed:0ms,per_sample:1ms}", "task.model._target_=normed.Normed"]
+    result, _, _ = train("algorithm=torch_post_local", *cluster, *steps)
+    slow, fast = result.workers
+    assert result.checks["lateness"] < 1 and fast.compute < slow.compute
+
+
 FAILING = """
 import os, signal
 from synclab.lab.tasks.classifiers import MLP

@@ -21,6 +21,11 @@ def test_spellings_of_half_a_millisecond(text):
     assert parse_duration(text) == 0.0005
 
 
+@pytest.mark.parametrize("text", ["1e-3", 0.001])
+def test_a_small_bare_number_is_seconds(text):
+    assert parse_duration(text) == parse_duration("1 ms")
+
+
 @pytest.mark.parametrize(
     ("parse", "text", "message"),
     [

@@ -11,7 +11,7 @@ from synclab import routes
 from synclab.codecs import Codec, Layout
 from synclab.lab.cluster.counters import port_bytes
 from synclab.lab.cluster.description import Cluster
-from synclab.lab.cluster.launcher import LOOPBACK
+from synclab.lab.cluster.seat import LOOPBACK
 from synclab.lab.isolation import Crash
 from synclab.routes.base import Place
 from tests.support import Toy, assert_close, assert_same_bits, check, fit, on_ranks, one_process, weights

@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 from torch.utils.data import DataLoader
 
-from synclab.strategies.base import Engine
+from synclab.strategies.common.engine import Engine
 
 namespace, devices, nodes, *start_method = sys.argv[1:]
 pl = import_module(namespace)

@@ -13,9 +13,9 @@ from pathlib import Path
 import pytest
 from pytorch_lightning import Trainer
 
-from synclab.lab.cluster.launcher import LOOPBACK
+from synclab.lab.cluster.seat import LOOPBACK
 from synclab.lab.isolation import exit_with_parent, isolated
-from synclab.strategies.launching import _slurm_tasks
+from synclab.strategies.common.launching import _slurm_tasks
 from tests.strategies.variants import NAMES
 from tests.support import HANG_SECONDS
 

@@ -13,8 +13,9 @@ from torch import nn
 from torch.utils.data import DataLoader
 
 import synclab
+from synclab.lab.cluster.children import RankFailure
 from synclab.lab.cluster.description import Cluster
-from synclab.lab.cluster.launcher import Job, RankFailure
+from synclab.lab.cluster.launcher import Job
 from synclab.lab.isolation import isolated
 from tests.strategies.rows import (
     Memory,

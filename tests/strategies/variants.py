@@ -10,8 +10,8 @@ from functools import partial
 from pytorch_lightning.strategies import StrategyRegistry
 
 import synclab
-from synclab.lab.cluster.launcher import LOOPBACK
-from synclab.strategies.base import Engine
+from synclab.lab.cluster.seat import LOOPBACK
+from synclab.strategies.common.engine import Engine
 from synclab.testing import Report, check
 
 EXACT, REPEATABLE = {"exact": True}, {"repeatable": True}

@@ -14,3 +14,8 @@ def of_reported_runs(file):
         return [study.folder(run).path / file for run in study.reported()]
 
     return paths
+
+
+def evaluate_run(run):
+    study.evaluate(run)
+    on_slurm.publish(run)

@@ -7,5 +7,4 @@ rule evaluate:
         f"{ROOT}/logs/evaluate/{{run}}.log",
     run:
         with logged(log[0]):
-            study.evaluate(wildcards.run)
-            on_slurm.publish(wildcards.run)
+            evaluate_run(wildcards.run)

@@ -1,7 +1,7 @@
 rule report:
     input:
         of_reported_runs("evaluation.json"),
-        trial_results,
+        [f"{ROOT}/tuning.csv"] if study.trials else [],
     output:
         report(f"{ROOT}/report.html", caption="../report/page.rst", category="Results"),
         report(f"{ROOT}/summary.csv", caption="../report/summary.rst", category="Results"),

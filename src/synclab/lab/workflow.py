@@ -24,7 +24,10 @@ from synclab.lab.study import Study
 
 _held_until_exit: list[object] = []
 # Snakemake's own way to silence these lines, --quiet all, hides its errors too.
-_CHATTER = re.compile(r"Select jobs|Execute \d|Building DAG|Using shell|Complete log|Elapsed time")
+_CHATTER = re.compile(
+    r"Select jobs|Execute \d|Building DAG|Using shell|Complete log|Elapsed time"
+    r"|DAG of jobs will be updated|Updating checkpoint"
+)
 _SLURM_CHATTER = re.compile(
     r"SLURM run ID|Provided remote|No SLURM account|No account was|Unable to guess|No wall time|No job memory"
     r"|--keep-incomplete|Cleaning up SLURM|No partition was|You are running snakemake in a SLURM"

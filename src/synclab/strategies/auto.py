@@ -21,8 +21,8 @@ from synclab.planner.choice import MARGIN, Choice, Freedom, choose
 from synclab.planner.explanation import explain
 from synclab.planner.setting import GPU_HOST_SPEED, Setting
 from synclab.routes.base import Place
-from synclab.strategies.agreed_model import as_real
-from synclab.strategies.rounds import ModelAveraging
+from synclab.strategies.common.replicas import as_real
+from synclab.strategies.rounds.engine import ModelAveraging
 
 if TYPE_CHECKING:
     from pytorch_lightning import Trainer

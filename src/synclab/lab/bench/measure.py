@@ -14,7 +14,7 @@ from synclab.codecs import Codec, Layout
 from synclab.lab.bench.cells import Cell, Timing, make_codec, make_route
 from synclab.lab.bench.stopwatch import wait_for
 from synclab.lab.cluster.counters import port_bytes
-from synclab.lab.cluster.launcher import Seat
+from synclab.lab.cluster.seat import Seat
 from synclab.lab.runs.progress import Progress
 from synclab.routes import Native, Route
 from synclab.routes.base import Encoding, Place

@@ -11,9 +11,12 @@ from matplotlib.ticker import FuncFormatter
 
 from synclab.lab.bench.cells import EXACT, Timing, choose_cells
 from synclab.lab.bench.measure import CODEC_FLOATS, codec_speeds, time_cells
+from synclab.lab.cluster.children import RankFailure
 from synclab.lab.cluster.description import Cluster
-from synclab.lab.cluster.launcher import LOOPBACK, Job, RankFailure, emulation_obstacle
+from synclab.lab.cluster.host import emulation_obstacle
+from synclab.lab.cluster.launcher import Job
 from synclab.lab.cluster.placement import check_layout
+from synclab.lab.cluster.seat import LOOPBACK
 from synclab.lab.config.resolve import with_devices
 from synclab.lab.errors import UsageError
 from synclab.lab.files import write_text

@@ -12,7 +12,7 @@ from synclab.lab.cluster.disturbances import Slowdown, Stalls
 from synclab.lab.config.schema import Count, Description, Positive
 from synclab.lab.units import Bandwidth, Duration, format_bandwidth, format_duration
 
-MAX_EMULATED_WORKERS = 64
+MAX_WORKERS, MAX_EMULATED_WORKERS = 16_384, 64
 MAX_PORTS = 6
 # TCP's payload in a full Ethernet frame.
 PAYLOAD_SHARE = 1448 / 1514
@@ -79,7 +79,7 @@ class Worker:
 class Cluster(Description):
     name: str = "cluster"
     launcher: Literal["emulated", "local", "torchrun", "slurm"] = "emulated"
-    nodes: Count
+    nodes: Annotated[Count, Field(le=MAX_WORKERS)]
     devices_per_node: int | list[int] | Literal["auto"] = 1
     accelerator: Literal["auto", "cpu", "gpu"] = "auto"
     speeds: list[Positive] | None = None
@@ -132,6 +132,8 @@ class Cluster(Description):
         size = sum(per_node) if isinstance(per_node, list) else per_node * self.nodes
         if self.launcher == "emulated" and size > MAX_EMULATED_WORKERS:
             raise ValueError(f"At most {MAX_EMULATED_WORKERS} devices can be emulated, not {size}.")
+        if size > MAX_WORKERS:
+            raise ValueError(f"A cluster has at most {MAX_WORKERS:,} devices, not {size:,}.")
         if self.speeds is not None and len(self.speeds) != size:
             raise ValueError(f"speeds has {len(self.speeds)} entries for {size} devices. Give one for each.")
         for slowdown in self.slowdowns:

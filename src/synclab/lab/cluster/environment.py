@@ -2,7 +2,7 @@
 
 from pytorch_lightning.plugins.environments import ClusterEnvironment
 
-from synclab.lab.cluster.launcher import Seat
+from synclab.lab.cluster.seat import Seat
 
 
 class SeatEnvironment(ClusterEnvironment):

@@ -11,7 +11,7 @@ from typing import Any
 import torch.distributed as dist
 from torch import Tensor
 
-from synclab.lab.cluster.launcher import Seat
+from synclab.lab.cluster.seat import Seat
 from synclab.routes.point_to_point import PointToPoint
 from synclab.server import wire
 
@@ -37,7 +37,7 @@ class Meter:
         self.ports = 1
         """How many ports share the bytes."""
         self.broadcast_seconds = 0.0
-        """Lightning broadcasts before every batch, which is where some ranks do their waiting."""
+        """Lightning and DDP broadcast before every batch, which is where some ranks do their waiting."""
         self._seat = seat
         self._counted: dict[dist.ProcessGroup | None, bool] = {None: True, seat.control: False}
         self._lock = threading.Lock()

@@ -18,7 +18,6 @@ class Pacer:
     def __init__(self) -> None:
         self.paced_seconds = 0.0
         self.late_seconds = 0.0
-        self.refunded_seconds = 0.0
         self._shares: list[float] = []
         self._cpu_times: list[float] = []
         self._queued_before: float | None = None
@@ -27,11 +26,16 @@ class Pacer:
         self._running = False
 
     def start_step(self, duration: float, gradients: int) -> None:
-        refund = 0.0 if self._queued_before is None else queued_seconds() - self._queued_before
-        self.refunded_seconds += refund
-        self._start, self._duration = time.monotonic() - refund, duration
+        self._start, self._duration = time.monotonic() - self._refund(), duration
         self._cpu_start, self._cpu_times = time.thread_time(), []
         self._expected, self._running = gradients, True
+
+    def start_computing(self) -> float:
+        """The seconds for which the step has so far waited for others. They are no part of its duration."""
+        worked = time.thread_time() - self._cpu_start + self._refund()
+        waited = max(0.0, time.monotonic() - worked - self._start) if self._running else 0.0
+        self._start += waited
+        return waited
 
     def gradient_ready(self) -> None:
         if not self._running:
@@ -57,3 +61,6 @@ class Pacer:
         self.paced_seconds += self._duration
         self.late_seconds += max(0.0, -early)
         time.sleep(max(0.0, early))
+
+    def _refund(self) -> float:
+        return 0.0 if self._queued_before is None else queued_seconds() - self._queued_before

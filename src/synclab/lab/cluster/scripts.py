@@ -151,7 +151,7 @@ def _links_of(cluster: Cluster) -> Cluster:
 
 def _obstacle() -> str | None:
     # Imported late, since it brings PyTorch.
-    from synclab.lab.cluster.launcher import emulation_obstacle
+    from synclab.lab.cluster.host import emulation_obstacle
 
     return emulation_obstacle()
 

@@ -7,7 +7,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from synclab.lab.cluster.launcher import cores
+from synclab.lab.cluster.host import cores
 from synclab.lab.config.rehearsal import Findings, rehearse
 from synclab.lab.config.spec import RunSpec
 from synclab.lab.config.task import Measured, StepTime, Task

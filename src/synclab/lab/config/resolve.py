@@ -9,7 +9,7 @@ from pytorch_lightning import Trainer
 
 from synclab._checks import unknown
 from synclab.lab.cluster.description import Cluster
-from synclab.lab.cluster.launcher import cores, emulation_obstacle
+from synclab.lab.cluster.host import cores, emulation_obstacle
 from synclab.lab.config.components import build, check_keywords
 from synclab.lab.config.derive import completed
 from synclab.lab.config.packages import package_of
@@ -19,7 +19,8 @@ from synclab.lab.config.task import Task
 from synclab.lab.errors import UsageError
 from synclab.lab.tasks.sources import catalogue_of_sources
 from synclab.routes.point_to_point import PointToPoint
-from synclab.strategies.orchestration import BatchOrchestration
+from synclab.strategies.auto import Auto
+from synclab.strategies.gradient.orchestration import BatchOrchestration
 
 MAX_AUTOMATIC_CPU_WORKERS = 8
 
@@ -76,9 +77,14 @@ def _check_task(task: Task, model: object, data: object) -> None:
             )
 
 
+def moves_samples(strategy: object) -> bool:
+    """AutoStrategy does not have to: it keeps batches equal where workers have shards of their own."""
+    by_speed = isinstance(strategy, BatchOrchestration) or getattr(strategy, "_balance", None) == "batch"
+    return by_speed and not isinstance(strategy, Auto)
+
+
 def _check_shards(spec: RunSpec, strategy: object) -> None:
-    moves_samples = isinstance(strategy, BatchOrchestration) or getattr(strategy, "_balance", None) == "batch"
-    if moves_samples and spec.task.partition is not None:
+    if moves_samples(strategy) and spec.task.partition is not None:
         raise UsageError(
             f"The algorithm {spec.algorithm.name!r} moves samples between workers, and task.partition gives "
             "each its own. Leave it out; diloco_steps balances unequal devices and keeps to the shards."

@@ -10,7 +10,8 @@ import torch.distributed as dist
 from torch import nn
 
 from synclab.lab.cluster.description import Cluster
-from synclab.lab.cluster.launcher import Job, Seat
+from synclab.lab.cluster.launcher import Job
+from synclab.lab.cluster.seat import Seat
 
 _WARM_UP_SECONDS, _WINDOW_SECONDS, _WINDOWS = 0.3, 0.2, 9
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import torch.distributed as dist
 
 from synclab.lab.cluster import placement, slurm
+from synclab.lab.cluster.children import RankFailure
 from synclab.lab.cluster.description import Cluster
-from synclab.lab.cluster.launcher import RankFailure
 from synclab.lab.cluster.meeting import LIBRARIES, Meeting, hosting
 from synclab.lab.doctor import cluster_file, links
 from synclab.lab.doctor.devices import try_devices

@@ -13,7 +13,7 @@ import torch
 from pydantic import BaseModel
 
 from synclab._checks import unknown
-from synclab.lab.cluster.launcher import cores, emulation_obstacle
+from synclab.lab.cluster.host import cores, emulation_obstacle
 from synclab.lab.cluster.meeting import LIBRARIES, interfaces, is_loopback
 from synclab.lab.doctor.findings import Finding
 from synclab.lab.tasks.sources import _missing, catalogue_of_sources

@@ -11,11 +11,11 @@ from synclab.lab.runs.baselines import TorchPostLocalSGD, TorchPowerSGD
 from synclab.planner.choice import Choice, Freedom, choose
 from synclab.planner.setting import Method, Setting
 from synclab.strategies.auto import Auto
-from synclab.strategies.backup_workers import BackupWorkers
-from synclab.strategies.gradient import GradientSync
-from synclab.strategies.mean_fusion import MeanFusion
-from synclab.strategies.orchestration import BatchOrchestration
-from synclab.strategies.rounds import ModelAveraging
+from synclab.strategies.gradient.engine import GradientSync
+from synclab.strategies.gradient.orchestration import BatchOrchestration
+from synclab.strategies.rounds.engine import ModelAveraging
+from synclab.strategies.served.backup_workers import BackupWorkers
+from synclab.strategies.served.mean_fusion import MeanFusion
 
 
 @dataclass(frozen=True)
@@ -27,15 +27,6 @@ class Candidate:
     @classmethod
     def of(cls, label: str, spec: RunSpec) -> "Candidate":
         return cls(label, spec, build(spec.strategy_config(), "algorithm.strategy"))
-
-    @property
-    def moves_samples(self) -> bool:
-        if isinstance(self.strategy, Auto):
-            return False
-        return (
-            isinstance(self.strategy, BatchOrchestration)
-            or getattr(self.strategy, "_balance", None) == "batch"
-        )
 
     def choice(self, setting: Setting) -> Choice | None:
         if not isinstance(self.strategy, Auto):

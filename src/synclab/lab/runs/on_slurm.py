@@ -82,7 +82,7 @@ def _be_a_node(plan: Path, run: str) -> int:
     place = slurm.placement(spec.cluster if spec.used_cluster.nodes > 1 else None)
     place.export()
     if spec.cluster.accelerator == "gpu":
-        isolated("synclab.lab.cluster.launcher:require_gpus", spec.used_cluster.devices[place.node])
+        isolated("synclab.lab.cluster.host:require_gpus", spec.used_cluster.devices[place.node])
     if place.node == 0:
         # A failure makes srun end the other nodes, which may still wait for this one.
         return int(_Unpublished(study.name, study.runs).train(run).status == "failed")

@@ -12,7 +12,7 @@ from pathlib import Path
 import torch
 
 import synclab
-from synclab.lab.cluster.launcher import cores
+from synclab.lab.cluster.host import cores
 from synclab.lab.config.spec import flatten
 from synclab.lab.config.task import Task
 from synclab.lab.files import SHIPPED

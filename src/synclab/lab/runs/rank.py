@@ -5,7 +5,7 @@ from pathlib import Path
 from pytorch_lightning import LightningDataModule
 
 from synclab.lab.cluster.environment import SeatEnvironment
-from synclab.lab.cluster.launcher import LOOPBACK, Seat
+from synclab.lab.cluster.seat import LOOPBACK, Seat
 from synclab.lab.config.spec import RunSpec
 from synclab.lab.runs.fitting import fit
 from synclab.lab.runs.recorder import Recorder

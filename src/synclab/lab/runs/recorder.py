@@ -10,11 +10,12 @@ from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.callbacks import Checkpoint
 from pytorch_lightning.utilities.data import extract_batch_size
 from torch import Tensor
+from torch.nn.parallel import DistributedDataParallel
 
 from synclab.lab.cluster import counters
-from synclab.lab.cluster.launcher import Seat
 from synclab.lab.cluster.meter import Meter
 from synclab.lab.cluster.pacing import Pacer
+from synclab.lab.cluster.seat import Seat
 from synclab.lab.config.spec import RunSpec
 from synclab.lab.runs.baselines import TorchPostLocalSGD
 from synclab.lab.runs.provenance import device_name
@@ -22,8 +23,8 @@ from synclab.lab.runs.snapshots import Snapshots
 from synclab.lab.runs.step_clock import StepClock
 from synclab.lab.runs.trace import Step, Trace
 from synclab.routes.point_to_point import PointToPoint
-from synclab.strategies.rounds import ModelAveraging
-from synclab.strategies.served import Served
+from synclab.strategies.rounds.engine import ModelAveraging
+from synclab.strategies.served.engine import Served
 
 _MAX_BACKLOG = 8
 
@@ -52,6 +53,7 @@ class Recorder(Callback):
         self._losses: list[Tensor] = []
         self._global_batch = self._step_samples = self._snapshot_step = self._intervals = 0
         self._metered = (0.0, 0, 0.0)
+        self._awaits_buffers = False
 
     @property
     def callbacks(self) -> list[Callback]:
@@ -61,6 +63,7 @@ class Recorder(Callback):
         self._trained = [parameter for parameter in module.parameters() if parameter.requires_grad]
         for parameter in self._trained:
             parameter.register_hook(self._gradient_ready)
+        module.register_forward_pre_hook(self._forward_begins)
         for optimizer in trainer.optimizers:
             optimizer.register_step_post_hook(self._optimizer_done)
         if isinstance(route := getattr(trainer.strategy, "_route", None), PointToPoint):
@@ -83,6 +86,10 @@ class Recorder(Callback):
                 samples, [self._speed], time.monotonic() - self._clock.start
             )
             self._pacer.start_step(duration, len(self._trained))
+            model = trainer.strategy.model
+            self._awaits_buffers = (
+                isinstance(model, DistributedDataParallel) and model.will_sync_module_buffers()
+            )
 
     def on_after_backward(self, trainer: Trainer, module: LightningModule) -> None:
         if self._pacer is not None:
@@ -154,6 +161,12 @@ class Recorder(Callback):
         self._metered_step(0, agreed=True)
         self._messages_at_start = self._meter.messages
         self._clock.start = self._clock.now()
+
+    def _forward_begins(self, *_: Any) -> None:
+        """DDP has just broadcast the buffers, which takes as long as rank 0 is behind."""
+        if self._pacer is not None and self._awaits_buffers:
+            self._awaits_buffers = False
+            self._meter.broadcast_seconds += self._pacer.start_computing()
 
     def _gradient_ready(self, _gradient: Tensor) -> None:
         if self._pacer is not None:

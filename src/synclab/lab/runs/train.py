@@ -8,7 +8,8 @@ from pathlib import Path
 import pytorch_lightning
 import torch
 
-from synclab.lab.cluster.launcher import Job, RankFailure
+from synclab.lab.cluster.children import RankFailure
+from synclab.lab.cluster.launcher import Job
 from synclab.lab.cluster.meeting import hosting
 from synclab.lab.config.components import build
 from synclab.lab.config.spec import RunSpec
@@ -26,7 +27,7 @@ from synclab.lab.runs.snapshots import Snapshot, Snapshots
 from synclab.lab.runs.timeline import Timeline, predict
 from synclab.lab.runs.trace import Trace
 from synclab.lab.runs.tracking import Tracker
-from synclab.strategies.served import Served
+from synclab.strategies.served.engine import Served
 
 
 def train(spec: RunSpec, folder: RunFolder, study: str, identity: str, label: str) -> Result:

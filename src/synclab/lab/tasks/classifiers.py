@@ -1,6 +1,5 @@
 """Image classifiers."""
 
-from collections.abc import Callable
 from itertools import pairwise
 
 import torch
@@ -8,12 +7,8 @@ from pytorch_lightning import LightningModule
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from synclab._checks import is_count, is_number, require, unknown
-
-_OPTIMIZERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
-    "adam": torch.optim.Adam,
-    "sgd": torch.optim.SGD,
-}
+from synclab._checks import is_count, require
+from synclab.lab.tasks.parts import optimizer_class
 
 
 class Classifier(LightningModule):
@@ -21,11 +16,8 @@ class Classifier(LightningModule):
 
     def __init__(self, network: nn.Module, optimizer: str, lr: float) -> None:
         super().__init__()
-        if not isinstance(optimizer, str) or optimizer not in _OPTIMIZERS:
-            raise ValueError(unknown("optimizer", optimizer, _OPTIMIZERS))
-        require(is_number(lr) and lr > 0, "lr", lr, "a number above 0")
         self.network = network
-        self._optimizer, self._lr = optimizer, lr
+        self._optimizer, self._lr = optimizer_class(optimizer, lr), lr
 
     def forward(self, images: Tensor) -> Tensor:
         logits: Tensor = self.network(images)
@@ -42,7 +34,7 @@ class Classifier(LightningModule):
         self._score("test", *batch)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        return _OPTIMIZERS[self._optimizer](self.parameters(), lr=self._lr, fused=True)
+        return self._optimizer(self.parameters(), lr=self._lr, fused=True)
 
     def _score(self, split: str, images: Tensor, labels: Tensor) -> None:
         logits = self(images)

@@ -5,9 +5,10 @@ import torch
 from pytorch_lightning import LightningDataModule
 from sklearn.datasets import load_digits
 from torch import Tensor
-from torch.utils.data import DataLoader, Dataset, DistributedSampler
+from torch.utils.data import DataLoader, Dataset
 
 from synclab._checks import is_count, require
+from synclab.lab.tasks.parts import training_loader
 from synclab.lab.tasks.sources import fetch_by_name
 
 Batch = tuple[Tensor, Tensor]
@@ -55,20 +56,7 @@ class _ImageData(LightningDataModule):
             }
 
     def train_dataloader(self) -> DataLoader[Batch]:
-        assert self.trainer is not None
-        images, ranks = self._splits["train"], self.trainer.world_size
-        sampler: DistributedSampler[Batch] = DistributedSampler(
-            images, ranks, self.trainer.global_rank, seed=1000 * torch.initial_seed(), drop_last=True
-        )
-        # A short last batch would make a noisy update, of a size that depends on the number of ranks.
-        whole_batches = len(sampler) >= self.batch_size
-        return DataLoader(
-            images,
-            self.batch_size,
-            sampler=sampler,
-            collate_fn=_already_a_batch,  # type: ignore[arg-type]
-            drop_last=whole_batches,
-        )
+        return training_loader(self._splits["train"], self.batch_size, _already_a_batch, self.trainer)
 
     def val_dataloader(self) -> DataLoader[Batch]:
         return DataLoader(self._splits["val"], _SCORING_BATCH, collate_fn=_already_a_batch)  # type: ignore[arg-type]

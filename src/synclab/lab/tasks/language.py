@@ -5,9 +5,8 @@ from pytorch_lightning import LightningModule
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from synclab._checks import is_count, is_number, require, unknown
-
-_OPTIMIZERS = {"adam": torch.optim.Adam, "sgd": torch.optim.SGD}
+from synclab._checks import is_count, is_number, require
+from synclab.lab.tasks.parts import optimizer_class
 
 
 class LSTMLanguageModel(LightningModule):
@@ -38,9 +37,6 @@ class LSTMLanguageModel(LightningModule):
         require(isinstance(tied, bool), "tied", tied, "true or false")
         require(not tied or embedding == hidden, "embedding", embedding, f"{hidden}, as hidden is, when tied")
         require(clip is None or (is_number(clip) and clip > 0), "clip", clip, "a number above 0, or null")
-        require(is_number(lr) and lr > 0, "lr", lr, "a number above 0")
-        if not isinstance(optimizer, str) or optimizer not in _OPTIMIZERS:
-            raise ValueError(unknown("optimizer", optimizer, _OPTIMIZERS))
 
         self.embedding = nn.Embedding(vocabulary_size, embedding)
         self.lstm = nn.LSTM(embedding, hidden, layers, batch_first=True, dropout=dropout if layers > 1 else 0)
@@ -50,7 +46,7 @@ class LSTMLanguageModel(LightningModule):
             # Unit variance suits an embedding, but would make the first logits huge.
             nn.init.normal_(self.embedding.weight, std=hidden**-0.5)
             self.output.weight = self.embedding.weight
-        self._clip, self._optimizer, self._lr = clip, optimizer, lr
+        self._clip, self._optimizer, self._lr = clip, optimizer_class(optimizer, lr), lr
         self._summed_loss, self._scored_tokens = 0.0, 0
 
     def setup(self, stage: str) -> None:
@@ -69,10 +65,7 @@ class LSTMLanguageModel(LightningModule):
     def configure_optimizers(self) -> torch.optim.Optimizer:
         # Under mixed precision, Lightning refuses to clip for a fused optimiser.
         fused = "mixed" not in self.trainer.precision
-        optimizer: torch.optim.Optimizer = _OPTIMIZERS[self._optimizer](
-            self.parameters(), lr=self._lr, fused=fused
-        )
-        return optimizer
+        return self._optimizer(self.parameters(), lr=self._lr, fused=fused)
 
     def configure_gradient_clipping(
         self,

@@ -12,7 +12,7 @@ from synclab._checks import require, unknown
 from synclab.kernels import Conv2d, GraphedStep
 from synclab.kernels.conv import LOCAL_GRADIENTS
 from synclab.lab.tasks.classifiers import LeNet5
-from synclab.strategies.rounds import ModelAveraging
+from synclab.strategies.rounds.engine import ModelAveraging
 
 
 class LeNet(LeNet5):

@@ -8,9 +8,10 @@ import numpy as np
 import torch
 from pytorch_lightning import LightningDataModule
 from torch import Tensor
-from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
+from torch.utils.data import DataLoader, TensorDataset
 
 from synclab._checks import is_count, require, unknown
+from synclab.lab.tasks.parts import training_loader
 from synclab.lab.tasks.sources import fetch_by_name
 from synclab.lab.tasks.textfile import read_text
 
@@ -75,16 +76,7 @@ class _TextData(LightningDataModule):
         self.prepare_data()
 
     def train_dataloader(self) -> DataLoader[Batch]:
-        assert self.trainer is not None
-        windows, ranks = self._splits["train"], self.trainer.world_size
-        sampler: DistributedSampler[Batch] = DistributedSampler(
-            windows, ranks, self.trainer.global_rank, seed=1000 * torch.initial_seed(), drop_last=True
-        )
-        # A short last batch would make a noisy update, of a size that depends on the number of ranks.
-        whole_batches = len(sampler) >= self.batch_size
-        return DataLoader(
-            windows, self.batch_size, sampler=sampler, collate_fn=_stacked, drop_last=whole_batches
-        )
+        return training_loader(self._splits["train"], self.batch_size, _stacked, self.trainer)
 
     def val_dataloader(self) -> DataLoader[Batch]:
         return self._scoring_loader("val")

@@ -2,11 +2,11 @@
 
 import io
 from collections.abc import Callable
-from datetime import timedelta
 from pathlib import PosixPath
 from typing import TYPE_CHECKING, Any
 
 import torch
+import torch.distributed as dist
 from torch import Tensor
 
 from synclab._checks import is_number, require
@@ -17,14 +17,13 @@ from synclab.server.meetings import EVERYONE, offers_in
 from synclab.server.members import Members
 from synclab.server.node import InteractionNode
 from synclab.server.wire import Kind, Message
-from synclab.strategies import replicas
-from synclab.strategies.agreed_model import shared_tensors
-from synclab.strategies.shared_clock import SharedClock
+from synclab.strategies.common import replicas
+from synclab.strategies.common.replicas import shared_tensors
+from synclab.strategies.unequal_steps.shared_clock import SharedClock
 
 if TYPE_CHECKING:
     from pytorch_lightning import Trainer
 
-_DEFAULT_TIMEOUT = timedelta(minutes=30)
 _REDUCTIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "sum": lambda stacked: stacked.sum(0),
     "mean": lambda stacked: stacked.sum(0) / len(stacked),
@@ -95,7 +94,7 @@ class Served(SharedClock):
         contact = None
         if self.is_global_zero:
             host = address.listening_address([place for node, place in places if node != self.node_rank])
-            timeout = (self._route_timeout or _DEFAULT_TIMEOUT).total_seconds()
+            timeout = (self._route_timeout or dist.default_pg_timeout).total_seconds()
             members = Members(self.world_size, timeout, dedicated=self._dedicated)
             self._node = InteractionNode(host, members, self._patience)
             self._offer_services(self._node)

@@ -7,8 +7,8 @@ from torch import Tensor
 from synclab._checks import unknown
 from synclab.balance.feeds import Turn, Turns
 from synclab.balance.step_counts import REPORT_PERIOD, StepCounts
-from synclab.strategies.shared_clock import SharedClock
-from synclab.strategies.weighted import WeightedSync
+from synclab.strategies.gradient.weighted import WeightedSync
+from synclab.strategies.unequal_steps.shared_clock import SharedClock
 
 if TYPE_CHECKING:
     from pytorch_lightning import Trainer

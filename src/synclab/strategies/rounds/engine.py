@@ -9,10 +9,11 @@ from synclab._checks import is_count, require, require_outer_step, unknown
 from synclab.codecs import Codec
 from synclab.codecs.fragments import fragment_count
 from synclab.routes import Route
-from synclab.strategies import replicas
-from synclab.strategies.agreed_model import AgreedModel, shared_tensors
-from synclab.strategies.round_balance import RoundBalance
-from synclab.strategies.streamed_model import StreamedModel
+from synclab.strategies.common import replicas
+from synclab.strategies.common.replicas import shared_tensors
+from synclab.strategies.rounds.agreed_model import AgreedModel
+from synclab.strategies.rounds.balance import RoundBalance
+from synclab.strategies.rounds.streamed_model import StreamedModel
 
 if TYPE_CHECKING:
     from pytorch_lightning import Trainer

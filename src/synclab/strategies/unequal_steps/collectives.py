@@ -9,11 +9,11 @@ import torch.distributed as dist
 from torch import Tensor
 
 from synclab._upstream import ClusterLoop, averaged_model
-from synclab.strategies import replicas
-from synclab.strategies.agreed_model import shared_tensors
-from synclab.strategies.faults import Guarded
-from synclab.strategies.launching import is_a
-from synclab.strategies.timed_hooks import ThinnedHook, thin_timed_hooks
+from synclab.strategies.common import replicas
+from synclab.strategies.common.launching import is_a
+from synclab.strategies.common.replicas import shared_tensors
+from synclab.strategies.faults.guarded import Guarded
+from synclab.strategies.unequal_steps.timed_hooks import ThinnedHook, thin_timed_hooks
 
 
 class OutOfStep(Guarded):

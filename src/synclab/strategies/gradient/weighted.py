@@ -9,8 +9,8 @@ import torch.distributed as dist
 from torch import Tensor
 
 from synclab._checks import require
-from synclab.strategies.balanced import Balanced
-from synclab.strategies.gradient import GradientSync
+from synclab.strategies.common.balanced import Balanced
+from synclab.strategies.gradient.engine import GradientSync
 
 _WEIGHT_MEMORY = 20
 

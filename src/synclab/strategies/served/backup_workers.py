@@ -11,8 +11,8 @@ from synclab.balance.feeds import Turns
 from synclab.server.gradients import DTYPES, Gradients
 from synclab.server.node import InteractionNode
 from synclab.server.wire import Kind, Message, as_bytes, no_bytes
-from synclab.strategies.agreed_model import as_real, shared_tensors
-from synclab.strategies.served import Served
+from synclab.strategies.common.replicas import as_real, shared_tensors
+from synclab.strategies.served.engine import Served
 
 if TYPE_CHECKING:
     from pytorch_lightning import Trainer

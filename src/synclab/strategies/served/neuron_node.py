@@ -9,7 +9,7 @@ from synclab.codecs import Codec, Layout
 from synclab.server.link import Channel
 from synclab.server.one_sender import OneWay
 from synclab.server.wire import Kind, Message, as_bytes
-from synclab.strategies.agreed_model import as_real
+from synclab.strategies.common.replicas import as_real
 
 
 class NeuronNode:

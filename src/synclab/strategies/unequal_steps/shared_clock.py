@@ -12,7 +12,7 @@ from synclab._upstream import ClusterLoop
 from synclab.balance.feeds import OwnStream, PooledFeed, Turn, Turns
 from synclab.balance.ledger import draw_pool, has_indices
 from synclab.balance.loaders import Redirected
-from synclab.strategies.out_of_step import OutOfStep
+from synclab.strategies.unequal_steps.collectives import OutOfStep
 
 if TYPE_CHECKING:
     from pytorch_lightning import Trainer

@@ -7,12 +7,30 @@ from typing import Any
 import numpy as np
 import torch
 import torch.distributed as dist
-from torch import Tensor
+from torch import Tensor, nn
 
+from synclab._upstream import names_ddp_ignores
 from synclab.server.wire import as_bytes
 
 # Unlike devices round the same sum differently, by far less than this share of a tensor's range.
 ROUNDING = 1e-3
+
+
+def as_real(tensor: Tensor) -> Tensor:
+    """A view without autograd, in which a complex number is a pair."""
+    return torch.view_as_real(tensor.detach()) if tensor.is_complex() else tensor.detach()
+
+
+def shared_tensors(module: nn.Module) -> dict[str, Tensor]:
+    """The parameters and persistent buffers that replicas have in common, tied ones once, as reals."""
+    persistent = module.state_dict(keep_vars=True)
+    buffers = ((name, buffer) for name, buffer in module.named_buffers() if name in persistent)
+    ignored = names_ddp_ignores(module)
+    return {
+        name: as_real(tensor)
+        for name, tensor in (*module.named_parameters(), *buffers)
+        if name not in ignored
+    }
 
 
 def copied_to(device: torch.device | str, state: Any, *, non_blocking: bool = False) -> Any:

@@ -16,8 +16,8 @@ from synclab._upstream import before_resuming, with_batch_sampler
 from synclab.balance.ledger import has_indices
 from synclab.balance.loaders import Redirected
 from synclab.server.address import interface_to_peers
-from synclab.strategies.launching import Launched
-from synclab.strategies.replicas import digest, gathered
+from synclab.strategies.common.launching import Launched
+from synclab.strategies.common.replicas import digest, gathered
 
 _ADVICE = "Give all the same ckpt_path. Only rank 0 needs to have the file."
 

@@ -1,4 +1,4 @@
-"""What every engine does about signals and lost ranks."""
+"""Starts the watch for lost ranks, and the orderly stop, around an engine's ``fit``."""
 
 import re
 import signal
@@ -11,10 +11,10 @@ from torch import Tensor
 
 from synclab._checks import require
 from synclab._upstream import end_lockstep, look_further_for_last
-from synclab.strategies.base import Engine
-from synclab.strategies.checkpoints import WholeWrites, earlier_last
-from synclab.strategies.restarts import forgetting_earlier_attempts
-from synclab.strategies.sigterm import OrderlyStop
+from synclab.strategies.common.engine import Engine
+from synclab.strategies.faults.checkpoints import WholeWrites, earlier_last
+from synclab.strategies.faults.restarts import forgetting_earlier_attempts
+from synclab.strategies.faults.sigterm import OrderlyStop
 from synclab.watch import star
 from synclab.watch.halt import Halt, RankLost, kill_children_of
 from synclab.watch.thread import Watch
@@ -22,7 +22,6 @@ from synclab.watch.thread import Watch
 if TYPE_CHECKING:
     from pytorch_lightning import Trainer
 
-_DEFAULT_TIMEOUT = timedelta(minutes=30)
 _LEFT_TO_THE_WATCH = timedelta(days=7)
 _LOST_PEER = re.compile(r"Connection (closed|reset)|Broken pipe|gloo|NCCL|The interaction node")
 _VERDICT_SECONDS = 2.0
@@ -49,12 +48,12 @@ class Guarded(Engine):
         self._given_timeout: timedelta | None = timeout
 
     def setup_environment(self) -> None:
-        with forgetting_earlier_attempts(self._given_timeout or _DEFAULT_TIMEOUT):
+        with forgetting_earlier_attempts(self._given_timeout or dist.default_pg_timeout):
             super().setup_environment()
         if self._module.trainer.state.fn != "fit":
             return
         assert self.cluster_environment is not None
-        rank, timeout = self.global_rank, self._given_timeout or _DEFAULT_TIMEOUT
+        rank, timeout = self.global_rank, self._given_timeout or dist.default_pg_timeout
         peers: dict[int, Any] | None = {}
         if self.world_size > 1:
             timeout = self._from_all_ranks(timeout)[0]
@@ -146,7 +145,7 @@ class Guarded(Engine):
                 watch.close()
                 if self._route_timeout != self._given_timeout:
                     self._route_timeout = self._given_timeout
-                    _limit_default_group(self._given_timeout or _DEFAULT_TIMEOUT)
+                    _limit_default_group(self._given_timeout or dist.default_pg_timeout)
 
     @property
     def _stopped_together(self) -> bool:

@@ -7,28 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from synclab._upstream import names_ddp_ignores
 from synclab.codecs import Codec
 from synclab.routes import Route
-from synclab.strategies.deltas import Deltas, minus
-from synclab.strategies.replicas import copied_to
-
-
-def as_real(tensor: Tensor) -> Tensor:
-    """A view without autograd, in which a complex number is a pair."""
-    return torch.view_as_real(tensor.detach()) if tensor.is_complex() else tensor.detach()
-
-
-def shared_tensors(module: nn.Module) -> dict[str, Tensor]:
-    """The parameters and persistent buffers that replicas have in common, tied ones once, as reals."""
-    persistent = module.state_dict(keep_vars=True)
-    buffers = ((name, buffer) for name, buffer in module.named_buffers() if name in persistent)
-    ignored = names_ddp_ignores(module)
-    return {
-        name: as_real(tensor)
-        for name, tensor in (*module.named_parameters(), *buffers)
-        if name not in ignored
-    }
+from synclab.strategies.common.replicas import copied_to, shared_tensors
+from synclab.strategies.rounds.deltas import Deltas, minus
 
 
 class AgreedModel:

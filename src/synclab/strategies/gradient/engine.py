@@ -11,8 +11,8 @@ from torch.nn.parallel import DistributedDataParallel
 from synclab._upstream import detach_reducer
 from synclab.codecs import Codec, Layout
 from synclab.routes import BML, Native, Route
-from synclab.strategies.faults import Guarded
-from synclab.strategies.lane import Lane
+from synclab.strategies.common.lane import Lane
+from synclab.strategies.faults.guarded import Guarded
 
 _SPARSE = (
     "{} has a sparse gradient, which only the native route without a codec can send. "

@@ -8,7 +8,7 @@ from torch import Tensor
 from synclab._checks import is_count, require
 from synclab.codecs import Codec
 from synclab.routes import Route
-from synclab.strategies.weighted import WeightedSync
+from synclab.strategies.gradient.weighted import WeightedSync
 
 if TYPE_CHECKING:
     from pytorch_lightning import Trainer

@@ -13,9 +13,9 @@ from synclab.server.claims import NONE_LEFT, Claims
 from synclab.server.fusion import DelayedMomentum, Fusion, LatestMean, Rule
 from synclab.server.node import InteractionNode
 from synclab.server.wire import Kind, Message
-from synclab.strategies.agreed_model import shared_tensors
-from synclab.strategies.neuron_node import NeuronNode
-from synclab.strategies.served import Served
+from synclab.strategies.common.replicas import shared_tensors
+from synclab.strategies.served.engine import Served
+from synclab.strategies.served.neuron_node import NeuronNode
 
 _MOST_CLAIMS_AHEAD = 8
 

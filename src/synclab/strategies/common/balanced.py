@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from synclab._upstream import before_each_epoch
 from synclab.balance.batch_sizes import BatchSizes
 from synclab.balance.speeds import Speeds
-from synclab.strategies.faults import Guarded
+from synclab.strategies.faults.guarded import Guarded
 
 if TYPE_CHECKING:
     from pytorch_lightning import Trainer

@@ -9,10 +9,10 @@ from torch import Tensor, nn
 from synclab.codecs import Codec, Layout
 from synclab.codecs.fragments import Piece, fragment
 from synclab.routes import Route
-from synclab.strategies.agreed_model import AgreedModel, shared_tensors
-from synclab.strategies.deltas import Deltas, finite, minus
-from synclab.strategies.lane import Lane
-from synclab.strategies.replicas import copied_to
+from synclab.strategies.common.lane import Lane
+from synclab.strategies.common.replicas import copied_to, shared_tensors
+from synclab.strategies.rounds.agreed_model import AgreedModel
+from synclab.strategies.rounds.deltas import Deltas, finite, minus
 
 
 class StreamedModel(AgreedModel):

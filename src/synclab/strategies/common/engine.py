@@ -13,10 +13,10 @@ from torch.nn.parallel import DistributedDataParallel
 from synclab import codecs, routes
 from synclab._checks import unknown
 from synclab.routes.base import Place
-from synclab.strategies import preflight
-from synclab.strategies.replicas import copied_to, gathered
-from synclab.strategies.resuming import Resuming, dice, host_group
-from synclab.strategies.stream_ends import StreamEnds
+from synclab.strategies.common import preflight
+from synclab.strategies.common.replicas import copied_to, gathered
+from synclab.strategies.common.resuming import Resuming, dice, host_group
+from synclab.strategies.common.stream_ends import StreamEnds
 
 if TYPE_CHECKING:
     from pytorch_lightning import LightningModule, Trainer

@@ -1,0 +1,1 @@
+"""What every engine does about signals, lost ranks and checkpoints cut short."""

@@ -1,0 +1,1 @@
+"""Workers meet at every step."""

@@ -1,0 +1,1 @@
+"""Workers meet every H steps, or once."""

@@ -1,0 +1,1 @@
+"""Workers never meet: each talks to the interaction node."""

@@ -1,0 +1,1 @@
+"""Lets ranks take unequal numbers of steps inside Lightning's loop."""
