@@ -7,10 +7,15 @@ FIND_CHROMIUM := { command -v chromium || command -v chromium-browser || command
 # pip compiles nothing here, so Python must keep what it compiles on import.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-all test-slurm slurm-packages lint ui browser system-browser lock
+.PHONY: run results test test-all test-slurm slurm-packages lint ui browser system-browser lock
 
 run: .venv/.compiled
 	@$(BIN)/synclab run "$(STUDY)"
+
+results: .venv/.compiled
+	$(BIN)/synclab run headline --retry
+	$(BIN)/synclab run papers --retry
+	$(BIN)/python benchmarks/results.py
 
 # apt works beside pip, and then mypy beside the first imports. make waits for all, and reports any that fails.
 test:

@@ -5,6 +5,9 @@ import statistics
 import tempfile
 from pathlib import Path
 
+# As in the doctor's own processes. Otherwise a rank's threads would fight over the core that it is pinned to.
+os.environ.update(OMP_NUM_THREADS="1", MKL_NUM_THREADS="1")
+
 import torch
 import torch.distributed as dist
 

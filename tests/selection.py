@@ -26,6 +26,9 @@ _STAYING = {
     "test_both_engines_equal_one_process_on_the_whole_batch": ("ps", "striped", "bml"),
     "test_compressed_replicas_stay_equal_and_near_the_exact_course": ("True",),
     "test_codecs_train_in_the_contract_suite": (),
+    "test_a_seed_gives_the_same_bits_however_the_devices_are_timed": ("streaming",),
+    "test_a_pages_commands_run_in_order": ("tasks",),
+    "test_the_parts_that_the_manual_adds_keep_the_contract": ("route", "strategy"),
 }
 
 

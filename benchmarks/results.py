@@ -1,0 +1,131 @@
+"""Rewrites the marked parts of docs/results.md, and its plots, from the runs in results/.
+
+python benchmarks/results.py        # `make results` runs the studies first
+"""
+
+import re
+import sys
+from pathlib import Path
+
+from synclab.lab import papers
+from synclab.lab.config.catalogue import Catalogue
+from synclab.lab.config.study_file import study_axes
+from synclab.lab.report import curves, drawing, plots
+from synclab.lab.report.build import environment_of, finished
+from synclab.lab.report.races import Race, races_of, scalings
+from synclab.lab.study import Study
+
+PAGE = Path(__file__).parents[1] / "docs" / "results.md"
+
+
+def races_in(name: str) -> list[Race]:
+    catalogue = Catalogue()
+    study = Study.plan(name, catalogue, study_axes(catalogue, name))
+    records = finished(study.entries(study.reported()))
+    if not records:
+        sys.exit(f"{study.root} holds no finished run. Start with: synclab run {name}")
+    if len(records) < len(study.reported()):
+        print(
+            f"Only {len(records)} of the {len(study.reported())} runs of {name} have ended.", file=sys.stderr
+        )
+    return races_of(records)
+
+
+def table(header: list[str], rows: list[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
+
+
+def picture(name: str, words: str, svg: str) -> str:
+    (PAGE.parent / "plots").mkdir(exist_ok=True)
+    (PAGE.parent / "plots" / f"{name}.svg").write_text(svg, encoding="utf-8")
+    return f"![{words}](plots/{name}.svg)"
+
+
+def outcome(race: Race, algorithm: str) -> str:
+    return ", ".join(entrant.outcome for entrant in race.named(algorithm)) or "not run"
+
+
+def headline(races: list[Race]) -> str:
+    baselines = ["single", "torch_post_local", "torch_powersgd", "ddp"]
+    rows = []
+    for race in races:
+        (auto,) = race.named("auto")
+        best = min(entrant.seconds for entrant in race.entrants if entrant.baseline)
+        ideal = f"{race.ideal_seconds:.1f} s" if race.ideal_seconds else ""
+        ratios = [f"{race.distance(auto):.2f}" if ideal else "", f"{best / auto.seconds:.1f}"]
+        rows.append([race.title, auto.outcome, ideal, *ratios, *(outcome(race, name) for name in baselines)])
+    header = ["", "`auto`", "ideal", "`auto` / ideal", "best baseline / `auto`"]
+    header += ["fastest node alone", "post-local SGD", "PowerSGD hook", "DDP"]
+    svg = drawing.as_svg(curves.quality, races[0], "time")
+    return f"{table(header, rows)}\n\n{picture('headline', f'Quality against time: {races[0].title}', svg)}"
+
+
+def claims(races: list[Race]) -> str:
+    judged, parts = papers.claims(races), []
+    rows = [[each.paper.name, each.says, each.ours, f"**{each.judgement}**", each.why] for each in judged]
+    parts.append(table(["paper", "claim", "ours", "verdict", "why"], rows))
+    rows = [
+        [
+            paper.name,
+            paper.setting,
+            " ".join(dict.fromkeys(each.setting for each in judged if each.paper == paper)),
+        ]
+        for paper in dict.fromkeys(each.paper for each in judged)
+    ]
+    parts.append(table(["paper", "its setting", "ours"], rows))
+    return "\n\n".join(parts)
+
+
+def times(races: list[Race]) -> str:
+    """A row for each race, and a column for each algorithm."""
+    labels = list(dict.fromkeys(sorted(entrant.label for race in races for entrant in race.entrants)))
+    rows = []
+    for race in races:
+        cells = {entrant.label: entrant.outcome for entrant in race.entrants}
+        title = re.sub(r"\b(\w+\.)+(?=\w+=)", "", race.title)
+        rows.append([title, race.example.spec.timing, *(cells.get(label, "") for label in labels)])
+    return table(["", "times", *(f"`{label}`" for label in labels)], rows)
+
+
+def hardware(races: list[Race]) -> str:
+    facts = environment_of([record for race in races for record in race.records])
+    wanted = ("processor", "cores", "memory", "devices", "python", "torch", "pytorch-lightning")
+    return "; ".join(f"{key} {facts[key]}" for key in wanted if key in facts) + "."
+
+
+def main() -> None:
+    fastest, races = races_in("headline"), races_in("papers")
+    of = {name: [race for race in races if race.example.run.paper == name] for name in papers.PAPERS}
+    timed = [race for race in of["mean_fusion"] if race.example.spec.task.stop_at_target]
+    emulated = [race for race in of["cnn"] if race.example.spec.timing != "measured"]
+    measured = [race for race in of["cnn"] if race.example.spec.timing == "measured"]
+    *_, alike, unlike = of["model_averaging"]
+    shown = {
+        "boa": ("Each worker's share of the samples", plots.shares_over_time, of["boa"][-1]),
+        "like-shards": ("Four workers with like shards", curves.quality, alike, "time"),
+        "unlike-shards": ("Four workers with unlike shards", curves.quality, unlike, "time"),
+        "cnn": ("Both modes on one to eight workers", plots.scaling, next(iter(scalings(emulated).values()))),
+    }
+    drawn = {name: picture(name, words, drawing.as_svg(*how)) for name, (words, *how) in shown.items()}
+    parts = {
+        "hardware": [hardware(races)],
+        "headline": [headline(fastest)],
+        "claims": [claims(races)],
+        "bml": [times(of["bml"])],
+        "boa": [times(of["boa"]), drawn["boa"]],
+        "model_averaging": [times(of["model_averaging"]), drawn["like-shards"], drawn["unlike-shards"]],
+        "mean_fusion": [times(timed)],
+        "cnn": [times(emulated), drawn["cnn"], times(measured)],
+    }
+    text = PAGE.read_text(encoding="utf-8")
+    for name, pieces in parts.items():
+        before, start, rest = text.partition(f"<!-- generated: {name} -->\n")
+        _, end, after = rest.partition("<!-- end -->")
+        if not end:
+            sys.exit(f"{PAGE} has lost its marks for {name}.")
+        text = before + start + "\n" + "\n\n".join(pieces) + "\n\n" + end + after
+    PAGE.write_text(text, encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()

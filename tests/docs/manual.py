@@ -1,0 +1,44 @@
+"""Reads the manual's code blocks and commands."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+from tests.support import ROOT
+
+PAGES = {path.stem: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+_BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+
+def text_of(page):
+    return PAGES[page].read_text(encoding="utf-8")
+
+
+def prose_of(page):
+    return _BLOCK.sub("", text_of(page))
+
+
+def blocks(language, pages=PAGES):
+    return [code for page in pages for kind, code in _BLOCK.findall(text_of(page)) if kind == language]
+
+
+def commands(page):
+    lines = (line for code in blocks("sh", [page]) for line in code.replace("\\\n", "").splitlines())
+    return [words for line in lines if (words := shlex.split(line, comments=True))]
+
+
+def file_named_in(code):
+    """A block that the reader is to save starts with its file's name."""
+    match = re.match(r"# (\S+\.(?:py|yaml))\n", code)
+    return match and Path(match[1])
+
+
+def save_the_readers_files():
+    """The example project, and every file that the manual prints or takes the reader to have."""
+    shutil.copytree(ROOT / "examples" / "own_project", Path(), dirs_exist_ok=True)
+    for code in blocks("yaml") + blocks("python"):
+        if path := file_named_in(code):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(code, encoding="utf-8")
+    Path("novel.txt").write_text("It was a dark and stormy night.\n" * 32)
