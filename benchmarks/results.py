@@ -22,12 +22,8 @@ def races_in(name: str) -> list[Race]:
     catalogue = Catalogue()
     study = Study.plan(name, catalogue, study_axes(catalogue, name))
     records = finished(study.entries(study.reported()))
-    if not records:
-        sys.exit(f"{study.root} holds no finished run. Start with: synclab run {name}")
     if len(records) < len(study.reported()):
-        print(
-            f"Only {len(records)} of the {len(study.reported())} runs of {name} have ended.", file=sys.stderr
-        )
+        sys.exit(f"{len(records)} of {len(study.reported())} runs have ended. Go on with: synclab run {name}")
     return races_of(records)
 
 
@@ -52,7 +48,7 @@ def headline(races: list[Race]) -> str:
         (auto,) = race.named("auto")
         best = min(entrant.seconds for entrant in race.entrants if entrant.baseline)
         ideal = f"{race.ideal_seconds:.1f} s" if race.ideal_seconds else ""
-        ratios = [f"{race.distance(auto):.2f}" if ideal else "", f"{best / auto.seconds:.1f}"]
+        ratios = [f"{race.distance(auto):.2f}" if race.distance(auto) else "", f"{best / auto.seconds:.1f}"]
         rows.append([race.title, auto.outcome, ideal, *ratios, *(outcome(race, name) for name in baselines)])
     header = ["", "`auto`", "ideal", "`auto` / ideal", "best baseline / `auto`"]
     header += ["fastest node alone", "post-local SGD", "PowerSGD hook", "DDP"]

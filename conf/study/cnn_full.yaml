@@ -1,4 +1,5 @@
 # The same on a machine with eight GPUs, to a real target.
+paper: cnn
 task: cnn
 task.target: 0.88
 task.epochs: 8

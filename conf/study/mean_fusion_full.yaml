@@ -1,4 +1,5 @@
 # The same race at full size, on this machine's GPUs. For several hosts, see `synclab train` under torchrun.
+paper: mean_fusion
 task: [ptb_word_full, kjv_char_full]
 cluster: local
 algorithm: [ddp, diloco_steps, mean_fusion, delta_fusion]

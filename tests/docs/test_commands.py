@@ -15,6 +15,7 @@ from synclab.lab.config.catalogue import Catalogue
 from synclab.lab.config.overrides import override_axes
 from synclab.lab.config.study_file import study_axes
 from synclab.lab.config.sweep import expand
+from synclab.lab.runs.folder import RunFolder
 from tests.docs.manual import PAGES, commands, prose_of, save_the_readers_files
 from tests.lab.support import ready_store
 from tests.support import ROOT
@@ -86,3 +87,4 @@ def test_a_pages_commands_run_in_order(page, emulator):
                 words, env=os.environ | {"PATH": path}, capture_output=True, timeout=900
             )
             assert finished.returncode == 0, (words, finished.stderr)
+    assert all(RunFolder(path).read_result().status == "ok" for path in Path().glob("results/*/runs/*"))

@@ -76,11 +76,24 @@ def test_convergence_is_a_runs_own_plateau_and_quality_is_judged_apart():
         return {"seconds": 40, "values": [0.5, 0.85, 0.85, 0.85], "test": 0.88 - 0.007 * spec.cluster.nodes}
 
     claims = claims_of("model_averaging", outcome, "seed=0")
-    assert [(claim.gain, claim.verdict) for claim in claims[:4]] == [(3, "holds")] * 2 + [
-        (3, "holds in part")
-    ] * 2
+    assert [claim.gain for claim in claims[:4]] == [3] * 4
+    assert [claim.verdict for claim in claims[:4]] == ["holds", "holds", "holds in part", "does not hold"]
     assert [claim.verdict for claim in claims[4:]] == ["holds in part", "does not hold", "does not hold"]
 
 
 def test_a_study_that_has_lost_a_papers_algorithms_makes_no_claim():
     assert claims_of("papers", lambda spec: {}, "algorithm=ddp", "seed=0") == []
+
+
+def test_bml_is_judged_only_on_a_bcube():
+    assert claims_of("bml", lambda spec: {}, "cluster.network.ports=2", "seed=0") == []
+
+
+def test_a_divergence_counts_against_a_claim():
+    def outcome(spec):
+        broke = spec.algorithm.name in ("one_shot", "mean_fusion") and spec.seed > 0
+        return {"status": "diverged", "target_step": None} if broke else {}
+
+    for study, more in (("model_averaging", []), ("mean_fusion", ["task.stop_at_target=false"])):
+        claims = claims_of(study, outcome, "seed=0,1,2", *more)
+        assert claims and all(claim.verdict == "does not hold" and len(claim.gains) == 3 for claim in claims)

@@ -104,6 +104,12 @@ def test_parts_that_differ_in_one_setting_do_not_race_each_other():
     assert ranking.count("one seed") == 2 and rows[1]["cluster.network.bandwidth"] == "10Mbps"
 
 
+def test_a_value_that_one_part_writes_and_another_leaves_to_its_default_makes_one_race():
+    parts = [{}, {"algorithm": ["diloco"], "cluster.nodes": [4]}, {"cluster.nodes": [2]}]
+    ranking, rows = report([2, 1, 3], parts=parts)
+    assert ranking.count("one seed") == 2 and [row["cluster.nodes"] for row in rows] == ["4", "4", "2"]
+
+
 def test_a_folder_of_runs_gives_the_same_races_as_their_study():
     axes = {"cluster.nodes": [2, 4], "algorithm": ["ddp", "diloco"], "algorithm.strategy.every": [4, 8]}
     ranking, _ = report([30, 20, 10, 31, 11, 21], **axes)

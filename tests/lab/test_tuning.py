@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 from synclab.lab.config.catalogue import Catalogue
 from synclab.lab.config.study_file import study_axes
 from synclab.lab.config.sweep import expand
-from synclab.lab.config.trials import Tuning
+from synclab.lab.config.trials import Tuning, spread
 from synclab.lab.errors import UsageError
 from synclab.lab.report.build import build_report
+from synclab.lab.roster import write_roster
 from synclab.lab.study import Study
 from tests.lab.support import made_up, write_conf
 
@@ -26,6 +27,7 @@ def study_of(text, *overrides):
 
 def finish(study, names, outcome):
     for name in names:
+        study.folder(name).write_spec(study.runs[name].spec)
         made_up(study.folder(name), **outcome(study.runs[name].spec))
 
 
@@ -37,17 +39,18 @@ def ranking(study):
 
 @given(st.lists(st.integers(2, 5), min_size=1, max_size=3), st.integers(2, 5))
 def test_trials_are_equal_in_number_distinct_and_spread_over_every_key(sizes, count):
-    grids = {"wide": {f"key{n}": list(range(size)) for n, size in enumerate([*sizes, count])}, "none": {}}
-    grids["narrow"] = {"key": list(range(count))}
-    trials = Tuning({}, [100], None, "").equal_trials(grids)
-    assert trials["none"] == [] and len(set(map(repr, trials["wide"]))) == len(trials["narrow"]) == count
-    for key, values in grids["wide"].items():
-        assert len({trial[key] for trial in trials["wide"]}) == min(count, len(values))
+    wide = {f"key{n}": list(range(size)) for n, size in enumerate([*sizes, count])}
+    grids = {"wide": wide, "narrow": {"key": list(range(count))}, "none": {}}
+    assert Tuning({}, [100], None, "").most_trials(grids) == count
+    trials = spread(wide, count)
+    assert len(set(map(repr, trials))) == count
+    for key, values in wide.items():
+        assert len({trial[key] for trial in trials}) == min(count, len(values))
 
 
 def test_each_algorithm_races_on_fresh_seeds_with_its_own_best_trial():
     grid = f"{{seed: [100, 101], {RATES}, algorithm.strategy.every: [4, 8, 16]}}"
-    study = study_of(f"algorithm: [ddp, diloco]\nseed: [0, 1]\ntune: {grid}")
+    study = study_of(f"parts: [{{algorithm: ddp}}, {{algorithm: diloco}}]\nseed: [0, 1]\ntune: {grid}")
     tried = Counter(
         (study.runs[name].spec.algorithm.name, study.runs[name].spec.seed) for name in study.trials
     )
@@ -70,6 +73,21 @@ def test_each_algorithm_races_on_fresh_seeds_with_its_own_best_trial():
     assert re.findall(r"! (\w+), .*The best task.model.lr, (.*), is the largest", text) == [
         ("diloco", "0.01")
     ]
+
+
+def test_a_folder_remembers_which_runs_were_trials_and_which_race_each_other():
+    study = study_of(f"parts: [{{task.model.lr: 0.5}}, {{algorithm: diloco, tune: {{{RATES}}}}}]")
+    write_roster(study.root, study.runs)
+    finish(study, study.trials, lambda spec: {"seconds": 1 / spec.task.model["lr"]})
+    text, found = ranking(study), Study.found_in(study.root)
+    assert text.count(" wins in ") == 1 and ranking(found) == text
+
+
+def test_tuning_may_not_change_the_emulated_devices():
+    grid = "tune: {task.data.batch_size: [8, 64]}"
+    write_conf("study/mine", f"task: digits\ntask.step_time: null\ntiming: predicted\n{grid}")
+    with pytest.raises(UsageError, match=r"State task\.step_time"):
+        Study.plan("mine", Catalogue(), study_axes(Catalogue(), "mine"))
 
 
 def test_misses_are_told_apart_by_validation_and_an_invalid_time_cannot_win():

@@ -56,8 +56,11 @@ class SlurmJobs:
             # The job may have been cut off in its last moments, with the training done.
             if not folder.result.exists() or folder.read_result().status == "failed":
                 on_slurm.record_failure(study, run, reason)
-            study.evaluate(run)
+            if run not in study.trials:
+                study.evaluate(run)
             self.publish(run)
+        if self._errors.keys() & study.trials:
+            print("A trial failed. Run the study again to race without it, or add --retry.", file=sys.stderr)
         awaited = [study.folder(run).result for run in study.trials]
         awaited += [study.folder(run).evaluation for run in study.reported()]
         complete = bool(self._errors) and all(path.exists() for path in awaited)

@@ -10,12 +10,13 @@ from pathlib import Path
 
 from synclab.lab.config.catalogue import Catalogue
 from synclab.lab.config.spec import RunSpec
-from synclab.lab.config.sweep import Axes, Run, expand, told_apart
+from synclab.lab.config.sweep import Axes, Run, expand
 from synclab.lab.errors import UsageError
 from synclab.lab.files import DiskFull, explaining_full_disk, machine_to_ourselves, require_space, write_text
 from synclab.lab.isolation import Crash, isolated
 from synclab.lab.report import tuning
 from synclab.lab.report.tables import as_csv
+from synclab.lab.roster import runs_in
 from synclab.lab.runs.folder import Evaluation, Result, RunFolder
 from synclab.lab.runs.progress import Progress
 from synclab.lab.tasks.sources import fetch_by_name
@@ -38,12 +39,7 @@ class Study:
 
     @classmethod
     def found_in(cls, root: Path) -> "Study":
-        """Whatever runs have ended there, under the settings that they recorded."""
-        folders = [RunFolder(path.parent) for path in sorted(root.glob("runs/*/evaluation.json"))]
-        specs = [folder.read_spec() for folder in folders]
-        runs = told_apart([Run(spec, {}) for spec in specs], [spec.settings for spec in specs])
-        names = (folder.path.name for folder in folders)
-        return cls(root.resolve().name, dict(zip(names, runs, strict=True)), root)
+        return cls(root.resolve().name, runs_in(root), root)
 
     @property
     def root(self) -> Path:
@@ -116,6 +112,11 @@ class Study:
         write_text(table, as_csv(tuning.trial_rows(choices)))
         for choice in choices:
             print(f"{choice.title}: chose {choice.trials[0].label}", file=sys.stderr)
+
+    @property
+    def foreign_report(self) -> Path:
+        """Exists while the report may be of other runs than the workflow's, which Snakemake cannot see."""
+        return self.root / ".foreign-report"
 
     def report(self) -> None:
         entries, trials = self.entries(self.reported()), self.entries(self.trials)

@@ -19,6 +19,7 @@ from synclab.lab.config.study_file import study_axes
 from synclab.lab.config.sweep import Run
 from synclab.lab.errors import UsageError
 from synclab.lab.files import SHIPPED, DiskFull, require_space, write_text
+from synclab.lab.roster import write_roster
 from synclab.lab.runs.on_slurm import load_plan
 from synclab.lab.study import Study
 
@@ -52,6 +53,7 @@ def open_study(config: dict[str, Any], *, leading: bool) -> Study:
             require_space(Path.cwd())
             atexit.register(_mention_full_disk)
             claim(study)
+            write_roster(study.root, study.runs)
             if str(retry).lower() == "true":
                 study.forget_bad_runs()
             if not all(study.folder(run).result.exists() for run in study.trials):
@@ -87,6 +89,9 @@ def logged(log: str) -> Iterator[None]:
 
 
 def conclude(study: Study) -> None:
+    if study.foreign_report.exists():
+        study.report()
+        study.foreign_report.unlink()
     study.publish([*study.trials, *study.reported()])
     print(study.ranking(), end="", flush=True)
 

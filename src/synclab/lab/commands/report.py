@@ -43,6 +43,7 @@ def _report(arguments: argparse.Namespace, words: list[str]) -> int:
             "Train some with synclab run or synclab train, or name the folder that has them."
         )
     claim(study)
+    study.foreign_report.touch()
     try:
         study.report()
         print(study.ranking(), end="", flush=True)

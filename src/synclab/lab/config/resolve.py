@@ -36,7 +36,21 @@ def resolve(runs: list[Run]) -> tuple[list[Run], str | None]:
     for run in runs:
         update = {"cluster": with_devices(run.spec.cluster), "timing": _timing(run.spec, obstacle)}
         resolved.append(run.spec.model_copy(update=update))
-    return [replace(run, spec=spec) for run, spec in zip(runs, completed(resolved), strict=True)], obstacle
+    runs = [replace(run, spec=spec) for run, spec in zip(runs, completed(resolved), strict=True)]
+    _check_same_devices([run for run in runs if run.trial is not None])
+    return runs, obstacle
+
+
+def _check_same_devices(tuned: list[Run]) -> None:
+    """A step time that is derived for each batch size would give each trial other hardware."""
+    step_times: dict[str, object] = {}
+    for run in tuned:
+        assert run.trial is not None
+        if step_times.setdefault(run.trial.entrant, run.spec.task.step_time) != run.spec.task.step_time:
+            raise UsageError(
+                f"The tuned values change the work in a step of {run.spec.task.name!r}, and with it the "
+                "emulated devices. State task.step_time, so that all trials have the same."
+            )
 
 
 def _check_components(specs: list[RunSpec]) -> None:

@@ -17,7 +17,7 @@ from omegaconf.errors import OmegaConfBaseException
 from synclab._checks import unknown
 from synclab.lab.config.catalogue import GROUPS, Catalogue
 from synclab.lab.config.spec import RunSpec, flatten
-from synclab.lab.config.trials import Trial, Tuning
+from synclab.lab.config.trials import Grid, Trial, Tuning, spread
 from synclab.lab.errors import UsageError
 
 MAX_RUNS = 10_000
@@ -49,14 +49,15 @@ def expand(catalogue: Catalogue, axes: Axes) -> list[Run]:
     """All combinations, validated, each once. A key of some algorithms leaves the others alone."""
     overrides = {key: values for key, values in axes.items() if key != "parts"}
     parts = [_Part(catalogue, part, overrides) for part in axes.get("parts", [{}])]
-    if sum(part.size for part in parts) > MAX_RUNS:
+    trials = min(filter(None, (part.most_trials for part in parts)), default=0)
+    if sum(part.size(trials) for part in parts) > MAX_RUNS:
         raise UsageError(f"This sweep has more than {MAX_RUNS} runs. Split it into several studies.")
     # Registered anew, so that a file is hashed once for each sweep.
     OmegaConf.register_new_resolver("sha256", cache(_sha256), replace=True)
     found: dict[str, tuple[Run, dict[str, Any]]] = {}
     # A run that is also a candidate of some tuning must not depend on being chosen.
-    for part in sorted(parts, key=lambda each: each.tuning is not None):
-        for run, settings in part.runs():
+    for part in sorted(parts, key=lambda each: each.most_trials is not None):
+        for run, settings in part.runs(trials):
             found.setdefault(json.dumps(run.spec.model_dump(), sort_keys=True), (run, settings))
     runs, settings_of_runs = zip(*found.values(), strict=True)
     return told_apart(list(runs), list(settings_of_runs))
@@ -68,16 +69,33 @@ def told_apart(runs: list[Run], settings: list[dict[str, Any]]) -> list[Run]:
     def kin(spec: RunSpec, key: str) -> tuple[str, ...]:
         return spec.task.name, spec.cluster.name, spec.algorithm.name * key.startswith("algorithm.")
 
-    keys = set().union(*settings) - {"seed"}
-    values = defaultdict(set)
-    for run, own in zip(runs, settings, strict=True):
+    tuned = {key for run in runs if run.trial for key in run.trial.values}
+    keys = [key for key in dict.fromkeys(key for own in settings for key in own) if key not in tuned]
+    meanings = [
+        {key: repr(_resolved(dump, key)) for key in keys} for dump in (r.spec.model_dump() for r in runs)
+    ]
+    met, written = defaultdict(set), dict[tuple[Any, ...], Any]()
+    for run, own, meaning in zip(runs, settings, meanings, strict=True):
         for key in keys:
-            values[key, kin(run.spec, key)].add(repr(own.get(key)))
+            met[key, kin(run.spec, key)].add(meaning[key])
+            if key in own:
+                written.setdefault((key, kin(run.spec, key), meaning[key]), own[key])
 
-    def swept(run: Run, own: dict[str, Any]) -> dict[str, Any]:
-        return {key: own[key] for key in own if key in run.swept or len(values[key, kin(run.spec, key)]) > 1}
+    def swept(run: Run, meaning: dict[str, str]) -> dict[str, Any]:
+        """As some run wrote it, so that one which left a value to its default races the others."""
+        places = ((key, kin(run.spec, key), meaning[key]) for key in keys if key not in ("seed", "timing"))
+        differing = {at[0]: written[at] for at in places if at in written and len(met[at[:2]]) > 1}
+        found = run.swept | differing
+        return {key: found[key] for key in (*keys, *found) if key in found}
 
-    return [replace(run, swept=swept(run, own)) for run, own in zip(runs, settings, strict=True)]
+    return [replace(run, swept=swept(run, meaning)) for run, meaning in zip(runs, meanings, strict=True)]
+
+
+def _resolved(settings: Any, key: str) -> Any:
+    for word in key.split("."):
+        if isinstance(settings, dict):
+            settings = settings.get(word)
+    return settings
 
 
 class _Part:
@@ -85,7 +103,7 @@ class _Part:
         self._catalogue = catalogue
         axes = self._axes = {"seed": [0], **DEFAULTS, **own, **overrides}
         (self._paper,), (tuning,) = axes.pop("paper", [None]), axes.pop("tune", [None])
-        self.tuning: Tuning | None = tuning
+        self._tuning: Tuning | None = tuning
         grid = {
             key: values for key, values in (tuning.grid if tuning else {}).items() if key not in overrides
         }
@@ -94,47 +112,51 @@ class _Part:
         keys = [key for key in (*axes, *grid) if key not in GROUPS]
         _check_roots(catalogue, axes, keys)
         self._owners = {key: _algorithms_with(catalogue, axes["algorithm"], key) for key in keys}
-        self._trials: dict[str, list[dict[str, Any]]] = {}
-        self.size = math.prod(map(len, axes.values()))
+        self._grids: dict[str, Grid] = {}
+        self.most_trials: int | None = None
         if tuning is not None and grid:
             if shared := [seed for seed in tuning.seeds if seed in axes["seed"]]:
                 raise UsageError(
                     f"{tuning.where}: seed {shared[0]} would both tune and be reported. Change tune.seed."
                 )
-            self._trials = tuning.equal_trials(
-                {
-                    str(name): {key: grid[key] for key in grid if name in self._owners[key]}
-                    for name in axes["algorithm"]
-                }
-            )
-            self.size += self.size // len(axes["seed"]) * len(tuning.seeds)
-            self.size *= max(map(len, self._trials.values()))
+            self._grids = {
+                str(name): {key: grid[key] for key in grid if name in self._owners[key]}
+                for name in axes["algorithm"]
+            }
+            self.most_trials = tuning.most_trials(self._grids)
 
-    def runs(self) -> Iterator[tuple[Run, dict[str, Any]]]:
+    def size(self, trials: int) -> int:
+        size = math.prod(map(len, self._axes.values()))
+        if self._tuning is None or not self._grids:
+            return size
+        return trials * (size + size // len(self._axes["seed"]) * len(self._tuning.seeds))
+
+    def runs(self, trials: int) -> Iterator[tuple[Run, dict[str, Any]]]:
         """Each run, with the settings that it was given. Tuned ones are not among them."""
+        tried = {name: spread(grid, trials) if grid else [] for name, grid in self._grids.items()}
         for values in itertools.product(*self._axes.values()):
             chosen = dict(zip(self._axes, values, strict=True))
             names = {group: chosen.pop(group) for group in GROUPS}
             own = {key: value for key, value in chosen.items() if names["algorithm"] in self._owners[key]}
             swept = {key: value for key, value in own.items() if key != "seed" and len(self._axes[key]) > 1}
-            for settings, trial in self._variants(names, own):
+            for settings, trial in self._variants(names, own, tried.get(str(names["algorithm"]))):
                 yield Run(_compose(self._catalogue, names, settings), swept, self._paper, trial), own
 
     def _variants(
-        self, names: dict[str, Any], own: dict[str, Any]
+        self, names: dict[str, Any], own: dict[str, Any], tried: list[dict[str, Any]] | None
     ) -> Iterator[tuple[dict[str, Any], Trial | None]]:
-        if self.tuning is None or not self._trials:
+        if self._tuning is None or tried is None:
             yield own, None
             return
         entrant = json.dumps([names, own | {"seed": None}], sort_keys=True, default=str)
-        if not self._trials[str(names["algorithm"])]:
+        if not tried:
             yield own, Trial(entrant, {}, decides=False)
         replaced = flatten({"algorithm": self._catalogue.load("algorithm", names["algorithm"])})
-        for values in self._trials[str(names["algorithm"])]:
+        for values in tried:
             # An algorithm's own learning rate replaces the task's, so that is the one to tune.
             theirs = {key.replace("task.", "algorithm.", 1): value for key, value in values.items()}
             settings = own | values | {key: value for key, value in theirs.items() if key in replaced}
-            for seed in self.tuning.seeds if own["seed"] is self._axes["seed"][0] else ():
+            for seed in self._tuning.seeds if own["seed"] is self._axes["seed"][0] else ():
                 yield settings | {"seed": seed}, Trial(entrant, values, decides=True)
             yield settings, Trial(entrant, values, decides=False)
 

@@ -47,17 +47,16 @@ class Tuning:
         ordered = {key: sorted(each) if all(map(is_number, each)) else each for key, each in grid.items()}
         return cls(ordered, seeds if isinstance(seeds, list) else [seeds], trials, where)
 
-    def equal_trials(self, grids: dict[str, Grid]) -> dict[str, list[dict[str, Any]]]:
-        """The settings that each algorithm tries, of its own grid. One with an empty grid tries none."""
+    def most_trials(self, grids: dict[str, Grid]) -> int | None:
+        """That each of these algorithms can have. None if none has anything to tune."""
         sizes = {name: _size(grid) for name, grid in grids.items() if grid}
-        count = self.trials or min(sizes.values(), default=0)
         for name, size in sizes.items():
-            if size < count:
+            if size < (self.trials or 0):
                 raise UsageError(
-                    f"{self.where}: tune.trials is {count}, but {name} has only {size} settings to try. "
+                    f"{self.where}: tune.trials is {self.trials}, but {name} has only {size} settings to try. "
                     "Lower it, or add values, so that every algorithm gets the same."
                 )
-        return {name: _spread(grid, count) if grid else [] for name, grid in grids.items()}
+        return self.trials or min(sizes.values(), default=None)
 
 
 @dataclass(frozen=True)
@@ -76,7 +75,7 @@ def _size(grid: Grid) -> int:
     return math.prod(map(len, grid.values()))
 
 
-def _spread(grid: Grid, count: int) -> list[dict[str, Any]]:
+def spread(grid: Grid, count: int) -> list[dict[str, Any]]:
     """``count`` points, among which each key's values come up as evenly as they can."""
     points = list(itertools.product(*(range(len(values)) for values in grid.values())))
     if count < len(points):

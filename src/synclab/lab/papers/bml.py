@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from synclab._bcube import bcube_radix
+from synclab.lab.cluster.description import Cluster, Network
 from synclab.lab.papers import figures
 from synclab.lab.papers.claims import Bars, Claim, Paper, share, sooner
 from synclab.lab.papers.figures import across, by_seed, middle, ratios
@@ -18,11 +19,13 @@ PAPER = Paper(
 
 
 def claims(races: list[Race]) -> Iterator[Claim]:
-    met = list(figures.pairs(races, "sharded_ps", "bml"))
+    pairs = figures.pairs(races, "sharded_ps", "bml")
+    met = [(race, server, bml) for race, server, bml in pairs if _is_bcube(bml.records[0].spec.used_cluster)]
     if not met:
         return
     setting, timing = figures.setting_of(race for race, _, _ in met), met[0][0].example.spec.timing
-    full, bcube = (entrant.records[0].spec.used_cluster for entrant in met[0][1:])
+    bcube = met[0][2].records[0].spec.used_cluster
+    full = bcube.model_copy(update={"network": Network()})
     k = bcube.network.ports
 
     theirs = middle(across(by_seed(server, figures.transfer_in_a_step) for _, server, _ in met))
@@ -64,3 +67,7 @@ def claims(races: list[Race]) -> Iterator[Claim]:
         f"Synchronisation is at most {transfer:.0%} of the server's step here, so {k} ports can save "
         f"{transfer * (1 - 1 / k):.0%}. Bandwidth alone never saves more than {1 - 1 / k:.0%}.",
     )
+
+
+def _is_bcube(cluster: Cluster) -> bool:
+    return cluster.network.topology == "bcube" and cluster.network.ports > 1 and cluster.nodes > 1

@@ -1,6 +1,7 @@
 """A published claim, our figure for it, and the rule that gives the verdict."""
 
 import math
+import re
 import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from synclab.lab.report.races import TIE
 
 FORMAT = 1
 ENOUGH_SEEDS = 3
-_SHARE_THAT_HOLDS = 0.9
+_SHARE_THAT_HOLDS, _SHARE_IN_PART = 0.9, 0.1
 # Times differ by about this much between seeds.
 _USUAL_NOISE = 0.1
 
@@ -34,7 +35,7 @@ class Bars:
 
     @classmethod
     def of_published(cls, gain: float) -> "Bars":
-        return cls(1 + _SHARE_THAT_HOLDS * (gain - 1))
+        return cls(1 + _SHARE_THAT_HOLDS * (gain - 1), 1 + max(_SHARE_IN_PART * (gain - 1), TIE))
 
     def verdict(self, gain: float) -> str:
         return "holds" if gain >= self.holds else "holds in part" if gain >= self.in_part else "does not hold"
@@ -51,7 +52,13 @@ class Claim:
     basis: str
     """``measured``, ``emulated``, ``predicted``, or ``counted`` for what no run can vary."""
     setting: str
-    why: str
+    explanation: str
+
+    @property
+    def why(self) -> str:
+        """Without the sentences whose figures the runs could not give."""
+        sentences = re.split(r"(?<=\.) ", self.explanation)
+        return " ".join(each for each in sentences if not re.search(r"\b(nan|inf)\b", each))
 
     @property
     def gain(self) -> float:
@@ -109,7 +116,7 @@ class Claim:
 
 
 def times(gain: float) -> str:
-    return f"{gain:.2f}×" if math.isfinite(gain) else "∞"
+    return "∞" if math.isinf(gain) else f"{gain:.2f}×"
 
 
 def share(gain: float) -> str:

@@ -32,6 +32,15 @@ def steps_to_target(record: Record) -> float | None:
     return (record.result.target_step or math.inf) if record.counts else None
 
 
+def as_a_loss(record: Record, score: float | None) -> float | None:
+    """Lower is better, and a divergence is worst. A late host spoils a run's times, and not its scores."""
+    if record.result.status == "diverged":
+        return math.inf
+    if score is None or record.result.status != "ok":
+        return None
+    return (1 / score if score else math.inf) if record.spec.task.higher_is_better else score
+
+
 def by_seed(entrant: Entrant, figure: Figure) -> BySeed:
     values = {record.spec.seed: figure(record) for record in entrant.records}
     return {seed: value for seed, value in values.items() if value is not None}

@@ -1,5 +1,7 @@
 """The paper's fusion rule against synchronous training."""
 
+import math
+import statistics
 from collections.abc import Iterator
 
 from synclab.lab.papers import figures
@@ -19,8 +21,8 @@ PAPER = Paper(
 def claims(races: list[Race]) -> Iterator[Claim]:
     met = [race for race in races if race.named("ddp") and race.named("mean_fusion")]
     if timed := [race for race in met if race.example.spec.task.stop_at_target]:
-        both = figures.pairs(timed, "mean_fusion", "ddp")
-        steps = middle(across(ratios(fusion, ddp, figures.steps_to_target) for _, fusion, ddp in both))
+        fewer = middle(_over(timed, "mean_fusion", figures.steps_to_target))
+        steps = 1 / fewer if fewer else math.inf
         yield Claim(
             PAPER,
             "Training is much faster; our bar is 2×",
@@ -29,11 +31,12 @@ def claims(races: list[Race]) -> Iterator[Claim]:
             times,
             timed[0].example.spec.timing,
             figures.setting_of(timed),
-            f"The mean over these settings and the sample rates, against DDP. Fusion needs {steps:.1f}× the "
+            f"The median over these settings and the sample rates, against DDP. Fusion needs {steps:.1f}× the "
             "steps, but sends a quantised model now and then, and waits for no other worker.",
         )
     if whole := [race for race in met if not race.example.spec.task.stop_at_target]:
-        why = f"The best validation perplexity in {whole[0].example.spec.task.epochs} epochs, against DDP's"
+        task = whole[0].example.spec.task
+        why = f"The best validation {task.metric} in {task.epochs} epochs, against DDP's"
         each = (
             f"{race.example.spec.task.name} {_cost(middle(_over([race], 'mean_fusion', _best)))}"
             for race in whole
@@ -43,7 +46,7 @@ def claims(races: list[Race]) -> Iterator[Claim]:
             why += f" Fusing deltas gives {_cost(middle(delta))}."
         yield Claim(
             PAPER,
-            "It loses under 1% of accuracy on average; here as a rise in perplexity",
+            f"It loses under 1% of accuracy on average; here as a loss in {task.metric}",
             _over(whole, "mean_fusion", _best),
             Bars(1 / 1.01, 1 / 1.02, noise=0.01),
             _cost,
@@ -54,13 +57,14 @@ def claims(races: list[Race]) -> Iterator[Claim]:
 
 
 def _over(races: list[Race], rule: str, figure: Figure) -> BySeed:
-    return across(ratios(ddp, fusion, figure) for _, ddp, fusion in figures.pairs(races, "ddp", rule))
+    """The paper averages its losses. For times, one miss would make a mean infinite."""
+    each = (ratios(ddp, fusion, figure) for _, ddp, fusion in figures.pairs(races, "ddp", rule))
+    return across(each, statistics.mean if figure is _best else statistics.median)
 
 
 def _best(record: Record) -> float | None:
-    """A late host spoils a run's times, and not its scores."""
-    return record.best_value if record.result.status == "ok" else None
+    return figures.as_a_loss(record, record.best_value)
 
 
 def _cost(gain: float) -> str:
-    return f"{1 / gain - 1:+.1%}"
+    return f"{1 / gain - 1:+.1%}" if gain else "diverged"

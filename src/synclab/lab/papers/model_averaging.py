@@ -3,6 +3,7 @@
 import statistics
 from collections.abc import Iterator
 
+from synclab.lab.config.task import Task
 from synclab.lab.papers import figures
 from synclab.lab.papers.claims import Bars, Claim, Paper, times
 from synclab.lab.papers.figures import by_seed, middle, ratios
@@ -21,18 +22,18 @@ _ALIKE_FROM_ALPHA = 100
 
 
 def claims(races: list[Race]) -> Iterator[Claim]:
-    alone = next((entrant for race in races for entrant in race.named("single")), None)
-    met = [(race, entrant) for race in races for entrant in race.named("one_shot")]
-    alike = [(race, once) for race, once in met if _alike(race) and race.workers in _OVER_ONE_DEVICE]
-    for race, once in alike if alone else ():
-        assert alone is not None
+    met = [(race, once, _alone(race, races)) for race in races for once in race.named("one_shot")]
+    alike = [each for each in met if _alike(each[0]) and each[0].workers in _OVER_ONE_DEVICE]
+    for race, once, alone in alike:
+        if alone is None:
+            continue
         same = middle(ratios(alone, once, figures.to_target))
         target = f"{race.example.spec.task.metric} {race.example.spec.task.target:g}"
         why = f"To one {target} for both, the gain is {times(same)}."
         why = why if same else f"The average never reaches {target}."
         why = f"Each converges to a quality of its own. {why}"
         yield _speed(race, once, alone, "one device", _OVER_ONE_DEVICE[race.workers], why)
-    for race, once in alike:
+    for race, once, _ in alike:
         for ddp in race.named("ddp"):
             transfer, published = middle(by_seed(ddp, figures.transfer_share)), _OVER_DATA_PARALLELISM
             why = (
@@ -40,8 +41,9 @@ def claims(races: list[Race]) -> Iterator[Claim]:
                 f"have to be {1 - 1 / published[race.workers]:.0%} or more."
             )
             yield _speed(race, once, ddp, "data parallelism", published[race.workers], why)
-    for race, once in met if alone else ():
-        assert alone is not None
+    for race, once, alone in met:
+        if alone is None:
+            continue
         others = (
             f"{each.label} {each.test_value:.3f}" for each in [alone, *race.entrants] if each.test_value
         )
@@ -49,19 +51,19 @@ def claims(races: list[Race]) -> Iterator[Claim]:
             PAPER,
             f"Implied: one average is as good as one device, within 1%; {race.workers} workers with "
             f"{'like' if _alike(race) else 'unlike'} shards",
-            ratios(once, alone, _test_accuracy),
+            ratios(alone, once, lambda record: figures.as_a_loss(record, record.evaluation.value)),
             Bars(0.99, 0.98, noise=0.005),
             lambda gain: f"{gain - 1:+.1%}",
             race.example.spec.timing,
             figures.setting_of([race]),
-            f"Test accuracy: {', '.join(others)}.",
+            f"Test {race.example.spec.task.metric}: {', '.join(others)}.",
         )
 
 
 def to_convergence(record: Record) -> float | None:
     """Until the score first comes within half a percent of its mean over the last quarter of training."""
-    if not record.counts or record.result.status != "ok":
-        return None
+    if not record.counts or record.result.status == "diverged":
+        return figures.to_target(record)
     curve = [(point.seconds, point.value) for point in record.result.curve if point.value is not None]
     plateau = statistics.mean(value for _, value in curve[3 * len(curve) // 4 :])
     sign = 1 if record.spec.task.higher_is_better else -1
@@ -81,8 +83,13 @@ def _speed(race: Race, once: Entrant, other: Entrant, name: str, published: floa
     )
 
 
-def _test_accuracy(record: Record) -> float | None:
-    return record.evaluation.value if record.spec.task.higher_is_better else None
+def _alone(race: Race, races: list[Race]) -> Entrant | None:
+    """One device on the same task. It has all the data, and no use for a network."""
+
+    def task(each: Race) -> Task:
+        return each.example.spec.task.model_copy(update={"partition": None})
+
+    return next((one for other in races if task(other) == task(race) for one in other.named("single")), None)
 
 
 def _alike(race: Race) -> bool:

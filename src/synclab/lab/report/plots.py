@@ -11,6 +11,7 @@ from matplotlib.ticker import FuncFormatter
 
 from synclab.lab.report.drawing import WIDTH, Plot, canvas, colour
 from synclab.lab.report.races import Race
+from synclab.lab.report.records import label_of
 from synclab.lab.runs.folder import Stretch
 from synclab.lab.units import format_bytes
 
@@ -129,7 +130,9 @@ def scaling(races: list[Race]) -> Plot:
             if entrant.typical is not None:
                 last = entrant.typical.result.curve[-1]
                 seconds = entrant.seconds if entrant.finished else math.nan
-                series[entrant.label].append((race.workers, seconds, last.samples / last.seconds))
+                series[label_of(entrant.typical.run, tuned=False)].append(
+                    (race.workers, seconds, last.samples / last.seconds)
+                )
     lines = []
     for index, label in enumerate(sorted(series)):
         workers, times, rates = zip(*series[label], strict=True)

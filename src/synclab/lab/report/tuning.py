@@ -44,7 +44,8 @@ class Choice:
                     f"The best {key}, {value}, is the {edge} that was tried. Add values {beyond} it."
                 )
         if left_out := sum(len(trial.records) - len(trial.counted) for trial in self.trials):
-            found.append(f"{left_out} of its tuning runs gave no usable time. --retry trains them again.")
+            retry = "" if self.example.result.status == "skipped" else " --retry trains them again."
+            found.append(f"{left_out} of its tuning runs gave no usable time.{retry}")
         if not self.trials[0].finished:
             found.append("No trial reached the target, so the best validation score decided.")
         return [f"{self.title}: {warning}" for warning in found]

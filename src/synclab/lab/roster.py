@@ -1,0 +1,47 @@
+"""What each run is to its study. A run's folder does not say, since studies can differ and share a run."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+from synclab.lab.config.sweep import Run, told_apart
+from synclab.lab.config.trials import Trial
+from synclab.lab.errors import UsageError
+from synclab.lab.files import write_text
+from synclab.lab.runs.folder import RunFolder
+
+FORMAT = 1
+_FILE = "study.json"
+
+
+def write_roster(root: Path, runs: dict[str, Run]) -> None:
+    roles = {
+        name: {"swept": run.swept, "paper": run.paper, "trial": run.trial and asdict(run.trial)}
+        for name, run in runs.items()
+    }
+    write_text(root / _FILE, json.dumps({"format": FORMAT, "runs": roles}, default=str))
+
+
+def runs_in(root: Path) -> dict[str, Run]:
+    """Those that have ended, of the study last started there. Without one, all, swept where they differ."""
+    ended = {path.parent.name: RunFolder(path.parent) for path in sorted(root.glob("runs/*/result.json"))}
+    if not (root / _FILE).exists():
+        specs = [folder.read_spec() for folder in ended.values()]
+        runs = told_apart([Run(spec, {}) for spec in specs], [spec.settings for spec in specs])
+        return dict(zip(ended, runs, strict=True))
+    try:
+        stored = json.loads((root / _FILE).read_text(encoding="utf-8"))
+        if stored["format"] > FORMAT:
+            raise UsageError(f"{root / _FILE} has format {stored['format']}. Upgrade synclab.")
+        return {
+            name: Run(
+                ended[name].read_spec(),
+                role["swept"],
+                role["paper"],
+                role["trial"] and Trial(**role["trial"]),
+            )
+            for name, role in stored["runs"].items()
+            if name in ended
+        }
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        raise UsageError(f"{root / _FILE} is damaged. Delete it, or run the study again.") from None
