@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from synclab.lab.slurm_jobs import SlurmJobs
+from synclab.lab.slurm.jobs import SlurmJobs
 from synclab.lab.workflow import conclude, logged, open_study
 
 study = open_study(config, leading=workflow.is_main_process)

@@ -29,7 +29,7 @@ from synclab.lab.cluster import namespaces
 from synclab.lab.cluster.description import Cluster
 from synclab.lab.cluster.environment import SeatEnvironment
 from synclab.lab.cluster.seat import LOOPBACK, Seat
-from synclab.lab.runs.evaluate import QUIET
+from synclab.lab.runs.fitting import QUIET
 
 RANKS, BATCHES, EPOCHS, HANG_SECONDS = 3, 12, 3, 60
 STRATEGIES: dict[str, tuple[str, dict[str, Any]]] = {

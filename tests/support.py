@@ -18,7 +18,7 @@ from synclab.lab.cluster.description import Cluster
 from synclab.lab.cluster.environment import SeatEnvironment
 from synclab.lab.cluster.launcher import Job
 from synclab.lab.isolation import isolated
-from synclab.lab.runs.evaluate import QUIET
+from synclab.lab.runs.fitting import QUIET
 
 ROOT = Path(__file__).parents[1]
 SYNCLAB = str(Path(sys.executable).with_name("synclab"))

@@ -97,3 +97,13 @@ def test_callbacks_still_keep_their_interval_and_their_average(trainer):
     for callback in (WeightAveraging(), StochasticWeightAveraging(0.1)):
         callback.setup(trainer, Toy(), "fit")
         assert isinstance(_upstream.averaged_model(callback), torch.nn.Module)
+
+
+def test_the_last_checkpoint_and_the_logged_values_are_still_where_they_were(trainer):
+    parse = inspect.unwrap(type(trainer._checkpoint_connector)._parse_ckpt_path)
+    assert list(inspect.signature(parse).parameters)[1:3] == ["state_fn", "ckpt_path"]
+    assert "no last checkpoint available" in inspect.getsource(parse)
+    loop = _upstream.ClusterLoop(trainer, print, print)
+    trainer.fit_loop.epoch_loop._results.log("training_step", "loss", torch.ones(()), on_epoch=True)
+    assert loop.epoch_reductions() == {}
+    assert "self.log_metrics(" in inspect.getsource(trainer._logger_connector.update_train_step_metrics)

@@ -29,3 +29,12 @@ def require(holds: bool, name: str, value: object, wanted: str) -> None:
 def require_outer_step(lr: float, momentum: float) -> None:
     require(is_number(lr) and lr > 0, "outer_lr", lr, "a number above 0")
     require(is_number(momentum) and 0 <= momentum < 1, "outer_momentum", momentum, "at least 0 and below 1")
+
+
+def require_count(name: str, value: object) -> None:
+    require(is_count(value), name, value, "a whole number of 1 or more")
+
+
+def is_a(value: object, *class_names: str) -> bool:
+    """Each Lightning namespace has its own copy of every class."""
+    return any(kind.__name__ in class_names for kind in type(value).__mro__)

@@ -1,4 +1,4 @@
-"""Every use of a private Lightning or PyTorch name. Each has a test in tests/test_upstream.py."""
+"""Every use of a private Lightning or PyTorch name. tests/test_upstream.py fails when one changes."""
 
 import copy
 import inspect

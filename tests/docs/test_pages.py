@@ -14,9 +14,10 @@ import synclab
 from synclab.lab.cli import _parser
 from synclab.lab.cluster.description import Cluster
 from synclab.lab.config.catalogue import Catalogue
-from synclab.lab.config.spec import Algorithm, RunSpec, Task
+from synclab.lab.config.spec import Algorithm, RunSpec
 from synclab.lab.config.study_file import study_axes
 from synclab.lab.config.sweep import expand
+from synclab.lab.config.task import Task
 from synclab.lab.isolation import isolated
 from tests.docs.manual import PAGES, blocks, file_named_in, prose_of, save_the_readers_files, text_of
 from tests.lab.support import TINY, plan

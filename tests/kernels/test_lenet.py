@@ -5,7 +5,7 @@ import torch
 from pytorch_lightning import Trainer
 from torch.utils.data import DataLoader
 
-from synclab.lab.runs.evaluate import QUIET
+from synclab.lab.runs.fitting import QUIET
 from synclab.lab.tasks.classifiers import LeNet5
 from synclab.lab.tasks.lenet import LeNet
 from tests.support import Hook, assert_close, weights

@@ -43,7 +43,7 @@ def test_kernels_stand_beside_pytorch_and_what_needs_a_gpu_says_so(monkeypatch, 
     with Path("results/bench/kernels.csv").open(encoding="utf-8", newline="") as table:
         rows = {(row["case"], row["form"]): row for row in csv.DictReader(table)}
     pull, own = (rows["C3, batch 1", form] for form in ("pull", "torch"))
-    assert float(pull["ratio"]) == pytest.approx(float(pull["seconds"]) / float(own["seconds"]))
+    assert float(pull["ratio"]) == pytest.approx(float(pull["seconds"]) / float(own["seconds"]), rel=1e-5)
     skipped = {form for (_, form), row in rows.items() if row["skipped"] and not row["seconds"]}
     assert skipped == {"fused", "torch, graphed", "pull, graphed", "push, graphed"}
     assert "fused: needs an NVIDIA GPU" in capsys.readouterr().out

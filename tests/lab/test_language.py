@@ -13,7 +13,7 @@ from torch.nn.utils import parameters_to_vector
 from torch.utils.data import DataLoader, TensorDataset
 
 from synclab.lab.errors import UsageError
-from synclab.lab.runs.evaluate import QUIET
+from synclab.lab.runs.fitting import QUIET
 from synclab.lab.tasks import texts
 from synclab.lab.tasks.language import LSTMLanguageModel
 from synclab.lab.tasks.textfile import read_text

@@ -20,7 +20,6 @@ from synclab.lab.config.catalogue import Catalogue
 from synclab.lab.config.overrides import override_axes
 from synclab.lab.config.sweep import expand
 from synclab.lab.doctor import cluster_file
-from synclab.lab.doctor.examine import tasks_on_each_node
 from synclab.lab.doctor.findings import within
 from synclab.lab.doctor.machine import Machine
 from synclab.lab.errors import UsageError
@@ -190,7 +189,6 @@ def test_interface_variables_are_read_as_their_libraries_read_them(setting, mess
 
 
 def test_a_file_from_gpus_under_srun_keeps_the_worst_link_and_suits_the_emulator():
-    assert tasks_on_each_node("2(x3),1") == [2, 2, 2, 1]
     cluster = Cluster(launcher="slurm", nodes=2, slurm={"hosts": ["a", "b"]})
     write_conf(
         "cluster/found", cluster_file.describe(cluster, [1, 0.5], [(9e8, 1e-3), (1e9, 2e-3)], ["a", "b"])

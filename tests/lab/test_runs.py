@@ -107,6 +107,12 @@ def test_online_mode_takes_one_pattern_a_step():
     assert (result.curve[-1].step, result.curve[-1].samples) == (299, 1196)
 
 
+def test_an_algorithms_own_model_is_the_one_that_is_scored_and_may_clip_under_mixed_precision():
+    flags = ["task.trainer={precision:bf16-mixed,gradient_clip_val:1}", "algorithm.model.widths=[64,80,10]"]
+    result, evaluation, _ = train("timing=predicted", "algorithm=single", *flags)
+    assert result.status == "ok" and evaluation.value > 0.5
+
+
 def test_steps_shorter_than_the_real_work_make_the_run_invalid(emulator):
     result, _, _ = train("algorithm=local_sgd", "task.step_time={fixed:0.01ms,per_sample:0ms}")
     assert result.status == "ok" and not result.valid and "late" in result.reason

@@ -2,7 +2,7 @@ import pytest
 
 from synclab.lab.cluster.description import Cluster
 from synclab.lab.cluster.disturbances import SpeedOverTime
-from synclab.lab.config.spec import StepTime
+from synclab.lab.config.task import StepTime
 from synclab.lab.runs.timeline import Timeline, predict
 from synclab.lab.runs.trace import Step, Trace
 from synclab.lab.runs.validity import check

@@ -10,7 +10,7 @@ from torch import nn
 from torch.utils.data import Dataset
 
 from synclab.lab.cluster.environment import SeatEnvironment
-from synclab.lab.runs.evaluate import QUIET
+from synclab.lab.runs.fitting import QUIET
 
 _generator = torch.Generator().manual_seed(0)
 INPUTS = torch.randn(600, 5, generator=_generator)

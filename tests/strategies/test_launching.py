@@ -13,9 +13,10 @@ from pathlib import Path
 import pytest
 from pytorch_lightning import Trainer
 
+from synclab._processes import exit_with_parent
 from synclab.lab.cluster.seat import LOOPBACK
-from synclab.lab.isolation import exit_with_parent, isolated
-from synclab.strategies.common.launching import _slurm_tasks
+from synclab.lab.isolation import isolated
+from synclab.strategies.common.launching import slurm_tasks
 from tests.strategies.variants import NAMES
 from tests.support import HANG_SECONDS
 
@@ -124,4 +125,4 @@ def test_devices_are_held_against_what_torchrun_started(monkeypatch):
 
 def test_slurms_short_form(monkeypatch):
     monkeypatch.setenv("SLURM_STEP_TASKS_PER_NODE", "2(x3),1,10(x2)")
-    assert _slurm_tasks() == [2, 2, 2, 1, 10, 10]
+    assert slurm_tasks() == [2, 2, 2, 1, 10, 10]

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from synclab._checks import is_count, require
+from synclab._checks import require_count
 from synclab.codecs.base import Codec, Layout
 from synclab.routes.base import Cost, Route
 
@@ -22,7 +22,7 @@ class PowerSGD(Codec, name="powersgd"):
 
     def __init__(self, *, rank: int = 4) -> None:
         super().__init__()
-        require(is_count(rank), "rank", rank, "a whole number of 1 or more")
+        require_count("rank", rank)
         self.rank = rank
         self._bases: dict[str, Tensor] = {}
 

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 from torch.nn.functional import conv2d, pad
 
-from synclab._checks import is_count, require, unknown
+from synclab._checks import require, require_count, unknown
 from synclab.kernels import conv_torch
 from synclab.kernels.availability import triton_obstacle
 from synclab.kernels.conv_torch import Pair
@@ -49,7 +49,7 @@ class Conv2d(nn.Conv2d):
         if local_gradient not in LOCAL_GRADIENTS:
             raise ValueError(unknown("local_gradient", local_gradient, LOCAL_GRADIENTS))
         for name, count in (("in_channels", in_channels), ("out_channels", out_channels)):
-            require(is_count(count), name, count, "a whole number of 1 or more")
+            require_count(name, count)
         for name, size in (("kernel_size", kernel_size), ("stride", stride)):
             require(_is_size(size, 1), name, size, "one or two whole numbers of 1 or more")
         usable = padding in ("valid", "same") or _is_size(padding, 0)

@@ -9,13 +9,13 @@ import os
 import pickle
 import signal
 import sys
-import threading
 import traceback
 from importlib import import_module
-from multiprocessing.connection import Connection, wait
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
+from synclab._processes import exit_with_parent
 from synclab.lab.errors import UsageError, describe
 
 PRELOAD = ["synclab.lab.preload"]
@@ -63,18 +63,6 @@ def how_it_ended(exit_code: int | None) -> str:
     if exit_code is not None and exit_code < 0:
         return f"was killed by {signal.Signals(-exit_code).name}"
     return f"exited with status {exit_code}"
-
-
-def exit_with_parent() -> None:
-    """Watch, from a thread, the process that asked for this one."""
-    parent = multiprocessing.parent_process()
-    assert parent is not None
-
-    def watch() -> None:
-        wait([parent.sentinel])
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
 
 
 def _serve(function: str, arguments: tuple[Any, ...], environment: dict[str, str], out: Connection) -> None:

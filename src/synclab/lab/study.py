@@ -14,8 +14,8 @@ from synclab.lab.config.sweep import Axes, Run, expand
 from synclab.lab.errors import UsageError
 from synclab.lab.files import DiskFull, explaining_full_disk, machine_to_ourselves, require_space, write_text
 from synclab.lab.isolation import Crash, isolated
+from synclab.lab.plain_tables import as_csv
 from synclab.lab.report import tuning
-from synclab.lab.report.tables import as_csv
 from synclab.lab.roster import runs_in
 from synclab.lab.runs.folder import Evaluation, Result, RunFolder
 from synclab.lab.runs.progress import Progress
@@ -105,7 +105,7 @@ class Study:
         return evaluation
 
     def publish(self, runs: list[str]) -> None:
-        isolated("synclab.lab.runs.train:publish", [self.folder(run) for run in runs], self.name)
+        isolated("synclab.lab.runs.tracking:publish", [self.folder(run) for run in runs], self.name)
 
     def tune(self, table: Path) -> None:
         choices = list(tuning.choices(self.entries(self.trials)).values())
@@ -181,7 +181,7 @@ def _outcome(spec: RunSpec, result: Result) -> str:
         return f"{result.status}: {result.reason}"
     point, task = result.at_target, spec.task
     if point is None:
-        best = (max if task.higher_is_better else min)(p.value for p in result.curve if p.value is not None)
+        best = result.best_value(task.higher_is_better)
         text = f"missed {task.metric} {task.target:g}; its best was {best:.4g}"
     else:
         text = (

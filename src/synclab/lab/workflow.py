@@ -20,7 +20,7 @@ from synclab.lab.config.sweep import Run
 from synclab.lab.errors import UsageError
 from synclab.lab.files import SHIPPED, DiskFull, require_space, write_text
 from synclab.lab.roster import write_roster
-from synclab.lab.runs.on_slurm import load_plan
+from synclab.lab.slurm.nodes import load_plan
 from synclab.lab.study import Study
 
 _held_until_exit: list[object] = []

@@ -35,7 +35,7 @@ def interface_to_peers(
     node: int, main_address: str, from_all_ranks: Callable[[Any], list[Any]]
 ) -> str | None:
     """The one that leads to the other nodes, if there are any. All ranks call this."""
-    places = from_all_ranks((node, named_address() or address_towards(main_address)))
+    places = from_all_ranks((node, own_address(main_address)))
     peers = [place for other, place in places if other != node]
     if not peers:
         return None
@@ -58,4 +58,14 @@ def listening_address(peers: Sequence[str]) -> str:
     if not peers:
         return _LOOPBACK
     remote = next((peer for peer in peers if not ipaddress.ip_address(peer).is_loopback), _LOOPBACK)
-    return named_address() or address_towards(remote)
+    return own_address(remote)
+
+
+def own_address(towards: str) -> str:
+    return named_address() or address_towards(towards)
+
+
+def listen(host: str) -> socket.socket:
+    """On a port that the system chooses."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    return socket.create_server((host, 0), family=family, backlog=socket.SOMAXCONN)

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import torch
 
-from synclab.server import wire
+from synclab.server import address, wire
 from synclab.server.meetings import Meetings
 from synclab.server.members import Closed, Members
 from synclab.server.wire import Kind, Message
@@ -26,8 +26,7 @@ class InteractionNode:
         self.services: dict[int, Service] = {Kind.MEET: Meetings(members)}
         self.token = secrets.token_bytes(wire.TOKEN_BYTES)
         self.failure: BaseException | None = None
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        self._listener = socket.create_server((host, 0), family=family, backlog=socket.SOMAXCONN)
+        self._listener = address.listen(host)
         self.address: tuple[str, int] = self._listener.getsockname()[:2]
         self._connections: dict[socket.socket, threading.Thread] = {}
         self._acceptor = threading.Thread(target=self._accept, name="synclab-node", daemon=True)

@@ -21,7 +21,7 @@ from synclab.planner.choice import MARGIN, Choice, Freedom, choose
 from synclab.planner.explanation import explain
 from synclab.planner.setting import GPU_HOST_SPEED, Setting
 from synclab.routes.base import Place
-from synclab.strategies.common.replicas import as_real
+from synclab.strategies.common.replicas import trained_tensors
 from synclab.strategies.rounds.engine import ModelAveraging
 
 if TYPE_CHECKING:
@@ -197,7 +197,7 @@ class Auto(ModelAveraging):
 
     def _measured_setting(self, batches_in_step: float) -> Setting:
         assert self._speeds is not None
-        trained = {name: as_real(p) for name, p in self._module.named_parameters() if p.requires_grad}
+        trained = trained_tensors(self._module)
         layout = codecs.Layout.of(trained)
         room = probe.batches_that_fit(self.root_device, 4 * _MOST_EXTRA_MODELS * layout.count)
         own = self.node_rank, self._speeds.shortest_lap() * batches_in_step, room

@@ -18,6 +18,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
+from synclab._processes import exit_with_parent
 from synclab.testing.case import Case, Rank, Stage, StoppedWithCause, Subject
 
 _SECONDS_FOR_THREADS, _SECONDS_FOR_CAUSE = 3, 3
@@ -97,7 +98,7 @@ class Ranks:
 
 
 def _serve(rank: int, count: int, store: str, pipe: Connection) -> None:
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    exit_with_parent()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     for name in [name for name in os.environ if name.startswith(("SLURM_", "TORCHELASTIC_", "PL_"))]:
         del os.environ[name]
@@ -138,10 +139,3 @@ def _judge(order: bytes) -> _Verdict:
         thread.join(_SECONDS_FOR_THREADS)
     left = [thread.name for thread in started if thread.is_alive()]
     return ("failed", f"threads were left running: {left}") if left else ("passed", "")
-
-
-def _exit_with_parent() -> None:
-    parent = multiprocessing.parent_process()
-    assert parent is not None
-    wait([parent.sentinel])
-    os._exit(1)

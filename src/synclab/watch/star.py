@@ -22,13 +22,12 @@ def connect(
 
     Rank 0 listens where the interaction node would, and only until all have shown the job's secret.
     """
-    places = from_all_ranks((node, address.named_address() or address.address_towards(main_address)))
+    places = from_all_ranks((node, address.own_address(main_address)))
     peers: dict[int, socket.socket] = {}
     listener = contact = problem = None
     if rank == 0:
         host = address.listening_address([place for other, place in places if other != node])
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listener = socket.create_server((host, 0), family=family, backlog=socket.SOMAXCONN)
+        listener = address.listen(host)
         contact = listener.getsockname()[:2], secrets.token_bytes(wire.TOKEN_BYTES)
     try:
         where, token = from_all_ranks(contact)[0]

@@ -1,4 +1,4 @@
-"""What a benchmark measures on a given cluster, and the figures that follow from a timing."""
+"""What a benchmark measures on a given cluster."""
 
 import math
 from dataclasses import dataclass
@@ -58,7 +58,10 @@ def make_codec(name: str) -> codecs.Codec | None:
 def choose_cells(
     cluster: Cluster, route_names: list[str] | None, codec_names: list[str] | None, sizes: list[int] | None
 ) -> list[Cell]:
-    """Every route with exact values, and every codec on the first route. Lists that are given are crossed."""
+    """Every route with exact values, and every codec on native, or on BML in a BCube.
+
+    Lists that are given are crossed.
+    """
     usable, all_codecs = _usable_routes(cluster), [EXACT, *sorted(codecs.Codec.by_name)]
     for kind, given, choices in (
         ("route on this network", route_names, usable),

@@ -1,7 +1,5 @@
 """``synclab bench --kernels``. It needs nothing of the lab extra, so that it runs on any GPU machine."""
 
-import csv
-import io
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -17,6 +15,7 @@ from synclab.kernels.conv import LOCAL_GRADIENTS, input_gradient
 from synclab.lab.bench.stopwatch import Call, side_by_side, without_launches
 from synclab.lab.errors import UsageError
 from synclab.lab.files import write_text
+from synclab.lab.plain_tables import aligned, as_csv
 from synclab.lab.tasks.lenet import LeNet
 
 KERNELS_FORMAT = 1
@@ -53,11 +52,7 @@ def bench_kernels(device_name: str | None, out: Path) -> str:
 
     machine = torch.cuda.get_device_name(device) if device.type == "cuda" else "one CPU thread"
     common = {"device": machine, "timing": "measured", "format": KERNELS_FORMAT}
-    text = io.StringIO()
-    writer = csv.DictWriter(text, [*asdict(rows[0]), *common])
-    writer.writeheader()
-    writer.writerows(asdict(row) | common for row in rows)
-    write_text(out, text.getvalue())
+    write_text(out, as_csv([asdict(row) | common for row in rows]))
 
     obstacle = triton_obstacle(device)
     forms = f"their PyTorch forms (a kernel {obstacle})" if obstacle else "Triton kernels"
@@ -151,6 +146,4 @@ def _table(name: str, rows: list[Row]) -> str:
         return f"{row.seconds * 1e6:,.1f} µs ({ratio.format(row.ratio)})" if row and row.seconds else ""
 
     cells = [[name, *forms], *([case, *(cell(timed.get((case, form))) for form in forms)] for case in cases)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    lines = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in cells]
-    return "\n".join(lines + [f"skipped {row.form}: {row.skipped}" for row in rows if row.skipped])
+    return "\n".join(aligned(cells) + [f"skipped {row.form}: {row.skipped}" for row in rows if row.skipped])

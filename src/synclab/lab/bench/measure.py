@@ -25,8 +25,7 @@ CODEC_FLOATS = 10_000_000
 
 def time_cells(cells: list[Cell], interfaces: list[str], counted: bool, seat: Seat) -> list[Timing]:
     """Runs on every rank."""
-    on_gpu = seat.cluster.accelerator == "gpu"
-    device = torch.device("cuda", seat.worker.local_rank) if on_gpu else torch.device("cpu")
+    device = seat.device
     timings, progress = [], Progress("bench")
     for name, own in groupby(cells, key=lambda cell: cell.route):
         route = make_route(name, interfaces)

@@ -20,9 +20,9 @@ from synclab.lab.cluster.seat import LOOPBACK
 from synclab.lab.config.resolve import with_devices
 from synclab.lab.errors import UsageError
 from synclab.lab.files import write_text
+from synclab.lab.plain_tables import aligned, as_csv
 from synclab.lab.report import drawing
 from synclab.lab.report.pages import render
-from synclab.lab.report.tables import aligned, as_csv
 from synclab.lab.units import format_bytes
 
 BENCH_FORMAT = 1

@@ -10,9 +10,10 @@ from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from typing import Any
 
+from synclab._processes import exit_with_parent
 from synclab.lab.cluster import namespaces
 from synclab.lab.errors import describe
-from synclab.lab.isolation import exit_with_parent, how_it_ended
+from synclab.lab.isolation import how_it_ended
 
 
 class RankFailure(Exception):

@@ -18,6 +18,10 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def automatic_cpu_workers() -> int:
+    return min(cores(), 8)
+
+
 def require_gpus(needed: int) -> None:
     if (gpus := torch.cuda.device_count()) < needed:
         raise UsageError(

@@ -30,6 +30,11 @@ class Seat:
     control: dist.ProcessGroup
     """A gloo group for the laboratory's own messages, off the shaped links."""
 
+    @property
+    def device(self) -> torch.device:
+        on_gpu = self.cluster.accelerator == "gpu"
+        return torch.device("cuda", self.worker.local_rank) if on_gpu else torch.device("cpu")
+
 
 def take_seat(
     cluster: Cluster,

@@ -73,15 +73,15 @@ def _train(arguments: argparse.Namespace, overrides: list[str]) -> int:
 
 def _train_one(study: "Study", name: str) -> "Result":
     from synclab.lab.isolation import isolated
-    from synclab.lab.runs import on_slurm
+    from synclab.lab.slurm import nodes
 
     launcher = study.runs[name].spec.cluster.launcher
     if launcher == "slurm":
-        isolated("synclab.lab.runs.train:prepare_data", [study.runs[name].spec])
+        isolated("synclab.lab.runs.fitting:prepare_data", [study.runs[name].spec])
         study.root.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".plan-", dir=study.root) as shared:
-            on_slurm.save_plan(study, Path(shared, "plan"))
-            return on_slurm.train(study, name, Path(shared, "plan"))
+            nodes.save_plan(study, Path(shared, "plan"))
+            return nodes.train(study, name, Path(shared, "plan"))
     result = study.train(name)
     if launcher == "torchrun":
         isolated("synclab.lab.cluster.meeting:call_off", name)

@@ -7,9 +7,9 @@ from dataclasses import replace
 import torch
 from pytorch_lightning import Trainer
 
-from synclab._checks import unknown
+from synclab._checks import is_a, unknown
 from synclab.lab.cluster.description import Cluster
-from synclab.lab.cluster.host import cores, emulation_obstacle
+from synclab.lab.cluster.host import automatic_cpu_workers, emulation_obstacle
 from synclab.lab.config.components import build, check_keywords
 from synclab.lab.config.derive import completed
 from synclab.lab.config.packages import package_of
@@ -21,8 +21,6 @@ from synclab.lab.tasks.sources import catalogue_of_sources
 from synclab.routes.point_to_point import PointToPoint
 from synclab.strategies.auto import Auto
 from synclab.strategies.gradient.orchestration import BatchOrchestration
-
-MAX_AUTOMATIC_CPU_WORKERS = 8
 
 
 def resolve(runs: list[Run]) -> tuple[list[Run], str | None]:
@@ -78,7 +76,7 @@ def _check_components(specs: list[RunSpec]) -> None:
 
 def _check_task(task: Task, model: object, data: object) -> None:
     for key, part, wanted in (("model", model, "LightningModule"), ("data", data, "LightningDataModule")):
-        if package_of(type(part)) is None or wanted not in (base.__name__ for base in type(part).__mro__):
+        if package_of(type(part)) is None or not is_a(part, wanted):
             raise UsageError(f"task.{key}: {type(part).__name__} is not a {wanted}.")
     if task.trainer:
         check_keywords(Trainer, task.trainer, "task.trainer")
@@ -151,7 +149,7 @@ def with_devices(cluster: Cluster) -> Cluster:
     accelerator = cluster.accelerator if cluster.accelerator != "auto" else "gpu" if gpus else "cpu"
     devices = cluster.devices_per_node
     if devices == "auto":
-        devices = max(gpus, 1) if accelerator == "gpu" else min(cores(), MAX_AUTOMATIC_CPU_WORKERS)
+        devices = max(gpus, 1) if accelerator == "gpu" else automatic_cpu_workers()
     cluster = cluster.model_copy(update={"accelerator": accelerator, "devices_per_node": devices})
     node = _torchrun_node(cluster) if cluster.launcher == "torchrun" else 0
     if accelerator == "gpu" and cluster.devices[node] > gpus:

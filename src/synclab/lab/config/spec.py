@@ -10,11 +10,7 @@ from pydantic import Field
 from synclab.lab.cluster.description import Cluster, Wiring
 from synclab.lab.cluster.disturbances import SpeedOverTime
 from synclab.lab.config.schema import Description
-from synclab.lab.config.task import Component, StepTime, Task
-
-__all__ = ["Algorithm", "RunSpec", "StepTime", "Task", "Timing", "flatten"]
-
-Timing = Literal["measured", "emulated", "predicted"]
+from synclab.lab.config.task import Component, Task
 
 
 class Algorithm(Description):

@@ -48,7 +48,9 @@ class Run:
 def expand(catalogue: Catalogue, axes: Axes) -> list[Run]:
     """All combinations, validated, each once. A key of some algorithms leaves the others alone."""
     overrides = {key: values for key, values in axes.items() if key != "parts"}
-    parts = [_Part(catalogue, part, overrides) for part in axes.get("parts", [{}])]
+    given = [{"seed": [0], **DEFAULTS, **part, **overrides} for part in axes.get("parts", [{}])]
+    everyone = list({str(name): name for part in given for name in part["algorithm"]}.values())
+    parts = [_Part(catalogue, part, set(overrides), everyone) for part in given]
     trials = min(filter(None, (part.most_trials for part in parts)), default=0)
     if sum(part.size(trials) for part in parts) > MAX_RUNS:
         raise UsageError(f"This sweep has more than {MAX_RUNS} runs. Split it into several studies.")
@@ -99,9 +101,9 @@ def _resolved(settings: Any, key: str) -> Any:
 
 
 class _Part:
-    def __init__(self, catalogue: Catalogue, own: Axes, overrides: Axes) -> None:
-        self._catalogue = catalogue
-        axes = self._axes = {"seed": [0], **DEFAULTS, **own, **overrides}
+    def __init__(self, catalogue: Catalogue, axes: Axes, overrides: set[str], everyone: list[Any]) -> None:
+        """``everyone`` holds the algorithms of all parts, since one ``tune`` may serve them all."""
+        self._catalogue, self._axes = catalogue, axes
         (self._paper,), (tuning,) = axes.pop("paper", [None]), axes.pop("tune", [None])
         self._tuning: Tuning | None = tuning
         grid = {
@@ -111,7 +113,10 @@ class _Part:
             axes.pop(key, None)
         keys = [key for key in (*axes, *grid) if key not in GROUPS]
         _check_roots(catalogue, axes, keys)
-        self._owners = {key: _algorithms_with(catalogue, axes["algorithm"], key) for key in keys}
+        self._owners = {
+            key: _algorithms_with(catalogue, everyone if key in grid else axes["algorithm"], key)
+            for key in keys
+        }
         self._grids: dict[str, Grid] = {}
         self.most_trials: int | None = None
         if tuning is not None and grid:

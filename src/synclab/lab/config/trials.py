@@ -53,7 +53,7 @@ class Tuning:
         for name, size in sizes.items():
             if size < (self.trials or 0):
                 raise UsageError(
-                    f"{self.where}: tune.trials is {self.trials}, but {name} has only {size} settings to try. "
+                    f"{self.where}: tune.trials is {self.trials}, but {name} has only {size} settings. "
                     "Lower it, or add values, so that every algorithm gets the same."
                 )
         return self.trials or min(sizes.values(), default=None)

@@ -25,8 +25,7 @@ def try_devices(cluster: Cluster) -> list[tuple[str, float]]:
 
 
 def try_device(seat: Seat) -> tuple[str, float]:
-    on_gpu = seat.cluster.accelerator == "gpu"
-    device = torch.device("cuda", seat.worker.local_rank) if on_gpu else torch.device("cpu")
+    device, on_gpu = seat.device, seat.cluster.accelerator == "gpu"
     total = torch.ones(1, device=device)
     dist.all_reduce(total)
     if total.item() != len(seat.cluster.workers):

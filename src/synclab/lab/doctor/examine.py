@@ -1,7 +1,6 @@
 """The doctor's rounds: of this machine alone, or of all the hosts that a launcher has started it on."""
 
 import os
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +9,7 @@ import torch.distributed as dist
 from synclab.lab.cluster import placement, slurm
 from synclab.lab.cluster.children import RankFailure
 from synclab.lab.cluster.description import Cluster
+from synclab.lab.cluster.host import automatic_cpu_workers
 from synclab.lab.cluster.meeting import LIBRARIES, Meeting, hosting
 from synclab.lab.doctor import cluster_file, links
 from synclab.lab.doctor.devices import try_devices
@@ -17,6 +17,7 @@ from synclab.lab.doctor.findings import Finding, Findings, within
 from synclab.lab.doctor.machine import Machine, check_data, check_disks, check_emulation
 from synclab.lab.errors import UsageError, describe
 from synclab.lab.units import format_bandwidth, format_duration
+from synclab.strategies.common.launching import slurm_tasks
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ def examine_machine(request: Request) -> int:
             *machine.check_variables(has_peers=False), check_emulation(), *check_data(), *check_disks()
         )
     if machine.gpus or request.name:
-        devices, accelerator = (machine.gpus, "gpu") if machine.gpus else (min(machine.cores, 8), "cpu")
+        devices, accelerator = (machine.gpus, "gpu") if machine.gpus else (automatic_cpu_workers(), "cpu")
         cluster = Cluster.checked(
             {"launcher": "local", "nodes": 1, "devices_per_node": devices, "accelerator": accelerator}
         )
@@ -138,7 +139,7 @@ class _Round:
             devices = self._meeting.exchange("ranks", int(os.environ["LOCAL_WORLD_SIZE"]), self._nodes)
             entries["launcher"] = "torchrun"
         else:
-            devices = gpus if all(gpus) else tasks_on_each_node(os.environ["SLURM_STEP_TASKS_PER_NODE"])
+            devices = gpus if all(gpus) else slurm_tasks()
             settings = {"partition": os.environ.get("SLURM_JOB_PARTITION"), "hosts": slurm.step_hosts()}
             entries |= {"launcher": "slurm", "slurm": settings}
         for host, has, wanted in zip(self._hosts, gpus, devices, strict=True):
@@ -180,15 +181,6 @@ class _Round:
                 self._findings.add(Finding("ok", "link", text))
                 measured.append((bandwidth, latency))
         return measured
-
-
-def tasks_on_each_node(text: str) -> list[int]:
-    """From SLURM's short form, such as ``2(x3),1``."""
-    return [
-        int(count)
-        for count, times in re.findall(r"(\d+)(?:\(x(\d+)\))?", text)
-        for _ in range(int(times or 1))
-    ]
 
 
 def _speeds(cluster: Cluster, request: Request, findings: Findings) -> list[float]:

@@ -6,6 +6,7 @@ import time
 from contextlib import suppress
 
 from synclab.lab.cluster.description import PAYLOAD_SHARE
+from synclab.server.address import listen as open_listener
 
 _PING_SECONDS, _MOST_PINGS = 0.5, 200
 _RAMP_SECONDS, _STREAM_SECONDS = 0.5, 1.5
@@ -14,9 +15,7 @@ _BLOCK_BYTES = 1 << 20
 
 
 def listen(address: str, seconds: float) -> socket.socket:
-    listener = socket.create_server(
-        (address, 0), family=socket.AF_INET6 if ":" in address else socket.AF_INET
-    )
+    listener = open_listener(address)
     listener.settimeout(seconds)
     return listener
 

@@ -16,7 +16,7 @@ from synclab._checks import unknown
 from synclab.lab.cluster.host import cores, emulation_obstacle
 from synclab.lab.cluster.meeting import LIBRARIES, interfaces, is_loopback
 from synclab.lab.doctor.findings import Finding
-from synclab.lab.tasks.sources import _missing, catalogue_of_sources
+from synclab.lab.tasks.sources import catalogue_of_sources, missing_files
 from synclab.lab.units import format_bytes
 
 # Room for the shipped data sets and a study's checkpoints.
@@ -114,7 +114,7 @@ def check_data() -> list[Finding]:
     for source in catalogue_of_sources().values():
         folder = Path("data", source.name)
         absent = [name for name in source.files if not (folder / name).is_file()]
-        if not (missing := _missing(source, folder)):
+        if not (missing := missing_files(source, folder)):
             findings.append(Finding("ok", "data", f"{source.name} is here"))
         else:
             state = "is not here yet" if missing == absent else f"is damaged in {folder}"

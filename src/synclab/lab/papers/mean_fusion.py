@@ -31,8 +31,8 @@ def claims(races: list[Race]) -> Iterator[Claim]:
             times,
             timed[0].example.spec.timing,
             figures.setting_of(timed),
-            f"The median over these settings and the sample rates, against DDP. Fusion needs {steps:.1f}× the "
-            "steps, but sends a quantised model now and then, and waits for no other worker.",
+            f"The median over these settings and the sample rates, against DDP. Fusion needs {steps:.1f}× "
+            "the steps, but sends a quantised model now and then, and waits for no other worker.",
         )
     if whole := [race for race in met if not race.example.spec.task.stop_at_target]:
         task = whole[0].example.spec.task

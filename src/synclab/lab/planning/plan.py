@@ -9,6 +9,7 @@ from synclab.lab.config.spec import RunSpec
 from synclab.lab.config.sweep import Run
 from synclab.lab.errors import UsageError
 from synclab.lab.files import write_text
+from synclab.lab.plain_tables import aligned
 from synclab.lab.planning import what_if
 from synclab.lab.planning.candidates import Candidate
 from synclab.lab.planning.history import History
@@ -16,7 +17,6 @@ from synclab.lab.planning.question import Workload, setting_of
 from synclab.lab.planning.ranking import Ranking, entries_of, with_times
 from synclab.lab.report.pages import render
 from synclab.lab.report.records import label_of
-from synclab.lab.report.tables import aligned
 from synclab.lab.units import format_bandwidth
 
 PAGE = Path("results", "plan.html")

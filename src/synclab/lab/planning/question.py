@@ -11,7 +11,7 @@ from synclab.lab.cluster.host import cores
 from synclab.lab.config.components import build
 from synclab.lab.config.task import StepTime, Task
 from synclab.planner.setting import GPU_HOST_SPEED, Setting
-from synclab.strategies.common.replicas import as_real
+from synclab.strategies.common.replicas import trained_tensors
 
 # Fitted on emulated clusters: see benchmarks/planner.py.
 _LOOP_SECONDS, _OPTIMIZER_SECONDS = 4.3e-3, 2e-9
@@ -32,7 +32,7 @@ class Workload:
     @classmethod
     def of_task(cls, task: Task, batch_size: int, step_time: StepTime) -> "Workload":
         module = build(task.model, "task.model")
-        trained = {name: as_real(p) for name, p in module.named_parameters() if p.requires_grad}
+        trained = trained_tensors(module)
         layout = Layout.of(trained)
         return cls(task.name, layout, batch_size, step_time, task.trainer.get("accumulate_grad_batches", 1))
 

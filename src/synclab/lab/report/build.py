@@ -5,6 +5,7 @@ from pathlib import Path
 from synclab.lab import papers
 from synclab.lab.config.sweep import Run
 from synclab.lab.files import write_text
+from synclab.lab.plain_tables import aligned, as_csv
 from synclab.lab.report import gallery, tables, tuning
 from synclab.lab.report.pages import render
 from synclab.lab.report.races import races_of
@@ -40,12 +41,12 @@ def build_report(study: str, entries: Entries, root: Path, trials: Entries | Non
         environment=environment_of(records),
     )
     lines = ["", f"Report: {root / 'report.html'}"]
-    lines += ["", *tables.aligned(tuning.choice_rows(choices))] if choices else []
+    lines += ["", *aligned(tuning.choice_rows(choices))] if choices else []
     lines += [f"! {warning}" for warning in warnings]
     lines += tables.ranking_lines(races)
     if claims:
-        lines += ["", *tables.aligned(papers.brief_rows(claims))]
-        write_text(root / "claims.csv", tables.as_csv([claim.as_row() for claim in claims]))
+        lines += ["", *aligned(papers.brief_rows(claims))]
+        write_text(root / "claims.csv", as_csv([claim.as_row() for claim in claims]))
     else:
         (root / "claims.csv").unlink(missing_ok=True)
     write_text(root / "summary.csv", tables.summary_csv(records))

@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from synclab.lab.files import replacing, write_text
-from synclab.lab.report.tables import as_csv
+from synclab.lab.plain_tables import as_csv
 
 FORMAT = 1
 WIDTH = 9.0

@@ -35,9 +35,7 @@ class Record:
 
     @property
     def best_value(self) -> float | None:
-        """On the validation split, at any time."""
-        values = (point.value for point in self.result.curve if point.value is not None)
-        return (max if self.spec.task.higher_is_better else min)(values, default=None)
+        return self.result.best_value(self.spec.task.higher_is_better)
 
     @property
     def counts(self) -> bool:

@@ -1,12 +1,11 @@
 """The summary file, and the ranking that the terminal and the page share."""
 
-import csv
-import io
 import math
 from typing import Any
 
 from synclab._bcube import bcube_radix
 from synclab.lab.cluster.description import Cluster
+from synclab.lab.plain_tables import aligned, as_csv
 from synclab.lab.report.races import Race
 from synclab.lab.report.records import Record
 from synclab.lab.units import format_bytes
@@ -17,14 +16,6 @@ SUMMARY_FORMAT = 1
 def summary_csv(records: list[Record]) -> str:
     swept = list(dict.fromkeys(key for record in records for key in record.swept | record.tuned))
     return as_csv([_row(record, swept) for record in records])
-
-
-def as_csv(rows: list[dict[str, Any]]) -> str:
-    text, columns = io.StringIO(), list(dict.fromkeys(key for row in rows for key in row))
-    writer = csv.writer(text)
-    writer.writerow(map(_cell, columns))
-    writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
-    return text.getvalue()
 
 
 def _row(record: Record, swept: list[str]) -> dict[str, Any]:
@@ -51,17 +42,6 @@ def _row(record: Record, swept: list[str]) -> dict[str, Any]:
         "run": record.folder,
         "format": SUMMARY_FORMAT,
     }
-
-
-def _cell(value: Any) -> str:
-    if isinstance(value, bool):
-        return str(value).lower()
-    if isinstance(value, float):
-        return "" if math.isnan(value) else f"{value:.0f}" if 1e7 <= value < 1e15 else f"{value:.7g}"
-    if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")):
-        # A spreadsheet would run it as a formula.
-        return f"'{value}"
-    return "" if value is None else str(value)
 
 
 def ranking_rows(race: Race) -> list[list[str]]:
@@ -106,11 +86,6 @@ def hardware(cluster: Cluster, radix: int | None) -> tuple[int, int]:
     if radix is None or cluster.network.topology == "bcube":
         return ports * len(cluster.network.switches(nodes, 0)), ports * nodes
     return ports * math.ceil(5 * nodes / radix), ports * 3 * nodes
-
-
-def aligned(rows: list[list[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
 def ranking_lines(races: list[Race]) -> list[str]:

@@ -12,7 +12,7 @@ from torch.distributed.algorithms.ddp_comm_hooks.powerSGD_hook import PowerSGDSt
 from torch.distributed.algorithms.model_averaging.utils import average_parameters
 from torch.nn.parallel import DistributedDataParallel
 
-from synclab._checks import is_count, require
+from synclab._checks import is_count, require, require_count
 
 
 class _Hooked(DDPStrategy):
@@ -30,7 +30,7 @@ class _Hooked(DDPStrategy):
 
 class TorchPowerSGD(_Hooked):
     def __init__(self, *, rank: int = 4, start_step: int = 2, **ddp_arguments: Any) -> None:
-        require(is_count(rank), "rank", rank, "a whole number of 1 or more")
+        require_count("rank", rank)
         require(is_count(start_step) and start_step >= 2, "start_step", start_step, "2 or more")
         state = PowerSGDState(None, matrix_approximation_rank=rank, start_powerSGD_iter=start_step)
         super().__init__(state, powerSGD_hook, **ddp_arguments)
@@ -39,7 +39,7 @@ class TorchPowerSGD(_Hooked):
 
 class TorchPostLocalSGD(_Hooked):
     def __init__(self, *, every: int = 32, warmup_steps: int = 0, **ddp_arguments: Any) -> None:
-        require(is_count(every), "every", every, "a whole number of 1 or more")
+        require_count("every", every)
         require(warmup_steps == 0 or is_count(warmup_steps), "warmup_steps", warmup_steps, "0 or more")
         state = PostLocalSGDState(None, None, warmup_steps, post_local_gradient_allreduce=False)
         super().__init__(state, post_localSGD_hook, model_averaging_period=every, **ddp_arguments)

@@ -13,10 +13,8 @@ from synclab._checks import unknown
 from synclab.lab.config.packages import lightning, package_of
 from synclab.lab.config.task import Task
 from synclab.lab.errors import UsageError
-from synclab.lab.runs.fitting import QUIET, do_nothing, prepared_data, seeded_module, trainer_for
+from synclab.lab.runs.fitting import do_nothing, prepared_data, seeded_module, trainer_for
 from synclab.lab.runs.folder import Evaluation, RunFolder
-
-__all__ = ["QUIET", "Scorer", "evaluate"]
 
 Split = Literal["val", "test"]
 _SCORING_FLAGS = ("precision", "inference_mode", "limit_val_batches", "limit_test_batches")
@@ -93,7 +91,7 @@ def evaluate(path: Path) -> Evaluation:
     if folder.read_result().status != "ok":
         return Evaluation()
     spec = folder.read_spec()
-    scorer = Scorer(spec.task, prepared_data(spec.task), spec.seed)
+    scorer = Scorer(spec.used_task, prepared_data(spec.used_task), spec.seed)
     if not scorer.can_score("test"):
         return Evaluation()
     checkpoint = torch.load(folder.checkpoint, weights_only=True)

@@ -8,6 +8,7 @@ from typing import Any
 
 from pytorch_lightning import Callback, seed_everything
 
+from synclab._checks import is_a
 from synclab.lab.config.components import build
 from synclab.lab.config.packages import lightning, moved, package_of
 from synclab.lab.config.spec import RunSpec
@@ -31,6 +32,13 @@ def prepared_data(task: Task) -> Any:
         data.prepare_data()
     data.prepare_data = do_nothing
     return data
+
+
+def prepare_data(specs: list[RunSpec]) -> None:
+    """Let tasks that fetch their own data do so here, for nodes that may have no way out."""
+    own = [spec.used_task for spec in specs if spec.task.dataset is None]
+    for task in {repr(task.data): task for task in own}.values():
+        prepared_data(task)
 
 
 def seeded_module(task: Task, seed: int) -> Any:
@@ -98,10 +106,8 @@ class _WithoutValidation(Callback):
     """Snapshots are scored elsewhere, so whatever watches a validation metric would stop with an error."""
 
     def on_fit_start(self, trainer: Any, _module: Any) -> None:
-        trainer.callbacks = [each for each in trainer.callbacks if not _stops_or_saves(each)]
+        trainer.callbacks = [
+            each for each in trainer.callbacks if not is_a(each, "EarlyStopping", "ModelCheckpoint")
+        ]
         for scheduler in trainer.lr_scheduler_configs:
             scheduler.strict = False
-
-
-def _stops_or_saves(callback: object) -> bool:
-    return any(base.__name__ in ("EarlyStopping", "ModelCheckpoint") for base in type(callback).__mro__)

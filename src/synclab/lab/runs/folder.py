@@ -65,6 +65,11 @@ class Result(BaseModel):
     def at_target(self) -> Point | None:
         return next((point for point in self.curve if point.step == self.target_step), None)
 
+    def best_value(self, higher_is_better: bool) -> float | None:
+        """On the validation split, at any time."""
+        values = (point.value for point in self.curve if point.value is not None)
+        return (max if higher_is_better else min)(values, default=None)
+
 
 class Evaluation(BaseModel):
     format: int = FORMAT

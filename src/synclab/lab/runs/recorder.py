@@ -23,7 +23,6 @@ from synclab.lab.runs.snapshots import Snapshots
 from synclab.lab.runs.step_clock import StepClock
 from synclab.lab.runs.trace import Step, Trace
 from synclab.routes.point_to_point import PointToPoint
-from synclab.strategies.rounds.engine import ModelAveraging
 from synclab.strategies.served.engine import Served
 
 _MAX_BACKLOG = 8
@@ -201,7 +200,7 @@ class Recorder(Callback):
         if rank == 0 or not agreed:
             self._snapshots.take(
                 module,
-                _held_elsewhere(trainer.strategy),
+                getattr(trainer.strategy, "_agreed_values", dict)(),
                 of_rank=None if agreed else rank,
                 step=self._snapshot_step,
                 epoch=trainer.current_epoch,
@@ -229,10 +228,3 @@ class Recorder(Callback):
                     self._snapshots.await_scoring()
                 dist.barrier(group=self._seat.control)
         return bool(news[0])
-
-
-def _held_elsewhere(strategy: Any) -> dict[Tensor, Tensor]:
-    """The agreed values of those tensors in which the module holds this rank's own."""
-    if isinstance(strategy, Served):
-        return strategy._fused_parameters()
-    return strategy._agreed_values() if isinstance(strategy, ModelAveraging) else {}

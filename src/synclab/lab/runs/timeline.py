@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from synclab.lab.cluster.description import PAYLOAD_SHARE, Cluster
 from synclab.lab.cluster.disturbances import SpeedOverTime
-from synclab.lab.config.spec import StepTime
+from synclab.lab.config.task import StepTime
 from synclab.lab.runs.folder import Stretch, WorkerTime
 from synclab.lab.runs.trace import Step, Trace
 

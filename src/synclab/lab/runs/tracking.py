@@ -145,3 +145,9 @@ def _create_store(store: Path) -> None:
 
 def _key(name: str) -> str:
     return re.sub(r"[^\w.\- ]", "_", name)
+
+
+def publish(folders: list[RunFolder], study: str) -> None:
+    tracker = Tracker(study)
+    for folder in folders:
+        tracker.publish(folder)

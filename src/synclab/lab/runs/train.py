@@ -44,7 +44,7 @@ def _train(spec: RunSpec, folder: RunFolder, study: str, identity: str, label: s
     # SQLite's locks do not hold across hosts, so the login node publishes a job's run once it has ended.
     tracker = Tracker(None if spec.cluster.launcher == "slurm" else study)
     tracker.begin(spec, folder, identity, result.environment)
-    scorer = Scorer(task, data, spec.seed)
+    scorer = Scorer(spec.used_task, data, spec.seed)
 
     def tell(score: Score) -> None:
         tracker.log(score.step, {f"val_{task.metric}": score.value, "train_loss": score.train_loss})
@@ -84,19 +84,6 @@ def assist(spec: RunSpec, scratch: Path) -> None:
 
 def _raise(error: Exception, _seat: object) -> None:
     raise error
-
-
-def publish(folders: list[RunFolder], study: str) -> None:
-    tracker = Tracker(study)
-    for folder in folders:
-        tracker.publish(folder)
-
-
-def prepare_data(specs: list[RunSpec]) -> None:
-    """Let tasks that fetch their own data do so here, for nodes that may have no way out."""
-    own = [spec.used_task for spec in specs if spec.task.dataset is None]
-    for task in {repr(task.data): task for task in own}.values():
-        prepared_data(task)
 
 
 def _start(

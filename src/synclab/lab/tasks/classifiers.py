@@ -3,21 +3,19 @@
 from itertools import pairwise
 
 import torch
-from pytorch_lightning import LightningModule
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from synclab._checks import is_count, require
-from synclab.lab.tasks.parts import optimizer_class
+from synclab._checks import is_count, require, require_count
+from synclab.lab.tasks.parts import Optimised
 
 
-class Classifier(LightningModule):
+class Classifier(Optimised):
     metric_names = ("accuracy", "loss")
 
     def __init__(self, network: nn.Module, optimizer: str, lr: float) -> None:
-        super().__init__()
+        super().__init__(optimizer, lr)
         self.network = network
-        self._optimizer, self._lr = optimizer_class(optimizer, lr), lr
 
     def forward(self, images: Tensor) -> Tensor:
         logits: Tensor = self.network(images)
@@ -32,9 +30,6 @@ class Classifier(LightningModule):
 
     def test_step(self, batch: tuple[Tensor, Tensor]) -> None:
         self._score("test", *batch)
-
-    def configure_optimizers(self) -> torch.optim.Optimizer:
-        return self._optimizer(self.parameters(), lr=self._lr, fused=True)
 
     def _score(self, split: str, images: Tensor, labels: Tensor) -> None:
         logits = self(images)
@@ -67,7 +62,7 @@ class VGG(Classifier):
     def __init__(self, channels: list[int], hidden: int, optimizer: str = "adam", lr: float = 1e-3) -> None:
         usable = isinstance(channels, list) and 1 <= len(channels) <= 4 and all(map(is_count, channels))
         require(usable, "channels", channels, "a list of one to four whole numbers")
-        require(is_count(hidden), "hidden", hidden, "a whole number of 1 or more")
+        require_count("hidden", hidden)
         features: list[nn.Module] = []
         for before, width in pairwise([1, *channels]):
             features += [nn.Conv2d(before, width, 3, padding=1), nn.ReLU()]
@@ -98,7 +93,7 @@ class ResNet(Classifier):
     def __init__(self, channels: list[int], stem: int = 2, optimizer: str = "adam", lr: float = 1e-3) -> None:
         usable = isinstance(channels, list) and len(channels) >= 1 and all(map(is_count, channels))
         require(usable, "channels", channels, "a list of whole numbers")
-        require(is_count(stem), "stem", stem, "a whole number of 1 or more")
+        require_count("stem", stem)
         layers = [*_normed(1, channels[0], stem + 1 + stem % 2, stem), nn.ReLU()]
         layers += [_Residual(*pair) for pair in pairwise([channels[0], *channels])]
         head = [nn.AdaptiveAvgPool2d(2), *_dense([4 * channels[-1], 10])]

@@ -2,13 +2,12 @@
 
 import numpy as np
 import torch
-from pytorch_lightning import LightningDataModule
 from sklearn.datasets import load_digits
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from synclab._checks import is_count, require
-from synclab.lab.tasks.parts import training_loader
+from synclab._checks import require_count
+from synclab.lab.tasks.parts import InMemory, training_loader
 from synclab.lab.tasks.sources import fetch_by_name
 
 Batch = tuple[Tensor, Tensor]
@@ -33,7 +32,7 @@ def _already_a_batch(batch: Batch) -> Batch:
     return batch
 
 
-class _ImageData(LightningDataModule):
+class _ImageData(InMemory):
     """``batch_size`` is for each worker. An epoch's order depends on the seed alone."""
 
     mean: float
@@ -41,7 +40,7 @@ class _ImageData(LightningDataModule):
 
     def __init__(self, batch_size: int = 64) -> None:
         super().__init__()
-        require(is_count(batch_size), "batch_size", batch_size, "a whole number of 1 or more")
+        require_count("batch_size", batch_size)
         self.batch_size = batch_size
         self._splits: dict[str, _Images] = {}
 
@@ -49,7 +48,6 @@ class _ImageData(LightningDataModule):
         raise NotImplementedError
 
     def prepare_data(self) -> None:
-        # Loaded here, before the ranks are forked, so that they share one copy.
         if not self._splits:
             self._splits = {
                 name: _Images(*split, self.mean, self.deviation) for name, split in self.load().items()

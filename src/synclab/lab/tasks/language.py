@@ -1,15 +1,14 @@
 """A recurrent language model, for words or characters."""
 
 import torch
-from pytorch_lightning import LightningModule
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from synclab._checks import is_count, is_number, require
-from synclab.lab.tasks.parts import optimizer_class
+from synclab._checks import is_number, require, require_count
+from synclab.lab.tasks.parts import Optimised
 
 
-class LSTMLanguageModel(LightningModule):
+class LSTMLanguageModel(Optimised):
     """Predicts each next token of a window. Every window starts from a zero state.
 
     ``clip`` bounds the gradient's norm. ``tied`` makes the embeddings the output layer's weights too.
@@ -29,10 +28,10 @@ class LSTMLanguageModel(LightningModule):
         optimizer: str = "adam",
         lr: float = 1e-3,
     ) -> None:
-        super().__init__()
+        super().__init__(optimizer, lr)
         sizes = {"vocabulary_size": vocabulary_size, "embedding": embedding, "hidden": hidden}
         for name, size in {**sizes, "layers": layers}.items():
-            require(is_count(size), name, size, "a whole number of 1 or more")
+            require_count(name, size)
         require(is_number(dropout) and 0 <= dropout < 1, "dropout", dropout, "at least 0 and below 1")
         require(isinstance(tied, bool), "tied", tied, "true or false")
         require(not tied or embedding == hidden, "embedding", embedding, f"{hidden}, as hidden is, when tied")
@@ -46,7 +45,7 @@ class LSTMLanguageModel(LightningModule):
             # Unit variance suits an embedding, but would make the first logits huge.
             nn.init.normal_(self.embedding.weight, std=hidden**-0.5)
             self.output.weight = self.embedding.weight
-        self._clip, self._optimizer, self._lr = clip, optimizer_class(optimizer, lr), lr
+        self._clip = clip
         self._summed_loss, self._scored_tokens = 0.0, 0
 
     def setup(self, stage: str) -> None:
@@ -61,11 +60,6 @@ class LSTMLanguageModel(LightningModule):
 
     def training_step(self, batch: tuple[Tensor, Tensor]) -> Tensor:
         return self._mean_loss(*batch)
-
-    def configure_optimizers(self) -> torch.optim.Optimizer:
-        # Under mixed precision, Lightning refuses to clip for a fused optimiser.
-        fused = "mixed" not in self.trainer.precision
-        return self._optimizer(self.parameters(), lr=self._lr, fused=fused)
 
     def configure_gradient_clipping(
         self,

@@ -1,10 +1,11 @@
 """What the image tasks and the language tasks share."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import torch
-from pytorch_lightning import Trainer
+from pytorch_lightning import LightningDataModule, LightningModule, Trainer
 from torch.utils.data import DataLoader, Dataset, DistributedSampler
 
 from synclab._checks import is_number, require, unknown
@@ -15,12 +16,30 @@ _OPTIMIZERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
 }
 
 
-def optimizer_class(name: str, lr: float) -> Callable[..., torch.optim.Optimizer]:
-    """Checks the rate too, so that a mistake shows when the model is built."""
-    if not isinstance(name, str) or name not in _OPTIMIZERS:
-        raise ValueError(unknown("optimizer", name, _OPTIMIZERS))
-    require(is_number(lr) and lr > 0, "lr", lr, "a number above 0")
-    return _OPTIMIZERS[name]
+class Optimised(LightningModule):
+    """Has one of the optimisers, by name."""
+
+    def __init__(self, optimizer: str, lr: float) -> None:
+        super().__init__()
+        if not isinstance(optimizer, str) or optimizer not in _OPTIMIZERS:
+            raise ValueError(unknown("optimizer", optimizer, _OPTIMIZERS))
+        require(is_number(lr) and lr > 0, "lr", lr, "a number above 0")
+        self._optimizer, self._lr = optimizer, lr
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        fused = True
+        # Under mixed precision, Lightning refuses to clip for a fused optimiser. A benchmark has no trainer.
+        with suppress(RuntimeError):
+            fused = "mixed" not in self.trainer.precision
+        return _OPTIMIZERS[self._optimizer](self.parameters(), lr=self._lr, fused=fused)
+
+
+class InMemory(LightningDataModule):
+    """Loads in ``prepare_data``, before the ranks are forked, so that they share one copy."""
+
+    def setup(self, stage: str) -> None:
+        # Ranks that were not forked have loaded nothing yet.
+        self.prepare_data()
 
 
 def training_loader(

@@ -51,7 +51,7 @@ def catalogue_of_sources() -> dict[str, Source]:
 def fetch(source: Source, root: Path = Path("data")) -> Path:
     """The folder that holds every file of ``source``, decompressed and checked."""
     folder = root / source.name
-    if not _missing(source, folder):
+    if not missing_files(source, folder):
         return folder
     folder.mkdir(parents=True, exist_ok=True)
     problems: list[str] = []
@@ -63,9 +63,9 @@ def fetch(source: Source, root: Path = Path("data")) -> Path:
                 if DiskFull.shows_in(str(error)):
                     raise DiskFull.at(folder) from None
                 problems.append(f"{label}: {error}")
-            if not _missing(source, folder):
+            if not missing_files(source, folder):
                 return folder
-    wanted = ", ".join(map(source.published_name, _missing(source, folder)))
+    wanted = ", ".join(map(source.published_name, missing_files(source, folder)))
     where = f"at {source.home}" if source.home else f"in Debian's package {source.debian_package}"
     raise UsageError(
         f"The data set {source.name} could not be fetched. Put {wanted} (gzipped or not) in "
@@ -88,7 +88,7 @@ def _scratch(path: Path) -> Iterator[Path]:
         shutil.rmtree(path, ignore_errors=True)
 
 
-def _missing(source: Source, folder: Path) -> list[str]:
+def missing_files(source: Source, folder: Path) -> list[str]:
     return [
         name
         for name, digest in source.files.items()
@@ -112,7 +112,7 @@ def _origins(source: Source, root: Path, scratch: Path) -> Iterator[tuple[str, C
 def _adopt(source: Source, origin: Path, folder: Path) -> list[str]:
     """Copy in the missing files that ``origin`` has intact. Returns what was wrong with the others."""
     problems = []
-    for name in _missing(source, folder):
+    for name in missing_files(source, folder):
         names = dict.fromkeys([name, f"{name}.gz", source.published_name(name)])
         for candidate in filter(Path.is_file, [origin, *(p for each in names for p in origin.rglob(each))]):
             content = decompressed(candidate.read_bytes())
@@ -171,7 +171,7 @@ def _unpack_wheel(source: Source, scratch: Path) -> Path:
 def _download(source: Source, folder: Path, scratch: Path) -> Path:
     downloads = scratch / "downloads"
     downloads.mkdir()
-    for name in map(source.published_name, _missing(source, folder)):
+    for name in map(source.published_name, missing_files(source, folder)):
         with urllib.request.urlopen(f"{source.home}/{name}", timeout=_NETWORK_TIMEOUT) as response:
             (downloads / name).write_bytes(response.read())
     return downloads

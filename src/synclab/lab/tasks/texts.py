@@ -6,12 +6,11 @@ from itertools import repeat
 
 import numpy as np
 import torch
-from pytorch_lightning import LightningDataModule
 from torch import Tensor
 from torch.utils.data import DataLoader, TensorDataset
 
-from synclab._checks import is_count, require, unknown
-from synclab.lab.tasks.parts import training_loader
+from synclab._checks import is_count, require, require_count, unknown
+from synclab.lab.tasks.parts import InMemory, training_loader
 from synclab.lab.tasks.sources import fetch_by_name
 from synclab.lab.tasks.textfile import read_text
 
@@ -23,7 +22,7 @@ _SCORING_TOKENS = 1024
 _PARTS = 20
 
 
-class _TextData(LightningDataModule):
+class _TextData(InMemory):
     """A sample is ``window`` tokens, and the token that follows each. ``batch_size`` is for each worker.
 
     The vocabulary is ``<unk>``, which stands for all the rest, and the whole training split's commonest
@@ -45,8 +44,8 @@ class _TextData(LightningDataModule):
             raise ValueError(unknown("unit", unit, _UNITS))
         usable = is_count(vocabulary_size) and vocabulary_size >= 2
         require(usable, "vocabulary_size", vocabulary_size, "a whole number of 2 or more")
-        require(is_count(window), "window", window, "a whole number of 1 or more")
-        require(is_count(batch_size), "batch_size", batch_size, "a whole number of 1 or more")
+        require_count("window", window)
+        require_count("batch_size", batch_size)
         self._limits = {"train": train_tokens, "val": val_tokens, "test": test_tokens}
         for split, limit in self._limits.items():
             usable = limit is None or (is_count(limit) and limit >= window)
@@ -62,7 +61,6 @@ class _TextData(LightningDataModule):
         raise NotImplementedError
 
     def prepare_data(self) -> None:
-        # Loaded here, before the ranks are forked, so that they share one copy.
         if self._splits:
             return
         splits = self.load()
@@ -70,10 +68,6 @@ class _TextData(LightningDataModule):
         del counts[_UNKNOWN]
         self.vocabulary = [_UNKNOWN, *(token for token, _ in counts.most_common(self.vocabulary_size - 1))]
         self._splits = {name: self._windows(tokens, self._limits[name]) for name, tokens in splits.items()}
-
-    def setup(self, stage: str) -> None:
-        # Ranks that were not forked have loaded nothing yet.
-        self.prepare_data()
 
     def train_dataloader(self) -> DataLoader[Batch]:
         return training_loader(self._splits["train"], self.batch_size, _stacked, self.trainer)

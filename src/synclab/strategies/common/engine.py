@@ -8,14 +8,16 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 import torch.distributed as dist
+from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 
 from synclab import codecs, routes
 from synclab._checks import unknown
 from synclab.routes.base import Place
 from synclab.strategies.common import preflight
-from synclab.strategies.common.replicas import copied_to, gathered
-from synclab.strategies.common.resuming import Resuming, dice, host_group
+from synclab.strategies.common.dice import dice
+from synclab.strategies.common.replicas import copied_to, gathered, host_group
+from synclab.strategies.common.resuming import Resuming
 from synclab.strategies.common.stream_ends import StreamEnds
 
 if TYPE_CHECKING:
@@ -196,6 +198,10 @@ class Engine(Resuming):
 
     def _after_training(self) -> None:
         pass
+
+    def _agreed_values(self) -> dict[Tensor, Tensor]:
+        """On rank 0: the cluster's values of those tensors in which the module holds this rank's own."""
+        return {}
 
     def _metrics(self, steps: int) -> dict[str, float]:
         """What rank 0 logs about the last ``steps``."""

@@ -1,4 +1,4 @@
-"""Runs exchanges beside the backward pass, in the order they were handed in."""
+"""Runs exchanges beside training, in the order they were handed in."""
 
 import threading
 from collections.abc import Callable

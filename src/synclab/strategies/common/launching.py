@@ -8,15 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import torch.distributed as dist
 
+from synclab._checks import is_a
+
 if TYPE_CHECKING:
     from pytorch_lightning.strategies import DDPStrategy as StrategyBase
 else:
     StrategyBase = object
-
-
-def is_a(value: object, *class_names: str) -> bool:
-    """Each Lightning namespace has its own copy of every class."""
-    return any(kind.__name__ in class_names for kind in type(value).__mro__)
 
 
 class Launched(StrategyBase):
@@ -35,7 +32,7 @@ class Launched(StrategyBase):
         if is_a(environment, "TorchElasticEnvironment") and "LOCAL_WORLD_SIZE" in os.environ:
             nodes = int(os.environ.get("GROUP_WORLD_SIZE", self.num_nodes))
             self._adopt_launch("torchrun", int(os.environ["LOCAL_WORLD_SIZE"]), nodes)
-        elif is_a(environment, "SLURMEnvironment") and len(set(tasks := _slurm_tasks())) > 1:
+        elif is_a(environment, "SLURMEnvironment") and len(set(tasks := slurm_tasks())) > 1:
             self._adopt_launch("srun", tasks[self.node_rank], len(tasks))
         super().set_world_ranks()
         if self._counts_its_own_ranks and dist.is_initialized():
@@ -87,7 +84,7 @@ def _accept(*_: Any, **__: Any) -> None:
     pass
 
 
-def _slurm_tasks() -> list[int]:
+def slurm_tasks() -> list[int]:
     """The tasks on each node. SLURM writes 2, 2, 2, 1 as ``2(x3),1``."""
     text = os.environ.get("SLURM_STEP_TASKS_PER_NODE", "")
     groups = re.findall(r"(\d+)(?:\(x(\d+)\))?", text)

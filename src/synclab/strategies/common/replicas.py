@@ -1,7 +1,8 @@
 """Making replicas equal, and checking that they are."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,10 @@ ROUNDING = 1e-3
 def as_real(tensor: Tensor) -> Tensor:
     """A view without autograd, in which a complex number is a pair."""
     return torch.view_as_real(tensor.detach()) if tensor.is_complex() else tensor.detach()
+
+
+def trained_tensors(module: nn.Module) -> dict[str, Tensor]:
+    return {name: as_real(each) for name, each in module.named_parameters() if each.requires_grad}
 
 
 def shared_tensors(module: nn.Module) -> dict[str, Tensor]:
@@ -90,3 +95,16 @@ def _rank_zeros(tensor: Tensor) -> Tensor:
     if copy.numel():
         dist.broadcast(as_bytes(copy), src=0)
     return copy
+
+
+@contextmanager
+def host_group() -> Iterator[dist.ProcessGroup | None]:
+    """For large objects, which NCCL would pass through the GPU's memory."""
+    if dist.get_backend() == "gloo":
+        yield None
+        return
+    group = dist.new_group(backend="gloo")
+    try:
+        yield group
+    finally:
+        dist.destroy_process_group(group)

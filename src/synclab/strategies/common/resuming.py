@@ -2,13 +2,10 @@
 
 import itertools
 import os
-import random
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import PurePath
 from typing import Any
 
-import numpy as np
 import torch
 import torch.distributed as dist
 
@@ -16,8 +13,9 @@ from synclab._upstream import before_resuming, with_batch_sampler
 from synclab.balance.ledger import has_indices
 from synclab.balance.loaders import Redirected
 from synclab.server.address import interface_to_peers
+from synclab.strategies.common.dice import set_dice
 from synclab.strategies.common.launching import Launched
-from synclab.strategies.common.replicas import digest, gathered
+from synclab.strategies.common.replicas import digest, gathered, host_group
 
 _ADVICE = "Give all the same ckpt_path. Only rank 0 needs to have the file."
 
@@ -87,7 +85,7 @@ class Resuming(Launched):
     def on_train_start(self) -> None:
         super().on_train_start()
         if self._resumed_dice is not None:
-            _set_dice(self._resumed_dice, self.root_device)
+            set_dice(self._resumed_dice, self.root_device)
         self._resumed_dice = None
 
     def _choose_checkpoint(self, path: Any) -> Any:
@@ -129,41 +127,6 @@ class _RestOfEpoch:
         with torch.random.fork_rng(devices=[]):
             rest = list(itertools.islice(loader.batch_sampler or (), done, None))
             return iter(with_batch_sampler(loader, rest))
-
-
-@contextmanager
-def host_group() -> Iterator[dist.ProcessGroup | None]:
-    """For large objects, which NCCL would pass through the GPU's memory."""
-    if dist.get_backend() == "gloo":
-        yield None
-        return
-    group = dist.new_group(backend="gloo")
-    try:
-        yield group
-    finally:
-        dist.destroy_process_group(group)
-
-
-def dice(device: torch.device) -> dict[str, Any]:
-    """The state of this rank's random generators, as tensors and plain values."""
-    version, words, gauss = random.getstate()
-    kind, keys, *rest = np.random.get_state()
-    state = {
-        "python": [version, torch.tensor(words), gauss],
-        "numpy": [kind, torch.from_numpy(np.array(keys, np.int64)), *rest],
-        "cpu": torch.get_rng_state(),
-    }
-    return state | ({"cuda": torch.cuda.get_rng_state(device)} if device.type == "cuda" else {})
-
-
-def _set_dice(state: dict[str, Any], device: torch.device) -> None:
-    version, words, gauss = state["python"]
-    random.setstate((version, tuple(words.tolist()), gauss))
-    kind, keys, *rest = state["numpy"]
-    np.random.set_state((kind, keys.numpy().astype(np.uint32), *rest))
-    torch.set_rng_state(state["cpu"])
-    if device.type == "cuda" and "cuda" in state:
-        torch.cuda.set_rng_state(state["cuda"], device)
 
 
 def _mark(checkpoint: dict[str, Any]) -> tuple[int, str]:

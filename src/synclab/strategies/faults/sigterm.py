@@ -13,8 +13,8 @@ from typing import Any
 
 from torch.utils.data import get_worker_info
 
+from synclab._checks import is_a
 from synclab._upstream import defer_requeue, end_lockstep, restore_signal_handling, stop_for_sigterm
-from synclab.strategies.common.launching import is_a
 from synclab.strategies.faults.checkpoints import claim_last
 from synclab.watch.gates import Wish
 from synclab.watch.halt import say

@@ -9,7 +9,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 from synclab._checks import require
-from synclab.strategies.common.balanced import Balanced
+from synclab.strategies.gradient.balanced import Balanced
 from synclab.strategies.gradient.engine import GradientSync
 
 _WEIGHT_MEMORY = 20

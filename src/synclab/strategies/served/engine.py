@@ -62,10 +62,6 @@ class Served(SharedClock):
         """Give every rank the same model."""
         raise NotImplementedError
 
-    def _fused_parameters(self) -> dict[Tensor, Tensor]:
-        """On rank 0: the cluster's current values of those parameters that its module does not hold."""
-        return {}
-
     def setup_environment(self) -> None:
         if self._lost:
             raise RuntimeError(
@@ -89,7 +85,7 @@ class Served(SharedClock):
         self._close_node()
         super().on_train_start()
         assert self.cluster_environment is not None
-        own = address.named_address() or address.address_towards(self.cluster_environment.main_address)
+        own = address.own_address(self.cluster_environment.main_address)
         places = self._from_all_ranks((self.node_rank, own))
         contact = None
         if self.is_global_zero:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from synclab._checks import is_count, is_number, require, require_outer_step, unknown
+from synclab._checks import is_a, is_count, is_number, require, require_outer_step, unknown
 from synclab.balance.feeds import Turn, Turns
 from synclab.codecs import Codec
 from synclab.server.claims import NONE_LEFT, Claims
@@ -79,8 +79,8 @@ class MeanFusion(Served):
 
     def on_train_start(self) -> None:
         trainer: Any = self._module.trainer
-        kinds = {kind.__name__ for callback in trainer.callbacks for kind in type(callback).__mro__}
-        if self._dedicated and kinds & {"WeightAveraging", "StochasticWeightAveraging"}:
+        averages = (is_a(each, "WeightAveraging", "StochasticWeightAveraging") for each in trainer.callbacks)
+        if self._dedicated and any(averages):
             raise ValueError(
                 "A weight-averaging callback would be saved from rank 0, which does not train with "
                 "dedicated_node=True. Remove one of the two."
@@ -226,7 +226,7 @@ class MeanFusion(Served):
         self._neuron.adopt(self.broadcast(self._fusion.settle() if self._node and self._fusion else None))
         self._view_step = self._module.global_step
 
-    def _fused_parameters(self) -> dict[Tensor, Tensor]:
+    def _agreed_values(self) -> dict[Tensor, Tensor]:
         if self._node is None or self._fusion is None or self._neuron is None or not self._apart:
             return {}
         values = self._neuron.layout.views(self._fusion.current())

@@ -8,9 +8,9 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from synclab._checks import is_a
 from synclab._upstream import ClusterLoop, averaged_model
 from synclab.strategies.common import replicas
-from synclab.strategies.common.launching import is_a
 from synclab.strategies.common.replicas import shared_tensors
 from synclab.strategies.faults.guarded import Guarded
 from synclab.strategies.unequal_steps.timed_hooks import ThinnedHook, thin_timed_hooks

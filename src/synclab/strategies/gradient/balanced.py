@@ -1,4 +1,4 @@
-"""What the engines that share out work by speed have in common."""
+"""Times the devices and sizes their batches, for gradient sync and for the rounds that build on it."""
 
 import warnings
 from collections.abc import Sequence

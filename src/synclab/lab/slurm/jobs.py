@@ -8,7 +8,7 @@ from typing import Any
 
 from synclab.lab.cluster import slurm
 from synclab.lab.isolation import isolated
-from synclab.lab.runs import on_slurm
+from synclab.lab.slurm import nodes
 from synclab.lab.study import Study
 
 
@@ -33,14 +33,14 @@ class SlurmJobs:
         if left := slurm.cancel_jobs_left_behind(f"rule_{self.rule}_wildcards_"):
             print(f"Cancelled the jobs that this study left behind: {', '.join(left)}.", file=sys.stderr)
         specs = [self._study.runs[run].spec for run in self.runs]
-        isolated("synclab.lab.runs.train:prepare_data", specs)
-        on_slurm.save_plan(self._study, self._plan)
+        isolated("synclab.lab.runs.fitting:prepare_data", specs)
+        nodes.save_plan(self._study, self._plan)
         logging.getLogger("snakemake.logging").addFilter(self._note_error)
         # Snakemake passes --config through a shell without quoting it safely, so no text of the user's may.
         return [f"plan=x{str(self._plan).encode().hex()}"]
 
     def train(self, run: str) -> None:
-        on_slurm.train(self._study, run, self._plan)
+        nodes.train(self._study, run, self._plan)
 
     def publish(self, run: str) -> None:
         if run in self.runs:
@@ -55,7 +55,7 @@ class SlurmJobs:
             folder = study.folder(run)
             # The job may have been cut off in its last moments, with the training done.
             if not folder.result.exists() or folder.read_result().status == "failed":
-                on_slurm.record_failure(study, run, reason)
+                nodes.record_failure(study, run, reason)
             if run not in study.trials:
                 study.evaluate(run)
             self.publish(run)
