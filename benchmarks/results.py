@@ -22,8 +22,13 @@ def races_in(name: str) -> list[Race]:
     catalogue = Catalogue()
     study = Study.plan(name, catalogue, study_axes(catalogue, name))
     records = finished(study.entries(study.reported()))
-    if len(records) < len(study.reported()):
-        sys.exit(f"{len(records)} of {len(study.reported())} runs have ended. Go on with: synclab run {name}")
+    # A baseline's missing seeds show in the table. Anything else would leave a hole in the page.
+    ended = {record.folder for record in records}
+    missing = [study.runs[run].spec for run in study.reported() if run not in ended]
+    if missing:
+        print(f"{len(missing)} runs have yet to end. Go on with: synclab run {name}", file=sys.stderr)
+    if missing and (name == "papers" or not all(spec.algorithm.baseline for spec in missing)):
+        sys.exit(1)
     return races_of(records)
 
 

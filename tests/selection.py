@@ -6,6 +6,7 @@ _STAYING = {
     "test_a_killed_study_leaves_no_process_and_goes_on_where_it_stopped": (),
     "test_the_table_and_page_hold_every_route_and_codec_beside_its_bound": (),
     "test_an_installed_synclab_runs_a_study": ("wheel",),
+    "test_a_study_goes_on_through_a_wider_grid_and_takes_its_report_back": (),
     "test_plain_mlflow_ui_compares_the_runs": (),
     "test_the_command_checks_a_codec_in_the_working_folder": (),
     "test_a_lightning_script_trains_across_the_links": (),

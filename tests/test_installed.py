@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from mlflow import MlflowClient
 
-from tests.lab.support import ready_store
+from tests.lab.support import ready_store, write_conf
 from tests.support import ROOT
 
 OFFLINE = ["--quiet", "--no-deps", "--no-index", "--no-build-isolation", "--disable-pip-version-check"]
@@ -63,13 +63,14 @@ def git_url(checkout):
 @pytest.mark.parametrize(
     ("install", "words", "algorithms"),
     [
-        (wheel, ["mine", "algorithm=ddp,often", "task.target=0.7"], ["ddp", "often"]),
+        (wheel, ["tuned", "algorithm=ddp,often", "task.target=0.7"], ["ddp", "often"]),
         (git_url, ["quick", "algorithm=diloco", "cluster.nodes=2", "task.target=0.7"], ["diloco"]),
     ],
 )
 def test_an_installed_synclab_runs_a_study(install, words, algorithms, tmp_path):
     synclab = environment_with(install, tmp_path)
     os.chdir(shutil.copytree(ROOT / "examples" / "own_project", tmp_path / "mon projet é"))
+    write_conf("study/tuned", "defaults: [mine, _self_]\ntune: {algorithm.strategy.every: [2, 4]}")
     ready_store()
     assert "time to target" in run(synclab, "run", *words)
 
@@ -78,5 +79,9 @@ def test_an_installed_synclab_runs_a_study(install, words, algorithms, tmp_path)
     assert [(row["algorithm"], row["status"]) for row in rows] == [(name, "ok") for name in algorithms]
     assert all(float(row["time_to_target_s"]) > 0 and int(row["bytes_sent"]) > 0 for row in rows)
     assert "Ranking" in (results / "report.html").read_text("utf-8")
+    trials = list(results.glob("runs/*-seed100-*"))
+    assert len(trials) == (2 if words[0] == "tuned" else 0)
+    assert not any((trial / "evaluation.json").exists() for trial in trials)
     client = MlflowClient(f"sqlite:///{Path('mlflow.db').resolve()}")
-    assert len(client.search_runs([client.get_experiment_by_name(words[0]).experiment_id])) == len(rows)
+    tracked = client.search_runs([client.get_experiment_by_name(words[0]).experiment_id])
+    assert len(tracked) == len(rows) + len(trials)

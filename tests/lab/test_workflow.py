@@ -16,6 +16,7 @@ import psutil
 import pytest
 from mlflow import MlflowClient
 
+from synclab.lab import cli
 from tests.lab.support import ready_store, write_conf
 from tests.support import ROOT, SYNCLAB, eventually, survivors
 
@@ -72,6 +73,29 @@ def test_the_quick_study_leaves_a_report_and_one_tracked_run_for_each_training(q
     spans = sorted((each.info.start_time, each.info.end_time) for each in runs)
     assert all(spans[index][1] <= spans[index + 1][0] for index in range(4))
     assert len(list(Path("mlruns").rglob("config.yaml"))) == 5
+
+
+def test_the_report_can_be_made_again_from_the_folder_alone(quick, workdir):
+    copy = shutil.copytree(quick[0] / "results" / "quick", workdir / "elsewhere" / "quick")
+    before = (copy / "summary.csv").read_bytes()
+    (copy / "summary.csv").unlink()
+    assert cli.main(["report", str(copy)]) == 0 and (copy / "summary.csv").read_bytes() == before
+    assert cli.main(["report", str(workdir)]) == 2
+
+
+def test_a_study_goes_on_through_a_wider_grid_and_takes_its_report_back():
+    def tune(rates, *words):
+        write_conf("study/trial", f"{SMALL}timing: predicted\ntune: {{task.model.lr: {rates}}}")
+        run(SYNCLAB, "run", "trial", *words)
+        return [row["task.model.lr"] for row in summary("trial")]
+
+    ready_store()
+    assert tune("[0.000001, 0.0001]") == ["0.0001"]
+    before = results()
+    assert tune("[0.000001, 0.0001, 0.003]", "seed=0,1") == ["0.003"] * 2
+    assert before.items() <= results().items() and len(results()) == 6
+    assert cli.main(["report", "trial"]) == 0 and len(summary("trial")) == 1
+    assert tune("[0.000001, 0.0001, 0.003]", "seed=0,1", "--retry") == ["0.003"] * 2 and len(results()) == 6
 
 
 def test_plain_mlflow_ui_compares_the_runs(quick, browser):

@@ -1,6 +1,9 @@
 def data_of(wildcards):
     dataset = study.runs[wildcards.run].spec.task.dataset
-    return [] if dataset is None else ancient(f"{ROOT}/data/{dataset}.txt")
+    # Fetching the data again, for some other run, must not make a finished one train again.
+    if dataset is None or study.folder(wildcards.run).result.exists():
+        return []
+    return ancient(f"{ROOT}/data/{dataset}.txt")
 
 
 def trial_results(wildcards):
