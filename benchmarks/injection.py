@@ -26,6 +26,7 @@ from torch.utils.data import DataLoader, Dataset
 
 import synclab
 from synclab.lab.cluster import namespaces
+from synclab.lab.cluster.children import Child
 from synclab.lab.cluster.description import Cluster
 from synclab.lab.cluster.environment import SeatEnvironment
 from synclab.lab.cluster.seat import LOOPBACK, Seat
@@ -186,6 +187,17 @@ class Ranks:
 
 def inject(fault: Fault) -> float:
     """Seconds from the fault until the job had ended. Raises if anything is amiss."""
+    if fault.kind != "cut":
+        return _inject(fault)
+    # Without root, only a process that has no second thread may make a network.
+    child = Child(lambda: _inject(fault))
+    succeeded, value = child.outcome()
+    child.stop()
+    require(succeeded, str(value))
+    return value
+
+
+def _inject(fault: Fault) -> float:
     os.chdir(tempfile.mkdtemp(dir="."))
     hosts = None
     if fault.kind == "cut":

@@ -17,7 +17,6 @@ settings.load_profile("quick")
 LONGEST_FILES = (
     "strategies/test_contract.py",
     "lab/test_workflow.py",
-    "lab/test_real_clusters.py",
     "strategies/test_launching.py",
     "tests/test_installed.py",
     "lab/test_runs.py",
@@ -30,6 +29,11 @@ LONGEST_FILES = (
     "strategies/test_served.py",
     "strategies/test_shared_clock.py",
     "strategies/test_orchestration.py",
+    "strategies/test_auto.py",
+    "lab/test_real_clusters.py",
+    "codecs/test_contract.py",
+    "lab/test_config.py",
+    "docs/test_commands.py",
     "lab/test_bench.py",
 )
 # Every process that looks up a test's function would otherwise import these anew.

@@ -1,5 +1,7 @@
 """What ``make test`` leaves to ``make test-all``, to stay within 15 minutes on two cores."""
 
+# These meet only the contract's telling cases. Model averaging and mean fusion meet them all.
+SHORTENED_CONTRACTS = ("backup_workers", "boa")
 # Each test, with the beginnings of those of its cases that stay.
 _STAYING = {
     "test_a_change_reruns_only_what_it_touches_and_retry_only_what_failed": (),
@@ -10,15 +12,15 @@ _STAYING = {
     "test_plain_mlflow_ui_compares_the_runs": (),
     "test_the_command_checks_a_codec_in_the_working_folder": (),
     "test_a_lightning_script_trains_across_the_links": (),
-    "test_ctrl_c_stops_everything_and_records_no_failure": ("command0",),
+    "test_ctrl_c_stops_everything_and_records_no_failure": (),
     "test_no_case_fails_and_only_those_in_the_docs_are_refused": (
         *("auto_lossy", "backup_workers", "bml", "boa", "gradient_sync"),
         *("mean_fusion", "model_averaging", "overlap", "synclab"),
     ),
     "test_a_broken_part_fails_with_the_cause_and_leaves_no_process": ("unsynchronised", "ddp", "forgetful"),
-    "test_a_lost_rank_stops_the_others_and_is_named": ("kill-one_shot", "freeze", "loader"),
+    "test_a_lost_rank_stops_the_others_and_is_named": ("kill-one_shot", "freeze"),
     "test_sigterm_leaves_a_checkpoint_from_which_the_job_goes_on": ("ring_topk", "diloco", "mean_fusion"),
-    "test_the_others_finish_without_a_lost_worker": ("fusion-killed", "fusion-frozen", "backup-killed"),
+    "test_the_others_finish_without_a_lost_worker": ("fusion-killed", "backup-killed"),
     "test_the_kernels_counters_show_that_each_algorithm_really_ran": tuple(f"overrides{n}" for n in range(4)),
     "test_a_run_equals_plain_pytorch_on_the_same_batches": ("lightning.pytorch-ddp",),
     "test_workers_keep_to_the_shards_that_the_run_folder_records": ("ddp", "diloco_steps"),
@@ -26,6 +28,11 @@ _STAYING = {
     "test_every_codec_leaves_the_same_bits_and_loses_nothing": ("native", "ring", "bml"),
     "test_both_engines_equal_one_process_on_the_whole_batch": ("ps", "striped", "bml"),
     "test_compressed_replicas_stay_equal_and_near_the_exact_course": ("True",),
+    "test_two_hosts_with_two_and_three_devices_are_examined_and_then_train": (),
+    "test_the_other_namespace_by_name_and_spawned": (),
+    "test_the_kernels_compile_for_sm_90": (),
+    "test_it_combines_with_routes_and_codecs": (),
+    "test_all_stop_with_the_cause_when_the_interaction_node_is_lost": ("killed",),
     "test_codecs_train_in_the_contract_suite": (),
     "test_a_seed_gives_the_same_bits_however_the_devices_are_timed": ("streaming",),
     "test_a_pages_commands_run_in_order": ("tasks",),

@@ -56,9 +56,12 @@ def count_bytes(seat, name):
     route, codec = connected(seat), Codec.by_name[name]()
     dist.barrier(group=seat.control)
     before = port_bytes()["eth0"]
-    codec.average(gradient(layout, seat.worker.rank, 0), layout, route)
+    # One resent segment would be 5% of a single exchange of PowerSGD's.
+    exchanges = 8 if name == "powersgd" else 1
+    for step in range(exchanges):
+        codec.average(gradient(layout, seat.worker.rank, step), layout, route)
     dist.barrier(group=seat.control)
-    return port_bytes()["eth0"] - before, codec.cost(layout, route, WORKERS)
+    return (port_bytes()["eth0"] - before) / exchanges, codec.cost(layout, route, WORKERS)
 
 
 @each_codec

@@ -10,6 +10,7 @@ import pytest
 from pytorch_lightning.strategies import DDPStrategy
 
 import synclab
+from tests.selection import SHORTENED_CONTRACTS
 from tests.strategies.variants import NAMES, VARIANTS
 from tests.support import HANG_SECONDS, check, survivors
 
@@ -52,9 +53,11 @@ REFUSED = {
 
 
 @pytest.mark.parametrize("name", VARIANTS)
-def test_no_case_fails_and_only_those_in_the_docs_are_refused(name):
+def test_no_case_fails_and_only_those_in_the_docs_are_refused(name, pytestconfig):
     part, promises = VARIANTS[name]
-    report = check(part, **promises, only=TELLING if name in COVERED_BY_OTHERS or name not in NAMES else "")
+    hurried = pytestconfig.getoption("selection") and name in SHORTENED_CONTRACTS
+    whole = name in NAMES and name not in COVERED_BY_OTHERS and not hurried
+    report = check(part, **promises, only="" if whole else TELLING)
     assert report
     ran = {outcome.case for outcome in report.outcomes}
     assert {each.case for each in report.outcomes if each.status == "refused"} == REFUSED.get(

@@ -15,7 +15,8 @@ from pytorch_lightning.callbacks import ModelCheckpoint, Timer
 import synclab
 from synclab.codecs import Int8, PowerSGD
 from synclab.routes import Striped
-from synclab.strategies import preflight, timed_hooks
+from synclab.strategies.common import preflight
+from synclab.strategies.unequal_steps import timed_hooks
 from tests.support import Toy, assert_same_bits, fit, on_ranks, weights
 
 Sync, Averaging = synclab.GradientSyncStrategy, synclab.ModelAveragingStrategy
