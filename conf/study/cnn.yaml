@@ -12,3 +12,4 @@ parts:
     cluster.devices_per_node: 1
     algorithm: [batch_mode, online_mode]
     algorithm.model.local_gradient: [torch, pull, push]
+    seed: [0, 1, 2]

@@ -16,6 +16,7 @@ PAPER = Paper(
     "IEEE Access, 2020",
     "a recurrent network on two language-modelling data sets. Its sampling rule is not known to us.",
 )
+_WITHIN_A_PERCENT = Bars(1 / 1.01, 1 / 1.02, noise=0.01)
 
 
 def claims(races: list[Race]) -> Iterator[Claim]:
@@ -41,14 +42,16 @@ def claims(races: list[Race]) -> Iterator[Claim]:
             f"{race.example.spec.task.name} {_cost(middle(_over([race], 'mean_fusion', _best)))}"
             for race in whole
         )
-        why += f": {', '.join(each)}. Old copies pull the mean back."
+        why += f": {', '.join(each)}."
+        if middle(_over(whole, "mean_fusion", _best)) < _WITHIN_A_PERCENT.holds:
+            why += " Workers' old copies hold the mean back, so it needs more steps than it had."
         if delta := _over(whole, "delta_fusion", _best):
             why += f" Fusing deltas gives {_cost(middle(delta))}."
         yield Claim(
             PAPER,
             f"It loses under 1% of accuracy on average; here as a loss in {task.metric}",
             _over(whole, "mean_fusion", _best),
-            Bars(1 / 1.01, 1 / 1.02, noise=0.01),
+            _WITHIN_A_PERCENT,
             _cost,
             whole[0].example.spec.timing,
             figures.setting_of(whole),

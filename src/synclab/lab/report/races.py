@@ -94,6 +94,8 @@ class Race:
     def conditions(self) -> str:
         spec, seeds = self.example.spec, len({record.spec.seed for record in self.records})
         sample = "one seed" if seeds == 1 else f"median and range of {seeds} seeds"
+        if any(len(entrant.records) < seeds for entrant in self.entrants):
+            sample = f"median and range of up to {seeds} seeds"
         goal = f"validation {spec.task.metric} {spec.task.target:g}"
         facts = [f"Time to {goal}", spec.cluster.in_words()]
         if spec.task.partition:
