@@ -1,6 +1,6 @@
 """Rewrites the marked parts of docs/results.md, and its plots, from the runs in results/.
 
-python benchmarks/results.py        # `make results` runs the studies first
+python benchmarks/results.py [headline] [papers]        # `make results` runs the studies first
 """
 
 import re
@@ -94,8 +94,7 @@ def hardware(races: list[Race]) -> str:
     return "; ".join(f"{key} {facts[key]}" for key in wanted if key in facts) + "."
 
 
-def main() -> None:
-    fastest, races = races_in("headline"), races_in("papers")
+def papers_parts(races: list[Race]) -> dict[str, list[str]]:
     of = {name: [race for race in races if race.example.run.paper == name] for name in papers.PAPERS}
     timed = [race for race in of["mean_fusion"] if race.example.spec.task.stop_at_target]
     emulated = [race for race in of["cnn"] if race.example.spec.timing != "measured"]
@@ -108,9 +107,8 @@ def main() -> None:
         "cnn": ("Both modes on one to eight workers", plots.scaling, next(iter(scalings(emulated).values()))),
     }
     drawn = {name: picture(name, words, drawing.as_svg(*how)) for name, (words, *how) in shown.items()}
-    parts = {
+    return {
         "hardware": [hardware(races)],
-        "headline": [headline(fastest)],
         "claims": [claims(races)],
         "bml": [times(of["bml"])],
         "boa": [times(of["boa"]), drawn["boa"]],
@@ -118,6 +116,9 @@ def main() -> None:
         "mean_fusion": [times(timed)],
         "cnn": [times(emulated), drawn["cnn"], times(measured)],
     }
+
+
+def rewrite(parts: dict[str, list[str]]) -> None:
     text = PAGE.read_text(encoding="utf-8")
     for name, pieces in parts.items():
         before, start, rest = text.partition(f"<!-- generated: {name} -->\n")
@@ -126,6 +127,17 @@ def main() -> None:
             sys.exit(f"{PAGE} has lost its marks for {name}.")
         text = before + start + "\n" + "\n\n".join(pieces) + "\n\n" + end + after
     PAGE.write_text(text, encoding="utf-8")
+
+
+PARTS = {"headline": lambda races: {"headline": [headline(races)]}, "papers": papers_parts}
+
+
+def main() -> None:
+    names = sys.argv[1:] or list(PARTS)
+    if not set(names) <= set(PARTS):
+        sys.exit(__doc__)
+    for name in names:
+        rewrite(PARTS[name](races_in(name)))
 
 
 if __name__ == "__main__":
