@@ -5,12 +5,12 @@ parts:
   - {study: boa, seed: [0, 1, 2]}
   - study: model_averaging
   - study: mean_fusion
-  # What asynchrony costs in the end. The link is faster only to shorten DDP's run.
+  # What asynchrony costs in the end. The link shortens DDP's run, and a faster one would overload two cores.
   - &to_the_end
     paper: mean_fusion
     task: [ptb_word, kjv_char]
     task.stop_at_target: false
-    cluster.network.bandwidth: 400 Mbit/s
+    cluster.network.bandwidth: 200 Mbit/s
     algorithm: [ddp, mean_fusion, delta_fusion]
   - {<<: *to_the_end, algorithm: [ddp, mean_fusion], seed: [1, 2]}
   - study: cnn
