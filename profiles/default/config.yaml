@@ -5,7 +5,8 @@ keep-going: true
 # Every output appears whole or not at all, so one that exists is finished, whatever became of its job.
 ignore-incomplete: true
 keep-incomplete: true
-rerun-triggers: [mtime, params, input]
+# Not `input`: a finished run no longer asks for its data, and would count as changed.
+rerun-triggers: [mtime, params]
 scheduler: greedy
 # The Snakefile takes a lock of its own, which cannot go stale.
 nolock: true

@@ -17,7 +17,7 @@ force-use-threads: true
 keep-going: true
 ignore-incomplete: true
 keep-incomplete: true
-rerun-triggers: [mtime, params, input]
+rerun-triggers: [mtime, params]
 scheduler: greedy
 nolock: true
 quiet: [rules, host, reason, progress]

@@ -98,6 +98,19 @@ def test_a_study_goes_on_through_a_wider_grid_and_takes_its_report_back():
     assert tune("[0.000001, 0.0001, 0.003]", "seed=0,1", "--retry") == ["0.003"] * 2 and len(results()) == 6
 
 
+def test_runs_on_a_fetched_data_set_are_kept_as_a_study_grows_and_shrinks():
+    # These runs are skipped, so the receipt can stand for the data.
+    write_conf("study/trial", "task: fashion_mnist\nalgorithm: mean_fusion\ntiming: predicted")
+    Path("results/trial/data").mkdir(parents=True)
+    Path("results/trial/data/fashion_mnist.txt").touch()
+    ready_store()
+    run(SYNCLAB, "run", "trial", "seed=0,1")
+    before = results()
+    run(SYNCLAB, "run", "trial", "seed=1")
+    assert results() == before and len(before) == 2
+    assert [row["seed"] for row in summary("trial")] == ["1"]
+
+
 def test_plain_mlflow_ui_compares_the_runs(quick, browser):
     os.chdir(quick[0])
     runs = tracked("quick")

@@ -7,6 +7,7 @@ rule report:
         report(f"{ROOT}/summary.csv", caption="../report/summary.rst", category="Results"),
         f"{ROOT}/ranking.txt",
     params:
+        runs=list(study.runs),
         # What the page shows of a run can change without the run itself changing.
         shown=[repr((run.swept, run.spec.algorithm, run.paper, run.trial)) for run in study.runs.values()],
     log:

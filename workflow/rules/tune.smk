@@ -4,6 +4,8 @@ checkpoint tune:
         trial_results,
     output:
         report(f"{ROOT}/tuning.csv", caption="../report/tuning.rst", category="Results"),
+    params:
+        trials=study.trials,
     log:
         f"{ROOT}/logs/tune.log",
     run:
