@@ -5,14 +5,16 @@ python benchmarks/results.py [headline] [papers]        # `make results` runs th
 
 import re
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 from synclab.lab import papers
 from synclab.lab.config.catalogue import Catalogue
 from synclab.lab.config.study_file import study_axes
+from synclab.lab.papers.figures import a_step, by_seed, middle
 from synclab.lab.report import curves, drawing, plots
 from synclab.lab.report.build import environment_of, finished
-from synclab.lab.report.races import Race, races_of, scalings
+from synclab.lab.report.races import Entrant, Race, races_of, scalings
 from synclab.lab.study import Study
 
 PAGE = Path(__file__).parents[1] / "docs" / "results.md"
@@ -77,12 +79,21 @@ def claims(races: list[Race]) -> str:
     return "\n\n".join(parts)
 
 
-def times(races: list[Race]) -> str:
+def column(entrant: Entrant) -> str:
+    """The page states the default rate once."""
+    return entrant.label.replace(" (sample_rate=0.25)", "")
+
+
+def with_a_step(entrant: Entrant) -> str:
+    return f"{entrant.outcome}; {middle(by_seed(entrant, a_step)) * 1e3:.0f} ms a step"
+
+
+def times(races: list[Race], cell: Callable[[Entrant], str] = lambda entrant: entrant.outcome) -> str:
     """A row for each race, and a column for each algorithm."""
-    labels = list(dict.fromkeys(sorted(entrant.label for race in races for entrant in race.entrants)))
+    labels = sorted({column(entrant) for race in races for entrant in race.entrants})
     rows = []
     for race in races:
-        cells = {entrant.label: entrant.outcome for entrant in race.entrants}
+        cells = {column(entrant): cell(entrant) for entrant in race.entrants}
         title = re.sub(r"\b(\w+\.)+(?=\w+=)", "", race.title)
         rows.append([title, race.example.spec.timing, *(cells.get(label, "") for label in labels)])
     return table(["", "times", *(f"`{label}`" for label in labels)], rows)
@@ -91,7 +102,7 @@ def times(races: list[Race]) -> str:
 def hardware(races: list[Race]) -> str:
     facts = environment_of([record for race in races for record in race.records])
     wanted = ("processor", "cores", "memory", "devices", "python", "torch", "pytorch-lightning")
-    return "; ".join(f"{key} {facts[key]}" for key in wanted if key in facts) + "."
+    return f"The machine: {'; '.join(f'{key} {facts[key]}' for key in wanted if key in facts)}."
 
 
 def papers_parts(races: list[Race]) -> dict[str, list[str]]:
@@ -110,8 +121,8 @@ def papers_parts(races: list[Race]) -> dict[str, list[str]]:
     return {
         "hardware": [hardware(races)],
         "claims": [claims(races)],
-        "bml": [times(of["bml"])],
-        "boa": [times(of["boa"]), drawn["boa"]],
+        "bml": [times(of["bml"], with_a_step)],
+        "boa": [times(of["boa"], with_a_step), drawn["boa"]],
         "model_averaging": [times(of["model_averaging"]), drawn["like-shards"], drawn["unlike-shards"]],
         "mean_fusion": [times(timed)],
         "cnn": [times(emulated), drawn["cnn"], times(measured)],

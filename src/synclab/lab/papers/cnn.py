@@ -33,7 +33,7 @@ def claims(races: list[Race]) -> Iterator[Claim]:
         spec = kernels[0][0].example.spec
         why = "Pulling spares the colliding writes of thousands of threads."
         if spec.cluster.accelerator != "gpu":
-            why += " These runs are on a CPU, which has no such writes, so they cannot refute it for GPUs."
+            why += " These runs are on a CPU, which has no such writes, so they cannot settle it for GPUs."
         yield Claim(
             PAPER,
             "The other algorithm for local gradients is more parallel; our bar is a faster step for pull",
