@@ -112,10 +112,18 @@ def papers_parts(races: list[Race]) -> dict[str, list[str]]:
     measured = [race for race in of["cnn"] if race.example.spec.timing == "measured"]
     *_, alike, unlike = of["model_averaging"]
     shown = {
-        "boa": ("Each worker's share of the samples, on disturbed devices", plots.shares_over_time, of["boa"][-1]),
+        "boa": (
+            "Each worker's share of the samples, on disturbed devices",
+            plots.shares_over_time,
+            of["boa"][-1],
+        ),
         "like-shards": ("Four workers with like shards", curves.quality, alike, "time"),
         "unlike-shards": ("Four workers with unlike shards", curves.quality, unlike, "time"),
-        "cnn": ("Both modes on one to eight workers, at 1 Gbit/s", plots.scaling, next(iter(scalings(emulated).values()))),
+        "cnn": (
+            "Both modes on one to eight workers, at 1 Gbit/s",
+            plots.scaling,
+            next(iter(scalings(emulated).values())),
+        ),
     }
     drawn = {name: picture(name, words, drawing.as_svg(*how)) for name, (words, *how) in shown.items()}
     return {

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 import torch.distributed as dist
 
+from synclab._groups import joined_group
 from synclab.balance.solver import Floats
 from synclab.balance.stopwatch import Stopwatch
 from synclab.balance.time_model import TimeModel
@@ -40,7 +41,7 @@ class Speeds:
         self._model = TimeModel()
         self._warm, self._shortest, self._unreported = False, math.inf, np.zeros(2)
         self._most_work = 0.0
-        self._group = dist.new_group(timeout=timeout, backend="gloo")
+        self._group = joined_group(timeout=timeout, backend="gloo")
         self._table = torch.empty(dist.get_world_size(), 7, dtype=torch.float64)
         self._rows = list(self._table)
         self._in_flight: dist.Work | None = None

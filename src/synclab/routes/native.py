@@ -4,6 +4,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from synclab._groups import joined_group
 from synclab.routes.base import Cost, Encoding, Place, Route, cut, even_cost
 
 
@@ -14,7 +15,7 @@ class Native(Route, name="native"):
         self._group: dist.ProcessGroup | None = None
 
     def connect(self, place: Place) -> None:
-        self._group = dist.new_group(timeout=place.timeout)
+        self._group = joined_group(timeout=place.timeout)
         self.workers = dist.get_world_size()
 
     def close(self) -> None:

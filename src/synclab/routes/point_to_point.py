@@ -9,6 +9,7 @@ from typing import Any
 import torch.distributed as dist
 from torch import Tensor
 
+from synclab._groups import joined_group
 from synclab.routes import ports
 from synclab.routes.base import Encoding, Place, Route
 from synclab.routes.pipeline import Pipeline
@@ -56,7 +57,7 @@ class PointToPoint(Route):
         wiring = [self.switches(port, nodes) for port in range(len(self.interfaces))]
 
         for members in self._members:
-            group = dist.new_group(members, timeout=place.timeout) if len(members) > 1 else None
+            group = joined_group(members, timeout=place.timeout) if len(members) > 1 else None
             if rank in members:
                 self._inside = group
         if nodes == 1:

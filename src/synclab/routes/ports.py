@@ -8,6 +8,7 @@ from datetime import timedelta
 import torch.distributed as dist
 
 from synclab._checks import require, unknown
+from synclab._groups import joined_group
 
 _VARIABLE = "GLOO_SOCKET_IFNAME"
 
@@ -33,7 +34,7 @@ def gloo_group(ranks: list[int], interface: str | None, timeout: timedelta | Non
     if interface is not None:
         os.environ[_VARIABLE] = interface
     try:
-        group: dist.ProcessGroup = dist.new_group(ranks, timeout=timeout, backend="gloo")
+        group = joined_group(ranks, timeout=timeout, backend="gloo")
     finally:
         os.environ.pop(_VARIABLE, None)
         if before is not None:
