@@ -94,7 +94,9 @@ def test_a_study_goes_on_through_a_wider_grid_and_takes_its_report_back():
     before = results()
     assert tune("[0.000001, 0.0001, 0.003]", "seed=0,1") == ["0.003"] * 2
     assert before.items() <= results().items() and len(results()) == 6
-    assert cli.main(["report", "trial"]) == 0 and len(summary("trial")) == 1
+    # In a process of its own, since the command holds the study's lock until it exits.
+    run(SYNCLAB, "report", "trial")
+    assert len(summary("trial")) == 1
     assert tune("[0.000001, 0.0001, 0.003]", "seed=0,1", "--retry") == ["0.003"] * 2 and len(results()) == 6
 
 
