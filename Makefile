@@ -37,6 +37,7 @@ slurm-packages: | $(BIN)/python
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache > .venv/imports.txt || { cat .venv/imports.txt; exit 1; }
 	$(BIN)/mypy
 
 # The same as `mlflow ui`, with telemetry and online look-ups off.
@@ -72,7 +73,7 @@ $(BIN)/python:
 	@touch $@
 
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(PIP) --editable '.[lab,slurm,dev]'
+	$(PIP) --editable '.[lab,slurm,hf,dev]'
 	@touch $@ .venv/.lab
 
 # pip would compile on one core. A few packages hold files that are not meant to compile.
@@ -82,5 +83,5 @@ $(BIN)/python:
 
 # The tests import a fraction of what is installed. This compiles it before two workers would both do so.
 .venv/.imported: .venv/.dev
-	$(BIN)/python -c 'import synclab.lab.preload, snakemake.cli, lightning.pytorch, hypothesis, playwright.sync_api'
+	$(BIN)/python -c 'import synclab.lab.preload, snakemake.cli, lightning.pytorch, synclab.hf, peft, hypothesis, playwright.sync_api'
 	@touch $@

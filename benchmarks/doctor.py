@@ -13,7 +13,7 @@ import torch.distributed as dist
 
 from synclab.lab.cluster.description import Cluster
 from synclab.lab.cluster.launcher import Job
-from synclab.lab.cluster.seat import Seat
+from synclab.lab.cluster.rank_context import RankContext
 from synclab.lab.doctor import links
 from synclab.lab.doctor.devices import try_device
 
@@ -27,28 +27,28 @@ LINKS = [
 REPEATS, RECEIVER = 3, "10.100.0.2"
 
 
-def time_link(seat: Seat) -> list[float]:
-    if seat.worker.rank == 0:
+def time_link(context: RankContext) -> list[float]:
+    if context.worker.rank == 0:
         found = []
         for _ in range(REPEATS):
-            dist.barrier(group=seat.control)
+            dist.barrier(group=context.control)
             port = torch.zeros(1, dtype=torch.int64)
-            dist.broadcast(port, src=1, group=seat.control)
+            dist.broadcast(port, src=1, group=context.control)
             found.append(links.send(RECEIVER, int(port), 30))
         return found
     found = []
     for _ in range(REPEATS):
         with links.listen(RECEIVER, 30) as listener:
-            dist.barrier(group=seat.control)
-            dist.broadcast(torch.tensor([listener.getsockname()[1]]), src=1, group=seat.control)
+            dist.barrier(group=context.control)
+            dist.broadcast(torch.tensor([listener.getsockname()[1]]), src=1, group=context.control)
             found.append(links.receive(listener))
     return found
 
 
-def time_device(seat: Seat) -> list[float]:
+def time_device(context: RankContext) -> list[float]:
     """Rank 0 has a core to itself, and the other two share one."""
-    os.sched_setaffinity(0, [sorted(os.sched_getaffinity(0))[seat.worker.rank > 0]])
-    return [try_device(seat)[1] for _ in range(REPEATS)]
+    os.sched_setaffinity(0, [sorted(os.sched_getaffinity(0))[context.worker.rank > 0]])
+    return [try_device(context)[1] for _ in range(REPEATS)]
 
 
 def spread(values: list[float], form: str) -> str:

@@ -14,16 +14,16 @@ import torch.distributed as dist
 
 from synclab.lab.cluster.description import Cluster
 from synclab.lab.cluster.launcher import Job
-from synclab.lab.cluster.seat import Seat
+from synclab.lab.cluster.rank_context import RankContext
 
 MESSAGE_BYTES = 4_000_000
 CLUSTER = Cluster(nodes=4)
 
 
-def time_all_reduces(seat: Seat) -> list[float]:
+def time_all_reduces(context: RankContext) -> list[float]:
     values, times = torch.zeros(MESSAGE_BYTES // 4), []
     for _ in range(10):
-        dist.barrier(group=seat.control)
+        dist.barrier(group=context.control)
         start = time.monotonic()
         dist.all_reduce(values)
         times.append(time.monotonic() - start)

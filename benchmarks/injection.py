@@ -28,8 +28,8 @@ import synclab
 from synclab.lab.cluster import namespaces
 from synclab.lab.cluster.children import Child
 from synclab.lab.cluster.description import Cluster
-from synclab.lab.cluster.environment import SeatEnvironment
-from synclab.lab.cluster.seat import LOOPBACK, Seat
+from synclab.lab.cluster.environment import RankEnvironment
+from synclab.lab.cluster.rank_context import LOOPBACK, RankContext
 from synclab.lab.runs.fitting import QUIET
 
 RANKS, BATCHES, EPOCHS, HANG_SECONDS = 3, 12, 3, 60
@@ -140,7 +140,7 @@ def _be_a_rank(fault: Fault, rank: int, host: int | None, store: str) -> None:
         strategy=getattr(synclab, kind)(timeout=timedelta(seconds=fault.timeout), **settings),
         accelerator="cpu",
         num_nodes=RANKS,
-        plugins=[SeatEnvironment(Seat(cluster, cluster.workers[rank], dist.group.WORLD))],
+        plugins=[RankEnvironment(RankContext(cluster, cluster.workers[rank], dist.group.WORLD))],
         callbacks=[saver],
         **{
             **QUIET,
@@ -162,9 +162,9 @@ def _be_a_rank(fault: Fault, rank: int, host: int | None, store: str) -> None:
 class Ranks:
     def __init__(self, fault: Fault, hosts: list[int] | None = None) -> None:
         store = f"{tempfile.mkdtemp(dir=Path.cwd())}/store"
-        context = multiprocessing.get_context("fork")
+        forking = multiprocessing.get_context("fork")
         self.processes = [
-            context.Process(target=_be_a_rank, args=(fault, rank, hosts and hosts[rank], store))
+            forking.Process(target=_be_a_rank, args=(fault, rank, hosts and hosts[rank], store))
             for rank in range(RANKS)
         ]
         for process in self.processes:

@@ -28,8 +28,8 @@ import torch.distributed as dist
 from torch.utils.data import DataLoader
 
 import synclab
+from synclab.core.spec import Spec
 from synclab.planner.memory import extra_models
-from synclab.planner.setting import Method
 
 RANKS, LAYERS, WARM_ROUNDS, TIMED_ROUNDS = 2, (1, 3, 6), 2, 2
 Sync, Averaging, Fusion = (
@@ -120,7 +120,7 @@ def measure(name, layers):
 
 def formula(name):
     _, arguments, engine = METHODS[name]
-    method = Method(
+    method = Spec(
         engine=engine,
         codec=synclab.codecs.resolve(arguments.get("codec")),
         every=arguments.get("every", 1),

@@ -26,7 +26,7 @@ LONGEST_FILES = (
     "faults/test_checkpoints.py",
     "lab/test_launch.py",
     "strategies/test_engines.py",
-    "strategies/test_served.py",
+    "strategies/test_with_a_server.py",
     "strategies/test_shared_clock.py",
     "strategies/test_orchestration.py",
     "strategies/test_auto.py",

@@ -15,7 +15,7 @@ from torch.utils.data import DataLoader
 
 from synclab import testing
 from synclab.lab.cluster.description import Cluster
-from synclab.lab.cluster.environment import SeatEnvironment
+from synclab.lab.cluster.environment import RankEnvironment
 from synclab.lab.cluster.launcher import Job
 from synclab.lab.isolation import isolated
 from synclab.lab.runs.fitting import QUIET
@@ -26,7 +26,7 @@ HANG_SECONDS = 120
 
 
 def on_ranks(cluster, function, *arguments):
-    """``function(seat, *arguments)`` of each rank: that many over loopback, or an emulated Cluster's."""
+    """``function(context, *arguments)`` of each rank: that many over loopback, or an emulated Cluster's."""
     shaped = isinstance(cluster, Cluster)
     cluster = cluster if shaped else Cluster(nodes=cluster)
     return isolated("tests.support:launch", cluster, shaped, function, arguments)
@@ -40,7 +40,9 @@ def check(part, **options):
 
 def launch(cluster, shaped, function, arguments):
     signal.alarm(HANG_SECONDS)
-    return Job(cluster, lambda seat: function(seat, *arguments), shaped=shaped, scratch=Path.cwd()).results()
+    return Job(
+        cluster, lambda context: function(context, *arguments), shaped=shaped, scratch=Path.cwd()
+    ).results()
 
 
 def eventually(condition, seconds=HANG_SECONDS):
@@ -114,13 +116,13 @@ class Hook(Callback):
             )
 
 
-def fit(seat, strategy, module, batches=8, ckpt_path=None, validate=False, plugins=(), **flags):
+def fit(context, strategy, module, batches=8, ckpt_path=None, validate=False, plugins=(), **flags):
     trainer = Trainer(
         strategy=strategy,
         accelerator="cpu",
-        devices=seat.cluster.devices[seat.worker.node],
-        num_nodes=seat.cluster.nodes,
-        plugins=[SeatEnvironment(seat), *plugins],
+        devices=context.cluster.devices[context.worker.node],
+        num_nodes=context.cluster.nodes,
+        plugins=[RankEnvironment(context), *plugins],
         use_distributed_sampler=False,
         **{**QUIET, "max_epochs": 1, "num_sanity_val_steps": 0, "limit_val_batches": int(validate), **flags},
     )

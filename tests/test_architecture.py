@@ -20,11 +20,12 @@ def imports(path, nodes=ast.walk):
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
-def test_the_library_imports_only_pytorch_lightning_numpy_and_for_its_kernels_triton():
+def test_the_library_imports_only_pytorch_lightning_numpy_and_what_an_extra_brings():
     allowed = {"synclab", "torch", "pytorch_lightning", "lightning", "numpy", *sys.stdlib_module_names}
     assert len(LIBRARY) > 10
     for path in LIBRARY:
         own = allowed | {"triton"} if path.stem.endswith("_triton") else allowed
+        own = own | {"accelerate", "transformers"} if path.parent.name == "hf" else own
         for name in imports(path):
             assert name.split(".")[0] in own and not name.startswith("synclab.lab"), f"{path}: {name}"
 
@@ -59,9 +60,10 @@ def test_the_gpu_tests_and_the_kernel_benchmark_need_nothing_of_the_lab_extra():
     assert loaded_with(*files) - {"filelock", "numpy", "triton"} == {"torch", "pytorch_lightning", "pytest"}
 
 
-def test_private_names_of_other_packages_stay_in_one_file():
+def test_private_names_of_other_packages_stay_in_one_file_for_each():
     sources = {path: path.read_text(encoding="utf-8") for path in PACKAGE.rglob("*.py")}
-    del sources[PACKAGE / "_upstream.py"]
+    for path in PACKAGE / "_upstream.py", *PACKAGE.glob("integrations/*/patches.py"):
+        del sources[path]
     # Public, despite their underscores.
     ours = {"_exit", "_replace"}
     for text in sources.values():

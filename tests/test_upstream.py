@@ -12,6 +12,7 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader
 
 from synclab import _upstream
+from synclab.integrations.lightning import patches
 from tests.support import Toy, on_ranks
 
 
@@ -27,29 +28,30 @@ def test_the_loop_still_broadcasts_through_the_replaced_method(trainer):
 def test_the_replaced_handler_is_registered_and_sets_the_flag(trainer):
     connector = trainer._signal_connector
     assert "self._sigterm_notifier_fn" in inspect.getsource(connector.register_signal_handlers)
-    _upstream.end_lockstep(trainer)
-    connector._sigterm_notifier_fn(15, None)
+    with patches.Patches(trainer) as patched:
+        patched.end_lockstep(lambda: patches.stop_for_sigterm(trainer))
+        connector._sigterm_notifier_fn(15, None)
     assert trainer.received_sigterm
 
 
 def test_the_requeue_handler_is_replaced_until_it_is_restored(trainer):
     connector, signals = trainer._signal_connector, []
     assert "self._slurm_sigusr_handler_fn" in inspect.getsource(connector.register_signal_handlers)
-    requeue = _upstream.defer_requeue(trainer, lambda: signals.append("deferred"))
-    connector._slurm_sigusr_handler_fn(10, None)
+    with patches.Patches(trainer) as patched:
+        requeue = patched.defer_requeue(lambda: signals.append("deferred"))
+        connector._slurm_sigusr_handler_fn(10, None)
     assert signals == ["deferred"] and "scontrol" in inspect.getsource(requeue.func)
-    _upstream.restore_signal_handling(trainer)
-    assert connector._slurm_sigusr_handler_fn.__func__ is requeue.func
+    assert connector._slurm_sigusr_handler_fn == requeue.func
 
 
 def test_a_thread_s_frame_can_be_found():
     assert _upstream.current_frame(threading.get_ident()).f_back is inspect.currentframe()
 
 
-def detached(seat):
+def detached(context):
     layer = torch.nn.Linear(1, 1, bias=False)
     wrapper = DistributedDataParallel(layer)
-    output = wrapper(torch.tensor([1.0 + seat.worker.rank]))
+    output = wrapper(torch.tensor([1.0 + context.worker.rank]))
     _upstream.detach_reducer(wrapper)
     output.backward()
     return layer.weight.grad.item()
@@ -70,7 +72,7 @@ def test_the_loop_still_runs_through_the_methods_that_the_cluster_loop_replaces(
     run, advance = inspect.getsource(loop.run), inspect.getsource(loop.advance)
     assert "self.on_run_start(data_fetcher)" in run and "self.advance(data_fetcher)" in run
     assert "self.update_lr_schedulers(" in advance and "is_last_batch = data_fetcher.done" in advance
-    cluster_loop = _upstream.ClusterLoop(trainer, print, print)
+    cluster_loop = patches.ClusterLoop(trainer)
     before = loop.state_dict()
     with cluster_loop.own_step(rewind=2):
         assert loop.batch_idx == -3
@@ -87,23 +89,23 @@ def test_the_checkpoints_path_can_be_chosen_before_it_is_loaded(trainer):
     assert "self.resume_start(" in inspect.getsource(
         trainer._checkpoint_connector._restore_modules_and_callbacks
     )
-    _upstream.before_resuming(trainer, lambda path: f"not {path}")
+    patches.before_resuming(trainer, lambda path: f"not {path}")
     with pytest.raises(FileNotFoundError, match="not this"):
         trainer._checkpoint_connector.resume_start("this", weights_only=True)
 
 
 def test_callbacks_still_keep_their_interval_and_their_average(trainer):
-    assert _upstream.checkpoint_interval(ModelCheckpoint(train_time_interval=timedelta(1))) == timedelta(1)
+    assert patches.checkpoint_interval(ModelCheckpoint(train_time_interval=timedelta(1))) == timedelta(1)
     for callback in (WeightAveraging(), StochasticWeightAveraging(0.1)):
         callback.setup(trainer, Toy(), "fit")
-        assert isinstance(_upstream.averaged_model(callback), torch.nn.Module)
+        assert isinstance(patches.averaged_model(callback), torch.nn.Module)
 
 
 def test_the_last_checkpoint_and_the_logged_values_are_still_where_they_were(trainer):
-    parse = inspect.unwrap(type(trainer._checkpoint_connector)._parse_ckpt_path)
+    parse = type(trainer._checkpoint_connector)._parse_ckpt_path
     assert list(inspect.signature(parse).parameters)[1:3] == ["state_fn", "ckpt_path"]
     assert "no last checkpoint available" in inspect.getsource(parse)
-    loop = _upstream.ClusterLoop(trainer, print, print)
+    loop = patches.ClusterLoop(trainer)
     trainer.fit_loop.epoch_loop._results.log("training_step", "loss", torch.ones(()), on_epoch=True)
     assert loop.epoch_reductions() == {}
     assert "self.log_metrics(" in inspect.getsource(trainer._logger_connector.update_train_step_metrics)

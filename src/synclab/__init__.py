@@ -1,7 +1,6 @@
-"""Synchronisation strategies for PyTorch Lightning on slow networks and mixed devices.
+"""Ways of synchronising training on slow networks and mixed devices, for any training loop.
 
-``synclab.X`` serves ``pytorch_lightning``; ``synclab.lightning.X`` serves ``lightning.pytorch``.
-Names load on first use, so importing synclab loads neither of the two.
+Names load on first use, so importing synclab loads no framework.
 """
 
 from importlib import import_module
@@ -10,38 +9,26 @@ from typing import TYPE_CHECKING, Any
 from synclab._after_import import import_after
 
 if TYPE_CHECKING:
-    from synclab import codecs, kernels, lightning, routes
-    from synclab._pytorch_lightning import (
-        AutoStrategy,
-        BackupWorkersStrategy,
-        BatchOrchestrationStrategy,
-        BMLStrategy,
-        GradientSyncStrategy,
-        MeanFusionStrategy,
-        ModelAveragingStrategy,
-    )
+    from synclab import algorithms, codecs, kernels, lightning, routes
+    from synclab import hf as hf
+    from synclab.integrations.loop.attached import attach
 
 __version__ = "0.1.0"
-__all__ = [
-    "AutoStrategy",
-    "BMLStrategy",
-    "BackupWorkersStrategy",
-    "BatchOrchestrationStrategy",
-    "GradientSyncStrategy",
-    "MeanFusionStrategy",
-    "ModelAveragingStrategy",
-    "codecs",
-    "kernels",
-    "lightning",
-    "routes",
-]
+_STRATEGIES = (
+    "Auto BML BackupWorkers BatchOrchestration DiLoCo GradientSync LocalSGD MeanFusion ModelAveraging Sync"
+)
+__all__ = ["algorithms", "attach", "codecs", "kernels", "lightning", "routes"]
+__all__ += [f"{name}Strategy" for name in _STRATEGIES.split()]
 
 
 def __getattr__(name: str) -> Any:
-    if name not in __all__:
+    # ``import *`` must work without the extra.
+    if name not in (*__all__, "hf"):
         raise AttributeError(f"module 'synclab' has no attribute {name!r}")
     if name.endswith("Strategy"):
         return getattr(import_module("synclab._pytorch_lightning"), name)
+    if name == "attach":
+        return import_module("synclab.integrations.loop.attached").attach
     return import_module(f"synclab.{name}")
 
 

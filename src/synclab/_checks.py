@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from datetime import timedelta
 from difflib import get_close_matches
 
 
@@ -29,6 +30,22 @@ def require(holds: bool, name: str, value: object, wanted: str) -> None:
 def require_outer_step(lr: float, momentum: float) -> None:
     require(is_number(lr) and lr > 0, "outer_lr", lr, "a number above 0")
     require(is_number(momentum) and 0 <= momentum < 1, "outer_momentum", momentum, "at least 0 and below 1")
+
+
+def require_switch(name: str, value: object) -> None:
+    require(isinstance(value, bool), name, value, "True or False")
+
+
+def require_server(patience: float, dedicated_node: bool) -> None:
+    require(is_number(patience) and patience > 0, "patience", patience, "a number of seconds above 0")
+    require_switch("dedicated_node", dedicated_node)
+
+
+def require_timeout(timeout: timedelta | None) -> timedelta:
+    """PyTorch's own where there is none."""
+    usable = timeout is None or (isinstance(timeout, timedelta) and timeout > timedelta(0))
+    require(usable, "timeout", timeout, "a timedelta above 0, such as timedelta(minutes=5)")
+    return timeout or timedelta(minutes=30)
 
 
 def require_count(name: str, value: object) -> None:

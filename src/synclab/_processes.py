@@ -7,7 +7,7 @@ from multiprocessing.connection import wait
 
 
 def exit_with_parent() -> None:
-    """Watch, from a thread, the process that asked for this one."""
+    """Monitor, from a thread, the process that asked for this one."""
     parent = multiprocessing.parent_process()
     assert parent is not None
 

@@ -1,60 +1,7 @@
 """The strategies, bound to ``pytorch_lightning``."""
 
-from pytorch_lightning import Callback
-from pytorch_lightning.strategies import DDPStrategy, StrategyRegistry
+from pytorch_lightning import strategies
 
-from synclab.strategies.auto import Auto
-from synclab.strategies.common.engine import EngineHooks, register
-from synclab.strategies.gradient.engine import BMLSync, GradientSync
-from synclab.strategies.gradient.orchestration import BatchOrchestration
-from synclab.strategies.rounds.engine import ModelAveraging
-from synclab.strategies.served.backup_workers import BackupWorkers
-from synclab.strategies.served.mean_fusion import MeanFusion
+from synclab.integrations.lightning.named import bind
 
-
-class _Hooks(EngineHooks, Callback):
-    pass
-
-
-class _Base(DDPStrategy):
-    _callback_type = _Hooks
-
-
-class GradientSyncStrategy(GradientSync, _Base):
-    __doc__ = GradientSync.__doc__
-
-
-class BMLStrategy(BMLSync, GradientSyncStrategy):
-    __doc__ = BMLSync.__doc__
-
-
-class BatchOrchestrationStrategy(BatchOrchestration, GradientSyncStrategy):
-    __doc__ = BatchOrchestration.__doc__
-
-
-class ModelAveragingStrategy(ModelAveraging, _Base):
-    __doc__ = ModelAveraging.__doc__
-
-
-class MeanFusionStrategy(MeanFusion, _Base):
-    __doc__ = MeanFusion.__doc__
-
-
-class BackupWorkersStrategy(BackupWorkers, _Base):
-    __doc__ = BackupWorkers.__doc__
-
-
-class AutoStrategy(Auto, _Base):
-    __doc__ = Auto.__doc__
-
-
-register(
-    StrategyRegistry,
-    backup_workers=BackupWorkersStrategy,
-    bml=BMLStrategy,
-    boa=BatchOrchestrationStrategy,
-    gradient_sync=GradientSyncStrategy,
-    mean_fusion=MeanFusionStrategy,
-    model_averaging=ModelAveragingStrategy,
-    synclab=AutoStrategy,
-)
+globals().update(bind(strategies, __name__))

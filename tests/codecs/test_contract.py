@@ -19,9 +19,9 @@ LAYOUT = Layout(("matrix", "bias", "kernel"), ((40, 50), (7,), (30, 4, 3, 3)))
 each_codec = pytest.mark.parametrize("name", sorted(Codec.by_name))
 
 
-def connected(seat):
+def connected(context):
     route = Native()
-    route.connect(Place(torch.device("cpu"), seat.worker.node))
+    route.connect(Place(torch.device("cpu"), context.worker.node))
     return route
 
 
@@ -51,16 +51,16 @@ def test_no_value_is_read_on_the_host_which_would_make_it_wait_for_a_gpu(name):
     assert backend.method_calls
 
 
-def count_bytes(seat, name):
+def count_bytes(context, name):
     layout = Layout(("matrix",), ((4000, 600),))
-    route, codec = connected(seat), Codec.by_name[name]()
-    dist.barrier(group=seat.control)
+    route, codec = connected(context), Codec.by_name[name]()
+    dist.barrier(group=context.control)
     before = port_bytes()["eth0"]
     # One resent segment would be 5% of a single exchange of PowerSGD's.
     exchanges = 8 if name == "powersgd" else 1
     for step in range(exchanges):
-        codec.average(gradient(layout, seat.worker.rank, step), layout, route)
-    dist.barrier(group=seat.control)
+        codec.average(gradient(layout, context.worker.rank, step), layout, route)
+    dist.barrier(group=context.control)
     return (port_bytes()["eth0"] - before) / exchanges, codec.cost(layout, route, WORKERS)
 
 

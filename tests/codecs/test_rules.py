@@ -27,9 +27,9 @@ def test_int8_rounds_to_the_nearest_of_255_levels_in_each_block(count, exponent,
         assert count == 0 or lost.abs().max() <= 0.5001 * block.abs().max() / 127
 
 
-def large_values(seat):
+def large_values(context):
     flat = torch.tensor([30_000.0, 1e6, -1e6])
-    FP16().average(flat, Layout(("v",), ((3,),)), connected(seat))
+    FP16().average(flat, Layout(("v",), ((3,),)), connected(context))
     return flat
 
 
@@ -39,11 +39,11 @@ def test_fp16_sums_do_not_overflow():
     assert mean.isfinite().all() and mean[1] > 30_000 and mean[2] < -30_000
 
 
-def power_steps(seat, scales):
-    route, codec, estimates = connected(seat), PowerSGD(rank=2), []
+def power_steps(context, scales):
+    route, codec, estimates = connected(context), PowerSGD(rank=2), []
     codec.load_state_dict({"bases": {"matrix": torch.eye(2, 50)}})
     for step, scale in enumerate(scales):
-        flat = scale * gradient(MATRIX, seat.worker.rank, step)
+        flat = scale * gradient(MATRIX, context.worker.rank, step)
         codec.average(flat, MATRIX, route)
         estimates.append(flat.view(40, 50))
     return estimates

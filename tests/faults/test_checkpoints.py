@@ -47,11 +47,13 @@ def signal_at(step, number=signal.SIGTERM):
     return Hook(on_train_batch_end=send)
 
 
-def restarted(seat, flags):
+def restarted(context, flags):
     def attempt(*callbacks, **more):
         module = Toy("adam")
         settings = {"logger": CSVLogger("logs"), "max_epochs": 3, **flags, **more}
-        trainer = fit(seat, synclab.GradientSyncStrategy(), module, 4, callbacks=list(callbacks), **settings)
+        trainer = fit(
+            context, synclab.GradientSyncStrategy(), module, 4, callbacks=list(callbacks), **settings
+        )
         return trainer.current_epoch, trainer.global_step, module.net[0].weight.tolist()
 
     unbroken, steps = attempt(default_root_dir="other", logger=False), []
@@ -66,10 +68,10 @@ def test_last_finds_the_checkpoint_of_an_epoch_s_end_with_a_new_log_folder_or_no
     assert on_ranks(1, restarted, flags) == [(True, 4)]
 
 
-def requeued(seat):
+def requeued(context):
     class OnSlurm(SLURMEnvironment):
         world_size = staticmethod(lambda: 2)
-        global_rank = node_rank = staticmethod(lambda: seat.worker.rank)
+        global_rank = node_rank = staticmethod(lambda: context.worker.rank)
         local_rank = staticmethod(lambda: 0)
 
     os.environ.update(SLURM_JOB_ID="7", PATH=str(Path.cwd()))
@@ -108,9 +110,9 @@ class Fatal:
         os.kill(os.getpid(), signal.SIGKILL)
 
 
-def killed_while_saving(seat):
+def killed_while_saving(context):
     module = Toy()
-    trainer = fit(seat, synclab.GradientSyncStrategy(), module, 2)
+    trainer = fit(context, synclab.GradientSyncStrategy(), module, 2)
     trainer.save_checkpoint("saved/last.ckpt")
     module.on_save_checkpoint = lambda checkpoint: checkpoint.update(global_step=-1, fatal=Fatal())
     trainer.save_checkpoint("saved/last.ckpt")
@@ -123,9 +125,9 @@ def test_a_kill_during_a_write_leaves_the_old_checkpoint_and_nothing_else():
     assert names_in("saved") == ["last.ckpt"] or not hasattr(os, "O_TMPFILE")
 
 
-def save_on_a_small_disk(seat):
+def save_on_a_small_disk(context):
     module = Toy()
-    trainer = fit(seat, synclab.GradientSyncStrategy(), module, 2)
+    trainer = fit(context, synclab.GradientSyncStrategy(), module, 2)
     trainer.save_checkpoint("disk/last.ckpt")
     module.on_save_checkpoint = lambda checkpoint: checkpoint.update(ballast=torch.zeros(2**20))
     with pytest.raises(OSError, match="Earlier checkpoints are intact") as caught:

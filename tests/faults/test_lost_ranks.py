@@ -13,11 +13,11 @@ from pytorch_lightning.plugins import TorchCheckpointIO
 
 import synclab
 from benchmarks.injection import Fault
+from synclab.faults import star
+from synclab.faults.judge import Judge
+from synclab.faults.progress import Reading, State
 from synclab.lab.isolation import isolated
 from synclab.server import wire
-from synclab.watch import star
-from synclab.watch.judge import PATIENCE, Judge
-from synclab.watch.pulse import Reading, State
 from tests.support import Hook, Toy, fit, on_ranks
 
 
@@ -50,9 +50,9 @@ class SlowDisk(TorchCheckpointIO):
         super().save_checkpoint(*arguments, **keywords)
 
 
-def slow_but_sound(seat):
+def slow_but_sound(context):
     def pause(seconds, ranks):
-        return lambda *_: time.sleep(seconds * (seat.worker.rank in ranks))
+        return lambda *_: time.sleep(seconds * (context.worker.rank in ranks))
 
     timeout, threads = timedelta(seconds=2), set(threading.enumerate())
     # As Lightning's own start-up would.
@@ -63,7 +63,7 @@ def slow_but_sound(seat):
     )
     strategy = synclab.ModelAveragingStrategy(every="end", timeout=timeout)
     flags = {"callbacks": [hooks, ModelCheckpoint("saved")], "enable_checkpointing": True}
-    trainer = fit(seat, strategy, Toy(), 10, plugins=[SlowDisk()], **flags)
+    trainer = fit(context, strategy, Toy(), 10, plugins=[SlowDisk()], **flags)
     dist.group.WORLD.set_timeout(timedelta(minutes=1))
     return trainer.global_step, [thread.name for thread in set(threading.enumerate()) - threads]
 
@@ -73,8 +73,11 @@ def test_what_is_only_slow_raises_no_alarm_and_no_thread_is_left():
     assert list(Path("saved").iterdir())
 
 
+PATIENCE = 18
+
+
 def verdict_after(beats, *readings):
-    judge, ranks = Judge(60), dict(enumerate(Reading(*each) for each in readings))
+    judge, ranks = Judge(60, 3), dict(enumerate(Reading(*each) for each in readings))
     verdicts = [judge.consider(ranks, dict.fromkeys(ranks, "f (a.py:1)")) for _ in range(beats)]
     return verdicts[-1] and verdicts[-1].text
 
@@ -89,18 +92,18 @@ def test_the_judge_blames_only_a_rank_that_holds_up_another():
     assert verdict_after(PATIENCE, (State.WAITING, 5), (State.WAITING, 5)).startswith("All ranks")
 
 
-def with_strangers(seat):
+def with_strangers(context):
     strangers = []
 
     def from_all_ranks(value):
         values = [None] * 2
         dist.all_gather_object(values, value)
-        if seat.worker.rank == 1 and value is None and not strangers:
+        if context.worker.rank == 1 and value is None and not strangers:
             strangers.extend(socket.create_connection(values[0][0]) for _ in range(2))
             strangers[1].sendall(wire.GREETING.pack(b"wrong", 1))
         return values
 
-    (connection,) = star.connect(seat.worker.rank, 0, "127.0.0.1", from_all_ranks).values()
+    (connection,) = star.connect(context.worker.rank, 0, "127.0.0.1", from_all_ranks).values()
     connection.sendall(b"!")
     if strangers:
         assert [each.recv(1) for each in strangers] == [b"", b""]

@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 import torch.distributed as dist
 
-from synclab.strategies.faults.restarts import name_of_attempt
+from synclab.faults.restarts import name_of_attempt
 
 
 def test_each_attempt_agrees_on_a_new_name_whatever_the_store_holds():

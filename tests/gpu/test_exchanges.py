@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from synclab.codecs import Codec
-from synclab.strategies.common.lane import Lane
+from synclab.core.exchange_thread import ExchangeThread
 from tests.gpu import exchanges
 from tests.gpu.ranks import ROUTES
 
@@ -41,7 +41,7 @@ def test_an_overflow_on_one_rank_shows_on_all_and_leaves_no_trace(ranks, codec):
 @pytest.mark.parametrize("threaded", [False, True])
 def test_a_lane_works_on_a_side_stream_after_the_producer_and_before_the_consumer(device, threaded):
     on_gpu = device.type == "cuda"
-    lane, flat, streams = Lane(device, threaded=threaded), torch.zeros(8, device=device), []
+    lane, flat, streams = ExchangeThread(device, threaded=threaded), torch.zeros(8, device=device), []
     ballast = torch.ones((4096, 4096) if on_gpu else (8, 8), device=device)
 
     def slowly(change, by):

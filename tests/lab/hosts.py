@@ -12,9 +12,9 @@ from tests.support import HANG_SECONDS, SYNCLAB
 _NEW_HOST_NAME = 0x04000000
 
 
-def torchrun(seat, devices, words, prefixes=((), ())):
+def torchrun(context, devices, words, prefixes=((), ())):
     """For ``on_ranks``: start ``synclab WORDS`` as the manual says to, in the folder hostN."""
-    node = seat.worker.node
+    node = context.worker.node
     folder = Path(f"host{node}").resolve()
     folder.mkdir(exist_ok=True)
     assert ctypes.CDLL(None).unshare(_NEW_HOST_NAME) == 0

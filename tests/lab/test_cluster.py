@@ -16,12 +16,12 @@ from synclab.lab.isolation import Crash
 from tests.support import on_ranks, survivors
 
 
-def one_all_reduce(seat):
+def one_all_reduce(context):
     values = torch.ones(250_000)
-    dist.barrier(group=seat.control)
+    dist.barrier(group=context.control)
     before, start = port_bytes()["eth0"], time.monotonic()
     dist.all_reduce(values)
-    dist.barrier(group=seat.control)
+    dist.barrier(group=context.control)
     namespace = Path("/proc/self/ns/net").readlink()
     return time.monotonic() - start, port_bytes()["eth0"] - before, namespace
 
@@ -40,12 +40,12 @@ def test_devices_of_one_node_do_not_use_its_link(emulator):
     assert [sent for _, sent, _ in on_ranks(Cluster(nodes=1, devices_per_node=2), one_all_reduce)] == [0, 0]
 
 
-def one_fails(seat, how):
+def one_fails(context, how):
     Path(f"{os.getpid()}.pid").touch()
     dist.barrier()
-    if seat.worker.rank == 2:
+    if context.worker.rank == 2:
         os.kill(os.getpid(), signal.SIGKILL) if how == "killed" else int("bad batch")
-    if seat.worker.rank == 0:
+    if context.worker.rank == 0:
         time.sleep(600)
     dist.all_reduce(torch.ones(1))
 

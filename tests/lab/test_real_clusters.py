@@ -95,11 +95,11 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def disagree(seat, port):
-    place(seat.worker.rank, port)
+def disagree(context, port):
+    place(context.worker.rank, port)
     with meeting.hosting():
         with pytest.raises(UsageError, match="different runs"):
-            meeting.agree_on_runs([Cluster(nodes=2)], [f"seed{seat.worker.rank}"])
+            meeting.agree_on_runs([Cluster(nodes=2)], [f"seed{context.worker.rank}"])
         with pytest.raises(UsageError, match=r"started 1 ranks on node \d, but .* \[2, 3\]"):
             meeting.agree_on_runs([Cluster(nodes=2, devices_per_node=[2, 3])], [])
         dist.barrier()

@@ -72,7 +72,7 @@ def test_one_ranking_never_mixes_timings_or_settings():
 def test_the_printed_line_of_python_works():
     ranking, _ = report([5], algorithm=["powersgd"], **{"algorithm.strategy.codec.rank": [3]})
     trainer = eval(ranking.splitlines()[-1].strip(), {"Trainer": Trainer, "synclab": synclab})
-    assert trainer.strategy._codec.rank == 3
+    assert trainer.strategy.spec().codec.rank == 3
 
 
 def test_the_page_is_offline_opens_with_the_answer_and_keeps_names_as_text(browser, workdir):

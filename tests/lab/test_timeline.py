@@ -35,8 +35,8 @@ def test_one_shot_is_charged_the_slowest_rank_and_one_round():
 
 
 def test_the_interaction_nodes_model_waits_for_no_slow_rank():
-    fast = trace([(1, 0, True), (2, 0, False)], closing=(4, 0), served=True)
-    slow = trace([(3, 0, True), (5, 0, True)], closing=(1, 0), served=True, rank=1)
+    fast = trace([(1, 0, True), (2, 0, False)], closing=(4, 0), has_server=True)
+    slow = trace([(3, 0, True), (5, 0, True)], closing=(1, 0), has_server=True, rank=1)
     timeline = Timeline([fast, slow])
     assert (timeline.seconds(1), timeline.seconds(2), timeline.samples(2)) == (1, 6, 40)
 

@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 
 from synclab import codecs, routes
 from synclab.codecs import Layout
-from synclab.planner.choice import Choice, Freedom, choose
+from synclab.core.spec import Spec
+from synclab.planner.choice import Choice, Constraints, choose
 from synclab.planner.prediction import predict
-from synclab.planner.setting import Method, Setting
+from synclab.planner.setting import Setting
 
 ONE_TENSOR = Layout(("weight",), ((1000, 1000),))
 
@@ -30,21 +31,21 @@ MIXED = setting((1, 1, 0.25, 0.25))
 @pytest.mark.parametrize(
     ("method", "given", "seconds", "sent", "bottleneck"),
     [
-        (Method(), setting(), 0.1 + 0.6, 24e6, "bandwidth"),
-        (Method(), setting(bytes_per_second=1e15, hop_seconds=0.01), 0.1 + 6 * 0.01, 24e6, "latency"),
-        (Method(), replace(MIXED, bytes_per_second=1e15), 0.4, 24e6, "slow devices"),
-        (Method(balance="batch"), MIXED, 0.16 + 0.6, 24e6, "bandwidth"),
-        (Method(codec=codecs.FP16()), setting(), 0.1 + 0.3, 12e6, "bandwidth"),
-        (Method(route=routes.ParameterServer()), setting(), 0.1 + 1.2, 24e6, "bandwidth"),
-        (Method(route=routes.BML()), setting(), 0.1 + 0.3, 24e6, "bandwidth"),
-        (Method(route=routes.Ring()), setting(devices=(2, 2)), 0.1 + 0.4, 8e6, "bandwidth"),
-        (Method(), setting(devices=(2, 2)), 0.1 + 0.6, 12e6, "bandwidth"),
-        (Method("round", every=10), setting(), 0.1 + 0.06, 2.4e6, "bandwidth"),
-        (Method("round", every=10, balance="steps"), MIXED, 0.16 + 0.06, 2.4e6, "bandwidth"),
-        (Method("round", every=8, overlap=True), setting(), 0.1, 3e6, "compute"),
-        (Method("round", every=4, overlap=True), setting(), 0.6 / 4, 6e6, "bandwidth"),
-        (Method("fusion", every=32), MIXED, 0.16, 2 * 3 * 4e6 / 32, "compute"),
-        (Method(scope="node"), setting((1, 0.8, 0.8), devices=(1, 2)), 0.125, 0, "compute"),
+        (Spec(), setting(), 0.1 + 0.6, 24e6, "bandwidth"),
+        (Spec(), setting(bytes_per_second=1e15, hop_seconds=0.01), 0.1 + 6 * 0.01, 24e6, "latency"),
+        (Spec(), replace(MIXED, bytes_per_second=1e15), 0.4, 24e6, "slow devices"),
+        (Spec(balance="batch"), MIXED, 0.16 + 0.6, 24e6, "bandwidth"),
+        (Spec(codec=codecs.FP16()), setting(), 0.1 + 0.3, 12e6, "bandwidth"),
+        (Spec(route=routes.ParameterServer()), setting(), 0.1 + 1.2, 24e6, "bandwidth"),
+        (Spec(route=routes.BML()), setting(), 0.1 + 0.3, 24e6, "bandwidth"),
+        (Spec(route=routes.Ring()), setting(devices=(2, 2)), 0.1 + 0.4, 8e6, "bandwidth"),
+        (Spec(), setting(devices=(2, 2)), 0.1 + 0.6, 12e6, "bandwidth"),
+        (Spec("round", every=10), setting(), 0.1 + 0.06, 2.4e6, "bandwidth"),
+        (Spec("round", every=10, balance="steps"), MIXED, 0.16 + 0.06, 2.4e6, "bandwidth"),
+        (Spec("round", every=8, overlap=True), setting(), 0.1, 3e6, "compute"),
+        (Spec("round", every=4, overlap=True), setting(), 0.6 / 4, 6e6, "bandwidth"),
+        (Spec("fusion", every=32), MIXED, 0.16, 2 * 3 * 4e6 / 32, "compute"),
+        (Spec(scope="node"), setting((1, 0.8, 0.8), devices=(1, 2)), 0.125, 0, "compute"),
     ],
 )
 def test_steps_cost_what_the_sums_say(method, given, seconds, sent, bottleneck):
@@ -55,29 +56,31 @@ def test_steps_cost_what_the_sums_say(method, given, seconds, sent, bottleneck):
 
 def test_early_buckets_travel_during_the_backward_pass():
     layers = Layout(tuple("abcdefgh"), ((7000, 1000),) * 8)
-    step = predict(Method(), setting(bytes_per_second=42e9, layout=layers))
+    step = predict(Spec(), setting(bytes_per_second=42e9, layout=layers))
     assert step.transfer == pytest.approx(0.001)
 
 
 def test_a_slower_link_never_gets_a_milder_method():
-    choices = [choose(setting(bytes_per_second=rate), Freedom(lossy=True)) for rate in np.logspace(11, 5, 25)]
+    choices = [
+        choose(setting(bytes_per_second=rate), Constraints(lossy=True)) for rate in np.logspace(11, 5, 25)
+    ]
     assert choices[0] == Choice()
     sent = [predict(each.method, setting()).bytes_sent for each in choices]
     assert sent == sorted(sent, reverse=True) and sent[-1] < sent[0] / 100
     # A sixteenth of the traffic fits this link, so nothing is compressed.
-    assert choose(setting(), Freedom(lossy=True)).codec is None
+    assert choose(setting(), Constraints(lossy=True)).codec is None
 
 
 @given(
     st.lists(st.sampled_from([1, 0.5, 0.2]), min_size=2, max_size=6),
     st.floats(5, 11),
     st.sampled_from([0, 1e-3, 0.05]),
-    st.builds(Freedom, st.booleans(), st.booleans(), adaptive_optimizer=st.booleans()),
+    st.builds(Constraints, st.booleans(), st.booleans(), adaptive_optimizer=st.booleans()),
 )
-def test_a_choice_keeps_to_what_is_allowed_and_is_never_slower_than_ddp(speeds, power, hop, freedom):
+def test_a_choice_keeps_to_what_is_allowed_and_is_never_slower_than_ddp(speeds, power, hop, constraints):
     given = setting(speeds, 10**power, hop_seconds=hop)
-    choice = choose(given, freedom)
-    assert freedom.lossy or choice.method.exact
-    assert freedom.balance or not choice.balance
-    assert freedom.adaptive_optimizer or (choice.outer_lr, choice.outer_momentum) == (1, 0)
-    assert predict(choice.method, given).seconds <= predict(Method(), given).seconds
+    choice = choose(given, constraints)
+    assert constraints.lossy or choice.method.exact
+    assert constraints.balance or not choice.balance
+    assert constraints.adaptive_optimizer or (choice.outer_lr, choice.outer_momentum) == (1, 0)
+    assert predict(choice.method, given).seconds <= predict(Spec(), given).seconds

@@ -1,7 +1,8 @@
 """One small training, which a release has recorded and every integration must repeat.
 
 It uses public names alone. To record a release, run this with that release on the path:
-``torchrun --nproc-per-node 2 tests/released/scenario.py FOLDER``.
+``torchrun --nnodes 2 --node-rank 0 --master-addr 127.0.0.1 tests/released/scenario.py FOLDER``,
+and beside it the same with ``--node-rank 1``.
 """
 
 import sys
@@ -126,7 +127,7 @@ def strategy_of(name):
 def record(folder):
     courses = {}
     for name in SETTINGS:
-        courses[name] = with_lightning(strategy_of(name), save=folder / "scratch", devices=RANKS)
+        courses[name] = with_lightning(strategy_of(name), save=folder / "scratch", devices=1, num_nodes=RANKS)
         if torch.distributed.get_rank() == 0:
             checkpoint = torch.load(folder / "scratch" / f"step={SAVED_STEP}.ckpt")
             # They hold the recording machine's folders.

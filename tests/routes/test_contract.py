@@ -11,7 +11,7 @@ from synclab import routes
 from synclab.codecs import Codec, Layout
 from synclab.lab.cluster.counters import port_bytes
 from synclab.lab.cluster.description import Cluster
-from synclab.lab.cluster.seat import LOOPBACK
+from synclab.lab.cluster.rank_context import LOOPBACK
 from synclab.lab.isolation import Crash
 from synclab.routes.base import Place
 from tests.support import Toy, assert_close, assert_same_bits, check, fit, on_ranks, one_process, weights
@@ -37,8 +37,8 @@ def whole_numbers(count, rank, dtype):
     return torch.randint(-8, 8, (count,), generator=torch.Generator().manual_seed(count + rank)).to(dtype)
 
 
-def sums_and_gathers(seat, name, nodes):
-    rank, ranks = seat.worker.rank, range(len(nodes))
+def sums_and_gathers(context, name, nodes):
+    rank, ranks = context.worker.rank, range(len(nodes))
     route = connected(name, nodes[rank])
     cases = [(count, dtype) for count in (0, 1, 7, 1001) for dtype in DTYPES] + [(1_500_001, torch.float32)]
     for count, dtype in cases:
@@ -64,12 +64,12 @@ def test_the_contract_suite(name):
     assert check(name, only=["sums", "odd_parameters"])
 
 
-def with_every_codec(seat, name):
-    route, outcomes = connected(name, min(seat.worker.rank, 3)), {}
+def with_every_codec(context, name):
+    route, outcomes = connected(name, min(context.worker.rank, 3)), {}
     for codec_name, kind in Codec.by_name.items():
         for shape in ((1,), (0,), (999, 1003)):
             codec, layout = kind(), Layout(("part",), (shape,))
-            given = torch.randn(layout.count, generator=torch.Generator().manual_seed(seat.worker.rank))
+            given = torch.randn(layout.count, generator=torch.Generator().manual_seed(context.worker.rank))
             flat, owed = given.clone(), given.flip(0) / 8
             codec.load_state_dict({"errors": {"part": owed.view(shape)}})
             codec.average(flat, layout, route)
@@ -94,13 +94,13 @@ class MixedTypes(Toy):
         return super().training_step(batch, index) + (self.wide * self.global_rank).sum().float()
 
 
-def trained(seat, name):
+def trained(context, name):
     gradient = synclab.GradientSyncStrategy(route=make(name), bucket_cap_mb=0.002)
     if name == "bml":
         gradient = synclab.BMLStrategy(interfaces=[LOOPBACK] * 2, bucket_cap_mb=0.002)
     modules = MixedTypes(), MixedTypes()
-    fit(seat, gradient, modules[0])
-    fit(seat, synclab.ModelAveragingStrategy(every=1, route=make(name)), modules[1])
+    fit(context, gradient, modules[0])
+    fit(context, synclab.ModelAveragingStrategy(every=1, route=make(name)), modules[1])
     return [(weights(module.net), module.wide.detach()) for module in modules]
 
 
@@ -113,8 +113,8 @@ def test_both_engines_equal_one_process_on_the_whole_batch(name):
         assert_close(wide, torch.full((5, 3), -8 * 0.1 * 1.5, dtype=torch.float64))
 
 
-def buffers(seat, name):
-    route, held = connected(name, seat.worker.node), []
+def buffers(context, name):
+    route, held = connected(name, context.worker.node), []
     for count in (10_000, 10_000, 2_000_000, 2_000_000):
         route.sum(torch.zeros(count))
         slots = route._pipeline._slots.values()
@@ -131,14 +131,14 @@ def test_buffers_are_reused_and_smaller_than_the_gradient(name):
         assert held[0] == held[1] and held[2] == held[3] and all(share <= 1 for share, _ in held)
 
 
-def bytes_on_ports(seat, name):
-    route = connected(name, seat.worker.node, seat.cluster.network.port_names)
+def bytes_on_ports(context, name):
+    route = connected(name, context.worker.node, context.cluster.network.port_names)
     flat = torch.ones(500_000)
-    dist.barrier(group=seat.control)
+    dist.barrier(group=context.control)
     before = port_bytes()
     route.sum(flat)
-    dist.barrier(group=seat.control)
-    assert flat.eq(len(seat.cluster.workers)).all()
+    dist.barrier(group=context.control)
+    assert flat.eq(len(context.cluster.workers)).all()
     return [(count - before[port]) / 2e6 for port, count in sorted(port_bytes().items())]
 
 
@@ -163,8 +163,8 @@ def test_each_port_carries_what_theory_gives_once_for_each_node(
         assert all(share <= count <= 1.05 * share for count, share in zip(sent, shares, strict=True))
 
 
-def round_trip(seat):
-    dist.barrier(group=seat.control)
+def round_trip(context):
+    dist.barrier(group=context.control)
     start, token = time.monotonic(), torch.zeros(1)
     for source in (0, 3):
         dist.broadcast(token.add_(1), source)
@@ -178,9 +178,9 @@ def test_latency_delays_each_hop_and_a_bcube_forwards_other_traffic(emulator):
     assert seconds > 4 * 0.03 and token == 2
 
 
-def refused(seat, interfaces):
+def refused(context, interfaces):
     with pytest.raises(ValueError) as refusal:
-        fit(seat, synclab.BMLStrategy(interfaces=interfaces[seat.worker.rank]), Toy())
+        fit(context, synclab.BMLStrategy(interfaces=interfaces[context.worker.rank]), Toy())
     return str(refusal.value)
 
 
@@ -193,9 +193,9 @@ def test_an_unknown_interface_on_one_rank_stops_all_with_the_real_names(emulator
         assert "On rank 1" in text and "Did you mean 'eth0'? Choices: ctl0, eth0, lo." in text
 
 
-def deserted(seat, name):
-    route = connected(name, seat.worker.node)
-    if seat.worker.rank == 2:
+def deserted(context, name):
+    route = connected(name, context.worker.node)
+    if context.worker.rank == 2:
         route.close()
     else:
         route.sum(torch.ones(1_000_000))

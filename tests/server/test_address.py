@@ -13,12 +13,12 @@ def gathered(value):
     return values
 
 
-def found(seat):
+def found(context):
     first_host = gathered(named_address())[0]
     del os.environ["GLOO_SOCKET_IFNAME"]
     # The first host's own name often resolves to loopback there.
-    main_address = first_host if seat.worker.node else "localhost"
-    return [interface_to_peers(node, main_address, gathered) for node in (seat.worker.node, 0)]
+    main_address = first_host if context.worker.node else "localhost"
+    return [interface_to_peers(node, main_address, gathered) for node in (context.worker.node, 0)]
 
 
 def test_the_interface_to_the_other_nodes_is_found_and_one_node_needs_none(emulator):

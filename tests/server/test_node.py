@@ -2,6 +2,7 @@
 
 import socket
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
@@ -9,12 +10,13 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from synclab._tensors import as_bytes
 from synclab.codecs import Codec, Layout
 from synclab.server import address, wire
 from synclab.server.fusion import DelayedMomentum, LatestMean
 from synclab.server.gradients import MAX_LAG, Gradients
 from synclab.server.link import Link
-from synclab.server.meetings import EVERYONE, offers_in
+from synclab.server.meetings import meet
 from synclab.server.members import Members
 from synclab.server.node import InteractionNode
 from synclab.server.one_sender import OneWay
@@ -24,24 +26,23 @@ from tests.support import eventually
 
 @pytest.fixture
 def node():
-    node = InteractionNode(address.listening_address([]), Members(2, 60, dedicated=False), patience=60)
+    node = InteractionNode(address.listening_address([]), Members(2, dedicated=False))
     yield node
     node.close(linger=False)
 
 
 @pytest.fixture
 def links(node):
-    links = [Link(node.address, node.token, rank, 60, lambda: node.failure) for rank in range(2)]
+    links = [Link(node.address, node.token, rank, lambda: node.failure) for rank in range(2)]
     yield links
     node.close(linger=False)
     for link in links:
         link.close()
 
 
-def meet(links):
-    for rank, link in enumerate(links):
-        link.meetings.send(Message(Kind.MEET, (EVERYONE,), torch.tensor([rank, 7], dtype=torch.uint8)))
-    return [[offer.tolist() for offer in offers_in(link.meetings.receive(), 2)] for link in links]
+def meeting(links):
+    with ThreadPoolExecutor() as pool:
+        return list(pool.map(lambda rank: meet(links[rank].meetings, [rank, 7], 2), range(len(links))))
 
 
 @pytest.mark.parametrize("stranger", ["wrong secret", "no such rank", "garbage"])
@@ -54,7 +55,7 @@ def test_only_the_jobs_ranks_are_served(node, links, stranger):
     with socket.create_connection(node.address) as connection:
         connection.sendall(greetings[stranger])
         assert connection.recv(1) == b""
-    assert meet(links) == [[[0, 7], [1, 7]]] * 2
+    assert meeting(links) == [{0: [0, 7], 1: [1, 7]}] * 2
 
 
 def test_it_listens_on_one_address_only(node, monkeypatch):
@@ -82,22 +83,26 @@ def test_the_nodes_own_error_stops_every_worker(node, links):
 
 def test_a_worker_that_comes_back_too_late_leaves_quietly(node, links):
     with pytest.warns(RuntimeWarning, match="Rank 1 has stopped responding"):
-        eventually(lambda: len(node._connections) == 8)
+        eventually(lambda: len(node._connections) == 6)
         with node.members.changed:
             node.members.hear(1, alive=False)
             node.members.drop_silent({1})
-    assert meet(links[:1]) == [[[0, 7], []]]
+    assert meeting(links[:1]) == [{0: [0, 7]}]
     with pytest.warns(UserWarning, match="went on without it"), pytest.raises(SystemExit, match="0"):
         links[1].control.ask(Message(Kind.CLAIM))
 
 
-def test_a_worker_that_lives_but_never_catches_up_is_dropped_at_the_time_out():
-    members = Members(2, 0.05, dedicated=False)
-    gradients = Gradients(members, backups=1, first_step=0)
-    with pytest.warns(RuntimeWarning, match="Rank 1 kept the others waiting"):
-        for step in range(MAX_LAG + 2):
-            answer = gradients(0, Message(Kind.GRADIENT, (step, 0, 0, 0), wire.as_bytes(torch.ones(1))))
-    assert answer.numbers[:2] == (True, MAX_LAG + 2) and members.dropped == {1}
+def test_a_silent_worker_is_dropped_only_once_it_is_too_far_behind():
+    members = Members(2, dedicated=False)
+    gradients = Gradients(members, backups=1)
+    members.hear(1, alive=False)
+
+    def offer(step):
+        return gradients(0, Message(Kind.GRADIENT, (step, 0, 0, 0), as_bytes(torch.ones(1)))).numbers[:2]
+
+    assert [offer(step) for step in range(MAX_LAG)][-1] == (True, MAX_LAG) and not members.dropped
+    with pytest.warns(RuntimeWarning, match="Rank 1 has stopped responding"):
+        assert offer(MAX_LAG) == (True, MAX_LAG + 1) and members.dropped == {1}
 
 
 ARRIVALS = st.lists(st.tuples(st.integers(0, 2), st.floats(-5, 5), st.sets(st.integers(0, 2))), max_size=20)

@@ -23,9 +23,9 @@ class Watchful(MLP):
     def on_train_start(self):
         assert self.trainer.world_size > 1 or not Path("mlflow.db").exists()
         assert Path("results/trial/data/digits.txt").exists()
-        Path(f"{self.trainer.world_size}.{self.global_rank}.{socket.gethostname()}.seat").touch()
+        Path(f"{self.trainer.world_size}.{self.global_rank}.{socket.gethostname()}.context").touch()
         deadline = time.monotonic() + 120
-        while self.trainer.world_size == 1 and len(list(Path().glob("1.*.seat"))) < 2:
+        while self.trainer.world_size == 1 and len(list(Path().glob("1.*.context"))) < 2:
             assert time.monotonic() < deadline, "the other run did not come"
             time.sleep(0.1)
 """
@@ -81,7 +81,7 @@ def test_a_study_runs_as_jobs_and_a_cancelled_one_is_a_failed_row(login):
         login.run("sbatch", "--hold", f"--comment=rule_train_on_slurm_{name}_wildcards_x", "--wrap=true")
     study = login.start(SYNCLAB, "run", "trial", """task.name="it's \\"$(touch hit)\\"" """.strip())
     deadline = time.monotonic() + 300
-    while len(list(Path().glob("1.*.seat"))) < 2:
+    while len(list(Path().glob("1.*.context"))) < 2:
         assert study.poll() is None, study.stdout.read()
         assert time.monotonic() < deadline
         time.sleep(0.2)
@@ -98,8 +98,8 @@ def test_a_study_runs_as_jobs_and_a_cancelled_one_is_a_failed_row(login):
     assert [(row["status"], row["timing"]) for row in trained] == [("ok", "measured")] * 3
     assert all(float(row["final_value"]) > 0.6 for row in trained)
     assert cancelled["status"] == "failed" and "CANCELLED" in cancelled["reason"]
-    seats = {path.stem for path in Path().glob("*.seat")}
-    assert seats == {"5.0.n2", "5.1.n2", "5.2.n1", "5.3.n1", "5.4.n1", "1.0.n1", "1.0.n2"}
+    contexts = {path.stem for path in Path().glob("*.context")}
+    assert contexts == {"5.0.n2", "5.1.n2", "5.2.n1", "5.3.n1", "5.4.n1", "1.0.n1", "1.0.n2"}
     assert login.run("squeue", "--noheader", "--format=%k").split() == [
         "rule_train_on_slurm_second_wildcards_x"
     ]

@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 from torch.utils.data import DataLoader
 
-from synclab.strategies.common.engine import Engine
+from synclab.integrations.lightning.strategy import Adapter
 
 namespace, devices, nodes, *start_method = sys.argv[1:]
 pl = import_module(namespace)
@@ -37,7 +37,7 @@ class Pull(pl.LightningModule):
 
 if __name__ == "__main__":
     for name, entry in pl.strategies.StrategyRegistry.items():
-        if not issubclass(entry["strategy"], Engine):
+        if not issubclass(entry["strategy"], Adapter):
             continue
         # Two nodes are a BCube of one level.
         arguments = {"interfaces": ["lo"]} if name == "bml" and nodes != "1" else {}

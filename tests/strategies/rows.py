@@ -9,7 +9,7 @@ from pytorch_lightning.loggers import Logger
 from torch import nn
 from torch.utils.data import Dataset
 
-from synclab.lab.cluster.environment import SeatEnvironment
+from synclab.lab.cluster.environment import RankEnvironment
 from synclab.lab.runs.fitting import QUIET
 
 _generator = torch.Generator().manual_seed(0)
@@ -91,13 +91,13 @@ class Memory(Logger):
         self.last.update(metrics)
 
 
-def train(seat, strategy, module, loader, validate=False, ckpt_path=None, **flags):
+def train(context, strategy, module, loader, validate=False, ckpt_path=None, **flags):
     trainer = Trainer(
         strategy=strategy,
         accelerator="cpu",
         devices=1,
-        num_nodes=seat.cluster.nodes,
-        plugins=[SeatEnvironment(seat)],
+        num_nodes=context.cluster.nodes,
+        plugins=[RankEnvironment(context)],
         **{**QUIET, "max_epochs": 1, "num_sanity_val_steps": 0, "limit_val_batches": int(validate), **flags},
     )
     trainer.fit(module, loader, torch.utils.data.DataLoader(range(4)), ckpt_path=ckpt_path)

@@ -29,22 +29,22 @@ class Wide(Regression):
         self.said.append(text)
 
 
-def run(seat, strategy, module, rows=192, loader=None, **flags):
+def run(context, strategy, module, rows=192, loader=None, **flags):
     loader = loader or DataLoader(Rows(rows), batch_size=8)
-    train(seat, strategy, module, loader, **flags)
+    train(context, strategy, module, loader, **flags)
     return module
 
 
-def on_unequal_devices(seat):
+def on_unequal_devices(context):
     def unequal(**arguments):
         return Regression(delays=(0.002, 0.016), **arguments)
 
     def said(lossy, norm=False, **flags):
         module = Wide(norm, delays=(0.002, 0.016))
-        return run(seat, synclab.AutoStrategy(lossy=lossy), module, 96, **flags).said[0]
+        return run(context, synclab.AutoStrategy(lossy=lossy), module, 96, **flags).said[0]
 
-    auto = run(seat, "synclab", unequal(), max_epochs=2)
-    ddp = run(seat, "ddp", Regression(), max_epochs=2)
+    auto = run(context, "synclab", unequal(), max_epochs=2)
+    ddp = run(context, "ddp", Regression(), max_epochs=2)
     reasons = said(False, norm=True), said(True, norm=True), said(False, use_distributed_sampler=False)
     return weights(auto.net), weights(ddp.net), auto.seen, reasons
 
@@ -73,11 +73,13 @@ class Twice(DistributedSampler):
         return 2 * super().__len__()
 
 
-def where_batches_must_stay_as_they_are(seat):
+def where_batches_must_stay_as_they_are(context):
     outcomes = []
     for strategy in ("synclab", "ddp"):
-        gathering = run(seat, strategy, Gathering(delays=(0, 0.01)), rows=101, max_epochs=2)
-        repeating = run(seat, strategy, Regression(), loader=DataLoader(Rows(40), 4, sampler=Twice(Rows(40))))
+        gathering = run(context, strategy, Gathering(delays=(0, 0.01)), rows=101, max_epochs=2)
+        repeating = run(
+            context, strategy, Regression(), loader=DataLoader(Rows(40), 4, sampler=Twice(Rows(40)))
+        )
         outcomes.append((weights(gathering.net), weights(repeating.net)))
     return outcomes
 
@@ -93,25 +95,25 @@ class Dawdling(synclab.routes.ShardedParameterServer):
         super().sum(flat)
 
 
-class WithLatency(synclab.AutoStrategy):
-    def _measured_setting(self, batches_in_step):
-        return replace(super()._measured_setting(batches_in_step), hop_seconds=1.0)
+class WithLatency(synclab.algorithms.Auto):
+    def measure(self):
+        return replace(super().measure(), hop_seconds=1.0)
 
 
-def misled(seat):
+def misled(context):
     synclab.routes.Route.by_name["sharded_ps"] = Dawdling
-    return run(seat, WithLatency(), Wide(), rows=400).said[0]
+    return run(context, synclab.SyncStrategy(WithLatency()), Wide(), rows=400).said[0]
 
 
 def test_a_route_that_only_promises_to_be_faster_is_not_taken():
     assert "route=" not in on_ranks(3, misled)[0].splitlines()[0]
 
 
-def on_a_slow_link(seat):
+def on_a_slow_link(context):
     def fitted(lossy, epochs, **flags):
         module = Wide(delays=(0.004, 0.004))
         return run(
-            seat,
+            context,
             synclab.AutoStrategy(lossy=lossy),
             module,
             64 if not lossy else 192,

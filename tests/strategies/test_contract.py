@@ -25,7 +25,7 @@ TELLING = (
     "resume_in_mid",
     "streams_of",
 )
-COVERED_BY_OTHERS = ("gradient_sync", "bml", "synclab")
+COVERED_BY_OTHERS = ("gradient_sync", "bml", "synclab", "local_sgd", "diloco")
 RECUTTING = {
     "a_shard_of_its_own",
     "streams",
@@ -40,6 +40,8 @@ REFUSED = {
     "bml": {"sparse_gradients"},
     "boa": RECUTTING,
     "model_averaging": APART,
+    "local_sgd": APART,
+    "diloco": APART,
     "one_shot": APART,
     "overlap": APART,
     "warm_up": APART | {"sparse_gradients"},

@@ -35,23 +35,23 @@ STRATEGIES = {
 }
 
 
-def with_checkpoints(seat, name, resume=None):
+def with_checkpoints(context, name, resume=None):
     module, strategy = Toy("adam"), STRATEGIES[name]()
     saver = ModelCheckpoint("saved", "{epoch}", save_top_k=-1)
     flags = {"max_epochs": 3, "callbacks": [saver], "enable_checkpointing": True, "validate": True}
-    fit(seat, strategy, module, 4, resume, **flags)
+    fit(context, strategy, module, 4, resume, **flags)
     return weights(module.net)
 
 
-def with_and_without_offload(seat):
-    return [with_checkpoints(seat, name) for name in ("round", "offloaded")]
+def with_and_without_offload(context):
+    return [with_checkpoints(context, name) for name in ("round", "offloaded")]
 
 
 def test_offloading_changes_no_bit():
     assert_same_bits(on_ranks(2, with_and_without_offload)[0])
 
 
-def tied_language_models(seat):
+def tied_language_models(context):
     strategies = [
         *(make() for make in STRATEGIES.values()),
         synclab.BatchOrchestrationStrategy(codec=synclab.codecs.TopK(fraction=0.2)),
@@ -64,7 +64,7 @@ def tied_language_models(seat):
     for strategy in strategies:
         torch.manual_seed(0)
         module = LSTMLanguageModel(20, 16, 16, tied=True, lr=0.03)
-        train(seat, strategy, module, DataLoader(windows, 4), max_epochs=3)
+        train(context, strategy, module, DataLoader(windows, 4), max_epochs=3)
         assert module.output.weight is module.embedding.weight
         loss = torch.nn.functional.cross_entropy(module(counting[:, :-1]).transpose(1, 2), counting[:, 1:])
         outcomes.append((weights(module), loss.item()))
@@ -97,10 +97,10 @@ class Manual(Toy):
         self.optimizers().step()
 
 
-def manual_and_automatic(seat, name):
+def manual_and_automatic(context, name):
     modules = Manual(), Toy()
     for module in modules:
-        fit(seat, STRATEGIES[name](), module).validate(module, DataLoader(range(2)), verbose=False)
+        fit(context, STRATEGIES[name](), module).validate(module, DataLoader(range(2)), verbose=False)
     return [weights(module) for module in modules]
 
 

@@ -13,9 +13,9 @@ CODECS = sorted(synclab.codecs.Codec.by_name)
 SMALL_BUCKETS = {"bucket_cap_mb": 0.002}
 
 
-def trained(seat, arguments, optimizer="sgd", flags=None):
+def trained(context, arguments, optimizer="sgd", flags=None):
     module = Toy(optimizer)
-    fit(seat, synclab.GradientSyncStrategy(**arguments), module, **flags or {})
+    fit(context, synclab.GradientSyncStrategy(**arguments), module, **flags or {})
     return weights(module.net)
 
 
@@ -48,10 +48,10 @@ class Counting(Native):
         return super().start_sum(flat)
 
 
-def accumulating(seat):
+def accumulating(context):
     route = Counting()
     return trained(
-        seat, {"route": route}, flags={"accumulate_grad_batches": 4, "gradient_clip_val": 0.1}
+        context, {"route": route}, flags={"accumulate_grad_batches": 4, "gradient_clip_val": 0.1}
     ), route.calls
 
 
@@ -61,7 +61,7 @@ def test_micro_batches_with_clipping_make_one_update_and_one_exchange():
     assert_close(result, one_process(2, 8, accumulate=4, clip=0.1))
 
 
-def overlapping(seat):
+def overlapping(context):
     exchanged, seen = threading.Event(), []
 
     class Signalling(synclab.codecs.FP16):
@@ -75,7 +75,13 @@ def overlapping(seat):
         lambda _: seen.append(exchanged.wait(20)) if module.global_step else None
     )
     clear = Hook(on_train_batch_start=lambda *_: exchanged.clear())
-    fit(seat, synclab.GradientSyncStrategy(codec=Signalling(), **SMALL_BUCKETS), module, 3, callbacks=[clear])
+    fit(
+        context,
+        synclab.GradientSyncStrategy(codec=Signalling(), **SMALL_BUCKETS),
+        module,
+        3,
+        callbacks=[clear],
+    )
     return seen, [thread.name for thread in threading.enumerate()]
 
 
@@ -89,11 +95,11 @@ def thaw(net, step):
     net[0].requires_grad_(step >= 3)
 
 
-def unfreezing(seat, codec):
+def unfreezing(context, codec):
     module = Toy()
     thaw(module.net, 0)
     hook = Hook(on_train_batch_start=lambda trainer, module: thaw(module.net, trainer.global_step))
-    fit(seat, synclab.GradientSyncStrategy(codec=codec), module, callbacks=[hook])
+    fit(context, synclab.GradientSyncStrategy(codec=codec), module, callbacks=[hook])
     return weights(module.net)
 
 
@@ -104,14 +110,16 @@ def test_a_layer_unfrozen_in_mid_training_is_synchronised(codec, tolerance):
     assert_close(results[0], one_process(2, 8, before_step=thaw), tolerance)
 
 
-def overflowing(seat, codec):
+def overflowing(context, codec):
     module, history = Toy(), []
-    if seat.worker.rank == 1:
+    if context.worker.rank == 1:
         module.net[0].weight.register_hook(lambda grad: grad * torch.inf if module.global_step == 2 else grad)
     scaler = torch.amp.GradScaler("cpu", init_scale=256.0)
     record = Hook(on_train_batch_end=lambda _, module: history.append(weights(module.net)))
     precision = MixedPrecision("16-mixed", "cpu", scaler)
-    fit(seat, synclab.GradientSyncStrategy(codec=codec), module, 5, plugins=[precision], callbacks=[record])
+    fit(
+        context, synclab.GradientSyncStrategy(codec=codec), module, 5, plugins=[precision], callbacks=[record]
+    )
     return history, scaler.get_scale()
 
 
@@ -123,12 +131,12 @@ def test_an_overflow_on_one_rank_makes_all_skip_that_step_alone(codec):
     assert moved == [True, False, True, True] and scale == other_scale == 128
 
 
-def failing(seat):
+def failing(context):
     class Broken(synclab.codecs.FP16):
         def exchange(self, *_):
             raise ValueError("the codec broke")
 
-    trained(seat, {"codec": Broken()})
+    trained(context, {"codec": Broken()})
 
 
 def test_an_error_in_an_exchange_reaches_the_caller():

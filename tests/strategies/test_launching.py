@@ -14,9 +14,9 @@ import pytest
 from pytorch_lightning import Trainer
 
 from synclab._processes import exit_with_parent
-from synclab.lab.cluster.seat import LOOPBACK
+from synclab.integrations.lightning.launching import slurm_tasks
+from synclab.lab.cluster.rank_context import LOOPBACK
 from synclab.lab.isolation import isolated
-from synclab.strategies.common.launching import slurm_tasks
 from tests.strategies.variants import NAMES
 from tests.support import HANG_SECONDS
 
@@ -54,8 +54,8 @@ def torchrun(namespace, port):
 
 
 def srun(namespace, port):
-    seats = [(node, local) for node, devices in enumerate(NODES) for local in range(devices)]
-    for rank, (node, local) in enumerate(seats):
+    contexts = [(node, local) for node, devices in enumerate(NODES) for local in range(devices)]
+    for rank, (node, local) in enumerate(contexts):
         job = {
             "NTASKS": 5,
             "NTASKS_PER_NODE": 3,

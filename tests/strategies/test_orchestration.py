@@ -67,14 +67,22 @@ CASES = {
 }
 
 
-def orchestrated(seat, cases):
+def orchestrated(context, cases):
     outcomes = []
     for loader, strategy, flags in cases:
         module = Regression(DELAYS, by_tokens="batch_weight" in strategy)
         strategy = synclab.BatchOrchestrationStrategy(**strategy)
         loader = DataLoader(Rows(199), 8, **loader)
         trainer = train(
-            seat, strategy, module, loader, True, max_epochs=3, logger=Memory(), log_every_n_steps=2, **flags
+            context,
+            strategy,
+            module,
+            loader,
+            True,
+            max_epochs=3,
+            logger=Memory(),
+            log_every_n_steps=2,
+            **flags,
         )
         outcomes.append((module.seen, weights(module.net), trainer.logger.last))
     return outcomes
@@ -111,9 +119,9 @@ def test_shares_and_waiting_are_logged(outcomes):
     assert logged["balance/share/rank2"] < 1 / 3 and logged["balance/waiting/rank0"] > 0
 
 
-def fewer_samples_than_ranks(seat):
+def fewer_samples_than_ranks(context):
     module = Regression()
-    train(seat, synclab.BatchOrchestrationStrategy(), module, DataLoader(Rows(25), 4), max_epochs=2)
+    train(context, synclab.BatchOrchestrationStrategy(), module, DataLoader(Rows(25), 4), max_epochs=2)
     return module.seen, weights(module.net)
 
 
@@ -122,10 +130,10 @@ def test_a_last_batch_of_fewer_samples_than_ranks_counts_each_once():
     assert_close(final[0], one_process(seen))
 
 
-def with_each_part(seat):
+def with_each_part(context):
     parts = [{"codec": name} for name in synclab.codecs.Codec.by_name]
     parts += [{"route": route} for route in ("ps", Striped(interfaces=["lo", "lo"]))]
-    return orchestrated(seat, [({}, part, {"limit_train_batches": 4}) for part in parts])
+    return orchestrated(context, [({}, part, {"limit_train_batches": 4}) for part in parts])
 
 
 def test_it_combines_with_routes_and_codecs():
@@ -137,13 +145,13 @@ def test_it_combines_with_routes_and_codecs():
         assert not torch.allclose(final[0]["weight"], linear().weight, atol=0.3)
 
 
-def resumed_in_mid_epoch(seat):
+def resumed_in_mid_epoch(context):
     modules = Regression(DELAYS), Regression(DELAYS)
     for module, path in zip(modules, (None, "saved/step=13.ckpt"), strict=True):
         saver = ModelCheckpoint("saved", "{step}", every_n_train_steps=13, save_top_k=-1)
         loader = DataLoader(Rows(199), 8, shuffle=True, num_workers=1)
         flags = {"max_epochs": 3, "callbacks": [saver], "enable_checkpointing": True}
-        train(seat, synclab.BatchOrchestrationStrategy(), module, loader, ckpt_path=path, **flags)
+        train(context, synclab.BatchOrchestrationStrategy(), module, loader, ckpt_path=path, **flags)
     return [weights(module) for module in modules], len(modules[1].seen[0].rows)
 
 
@@ -153,9 +161,9 @@ def test_a_resumed_run_goes_on_with_the_same_batches_and_shares():
     assert first_share < 8
 
 
-def averaged_at_every_step(seat):
+def averaged_at_every_step(context):
     module, strategy = Regression(DELAYS), synclab.ModelAveragingStrategy(every=1, balance="batch")
-    train(seat, strategy, module, DataLoader(Rows(193), 8, shuffle=True, num_workers=1), max_epochs=4)
+    train(context, strategy, module, DataLoader(Rows(193), 8, shuffle=True, num_workers=1), max_epochs=4)
     return module.seen, weights(module.net)
 
 
@@ -174,7 +182,7 @@ class Buckets(BatchSampler):
     pass
 
 
-def refusals(seat):
+def refusals(context):
     rows = Rows(32)
     attempts = [
         (DataLoader(Stream(), 4), {}, {}, "iterable data set.*balance='steps'"),
@@ -186,7 +194,7 @@ def refusals(seat):
         ),
         (DataLoader(rows, 4), {}, {"use_distributed_sampler": False}, "shard of its own"),
         ([DataLoader(rows, 4)] * 2, {}, {}, "Several training loaders"),
-        (DataLoader(Rows(31 + seat.worker.rank), 4), {}, {}, "different data sets"),
+        (DataLoader(Rows(31 + context.worker.rank), 4), {}, {}, "different data sets"),
         (DataLoader(rows, 4), {"max_batch_size": 3}, {}, "allows 6 samples in all"),
         (DataLoader(rows, 4), {"max_batch_size": [9]}, {}, "1 entries for 2 ranks"),
         (DataLoader(rows, 4), {"batch_weight": lambda _: -1}, {}, "batch_weight returns"),
@@ -194,7 +202,7 @@ def refusals(seat):
     for loader, arguments, flags, message in attempts:
         module = Regression()
         with pytest.raises(ValueError, match=message):
-            train(seat, synclab.BatchOrchestrationStrategy(**arguments), module, loader, **flags)
+            train(context, synclab.BatchOrchestrationStrategy(**arguments), module, loader, **flags)
         assert not module.seen
 
 

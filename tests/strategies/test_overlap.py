@@ -66,17 +66,19 @@ def streaming_reference(workers, steps, warmup, lr, beta):
     return weights(nets[0])
 
 
-def trained(seat, arguments, model=None, **flags):
+def trained(context, arguments, model=None, **flags):
     module = Toy(**model or {})
-    fit(seat, synclab.ModelAveragingStrategy(**arguments), module, **flags)
+    fit(context, synclab.ModelAveragingStrategy(**arguments), module, **flags)
     assert "synclab" not in [thread.name for thread in threading.enumerate()]
     return weights(module.net)
 
 
-def with_and_without_warm_up(seat):
+def with_and_without_warm_up(context):
     rule = {"every": 8, "overlap": True, "outer_lr": 0.7, "outer_momentum": 0.5}
-    streamed = [trained(seat, {**rule, "warmup_steps": steps}, max_epochs=3) for steps in (0, 3, 99)]
-    return *streamed, trained(seat, {"every": 1, "warmup_steps": 4}, accumulate_grad_batches=2, max_epochs=2)
+    streamed = [trained(context, {**rule, "warmup_steps": steps}, max_epochs=3) for steps in (0, 3, 99)]
+    return *streamed, trained(
+        context, {"every": 1, "warmup_steps": 4}, accumulate_grad_batches=2, max_epochs=2
+    )
 
 
 def test_streaming_and_the_warm_up_follow_their_rules():
@@ -95,25 +97,28 @@ class Gated(Native):
         super().sum(flat)
 
 
-def stepping_while_sending(seat):
+def stepping_while_sending(context):
     mark = Hook(
         on_train_batch_start=lambda trainer, _: trainer.global_step == 3 and Path("stepped on").touch()
     )
-    return trained(seat, {"every": 8, "overlap": True, "route": Gated()}, callbacks=[mark])
+    return trained(context, {"every": 8, "overlap": True, "route": Gated()}, callbacks=[mark])
 
 
 def test_training_goes_on_while_a_fragment_travels():
     assert_close(on_ranks(2, stepping_while_sending)[0], streaming_reference(2, 8, 0, 1.0, 0.0))
 
 
-def broken_and_unbroken(seat):
+def broken_and_unbroken(context):
     rule = {"every": 7, "overlap": True, "outer_momentum": 0.5, "codec": "powersgd", "warmup_steps": 9}
     model = {"optimizer": "adam", "norm": True}
     saver = ModelCheckpoint("saved", "{epoch}", save_top_k=-1, save_on_train_epoch_end=True)
     watching = {"validate": True, "val_check_interval": 3, "callbacks": [saver], "enable_checkpointing": True}
-    results = [trained(seat, rule, model, max_epochs=4), trained(seat, rule, model, max_epochs=4, **watching)]
+    results = [
+        trained(context, rule, model, max_epochs=4),
+        trained(context, rule, model, max_epochs=4, **watching),
+    ]
     for epoch in (0, 1, 2):
-        results.append(trained(seat, rule, model, max_epochs=4, ckpt_path=f"saved/epoch={epoch}.ckpt"))
+        results.append(trained(context, rule, model, max_epochs=4, ckpt_path=f"saved/epoch={epoch}.ckpt"))
     return results
 
 

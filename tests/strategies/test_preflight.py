@@ -14,16 +14,16 @@ from pytorch_lightning.callbacks import ModelCheckpoint, Timer
 
 import synclab
 from synclab.codecs import Int8, PowerSGD
+from synclab.core import preflight
+from synclab.integrations.lightning import timed_hooks
 from synclab.routes import Striped
-from synclab.strategies.common import preflight
-from synclab.strategies.unequal_steps import timed_hooks
 from tests.support import Toy, assert_same_bits, fit, on_ranks, weights
 
 Sync, Averaging = synclab.GradientSyncStrategy, synclab.ModelAveragingStrategy
 
 
-def with_unlike_settings(seat):
-    rank = seat.worker.rank
+def with_unlike_settings(context):
+    rank = context.worker.rank
     frozen, lazy, hasty = Toy(), Toy(), Toy()
     frozen.net[0].bias.requires_grad_(rank == 0)
     lazy.late = torch.nn.LazyLinear(2)
@@ -50,11 +50,11 @@ def with_unlike_settings(seat):
     ]
     for strategy, module, flags, message in attempts:
         with pytest.raises(ValueError, match=message):
-            fit(seat, strategy, module, **flags)
+            fit(context, strategy, module, **flags)
         assert module.global_step == 0
     # Other ways to say the same, and what is each host's own business.
     same = [{"codec": "int8"}, {"codec": Int8(), "outer_lr": 1, "offload": True}][rank]
-    return fit(seat, Averaging(**same), Toy(), precision=["32-true", "bf16-mixed"][rank]).global_step
+    return fit(context, Averaging(**same), Toy(), precision=["32-true", "bf16-mixed"][rank]).global_step
 
 
 def test_ranks_that_differ_all_stop_with_the_difference():
@@ -62,19 +62,19 @@ def test_ranks_that_differ_all_stop_with_the_difference():
 
 
 def test_hosts_may_name_their_interfaces_as_they_like():
-    facts = [preflight.of_strategy(synclab.BMLStrategy, {"interfaces": [name]}) for name in ("eth0", "ens5")]
+    facts = [preflight.of_algorithm(synclab.algorithms.BML(interfaces=[name])) for name in ("eth0", "ens5")]
     assert facts[0] == facts[1]
 
 
-def on_disks_of_their_own(seat):
-    rank, root = seat.worker.rank, Path.cwd()
+def on_disks_of_their_own(context):
+    rank, root = context.worker.rank, Path.cwd()
     (root / str(rank)).mkdir()
     os.chdir(root / str(rank))
 
     def run(path, epochs=3, codec="int8"):
         module, saver = Toy("adam"), ModelCheckpoint("saved", "{step}", save_top_k=-1, save_last=True)
         flags = {"max_epochs": epochs, "callbacks": [saver], "enable_checkpointing": True}
-        fit(seat, Averaging(every=3, codec=codec), module, 2, path, **flags)
+        fit(context, Averaging(every=3, codec=codec), module, 2, path, **flags)
         return weights(module)
 
     def leave_behind(step):
@@ -116,11 +116,9 @@ def test_a_time_limit_is_kept_with_few_broadcasts(monkeypatch):
         Timer(timedelta(hours=1), verbose=False),
     )
     timer.on_train_start(trainer, None)
-    (hook,) = timed_hooks.thin_timed_hooks([timer, ModelCheckpoint()], timers=True)
+    ((_, hook),) = timed_hooks.thin_timed_hooks([timer, ModelCheckpoint()], timers=True)
     while not trainer.should_stop:
         # Batches get three times slower half-way.
         clock[0] += 0.125 if clock[0] < 1800 else 0.375
-        timer.on_train_batch_end(trainer, None)
+        hook(trainer, None)
     assert clock[0] == 3600 and len(broadcasts) < 150
-    hook.remove()
-    assert "on_train_batch_end" not in vars(timer)

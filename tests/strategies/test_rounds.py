@@ -43,9 +43,9 @@ def reference(workers, steps, every, outer_lr=1.0, outer_momentum=0.0, optimizer
     return mean()
 
 
-def trained(seat, arguments, model=None, flags=None):
+def trained(context, arguments, model=None, flags=None):
     module = Toy(**model or {})
-    fit(seat, synclab.ModelAveragingStrategy(**arguments), module, **flags or {})
+    fit(context, synclab.ModelAveragingStrategy(**arguments), module, **flags or {})
     return weights(module.net)
 
 
@@ -87,12 +87,12 @@ def test_codecs_compress_the_deltas_but_not_the_buffers(codec):
     assert 0 < lost < {"int4": 0.3, "powersgd": 0.9, "topk": 1.0}.get(codec, 0.02) * moved
 
 
-def watched(seat, validate):
+def watched(context, validate):
     module = Toy("adam")
     saver = ModelCheckpoint("saved", "{step}", save_top_k=-1, every_n_train_steps=3)
     flags = {"validate": True, "val_check_interval": 3, "callbacks": [saver], "enable_checkpointing": True}
     strategy = synclab.ModelAveragingStrategy(every=4, outer_momentum=0.5)
-    fit(seat, strategy, module, num_sanity_val_steps=1, **flags if validate else {})
+    fit(context, strategy, module, num_sanity_val_steps=1, **flags if validate else {})
     return module.validated, weights(module.net)
 
 
@@ -106,30 +106,30 @@ def test_validation_and_checkpoints_in_mid_round_see_the_mean_and_do_not_alter_t
     assert_same_bits([final, on_ranks(2, watched, False)[0][1]])
 
 
-def running_ahead(seat):
+def running_ahead(context):
     def hold_back(trainer, _):
-        if seat.worker.rank == 0 and trainer.global_step == 0:
+        if context.worker.rank == 0 and trainer.global_step == 0:
             support.eventually(Path("ahead").exists, 30)
-        if seat.worker.rank == 1 and trainer.global_step == 7:
+        if context.worker.rank == 1 and trainer.global_step == 7:
             Path("ahead").touch()
 
-    return trained(seat, {"every": 8}, flags={"callbacks": [Hook(on_train_batch_start=hold_back)]})
+    return trained(context, {"every": 8}, flags={"callbacks": [Hook(on_train_batch_start=hold_back)]})
 
 
 def test_a_rank_finishes_its_round_while_another_has_not_begun():
     assert_close(on_ranks(2, running_ahead)[0], reference(2, 8, 8))
 
 
-def bytes_in_each_step(seat):
+def bytes_in_each_step(context):
     counts, module = [], Toy(norm=True)
 
     def count(*_):
         # Acknowledgements of a round may be delayed, and are not traffic of the next step.
-        dist.barrier(group=seat.control)
+        dist.barrier(group=context.control)
         counts.append(port_bytes()["eth0"])
 
     hook = Hook(on_train_batch_start=count, on_train_end=count)
-    fit(seat, synclab.ModelAveragingStrategy(every=4), module, callbacks=[hook])
+    fit(context, synclab.ModelAveragingStrategy(every=4), module, callbacks=[hook])
     return torch.tensor(counts).diff().tolist(), 4 * sum(
         value.numel() for value in module.state_dict().values()
     )
@@ -151,13 +151,13 @@ class Recording(Native):
         super().sum(flat)
 
 
-def recorded(seat, thaw_at):
+def recorded(context, thaw_at):
     module, route = Toy(), Recording()
     module.net[0].requires_grad_(thaw_at == 0)
     thaw = Hook(
         on_train_batch_start=lambda trainer, m: m.net[0].requires_grad_(trainer.global_step >= thaw_at)
     )
-    fit(seat, synclab.ModelAveragingStrategy(every=1, route=route), module, 4, callbacks=[thaw])
+    fit(context, synclab.ModelAveragingStrategy(every=1, route=route), module, 4, callbacks=[thaw])
     return route.sizes, weights(module.net)
 
 
@@ -190,9 +190,9 @@ class Odd(Toy):
         return super().training_step(batch, index) + (self.phase - 1j * self.global_rank).abs().sum()
 
 
-def odd(seat):
+def odd(context):
     module = Odd()
-    fit(seat, synclab.ModelAveragingStrategy(every=3, outer_momentum=0.9, codec="int8"), module)
+    fit(context, synclab.ModelAveragingStrategy(every=3, outer_momentum=0.9, codec="int8"), module)
     return weights(module)
 
 
@@ -212,9 +212,9 @@ class Drifting(Toy):
         self.net[4].bias.data.fill_(1.0)
 
 
-def in_bf16(seat):
+def in_bf16(context):
     module = Drifting()
-    fit(seat, synclab.ModelAveragingStrategy(every=1, outer_lr=0.01), module, 100, precision="bf16-true")
+    fit(context, synclab.ModelAveragingStrategy(every=1, outer_lr=0.01), module, 100, precision="bf16-true")
     return float(module.net[4].bias[0])
 
 
@@ -223,8 +223,8 @@ def test_outer_updates_too_small_for_bf16_add_up():
     assert on_ranks(2, in_bf16) == [1 - 100 * 0.01 * 0.03125] * 2
 
 
-def with_weight_averaging(seat):
-    return trained(seat, {"every": 4}, flags={"callbacks": [WeightAveraging()]})
+def with_weight_averaging(context):
+    return trained(context, {"every": 4}, flags={"callbacks": [WeightAveraging()]})
 
 
 def test_ranks_end_equal_under_a_weight_averaging_callback():
@@ -234,9 +234,11 @@ def test_ranks_end_equal_under_a_weight_averaging_callback():
     assert_close(results[0], {name: sum(model[name] for model in course) / 8 for name in course[0]})
 
 
-def unlike_starts(seat, difference):
-    hook = Hook(on_train_start=lambda _, module: module.net[4].bias.data.add_(difference * seat.worker.rank))
-    return trained(seat, {"every": 4}, flags={"callbacks": [hook]})
+def unlike_starts(context, difference):
+    hook = Hook(
+        on_train_start=lambda _, module: module.net[4].bias.data.add_(difference * context.worker.rank)
+    )
+    return trained(context, {"every": 4}, flags={"callbacks": [hook]})
 
 
 def test_the_end_of_fit_notices_ranks_that_disagree():

@@ -71,10 +71,10 @@ def stop_on_rank_2(trainer, _module):
     trainer.should_stop |= trainer.global_rank == 2 and trainer.global_step >= 5
 
 
-def scenarios(seat, name):
+def scenarios(context, name):
     def run(module, loader=None, **flags):
         loader = DataLoader(Rows(238), 4, shuffle=True) if loader is None else loader
-        trainer = train(seat, STRATEGIES[name](), module, loader, **{"max_epochs": 2, **flags})
+        trainer = train(context, STRATEGIES[name](), module, loader, **{"max_epochs": 2, **flags})
         metrics = {key: float(value) for key, value in trainer.callback_metrics.items()}
         return {
             "seen": module.seen,
@@ -238,7 +238,7 @@ class Manual(Regression):
     automatic_optimization = False
 
 
-def refusals(seat):
+def refusals(context):
     attempts = [
         (Gathering(), {}, "cannot call all_gather"),
         (Manual(schedule=cosine), {}, "schedulers that the module steps itself"),
@@ -246,7 +246,7 @@ def refusals(seat):
     ]
     for module, flags, message in attempts:
         with pytest.raises((ValueError, RuntimeError), match=message):
-            train(seat, STRATEGIES["steps"](), module, DataLoader(Rows(16), 4), **flags)
+            train(context, STRATEGIES["steps"](), module, DataLoader(Rows(16), 4), **flags)
 
 
 def test_what_needs_lockstep_is_refused():

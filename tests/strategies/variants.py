@@ -10,23 +10,24 @@ from functools import partial
 from pytorch_lightning.strategies import StrategyRegistry
 
 import synclab
-from synclab.lab.cluster.seat import LOOPBACK
-from synclab.strategies.common.engine import Engine
+from synclab.integrations.lightning.strategy import Adapter
+from synclab.lab.cluster.rank_context import LOOPBACK
 from synclab.testing import Report, check
 
 EXACT, REPEATABLE = {"exact": True}, {"repeatable": True}
-NAMES = [name for name, entry in StrategyRegistry.items() if issubclass(entry["strategy"], Engine)]
+NAMES = [name for name, entry in StrategyRegistry.items() if issubclass(entry["strategy"], Adapter)]
 Averaging = synclab.ModelAveragingStrategy
 
 
-class OnASlowLink(synclab.AutoStrategy):
+class OnASlowLink(synclab.algorithms.Auto):
     """On loopback it would never choose rounds."""
 
-    def __init__(self, **arguments):
-        super().__init__(lossy=True, **arguments)
+    def measure(self):
+        return replace(super().measure(), bytes_per_second=1e3, hop_seconds=0.5)
 
-    def _measured_setting(self, batches_in_step):
-        return replace(super()._measured_setting(batches_in_step), bytes_per_second=1e3, hop_seconds=0.5)
+
+def on_a_slow_link(**arguments):
+    return synclab.SyncStrategy(OnASlowLink(lossy=True), **arguments)
 
 
 VARIANTS = {name: (name, {}) for name in NAMES} | {
@@ -34,10 +35,12 @@ VARIANTS = {name: (name, {}) for name in NAMES} | {
     "bml": (partial(synclab.BMLStrategy, interfaces=[LOOPBACK], codec="int8"), REPEATABLE),
     "boa": ("boa", EXACT),
     "model_averaging": (partial(Averaging, every=4, outer_momentum=0.3, codec="int8"), REPEATABLE),
+    "local_sgd": ("local_sgd", REPEATABLE),
+    "diloco": (partial(synclab.DiLoCoStrategy, every=4, outer_momentum=0.3), REPEATABLE),
     "overlap": (partial(Averaging, every=4, overlap=True, outer_momentum=0.3, codec="int4"), REPEATABLE),
     "warm_up": (partial(Averaging, every=2, warmup_steps=3, codec="fp16"), REPEATABLE),
     "synclab": ("synclab", EXACT),
-    "auto_lossy": (OnASlowLink, {}),
+    "auto_lossy": (on_a_slow_link, {}),
     "one_shot": (partial(Averaging, every="end", offload=True), REPEATABLE),
     "batch_balance": (partial(Averaging, every="epoch", balance="batch"), {}),
     "step_balance": (partial(Averaging, every=4, balance="steps"), {}),

@@ -17,7 +17,7 @@ from synclab.balance.stopwatch import Stopwatch
 # that, it is adopted once waiting has cost _REGRET of a step: at once for a large gain.
 _LEAST_GAIN, _REGRET = 0.01, 0.05
 _WAY_OUT = (
-    "ModelAveragingStrategy(balance='steps') takes any loader, and balances by the number of steps instead."
+    "Model averaging with balance='steps' takes any loader, and balances by the number of steps instead."
 )
 
 
@@ -66,14 +66,14 @@ class BatchSizes:
             )
         return Redirected(loader, self._batches, len(ledger))
 
-    def begin_epoch(self, loader: Any, first_index: int, gather: Gather) -> None:
+    def begin_epoch(self, loader: Any, first_index: int, gather: Gather, read_ahead: int = 0) -> None:
         if not isinstance(loader, Redirected):
             raise CannotCut(f"Several training loaders cannot be cut into one global batch. {_WAY_OUT}")
         before, self._ledger = self._ledger, Ledger(loader.loader, self._workers)
         if not self._ledger.draw(self._rank, gather):
             raise CannotCut(f"The ranks hold different data sets, so samples cannot move. {_WAY_OUT}")
         if before is None or before.global_size != self._ledger.global_size:
-            self._lookahead = max(gather(loader.lookahead))
+            self._lookahead = max(gather(loader.lookahead + read_ahead))
             shares = self._split(self._ledger.global_size, *self._speeds)
         else:
             shares = self._plans[-1].shares
@@ -128,8 +128,10 @@ class BatchSizes:
         slopes, overheads = self._speeds
         return {"slopes": slopes.tolist(), "overheads": overheads.tolist(), "caps": self._caps.tolist()}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: dict[str, Any], *, caps: bool) -> None:
         self._speeds = np.array(state["slopes"]), np.array(state["overheads"])
+        if caps:
+            self.limit(np.array(state["caps"]))
 
     def _split(self, samples: int, slopes: Floats, overheads: Floats) -> list[int]:
         # BatchNorm cannot train on one sample, so a short last batch goes to fewer ranks.

@@ -20,14 +20,14 @@ class Lap:
 class Stopwatch:
     """On a GPU its marks are events in the stream, and a lap is read once the stream has passed them."""
 
-    def __init__(self, device: torch.device) -> None:
-        self._device = device
+    def __init__(self, device: torch.device, *, enabled: bool = True) -> None:
+        self._device, self.enabled = device, enabled
         self._marks: list[Any] = []
         self._last_end: Any = None
         self._laps: deque[tuple[float, Any, list[Any]]] = deque()
 
     def resume(self) -> None:
-        if len(self._marks) % 2 == 0:
+        if self.enabled and len(self._marks) % 2 == 0:
             self._marks.append(self._now())
 
     def pause(self) -> None:

@@ -3,8 +3,9 @@
 from dataclasses import dataclass, replace
 
 from synclab import codecs, routes
+from synclab.core.spec import Spec
 from synclab.planner.prediction import predict
-from synclab.planner.setting import Method, Setting
+from synclab.planner.setting import Setting
 
 # Predictions are no better than this, so a smaller gain does not buy a more unusual method.
 MARGIN = 1.05
@@ -26,7 +27,7 @@ _OUTER_MOMENTUM, _MOST_OUTER_GAIN = 0.6, 2.0
 
 
 @dataclass(frozen=True)
-class Freedom:
+class Constraints:
     """What the user's model, loaders and backend allow."""
 
     lossy: bool = False
@@ -47,8 +48,8 @@ class Choice:
     outer_momentum: float = 0.0
 
     @property
-    def method(self) -> Method:
-        return Method(
+    def method(self) -> Spec:
+        return Spec(
             engine="round" if self.every else "gradient",
             route=routes.resolve(self.route),
             codec=codecs.resolve(self.codec),
@@ -70,17 +71,19 @@ class Choice:
         return f"{name}Strategy({', '.join(f'{key}={value!r}' for key, value in arguments.items() if value)})"
 
 
-def choose(setting: Setting, freedom: Freedom) -> Choice:
+def choose(setting: Setting, constraints: Constraints) -> Choice:
     rungs = []
-    for every, codec, steps in _LADDER if freedom.lossy else _LADDER[:1]:
-        if codec is None or every or freedom.gradient_codecs:
-            balances = (False, True) if freedom.balance else (False,)
-            ways = [Choice(route, codec, balance, every) for balance in balances for route in freedom.routes]
+    for every, codec, steps in _LADDER if constraints.lossy else _LADDER[:1]:
+        if codec is None or every or constraints.gradient_codecs:
+            balances = (False, True) if constraints.balance else (False,)
+            ways = [
+                Choice(route, codec, balance, every) for balance in balances for route in constraints.routes
+            ]
             rungs.append(
                 _first_near_best({way: steps * predict(way.method, setting).seconds for way in ways})
             )
     choice, _ = _first_near_best(dict(rungs))
-    if not choice.every or not freedom.adaptive_optimizer:
+    if not choice.every or not constraints.adaptive_optimizer:
         return choice
     # Adam scales its step by the gradient's noise, so the mean of small-batch steps falls short of one
     # large-batch step: by √workers where noise rules, and not at all where it does not.

@@ -2,15 +2,20 @@
 
 from dataclasses import replace
 
-from synclab.planner.choice import MARGIN, Choice, Freedom, choose
+from synclab.core.spec import Spec
+from synclab.planner.choice import MARGIN, Choice, Constraints, choose
 from synclab.planner.prediction import Prediction, predict
-from synclab.planner.setting import Method, Setting
+from synclab.planner.setting import Setting
 
 
 def explain(
-    choice: Choice, setting: Setting, freedom: Freedom, if_lossy: Freedom, unbalanced_because: str | None
+    choice: Choice,
+    setting: Setting,
+    constraints: Constraints,
+    if_lossy: Constraints,
+    unbalanced_because: str | None,
 ) -> str:
-    chosen, ddp = predict(choice.method, setting), predict(Method(), setting)
+    chosen, ddp = predict(choice.method, setting), predict(Spec(), setting)
     fastest, slowest = setting.step_seconds.min(), setting.step_seconds.max()
     lines = [
         f"synclab chose {choice.python}.",
@@ -25,12 +30,12 @@ def explain(
         lines.append(f"Batch sizes stay equal. {unbalanced_because}")
     if not choice.method.exact:
         lines.append("Its updates are not DDP's, so check the final quality once.")
-    if not freedom.lossy:
+    if not constraints.lossy:
         other = choose(setting, replace(if_lossy, lossy=True))
         gain = chosen.seconds / predict(other.method, setting).seconds
         gains = f"would make steps {gain:.1f}× as fast, with {other.python}"
         lines.append(f"lossy=True {gains if gain > MARGIN else 'would gain nothing'}.")
-    alone = predict(Method(scope="node"), setting)
+    alone = predict(Spec(scope="node"), setting)
     if len(setting.devices) > 1 and alone.throughput > chosen.throughput:
         gain = alone.throughput / chosen.throughput
         lines.append(f"The fastest node alone would train on {gain:.1f}× as many samples a second.")

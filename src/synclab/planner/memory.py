@@ -1,10 +1,10 @@
 """The memory that a method needs on its busiest rank, beyond the model, its gradient and the optimiser."""
 
 from synclab.codecs.fragments import fragment_count
-from synclab.planner.setting import Method
+from synclab.core.spec import Spec
 
 
-def extra_models(method: Method, workers: int) -> float:
+def extra_models(method: Spec, workers: int) -> float:
     """At the peak of a step, in fp32 copies of the trained parameters."""
     if method.scope == "device":
         return 0.0

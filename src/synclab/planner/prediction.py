@@ -9,7 +9,8 @@ import numpy as np
 from synclab.balance.solver import split
 from synclab.codecs import Gathered, Layout, Requantised
 from synclab.codecs.fragments import fragment_count, fragment_layout
-from synclab.planner.setting import Method, Setting
+from synclab.core.spec import Spec
+from synclab.planner.setting import Setting
 from synclab.routes import Cost, Native
 
 # DDP's defaults: a bucket closes once it holds this much.
@@ -57,7 +58,7 @@ class Prediction:
         return max(losses, key=losses.__getitem__) if self.seconds > 1.15 * self.compute else "compute"
 
 
-def predict(method: Method, setting: Setting) -> Prediction:
+def predict(method: Spec, setting: Setting) -> Prediction:
     if method.scope != "cluster":
         setting = setting.fastest(method.scope)
     busy = _busy_seconds(method, setting)
@@ -69,7 +70,7 @@ def predict(method: Method, setting: Setting) -> Prediction:
     return engine(method, setting, alone)
 
 
-def _busy_seconds(method: Method, setting: Setting) -> float:
+def _busy_seconds(method: Spec, setting: Setting) -> float:
     seconds = setting.step_seconds
     if method.engine == "backup":
         return float(np.sort(seconds)[max(setting.workers - method.backups, 1) - 1])
@@ -86,7 +87,7 @@ def _busy_seconds(method: Method, setting: Setting) -> float:
     return float(seconds.max())
 
 
-def _cost(method: Method, setting: Setting, layout: Layout, value_bytes: int = 4) -> Cost:
+def _cost(method: Spec, setting: Setting, layout: Layout, value_bytes: int = 4) -> Cost:
     """Between nodes. The native route takes no heed of them; the others cross once for each."""
     nodes, most, codec = len(setting.devices), max(setting.devices), method.codec
     native = isinstance(method.route, Native)
@@ -111,7 +112,7 @@ def _link_seconds(cost: Cost, setting: Setting) -> float:
     return cost.seconds(setting.bytes_per_second, setting.hop_seconds)
 
 
-def _coding_seconds(method: Method, setting: Setting, count: int) -> float:
+def _coding_seconds(method: Spec, setting: Setting, count: int) -> float:
     if method.codec is None:
         return 0.0
     return (_CODEC_CALL_SECONDS + method.codec.seconds_per_value * count) / setting.host_speed
@@ -135,7 +136,7 @@ def _buckets(layout: Layout, value_bytes: int) -> list[Layout]:
     return buckets
 
 
-def _gradient(method: Method, setting: Setting, alone: Prediction) -> Prediction:
+def _gradient(method: Spec, setting: Setting, alone: Prediction) -> Prediction:
     """A bucket leaves once the slowest device has filled it, and the one before has arrived."""
     passes, count = alone.seconds - setting.update_seconds, setting.layout.count
     done, left, total = 0.0, count, Cost()
@@ -155,7 +156,7 @@ def _gradient(method: Method, setting: Setting, alone: Prediction) -> Prediction
     )
 
 
-def _round(method: Method, setting: Setting, alone: Prediction) -> Prediction:
+def _round(method: Spec, setting: Setting, alone: Prediction) -> Prediction:
     layout, steps = setting.layout, method.every
     if method.overlap:
         fragments = fragment_count(int(steps), unequal_steps=method.balance == "steps")
@@ -171,14 +172,14 @@ def _round(method: Method, setting: Setting, alone: Prediction) -> Prediction:
     return replace(sent, transfer=link / steps, coding=(coding + arithmetic) / steps)
 
 
-def _one_way_bytes(method: Method, setting: Setting) -> float:
+def _one_way_bytes(method: Spec, setting: Setting) -> float:
     if method.codec is None:
         return 4 * setting.layout.count
     # Between two workers, each sends the whole payload once.
     return method.codec.cost(setting.layout, Native(), 2).port_bytes
 
 
-def _fusion(method: Method, setting: Setting, alone: Prediction) -> Prediction:
+def _fusion(method: Spec, setting: Setting, alone: Prediction) -> Prediction:
     """Nobody waits: when the interaction node's link is full, exchanges become rarer."""
     size, remote = _one_way_bytes(method, setting), setting.workers - setting.devices[0]
     exchanges = min(remote / method.every, alone.seconds * setting.bytes_per_second / size)
@@ -189,7 +190,7 @@ def _fusion(method: Method, setting: Setting, alone: Prediction) -> Prediction:
     )
 
 
-def _backup(method: Method, setting: Setting, alone: Prediction) -> Prediction:
+def _backup(method: Spec, setting: Setting, alone: Prediction) -> Prediction:
     """The gradients that count go up one link, and the mean comes down it for everyone."""
     size, remote = _one_way_bytes(method, setting), setting.workers - setting.devices[0]
     used = max(setting.workers - method.backups, 1)

@@ -1,15 +1,42 @@
-"""Measures the link and the room on a device, in a moment between two steps."""
+"""Measures the devices and the link, in a moment between two steps."""
 
 import math
 import time
 
+import numpy as np
 import torch
 
+from synclab.codecs import Layout
+from synclab.core.algorithm import Replica
+from synclab.planner.setting import GPU_HOST_SPEED, Setting
 from synclab.routes import Route
 
 _SMALL_VALUES, _FIRST_VALUES, _MOST_VALUES = 256, 1 << 16, 1 << 24
 _ENOUGH_SECONDS = 0.06
-_USABLE_MEMORY = 0.8
+_USABLE_MEMORY, _MOST_EXTRA_MODELS = 0.8, 4
+# One batch size cannot tell the fixed part of a step from the rest. Balance learns the real share later.
+_FIXED_SHARE = 0.1
+
+
+def measure(replica: Replica, route: Route, step_seconds: float, batch_size: int) -> Setting:
+    """All ranks call this, each with the time of its own step."""
+    group, trained = replica.group, replica.parameters()
+    layout = Layout.of(trained)
+    room = batches_that_fit(group.device, 4 * _MOST_EXTRA_MODELS * layout.count)
+    nodes, seconds, rooms = map(np.array, zip(*group.gather((group.node, step_seconds, room)), strict=True))
+    bytes_per_second, hop_seconds = measure_link(route, group.device, layout.count)
+    return Setting(
+        layout,
+        batch_size,
+        slopes=(1 - _FIXED_SHARE) * seconds / batch_size,
+        overheads=_FIXED_SHARE * seconds,
+        devices=tuple(np.unique(nodes, return_counts=True)[1].tolist()),
+        bytes_per_second=bytes_per_second,
+        hop_seconds=hop_seconds,
+        host_speed=GPU_HOST_SPEED if group.device.type == "cuda" else math.sqrt(torch.get_num_threads()),
+        value_bytes=max((each.element_size() for each in trained.values()), default=4),
+        caps=np.floor(np.minimum(rooms, group.size) * batch_size),
+    )
 
 
 def measure_link(route: Route, device: torch.device, model_values: int) -> tuple[float, float]:

@@ -1,15 +1,14 @@
-"""What a prediction starts from: a model on a cluster, and a way of synchronising it."""
+"""What a prediction starts from: a model on a cluster."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
 from synclab.balance.solver import Floats, split
-from synclab.codecs import Codec, Layout
-from synclab.routes import Native, Route
+from synclab.codecs import Layout
 
 GPU_HOST_SPEED = 100.0
 
@@ -68,22 +67,3 @@ class Setting:
             # Beside the network, the bus inside a node counts as free.
             alone = replace(alone, bytes_per_second=math.inf, hop_seconds=0.0)
         return replace(alone, devices=(sizes[best],))
-
-
-@dataclass(frozen=True)
-class Method:
-    engine: Literal["gradient", "round", "fusion", "backup"] = "gradient"
-    scope: Literal["cluster", "node", "device"] = "cluster"
-    route: Route = field(default_factory=Native)
-    codec: Codec | None = None
-    balance: Literal["batch", "steps"] | None = None
-    every: float = 1
-    """Steps between a worker's exchanges: infinite for one-shot averaging."""
-    overlap: bool = False
-    momentum: bool = False
-    backups: int = 0
-
-    @property
-    def exact(self) -> bool:
-        """Whether it makes DDP's updates, on the devices in its scope."""
-        return self.engine == "gradient" and self.codec is None

@@ -111,7 +111,7 @@ class Route(ABC):
         """This rank's state, as tensors and plain values."""
         return {}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:  # noqa: B027 - most routes have no state
+    def load_state_dict(self, state: dict[str, Any]) -> None:
         pass
 
 

@@ -96,7 +96,7 @@ class Fusion:
     """An exchange makes a fixed number of passes over the model. Only the rule's passes hold the lock."""
 
     def __init__(self, members: Members, rule: Rule, layout: Layout, codec: Codec | None) -> None:
-        self._members, self._rule = members, rule
+        self._members, self.rule = members, rule
         self._lock = threading.Lock()
         dtype = rule.theta.dtype
         self._workers = {
@@ -109,27 +109,27 @@ class Fusion:
         worker, closing = self._workers[rank], request.numbers[0]
         delta = request.payload.view(worker.view.dtype) if closing else worker.up.unpack(request.payload)
         with self._lock:
-            self._rule.add(rank, worker.view, delta, self._training())
+            self.rule.add(rank, worker.view, delta, self._training())
             if closing:
                 return Message()
-            news = torch.sub(self._rule.theta, worker.view, out=delta)
+            news = torch.sub(self.rule.theta, worker.view, out=delta)
         payload = worker.down.pack(news)
         worker.view.add_(news)
         return Message(payload=payload)
 
     def current(self) -> Tensor:
         with self._lock:
-            return self._rule.theta.clone()
+            return self.rule.theta.clone()
 
     def settle(self) -> Tensor:
         """The fused model, which all workers are about to adopt."""
         with self._lock:
             training = self._training()
-            self._rule.keep_only(training)
-            self._rule.restart(training)
+            self.rule.keep_only(training)
+            self.rule.restart(training)
             for worker in self._workers.values():
-                worker.view.copy_(self._rule.theta)
-            return self._rule.theta.clone()
+                worker.view.copy_(self.rule.theta)
+            return self.rule.theta.clone()
 
     def _training(self) -> set[int]:
         with self._members.changed:

@@ -3,8 +3,9 @@
 import torch
 from torch import Tensor
 
+from synclab._tensors import as_bytes
 from synclab.server.members import Members
-from synclab.server.wire import Message, as_bytes, no_bytes
+from synclab.server.wire import Message, no_bytes
 
 # A late worker catches up from the stored means. Further behind than this, it holds up the others.
 MAX_LAG = 16
@@ -19,15 +20,15 @@ class Gradients:
     in it, the first step still open, and the epoch that is cut at this step, likewise.
     """
 
-    def __init__(self, members: Members, backups: int, first_step: int) -> None:
+    def __init__(self, members: Members, backups: int) -> None:
         self._members = members
         self._wanted = members.workers - members.first_trainer - backups
-        self._open = first_step
+        self._open = 0
         self._arrived: dict[int, Tensor] = {}
         self._answered: set[int] = set()
         self._cut = 0
         self._closed: dict[int, tuple[Tensor, set[int], int]] = {}
-        self._next_of = dict.fromkeys(range(members.workers), first_step)
+        self._next_of = dict.fromkeys(range(members.workers), 0)
 
     def __call__(self, rank: int, request: Message) -> Message:
         step, dtype, cut, _ = request.numbers
@@ -37,7 +38,7 @@ class Gradients:
                 self._answered.add(rank)
                 if request.payload.numel():
                     self._arrived[rank] = request.payload.view(DTYPES[dtype])
-            self._members.wait_until(lambda: step < self._open or self._try_to_close(), self._awaited)
+            self._members.wait_until(lambda: step < self._open or self._try_to_close())
             if rank not in self._members.present:
                 return Message()
             mean, used, cut = self._closed[step]
@@ -49,9 +50,6 @@ class Gradients:
 
     def _behind(self) -> set[int]:
         return {rank for rank in self._members.present if self._open - self._next_of[rank] >= MAX_LAG}
-
-    def _awaited(self) -> set[int]:
-        return self._behind() or self._members.training - self._answered
 
     def _try_to_close(self) -> bool:
         members = self._members

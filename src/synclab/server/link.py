@@ -1,25 +1,22 @@
 """A worker's connections to the interaction node."""
 
-import math
 import socket
-import threading
-import time
 import warnings
 from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
 from synclab.server import wire
 from synclab.server.wire import Kind, Message
 
-# A step that takes this many times the longest so far, and longer than the patience, counts as frozen.
-_STUCK = 10
+_CONNECT_SECONDS = 20.0
 
 
 class Channel:
     """One connection. Answers come in the order of the requests."""
 
     def __init__(self, address: tuple[str, int], greeting: bytes, link: "Link") -> None:
-        self.socket = socket.create_connection(address, timeout=link.patience)
+        self.socket = socket.create_connection(address, timeout=_CONNECT_SECONDS)
         self.socket.settimeout(None)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.socket.sendall(greeting)
@@ -32,7 +29,7 @@ class Channel:
         self.unanswered += 1
 
     def receive(self) -> Message:
-        with self._link.waiting(), self._link.explained():
+        with self._link.explained():
             answer = wire.receive(self.socket)
         self.unanswered -= 1
         if answer.kind == Kind.DROPPED:
@@ -64,64 +61,27 @@ class Channel:
 
 
 class Link:
-    """Small requests, models and meetings each have a connection, so that none queues behind another.
+    """Small requests, models and meetings each have a connection, so that none queues behind another."""
 
-    A heartbeat tells the node that this worker is alive and not stuck in a step. If the node is gone,
-    or leaves a beat unanswered for ``patience`` seconds, every call raises.
-    """
-
-    def __init__(
-        self, address: tuple[str, int], token: bytes, rank: int, patience: float, cause: Callable[[], object]
-    ) -> None:
+    def __init__(self, address: tuple[str, int], token: bytes, rank: int, cause: Callable[[], object]):
         """``cause`` gives the node's own error, where it is known."""
-        self.patience, self._cause = patience, cause
-        self._symptom = "has closed its connection"
-        self._step_began: float | None = None
-        self._longest_step, self._stuck_after = 0.0, math.inf
-        self._trainer_thread = threading.current_thread()
-        self._closing = threading.Event()
+        self._cause = cause
         try:
-            self._channels = [Channel(address, wire.GREETING.pack(token, rank), self) for _ in range(4)]
+            self._channels = [Channel(address, wire.GREETING.pack(token, rank), self) for _ in range(3)]
         except OSError as error:
             raise RuntimeError(
                 f"Rank {rank} cannot reach the interaction node at {address[0]}:{address[1]} ({error}). "
                 "Set GLOO_SOCKET_IFNAME on every host to the interface that joins them."
             ) from None
-        self.control, self.data, self.meetings, self._beats = self._channels
-        self._heart = threading.Thread(target=self._beat, name="synclab-heart", daemon=True)
-        self._heart.start()
-
-    @contextmanager
-    def stepping(self) -> Iterator[None]:
-        self._step_began = time.monotonic()
-        try:
-            yield
-        finally:
-            self._stop_timing()
-            # The first step may compile, and has nothing to be compared with.
-            self._stuck_after = max(self.patience, _STUCK * self._longest_step)
-
-    @contextmanager
-    def waiting(self) -> Iterator[None]:
-        """Waiting for the node within a step is not being stuck."""
-        stepping = self._step_began is not None and threading.current_thread() is self._trainer_thread
-        if stepping:
-            self._stop_timing()
-        yield
-        if stepping:
-            self._step_began = time.monotonic()
-
-    def _stop_timing(self) -> None:
-        if self._step_began is not None:
-            self._longest_step = max(self._longest_step, time.monotonic() - self._step_began)
-        self._step_began = None
+        self.control, self.data, self.meetings = self._channels
+        self.background: Executor = ThreadPoolExecutor(max_workers=1, thread_name_prefix="synclab")
 
     @contextmanager
     def explained(self) -> Iterator[None]:
         try:
             yield
         except OSError:
-            symptom = self._symptom if self._cause() is None else f"has failed: {self._cause()}"
+            symptom = "has closed its connection" if self._cause() is None else f"has failed: {self._cause()}"
             raise RuntimeError(
                 f"The interaction node, which runs in rank 0's process, {symptom}. Training cannot go on "
                 "without it: see rank 0's output, and resume from the last checkpoint."
@@ -132,27 +92,6 @@ class Link:
             self.meetings.ask(Message(Kind.LEAVE))
 
     def close(self) -> None:
-        self._closing.set()
-        self._hang_up()
-        self._heart.join(timeout=1)
-
-    def _hang_up(self) -> None:
         for channel in self._channels:
             wire.hang_up(channel.socket)
-
-    def _beat(self) -> None:
-        connection = self._beats.socket
-        connection.settimeout(self.patience)
-        try:
-            while True:
-                began = self._step_began
-                stuck = began is not None and time.monotonic() - began > self._stuck_after
-                wire.send(connection, Message(Kind.BEAT, (not stuck,)))
-                wire.receive(connection)
-                if self._closing.wait(min(1.0, self.patience / 4)):
-                    return
-        except OSError as error:
-            if isinstance(error, TimeoutError):
-                self._symptom = f"has not answered for {self.patience:g} s"
-            if not self._closing.is_set():
-                self._hang_up()
+        self.background.shutdown()

@@ -1,12 +1,16 @@
 """Collectives that go on without lost workers."""
 
+import io
 import struct
+from pathlib import PosixPath
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from synclab.server.link import Channel
 from synclab.server.members import Members
-from synclab.server.wire import Message, no_bytes
+from synclab.server.wire import Kind, Message, no_bytes
 
 EVERYONE = -1
 
@@ -32,7 +36,7 @@ class Meetings:
                         members.changed.notify_all()
                 return offers is not self._offers
 
-            members.wait_until(complete, lambda: members.present - offers.keys())
+            members.wait_until(complete)
         if request.numbers[0] not in (EVERYONE, rank):
             return Message()
         parts = [offers.get(each, no_bytes()) for each in range(members.workers)]
@@ -40,7 +44,19 @@ class Meetings:
         return Message(payload=torch.cat([torch.frombuffer(sizes, dtype=torch.uint8), *parts]))
 
 
-def offers_in(answer: Message, workers: int) -> list[Tensor]:
-    """Each rank's bytes: none for a lost one."""
-    sizes = struct.unpack(f"!{workers}Q", answer.payload[: 8 * workers].numpy().tobytes())
-    return list(answer.payload[8 * workers :].split(list(sizes)))
+def meet(channel: Channel, value: Any, workers: int, to: int = EVERYONE) -> dict[int, Any]:
+    """The value of each rank that is still there. Only tensors and plain values are read."""
+    buffer = io.BytesIO()
+    torch.save(value, buffer)
+    own = torch.frombuffer(buffer.getbuffer(), dtype=torch.uint8)
+    payload = channel.ask(Message(Kind.MEET, (to,), own)).payload
+    if not len(payload):
+        return {}
+    sizes = struct.unpack(f"!{workers}Q", payload[: 8 * workers].numpy().tobytes())
+    offers = (offer.numpy().tobytes() for offer in payload[8 * workers :].split(list(sizes)))
+    with torch.serialization.safe_globals([PosixPath]):
+        return {
+            rank: torch.load(io.BytesIO(offer), weights_only=True)
+            for rank, offer in enumerate(offers)
+            if offer
+        }

@@ -12,12 +12,12 @@ class Closed(Exception):
 class Members:
     """A silent worker is passed over, and may come back. It is dropped once it holds up the others.
 
-    The node's small state is guarded by ``changed``, which is held in every method here.
+    The node's small state is guarded by ``changed``, which callers hold, except those of ``hear``.
     """
 
-    def __init__(self, workers: int, timeout: float, *, dedicated: bool) -> None:
+    def __init__(self, workers: int, *, dedicated: bool) -> None:
         self.changed = threading.Condition()
-        self.workers, self._timeout = workers, timeout
+        self.workers = workers
         self.first_trainer = int(dedicated)
         self.present = set(range(workers))
         self.dropped: set[int] = set()
@@ -29,10 +29,11 @@ class Members:
         return {rank for rank in self.present - self._silent if rank >= self.first_trainer}
 
     def hear(self, rank: int, *, alive: bool) -> None:
-        # Rank 0 is the node's own process: without it there is nothing to go on with.
-        if rank > 0 and alive == (rank in self._silent):
-            self._silent ^= {rank}
-            self.changed.notify_all()
+        """The heartbeat monitor's word on a worker."""
+        with self.changed:
+            if alive == (rank in self._silent):
+                self._silent ^= {rank}
+                self.changed.notify_all()
 
     def leave(self, rank: int, cause: str | None = None) -> None:
         if rank not in self.present:
@@ -47,10 +48,7 @@ class Members:
         for rank in among & self._silent:
             self.leave(rank, "has stopped responding")
 
-    def wait_until(self, holds: Callable[[], bool], awaited: Callable[[], set[int]] = set) -> None:
-        """The workers that are still ``awaited`` at the time-out are dropped. The watch judges rank 0."""
-        while not self.changed.wait_for(lambda: self.closed or holds(), self._timeout):
-            for rank in awaited() - {0}:
-                self.leave(rank, f"kept the others waiting for {self._timeout:g} s")
+    def wait_until(self, holds: Callable[[], bool]) -> None:
+        self.changed.wait_for(lambda: self.closed or holds())
         if self.closed:
             raise Closed

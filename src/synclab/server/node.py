@@ -15,14 +15,14 @@ from synclab.server.members import Closed, Members
 from synclab.server.wire import Kind, Message
 
 Service = Callable[[int, Message], Message]
-_GREETING_SECONDS = 10.0
+_GREETING_SECONDS, _LINGER_SECONDS = 10.0, 20.0
 
 
 class InteractionNode:
     """A connection that does not begin with the job's secret is closed before anything else is read."""
 
-    def __init__(self, host: str, members: Members, patience: float) -> None:
-        self.members, self._patience = members, patience
+    def __init__(self, host: str, members: Members) -> None:
+        self.members = members
         self.services: dict[int, Service] = {Kind.MEET: Meetings(members)}
         self.token = secrets.token_bytes(wire.TOKEN_BYTES)
         self.failure: BaseException | None = None
@@ -36,7 +36,7 @@ class InteractionNode:
         """With ``linger``, the workers first get time to read their last answers."""
         with self.members.changed:
             if linger:
-                self.members.changed.wait_for(lambda: not self.members.present, self._patience)
+                self.members.changed.wait_for(lambda: not self.members.present, _LINGER_SECONDS)
         self._hang_up()
         for thread in (self._acceptor, *self._connections.copy().values()):
             thread.join(timeout=1)
@@ -68,7 +68,7 @@ class InteractionNode:
         except (ConnectionError, Closed):
             pass
         except Exception as error:
-            if not self.members.closed and not _is_network_error(error):
+            if not self.members.closed and not (isinstance(error, OSError) and error.errno):
                 self.failure = error
                 self._hang_up()
         finally:
@@ -89,32 +89,12 @@ class InteractionNode:
         return rank if hmac.compare_digest(token, self.token) and rank < self.members.workers else None
 
     def _answer(self, rank: int, connection: socket.socket) -> Message:
-        request = self._next_request(rank, connection)
-        with self.members.changed:
-            if request.kind == Kind.LEAVE:
+        request = wire.receive(connection)
+        if request.kind == Kind.LEAVE:
+            with self.members.changed:
                 self.members.leave(rank)
-            elif request.kind == Kind.BEAT:
-                self.members.hear(rank, alive=bool(request.numbers[0]))
-                # From now on this is the heartbeat's connection, on which silence counts.
-                connection.settimeout(self._patience)
         answer = Message()
         if request.kind in self.services and rank not in self.members.dropped:
             with torch.no_grad():
                 answer = self.services[request.kind](rank, request)
         return Message(Kind.DROPPED) if rank in self.members.dropped else answer
-
-    def _next_request(self, rank: int, connection: socket.socket) -> Message:
-        while True:
-            try:
-                connection.recv(1, socket.MSG_PEEK)
-                return wire.receive(connection)
-            except TimeoutError as error:
-                if _is_network_error(error):
-                    raise
-                with self.members.changed:
-                    self.members.hear(rank, alive=False)
-
-
-def _is_network_error(error: Exception) -> bool:
-    """As against a time-out that Python raises, which has no number."""
-    return isinstance(error, OSError) and error.errno is not None

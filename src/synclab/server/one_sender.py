@@ -9,9 +9,9 @@ import copy
 import torch
 from torch import Tensor
 
+from synclab._tensors import as_bytes
 from synclab.codecs import Codec, Layout
 from synclab.routes.base import Cost, Encoding, Place, Route
-from synclab.server.wire import as_bytes
 
 
 class _Tape(Route):

@@ -18,7 +18,6 @@ class Kind(IntEnum):
     ANSWER = 0
     DROPPED = 1
     """The answer to a worker that the others have gone on without."""
-    BEAT = 2
     LEAVE = 3
     MEET = 4
     CLAIM = 5
@@ -37,10 +36,6 @@ class Message:
     numbers: tuple[int, ...] = ()
     """Up to four. They arrive padded with zeros."""
     payload: Tensor = field(default_factory=no_bytes)
-
-
-def as_bytes(tensor: Tensor) -> Tensor:
-    return tensor.contiguous().view(-1).view(torch.uint8)
 
 
 def send(connection: socket.socket, message: Message) -> None:

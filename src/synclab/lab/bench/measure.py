@@ -14,7 +14,7 @@ from synclab.codecs import Codec, Layout
 from synclab.lab.bench.cells import Cell, Timing, make_codec, make_route
 from synclab.lab.bench.stopwatch import wait_for
 from synclab.lab.cluster.counters import port_bytes
-from synclab.lab.cluster.seat import Seat
+from synclab.lab.cluster.rank_context import RankContext
 from synclab.lab.runs.progress import Progress
 from synclab.routes import Native, Route
 from synclab.routes.base import Encoding, Place
@@ -23,24 +23,24 @@ _SECONDS_A_CELL, _MOST_REPEATS = 4.0, 9
 CODEC_FLOATS = 10_000_000
 
 
-def time_cells(cells: list[Cell], interfaces: list[str], counted: bool, seat: Seat) -> list[Timing]:
+def time_cells(cells: list[Cell], interfaces: list[str], counted: bool, context: RankContext) -> list[Timing]:
     """Runs on every rank."""
-    device = seat.device
+    device = context.device
     timings, progress = [], Progress("bench")
     for name, own in groupby(cells, key=lambda cell: cell.route):
         route = make_route(name, interfaces)
-        route.connect(Place(device, seat.worker.node))
+        route.connect(Place(device, context.worker.node))
         for cell in own:
-            if seat.worker.rank == 0:
+            if context.worker.rank == 0:
                 progress.update(f"{cell.label}, {cell.nbytes} bytes")
-            timings.append(_time_cell(cell, route, device, counted, seat))
+            timings.append(_time_cell(cell, route, device, counted, context))
         route.close()
-    if seat.worker.rank == 0:
+    if context.worker.rank == 0:
         progress.finish(f"{len(cells)} cells timed")
     return timings
 
 
-def _time_cell(cell: Cell, route: Route, device: torch.device, counted: bool, seat: Seat) -> Timing:
+def _time_cell(cell: Cell, route: Route, device: torch.device, counted: bool, context: RankContext) -> Timing:
     codec, layout = make_codec(cell.codec), cell.layout
     gradient = torch.randn(layout.count, device=device)
     flat = torch.empty_like(gradient)
@@ -49,22 +49,22 @@ def _time_cell(cell: Cell, route: Route, device: torch.device, counted: bool, se
         """Until the last rank has the result."""
         flat.copy_(gradient)
         wait_for(device)
-        dist.barrier(group=seat.control)
+        dist.barrier(group=context.control)
         start = time.monotonic()
         route.sum(flat) if codec is None else codec.average(flat, layout, route)
         wait_for(device)
         seconds = torch.tensor(time.monotonic() - start, dtype=torch.float64)
         # Ranks that have finished must not take the cores from those that have not.
-        dist.all_reduce(seconds, dist.ReduceOp.MAX, group=seat.control)
+        dist.all_reduce(seconds, dist.ReduceOp.MAX, group=context.control)
         return float(seconds)
 
     repeats = max(1, min(_MOST_REPEATS, int(_SECONDS_A_CELL / once())))
     before = port_bytes() if counted else {}
     seconds = statistics.median(once() for _ in range(repeats))
     sent = {port: (port_bytes()[port] - count) / repeats for port, count in before.items()}
-    by_rank = [sent] * len(seat.cluster.workers)
-    dist.all_gather_object(by_rank, sent, group=seat.control)
-    leaders = (worker.rank for worker in seat.cluster.workers if worker.local_rank == 0)
+    by_rank = [sent] * len(context.cluster.workers)
+    dist.all_gather_object(by_rank, sent, group=context.control)
+    leaders = (worker.rank for worker in context.cluster.workers if worker.local_rank == 0)
     return Timing(cell, seconds, [by_rank[rank] for rank in leaders] if counted else [])
 
 

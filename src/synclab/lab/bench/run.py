@@ -16,7 +16,7 @@ from synclab.lab.cluster.description import Cluster
 from synclab.lab.cluster.host import emulation_obstacle
 from synclab.lab.cluster.launcher import Job
 from synclab.lab.cluster.placement import check_layout
-from synclab.lab.cluster.seat import LOOPBACK
+from synclab.lab.cluster.rank_context import LOOPBACK
 from synclab.lab.config.resolve import with_devices
 from synclab.lab.errors import UsageError
 from synclab.lab.files import write_text

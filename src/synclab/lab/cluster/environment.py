@@ -2,12 +2,12 @@
 
 from pytorch_lightning.plugins.environments import ClusterEnvironment
 
-from synclab.lab.cluster.seat import Seat
+from synclab.lab.cluster.rank_context import RankContext
 
 
-class SeatEnvironment(ClusterEnvironment):
-    def __init__(self, seat: Seat) -> None:
-        self._worker, self._size = seat.worker, len(seat.cluster.workers)
+class RankEnvironment(ClusterEnvironment):
+    def __init__(self, context: RankContext) -> None:
+        self._worker, self._size = context.worker, len(context.cluster.workers)
 
     @property
     def creates_processes_externally(self) -> bool:

@@ -22,7 +22,7 @@ from synclab.lab.cluster.children import Child, RankFailure
 from synclab.lab.cluster.description import Cluster
 from synclab.lab.cluster.meeting import POLL_SECONDS, Meeting
 from synclab.lab.cluster.placement import Placement
-from synclab.lab.cluster.seat import Seat, take_seat
+from synclab.lab.cluster.rank_context import RankContext, run_rank
 
 if sys.platform == "linux":
     from synclab.lab.cluster import network
@@ -35,12 +35,12 @@ _LOST_PEER = re.compile(
 
 
 class Job:
-    """``work(seat)``, running on every rank. Create it before this process computes or touches CUDA."""
+    """``work(context)``, running on every rank. Create it before this process computes or touches CUDA."""
 
     def __init__(
         self,
         cluster: Cluster,
-        work: Callable[[Seat], Any],
+        work: Callable[[RankContext], Any],
         *,
         shaped: bool,
         scratch: Path,
@@ -85,7 +85,7 @@ class _Elsewhere:
 
 def _supervise(
     cluster: Cluster,
-    work: Callable[[Seat], Any],
+    work: Callable[[RankContext], Any],
     shaped: bool,
     rendezvous: Path,
     log: Path | None,
@@ -107,7 +107,7 @@ def _supervise(
     ranks = {}
     for worker in cluster.workers:
         host = None if hosts is None else hosts[worker.node]
-        ranks[worker.rank] = Child(lambda: take_seat(cluster, worker, work, host, rendezvous, tolerant))  # noqa: B023
+        ranks[worker.rank] = Child(lambda: run_rank(cluster, worker, work, host, rendezvous, tolerant))  # noqa: B023
     if relay is not None:
         threading.Thread(target=_relay_or_die, args=(relay.serve,), daemon=True).start()
     try:
@@ -118,13 +118,13 @@ def _supervise(
 
 
 def _supervise_node(
-    cluster: Cluster, work: Callable[[Seat], Any], rendezvous: Path, tolerant: bool
+    cluster: Cluster, work: Callable[[RankContext], Any], rendezvous: Path, tolerant: bool
 ) -> list[Any]:
     meeting = Meeting(rendezvous.name)
     if not meeting.begins():
         return []
     own = {
-        worker.rank: Child(partial(take_seat, cluster, worker, work, None, rendezvous, tolerant))
+        worker.rank: Child(partial(run_rank, cluster, worker, work, None, rendezvous, tolerant))
         for worker in cluster.workers
         if worker.node == meeting.node
     }

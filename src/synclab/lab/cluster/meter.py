@@ -11,7 +11,7 @@ from typing import Any
 import torch.distributed as dist
 from torch import Tensor
 
-from synclab.lab.cluster.seat import Seat
+from synclab.lab.cluster.rank_context import RankContext
 from synclab.routes.point_to_point import PointToPoint
 from synclab.server import wire
 
@@ -30,7 +30,7 @@ _CALLS: dict[str, tuple[str, Callable[[int], tuple[float, int]]]] = {
 class Meter:
     """Wraps the collectives for the rest of this process's life."""
 
-    def __init__(self, seat: Seat) -> None:
+    def __init__(self, context: RankContext) -> None:
         self.bytes = 0.0
         self.hops = 0
         self.messages = 0
@@ -38,8 +38,8 @@ class Meter:
         """How many ports share the bytes."""
         self.broadcast_seconds = 0.0
         """Lightning and DDP broadcast before every batch, which is where some ranks do their waiting."""
-        self._seat = seat
-        self._counted: dict[dist.ProcessGroup | None, bool] = {None: True, seat.control: False}
+        self._context = context
+        self._counted: dict[dist.ProcessGroup | None, bool] = {None: True, context.control: False}
         self._lock = threading.Lock()
         for name in _CALLS:
             setattr(dist, name, self._counting(name, getattr(dist, name)))
@@ -56,7 +56,7 @@ class Meter:
 
     def watch(self, route: PointToPoint) -> None:
         """Single messages do not show which of them wait for one another, so the route's cost says."""
-        self.ports, nodes = len(route.interfaces), self._seat.cluster.nodes
+        self.ports, nodes = len(route.interfaces), self._context.cluster.nodes
 
         def with_hops(original: Callable[..., None], hops: int, *arguments: Any) -> None:
             self.hops += hops
@@ -67,7 +67,7 @@ class Meter:
             setattr(route, name, partial(with_hops, getattr(route, name), cost(0, nodes).hops))
 
     def _send(self, original: Callable[..., None], connection: socket.socket, message: wire.Message) -> None:
-        if self._seat.cluster.nodes == 1 or connection.getpeername()[0] != connection.getsockname()[0]:
+        if self._context.cluster.nodes == 1 or connection.getpeername()[0] != connection.getsockname()[0]:
             with self._lock:
                 self.bytes += message.payload.numel()
                 self.messages += 1
@@ -76,7 +76,7 @@ class Meter:
     def _counts(self, group: dist.ProcessGroup | None) -> bool:
         """In a cluster of several nodes, a group inside one uses no link."""
         if group not in self._counted:
-            cluster = self._seat.cluster
+            cluster = self._context.cluster
             nodes = {cluster.workers[rank].node for rank in dist.get_process_group_ranks(group)}
             self._counted[group] = len(nodes) > 1 or cluster.nodes == 1
         return self._counted[group]

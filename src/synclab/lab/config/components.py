@@ -12,7 +12,8 @@ from typing import Any
 from torch.nn.parallel import DistributedDataParallel
 
 from synclab._checks import unknown
-from synclab.lab.config.packages import rebound
+from synclab.core.spec import Spec
+from synclab.integrations.lightning.packages import rebound
 from synclab.lab.errors import UsageError, describe
 
 _INSTRUCTIONS = ("_target_", "_args_", "_partial_", "_convert_")
@@ -48,6 +49,13 @@ def build(component: Any, where: str, package: str | None = None) -> Any:
         raise UsageError(f"{where}: {error}{_place(error)}") from None
     except Exception as error:
         raise UsageError(f"{where}: {blame(error)}") from None
+
+
+def spec_of(strategy: Any) -> Spec | None:
+    """None for a strategy that states none."""
+    if strategy is None or type(strategy).__name__ == "DDPStrategy":
+        return Spec()
+    return strategy.spec() if hasattr(strategy, "spec") else None
 
 
 def check_keywords(target: Callable[..., Any], arguments: dict[str, Any], where: str) -> None:

@@ -1,47 +1,20 @@
-"""Lightning comes as two packages with the same classes, and a Trainer takes only those of its own."""
+"""Fits a task's parts to the Lightning package of its module."""
 
 import logging
-from functools import cache
 from importlib import import_module
 from typing import Any, TypeVar
 
-STANDALONE, UNIFIED = "pytorch_lightning", "lightning.pytorch"
-_PARTS = {STANDALONE: (STANDALONE, "lightning_fabric"), UNIFIED: (UNIFIED, "lightning.fabric")}
-_OURS = {STANDALONE: "synclab._pytorch_lightning", UNIFIED: "synclab.lightning"}
+from synclab.integrations.lightning.packages import PARTS, rebound
+
 T = TypeVar("T")
-
-
-def package_of(kind: type) -> str | None:
-    """The package that a class derives from, if it derives from either."""
-    found = _upstream(kind)
-    return None if found is None else found[1]
 
 
 def lightning(package: str) -> Any:
     """The package itself, without its greetings."""
     module = import_module(package)
-    for name in _PARTS[package]:
+    for name in PARTS[package]:
         logging.getLogger(name).setLevel(logging.WARNING)
     return module
-
-
-@cache
-def rebound(kind: type, package: str) -> type:
-    """``kind``, as if it had been written for ``package``."""
-    found = _upstream(kind)
-    if found is None or found[1] == package:
-        return kind
-    base, origin, part = found
-    if kind.__module__ == _OURS[origin]:
-        ours: type = getattr(import_module(_OURS[package]), kind.__name__)
-        return ours
-    path = base.__module__.replace(_PARTS[origin][part], _PARTS[package][part], 1)
-    twin: type = getattr(import_module(path), base.__name__)
-    if kind is base:
-        return twin
-    # The twin comes between the class and its old base, and so answers every call of super().
-    bridge = type(base.__name__, (twin, base), {"__module__": path})
-    return type(kind.__name__, (kind, bridge), {"__module__": kind.__module__})
 
 
 def moved(part: T, package: str) -> T:
@@ -49,12 +22,3 @@ def moved(part: T, package: str) -> T:
     kind: type = type(part)
     part.__class__ = rebound(kind, package)
     return part
-
-
-def _upstream(kind: type) -> tuple[type, str, int] | None:
-    for base in kind.__mro__:
-        for package, parts in _PARTS.items():
-            for number, part in enumerate(parts):
-                if base.__module__.startswith(f"{part}."):
-                    return base, package, number
-    return None

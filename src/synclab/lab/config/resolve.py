@@ -8,19 +8,18 @@ import torch
 from pytorch_lightning import Trainer
 
 from synclab._checks import is_a, unknown
+from synclab.core.spec import Spec
+from synclab.integrations.lightning.packages import package_of
 from synclab.lab.cluster.description import Cluster
 from synclab.lab.cluster.host import automatic_cpu_workers, emulation_obstacle
-from synclab.lab.config.components import build, check_keywords
+from synclab.lab.config.components import build, check_keywords, spec_of
 from synclab.lab.config.derive import completed
-from synclab.lab.config.packages import package_of
 from synclab.lab.config.spec import RunSpec
 from synclab.lab.config.sweep import Run
 from synclab.lab.config.task import Task
 from synclab.lab.errors import UsageError
 from synclab.lab.tasks.sources import catalogue_of_sources
 from synclab.routes.point_to_point import PointToPoint
-from synclab.strategies.auto import Auto
-from synclab.strategies.gradient.orchestration import BatchOrchestration
 
 
 def resolve(runs: list[Run]) -> tuple[list[Run], str | None]:
@@ -70,8 +69,9 @@ def _check_components(specs: list[RunSpec]) -> None:
                 built[key] = build(component, where)
         model, data, strategy = (built[key] for key in keys)
         _check_task(task, model, data)
-        _check_shards(spec, strategy)
-        _check_wiring(spec, getattr(strategy, "_route", None))
+        stated = spec_of(strategy) or Spec()
+        _check_shards(spec, stated)
+        _check_wiring(spec, stated.route)
 
 
 def _check_task(task: Task, model: object, data: object) -> None:
@@ -89,14 +89,8 @@ def _check_task(task: Task, model: object, data: object) -> None:
             )
 
 
-def moves_samples(strategy: object) -> bool:
-    """AutoStrategy does not have to: it keeps batches equal where workers have shards of their own."""
-    by_speed = isinstance(strategy, BatchOrchestration) or getattr(strategy, "_balance", None) == "batch"
-    return by_speed and not isinstance(strategy, Auto)
-
-
-def _check_shards(spec: RunSpec, strategy: object) -> None:
-    if moves_samples(strategy) and spec.task.partition is not None:
+def _check_shards(spec: RunSpec, stated: Spec) -> None:
+    if stated.balance == "batch" and spec.task.partition is not None:
         raise UsageError(
             f"The algorithm {spec.algorithm.name!r} moves samples between workers, and task.partition gives "
             "each its own. Leave it out; diloco_steps balances unequal devices and keeps to the shards."

@@ -11,7 +11,7 @@ from torch import nn
 
 from synclab.lab.cluster.description import Cluster
 from synclab.lab.cluster.launcher import Job
-from synclab.lab.cluster.seat import Seat
+from synclab.lab.cluster.rank_context import RankContext
 
 _WARM_UP_SECONDS, _WINDOW_SECONDS, _WINDOWS = 0.3, 0.2, 9
 
@@ -24,13 +24,13 @@ def try_devices(cluster: Cluster) -> list[tuple[str, float]]:
     return [(name, float(f"{rate / fastest:.2g}")) for name, rate in found]
 
 
-def try_device(seat: Seat) -> tuple[str, float]:
-    device, on_gpu = seat.device, seat.cluster.accelerator == "gpu"
+def try_device(context: RankContext) -> tuple[str, float]:
+    device, on_gpu = context.device, context.cluster.accelerator == "gpu"
     total = torch.ones(1, device=device)
     dist.all_reduce(total)
-    if total.item() != len(seat.cluster.workers):
+    if total.item() != len(context.cluster.workers):
         raise RuntimeError(
-            f"an all-reduce of ones over {len(seat.cluster.workers)} ranks gave {total.item()}"
+            f"an all-reduce of ones over {len(context.cluster.workers)} ranks gave {total.item()}"
         )
 
     width, batch = (4096, 1024) if on_gpu else (512, 64)
@@ -48,6 +48,6 @@ def try_device(seat: Seat) -> tuple[str, float]:
 
     steps_a_second(_WARM_UP_SECONDS)
     # All at once, since devices that share cores, a bus or a power supply do so in training too.
-    dist.barrier(group=seat.control)
+    dist.barrier(group=context.control)
     rate = statistics.median(steps_a_second(_WINDOW_SECONDS) for _ in range(_WINDOWS))
     return torch.cuda.get_device_name(device) if on_gpu else "CPU", rate

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import torch.distributed as dist
 
+from synclab.integrations.lightning.launching import slurm_tasks
 from synclab.lab.cluster import placement, slurm
 from synclab.lab.cluster.children import RankFailure
 from synclab.lab.cluster.description import Cluster
@@ -17,7 +18,6 @@ from synclab.lab.doctor.findings import Finding, Findings, within
 from synclab.lab.doctor.machine import Machine, check_data, check_disks, check_emulation
 from synclab.lab.errors import UsageError, describe
 from synclab.lab.units import format_bandwidth, format_duration
-from synclab.strategies.common.launching import slurm_tasks
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,6 @@ from synclab.lab.config.task import Task
 from synclab.lab.errors import UsageError
 from synclab.lab.planning.candidates import Candidate
 from synclab.lab.runs.folder import Result, RunFolder
-from synclab.strategies.auto import Auto
 
 _WHAT_IS_LEARNT = {"model", "data", "trainer", "partition", "metric", "target"}
 
@@ -59,7 +58,7 @@ class History:
 
 def _took_the_same_course(spec: RunSpec, candidate: Candidate) -> bool:
     """On another cluster, AutoStrategy may have chosen another method."""
-    same_choice = not isinstance(candidate.strategy, Auto) or spec.cluster == candidate.spec.cluster
+    same_choice = not candidate.chooses or spec.cluster == candidate.spec.cluster
     return same_choice and spec.algorithm.strategy == candidate.spec.algorithm.strategy
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from synclab.lab.config.derive import completed, shared_out
-from synclab.lab.config.resolve import moves_samples, with_devices
+from synclab.lab.config.resolve import with_devices
 from synclab.lab.config.spec import RunSpec
 from synclab.lab.config.sweep import Run
 from synclab.lab.errors import UsageError
@@ -40,7 +40,9 @@ def plan(runs: list[Run], parameters: int | None, step_seconds: float | None, ba
         Candidate.of(label_of(run), run.spec.model_copy(update={"cluster": cluster})) for run in runs
     ]
     candidates = [
-        each for each in candidates if spec.task.partition is None or not moves_samples(each.strategy)
+        each
+        for each in candidates
+        if spec.task.partition is None or not (each.stated and each.stated.balance == "batch")
     ]
     try:
         entries = entries_of(candidates, setting)

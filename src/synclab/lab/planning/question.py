@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from synclab._tensors import trained_tensors
 from synclab.codecs import Layout
 from synclab.lab.cluster.description import PAYLOAD_SHARE, Cluster
 from synclab.lab.cluster.host import cores
 from synclab.lab.config.components import build
 from synclab.lab.config.task import StepTime, Task
 from synclab.planner.setting import GPU_HOST_SPEED, Setting
-from synclab.strategies.common.replicas import trained_tensors
 
 # Fitted on emulated clusters: see benchmarks/planner.py.
 _LOOP_SECONDS, _OPTIMIZER_SECONDS = 4.3e-3, 2e-9

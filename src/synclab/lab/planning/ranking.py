@@ -3,13 +3,14 @@
 import math
 from dataclasses import dataclass, replace
 
+from synclab.core.spec import Spec
 from synclab.lab.planning.candidates import Candidate
 from synclab.lab.planning.history import History
 from synclab.lab.report.races import TIE, python_of
 from synclab.lab.units import format_bytes
 from synclab.planner.memory import extra_models
 from synclab.planner.prediction import Prediction, predict
-from synclab.planner.setting import Method, Setting
+from synclab.planner.setting import Setting
 
 # Workers that hardly ever exchange have a fine throughput, and learn nothing together.
 _MOST_STARVATION = 4
@@ -18,7 +19,7 @@ _MOST_STARVATION = 4
 @dataclass(frozen=True)
 class Entry:
     candidate: Candidate
-    method: Method
+    method: Spec
     prediction: Prediction
     workers: int
     seconds_to_target: float | None = None
@@ -104,7 +105,7 @@ class Ranking:
 
     @property
     def findings(self) -> list[str]:
-        ddp, alone = (predict(Method(scope=scope), self._setting) for scope in ("cluster", "node"))
+        ddp, alone = (predict(Spec(scope=scope), self._setting) for scope in ("cluster", "node"))
         parts = {"waiting": ddp.waiting, "transfer": ddp.transfer}
         shares = " and ".join(f"{seconds / ddp.seconds:.0%} {name}" for name, seconds in parts.items())
         lines = [f"DDP's bottleneck is {ddp.bottleneck}: its step is {shares}."]
@@ -124,7 +125,7 @@ class Ranking:
         exact = [
             each
             for each in self._entries
-            if each.method.exact and not getattr(each.candidate.strategy, "_lossy", False)
+            if each.method.exact and not (each.candidate.stated and each.candidate.stated.auto == "lossy")
         ]
         if exact and not self.pick.method.exact:
             picks["To keep DDP's updates, use"] = Ranking(exact, self._setting).pick

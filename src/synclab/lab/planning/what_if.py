@@ -14,7 +14,6 @@ from synclab.lab.planning.ranking import Entry, by_throughput, entries_of
 from synclab.lab.report import drawing
 from synclab.lab.units import format_bandwidth
 from synclab.planner.setting import Setting
-from synclab.strategies.auto import Auto
 
 NODES = tuple(2**power for power in range(1, 11))
 BANDWIDTHS = (1e7, 3e7, 1e8, 3e8, 1e9, 3e9, 1e10, 3e10, 1e11)
@@ -59,7 +58,7 @@ def _winner(entries: list[Entry], exact: bool) -> Entry:
 
 
 def _name(entry: Entry) -> str:
-    if not isinstance(entry.candidate.strategy, Auto):
+    if not entry.candidate.chooses:
         return entry.candidate.label
     codec = type(entry.method.codec).__name__.lower() if entry.method.codec else None
     words = "rounds" if entry.method.engine == "round" else "sync", codec

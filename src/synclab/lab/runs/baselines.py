@@ -13,6 +13,8 @@ from torch.distributed.algorithms.model_averaging.utils import average_parameter
 from torch.nn.parallel import DistributedDataParallel
 
 from synclab._checks import is_count, require, require_count
+from synclab.codecs import PowerSGD
+from synclab.core.spec import Spec, Stats
 
 
 class _Hooked(DDPStrategy):
@@ -36,6 +38,9 @@ class TorchPowerSGD(_Hooked):
         super().__init__(state, powerSGD_hook, **ddp_arguments)
         self.rank = rank
 
+    def spec(self) -> Spec:
+        return Spec(codec=PowerSGD(rank=self.rank))
+
 
 class TorchPostLocalSGD(_Hooked):
     def __init__(self, *, every: int = 32, warmup_steps: int = 0, **ddp_arguments: Any) -> None:
@@ -44,6 +49,12 @@ class TorchPostLocalSGD(_Hooked):
         state = PostLocalSGDState(None, None, warmup_steps, post_local_gradient_allreduce=False)
         super().__init__(state, post_localSGD_hook, model_averaging_period=every, **ddp_arguments)
         self._every, self._warmup_steps = every, warmup_steps
+
+    def spec(self) -> Spec:
+        return Spec("round", every=self._every)
+
+    def stats(self) -> Stats:
+        return Stats(agreed=not self._replicas_differ())
 
     def _replicas_differ(self) -> bool:
         assert self.lightning_module is not None

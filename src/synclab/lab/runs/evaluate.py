@@ -10,7 +10,8 @@ from pytorch_lightning import Callback, seed_everything
 from pytorch_lightning.plugins.environments import LightningEnvironment
 
 from synclab._checks import unknown
-from synclab.lab.config.packages import lightning, package_of
+from synclab.integrations.lightning.packages import package_of
+from synclab.lab.config.packages import lightning
 from synclab.lab.config.task import Task
 from synclab.lab.errors import UsageError
 from synclab.lab.runs.fitting import do_nothing, prepared_data, seeded_module, trainer_for

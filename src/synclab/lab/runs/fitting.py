@@ -9,8 +9,9 @@ from typing import Any
 from pytorch_lightning import Callback, seed_everything
 
 from synclab._checks import is_a
+from synclab.integrations.lightning.packages import package_of
 from synclab.lab.config.components import build
-from synclab.lab.config.packages import lightning, moved, package_of
+from synclab.lab.config.packages import lightning, moved
 from synclab.lab.config.spec import RunSpec
 from synclab.lab.config.task import Task
 from synclab.lab.errors import UsageError

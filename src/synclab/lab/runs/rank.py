@@ -4,8 +4,8 @@ from pathlib import Path
 
 from pytorch_lightning import LightningDataModule
 
-from synclab.lab.cluster.environment import SeatEnvironment
-from synclab.lab.cluster.seat import LOOPBACK, Seat
+from synclab.lab.cluster.environment import RankEnvironment
+from synclab.lab.cluster.rank_context import LOOPBACK, RankContext
 from synclab.lab.config.spec import RunSpec
 from synclab.lab.runs.fitting import fit
 from synclab.lab.runs.recorder import Recorder
@@ -13,18 +13,18 @@ from synclab.lab.runs.snapshots import Snapshots
 from synclab.lab.runs.trace import Trace
 
 
-def train_rank(spec: RunSpec, data: LightningDataModule, scratch: Path, seat: Seat) -> Trace:
-    recorder = Recorder(spec, seat, Snapshots(scratch))
+def train_rank(spec: RunSpec, data: LightningDataModule, scratch: Path, context: RankContext) -> Trace:
+    recorder = Recorder(spec, context, Snapshots(scratch))
     strategy = spec.strategy_config(LOOPBACK if spec.timing == "predicted" else None)
     fit(
         spec,
         data,
         scratch,
         strategy,
-        accelerator="cuda" if seat.cluster.accelerator == "gpu" else "cpu",
-        devices=seat.cluster.devices[seat.worker.node],
-        num_nodes=seat.cluster.nodes,
-        plugins=[SeatEnvironment(seat)],
+        accelerator="cuda" if context.cluster.accelerator == "gpu" else "cpu",
+        devices=context.cluster.devices[context.worker.node],
+        num_nodes=context.cluster.nodes,
+        plugins=[RankEnvironment(context)],
         default_root_dir=scratch,
         callbacks=recorder.callbacks,
     )

@@ -12,10 +12,12 @@ from pytorch_lightning.utilities.data import extract_batch_size
 from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
 
+from synclab.core.spec import Spec, Stats
 from synclab.lab.cluster import counters
 from synclab.lab.cluster.meter import Meter
 from synclab.lab.cluster.pacing import Pacer
-from synclab.lab.cluster.seat import Seat
+from synclab.lab.cluster.rank_context import RankContext
+from synclab.lab.config.components import spec_of
 from synclab.lab.config.spec import RunSpec
 from synclab.lab.runs.baselines import TorchPostLocalSGD
 from synclab.lab.runs.provenance import device_name
@@ -23,9 +25,14 @@ from synclab.lab.runs.snapshots import Snapshots
 from synclab.lab.runs.step_clock import StepClock
 from synclab.lab.runs.trace import Step, Trace
 from synclab.routes.point_to_point import PointToPoint
-from synclab.strategies.served.engine import Served
 
 _MAX_BACKLOG = 8
+
+
+def _stats(trainer: Any) -> Stats:
+    """Lightning's own strategies state none."""
+    stats: Stats = trainer.strategy.stats() if hasattr(trainer.strategy, "stats") else Stats()
+    return stats
 
 
 class _StepEnd(Checkpoint):
@@ -41,14 +48,14 @@ class _StepEnd(Checkpoint):
 
 
 class Recorder(Callback):
-    def __init__(self, spec: RunSpec, seat: Seat, snapshots: Snapshots) -> None:
-        self.trace = Trace(rank=seat.worker.rank)
-        self._task, self._seat, self._snapshots = spec.task, seat, snapshots
+    def __init__(self, spec: RunSpec, context: RankContext, snapshots: Snapshots) -> None:
+        self.trace = Trace(rank=context.worker.rank)
+        self._task, self._context, self._snapshots = spec.task, context, snapshots
         self._pacer = Pacer() if spec.timing == "emulated" else None
-        self._speed = spec.speeds_over_time()[seat.worker.rank]
-        self._fills_the_cores = spec.timing == "measured" and seat.cluster.accelerator == "cpu"
-        self._meter = Meter(seat)
-        self._clock = StepClock(on_gpu=seat.cluster.accelerator == "gpu")
+        self._speed = spec.speeds_over_time()[context.worker.rank]
+        self._fills_the_cores = spec.timing == "measured" and context.cluster.accelerator == "cpu"
+        self._meter = Meter(context)
+        self._clock = StepClock(on_gpu=context.cluster.accelerator == "gpu")
         self._losses: list[Tensor] = []
         self._global_batch = self._step_samples = self._snapshot_step = self._intervals = 0
         self._metered = (0.0, 0, 0.0)
@@ -65,17 +72,17 @@ class Recorder(Callback):
         module.register_forward_pre_hook(self._forward_begins)
         for optimizer in trainer.optimizers:
             optimizer.register_step_post_hook(self._optimizer_done)
-        if isinstance(route := getattr(trainer.strategy, "_route", None), PointToPoint):
-            self._meter.watch(route)
+        stated = spec_of(trainer.strategy) or Spec()
+        if isinstance(stated.route, PointToPoint):
+            self._meter.watch(stated.route)
         self.trace.ports, self.trace.device = self._meter.ports, device_name(module.device)
-        self.trace.averages_once = getattr(trainer.strategy, "_every", None) == "end"
-        self.trace.served = isinstance(trainer.strategy, Served)
-        self._shares_clock = getattr(trainer.strategy, "_loop", None) is not None
+        self.trace.averages_once, self.trace.has_server = stated.one_shot, stated.has_server
+        self._shares_clock = stated.unequal_steps
 
     def on_train_batch_start(self, trainer: Trainer, module: LightningModule, batch: Any, index: int) -> None:
         samples = extract_batch_size(batch)
         if self._clock.start is None:
-            self._global_batch = samples * len(self._seat.cluster.workers)
+            self._global_batch = samples * len(self._context.cluster.workers)
             self._start_clock()
         self._clock.begin_batch()
         self._step_samples += samples
@@ -111,9 +118,9 @@ class Recorder(Callback):
 
     def end_step(self, trainer: Trainer, module: LightningModule) -> None:
         self._clock.end_step()
-        differ = getattr(trainer.strategy, "_replicas_differ", None)
-        self.trace.overlaps |= getattr(trainer.strategy, "_overlap", False)
-        agreed = differ is None or not differ() or self.trace.overlaps
+        self.trace.overlaps |= (spec_of(trainer.strategy) or Spec()).overlap
+        # An interaction node always holds an agreed model.
+        agreed = _stats(trainer).agreed or self.trace.overlaps or self.trace.has_server
         self.trace.steps.append(self._metered_step(self._step_samples, agreed))
         self._step_samples = 0
         intervals = len(self.trace.steps) * self._global_batch // self._task.snapshot_samples
@@ -127,19 +134,19 @@ class Recorder(Callback):
         if isinstance(trainer.strategy, TorchPostLocalSGD):
             trainer.strategy.average_now()
         self._read_clock()
-        self.trace.choice = getattr(trainer.strategy, "_explanation", "")
+        self.trace.choice = _stats(trainer).explanation
         self.trace.messages = self._meter.messages - self._messages_at_start
         queued = counters.queued_seconds_by_thread() if self._pacer is not None else {}
         # Past the barrier, everything sent has left its port.
-        if self.trace.served:
+        if self.trace.has_server:
             trainer.strategy.barrier()
         else:
-            dist.barrier(group=self._seat.control)
+            dist.barrier(group=self._context.control)
         if self._snapshot_step != len(self.trace.steps):
-            self.trace.steps[-1].agreed &= not (self.trace.served or self.trace.overlaps)
+            self.trace.steps[-1].agreed &= not (self.trace.has_server or self.trace.overlaps)
             self._snapshot(trainer, module, agreed=not self.trace.averages_once)
         self._count_ports()
-        self._snapshots.publish_means(self._seat.control)
+        self._snapshots.publish_means(self._context.control)
         if self._pacer is not None:
             spent = {
                 thread: total - self._queued_at_start.get(thread, 0.0) for thread, total in queued.items()
@@ -153,7 +160,7 @@ class Recorder(Callback):
             )
 
     def _start_clock(self) -> None:
-        dist.barrier(group=self._seat.control)
+        dist.barrier(group=self._context.control)
         if self._pacer is not None:
             self._ports_at_start = sum(counters.port_bytes().values())
             self._queued_at_start = counters.queued_seconds_by_thread()
@@ -195,12 +202,12 @@ class Recorder(Callback):
         closing.blocked = closing.end - self.trace.steps[-1].end
 
     def _snapshot(self, trainer: Trainer, module: LightningModule, agreed: bool) -> None:
-        self._snapshot_step, rank = len(self.trace.steps), self._seat.worker.rank
+        self._snapshot_step, rank = len(self.trace.steps), self._context.worker.rank
         self._count_ports()
         if rank == 0 or not agreed:
             self._snapshots.take(
                 module,
-                getattr(trainer.strategy, "_agreed_values", dict)(),
+                _stats(trainer).agreed_weights(),
                 of_rank=None if agreed else rank,
                 step=self._snapshot_step,
                 epoch=trainer.current_epoch,
@@ -209,22 +216,22 @@ class Recorder(Callback):
         self._losses = []
 
     def _count_ports(self) -> None:
-        if self._pacer is not None and self._seat.worker.local_rank == 0:
+        if self._pacer is not None and self._context.worker.local_rank == 0:
             sent = sum(counters.port_bytes().values()) - self._ports_at_start
             self.trace.port_bytes[len(self.trace.steps)] = sent
 
     def _told_to_stop(self) -> bool:
-        if self.trace.served:
+        if self.trace.has_server:
             # The interaction node passes the wish on.
             return self._snapshots.asked_to_stop()
         starved = self._fills_the_cores and self._snapshots.backlog() >= _MAX_BACKLOG
         # The ranks have just met, so these two bytes make none of them wait.
         news = torch.tensor([self._snapshots.asked_to_stop(), starved])
-        dist.broadcast(news, src=0, group=self._seat.control)
+        dist.broadcast(news, src=0, group=self._context.control)
         if news[1]:
             # Scoring gets only idle cores. Without this pause it would never see the target met.
             with self._clock.stopped():
-                if self._seat.worker.rank == 0:
+                if self._context.worker.rank == 0:
                     self._snapshots.await_scoring()
-                dist.barrier(group=self._seat.control)
+                dist.barrier(group=self._context.control)
         return bool(news[0])

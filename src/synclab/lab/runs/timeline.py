@@ -23,8 +23,8 @@ class Timeline:
         self._closings = [trace.closing for trace in traces if trace.closing is not None]
 
     def seconds(self, step: int) -> float:
-        served = self._traces[0].served and not self._needs_closing(step)
-        needed = self._traces[:1] if served else self._traces
+        has_server = self._traces[0].has_server and not self._needs_closing(step)
+        needed = self._traces[:1] if has_server else self._traces
         return max(trace.steps[step - 1].end for trace in needed) + self._closing_seconds(step)
 
     def samples(self, step: int) -> int:

@@ -26,7 +26,7 @@ class Trace:
     rank: int = 0
     device: str = ""
     averages_once: bool = False
-    served: bool = False
+    has_server: bool = False
     """Whether the agreed model is the interaction node's, which needs no other rank to be as far."""
     overlaps: bool = False
     """Whether a step's payload travels during the next steps."""

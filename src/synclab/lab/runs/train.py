@@ -11,7 +11,7 @@ import torch
 from synclab.lab.cluster.children import RankFailure
 from synclab.lab.cluster.launcher import Job
 from synclab.lab.cluster.meeting import hosting
-from synclab.lab.config.components import build
+from synclab.lab.config.components import build, spec_of
 from synclab.lab.config.spec import RunSpec
 from synclab.lab.errors import UsageError
 from synclab.lab.files import replacing
@@ -27,7 +27,6 @@ from synclab.lab.runs.snapshots import Snapshot, Snapshots
 from synclab.lab.runs.timeline import Timeline, predict
 from synclab.lab.runs.trace import Trace
 from synclab.lab.runs.tracking import Tracker
-from synclab.strategies.served.engine import Served
 
 
 def train(spec: RunSpec, folder: RunFolder, study: str, identity: str, label: str) -> Result:
@@ -82,7 +81,7 @@ def assist(spec: RunSpec, scratch: Path) -> None:
         raise UsageError(f"This node could not go on with node 0: it {failure}") from None
 
 
-def _raise(error: Exception, _seat: object) -> None:
+def _raise(error: Exception, _context: object) -> None:
     raise error
 
 
@@ -91,7 +90,8 @@ def _start(
 ) -> Job:
     work = partial(train_rank, spec, data, scratch)
     shaped = spec.timing == "emulated"
-    tolerant = isinstance(build(spec.strategy_config(), "algorithm.strategy"), Served)
+    stated = spec_of(build(spec.strategy_config(), "algorithm.strategy"))
+    tolerant = stated is not None and stated.has_server
     return Job(
         spec.used_cluster,
         work,

@@ -11,8 +11,8 @@ from torch.nn.functional import cross_entropy
 from synclab._checks import require, unknown
 from synclab.kernels import Conv2d, GraphedStep
 from synclab.kernels.conv import LOCAL_GRADIENTS
+from synclab.lab.config.components import spec_of
 from synclab.lab.tasks.classifiers import LeNet5
-from synclab.strategies.rounds.engine import ModelAveraging
 
 
 class LeNet(LeNet5):
@@ -73,7 +73,10 @@ class LeNet(LeNet5):
 
     def _graph_obstacle(self) -> str | None:
         trainer = self.trainer
-        if not isinstance(trainer.strategy, ModelAveraging | SingleDeviceStrategy):
+        stated = spec_of(trainer.strategy)
+        if not isinstance(trainer.strategy, SingleDeviceStrategy) and not (
+            stated and stated.engine == "round"
+        ):
             return "needs model averaging or a single device"
         if not str(trainer.precision).endswith("-true"):
             return "cannot use mixed precision"

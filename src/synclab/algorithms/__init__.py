@@ -1,0 +1,25 @@
+"""The algorithms: when replicas meet. Each works with ``attach``, Lightning and Hugging Face's Trainer."""
+
+from synclab.algorithms.auto import Auto
+from synclab.algorithms.backup_workers import BackupWorkers
+from synclab.algorithms.batch_orchestration import BatchOrchestration
+from synclab.algorithms.gradient_sync import BML, GradientSync
+from synclab.algorithms.mean_fusion import MeanFusion
+from synclab.algorithms.model_averaging import DiLoCo, LocalSGD, ModelAveraging
+from synclab.core.algorithm import Algorithm
+from synclab.core.spec import Spec, Stats
+
+__all__ = [
+    "BML",
+    "Algorithm",
+    "Auto",
+    "BackupWorkers",
+    "BatchOrchestration",
+    "DiLoCo",
+    "GradientSync",
+    "LocalSGD",
+    "MeanFusion",
+    "ModelAveraging",
+    "Spec",
+    "Stats",
+]

@@ -1,0 +1,139 @@
+"""Synchronous SGD with backup workers (Chen et al., 2016)."""
+
+import torch
+from torch import Tensor
+
+from synclab._checks import is_count, require, require_server
+from synclab._tensors import as_bytes, as_real
+from synclab.balance.feeds import Turns
+from synclab.core.algorithm import Algorithm, Replica
+from synclab.core.shared_clock import SharedClock
+from synclab.core.spec import Spec, Stats
+from synclab.server.gradients import DTYPES, Gradients
+from synclab.server.members import Members
+from synclab.server.node import Service
+from synclab.server.wire import Kind, Message, no_bytes
+
+
+class BackupWorkers(Algorithm):
+    """Takes each step on the first gradients to arrive, and drops the late ones.
+
+    Every worker applies every step's mean with its own optimiser, so the replicas stay equal. A late one
+    catches up by applying the means that it missed, without computing. If a worker dies or freezes, the
+    others go on. If rank 0 does, all stop.
+
+    Args:
+        backups: How many gradients a step does not wait for.
+        patience: Seconds of silence after which a worker, or the interaction node, counts as frozen.
+        dedicated_node: Rank 0 only serves, so that the interaction node has that rank's link to itself.
+    """
+
+    state_name = "backup"
+
+    def __init__(self, *, backups: int = 1, patience: float = 20.0, dedicated_node: bool = False) -> None:
+        require(backups == 0 or is_count(backups), "backups", backups, "a whole number of 0 or more")
+        require_server(patience, dedicated_node)
+        self.backups, self.patience, self.dedicated_node = backups, patience, dedicated_node
+        self._apart = False
+        self._metrics: dict[str, float] = {}
+
+    def spec(self) -> Spec:
+        return Spec(
+            "backup", backups=self.backups, patience=self.patience, dedicated_node=self.dedicated_node
+        )
+
+    def stats(self) -> Stats:
+        return Stats(metrics=self._metrics)
+
+    def attach(self, replica: Replica) -> None:
+        super().attach(replica)
+        if 1 < (workers := replica.group.size - self.dedicated_node) <= self.backups:
+            raise ValueError(f"backups={self.backups} leaves none of {workers} gradients. Use fewer backups.")
+        self._clock = replica.shares = _TurnsInTime(self)
+
+    def start(self) -> None:
+        optimizers = self.replica.optimizers
+        if len(optimizers) != 1 or isinstance(optimizers[0], torch.optim.LBFGS):
+            raise ValueError(
+                "A late worker catches up by replaying one gradient for each step, which several optimisers "
+                "and L-BFGS do not allow. Batch orchestration takes both."
+            )
+        self._link = self.replica.group.serve(self._offer_services, dedicated=self.dedicated_node)
+        self._applied = self._open = self._used = 0
+        self._has_mean = False
+
+    @property
+    def is_in_time(self) -> bool:
+        return self._applied >= self._open and self.replica.group.trains
+
+    def after_backward(self) -> None:
+        self._swap_gradients(offer=self.replica.group.trains)
+
+    def catch_up(self) -> None:
+        """At the end of each of the cluster's steps."""
+        if not self._has_mean:
+            self.replica.replay_step(lambda: self._swap_gradients(offer=False))
+        self._has_mean, self._apart = False, True
+
+    def after_epoch(self) -> None:
+        counts, self._used = enumerate(self.replica.group.gather(self._used)), 0
+        self._metrics = {f"backup/used/rank{rank}": count for rank, count in counts if count is not None}
+
+    def agree(self) -> dict[str, Tensor]:
+        # Weights differ too, if a batch hook changes them: a worker that catches up runs none.
+        if self._apart:
+            self._apart = False
+            self.replica.group.average_where_different(self.replica.tensors())
+        return {}
+
+    def _offer_services(self, members: Members, services: dict[int, Service]) -> None:
+        services[Kind.GRADIENT] = Gradients(members, min(self.backups, len(members.training) - 1))
+
+    def _swap_gradients(self, *, offer: bool) -> None:
+        """A gradient is followed by one flag for each parameter, so that an unused one stays None."""
+        groups, clock = self.replica.optimizers[0].param_groups, self._clock
+        parameters = [p for group in groups for p in group["params"] if p.requires_grad]
+        reals = list(map(as_real, parameters))
+        wide = any(each.dtype == torch.float64 for each in reals)
+        sizes, payload = [*(each.numel() for each in reals), len(parameters)], no_bytes()
+        if offer and any(p.grad is not None for p in parameters):
+            flat = torch.zeros(sum(sizes), dtype=DTYPES[wide])
+            *parts, flags = flat.split(sizes)
+            flags.copy_(torch.tensor([p.grad is not None for p in parameters]))
+            for part, parameter in zip(parts, parameters, strict=True):
+                if parameter.grad is not None:
+                    part.copy_(as_real(parameter.grad.to_dense()).flatten())
+            payload = as_bytes(flat)
+
+        numbers = self._applied, wide, clock.epochs_begun if clock.wants_cut else 0
+        answer = self._link.data.ask(Message(Kind.GRADIENT, numbers, payload))
+        used, self._open, cut, _ = answer.numbers
+        self._applied, self._used, self._has_mean = self._applied + 1, self._used + used, True
+        if cut and cut == clock.epochs_begun:
+            clock.last_step = clock.step
+        mean = answer.payload.view(DTYPES[wide]) if len(answer.payload) else torch.zeros(sum(sizes))
+        *parts, flags = mean.split(sizes)
+        for part, parameter, real, flag in zip(parts, parameters, reals, flags.tolist(), strict=True):
+            gradient = torch.empty_like(real).copy_(part.view(real.shape))
+            gradient = torch.view_as_complex(gradient) if parameter.is_complex() else gradient
+            parameter.grad = gradient if flag else None
+
+
+class _TurnsInTime(SharedClock):
+    """A worker keeps to its own shard, and trains in the steps that are still open."""
+
+    moves_samples, step = False, 0
+
+    def __init__(self, algorithm: BackupWorkers) -> None:
+        super().__init__(algorithm.replica.group)
+        self._algorithm = algorithm
+
+    def deal(self, steps: range, lookahead: int) -> Turns:
+        for self.step in steps:
+            # Every rank trains in every epoch, so that all have metrics to reduce at its end.
+            if self._algorithm.is_in_time or self.step == steps.start:
+                yield self.group.rank
+            yield None
+
+    def after_turns(self, step: int) -> None:
+        self._algorithm.catch_up()

@@ -1,0 +1,191 @@
+"""Asynchronous sampling and mean fusion (IEEE Access, 2020)."""
+
+import random
+from collections.abc import Iterator
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from synclab import codecs
+from synclab._checks import is_count, is_number, require, require_outer_step, require_server, unknown
+from synclab.balance.feeds import Turn
+from synclab.codecs import Codec
+from synclab.core.algorithm import Algorithm, Replica, State
+from synclab.core.claiming import Claiming
+from synclab.core.spec import Spec, Stats
+from synclab.server.claims import Claims
+from synclab.server.fusion import DelayedMomentum, Fusion, LatestMean, Rule
+from synclab.server.members import Members
+from synclab.server.neuron_node import NeuronNode
+from synclab.server.node import Service
+from synclab.server.wire import Kind
+
+
+class MeanFusion(Algorithm):
+    """Trains with no barrier: sampled workers exchange their models with an interaction node.
+
+    Workers claim batches from one counter, so fast ones take more. Validation, checkpoints and the end of
+    training see one fused model. If a worker dies or freezes, the others go on. If rank 0 does, all stop.
+
+    Args:
+        sample_rate: The probability that a worker starts an exchange after a step.
+        fusion: ``"mean"`` answers with the mean of everyone's latest model, as the paper does. ``"delta"``
+            applies each worker's progress to one model, with delayed momentum.
+        max_staleness: The most steps of the cluster by which the fused model that a worker trains from may
+            be out of date. At the bound, the worker waits for a newer one.
+        outer_lr: For ``"delta"``, the rate at which deltas are applied.
+        outer_momentum: For ``"delta"``, the delayed Nesterov momentum.
+        codec: What is sent: ``None`` for exact values, a name, or an object from ``synclab.codecs``.
+        patience: Seconds of silence after which a worker, or the interaction node, counts as frozen.
+        dedicated_node: Rank 0 only serves, so that the interaction node has that rank's link to itself.
+    """
+
+    state_name = "fusion"
+    _metrics: dict[str, float]
+    _staleness: list[int]
+
+    def __init__(
+        self,
+        *,
+        sample_rate: float = 0.25,
+        fusion: Literal["mean", "delta"] = "mean",
+        max_staleness: int | None = None,
+        outer_lr: float = 0.8,
+        outer_momentum: float = 0.2,
+        codec: str | Codec | None = None,
+        patience: float = 20.0,
+        dedicated_node: bool = False,
+    ) -> None:
+        likely = is_number(sample_rate) and 0 < sample_rate <= 1
+        require(likely, "sample_rate", sample_rate, "above 0 and at most 1")
+        if fusion not in ("mean", "delta"):
+            raise ValueError(unknown("fusion", fusion, ["mean", "delta"]))
+        bounded = max_staleness in (None, 0) or is_count(max_staleness)
+        require(bounded, "max_staleness", max_staleness, "a whole number of 0 or more, or None")
+        require_outer_step(outer_lr, outer_momentum)
+        require_server(patience, dedicated_node)
+        self.sample_rate, self.fusion, self.max_staleness = sample_rate, fusion, max_staleness
+        self.outer_lr, self.outer_momentum, self.codec = outer_lr, outer_momentum, codecs.resolve(codec)
+        self.patience, self.dedicated_node = patience, dedicated_node
+        self.close()
+
+    def spec(self) -> Spec:
+        rate, server = (
+            1 / self.sample_rate,
+            {"patience": self.patience, "dedicated_node": self.dedicated_node},
+        )
+        return Spec("fusion", codec=self.codec, every=rate, momentum=self.fusion == "delta", **server)  # type: ignore[arg-type]
+
+    def stats(self) -> Stats:
+        return Stats(not self._apart, metrics=self._metrics, agreed_weights=self._fused_weights)
+
+    def attach(self, replica: Replica) -> None:
+        super().attach(replica)
+        self._claiming = replica.shares = Claiming(replica.group, self._take_turn, self.dedicated_node)
+
+    def start(self) -> None:
+        group, step = self.replica.group, self.replica.step
+        self.close()
+        self._link = group.serve(self._offer_services, dedicated=self.dedicated_node)
+        self._claiming.counter = self._link.control
+        self._sampling = random.Random(f"{torch.initial_seed()} {group.rank} {step}")
+        self._sampled, self._view_step, self._asked_step = False, step, step
+        self._begin_fusing({})
+
+    def before_epoch(self) -> None:
+        if self._trained().keys() != self._neuron.parameters.keys():
+            self.agree()
+            self._begin_fusing(self._momenta())
+
+    def _take_turn(self, turn: Turn) -> Iterator[Turn]:
+        step = self.replica.step
+        self._finish_exchange(wait=False)
+        while self.max_staleness is not None and step - self._view_step > self.max_staleness:
+            self._start_exchange()
+            self._finish_exchange(wait=True)
+        self._staleness.append(step - self._view_step)
+        yield turn
+        self._finish_exchange(wait=False)
+        self._sampled |= self._sampling.random() < self.sample_rate
+        if self._sampled:
+            self._start_exchange()
+
+    def after_step(self) -> None:
+        self._apart = True
+
+    def after_epoch(self) -> None:
+        ages, self._staleness = self._staleness, []
+        own = ages and {"steps": len(ages), "staleness": sum(ages) / len(ages), "max_staleness": max(ages)}
+        self._metrics = {
+            f"fusion/{name}/rank{rank}": value
+            for rank, figures in enumerate(self.replica.group.gather(own))
+            for name, value in (figures or {}).items()
+        }
+
+    def agree(self) -> dict[str, Tensor]:
+        """All workers send the rest of their progress, and go on from the fused model."""
+        if self._apart:
+            group, fused, self._apart = self.replica.group, self._neuron.parameters, False
+            if group.trains:
+                self._neuron.send_all_progress()
+            group.average_where_different({k: v for k, v in self.replica.tensors().items() if k not in fused})
+            self._neuron.adopt(group.broadcast(self._server and self._server.settle()))
+            self._view_step = self.replica.step
+        return {}
+
+    def close(self) -> None:
+        self._apart, self._metrics, self._staleness = False, {}, []
+        self._server: Fusion | None = None
+        self._offered: tuple[Members, dict[int, Service]] | None = None
+
+    def shared_state(self) -> State:
+        return {"momenta": self._momenta()}
+
+    def load_state(self, shared: State, local: State) -> None:
+        self._begin_fusing(shared["momenta"])
+
+    def _start_exchange(self) -> None:
+        if not self._neuron.is_exchanging:
+            self._neuron.start_exchange()
+            self._sampled, self._asked_step = False, self.replica.step
+
+    def _finish_exchange(self, *, wait: bool) -> None:
+        if self._neuron.finish_exchange(wait=wait):
+            self._view_step = self._asked_step
+
+    def _trained(self) -> dict[str, Tensor]:
+        named, shared = self.replica.module.named_parameters(), self.replica.tensors()
+        return {name: p for name, p in named if p.requires_grad and name in shared}
+
+    def _offer_services(self, members: Members, services: dict[int, Service]) -> None:
+        claims, self._offered = Claims(members), (members, services)
+        services |= {Kind.CLAIM: claims.claim, Kind.FOLLOW: claims.follow}
+
+    def _begin_fusing(self, momenta: dict[str, Tensor]) -> None:
+        self._neuron = NeuronNode(self._trained(), self.codec, self._link)
+        if self._offered is not None:
+            (members, services), theta, layout = self._offered, self._neuron.view.clone(), self._neuron.layout
+            rule: Rule = (
+                LatestMean(theta, members.training)
+                if self.fusion == "mean"
+                else (DelayedMomentum(theta, self.outer_lr, self.outer_momentum))
+            )
+            self._server = services[Kind.FUSE] = Fusion(members, rule, layout, self.codec)
+            for name, momentum in self._momenta().items():
+                momentum.copy_(momenta.get(name, momentum))
+        # No worker may ask before the node can answer.
+        self.replica.group.gather(None)
+
+    def _momenta(self) -> dict[str, Tensor]:
+        rule = self._server and self._server.rule
+        return self._neuron.layout.views(rule.momentum) if isinstance(rule, DelayedMomentum) else {}
+
+    def _fused_weights(self) -> dict[Tensor, Tensor]:
+        if self._server is None or not self._apart:
+            return {}
+        values = self._neuron.layout.views(self._server.current())
+        named = ((name, p) for name, p in self.replica.module.named_parameters() if name in values)
+        return {
+            p: torch.view_as_complex(values[name]) if p.is_complex() else values[name] for name, p in named
+        }

@@ -1,0 +1,231 @@
+"""Model averaging: replicas train alone, and meet every H steps or once."""
+
+import math
+from typing import Any, Literal
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from synclab import codecs, routes
+from synclab._checks import is_count, require, require_outer_step, require_switch, unknown
+from synclab.algorithms.gradient_sync import GradientSync
+from synclab.codecs import Codec
+from synclab.codecs.fragments import fragment_count
+from synclab.core.agreed_model import AgreedModel, check_agreement
+from synclab.core.algorithm import Algorithm, Replica, State
+from synclab.core.shared_clock import StepBalance
+from synclab.core.shares import BatchBalance
+from synclab.core.spec import Spec, Stats
+from synclab.core.streamed_model import StreamedModel
+from synclab.routes import Route
+
+
+class ModelAveraging(Algorithm):
+    """Lets each worker train alone, and averages the models in rounds.
+
+    Without overlap, nothing is sent between rounds. Validation and checkpoints in mid-round see a temporary
+    mean, which does not alter training. It ends with one model, and raises if the ranks do not agree.
+
+    Args:
+        every: A number of optimiser steps, ``"epoch"``, or ``"end"`` for one average after training.
+        outer_lr: The outer optimiser's rate on the mean pseudo-gradient. 1 without momentum averages.
+        outer_momentum: The outer optimiser's Nesterov momentum (BMUF, DiLoCo).
+        warmup_steps: How many steps synchronise gradients, through the same route and codec, before the
+            first round begins.
+        overlap: Cut the model into fragments that take turns, and travel while training goes on. Each is
+            still averaged once in ``every`` steps.
+        balance: For unequal devices: ``"batch"`` sizes batches by speed, and ``"steps"`` lets fast workers
+            take more steps in a round. Pseudo-gradients are then weighted by samples.
+        offload: Between rounds, keep the agreed model, the momentum and the codec's error in pinned host
+            memory, which leaves the GPU's memory to the activations.
+        route: How the bytes travel: a name, or an object from ``synclab.routes``.
+        codec: What is sent: ``None`` for exact values, a name, or an object from ``synclab.codecs``.
+    """
+
+    state_name = "round"
+
+    def __init__(
+        self,
+        *,
+        every: int | Literal["epoch", "end"] = 32,
+        outer_lr: float = 1.0,
+        outer_momentum: float = 0.0,
+        warmup_steps: int = 0,
+        overlap: bool = False,
+        balance: Literal["batch", "steps"] | None = None,
+        offload: bool = False,
+        route: str | Route = "native",
+        codec: str | Codec | None = None,
+    ) -> None:
+        if isinstance(every, str) and every not in ("epoch", "end"):
+            raise ValueError(unknown("every", every, ["epoch", "end"]) + " Or give a number of steps.")
+        if balance not in (None, "batch", "steps"):
+            raise ValueError(unknown("balance", balance, ["batch", "steps"]) + " Or None, for equal work.")
+        require(isinstance(every, str) or is_count(every), "every", every, "1 or more, 'epoch' or 'end'")
+        require_outer_step(outer_lr, outer_momentum)
+        require(warmup_steps == 0 or is_count(warmup_steps), "warmup_steps", warmup_steps, "0 or more")
+        require_switch("offload", offload)
+        require_switch("overlap", overlap)
+        if overlap and isinstance(every, str):
+            raise ValueError(f"overlap=True needs every as a number of steps, not {every!r}.")
+        if overlap and offload:
+            raise ValueError("overlap=True keeps the agreed model on the device. Remove offload.")
+        if warmup_steps and balance == "steps":
+            raise ValueError("A warm-up has equal steps. Use balance='batch', or warmup_steps=0.")
+        self.every, self.outer_lr, self.outer_momentum = every, outer_lr, outer_momentum
+        self.warmup_steps, self.overlap, self.balance, self.offload = warmup_steps, overlap, balance, offload
+        self.route, self.codec = routes.resolve(route), codecs.resolve(codec)
+        self._period = math.inf if isinstance(every, str) else every
+        self._fragments = fragment_count(int(every), unequal_steps=balance == "steps") if overlap else 1
+        self._warm_up = GradientSync(route=self.route, codec=self.codec)
+        self._agreed: AgreedModel | None = None
+        self._mid_round = False
+
+    def spec(self) -> Spec:
+        shape = self._period, self.every == "end", self.overlap, self.outer_momentum > 0
+        return Spec("round", self.route, self.codec, self.balance, *shape)
+
+    def stats(self) -> Stats:
+        # With overlap the replicas never agree, but all hold the same θ.
+        streams = isinstance(self._agreed, StreamedModel) and self._mid_round
+        return Stats(not self._mid_round, agreed_weights=self._agreed.values if streams else dict)  # type: ignore[union-attr]
+
+    @property
+    def syncs_gradients(self) -> bool:
+        return self._agreed is None and self.replica.step < self.warmup_steps
+
+    def attach(self, replica: Replica) -> None:
+        super().attach(replica)
+        self.route = replica.group.connect(self.route)
+        if self.warmup_steps:
+            self._warm_up.attach(replica)
+        if self.balance == "steps":
+            replica.shares = StepBalance(replica.group, self._starts_round_in)
+        elif self.balance and replica.group.size > 1 and not isinstance(replica.shares, BatchBalance):
+            replica.shares = BatchBalance(replica.group, replica.module)
+
+    def start(self) -> None:
+        self.close()
+        self._round_start = self._next_fragment = 0
+        self._samples = [0]
+        """Of this round, or of this fragment's turn and those before it."""
+        if not self.syncs_gradients:
+            self._begin_rounds()
+
+    def average(self, bucket: dist.GradBucket) -> torch.futures.Future[Tensor]:
+        return self._warm_up.average(bucket)
+
+    def after_batch(self, weight: int) -> None:
+        if self._agreed is not None:
+            self._mid_round = True
+            self._samples[0] += weight
+
+    def after_step(self) -> None:
+        if self._agreed is None:
+            if not self.syncs_gradients:
+                self._begin_rounds()
+            return
+        self._mid_round = True
+        if isinstance(self._agreed, StreamedModel):
+            self._send_due_fragments(self._agreed)
+        elif self.replica.step - self._round_start >= self._period:
+            self._end_round()
+
+    def after_epoch(self) -> None:
+        if self.every == "epoch" and self._mid_round:
+            self._end_round()
+
+    def agree(self) -> dict[str, Tensor]:
+        if self._agreed is None:
+            return self._warm_up.agree()
+        return self._agreed.adopt_mean(self._weight) if self._mid_round else {}
+
+    def finish(self) -> None:
+        if self.every == "end" and self._mid_round:
+            self._end_round()
+        # A cut-short round gets no momentum: the result is the model that validation last saw.
+        self.agree()
+        if self._agreed is not None:
+            check_agreement(self.replica.group, self.replica.tensors())
+        self.close()
+
+    def close(self) -> None:
+        self._warm_up.close()
+        if self._agreed is not None:
+            self._agreed.close()
+        self._agreed, self._mid_round = None, False
+
+    def shared_state(self) -> State:
+        if self._agreed is None:
+            return {}
+        place = {"round_start": self._round_start, "next_fragment": self._next_fragment}
+        return {"agreed": self._agreed.state_dict(), **place}
+
+    def local_state(self) -> State:
+        if self._agreed is None:
+            return self._warm_up.local_state() if self.syncs_gradients else {}
+        self._agreed.settle()
+        samples = {"round_samples": self._samples[0], "earlier_samples": self._samples[1:]}
+        return self._agreed.local_state() | samples
+
+    def load_state(self, shared: State, local: State) -> None:
+        if "agreed" not in shared:
+            self._warm_up.load_state(shared, local)
+            return
+        agreed = self._agreed or self._begin_rounds()
+        agreed.load_state_dict(shared["agreed"])
+        agreed.load_local_state(local)
+        self._round_start, self._mid_round = shared["round_start"], bool(local["local"])
+        self._next_fragment = shared["next_fragment"] % self._fragments
+        self._samples = [local["round_samples"], *local["earlier_samples"]]
+
+    @property
+    def _weight(self) -> int | None:
+        return None if self.balance is None else sum(self._samples)
+
+    def _starts_round_in(self, steps: int) -> bool:
+        return not self.overlap and (self.replica.step + steps - self._round_start) % self._period == 0
+
+    def _begin_rounds(self) -> AgreedModel:
+        if self.warmup_steps:
+            self._warm_up.finish()
+            self._warm_up.close()
+            if self.codec is not None:
+                self.codec.load_state_dict({})
+        rule = self.replica.module, self.route, self.codec, self.outer_lr, self.outer_momentum
+        self._agreed = StreamedModel(*rule, self._fragments) if self.overlap else AgreedModel(*rule)
+        self._round_start = self.replica.step
+        if self.offload:
+            self._agreed.offload(self.replica.group.device)
+        return self._agreed
+
+    def _end_round(self) -> None:
+        assert self._agreed is not None
+        self._agreed.outer_step(self._weight)
+        self._round_start, self._samples, self._mid_round = self.replica.step, [0], False
+
+    def _send_due_fragments(self, agreed: StreamedModel) -> None:
+        step, fragments, every = self.replica.step, self._fragments, int(self.every)
+        while (step - self._round_start) * fragments >= (self._next_fragment + 1) * every:
+            agreed.send(self._next_fragment, self._weight)
+            self._samples = [0, *self._samples][:fragments]
+            self._next_fragment = (self._next_fragment + 1) % fragments
+            if self._next_fragment == 0:
+                self._round_start += every
+
+
+class LocalSGD(ModelAveraging):
+    """Local SGD: the plain mean of the models every few steps. It takes model averaging's arguments."""
+
+
+class DiLoCo(ModelAveraging):
+    """DiLoCo as published: long rounds, and an outer optimiser with Nesterov momentum.
+
+    It takes model averaging's arguments. The inner optimiser is your own; the paper's is AdamW.
+    """
+
+    def __init__(
+        self, *, every: int = 500, outer_lr: float = 0.7, outer_momentum: float = 0.9, **others: Any
+    ):
+        super().__init__(every=every, outer_lr=outer_lr, outer_momentum=outer_momentum, **others)

@@ -1,0 +1,126 @@
+"""What an algorithm is attached to, and what it hears."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+from synclab._tensors import shared_tensors, trained_tensors
+from synclab.core.group import ReplicaGroup
+from synclab.core.shares import Shares
+from synclab.core.spec import Spec, Stats
+
+State = dict[str, Any]
+"""Tensors and plain values."""
+
+
+@dataclass
+class Replica:
+    """This rank's copy of the model, and what the training loop lends to the algorithm."""
+
+    module: nn.Module
+    group: ReplicaGroup
+    shares: Shares
+    replay_step: Callable[[Callable[[], None]], None]
+    """Steps the optimiser, outside any batch, on the gradients that its argument puts in place."""
+    say: Callable[[str], None]
+    """Prints on rank 0."""
+    scaler: torch.amp.GradScaler | None = None
+    optimizers: Sequence[Optimizer] = ()
+    step: int = 0
+    """The cluster's optimiser steps so far."""
+
+    def parameters(self) -> dict[str, Tensor]:
+        """The trained ones, without autograd."""
+        return trained_tensors(self.module)
+
+    def tensors(self) -> dict[str, Tensor]:
+        """All parameters, and the persistent buffers."""
+        return shared_tensors(self.module)
+
+    def adopt(self, values: dict[str, Tensor]) -> dict[str, Tensor]:
+        """Put these into the model. Returns the values that they replace."""
+        own = self.tensors()
+        replaced = {name: own[name].clone() for name in values}
+        for name, value in values.items():
+            own[name].copy_(value)
+        return replaced
+
+
+class Algorithm(ABC):
+    """Decides when replicas meet. Every rank's hears the same events, in the same order.
+
+    The ranks compare the constructor's arguments, which it keeps under their own names. Checkpoints hold
+    the state of the route and the codec that its ``spec`` names.
+    """
+
+    replica: Replica
+
+    @abstractmethod
+    def spec(self) -> Spec: ...
+
+    def stats(self) -> Stats:
+        return Stats()
+
+    @property
+    def state_name(self) -> str:
+        """Algorithms with the same one can resume from each other's checkpoints."""
+        return type(self).__name__
+
+    @property
+    def syncs_gradients(self) -> bool:
+        """While this holds, DDP wraps the model, and ``average`` gets its buckets."""
+        return False
+
+    def attach(self, replica: Replica) -> None:
+        """Before any loader is seen: the place to connect routes, and to replace ``replica.shares``."""
+        self.replica = replica
+
+    def start(self) -> None:
+        """Start afresh. The replicas hold the same weights, and their optimisers exist."""
+
+    def before_epoch(self) -> None: ...
+
+    def average(self, bucket: dist.GradBucket) -> torch.futures.Future[Tensor]:
+        raise NotImplementedError
+
+    def after_backward(self) -> None:
+        """This rank's gradients for an optimiser step are complete."""
+
+    def after_batch(self, weight: int) -> None:
+        """``weight`` is this rank's part in it: its samples where shares are unequal, and else 1."""
+
+    def after_step(self) -> None:
+        """``replica.step`` has grown."""
+
+    def after_epoch(self) -> None: ...
+
+    def agree(self) -> dict[str, Tensor]:
+        """Put the agreed model in place. Returns the values from which training is to go on afterwards."""
+        return {}
+
+    def finish(self) -> None:
+        """End with the agreed model. Whatever then still differs between the replicas is averaged."""
+        self.agree()
+
+    def close(self) -> None:
+        """Release threads and memory, after an error too."""
+
+    def shared_state(self) -> State:
+        """What is the same on all ranks, and so is stored once."""
+        return {}
+
+    def local_state(self) -> State:
+        return {}
+
+    def obstacle_to_loading(self, shared: State) -> str | None:
+        """Ends the sentence "The checkpoint ..."."""
+        return None
+
+    def load_state(self, shared: State, local: State) -> None:
+        """Follows ``start``."""

@@ -1,0 +1,57 @@
+"""Runs exchanges beside training, in the order they were handed in."""
+
+import threading
+from collections.abc import Callable
+from contextlib import nullcontext
+from queue import SimpleQueue
+
+import torch
+from torch import Tensor
+from torch.futures import Future
+
+
+class ExchangeThread:
+    """One thread where the route waits for the network, and one side stream on a GPU."""
+
+    def __init__(self, device: torch.device, *, threaded: bool) -> None:
+        self._stream = torch.cuda.Stream(device) if device.type == "cuda" else None
+        self._jobs: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        # A daemon, so that an exchange with a dead peer cannot keep the process alive.
+        self._thread = threading.Thread(target=self._serve, name="synclab", daemon=True) if threaded else None
+        if self._thread is not None:
+            self._thread.start()
+
+    def submit(self, exchange: Callable[[], None], result: Tensor) -> Future[Tensor]:
+        """Run ``exchange``, which fills ``result``."""
+        stream = self._stream
+        done: Future[Tensor] = Future(devices=None if stream is None else [result.device])
+        ready = None if stream is None else torch.cuda.current_stream(result.device).record_event()
+
+        def job() -> None:
+            try:
+                with torch.no_grad(), nullcontext() if stream is None else torch.cuda.stream(stream):
+                    if ready is not None:
+                        ready.wait()
+                    exchange()
+                    done.set_result(result)
+            except Exception as error:
+                done.set_exception(error)  # type: ignore[arg-type]
+
+        if self._thread is None:
+            job()
+        else:
+            self._jobs.put(job)
+        # DDP's reducer sees an exception only if a callback raises it.
+        return done.then(lambda future: future.wait())
+
+    def close(self) -> None:
+        if self._thread is not None:
+            self._jobs.put(None)
+            self._thread.join(timeout=1)
+
+    def _serve(self) -> None:
+        if self._stream is not None:
+            # A new thread starts on GPU 0, where every rank would otherwise make a context of its own.
+            torch.cuda.set_device(self._stream.device)
+        while (job := self._jobs.get()) is not None:
+            job()

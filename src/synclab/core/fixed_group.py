@@ -1,0 +1,180 @@
+"""The replica group of all ranks of ``torch.distributed``'s default process group."""
+
+import os
+import re
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from synclab._groups import joined_group
+from synclab._tensors import as_bytes
+from synclab.balance.solver import Floats
+from synclab.core.group import OfferServices, ReplicaGroup, mean_dtype
+from synclab.faults import star
+from synclab.faults.halt import Halt, RankLost
+from synclab.faults.monitor import Monitor
+from synclab.routes.base import Place, Route
+from synclab.server import address
+from synclab.server.link import Link
+from synclab.server.meetings import EVERYONE, meet
+from synclab.server.members import Members
+from synclab.server.node import InteractionNode
+
+_LEFT_TO_THE_MONITOR = timedelta(days=7)
+_LOST_PEER = re.compile(r"Connection (closed|reset)|Broken pipe|gloo|NCCL|The interaction node")
+_VERDICT_SECONDS = 2.0
+
+
+class FixedGroup(ReplicaGroup):
+    """While it has an interaction node, its collectives pass through that, and so outlive any worker."""
+
+    def __init__(self, device: torch.device, node: int, main_address: str, timeout: timedelta) -> None:
+        super().__init__(dist.get_rank(), dist.get_world_size(), node, device)
+        self.monitor: Monitor | None = None
+        self.link: Link | None = None
+        self._main_address, self._timeout, self.limit = main_address, timeout, timeout
+        self._server: InteractionNode | None = None
+        self._routes: list[Route] = []
+        self._on_host: dist.ProcessGroup | None = None
+        self.chooses_its_own_route = dist.get_backend() != "gloo"
+        # Checkpoints and speeds travel on gloo, which would go by the host's name: often loopback.
+        if self.chooses_its_own_route and (
+            name := address.interface_to_peers(node, main_address, self.gather)
+        ):
+            os.environ.setdefault("GLOO_SOCKET_IFNAME", name)
+
+    def start_heartbeats(
+        self, patience: float | None, kill_launched: Callable[[], None] = lambda: None
+    ) -> None:
+        """Until ``close``, a lost rank stops the others, which name it."""
+        timeout = self.gather(self._timeout)[0]
+        peers = star.connect(self.rank, self.node, self._main_address, self.gather) if self.size > 1 else {}
+        if peers is None:
+            return
+        halt = Halt(kill_launched)
+        self.monitor = Monitor(self.rank, peers, self.progress, halt, timeout.total_seconds(), patience)
+        if peers and patience is None:
+            # A group cannot tell slow from lost. But NCCL may hang where the heartbeats show nothing.
+            on_nccl = dist.get_backend() == "nccl"
+            self._set_limit(2 * timeout if on_nccl else max(2 * timeout, _LEFT_TO_THE_MONITOR))
+
+    def explain(self, error: BaseException) -> None:
+        """Tell the others of this rank's error, or add to it the loss of a rank that caused it."""
+        if self.monitor is None:
+            return
+        text = str(error).strip().partition("\n")[0][:500]
+        # The first to fail may only have lost its peer.
+        follows = isinstance(error, RuntimeError) and _LOST_PEER.search(str(error))
+        failure = f"{type(error).__name__}: {text}".removesuffix(": ").removesuffix(".") + "."
+        verdict = self.monitor.explain(failure, _VERDICT_SECONDS if follows else 0)
+        if verdict is not None and follows and not isinstance(error, RankLost):
+            error.args = (f"{verdict.text} On rank {self.rank} that shows as: {error}",)
+
+    def gather(self, value: Any, *, to: int | None = None) -> list[Any]:
+        values: list[Any] = [None] * self.size if to in (None, self.rank) else []
+        if self.link is not None:
+            offers = meet(self.link.meetings, value, self.size, EVERYONE if to is None else to)
+            self.lost |= set(range(len(values))) - offers.keys()
+            return [offers.get(rank) for rank in range(len(values))]
+        if to is None:
+            dist.all_gather_object(values, value)
+        else:
+            dist.gather_object(value, values or None, to, self._for_large_values())
+        return values
+
+    def start_gather(self, numbers: Floats) -> Callable[[], Floats]:
+        table = torch.empty(self.size, len(numbers), dtype=torch.float64)
+        work = dist.all_gather(list(table), torch.from_numpy(numbers), self._host_group(), async_op=True)
+
+        def result() -> Floats:
+            work.wait()
+            return table.numpy()
+
+        return result
+
+    def broadcast(self, value: Any, source: int = 0, *, large: bool = False) -> Any:
+        if self.link is not None:
+            return super().broadcast(value, source)
+        parcel = [value if self.rank == source else None]
+        dist.broadcast_object_list(parcel, source, self._for_large_values() if large else None)
+        return parcel[0]
+
+    def copy_from_rank_zero(self, tensors: dict[str, Tensor]) -> None:
+        for tensor in filter(Tensor.numel, tensors.values()):
+            copy = tensor.clone(memory_format=torch.contiguous_format)
+            dist.broadcast(as_bytes(copy), src=0)
+            tensor.copy_(copy)
+
+    def connect(self, route: Route) -> Route:
+        if route not in self._routes:
+            self._routes.append(route)
+            route.connect(Place(self.device, self.node, self.limit))
+        return route
+
+    def serve(self, offer: OfferServices, *, dedicated: bool) -> Link:
+        if dedicated and self.size == 1:
+            raise ValueError("dedicated_node=True leaves no rank to train. Add devices, or remove it.")
+        # A learning-rate finder has trained once already.
+        self._stop_serving(finished=True)
+        places = self.gather((self.node, address.own_address(self._main_address)))
+        members, server = Members(self.size, dedicated=dedicated), None
+        if self.rank == 0:
+            host = address.listening_address([place for node, place in places if node != self.node])
+            server = self._server = InteractionNode(host, members)
+            offer(members, server.services)
+        where, token = self.broadcast(server and (server.address, server.token))
+        self.link = Link(where, token, self.rank, lambda: server and server.failure)
+        self.trains = self.rank > 0 or not dedicated
+        if self.monitor is not None:
+            self.monitor.tolerate(members.hear)
+        return self.link
+
+    def close(self, *, finished: bool) -> None:
+        """Gathering and broadcasting still work afterwards, unless a rank was lost."""
+        try:
+            # Still monitored, because closing a group waits for its work.
+            self._stop_serving(finished=finished)
+            while self._routes:
+                self._routes.pop().close()
+            if self._on_host is not None and dist.is_initialized():
+                dist.destroy_process_group(self._on_host)
+        finally:
+            monitor, self.monitor, self._on_host = self.monitor, None, None
+            if monitor is not None:
+                monitor.close()
+            if self.limit != self._timeout:
+                self._set_limit(self._timeout)
+
+    def _stop_serving(self, *, finished: bool) -> None:
+        if finished and self.link is not None:
+            self.link.leave()
+        if self._server is not None:
+            self._server.close(linger=finished and self.link is not None)
+        if self.link is not None:
+            self.link.close()
+        self.link = self._server = None
+
+    def _means(self, tensors: list[Tensor]) -> list[Tensor]:
+        if self.link is not None:
+            return super()._means(tensors)
+        totals = [each.to(self.device, mean_dtype(each), copy=True).contiguous() for each in tensors]
+        for total in totals:
+            dist.all_reduce(total)
+        return [total.div_(self.size) for total in totals]
+
+    def _host_group(self) -> dist.ProcessGroup:
+        self._on_host = self._on_host or joined_group(timeout=self.limit, backend="gloo")
+        return self._on_host
+
+    def _for_large_values(self) -> dist.ProcessGroup | None:
+        """NCCL would pass them through the GPU's memory."""
+        return self._host_group() if self.chooses_its_own_route else None
+
+    def _set_limit(self, limit: timedelta) -> None:
+        self.limit = limit
+        if dist.group.WORLD is not None:
+            dist.group.WORLD.set_timeout(limit)

@@ -1,0 +1,82 @@
+"""The replica group: all that an algorithm knows of the cluster."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from synclab._tensors import digest
+from synclab.balance.solver import Floats
+from synclab.core import preflight
+from synclab.faults.progress import Progress
+from synclab.routes import Route
+from synclab.server.link import Link
+from synclab.server.members import Members
+from synclab.server.node import Service
+
+OfferServices = Callable[[Members, dict[int, Service]], None]
+
+
+class ReplicaGroup(ABC):
+    """Every rank calls the same methods in the same order."""
+
+    def __init__(self, rank: int, size: int, node: int, device: torch.device) -> None:
+        self.rank, self.size, self.node, self.device = rank, size, node, device
+        self.progress = Progress()
+        self.lost: set[int] = set()
+        self.trains = True
+        """False on a rank that only serves."""
+        self.chooses_its_own_route = False
+        """Whether the backend finds a way through the nodes that no route of ours would better."""
+
+    @abstractmethod
+    def gather(self, value: Any, *, to: int | None = None) -> list[Any]:
+        """Every rank's value, with None for a lost rank. With ``to``, the other ranks get an empty list."""
+
+    @abstractmethod
+    def start_gather(self, numbers: Floats) -> Callable[[], Floats]:
+        """In the background. What it returns waits for the table, which has a row for each rank."""
+
+    @abstractmethod
+    def connect(self, route: Route) -> Route:
+        """The route to use, ready until the group closes. Connecting it again does nothing."""
+
+    @abstractmethod
+    def serve(self, offer: OfferServices, *, dedicated: bool) -> Link:
+        """Start an interaction node with what rank 0 offers. From then on the group outlives its workers."""
+
+    def broadcast(self, value: Any, source: int = 0, *, large: bool = False) -> Any:
+        offer = self.gather([value] if self.rank == source else None)[source]
+        if offer is None:
+            raise RuntimeError(f"Rank {source} was lost, and cannot broadcast.")
+        return value if self.rank == source else offer[0]
+
+    def copy_from_rank_zero(self, tensors: dict[str, Tensor]) -> None:
+        for tensor in tensors.values():
+            tensor.copy_(self.broadcast(tensor.to("cpu", copy=True)))
+
+    def require_equal(self, what: str, facts: preflight.Facts, advice: str) -> None:
+        preflight.require_equal(what, self.gather(facts), advice)
+
+    def differing(self, tensors: dict[str, Tensor]) -> list[str]:
+        """The names whose bits are not the same on all ranks. Only digests travel."""
+        digests = self.gather({name: digest(tensor) for name, tensor in tensors.items()})
+        return [name for name in tensors if len({each[name] for each in digests if each is not None}) > 1]
+
+    def average_where_different(self, tensors: dict[str, Tensor]) -> None:
+        """Over the ranks that train."""
+        different = [tensors[name] for name in self.differing(tensors)]
+        for tensor, mean in zip(different, self._means(different) if different else [], strict=True):
+            tensor.copy_(mean if tensor.is_floating_point() else mean.round())
+
+    def _means(self, tensors: list[Tensor]) -> list[Tensor]:
+        offers = self.gather([each.cpu() for each in tensors] if self.trains else None, to=0)
+        values = zip(*(offer for offer in offers if offer is not None), strict=True)
+        means = [torch.stack(each).double().mean(0).to(mean_dtype(each[0])) for each in values]
+        return list(self.broadcast(means))
+
+
+def mean_dtype(tensor: Tensor) -> torch.dtype:
+    return torch.promote_types(tensor.dtype, torch.float32) if tensor.is_floating_point() else torch.float64

@@ -1,0 +1,62 @@
+"""The pseudo-gradient: how far a rank has moved from the agreed model, in one flat buffer."""
+
+import torch
+from torch import Tensor
+
+from synclab.codecs import Codec, Layout
+from synclab.routes import Route
+
+
+class PseudoGradient:
+    """θ − θᵢ of the ``local`` tensors. The ``trained`` ones come first, and alone pass through a codec."""
+
+    def __init__(
+        self,
+        local: dict[str, Tensor],
+        theta: dict[str, Tensor],
+        trained: set[str],
+        spare: Tensor | None = None,
+    ) -> None:
+        names = sorted(local, key=lambda name: name not in trained)
+        self.trained = trained
+        self._layout = Layout.of({name: local[name] for name in names})
+        wide = any(tensor.dtype == torch.float64 for tensor in local.values())
+        dtype = torch.float64 if wide else torch.float32
+        if spare is None or (spare.numel(), spare.dtype) != (self._layout.count, dtype):
+            spare = torch.empty(
+                self._layout.count, dtype=dtype, device=local[names[0]].device if names else None
+            )
+        self.flat = spare
+        self.views = self._layout.views(self.flat) if names else {}
+        for name, delta in self.views.items():
+            # The rank started from θ as its own dtype rounds it. Measuring from there lets θ keep
+            # updates that are too small for bf16 weights.
+            start = theta[name].to(local[name].dtype).to(theta[name].dtype)
+            torch.sub(start if name in trained else finite(start), local[name].to(start.dtype), out=delta)
+
+    def average(self, route: Route, codec: Codec | None, weight: float | None) -> None:
+        """Replace them with their mean over the ranks, which is weighted if every rank gives a weight."""
+        if not self.views:
+            return
+        if weight is not None:
+            total = self.flat.new_full((1,), weight)
+            route.sum(total)
+            self.flat.mul_((route.workers * weight / total).nan_to_num_(1.0))
+        exact, count = self.flat, len(self.trained)
+        if codec is not None and count:
+            coded = Layout(self._layout.names[:count], self._layout.shapes[:count])
+            codec.average(self.flat[: coded.count], coded, route)
+            exact = self.flat[coded.count :]
+        if exact.numel():
+            route.sum(exact)
+            exact.div_(route.workers)
+
+
+def finite(theta: Tensor) -> Tensor:
+    """A running minimum starts at infinity, from which no delta can be measured."""
+    return theta.nan_to_num(0.0, 0.0, 0.0)
+
+
+def minus(theta: Tensor, delta: Tensor, like: Tensor) -> Tensor:
+    mean = finite(theta) - delta
+    return mean if like.is_floating_point() else mean.round()

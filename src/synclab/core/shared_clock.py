@@ -1,0 +1,127 @@
+"""Ranks that take unequal numbers of steps, under one count of the cluster's progress."""
+
+import itertools
+import math
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from synclab.balance.feeds import OwnStream, PooledFeed, Turn, Turns
+from synclab.balance.ledger import draw_pool, has_indices
+from synclab.balance.loaders import Redirected
+from synclab.balance.step_counts import REPORT_PERIOD, StepCounts
+from synclab.core.group import ReplicaGroup
+from synclab.core.shares import Epoch, Shares
+
+
+class SharedClock(Shares, ABC):
+    """A step of the cluster is as many batches as there are ranks, whoever trains on them.
+
+    Every rank passes through every such step, and takes any number of turns in it, each an optimiser step
+    of its own. A subclass deals the turns. When a rank ``wants_cut``, it names a step that no rank has
+    passed as the ``last_step``, where all meet.
+    """
+
+    moves_samples = True
+
+    def __init__(self, group: ReplicaGroup) -> None:
+        super().__init__(group)
+        self.epochs_begun = self.last_step = self._samples = 0
+        self.wants_cut, self.takes_turns = False, True
+
+    @abstractmethod
+    def deal(self, steps: range, lookahead: int) -> Turns:
+        """This rank's slots in each of the epoch's remaining ``steps``. It must get one in the first."""
+
+    def take_turn(self, turn: Turn) -> Iterator[Turn]:
+        yield turn
+
+    def after_turns(self, step: int) -> None:
+        """Called in every step, whether or not this rank had a turn."""
+
+    def cannot_cut(self, reason: str) -> None:
+        raise ValueError(reason)
+
+    def wrap(self, loader: Any, *, resumed: bool) -> Any:
+        return Redirected(loader) if has_indices(loader) else loader
+
+    def begin_epoch(self, epoch: Epoch) -> None:
+        super().begin_epoch(epoch)
+        assert epoch.stream is not None
+        group, loader, sized = self.group, epoch.loader, math.isfinite(epoch.batches)
+        self._epoch, self.epochs_begun = epoch, self.epochs_begun + 1
+        end = math.ceil(epoch.batches / epoch.accumulate) if sized else sys.maxsize // group.size
+        steps = range(epoch.first_index // epoch.accumulate, end)
+        self.last_step, self.wants_cut = end - 1, False
+        movable = isinstance(loader, Redirected) and self.moves_samples
+        pool = draw_pool(loader.loader, group.rank, group.size, group.gather) if movable else None
+        turns = self.deal(steps, 0 if pool is None else loader.lookahead)
+        self._feed: PooledFeed | OwnStream = epoch.stream
+        if pool is not None and group.trains:
+            self._feed = PooledFeed(loader, pool, turns, self.spans(steps.start))
+        else:
+            epoch.stream.begin_epoch(turns, sized=sized)
+
+    def spans(self, first_step: int) -> Iterator[range]:
+        """The batch indices of each step from there on."""
+        batches, accumulate = self._epoch.batches, self._epoch.accumulate
+        starts = itertools.count(first_step * accumulate, accumulate)
+        for start in itertools.takewhile(lambda start: start < batches, starts):
+            yield range(start, int(min(start + accumulate, batches)))
+
+    def turns(self, span: range) -> Iterator[Turn]:
+        with self.group.progress.stepping():
+            for turn in self._feed.turns_of_step(span):
+                if self.takes_turns:
+                    yield from self.take_turn(turn)
+                    self._samples += turn.samples
+        self.wants_cut |= self._feed.ran_out
+
+    def end_step(self, step: int) -> bool:
+        """Whether all ranks have reached the last step."""
+        self.after_turns(step)
+        if step >= self.last_step and isinstance(self._feed, OwnStream):
+            self._feed.end_epoch()
+        return step >= self.last_step
+
+    def end_batch(self) -> int:
+        samples, self._samples = self._samples, 0
+        return samples
+
+    def close(self) -> None:
+        super().close()
+        self._feed = self._epoch = None  # type: ignore[assignment]
+
+
+class StepBalance(SharedClock):
+    """Deals by speed. Reports are read one period after they are posted, so ranks drift that far apart."""
+
+    def __init__(self, group: ReplicaGroup, starts_round_in: Callable[[int], bool]) -> None:
+        super().__init__(group)
+        self.stopwatch.enabled = True
+        self._counts, self._starts_round_in = StepCounts(group.rank, group.size), starts_round_in
+        self._until_report = REPORT_PERIOD
+
+    def deal(self, steps: range, lookahead: int) -> Turns:
+        self._lookahead, self._step = max(self.group.gather(lookahead)), steps.start
+        # A request to stop in the last report was about the last epoch.
+        if (reports := self.speeds.collect()) is not None:
+            self._counts.consider(reports, 0)
+        return self._counts.turns(steps, lambda step: self._starts_round_in(step - self._step))
+
+    def take_turn(self, turn: Turn) -> Iterator[Turn]:
+        self.stopwatch.resume()
+        yield turn
+        self.stopwatch.lap(1)
+
+    def after_turns(self, step: int) -> None:
+        self._step, self._until_report = step + 1, self._until_report - 1
+        if self._until_report > 0:
+            return
+        if (reports := self.speeds.collect()) is not None:
+            self._counts.consider(reports, step + 1 + self._lookahead)
+            if reports.stops.any():
+                self.last_step = step
+        self.speeds.post(stop=self.wants_cut)
+        self._until_report = self._counts.report_period

@@ -1,0 +1,225 @@
+"""Which samples of a step fall to this rank: equal shares, or batch sizes by speed."""
+
+import itertools
+import math
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from synclab._checks import require
+from synclab._upstream import with_batch_sampler
+from synclab.balance.batch_sizes import BatchSizes, CannotCut
+from synclab.balance.feeds import OwnStream
+from synclab.balance.ledger import has_indices
+from synclab.balance.loaders import Redirected
+from synclab.balance.speeds import Speeds
+from synclab.balance.step_counts import REPORT_PERIOD
+from synclab.balance.stopwatch import Stopwatch
+from synclab.core.group import ReplicaGroup
+
+_WEIGHT_MEMORY = 20
+
+
+@dataclass(frozen=True)
+class Epoch:
+    """What is left of one pass by the whole cluster."""
+
+    loader: Any
+    """As ``Shares.wrap`` returned it."""
+    first_index: int
+    batches: float
+    """Infinite where the loader has no length."""
+    accumulate: int = 1
+    read_ahead: int = 0
+    """How many batches the training loop takes before it trains on the first."""
+    stream: OwnStream | None = None
+    """Where ranks take unequal steps: this rank's own batches, in case that its samples cannot move."""
+
+
+class Shares:
+    """Each rank keeps to the batches of its own loader."""
+
+    def __init__(self, group: ReplicaGroup) -> None:
+        self.group, self.stopwatch = group, Stopwatch(group.device, enabled=False)
+        self.speeds = Speeds(self.stopwatch, group.start_gather)
+        self._loader: Any = None
+        self._first_index = 0
+
+    def wrap(self, loader: Any, *, resumed: bool) -> Any:
+        """What to train on in place of this rank's loader."""
+        # A loader with a state of its own knows where it was.
+        usable = has_indices(loader) and not hasattr(loader, "state_dict")
+        skips = resumed and usable and hasattr(loader.batch_sampler, "__len__")
+        return Redirected(loader, self._rest_of_epoch) if skips else loader
+
+    def cannot_cut(self, reason: str) -> None:
+        """The training loop has met something that needs equal batches."""
+
+    def begin_epoch(self, epoch: Epoch) -> None:
+        self._first_index = epoch.first_index
+        self.stopwatch.forget()
+        if epoch.loader is self._loader:
+            return
+        self._loader = epoch.loader
+        counts = [count for count in self.group.gather(epoch.batches) if count is not None]
+        if len(set(counts)) > 1:
+            raise RuntimeError(
+                f"The ranks hold different numbers of training batches ({counts}), so some would wait "
+                f"for ever. Give them equal shards (DistributedSampler does), or limit all to {min(counts)}."
+            )
+
+    def count(self, batch: Any) -> None:
+        """Call with each batch before it moves, since reading a number from a GPU makes the host wait."""
+
+    def begin_batch(self, index: int, *, syncs_gradients: bool) -> None:
+        pass
+
+    def is_filler(self, index: int) -> bool:
+        """Whether this rank has no share in that batch, and trains on it at a weight of 0."""
+        return False
+
+    def loss_weight(self) -> float:
+        return 1.0
+
+    def end_batch(self) -> int:
+        """The weight of this rank's part in it."""
+        return 1
+
+    def state_dict(self) -> dict[str, Any]:
+        return {}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        pass
+
+    def close(self) -> None:
+        """Let go of the loader, and so of its workers."""
+        self._loader = None
+
+    def _rest_of_epoch(self, redirected: Redirected) -> Iterator[Any]:
+        """Leaves out what was done before the checkpoint, without loading it."""
+        loader = redirected.loader
+        if not (done := self._first_index % len(loader)):
+            return iter(loader)
+        # Starting a loader draws a number, which the unbroken run did before the checkpoint.
+        with torch.random.fork_rng(devices=[]):
+            rest = list(itertools.islice(loader.batch_sampler or (), done, None))
+            return iter(with_batch_sampler(loader, rest))
+
+
+class BatchBalance(Shares):
+    """Cuts each global batch by speed. While gradients are synchronised, each loss counts by its share.
+
+    An ``optional`` one only times the devices until it is told to follow their speeds, and keeps batches
+    equal where they cannot be cut.
+    """
+
+    def __init__(
+        self,
+        group: ReplicaGroup,
+        module: nn.Module,
+        caps: int | Sequence[int] | None = None,
+        weigh: Callable[[Any], float | Tensor] | None = None,
+        *,
+        optional: bool = False,
+    ) -> None:
+        super().__init__(group)
+        self.stopwatch.enabled, self.follows, self.optional = True, not optional, optional
+        self.sizes: BatchSizes | None = BatchSizes(group.rank, group.size, caps, self.stopwatch)
+        self.sizes.pads = optional
+        self.obstacle: str | None = None
+        self._weigh, self._resumed = weigh, False
+        self._counted = self._work = self._work_per_sample = 0.0
+        self._factor: float | None = 1.0
+        self.next_index = self._samples = self._own = self._until_report = 0
+        if any(isinstance(layer, nn.SyncBatchNorm) for layer in module.modules()):
+            self.obstacle = "SyncBatchNorm makes all wait for the slowest, and so hides the devices' speeds."
+            if not optional:
+                warnings.warn(f"{self.obstacle} Use plain BatchNorm or GroupNorm.", stacklevel=2)
+
+    def cannot_cut(self, reason: str) -> None:
+        if not self.optional:
+            raise CannotCut(reason)
+        self.obstacle = self.obstacle or reason
+
+    def wrap(self, loader: Any, *, resumed: bool) -> Any:
+        self._resumed = resumed
+        try:
+            if self.sizes is not None and not (self.optional and self.obstacle):
+                return self.sizes.recut(loader)
+        except CannotCut as obstacle:
+            self.cannot_cut(str(obstacle))
+        return super().wrap(loader, resumed=resumed)
+
+    def begin_epoch(self, epoch: Epoch) -> None:
+        super().begin_epoch(epoch)
+        if self.sizes is None:
+            return
+        if self.optional:
+            self.obstacle = next(filter(None, self.group.gather(self.obstacle)), None)
+        try:
+            if not (self.optional and self.obstacle):
+                self.sizes.begin_epoch(epoch.loader, epoch.first_index, self.group.gather, epoch.read_ahead)
+                return
+        except CannotCut as obstacle:
+            self.cannot_cut(str(obstacle))
+        self.sizes.give_up(lambda loader: Shares.wrap(self, loader, resumed=self._resumed))
+        self.sizes, self._factor, self._own, self._work = None, 1.0, 1, 1.0
+        if self.follows:
+            self.follows = self.stopwatch.enabled = False
+
+    def count(self, batch: Any) -> None:
+        if self._weigh is not None:
+            weight = self._counted = float(self._weigh(batch))
+            require(0 <= weight < math.inf, "What batch_weight returns", weight, "a number of 0 or more")
+
+    def begin_batch(self, index: int, *, syncs_gradients: bool) -> None:
+        self.next_index = index + 1
+        self.stopwatch.resume()
+        if self.sizes is None:
+            return
+        shares = self.sizes.shares(index)
+        self._samples, self._own = sum(shares), shares[self.group.rank]
+        self._work = self._counted if self._weigh and self._own else self._own
+        self._until_report -= 1
+        if self.follows and (self._weigh or self._until_report <= 0):
+            self._hear_reports()
+            self.speeds.post(weight=self._work)
+            self._until_report = 1 if syncs_gradients else REPORT_PERIOD
+        share = self.group.size * self._own / self._samples if syncs_gradients else min(self._own, 1)
+        self._factor = None if self._weigh else share
+
+    def is_filler(self, index: int) -> bool:
+        return self.sizes is not None and not self.sizes.shares(index)[self.group.rank]
+
+    def loss_weight(self) -> float:
+        if self._factor is None:
+            # The others' weights have travelled during the forward pass.
+            total = self._hear_reports()
+            self._factor = self.group.size * self._work / total if total else 1.0
+        return self._factor
+
+    def end_batch(self) -> int:
+        self.stopwatch.lap(self._work)
+        return self._own
+
+    def state_dict(self) -> dict[str, Any]:
+        return {} if self.sizes is None else {"sizes": self.sizes.state_dict()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        if self.sizes is not None and "sizes" in state:
+            self.sizes.load_state_dict(state["sizes"], caps=self.optional)
+
+    def _hear_reports(self) -> float:
+        """The sum of their weights."""
+        reports = self.speeds.collect()
+        if reports is None or self.sizes is None or not (total := math.fsum(reports.weights)):
+            return 0.0
+        if self._weigh is not None:
+            step = 1 / _WEIGHT_MEMORY if self._work_per_sample else 1.0
+            self._work_per_sample += step * (total / self._samples - self._work_per_sample)
+        self.sizes.consider(reports, self.next_index, self._work_per_sample or 1.0)
+        return total

@@ -1,0 +1,64 @@
+"""What an algorithm tells others about itself."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Literal
+
+from torch import Tensor
+
+from synclab.codecs import Codec
+from synclab.routes import Native, Route
+
+
+@dataclass(frozen=True)
+class Spec:
+    """What an algorithm is. The planner knows its costs from this alone."""
+
+    engine: Literal["gradient", "round", "fusion", "backup"] = "gradient"
+    """When replicas meet: at every step, in rounds, or never, with one of two rules on a server."""
+    route: Route = field(default_factory=Native)
+    codec: Codec | None = None
+    balance: Literal["batch", "steps"] | None = None
+    every: float = 1
+    """Steps between a worker's exchanges: infinite where they do not go by steps."""
+    one_shot: bool = False
+    overlap: bool = False
+    momentum: bool = False
+    backups: int = 0
+    patience: float | None = None
+    """With a server: the seconds of silence after which it goes on without a worker."""
+    dedicated_node: bool = False
+    auto: Literal["exact", "lossy"] | None = None
+    """What it may choose from, if it chooses. The other fields are then those of its current choice."""
+    scope: Literal["cluster", "node", "device"] = "cluster"
+
+    @property
+    def exact(self) -> bool:
+        """Whether it makes DDP's updates, on the devices in its scope."""
+        return self.engine == "gradient" and self.codec is None
+
+    @property
+    def has_server(self) -> bool:
+        return self.engine in ("fusion", "backup")
+
+    @property
+    def local_optimizers(self) -> bool:
+        """Whether each rank's optimiser sees other gradients."""
+        return self.engine in ("round", "fusion")
+
+    @property
+    def unequal_steps(self) -> bool:
+        return self.has_server or self.balance == "steps"
+
+
+@dataclass(frozen=True)
+class Stats:
+    """How an algorithm stands."""
+
+    agreed: bool = True
+    """Whether all replicas hold the same weights now."""
+    explanation: str = ""
+    metrics: dict[str, float] = field(default_factory=dict)
+    """Of the last epoch."""
+    agreed_weights: Callable[[], dict[Tensor, Tensor]] = dict
+    """On rank 0, with no exchange: the latest agreed values of tensors that hold its own, if it has them."""

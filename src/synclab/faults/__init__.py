@@ -1,0 +1,1 @@
+"""Heartbeats that find a lost rank, and stopping cleanly."""

@@ -1,0 +1,112 @@
+"""What a rank tells of its training thread."""
+
+import threading
+import time
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import IntEnum
+from pathlib import PurePath
+from typing import NamedTuple
+
+from synclab._upstream import current_frame
+
+_LONGEST_WRITE_SECONDS = 1800.0
+# A step that takes this many times the longest so far, and longer than the patience, has stalled.
+_STALLED = 10
+_PLUMBING = {"threading", "queue", "socket", "selectors", "contextlib", "concurrent"}
+# A thread that stands in one of these is in a collective, or in a backward pass that ends with one.
+_COLLECTIVE = (
+    "torch.distributed.",
+    "torch.nn.parallel.",
+    "torch.autograd.",
+    "torch.futures.",
+    "synclab.algorithms.",
+    "synclab.balance.",
+    "synclab.codecs.",
+    "synclab.core.",
+    "synclab.integrations.",
+    "synclab.lab.cluster.meter.",
+    "synclab.routes.",
+    "synclab.server.",
+    "synclab.faults.",
+)
+
+
+class State(IntEnum):
+    MOVING = 0
+    WAITING = 1
+    """For other ranks."""
+    BUSY = 2
+    """In code of its own, and in the same batch or hook as at the last reading."""
+
+
+class Reading(NamedTuple):
+    state: State
+    place: int
+    """Rises through training, alike on all ranks."""
+
+
+class Progress:
+    """The thread that makes it adds to ``ticks`` as it goes. Another thread reads it."""
+
+    def __init__(self) -> None:
+        self.ticks = self.place = 0
+        self.thread = threading.get_ident()
+        self._ticks_read = -1
+        self._write_began: float | None = None
+        self._in_step = self._has_stepped = False
+        self._still = self._longest_step = 0
+
+    @property
+    def is_writing(self) -> bool:
+        began = self._write_began
+        return began is not None and time.monotonic() - began < _LONGEST_WRITE_SECONDS
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Writing a checkpoint counts as moving."""
+        self._write_began = time.monotonic()
+        try:
+            yield
+        finally:
+            self._write_began = None
+            self.ticks += 1
+
+    @contextmanager
+    def stepping(self) -> Iterator[None]:
+        """Around a rank's own steps, where others do not wait for it."""
+        self._in_step = True
+        yield
+        self._in_step, self._has_stepped = False, True
+
+    def read(self) -> Reading:
+        """Call once in each beat."""
+        before, self._ticks_read = self._ticks_read, self.ticks
+        moved = before != self._ticks_read or self.is_writing
+        module = "" if moved else f"{self._innermost()[0]}."
+        waits = module.startswith(_COLLECTIVE)
+        if moved or (waits and module.startswith("synclab.")):
+            self._longest_step, self._still = max(self._longest_step, self._still * self._in_step), 0
+        else:
+            self._still += 1
+        return Reading(State.MOVING if moved else State.WAITING if waits else State.BUSY, self.place)
+
+    def has_stalled(self, patience: int, timeout: int) -> bool:
+        """Both are in beats. The first step may compile, and has nothing to be compared with."""
+        comparable = self._in_step and self._has_stepped
+        return self._still > (
+            min(max(patience, _STALLED * self._longest_step), timeout) if comparable else timeout
+        )
+
+    def whereabouts(self) -> str:
+        return self._innermost()[1]
+
+    def _innermost(self) -> tuple[str, str]:
+        """The module in which the thread stands, and the place in words."""
+        start = current_frame(self.thread)
+        for frame, line in traceback.walk_stack(start) if start is not None else ():
+            module, code = str(frame.f_globals.get("__name__")), frame.f_code
+            if module.partition(".")[0] not in _PLUMBING:
+                return module, f"{code.co_name} ({PurePath(code.co_filename).name}:{line})"
+        return "", "an unknown place"

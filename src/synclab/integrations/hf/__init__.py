@@ -1,0 +1,1 @@
+"""``synclab.hf.Trainer``."""

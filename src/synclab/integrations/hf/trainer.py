@@ -1,0 +1,30 @@
+"""``transformers.Trainer`` with one more argument."""
+
+from typing import Any
+
+import transformers
+
+from synclab._checks import require
+from synclab.core.algorithm import Algorithm
+from synclab.integrations.hf.patches import Training, warn_if_untested
+
+
+class Trainer(transformers.Trainer):
+    """``transformers.Trainer``, which synchronises its ranks with ``algorithm`` in place of DDP.
+
+    Args:
+        algorithm: An object from ``synclab.algorithms``, or your own. With None, this is the stock Trainer.
+    """
+
+    def __init__(self, *arguments: Any, algorithm: Algorithm | None = None, **keywords: Any) -> None:
+        usable = algorithm is None or isinstance(algorithm, Algorithm)
+        require(usable, "algorithm", algorithm, "an object such as synclab.algorithms.Auto()")
+        warn_if_untested()
+        self.algorithm = algorithm
+        super().__init__(*arguments, **keywords)
+
+    def _inner_training_loop(self, *arguments: Any, **keywords: Any) -> Any:
+        if self.algorithm is None:
+            return super()._inner_training_loop(*arguments, **keywords)
+        with Training(self, self.algorithm, keywords.get("resume_from_checkpoint")):
+            return super()._inner_training_loop(*arguments, **keywords)

@@ -1,0 +1,1 @@
+"""Makes any algorithm a strategy of either Lightning package."""

@@ -1,0 +1,157 @@
+"""One call of ``fit``: tells the synchroniser what Lightning does."""
+
+import inspect
+import math
+from collections.abc import Callable
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+from synclab._checks import is_a
+from synclab._tensors import shared_tensors
+from synclab.core.algorithm import Replica
+from synclab.core.fixed_group import FixedGroup
+from synclab.core.shared_clock import SharedClock
+from synclab.core.shares import Epoch, Shares
+from synclab.core.synchroniser import Synchroniser
+from synclab.integrations.lightning import patches
+from synclab.integrations.lightning.packages import package_of
+from synclab.integrations.lightning.sigterm import OrderlyStop
+from synclab.integrations.lightning.stream_ends import StreamEnds
+from synclab.integrations.lightning.timed_hooks import thin_timed_hooks
+from synclab.integrations.lightning.unequal_steps import UnequalSteps
+
+
+class Fit:
+    def __init__(self, strategy: Any, group: FixedGroup) -> None:
+        module = strategy.lightning_module
+        self._strategy, self._module, self._trainer, self._group = strategy, module, module.trainer, group
+        self._patches, self._logged_step = patches.Patches(module.trainer), 0
+        self._stream_ends: StreamEnds | None = None
+        self._averagers: list[Any] = []
+        self._validates_the_mean = False
+        scaler = getattr(strategy.precision_plugin, "scaler", None)
+        replica = Replica(module, group, Shares(group), self._replay_step, module.print, scaler)
+        self.sync = Synchroniser(strategy.algorithm, replica, partial(patches.wrap_in_ddp, strategy))
+        strategy.model, shares = self.sync.model, self.sync.shares
+        if "dataloader_iter" in inspect.signature(module.training_step).parameters:
+            shares.cannot_cut("training_step takes dataloader_iter, and so its batches cannot be handed out.")
+        if strategy.algorithm.spec().engine == "backup" and not module.automatic_optimization:
+            raise ValueError(
+                "A late worker cannot replay manual optimisation. Use BatchOrchestrationStrategy."
+            )
+        self.steps: UnequalSteps | None = None
+        if isinstance(shares, SharedClock):
+            self.steps = UnequalSteps(self._trainer, shares, self._patches, self._after_cluster_batch)
+        self._patches.before_each_epoch(self._begin_epoch, instead=self.steps is not None)
+        self.stop = OrderlyStop(self._trainer, group, self._patches)
+        self._add_callback()
+
+    def start(self) -> None:
+        trainer, dedicated = self._trainer, self.sync.algorithm.spec().dedicated_node
+        kinds = "WeightAveraging", "StochasticWeightAveraging"
+        self._averagers = [each for each in trainer.callbacks if is_a(each, *kinds)]
+        if self._averagers and dedicated and self.sync.algorithm.spec().local_optimizers:
+            raise ValueError(
+                "A weight-averaging callback would be saved from rank 0, which does not train with "
+                "dedicated_node=True. Remove one of the two."
+            )
+        if self.steps is not None:
+            self.steps.start()
+        # Within a rank's own turns, a timer's broadcast reaches nobody already.
+        for callback, hook in thin_timed_hooks(trainer.callbacks, timers=self.steps is None):
+            self._patches.set(callback, on_train_batch_end=hook)
+        self.sync.start(self._strategy.optimizers, trainer.global_step)
+        self._strategy.model, self._logged_step = self.sync.model, trainer.global_step
+
+    def begin_batch(self, index: int) -> None:
+        self.note_progress(0)
+        if self.steps is None:
+            self.sync.begin_batch(index)
+            self._strategy.model = self.sync.model
+        if self._stream_ends is not None:
+            self._stream_ends.reach(self._trainer.current_epoch, index + 1, last=self._trainer.is_last_batch)
+
+    def note_progress(self, phase: int) -> None:
+        self._group.progress.ticks += 1
+        self._group.progress.place = 2 * self._trainer.fit_loop.total_batch_idx + phase
+
+    def agree(self) -> bool:
+        """DDP shares its buffers itself."""
+        if self.sync.algorithm.syncs_gradients:
+            return False
+        # Each rank has averaged its own replica over time. Their mean is the average of the mean model.
+        for model in filter(None, map(patches.averaged_model, self._averagers)):
+            self._group.average_where_different(shared_tensors(model))
+        return self.sync.agree()
+
+    def end_validation(self) -> None:
+        if self._validates_the_mean:
+            self.sync.disagree()
+        self._validates_the_mean = False
+        self.sync.shares.stopwatch.forget()
+        if self.steps is not None:
+            self.steps.agree_to_stop()
+
+    def close(self) -> None:
+        self._patches.close()
+        self.stop.close()
+        self.sync.close()
+        self._trainer.callbacks = [each for each in self._trainer.callbacks if each is not self._callback]
+        self.steps, self._averagers = None, []
+
+    def _add_callback(self) -> None:
+        """For the points at which Lightning calls no strategy, or only after the user's callbacks."""
+        callback = self._callback = import_module(f"{package_of(type(self._module))}.callbacks").Callback()
+        if self.steps is None:
+            callback.on_train_batch_end = lambda *arguments: self._after_batch(arguments[-1])
+        callback.on_train_epoch_end = lambda *_: self._after_epoch()
+        callback.on_validation_start = lambda *_: self._before_validation()
+        callback.on_train_end = lambda *_: self.sync.finish()
+        self._trainer.callbacks = [callback, *self._trainer.callbacks]
+
+    def _begin_epoch(self, fetcher: Any) -> None:
+        trainer, stream = self._trainer, None if self.steps is None else self.steps.stream(fetcher)
+        place = trainer.fit_loop.batch_idx + 1, trainer.num_training_batches, trainer.accumulate_grad_batches
+        self.sync.begin_epoch(Epoch(trainer.train_dataloader, *place, stream=stream))
+        if math.isfinite(trainer.num_training_batches) or self.steps is not None or self._group.size == 1:
+            self._stream_ends = None
+        elif self._stream_ends is None:
+            self._stream_ends = StreamEnds(self._group)
+
+    def _after_batch(self, index: int, last: bool = False) -> None:
+        trainer, sync = self._trainer, self.sync
+        sync.end_batch()
+        sync.reach_step(step := trainer.global_step)
+        if last or trainer.is_last_batch or index + 1 == trainer.num_training_batches:
+            sync.end_epoch()
+        self._strategy.model = sync.model
+        due = self._group.rank == 0 and 0 < trainer.log_every_n_steps <= step - self._logged_step
+        if due and (metrics := sync.shares.speeds.metrics(step - self._logged_step)):
+            self._logged_step = step
+            self._log(metrics)
+
+    def _after_cluster_batch(self, index: int, last: bool) -> None:
+        self._after_batch(index, last)
+        # An average over time must also take in the steps in which this rank had no turn.
+        for callback in (*self._averagers, *self._trainer.checkpoint_callbacks):
+            callback.on_train_batch_end(self._trainer, self._module, None, None, index)
+
+    def _after_epoch(self) -> None:
+        if self._stream_ends is not None:
+            self._stream_ends.end_epoch(self._trainer.current_epoch)
+        if self.steps is not None:
+            self.steps.reduce_epoch_logs()
+        self.sync.end_epoch()
+        self._log(self.sync.algorithm.stats().metrics)
+
+    def _before_validation(self) -> None:
+        self._validates_the_mean = self.agree()
+
+    def _replay_step(self, set_gradients: Callable[[], None]) -> None:
+        assert self.steps is not None
+        self.steps.replay_step(set_gradients)
+
+    def _log(self, metrics: dict[str, float]) -> None:
+        for logger in self._trainer.loggers if metrics and self._group.rank == 0 else ():
+            logger.log_metrics(metrics, step=self._trainer.global_step - 1)

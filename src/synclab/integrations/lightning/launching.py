@@ -1,0 +1,53 @@
+"""Nodes that hold different numbers of devices. Lightning's own arithmetic assumes that they are equal."""
+
+import os
+import re
+import warnings
+from datetime import timedelta
+from typing import Any
+
+import torch.distributed as dist
+
+from synclab._checks import is_a
+from synclab.integrations.lightning.patches import accept_unequal_nodes
+
+
+def adopt_launchers_counts(strategy: Any) -> None:
+    """Under torchrun and srun, the launcher's count holds."""
+    environment = strategy.cluster_environment
+    if is_a(environment, "TorchElasticEnvironment") and "LOCAL_WORLD_SIZE" in os.environ:
+        nodes = int(os.environ.get("GROUP_WORLD_SIZE", strategy.num_nodes))
+        launcher, processes = "torchrun", int(os.environ["LOCAL_WORLD_SIZE"])
+    elif is_a(environment, "SLURMEnvironment") and len(set(tasks := slurm_tasks())) > 1:
+        launcher, processes, nodes = "srun", tasks[strategy.node_rank], len(tasks)
+    else:
+        return
+    found = f"{launcher} started {processes} ranks on a node with devices={strategy.num_processes}."
+    if strategy.num_processes < processes:
+        raise ValueError(f"{found} Set devices={processes} here, or devices='auto' for all of its GPUs.")
+    if strategy.num_processes > processes and strategy.local_rank == 0:
+        warnings.warn(f"{found} The other devices stay idle.", stacklevel=2)
+    strategy.parallel_devices, strategy.num_nodes = strategy.parallel_devices[:processes], nodes
+    accept_unequal_nodes(environment)
+
+
+def counts_its_own_ranks(strategy: Any) -> bool:
+    own_launcher = is_a(strategy.cluster_environment, "LightningEnvironment")
+    return own_launcher and strategy.num_nodes > 1 and not dist.is_torchelastic_launched()
+
+
+def count_devices(strategy: Any, timeout: timedelta) -> tuple[dist.Store, tuple[int, int]]:
+    """The global rank and the world size. The store must live until the process group's has its port."""
+    environment, node = strategy.cluster_environment, strategy.node_rank
+    where, first = (environment.main_address, environment.main_port), node == strategy.local_rank == 0
+    store = dist.TCPStore(*where, is_master=first, timeout=timeout, wait_for_workers=False, multi_tenant=True)
+    store.set(f"synclab/devices/{node}", str(strategy.num_processes))
+    devices = [int(store.get(f"synclab/devices/{each}")) for each in range(strategy.num_nodes)]
+    return store, (sum(devices[:node]) + strategy.local_rank, sum(devices))
+
+
+def slurm_tasks() -> list[int]:
+    """The tasks on each node. SLURM writes 2, 2, 2, 1 as ``2(x3),1``."""
+    text = os.environ.get("SLURM_STEP_TASKS_PER_NODE", "")
+    groups = re.findall(r"(\d+)(?:\(x(\d+)\))?", text)
+    return [int(tasks) for tasks, nodes in groups for _ in range(int(nodes or 1))]

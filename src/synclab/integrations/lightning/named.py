@@ -1,0 +1,56 @@
+"""A strategy for each algorithm, with that algorithm's arguments, in each Lightning package."""
+
+import inspect
+from typing import Any
+
+from synclab import algorithms
+from synclab._checks import unknown
+from synclab.core.preflight import parameters_of
+from synclab.integrations.lightning.strategy import Adapter
+
+_NAMES = {
+    "GradientSync": "gradient_sync",
+    "BML": "bml",
+    "BatchOrchestration": "boa",
+    "ModelAveraging": "model_averaging",
+    "LocalSGD": "local_sgd",
+    "DiLoCo": "diloco",
+    "MeanFusion": "mean_fusion",
+    "BackupWorkers": "backup_workers",
+    "Auto": "synclab",
+}
+
+
+def bind(strategies: Any, module: str) -> dict[str, type]:
+    """The classes for one package's ``strategies`` module, which also gets to know their names."""
+    # So this package's Trainer accepts those of the other too. They then become its own.
+    strategies.DDPStrategy.register(Adapter)
+    body = {"__module__": module, "__doc__": Adapter.__doc__}
+    bound: dict[str, type] = {"SyncStrategy": type("SyncStrategy", (Adapter, strategies.DDPStrategy), body)}
+    for title, name in _NAMES.items():
+        algorithm = getattr(algorithms, title)
+        parent = bound.get(f"{algorithm.__base__.__name__}Strategy", bound["SyncStrategy"])
+        doc = f"{inspect.getdoc(algorithm)}\n\nOther arguments are passed on to ``DDPStrategy``."
+        body = {"__module__": module, "__doc__": doc, "__init__": _constructor(algorithm)}
+        kind = bound[f"{title}Strategy"] = type(f"{title}Strategy", (parent,), body)
+        strategies.StrategyRegistry.register(name, kind, description=doc.splitlines()[0], override=True)
+    return bound
+
+
+def _constructor(algorithm: type) -> Any:
+    own = parameters_of(algorithm)
+
+    def __init__(self: Adapter, **arguments: Any) -> None:
+        title, others = type(self).__name__, {key: arguments[key] for key in arguments if key not in own}
+        for name in others.keys() & parameters_of(algorithms.ModelAveraging).keys():
+            problem = f"chooses {name} itself" if algorithm is algorithms.Auto else f"takes no {name}"
+            raise TypeError(
+                f"{title} {problem}. To set it, use another strategy. " + unknown("argument", name, own)
+            )
+        Adapter.__init__(
+            self, algorithm(**{key: arguments[key] for key in arguments if key in own}), **others
+        )
+
+    first, *_, rest = inspect.signature(Adapter.__init__).parameters.values()
+    __init__.__signature__ = inspect.Signature([first, *own.values(), rest])  # type: ignore[attr-defined]
+    return __init__

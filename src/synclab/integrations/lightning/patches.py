@@ -1,0 +1,253 @@
+"""Every change to Lightning's behaviour, and every use of its private names.
+
+Each acts on one Trainer that has a synclab strategy. tests/test_upstream.py fails when a name changes.
+"""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from datetime import timedelta
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+import torch.distributed as dist
+from torch import nn
+
+from synclab._upstream import shadowed
+
+TESTED_VERSIONS = ("2.6",)
+
+
+def warn_if_untested(package: str) -> None:
+    version = import_module(package).__version__
+    if ".".join(version.split(".")[:2]) not in TESTED_VERSIONS:
+        warnings.warn(
+            f"synclab is tested with {package} {' to '.join(f'{each}.x' for each in TESTED_VERSIONS)}, and "
+            f"this is {version}. It relies on Lightning's internals: if it fails, install that one.",
+            stacklevel=3,
+        )
+
+
+class Patches(ExitStack):
+    """Those of one ``fit``. Closing it undoes them."""
+
+    def __init__(self, trainer: Any) -> None:
+        super().__init__()
+        self._trainer, self._loop = trainer, trainer.fit_loop.epoch_loop
+
+    def set(self, owner: Any, **attributes: Any) -> None:
+        self.enter_context(shadowed(owner, **attributes))
+
+    def end_lockstep(self, on_sigterm: Callable[[], None]) -> None:
+        """Stop the SIGTERM broadcast before every batch, and that of the signal's handler."""
+        trainer = self._trainer
+
+        def handler(signum: int, _frame: object) -> None:
+            if not trainer.received_sigterm and trainer.strategy.launcher is not None:
+                trainer.strategy.launcher.kill(signum)
+            on_sigterm()
+
+        self.set(self._loop, _broadcast_sigterm_tensor=_do_nothing)
+        self.set(trainer._signal_connector, _sigterm_notifier_fn=handler)
+
+    def defer_requeue(self, on_signal: Callable[[], None]) -> Callable[[], None]:
+        """Replace the handler of SLURM's requeue signal, which would save in the middle of a step.
+
+        Returns what it does: all ranks save a checkpoint, and rank 0 asks SLURM to requeue the job.
+        """
+        connector = self._trainer._signal_connector
+        signum = getattr(self._trainer._accelerator_connector.cluster_environment, "requeue_signal", None)
+        requeue = partial(connector._slurm_sigusr_handler_fn, signum, None)
+        self.set(connector, _slurm_sigusr_handler_fn=lambda *_: on_signal())
+        return requeue
+
+    def before_each_epoch(self, call: Callable[[Any], None], *, instead: bool) -> None:
+        """Call with the data fetcher, after all hooks, also where training resumes in mid-epoch."""
+        self.set(self._loop, on_run_start=call if instead else _both(call, self._loop.on_run_start))
+
+    def after_each_batch(self, call: Callable[[], None]) -> None:
+        self.set(self._loop, on_advance_end=_both(self._loop.on_advance_end, lambda _fetcher: call()))
+
+    def after_each_epoch(self, call: Callable[[], None]) -> None:
+        self.set(self._trainer.fit_loop, on_advance_end=_both(self._trainer.fit_loop.on_advance_end, call))
+
+    def instead_of_each_batch(self, call: Callable[[], None]) -> None:
+        loop = self._loop
+
+        def advance(_fetcher: Any) -> None:
+            if loop.restarting:
+                try:
+                    # After a restart Lightning may have a validation to finish before the next batch.
+                    type(loop).advance(loop, _NoBatch())
+                    return
+                except _NoBatch:
+                    loop.restarting = False
+            call()
+
+        self.set(loop, advance=advance)
+
+
+def stop_for_sigterm(trainer: Any) -> None:
+    """Make this rank stop after its current batch."""
+    trainer._signal_connector.received_sigterm = True
+
+
+def look_further_for_last(launcher: Any, find: Callable[[Any], str | None]) -> None:
+    """Where ``ckpt_path="last"`` finds nothing, ask ``find(trainer)``. Only the launcher runs so early."""
+    launcher.launch = partial(_launch, launcher, find)
+
+
+def _launch(launcher: Any, find: Any, *arguments: Any, trainer: Any, **keywords: Any) -> Any:
+    connector = trainer._checkpoint_connector
+    with shadowed(connector, _parse_ckpt_path=partial(_parse_ckpt_path, connector, find)):
+        return type(launcher).launch(launcher, *arguments, trainer=trainer, **keywords)
+
+
+def _parse_ckpt_path(connector: Any, find: Any, state_fn: Any, path: Any, **keywords: Any) -> Any:
+    found = find(connector.trainer) if path == "last" else None
+    with warnings.catch_warnings():
+        if found:
+            warnings.filterwarnings("ignore", ".*no last checkpoint available")
+        return type(connector)._parse_ckpt_path(connector, state_fn, path, **keywords) or found
+
+
+def before_resuming(trainer: Any, choose: Callable[[Any], Any]) -> None:
+    """Let ``choose`` replace the checkpoint's path. It is also called, with None, where there is none."""
+    connector = trainer._checkpoint_connector
+    connector.resume_start = partial(_resume_start, connector, choose)
+
+
+def _resume_start(connector: Any, choose: Callable[[Any], Any], path: Any = None, **options: Any) -> None:
+    type(connector).resume_start(connector, choose(path), **options)
+
+
+def starting_on(store: dist.Store | None) -> Any:
+    """Lightning has no argument for the store on which its process group starts."""
+    return shadowed(dist, init_process_group=partial(dist.init_process_group, store=store))
+
+
+def accept_unequal_nodes(environment: Any) -> None:
+    environment.validate_settings = _do_nothing
+
+
+def wrap_in_ddp(strategy: Any, module: nn.Module) -> Any:
+    return strategy._setup_model(module)
+
+
+def accumulates(trainer: Any) -> bool:
+    """Whether this batch will end without an optimiser step."""
+    return bool(trainer.lightning_module.automatic_optimization and trainer.fit_loop._should_accumulate())
+
+
+def checkpoint_interval(saver: Any) -> timedelta | None:
+    interval: timedelta | None = saver._train_time_interval
+    return interval
+
+
+def averaged_model(callback: Any) -> nn.Module | None:
+    """What a WeightAveraging or StochasticWeightAveraging callback has gathered so far."""
+    model: nn.Module | None = callback._average_model
+    return model
+
+
+def _do_nothing(*_: Any, **__: Any) -> None:
+    pass
+
+
+def _both(first: Callable[..., None], second: Callable[..., None]) -> Callable[..., None]:
+    def both(*arguments: Any) -> None:
+        first(*arguments)
+        second(*arguments)
+
+    return both
+
+
+class _OneBatch:
+    """Stands in for Lightning's data fetcher."""
+
+    def __init__(self, batch: Any, *, done: bool) -> None:
+        self._batch, self.done = batch, done
+
+    def __next__(self) -> tuple[Any, int, int]:
+        return self._batch, 0, 0
+
+
+class _NoBatch(Exception):
+    """Stands in for the fetcher to learn whether Lightning would fetch."""
+
+    def __next__(self) -> None:
+        raise self
+
+
+class ClusterLoop:
+    """Makes Lightning's loop count the cluster's batches, in each of which this rank runs any number.
+
+    Lightning's counters are then the same on all ranks, and so is all that it decides from them:
+    validation, checkpoints, schedules and the end.
+    """
+
+    def __init__(self, trainer: Any) -> None:
+        self._trainer, self._loop = trainer, trainer.fit_loop.epoch_loop
+
+    @property
+    def may_stop(self) -> bool:
+        return bool(self._trainer.fit_loop._can_stop_early)
+
+    def epoch_reductions(self) -> dict[str, Callable[[], object]]:
+        """What was logged in training to be reduced over the ranks. Each keeps its result once called."""
+        return {
+            key: metric.compute
+            for key, metric in self._loop._results.valid_items()
+            if metric.meta.on_epoch and (metric.meta.sync.should or not metric.is_tensor)
+        }
+
+    def log_latest(self) -> None:
+        """Give the loggers the last batch's values, if this is a step at which they are due."""
+        self._trainer._logger_connector.update_train_step_metrics()
+
+    @contextmanager
+    def own_step(self, rewind: int) -> Iterator[None]:
+        """Batches run in here leave no trace in the counters, the schedulers or the checkpoints."""
+        loop, trainer = self._loop, self._trainer
+        optimizer = loop.automatic_optimization.optim_progress.optimizer
+        manual = loop.manual_optimization.optim_step_progress
+        progresses = (loop.batch_progress, optimizer.step, optimizer.zero_grad, manual)
+        saved = [(part, dict(vars(part))) for each in progresses for part in (each.total, each.current)]
+        savers = trainer.checkpoint_callbacks
+        others = [each for each in trainer.callbacks if all(each is not saver for saver in savers)]
+        loop.batch_progress.increment_by(-rewind)
+        try:
+            with shadowed(trainer, callbacks=others), shadowed(loop, update_lr_schedulers=_do_nothing):
+                yield
+        finally:
+            for part, values in saved:
+                vars(part).update(values)
+
+    def run_batch(self, batch: Any, *, last: bool) -> bool:
+        """False if the module asked to skip the rest of the epoch."""
+        try:
+            type(self._loop).advance(self._loop, _OneBatch(batch, done=last))
+        except StopIteration:
+            return False
+        return True
+
+    @contextmanager
+    def cluster_batch(self, *, stepped: bool, last: bool) -> Iterator[None]:
+        """Count one batch. The block runs where the callbacks' ``on_train_batch_end`` would."""
+        loop, progress = self._loop, self._loop.batch_progress
+        progress.is_last_batch = last
+        progress.increment_ready()
+        progress.increment_started()
+        if stepped:
+            automatic = loop.automatic_optimization.optim_progress.optimizer.step
+            manual = loop.manual_optimization.optim_step_progress
+            steps = automatic if self._trainer.lightning_module.automatic_optimization else manual
+            steps.increment_ready()
+            steps.increment_completed()
+        progress.increment_processed()
+        loop.update_lr_schedulers("step", update_plateau_schedulers=False)
+        if last:
+            loop.update_lr_schedulers("epoch", update_plateau_schedulers=False)
+        yield
+        progress.increment_completed()

@@ -1,0 +1,72 @@
+"""One checkpoint for all ranks. Only rank 0 writes them, so it sends its own to hosts that lack it."""
+
+from collections.abc import Callable
+from pathlib import PurePath
+from typing import Any
+
+import torch
+
+from synclab._tensors import digest
+from synclab.core.group import ReplicaGroup
+from synclab.integrations.lightning.patches import before_resuming
+
+_ADVICE = "Give all the same ckpt_path. Only rank 0 needs to have the file."
+
+
+class Resumption:
+    def __init__(self, trainer: Any, group: ReplicaGroup) -> None:
+        self._trainer, self._group, self.has_resumed = trainer, group, False
+        self._follows_rank_zero: bool | None = None
+        """None unless all ranks are loading a checkpoint together."""
+        before_resuming(trainer, self._choose)
+
+    def load(self, read: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+        follows, self._follows_rank_zero = self._follows_rank_zero, None
+        if follows is None:
+            return read()
+        checkpoint, failure = {}, None
+        try:
+            checkpoint = read()
+        except Exception as error:
+            failure = error
+        marks = self._group.gather(repr(failure) if failure else _mark(checkpoint))
+        if isinstance(marks[0], str):
+            cause = RuntimeError(f"Rank 0 could not load its checkpoint: {marks[0]}")
+            raise failure if failure and self._group.rank == 0 else cause
+        for rank, mark in enumerate(marks):
+            # An older "last" is left over from an earlier job. A newer one must not be passed over.
+            if not isinstance(mark, str) and (mark[0] > marks[0][0] if follows else mark[0] != marks[0][0]):
+                raise ValueError(
+                    f"Rank 0 would resume from step {marks[0][0]}, but rank {rank} from step {mark[0]}. "
+                    + _ADVICE
+                )
+        self.has_resumed = True
+        return dict(self._group.broadcast(checkpoint, large=True)) if len(set(marks)) > 1 else checkpoint
+
+    def _choose(self, path: Any) -> Any:
+        paths = self._group.gather(str(path) if path else None)
+        if not any(paths):
+            return None
+        follows = paths[0] is not None and self._is_found_by_lightning(paths[0])
+        if None in paths and not follows:
+            rank = next(rank for rank, each in enumerate(paths) if each)
+            raise ValueError(
+                f"Rank {rank} would resume from {paths[rank]}, but rank {paths.index(None)} from step 0. "
+                + _ADVICE
+            )
+        self._follows_rank_zero = follows
+        return path or paths[0]
+
+    def _is_found_by_lightning(self, path: str) -> bool:
+        """Each rank looks on its own disk for the file that ``ckpt_path="last"`` or a requeue stands for."""
+        savers = self._trainer.checkpoint_callbacks
+        names = [getattr(saver, "CHECKPOINT_NAME_LAST", "last") for saver in savers]
+        names += [PurePath(saver.ckpt_path).stem for saver in savers if hasattr(saver, "ckpt_path")]
+        return PurePath(path).name.startswith(("last", "hpc_ckpt_", *names))
+
+
+def _mark(checkpoint: dict[str, Any]) -> tuple[int, str]:
+    """The step, and enough to tell one run's checkpoint from another's."""
+    weights = checkpoint.get("state_dict", {}).values()
+    dense = (each for each in weights if type(each) is torch.Tensor and each.layout == torch.strided)
+    return checkpoint.get("global_step", 0), "".join(digest(each)[:4] for each in dense)

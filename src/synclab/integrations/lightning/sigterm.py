@@ -1,0 +1,114 @@
+"""After SIGTERM or SLURM's requeue signal, all ranks stop at one place and save a checkpoint there."""
+
+import math
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable
+from functools import partial
+from importlib import import_module
+from multiprocessing.util import register_after_fork
+from typing import Any
+
+from torch.utils.data import get_worker_info
+
+from synclab._checks import is_a
+from synclab.core.fixed_group import FixedGroup
+from synclab.faults.gates import StopRequest
+from synclab.faults.halt import say
+from synclab.integrations.lightning.checkpoints import claim_last
+from synclab.integrations.lightning.packages import package_of
+from synclab.integrations.lightning.patches import Patches, stop_for_sigterm
+
+# Lightning would exit with 0, which a launcher takes for a finished job, and its own spawn waits on for ever.
+_STATUS = 128 + signal.SIGTERM
+
+
+class OrderlyStop:
+    """There is a gate after each optimiser step, before each validation batch, and after each epoch."""
+
+    def __init__(self, trainer: Any, group: FixedGroup, patches: Patches) -> None:
+        self._trainer, self._group, self._monitor = trainer, group, group.monitor
+        self.has_saved = self._validates_in_step = False
+        if self._monitor is None:
+            patches.end_lockstep(partial(stop_for_sigterm, trainer))
+            return
+        patches.end_lockstep(partial(self._monitor.request, StopRequest.STOP))
+        self._requeue = patches.defer_requeue(partial(self._monitor.request, StopRequest.REQUEUE))
+        patches.after_each_batch(self._after_batch)
+        # Under max_steps, Lightning would otherwise resume with one more batch of the finished epoch.
+        patches.after_each_epoch(
+            partial(self.pass_gate, trainer.fit_loop.epoch_loop.batch_progress.reset_on_run)
+        )
+        register_after_fork(self, OrderlyStop._shield_loader_worker)
+
+    @property
+    def all_have_stopped(self) -> bool:
+        return self.has_saved and self._monitor is not None and not self._monitor.lost
+
+    def begin_validation(self) -> None:
+        trainer = self._trainer
+        self._validates_in_step = False
+        # Such a callback has swapped its average into the module, and would be saved the wrong way round.
+        swaps = any(is_a(each, "WeightAveraging") for each in trainer.callbacks)
+        if not trainer.sanity_checking and self._between_steps and not swaps:
+            counts = {sum(each) for each in self._group.gather(trainer.num_val_batches) if each is not None}
+            self._validates_in_step = len(counts) == 1 and math.isfinite(*counts)
+
+    def before_validation_batch(self) -> None:
+        self._group.progress.ticks += 1
+        if self._validates_in_step:
+            # Lightning takes up a validation from its loader's start, but would count on from here.
+            self.pass_gate(self._trainer.fit_loop.epoch_loop.val_loop.batch_progress.current.reset)
+
+    def pass_gate(self, before_stopping: Callable[[], None] = lambda: None) -> None:
+        if self._monitor is not None and (request := self._monitor.gates.arrive()):
+            before_stopping()
+            self._stop(request)
+
+    def close(self) -> None:
+        self._monitor = None
+
+    @property
+    def _ends_epoch(self) -> bool:
+        trainer = self._trainer
+        batches = trainer.fit_loop.epoch_loop.batch_progress.current.ready
+        return bool(trainer.is_last_batch or batches == trainer.num_training_batches)
+
+    @property
+    def _between_steps(self) -> bool:
+        """A checkpoint does not hold accumulated gradients."""
+        batches = self._trainer.fit_loop.epoch_loop.batch_progress.current.ready
+        return batches % self._trainer.accumulate_grad_batches == 0 or self._ends_epoch
+
+    def _after_batch(self) -> None:
+        if self._between_steps and not self._ends_epoch:
+            self.pass_gate()
+
+    def _stop(self, request: StopRequest) -> None:
+        trainer = self._trainer
+        path = claim_last(trainer)
+        trainer.save_checkpoint(path, weights_only=False)
+        if trainer.is_global_zero:
+            say(f'Stopped by a signal at step {trainer.global_step}. Resume with ckpt_path="last": {path}')
+        if StopRequest.REQUEUE in request:
+            self._requeue()
+        trainer.strategy.barrier()
+        self.has_saved = True
+        stop_for_sigterm(trainer)
+        raise import_module(f"{package_of(type(trainer))}.utilities.exceptions").SIGTERMException(_STATUS)
+
+    def _shield_loader_worker(self) -> None:
+        """torchrun and SLURM signal a rank's children too, and a rank fails when a loader's worker dies."""
+        if self._monitor and multiprocessing.current_process().daemon and hasattr(signal, "sigwaitinfo"):
+            signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
+            threading.Thread(target=_obey_only_the_parent, daemon=True).start()
+
+
+def _obey_only_the_parent() -> None:
+    parent = os.getppid()
+    while signal.sigwaitinfo({signal.SIGTERM}).si_pid != parent:
+        if get_worker_info() is None or os.getppid() != parent:
+            break
+    os._exit(_STATUS if get_worker_info() is None else 0)

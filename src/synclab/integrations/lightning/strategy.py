@@ -1,0 +1,291 @@
+"""The adapter between Lightning's strategy interface and an algorithm."""
+
+import copy
+import inspect
+import signal
+from collections.abc import Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
+
+import torch.distributed as dist
+from torch import Tensor
+from torch.nn.parallel import DistributedDataParallel
+
+from synclab._checks import require, require_timeout, unknown
+from synclab.core import preflight
+from synclab.core.algorithm import Algorithm
+from synclab.core.fixed_group import FixedGroup
+from synclab.core.spec import Spec, Stats
+from synclab.faults.halt import kill_children_of
+from synclab.faults.restarts import store_of_this_attempt
+from synclab.integrations.lightning import launching, patches
+from synclab.integrations.lightning.checkpoints import WholeWrites, earlier_last
+from synclab.integrations.lightning.collectives import Collectives
+from synclab.integrations.lightning.fit import Fit
+from synclab.integrations.lightning.packages import package_of, rebound
+from synclab.integrations.lightning.resuming import Resumption
+
+if TYPE_CHECKING:
+    from pytorch_lightning.strategies import DDPStrategy
+else:
+    # Each package's own follows it among the bases.
+    DDPStrategy = object
+
+CHECKPOINT_KEY = "synclab"
+_HOOK_ARGUMENTS = {"ddp_comm_hook", "ddp_comm_state", "ddp_comm_wrapper", "model_averaging_period"}
+_TRAINER_FLAGS = """accumulate_grad_batches check_val_every_n_epoch gradient_clip_val max_epochs max_steps
+    min_epochs min_steps num_sanity_val_steps reload_dataloaders_every_n_epochs val_check_interval"""
+
+
+class Adapter(DDPStrategy):
+    """Trains with any algorithm, your own too. Other arguments are passed on to ``DDPStrategy``."""
+
+    _given: dict[str, Any]
+    _group: FixedGroup | None = None
+    _resumption: Resumption | None = None
+    _fit: Fit | None = None
+    """The one that is running."""
+    _last_fit: Fit | None = None
+    _place: tuple[int, int] | None = None
+    """The global rank and the world size, where they had to be asked for."""
+
+    def __new__(cls, *_: Any, **arguments: Any) -> Self:
+        """Notes the arguments, so that those of any subclass are compared between the ranks."""
+        strategy = super().__new__(cls)
+        strategy._given = arguments
+        return strategy
+
+    def __init__(self, algorithm: Algorithm, **ddp_arguments: Any) -> None:
+        require(isinstance(algorithm, Algorithm), "algorithm", algorithm, "an object from synclab.algorithms")
+        _check_arguments(type(self), ddp_arguments)
+        self.algorithm, self._time_limit = algorithm, require_timeout(ddp_arguments.get("timeout"))
+        super().__init__(**ddp_arguments)
+
+    def spec(self) -> Spec:
+        return self.algorithm.spec()
+
+    def stats(self) -> Stats:
+        return self.algorithm.stats()
+
+    @property
+    def launcher(self) -> Any:
+        if (launcher := super().launcher) is not None:
+            patches.look_further_for_last(launcher, earlier_last)
+        return launcher
+
+    @property
+    def distributed_sampler_kwargs(self) -> dict[str, Any]:
+        return {"num_replicas": self.world_size, "rank": self.global_rank}
+
+    def set_world_ranks(self) -> None:
+        # The accelerator is the first thing that shows which package the Trainer is from.
+        if package := package_of(type(self.accelerator)):
+            self.__class__ = rebound(type(self), package)
+            patches.warn_if_untested(package)
+        launching.adopt_launchers_counts(self)
+        super().set_world_ranks()
+        if launching.counts_its_own_ranks(self) and dist.is_initialized():
+            self._place = dist.get_rank(), dist.get_world_size()
+        if self.cluster_environment is not None and self._place is not None:
+            self.cluster_environment.set_global_rank(self._place[0])
+            self.cluster_environment.set_world_size(self._place[1])
+
+    def setup_environment(self) -> None:
+        if self._group is not None and self._group.lost:
+            raise RuntimeError(
+                f"The ranks {sorted(self._group.lost)} were lost during fit, so this job cannot start "
+                "anything else on all ranks. Save a checkpoint, and go on from it in a new job."
+            )
+        if launching.counts_its_own_ranks(self) and not dist.is_initialized():
+            _store, self._place = launching.count_devices(self, self._time_limit)
+        with patches.starting_on(store_of_this_attempt(self._time_limit)):
+            super().setup_environment()
+        assert self.cluster_environment is not None
+        trainer, address = self._trainer, self.cluster_environment.main_address
+        group = self._group = FixedGroup(self.root_device, self.node_rank, address, self._time_limit)
+        self._resumption = Resumption(trainer, group)
+        if trainer.state.fn == "fit":
+            facts = {"the strategy": type(self).__name__} | preflight.of_arguments(type(self), self._given)
+            facts |= preflight.of_algorithm(self.algorithm) | _facts_of(trainer)
+            group.require_equal("settings", facts, "Start every rank with the same script and arguments.")
+            group.start_heartbeats(self.spec().patience, self._kill_launched_ranks)
+
+    def configure_ddp(self) -> None:
+        assert self._group is not None
+        self._fit = self._last_fit = Fit(self, self._group)
+
+    def process_dataloader(self, dataloader: object) -> object:
+        if self._fit is None or self._resumption is None or not self._trainer.training:
+            return dataloader
+        return self._fit.sync.shares.wrap(dataloader, resumed=self._resumption.has_resumed)
+
+    def on_train_start(self) -> None:
+        super().on_train_start()
+        self._running.start()
+
+    def batch_to_device(self, batch: Any, *args: Any, **kwargs: Any) -> Any:
+        if self._fit is not None:
+            self._fit.sync.group.progress.ticks += 1
+            if self._trainer.training:
+                self._fit.sync.shares.count(batch)
+        return super().batch_to_device(batch, *args, **kwargs)
+
+    def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
+        self._running.begin_batch(batch_idx)
+
+    def backward(self, closure_loss: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        if self._fit is None:
+            return super().backward(closure_loss, *args, **kwargs)
+        self._fit.note_progress(1)
+        sync, weight = self._fit.sync, self._fit.sync.shares.loss_weight()
+        loss = super().backward(closure_loss if weight == 1 else closure_loss * weight, *args, **kwargs)
+        sync.shares.stopwatch.resume()
+        if not patches.accumulates(self._trainer):
+            sync.algorithm.after_backward()
+        return loss
+
+    def on_validation_start(self) -> None:
+        if self._fit is not None:
+            self._fit.stop.begin_validation()
+
+    def validation_step(self, *args: Any, **kwargs: Any) -> Any:
+        if self._fit is not None:
+            self._fit.stop.before_validation_batch()
+        return super().validation_step(*args, **kwargs)
+
+    def on_validation_end(self) -> None:
+        if self._fit is not None:
+            self._fit.end_validation()
+
+    def on_train_end(self) -> None:
+        # A weight-averaging callback may just have put its own rank's average into the model.
+        self._running.sync.equalise()
+        self._running.stop.pass_gate()
+
+    def on_exception(self, exception: BaseException) -> None:
+        super().on_exception(exception)
+        if self._group is not None and not (self._fit is not None and self._fit.stop.has_saved):
+            self._group.explain(exception)
+
+    def teardown(self) -> None:
+        fit, self._fit = self._fit, None
+        if fit is not None:
+            fit.close()
+        if self._group is not None:
+            self._group.close(
+                finished=not self._trainer.interrupted or (fit is not None and fit.stop.has_saved)
+            )
+        super().teardown()
+
+    def lightning_module_state_dict(self) -> dict[str, Any]:
+        if self._fit is None or not self._ranks_can_meet() or not self._fit.agree():
+            return super().lightning_module_state_dict()
+        state = super().lightning_module_state_dict()
+        state = state if self.stats().agreed else copy.deepcopy(state)
+        self._fit.sync.disagree()
+        return state
+
+    def save_checkpoint(self, checkpoint: dict[str, Any], filepath: Any, storage_options: Any = None) -> None:
+        if "optimizer_states" in checkpoint and self._last_fit is not None and self._ranks_can_meet():
+            checkpoint[CHECKPOINT_KEY] = self._last_fit.sync.state()
+        plugin = self.checkpoint_io
+        self.checkpoint_io = WholeWrites(plugin, self._group)  # type: ignore[assignment]
+        try:
+            super().save_checkpoint(checkpoint, filepath, storage_options)
+        finally:
+            self.checkpoint_io = plugin
+
+    def load_checkpoint(self, checkpoint_path: Any, weights_only: bool | None = None) -> dict[str, Any]:
+        read = partial(super().load_checkpoint, checkpoint_path, weights_only)
+        return read() if self._resumption is None else self._resumption.load(read)
+
+    def load_optimizer_state_dict(self, checkpoint: Mapping[str, Any]) -> None:
+        super().load_optimizer_state_dict(checkpoint)
+        if self._last_fit is not None:
+            self._last_fit.sync.load_state(checkpoint.get(CHECKPOINT_KEY), self.optimizers)
+
+    def barrier(self, *args: Any, **kwargs: Any) -> None:
+        self._collectives().barrier(*args, **kwargs)
+
+    def broadcast(self, obj: Any, src: int = 0) -> Any:
+        return self._collectives().broadcast(obj, src)
+
+    def reduce(self, tensor: Tensor, group: Any = None, reduce_op: Any = "mean") -> Any:
+        reduce = self._collectives().reduce
+        if self._fit is None:
+            return reduce(tensor, group, reduce_op)
+        # Logging with sync_dist waits for the slowest, which is not this rank's work.
+        with self._fit.sync.shares.stopwatch.paused():
+            return reduce(tensor, group, reduce_op)
+
+    def reduce_boolean_decision(self, decision: bool, all: bool = True) -> bool:
+        return bool(self._collectives().reduce_boolean_decision(decision, all))
+
+    def all_gather(self, tensor: Tensor, group: Any = None, sync_grads: bool = False) -> Any:
+        if self._fit is not None and self._trainer.training and self.spec().auto:
+            self._fit.sync.shares.cannot_cut(
+                "training_step gathers from all ranks, which needs equal shapes."
+            )
+        return self._collectives().all_gather(tensor, group, sync_grads)
+
+    @property
+    def _trainer(self) -> Any:
+        assert self.lightning_module is not None
+        return self.lightning_module.trainer
+
+    @property
+    def _running(self) -> Fit:
+        assert self._fit is not None
+        return self._fit
+
+    @property
+    def _alone(self) -> bool:
+        if self._fit is None:
+            # The process group has holes now, and a checkpoint after fit must not wait on it.
+            return self._group is not None and bool(self._group.lost)
+        return self._fit.steps is not None and self._fit.steps.alone
+
+    def _collectives(self) -> Any:
+        if self._alone:
+            return Collectives(None)
+        return super() if self._group is None or self._group.link is None else Collectives(self._group)
+
+    def _ranks_can_meet(self) -> bool:
+        # A callback that saves on any exception would otherwise leave a newer checkpoint that holds less.
+        if self._fit is not None and self._fit.stop.all_have_stopped:
+            return True
+        # After an exception the other ranks may be anywhere, or gone.
+        return dist.is_initialized() and not self._trainer.interrupted and not self._alone
+
+    def _kill_launched_ranks(self) -> None:
+        if self.launcher is not None:
+            # Their loader workers would take five seconds to notice.
+            for rank in getattr(self.launcher, "procs", ()):
+                if getattr(rank, "returncode", None) is None and getattr(rank, "exitcode", None) is None:
+                    kill_children_of(rank.pid)
+            self.launcher.kill(signal.SIGKILL)
+
+
+def _check_arguments(kind: type, arguments: dict[str, Any]) -> None:
+    """DDPStrategy takes any keyword and fails only in ``fit``, or never where nothing is wrapped."""
+    for name in (name for name in _HOOK_ARGUMENTS if arguments.get(name) is not None):
+        raise ValueError(f"{kind.__name__} does its own synchronising and cannot take {name}. Use codec=.")
+    signatures = (inspect.signature(owner.__init__) for owner in (*kind.__mro__, DistributedDataParallel))  # type: ignore[misc]
+    known = {p.name for each in signatures for p in each.parameters.values() if p.default is not p.empty}
+    for name in arguments.keys() - known:
+        raise TypeError(unknown(f"{kind.__name__} argument", name, known - _HOOK_ARGUMENTS))
+
+
+def _facts_of(trainer: Any) -> preflight.Facts:
+    # A val_check_interval in time leaves no attribute of that name.
+    facts = {f"Trainer's {flag}": repr(getattr(trainer, flag, None)) for flag in _TRAINER_FLAGS.split()}
+    # Hosts may differ in how they compute, as long as they store and scale alike.
+    return facts | {
+        "the precision of the weights": "32-true"
+        if trainer.precision.endswith("mixed")
+        else trainer.precision,
+        "validation": "on" if trainer.limit_val_batches else "off",
+        "loss scaling": "off" if getattr(trainer.precision_plugin, "scaler", None) is None else "on",
+        "the number of checkpoint callbacks": str(len(trainer.checkpoint_callbacks)),
+        "automatic_optimization": str(trainer.lightning_module.automatic_optimization),
+    }

@@ -1,0 +1,126 @@
+"""Runs a shared clock inside Lightning's loop, which counts the cluster's steps."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from synclab.balance.feeds import OwnStream, Turn
+from synclab.core.group import ReplicaGroup
+from synclab.core.shared_clock import SharedClock
+from synclab.integrations.lightning.collectives import Collectives
+from synclab.integrations.lightning.patches import ClusterLoop, Patches
+
+
+class UnequalSteps:
+    """All ranks validate, save and stop together. Within its turns a rank is ``alone``."""
+
+    def __init__(
+        self, trainer: Any, clock: SharedClock, patches: Patches, after_batch: Callable[[int, bool], None]
+    ) -> None:
+        self._trainer, self._clock, self._patches, self._after_batch = trainer, clock, patches, after_batch
+        self._group: ReplicaGroup = clock.group
+        self._loop = ClusterLoop(trainer)
+        self._stream: tuple[Any, OwnStream] | None = None
+        self._alone = self._wants_stop = False
+        patches.instead_of_each_batch(self._advance)
+        patches.after_each_epoch(self.agree_to_stop)
+
+    @property
+    def alone(self) -> bool:
+        # After an exception the other ranks may be anywhere.
+        return self._alone or bool(self._trainer.interrupted)
+
+    def start(self) -> None:
+        trainer, module = self._trainer, self._trainer.lightning_module
+        if trainer.val_check_batch is None:
+            raise _refusal("each would time val_check_interval alone. Give it in batches")
+        if trainer.lr_scheduler_configs and not module.automatic_optimization:
+            raise _refusal(
+                "schedulers that the module steps itself would drift apart. Use automatic optimisation"
+            )
+
+        def gather(tensor: Tensor, group: Any = None) -> list[Tensor]:
+            return Collectives(None if self.alone else self._group).gather_tensors(tensor)
+
+        # TorchMetrics would gather on the process group, past the strategy. And a value that it cached
+        # while alone would keep this rank out of the next gathering.
+        for metric in (each for each in module.modules() if getattr(each, "dist_sync_fn", 0) is None):
+            self._patches.set(metric, dist_sync_fn=gather, compute_with_cache=False)
+
+    def stream(self, fetcher: Any) -> OwnStream:
+        if self._stream is None or self._stream[0] is not fetcher:
+            self._stream = fetcher, OwnStream(lambda: next(fetcher)[0], lambda: iter(fetcher))
+        return self._stream[1]
+
+    def replay_step(self, set_gradients: Callable[[], None]) -> None:
+        def closure() -> Tensor:
+            set_gradients()
+            # Without a loss, Lightning would not unscale the gradients.
+            return torch.zeros(())
+
+        trainer, module = self._trainer, self._trainer.lightning_module
+        with self._loop.own_step(rewind=0):
+            module.optimizer_step(trainer.current_epoch, self._index, module.optimizers(), closure)
+
+    def agree_to_stop(self) -> None:
+        self._trainer.should_stop = any(self._group.gather(bool(self._trainer.should_stop)))
+
+    def reduce_epoch_logs(self) -> None:
+        """What is logged at some batches only may be missing on a rank, or come in another order."""
+        reductions = self._loop.epoch_reductions()
+        logged = [keys for keys in self._group.gather(list(reductions)) if keys is not None]
+        if any(keys != logged[0] for keys in logged):
+            for key in sorted(reductions):
+                with self._on_its_own(not all(key in keys for keys in logged)):
+                    reductions[key]()
+
+    @contextmanager
+    def _on_its_own(self, alone: bool = True) -> Iterator[None]:
+        self._alone = alone
+        yield
+        self._alone = False
+
+    def _advance(self) -> None:
+        trainer, clock = self._trainer, self._clock
+        index = self._index = trainer.fit_loop.batch_idx + 1
+        step, stopping = index // trainer.accumulate_grad_batches, trainer.should_stop
+        span = next(clock.spans(step))
+        stepped, last, idle = index == span[-1], index + 1 == trainer.num_training_batches, True
+        if stepped:
+            with self._on_its_own():
+                for turn in clock.turns(span):
+                    idle = False
+                    self._take_turn(turn, span)
+                self._defer_stop(stopping)
+                meets = clock.end_step(step)
+            if meets:
+                stop, self._wants_stop = any(self._group.gather(self._wants_stop)), False
+                stopping = trainer.should_stop = stopping or stop
+                last |= not (stop and self._loop.may_stop)
+        with self._loop.cluster_batch(stepped=stepped, last=last):
+            self._after_batch(index, last)
+        self._defer_stop(stopping)
+        if stepped and idle:
+            self._loop.log_latest()
+
+    def _take_turn(self, turn: Turn, span: range) -> None:
+        with self._loop.own_step(rewind=len(span) - 1):
+            for number, batch in enumerate(turn.batches, start=1):
+                # Lightning steps the optimiser early only for the last batch of an epoch.
+                short = span.stop == self._trainer.num_training_batches or turn.count < len(span)
+                if not self._loop.run_batch(batch, last=number == turn.count and short):
+                    self._clock.wants_cut = True
+                    break
+
+    def _defer_stop(self, stopping: bool) -> None:
+        """One rank's ``should_stop`` must wait until all have heard of it."""
+        self._wants_stop |= bool(self._trainer.should_stop) and not stopping
+        self._clock.wants_cut |= self._wants_stop and self._loop.may_stop
+        self._trainer.should_stop = stopping
+
+
+def _refusal(problem: str) -> ValueError:
+    return ValueError(f"Under this strategy ranks take unequal numbers of steps, so {problem}.")

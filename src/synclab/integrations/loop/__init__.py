@@ -1,0 +1,1 @@
+"""``synclab.attach``: any training loop."""

@@ -1,0 +1,269 @@
+"""Any training loop, with an algorithm in place of DDP."""
+
+import atexit
+import os
+import sys
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+from torch.optim import Optimizer
+
+from synclab._checks import require
+from synclab.core import preflight
+from synclab.core.algorithm import Algorithm
+from synclab.core.shared_clock import SharedClock
+from synclab.integrations.loop.files import read_from_rank_zero, write_on_rank_zero
+from synclab.integrations.loop.joining import join, unwrapped
+from synclab.integrations.loop.passes import EqualPasses, UnequalPasses
+from synclab.integrations.loop.sharding import distributed, set_epoch
+
+FILE_NAME, FILE_VERSION = "checkpoint.pt", 1
+_unfinished: list["Attached"] = []
+
+
+def attach(
+    model: nn.Module,
+    optimizer: Optimizer | Sequence[Optimizer],
+    algorithm: Algorithm,
+    scheduler: Any = None,
+    *,
+    scaler: torch.amp.GradScaler | None = None,
+    timeout: timedelta | None = None,
+    **ddp_arguments: Any,
+) -> "Attached":
+    """Train ``model`` with ``algorithm``, in place of ``DistributedDataParallel(model)``.
+
+    It uses the default process group, and makes one from torchrun's variables if there is none.
+
+    Args:
+        model: On its device, and not wrapped.
+        optimizer: With several, a step is one of the last.
+        algorithm: An object from ``synclab.algorithms``, or your own.
+        scheduler: The loop steps it as usual. It is saved, and kept on the cluster's steps.
+        scaler: The loop uses it as usual. It is saved, and a codec's errors follow its scale.
+        timeout: How long one rank may keep another waiting. The process group's by default.
+        **ddp_arguments: For ``DistributedDataParallel``, while gradients are synchronised.
+    """
+    given = optimizer if isinstance(optimizer, Sequence) else [optimizer]
+    optimizers = [unwrapped(each, "optimizer") for each in given]
+    usable = len(optimizers) > 0 and all(isinstance(each, Optimizer) for each in optimizers)
+    require(usable, "optimizer", optimizer, "a torch.optim optimiser, or a list of them")
+    # An attempt that an error cut short would go on hearing of this model's steps.
+    for earlier in [each for each in _unfinished if each.model.module is model]:
+        earlier._close(None)
+    return Attached(
+        model, optimizers, algorithm, unwrapped(scheduler, "scheduler"), scaler, timeout, ddp_arguments
+    )
+
+
+class Attached:
+    """What ``attach`` returns. All ranks call its methods, in the same order."""
+
+    def __init__(
+        self,
+        model: nn.Module,
+        optimizers: list[Optimizer],
+        algorithm: Algorithm,
+        scheduler: Any,
+        scaler: Any,
+        timeout: timedelta | None,
+        ddp_arguments: dict[str, Any],
+    ) -> None:
+        self._sync, self._group = join(model, algorithm, self._replay_step, scaler, timeout, ddp_arguments)
+        self._optimizers, self._scheduler, self._scaler = optimizers, scheduler, scaler
+        self._passes = (
+            EqualPasses(self._sync, optimizers)
+            if not isinstance(clock := self._sync.shares, SharedClock)
+            else (UnequalPasses(self._sync, optimizers, clock, scheduler))
+        )
+        self.model = self._passes.listener.model
+        """Call this in a training step. Its ``module`` is the bare model."""
+        self.epoch = 0
+        """The one that is under way, or else the next."""
+        self._sharded: tuple[Any, Any] = None, None
+        self._pass: object | None = None
+        self._loop_has_left = False
+        _unfinished.append(self)
+
+    @property
+    def step(self) -> int:
+        """The cluster's optimiser steps so far."""
+        return self._sync.replica.step
+
+    def shard(self, loader: Iterable[Any]) -> Iterable[Any]:
+        """This rank's batches of a loader over all the data. Each pass over them is a new epoch."""
+        if loader is not self._sharded[0]:
+            require(
+                isinstance(loader, Iterable) and not isinstance(loader, _Shard),
+                "loader",
+                loader,
+                "a DataLoader over all the data",
+            )
+            generator = getattr(loader, "generator", None)
+            own = distributed(
+                loader, self._group, 0 if generator is None else generator.initial_seed() % 2**32
+            )
+            self._sharded = loader, self._sync.shares.wrap(own, resumed=True)
+        own = self._sharded[1]
+        return _Shard(lambda: self._epoch(own), lambda: len(own) - self._first_index)
+
+    def no_sync(self) -> AbstractContextManager[None]:
+        """As DDP's: around the forward and backward passes of all but a step's last batch."""
+        return self.model.no_sync()
+
+    @contextmanager
+    def consensus(self) -> Iterator[None]:
+        """In here the model holds the agreed weights. Training then goes on as if it had not."""
+        self._pause("consensus()")
+        with self._sync.consensus():
+            yield
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Rank 0 writes the agreed model, the optimisers, the place in the data and every rank's state."""
+        with self.consensus():
+            saved = {
+                "version": FILE_VERSION,
+                "model": self.model.module.state_dict(),
+                "optimizers": [each.state_dict() for each in self._optimizers],
+                "scheduler": self._scheduler and self._scheduler.state_dict(),
+                "scaler": self._scaler and self._scaler.state_dict(),
+                "step": self.step,
+                "epoch": self.epoch,
+                "batches": self._passes.index * self._group.size,
+                "accumulate": self._passes.accumulate,
+                "synclab": self._sync.state(),
+            }
+            write_on_rank_zero(self._group, Path(folder, FILE_NAME).expanduser(), saved)
+
+    def load(self, folder: str | os.PathLike[str]) -> None:
+        """The next pass goes on where ``save`` was called. Only rank 0 needs to have the folder."""
+        self._end_pass("load()")
+        path = Path(folder, FILE_NAME).expanduser()
+        saved = read_from_rank_zero(self._group, path)
+        if saved is None or "synclab" not in saved:
+            raise FileNotFoundError(
+                f"Rank 0 has no {path} from synclab. Give load the folder that save was given."
+            )
+        if saved["version"] > FILE_VERSION:
+            raise RuntimeError(
+                f"{path} has format {saved['version']}, which is newer than this one. Upgrade synclab."
+            )
+        self.model.module.load_state_dict(saved["model"])
+        parts = [*zip(self._optimizers, saved["optimizers"], strict=True)]
+        for part, state in (*parts, (self._scheduler, saved["scheduler"]), (self._scaler, saved["scaler"])):
+            if part is not None and state:
+                part.load_state_dict(state)
+        self.epoch, self._passes.index = saved["epoch"], saved["batches"] // self._group.size
+        self._passes.accumulate = saved["accumulate"]
+        self._sync.load_state(saved["synclab"], self._optimizers)
+        self._start(saved["step"])
+
+    def finish(self) -> None:
+        """End training. The model keeps the agreed weights, and is an ordinary one again."""
+        if self in _unfinished:
+            self._end_pass("finish()")
+            self._sync.finish()
+            self._sync.equalise()
+            self._close(None, finished=True)
+
+    @property
+    def _first_index(self) -> int:
+        """Of the pass that is under way, or else of the next."""
+        return self._passes.index if self._pass is None else 0 if self._loop_has_left else self._resumed_at
+
+    def _epoch(self, loader: Any) -> Iterator[Any]:
+        self._end_pass("shard()")
+        if not self._sync.running:
+            self._start(self.step)
+        set_epoch(loader, self.epoch)
+        this = self._pass = object()
+        self._loop_has_left, self._resumed_at = False, self._passes.index
+        try:
+            yield from self._passes.batches(loader)
+        except GeneratorExit:
+            # An error may be the cause, so nothing here may wait for other ranks.
+            self._loop_has_left |= self._pass is this
+            raise
+        if self._pass is this:
+            self._end_epoch()
+
+    def _end_pass(self, call: str) -> None:
+        if self not in _unfinished:
+            raise RuntimeError(f"{call} came after finish(). To train on, call synclab.attach again.")
+        self._loop_has_left = True
+        self._pause(call)
+        if self._pass is not None:
+            self._end_epoch()
+
+    def _end_epoch(self) -> None:
+        self._sync.end_epoch()
+        self._pass, self.epoch, self._passes.index = None, self.epoch + 1, 0
+
+    def _pause(self, call: str) -> None:
+        self._passes.listener.notice_skipped_step()
+        if self._pass is not None and self._loop_has_left:
+            self._passes.leave()
+        if not isinstance(self._passes, UnequalPasses) or self not in _unfinished:
+            return
+        why = f"Under {type(self._sync.algorithm).__name__} ranks take unequal numbers of steps"
+        if self._pass is not None and not self._loop_has_left:
+            raise RuntimeError(
+                f"{why}, so they cannot meet inside the loop over shard(). Call {call} after it."
+            )
+        advice = f"{why}, so decide by sync.step or sync.epoch, not by a count of one rank's own."
+        calls = [each or call for each in self._group.gather(call)]
+        preflight.require_equal("loops", [{"the next call": each} for each in calls], advice)
+
+    def _start(self, step: int) -> None:
+        scheduled = any("initial_lr" in group for each in self._optimizers for group in each.param_groups)
+        if scheduled and self._scheduler is None and isinstance(self._passes, UnequalPasses):
+            raise ValueError(
+                "Where ranks take unequal numbers of steps, their schedulers would drift apart. "
+                "Pass yours to attach, as scheduler=."
+            )
+        self._sync.start(self._optimizers, step)
+
+    def _replay_step(self, set_gradients: Callable[[], None]) -> None:
+        self._passes.listener.replay_step(set_gradients)
+
+    def _close(self, error: BaseException | None, *, finished: bool = False) -> None:
+        _unfinished.remove(self)
+        if error is not None:
+            self._group.explain(error)
+        self._passes.listener.close()
+        self._sync.close()
+        self._group.close(finished=finished)
+
+
+@dataclass(frozen=True)
+class _Shard:
+    begin_pass: Callable[[], Iterator[Any]]
+    count: Callable[[], int]
+
+    def __iter__(self) -> Iterator[Any]:
+        return self.begin_pass()
+
+    def __len__(self) -> int:
+        return self.count()
+
+
+@atexit.register
+def _leave_the_job() -> None:
+    """Without a goodbye, the other ranks would take this one for killed."""
+    error = getattr(sys, "last_value", None)
+    for each in list(_unfinished):
+        if error is None and not each._sync.algorithm.stats().agreed:
+            warnings.warn(
+                "The script ended without sync.finish(), so the ranks' models still differ.", stacklevel=1
+            )
+        each._close(error, finished=error is None)
+
+
+os.register_at_fork(after_in_child=_unfinished.clear)

@@ -1,0 +1,37 @@
+"""Saved state that only rank 0 needs to have on its disk."""
+
+import uuid
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from synclab.core.group import ReplicaGroup
+from synclab.core.saving import write_whole
+
+
+def read_from_rank_zero(group: ReplicaGroup, path: Path) -> dict[str, Any] | None:
+    """Its file, or None if it has none. Ranks that lack the same one get it over the network."""
+    saved, problem = None, None
+    try:
+        saved = torch.load(path, "cpu", weights_only=True) if path.is_file() else None
+    except Exception as error:
+        problem = f"{path} is damaged ({type(error).__name__}). Resume from an earlier checkpoint."
+    marks = group.gather((problem, saved and saved.get("id")))
+    if marks[0][0] is not None:
+        raise ValueError(marks[0][0])
+    result: dict[str, Any] | None = group.broadcast(saved, large=True) if len(set(marks)) > 1 else saved
+    return result
+
+
+def write_on_rank_zero(group: ReplicaGroup, path: Path, saved: dict[str, Any]) -> None:
+    """Returns, or raises, on all ranks once the file is whole."""
+    problem = None
+    try:
+        if group.rank == 0:
+            with group.progress.writing():
+                write_whole({**saved, "id": uuid.uuid4().hex}, path)
+    except OSError as error:
+        problem = f"Rank 0 could not write {path}: {error}"
+    if (problem := group.broadcast(problem)) is not None:
+        raise OSError(problem)

@@ -1,0 +1,96 @@
+"""Joins a model to the job's other ranks, where no framework has done so."""
+
+import os
+import socket
+from collections.abc import Callable
+from datetime import timedelta
+from functools import partial
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import nn
+from torch.nn.parallel import DistributedDataParallel
+
+from synclab._checks import require, require_timeout, unknown
+from synclab._upstream import timeout_of_default_group
+from synclab.core import preflight
+from synclab.core.algorithm import Algorithm, Replica
+from synclab.core.fixed_group import FixedGroup
+from synclab.core.shares import Shares
+from synclab.core.synchroniser import Synchroniser
+from synclab.faults.restarts import store_of_this_attempt
+from synclab.integrations.loop.synced_model import SyncedModel
+
+
+def join(
+    module: nn.Module,
+    algorithm: Algorithm,
+    replay_step: Callable[[Callable[[], None]], None],
+    scaler: Any,
+    timeout: timedelta | None,
+    ddp_arguments: dict[str, Any],
+) -> tuple[Synchroniser, FixedGroup]:
+    require(isinstance(algorithm, Algorithm), "algorithm", algorithm, "an object such as algorithms.Auto()")
+    require(
+        isinstance(module, nn.Module) and any(True for _ in module.parameters()),
+        "model",
+        module,
+        "a module with parameters",
+    )
+    if any(isinstance(layer, DistributedDataParallel | SyncedModel) for layer in module.modules()):
+        raise ValueError(
+            "The model is already wrapped for distributed training, and synclab takes that wrapper's place. "
+            "Pass the bare model: without DistributedDataParallel, fabric.setup or accelerator.prepare."
+        )
+    known = preflight.parameters_of(DistributedDataParallel).keys() - {"module", "process_group"}
+    for name in ddp_arguments.keys() - known:
+        raise TypeError(unknown("argument", name, known | {"scaler", "scheduler", "timeout"}))
+    device = next(module.parameters()).device
+    _start_process_group(device, require_timeout(timeout))
+    group = FixedGroup(device, *_find_node(), timeout or timeout_of_default_group(device))
+    try:
+        facts = preflight.of_algorithm(algorithm) | preflight.of_arguments(object, ddp_arguments)
+        group.require_equal("settings", facts, "Start every rank with the same script and arguments.")
+        group.start_heartbeats(algorithm.spec().patience)
+        say = partial(print, flush=True) if group.rank == 0 else lambda _: None
+        replica = Replica(module, group, Shares(group), replay_step, say, scaler)
+        return Synchroniser(algorithm, replica, partial(DistributedDataParallel, **ddp_arguments)), group
+    except BaseException as error:
+        group.explain(error)
+        group.close(finished=False)
+        raise
+
+
+def unwrapped(part: Any, name: str) -> Any:
+    """Fabric and Accelerate wrap optimisers and schedulers, and keep the real one under this name."""
+    while hasattr(part, name):
+        part = getattr(part, name)
+    return part
+
+
+def _start_process_group(device: torch.device, timeout: timedelta) -> None:
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+    if dist.is_initialized():
+        return
+    if missing := [
+        name for name in ("RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT") if name not in os.environ
+    ]:
+        raise RuntimeError(
+            f"There is no process group, and {missing[0]} is not set. Start the script with torchrun, as in "
+            "`torchrun --nproc-per-node 2 train.py`, or call torch.distributed.init_process_group first."
+        )
+    place = {"rank": int(os.environ["RANK"]), "world_size": int(os.environ["WORLD_SIZE"])}
+    backend = "nccl" if device.type == "cuda" else "gloo"
+    dist.init_process_group(backend, timeout=timeout, store=store_of_this_attempt(timeout), **place)  # type: ignore[arg-type]
+
+
+def _find_node() -> tuple[int, str]:
+    """This node's number, and the address of the first. Several nodes may share one host's name."""
+    given = next(filter(None, map(os.environ.get, ("GROUP_RANK", "NODE_RANK", "SLURM_NODEID"))), None)
+    own = socket.gethostname(), given
+    places: list[Any] = [None] * dist.get_world_size()
+    dist.all_gather_object(places, own)
+    nodes = list(dict.fromkeys(places))
+    return nodes.index(own), os.environ.get("MASTER_ADDR", places[0][0] if len(nodes) > 1 else "127.0.0.1")

@@ -1,0 +1,123 @@
+"""The batches of one epoch, and what happens between them."""
+
+from collections.abc import Generator, Iterator
+from typing import Any
+
+from synclab.core.shared_clock import SharedClock
+from synclab.core.shares import Epoch
+from synclab.core.synchroniser import Synchroniser
+from synclab.integrations.loop.schedule import ClusterSchedule
+from synclab.integrations.loop.sharding import length, own_stream, rest_of
+from synclab.integrations.loop.step_listener import StepListener
+
+
+class EqualPasses:
+    """Every rank gets one batch in each of the cluster's."""
+
+    def __init__(self, sync: Synchroniser, optimizers: list[Any]) -> None:
+        self._sync, self.listener = sync, StepListener(sync, optimizers, self._after_step)
+        self.index = self.accumulate = 0
+        """The first batch of the epoch that is not done, and the batches in a step, once that is known."""
+        self._is_open = False
+
+    def batches(self, loader: Any) -> Iterator[Any]:
+        sync = self._sync
+        sync.begin_epoch(Epoch(loader, self.index, length(loader)))
+        for batch in rest_of(loader, self.index):
+            sync.shares.count(batch)
+            sync.begin_batch(self.index)
+            self._is_open = True
+            yield from self._hand_out(batch)
+            self._end_batch()
+
+    def leave(self) -> None:
+        """The loop has ended, though the epoch has not."""
+        self.listener.notice_skipped_step()
+        self.listener.in_batch = False
+        if self.listener.has_gradients:
+            self._end_batch()
+
+    def _hand_out(self, batch: Any) -> Iterator[Any]:
+        self.listener.begin_batch()
+        self._sync.group.progress.ticks += 1
+        self._sync.group.progress.place = self._sync.replica.step
+        yield batch
+        self.listener.end_batch()
+
+    def _end_batch(self) -> None:
+        if self._is_open:
+            self._is_open, self.index = False, self.index + 1
+            self._sync.end_batch()
+
+    def _after_step(self) -> None:
+        self._end_batch()
+        self._sync.reach_step(self._sync.replica.step + 1)
+        self._sync.shares.stopwatch.resume()
+
+
+class UnequalPasses(EqualPasses):
+    """A rank gets the batches of its turns. The first step of training shows how many make a turn."""
+
+    def __init__(self, sync: Synchroniser, optimizers: list[Any], clock: SharedClock, scheduler: Any) -> None:
+        super().__init__(sync, optimizers)
+        self._clock, self._schedule = clock, ClusterSchedule(scheduler)
+        self._stream: tuple[Any, Any] = None, None
+        self._rest: Iterator[Any] = iter(())
+        self._has_stepped = False
+
+    def batches(self, loader: Any) -> Iterator[Any]:
+        self._clock.takes_turns, self._rest = True, self._turns(loader)
+        # Closing this generator must not close that one.
+        return (batch for batch in self._rest)
+
+    def leave(self) -> None:
+        """This rank passes through the cluster's steps without training, until all have heard of it."""
+        self._clock.takes_turns, self._clock.wants_cut = False, True
+        for _ in self._rest:
+            pass
+
+    def _turns(self, loader: Any) -> Iterator[Any]:
+        sync, clock, own = self._sync, self._clock, iter(loader)
+        if self._stream[0] is not loader:
+            self._stream = loader, own_stream(loader, own)
+        if not self.accumulate and not (yield from self._first_step(own)):
+            return
+        del own
+        self.index = -(-self.index // self.accumulate) * self.accumulate
+        sync.begin_epoch(Epoch(loader, self.index, length(loader), self.accumulate, stream=self._stream[1]))
+        clock.wants_cut = not clock.takes_turns
+        for span in clock.spans(self.index // self.accumulate):
+            self._schedule.begin_step()
+            for turn in clock.turns(span):
+                for batch in turn.batches:
+                    yield from self._hand_out(batch)
+                self._schedule.undo_turn()
+            last = clock.end_step(span.start // self.accumulate)
+            self._end_step(span.stop)
+            if last:
+                return
+
+    def _first_step(self, batches: Iterator[Any]) -> Generator[Any, None, bool]:
+        self._schedule.begin_step()
+        self._has_stepped, count = False, 0
+        for count, batch in enumerate(batches, start=1):  # noqa: B007
+            yield from self._hand_out(batch)
+            if self._has_stepped or not self._clock.takes_turns:
+                break
+        facts = {"the number of batches in the first step": str(count)}
+        self._sync.group.require_equal("loops", facts, "Accumulate over as many batches on every rank.")
+        if self._has_stepped:
+            self.accumulate = count
+            self._schedule.undo_turn()
+            self._clock.after_turns(0)
+            self._end_step(self.index + count)
+        return self._has_stepped
+
+    def _end_step(self, next_index: int) -> None:
+        self.index = next_index
+        self._schedule.end_step()
+        self._sync.end_batch()
+        self._sync.reach_step(self._sync.replica.step + 1)
+
+    def _after_step(self) -> None:
+        self._has_stepped = True

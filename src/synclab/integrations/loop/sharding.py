@@ -1,0 +1,106 @@
+"""Turns a loader over all the data into this rank's."""
+
+import itertools
+import math
+import random
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import BatchSampler, DistributedSampler, RandomSampler, SequentialSampler
+
+from synclab._checks import is_a
+from synclab._upstream import with_batch_sampler
+from synclab.balance.feeds import OwnStream
+from synclab.balance.ledger import has_indices
+from synclab.balance.loaders import Redirected
+from synclab.core.group import ReplicaGroup
+from synclab.core.rng_state import rng_state, set_rng_state
+
+
+def distributed(loader: Any, group: ReplicaGroup, seed: int) -> Any:
+    """As with a ``DistributedSampler``. A loader that has one already stays as it is."""
+    if is_a(loader, "DataLoaderShard", "DataLoaderDispatcher", "_FabricDataLoader"):
+        raise ValueError(
+            "This loader is sharded already, and synclab deals the samples itself. Pass the bare loader: "
+            "without accelerator.prepare or fabric.setup_dataloaders."
+        )
+    if not has_indices(loader) or math.isinf(length(loader)):
+        return _EveryNth(loader, group.rank, group.size)
+    batches = loader.batch_sampler
+    sampler: Any = getattr(batches, "sampler", None)
+    if hasattr(batches, "num_replicas") or hasattr(sampler, "num_replicas"):
+        return loader
+    if type(batches) is not BatchSampler:
+        return with_batch_sampler(loader, _ShardOf(batches, group.size, group.rank, seed=seed))
+    shuffles = type(sampler) is RandomSampler and not sampler.replacement
+    if (shuffles or type(sampler) is SequentialSampler) and len(sampler) == len(loader.dataset):
+        own: Any = DistributedSampler(loader.dataset, group.size, group.rank, shuffles, seed)
+    else:
+        own = _ShardOf(sampler, group.size, group.rank, seed=seed)
+    return with_batch_sampler(loader, BatchSampler(own, batches.batch_size, batches.drop_last))
+
+
+def length(loader: Any) -> float:
+    try:
+        return len(loader)
+    except TypeError:
+        return math.inf
+
+
+def set_epoch(loader: Any, epoch: int) -> None:
+    batches = getattr(loader, "batch_sampler", None)
+    for part in (loader, getattr(loader, "dataset", None), batches, getattr(batches, "sampler", None)):
+        if hasattr(part, "set_epoch"):
+            part.set_epoch(epoch)  # type: ignore[union-attr]
+
+
+def rest_of(loader: Any, first_index: int) -> Iterator[Any]:
+    """A redirected loader leaves out the earlier batches itself, without loading them."""
+    if first_index >= length(loader):
+        return iter(())
+    return iter(loader) if isinstance(loader, Redirected) else itertools.islice(loader, first_index, None)
+
+
+def own_stream(loader: Any, batches: Iterator[Any] | None = None) -> OwnStream:
+    """It goes on from ``batches``, and then starts the loader again."""
+    current = [batches]
+
+    def fetch() -> Any:
+        current[0] = current[0] or iter(loader)
+        return next(current[0])  # type: ignore[arg-type]
+
+    return OwnStream(fetch, lambda: current.__setitem__(0, None))
+
+
+class _ShardOf(DistributedSampler[Any]):
+    """Of what another sampler draws. All ranks draw it from the same seed."""
+
+    def set_epoch(self, epoch: int) -> None:
+        super().set_epoch(epoch)
+        set_epoch(self.dataset, epoch)
+
+    def __iter__(self) -> Iterator[Any]:
+        before = rng_state(cpu := torch.device("cpu"))
+        for set_seed in (random.seed, np.random.seed, torch.default_generator.manual_seed):
+            set_seed((self.seed + self.epoch) % 2**32)
+        order = list(self.dataset)  # type: ignore[call-overload]
+        set_rng_state(before, cpu)
+        return itertools.islice(itertools.cycle(order), self.rank, self.total_size, self.num_replicas)
+
+
+class _EveryNth:
+    """Of a stream that all ranks read. The last few batches, which would not go round, are left out."""
+
+    def __init__(self, loader: Any, rank: int, size: int) -> None:
+        self._loader, self._rank, self._size = loader, rank, size
+
+    def __len__(self) -> int:
+        return len(self._loader) // self._size
+
+    def __iter__(self) -> Iterator[Any]:
+        return (row[self._rank] for row in zip(*[iter(self._loader)] * self._size, strict=False))
+
+    def set_epoch(self, epoch: int) -> None:
+        set_epoch(self._loader, epoch)

@@ -1,0 +1,124 @@
+"""Learns from autograd and the optimisers what a training loop is doing."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.optim import Optimizer
+
+from synclab._upstream import after_this_backward, before_loss_scaler_steps
+from synclab.core.synchroniser import Synchroniser
+from synclab.integrations.loop.synced_model import SyncedModel
+
+_READS_AHEAD = (
+    "The loop takes a batch before it has trained on the last, so batches cannot be dealt by speed. "
+    "Call backward on each batch before you take the next, or use an algorithm without balance."
+)
+
+
+class StepListener(ExitStack):
+    """A step is one of the last optimiser, or one that a loss scaler skipped. Closing removes all hooks."""
+
+    def __init__(self, sync: Synchroniser, optimizers: Sequence[Optimizer], on_step: Callable[[], None]):
+        super().__init__()
+        self._sync, self._optimizers, self._on_step = sync, optimizers, on_step
+        self.model = SyncedModel(sync, self._before_forward)
+        self.in_batch = self.has_gradients = False
+        self._in_backward = self._scaler_was_asked = self._replays = self._dealt = False
+        self._awaits_backward, self._untrained = False, 0
+        self._reductions, self._unhooked = 0, list(sync.replica.module.parameters())
+        spec = sync.algorithm.spec()
+        # A late worker cannot replay the loop's clipping and unscaling, so they come before the mean.
+        self._offers_late = spec.engine == "backup" and (spec.backups > 0 or spec.dedicated_node)
+        self._hook_trained_parameters()
+        self.enter_context(optimizers[-1].register_step_pre_hook(self._before_step))
+        self.enter_context(optimizers[-1].register_step_post_hook(self._after_step))
+        self.enter_context(before_loss_scaler_steps(optimizers[-1], self._note_scaler))
+
+    def begin_batch(self) -> None:
+        self._hook_trained_parameters()
+        self.in_batch = self._dealt = True
+        self.has_gradients = self._in_backward = self._awaits_backward = False
+        self._untrained += 1
+
+    def end_batch(self) -> None:
+        self.notice_skipped_step()
+        self.in_batch = False
+        if self._awaits_backward and not self.has_gradients:
+            self._sync.shares.cannot_cut(_READS_AHEAD)
+
+    def notice_skipped_step(self) -> None:
+        if self._scaler_was_asked:
+            self._after_step()
+
+    def replay_step(self, set_gradients: Callable[[], None]) -> None:
+        self._replays = True
+        set_gradients()
+        self._optimizers[0].step()
+        self._optimizers[0].zero_grad()
+        self._replays = False
+
+    def _before_forward(self) -> None:
+        self.notice_skipped_step()
+        self._awaits_backward |= torch.is_grad_enabled() and self.model.module.training
+
+    def _hook_trained_parameters(self) -> None:
+        if thawed := [parameter for parameter in self._unhooked if parameter.requires_grad]:
+            self._unhooked = [parameter for parameter in self._unhooked if not parameter.requires_grad]
+            for parameter in thawed:
+                self.enter_context(parameter.register_hook(self._weigh))
+
+    def _weigh(self, gradient: Tensor | None) -> Tensor | None:
+        """The loss is the loop's own, so its weight is put on each gradient."""
+        if not self._in_backward:
+            if not (self.in_batch or self._untrained):
+                self._dealt = False
+                return None
+            if self._untrained and (self.has_gradients or not self.in_batch):
+                self._sync.shares.cannot_cut(_READS_AHEAD)
+            self._in_backward = self.has_gradients = True
+            self._untrained = max(0, self._untrained - 1)
+            self._weight = self._sync.shares.loss_weight()
+            after_this_backward(self._after_backward)
+        return None if self._weight == 1 or gradient is None else gradient * self._weight
+
+    def _after_backward(self) -> None:
+        self._in_backward = False
+        self._sync.shares.stopwatch.resume()
+        if not self.model.accumulates and not self._offers_late:
+            self._sync.algorithm.after_backward()
+
+    def _note_scaler(self) -> None:
+        self._scaler_was_asked = True
+
+    def _before_step(self, optimizer: Optimizer, *_: Any) -> None:
+        if self._replays:
+            return
+        if not self._dealt:
+            raise RuntimeError(
+                "The optimiser stepped on a batch that synclab did not deal, so all ranks may be training "
+                "on the same samples. Take the batches from `for batch in sync.shard(loader)`."
+            )
+        if (
+            self.has_gradients
+            and self._sync.algorithm.syncs_gradients
+            and self._reductions == self._sync.reductions
+        ):
+            raise RuntimeError(
+                "The optimiser stepped on gradients that were not synchronised. Call sync.model, not the "
+                "bare model, and leave each step's last batch outside no_sync(). If the loss leaves out some "
+                "parameters, pass find_unused_parameters=True to attach."
+            )
+        if self._offers_late and self.in_batch:
+            if getattr(optimizer, "found_inf", None) is not None:
+                raise ValueError(
+                    "A late worker cannot replay a fused optimiser's unscaling. Set fused=False."
+                )
+            self._sync.algorithm.after_backward()
+
+    def _after_step(self, *_: Any) -> None:
+        if not self._replays:
+            self._scaler_was_asked, self._reductions = False, self._sync.reductions
+            self._on_step()

@@ -1,0 +1,35 @@
+"""What a training loop calls in place of DDP's wrapper."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+import torch
+from torch import nn
+from torch.nn.parallel import DistributedDataParallel
+
+from synclab.core.synchroniser import Synchroniser
+
+
+class SyncedModel(nn.Module):
+    """Stands where DDP's wrapper would, and stays the same object when the algorithm changes."""
+
+    def __init__(self, sync: Synchroniser, before_forward: Callable[[], None] = lambda: None) -> None:
+        super().__init__()
+        self.module, self._sync, self._before_forward = sync.replica.module, sync, before_forward
+        self.accumulates = False
+
+    def forward(self, *arguments: Any, **keywords: Any) -> Any:
+        self._before_forward()
+        self._sync.group.progress.ticks += 1
+        # DDP would share its buffers, for which a rank that validates alone would wait for ever.
+        return (self._sync.model if torch.is_grad_enabled() else self.module)(*arguments, **keywords)
+
+    @contextmanager
+    def no_sync(self) -> Iterator[None]:
+        wrapper, before, self.accumulates = self._sync.model, self.accumulates, True
+        try:
+            with wrapper.no_sync() if isinstance(wrapper, DistributedDataParallel) else nullcontext():
+                yield
+        finally:
+            self.accumulates = before

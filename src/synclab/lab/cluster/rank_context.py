@@ -1,0 +1,77 @@
+"""What a rank does before its work: enters its node's network, and joins the process groups."""
+
+import os
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch.distributed as dist
+
+from synclab.lab.cluster import namespaces
+from synclab.lab.cluster.description import Cluster, Worker
+from synclab.lab.cluster.host import cores
+from synclab.lab.cluster.meeting import Meeting
+
+if sys.platform == "linux":
+    from synclab.lab.cluster import network
+
+LOOPBACK = "lo" if sys.platform == "linux" else "lo0"
+
+
+@dataclass(frozen=True)
+class RankContext:
+    """What a rank is told. Its default process group is ready."""
+
+    cluster: Cluster
+    worker: Worker
+    control: dist.ProcessGroup
+    """A gloo group for the laboratory's own messages, off the shaped links."""
+
+    @property
+    def device(self) -> torch.device:
+        on_gpu = self.cluster.accelerator == "gpu"
+        return torch.device("cuda", self.worker.local_rank) if on_gpu else torch.device("cpu")
+
+
+def run_rank(
+    cluster: Cluster,
+    worker: Worker,
+    work: Callable[[RankContext], Any],
+    host: int | None,
+    rendezvous: Path,
+    tolerant: bool,
+) -> Any:
+    emulated = cluster.launcher == "emulated"
+    torch.set_num_threads(1 if emulated else max(1, cores() // cluster.devices[worker.node]))
+    backend = "nccl" if cluster.accelerator == "gpu" else "gloo"
+    if backend == "nccl":
+        torch.cuda.set_device(worker.local_rank)
+    if cluster.spans_hosts:
+        meeting = Meeting(rendezvous.name, dist.default_pg_timeout.total_seconds())
+        if interface := meeting.interface(cluster.nodes):
+            os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
+        dist.init_process_group(
+            backend, store=meeting.store, rank=worker.rank, world_size=len(cluster.workers)
+        )
+        control = dist.new_group(backend="gloo")
+    else:
+        if host is not None:
+            namespaces.enter_network(host)
+        # gloo reads the interface when a group is made, and takes it from nowhere else.
+        data_port, control_port = (
+            (LOOPBACK,) * 2 if host is None else (network.DATA_PORT, network.CONTROL_PORT)
+        )
+        os.environ["GLOO_SOCKET_IFNAME"] = data_port
+        store = dist.FileStore(str(rendezvous), len(cluster.workers))
+        dist.init_process_group(backend, store=store, rank=worker.rank, world_size=len(cluster.workers))
+        os.environ["GLOO_SOCKET_IFNAME"] = control_port
+        control = dist.new_group(backend="gloo")
+        os.environ["GLOO_SOCKET_IFNAME"] = data_port
+    value = work(RankContext(cluster, worker, control))
+    # A rank that left early would reset the connections of those still receiving.
+    if not tolerant:
+        dist.barrier(group=control)
+    return value

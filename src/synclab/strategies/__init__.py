@@ -1,1 +1,0 @@
-"""The engines that decide when workers meet, as mixins for either Lightning namespace's DDPStrategy."""

@@ -1,1 +1,0 @@
-"""What every engine builds on."""

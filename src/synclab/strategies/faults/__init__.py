@@ -1,1 +1,0 @@
-"""What every engine does about signals, lost ranks and checkpoints cut short."""

@@ -1,1 +1,0 @@
-"""Workers meet at every step."""

@@ -1,1 +1,0 @@
-"""Workers meet every H steps, or once."""

@@ -1,1 +1,0 @@
-"""Workers never meet: each talks to the interaction node."""

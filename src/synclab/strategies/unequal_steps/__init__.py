@@ -1,1 +1,0 @@
-"""Lets ranks take unequal numbers of steps inside Lightning's loop."""
