@@ -4,6 +4,7 @@ A step's work is a sleep inside it, so two cores can stand in for several device
 """
 
 import argparse
+import logging
 import os
 import statistics
 import sys
@@ -150,11 +151,9 @@ def unequal_devices(door, repeats):
     ]
     # Devices of the same joint speed, with nothing to balance: what the loop itself costs on this host.
     floor = step_seconds(door, None, len(SPEEDS), lambda _rank, _samples: balanced, 40)
-    print(
-        f"{door.__name__}: batch orchestration reaches {spread([balanced / each for each in steps], '.1%')} of the "
-        f"balanced {1e3 * balanced:.1f} ms. Stock DDP on equal devices reaches {balanced / floor:.1%}.",
-        flush=True,
-    )
+    reached = spread([balanced / each for each in steps], ".1%")
+    print(f"{door.__name__}: batch orchestration reaches {reached} of the balanced {1e3 * balanced:.1f} ms")
+    print(f"  stock DDP on equal devices of the same joint speed: {balanced / floor:.1%}", flush=True)
 
 
 def main():
@@ -164,6 +163,7 @@ def main():
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
     torch.set_num_threads(1)
+    logging.disable(logging.INFO)
     print("Measured over loopback: the median and the range.")
     with scratch_folder():
         for name, measure in {"equal": equal_devices, "unequal": unequal_devices}.items():

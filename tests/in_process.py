@@ -114,6 +114,10 @@ class Group(ReplicaGroup):
         table = np.stack(self.gather(numbers))
         return lambda: table
 
+    def copy_from_rank_zero(self, tensors):
+        for name, value in self.broadcast(tensors).items():
+            tensors[name].copy_(value)
+
     def connect(self, route):
         return _Route(self)
 

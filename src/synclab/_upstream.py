@@ -2,14 +2,11 @@
 
 import copy
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
-from datetime import timedelta
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from types import FrameType
 from typing import Any
 
-import torch
-import torch.distributed as dist
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader
@@ -35,30 +32,6 @@ def current_frame(thread: int) -> FrameType | None:
 def detach_reducer(wrapper: DistributedDataParallel) -> None:
     """Make a DDP wrapper stop reacting to gradients, so that another can take its place."""
     wrapper._remove_autograd_hooks()
-
-
-def timeout_of_default_group(device: torch.device) -> timedelta:
-    group: Any = dist.group.WORLD
-    timeout: timedelta = group._get_backend(device).options._timeout
-    return timeout
-
-
-def after_this_backward(call: Callable[[], None]) -> None:
-    """From a hook. Queued twice, it comes after DDP's own callback, which waits for the last bucket."""
-    queue = torch.autograd.Variable._execution_engine.queue_callback
-    queue(lambda: queue(call))
-
-
-def before_loss_scaler_steps(optimizer: Any, call: Callable[[], None]) -> AbstractContextManager[None]:
-    """A step that ``GradScaler`` skips runs no hook. But it first asks whether the optimiser unscales."""
-    unscales = bool(getattr(optimizer, "_step_supports_amp_scaling", False))
-
-    class Answer:
-        def __bool__(self) -> bool:
-            call()
-            return unscales
-
-    return shadowed(optimizer, _step_supports_amp_scaling=Answer())
 
 
 def names_ddp_ignores(module: nn.Module) -> set[str]:

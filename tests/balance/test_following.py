@@ -26,7 +26,7 @@ def simulate(speeds_at, steps, seed, noise=0.02, fixed=12.0, stall=lambda step: 
     """Each step's shares, and its throughput as a share of the balanced one."""
     rng, data = np.random.default_rng(seed), range(256 * steps)
     sizes = BatchSizes(0, 4, None, Stopwatch(torch.device("cpu")))
-    loader = sizes.recut(DataLoader(data, 64, sampler=DistributedSampler(data, 4, 0)))
+    loader = sizes.recut(DataLoader(data, 64, sampler=DistributedSampler(data, 4, 0)), iter)
     sizes.begin_epoch(loader, 0, lambda own: [own])
     models, shares, efficiency = [TimeModel() for _ in range(4)], [], []
     for step in range(steps):

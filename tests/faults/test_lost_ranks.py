@@ -99,14 +99,16 @@ def with_strangers(context):
         values = [None] * 2
         dist.all_gather_object(values, value)
         if context.worker.rank == 1 and value is None and not strangers:
-            strangers.extend(socket.create_connection(values[0][0]) for _ in range(2))
+            strangers.extend(socket.create_connection(values[0][0]) for _ in range(4))
             strangers[1].sendall(wire.GREETING.pack(b"wrong", 1))
+            strangers[2].sendall(wire.GREETING.pack(values[0][1], 2))
+            strangers[3].sendall(b"GET / HTTP/1.1\r\n".ljust(wire.GREETING.size))
         return values
 
     (connection,) = star.connect(context.worker.rank, 0, "127.0.0.1", from_all_ranks).values()
     connection.sendall(b"!")
     if strangers:
-        assert [each.recv(1) for each in strangers] == [b"", b""]
+        assert [each.recv(1) for each in strangers] == [b""] * 4
         with pytest.raises(ConnectionRefusedError):
             socket.create_connection(connection.getpeername())
     return connection.recv(1), connection.getsockname()[0]

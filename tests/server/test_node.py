@@ -1,10 +1,9 @@
-"""The interaction node alone, on loopback."""
+"""The interaction node alone."""
 
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-import psutil
 import pytest
 import torch
 from hypothesis import given
@@ -12,28 +11,32 @@ from hypothesis import strategies as st
 
 from synclab._tensors import as_bytes
 from synclab.codecs import Codec, Layout
-from synclab.server import address, wire
+from synclab.server import address
 from synclab.server.fusion import DelayedMomentum, LatestMean
 from synclab.server.gradients import MAX_LAG, Gradients
-from synclab.server.link import Link
+from synclab.server.link import CHANNELS, Link
 from synclab.server.meetings import meet
 from synclab.server.members import Members
 from synclab.server.node import InteractionNode
 from synclab.server.one_sender import OneWay
 from synclab.server.wire import Kind, Message
-from tests.support import eventually
 
 
 @pytest.fixture
-def node():
-    node = InteractionNode(address.listening_address([]), Members(2, dedicated=False))
+def pairs():
+    return [(rank, *socket.socketpair()) for rank in range(2) for _ in range(CHANNELS)]
+
+
+@pytest.fixture
+def node(pairs):
+    node = InteractionNode(Members(2, dedicated=False), [(rank, end) for rank, end, _ in pairs])
     yield node
     node.close(linger=False)
 
 
 @pytest.fixture
-def links(node):
-    links = [Link(node.address, node.token, rank, lambda: node.failure) for rank in range(2)]
+def links(node, pairs):
+    links = [Link([end for of, _, end in pairs if of == rank], lambda: node.failure) for rank in range(2)]
     yield links
     node.close(linger=False)
     for link in links:
@@ -45,22 +48,13 @@ def meeting(links):
         return list(pool.map(lambda rank: meet(links[rank].meetings, [rank, 7], 2), range(len(links))))
 
 
-@pytest.mark.parametrize("stranger", ["wrong secret", "no such rank", "garbage"])
-def test_only_the_jobs_ranks_are_served(node, links, stranger):
-    greetings = {
-        "wrong secret": wire.GREETING.pack(bytes(32), 1),
-        "no such rank": wire.GREETING.pack(node.token, 2),
-        "garbage": b"GET / HTTP/1.1\r\n".ljust(wire.GREETING.size),
-    }
-    with socket.create_connection(node.address) as connection:
-        connection.sendall(greetings[stranger])
-        assert connection.recv(1) == b""
+def test_all_get_every_ranks_value(links):
     assert meeting(links) == [{0: [0, 7], 1: [1, 7]}] * 2
 
 
-def test_it_listens_on_one_address_only(node, monkeypatch):
-    listening = [each.laddr for each in psutil.Process().net_connections() if each.status == "LISTEN"]
-    assert [each.ip for each in listening if each.port == node.address[1]] == ["127.0.0.1"]
+def test_rank_zero_listens_on_one_address_only(monkeypatch):
+    with address.listen(address.listening_address([])) as listener:
+        assert listener.getsockname()[0] == "127.0.0.1"
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", socket.if_indextoname(1))
     assert address.named_address() == "127.0.0.1"
 
@@ -82,11 +76,9 @@ def test_the_nodes_own_error_stops_every_worker(node, links):
 
 
 def test_a_worker_that_comes_back_too_late_leaves_quietly(node, links):
-    with pytest.warns(RuntimeWarning, match="Rank 1 has stopped responding"):
-        eventually(lambda: len(node._connections) == 6)
-        with node.members.changed:
-            node.members.hear(1, alive=False)
-            node.members.drop_silent({1})
+    with pytest.warns(RuntimeWarning, match="Rank 1 has stopped responding"), node.members.changed:
+        node.members.hear(1, alive=False)
+        node.members.drop_silent({1})
     assert meeting(links[:1]) == [{0: [0, 7]}]
     with pytest.warns(UserWarning, match="went on without it"), pytest.raises(SystemExit, match="0"):
         links[1].control.ask(Message(Kind.CLAIM))

@@ -9,17 +9,5 @@ from synclab.algorithms.model_averaging import DiLoCo, LocalSGD, ModelAveraging
 from synclab.core.algorithm import Algorithm
 from synclab.core.spec import Spec, Stats
 
-__all__ = [
-    "BML",
-    "Algorithm",
-    "Auto",
-    "BackupWorkers",
-    "BatchOrchestration",
-    "DiLoCo",
-    "GradientSync",
-    "LocalSGD",
-    "MeanFusion",
-    "ModelAveraging",
-    "Spec",
-    "Stats",
-]
+__all__ = ["Algorithm", "Auto", "BackupWorkers", "BatchOrchestration", "MeanFusion", "Spec", "Stats"]
+__all__ += ["BML", "DiLoCo", "GradientSync", "LocalSGD", "ModelAveraging"]

@@ -105,11 +105,8 @@ class Auto(Algorithm):
 
     def obstacle_to_loading(self, shared: State) -> str | None:
         choice = Choice(**shared.get("choice") or {})
-        return (
-            None
-            if self.lossy or choice.method.exact
-            else f"goes on with {choice.python}, which needs lossy=True"
-        )
+        usable = self.lossy or choice.method.exact
+        return None if usable else f"goes on with {choice.python}, which needs lossy=True"
 
     def load_state(self, shared: State, local: State) -> None:
         if shared["choice"]:
@@ -127,9 +124,8 @@ class Auto(Algorithm):
         obstacle = balance.obstacle = next(filter(None, group.gather(balance.obstacle)), None)
         setting, sparse = self.measure(), bool(sparse_layers(replica.module))
         plain = any(isinstance(each, torch.optim.SGD | torch.optim.LBFGS) for each in replica.optimizers)
-        if_lossy = Constraints(
-            True, obstacle in (None, _KEEPS_NORMS), gradient_codecs=not sparse, adaptive_optimizer=not plain
-        )
+        cuttable = obstacle in (None, _KEEPS_NORMS)
+        if_lossy = Constraints(True, cuttable, gradient_codecs=not sparse, adaptive_optimizer=not plain)
         if sparse or len(setting.devices) == 1 or group.chooses_its_own_route:
             if_lossy = replace(if_lossy, routes=("native",))
         allowed = replace(if_lossy, lossy=self.lossy and not shards_optimizer(replica), balance=not obstacle)
@@ -154,21 +150,10 @@ class Auto(Algorithm):
         return bool(group.broadcast(gain > MARGIN))
 
     def _adopt(self, choice: Choice) -> None:
-        self._choice, route = choice, self._native if choice.route == "native" else choice.route
+        self._choice, kind = choice, ModelAveraging if choice.every else GradientSync
         self._balance.follows = self._balance.stopwatch.enabled = choice.balance
-        if not choice.every:
-            self._hold(GradientSync(route=route, codec=choice.codec))
-            return
-        rounds = ModelAveraging(
-            every=choice.every,
-            outer_lr=choice.outer_lr,
-            outer_momentum=choice.outer_momentum,
-            overlap=True,
-            balance="batch" if choice.balance else None,
-            route=route,
-            codec=choice.codec,
-        )
-        self._hold(rounds)
+        arguments: State = {"route": self._native, **choice.arguments}
+        self._hold(kind(**arguments))
 
     def _hold(self, algorithm: Algorithm) -> None:
         """Between two steps, while the replicas agree."""

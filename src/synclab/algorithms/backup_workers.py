@@ -38,9 +38,7 @@ class BackupWorkers(Algorithm):
         self._metrics: dict[str, float] = {}
 
     def spec(self) -> Spec:
-        return Spec(
-            "backup", backups=self.backups, patience=self.patience, dedicated_node=self.dedicated_node
-        )
+        return Spec("backup", backups=self.backups, patience=self.patience, dedicated=self.dedicated_node)
 
     def stats(self) -> Stats:
         return Stats(metrics=self._metrics)

@@ -48,7 +48,5 @@ class BatchOrchestration(GradientSync):
 
     def attach(self, replica: Replica) -> None:
         super().attach(replica)
-        if replica.group.size > 1:
-            replica.shares = BatchBalance(
-                replica.group, replica.module, self.max_batch_size, self.batch_weight
-            )
+        if (group := replica.group).size > 1:
+            replica.shares = BatchBalance(group, replica.module, self.max_batch_size, self.batch_weight)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -14,6 +15,7 @@ from synclab.core.exchange_thread import ExchangeThread
 from synclab.core.spec import Spec
 from synclab.routes import Native, Route
 
+Names = tuple[str, ...]
 _SPARSE = (
     "{} has a sparse gradient, which only the native route without a codec can send. "
     "Build the layer with sparse=False."
@@ -48,8 +50,8 @@ class GradientSync(Algorithm):
         self._names: dict[Tensor, str] = {
             parameter: name for name, parameter in replica.module.named_parameters()
         }
-        self._buckets: list[tuple[str, ...]] = []
-        self._resumed_buckets: list[tuple[str, ...]] = []
+        self._buckets: list[Names] = []
+        self._resumed_buckets: list[Names] = []
 
     def average(self, bucket: dist.GradBucket) -> torch.futures.Future[Tensor]:
         flat, route, codec, scaler = bucket.buffer(), self.route, self.codec, self.replica.scaler
@@ -108,25 +110,16 @@ class BML(GradientSync):
 
 
 def sparse_layers(module: nn.Module) -> list[str]:
-    tables = (
-        (name, m) for name, m in module.named_modules() if isinstance(m, nn.Embedding | nn.EmbeddingBag)
-    )
+    tables = (each for each in module.named_modules() if isinstance(each[1], nn.Embedding | nn.EmbeddingBag))
     return [name for name, table in tables if table.sparse and table.weight.requires_grad]
 
 
-def _average_in_parts(
-    parts: list[tuple[str, ...]],
-    codec: Codec,
-    flat: Tensor,
-    layout: Layout,
-    route: Route,
-    scale: Tensor | None,
-) -> None:
+def _average_in_parts(parts: list[Names], codec: Codec, flat: Tensor, layout: Layout, *rest: Any) -> None:
     views = layout.views(flat)
     for names in parts:
         part = Layout.of({name: views[name] for name in names})
         values = torch.cat([views[name].flatten() for name in names])
-        codec.average(values, part, route, scale)
+        codec.average(values, part, *rest)
         for name, mean in part.views(values).items():
             views[name].copy_(mean)
 

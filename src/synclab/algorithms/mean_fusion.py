@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Literal
 
 import torch
@@ -71,11 +72,8 @@ class MeanFusion(Algorithm):
         self.close()
 
     def spec(self) -> Spec:
-        rate, server = (
-            1 / self.sample_rate,
-            {"patience": self.patience, "dedicated_node": self.dedicated_node},
-        )
-        return Spec("fusion", codec=self.codec, every=rate, momentum=self.fusion == "delta", **server)  # type: ignore[arg-type]
+        rule = Spec("fusion", codec=self.codec, every=1 / self.sample_rate, momentum=self.fusion == "delta")
+        return replace(rule, patience=self.patience, dedicated=self.dedicated_node)
 
     def stats(self) -> Stats:
         return Stats(not self._apart, metrics=self._metrics, agreed_weights=self._fused_weights)
@@ -166,11 +164,10 @@ class MeanFusion(Algorithm):
         self._neuron = NeuronNode(self._trained(), self.codec, self._link)
         if self._offered is not None:
             (members, services), theta, layout = self._offered, self._neuron.view.clone(), self._neuron.layout
-            rule: Rule = (
-                LatestMean(theta, members.training)
-                if self.fusion == "mean"
-                else (DelayedMomentum(theta, self.outer_lr, self.outer_momentum))
-            )
+            if self.fusion == "mean":
+                rule: Rule = LatestMean(theta, members.training)
+            else:
+                rule = DelayedMomentum(theta, self.outer_lr, self.outer_momentum)
             self._server = services[Kind.FUSE] = Fusion(members, rule, layout, self.codec)
             for name, momentum in self._momenta().items():
                 momentum.copy_(momenta.get(name, momentum))

@@ -225,7 +225,5 @@ class DiLoCo(ModelAveraging):
     It takes model averaging's arguments. The inner optimiser is your own; the paper's is AdamW.
     """
 
-    def __init__(
-        self, *, every: int = 500, outer_lr: float = 0.7, outer_momentum: float = 0.9, **others: Any
-    ):
-        super().__init__(every=every, outer_lr=outer_lr, outer_momentum=outer_momentum, **others)
+    def __init__(self, *, every: int = 500, outer_lr: float = 0.7, outer_momentum: float = 0.9, **more: Any):
+        super().__init__(every=every, outer_lr=outer_lr, outer_momentum=outer_momentum, **more)

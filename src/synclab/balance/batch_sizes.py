@@ -16,6 +16,8 @@ from synclab.balance.stopwatch import Stopwatch
 # A new cut must promise more than this share of a step, and more than half the timing noise. Beyond
 # that, it is adopted once waiting has cost _REGRET of a step: at once for a large gain.
 _LEAST_GAIN, _REGRET = 0.01, 0.05
+# A report costs a millisecond or two, so they are rarer while the cut is right and steps are short.
+_QUIET_SECONDS, _MOST_QUIET_BATCHES = 0.6, 8
 _WAY_OUT = (
     "Model averaging with balance='steps' takes any loader, and balances by the number of steps instead."
 )
@@ -46,14 +48,13 @@ class BatchSizes:
         self._speeds = np.ones(workers), np.zeros(workers)
         self._ledger: Ledger | None = None
         self._plans: list[_Plan] = []
-        self._instead: Callable[[Any], Any] = lambda loader: loader
-        self._uncut: dict[int, Any] = {}
         self._lookahead = self._first_index = self._furthest = 0
         self._regret, self._caps_are_estimates = 0.0, False
-        self.pads = False
+        self.gave_up = self.pads = False
         """Whether equal shares stay equal in a short last batch, by repeating samples as DDP does."""
 
-    def recut(self, loader: Any) -> Redirected:
+    def recut(self, loader: Any, uncut: Callable[[Redirected], Iterator[Any]]) -> Redirected:
+        """Once it ``gave_up``, the loader gives the batches of ``uncut``."""
         if (obstacle := obstacle_to_cutting(loader, self._workers)) is not None:
             raise CannotCut(f"The training loader {obstacle}, so its batches cannot be re-cut. {_WAY_OUT}")
         ledger = Ledger(loader, self._workers)
@@ -64,7 +65,7 @@ class BatchSizes:
                 f"max_batch_size allows {self._caps.sum():.0f} samples in all, but the global batch is "
                 f"{ledger.batch_size} × {self._workers}. Raise max_batch_size, or lower batch_size."
             )
-        return Redirected(loader, self._batches, len(ledger))
+        return Redirected(loader, lambda own: uncut(own) if self.gave_up else self._batches(own), len(ledger))
 
     def begin_epoch(self, loader: Any, first_index: int, gather: Gather, read_ahead: int = 0) -> None:
         if not isinstance(loader, Redirected):
@@ -88,10 +89,6 @@ class BatchSizes:
     def limit(self, caps: Floats) -> None:
         self._caps, self._caps_are_estimates = caps, True
 
-    def give_up(self, instead: Callable[[Any], Any]) -> None:
-        """Between two epochs: each loader that was re-cut now gives the batches of ``instead(loader)``."""
-        self._ledger, self._instead, self._uncut = None, instead, {}
-
     def shares(self, index: int) -> list[int]:
         assert self._ledger is not None
         plan = next((plan for plan in reversed(self._plans) if plan.first_index <= index), self._plans[0])
@@ -101,20 +98,21 @@ class BatchSizes:
             return [-(-samples // self._workers)] * self._workers
         return plan.shares if whole else self._split(samples, plan.slopes, plan.overheads)
 
-    def consider(self, reports: Reports, next_index: int, work_per_sample: float = 1.0) -> None:
+    def consider(self, reports: Reports, next_index: int, work_per_sample: float = 1.0) -> int:
+        """Returns the batches for which the next report can wait."""
         if not reports.complete:
-            return
-        slopes, overheads, current = (
-            reports.slopes * work_per_sample,
-            reports.overheads,
-            self._plans[-1].shares,
-        )
-        best = self._split(sum(current), slopes, overheads)
-        gain = 1 - (slopes * best + overheads).max() / (slopes * current + overheads).max()
+            return 1
+        slopes, overheads = reports.slopes * work_per_sample, reports.overheads
+        current = self._plans[-1].shares
+        seconds = (slopes * current + overheads).max()
         slack = max(_LEAST_GAIN, math.fsum(reports.noises) / self._workers / 2)
+        # No cut beats the one into fractions of samples, which takes no solver.
+        bound = (sum(current) + math.fsum(overheads / slopes)) / math.fsum(1 / slopes)
+        best = current if 1 - bound / seconds <= slack else self._split(sum(current), slopes, overheads)
+        gain = 1 - (slopes * best + overheads).max() / seconds
         self._regret = max(0.0, self._regret + gain - slack)
         if self._regret <= _REGRET:
-            return
+            return 1 if self._regret else min(math.ceil(_QUIET_SECONDS / seconds), _MOST_QUIET_BATCHES)
         if self._furthest >= next_index + self._lookahead:
             raise RuntimeError(
                 f"The training loader reads further ahead than its prefetch_factor says. {_WAY_OUT}"
@@ -123,6 +121,7 @@ class BatchSizes:
         # At most one plan starts in a step, so older ones than these are over.
         del self._plans[: -self._lookahead - 2]
         self._plans.append(_Plan(next_index + self._lookahead, best, slopes, overheads))
+        return 1
 
     def state_dict(self) -> dict[str, Any]:
         slopes, overheads = self._speeds
@@ -145,11 +144,7 @@ class BatchSizes:
         return split(samples, slopes, overheads, self._caps, least)
 
     def _batches(self, loader: Redirected) -> Iterator[Any]:
-        if self._ledger is None:
-            if id(loader) not in self._uncut:
-                self._uncut[id(loader)] = self._instead(loader.loader)
-            yield from self._uncut[id(loader)]
-            return
+        assert self._ledger is not None
         self._stopwatch.resume()
         for batch in loader.load(self._own_indices(self._ledger)):
             yield batch

@@ -66,7 +66,7 @@ class AgreedModel:
         """End a round: every rank adopts the new θ. With a ``weight`` on every rank, the mean is weighted."""
         local = shared_tensors(self._module)
         with self._on_device():
-            deltas = self._mean_deltas(local, self._codec, weight)
+            deltas = self._average(local, self._codec, weight)
             for name, delta in deltas.views.items():
                 theta = self._theta[name]
                 if name in deltas.trained:
@@ -79,7 +79,7 @@ class AgreedModel:
         """Set the module to the ranks' exact mean, leaving θ alone. Returns the values that it replaced."""
         local = shared_tensors(self._module)
         with self._on_device():
-            deltas = self._mean_deltas(local, None, weight).views
+            deltas = self._average(local, None, weight).views
             replaced = {name: local[name].clone() for name in deltas}
             for name, delta in deltas.items():
                 local[name].copy_(minus(self._theta[name], delta, local[name]))
@@ -105,9 +105,7 @@ class AgreedModel:
     def close(self) -> None:
         pass
 
-    def _mean_deltas(
-        self, local: dict[str, Tensor], codec: Codec | None, weight: float | None
-    ) -> PseudoGradient:
+    def _average(self, local: dict[str, Tensor], codec: Codec | None, weight: float | None) -> PseudoGradient:
         trained = self._trained(local)
         self._notice_changes(local)
         moving = {name: tensor for name, tensor in local.items() if name in self._moving}

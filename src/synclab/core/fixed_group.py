@@ -2,6 +2,8 @@
 
 import os
 import re
+import socket
+import warnings
 from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
@@ -19,7 +21,7 @@ from synclab.faults.halt import Halt, RankLost
 from synclab.faults.monitor import Monitor
 from synclab.routes.base import Place, Route
 from synclab.server import address
-from synclab.server.link import Link
+from synclab.server.link import CHANNELS, Link
 from synclab.server.meetings import EVERYONE, meet
 from synclab.server.members import Members
 from synclab.server.node import InteractionNode
@@ -42,18 +44,18 @@ class FixedGroup(ReplicaGroup):
         self._on_host: dist.ProcessGroup | None = None
         self.chooses_its_own_route = dist.get_backend() != "gloo"
         # Checkpoints and speeds travel on gloo, which would go by the host's name: often loopback.
-        if self.chooses_its_own_route and (
-            name := address.interface_to_peers(node, main_address, self.gather)
-        ):
+        name = self.chooses_its_own_route and address.interface_to_peers(node, main_address, self.gather)
+        if name:
             os.environ.setdefault("GLOO_SOCKET_IFNAME", name)
 
-    def start_heartbeats(
-        self, patience: float | None, kill_launched: Callable[[], None] = lambda: None
-    ) -> None:
+    def start_heartbeats(self, patience: float | None, kill_launched: Callable[[], None]) -> None:
         """Until ``close``, a lost rank stops the others, which name it."""
         timeout = self.gather(self._timeout)[0]
-        peers = star.connect(self.rank, self.node, self._main_address, self.gather) if self.size > 1 else {}
-        if peers is None:
+        try:
+            peers = self._connect_to_rank_zero()
+        except ConnectionError as error:
+            if self.rank == 0:
+                warnings.warn(f"Lost ranks and SIGTERM will not be handled. {error}", stacklevel=2)
             return
         halt = Halt(kill_launched)
         self.monitor = Monitor(self.rank, peers, self.progress, halt, timeout.total_seconds(), patience)
@@ -120,14 +122,17 @@ class FixedGroup(ReplicaGroup):
             raise ValueError("dedicated_node=True leaves no rank to train. Add devices, or remove it.")
         # A learning-rate finder has trained once already.
         self._stop_serving(finished=True)
-        places = self.gather((self.node, address.own_address(self._main_address)))
+        stars = [self._connect_to_rank_zero() for _ in range(CHANNELS)]
         members, server = Members(self.size, dedicated=dedicated), None
         if self.rank == 0:
-            host = address.listening_address([place for node, place in places if node != self.node])
-            server = self._server = InteractionNode(host, members)
+            ends = [each for peers in stars for each in peers.items()]
+            for peers in stars:
+                peers[0], other_end = socket.socketpair()
+                ends.append((0, other_end))
+            server = self._server = InteractionNode(members, ends)
             offer(members, server.services)
-        where, token = self.broadcast(server and (server.address, server.token))
-        self.link = Link(where, token, self.rank, lambda: server and server.failure)
+        self.gather(None)
+        self.link = Link([peers[0] for peers in stars], lambda: server and server.failure)
         self.trains = self.rank > 0 or not dedicated
         if self.monitor is not None:
             self.monitor.tolerate(members.hear)
@@ -148,6 +153,9 @@ class FixedGroup(ReplicaGroup):
                 monitor.close()
             if self.limit != self._timeout:
                 self._set_limit(self._timeout)
+
+    def _connect_to_rank_zero(self) -> star.Peers:
+        return star.connect(self.rank, self.node, self._main_address, self.gather) if self.size > 1 else {}
 
     def _stop_serving(self, *, finished: bool) -> None:
         if finished and self.link is not None:

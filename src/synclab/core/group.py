@@ -40,6 +40,9 @@ class ReplicaGroup(ABC):
         """In the background. What it returns waits for the table, which has a row for each rank."""
 
     @abstractmethod
+    def copy_from_rank_zero(self, tensors: dict[str, Tensor]) -> None: ...
+
+    @abstractmethod
     def connect(self, route: Route) -> Route:
         """The route to use, ready until the group closes. Connecting it again does nothing."""
 
@@ -52,10 +55,6 @@ class ReplicaGroup(ABC):
         if offer is None:
             raise RuntimeError(f"Rank {source} was lost, and cannot broadcast.")
         return value if self.rank == source else offer[0]
-
-    def copy_from_rank_zero(self, tensors: dict[str, Tensor]) -> None:
-        for tensor in tensors.values():
-            tensor.copy_(self.broadcast(tensor.to("cpu", copy=True)))
 
     def require_equal(self, what: str, facts: preflight.Facts, advice: str) -> None:
         preflight.require_equal(what, self.gather(facts), advice)

@@ -131,7 +131,7 @@ class BatchBalance(Shares):
         self.sizes: BatchSizes | None = BatchSizes(group.rank, group.size, caps, self.stopwatch)
         self.sizes.pads = optional
         self.obstacle: str | None = None
-        self._weigh, self._resumed = weigh, False
+        self._weigh = weigh
         self._counted = self._work = self._work_per_sample = 0.0
         self._factor: float | None = 1.0
         self.next_index = self._samples = self._own = self._until_report = 0
@@ -146,10 +146,9 @@ class BatchBalance(Shares):
         self.obstacle = self.obstacle or reason
 
     def wrap(self, loader: Any, *, resumed: bool) -> Any:
-        self._resumed = resumed
         try:
             if self.sizes is not None and not (self.optional and self.obstacle):
-                return self.sizes.recut(loader)
+                return self.sizes.recut(loader, self._rest_of_epoch)
         except CannotCut as obstacle:
             self.cannot_cut(str(obstacle))
         return super().wrap(loader, resumed=resumed)
@@ -166,7 +165,7 @@ class BatchBalance(Shares):
                 return
         except CannotCut as obstacle:
             self.cannot_cut(str(obstacle))
-        self.sizes.give_up(lambda loader: Shares.wrap(self, loader, resumed=self._resumed))
+        self.sizes.gave_up = True
         self.sizes, self._factor, self._own, self._work = None, 1.0, 1, 1.0
         if self.follows:
             self.follows = self.stopwatch.enabled = False
@@ -185,10 +184,12 @@ class BatchBalance(Shares):
         self._samples, self._own = sum(shares), shares[self.group.rank]
         self._work = self._counted if self._weigh and self._own else self._own
         self._until_report -= 1
-        if self.follows and (self._weigh or self._until_report <= 0):
+        # In rounds a report is read a period later, so that ranks may drift that far apart.
+        if self.follows and (syncs_gradients or self._until_report <= 0):
             self._hear_reports()
-            self.speeds.post(weight=self._work)
-            self._until_report = 1 if syncs_gradients else REPORT_PERIOD
+            if self._weigh or self._until_report <= 0 or not syncs_gradients:
+                self.speeds.post(weight=self._work)
+                self._until_report = REPORT_PERIOD
         share = self.group.size * self._own / self._samples if syncs_gradients else min(self._own, 1)
         self._factor = None if self._weigh else share
 
@@ -221,5 +222,5 @@ class BatchBalance(Shares):
         if self._weigh is not None:
             step = 1 / _WEIGHT_MEMORY if self._work_per_sample else 1.0
             self._work_per_sample += step * (total / self._samples - self._work_per_sample)
-        self.sizes.consider(reports, self.next_index, self._work_per_sample or 1.0)
+        self._until_report = self.sizes.consider(reports, self.next_index, self._work_per_sample or 1.0) - 1
         return total

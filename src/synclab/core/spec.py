@@ -27,7 +27,7 @@ class Spec:
     backups: int = 0
     patience: float | None = None
     """With a server: the seconds of silence after which it goes on without a worker."""
-    dedicated_node: bool = False
+    dedicated: bool = False
     auto: Literal["exact", "lossy"] | None = None
     """What it may choose from, if it chooses. The other fields are then those of its current choice."""
     scope: Literal["cluster", "node", "device"] = "cluster"

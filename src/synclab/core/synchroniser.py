@@ -1,8 +1,7 @@
 """Ties an algorithm to a replica, its samples and its saved state. Integrations talk to this alone."""
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 
 import torch
 import torch.distributed as dist
@@ -57,9 +56,7 @@ class Synchroniser:
         if self._resumed is not None:
             self._resume(*self._resumed)
         if algorithm.syncs_gradients or not algorithm.spec().local_optimizers:
-            advice = (
-                "The replicas would drift apart. Scale a rate by the world size, not by a node's devices."
-            )
+            advice = "The replicas would drift apart. Scale a rate by the world size, not by devices."
             self.group.require_equal("optimisers", preflight.of_optimizers(optimizers), advice)
         self._fit_wrapper()
         self._resumed, self.running, self._has_started = None, True, True
@@ -101,15 +98,6 @@ class Synchroniser:
         self._set_aside = None
         self.shares.stopwatch.forget()
 
-    @contextmanager
-    def consensus(self) -> Iterator[None]:
-        undo = self.agree()
-        try:
-            yield
-        finally:
-            if undo:
-                self.disagree()
-
     def finish(self) -> None:
         if self.running:
             self.algorithm.finish()
@@ -130,25 +118,19 @@ class Synchroniser:
 
     def state(self) -> State:
         """All ranks call this, after an ``agree`` at the same step. Rank 0 gets the whole state."""
-        algorithm, replica, spec, first = (
-            self.algorithm,
-            self.replica,
-            self.algorithm.spec(),
-            not self.group.rank,
-        )
+        algorithm, replica, first = self.algorithm, self.replica, self.group.rank == 0
+        spec = algorithm.spec()
         own: State = {"precision": {} if replica.scaler is None else replica.scaler.state_dict()}
         if self._has_started:
-            tensors = replica.tensors()
+            # Rank 0's optimisers are stored where they would be without synclab.
+            tensors, optimizers = replica.tensors(), replica.optimizers if spec.local_optimizers else ()
             own |= algorithm.local_state() | self.shares.state_dict()
             own |= {
                 "local": self._set_aside or {name: tensors[name] for name in self._local_names},
                 "route": spec.route.state_dict(),
                 "codec": {} if spec.codec is None else spec.codec.state_dict(),
                 "codec_name": type(spec.codec).__name__,
-                # Rank 0's are stored where they would be without synclab.
-                "optimizers": [
-                    o.state_dict() for o in replica.optimizers if spec.local_optimizers and not first
-                ],
+                "optimizers": [] if first else [each.state_dict() for each in optimizers],
             }
         own[_RNG_STATE] = rng_state(self.group.device)
         return {
@@ -197,9 +179,7 @@ class Synchroniser:
         if own["codec_name"] == type(spec.codec).__name__ and spec.codec is not None:
             spec.codec.load_state_dict(own["codec"])
         elif own["codec"]:
-            self._warn(
-                f"The checkpoint was saved with the codec {own['codec_name']}, whose errors are dropped."
-            )
+            self._warn(f"The checkpoint has the codec {own['codec_name']}, whose errors are dropped.")
 
     def _warn(self, text: str) -> None:
         if self.group.rank == 0:

@@ -16,6 +16,7 @@ from synclab.faults.gates import NEVER, Gates, StopRequest
 from synclab.faults.halt import Halt, say
 from synclab.faults.judge import BEATS_PER_TIMEOUT, Judge, Verdict
 from synclab.faults.progress import Progress, Reading, State
+from synclab.faults.star import Peers
 from synclab.server import wire
 from synclab.server.wire import Message
 
@@ -43,13 +44,7 @@ class Monitor:
     """
 
     def __init__(
-        self,
-        rank: int,
-        peers: dict[int, socket.socket],
-        progress: Progress,
-        halt: Halt,
-        timeout: float,
-        patience: float | None,
+        self, rank: int, peers: Peers, progress: Progress, halt: Halt, timeout: float, patience: float | None
     ) -> None:
         """``patience`` is for an algorithm that will go on without lost workers."""
         self.gates = Gates()
@@ -188,9 +183,8 @@ class Monitor:
             silent = [peer for peer, beats in self._silence.items() if beats > self._judge.limit - 2]
             alone = self._rank > 0 or len(silent) == len(self._peers) > 1
             self._conclude(self._judge.cut_off(self._rank) if alone else self._judge.silent(silent))
-        if self._rank == 0 and (
-            verdict := self._judge.consider({0: own, **judged}, {**self._whereabouts, 0: where})
-        ):
+        places = {**self._whereabouts, 0: where}
+        if self._rank == 0 and (verdict := self._judge.consider({0: own, **judged}, places)):
             self._conclude(verdict)
 
     def _take_attendance(
@@ -250,6 +244,8 @@ class Monitor:
             self._conclude(Verdict(text, _OWN_ERROR_SECONDS))
 
     def _forget(self, peer: int) -> None:
+        if self._on_presence is not None and peer > 0:
+            self._on_presence(peer, alive=False)
         del self._silence[peer]
         self._selector.unregister(self._peers[peer])
         wire.hang_up(self._peers.pop(peer))
@@ -277,9 +273,8 @@ class Monitor:
             return
         say(text)
         self._halt.interrupt(unless_unwinding)
-        if not self._wait_for_close(_NOTICE_SECONDS) and not self._wait_for_close(
-            self._unwinding * _UNWIND_SECONDS
-        ):
+        closed = self._wait_for_close(_NOTICE_SECONDS)
+        if not closed and not self._wait_for_close(self._unwinding * _UNWIND_SECONDS):
             self._halt.exit()
 
     def _wait_for_close(self, seconds: float) -> bool:

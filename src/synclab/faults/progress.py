@@ -1,5 +1,6 @@
 """What a rank tells of its training thread."""
 
+import re
 import threading
 import time
 import traceback
@@ -16,21 +17,9 @@ _LONGEST_WRITE_SECONDS = 1800.0
 _STALLED = 10
 _PLUMBING = {"threading", "queue", "socket", "selectors", "contextlib", "concurrent"}
 # A thread that stands in one of these is in a collective, or in a backward pass that ends with one.
-_COLLECTIVE = (
-    "torch.distributed.",
-    "torch.nn.parallel.",
-    "torch.autograd.",
-    "torch.futures.",
-    "synclab.algorithms.",
-    "synclab.balance.",
-    "synclab.codecs.",
-    "synclab.core.",
-    "synclab.integrations.",
-    "synclab.lab.cluster.meter.",
-    "synclab.routes.",
-    "synclab.server.",
-    "synclab.faults.",
-)
+_COLLECTIVE = ("torch.distributed.", "torch.nn.parallel.", "torch.autograd.", "torch.futures.")
+# So is one in synclab, apart from where that holds a model's own code.
+_OURS = re.compile(r"synclab\.(?!kernels|testing|lab\.(?!cluster\.meter))")
 
 
 class State(IntEnum):
@@ -85,8 +74,8 @@ class Progress:
         before, self._ticks_read = self._ticks_read, self.ticks
         moved = before != self._ticks_read or self.is_writing
         module = "" if moved else f"{self._innermost()[0]}."
-        waits = module.startswith(_COLLECTIVE)
-        if moved or (waits and module.startswith("synclab.")):
+        waits = _OURS.match(module) or module.startswith(_COLLECTIVE)
+        if moved or _OURS.match(module):
             self._longest_step, self._still = max(self._longest_step, self._still * self._in_step), 0
         else:
             self._still += 1
@@ -94,10 +83,8 @@ class Progress:
 
     def has_stalled(self, patience: int, timeout: int) -> bool:
         """Both are in beats. The first step may compile, and has nothing to be compared with."""
-        comparable = self._in_step and self._has_stepped
-        return self._still > (
-            min(max(patience, _STALLED * self._longest_step), timeout) if comparable else timeout
-        )
+        step_limit = min(max(patience, _STALLED * self._longest_step), timeout)
+        return self._still > (step_limit if self._in_step and self._has_stepped else timeout)
 
     def whereabouts(self) -> str:
         return self._innermost()[1]

@@ -5,25 +5,23 @@ import secrets
 import selectors
 import socket
 import time
-import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 from synclab.server import address, wire
 
+Peers = dict[int, socket.socket]
 _CONNECT_SECONDS = 20.0
 
 
-def connect(
-    rank: int, node: int, main_address: str, from_all_ranks: Callable[[Any], list[Any]]
-) -> dict[int, socket.socket] | None:
-    """This rank's connections, by peer, or None on all ranks if one cannot reach rank 0.
+def connect(rank: int, node: int, main_address: str, from_all_ranks: Callable[[Any], list[Any]]) -> Peers:
+    """This rank's connections, by peer. Raises ConnectionError on all ranks if one cannot reach rank 0.
 
-    Rank 0 listens where the interaction node would, and only until all have shown the job's secret.
+    Rank 0 listens on one address, and only until all have shown the job's secret.
     """
     places = from_all_ranks((node, address.own_address(main_address)))
-    peers: dict[int, socket.socket] = {}
+    peers: Peers = {}
     listener = contact = problem = None
     if rank == 0:
         host = address.listening_address([place for other, place in places if other != node])
@@ -47,17 +45,15 @@ def connect(
         if problems:
             connection.close()
         else:
+            connection.settimeout(None)
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    if problems and rank == 0:
-        warnings.warn(
-            f"{problems[-1]}, so a lost rank will not be named, and SIGTERM will leave no checkpoint. "
-            "Set GLOO_SOCKET_IFNAME on every host to the interface that joins them.",
-            stacklevel=2,
-        )
-    return None if problems else peers
+    if problems:
+        advice = "Set GLOO_SOCKET_IFNAME on every host to the interface that joins them."
+        raise ConnectionError(f"{problems[-1]}. {advice}")
+    return peers
 
 
-def _admit(listener: socket.socket, token: bytes, size: int, peers: dict[int, socket.socket]) -> None:
+def _admit(listener: socket.socket, token: bytes, size: int, peers: Peers) -> None:
     """A stranger that connects and says nothing holds up nobody."""
     deadline = time.monotonic() + _CONNECT_SECONDS
     with selectors.DefaultSelector() as selector:
@@ -77,7 +73,7 @@ def _admit(listener: socket.socket, token: bytes, size: int, peers: dict[int, so
                     selector.unregister(key.data)
                     with suppress(OSError):
                         secret, rank = wire.GREETING.unpack(wire.read(key.data, wire.GREETING.size))
-                        if hmac.compare_digest(secret, token):
+                        if hmac.compare_digest(secret, token) and 0 < rank < size:
                             peers[rank] = key.data
                             strangers.remove(key.data)
         finally:

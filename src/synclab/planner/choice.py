@@ -1,6 +1,7 @@
 """Chooses the least lossy method that is about as fast as any."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 from synclab import codecs, routes
 from synclab.core.spec import Spec
@@ -60,15 +61,19 @@ class Choice:
         )
 
     @property
-    def python(self) -> str:
-        name = "BatchOrchestration" if self.balance else "GradientSync"
-        arguments: dict[str, object] = {"route": self.route != "native" and self.route, "codec": self.codec}
+    def arguments(self) -> dict[str, Any]:
+        """Those of its algorithm that are not the defaults."""
+        arguments: dict[str, Any] = {"route": self.route != "native" and self.route, "codec": self.codec}
         if self.every:
-            name = "ModelAveraging"
             outer = {"outer_lr": self.outer_lr != 1 and self.outer_lr, "outer_momentum": self.outer_momentum}
             rounds = {"every": self.every, "overlap": True, "balance": self.balance and "batch"}
             arguments = rounds | outer | arguments
-        return f"{name}Strategy({', '.join(f'{key}={value!r}' for key, value in arguments.items() if value)})"
+        return {key: value for key, value in arguments.items() if value}
+
+    @property
+    def python(self) -> str:
+        name = "ModelAveraging" if self.every else "BatchOrchestration" if self.balance else "GradientSync"
+        return f"{name}Strategy({', '.join(f'{key}={value!r}' for key, value in self.arguments.items())})"
 
 
 def choose(setting: Setting, constraints: Constraints) -> Choice:

@@ -38,7 +38,7 @@ def warn_if_untested() -> None:
     if not transformers.__version__.startswith(f"{TESTED_VERSION}."):
         warnings.warn(
             f"synclab is tested with transformers {TESTED_VERSION}.x, and this is "
-            f"{transformers.__version__}. It relies on the Trainer's internals: if it fails, install that one.",
+            f"{transformers.__version__}. It relies on internals: if it fails, install that one.",
             stacklevel=3,
         )
 
@@ -278,13 +278,13 @@ class Training(ExitStack):
     # The agreed model
 
     def evaluate(self, own: Any, *arguments: Any, **keywords: Any) -> Any:
-        with self._sync.consensus():
+        with self._model.consensus():
             return own(*arguments, **keywords)
 
     def _save_checkpoint(self, own: Any, model: Any, trial: Any) -> None:
         trainer = self._trainer
         folder = Path(trainer._get_output_dir(trial=trial), f"checkpoint-{trainer.state.global_step}")
-        with self._sync.consensus():
+        with self._model.consensus():
             if not trainer.args.save_only_model:
                 write_on_rank_zero(self._group, folder / FILE_NAME, self._sync.state())
             with self._group.progress.writing():

@@ -37,9 +37,7 @@ class Fit:
         if "dataloader_iter" in inspect.signature(module.training_step).parameters:
             shares.cannot_cut("training_step takes dataloader_iter, and so its batches cannot be handed out.")
         if strategy.algorithm.spec().engine == "backup" and not module.automatic_optimization:
-            raise ValueError(
-                "A late worker cannot replay manual optimisation. Use BatchOrchestrationStrategy."
-            )
+            raise ValueError("A late worker cannot replay manual optimisation. Use batch orchestration.")
         self.steps: UnequalSteps | None = None
         if isinstance(shares, SharedClock):
             self.steps = UnequalSteps(self._trainer, shares, self._patches, self._after_cluster_batch)
@@ -48,10 +46,10 @@ class Fit:
         self._add_callback()
 
     def start(self) -> None:
-        trainer, dedicated = self._trainer, self.sync.algorithm.spec().dedicated_node
+        trainer, spec = self._trainer, self.sync.algorithm.spec()
         kinds = "WeightAveraging", "StochasticWeightAveraging"
         self._averagers = [each for each in trainer.callbacks if is_a(each, *kinds)]
-        if self._averagers and dedicated and self.sync.algorithm.spec().local_optimizers:
+        if self._averagers and spec.dedicated and spec.local_optimizers:
             raise ValueError(
                 "A weight-averaging callback would be saved from rank 0, which does not train with "
                 "dedicated_node=True. Remove one of the two."
@@ -103,8 +101,10 @@ class Fit:
     def _add_callback(self) -> None:
         """For the points at which Lightning calls no strategy, or only after the user's callbacks."""
         callback = self._callback = import_module(f"{package_of(type(self._module))}.callbacks").Callback()
-        if self.steps is None:
-            callback.on_train_batch_end = lambda *arguments: self._after_batch(arguments[-1])
+        # Lightning would time each of these empty hooks, in every step.
+        callback.on_train_batch_start = callback.on_before_zero_grad = callback.on_before_backward = None
+        callback.on_after_backward = callback.on_before_optimizer_step = None
+        callback.on_train_batch_end = None if self.steps else lambda *given: self._after_batch(given[-1])
         callback.on_train_epoch_end = lambda *_: self._after_epoch()
         callback.on_validation_start = lambda *_: self._before_validation()
         callback.on_train_end = lambda *_: self.sync.finish()

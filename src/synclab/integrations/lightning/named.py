@@ -4,7 +4,6 @@ import inspect
 from typing import Any
 
 from synclab import algorithms
-from synclab._checks import unknown
 from synclab.core.preflight import parameters_of
 from synclab.integrations.lightning.strategy import Adapter
 
@@ -41,15 +40,11 @@ def _constructor(algorithm: type) -> Any:
     own = parameters_of(algorithm)
 
     def __init__(self: Adapter, **arguments: Any) -> None:
-        title, others = type(self).__name__, {key: arguments[key] for key in arguments if key not in own}
-        for name in others.keys() & parameters_of(algorithms.ModelAveraging).keys():
+        given = {name: arguments.pop(name) for name in own if name in arguments}
+        for name in arguments.keys() & parameters_of(algorithms.ModelAveraging).keys():
             problem = f"chooses {name} itself" if algorithm is algorithms.Auto else f"takes no {name}"
-            raise TypeError(
-                f"{title} {problem}. To set it, use another strategy. " + unknown("argument", name, own)
-            )
-        Adapter.__init__(
-            self, algorithm(**{key: arguments[key] for key in arguments if key in own}), **others
-        )
+            raise TypeError(f"{type(self).__name__} {problem}. Its own arguments are {', '.join(own)}.")
+        Adapter.__init__(self, algorithm(**given), **arguments)
 
     first, *_, rest = inspect.signature(Adapter.__init__).parameters.values()
     __init__.__signature__ = inspect.Signature([first, *own.values(), rest])  # type: ignore[attr-defined]

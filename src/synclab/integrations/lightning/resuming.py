@@ -10,8 +10,6 @@ from synclab._tensors import digest
 from synclab.core.group import ReplicaGroup
 from synclab.integrations.lightning.patches import before_resuming
 
-_ADVICE = "Give all the same ckpt_path. Only rank 0 needs to have the file."
-
 
 class Resumption:
     def __init__(self, trainer: Any, group: ReplicaGroup) -> None:
@@ -36,10 +34,7 @@ class Resumption:
         for rank, mark in enumerate(marks):
             # An older "last" is left over from an earlier job. A newer one must not be passed over.
             if not isinstance(mark, str) and (mark[0] > marks[0][0] if follows else mark[0] != marks[0][0]):
-                raise ValueError(
-                    f"Rank 0 would resume from step {marks[0][0]}, but rank {rank} from step {mark[0]}. "
-                    + _ADVICE
-                )
+                raise _mismatch(f"Rank 0 would resume from step {marks[0][0]}", rank, mark[0])
         self.has_resumed = True
         return dict(self._group.broadcast(checkpoint, large=True)) if len(set(marks)) > 1 else checkpoint
 
@@ -50,10 +45,7 @@ class Resumption:
         follows = paths[0] is not None and self._is_found_by_lightning(paths[0])
         if None in paths and not follows:
             rank = next(rank for rank, each in enumerate(paths) if each)
-            raise ValueError(
-                f"Rank {rank} would resume from {paths[rank]}, but rank {paths.index(None)} from step 0. "
-                + _ADVICE
-            )
+            raise _mismatch(f"Rank {rank} would resume from {paths[rank]}", paths.index(None), 0)
         self._follows_rank_zero = follows
         return path or paths[0]
 
@@ -63,6 +55,11 @@ class Resumption:
         names = [getattr(saver, "CHECKPOINT_NAME_LAST", "last") for saver in savers]
         names += [PurePath(saver.ckpt_path).stem for saver in savers if hasattr(saver, "ckpt_path")]
         return PurePath(path).name.startswith(("last", "hpc_ckpt_", *names))
+
+
+def _mismatch(one: str, other: int, step: int) -> ValueError:
+    advice = "Give all the same ckpt_path. Only rank 0 needs to have the file."
+    return ValueError(f"{one}, but rank {other} from step {step}. {advice}")
 
 
 def _mark(checkpoint: dict[str, Any]) -> tuple[int, str]:

@@ -19,7 +19,7 @@ from synclab.faults.gates import StopRequest
 from synclab.faults.halt import say
 from synclab.integrations.lightning.checkpoints import claim_last
 from synclab.integrations.lightning.packages import package_of
-from synclab.integrations.lightning.patches import Patches, stop_for_sigterm
+from synclab.integrations.lightning.patches import Patches, accumulates, stop_for_sigterm
 
 # Lightning would exit with 0, which a launcher takes for a finished job, and its own spawn waits on for ever.
 _STATUS = 128 + signal.SIGTERM
@@ -38,9 +38,8 @@ class OrderlyStop:
         self._requeue = patches.defer_requeue(partial(self._monitor.request, StopRequest.REQUEUE))
         patches.after_each_batch(self._after_batch)
         # Under max_steps, Lightning would otherwise resume with one more batch of the finished epoch.
-        patches.after_each_epoch(
-            partial(self.pass_gate, trainer.fit_loop.epoch_loop.batch_progress.reset_on_run)
-        )
+        forget_batches = trainer.fit_loop.epoch_loop.batch_progress.reset_on_run
+        patches.after_each_epoch(partial(self.pass_gate, forget_batches))
         register_after_fork(self, OrderlyStop._shield_loader_worker)
 
     @property
@@ -52,7 +51,7 @@ class OrderlyStop:
         self._validates_in_step = False
         # Such a callback has swapped its average into the module, and would be saved the wrong way round.
         swaps = any(is_a(each, "WeightAveraging") for each in trainer.callbacks)
-        if not trainer.sanity_checking and self._between_steps and not swaps:
+        if not trainer.sanity_checking and not accumulates(trainer) and not swaps:
             counts = {sum(each) for each in self._group.gather(trainer.num_val_batches) if each is not None}
             self._validates_in_step = len(counts) == 1 and math.isfinite(*counts)
 
@@ -70,20 +69,11 @@ class OrderlyStop:
     def close(self) -> None:
         self._monitor = None
 
-    @property
-    def _ends_epoch(self) -> bool:
-        trainer = self._trainer
-        batches = trainer.fit_loop.epoch_loop.batch_progress.current.ready
-        return bool(trainer.is_last_batch or batches == trainer.num_training_batches)
-
-    @property
-    def _between_steps(self) -> bool:
-        """A checkpoint does not hold accumulated gradients."""
-        batches = self._trainer.fit_loop.epoch_loop.batch_progress.current.ready
-        return batches % self._trainer.accumulate_grad_batches == 0 or self._ends_epoch
-
     def _after_batch(self) -> None:
-        if self._between_steps and not self._ends_epoch:
+        trainer = self._trainer
+        ends_epoch = trainer.is_last_batch or trainer.fit_loop.batch_idx + 1 == trainer.num_training_batches
+        # A checkpoint does not hold accumulated gradients.
+        if not ends_epoch and not accumulates(trainer):
             self.pass_gate()
 
     def _stop(self, request: StopRequest) -> None:

@@ -172,9 +172,7 @@ class Adapter(DDPStrategy):
         if fit is not None:
             fit.close()
         if self._group is not None:
-            self._group.close(
-                finished=not self._trainer.interrupted or (fit is not None and fit.stop.has_saved)
-            )
+            self._group.close(finished=not self._trainer.interrupted or bool(fit and fit.stop.has_saved))
         super().teardown()
 
     def lightning_module_state_dict(self) -> dict[str, Any]:
@@ -223,9 +221,7 @@ class Adapter(DDPStrategy):
 
     def all_gather(self, tensor: Tensor, group: Any = None, sync_grads: bool = False) -> Any:
         if self._fit is not None and self._trainer.training and self.spec().auto:
-            self._fit.sync.shares.cannot_cut(
-                "training_step gathers from all ranks, which needs equal shapes."
-            )
+            self._fit.sync.shares.cannot_cut("training_step calls all_gather, which needs equal shapes.")
         return self._collectives().all_gather(tensor, group, sync_grads)
 
     @property

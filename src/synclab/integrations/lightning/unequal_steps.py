@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from synclab.balance.feeds import OwnStream, Turn
-from synclab.core.group import ReplicaGroup
 from synclab.core.shared_clock import SharedClock
 from synclab.integrations.lightning.collectives import Collectives
 from synclab.integrations.lightning.patches import ClusterLoop, Patches
@@ -21,8 +20,7 @@ class UnequalSteps:
         self, trainer: Any, clock: SharedClock, patches: Patches, after_batch: Callable[[int, bool], None]
     ) -> None:
         self._trainer, self._clock, self._patches, self._after_batch = trainer, clock, patches, after_batch
-        self._group: ReplicaGroup = clock.group
-        self._loop = ClusterLoop(trainer)
+        self._group, self._loop = clock.group, ClusterLoop(trainer)
         self._stream: tuple[Any, OwnStream] | None = None
         self._alone = self._wants_stop = False
         patches.instead_of_each_batch(self._advance)
@@ -35,12 +33,12 @@ class UnequalSteps:
 
     def start(self) -> None:
         trainer, module = self._trainer, self._trainer.lightning_module
+        cause = "Under this strategy ranks take unequal numbers of steps, so"
         if trainer.val_check_batch is None:
-            raise _refusal("each would time val_check_interval alone. Give it in batches")
+            raise ValueError(f"{cause} each would time val_check_interval alone. Give it in batches.")
         if trainer.lr_scheduler_configs and not module.automatic_optimization:
-            raise _refusal(
-                "schedulers that the module steps itself would drift apart. Use automatic optimisation"
-            )
+            fix = "Use automatic optimisation."
+            raise ValueError(f"{cause} schedulers that the module steps itself would drift apart. {fix}")
 
         def gather(tensor: Tensor, group: Any = None) -> list[Tensor]:
             return Collectives(None if self.alone else self._group).gather_tensors(tensor)
@@ -120,7 +118,3 @@ class UnequalSteps:
         self._wants_stop |= bool(self._trainer.should_stop) and not stopping
         self._clock.wants_cut |= self._wants_stop and self._loop.may_stop
         self._trainer.should_stop = stopping
-
-
-def _refusal(problem: str) -> ValueError:
-    return ValueError(f"Under this strategy ranks take unequal numbers of steps, so {problem}.")

@@ -122,7 +122,7 @@ class Attached:
     def consensus(self) -> Iterator[None]:
         """In here the model holds the agreed weights. Training then goes on as if it had not."""
         self._pause("consensus()")
-        with self._sync.consensus():
+        with self.model.consensus():
             yield
 
     def save(self, folder: str | os.PathLike[str]) -> None:

@@ -13,13 +13,13 @@ from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
 from synclab._checks import require, require_timeout, unknown
-from synclab._upstream import timeout_of_default_group
 from synclab.core import preflight
 from synclab.core.algorithm import Algorithm, Replica
 from synclab.core.fixed_group import FixedGroup
 from synclab.core.shares import Shares
 from synclab.core.synchroniser import Synchroniser
 from synclab.faults.restarts import store_of_this_attempt
+from synclab.integrations.loop.patches import timeout_of_default_group
 from synclab.integrations.loop.synced_model import SyncedModel
 
 
@@ -52,7 +52,7 @@ def join(
     try:
         facts = preflight.of_algorithm(algorithm) | preflight.of_arguments(object, ddp_arguments)
         group.require_equal("settings", facts, "Start every rank with the same script and arguments.")
-        group.start_heartbeats(algorithm.spec().patience)
+        group.start_heartbeats(algorithm.spec().patience, kill_launched=lambda: None)
         say = partial(print, flush=True) if group.rank == 0 else lambda _: None
         replica = Replica(module, group, Shares(group), replay_step, say, scaler)
         return Synchroniser(algorithm, replica, partial(DistributedDataParallel, **ddp_arguments)), group

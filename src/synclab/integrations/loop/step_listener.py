@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
-from synclab._upstream import after_this_backward, before_loss_scaler_steps
 from synclab.core.synchroniser import Synchroniser
+from synclab.integrations.loop.patches import after_this_backward, before_loss_scaler_steps
 from synclab.integrations.loop.synced_model import SyncedModel
 
 _READS_AHEAD = (
@@ -31,7 +31,7 @@ class StepListener(ExitStack):
         self._reductions, self._unhooked = 0, list(sync.replica.module.parameters())
         spec = sync.algorithm.spec()
         # A late worker cannot replay the loop's clipping and unscaling, so they come before the mean.
-        self._offers_late = spec.engine == "backup" and (spec.backups > 0 or spec.dedicated_node)
+        self._offers_late = spec.engine == "backup" and (spec.backups > 0 or spec.dedicated)
         self._hook_trained_parameters()
         self.enter_context(optimizers[-1].register_step_pre_hook(self._before_step))
         self.enter_context(optimizers[-1].register_step_post_hook(self._after_step))

@@ -26,6 +26,15 @@ class SyncedModel(nn.Module):
         return (self._sync.model if torch.is_grad_enabled() else self.module)(*arguments, **keywords)
 
     @contextmanager
+    def consensus(self) -> Iterator[None]:
+        undo = self._sync.agree()
+        try:
+            yield
+        finally:
+            if undo:
+                self._sync.disagree()
+
+    @contextmanager
     def no_sync(self) -> Iterator[None]:
         wrapper, before, self.accumulates = self._sync.model, self.accumulates, True
         try:

@@ -67,7 +67,7 @@ class Meter:
             setattr(route, name, partial(with_hops, getattr(route, name), cost(0, nodes).hops))
 
     def _send(self, original: Callable[..., None], connection: socket.socket, message: wire.Message) -> None:
-        if self._context.cluster.nodes == 1 or connection.getpeername()[0] != connection.getsockname()[0]:
+        if self._context.cluster.nodes == 1 or connection.getpeername()[:1] != connection.getsockname()[:1]:
             with self._lock:
                 self.bytes += message.payload.numel()
                 self.messages += 1

@@ -1,0 +1,35 @@
+"""Private names by which a plain loop is followed. tests/test_upstream.py fails when one changes."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from datetime import timedelta
+from typing import Any
+
+import torch
+import torch.distributed as dist
+
+from synclab._upstream import shadowed
+
+
+def timeout_of_default_group(device: torch.device) -> timedelta:
+    group: Any = dist.group.WORLD
+    timeout: timedelta = group._get_backend(device).options._timeout
+    return timeout
+
+
+def after_this_backward(call: Callable[[], None]) -> None:
+    """From a hook. Queued twice, it comes after DDP's own callback, which waits for the last bucket."""
+    queue = torch.autograd.Variable._execution_engine.queue_callback
+    queue(lambda: queue(call))
+
+
+def before_loss_scaler_steps(optimizer: Any, call: Callable[[], None]) -> AbstractContextManager[None]:
+    """A step that ``GradScaler`` skips runs no hook. But it first asks whether the optimiser unscales."""
+    unscales = bool(getattr(optimizer, "_step_supports_amp_scaling", False))
+
+    class Answer:
+        def __bool__(self) -> bool:
+            call()
+            return unscales
+
+    return shadowed(optimizer, _step_supports_amp_scaling=Answer())
