@@ -2,12 +2,14 @@
 
 from pathlib import Path
 
+from synclab.lab.runs.progress import Countdown
 from synclab.lab.slurm.jobs import SlurmJobs
 from synclab.lab.workflow import conclude, logged, open_study
 
 study = open_study(config, leading=workflow.is_main_process)
 ROOT = str(study.root)
 on_slurm = SlurmJobs(study)
+countdown = Countdown(study.untrained)
 
 
 include: "workflow/rules/common.smk"

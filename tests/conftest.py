@@ -17,6 +17,9 @@ settings.load_profile("quick")
 LONGEST_FILES = (
     "strategies/test_contract.py",
     "lab/test_workflow.py",
+    "integrations/test_doors.py",
+    "integrations/test_examples.py",
+    "integrations/test_hf.py",
     "strategies/test_launching.py",
     "tests/test_installed.py",
     "lab/test_runs.py",

@@ -5,6 +5,7 @@ SHORTENED_CONTRACTS = ("backup_workers", "boa")
 # Each test, with the beginnings of those of its cases that stay.
 _STAYING = {
     "test_a_change_reruns_only_what_it_touches_and_retry_only_what_failed": (),
+    "test_runs_on_a_fetched_data_set_are_kept_as_a_study_grows_and_shrinks": (),
     "test_a_killed_study_leaves_no_process_and_goes_on_where_it_stopped": (),
     "test_the_table_and_page_hold_every_route_and_codec_beside_its_bound": (),
     "test_an_installed_synclab_runs_a_study": ("wheel",),

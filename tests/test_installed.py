@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 import shutil
 import site
 import subprocess
@@ -19,10 +20,14 @@ OFFLINE = ["--quiet", "--no-deps", "--no-index", "--no-build-isolation", "--disa
 NOT_SOURCE = shutil.ignore_patterns(".*", "__pycache__", "results", "mlruns", "mlflow.db*", "dist")
 
 
+def clean_environment():
+    return {name: value for name, value in os.environ.items() if not name.startswith(("GIT_", "PYTHONPATH"))}
+
+
 def run(*command, cwd=None):
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
-    environment.pop("PYTHONPATH", None)
-    finished = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True, timeout=400)
+    finished = subprocess.run(
+        command, cwd=cwd, env=clean_environment(), capture_output=True, text=True, timeout=400
+    )
     assert finished.returncode == 0, finished.stderr
     return finished.stdout
 
@@ -72,7 +77,16 @@ def test_an_installed_synclab_runs_a_study(install, words, algorithms, tmp_path)
     os.chdir(shutil.copytree(ROOT / "examples" / "own_project", tmp_path / "mon projet é"))
     write_conf("study/tuned", "defaults: [mine, _self_]\ntune: {algorithm.strategy.every: [2, 4]}")
     ready_store()
-    assert "time to target" in run(synclab, "run", *words)
+    finished = subprocess.run(
+        [synclab, "run", *words], env=clean_environment(), capture_output=True, text=True, timeout=400
+    )
+    assert "time to target" in finished.stdout, finished.stderr
+    # Two trials, and the race.
+    total = len(algorithms) + 2 * (words[0] == "tuned")
+    counted = re.findall(r"^run (\d+) of (\d+), (about|time left not)", finished.stderr, re.MULTILINE)
+    assert set(counted) == {
+        (str(k), str(total), "about" if k > 1 else "time left not") for k in range(1, total + 1)
+    }
 
     results = Path("results", words[0])
     rows = list(csv.DictReader((results / "summary.csv").read_text("utf-8").splitlines()))

@@ -13,6 +13,7 @@ from torch.utils.data import DataLoader
 
 from synclab import _upstream
 from synclab.integrations.lightning import patches
+from synclab.integrations.loop import patches as loop_patches
 from tests.support import Toy, on_ranks
 
 
@@ -77,6 +78,41 @@ def test_the_loop_still_runs_through_the_methods_that_the_cluster_loop_replaces(
     with cluster_loop.own_step(rewind=2):
         assert loop.batch_idx == -3
     assert loop.state_dict() == before and cluster_loop.may_stop
+
+
+def test_a_loss_scaler_still_asks_the_optimiser_before_a_step_that_it_skips():
+    weight, scaler, heard = torch.ones(1, requires_grad=True), torch.amp.GradScaler("cpu"), []
+    optimizer = torch.optim.SGD([weight])
+    scaler.scale(weight * torch.inf).backward()
+    with loop_patches.before_loss_scaler_steps(optimizer, lambda: heard.append(weight.item())):
+        scaler.step(optimizer)
+    assert heard == [1] and weight == 1
+
+
+def after_ddp(context):
+    layer, seen = torch.nn.Linear(1, 1, bias=False), []
+    wrapper = DistributedDataParallel(layer)
+    layer.weight.register_hook(
+        lambda _: loop_patches.after_this_backward(lambda: seen.append(layer.weight.grad.item()))
+    )
+    wrapper(torch.tensor([1.0 + context.worker.rank])).backward()
+    torch.distributed.group.WORLD.set_timeout(timedelta(seconds=77))
+    return seen, loop_patches.timeout_of_default_group(torch.device("cpu")).seconds
+
+
+def test_a_call_after_backward_sees_ddp_s_mean_and_the_group_s_timeout_can_be_read():
+    assert on_ranks(2, after_ddp) == [([1.5], 77)] * 2
+
+
+def broadcasts_heard(_context):
+    wrapper, heard = DistributedDataParallel(torch.nn.BatchNorm1d(1)), []
+    _upstream.around_buffer_broadcasts(wrapper, lambda own: lambda: heard.append(own()))
+    wrapper(torch.ones(2, 1))
+    return len(heard)
+
+
+def test_ddp_still_broadcasts_its_buffers_through_the_wrapped_method():
+    assert on_ranks(2, broadcasts_heard) == [1, 1]
 
 
 def test_the_names_that_ddp_ignores_are_found():

@@ -2,7 +2,7 @@
 
 import copy
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from types import FrameType
 from typing import Any
@@ -32,6 +32,10 @@ def current_frame(thread: int) -> FrameType | None:
 def detach_reducer(wrapper: DistributedDataParallel) -> None:
     """Make a DDP wrapper stop reacting to gradients, so that another can take its place."""
     wrapper._remove_autograd_hooks()
+
+
+def around_buffer_broadcasts(wrapper: DistributedDataParallel, decorator: Callable[[Any], Any]) -> None:
+    vars(wrapper)["_sync_buffers"] = decorator(wrapper._sync_buffers)
 
 
 def names_ddp_ignores(module: nn.Module) -> set[str]:

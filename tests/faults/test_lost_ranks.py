@@ -76,6 +76,16 @@ def test_what_is_only_slow_raises_no_alarm_and_no_thread_is_left():
 PATIENCE = 18
 
 
+def all_in_a_long_hook(context):
+    hook = Hook(on_train_epoch_start=lambda *_: time.sleep(2.5 + 0.4 * context.worker.rank))
+    strategy = synclab.MeanFusionStrategy(timeout=timedelta(seconds=2))
+    return fit(context, strategy, Toy(), callbacks=[hook]).global_step
+
+
+def test_no_worker_is_dropped_for_what_all_do_at_the_same_time():
+    assert on_ranks(2, all_in_a_long_hook) == [8, 8]
+
+
 def verdict_after(beats, *readings):
     judge, ranks = Judge(60, 3), dict(enumerate(Reading(*each) for each in readings))
     verdicts = [judge.consider(ranks, dict.fromkeys(ranks, "f (a.py:1)")) for _ in range(beats)]

@@ -1,6 +1,7 @@
 """What holds for every strategy, beyond the contract suite."""
 
 import math
+import pickle
 import subprocess
 import sys
 from pathlib import Path
@@ -147,3 +148,35 @@ def test_the_other_namespace_by_name_and_spawned():
     script = [sys.executable, Path(__file__).with_name("unified_namespace_script.py")]
     finished = subprocess.run(script, capture_output=True, text=True, timeout=HANG_SECONDS)
     assert finished.stdout.split()[-1:] == ["3.0"], finished.stderr
+
+
+class Noting(Toy):
+    def training_step(self, batch, index):
+        self.validated.append([part.tolist() for part in batch])
+        return super().training_step(batch, index)
+
+
+def resumed_with_a_cycling_loader(context):
+    modules = Noting(), Noting()
+    for module, path in zip(modules, (None, "saved/step=2.ckpt"), strict=True):
+        saver = ModelCheckpoint("saved", "{step}", every_n_train_steps=2, save_top_k=-1)
+        loaders = [DataLoader(range(18), 1), DataLoader(range(6), 1)]
+        flags = {"callbacks": [saver], "enable_checkpointing": True, "ckpt_path": path}
+        train(context, synclab.GradientSyncStrategy(), module, loaders, **flags)
+    return [module.validated for module in modules]
+
+
+def test_a_short_loader_skips_what_was_done_only_in_its_first_cycle():
+    unbroken, resumed = on_ranks(2, resumed_with_a_cycling_loader)[0]
+    assert resumed == unbroken[2:]
+
+
+def saved_at_the_end(context):
+    saver = ModelCheckpoint("saved", save_last=True, every_n_train_steps=500)
+    trainer = fit(context, STRATEGIES["round"](), Toy(), callbacks=[saver], enable_checkpointing=True)
+    pickle.dumps(trainer)
+
+
+def test_a_checkpoint_from_the_end_of_fit_keeps_the_outer_momentum():
+    on_ranks(2, saved_at_the_end)
+    assert torch.load("saved/last.ckpt")["synclab"]["shared"]["agreed"]["momenta"]

@@ -12,4 +12,4 @@ rule train:
     threads: workflow.cores
     run:
         with logged(log[0]):
-            study.train(wildcards.run)
+            study.train(wildcards.run, countdown)

@@ -136,7 +136,8 @@ class Auto(Algorithm):
             choice = group.broadcast(choose(setting, allowed))
         self._explanation = explain(choice, setting, allowed, if_lossy, obstacle)
         replica.say(self._explanation)
-        self._held.finish()
+        if choice.every:
+            self._held.finish()
         self._adopt(choice)
         if choice.balance and balance.sizes is not None and setting.caps is not None:
             balance.sizes.limit(setting.caps)

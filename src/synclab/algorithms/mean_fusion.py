@@ -134,6 +134,7 @@ class MeanFusion(Algorithm):
 
     def close(self) -> None:
         self._apart, self._metrics, self._staleness = False, {}, []
+        vars(self).pop("_neuron", None)
         self._server: Fusion | None = None
         self._offered: tuple[Members, dict[int, Service]] | None = None
 

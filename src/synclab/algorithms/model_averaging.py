@@ -148,7 +148,7 @@ class ModelAveraging(Algorithm):
         self.agree()
         if self._agreed is not None:
             check_agreement(self.replica.group, self.replica.tensors())
-        self.close()
+        self._mid_round = False
 
     def close(self) -> None:
         self._warm_up.close()
@@ -174,6 +174,7 @@ class ModelAveraging(Algorithm):
             self._warm_up.load_state(shared, local)
             return
         agreed = self._agreed or self._begin_rounds()
+        agreed.settle()
         agreed.load_state_dict(shared["agreed"])
         agreed.load_local_state(local)
         self._round_start, self._mid_round = shared["round_start"], bool(local["local"])

@@ -34,6 +34,7 @@ class Epoch:
     batches: float
     """Infinite where the loader has no length."""
     accumulate: int = 1
+    reloaded: bool = False
     read_ahead: int = 0
     """How many batches the training loop takes before it trains on the first."""
     stream: OwnStream | None = None
@@ -48,6 +49,7 @@ class Shares:
         self.speeds = Speeds(self.stopwatch, group.start_gather)
         self._loader: Any = None
         self._first_index = 0
+        self._started: set[int] = set()
 
     def wrap(self, loader: Any, *, resumed: bool) -> Any:
         """What to train on in place of this rank's loader."""
@@ -60,9 +62,9 @@ class Shares:
         """The training loop has met something that needs equal batches."""
 
     def begin_epoch(self, epoch: Epoch) -> None:
-        self._first_index = epoch.first_index
+        self._first_index, self._started = epoch.first_index, set()
         self.stopwatch.forget()
-        if epoch.loader is self._loader:
+        if epoch.loader is self._loader and not epoch.reloaded:
             return
         self._loader = epoch.loader
         counts = [count for count in self.group.gather(epoch.batches) if count is not None]
@@ -101,8 +103,9 @@ class Shares:
 
     def _rest_of_epoch(self, redirected: Redirected) -> Iterator[Any]:
         """Leaves out what was done before the checkpoint, without loading it."""
-        loader = redirected.loader
-        if not (done := self._first_index % len(loader)):
+        loader, cycles = redirected.loader, id(redirected) in self._started
+        self._started.add(id(redirected))
+        if cycles or not (done := self._first_index % len(loader)):
             return iter(loader)
         # Starting a loader draws a number, which the unbroken run did before the checkpoint.
         with torch.random.fork_rng(devices=[]):

@@ -11,7 +11,7 @@ from torch.optim import Optimizer
 
 from synclab._checks import is_a
 from synclab._tensors import copied_to
-from synclab._upstream import detach_reducer
+from synclab._upstream import around_buffer_broadcasts, detach_reducer
 from synclab.core import preflight
 from synclab.core.algorithm import Algorithm, Replica, State
 from synclab.core.rng_state import rng_state, set_rng_state
@@ -32,7 +32,7 @@ class Synchroniser:
         self.running = self._has_started = self._in_epoch = False
         self.reductions = 0
         self._frozen: list[Tensor] = []
-        self._set_aside: dict[str, Tensor] | None = None
+        self.set_aside: dict[str, Tensor] | None = None
         self._local_names: list[str] = []
         self._resumed: tuple[State, State] | None = None
         facts = preflight.of_model(replica.module)
@@ -86,20 +86,21 @@ class Synchroniser:
 
     def agree(self) -> bool:
         """Put the agreed model in place. True unless it was already, and so ``disagree`` must follow."""
-        if not self.running or self._set_aside is not None:
+        if not self.running or self.set_aside is not None:
             return False
-        self._set_aside = self.algorithm.agree()
-        self._local_names = list(self._set_aside)
+        self.set_aside = {} if self._keeps_own_buffers else self.algorithm.agree()
+        self._local_names = list(self.set_aside)
         return True
 
     def disagree(self) -> None:
-        if self._set_aside:
-            self.replica.adopt(self._set_aside)
-        self._set_aside = None
+        if self.set_aside:
+            self.replica.adopt(self.set_aside)
+        self.set_aside = None
         self.shares.stopwatch.forget()
 
     def finish(self) -> None:
-        if self.running:
+        self.disagree()
+        if self.running and not self._keeps_own_buffers:
             self.algorithm.finish()
         self.running, self._local_names = False, []
 
@@ -126,7 +127,7 @@ class Synchroniser:
             tensors, optimizers = replica.tensors(), replica.optimizers if spec.local_optimizers else ()
             own |= algorithm.local_state() | self.shares.state_dict()
             own |= {
-                "local": self._set_aside or {name: tensors[name] for name in self._local_names},
+                "local": self.set_aside or {name: tensors[name] for name in self._local_names},
                 "route": spec.route.state_dict(),
                 "codec": {} if spec.codec is None else spec.codec.state_dict(),
                 "codec_name": type(spec.codec).__name__,
@@ -165,6 +166,10 @@ class Synchroniser:
             f"The checkpoint {cause}. All ranks resume from its weights and optimiser state; "
             "codec errors, outer momentum, shares and the place in the round start afresh."
         )
+
+    @property
+    def _keeps_own_buffers(self) -> bool:
+        return isinstance(self.model, DistributedDataParallel) and not self.model.broadcast_buffers
 
     def _resume(self, shared: State | None, own: State) -> None:
         if own.get(_RNG_STATE) is not None:
@@ -207,6 +212,8 @@ class Synchroniser:
             self._frozen = [parameter for parameter in module.parameters() if not parameter.requires_grad]
             wrapper = self.model = self._wrap(module)
             wrapper.register_comm_hook(None, self._average)
+            # There a fast rank waits for a slow one's loader.
+            around_buffer_broadcasts(wrapper, self.shares.stopwatch.paused())
 
     def _unwrap(self) -> None:
         if isinstance(self.model, DistributedDataParallel):

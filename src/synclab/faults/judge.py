@@ -1,6 +1,6 @@
 """Decides, from the ranks' readings, which one holds up the job."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import NamedTuple
 
 from synclab.faults.progress import Reading, State
@@ -26,6 +26,9 @@ class Judge:
         self._span = f"{_ALARM * timeout:g} s"
         self._held_up: dict[int, int] = {}
         self._all_waited = 0
+        self.stuck: set[int] = set()
+        self.spared: Container[int] = ()
+        """The job goes on without these."""
 
     def consider(self, readings: Mapping[int, Reading], whereabouts: Mapping[int, str]) -> Verdict | None:
         """Call once in each beat, with the ranks that are still there."""
@@ -37,9 +40,10 @@ class Judge:
             for rank, reading in readings.items()
             if reading.state == State.BUSY
         }
-        stuck = [rank for rank, beats in self._held_up.items() if beats >= self.limit]
-        if stuck:
-            rank = min(self._held_up, key=lambda rank: (readings[rank].place, -self._held_up[rank]))
+        self.stuck = {rank for rank, beats in self._held_up.items() if beats >= self.limit}
+        if any(rank not in self.spared for rank in self.stuck):
+            suspects = (rank for rank in self._held_up if rank not in self.spared)
+            rank = min(suspects, key=lambda rank: (readings[rank].place, -self._held_up[rank]))
             return Verdict(f"Rank {rank} has stood still for {self._span}, in {whereabouts[rank]}. {_ADVICE}")
         self._all_waited = self._all_waited + 1 if states == {State.WAITING} else 0
         if self._all_waited >= self.limit:

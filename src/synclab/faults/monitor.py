@@ -78,7 +78,7 @@ class Monitor:
 
     def tolerate(self, on_presence: Callable[..., None]) -> None:
         """From now on only rank 0 is judged. It calls ``on_presence(worker, alive=...)`` in each beat."""
-        self._on_presence = on_presence
+        self._on_presence, self._judge.spared = on_presence, self._peers.keys() - {0}
 
     def request(self, request: StopRequest) -> None:
         """Safe in a signal handler."""
@@ -171,37 +171,32 @@ class Monitor:
             return
         own = self._progress.read()
         where = "" if own.state == State.MOVING else self._progress.whereabouts()
-        stalled = self._progress.has_stalled(BEATS_PER_TIMEOUT, self._judge.limit)
+        stalled = self._progress.has_stalled(BEATS_PER_TIMEOUT)
         self._tell(Kind.HEARTBEAT, *own, stalled, text=where if self._rank else "")
         self._silence = {peer: beats + 1 for peer, beats in self._silence.items()}
         # A silent rank's last reading is out of date, and it is about to be named for its silence.
         heard = {peer: each for peer, each in self._readings.items() if self._silence.get(peer, 9) < 4}
-        judged = dict.fromkeys(self._peers, _UNJUDGED) | heard
+        judged = {0: own} | dict.fromkeys(self._peers, _UNJUDGED) | heard
         if self._on_presence is not None:
-            judged = self._take_attendance(self._on_presence, own, judged)
+            # Where steps are unequal, being behind means nothing.
+            silent_workers = self._take_attendance(self._on_presence)
+            judged = {rank: Reading(judged[rank].state, 0) for rank in judged.keys() - silent_workers}
         elif max(self._silence.values()) > self._judge.limit:
             silent = [peer for peer, beats in self._silence.items() if beats > self._judge.limit - 2]
             alone = self._rank > 0 or len(silent) == len(self._peers) > 1
             self._conclude(self._judge.cut_off(self._rank) if alone else self._judge.silent(silent))
         places = {**self._whereabouts, 0: where}
-        if self._rank == 0 and (verdict := self._judge.consider({0: own, **judged}, places)):
+        if self._rank == 0 and (verdict := self._judge.consider(judged, places)):
             self._conclude(verdict)
 
-    def _take_attendance(
-        self, on_presence: Callable[..., None], own: Reading, readings: dict[int, Reading]
-    ) -> dict[int, Reading]:
-        """The readings by which rank 0 is judged, in which no worker can be the one that is stuck."""
-        absent = self._stalled | {peer for peer, beats in self._silence.items() if beats > BEATS_PER_TIMEOUT}
-        if self._rank > 0 and self._silence[0] > BEATS_PER_TIMEOUT:
+    def _take_attendance(self, on_presence: Callable[..., None]) -> set[int]:
+        silent = {peer for peer, beats in self._silence.items() if beats > BEATS_PER_TIMEOUT}
+        if 0 in silent:
             silence = f"has not answered for {self._patience:g} s"
             self._conclude(Verdict(f"The interaction node, which runs in rank 0's process, {silence}."))
         for worker in self._peers.keys() - {0}:
-            on_presence(worker, alive=worker not in absent)
-        return {
-            peer: _UNJUDGED if each.state == State.BUSY else each
-            for peer, each in readings.items()
-            if peer not in absent and not own.state == each.state == State.BUSY
-        }
+            on_presence(worker, alive=worker not in silent | self._stalled | self._judge.stuck)
+        return silent
 
     def _agree_on_gate(self) -> None:
         if self._rank > 0:

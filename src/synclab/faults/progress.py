@@ -75,16 +75,15 @@ class Progress:
         moved = before != self._ticks_read or self.is_writing
         module = "" if moved else f"{self._innermost()[0]}."
         waits = _OURS.match(module) or module.startswith(_COLLECTIVE)
-        if moved or _OURS.match(module):
-            self._longest_step, self._still = max(self._longest_step, self._still * self._in_step), 0
+        if moved or not self._in_step or module.startswith("synclab.server."):
+            self._longest_step, self._still = max(self._longest_step, self._still), 0
         else:
             self._still += 1
         return Reading(State.MOVING if moved else State.WAITING if waits else State.BUSY, self.place)
 
-    def has_stalled(self, patience: int, timeout: int) -> bool:
-        """Both are in beats. The first step may compile, and has nothing to be compared with."""
-        step_limit = min(max(patience, _STALLED * self._longest_step), timeout)
-        return self._still > (step_limit if self._in_step and self._has_stepped else timeout)
+    def has_stalled(self, patience: int) -> bool:
+        """In beats. The first step may compile, and has nothing to be compared with."""
+        return self._has_stepped and self._still > max(patience, _STALLED * self._longest_step)
 
     def whereabouts(self) -> str:
         return self._innermost()[1]

@@ -18,7 +18,7 @@ from synclab.lab.plain_tables import as_csv
 from synclab.lab.report import tuning
 from synclab.lab.roster import runs_in
 from synclab.lab.runs.folder import Evaluation, Result, RunFolder
-from synclab.lab.runs.progress import Progress
+from synclab.lab.runs.progress import Countdown, Heading, Progress
 from synclab.lab.tasks.sources import fetch_by_name
 
 
@@ -59,6 +59,16 @@ class Study:
             or (not run.trial.decides and run.trial.values in ({}, chosen.get(run.trial.entrant)))
         ]
 
+    def untrained(self) -> list[str]:
+        """Until tuning has chosen, an algorithm's first values stand in for those that it will choose."""
+        due = self.trials + self.reported()
+        racing: dict[str, object] = {}
+        decided = {trial.entrant for name in self.reported() if (trial := self.runs[name].trial)}
+        for name, run in self.runs.items():
+            if (trial := run.trial) and not trial.decides and trial.entrant not in decided:
+                due += [name] if racing.setdefault(trial.entrant, trial.values) == trial.values else []
+        return [name for name in due if not self.folder(name).result.exists()]
+
     def entries(self, runs: list[str]) -> list[tuple[RunFolder, Run]]:
         return [(self.folder(name), self.runs[name]) for name in runs]
 
@@ -69,15 +79,16 @@ class Study:
         with explaining_full_disk(Path("data")):
             write_text(receipt, f"{fetch_by_name(dataset)}\n")
 
-    def train(self, run: str) -> Result:
+    def train(self, run: str, countdown: Countdown | None = None) -> Result:
         """Unless it is interrupted or the disk is full, the run's folder gets a result."""
         spec, folder = self.runs[run].spec, self.folder(run)
         with machine_to_ourselves(), explaining_full_disk(folder.path):
+            label = self._labels[run] if countdown is None else countdown.begin(run, self._labels[run])
             shutil.rmtree(folder.scratch, ignore_errors=True)
             require_space(folder.path)
             folder.scratch.mkdir(parents=True)
             try:
-                result = self._attempt(spec, folder, self._labels[run])
+                result = self._attempt(spec, folder, label)
                 _blame_the_disk(folder, result.reason, failed=result.status == "failed")
                 # The result goes first and comes last, so that it never stands beside another run's files.
                 for path in (folder.result, folder.evaluation):
@@ -153,7 +164,7 @@ class Study:
             labels[name] = f"{', '.join(words)}, seed {run.spec.seed}"
         return labels
 
-    def _attempt(self, spec: RunSpec, folder: RunFolder, label: str) -> Result:
+    def _attempt(self, spec: RunSpec, folder: RunFolder, label: str | Heading) -> Result:
         identity, started = uuid.uuid4().hex, time.time()
         if spec.timing == "predicted" and spec.algorithm.timing_dependent:
             reason = "Its course depends on timing, which a run over loopback does not have."

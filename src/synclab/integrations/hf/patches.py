@@ -25,13 +25,14 @@ from synclab.core.shared_clock import SharedClock
 from synclab.core.shares import Epoch
 from synclab.integrations.loop.files import read_from_rank_zero, write_on_rank_zero
 from synclab.integrations.loop.joining import join, unwrapped
+from synclab.integrations.loop.roll_call import RollCall
 from synclab.integrations.loop.sharding import distributed, length, own_stream, rest_of, set_epoch
 from synclab.integrations.loop.synced_model import SyncedModel
 
 TESTED_VERSION, FILE_NAME = "5.27", "synclab.pt"
-WRAPPED = """get_train_dataloader get_resumed_dataloader get_batch_samples training_step evaluate store_flos
-    _wrap_model _run_epoch _get_num_items_in_batch _track_num_input_tokens _clip_grad_norm _get_grad_norm
-    _maybe_log_save_evaluate _save_checkpoint _finalize_training""".split()  # noqa: SIM905
+WRAPPED = """get_train_dataloader get_resumed_dataloader get_batch_samples training_step store_flos evaluate
+    predict save_model _wrap_model _run_epoch _get_num_items_in_batch _track_num_input_tokens _clip_grad_norm
+    _get_grad_norm _maybe_log_save_evaluate _save_checkpoint _finalize_training""".split()  # noqa: SIM905
 
 
 def warn_if_untested() -> None:
@@ -82,6 +83,7 @@ class Training(ExitStack):
         ddp_arguments = {} if accelerator.ddp_handler is None else accelerator.ddp_handler.to_kwargs()
         joined = join(module, self._algorithm, self._replay_step, accelerator.scaler, None, ddp_arguments)
         self._sync, self._group = joined
+        self._roll_call = RollCall(self._group, lambda: (self._sync.replica.step, 0))
         self.push(self._leave)
         if dist.get_world_size() != args.world_size:
             raise ValueError(
@@ -90,6 +92,10 @@ class Training(ExitStack):
             )
         self._model = SyncedModel(self._sync)
         self._clock = self._sync.shares if isinstance(self._sync.shares, SharedClock) else None
+        if self._clock is not None:
+            # Callbacks hear of the optimiser's steps in the turns, not of the loop's own, which is empty.
+            unheard = dict.fromkeys(["on_pre_optimizer_step", "on_optimizer_step"], lambda *given: given[-1])
+            self.enter_context(shadowed(trainer.callback_handler, **unheard))
         seed, prepare = args.seed if args.data_seed is None else args.data_seed, accelerator.prepare
 
         def shard(part: Any) -> Any:
@@ -123,10 +129,9 @@ class Training(ExitStack):
         resumes = given["epoch"] == given["epochs_trained"]
         self._index, self._epoch_is_over = given["steps_trained_in_current_epoch"] * resumes, False
         accumulate, loader = self._trainer.args.gradient_accumulation_steps, self._loader
+        place = self._index, length(loader), accumulate
         set_epoch(loader, given["epoch"])
-        self._sync.begin_epoch(
-            Epoch(loader, self._index, length(loader), accumulate, accumulate - 1, self._stream)
-        )
+        self._sync.begin_epoch(Epoch(loader, *place, read_ahead=accumulate - 1, stream=self._stream))
         own(**given if self._clock is None else given | {"train_dataloader": ()})
 
     def get_resumed_dataloader(self, _own: Any, loader: Any, first_index: int) -> Any:
@@ -209,7 +214,14 @@ class Training(ExitStack):
         clips = self._trainer.args.max_grad_norm > 0
         norm = self._own["_clip_grad_norm"](self._model) if clips else None
         self._norm = self._own["_get_grad_norm"](self._model, grad_norm=norm)
-        self._trainer.optimizer.step()
+        trainer, handler = self._trainer, self._trainer.callback_handler
+        trainer.control = type(handler).on_pre_optimizer_step(
+            handler, trainer.args, trainer.state, trainer.control
+        )
+        trainer.optimizer.step()
+        trainer.control = type(handler).on_optimizer_step(
+            handler, trainer.args, trainer.state, trainer.control
+        )
         self._model.zero_grad()
 
     def _clip_grad_norm(self, own: Any, *arguments: Any, **keywords: Any) -> Any:
@@ -278,12 +290,34 @@ class Training(ExitStack):
     # The agreed model
 
     def evaluate(self, own: Any, *arguments: Any, **keywords: Any) -> Any:
-        with self._model.consensus():
+        self._meet("an evaluation")
+        counts_as_usual = shadowed(
+            self._trainer, _get_num_items_in_batch=self._own["_get_num_items_in_batch"]
+        )
+        with self._model.consensus(), counts_as_usual:
             return own(*arguments, **keywords)
+
+    predict = evaluate
+
+    def save_model(self, own: Any, *arguments: Any, **keywords: Any) -> None:
+        """A callback may call it on one rank, where no meeting can be held."""
+        if not self._model.in_consensus and not self._algorithm.stats().agreed:
+            warnings.warn(
+                "save_model writes this rank's own weights now. Set control.should_save.", stacklevel=2
+            )
+        own(*arguments, **keywords)
+
+    def _meet(self, call: str) -> None:
+        # With a server, a rank that does not come may just be lost.
+        if not self._algorithm.spec().has_server:
+            self._roll_call.meet(
+                call, "Let callbacks decide alike on all ranks: a logged loss is a rank's own."
+            )
 
     def _save_checkpoint(self, own: Any, model: Any, trial: Any) -> None:
         trainer = self._trainer
         folder = Path(trainer._get_output_dir(trial=trial), f"checkpoint-{trainer.state.global_step}")
+        self._meet("a checkpoint")
         with self._model.consensus():
             if not trainer.args.save_only_model:
                 write_on_rank_zero(self._group, folder / FILE_NAME, self._sync.state())
@@ -291,6 +325,7 @@ class Training(ExitStack):
                 own(model, trial)
 
     def _finalize_training(self, own: Any, *arguments: Any, **keywords: Any) -> Any:
+        self._meet("the end of training")
         self._sync.finish()
         self._sync.equalise()
         self._trainer.store_flos()
@@ -302,6 +337,7 @@ class Training(ExitStack):
     def _leave(self, _kind: Any, error: BaseException | None, _traceback: Any) -> None:
         if error is not None:
             self._group.explain(error)
+        self._roll_call.close()
         self._sync.close()
         self._group.close(finished=error is None)
 

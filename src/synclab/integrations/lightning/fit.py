@@ -29,7 +29,7 @@ class Fit:
         self._patches, self._logged_step = patches.Patches(module.trainer), 0
         self._stream_ends: StreamEnds | None = None
         self._averagers: list[Any] = []
-        self._validates_the_mean = False
+        self._validates_the_mean = self.in_batch = False
         scaler = getattr(strategy.precision_plugin, "scaler", None)
         replica = Replica(module, group, Shares(group), self._replay_step, module.print, scaler)
         self.sync = Synchroniser(strategy.algorithm, replica, partial(patches.wrap_in_ddp, strategy))
@@ -64,6 +64,7 @@ class Fit:
 
     def begin_batch(self, index: int) -> None:
         self.note_progress(0)
+        self.in_batch, self.sync.replica.optimizers = True, self._strategy.optimizers
         if self.steps is None:
             self.sync.begin_batch(index)
             self._strategy.model = self.sync.model
@@ -96,7 +97,7 @@ class Fit:
         self.stop.close()
         self.sync.close()
         self._trainer.callbacks = [each for each in self._trainer.callbacks if each is not self._callback]
-        self.steps, self._averagers = None, []
+        self.steps, self._callback, self._averagers = None, None, []
 
     def _add_callback(self) -> None:
         """For the points at which Lightning calls no strategy, or only after the user's callbacks."""
@@ -107,13 +108,14 @@ class Fit:
         callback.on_train_batch_end = None if self.steps else lambda *given: self._after_batch(given[-1])
         callback.on_train_epoch_end = lambda *_: self._after_epoch()
         callback.on_validation_start = lambda *_: self._before_validation()
-        callback.on_train_end = lambda *_: self.sync.finish()
+        callback.on_train_end = lambda *_: self.sync.algorithm.syncs_gradients or self.sync.finish()
         self._trainer.callbacks = [callback, *self._trainer.callbacks]
 
     def _begin_epoch(self, fetcher: Any) -> None:
         trainer, stream = self._trainer, None if self.steps is None else self.steps.stream(fetcher)
         place = trainer.fit_loop.batch_idx + 1, trainer.num_training_batches, trainer.accumulate_grad_batches
-        self.sync.begin_epoch(Epoch(trainer.train_dataloader, *place, stream=stream))
+        reloads = bool(trainer.reload_dataloaders_every_n_epochs)
+        self.sync.begin_epoch(Epoch(trainer.train_dataloader, *place, reloads, stream=stream))
         if math.isfinite(trainer.num_training_batches) or self.steps is not None or self._group.size == 1:
             self._stream_ends = None
         elif self._stream_ends is None:
@@ -121,6 +123,7 @@ class Fit:
 
     def _after_batch(self, index: int, last: bool = False) -> None:
         trainer, sync = self._trainer, self.sync
+        self.in_batch = False
         sync.end_batch()
         sync.reach_step(step := trainer.global_step)
         if last or trainer.is_last_batch or index + 1 == trainer.num_training_batches:

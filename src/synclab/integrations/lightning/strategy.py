@@ -169,17 +169,19 @@ class Adapter(DDPStrategy):
 
     def teardown(self) -> None:
         fit, self._fit = self._fit, None
-        if fit is not None:
-            fit.close()
-        if self._group is not None:
-            self._group.close(finished=not self._trainer.interrupted or bool(fit and fit.stop.has_saved))
-        super().teardown()
+        try:
+            if fit is not None:
+                fit.close()
+            super().teardown()
+        finally:
+            if self._group is not None:
+                self._group.close(finished=not self._trainer.interrupted or bool(fit and fit.stop.has_saved))
 
     def lightning_module_state_dict(self) -> dict[str, Any]:
         if self._fit is None or not self._ranks_can_meet() or not self._fit.agree():
             return super().lightning_module_state_dict()
         state = super().lightning_module_state_dict()
-        state = state if self.stats().agreed else copy.deepcopy(state)
+        state = copy.deepcopy(state) if self._fit.sync.set_aside else state
         self._fit.sync.disagree()
         return state
 
@@ -220,7 +222,7 @@ class Adapter(DDPStrategy):
         return bool(self._collectives().reduce_boolean_decision(decision, all))
 
     def all_gather(self, tensor: Tensor, group: Any = None, sync_grads: bool = False) -> Any:
-        if self._fit is not None and self._trainer.training and self.spec().auto:
+        if self._fit is not None and self._fit.in_batch and self.spec().auto:
             self._fit.sync.shares.cannot_cut("training_step calls all_gather, which needs equal shapes.")
         return self._collectives().all_gather(tensor, group, sync_grads)
 

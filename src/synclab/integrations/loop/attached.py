@@ -16,12 +16,14 @@ from torch import nn
 from torch.optim import Optimizer
 
 from synclab._checks import require
+from synclab._tensors import copied_to
 from synclab.core import preflight
 from synclab.core.algorithm import Algorithm
 from synclab.core.shared_clock import SharedClock
 from synclab.integrations.loop.files import read_from_rank_zero, write_on_rank_zero
 from synclab.integrations.loop.joining import join, unwrapped
 from synclab.integrations.loop.passes import EqualPasses, UnequalPasses
+from synclab.integrations.loop.roll_call import RollCall
 from synclab.integrations.loop.sharding import distributed, set_epoch
 
 FILE_NAME, FILE_VERSION = "checkpoint.pt", 1
@@ -55,6 +57,8 @@ def attach(
     optimizers = [unwrapped(each, "optimizer") for each in given]
     usable = len(optimizers) > 0 and all(isinstance(each, Optimizer) for each in optimizers)
     require(usable, "optimizer", optimizer, "a torch.optim optimiser, or a list of them")
+    usable = scheduler is None or hasattr(scheduler, "state_dict")
+    require(usable, "scheduler", scheduler, "one scheduler, such as a ChainedScheduler of several")
     # An attempt that an error cut short would go on hearing of this model's steps.
     for earlier in [each for each in _unfinished if each.model.module is model]:
         earlier._close(None)
@@ -90,6 +94,7 @@ class Attached:
         self._sharded: tuple[Any, Any] = None, None
         self._pass: object | None = None
         self._loop_has_left = False
+        self._roll_call = RollCall(self._group, lambda: (self.step, self._passes.handed_out))
         _unfinished.append(self)
 
     @property
@@ -97,22 +102,31 @@ class Attached:
         """The cluster's optimiser steps so far."""
         return self._sync.replica.step
 
-    def shard(self, loader: Iterable[Any]) -> Iterable[Any]:
-        """This rank's batches of a loader over all the data. Each pass over them is a new epoch."""
-        if loader is not self._sharded[0]:
-            require(
-                isinstance(loader, Iterable) and not isinstance(loader, _Shard),
-                "loader",
-                loader,
-                "a DataLoader over all the data",
-            )
-            generator = getattr(loader, "generator", None)
-            own = distributed(
-                loader, self._group, 0 if generator is None else generator.initial_seed() % 2**32
-            )
-            self._sharded = loader, self._sync.shares.wrap(own, resumed=True)
-        own = self._sharded[1]
-        return _Shard(lambda: self._epoch(own), lambda: len(own) - self._first_index)
+    def shard(self, loader: Iterable[Any], *, split: bool = True) -> Iterable[Any]:
+        """This rank's batches of a loader over all the data. Each pass over them is a new epoch.
+
+        Under ``consensus()`` or ``no_grad()`` a pass is an evaluation: in equal shares, and no epoch.
+        ``split=False`` is for a loader that holds this rank's own data already.
+        """
+        usable = isinstance(loader, Iterable) and not isinstance(loader, _Shard)
+        require(usable, "loader", loader, "a DataLoader over all the data")
+        generator = getattr(loader, "generator", None)
+        seed = 0 if generator is None else generator.initial_seed() % 2**32
+        own = distributed(loader, self._group, seed) if split else loader
+
+        def evaluates() -> bool:
+            return self.model.in_consensus or not torch.is_grad_enabled()
+
+        def dealt() -> Any:
+            # Kept, and with it the loader's persistent workers.
+            if loader is not self._sharded[0]:
+                self._sharded = loader, self._sync.shares.wrap(own, resumed=True)
+            return self._sharded[1]
+
+        return _Shard(
+            lambda: iter(own) if evaluates() else self._epoch(dealt()),
+            lambda: len(own) if evaluates() else len(dealt()) - self._first_index,  # type: ignore[arg-type]
+        )
 
     def no_sync(self) -> AbstractContextManager[None]:
         """As DDP's: around the forward and backward passes of all but a step's last batch."""
@@ -127,20 +141,23 @@ class Attached:
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Rank 0 writes the agreed model, the optimisers, the place in the data and every rank's state."""
-        with self.consensus():
+        self._pause("save()")
+        # Only the interaction node could get round a lost rank.
+        alone = bool(self._group.lost) and self not in _unfinished
+        with self.model.consensus():
             saved = {
                 "version": FILE_VERSION,
                 "model": self.model.module.state_dict(),
-                "optimizers": [each.state_dict() for each in self._optimizers],
-                "scheduler": self._scheduler and self._scheduler.state_dict(),
+                "optimizers": copied_to("cpu", [each.state_dict() for each in self._optimizers]),
+                "scheduler": self._scheduler and copied_to("cpu", self._scheduler.state_dict()),
                 "scaler": self._scaler and self._scaler.state_dict(),
                 "step": self.step,
                 "epoch": self.epoch,
                 "batches": self._passes.index * self._group.size,
                 "accumulate": self._passes.accumulate,
-                "synclab": self._sync.state(),
+                "synclab": None if alone else self._sync.state(),
             }
-            write_on_rank_zero(self._group, Path(folder, FILE_NAME).expanduser(), saved)
+            write_on_rank_zero(self._group, Path(folder, FILE_NAME).expanduser(), saved, alone=alone)
 
     def load(self, folder: str | os.PathLike[str]) -> None:
         """The next pass goes on where ``save`` was called. Only rank 0 needs to have the folder."""
@@ -164,6 +181,8 @@ class Attached:
         self._passes.accumulate = saved["accumulate"]
         self._sync.load_state(saved["synclab"], self._optimizers)
         self._start(saved["step"])
+        self._roll_call.note_position()
+        self._group.gather(None)
 
     def finish(self) -> None:
         """End training. The model keeps the agreed weights, and is an ordinary one again."""
@@ -208,16 +227,24 @@ class Attached:
 
     def _pause(self, call: str) -> None:
         self._passes.listener.notice_skipped_step()
-        if self._pass is not None and self._loop_has_left:
+        has_left = self._pass is not None and self._loop_has_left
+        if has_left:
             self._passes.leave()
-        if not isinstance(self._passes, UnequalPasses) or self not in _unfinished:
+        if self not in _unfinished:
+            return
+        if not isinstance(self._passes, UnequalPasses):
+            # Ranks need not meet between two epochs.
+            if call != "shard()":
+                self._roll_call.meet(call, f"Call {call} on every rank, and let all take the same steps.")
             return
         why = f"Under {type(self._sync.algorithm).__name__} ranks take unequal numbers of steps"
-        if self._pass is not None and not self._loop_has_left:
+        if has_left:
+            self._end_epoch()
+        elif self._pass is not None:
             raise RuntimeError(
                 f"{why}, so they cannot meet inside the loop over shard(). Call {call} after it."
             )
-        advice = f"{why}, so decide by sync.step or sync.epoch, not by a count of one rank's own."
+        advice = f"{why}. After the loop over shard(), decide on every rank from sync.step or sync.epoch."
         calls = [each or call for each in self._group.gather(call)]
         preflight.require_equal("loops", [{"the next call": each} for each in calls], advice)
 
@@ -237,6 +264,7 @@ class Attached:
         _unfinished.remove(self)
         if error is not None:
             self._group.explain(error)
+        self._roll_call.close()
         self._passes.listener.close()
         self._sync.close()
         self._group.close(finished=finished)

@@ -16,7 +16,7 @@ def read_from_rank_zero(group: ReplicaGroup, path: Path) -> dict[str, Any] | Non
     try:
         saved = torch.load(path, "cpu", weights_only=True) if path.is_file() else None
     except Exception as error:
-        problem = f"{path} is damaged ({type(error).__name__}). Resume from an earlier checkpoint."
+        problem = f"{path} is damaged, or holds more than tensors and plain values: {error}"
     marks = group.gather((problem, saved and saved.get("id")))
     if marks[0][0] is not None:
         raise ValueError(marks[0][0])
@@ -24,7 +24,9 @@ def read_from_rank_zero(group: ReplicaGroup, path: Path) -> dict[str, Any] | Non
     return result
 
 
-def write_on_rank_zero(group: ReplicaGroup, path: Path, saved: dict[str, Any]) -> None:
+def write_on_rank_zero(
+    group: ReplicaGroup, path: Path, saved: dict[str, Any], *, alone: bool = False
+) -> None:
     """Returns, or raises, on all ranks once the file is whole."""
     problem = None
     try:
@@ -33,5 +35,5 @@ def write_on_rank_zero(group: ReplicaGroup, path: Path, saved: dict[str, Any]) -
                 write_whole({**saved, "id": uuid.uuid4().hex}, path)
     except OSError as error:
         problem = f"Rank 0 could not write {path}: {error}"
-    if (problem := group.broadcast(problem)) is not None:
+    if (problem := problem if alone else group.broadcast(problem)) is not None:
         raise OSError(problem)

@@ -18,7 +18,7 @@ class EqualPasses:
         self._sync, self.listener = sync, StepListener(sync, optimizers, self._after_step)
         self.index = self.accumulate = 0
         """The first batch of the epoch that is not done, and the batches in a step, once that is known."""
-        self._is_open = False
+        self.handed_out, self._is_open = 0, False
 
     def batches(self, loader: Any) -> Iterator[Any]:
         sync = self._sync
@@ -39,6 +39,7 @@ class EqualPasses:
 
     def _hand_out(self, batch: Any) -> Iterator[Any]:
         self.listener.begin_batch()
+        self.handed_out += 1
         self._sync.group.progress.ticks += 1
         self._sync.group.progress.place = self._sync.replica.step
         yield batch
@@ -84,9 +85,19 @@ class UnequalPasses(EqualPasses):
             return
         del own
         self.index = -(-self.index // self.accumulate) * self.accumulate
-        sync.begin_epoch(Epoch(loader, self.index, length(loader), self.accumulate, stream=self._stream[1]))
-        clock.wants_cut = not clock.takes_turns
-        for span in clock.spans(self.index // self.accumulate):
+        yield from self._steps(loader)
+        # A slow rank may have had no turn in the step at which another broke out of its loop. In the first
+        # step that is dealt, all have one, and so get to test the same condition.
+        if self.index < length(loader) and {True, False} <= set(sync.group.gather(clock.takes_turns)):
+            yield from self._steps(loader, only_one=True)
+
+    def _steps(self, loader: Any, *, only_one: bool = False) -> Iterator[Any]:
+        clock, first = self._clock, self.index // self.accumulate
+        self._sync.begin_epoch(
+            Epoch(loader, self.index, length(loader), self.accumulate, stream=self._stream[1])
+        )
+        clock.wants_cut, clock.last_step = not clock.takes_turns, first if only_one else clock.last_step
+        for span in clock.spans(first):
             self._schedule.begin_step()
             for turn in clock.turns(span):
                 for batch in turn.batches:

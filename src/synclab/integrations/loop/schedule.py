@@ -19,7 +19,9 @@ class ClusterSchedule:
         self._rates = [copy.deepcopy({key: each[key] for key in each if key != "params"}) for each in groups]
 
     def undo_turn(self) -> None:
-        if self._scheduler is not None and (ticks := self._scheduler.last_epoch - self._state["last_epoch"]):
+        if self._scheduler is not None and (
+            ticks := _ticks(self._scheduler.state_dict()) - _ticks(self._state)
+        ):
             self._ticks_in_step = max(self._ticks_in_step, ticks)
             self._scheduler.load_state_dict(copy.deepcopy(self._state))
             for group, rates in zip(self._scheduler.optimizer.param_groups, self._rates, strict=False):
@@ -32,3 +34,8 @@ class ClusterSchedule:
             for _ in range(self._owed * self._ticks_in_step):
                 self._scheduler.step()
             self._owed = 0
+
+
+def _ticks(state: dict[str, Any]) -> int:
+    """A ChainedScheduler has no count of its own."""
+    return int(state["last_epoch"]) if "last_epoch" in state else _ticks(state["_schedulers"][0])

@@ -17,7 +17,7 @@ class SyncedModel(nn.Module):
     def __init__(self, sync: Synchroniser, before_forward: Callable[[], None] = lambda: None) -> None:
         super().__init__()
         self.module, self._sync, self._before_forward = sync.replica.module, sync, before_forward
-        self.accumulates = False
+        self.accumulates = self.in_consensus = False
 
     def forward(self, *arguments: Any, **keywords: Any) -> Any:
         self._before_forward()
@@ -25,12 +25,18 @@ class SyncedModel(nn.Module):
         # DDP would share its buffers, for which a rank that validates alone would wait for ever.
         return (self._sync.model if torch.is_grad_enabled() else self.module)(*arguments, **keywords)
 
+    def __getstate__(self) -> Any:
+        raise TypeError(
+            "sync.model cannot be copied or pickled. Use the bare model, which is sync.model.module."
+        )
+
     @contextmanager
     def consensus(self) -> Iterator[None]:
-        undo = self._sync.agree()
+        undo, before, self.in_consensus = self._sync.agree(), self.in_consensus, True
         try:
             yield
         finally:
+            self.in_consensus = before
             if undo:
                 self._sync.disagree()
 

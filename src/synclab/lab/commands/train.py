@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from synclab.lab.errors import UsageError
+from synclab.lab.runs.progress import Countdown
 
 if TYPE_CHECKING:
     from synclab.lab.runs.folder import Result
@@ -56,9 +57,9 @@ def _train(arguments: argparse.Namespace, overrides: list[str]) -> int:
                 return _assist(study)
         for dataset in {spec.task.dataset for spec in specs} - {None}:
             fetch_by_name(str(dataset))
-        failures = 0
+        failures, countdown = 0, Countdown(study.runs.keys)
         for name, run in study.runs.items():
-            failures += _train_one(study, name).status == "failed"
+            failures += _train_one(study, name, countdown if len(study.runs) > 1 else None).status == "failed"
             value = study.evaluate(name).value
             study.publish([name])
             score = "" if value is None else f" (test {run.spec.task.metric} {value:.4g})"
@@ -71,7 +72,7 @@ def _train(arguments: argparse.Namespace, overrides: list[str]) -> int:
     return 1 if failures else 0
 
 
-def _train_one(study: "Study", name: str) -> "Result":
+def _train_one(study: "Study", name: str, countdown: Countdown | None) -> "Result":
     from synclab.lab.isolation import isolated
     from synclab.lab.slurm import nodes
 
@@ -82,7 +83,7 @@ def _train_one(study: "Study", name: str) -> "Result":
         with tempfile.TemporaryDirectory(prefix=".plan-", dir=study.root) as shared:
             nodes.save_plan(study, Path(shared, "plan"))
             return nodes.train(study, name, Path(shared, "plan"))
-    result = study.train(name)
+    result = study.train(name, countdown)
     if launcher == "torchrun":
         isolated("synclab.lab.cluster.meeting:call_off", name)
     return result

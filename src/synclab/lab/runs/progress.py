@@ -1,16 +1,63 @@
-"""One line of the terminal for each run."""
+"""One line of the terminal for each run, with its place in the study."""
 
 import shutil
 import sys
 import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 
 _SECONDS_BETWEEN_LOGGED_LINES = 15
+
+
+@dataclass(frozen=True)
+class Heading:
+    """Its text changes with the time."""
+
+    label: str
+    number: int
+    total: int
+    began: float
+    mean_seconds: float | None
+    """Of the runs before this one."""
+
+    def __str__(self) -> str:
+        left = "time left not known yet"
+        if self.mean_seconds is not None:
+            spent = time.time() - self.began
+            # A run that takes longer than the mean is taken to be four fifths done.
+            seconds = (
+                max(self.mean_seconds - spent, spent / 4) + (self.total - self.number) * self.mean_seconds
+            )
+            left = f"about {_duration(seconds)} left"
+        return f"run {self.number} of {self.total}, {left}. {self.label}"
+
+
+class Countdown:
+    """Counts the runs that one command trains."""
+
+    def __init__(self, due: Callable[[], Iterable[str]]) -> None:
+        self._due, self._began = due, time.time()
+        self._begun: set[str] = set()
+
+    def begin(self, run: str, label: str) -> Heading:
+        now, done = time.time(), len(self._begun)
+        self._began = self._began if done else now
+        self._begun.add(run)
+        total = len(self._begun.union(self._due()))
+        return Heading(label, done + 1, total, now, (now - self._began) / done if done else None)
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 57.5:
+        return f"{max(5, 5 * round(seconds / 5))} s"
+    hours, minutes = divmod(round(seconds / 60), 60)
+    return f"{hours} h {minutes} min" if hours else f"{minutes} min"
 
 
 class Progress:
     """Rewrites its line on a terminal, and adds one now and then to a log."""
 
-    def __init__(self, label: str) -> None:
+    def __init__(self, label: str | Heading) -> None:
         self._label = label
         self._live = sys.stderr.isatty()
         self._shown = -float("inf")

@@ -20,7 +20,7 @@ from synclab.lab.runs.evaluate import Scorer
 from synclab.lab.runs.fitting import prepared_data
 from synclab.lab.runs.folder import Point, Result, RunFolder
 from synclab.lab.runs.observer import Observer, Score
-from synclab.lab.runs.progress import Progress
+from synclab.lab.runs.progress import Heading, Progress
 from synclab.lab.runs.provenance import provenance
 from synclab.lab.runs.rank import train_rank
 from synclab.lab.runs.snapshots import Snapshot, Snapshots
@@ -29,13 +29,13 @@ from synclab.lab.runs.trace import Trace
 from synclab.lab.runs.tracking import Tracker
 
 
-def train(spec: RunSpec, folder: RunFolder, study: str, identity: str, label: str) -> Result:
+def train(spec: RunSpec, folder: RunFolder, study: str, identity: str, label: str | Heading) -> Result:
     """Train, and leave the checkpoint and the log in the folder's scratch space."""
     with hosting() if spec.used_cluster.launcher == "slurm" else nullcontext():
         return _train(spec, folder, study, identity, label)
 
 
-def _train(spec: RunSpec, folder: RunFolder, study: str, identity: str, label: str) -> Result:
+def _train(spec: RunSpec, folder: RunFolder, study: str, identity: str, label: str | Heading) -> Result:
     task, progress = spec.task, Progress(label)
     progress.update("starting")
     started, data = time.time(), prepared_data(spec.used_task)

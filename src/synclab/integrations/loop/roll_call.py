@@ -1,0 +1,62 @@
+"""Notices a meeting that not all ranks come to, which would otherwise last until the time-out."""
+
+import json
+import threading
+import time
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+
+import torch.distributed as dist
+
+from synclab.core.group import ReplicaGroup
+
+_SECONDS_BETWEEN_NOTES, _LONGEST_PAUSE = 1.0, 0.05
+
+
+class RollCall:
+    """A thread notes this rank's steps and batches in the job's store, so a training step does nothing."""
+
+    def __init__(self, group: ReplicaGroup, position: Callable[[], tuple[int, int]]) -> None:
+        assert dist.group.WORLD is not None
+        name = group.broadcast(f"synclab/{uuid.uuid4().hex}")
+        self._store = dist.PrefixStore(name, dist.group.WORLD.get_group_store())
+        self._group, self._position, self._meetings = group, position, 0
+        self._closing = threading.Event()
+        self._thread = threading.Thread(target=self._note_positions, name="synclab-roll-call", daemon=True)
+        self._thread.start()
+
+    def meet(self, call: str, advice: str) -> None:
+        """Returns once all ranks have made the same call at the same step."""
+        rank, own, self._meetings = self._group.rank, self._position(), self._meetings + 1
+        self._store.set(f"{self._meetings}/{rank}", f"{call} at step {own[0]}")
+        for other in range(self._group.size):
+            if (theirs := self._call_of(other, own)) != f"{call} at step {own[0]}":
+                raise RuntimeError(
+                    f"Rank {rank} came to {call} at step {own[0]}, but rank {other} to {theirs}. {advice}"
+                )
+
+    def close(self) -> None:
+        self._closing.set()
+        self._thread.join(timeout=1)
+
+    def _call_of(self, rank: int, own: tuple[int, int]) -> str:
+        key, noted, pause = f"{self._meetings}/{rank}", f"position/{rank}", 0.0002
+        while not self._store.check([key]):
+            if pause == _LONGEST_PAUSE and self._store.check([noted]):
+                step, batches = json.loads(self._store.get(noted))
+                # One that has passed this meeting has called first.
+                if (step > own[0] or batches > own[1]) and not self._store.check([key]):
+                    return f"more training, at step {step}"
+            time.sleep(pause)
+            pause = min(2 * pause, _LONGEST_PAUSE)
+        return self._store.get(key).decode()
+
+    def note_position(self) -> None:
+        self._store.set(f"position/{self._group.rank}", json.dumps(self._position()))
+
+    def _note_positions(self) -> None:
+        # Without the store, rank 0 is gone, which is for the heartbeats to say.
+        with suppress(dist.DistError):
+            while not self._closing.wait(_SECONDS_BETWEEN_NOTES):
+                self.note_position()

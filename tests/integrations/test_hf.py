@@ -1,0 +1,221 @@
+"""Language models under the Trainer. One pair of ranks runs all cases, since importing takes the longest."""
+
+import inspect
+import time
+import traceback
+from pathlib import Path
+
+import peft
+import pytest
+import torch
+import torch.distributed as dist
+import transformers
+from torch.nn.parallel import DistributedDataParallel
+from torch.nn.utils.rnn import pad_sequence
+
+import synclab.hf
+from synclab.algorithms import Auto, BatchOrchestration, GradientSync, LocalSGD, MeanFusion
+from synclab.integrations.hf import patches
+from tests.integrations.doors import quietly, training_arguments
+from tests.support import assert_close, assert_same_bits, eventually, on_ranks, weights
+
+TEXTS = [(torch.arange(2 + row % 11) * (1 + row % 3)) % 20 for row in range(97)]
+ROWS = [{"input_ids": text, "labels": text} for text in TEXTS]
+PLAIN_SGD = {"optim": "sgd", "learning_rate": 0.1, "lr_scheduler_type": "constant", "max_grad_norm": 0.0}
+
+
+def language_model():
+    torch.manual_seed(0)
+    shape = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    return transformers.LlamaForCausalLM(
+        transformers.LlamaConfig(vocab_size=20, tie_word_embeddings=True, **shape)
+    )
+
+
+def collate(rows):
+    texts = [row["input_ids"] for row in rows]
+    labels = pad_sequence(texts, True, -100)
+    return {
+        "input_ids": pad_sequence(texts, True),
+        "attention_mask": labels.ne(-100).long(),
+        "labels": labels,
+    }
+
+
+def trainer_for(context, algorithm, model=None, kind=synclab.hf.Trainer, rows=ROWS, callbacks=(), **more):
+    arguments = training_arguments(
+        context, **{"per_device_train_batch_size": 4, "num_train_epochs": 1, **more}
+    )
+    own = {} if algorithm is None else {"algorithm": algorithm}
+    model = language_model() if model is None else model
+    return quietly(kind(model, arguments, collate, rows, ROWS[:20], callbacks=list(callbacks), **own))
+
+
+def trained(*arguments, resume=None, **keywords):
+    trainer = trainer_for(*arguments, **keywords)
+    trainer.train(resume)
+    return weights(trainer.model)
+
+
+class Unequal(synclab.hf.Trainer):
+    """Rank 1 is slow. A subclass that replaces a method without calling it keeps working, too."""
+
+    def training_step(self, model, inputs, num_items_in_batch=None):
+        self.sizes = [*getattr(self, "sizes", ()), len(inputs["labels"])]
+        time.sleep(0.012 * len(inputs["labels"]) * dist.get_rank())
+        return transformers.Trainer.training_step(self, model, inputs, num_items_in_batch)
+
+
+class MeanOfRows(Unequal):
+    """Its loss ignores the count of tokens, as many do."""
+
+    def compute_loss(self, model, inputs, **_):
+        return model(input_ids=inputs["input_ids"][:, :2]).logits.square().mean()
+
+
+def one_process(accumulate, by_rows=False):
+    model = language_model()
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+    for epoch in range(2):
+        for rows in torch.randperm(97, generator=torch.Generator().manual_seed(epoch)).split(8 * accumulate):
+            batch = collate([ROWS[row] for row in rows])
+            (
+                model(batch["input_ids"][:, :2]).logits.square().mean() if by_rows else model(**batch).loss
+            ).backward()
+            optimizer.step()
+            optimizer.zero_grad()
+    return weights(model)
+
+
+def with_unequal_batches(context):
+    cases = [(Unequal, 2, True), (Unequal, 1, False), (MeanOfRows, 1, True)]
+    for kind, accumulate, across in cases:
+        flags = {"gradient_accumulation_steps": accumulate, "average_tokens_across_devices": across}
+        trainer = trainer_for(
+            context, BatchOrchestration(), kind=kind, num_train_epochs=2, **flags, **PLAIN_SGD
+        )
+        trainer.train()
+        assert_close(weights(trainer.model), one_process(accumulate, kind is MeanOfRows))
+        assert trainer.sizes[-2] != 4, trainer.sizes
+
+
+def as_the_stock_trainer(context):
+    flags = {"rows": ROWS[:48], "gradient_accumulation_steps": 2, "num_train_epochs": 2, **PLAIN_SGD}
+    stock = trained(context, None, kind=transformers.Trainer, **flags)
+    for algorithm in (None, GradientSync(), Auto()):
+        assert_close(trained(context, algorithm, **flags), stock)
+
+
+def out_of_lockstep(context):
+    class HoldingBack(transformers.TrainerCallback):
+        def on_step_begin(self, _arguments, state, *_, **__):
+            if context.worker.rank == 0 and state.global_step == 0:
+                eventually(Path("ahead").exists, 30)
+            if context.worker.rank == 1 and state.global_step == 7:
+                Path("ahead").touch()
+
+    flags = {"rows": ROWS[:96], "callbacks": [HoldingBack()], "include_num_input_tokens_seen": "non_padding"}
+    trainer = trainer_for(context, LocalSGD(every=8), **flags)
+    trainer.train()
+    assert trainer.state.num_input_tokens_seen == sum(map(len, TEXTS[:96]))
+    assert [each["step"] for each in trainer.state.log_history if "loss" in each] == list(range(1, 13))
+
+
+def opened_and_resumed(context):
+    def lora():
+        return peft.get_peft_model(
+            language_model(), peft.LoraConfig(r=2, target_modules=["q_proj", "v_proj"])
+        )
+
+    opens = {
+        language_model: transformers.AutoModelForCausalLM.from_pretrained,
+        lora: lambda folder: peft.PeftModel.from_pretrained(language_model(), folder),
+    }
+    for make, opened in opens.items():
+        flags = {"folder": make.__name__, "learning_rate": 0.01, "save_strategy": "steps", "save_steps": 5}
+        rule = {"every": 3, "outer_momentum": 0.5, "codec": "int8"}
+        unbroken = trained(context, LocalSGD(**rule), make(), **flags)
+        dist.barrier()
+        assert_close(weights(opened(f"{make.__name__}/checkpoint-13")), unbroken, 1e-6)
+        assert not torch.equal(
+            *(torch.cat([*map(torch.flatten, each.values())]) for each in (unbroken, weights(make())))
+        )
+        resume = f"{make.__name__}/checkpoint-5"
+        assert_close(
+            trained(context, LocalSGD(**rule), make(), resume=resume, **flags | {"folder": "again"}),
+            unbroken,
+            0,
+        )
+
+
+class Stream(torch.utils.data.IterableDataset):
+    def __iter__(self):
+        return iter(ROWS[:40])
+
+
+def on_a_stream(context):
+    for algorithm in (LocalSGD(every=2), MeanFusion(), Auto()):
+        trainer = trainer_for(context, algorithm, rows=Stream(), max_steps=12, gradient_accumulation_steps=2)
+        trainer.train()
+        dist.all_gather_object(ranks := [None, None], weights(trainer.model))
+        assert_same_bits(ranks)
+        assert trainer.state.global_step == 12
+
+
+def evaluated(context):
+    flags = {"learning_rate": 0.0, "eval_strategy": "epoch", "eval_on_start": True, "rows": ROWS[:25]}
+    losses = []
+    for algorithm in (None, BatchOrchestration(), LocalSGD(every=3, balance="steps")):
+        trainer = trainer_for(context, algorithm, **flags)
+        trainer.train()
+        losses += [each["eval_loss"] for each in trainer.state.log_history if "eval_loss" in each]
+    assert losses == pytest.approx([losses[0]] * 6)
+
+
+def misused(context):
+    with pytest.raises(ValueError, match="already wrapped"):
+        trained(context, LocalSGD(), DistributedDataParallel(language_model()))
+    with pytest.raises(ValueError, match="an object such as"):
+        trainer_for(context, "diloco")
+
+
+CASES = [
+    with_unequal_batches,
+    as_the_stock_trainer,
+    out_of_lockstep,
+    opened_and_resumed,
+    on_a_stream,
+    evaluated,
+    misused,
+]
+
+
+def all_cases(context):
+    for case in CASES:
+        try:
+            case(context)
+        except Exception:
+            Path(f"failure{context.worker.rank}").write_text(traceback.format_exc())
+            raise
+
+
+def test_tokens_checkpoints_adapters_and_streams():
+    try:
+        on_ranks(2, all_cases)
+    finally:
+        print(*(path.read_text() for path in Path().glob("failure*")))
+
+
+def test_the_trainer_still_has_what_is_wrapped():
+    assert all(callable(getattr(transformers.Trainer, name)) for name in patches.WRAPPED)
+    given = inspect.signature(transformers.Trainer._run_epoch).parameters
+    assert {"epoch", "epochs_trained", "steps_trained_in_current_epoch", "train_dataloader"} <= given.keys()
+    assert (
+        list(inspect.signature(transformers.Trainer._maybe_log_save_evaluate).parameters)[-2] == "start_time"
+    )
+
+
+def test_an_untested_version_gets_a_warning(monkeypatch):
+    monkeypatch.setattr(patches.transformers, "__version__", "6.0.0")
+    with pytest.warns(UserWarning, match=r"tested with transformers 5\.27\.x, and this is 6\.0\.0"):
+        patches.warn_if_untested()
