@@ -8,6 +8,8 @@ from pathlib import Path
 from tests.support import ROOT
 
 PAGES = {path.stem: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+OTHER_DOORS = re.compile(r"synclab\.(attach|hf)")
+"""tests/integrations/test_hf.py runs the examples that hold this."""
 _BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 

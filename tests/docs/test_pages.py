@@ -19,7 +19,15 @@ from synclab.lab.config.study_file import study_axes
 from synclab.lab.config.sweep import expand
 from synclab.lab.config.task import Task
 from synclab.lab.isolation import isolated
-from tests.docs.manual import PAGES, blocks, file_named_in, prose_of, save_the_readers_files, text_of
+from tests.docs.manual import (
+    OTHER_DOORS,
+    PAGES,
+    blocks,
+    file_named_in,
+    prose_of,
+    save_the_readers_files,
+    text_of,
+)
 from tests.lab.support import TINY, plan
 from tests.support import Toy, check
 
@@ -92,7 +100,7 @@ def run_examples(examples):
 
 
 def test_the_python_examples_run_and_their_trainers_train():
-    examples = [code for code in blocks("python") if not file_named_in(code)]
+    examples = [code for code in blocks("python") if not file_named_in(code) and not OTHER_DOORS.search(code)]
     steps = isolated("tests.docs.test_pages:run_examples", examples)
     assert steps == [2] * sum("strategy=" in code or "strategy =" in code for code in examples)
 

@@ -16,6 +16,7 @@ from torch.nn.utils.rnn import pad_sequence
 import synclab.hf
 from synclab.algorithms import Auto, BatchOrchestration, GradientSync, LocalSGD, MeanFusion
 from synclab.integrations.hf import patches
+from tests.docs.manual import OTHER_DOORS, blocks
 from tests.integrations.doors import quietly, training_arguments
 from tests.support import assert_close, assert_same_bits, eventually, on_ranks, weights
 
@@ -172,6 +173,24 @@ def evaluated(context):
     assert losses == pytest.approx([losses[0]] * 6)
 
 
+def as_in_the_manual(context):
+    examples = list(filter(OTHER_DOORS.search, blocks("python")))
+    assert len(examples) == 4
+    for code in examples:
+        model, rows = language_model(), [ROWS[3]] * 8
+        given = {"synclab": synclab, "model": model, "args": training_arguments(context), "data": rows}
+        given |= {"optimizer": torch.optim.SGD(model.parameters()), "epochs": 2, "validate": weights}
+        given |= {
+            "loader": torch.utils.data.DataLoader(rows, 2),
+            "loss_of": lambda net, batch: net(**batch).loss,
+        }
+        exec(code, given)
+        if "sync" in given:
+            given["sync"].finish()
+        trains = "backward" in code or ".train()" in code
+        assert trains != torch.equal(model.lm_head.weight, language_model().lm_head.weight)
+
+
 def misused(context):
     with pytest.raises(ValueError, match="already wrapped"):
         trained(context, LocalSGD(), DistributedDataParallel(language_model()))
@@ -186,6 +205,7 @@ CASES = [
     opened_and_resumed,
     on_a_stream,
     evaluated,
+    as_in_the_manual,
     misused,
 ]
 

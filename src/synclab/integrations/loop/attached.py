@@ -82,18 +82,17 @@ class Attached:
     ) -> None:
         self._sync, self._group = join(model, algorithm, self._replay_step, scaler, timeout, ddp_arguments)
         self._optimizers, self._scheduler, self._scaler = optimizers, scheduler, scaler
-        self._passes = (
-            EqualPasses(self._sync, optimizers)
-            if not isinstance(clock := self._sync.shares, SharedClock)
-            else (UnequalPasses(self._sync, optimizers, clock, scheduler))
-        )
+        if isinstance(clock := self._sync.shares, SharedClock):
+            self._passes: EqualPasses = UnequalPasses(self._sync, optimizers, clock, scheduler)
+        else:
+            self._passes = EqualPasses(self._sync, optimizers)
         self.model = self._passes.listener.model
         """Call this in a training step. Its ``module`` is the bare model."""
         self.epoch = 0
         """The one that is under way, or else the next."""
         self._sharded: tuple[Any, Any] = None, None
         self._pass: object | None = None
-        self._loop_has_left = False
+        self._loop_has_left, self._resumed_at = False, 0
         self._roll_call = RollCall(self._group, lambda: (self.step, self._passes.handed_out))
         _unfinished.append(self)
 
