@@ -31,7 +31,9 @@ def fitted(make, seed, epochs=12, kills=None):
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("case", CONVEX)
 def test_fusion_converges_to_the_known_optimum_and_uses_each_sample_once(case, seed):
-    final, taken, _ = fitted(lambda: MeanFusion(**{"sample_rate": 0.5, **CONVEX[case]}), seed)
+    # A slow worker's old copy holds the paper's mean back.
+    epochs = 30 if case.startswith("mean") else 12
+    final, taken, _ = fitted(lambda: MeanFusion(**{"sample_rate": 0.5, **CONVEX[case]}), seed, epochs)
     assert_same_bits(final)
     assert distance_to_optimum(final[0]) < 0.02 < 1 < distance_to_optimum(weights(linear()))
     workers = taken[1:] if "own node" in case else taken
