@@ -134,7 +134,7 @@ class BatchBalance(Shares):
         self.sizes: BatchSizes | None = BatchSizes(group.rank, group.size, caps, self.stopwatch)
         self.sizes.pads = optional
         self.obstacle: str | None = None
-        self._weigh = weigh
+        self._weigh, self._in_rounds = weigh, False
         self._counted = self._work = self._work_per_sample = 0.0
         self._factor: float | None = 1.0
         self.next_index = self._samples = self._own = self._until_report = 0
@@ -186,13 +186,11 @@ class BatchBalance(Shares):
         shares = self.sizes.shares(index)
         self._samples, self._own = sum(shares), shares[self.group.rank]
         self._work = self._counted if self._weigh and self._own else self._own
-        self._until_report -= 1
-        # In rounds a report is read a period later, so that ranks may drift that far apart.
-        if self.follows and (syncs_gradients or self._until_report <= 0):
+        self._in_rounds, self._until_report = not syncs_gradients, self._until_report - 1
+        if self.follows and syncs_gradients:
             self._hear_reports()
-            if self._weigh or self._until_report <= 0 or not syncs_gradients:
+            if self._weigh or self._until_report <= 0:
                 self.speeds.post(weight=self._work)
-                self._until_report = REPORT_PERIOD
         share = self.group.size * self._own / self._samples if syncs_gradients else min(self._own, 1)
         self._factor = None if self._weigh else share
 
@@ -208,6 +206,10 @@ class BatchBalance(Shares):
 
     def end_batch(self) -> int:
         self.stopwatch.lap(self._work)
+        # A report is read a period later, so that ranks may drift that far apart.
+        if self.follows and self._in_rounds and self.next_index % REPORT_PERIOD == 0:
+            self._hear_reports()
+            self.speeds.post(weight=self._work)
         return self._own
 
     def state_dict(self) -> dict[str, Any]:
