@@ -23,6 +23,8 @@ from synclab.integrations.lightning.unequal_steps import UnequalSteps
 
 
 class Fit:
+    _callback: Any
+
     def __init__(self, strategy: Any, group: FixedGroup) -> None:
         module = strategy.lightning_module
         self._strategy, self._module, self._trainer, self._group = strategy, module, module.trainer, group
@@ -108,7 +110,7 @@ class Fit:
         callback.on_train_batch_end = None if self.steps else lambda *given: self._after_batch(given[-1])
         callback.on_train_epoch_end = lambda *_: self._after_epoch()
         callback.on_validation_start = lambda *_: self._before_validation()
-        callback.on_train_end = lambda *_: self.sync.algorithm.syncs_gradients or self.sync.finish()
+        callback.on_train_end = lambda *_: None if self.sync.algorithm.syncs_gradients else self.sync.finish()
         self._trainer.callbacks = [callback, *self._trainer.callbacks]
 
     def _begin_epoch(self, fetcher: Any) -> None:
