@@ -111,8 +111,7 @@ def with_unequal_steps(context):
         optimizer = torch.optim.SGD(net.parameters(), 0.05)
         scheduler = torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.99)
         sync = synclab.attach(net, optimizer, make(), scheduler)
-        done = False
-        while not done:
+        while sync.step < 30:
             for number, rows in enumerate(sync.shard(DataLoader(range(600), 4, shuffle=True)), start=1):
                 time.sleep(0.02 if context.worker.rank == 1 else 0.001)
                 seen.append((sync.epoch, sync.step, optimizer.param_groups[0]["lr"], rows.tolist()))
@@ -127,6 +126,8 @@ def with_unequal_steps(context):
                         break
             with sync.consensus():
                 validated.append((sync.epoch, weights(net)))
+        # All have had a turn in which to break, unless the epoch of 25 steps ended first.
+        assert done or sync.step == 50
         sync.finish()
         outcomes[name] = seen, (sync.step, weights(net), validated)
     return outcomes
