@@ -13,8 +13,8 @@ from synclab.lab.tasks.parts import Optimised
 class Classifier(Optimised):
     metric_names = ("accuracy", "loss")
 
-    def __init__(self, network: nn.Module, optimizer: str, lr: float) -> None:
-        super().__init__(optimizer, lr)
+    def __init__(self, network: nn.Module, optimizer: str, lr: float, warmup: float | None = None) -> None:
+        super().__init__(optimizer, lr, warmup)
         self.network = network
 
     def forward(self, images: Tensor) -> Tensor:
@@ -41,25 +41,34 @@ class Classifier(Optimised):
 class MLP(Classifier):
     """A fully connected network. ``widths`` runs from the pixels to the classes."""
 
-    def __init__(self, widths: list[int], optimizer: str = "adam", lr: float = 1e-3) -> None:
+    def __init__(
+        self, widths: list[int], optimizer: str = "adam", lr: float = 1e-3, warmup: float | None = None
+    ) -> None:
         usable = isinstance(widths, list) and len(widths) >= 2 and all(map(is_count, widths))
         require(usable, "widths", widths, "a list of two or more whole numbers")
-        super().__init__(nn.Sequential(*_dense(widths)), optimizer, lr)
+        super().__init__(nn.Sequential(*_dense(widths)), optimizer, lr, warmup)
 
 
 class LeNet5(Classifier):
     """LeNet-5 with ReLU and max pooling, for 28×28 images: 61,706 parameters."""
 
-    def __init__(self, optimizer: str = "adam", lr: float = 1e-3) -> None:
+    def __init__(self, optimizer: str = "adam", lr: float = 1e-3, warmup: float | None = None) -> None:
         features = [nn.Conv2d(1, 6, 5, padding=2), nn.ReLU(), nn.MaxPool2d(2)]
         features += [nn.Conv2d(6, 16, 5), nn.ReLU(), nn.MaxPool2d(2)]
-        super().__init__(nn.Sequential(*features, *_dense([400, 120, 84, 10])), optimizer, lr)
+        super().__init__(nn.Sequential(*features, *_dense([400, 120, 84, 10])), optimizer, lr, warmup)
 
 
 class VGG(Classifier):
     """For 28×28 images: two 3×3 convolutions and a pooling for each of ``channels``, then a dense head."""
 
-    def __init__(self, channels: list[int], hidden: int, optimizer: str = "adam", lr: float = 1e-3) -> None:
+    def __init__(
+        self,
+        channels: list[int],
+        hidden: int,
+        optimizer: str = "adam",
+        lr: float = 1e-3,
+        warmup: float | None = None,
+    ) -> None:
         usable = isinstance(channels, list) and 1 <= len(channels) <= 4 and all(map(is_count, channels))
         require(usable, "channels", channels, "a list of one to four whole numbers")
         require_count("hidden", hidden)
@@ -69,7 +78,7 @@ class VGG(Classifier):
             features += [nn.Conv2d(width, width, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)]
         side = 28 // 2 ** len(channels)
         super().__init__(
-            nn.Sequential(*features, *_dense([channels[-1] * side**2, hidden, 10])), optimizer, lr
+            nn.Sequential(*features, *_dense([channels[-1] * side**2, hidden, 10])), optimizer, lr, warmup
         )
 
 
@@ -90,14 +99,21 @@ class ResNet(Classifier):
     A block that changes the width halves the maps.
     """
 
-    def __init__(self, channels: list[int], stem: int = 2, optimizer: str = "adam", lr: float = 1e-3) -> None:
+    def __init__(
+        self,
+        channels: list[int],
+        stem: int = 2,
+        optimizer: str = "adam",
+        lr: float = 1e-3,
+        warmup: float | None = None,
+    ) -> None:
         usable = isinstance(channels, list) and len(channels) >= 1 and all(map(is_count, channels))
         require(usable, "channels", channels, "a list of whole numbers")
         require_count("stem", stem)
         layers = [*_normed(1, channels[0], stem + 1 + stem % 2, stem), nn.ReLU()]
         layers += [_Residual(*pair) for pair in pairwise([channels[0], *channels])]
         head = [nn.AdaptiveAvgPool2d(2), *_dense([4 * channels[-1], 10])]
-        super().__init__(nn.Sequential(*layers, *head), optimizer, lr)
+        super().__init__(nn.Sequential(*layers, *head), optimizer, lr, warmup)
 
 
 def _normed(before: int, width: int, kernel: int, stride: int) -> list[nn.Module]:

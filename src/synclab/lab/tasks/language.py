@@ -1,4 +1,4 @@
-"""A recurrent language model, for words or characters."""
+"""What language models share, and a recurrent one. They predict words or characters."""
 
 import torch
 from torch import Tensor, nn
@@ -8,43 +8,15 @@ from synclab._checks import is_number, require, require_count
 from synclab.lab.tasks.parts import Optimised
 
 
-class LSTMLanguageModel(Optimised):
-    """Predicts each next token of a window. Every window starts from a zero state.
-
-    ``clip`` bounds the gradient's norm. ``tied`` makes the embeddings the output layer's weights too.
-    """
+class LanguageModel(Optimised):
+    """Predicts each next token of a window. ``clip`` bounds the gradient's norm."""
 
     metric_names = ("perplexity", "loss")
+    embedding: nn.Embedding
 
-    def __init__(
-        self,
-        vocabulary_size: int,
-        embedding: int,
-        hidden: int,
-        layers: int = 1,
-        dropout: float = 0.0,
-        tied: bool = False,
-        clip: float | None = 1.0,
-        optimizer: str = "adam",
-        lr: float = 1e-3,
-    ) -> None:
-        super().__init__(optimizer, lr)
-        sizes = {"vocabulary_size": vocabulary_size, "embedding": embedding, "hidden": hidden}
-        for name, size in {**sizes, "layers": layers}.items():
-            require_count(name, size)
-        require(is_number(dropout) and 0 <= dropout < 1, "dropout", dropout, "at least 0 and below 1")
-        require(isinstance(tied, bool), "tied", tied, "true or false")
-        require(not tied or embedding == hidden, "embedding", embedding, f"{hidden}, as hidden is, when tied")
+    def __init__(self, clip: float | None, optimizer: str, lr: float, warmup: float | None) -> None:
+        super().__init__(optimizer, lr, warmup)
         require(clip is None or (is_number(clip) and clip > 0), "clip", clip, "a number above 0, or null")
-
-        self.embedding = nn.Embedding(vocabulary_size, embedding)
-        self.lstm = nn.LSTM(embedding, hidden, layers, batch_first=True, dropout=dropout if layers > 1 else 0)
-        self.dropout = nn.Dropout(dropout)
-        self.output = nn.Linear(hidden, vocabulary_size)
-        if tied:
-            # Unit variance suits an embedding, but would make the first logits huge.
-            nn.init.normal_(self.embedding.weight, std=hidden**-0.5)
-            self.output.weight = self.embedding.weight
         self._clip = clip
         self._summed_loss, self._scored_tokens = 0.0, 0
 
@@ -52,11 +24,6 @@ class LSTMLanguageModel(Optimised):
         ours = self.embedding.num_embeddings
         theirs = getattr(getattr(self.trainer, "datamodule", None), "vocabulary_size", ours)
         require(ours == theirs, "The model's vocabulary_size", ours, f"{theirs}, as the data's is")
-
-    def forward(self, tokens: Tensor) -> Tensor:
-        states, _ = self.lstm(self.dropout(self.embedding(tokens)))
-        logits: Tensor = self.output(self.dropout(states))
-        return logits
 
     def training_step(self, batch: tuple[Tensor, Tensor]) -> Tensor:
         return self._mean_loss(*batch)
@@ -97,3 +64,42 @@ class LSTMLanguageModel(Optimised):
         summed_loss, tokens = self.trainer.strategy.reduce(own, reduce_op="sum")
         loss = summed_loss / tokens
         self.log_dict({f"{split}_loss": loss, f"{split}_perplexity": loss.exp()})
+
+
+class LSTMLanguageModel(LanguageModel):
+    """Every window starts from a zero state. ``tied`` makes the embeddings the output layer's weights too."""
+
+    def __init__(
+        self,
+        vocabulary_size: int,
+        embedding: int,
+        hidden: int,
+        layers: int = 1,
+        dropout: float = 0.0,
+        tied: bool = False,
+        clip: float | None = 1.0,
+        optimizer: str = "adam",
+        lr: float = 1e-3,
+        warmup: float | None = None,
+    ) -> None:
+        super().__init__(clip, optimizer, lr, warmup)
+        sizes = {"vocabulary_size": vocabulary_size, "embedding": embedding, "hidden": hidden}
+        for name, size in {**sizes, "layers": layers}.items():
+            require_count(name, size)
+        require(is_number(dropout) and 0 <= dropout < 1, "dropout", dropout, "at least 0 and below 1")
+        require(isinstance(tied, bool), "tied", tied, "true or false")
+        require(not tied or embedding == hidden, "embedding", embedding, f"{hidden}, as hidden is, when tied")
+
+        self.embedding = nn.Embedding(vocabulary_size, embedding)
+        self.lstm = nn.LSTM(embedding, hidden, layers, batch_first=True, dropout=dropout if layers > 1 else 0)
+        self.dropout = nn.Dropout(dropout)
+        self.output = nn.Linear(hidden, vocabulary_size)
+        if tied:
+            # Unit variance suits an embedding, but would make the first logits huge.
+            nn.init.normal_(self.embedding.weight, std=hidden**-0.5)
+            self.output.weight = self.embedding.weight
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        states, _ = self.lstm(self.dropout(self.embedding(tokens)))
+        logits: Tensor = self.output(self.dropout(states))
+        return logits

@@ -1,37 +1,58 @@
 """What the image tasks and the language tasks share."""
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import torch
 from pytorch_lightning import LightningDataModule, LightningModule, Trainer
+from torch.optim.lr_scheduler import LambdaLR
 from torch.utils.data import DataLoader, Dataset, DistributedSampler
 
 from synclab._checks import is_number, require, unknown
 
 _OPTIMIZERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
     "adam": torch.optim.Adam,
+    "adamw": partial(torch.optim.AdamW, betas=(0.9, 0.95), weight_decay=0.1),
     "sgd": torch.optim.SGD,
+    "momentum": partial(torch.optim.SGD, momentum=0.9, weight_decay=5e-4),
+    "rmsprop": lambda parameters, lr, fused: torch.optim.RMSprop(parameters, lr),
 }
 
 
-class Optimised(LightningModule):
-    """Has one of the optimisers, by name."""
+def rate_factor(step: int, steps: float, warmup: float) -> float:
+    """Rises in a line over the share ``warmup`` of the steps, and falls to zero as a cosine."""
+    rising = warmup * steps
+    if step < rising:
+        return min(1.0, (step + 1) / rising)
+    return (1 + math.cos(math.pi * min(1.0, (step - rising) / (steps - rising)))) / 2
 
-    def __init__(self, optimizer: str, lr: float) -> None:
+
+class Optimised(LightningModule):
+    """Has one of the optimisers, by name. With ``warmup`` its rate follows ``rate_factor``."""
+
+    def __init__(self, optimizer: str, lr: float, warmup: float | None = None) -> None:
         super().__init__()
         if not isinstance(optimizer, str) or optimizer not in _OPTIMIZERS:
             raise ValueError(unknown("optimizer", optimizer, _OPTIMIZERS))
         require(is_number(lr) and lr > 0, "lr", lr, "a number above 0")
-        self._optimizer, self._lr = optimizer, lr
+        usable = warmup is None or (is_number(warmup) and 0 <= warmup < 1)
+        require(usable, "warmup", warmup, "a share of the steps, at least 0 and below 1, or null")
+        self._optimizer, self._lr, self._warmup = optimizer, lr, warmup
 
-    def configure_optimizers(self) -> torch.optim.Optimizer:
-        fused = True
+    def configure_optimizers(self) -> Any:
+        fused, steps = True, None
         # Under mixed precision, Lightning refuses to clip for a fused optimiser. A benchmark has no trainer.
         with suppress(RuntimeError):
             fused = "mixed" not in self.trainer.precision
-        return _OPTIMIZERS[self._optimizer](self.parameters(), lr=self._lr, fused=fused)
+            steps = None if self._warmup is None else self.trainer.estimated_stepping_batches
+        optimizer = _OPTIMIZERS[self._optimizer](self.parameters(), lr=self._lr, fused=fused)
+        if steps is None or self._warmup is None:
+            return optimizer
+        schedule = LambdaLR(optimizer, partial(rate_factor, steps=steps, warmup=self._warmup))
+        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
 
 class InMemory(LightningDataModule):

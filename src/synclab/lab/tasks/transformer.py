@@ -1,0 +1,70 @@
+"""A decoder-only transformer, in the shape of GPT-2."""
+
+import math
+
+from torch import Tensor, nn
+from torch.nn.functional import gelu, scaled_dot_product_attention
+
+from synclab._checks import require, require_count, require_switch
+from synclab.lab.tasks.language import LanguageModel
+
+# GPT-2's weights start with this deviation, at this width.
+_DEVIATION, _AT_WIDTH = 0.02, 768
+
+
+class _Block(nn.Module):
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self._heads = heads
+        self.attention_norm, self.dense_norm = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.qkv, self.mix = nn.Linear(width, 3 * width, bias=False), nn.Linear(width, width, bias=False)
+        self.up, self.down = nn.Linear(width, 4 * width, bias=False), nn.Linear(4 * width, width, bias=False)
+
+    def forward(self, states: Tensor) -> Tensor:
+        heads = self.qkv(self.attention_norm(states)).unflatten(-1, (3, self._heads, -1))
+        queries, keys, values = heads.permute(2, 0, 3, 1, 4)
+        attended = scaled_dot_product_attention(queries, keys, values, is_causal=True)
+        states = states + self.mix(attended.transpose(1, 2).flatten(2))
+        dense: Tensor = self.down(gelu(self.up(self.dense_norm(states))))
+        return states + dense
+
+
+class Transformer(LanguageModel):
+    """Has learned positions for ``window`` tokens. ``tied`` makes the embeddings the output layer's too."""
+
+    def __init__(
+        self,
+        vocabulary_size: int,
+        window: int,
+        width: int,
+        layers: int,
+        heads: int,
+        tied: bool = False,
+        clip: float | None = 1.0,
+        optimizer: str = "adamw",
+        lr: float = 1e-3,
+        warmup: float | None = 0.1,
+    ) -> None:
+        super().__init__(clip, optimizer, lr, warmup)
+        sizes = {"vocabulary_size": vocabulary_size, "window": window, "width": width, "layers": layers}
+        for name, size in {**sizes, "heads": heads}.items():
+            require_count(name, size)
+        require(width % heads == 0, "width", width, f"a multiple of heads, which is {heads}")
+        require_switch("tied", tied)
+
+        self.embedding, self.positions = nn.Embedding(vocabulary_size, width), nn.Embedding(window, width)
+        self.blocks = nn.Sequential(*(_Block(width, heads) for _ in range(layers)))
+        self.norm, self.output = nn.LayerNorm(width), nn.Linear(width, vocabulary_size, bias=False)
+        if tied:
+            self.output.weight = self.embedding.weight
+        for name, weight in self.named_parameters():
+            if weight.dim() == 2:
+                residuals = 2 * layers if name.endswith(("mix.weight", "down.weight")) else 1
+                nn.init.normal_(weight, std=_DEVIATION * math.sqrt(_AT_WIDTH / width / residuals))
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        length, most = tokens.shape[1], self.positions.num_embeddings
+        require(length <= most, "The model's window", most, f"{length} or more, as the data's is")
+        states = self.embedding(tokens) + self.positions.weight[:length]
+        logits: Tensor = self.output(self.norm(self.blocks(states)))
+        return logits
