@@ -203,7 +203,7 @@ def _inject(fault: Fault) -> float:
     if fault.kind == "cut":
         from synclab.lab.cluster import network
 
-        hosts, _ = network.build(RANKS, Cluster(nodes=RANKS).network)
+        hosts, *_ = network.build(RANKS, Cluster(nodes=RANKS).network)
     ranks, stopping = Ranks(fault, hosts), fault.kind.startswith("sigterm")
     watched = [rank for rank in range(RANKS) if rank != fault.rank or fault.kind != "freeze"]
     if fault.is_survived:

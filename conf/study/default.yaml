@@ -1,6 +1,4 @@
-task: fashion_mnist
-cluster: emulated_mixed
-algorithm: [single, ddp, torch_powersgd, torch_post_local, auto]
-# Post-local SGD's best on this cluster.
-algorithm.strategy.every: 8
+task: transformer
+cluster: slow_mixed
+algorithm: [auto, single, ddp, torch_powersgd, torch_post_local, diloco_published]
 seed: 0

@@ -1,13 +1,6 @@
-# The published figures: AutoStrategy beside the fastest node alone, DDP and PyTorch's hooks.
+# The published figures: the time to DDP's quality, for AutoStrategy and the baselines.
+task: transformer
 seed: [0, 1, 2]
-cluster: emulated_mixed
-parts:
-  - task: fashion_mnist
-    algorithm: [auto, single, ddp, torch_powersgd, torch_post_local]
-    algorithm.strategy.every: 8
-  - task: [kjv_char, resnet]
-    algorithm: [auto, single, ddp, torch_post_local]
-    algorithm.strategy.every: 8
-  - task: fashion_mnist
-    cluster: emulated
-    algorithm: [auto, ddp, torch_post_local]
+cluster: [emulated_mixed, emulated, eight_mixed]
+cluster.network.slowness: [0.5, 5, 50]
+algorithm: [auto, single, ddp, torch_powersgd, torch_post_local, diloco_published]

@@ -62,7 +62,7 @@ def main(packages):
     Path("/run/munge/key").touch(0o600)
     Path("/run/munge/key").write_bytes(os.urandom(128))
 
-    hosts, _ = network.build(len(HOSTS), Network(bandwidth="1 Gbit/s"))
+    hosts, *_ = network.build(len(HOSTS), Network(bandwidth="1 Gbit/s"))
     become("login", hosts[2])
     files = [f"--{kind}-file=/run/munge/{kind}" for kind in ("key", "log", "pid", "seed")]
     subprocess.run(["munged", "--force", *files], check=True)

@@ -16,9 +16,9 @@ signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 # Collections take a third of the import time, and later ones would copy the pages that forks share.
 gc.disable()
-for _module in ("runs.train", "runs.evaluate", "config.resolve", "report.build"):
+for _module in ("runs.train", "runs.evaluate", "config.resolve", "report.build", "quality.rhythm"):
     import_module(f"synclab.lab.{_module}")
-for _module in ("classifiers", "images", "language", "texts"):
+for _module in ("classifiers", "images", "language", "texts", "transformer"):
     import_module(f"synclab.lab.tasks.{_module}")
 # MLflow would import this in every process that opens the store, for more than a second.
 with suppress(ImportError):

@@ -1,24 +1,24 @@
 """A planned set of runs, and the steps that the workflow's rules and ``synclab train`` take on it."""
 
-import shutil
 import sys
-import time
-import uuid
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from synclab.lab.config.catalogue import Catalogue
 from synclab.lab.config.spec import RunSpec
 from synclab.lab.config.sweep import Axes, Run, expand
 from synclab.lab.errors import UsageError
-from synclab.lab.files import DiskFull, explaining_full_disk, machine_to_ourselves, require_space, write_text
+from synclab.lab.files import explaining_full_disk, machine_to_ourselves, write_text
 from synclab.lab.isolation import Crash, isolated
 from synclab.lab.plain_tables import as_csv
+from synclab.lab.quality import trainings
+from synclab.lab.quality.measure import about_the_model, time_to_quality
 from synclab.lab.report import tuning
 from synclab.lab.roster import runs_in
 from synclab.lab.runs.folder import Evaluation, Result, RunFolder
-from synclab.lab.runs.progress import Countdown, Heading, Progress
+from synclab.lab.runs.keeping import attempt, blame_the_disk, keep
+from synclab.lab.runs.progress import Countdown, Progress
 from synclab.lab.tasks.sources import fetch_by_name
 
 
@@ -84,33 +84,24 @@ class Study:
         spec, folder = self.runs[run].spec, self.folder(run)
         with machine_to_ourselves(), explaining_full_disk(folder.path):
             label = self._labels[run] if countdown is None else countdown.begin(run, self._labels[run])
-            shutil.rmtree(folder.scratch, ignore_errors=True)
-            require_space(folder.path)
-            folder.scratch.mkdir(parents=True)
-            try:
-                result = self._attempt(spec, folder, label)
-                _blame_the_disk(folder, result.reason, failed=result.status == "failed")
-                # The result goes first and comes last, so that it never stands beside another run's files.
-                for path in (folder.result, folder.evaluation):
-                    path.unlink(missing_ok=True)
-                for path in (folder.checkpoint, folder.log, folder.partition):
-                    path.unlink(missing_ok=True)
-                    if (folder.scratch / path.name).exists():
-                        (folder.scratch / path.name).replace(path)
-            finally:
-                shutil.rmtree(folder.scratch, ignore_errors=True)
-            folder.write_spec(spec)
-            folder.write_result(result)
+            if spec.task.steps is None:
+                work = partial(attempt, "train", spec, folder, self.name, label)
+            else:
+                alike = [each.spec for each in self.runs.values() if each.spec.task.name == spec.task.name]
+                work = partial(time_to_quality, spec, about_the_model(alike), folder, Progress(label))
+            result = keep(spec, folder, work)
         self.publish([run])
         Progress(self._labels[run]).finish(_outcome(spec, result))
         return result
 
     def evaluate(self, run: str) -> Evaluation:
-        folder = self.folder(run)
+        folder, evaluation = self.folder(run), Evaluation()
         try:
-            evaluation: Evaluation = isolated("synclab.lab.runs.evaluate:evaluate", folder.path)
+            # A whole training was scored when it ended.
+            if self.runs[run].spec.task.steps is None:
+                evaluation = isolated("synclab.lab.runs.evaluate:evaluate", folder.path)
         except (Crash, UsageError) as error:
-            _blame_the_disk(folder, str(error), failed=True)
+            blame_the_disk(folder, str(error), failed=True)
             evaluation = Evaluation(reason=f"Evaluation failed: {error}")
         folder.write_evaluation(evaluation)
         return evaluation
@@ -145,6 +136,7 @@ class Study:
             if folder.result.exists():
                 result = folder.read_result()
                 if result.status == "failed" or (result.status == "ok" and not result.valid):
+                    trainings.forget_invalid(result.trainings)
                     folder.result.unlink()
                     folder.evaluation.unlink(missing_ok=True)
 
@@ -164,34 +156,18 @@ class Study:
             labels[name] = f"{', '.join(words)}, seed {run.spec.seed}"
         return labels
 
-    def _attempt(self, spec: RunSpec, folder: RunFolder, label: str | Heading) -> Result:
-        identity, started = uuid.uuid4().hex, time.time()
-        if spec.timing == "predicted" and spec.algorithm.timing_dependent:
-            reason = "Its course depends on timing, which a run over loopback does not have."
-            return Result(id=identity, status="skipped", reason=reason)
-        try:
-            result: Result = isolated(
-                "synclab.lab.runs.train:train", spec, folder, self.name, identity, label
-            )
-        except (Crash, UsageError) as error:
-            with (folder.scratch / folder.log.name).open("a", encoding="utf-8") as log:
-                print(error, *getattr(error, "__notes__", ()), sep="\n", file=log)
-            return Result(id=identity, status="failed", reason=str(error), started=started)
-        return result
-
-
-def _blame_the_disk(folder: RunFolder, reason: str, *, failed: bool) -> None:
-    if DiskFull.shows_in(reason):
-        raise DiskFull.at(folder.path)
-    if failed:
-        require_space(folder.path)
-
 
 def _outcome(spec: RunSpec, result: Result) -> str:
     if result.status != "ok":
         return f"{result.status}: {result.reason}"
-    point, task = result.at_target, spec.task
-    if point is None:
+    point, task, quality = result.at_target, spec.task, result.quality
+    if quality is not None:
+        text = (
+            f"DDP's quality after {'' if quality.reached else 'more than '}{quality.seconds:.1f} s "
+            f"({spec.timing}) and {quality.steps:.0f} steps, {quality.seconds / quality.ideal_seconds:.2f}× "
+            "the ideal"
+        )
+    elif point is None:
         best = result.best_value(task.higher_is_better)
         text = f"missed {task.metric} {task.target:g}; its best was {best:.4g}"
     else:

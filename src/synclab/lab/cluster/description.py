@@ -8,8 +8,9 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from synclab._bcube import bcube_radix, bcube_switches
 from synclab._checks import is_count
-from synclab.lab.cluster.disturbances import Slowdown, Stalls
+from synclab.lab.cluster.disturbances import LinkChange, Slowdown, Stalls
 from synclab.lab.config.schema import Count, Description, Positive
+from synclab.lab.errors import UsageError
 from synclab.lab.units import Bandwidth, Duration, format_bandwidth, format_duration
 
 MAX_WORKERS, MAX_EMULATED_WORKERS = 16_384, 64
@@ -40,7 +41,10 @@ class Wiring(Description):
 class Network(Wiring):
     interfaces: list[str] | None = None
     bandwidth: Bandwidth = 100e6
+    slowness: Positive | None = None
+    """R, an fp32 ring all-reduce over the balanced step. Planning sets ``bandwidth`` from it."""
     latency: Duration = 0.0
+    changes: list[LinkChange] = []  # noqa: RUF012 - pydantic copies it
 
     @model_validator(mode="after")
     def _check_interfaces(self) -> Self:
@@ -117,6 +121,8 @@ class Cluster(Description):
             raise ValueError("Emulated devices run on the CPU. For real GPUs, use launcher: local.")
         if self.launcher != "emulated" and (self.slowdowns or self.stalls):
             raise ValueError("Only emulated devices can be slowed down. Remove slowdowns and stalls.")
+        if self.launcher != "emulated" and (self.network.slowness or self.network.changes):
+            raise ValueError("Only emulated links can be set. Remove network.slowness and network.changes.")
         if self.interaction_node == "dedicated" and self.network.topology == "bcube":
             raise ValueError("A BCube has no room for one more node. Remove interaction_node.")
         hosts = self.slurm.hosts if self.slurm else None
@@ -149,6 +155,14 @@ class Cluster(Description):
         per_node = self.devices_per_node
         assert per_node != "auto", "resolved when a run is planned"
         return per_node if isinstance(per_node, list) else [per_node] * self.nodes
+
+    def require_plain_links(self) -> None:
+        """For the commands that have no task."""
+        if self.network.slowness or self.network.changes:
+            raise UsageError(
+                f"The links of {self.name!r} have a slowness or changes, which need a task's steps. "
+                "Give cluster.network.bandwidth and 'cluster.network.changes=[]'."
+            )
 
     @property
     def spans_hosts(self) -> bool:
@@ -209,6 +223,8 @@ class Cluster(Description):
                 words += f", {self.wiring_in_words()}"
             if self.network.latency:
                 words += f", {format_duration(self.network.latency)} latency"
+            for change in self.network.changes:
+                words += f", at {change.factor:g}× from {change.start:.0%} to {change.end:.0%} of the steps"
         if self.interaction_node == "dedicated":
             words += ", a node of its own for the interaction node"
         return words

@@ -1,4 +1,4 @@
-"""Emulated devices whose speed changes: on a schedule, and in seeded random stalls."""
+"""Emulated devices and links whose speed changes: on a schedule, and in seeded random stalls."""
 
 import bisect
 import math
@@ -7,7 +7,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from synclab.lab.config.schema import Description
+from synclab.lab.config.schema import Description, Positive
 from synclab.lab.units import Duration
 
 _Factor = Annotated[float, Field(ge=0, strict=True)]
@@ -36,6 +36,24 @@ class Stalls(Description):
     every: Annotated[Duration, Field(ge=0.01)]
     lasting: Annotated[Duration, Field(gt=0)]
     factor: _Factor = 0.0
+
+
+class LinkChange(Description):
+    """From ``start`` until ``end``, as shares of a training's steps, every link's rate is multiplied."""
+
+    factor: Positive
+    start: _Factor = 0.0
+    end: _Factor = 1.0
+
+    @model_validator(mode="after")
+    def _check_end(self) -> Self:
+        if not self.start < self.end <= 1:
+            raise ValueError("start and end are shares of the steps, from 0 to 1, and start comes first.")
+        return self
+
+
+def link_factor(changes: list[LinkChange], progress: float) -> float:
+    return math.prod(change.factor for change in changes if change.start <= progress < change.end)
 
 
 class SpeedOverTime:

@@ -103,11 +103,17 @@ def _supervise(
             if cluster.launcher == "slurm" and Placement.here().node > 0:
                 return []
             raise
-    hosts, relay = network.build(cluster.nodes, cluster.network) if shaped else (None, None)
+    hosts, relay, change_rate = network.build(cluster.nodes, cluster.network) if shaped else (None,) * 3
+    wishes, wisher = multiprocessing.Pipe(duplex=False)
     ranks = {}
     for worker in cluster.workers:
         host = None if hosts is None else hosts[worker.node]
-        ranks[worker.rank] = Child(lambda: run_rank(cluster, worker, work, host, rendezvous, tolerant))  # noqa: B023
+        ranks[worker.rank] = Child(
+            partial(run_rank, cluster, worker, work, host, rendezvous, tolerant, wisher.send)
+        )
+    if change_rate is not None and cluster.network.changes:
+        serve = partial(_change_rates, wishes.recv, change_rate)
+        threading.Thread(target=_relay_or_die, args=(serve,), daemon=True).start()
     if relay is not None:
         threading.Thread(target=_relay_or_die, args=(relay.serve,), daemon=True).start()
     try:
@@ -115,6 +121,11 @@ def _supervise(
     finally:
         for child in ranks.values():
             child.stop()
+
+
+def _change_rates(next_wish: Callable[[], float], change_rate: Callable[[float], None]) -> None:
+    while True:
+        change_rate(next_wish())
 
 
 def _supervise_node(

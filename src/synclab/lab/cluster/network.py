@@ -1,5 +1,7 @@
 """An emulated network: a namespace for each node, joined by links that the kernel shapes."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,16 +28,22 @@ _SETTINGS = {
 # Packets well below the burst leave room for a late timer, without which a link loses capacity.
 _SEGMENTS_PER_PACKET = 4
 _BURST_BYTES, _QUEUE_BYTES = 16 * 1024, 4 * 1024 * 1024
+# A burst passes at once. On a slow link a full one would be a whole compressed gradient, sent for free.
+_LONGEST_BURST_SECONDS, _LEAST_BURST_BYTES = 0.007, 3200
 
 
-def build(nodes: int, network: Network) -> tuple[list[int], Relay]:
-    """Leave the host's network and make the cluster's. Returns the nodes' namespaces, and the relay."""
+def build(nodes: int, network: Network) -> tuple[list[int], Relay, Callable[[float], None]]:
+    """Leave the host's network and make the cluster's.
+
+    Returns the nodes' namespaces, the relay, and a function that gives all links another rate.
+    """
     namespaces.leave_host_network()
     hosts = [_new_host() for _ in range(nodes)]
     hub, relay = _new_host(), Relay(network.latency)
     wiring = {f"eth{port}": network.switches(nodes, port) for port in range(network.ports)}
     wiring[CONTROL_PORT] = [list(range(nodes))]
     rates = {port: None if port == CONTROL_PORT else network.bandwidth for port in wiring}
+    shaped: dict[int, list[int]] = {namespace: [] for namespace in (hub, *hosts)}
 
     with IPRoute() as netlink:
         for port, switches in wiring.items():
@@ -45,7 +53,9 @@ def build(nodes: int, network: Network) -> tuple[list[int], Relay]:
                 switch = _bring_up(netlink, f"{port}-sw{number}")
                 for node in members:
                     cable = _lay_cable(netlink, f"{port}-{node}", port, hosts[node], delay)
-                    netlink.link("set", index=_bring_up(netlink, cable, rates[port]), master=switch)
+                    link = _bring_up(netlink, cable, rates[port])
+                    netlink.link("set", index=link, master=switch)
+                    shaped[hub] += [link] if rates[port] else []
 
     for node, host in enumerate(hosts):
         namespaces.enter_network(host)
@@ -53,10 +63,20 @@ def build(nodes: int, network: Network) -> tuple[list[int], Relay]:
             for index, (port, switches) in enumerate(wiring.items()):
                 link = _bring_up(netlink, port, rates[port])
                 netlink.addr("add", index=link, address=_address(index, switches, node), prefixlen=24)
+                shaped[host] += [link] if rates[port] else []
             if network.topology == "bcube":
                 _route_through_neighbours(netlink, node, nodes, network)
     namespaces.enter_network(hub)
-    return hosts, relay
+    return hosts, relay, partial(_change_rate, shaped)
+
+
+def _change_rate(shaped: dict[int, list[int]], bits_per_second: float) -> None:
+    """It leaves the calling thread in another namespace."""
+    for namespace, links in shaped.items():
+        namespaces.enter_network(namespace)
+        with IPRoute() as netlink:
+            for link in links:
+                _shape(netlink, "change", link, bits_per_second)
 
 
 def first_address(nodes: int, network: Network) -> str:
@@ -114,10 +134,15 @@ def _new_host() -> int:
 def _bring_up(netlink: Any, name: str, bits_per_second: float | None = None) -> int:
     index: int = netlink.link_lookup(ifname=name)[0]
     if bits_per_second is not None:
-        netlink.link("set", index=index, gso_max_segs=_SEGMENTS_PER_PACKET)
-        rate = int(bits_per_second / 8)
-        # The bucket must hold a millisecond of a fast link, or the timer cannot keep up with it.
-        burst = max(_BURST_BYTES, rate // 1000)
-        netlink.tc("add", "tbf", index, 0x10000, rate=rate, burst=burst, limit=_QUEUE_BYTES)
+        _shape(netlink, "add", index, bits_per_second)
     netlink.link("set", index=index, state="up")
     return index
+
+
+def _shape(netlink: Any, command: str, index: int, bits_per_second: float) -> None:
+    rate = max(1, int(bits_per_second / 8))
+    burst = min(_BURST_BYTES, max(_LEAST_BURST_BYTES, int(rate * _LONGEST_BURST_SECONDS)))
+    netlink.link("set", index=index, gso_max_segs=max(1, _SEGMENTS_PER_PACKET * burst // _BURST_BYTES))
+    # The bucket must hold a millisecond of a fast link, or the timer cannot keep up with it.
+    burst = max(burst, rate // 1000)
+    netlink.tc(command, "tbf", index, 0x10000, rate=rate, burst=burst, limit=_QUEUE_BYTES)

@@ -29,6 +29,8 @@ class RankContext:
     worker: Worker
     control: dist.ProcessGroup
     """A gloo group for the laboratory's own messages, off the shaped links."""
+    set_bandwidth: Callable[[float], None] | None = None
+    """Of all links, in an emulated cluster whose network has ``changes``. It does not wait."""
 
     @property
     def device(self) -> torch.device:
@@ -43,6 +45,7 @@ def run_rank(
     host: int | None,
     rendezvous: Path,
     tolerant: bool,
+    set_bandwidth: Callable[[float], None] | None = None,
 ) -> Any:
     emulated = cluster.launcher == "emulated"
     torch.set_num_threads(1 if emulated else max(1, cores() // cluster.devices[worker.node]))
@@ -70,7 +73,7 @@ def run_rank(
         os.environ["GLOO_SOCKET_IFNAME"] = control_port
         control = dist.new_group(backend="gloo")
         os.environ["GLOO_SOCKET_IFNAME"] = data_port
-    value = work(RankContext(cluster, worker, control))
+    value = work(RankContext(cluster, worker, control, set_bandwidth))
     # A rank that left early would reset the connections of those still receiving.
     if not tolerant:
         dist.barrier(group=control)

@@ -27,7 +27,7 @@ Ranks = list[subprocess.Popen[bytes]]
 def launch(cluster: Cluster, script: list[str]) -> int:
     """The first failing rank's exit code, or 0. This process leaves the host's network for good."""
     try:
-        hosts, relay = network.build(cluster.nodes, cluster.network)
+        hosts, relay, _ = network.build(cluster.nodes, cluster.network)
     except Exception as error:
         raise UsageError(f"This machine cannot emulate a cluster. {_obstacle() or describe(error)}") from None
     _say(f"Emulating {_links_of(cluster).in_words()}.")

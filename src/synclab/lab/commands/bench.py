@@ -64,6 +64,7 @@ def _bench_routes(arguments: argparse.Namespace, overrides: list[str]) -> int:
             )
     (run,) = expand(catalogue, axes)
     cluster = run.spec.cluster
+    cluster.require_plain_links()
     choices = arguments.routes, arguments.codecs, arguments.sizes
     if cluster.launcher == "slurm":
         raise UsageError("A benchmark needs torchrun on each node. Add cluster.launcher=torchrun.")

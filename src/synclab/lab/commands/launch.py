@@ -36,6 +36,7 @@ def _launch(arguments: argparse.Namespace, words: list[str]) -> int:
     if len(runs) > 1:
         raise UsageError("synclab launch runs on one cluster. Give each key one value, or a list as [a,b].")
     cluster = runs[0].spec.cluster
+    cluster.require_plain_links()
     if cluster.launcher != "emulated":
         raise UsageError(
             f"{cluster.name!r} is a real cluster: start the script there with torchrun or srun. "

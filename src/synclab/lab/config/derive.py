@@ -47,7 +47,8 @@ def completed(specs: list[RunSpec]) -> list[RunSpec]:
     def complete(spec: RunSpec) -> RunSpec:
         task, findings = spec.task, found[_identity(spec)]
         update: dict[str, Any] = {"measured": Measured(batch_size=findings.batch_size)}
-        update["snapshot_samples"] = task.snapshot_samples or _snapshot_samples(task, findings)
+        if task.steps is None:
+            update["snapshot_samples"] = task.snapshot_samples or _snapshot_samples(task, findings)
         if _needs_step_time(spec):
             cpu_step, host_cores = stored[findings.work]["cpu_step_s"], stored[findings.work]["cores"]
             seconds = max(_stretched(cpu_step, host_cores, each) for each in speeds[task.name])
@@ -85,7 +86,7 @@ def _needs_step_time(spec: RunSpec) -> bool:
 
 def _is_incomplete(spec: RunSpec) -> bool:
     task = spec.task
-    unknown = not task.snapshot_samples or not isinstance(task.data.get("batch_size"), int)
+    unknown = not (task.snapshot_samples or task.steps) or not isinstance(task.data.get("batch_size"), int)
     return unknown or _needs_step_time(spec) or task.partition is not None
 
 

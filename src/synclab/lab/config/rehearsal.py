@@ -60,7 +60,9 @@ def rehearse(spec: RunSpec, *, steps: bool, timed_already: Container[str]) -> Fi
                 fit(alone, data, Path(scratch), None, callbacks=[watcher], **place)
             if not watcher.batch_size:
                 raise UsageError("Its training loader gives no batch.")
-            if steps:
+            if steps and task.steps:
+                scorer.score_with_loss(watcher.weights)
+            elif steps:
                 scorer.score(watcher.weights, "val")
     except Exception as error:
         raise UsageError(f"The task {task.name!r} failed a trial on one CPU. {blame(error)}") from None

@@ -3,9 +3,11 @@
 import json
 import os
 from dataclasses import replace
+from typing import Any
 
 import torch
 from pytorch_lightning import Trainer
+from torch.nn.parameter import is_lazy
 
 from synclab._checks import is_a, unknown
 from synclab.core.spec import Spec
@@ -14,6 +16,7 @@ from synclab.lab.cluster.description import Cluster
 from synclab.lab.cluster.host import automatic_cpu_workers, emulation_obstacle
 from synclab.lab.config.components import build, check_keywords, spec_of
 from synclab.lab.config.derive import completed
+from synclab.lab.config.slowness import with_links
 from synclab.lab.config.spec import RunSpec
 from synclab.lab.config.sweep import Run
 from synclab.lab.config.task import Task
@@ -24,7 +27,9 @@ from synclab.routes.point_to_point import PointToPoint
 
 def resolve(runs: list[Run]) -> tuple[list[Run], str | None]:
     """The runs with every ``auto`` settled, and the reason if some cannot be emulated here."""
-    _check_components([run.spec for run in runs])
+    for run in runs:
+        _check_measure(run)
+    sizes = _check_components([run.spec for run in runs])
     wanted = [
         run for run in runs if run.spec.cluster.launcher == "emulated" and run.spec.timing != "predicted"
     ]
@@ -33,9 +38,32 @@ def resolve(runs: list[Run]) -> tuple[list[Run], str | None]:
     for run in runs:
         update = {"cluster": with_devices(run.spec.cluster), "timing": _timing(run.spec, obstacle)}
         resolved.append(run.spec.model_copy(update=update))
-    runs = [replace(run, spec=spec) for run, spec in zip(runs, completed(resolved), strict=True)]
+    specs = map(with_links, completed(resolved), sizes)
+    runs = [replace(run, spec=spec) for run, spec in zip(runs, specs, strict=True)]
     _check_same_devices([run for run in runs if run.trial is not None])
     return runs, obstacle
+
+
+def _check_measure(run: Run) -> None:
+    task, cluster = run.spec.task, run.spec.cluster
+    if task.steps is None:
+        if cluster.network.changes:
+            raise UsageError(
+                f"network.changes go by shares of a training's steps, and {task.name!r} has a target in "
+                "their place. Set task.steps, or remove the changes."
+            )
+        return
+    if cluster.spans_hosts:
+        raise UsageError(
+            f"The time to DDP's quality is searched for on one machine, and {cluster.name!r} has launcher: "
+            f"{cluster.launcher}. Set task.steps=null and a task.target."
+        )
+    for key in run.trial.values if run.trial else ():
+        if key.startswith("task."):
+            raise UsageError(
+                f"tune: {key} would move DDP's final loss, which is the finish line of {task.name!r}. "
+                "Sweep it with algorithm=ddp, and tune keys under algorithm."
+            )
 
 
 def _check_same_devices(tuned: list[Run]) -> None:
@@ -50,8 +78,10 @@ def _check_same_devices(tuned: list[Run]) -> None:
             )
 
 
-def _check_components(specs: list[RunSpec]) -> None:
-    built: dict[str, object] = {}
+def _check_components(specs: list[RunSpec]) -> list[int]:
+    """Returns each model's number of trained parameters."""
+    built: dict[str, Any] = {}
+    sizes = []
     for spec in specs:
         task, algorithm = spec.used_task, spec.algorithm
         if task.dataset is not None and task.dataset not in catalogue_of_sources():
@@ -72,6 +102,10 @@ def _check_components(specs: list[RunSpec]) -> None:
         stated = spec_of(strategy) or Spec()
         _check_shards(spec, stated)
         _check_wiring(spec, stated.route)
+        sizes.append(
+            sum(each.numel() for each in model.parameters() if each.requires_grad and not is_lazy(each))
+        )
+    return sizes
 
 
 def _check_task(task: Task, model: object, data: object) -> None:
@@ -83,7 +117,7 @@ def _check_task(task: Task, model: object, data: object) -> None:
     if (metrics := getattr(model, "metric_names", None)) is not None:
         if task.metric not in metrics:
             raise UsageError(f"task.metric: {unknown('metric', task.metric, metrics)}")
-        if task.metric == "accuracy" and not 0 <= task.target <= 1:
+        if task.metric == "accuracy" and task.target is not None and not 0 <= task.target <= 1:
             raise UsageError(
                 f"task.target: an accuracy lies between 0 and 1, as 0.87 does, not {task.target:g}."
             )

@@ -12,7 +12,7 @@ from synclab.lab.errors import UsageError
 
 FORMAT = 1
 PAPERS = ("bml", "boa", "model_averaging", "mean_fusion", "cnn")
-_LIST_KEYS = {"cluster.speeds", "cluster.slowdowns"}
+_LIST_KEYS = {"cluster.speeds", "cluster.slowdowns", "cluster.network.changes"}
 
 
 def study_axes(catalogue: Catalogue, name: object, overrides: list[str] | None = None) -> Axes:

@@ -23,7 +23,7 @@ from synclab.lab.errors import UsageError
 MAX_RUNS = 10_000
 DEFAULTS: dict[str, list[Any]] = {"task": ["fashion_mnist"], "cluster": ["emulated"], "algorithm": ["ddp"]}
 # A model that needs one of these under one algorithm needs it under the baselines too.
-_ABOUT_THE_MODEL = {"find_unused_parameters", "static_graph"}
+ABOUT_THE_MODEL = {"find_unused_parameters", "static_graph"}
 # Written out ahead of the overrides, which may reach inside them.
 _SHORT_FORMS = (
     ("task", "model", "_target_"),
@@ -190,7 +190,7 @@ def _algorithms_with(catalogue: Catalogue, algorithms: list[Any], key: str) -> l
     if not key.startswith("algorithm.strategy."):
         return algorithms
 
-    if key.removeprefix("algorithm.strategy.") in _ABOUT_THE_MODEL:
+    if key.removeprefix("algorithm.strategy.") in ABOUT_THE_MODEL:
         return [name for name in algorithms if catalogue.load("algorithm", name).get("strategy")]
 
     def has_key(name: Any) -> bool:
@@ -212,6 +212,9 @@ def _compose(catalogue: Catalogue, names: dict[str, Any], settings: dict[str, An
         config = OmegaConf.create(groups)
         for key, value in settings.items():
             OmegaConf.update(config, key, value, merge=False, force_add=True)
+            if key == "cluster.network.bandwidth":
+                # The two say the same thing, so the later one holds.
+                OmegaConf.update(config, "cluster.network.slowness", None, force_add=True)
         plain = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
     except (OmegaConfBaseException, ValueError, TypeError, LookupError, RecursionError) as error:
         raise UsageError(f"The settings do not fit together: {' '.join(str(error).split())}") from None

@@ -2,7 +2,7 @@
 
 import re
 from difflib import get_close_matches
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
@@ -61,6 +61,24 @@ class Measured(Description):
     batch_size: Count
     cpu_step: Duration | None = None
     """A step's time on one core, if ``step_time`` was derived from that."""
+    parameters: Whole | None = None
+    """The trained ones, where a link's slowness is asked for or reported."""
+
+
+class Search(Description):
+    """How to look for the shortest training that ends at DDP's quality. Lengths are in DDP's samples."""
+
+    tolerance: Annotated[float, Field(ge=0, strict=True)] = 0.01
+    """A share of DDP's perplexity, which is the exponential of its loss."""
+    first: Positive = 1.0
+    longest: Positive = 3.0
+    tries: Count = 3
+
+    @model_validator(mode="after")
+    def _check_lengths(self) -> Self:
+        if self.first > self.longest:
+            raise ValueError(f"first is {self.first:g}, beyond longest, {self.longest:g}. Raise longest.")
+        return self
 
 
 class Task(Description):
@@ -72,7 +90,10 @@ class Task(Description):
     partition: Partition | None = None
     metric: str
     higher_is_better: bool = True
-    target: Annotated[float, Field(strict=True)]
+    target: Annotated[float, Field(strict=True)] | None = None
+    steps: Count | None = None
+    """Of DDP's whole training. With it, DDP's final loss is the finish line, and ``target`` is not used."""
+    search: Search = Search()
     epochs: Count
     stop_at_target: bool = True
     snapshot_samples: Whole = 0
@@ -103,10 +124,33 @@ class Task(Description):
                 raise ValueError(f"Remove {name}: {owner} decides it.")
         return flags
 
+    @model_validator(mode="after")
+    def _check_finish_line(self) -> Self:
+        if self.steps is None and self.target is None:
+            raise ValueError(
+                "A finish line is required. Give steps, to race to the loss that DDP has after so many, "
+                "or a target for the metric."
+            )
+        if self.steps is None and self.search != Search():
+            raise ValueError("search looks for DDP's quality, and so needs steps. Add it, or remove search.")
+        for name in self.trainer.keys() & {"max_steps", "max_time"} if self.steps else ():
+            raise ValueError(f"Remove trainer.{name}: steps decides how long a training is.")
+        return self
+
+    @property
+    def batches_in_a_step(self) -> int:
+        return int(self.trainer.get("accumulate_grad_batches", 1))
+
+    @property
+    def stated_target(self) -> float:
+        assert self.target is not None, "only a task with steps has none"
+        return self.target
+
     def meets_target(self, value: float) -> bool:
         # Metrics are fp32, in which 4,350 of 5,000 falls just short of 0.87.
-        slack = 1e-6 * abs(self.target)
-        return value >= self.target - slack if self.higher_is_better else value <= self.target + slack
+        target = self.stated_target
+        slack = 1e-6 * abs(target)
+        return value >= target - slack if self.higher_is_better else value <= target + slack
 
 
 def _rises(metric: str) -> bool:

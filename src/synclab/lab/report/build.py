@@ -8,8 +8,8 @@ from synclab.lab.files import write_text
 from synclab.lab.plain_tables import aligned, as_csv
 from synclab.lab.report import gallery, tables, tuning
 from synclab.lab.report.pages import render
-from synclab.lab.report.races import races_of
 from synclab.lab.report.records import Record, read_records
+from synclab.lab.report.standings import LEGEND, split
 from synclab.lab.runs.folder import RunFolder
 from synclab.lab.tasks.sources import catalogue_of_sources
 
@@ -19,7 +19,7 @@ Entries = list[tuple[RunFolder, Run]]
 def build_report(study: str, entries: Entries, root: Path, trials: Entries | None = None) -> None:
     """Runs that have not ended are left out, and the report says how many."""
     records = finished(entries)
-    races, choices = races_of(records), list(tuning.choices(trials or []).values())
+    (standings, races), choices = split(records), list(tuning.choices(trials or []).values())
     claims = papers.claims(races)
     warnings = tuning.warnings_of(choices, records)
     waiting = len(entries) - len(records) + sum(not folder.result.exists() for folder, _ in trials or [])
@@ -31,7 +31,9 @@ def build_report(study: str, entries: Entries, root: Path, trials: Entries | Non
         "page.html",
         study=study,
         races=races,
-        scalings=scalings,
+        standings=standings,
+        legend=LEGEND,
+        scalings=gallery.slowness_exhibits(standings) + scalings,
         exhibits=exhibits,
         claims=claims,
         warnings=warnings,
@@ -43,7 +45,7 @@ def build_report(study: str, entries: Entries, root: Path, trials: Entries | Non
     lines = ["", f"Report: {root / 'report.html'}"]
     lines += ["", *aligned(tuning.choice_rows(choices))] if choices else []
     lines += [f"! {warning}" for warning in warnings]
-    lines += tables.ranking_lines(races)
+    lines += tables.standings_lines(standings) + tables.ranking_lines(races)
     if claims:
         lines += ["", *aligned(papers.brief_rows(claims))]
         write_text(root / "claims.csv", as_csv([claim.as_row() for claim in claims]))
@@ -55,7 +57,7 @@ def build_report(study: str, entries: Entries, root: Path, trials: Entries | Non
 
 
 def export_plots(entries: Entries, folder: Path) -> None:
-    gallery.export(races_of(finished(entries)), folder)
+    gallery.export(*split(finished(entries)), folder)
 
 
 def finished(entries: Entries) -> list[Record]:

@@ -57,14 +57,14 @@ def quality(race: Race, against: str) -> Plot:
         if entrant.finished and len(own.at) > 1:
             ends = (record.result.at_target for record in entrant.counted)
             reached = float(np.median([getattr(end, field) if end else math.inf for end in ends]))
-            axes.plot(reached, spec.task.target, "o", color=hue, markeredgecolor="white", zorder=5)
+            axes.plot(reached, spec.task.stated_target, "o", color=hue, markeredgecolor="white", zorder=5)
         shared = {"algorithm": entrant.label, "metric": spec.task.metric, "timing": spec.timing}
         rows += [
             {**shared, "seeds": own.seeds, field: x, "median": middle, "lowest": low, "highest": high}
             for x, middle, low, high in np.transpose([own.at, own.median, own.lowest, own.highest]).tolist()
         ]
-    handles.append(axes.axhline(spec.task.target, color="black", linewidth=0.8))
-    labels.append(f"target, {spec.task.target:g}")
+    handles.append(axes.axhline(spec.task.stated_target, color="black", linewidth=0.8))
+    labels.append(f"target, {spec.task.stated_target:g}")
     if against == "time" and race.ideal_seconds is not None:
         handles.append(axes.axvline(race.ideal_seconds, color="black", linewidth=0.8, linestyle=":"))
         labels.append("ideal time")
@@ -72,7 +72,7 @@ def quality(race: Race, against: str) -> Plot:
         axes.xaxis.set_major_formatter(FuncFormatter(lambda count, _: format_bytes(count)))
     # The first few readings would squeeze the part that decides the race.
     worst_first = sorted((row["median"] for row in rows), reverse=not spec.task.higher_is_better)
-    shown = [*worst_first[len(rows) // 20 :], spec.task.target]
+    shown = [*worst_first[len(rows) // 20 :], spec.task.stated_target]
     margin = 0.08 * (max(shown) - min(shown)) or 0.01
     axes.set(xlim=(0, None), ylim=(min(shown) - margin, max(shown) + margin))
     words = {"time": f"seconds ({spec.timing})", "bytes": "sent by all nodes together"}

@@ -8,8 +8,9 @@ from functools import partial
 from itertools import accumulate
 from pathlib import Path
 
-from synclab.lab.report import curves, drawing, plots
+from synclab.lab.report import against_slowness, curves, drawing, plots
 from synclab.lab.report.races import Race, scalings
+from synclab.lab.report.standings import Standings
 
 # Drawing takes about a second for a race of four, and a page of a thousand runs should take under a minute.
 _ENTRANTS_ON_A_PAGE, _RACES_ON_A_PAGE, _SCALINGS_ON_A_PAGE = 80, 24, 6
@@ -36,7 +37,7 @@ def exhibits(whole: Race, against: tuple[str, ...] = ("time",)) -> list[Exhibit]
     if not any(entrant.typical for entrant in race.entrants):
         return []
     note = (
-        "Dashed lines are stock PyTorch; a dot marks the target. With several seeds, the line is their "
+        "Dashed lines are baselines; a dot marks the target. With several seeds, the line is their "
         "median and the band their range. The ideal is DDP's steps on a free network, with perfect balance."
     )
     if len(race.entrants) < len(whole.entrants):
@@ -65,6 +66,16 @@ def scaling_exhibits(races: list[Race]) -> list[Exhibit]:
     ]
 
 
+def slowness_exhibits(standings: list[Standings]) -> list[Exhibit]:
+    """For the tasks that raced at several values of R."""
+    note = "Time to DDP's quality against the link's slowness: the median over seeds, and their range."
+    return [
+        Exhibit(name, f"Time against R: {name}", note, partial(against_slowness.draw, panels))
+        for name, panels in against_slowness.series(standings).items()
+        if any(len(panel) > 1 for panel in panels)
+    ]
+
+
 def for_the_page(races: list[Race]) -> tuple[list[Exhibit], list[list[Exhibit] | None]]:
     """The scaling plots, and each race's: None for a race that the page has no room to draw."""
     drawn = accumulate(len(_front_of(race).entrants) for race in races)
@@ -74,9 +85,11 @@ def for_the_page(races: list[Race]) -> tuple[list[Exhibit], list[list[Exhibit] |
     ]
 
 
-def export(races: list[Race], folder: Path) -> None:
+def export(standings: list[Standings], races: list[Race], folder: Path) -> None:
     """Each folder's number is that of its race on the page, and keeps like names apart."""
     shutil.rmtree(folder, ignore_errors=True)
+    for number, exhibit in enumerate(slowness_exhibits(standings), start=1):
+        drawing.export(folder / "slowness" / f"{number}-{_slug(exhibit.name)}", exhibit.draw)
     for number, race in enumerate(races, start=1):
         for exhibit in exhibits(race, tuple(curves.AXES)):
             drawing.export(folder / f"{number}-{_slug(race.title)}" / exhibit.name, exhibit.draw)

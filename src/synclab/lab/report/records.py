@@ -9,6 +9,7 @@ from typing import Any
 from synclab.lab.config.spec import RunSpec
 from synclab.lab.config.sweep import Run
 from synclab.lab.runs.folder import Evaluation, Result, RunFolder
+from synclab.lab.runs.ideal import ideal_seconds
 
 REFERENCE = "ddp"
 
@@ -44,8 +45,8 @@ class Record:
 
     @property
     def seconds_to_target(self) -> float:
-        point = self.result.at_target
-        return math.inf if point is None else point.seconds
+        seconds = self.result.seconds_to_target
+        return math.inf if seconds is None else seconds
 
     @property
     def reason(self) -> str:
@@ -82,29 +83,19 @@ def read_records(entries: list[tuple[RunFolder, Run]]) -> list[Record]:
     ]
     references = defaultdict(list)
     for record in records:
-        if record.spec.algorithm.name == REFERENCE and record.result.status == "ok":
-            references[record.setting].append((record.spec.seed, _balanced_seconds(record)))
+        spec, result = record.spec, record.result
+        if spec.algorithm.name == REFERENCE and result.status == "ok" and spec.task.steps is None:
+            steps = result.target_step
+            seconds = math.inf if steps is None else ideal_seconds(spec, result, steps)
+            references[record.setting].append((spec.seed, seconds))
     return [replace(record, ideal_seconds=_ideal(record, references[record.setting])) for record in records]
 
 
 def _ideal(record: Record, references: list[tuple[int, float]]) -> float | None:
     """DDP's steps to the target with this seed, on a free network and with perfect balance."""
+    if record.result.quality is not None:
+        return record.result.quality.ideal_seconds
     times = [seconds for seed, seconds in references if seed == record.spec.seed]
     times = times or [seconds for _, seconds in references]
     ideal = statistics.median(times) if times else math.inf
     return ideal if math.isfinite(ideal) else None
-
-
-def _balanced_seconds(reference: Record) -> float:
-    spec, last, steps = reference.spec, reference.result.curve[-1], reference.result.target_step
-    if steps is None:
-        return math.inf
-    if spec.timing == "measured":
-        return steps * statistics.harmonic_mean(
-            [each.compute / last.step for each in reference.result.workers]
-        )
-    assert spec.task.step_time is not None
-    seconds, devices = 0.0, spec.speeds_over_time()
-    for _ in range(steps):
-        seconds += spec.task.step_time.seconds(last.samples / last.step, devices, seconds)
-    return seconds

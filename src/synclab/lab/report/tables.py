@@ -8,6 +8,8 @@ from synclab.lab.cluster.description import Cluster
 from synclab.lab.plain_tables import aligned, as_csv
 from synclab.lab.report.races import Race
 from synclab.lab.report.records import Record
+from synclab.lab.report.standings import LEGEND, Standings
+from synclab.lab.runs.folder import Quality
 from synclab.lab.units import format_bytes
 
 SUMMARY_FORMAT = 1
@@ -20,8 +22,8 @@ def summary_csv(records: list[Record]) -> str:
 
 def _row(record: Record, swept: list[str]) -> dict[str, Any]:
     spec, result = record.spec, record.result
-    last, at_target = result.curve[-1] if result.curve else None, result.at_target
-    return {
+    last = result.curve[-1] if result.curve else None
+    row = {
         "task": spec.task.name,
         "cluster": spec.cluster.name,
         "algorithm": spec.algorithm.name,
@@ -34,13 +36,25 @@ def _row(record: Record, swept: list[str]) -> dict[str, Any]:
         "metric": spec.task.metric,
         "target": spec.task.target,
         "final_value": record.evaluation.value,
-        "time_to_target_s": at_target and at_target.seconds,
+        "time_to_target_s": result.seconds_to_target,
         "ideal_time_s": record.ideal_seconds,
         "train_time_s": last and last.seconds,
         "bytes_sent": last and last.bytes_sent,
         "steps_to_target": result.target_step,
         "run": record.folder,
         "format": SUMMARY_FORMAT,
+    }
+    return row if result.quality is None else row | _of_quality(result.quality)
+
+
+def _of_quality(quality: Quality) -> dict[str, Any]:
+    return {
+        "target": None,
+        "steps_to_target": round(quality.steps) if quality.reached else None,
+        "slowness": quality.slowness,
+        "ddp_loss": quality.ddp_loss,
+        "loss_over_ddp": quality.gap,
+        "training": quality.obtained,
     }
 
 
@@ -88,6 +102,15 @@ def hardware(cluster: Cluster, radix: int | None) -> tuple[int, int]:
     return ports * math.ceil(5 * nodes / radix), ports * 3 * nodes
 
 
+def standings_lines(standings: list[Standings]) -> list[str]:
+    lines = []
+    for each in standings:
+        lines += ["", f"{each.title}. {each.conditions}", *(f"! {warning}" for warning in each.warnings)]
+        lines += ["", *aligned(each.rows()), f"   {LEGEND}", "", each.verdict]
+        lines += [f"    {each.winner.entrant.python}"] if each.winner else []
+    return lines
+
+
 def ranking_lines(races: list[Race]) -> list[str]:
     lines = []
     for race in races:
@@ -98,7 +121,7 @@ def ranking_lines(races: list[Race]) -> list[str]:
         lines += [
             "",
             *aligned(ranking_rows(race)),
-            "   * stock PyTorch",
+            "   * a baseline",
         ]
         lines += ["", race.verdict, *([f"    {race.winner.python}"] if race.winner else [])]
     return lines

@@ -36,7 +36,7 @@ class TorchPowerSGD(_Hooked):
         require(is_count(start_step) and start_step >= 2, "start_step", start_step, "2 or more")
         state = PowerSGDState(None, matrix_approximation_rank=rank, start_powerSGD_iter=start_step)
         super().__init__(state, powerSGD_hook, **ddp_arguments)
-        self.rank = rank
+        self.rank, self.warmup_steps = rank, start_step
 
     def spec(self) -> Spec:
         return Spec(codec=PowerSGD(rank=self.rank))
@@ -48,7 +48,7 @@ class TorchPostLocalSGD(_Hooked):
         require(warmup_steps == 0 or is_count(warmup_steps), "warmup_steps", warmup_steps, "0 or more")
         state = PostLocalSGDState(None, None, warmup_steps, post_local_gradient_allreduce=False)
         super().__init__(state, post_localSGD_hook, model_averaging_period=every, **ddp_arguments)
-        self._every, self._warmup_steps = every, warmup_steps
+        self._every, self.warmup_steps = every, warmup_steps
 
     def spec(self) -> Spec:
         return Spec("round", every=self._every)
@@ -58,7 +58,7 @@ class TorchPostLocalSGD(_Hooked):
 
     def _replicas_differ(self) -> bool:
         assert self.lightning_module is not None
-        local_steps = self.lightning_module.global_step - self._warmup_steps
+        local_steps = self.lightning_module.global_step - self.warmup_steps
         # PyTorch averages after the first local step, and every ``every`` steps from there.
         return local_steps > 0 and (local_steps - 1) % self._every != 0
 

@@ -52,11 +52,20 @@ class Scorer:
         self._loader.state_dict_to_load = state_dict
         run = self._trainer.validate if split == "val" else self._trainer.test
         run(self._module, datamodule=self._data, verbose=False)
+        return self._logged(self._task.metric, split, "task.metric")
+
+    def score_with_loss(self, state_dict: dict[str, Any]) -> tuple[float | None, float | None]:
+        """The task's metric and the loss, on the validation split."""
+        value = self.score(state_dict, "val")
+        where = "task.steps compares losses, so validation_step must log val_loss"
+        return value, None if value is None else self._logged("loss", "val", where)
+
+    def _logged(self, metric: str, split: Split, where: str) -> float | None:
         logged = self._trainer.callback_metrics
-        name = next((name for name in _names(self._task.metric, split) if name in logged), None)
+        name = next((name for name in _names(metric, split) if name in logged), None)
         if name is None:
             metrics = [key.removeprefix(f"{split}_") for key in logged]
-            raise UsageError(f"task.metric: {unknown(f'{split} metric', self._task.metric, metrics)}")
+            raise UsageError(f"{where}: {unknown(f'{split} metric', metric, metrics)}")
         return float(logged[name]) if math.isfinite(logged[name]) else None
 
     def _set_up_data(self, stage: str) -> None:

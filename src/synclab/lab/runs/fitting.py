@@ -3,6 +3,7 @@
 import json
 import os
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -60,8 +61,22 @@ def trainer_for(module: Any, data: Any, **flags: Any) -> Any:
         raise UsageError(f"task.trainer: {error}") from None
 
 
-def fit(spec: RunSpec, data: Any, scratch: Path, strategy: dict[str, Any] | None, **flags: Any) -> None:
-    """Train as one rank, without validating. ``flags`` say where; the task's own are added to them."""
+def do_nothing(*_: Any, **__: Any) -> None:
+    pass
+
+
+def fit(
+    spec: RunSpec,
+    data: Any,
+    scratch: Path,
+    strategy: dict[str, Any] | None,
+    before_fit: Callable[[], None] = do_nothing,
+    **flags: Any,
+) -> Any:
+    """Train as one rank, without validating, and return the module.
+
+    ``flags`` say where; the task's own are added to them.
+    """
     task = spec.used_task
     module = seeded_module(task, spec.seed)
     package = package_of(type(module))
@@ -74,6 +89,8 @@ def fit(spec: RunSpec, data: Any, scratch: Path, strategy: dict[str, Any] | None
         own["use_distributed_sampler"] = False
         _give_shards(spec, data, scratch, serving=int((strategy or {}).get("dedicated_node") is True))
     ours = {"max_epochs": task.epochs, "limit_val_batches": 0, "num_sanity_val_steps": 0}
+    if task.steps is not None:
+        ours |= {"max_epochs": -1, "max_steps": task.steps}
     # With one of these present, Lightning adds no ModelCheckpoint.
     saver = lightning(str(package)).callbacks.Checkpoint
     ours["enable_checkpointing"] = any(isinstance(moved(c, str(package)), saver) for c in flags["callbacks"])
@@ -81,11 +98,9 @@ def fit(spec: RunSpec, data: Any, scratch: Path, strategy: dict[str, Any] | None
     trainer = trainer_for(module, data, strategy=chosen, **{**own, **ours, **flags})
     # DDP does the same. So a random split in setup() is one and the same for all algorithms and for scoring.
     seed_everything(spec.seed, verbose=False)
+    before_fit()
     trainer.fit(module, datamodule=data)
-
-
-def do_nothing(*_: Any, **__: Any) -> None:
-    pass
+    return module
 
 
 def _give_shards(spec: RunSpec, data: Any, scratch: Path, serving: int) -> None:

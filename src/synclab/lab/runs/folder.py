@@ -39,6 +39,33 @@ class Stretch(BaseModel):
     samples: int
 
 
+class Attempt(BaseModel):
+    """A whole training of one length, and the validation scores of the model that it ended with."""
+
+    steps: int
+    loss: float | None
+    value: float | None
+    seconds: float
+
+
+class Quality(BaseModel):
+    """The time to DDP's quality."""
+
+    reached: bool
+    """If not, ``steps`` and ``seconds`` are those of the longest attempt, and the need is greater."""
+    steps: float
+    seconds: float
+    obtained: Literal["whole", "unpaced"]
+    """From whole timed trainings, or from unpaced ones and a timed step."""
+    attempts: list[Attempt]
+    gap: float | None
+    """The loss above DDP's, of the shortest attempt that reached the target or else of the longest."""
+    ddp_loss: float
+    ddp_value: float
+    ideal_seconds: float
+    slowness: float | None
+
+
 class Result(BaseModel):
     format: int = FORMAT
     id: str
@@ -60,10 +87,23 @@ class Result(BaseModel):
     """Versions, commits, hashes, and the machine that kept the record."""
     devices: list[str] = []
     """The processor or the GPU of each rank."""
+    loss: float | None = None
+    """Of a whole training: on the validation split, at its end."""
+    step_ends: list[float] = []
+    """Of a whole training: seconds since the first step began, for the last rank."""
+    quality: Quality | None = None
+    trainings: list[str] = []
+    """The folders of the whole trainings and the timings behind ``quality``."""
 
     @property
     def at_target(self) -> Point | None:
         return next((point for point in self.curve if point.step == self.target_step), None)
+
+    @property
+    def seconds_to_target(self) -> float | None:
+        if self.quality is not None:
+            return self.quality.seconds if self.quality.reached else None
+        return None if self.at_target is None else self.at_target.seconds
 
     def best_value(self, higher_is_better: bool) -> float | None:
         """On the validation split, at any time."""

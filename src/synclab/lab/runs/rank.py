@@ -16,11 +16,12 @@ from synclab.lab.runs.trace import Trace
 def train_rank(spec: RunSpec, data: LightningDataModule, scratch: Path, context: RankContext) -> Trace:
     recorder = Recorder(spec, context, Snapshots(scratch))
     strategy = spec.strategy_config(LOOPBACK if spec.timing == "predicted" else None)
-    fit(
+    module = fit(
         spec,
         data,
         scratch,
         strategy,
+        recorder.begin_fit,
         accelerator="cuda" if context.cluster.accelerator == "gpu" else "cpu",
         devices=context.cluster.devices[context.worker.node],
         num_nodes=context.cluster.nodes,
@@ -30,4 +31,5 @@ def train_rank(spec: RunSpec, data: LightningDataModule, scratch: Path, context:
     )
     if not recorder.trace.steps:
         raise RuntimeError("the task gave this rank no training batch")
+    recorder.end_fit(module)
     return recorder.trace

@@ -14,6 +14,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from synclab.core.spec import Spec, Stats
 from synclab.lab.cluster import counters
+from synclab.lab.cluster.disturbances import link_factor
 from synclab.lab.cluster.meter import Meter
 from synclab.lab.cluster.pacing import Pacer
 from synclab.lab.cluster.rank_context import RankContext
@@ -60,10 +61,28 @@ class Recorder(Callback):
         self._global_batch = self._step_samples = self._snapshot_step = self._intervals = 0
         self._metered = (0.0, 0, 0.0)
         self._awaits_buffers = False
+        self._link_factor, self._fit_began = 1.0, 0.0
 
     @property
     def callbacks(self) -> list[Callback]:
         return [self, _StepEnd(self)]
+
+    def begin_fit(self) -> None:
+        if self._task.steps is not None:
+            dist.barrier(group=self._context.control)
+            self._fit_began = time.monotonic()
+
+    def end_fit(self, module: LightningModule) -> None:
+        """A whole training has one snapshot: the model that the user holds once ``fit`` has returned."""
+        if self._task.steps is None:
+            return
+        self.trace.fit_seconds = time.monotonic() - self._fit_began
+        if self._context.worker.rank == 0:
+            last_tenth = self._losses[-(len(self._losses) // 10 + 1) :]
+            loss = float(torch.stack(last_tenth).mean()) if last_tenth else None
+            facts = {"step": len(self.trace.steps), "epoch": module.current_epoch, "train_loss": loss}
+            self._snapshots.take(module, {}, of_rank=None, **facts)
+            self._snapshots.flush()
 
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
         self._trained = [parameter for parameter in module.parameters() if parameter.requires_grad]
@@ -84,6 +103,7 @@ class Recorder(Callback):
         if self._clock.start is None:
             self._global_batch = samples * len(self._context.cluster.workers)
             self._start_clock()
+            self._follow_link_changes(trainer)
         self._clock.begin_batch()
         self._step_samples += samples
         if self._pacer is not None:
@@ -123,6 +143,12 @@ class Recorder(Callback):
         agreed = _stats(trainer).agreed or self.trace.overlaps or self.trace.has_server
         self.trace.steps.append(self._metered_step(self._step_samples, agreed))
         self._step_samples = 0
+        if self._task.steps is not None:
+            self._follow_link_changes(trainer)
+            if self._pacer is not None and len(self.trace.steps) == 1:
+                # PyTorch sets itself up in the first step, as on any device. That stays on the clock.
+                self._pacer.late_seconds = 0.0
+            return
         intervals = len(self.trace.steps) * self._global_batch // self._task.snapshot_samples
         if intervals > self._intervals and (agreed or self.trace.averages_once):
             self._intervals = intervals
@@ -144,7 +170,8 @@ class Recorder(Callback):
             dist.barrier(group=self._context.control)
         if self._snapshot_step != len(self.trace.steps):
             self.trace.steps[-1].agreed &= not (self.trace.has_server or self.trace.overlaps)
-            self._snapshot(trainer, module, agreed=not self.trace.averages_once)
+            if self._task.steps is None:
+                self._snapshot(trainer, module, agreed=not self.trace.averages_once)
         self._count_ports()
         self._snapshots.publish_means(self._context.control)
         if self._pacer is not None:
@@ -167,6 +194,20 @@ class Recorder(Callback):
         self._metered_step(0, agreed=True)
         self._messages_at_start = self._meter.messages
         self._clock.start = self._clock.now()
+
+    def _follow_link_changes(self, trainer: Trainer) -> None:
+        context, network = self._context, self._context.cluster.network
+        if self._pacer is None or context.worker.rank or not network.changes:
+            return
+        assert self._task.steps is not None and context.set_bandwidth is not None
+        # The closing exchange travels at the last step's rate.
+        factor = link_factor(
+            network.changes, min(trainer.global_step, self._task.steps - 1) / self._task.steps
+        )
+        if factor != self._link_factor:
+            self._link_factor = factor
+            context.set_bandwidth(factor * network.bandwidth)
+            self.trace.link_factors.append((self._clock.since_start(self._clock.now()), factor))
 
     def _forward_begins(self, *_: Any) -> None:
         """DDP has just broadcast the buffers, which takes as long as rank 0 is behind."""

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from synclab.lab.cluster.description import PAYLOAD_SHARE, Cluster
-from synclab.lab.cluster.disturbances import SpeedOverTime
+from synclab.lab.cluster.disturbances import SpeedOverTime, link_factor
 from synclab.lab.config.task import StepTime
 from synclab.lab.runs.folder import Stretch, WorkerTime
 from synclab.lab.runs.trace import Step, Trace
@@ -88,7 +88,9 @@ def predict(
         if cluster.nodes == 1:
             return 0.0
         payload, hops = max(each.payload for each in steps), max(each.hops for each in steps)
-        return payload / (traces[0].ports * network.bytes_per_second * PAYLOAD_SHARE) + hops * network.latency
+        done, total = len(predicted[0].steps), len(traces[0].steps)
+        rate = network.bytes_per_second * link_factor(network.changes, min(done, total - 1) / total)
+        return payload / (traces[0].ports * rate * PAYLOAD_SHARE) + hops * network.latency
 
     predicted = [replace(trace, steps=[]) for trace in traces]
     clocks, arrival = [0.0] * len(traces), 0.0

@@ -37,6 +37,10 @@ class Trace:
     messages: int = 0
     port_bytes: dict[int, int] = field(default_factory=dict)
     """On the first rank of an emulated node: the kernel's count after a step, or after the whole run."""
+    link_factors: list[tuple[float, float]] = field(default_factory=list)
+    """On rank 0: when the links' rate changed, and to what multiple of the cluster's."""
+    fit_seconds: float = 0.0
+    """From the start of ``fit`` to its end, for a task with ``steps``."""
     paced_seconds: float = 0.0
     late_seconds: float = 0.0
     queued_seconds: float = 0.0

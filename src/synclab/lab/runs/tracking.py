@@ -84,7 +84,7 @@ class Tracker:
                 self._run = found[0].info.run_id
             present = found[0].data.metrics if found else {}
 
-            metric, at_target = spec.task.metric, result.at_target
+            metric = spec.task.metric
             rows: list[tuple[str, float | None, float, int]] = []
             for point in result.curve:
                 values = {f"val_{metric}": point.value, "train_loss": point.train_loss}
@@ -93,7 +93,7 @@ class Tracker:
                 rows.append((f"val_{metric}_by_ms", point.value, point.seconds, round(point.seconds * 1e3)))
             end = result.curve[-1].seconds if result.curve else 0.0
             finals = {f"test_{metric}": test_value, "train_time_s": end or None, **result.checks}
-            finals["time_to_target_s"] = None if at_target is None else at_target.seconds
+            finals["time_to_target_s"] = result.seconds_to_target
             rows += [(name, value, end, 0) for name, value in finals.items()]
             metrics = [
                 Metric(_key(name), value, int((result.started + seconds) * 1e3), step)

@@ -29,7 +29,7 @@ from synclab.lab.runs.trace import Trace
 from synclab.lab.runs.tracking import Tracker
 
 
-def train(spec: RunSpec, folder: RunFolder, study: str, identity: str, label: str | Heading) -> Result:
+def train(spec: RunSpec, folder: RunFolder, identity: str, study: str, label: str | Heading) -> Result:
     """Train, and leave the checkpoint and the log in the folder's scratch space."""
     with hosting() if spec.used_cluster.launcher == "slurm" else nullcontext():
         return _train(spec, folder, study, identity, label)
@@ -65,6 +65,27 @@ def _train(spec: RunSpec, folder: RunFolder, study: str, identity: str, label: s
     losses = (f"The run went on after {each}." for each in outcomes if isinstance(each, RankFailure))
     findings["reason"] = " ".join([str(findings["reason"]), *losses]).strip()
     return result.model_copy(update=findings)
+
+
+def train_whole(spec: RunSpec, folder: RunFolder, identity: str, only_timed: bool) -> Result:
+    """Train a task's ``steps``, and score the model at the end unless the run is ``only_timed``."""
+    started, data = time.time(), prepared_data(spec.used_task)
+    job = _start(spec, data, folder.scratch, folder.scratch / folder.log.name)
+    try:
+        outcomes = job.results()
+    except RankFailure as failure:
+        return Result(id=identity, status="failed", reason=str(failure), started=started)
+    for lost in (outcome for outcome in outcomes if isinstance(outcome, RankFailure)):
+        return Result(id=identity, status="failed", reason=str(lost), started=started)
+    (last,) = Snapshots(folder.scratch).collect()
+    value = loss = None
+    if not only_timed:
+        value, loss = Scorer(spec.used_task, data, spec.seed).score_with_loss(last["state_dict"])
+        _save_checkpoint(last, folder.scratch / folder.checkpoint.name)
+    score = Score(last["step"], last["train_loss"], None if loss is None else value)
+    findings = _findings(spec, outcomes, [score], only_timed)
+    result = Result(id=identity, status="ok", started=started, environment=provenance(spec.used_task))
+    return result.model_copy(update=findings | {"loss": loss})
 
 
 def assist(spec: RunSpec, scratch: Path) -> None:
@@ -103,8 +124,12 @@ def _start(
     )
 
 
-def _findings(spec: RunSpec, traces: list[Trace], scores: list[Score]) -> dict[str, object]:
-    checks, reason = validity.check(traces, spec.used_cluster) if spec.timing == "emulated" else ({}, "")
+def _findings(
+    spec: RunSpec, traces: list[Trace], scores: list[Score], only_timed: bool = False
+) -> dict[str, object]:
+    checks, reason = dict[str, float](), ""
+    if spec.timing == "emulated":
+        checks, reason = validity.check(traces, spec.used_cluster, only_timed=only_timed)
     if spec.timing == "predicted":
         assert spec.task.step_time is not None
         traces = predict(traces, spec.used_cluster, spec.task.step_time, spec.speeds_over_time())
@@ -121,7 +146,7 @@ def _findings(spec: RunSpec, traces: list[Trace], scores: list[Score]) -> dict[s
     met = (score.step for score in scores if score.value is not None and spec.task.meets_target(score.value))
     findings: dict[str, object] = {
         "curve": curve,
-        "target_step": next(met, None),
+        "target_step": None if spec.task.steps else next(met, None),
         "workers": timeline.worker_times(curve[-1].step),
         "timelines": timeline.stretches(curve[-1].step),
         "checks": checks,
@@ -130,7 +155,12 @@ def _findings(spec: RunSpec, traces: list[Trace], scores: list[Score]) -> dict[s
         "valid": not reason,
         "reason": reason,
     }
-    if curve[-1].value is None:
+    if spec.task.steps is not None:
+        columns = zip(*(trace.steps for trace in traces), strict=False)
+        findings["step_ends"] = [round(max(step.end for step in column), 4) for column in columns]
+        if spec.timing != "predicted":
+            curve[-1].seconds = max(trace.fit_seconds for trace in traces)
+    if curve[-1].value is None and not only_timed:
         reason = f"The model was no longer finite at step {curve[-1].step}. Lower the learning rate."
         findings |= {"status": "diverged", "reason": reason, "target_step": None}
     return findings

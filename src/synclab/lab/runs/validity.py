@@ -1,5 +1,7 @@
 """Whether the host kept up with the cluster that it emulated."""
 
+from itertools import pairwise
+
 from synclab.lab.cluster.description import Cluster
 from synclab.lab.runs.trace import Trace
 from synclab.lab.units import format_bytes
@@ -11,10 +13,18 @@ MAX_OVERHEAD, MAX_BYTES_PER_MESSAGE = 0.12, 2048
 _ADVICE = "Close other programs, emulate fewer devices, or raise task.step_time."
 
 
-def check(traces: list[Trace], cluster: Cluster) -> tuple[dict[str, float], str]:
-    """The figures behind the verdict, and why the run is invalid: empty if it is valid."""
+def check(traces: list[Trace], cluster: Cluster, *, only_timed: bool = False) -> tuple[dict[str, float], str]:
+    """The figures behind the verdict, and why the run is invalid: empty if it is valid.
+
+    A run that is ``only_timed`` has a few steps and gives nothing but their length, so lateness counts as
+    a share of that.
+    """
     seconds = max(trace.closing.end for trace in traces if trace.closing is not None)
     lateness = max(trace.late_seconds / max(trace.paced_seconds, 1e-9) for trace in traces)
+    if only_timed:
+        lateness = max(trace.late_seconds for trace in traces) / seconds
+    spans = pairwise([(0.0, 1.0), *traces[0].link_factors, (seconds, 1.0)])
+    at_full_rate = sum(factor * (end - start) for (start, factor), (end, _) in spans)
     queueing = max(trace.queued_seconds for trace in traces) / seconds
     reasons = []
     if lateness > MAX_LATENESS:
@@ -49,7 +59,7 @@ def check(traces: list[Trace], cluster: Cluster) -> tuple[dict[str, float], str]
                 f"{format_bytes(payload)}: a hook did not run, or other traffic shared the link."
             )
             break
-        if sent > 1.05 * cluster.network.ports * cluster.network.bytes_per_second * seconds + slack:
+        if sent > 1.05 * cluster.network.ports * cluster.network.bytes_per_second * at_full_rate + slack:
             reasons.append(f"Node {node} sent faster than its link allows.")
             break
     figures = {"lateness": lateness, "queueing": queueing}

@@ -1,0 +1,13 @@
+# The time to cross a target at a constant rate: AutoStrategy beside the fastest node alone, DDP and its hooks.
+seed: [0, 1, 2]
+cluster: emulated_mixed
+parts:
+  - task: fashion_mnist
+    algorithm: [auto, single, ddp, torch_powersgd, torch_post_local]
+    algorithm.strategy.every: 8
+  - task: [kjv_char, resnet]
+    algorithm: [auto, single, ddp, torch_post_local]
+    algorithm.strategy.every: 8
+  - task: fashion_mnist
+    cluster: emulated
+    algorithm: [auto, ddp, torch_post_local]

@@ -1,0 +1,58 @@
+"""Fills a run's folder, whole or not at all."""
+
+import shutil
+import time
+import uuid
+from collections.abc import Callable
+from typing import Any
+
+from synclab.lab.config.spec import RunSpec
+from synclab.lab.errors import UsageError
+from synclab.lab.files import DiskFull, require_space
+from synclab.lab.isolation import Crash, isolated
+from synclab.lab.runs.folder import Result, RunFolder
+
+
+def keep(spec: RunSpec, folder: RunFolder, work: Callable[[], Result]) -> Result:
+    """``work`` leaves its files in the folder's scratch space."""
+    shutil.rmtree(folder.scratch, ignore_errors=True)
+    require_space(folder.path)
+    folder.scratch.mkdir(parents=True)
+    try:
+        if spec.timing == "predicted" and spec.algorithm.timing_dependent:
+            reason = "Its course depends on timing, which a run over loopback does not have."
+            result = Result(id=uuid.uuid4().hex, status="skipped", reason=reason)
+        else:
+            result = work()
+        blame_the_disk(folder, result.reason, failed=result.status == "failed")
+        # The result goes first and comes last, so that it never stands beside another run's files.
+        for path in (folder.result, folder.evaluation):
+            path.unlink(missing_ok=True)
+        for path in (folder.checkpoint, folder.log, folder.partition):
+            path.unlink(missing_ok=True)
+            if (folder.scratch / path.name).exists():
+                (folder.scratch / path.name).replace(path)
+    finally:
+        shutil.rmtree(folder.scratch, ignore_errors=True)
+    folder.write_spec(spec)
+    folder.write_result(result)
+    return result
+
+
+def attempt(launcher: str, spec: RunSpec, folder: RunFolder, *arguments: Any) -> Result:
+    """Call a function of ``runs/train.py`` in a process of its own. Whatever goes wrong is its result."""
+    identity, started = uuid.uuid4().hex, time.time()
+    try:
+        result: Result = isolated(f"synclab.lab.runs.train:{launcher}", spec, folder, identity, *arguments)
+    except (Crash, UsageError) as error:
+        with (folder.scratch / folder.log.name).open("a", encoding="utf-8") as log:
+            print(error, *getattr(error, "__notes__", ()), sep="\n", file=log)
+        return Result(id=identity, status="failed", reason=str(error), started=started)
+    return result
+
+
+def blame_the_disk(folder: RunFolder, reason: str, *, failed: bool) -> None:
+    if DiskFull.shows_in(reason):
+        raise DiskFull.at(folder.path)
+    if failed:
+        require_space(folder.path)
