@@ -1,9 +1,12 @@
 """Rewrites the marked parts of docs/results.md, and its plots, from the runs in results/.
 
-python benchmarks/results.py [headline] [papers]        # `make results` runs the studies first
+python benchmarks/results.py [headline] [other_models] [changing_link] [to_target] [papers] [key=value ...]
+
+`make results` runs the studies first. Give the overrides that they ran under, if any changed a setting.
 """
 
 import re
+import statistics
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -12,24 +15,28 @@ from synclab.lab import papers
 from synclab.lab.config.catalogue import Catalogue
 from synclab.lab.config.study_file import study_axes
 from synclab.lab.papers.figures import a_step, by_seed, middle
-from synclab.lab.report import curves, drawing, plots
+from synclab.lab.report import against_slowness, curves, drawing, plots
 from synclab.lab.report.build import environment_of, finished
 from synclab.lab.report.races import Entrant, Race, races_of, scalings
+from synclab.lab.report.standings import Standing, Standings
 from synclab.lab.study import Study
 
 PAGE = Path(__file__).parents[1] / "docs" / "results.md"
 
 
-def races_in(name: str) -> list[Race]:
+def races_in(name: str, overrides: list[str]) -> list[Race]:
     catalogue = Catalogue()
-    study = Study.plan(name, catalogue, study_axes(catalogue, name))
+    study = Study.plan(name, catalogue, study_axes(catalogue, name, overrides))
     records = finished(study.entries(study.reported()))
-    # A baseline's missing seeds show in the table. Anything else would leave a hole in the page.
     ended = {record.folder for record in records}
     missing = [study.runs[run].spec for run in study.reported() if run not in ended]
     if missing:
         print(f"{len(missing)} runs have yet to end. Go on with: synclab run {name}", file=sys.stderr)
-    if missing and (name == "papers" or not all(spec.algorithm.baseline for spec in missing)):
+    # The tables say what has not run, but a claim or a ratio would leave a hole in the page.
+    needed = [
+        spec for spec in missing if name == "papers" or (name == "to_target" and not spec.algorithm.baseline)
+    ]
+    if needed or not records:
         sys.exit(1)
     return races_of(records)
 
@@ -48,7 +55,44 @@ def outcome(race: Race, algorithm: str) -> str:
     return ", ".join(entrant.outcome for entrant in race.named(algorithm)) or "not run"
 
 
-def headline(races: list[Race]) -> str:
+def to_quality(races: list[Race]) -> str:
+    """Multiples of the ideal: a row for each race, and a column for each algorithm."""
+
+    def cell(standing: Standing | None) -> str:
+        if standing is None or not standing.by_seed:
+            return "not run" if standing is None else standing.entrant.outcome
+        seeds = len(standing.by_seed)
+        return (
+            standing.multiple.text(".2f")
+            + "†" * (standing.obtained == "unpaced")
+            + f" [{seeds}]" * (seeds < 3)
+        )
+
+    rows = []
+    for each in map(Standings, races):
+        spec, standings = each.race.example.spec, list(map(each.named, against_slowness.NAMES))
+        ideals = [one.ideal_seconds for standing in each.ranked for one in standing.by_seed.values()]
+        where = f"`{spec.task.name}`, {against_slowness.devices_in_words(spec.cluster)}"
+        ideal = f"{statistics.median(ideals):.1f} s" if ideals else ""
+        rows.append([where, f"{each.slowness:.3g}", ideal, *map(cell, standings)])
+    timing = " and ".join(sorted({race.example.spec.timing for race in races}))
+    note = (
+        f"Time to DDP's quality over the ideal time, **{timing}**: the median and range of three seeds, "
+        "or of as many as stand in brackets. † was trained unpaced, and multiplied by a timed step. "
+        "\\> had not reached DDP's quality at the longest length tried."
+    )
+    return f"{table(['', 'R', 'ideal', *against_slowness.NAMES.values()], rows)}\n\n{note}"
+
+
+def headline(races: list[Race]) -> list[str]:
+    drawn = [
+        picture("headline", "Time to DDP's quality against R", drawing.as_svg(against_slowness.draw, panels))
+        for panels in list(against_slowness.series(list(map(Standings, races))).values())[:1]
+    ]
+    return [to_quality(races), *drawn]
+
+
+def to_target(races: list[Race]) -> str:
     baselines = ["single", "torch_post_local", "torch_powersgd", "ddp"]
     rows = []
     for race in races:
@@ -60,7 +104,7 @@ def headline(races: list[Race]) -> str:
     header = ["", "`auto`", "ideal", "`auto` / ideal", "best baseline / `auto`"]
     header += ["fastest node alone", "post-local SGD", "PowerSGD hook", "DDP"]
     svg = drawing.as_svg(curves.quality, races[0], "time")
-    return f"{table(header, rows)}\n\n{picture('headline', f'Quality against time: {races[0].title}', svg)}"
+    return f"{table(header, rows)}\n\n{picture('to-target', f'Quality against time: {races[0].title}', svg)}"
 
 
 def claims(races: list[Race]) -> str:
@@ -148,15 +192,22 @@ def rewrite(parts: dict[str, list[str]]) -> None:
     PAGE.write_text(text, encoding="utf-8")
 
 
-PARTS = {"headline": lambda races: {"headline": [headline(races)]}, "papers": papers_parts}
+PARTS = {
+    "headline": lambda races: {"headline": headline(races)},
+    "other_models": lambda races: {"other_models": [to_quality(races)]},
+    "changing_link": lambda races: {"changing_link": [to_quality(races)]},
+    "to_target": lambda races: {"to_target": [to_target(races)]},
+    "papers": papers_parts,
+}
 
 
 def main() -> None:
-    names = sys.argv[1:] or list(PARTS)
+    overrides = [word for word in sys.argv[1:] if "=" in word]
+    names = [word for word in sys.argv[1:] if "=" not in word] or list(PARTS)
     if not set(names) <= set(PARTS):
         sys.exit(__doc__)
     for name in names:
-        rewrite(PARTS[name](races_in(name)))
+        rewrite(PARTS[name](races_in(name, overrides)))
 
 
 if __name__ == "__main__":

@@ -55,7 +55,7 @@ def rehearse(spec: RunSpec, *, steps: bool, timed_already: Container[str]) -> Fi
             scorer = Scorer(brief, data)
             if not scorer.can_score("val"):
                 raise UsageError("A race needs a validation_step that logs the metric, and a val_dataloader.")
-            place = {"accelerator": "cpu", "devices": 1, "plugins": [LightningEnvironment()]}
+            place: dict[str, Any] = {"accelerator": "cpu", "devices": 1, "plugins": [LightningEnvironment()]}
             with suppress(_SeenEnough):
                 fit(alone, data, Path(scratch), None, callbacks=[watcher], **place)
             if not watcher.batch_size:

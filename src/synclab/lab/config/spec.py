@@ -36,7 +36,8 @@ class RunSpec(Description):
     @property
     def used_task(self) -> Task:
         task, own = self.task, self.algorithm
-        return task.model_copy(update={"model": task.model | own.model, "data": task.data | own.data})
+        model = task.model | (task.alone if own.scope == "device" else {}) | own.model
+        return task.model_copy(update={"model": model, "data": task.data | own.data})
 
     @property
     def batch_size(self) -> int:

@@ -94,6 +94,8 @@ class Task(Description):
     steps: Count | None = None
     """Of DDP's whole training. With it, DDP's final loss is the finish line, and ``target`` is not used."""
     search: Search = Search()
+    alone: dict[str, Any] = {}  # noqa: RUF012
+    """Replaces arguments of the model on one device, whose smaller batch wants a rate of its own."""
     epochs: Count
     stop_at_target: bool = True
     snapshot_samples: Whole = 0

@@ -44,7 +44,7 @@ def _measure(spec: RunSpec, of_ddp: dict[str, Any], trainings: Trainings) -> tup
     assert steps is not None
     stock = spec.model_copy(update={"algorithm": Algorithm(name="ddp", strategy=_DDP | of_ddp)})
     ddp = trainings.result((whole if spec.timing == "measured" else unpaced)(stock, steps))
-    if ddp.loss is None:
+    if ddp.loss is None or (ddp_value := ddp.curve[-1].value) is None:
         raise Failure(f"DDP's own training, which sets the target, diverged. {ddp.reason}")
     target = ddp.loss + math.log1p(search.tolerance)
 
@@ -86,7 +86,7 @@ def _measure(spec: RunSpec, of_ddp: dict[str, Any], trainings: Trainings) -> tup
         ],
         gap=None if result.loss is None else result.loss - ddp.loss,
         ddp_loss=ddp.loss,
-        ddp_value=ddp.curve[-1].value,
+        ddp_value=ddp_value,
         ideal_seconds=ideal_seconds(stock, ddp, ddp.curve[-1].step),
         slowness=slowness_of(spec),
     )

@@ -22,7 +22,8 @@ def whole(spec: RunSpec, steps: int) -> RunSpec:
         cluster = cluster.restricted(spec.algorithm.scope)
     network = cluster.network.model_copy(update={"slowness": None})
     cluster = cluster.model_copy(update={"name": "whole", "network": network})
-    task = spec.task.model_copy(update={"steps": steps, "search": Search(), "target": None})
+    alone = spec.task.alone if spec.algorithm.scope == "device" else {}
+    task = spec.task.model_copy(update={"steps": steps, "search": Search(), "target": None, "alone": alone})
     return spec.model_copy(update={"task": task, "cluster": cluster})
 
 

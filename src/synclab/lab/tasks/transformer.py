@@ -25,8 +25,7 @@ class _Block(nn.Module):
         queries, keys, values = heads.permute(2, 0, 3, 1, 4)
         attended = scaled_dot_product_attention(queries, keys, values, is_causal=True)
         states = states + self.mix(attended.transpose(1, 2).flatten(2))
-        dense: Tensor = self.down(gelu(self.up(self.dense_norm(states))))
-        return states + dense
+        return states.add(self.down(gelu(self.up(self.dense_norm(states)))))
 
 
 class Transformer(LanguageModel):
