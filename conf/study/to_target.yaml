@@ -1,4 +1,4 @@
-# The time to cross a target at a constant rate: AutoStrategy beside the fastest node alone, DDP and its hooks.
+# The time to cross a target at a constant rate, for AutoStrategy and stock PyTorch.
 seed: [0, 1, 2]
 cluster: emulated_mixed
 parts:

@@ -5,7 +5,7 @@ model:
   embedding: 32
   hidden: 128
   optimizer: adam
-  lr: 0.02
+  lr: 0.04
   warmup: 0.1
 data:
   _target_: synclab.lab.tasks.texts.KingJamesBible
@@ -18,4 +18,5 @@ data:
 dataset: king_james_bible
 metric: perplexity
 steps: 400
+alone: {lr: 0.02}
 step_time: {fixed: 8 ms, per_sample: 7 ms}

@@ -12,4 +12,5 @@ data:
 dataset: fashion_mnist
 metric: accuracy
 steps: 400
+alone: {lr: 0.0125}
 step_time: {fixed: 8 ms, per_sample: 3.5 ms}

@@ -20,4 +20,6 @@ data:
 dataset: king_james_bible
 metric: perplexity
 steps: 400
+# The best of 0.003, 0.005 and 0.01 for one device, with seed 100.
+alone: {lr: 0.005}
 step_time: {fixed: 8 ms, per_sample: 7 ms}

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from synclab.lab.config.spec import RunSpec
-from synclab.lab.report.records import REFERENCE, Record
+from synclab.lab.report.records import REFERENCE, Record, in_short
 
 # Snapshots fall a few percent of a run apart, so a smaller lead decides nothing.
 TIE = 0.03
@@ -196,7 +196,9 @@ def _seconds(seconds: float) -> str:
 
 
 def python_of(spec: RunSpec) -> str:
-    return spec.algorithm.python or f"Trainer(strategy={_as_python(spec.strategy_config() or 'auto')})"
+    line = spec.algorithm.python or f"Trainer(strategy={_as_python(spec.strategy_config() or 'auto')})"
+    alone = spec.task.alone if spec.algorithm.scope == "device" else {}
+    return f"{line}  # with {in_short(alone)}" if alone else line
 
 
 def _as_python(value: Any) -> str:
