@@ -36,6 +36,12 @@ _STAYING = {
     "test_all_stop_with_the_cause_when_the_interaction_node_is_lost": ("killed",),
     "test_codecs_train_in_the_contract_suite": (),
     "test_a_seed_gives_the_same_bits_however_the_devices_are_timed": ("streaming",),
+    "test_bad_runs_cost_no_other": (),
+    "test_where_namespaces_are_refused_the_same_command_predicts": (),
+    "test_every_shipped_config_builds": ("each",),
+    "test_orchestration_moves_samples_off_a_device_that_slows_down": (),
+    "test_fusion_on_a_node_of_its_own_outlives_a_worker": (),
+    "test_the_doctor_alone_keeps_a_file_unless_forced": (),
     "test_a_pages_commands_run_in_order": ("tasks",),
     "test_the_parts_that_the_manual_adds_keep_the_contract": ("route", "strategy"),
 }

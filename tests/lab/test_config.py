@@ -15,11 +15,21 @@ def runs_of(study):
     return expand(catalogue, study_axes(catalogue, study))
 
 
-def test_every_shipped_config_builds(workdir):
+@pytest.mark.parametrize(
+    "sweeps",
+    [[("glob(*)", "glob(*)")], [("glob(*)", "ddp"), ("digits,kjv_char", "glob(*)")]],
+    ids=["crossed", "each"],
+)
+def test_every_shipped_config_builds(sweeps, workdir):
     (workdir / "text.txt").write_text("The task 'text' reads this file. " * 9)
     catalogue = Catalogue()
-    study = plan("task=glob(*)", "algorithm=glob(*)", "cluster=emulated,local")
-    assert len(study.runs) == 2 * len(catalogue.names("task")) * len(catalogue.names("algorithm"))
+
+    def count(group, names):
+        return len(catalogue.names(group) if names == "glob(*)" else names.split(","))
+
+    for tasks, algorithms in sweeps:
+        study = plan(f"task={tasks}", f"algorithm={algorithms}", "cluster=emulated,local")
+        assert len(study.runs) == 2 * count("task", tasks) * count("algorithm", algorithms)
     clusters = expand(catalogue, {"cluster": catalogue.names("cluster")})
     assert {run.spec.cluster.name: run.spec.cluster.nodes for run in clusters}["gpu_2x4"] == 2
     assert all(runs_of(name) for name in catalogue.names("study"))

@@ -21,7 +21,7 @@ from synclab.lab.quality.timing import Timing
 from synclab.lab.report import against_slowness
 from synclab.lab.report.build import finished
 from synclab.lab.report.standings import split
-from synclab.lab.runs.folder import Attempt, Point, Quality, Result
+from synclab.lab.runs.folder import Attempt, Point, Quality, Result, RunFolder
 from synclab.lab.runs.progress import Progress
 from synclab.lab.study import Study
 from synclab.lab.tasks.classifiers import MLP
@@ -193,6 +193,18 @@ def test_a_partial_study_is_reported_by_seed_with_lower_bounds():
 def test_a_mistake_is_refused_with_its_fix(overrides, message):
     with pytest.raises(UsageError, match=message):
         planned(*overrides.split())
+
+
+def test_a_failed_training_is_its_runs_result_and_a_retry_forgets_only_invalid_trainings():
+    study = planned("timing=predicted", "task.model.widths=[5,10]")
+    (name,) = study.runs
+    result = study.train(name)
+    assert result.status == "failed" and "shapes cannot be multiplied" in result.reason
+    for training, valid in (("sound", True), ("late", False)):
+        made_up(RunFolder(trainings.STORE / training), valid=valid)
+    made_up(study.folder(name), valid=False, trainings=["sound", "late"])
+    study.forget_bad_runs()
+    assert [(trainings.STORE / each / "result.json").exists() for each in ("sound", "late")] == [True, False]
 
 
 def test_a_bandwidth_replaces_a_slowness():
