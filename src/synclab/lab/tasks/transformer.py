@@ -25,7 +25,8 @@ class _Block(nn.Module):
         queries, keys, values = heads.permute(2, 0, 3, 1, 4)
         attended = scaled_dot_product_attention(queries, keys, values, is_causal=True)
         states = states + self.mix(attended.transpose(1, 2).flatten(2))
-        return states.add(self.down(gelu(self.up(self.dense_norm(states)))))
+        output: Tensor = states + self.down(gelu(self.up(self.dense_norm(states))))
+        return output
 
 
 class Transformer(LanguageModel):
