@@ -40,7 +40,9 @@ class Synchroniser:
         algorithm.attach(replica)
         self._fit_wrapper()
         if not algorithm.syncs_gradients:
-            self.group.copy_from_rank_zero(replica.tensors())
+            # With one seed on all ranks, no weight has to cross a slow link.
+            tensors = replica.tensors()
+            self.group.copy_from_rank_zero({name: tensors[name] for name in self.group.differing(tensors)})
 
     @property
     def shares(self) -> Shares:
