@@ -1,7 +1,7 @@
 """What ``make test`` leaves to ``make test-all``, to stay within 15 minutes on two cores."""
 
 # These meet only the contract's telling cases. Model averaging and mean fusion meet them all.
-SHORTENED_CONTRACTS = ("backup_workers", "boa")
+SHORTENED_CONTRACTS = ("backup_workers", "boa", "partial_averaging")
 # Each test, with the beginnings of those of its cases that stay.
 _STAYING = {
     "test_a_change_reruns_only_what_it_touches_and_retry_only_what_failed": (),
@@ -16,7 +16,7 @@ _STAYING = {
     "test_ctrl_c_stops_everything_and_records_no_failure": (),
     "test_no_case_fails_and_only_those_in_the_docs_are_refused": (
         *("auto_lossy", "backup_workers", "bml", "boa", "gradient_sync"),
-        *("mean_fusion", "model_averaging", "overlap", "synclab"),
+        *("mean_fusion", "model_averaging", "overlap", "partial_averaging", "synclab"),
     ),
     "test_a_broken_part_fails_with_the_cause_and_leaves_no_process": ("unsynchronised", "ddp", "forgetful"),
     "test_a_lost_rank_stops_the_others_and_is_named": ("kill-one_shot", "freeze"),
@@ -36,6 +36,7 @@ _STAYING = {
     "test_all_stop_with_the_cause_when_the_interaction_node_is_lost": ("killed",),
     "test_codecs_train_in_the_contract_suite": (),
     "test_a_seed_gives_the_same_bits_however_the_devices_are_timed": ("streaming",),
+    "test_it_leaves_ddps_updates_when_the_link_slows_and_returns_to_them": (),
     "test_bad_runs_cost_no_other": (),
     "test_where_namespaces_are_refused_the_same_command_predicts": (),
     "test_every_shipped_config_builds": ("each",),

@@ -1,4 +1,4 @@
-# Measures the first steps, and takes the mildest method that keeps the devices busy.
+# Keeps DDP's updates where the link allows, and else takes partial averaging.
 timing_dependent: true
 strategy:
   _target_: synclab.AutoStrategy

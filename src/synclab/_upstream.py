@@ -9,7 +9,9 @@ from typing import Any
 
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
+from torch.optim import Optimizer
 from torch.utils.data import DataLoader
+from torch.utils.hooks import RemovableHandle
 
 
 @contextmanager
@@ -47,3 +49,12 @@ def with_batch_sampler(loader: DataLoader[Any], batch_sampler: Iterable[list[Any
     twin = copy.copy(loader)
     vars(twin).update(batch_sampler=batch_sampler, in_order=True, _iterator=None)
     return twin
+
+
+def hook_first_after_step(optimizer: Optimizer, hook: Callable[..., None]) -> RemovableHandle | None:
+    """Before the hooks that it has already. None for a wrapper that never ran ``Optimizer.__init__``."""
+    if (hooks := getattr(optimizer, "_optimizer_step_post_hooks", None)) is None:
+        return None
+    handle = optimizer.register_step_post_hook(hook)
+    hooks.move_to_end(handle.id, last=False)
+    return handle

@@ -19,11 +19,11 @@ def row(text, algorithm):
     return re.split(r"\s{2,}", next(line for line in text.splitlines() if line.startswith(f"{algorithm}  ")))
 
 
-def test_a_bare_size_is_ranked_by_throughput_with_a_line_that_runs(capsys, browser):
+def test_a_bare_size_is_ranked_by_a_guess_with_a_line_that_runs(capsys, browser):
     Path("conf/algorithm").mkdir(parents=True)
     Path("conf/algorithm/<b>mine.yaml").write_text("strategy: {_target_: synclab.GradientSyncStrategy}")
     text = planned(capsys, "--parameters", "25M", "--step-time", "0.5s", "cluster.network.bandwidth=1Gbps")
-    assert "ranks throughput only" in text and "DDP's bottleneck is bandwidth" in text
+    assert "which are a guess" in text and "DDP's bottleneck is bandwidth" in text
     # Four nodes each send one and a half times 100 MB.
     assert row(text, "ddp")[3] == row(text, "<b>mine")[3] == "600 MB"
     line = text.split("Use ")[1].splitlines()[1].strip()
@@ -46,7 +46,7 @@ def finish(algorithm, samples):
 
 def test_finished_runs_give_times_to_target_and_one_node_may_win(capsys):
     finish("single", 3200)
-    assert "ranks throughput only" in planned(capsys, "task=digits", "algorithm=ddp")
+    assert "which are a guess" in planned(capsys, "task=digits", "algorithm=ddp")
     for algorithm, samples in {"ddp": 6400, "diloco": 64000, "int8": None}.items():
         finish(algorithm, samples)
     text = planned(capsys, "task=digits", "algorithm=ddp,ring,diloco,int8,streaming")

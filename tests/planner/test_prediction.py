@@ -61,26 +61,31 @@ def test_early_buckets_travel_during_the_backward_pass():
 
 
 def test_a_slower_link_never_gets_a_milder_method():
-    choices = [
-        choose(setting(bytes_per_second=rate), Constraints(lossy=True)) for rate in np.logspace(11, 5, 25)
-    ]
+    links = [setting(bytes_per_second=rate) for rate in np.logspace(11, 5, 25)]
+    choices = [choose(link, Constraints(lossy=True)) for link in links]
     assert choices[0] == Choice()
-    sent = [predict(each.method, setting()).bytes_sent for each in choices]
+    sent = [predict(each.method, link).bytes_sent for each, link in zip(choices, links, strict=True)]
     assert sent == sorted(sent, reverse=True) and sent[-1] < sent[0] / 100
-    # A sixteenth of the traffic fits this link, so nothing is compressed.
-    assert choose(setting(), Constraints(lossy=True)).codec is None
+    assert choices[-1] == Choice(partial=True)
+
+
+def test_partial_averaging_fills_the_link_and_waits_only_for_a_given_share():
+    slow = setting(bytes_per_second=1e6)
+    following, given = predict(Choice(partial=True).method, slow), predict(Spec("partial", bits=4), slow)
+    assert following.transfer == 0 and following.bytes_sent == pytest.approx(4 * 1e6 * 0.1, rel=0.2)
+    # 4.5 bits for each of a million values, one and a half times through a port.
+    assert given.seconds == pytest.approx(1.5 * 4.5 / 8, rel=0.1)
 
 
 @given(
     st.lists(st.sampled_from([1, 0.5, 0.2]), min_size=2, max_size=6),
     st.floats(5, 11),
     st.sampled_from([0, 1e-3, 0.05]),
-    st.builds(Constraints, st.booleans(), st.booleans(), adaptive_optimizer=st.booleans()),
+    st.builds(Constraints, st.booleans(), st.booleans()),
 )
 def test_a_choice_keeps_to_what_is_allowed_and_is_never_slower_than_ddp(speeds, power, hop, constraints):
     given = setting(speeds, 10**power, hop_seconds=hop)
     choice = choose(given, constraints)
     assert constraints.lossy or choice.method.exact
     assert constraints.balance or not choice.balance
-    assert constraints.adaptive_optimizer or (choice.outer_lr, choice.outer_momentum) == (1, 0)
     assert predict(choice.method, given).seconds <= predict(Spec(), given).seconds

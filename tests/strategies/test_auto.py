@@ -1,5 +1,6 @@
 import time
 from dataclasses import replace
+from itertools import groupby
 
 import pytest
 import torch
@@ -9,7 +10,7 @@ from torch.utils.data import DataLoader, DistributedSampler
 
 import synclab
 from synclab.lab.cluster.description import Cluster
-from tests.strategies.rows import Regression, Rows, rows_of_epoch, train
+from tests.strategies.rows import Regression, Rows, linear, loss_of, rows_of_epoch, train
 from tests.support import assert_close, assert_same_bits, on_ranks, weights
 
 
@@ -128,19 +129,64 @@ def on_a_slow_link(context):
     return weights(lossy.net), lossy.said, resumed.said, exact.said
 
 
-def test_on_a_slow_link_it_takes_rounds_only_if_allowed_and_keeps_the_choice(emulator):
+def test_on_a_slow_link_it_averages_partly_only_if_allowed_and_keeps_the_choice(emulator):
     results = on_ranks(Cluster(nodes=2, network={"bandwidth": "30 Mbit/s"}), on_a_slow_link)
     assert_same_bits([each[0] for each in results])
-    _, (lossy,), (resumed,), (exact,) = results[0]
+    _, (lossy, *_, at_the_end), (resumed, *_), (exact,) = results[0]
     chosen = lossy.splitlines()[0].removeprefix("synclab chose ").removesuffix(".")
-    assert chosen.startswith("ModelAveragingStrategy(") and "not DDP's" in lossy
-    assert isinstance(
-        eval(chosen, {"ModelAveragingStrategy": synclab.ModelAveragingStrategy}),
-        synclab.ModelAveragingStrategy,
-    )
+    assert "not DDP's" in lossy and "more steps" in lossy and "Expect a final loss" in at_the_end
+    assert isinstance(eval(f"synclab.{chosen}"), synclab.PartialAveragingStrategy)
     assert f"goes on with {chosen}" in resumed
-    assert "codec" not in exact.splitlines()[0] and "ModelAveraging" not in exact.splitlines()[0]
+    assert "codec" not in exact.splitlines()[0] and "Averaging" not in exact.splitlines()[0]
     assert "lossy=True would make" in exact and "fastest node alone" in exact
+
+
+class Jammed(synclab.routes.Native):
+    """Takes 2 µs for each byte while it is ``slow``."""
+
+    slow = False
+
+    def sum(self, flat):
+        time.sleep(2e-6 * flat.nbytes * self.slow)
+        super().sum(flat)
+
+    def start_sum(self, flat):
+        time.sleep(2e-6 * flat.nbytes * self.slow)
+        return super().start_sum(flat)
+
+    def sum_encoded(self, flat, residual, encoding):
+        time.sleep(2e-6 * encoding.encoded_bytes(flat.numel()) * self.slow)
+        super().sum_encoded(flat, residual, encoding)
+
+
+def through_a_jam(context):
+    synclab.routes.Native = Jammed
+    torch.manual_seed(0)
+    net = nn.ModuleDict({"used": linear(), "ballast": nn.Linear(200, 100)})
+    algorithm, optimizer = synclab.algorithms.Auto(lossy=True), torch.optim.Adam(net.parameters(), 0.05)
+    net.forward = lambda rows: (
+        loss_of(net["used"], rows) + 0 * sum(p.sum() for p in net["ballast"].parameters())
+    )
+    sync, exact = synclab.attach(net, optimizer, algorithm), []
+    for rows in sync.shard(DataLoader(torch.arange(3200) % 600, 8)):
+        exact.append(algorithm.spec().exact)
+        # The jam begins once it has settled on DDP's updates, and ends once it has left them.
+        Jammed.slow = sync.step > 30 and all(exact[30:])
+        time.sleep(0.15)
+        sync.model(rows).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        if not all(exact[30:]) and all(exact[-3:]):
+            break
+    own = weights(net)
+    sync.finish()
+    return own, exact
+
+
+def test_it_leaves_ddps_updates_when_the_link_slows_and_returns_to_them():
+    (first, exact), (second, _) = on_ranks(2, through_a_jam)
+    assert [kind for kind, _ in groupby(exact[30:])] == [True, False, True]
+    assert_same_bits([first, second])
 
 
 def test_it_takes_none_of_the_settings_that_it_chooses():

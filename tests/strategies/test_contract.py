@@ -44,6 +44,7 @@ REFUSED = {
     "diloco": APART,
     "one_shot": APART,
     "overlap": APART,
+    "partial_averaging": APART,
     "warm_up": APART | {"sparse_gradients"},
     "batch_balance": RECUTTING | APART,
     "step_balance": UNEQUAL_STEPS,

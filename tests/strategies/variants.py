@@ -20,7 +20,7 @@ Averaging = synclab.ModelAveragingStrategy
 
 
 class OnASlowLink(synclab.algorithms.Auto):
-    """On loopback it would never choose rounds."""
+    """On loopback it would keep to DDP's updates."""
 
     def measure(self):
         return replace(super().measure(), bytes_per_second=1e3, hop_seconds=0.5)
@@ -38,6 +38,7 @@ VARIANTS = {name: (name, {}) for name in NAMES} | {
     "local_sgd": ("local_sgd", REPEATABLE),
     "diloco": (partial(synclab.DiLoCoStrategy, every=4, outer_momentum=0.3), REPEATABLE),
     "overlap": (partial(Averaging, every=4, overlap=True, outer_momentum=0.3, codec="int4"), REPEATABLE),
+    "partial_averaging": (partial(synclab.PartialAveragingStrategy, every=1.5), REPEATABLE),
     "warm_up": (partial(Averaging, every=2, warmup_steps=3, codec="fp16"), REPEATABLE),
     "synclab": ("synclab", EXACT),
     "auto_lossy": (on_a_slow_link, {}),

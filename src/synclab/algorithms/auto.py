@@ -1,56 +1,61 @@
-"""Measures the first steps, and goes on with the algorithm that suits the cluster."""
+"""Measures the cluster, trains with the algorithm that suits it, and chooses again when that changes."""
 
-import time
 from dataclasses import asdict, replace
 
 import numpy as np
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
+from torch.optim import Optimizer
 
 from synclab import routes
 from synclab._checks import require_switch
 from synclab.algorithms.gradient_sync import GradientSync, sparse_layers
 from synclab.algorithms.model_averaging import ModelAveraging
+from synclab.algorithms.partial_averaging import PartialAveraging
 from synclab.balance.speeds import Reports
 from synclab.core.algorithm import Algorithm, Replica, State
+from synclab.core.partial.optimizers import average_states
 from synclab.core.shares import BatchBalance
 from synclab.core.spec import Spec, Stats
 from synclab.core.synchroniser import shards_optimizer
 from synclab.planner import probe
 from synclab.planner.choice import MARGIN, Choice, Constraints, choose
-from synclab.planner.explanation import explain
+from synclab.planner.explanation import explain, observed
 from synclab.planner.setting import Setting
+from synclab.planner.watch import Watch
 
-# Measuring ends at the first of these steps by which it has taken long enough, or else at the last.
-_CHANCES, _ENOUGH_SECONDS = (3, 6, 12), 0.6
+# Where an exact exchange takes longer than this, not even the first steps make one.
+_BEARABLE_SECONDS = 0.03
 _NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d)
 _KEEPS_NORMS = "Unequal ones would change BatchNorm's statistics."
 
 
 class Auto(Algorithm):
-    """Trains as DDP for a few steps, measures devices and links, and switches to what suits them.
+    """Measures devices and links in the first steps, and goes on with what suits them.
 
     It prints what it chose and why. The choice is kept in checkpoints, and made anew on another number
     of ranks.
 
     Args:
-        lossy: Allow methods whose updates are not DDP's: compression, rounds, and unequal batches under
-            BatchNorm. It takes the mildest one that the link allows.
+        lossy: Allow updates that are not DDP's: partial averaging, and unequal batches under BatchNorm.
+            It keeps DDP's updates for as long as the link lets them be about as fast.
     """
 
     state_name = "auto"
 
     def __init__(self, *, lossy: bool = False) -> None:
         require_switch("lossy", lossy)
-        self.lossy, self._explanation = lossy, ""
+        self.lossy, self._explanation, self._news = lossy, "", ""
         self._held: Algorithm = GradientSync()
 
     def spec(self) -> Spec:
         return replace(self._held.spec(), auto="lossy" if self.lossy else "exact")
 
     def stats(self) -> Stats:
-        return replace(self._held.stats(), explanation=self._explanation)
+        return replace(
+            self._held.stats(), explanation="\n".join(filter(None, (self._explanation, self._news)))
+        )
 
     @property
     def syncs_gradients(self) -> bool:
@@ -58,40 +63,63 @@ class Auto(Algorithm):
 
     def attach(self, replica: Replica) -> None:
         super().attach(replica)
-        self._native = replica.group.connect(routes.Native())
-        self._balance = BatchBalance(replica.group, replica.module, optional=True)
-        if replica.group.size > 1:
+        group = replica.group
+        self._native = group.connect(routes.Native())
+        self._balance = BatchBalance(group, replica.module, optional=True)
+        if group.size > 1:
             replica.shares = self._balance
         if not self.lossy and any(isinstance(layer, _NORMS) for layer in replica.module.modules()):
             self._balance.cannot_cut(_KEEPS_NORMS)
-        self._hold(GradientSync(route=self._native))
+        self._link, self._starts_lossy = None, False
+        if self.lossy and group.size > 1:
+            values = sum(map(Tensor.numel, replica.parameters().values()))
+            self._link = probe.measure_link(self._native, group.device, values)
+            exchange = self._native.sum_cost(4 * values, group.size).port_bytes / self._link[0]
+            self._starts_lossy = exchange > _BEARABLE_SECONDS
+        self._hold(Choice(partial=self._starts_lossy))
 
     def start(self) -> None:
         self._choice: Choice | None = None
-        self._first_step = self.replica.step
-        self._explanation, self._batches, self._steps, self._began = "", 0, 0, time.monotonic()
+        self._first_step, self._watch = self.replica.step, Watch(self.replica.group)
+        self._explanation, self._news, self._batches = "", "", 0
         self._balance.follows, self._balance.stopwatch.enabled = False, True
-        self._hold(GradientSync(route=self._native))
+        self._hold(Choice(partial=self._starts_lossy and not shards_optimizer(self.replica)))
+        self._held.start()
 
     def average(self, bucket: dist.GradBucket) -> torch.futures.Future[Tensor]:
         return self._held.average(bucket)
+
+    def after_update(self, optimizer: Optimizer) -> None:
+        self._held.after_update(optimizer)
 
     def after_batch(self, weight: int) -> None:
         self._batches += 1
         self._held.after_batch(weight)
 
     def after_step(self) -> None:
-        self._held.after_step()
-        self._steps += 1
-        if self._choice is None and self._steps in _CHANCES and self.replica.group.size > 1:
-            spent = max(self.replica.group.gather(time.monotonic() - self._began))
-            if spent >= _ENOUGH_SECONDS or self._steps == _CHANCES[-1]:
-                self._decide()
+        held, watch = self._held, self._watch
+        held.after_step()
+        watch.count_step()
+        if self.replica.group.size == 1:
+            return
+        if self._choice is None:
+            due = watch.has_measured()
+        elif isinstance(held, PartialAveraging):
+            if watch.is_news(held.budget.every(held.plan)):
+                self._tell(held)
+            due = watch.has_room(held.budget, held.plan)
+        else:
+            due = self.lossy and self._choice.method.exact and watch.has_slowed()
+        if due:
+            self._decide()
 
     def agree(self) -> dict[str, Tensor]:
         return self._held.agree()
 
     def finish(self) -> None:
+        if isinstance(self._held, PartialAveraging) and self._choice is not None:
+            self._tell(self._held)
+        self._watch.close()
         self._held.finish()
 
     def close(self) -> None:
@@ -104,29 +132,39 @@ class Auto(Algorithm):
         return self._held.local_state()
 
     def obstacle_to_loading(self, shared: State) -> str | None:
-        choice = Choice(**shared.get("choice") or {})
+        choice = _stored_choice(shared)
         usable = self.lossy or choice.method.exact
         return None if usable else f"goes on with {choice.python}, which needs lossy=True"
 
     def load_state(self, shared: State, local: State) -> None:
-        if shared["choice"]:
-            self._adopt(choice := Choice(**shared["choice"]))
+        choice = _stored_choice(shared)
+        if shared["choice"] or choice.partial:
+            self._hold(choice)
+            self._held.start()
             self._held.load_state(shared, local)
+        if shared["choice"]:
+            self._adopt(choice)
             self.replica.say(f"synclab goes on with {choice.python}, as in the checkpoint.")
 
     def measure(self) -> Setting:
-        steps = self.replica.step - self._first_step
-        sizes, seconds = self._balance.sizes, self._balance.speeds.shortest_lap() * self._batches / steps
-        return probe.measure(self.replica, self._native, seconds, 64 if sizes is None else sizes.batch_size)
+        steps, sizes = self.replica.step - self._first_step, self._balance.sizes
+        batch_size = 64 if sizes is None else sizes.batch_size
+        speeds, batches = self._balance.speeds, self._batches / steps
+        if self._choice is None:
+            return probe.measure(
+                self.replica, self._native, speeds.shortest_lap() * batches, batch_size, self._link
+            )
+        return probe.measure(self.replica, self._native, speeds.seconds_for(batch_size) * batches, batch_size)
 
     def _decide(self) -> None:
-        replica, balance, group = self.replica, self._balance, self.replica.group
+        replica, balance, group, before = self.replica, self._balance, self.replica.group, self._choice
+        if isinstance(self._held, PartialAveraging):
+            self._held.settle()
         obstacle = balance.obstacle = next(filter(None, group.gather(balance.obstacle)), None)
-        setting, sparse = self.measure(), bool(sparse_layers(replica.module))
-        plain = any(isinstance(each, torch.optim.SGD | torch.optim.LBFGS) for each in replica.optimizers)
-        cuttable = obstacle in (None, _KEEPS_NORMS)
-        if_lossy = Constraints(True, cuttable, gradient_codecs=not sparse, adaptive_optimizer=not plain)
-        if sparse or len(setting.devices) == 1 or group.chooses_its_own_route:
+        setting = self.measure()
+        self._link = setting.bytes_per_second, setting.hop_seconds
+        if_lossy = Constraints(True, obstacle in (None, _KEEPS_NORMS))
+        if sparse_layers(replica.module) or len(setting.devices) == 1 or group.chooses_its_own_route:
             if_lossy = replace(if_lossy, routes=("native",))
         allowed = replace(if_lossy, lossy=self.lossy and not shards_optimizer(replica), balance=not obstacle)
         # Unlike CPUs might round a close call differently.
@@ -134,15 +172,19 @@ class Auto(Algorithm):
         if choice.route != "native" and not self._is_really_faster(choice.route, setting):
             allowed, if_lossy = (replace(each, routes=("native",)) for each in (allowed, if_lossy))
             choice = group.broadcast(choose(setting, allowed))
-        self._explanation = explain(choice, setting, allowed, if_lossy, obstacle)
+        # Unequal batches that were dealt can only be made equal again by following the speeds.
+        choice = replace(choice, balance=choice.balance or balance.follows)
+        self._watch.begin()
+        if choice == before:
+            return
+        self._explanation, self._news = explain(choice, setting, allowed, if_lossy, obstacle), ""
         replica.say(self._explanation)
-        if choice.every:
-            self._held.finish()
-        self._adopt(choice)
-        if choice.balance and balance.sizes is not None and setting.caps is not None:
+        self._switch(choice)
+        if choice.balance and not balance.follows and balance.sizes is not None and setting.caps is not None:
             balance.sizes.limit(setting.caps)
             reports = Reports(setting.slopes, setting.overheads, *np.zeros((5, group.size)))
             balance.sizes.consider(reports, balance.next_index)
+        self._adopt(choice)
 
     def _is_really_faster(self, name: str, setting: Setting) -> bool:
         """On a fast link the host's own work looks like latency, which no other route saves."""
@@ -150,15 +192,38 @@ class Auto(Algorithm):
         gain = probe.speed_up(group.connect(routes.resolve(name)), self._native, group.device, *size)
         return bool(group.broadcast(gain > MARGIN))
 
-    def _adopt(self, choice: Choice) -> None:
-        self._choice, kind = choice, ModelAveraging if choice.every else GradientSync
-        self._balance.follows = self._balance.stopwatch.enabled = choice.balance
-        arguments: State = {"route": self._native, **choice.arguments}
-        self._hold(kind(**arguments))
+    def _switch(self, choice: Choice) -> None:
+        replica, held = self.replica, self._held
+        if isinstance(held, PartialAveraging):
+            if choice.partial:
+                held.balance = "batch" if choice.balance else None
+                return
+            held.finish()
+            average_states(replica.optimizers, replica.group)
+            if replica.scaler is not None:
+                replica.scaler.load_state_dict(replica.group.broadcast(replica.scaler.state_dict()))
+        self._hold(choice)
+        self._held.start()
 
-    def _hold(self, algorithm: Algorithm) -> None:
+    def _adopt(self, choice: Choice) -> None:
+        self._choice, self._balance.follows = choice, choice.balance
+        self._balance.stopwatch.enabled = choice.balance or self.lossy
+
+    def _hold(self, choice: Choice) -> None:
         """Between two steps, while the replicas agree."""
         self._held.close()
-        self._held = algorithm
-        algorithm.attach(self.replica)
-        algorithm.start()
+        kind = PartialAveraging if choice.partial else ModelAveraging if choice.every else GradientSync
+        arguments: State = {"route": self._native, **choice.arguments}
+        self._held = kind(**arguments)
+        if isinstance(self._held, PartialAveraging):
+            self._held.link = self._link
+        self._held.attach(self.replica)
+
+    def _tell(self, held: PartialAveraging) -> None:
+        self._news = observed(self.replica.step, held.budget, held.plan, held.observed)
+        self.replica.say(self._news)
+
+
+def _stored_choice(shared: State) -> Choice:
+    """Before the first choice, it is what the run began with."""
+    return Choice(**shared.get("choice") or {"partial": "theta" in shared})

@@ -72,6 +72,11 @@ class Speeds:
         self._read_laps()
         return self._shortest
 
+    def seconds_for(self, work: float) -> float:
+        """This rank's, at its present speed."""
+        shortest = self.shortest_lap()
+        return self._model.slope * work + self._model.overhead or shortest
+
     def _read_laps(self) -> None:
         for lap in self._stopwatch.finished_laps():
             self._unreported += (lap.work, lap.idle)

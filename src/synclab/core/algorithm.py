@@ -92,6 +92,9 @@ class Algorithm(ABC):
     def after_backward(self) -> None:
         """This rank's gradients for an optimiser step are complete."""
 
+    def after_update(self, optimizer: Optimizer) -> None:
+        """It has just stepped, and its gradients are still in place. A skipped step is no update."""
+
     def after_batch(self, weight: int) -> None:
         """``weight`` is this rank's part in it: its samples where shares are unequal, and else 1."""
 

@@ -87,6 +87,10 @@ class Shares:
     def loss_weight(self) -> float:
         return 1.0
 
+    def fraction(self) -> float:
+        """This rank's, of the cluster's latest batch."""
+        return 1 / self.group.size
+
     def end_batch(self) -> int:
         """The weight of this rank's part in it."""
         return 1
@@ -203,6 +207,9 @@ class BatchBalance(Shares):
             total = self._hear_reports()
             self._factor = self.group.size * self._work / total if total else 1.0
         return self._factor
+
+    def fraction(self) -> float:
+        return self._own / self._samples if self.sizes is not None and self._samples else super().fraction()
 
     def end_batch(self) -> int:
         self.stopwatch.lap(self._work)

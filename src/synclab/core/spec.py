@@ -14,8 +14,8 @@ from synclab.routes import Native, Route
 class Spec:
     """What an algorithm is. The planner knows its costs from this alone."""
 
-    engine: Literal["gradient", "round", "fusion", "backup"] = "gradient"
-    """When replicas meet: at every step, in rounds, or never, with one of two rules on a server."""
+    engine: Literal["gradient", "round", "partial", "fusion", "backup"] = "gradient"
+    """When replicas meet: at every step, in rounds, fragment by fragment, or never, on a server."""
     route: Route = field(default_factory=Native)
     codec: Codec | None = None
     balance: Literal["batch", "steps"] | None = None
@@ -31,6 +31,9 @@ class Spec:
     auto: Literal["exact", "lossy"] | None = None
     """What it may choose from, if it chooses. The other fields are then those of its current choice."""
     scope: Literal["cluster", "node", "device"] = "cluster"
+    bits: int | None = None
+    follows_link: bool = False
+    """Under partial averaging: whether the link sets ``every``, and ``bits`` where they are not given."""
 
     @property
     def exact(self) -> bool:
@@ -44,7 +47,7 @@ class Spec:
     @property
     def local_optimizers(self) -> bool:
         """Whether each rank's optimiser sees other gradients."""
-        return self.engine in ("round", "fusion")
+        return self.engine in ("round", "partial", "fusion")
 
     @property
     def unequal_steps(self) -> bool:

@@ -16,6 +16,7 @@ from synclab.core import preflight
 from synclab.core.algorithm import Algorithm, Replica, State
 from synclab.core.rng_state import rng_state, set_rng_state
 from synclab.core.shares import Epoch, Shares
+from synclab.core.updates import UpdateListener
 
 STATE_VERSION = 1
 _RNG_STATE = "dice"  # its key in the stored format
@@ -35,6 +36,7 @@ class Synchroniser:
         self.set_aside: dict[str, Tensor] | None = None
         self._local_names: list[str] = []
         self._resumed: tuple[State, State] | None = None
+        self._updates = UpdateListener(algorithm.after_update)
         facts = preflight.of_model(replica.module)
         self.group.require_equal("models", facts, "Build the same model on every rank.")
         algorithm.attach(replica)
@@ -51,6 +53,7 @@ class Synchroniser:
     def start(self, optimizers: Sequence[Optimizer], step: int) -> None:
         algorithm, replica = self.algorithm, self.replica
         replica.optimizers, replica.step = optimizers, step
+        self._updates.listen_to(optimizers)
         self._refuse_what_needs_lockstep()
         algorithm.start()
         if (codec := algorithm.spec().codec) is not None:
@@ -70,6 +73,7 @@ class Synchroniser:
 
     def begin_batch(self, index: int) -> None:
         self._fit_wrapper()
+        self._updates.listen_to(self.replica.optimizers)
         self.shares.begin_batch(index, syncs_gradients=self.model is not self.replica.module)
 
     def end_batch(self) -> None:
@@ -115,6 +119,7 @@ class Synchroniser:
 
     def close(self) -> None:
         self.running = False
+        self._updates.listen_to(())
         self.algorithm.close()
         self.shares.close()
         self._unwrap()

@@ -2,10 +2,13 @@
 
 from dataclasses import replace
 
+from synclab.core.partial.budget import Budget, Plan
+from synclab.core.partial.observations import Observations
 from synclab.core.spec import Spec
 from synclab.planner.choice import MARGIN, Choice, Constraints, choose
 from synclab.planner.prediction import Prediction, predict
 from synclab.planner.setting import Setting
+from synclab.planner.steps import guessed_steps
 
 
 def explain(
@@ -20,7 +23,7 @@ def explain(
     lines = [
         f"synclab chose {choice.python}.",
         f"Measured: devices take {_ms(fastest)} to {_ms(slowest)} for a step alone, and a link carries "
-        f"{8e-6 * setting.bytes_per_second:,.0f} Mbit/s.",
+        f"{_megabits(setting.bytes_per_second)}.",
         f"Predicted: {_ms(chosen.seconds)} a step{_losses(chosen)}, against DDP's "
         f"{_ms(ddp.seconds)}{_losses(ddp)}.",
     ]
@@ -28,8 +31,12 @@ def explain(
         lines.append("Batch sizes follow speeds, which takes the loss to be a mean over the batch.")
     elif unbalanced_because and chosen.waiting > (MARGIN - 1) * chosen.seconds:
         lines.append(f"Batch sizes stay equal. {unbalanced_because}")
-    if not choice.method.exact:
-        lines.append("Its updates are not DDP's, so check the final quality once.")
+    if choice.partial:
+        more = guessed_steps(choice.method, chosen.every, setting.workers, setting.workers) - 1
+        lines.append(
+            f"It will average {_rhythm(chosen.every, chosen.bits)}, and follow the link. Its updates are not "
+            f"DDP's: at a guess, DDP's quality takes {more:.0%} more steps."
+        )
     if not constraints.lossy:
         other = choose(setting, replace(if_lossy, lossy=True))
         gain = chosen.seconds / predict(other.method, setting).seconds
@@ -40,6 +47,23 @@ def explain(
         gain = alone.throughput / chosen.throughput
         lines.append(f"The fastest node alone would train on {gain:.1f}× as many samples a second.")
     return "\n  ".join(lines)
+
+
+def observed(step: int, budget: Budget, plan: Plan, seen: Observations) -> str:
+    return (
+        f"synclab, at step {step:,}: averaging {_rhythm(budget.every(plan), plan.bits)}.\n"
+        f"  Measured: drift has kept the replicas' loss {seen.drift_loss:.2g} above that of their mean. "
+        "Expect a final loss that is up to about as much above DDP's."
+    )
+
+
+def _rhythm(every: float, bits: int) -> str:
+    when = "at every step" if every < 1.05 else f"once in {every:,.{int(every < 10)}f} steps"
+    return f"each weight {when}, in {bits} bits"
+
+
+def _megabits(bytes_per_second: float) -> str:
+    return f"{8e-6 * bytes_per_second:,.{int(bytes_per_second < 1.25e6)}f} Mbit/s"
 
 
 def _ms(seconds: float) -> str:

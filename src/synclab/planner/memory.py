@@ -11,6 +11,9 @@ def extra_models(method: Spec, workers: int) -> float:
     coding = 0.0 if method.codec is None else method.codec.extra_models
     if method.engine == "gradient":
         return 1 + coding
+    if method.engine == "partial":
+        # Four tables, and a fragment's workspace. One that the link sets may be the whole model.
+        return 4 + 8 / method.every
     if method.engine == "round" and method.overlap:
         fragments = fragment_count(int(method.every), unequal_steps=method.balance == "steps")
         # The codec's error is whole, and its workspace is a fragment's.

@@ -7,18 +7,22 @@ from functools import lru_cache
 import numpy as np
 
 from synclab.balance.solver import split
-from synclab.codecs import Gathered, Layout, Requantised
+from synclab.codecs import Gathered, Int8, Layout, Requantised
 from synclab.codecs.fragments import fragment_count, fragment_layout
+from synclab.core.partial.blocks import WIDTH
+from synclab.core.partial.budget import Budget, Plan, extra_blocks
 from synclab.core.spec import Spec
 from synclab.planner.setting import Setting
 from synclab.routes import Cost, Native
 
 # DDP's defaults: a bucket closes once it holds this much.
 _FIRST_BUCKET_BYTES, _BUCKET_BYTES = 1 << 20, 25 << 20
-_BACKWARD_SHARE = 2 / 3
+_BACKWARD_SHARE, _UNIT = 2 / 3, 1 << 20
 # On one CPU core, for each value: filling DDP's buckets and emptying them, and a round's arithmetic.
 _BUCKET_SECONDS, _ROUND_SECONDS = 1.5e-9, 4e-9
 _CODEC_CALL_SECONDS = 2e-3
+# Partial averaging's, between two steps: for each value and each tensor. Then its coding, for each value.
+_PARTIAL_SECONDS, _PARTIAL_TENSOR_SECONDS, _QUANTISER_SECONDS = 1e-8, 1e-4, 2e-8
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,10 @@ class Prediction:
     """Of an exchange's time."""
     starvation: float = 1.0
     """How many times rarer than asked a worker's exchanges are, where nobody waits for them."""
+    every: float = 1.0
+    """The steps in which each weight is averaged once."""
+    bits: int = 32
+    """For each value, under partial averaging."""
 
     @property
     def seconds(self) -> float:
@@ -63,11 +71,17 @@ def predict(method: Spec, setting: Setting) -> Prediction:
         setting = setting.fastest(method.scope)
     busy = _busy_seconds(method, setting)
     ideal = min(setting.balanced_seconds, busy)
-    alone = Prediction(setting.batch_size * setting.workers, ideal, busy - ideal)
+    alone = Prediction(setting.batch_size * setting.workers, ideal, busy - ideal, every=method.every)
     if setting.workers == 1 or math.isinf(method.every):
         return alone
-    engine = {"gradient": _gradient, "round": _round, "fusion": _fusion, "backup": _backup}[method.engine]
-    return engine(method, setting, alone)
+    engines = {
+        "gradient": _gradient,
+        "round": _round,
+        "partial": _partial,
+        "fusion": _fusion,
+        "backup": _backup,
+    }
+    return engines[method.engine](method, setting, alone)
 
 
 def _busy_seconds(method: Spec, setting: Setting) -> float:
@@ -172,6 +186,32 @@ def _round(method: Spec, setting: Setting, alone: Prediction) -> Prediction:
     return replace(sent, transfer=link / steps, coding=(coding + arithmetic) / steps)
 
 
+def _partial(method: Spec, setting: Setting, alone: Prediction) -> Prediction:
+    shapes = setting.layout.shapes
+    blocks = sum(-(-math.prod(shape) // WIDTH) for shape in shapes)
+    coding = _PARTIAL_SECONDS * setting.layout.count / setting.host_speed + _PARTIAL_TENSOR_SECONDS * len(
+        shapes
+    )
+    # Its bytes take the way of any requantised codec's, of which int8 has about one for each value.
+    unit = _cost(replace(method, codec=Int8()), setting, Layout(("unit",), ((_UNIT,),)))
+    per_byte = (
+        unit.port_bytes / setting.bytes_per_second / _UNIT + 2 * _QUANTISER_SECONDS / setting.host_speed
+    )
+    step, latency = alone.seconds + coding, unit.hops * setting.hop_seconds
+    budget = Budget(blocks, extra_blocks(setting.workers), 1 / per_byte, latency, [step])
+    given = Plan(math.ceil(blocks / method.every), method.bits or 4)
+    plan = budget.plan(method.bits) if method.follows_link else given
+    return replace(
+        alone,
+        coding=coding,
+        transfer=max(0.0, budget.seconds(plan) / plan.lag - step),
+        bytes_sent=unit.total_bytes * budget.message_bytes(plan) / _UNIT / plan.lag,
+        latency_share=latency / budget.seconds(plan),
+        every=budget.every(plan),
+        bits=plan.bits,
+    )
+
+
 def _one_way_bytes(method: Spec, setting: Setting) -> float:
     if method.codec is None:
         return 4 * setting.layout.count
@@ -186,7 +226,11 @@ def _fusion(method: Spec, setting: Setting, alone: Prediction) -> Prediction:
     arithmetic = _ROUND_SECONDS * setting.layout.count / setting.host_speed
     starvation = remote / method.every / exchanges if remote else 1.0
     return replace(
-        alone, coding=arithmetic / method.every, bytes_sent=2 * size * exchanges, starvation=starvation
+        alone,
+        coding=arithmetic / method.every,
+        bytes_sent=2 * size * exchanges,
+        starvation=starvation,
+        every=method.every * starvation,
     )
 
 

@@ -11,20 +11,26 @@ from synclab.core.algorithm import Replica
 from synclab.planner.setting import GPU_HOST_SPEED, Setting
 from synclab.routes import Route
 
-_SMALL_VALUES, _FIRST_VALUES, _MOST_VALUES = 256, 1 << 16, 1 << 24
+_SMALL_VALUES, _FIRST_VALUES, _LEAST_LIMIT, _MOST_VALUES = 4, 1 << 11, 1 << 16, 1 << 24
 _ENOUGH_SECONDS = 0.06
 _USABLE_MEMORY, _MOST_EXTRA_MODELS = 0.8, 4
 # One batch size cannot tell the fixed part of a step from the rest. Balance learns the real share later.
 _FIXED_SHARE = 0.1
 
 
-def measure(replica: Replica, route: Route, step_seconds: float, batch_size: int) -> Setting:
-    """All ranks call this, each with the time of its own step."""
+def measure(
+    replica: Replica,
+    route: Route,
+    step_seconds: float,
+    batch_size: int,
+    link: tuple[float, float] | None = None,
+) -> Setting:
+    """All ranks call this, each with the time of its own step. ``link`` is what ``measure_link`` found."""
     group, trained = replica.group, replica.parameters()
     layout = Layout.of(trained)
     room = batches_that_fit(group.device, 4 * _MOST_EXTRA_MODELS * layout.count)
     nodes, seconds, rooms = map(np.array, zip(*group.gather((group.node, step_seconds, room)), strict=True))
-    bytes_per_second, hop_seconds = measure_link(route, group.device, layout.count)
+    bytes_per_second, hop_seconds = link or measure_link(route, group.device, layout.count)
     return Setting(
         layout,
         batch_size,
@@ -41,12 +47,12 @@ def measure(replica: Replica, route: Route, step_seconds: float, batch_size: int
 
 def measure_link(route: Route, device: torch.device, model_values: int) -> tuple[float, float]:
     """Bytes a second, and seconds a hop. All ranks call this, and get the same answer."""
-    count, limit = _SMALL_VALUES * route.workers, min(max(model_values, _FIRST_VALUES), _MOST_VALUES)
+    count, limit = _SMALL_VALUES * route.workers, min(max(model_values, _LEAST_LIMIT), _MOST_VALUES)
     small = seconds = _time_sum(route, device, count, repeats=3)
     hop_seconds = small / max(route.sum_cost(4 * count, route.workers).hops, 1)
     while count < limit and seconds < small + max(_ENOUGH_SECONDS, small):
         count = min(max(4 * count, _FIRST_VALUES), limit)
-        seconds = _time_sum(route, device, count, repeats=2)
+        seconds = _time_sum(route, device, count, repeats=1 if seconds > _ENOUGH_SECONDS / 2 else 2)
     port_bytes = route.sum_cost(4 * count, route.workers).port_bytes
     # On a very fast link the difference drowns in noise.
     return port_bytes / max(seconds - small, 0.1 * seconds), hop_seconds

@@ -25,6 +25,7 @@ def add_to(commands: Any) -> None:
     plan.add_argument("--parameters", type=_count, help="in place of a task: a model's size, such as 124M")
     plan.add_argument("--step-time", help="of a device of speed 1 alone, such as 200ms")
     plan.add_argument("--batch-size", type=_count, help=f"with --parameters (default: {_DEFAULT_BATCH})")
+    plan.add_argument("--pilot", action="store_true", help="find the steps needed, in short trainings")
     plan.set_defaults(command=_plan)
 
 
@@ -55,6 +56,8 @@ def _plan(arguments: argparse.Namespace, overrides: list[str]) -> int:
     from synclab.lab.config.sweep import expand
     from synclab.lab.files import SHIPPED
     from synclab.lab.isolation import isolated
+    from synclab.lab.planning.pilot import steps_multiples
+    from synclab.lab.report.records import label_of
 
     catalogue, seconds = Catalogue(), _step_seconds(arguments.step_time)
     axes = override_axes(catalogue, overrides)
@@ -70,6 +73,7 @@ def _plan(arguments: argparse.Namespace, overrides: list[str]) -> int:
         # The emulator's limit on nodes has no bearing on a bare size.
         axes.setdefault("cluster.launcher", ["torchrun"])
     named = axes.pop("algorithm", None)
+    for_pilot = named or ["auto"]
     if named is None:
         (run,) = expand(catalogue, {key: axes[key] for key in axes if not key.startswith("algorithm")})
         network = run.spec.cluster.network
@@ -83,5 +87,12 @@ def _plan(arguments: argparse.Namespace, overrides: list[str]) -> int:
         named = [*USUAL[:4], *on_all_ports, *USUAL[4:], *own]
     runs = expand(catalogue, {"algorithm": list(dict.fromkeys([ALONE, *named])), **axes})
     size = arguments.parameters, seconds, arguments.batch_size or _DEFAULT_BATCH
-    print(isolated("synclab.lab.planning.plan:plan", runs, *size))
+    piloted = {}
+    if arguments.pilot:
+        if arguments.parameters or runs[0].spec.task.steps is None:
+            raise UsageError("--pilot needs a task that has steps, such as task=transformer.")
+        specs = isolated("synclab.lab.planning.plan:stand_ins", runs, seconds)
+        wanted = {label_of(run) for run in runs if run.spec.algorithm.name in (ALONE, *for_pilot)}
+        piloted = steps_multiples({label: spec for label, spec in specs.items() if label in wanted})
+    print(isolated("synclab.lab.planning.plan:plan", runs, *size, piloted))
     return 0

@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 
 from synclab.core.spec import Spec
 from synclab.lab.config.components import build, spec_of
-from synclab.lab.config.spec import RunSpec
+from synclab.lab.config.spec import Algorithm, RunSpec
 from synclab.planner.choice import Choice, Constraints, choose
+from synclab.planner.prediction import predict
 from synclab.planner.setting import Setting
 
 
@@ -29,6 +30,17 @@ class Candidate:
             return None
         allowed = Constraints(self.stated.auto == "lossy", balance=self.spec.task.partition is None)
         return choose(setting, replace(allowed, routes=("native",)) if setting.on_gpus else allowed)
+
+    def stand_in(self, setting: Setting) -> RunSpec | None:
+        """What trains as it would, with no regard to timing. None if nothing does, or if DDP does."""
+        method, algorithm = self.method(setting), self.spec.algorithm
+        if method is None or (method.exact and method.scope == "cluster"):
+            return None
+        if method.engine == "partial":
+            step = predict(method, setting)
+            strategy = {"_target_": "synclab.PartialAveragingStrategy", "every": round(step.every, 1)}
+            algorithm = Algorithm(name="partial_averaging", strategy=strategy | {"bits": step.bits})
+        return None if algorithm.timing_dependent else self.spec.model_copy(update={"algorithm": algorithm})
 
     def method(self, setting: Setting) -> Spec | None:
         if (choice := self.choice(setting)) is not None:

@@ -11,7 +11,7 @@ from synclab.lab.errors import UsageError
 from synclab.lab.planning.candidates import Candidate
 from synclab.lab.runs.folder import Result, RunFolder
 
-_WHAT_IS_LEARNT = {"model", "data", "trainer", "partition", "metric", "target"}
+_WHAT_IS_LEARNT = {"model", "data", "trainer", "partition", "metric", "target", "steps"}
 
 
 class History:
@@ -33,7 +33,7 @@ class History:
     def samples_to_target(self, candidate: Candidate, workers: int, *, exact: bool) -> float | None:
         """The median of runs on as many workers. All that make DDP's updates need as many as DDP."""
         counts = [
-            math.inf if result.at_target is None else result.at_target.samples
+            _samples_to_target(result)
             for spec, result in self._runs
             if len(spec.used_cluster.workers) == workers
             and spec.used_task.model_dump(include={"model", "data"})
@@ -54,6 +54,12 @@ class History:
             and (spec.cluster.accelerator == "gpu") == on_gpus
         ]
         return statistics.median(steps) if steps else None
+
+
+def _samples_to_target(result: Result) -> float:
+    if (end := result.at_target) is None:
+        return math.inf
+    return end.samples if result.quality is None else end.samples * result.quality.steps / end.step
 
 
 def _took_the_same_course(spec: RunSpec, candidate: Candidate) -> bool:

@@ -1,8 +1,9 @@
 """Answers ``synclab plan`` in the terminal, and on a page with what-if plots."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from synclab.lab.cluster.description import Cluster
 from synclab.lab.config.derive import completed, shared_out
 from synclab.lab.config.resolve import with_devices
 from synclab.lab.config.spec import RunSpec
@@ -18,11 +19,23 @@ from synclab.lab.planning.ranking import Ranking, entries_of, with_times
 from synclab.lab.report.pages import render
 from synclab.lab.report.records import label_of
 from synclab.lab.units import format_bandwidth
+from synclab.planner.setting import Setting
 
 PAGE = Path("results", "plan.html")
 
 
-def plan(runs: list[Run], parameters: int | None, step_seconds: float | None, batch_size: int) -> str:
+@dataclass(frozen=True)
+class _Question:
+    workload: Workload
+    cluster: Cluster
+    setting: Setting
+    candidates: list[Candidate]
+    history: History
+
+
+def _question(
+    runs: list[Run], parameters: int | None, step_seconds: float | None, batch_size: int
+) -> _Question:
     spec = runs[0].spec
     cluster = spec.cluster
     if cluster.launcher == "local" and "auto" in (cluster.accelerator, cluster.devices_per_node):
@@ -44,11 +57,31 @@ def plan(runs: list[Run], parameters: int | None, step_seconds: float | None, ba
         for each in candidates
         if spec.task.partition is None or not (each.stated and each.stated.balance == "batch")
     ]
+    return _Question(workload, cluster, setting, candidates, history)
+
+
+def stand_ins(runs: list[Run], step_seconds: float | None) -> dict[str, RunSpec]:
+    """What a pilot is to train, under each candidate's label."""
+    asked = _question(runs, None, step_seconds, 1)
+    found = {each.label: each.stand_in(asked.setting) for each in asked.candidates}
+    return {label: completed([spec])[0] for label, spec in found.items() if spec is not None}
+
+
+def plan(
+    runs: list[Run],
+    parameters: int | None,
+    step_seconds: float | None,
+    batch_size: int,
+    piloted: dict[str, float],
+) -> str:
+    asked = _question(runs, parameters, step_seconds, batch_size)
+    workload, cluster, setting, candidates = asked.workload, asked.cluster, asked.setting, asked.candidates
+    on_gpus = setting.on_gpus
     try:
         entries = entries_of(candidates, setting)
     except ValueError as error:
         raise UsageError(f"On the cluster {cluster.name!r}: {error}") from None
-    timed = [with_times(entry, history) for entry in entries]
+    timed = [with_times(entry, asked.history, piloted) for entry in entries]
     # A time for one node alone would win for want of rivals.
     compared = cluster.nodes == 1 or any(
         each.seconds_to_target for each in timed if each.method.scope == "cluster"

@@ -1,7 +1,9 @@
 """Ranks candidates by what the planner predicts, and says what follows."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from synclab.core.spec import Spec
 from synclab.lab.planning.candidates import Candidate
@@ -11,6 +13,7 @@ from synclab.lab.units import format_bytes
 from synclab.planner.memory import extra_models
 from synclab.planner.prediction import Prediction, predict
 from synclab.planner.setting import Setting
+from synclab.planner.steps import guessed_steps
 
 # Workers that hardly ever exchange have a fine throughput, and learn nothing together.
 _MOST_STARVATION = 4
@@ -22,7 +25,16 @@ class Entry:
     method: Spec
     prediction: Prediction
     workers: int
+    steps: float
+    """A guess of its steps to DDP's quality, as a multiple of DDP's."""
     seconds_to_target: float | None = None
+    source: Literal["runs", "DDP's", "pilot", "a guess"] = "a guess"
+    """Of the steps behind that time."""
+
+    @property
+    def progress(self) -> float:
+        """DDP's steps that a second is worth."""
+        return 1 / (self.steps * self.prediction.seconds)
 
 
 def entries_of(candidates: list[Candidate], setting: Setting) -> list[Entry]:
@@ -31,21 +43,29 @@ def entries_of(candidates: list[Candidate], setting: Setting) -> list[Entry]:
     for candidate in candidates:
         if (method := candidate.method(setting)) is not None:
             used = setting if method.scope == "cluster" else setting.fastest(method.scope)
-            entries.append(Entry(candidate, method, predict(method, setting), used.workers))
+            step, counted = predict(method, setting), max(used.workers - method.backups, 1)
+            steps = guessed_steps(method, step.every, counted, setting.workers)
+            entries.append(Entry(candidate, method, step, used.workers, steps))
     return entries
 
 
-def with_times(entry: Entry, history: History) -> Entry:
+def with_times(entry: Entry, history: History, piloted: dict[str, float]) -> Entry:
     samples = history.samples_to_target(entry.candidate, entry.workers, exact=entry.method.exact)
-    return replace(
-        entry, seconds_to_target=None if samples is None else samples / entry.prediction.throughput
-    )
+    if samples is not None:
+        return replace(entry, seconds_to_target=samples / entry.prediction.throughput, source="runs")
+    if (steps := entry.candidate.spec.task.steps) is None:
+        return entry
+    if entry.method.exact and entry.method.scope == "cluster":
+        entry = replace(entry, source="DDP's")
+    elif entry.candidate.label in piloted:
+        entry = replace(entry, steps=piloted[entry.candidate.label], source="pilot")
+    return replace(entry, seconds_to_target=steps * entry.steps * entry.prediction.seconds)
 
 
-def by_throughput(entries: list[Entry]) -> Entry:
+def fastest(entries: list[Entry], by: Callable[[Entry], float]) -> Entry:
     entries = [entry for entry in entries if entry.prediction.starvation <= _MOST_STARVATION] or entries
-    best = max(entry.prediction.throughput for entry in entries)
-    return next(entry for entry in entries if entry.prediction.throughput * (1 + TIE) >= best)
+    best = max(map(by, entries))
+    return next(entry for entry in entries if by(entry) * (1 + TIE) >= best)
 
 
 class Ranking:
@@ -57,18 +77,18 @@ class Ranking:
     def pick(self) -> Entry:
         if not self._timed:
             untried = [entry for entry in self._entries if entry.seconds_to_target is None]
-            return by_throughput(untried or self._entries)
+            return fastest(untried or self._entries, lambda entry: entry.progress)
         best = min(entry.seconds_to_target or 0.0 for entry in self._timed)
         return next(entry for entry in self._timed if (entry.seconds_to_target or 0.0) <= (1 + TIE) * best)
 
     @property
     def rows(self) -> list[list[str]]:
         def order(entry: Entry) -> tuple[bool, float, float]:
-            return entry is not self.pick, entry.seconds_to_target or 1e300, -entry.prediction.throughput
+            return entry is not self.pick, entry.seconds_to_target or 1e300, -entry.progress
 
         timed = any(entry.seconds_to_target for entry in self._entries)
         rows = [["algorithm", *["time to target"] * timed, "samples/s", "step", "sent a step"]]
-        rows[0] += ["extra memory", "bottleneck", "updates"]
+        rows[0] += ["extra memory", "bottleneck", "updates", "steps from" if timed else "steps, at a guess"]
         for entry in sorted(self._entries, key=order):
             step, seconds = entry.prediction, entry.seconds_to_target
             memory = 4 * self._setting.layout.count * extra_models(entry.method, entry.workers)
@@ -83,6 +103,7 @@ class Ranking:
                     format_bytes(memory),
                     step.bottleneck,
                     "DDP's" if entry.method.exact else "lossy",
+                    entry.source * (seconds is not None) if timed else f"{entry.steps:.2f}×",
                 ]
             )
         return rows
@@ -91,9 +112,17 @@ class Ranking:
     def basis(self) -> str:
         if not self._timed:
             return (
-                "This ranks throughput only: lossy methods may need more samples than DDP. With finished "
-                "runs of the task on as many devices, it predicts time to target."
+                "This ranks throughput over the steps needed, which are a guess: it takes half of the "
+                "samples to be lost to the size of the cluster's batch. With finished runs of the task on as "
+                "many devices, or with a task that has steps, it predicts time to target."
             )
+        if any(entry.source == "a guess" for entry in self._timed):
+            return (
+                "Times whose steps are a guess may be off by half. --pilot finds the steps of auto, of one "
+                "node alone and of the algorithms that you name, in short trainings."
+            )
+        if any(entry.source != "runs" for entry in self._timed):
+            return "Times take DDP's steps, those of finished runs, or those that a pilot suggests."
         faster = [
             entry.candidate.label
             for entry in self._entries
@@ -113,10 +142,27 @@ class Ranking:
             lines.append("More machines would be no faster: train on the fastest node alone.")
         elif len(self._setting.devices) > 1 and alone.throughput > ddp.throughput:
             lines.append("Under DDP, more machines are slower than the fastest node alone.")
+        if lone := [each for each in self._entries if each.method.scope != "cluster"]:
+            lines += self._gain_over(lone[0]) if self.pick.method.scope == "cluster" else []
         for entry in self._entries:
             if (choice := entry.candidate.choice(self._setting)) is not None:
                 lines.append(f"{entry.candidate.label} would choose {choice.python}.")
         return lines
+
+    def _gain_over(self, alone: Entry) -> list[str]:
+        pick = self.pick
+        samples, gain = (
+            pick.prediction.throughput / alone.prediction.throughput,
+            pick.progress / alone.progress,
+        )
+        if pick.seconds_to_target and math.isfinite(alone.seconds_to_target or math.inf):
+            gain = (alone.seconds_to_target or 0.0) / pick.seconds_to_target
+        doubt = ", at a guess," if "a guess" in (pick.source, alone.source) else ""
+        return [
+            f"{pick.candidate.label} trains on {samples:.1f}× the samples a second of "
+            f"{alone.candidate.label}. A larger batch needs more of them, so{doubt} it finishes "
+            f"{gain:.1f}× as fast."
+        ] * (pick.workers > alone.workers)
 
     @property
     def advice(self) -> list[tuple[str, str]]:

@@ -10,7 +10,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter
 
 from synclab.lab.planning.candidates import Candidate
-from synclab.lab.planning.ranking import Entry, by_throughput, entries_of
+from synclab.lab.planning.ranking import Entry, entries_of, fastest
 from synclab.lab.report import drawing
 from synclab.lab.units import format_bandwidth
 from synclab.planner.setting import Setting
@@ -54,15 +54,13 @@ def with_nodes(setting: Setting, nodes: int) -> Setting:
 
 
 def _winner(entries: list[Entry], exact: bool) -> Entry:
-    return by_throughput([entry for entry in entries if entry.method.exact or not exact])
+    return fastest([each for each in entries if each.method.exact or not exact], lambda each: each.progress)
 
 
 def _name(entry: Entry) -> str:
     if not entry.candidate.chooses:
         return entry.candidate.label
-    codec = type(entry.method.codec).__name__.lower() if entry.method.codec else None
-    words = "rounds" if entry.method.engine == "round" else "sync", codec
-    return f"{entry.candidate.label}: {', '.join(filter(None, words))}"
+    return f"{entry.candidate.label}: {'exact' if entry.method.exact else 'partial averaging'}"
 
 
 def _efficiency(entry: Entry, entries: list[Entry]) -> float:
@@ -94,7 +92,7 @@ def winners(what_if: WhatIf) -> Figure:
         axes.fill(x + np.array([-0.5, 0.5, 0.5, -0.5]), y + np.array([-0.5, -0.5, 0.5, 0.5]), fill=False)
         axes.set_yticks(range(len(BANDWIDTHS)), map(format_bandwidth, BANDWIDTHS))
         axes.set_xticks(range(len(NODES)), [f"{nodes:,}" for nodes in NODES])
-        axes.set_title(f"Highest throughput {title} (predicted)", loc="left")
+        axes.set_title(f"Fastest {title} (predicted)", loc="left")
     axes.set_xlabel("nodes")
     keys = [Patch(color=colour, alpha=0.55) for colour in colours]
     figure.legend(keys, labels, loc="outside right upper")

@@ -26,6 +26,10 @@ def about_the_model(specs: list[RunSpec]) -> dict[str, Any]:
     return {key: each[key] for each in given for key in ABOUT_THE_MODEL & each.keys() if each[key]}
 
 
+def stock_ddp(spec: RunSpec, of_ddp: dict[str, Any]) -> RunSpec:
+    return spec.model_copy(update={"algorithm": Algorithm(name="ddp", strategy=_DDP | of_ddp)})
+
+
 def time_to_quality(spec: RunSpec, of_ddp: dict[str, Any], folder: RunFolder, progress: Progress) -> Result:
     """Trains only what no earlier run has. The folder's scratch space gets the deciding training's files."""
     trainings = Trainings(progress)
@@ -42,7 +46,7 @@ def time_to_quality(spec: RunSpec, of_ddp: dict[str, Any], folder: RunFolder, pr
 def _measure(spec: RunSpec, of_ddp: dict[str, Any], trainings: Trainings) -> tuple[Result, RunFolder]:
     steps, search = spec.task.steps, spec.task.search
     assert steps is not None
-    stock = spec.model_copy(update={"algorithm": Algorithm(name="ddp", strategy=_DDP | of_ddp)})
+    stock = stock_ddp(spec, of_ddp)
     ddp = trainings.result((whole if spec.timing == "measured" else unpaced)(stock, steps))
     if ddp.loss is None or (ddp_value := ddp.curve[-1].value) is None:
         raise Failure(f"DDP's own training, which sets the target, diverged. {ddp.reason}")
@@ -61,7 +65,7 @@ def _measure(spec: RunSpec, of_ddp: dict[str, Any], trainings: Trainings) -> tup
         return results[length].curve[-1].seconds if timing is None else timing.seconds(length)
 
     # A node alone starts from DDP's samples. Its smaller batches may need fewer, so it also looks below.
-    unit = steps * _samples_in_a_step(stock) / _samples_in_a_step(spec)
+    unit = steps * samples_in_a_step(stock) / samples_in_a_step(spec)
     # DDP's own length is the definition.
     first = steps if spec.algorithm.name == "ddp" and unit == steps else max(1, round(unit * search.first))
     longest = max(first, round(unit * search.longest))
@@ -110,5 +114,5 @@ def _rhythm(spec: RunSpec, steps: int) -> tuple[int, int] | None:
     return rhythm if rhythm is not None and sum(rhythm) < steps else None
 
 
-def _samples_in_a_step(spec: RunSpec) -> int:
+def samples_in_a_step(spec: RunSpec) -> int:
     return spec.batch_size * len(spec.cluster.fastest(spec.algorithm.scope))

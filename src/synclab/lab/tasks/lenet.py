@@ -75,7 +75,7 @@ class LeNet(LeNet5):
         trainer = self.trainer
         stated = spec_of(trainer.strategy)
         if not isinstance(trainer.strategy, SingleDeviceStrategy) and not (
-            stated and stated.engine == "round"
+            stated and stated.engine in ("round", "partial")
         ):
             return "needs model averaging or a single device"
         if not str(trainer.precision).endswith("-true"):

@@ -1,0 +1,258 @@
+"""Partial averaging: at every step, replicas average as much of the model as the link carries meanwhile."""
+
+import math
+import time
+from dataclasses import asdict
+from functools import partial
+from typing import Literal
+
+import torch
+from torch import Tensor
+from torch.optim import Optimizer
+
+from synclab import routes
+from synclab._checks import is_number, require
+from synclab._tensors import as_real, copied_to
+from synclab.core.algorithm import Algorithm, Replica, State
+from synclab.core.exchange_thread import ExchangeThread
+from synclab.core.partial.blocks import Blocks, Fragment, Table
+from synclab.core.partial.budget import Budget, Plan
+from synclab.core.partial.exchange import Exchange
+from synclab.core.partial.observations import Observations, Report
+from synclab.core.partial.optimizers import SecondMoments, gradients, momenta
+from synclab.core.partial.quantiser import DISTORTION, Quantiser
+from synclab.core.partial.trajectory import Trajectory
+from synclab.core.shares import BatchBalance
+from synclab.core.spec import Spec, Stats
+from synclab.planner.probe import measure_link
+from synclab.routes import Route
+
+_USUAL_BITS, _BLOCKS_AT_ONCE, _WEIGHT_MEMORY = 4, 1 << 18, 0.7
+# Gradients that arrive this many steps late steady a replica half as well as prompt ones.
+_STALE_STEPS = 20
+
+
+class PartialAveraging(Algorithm):
+    """Averages a fragment of the model at every step, in a few bits, while the next step runs.
+
+    Each replica steps its own optimiser on its own gradient. What has not been averaged yet stays in the
+    replica, so the replicas' mean keeps close to DDP's course. By default nobody waits for the link.
+
+    Args:
+        every: The steps in which each value is averaged once. ``None`` follows the link, step by step.
+        bits: 2, 4 or 8 for each value. ``None`` is 4 with a given ``every``, and else weighs the rounding
+            error that it sees against the replicas' drift.
+        balance: ``"batch"`` sizes batches by speed, and weights the replicas by their samples.
+        route: How the bytes travel: a name, or an object from ``synclab.routes``.
+    """
+
+    state_name = "partial"
+
+    def __init__(
+        self,
+        *,
+        every: float | None = None,
+        bits: int | None = None,
+        balance: Literal["batch"] | None = None,
+        route: str | Route = "native",
+    ) -> None:
+        require(every is None or (is_number(every) and every >= 1), "every", every, "1 or more, or None")
+        require(
+            bits is None or (isinstance(bits, int) and bits in DISTORTION), "bits", bits, "2, 4, 8 or None"
+        )
+        require(balance in (None, "batch"), "balance", balance, "'batch' or None")
+        self.every, self.bits, self.balance, self.route = every, bits, balance, routes.resolve(route)
+        self.link: tuple[float, float] | None = None
+        """Bytes a second and seconds a hop, to start from."""
+        self._thread: ExchangeThread | None = None
+        self._arrival: torch.futures.Future[Tensor] | None = None
+        self._apart, self.observed = False, Observations()
+
+    def spec(self) -> Spec:
+        bits = self.bits or (_USUAL_BITS if self.every else None)
+        shape = {"overlap": True, "bits": bits, "follows_link": self.every is None}
+        return Spec("partial", self.route, None, self.balance, self.every or 1, **shape)  # type: ignore[arg-type]
+
+    def stats(self) -> Stats:
+        if not self._apart:
+            return Stats()
+        figures = {"every": self.budget.every(self.plan), "bits": self.plan.bits}
+        figures["drift_loss"] = self.observed.drift_loss
+        return Stats(agreed=False, metrics={f"partial/{name}": value for name, value in figures.items()})
+
+    def attach(self, replica: Replica) -> None:
+        super().attach(replica)
+        self.route = replica.group.connect(self.route)
+        if self.balance and replica.group.size > 1 and not isinstance(replica.shares, BatchBalance):
+            replica.shares = BatchBalance(replica.group, replica.module)
+
+    def start(self) -> None:
+        self.close()
+        group, trained = self.replica.group, self.replica.parameters()
+        if group.size == 1:
+            return
+        if self.link is None and self.every is None:
+            self.link = measure_link(self.route, group.device, sum(map(Tensor.numel, trained.values())))
+        self._thread = ExchangeThread(group.device, threaded=True)
+        self.budget = Budget.of_link(0, self.route, group.size, *self.link or (1.0, 0.0))
+        self.observed, self._weight = Observations(), 1 / group.size
+        self._cover(set(trained))
+
+    def after_update(self, optimizer: Optimizer) -> None:
+        if self._thread is None:
+            return
+        self._apart, newest = True, gradients(optimizer, self._parameters)
+        if (share := self._share_of_squares()) < 1:
+            SecondMoments([optimizer], self._parameters).discount(newest, share)
+        if self._exchange is not None and self._until_arrival == 1:
+            rows = self._exchange.fragment.read(newest)
+            self._gradient = rows if self._gradient is None else self._gradient.add_(rows)
+
+    def after_step(self) -> None:
+        if self._thread is None:
+            return
+        self._apart, self._until_arrival = True, self._until_arrival - 1
+        self._weight += (1 - _WEIGHT_MEMORY) * (self.replica.shares.fraction() - self._weight)
+        weights, optimizers = list(map(as_real, self._parameters)), self.replica.optimizers
+        self._trajectory.follow(weights, momenta(optimizers, self._parameters))
+        if self._until_arrival > 0:
+            self._trajectory.move(weights)
+        else:
+            moments = SecondMoments(optimizers, self._parameters)
+            report = self._receive(moments)
+            self._trajectory.move(weights)
+            self._send(moments, report)
+        if any(each.requires_grad for each in self._frozen):
+            self.agree()
+            self._cover({*self._names, *self.replica.parameters()})
+
+    def settle(self) -> None:
+        """Wait until the route is free."""
+        if self._arrival is not None:
+            arrival, self._arrival = self._arrival, None
+            arrival.wait()
+
+    def agree(self) -> dict[str, Tensor]:
+        """The replicas' weighted mean, of which only the distance from θ travels. Buffers travel exactly."""
+        if not self._apart:
+            return {}
+        self.settle()
+        tensors, group, mean = self.replica.tensors(), self.replica.group, Table(self._blocks)
+        quantiser = Quantiser(max(self.plan.bits, _USUAL_BITS))
+        for first in range(0, self._blocks.count, _BLOCKS_AT_ONCE):
+            part = Fragment(self._blocks, first, min(_BLOCKS_AT_ONCE, self._blocks.count - first))
+            offset = self._trajectory.offset(part).mul_(self._weight)
+            offset, _, _ = quantiser.sum(self.route, offset, torch.zeros_like(offset[:, :1]))
+            mean.rows[part.index] = self._trajectory.theta(part).add_(offset)
+        values = dict(zip(self._names, mean.views, strict=True))
+        others = group.differing({name: each for name, each in tensors.items() if name not in values})
+        rest = {name: tensors[name].clone() for name in others}
+        group.average_where_different(rest)
+        return self.replica.adopt(values | rest)
+
+    def finish(self) -> None:
+        self.agree()
+        self.close()
+
+    def close(self) -> None:
+        if self._thread is not None:
+            self._thread.close()
+            del self._trajectory, self._exchange, self._gradient
+        self._thread, self._arrival, self._apart = None, None, False
+
+    def shared_state(self) -> State:
+        if not self._apart:
+            return {}
+        kept = {"budget": asdict(self.budget), "observed": asdict(self.observed)}
+        return {"names": self._names, **kept, **self._trajectory.shared_state()}
+
+    def local_state(self) -> State:
+        if not self._apart:
+            return {}
+        self.settle()
+        place = {"weight": self._weight, "until_arrival": self._until_arrival}
+        earlier = self._earlier_plan and asdict(self._earlier_plan)
+        exchange = {"exchange": self._exchange and self._exchange.state_dict(), "earlier_plan": earlier}
+        return place | exchange | self._trajectory.local_state()
+
+    def load_state(self, shared: State, local: State) -> None:
+        if "theta" not in shared or self._thread is None:
+            return
+        self.replica.adopt(local["local"])
+        self._cover(set(shared["names"]))
+        self._trajectory.load_state(shared, local)
+        self.observed = Observations(**shared["observed"])
+        # A run with a given ``every`` knows nothing of the link until its exchanges have shown it.
+        self.budget = Budget(**shared["budget"]) if shared["observed"]["steps"] else self.budget
+        self._apart, self._weight, self._until_arrival = True, local["weight"], local["until_arrival"]
+        self._earlier_plan = local["earlier_plan"] and Plan(**local["earlier_plan"])
+        if local["exchange"]:
+            self._exchange = Exchange.load(self._blocks, copied_to(self._blocks.device, local["exchange"]))
+            self.plan = self._exchange.plan
+
+    def _cover(self, names: set[str]) -> None:
+        """Begin with these parameters, while the replicas agree."""
+        shared = self.replica.tensors()
+        named = {name: each for name, each in self.replica.module.named_parameters() if name in shared}
+        self._names = [name for name in named if name in names]
+        self._parameters: list[Tensor] = [named[name] for name in self._names]
+        self._frozen = [each for name, each in named.items() if name not in names]
+        weights = list(map(as_real, self._parameters))
+        self._blocks = Blocks(weights, self.replica.group.device)
+        self._trajectory, self.budget.blocks = Trajectory(self._blocks, weights), self._blocks.count
+        self._exchange: Exchange | None = None
+        self._gradient: Tensor | None = None
+        self._earlier_plan: Plan | None = None
+        self.plan, self._until_arrival, self._resumed = self._next_plan(), 1, time.monotonic()
+
+    def _next_plan(self) -> Plan:
+        if self.every is None:
+            return self.budget.plan(self.bits)
+        return Plan(math.ceil(self._blocks.count / self.every), self.bits or _USUAL_BITS)
+
+    def _share_of_squares(self) -> float:
+        """The mean gradient's square over this rank's, or more where the others' gradients come late."""
+        lateness = 1 + (self.budget.every(self.plan) - 1) / _STALE_STEPS
+        return max(self.replica.shares.fraction(), self._weight) * self.observed.likeness * lateness
+
+    def _send(self, moments: SecondMoments, report: Report) -> None:
+        assert self._thread is not None
+        last, blocks = self._exchange, self._blocks
+        first = 0 if last is None else (last.fragment.first + last.fragment.count) % max(blocks.count, 1)
+        self.plan, self._earlier_plan = self._next_plan(), last and last.plan
+        fragment = Fragment(blocks, first, self.plan.blocks)
+        self._exchange = Exchange(fragment, self.plan, moments.means(fragment))
+        offer, self._until_arrival = self._trajectory.unsent(fragment), self.plan.lag
+        run = partial(self._exchange.run, self.route, self.replica.group.rank, offer, self._weight, report)
+        self._arrival = self._thread.submit(run, offer)
+
+    def _receive(self, moments: SecondMoments) -> Report:
+        """Takes up the fragment that has travelled. Returns what this rank has to tell with the next."""
+        self.replica.shares.stopwatch.await_device()
+        worked = time.monotonic() - self._resumed
+        self.settle()
+        self._resumed, exchange = time.monotonic(), self._exchange
+        if exchange is None:
+            return Report(step_seconds=worked)
+        fragment, plan, report = exchange.fragment, exchange.plan, exchange.next_report
+        every = self.budget.every(plan)
+        moved = self._trajectory.correct(fragment, exchange.mean, exchange.shift, every, plan.lag)
+        moments.replace(fragment, exchange.sent_moments, exchange.mean_moments, plan.lag)
+        self._learn(exchange)
+        report.step_seconds = worked / plan.lag
+        if self._gradient is not None:
+            # The gradient is newer than the drift, so all that they share comes from the loss's curvature.
+            gradient, self._gradient = self._gradient.mul_(self._weight), None
+            report.drift_loss = -float(gradient.view(-1) @ moved.view(-1)) * every / plan.lag / 2
+            report.note_gradient(gradient, seed=self.observed.steps)
+        return report
+
+    def _learn(self, exchange: Exchange) -> None:
+        """Its summary is of the exchange before it."""
+        summary, earlier = exchange.summary, self._earlier_plan
+        self.observed.add(summary, exchange.plan.lag)
+        self.budget.note_step(summary.step_seconds)
+        if earlier is not None and summary.exchange_seconds > 0:
+            self.budget.note_exchange(earlier, summary.exchange_seconds)
+        if earlier is not None and summary.drift_square > 0:
+            self.budget.note_error(earlier.bits, summary.error_square / summary.drift_square)

@@ -1,0 +1,59 @@
+"""One fragment's way: from what a rank offers, to the correction that it gets back."""
+
+import time
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from synclab.core.partial.blocks import Blocks, Fragment
+from synclab.core.partial.budget import Plan
+from synclab.core.partial.observations import Report, Summary
+from synclab.core.partial.quantiser import Quantiser
+from synclab.routes import Route
+
+
+@dataclass
+class Exchange:
+    """Its tensors and numbers are whole once ``run`` has returned."""
+
+    fragment: Fragment
+    plan: Plan
+    sent_moments: Tensor
+    mean: Tensor = field(init=False)
+    mean_moments: Tensor = field(init=False)
+    shift: Tensor = field(init=False)
+    """From this rank's offer to the mean. What rounding lost is left in the replica, where it still acts."""
+    summary: Summary = field(init=False)
+    next_report: Report = field(init=False)
+
+    def run(self, route: Route, rank: int, offer: Tensor, weight: float, report: Report) -> None:
+        began, count = time.monotonic(), self.fragment.count
+        told, told_extras = report.blocks(rank, route.workers, offer)
+        values, extras = (
+            torch.cat([weight * offer, told]),
+            torch.cat([weight * self.sent_moments, told_extras]),
+        )
+        values, extras, residual = Quantiser(self.plan.bits).sum(route, values, extras)
+        self.mean, self.mean_moments = self.fragment.without_filling(values[:count]), extras[:count].clone()
+        drift, error = offer.sub_(self.mean), self.fragment.without_filling(residual[:count]).div_(weight)
+        squares = [weight * float(torch.linalg.vector_norm(each)) ** 2 for each in (drift, error)]
+        self.shift, self.summary = (
+            error.sub_(drift),
+            Summary.of(values[count:], extras[count:], self.plan.bits),
+        )
+        self.next_report = Report(None, 0.0, *squares, exchange_seconds=time.monotonic() - began)
+
+    def state_dict(self) -> dict[str, Any]:
+        tensors = {name: getattr(self, name) for name in ("sent_moments", "mean", "mean_moments", "shift")}
+        parts = {name: asdict(getattr(self, name)) for name in ("plan", "summary", "next_report")}
+        return {"first": self.fragment.first, **tensors, **parts}
+
+    @classmethod
+    def load(cls, blocks: Blocks, state: dict[str, Any]) -> "Exchange":
+        plan = Plan(**state["plan"])
+        own = cls(Fragment(blocks, state["first"], plan.blocks), plan, state["sent_moments"])
+        own.mean, own.mean_moments, own.shift = state["mean"], state["mean_moments"], state["shift"]
+        own.summary, own.next_report = Summary(**state["summary"]), Report(**state["next_report"])
+        return own

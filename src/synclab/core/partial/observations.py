@@ -1,0 +1,92 @@
+"""What the ranks learn about the training, from a few numbers that travel with each exchange."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from synclab.core.partial.blocks import WIDTH
+from synclab.core.partial.quantiser import DISTORTION
+
+_MEMORY = 0.8
+
+
+@dataclass
+class Report:
+    """This rank's part. Each sum is already weighted."""
+
+    sketch: Tensor | None = None
+    """Of its gradient: the blocks, added up with random signs, which keeps a sum's length on average."""
+    gradient_square: float = 0.0
+    drift_square: float = 0.0
+    error_square: float = 0.0
+    drift_loss: float = 0.0
+    step_seconds: float = 0.0
+    exchange_seconds: float = 0.0
+
+    def note_gradient(self, rows: Tensor, seed: int) -> None:
+        signs = torch.randint(2, (len(rows),), generator=torch.Generator().manual_seed(seed)) * 2 - 1
+        self.sketch, self.gradient_square = signs.to(rows) @ rows, float(rows.square().sum())
+
+    def blocks(self, rank: int, workers: int, like: Tensor) -> tuple[Tensor, Tensor]:
+        """As values and extra numbers. A time has a place for each rank, so that the sum keeps them all."""
+        times = [0.0] * 2 * workers
+        times[rank], times[workers + rank] = self.step_seconds, self.exchange_seconds
+        sums = self.gradient_square, self.drift_square, self.error_square, self.drift_loss
+        extras = like.new_tensor([*sums, *times])[:, None]
+        values = like.new_zeros(len(extras), WIDTH)
+        if self.sketch is not None:
+            values[0] = self.sketch
+        return values, extras
+
+
+@dataclass(frozen=True)
+class Summary:
+    """Of all ranks' reports."""
+
+    mean_gradient_square: float
+    gradient_square: float
+    drift_square: float
+    error_square: float
+    drift_loss: float
+    step_seconds: float
+    """Of the slowest rank."""
+    exchange_seconds: float
+    """Of the last rank to arrive, which waited for the link alone."""
+
+    @classmethod
+    def of(cls, values: Tensor, extras: Tensor, bits: int) -> "Summary":
+        numbers = [each if math.isfinite(each) else 0.0 for each in extras[:, 0].tolist()]
+        (gradient, drift, error, loss), times = numbers[:4], numbers[4:]
+        # Rounding shortens the sketch, once on each half of its way.
+        sketch = math.fsum(each * each for each in values[0].tolist()) / (1 - DISTORTION[bits]) ** 2
+        steps, exchanges = times[: len(times) // 2], times[len(times) // 2 :]
+        return cls(sketch, gradient, drift, error, loss, max(steps), min(exchanges))
+
+
+@dataclass
+class Observations:
+    mean_gradient_square: float = 0.0
+    gradient_square: float = 0.0
+    summed_drift_loss: float = 0.0
+    steps: int = 0
+
+    def add(self, summary: Summary, steps: int) -> None:
+        if math.isfinite(summary.mean_gradient_square):
+            self.mean_gradient_square = _MEMORY * self.mean_gradient_square + summary.mean_gradient_square
+            self.gradient_square = _MEMORY * self.gradient_square + summary.gradient_square
+        self.summed_drift_loss += steps * summary.drift_loss
+        self.steps += steps
+
+    @property
+    def likeness(self) -> float:
+        """Of the ranks' gradients: 1 where they are all noise, and the number of ranks where they are one."""
+        return (
+            max(1.0, self.mean_gradient_square / self.gradient_square) if self.gradient_square else math.inf
+        )
+
+    @property
+    def drift_loss(self) -> float:
+        """How far the replicas' loss has been above that of their mean, on average."""
+        return max(0.0, self.summed_drift_loss / max(self.steps, 1))

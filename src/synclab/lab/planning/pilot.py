@@ -1,0 +1,45 @@
+"""Short whole trainings, which tell how many steps an algorithm needs for one of DDP's."""
+
+import math
+
+from synclab.lab.config.spec import RunSpec
+from synclab.lab.errors import UsageError
+from synclab.lab.files import machine_to_ourselves
+from synclab.lab.quality import lengths
+from synclab.lab.quality.measure import about_the_model, samples_in_a_step, stock_ddp
+from synclab.lab.quality.trainings import Failure, Trainings, unpaced
+from synclab.lab.runs.progress import Progress
+from synclab.lab.tasks.sources import fetch_by_name
+
+# Of DDP's steps.
+_SHARE = 0.25
+
+
+def steps_multiples(specs: dict[str, RunSpec]) -> dict[str, float]:
+    """Each one's steps to DDP's quality over DDP's own, when both train for a quarter as long."""
+    trainings, of_ddp = Trainings(Progress("pilot")), about_the_model(list(specs.values()))
+    for dataset in {spec.task.dataset for spec in specs.values() if spec.task.dataset}:
+        fetch_by_name(dataset)
+    try:
+        with machine_to_ourselves():
+            return {
+                label: _multiple(spec, stock_ddp(spec, of_ddp), trainings) for label, spec in specs.items()
+            }
+    except Failure as failure:
+        raise UsageError(f"The pilot failed: {failure}") from None
+
+
+def _multiple(spec: RunSpec, ddp: RunSpec, trainings: Trainings) -> float:
+    steps, search = math.ceil(_SHARE * (spec.task.steps or 0)), spec.task.search
+    if (loss := trainings.result(unpaced(ddp, steps)).loss) is None:
+        raise Failure("DDP's own training diverged. Lower the task's rate.")
+    target = loss + math.log1p(search.tolerance)
+
+    def gap_at(length: int) -> float:
+        own = trainings.result(unpaced(spec, length)).loss
+        return math.inf if own is None else own - target
+
+    first = round(steps * samples_in_a_step(ddp) / samples_in_a_step(spec))
+    gaps = lengths.search(gap_at, first, min(first, steps), round(first * search.longest), search.tries)
+    miss, hit = lengths.bracket(gaps)
+    return (math.inf if hit is None else hit if miss is None else lengths.crossing(gaps, miss, hit)) / steps

@@ -1,0 +1,76 @@
+"""Tells when to choose: after the first steps, and when the link has changed. All ranks get one answer."""
+
+import math
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+from synclab.balance.solver import Floats
+from synclab.core.group import ReplicaGroup
+from synclab.core.partial.budget import Budget, Plan
+
+# Measuring ends at the first of these steps by which it has taken long enough, or else at the last.
+_CHANCES, _ENOUGH_SECONDS = (3, 6, 12), 0.5
+_PERIOD, _SLOWER = 8, 1.25
+# With no more than this share of a step for the whole model in 8 bits, exact exchanges may be cheap too.
+_IDLE_SHARE, _FIRST_PATIENCE = 0.15, 32
+_NEWS, _NEWS_STEPS = 3.0, 16
+
+
+class Watch:
+    def __init__(self, group: ReplicaGroup) -> None:
+        self._group, self._steps, self._patience = group, 0, _FIRST_PATIENCE
+        self._began = self._last = time.monotonic()
+        self._in_flight: Callable[[], Floats] | None = None
+        self._shortest = math.inf
+        self.begin()
+
+    def begin(self) -> None:
+        """With a new choice."""
+        self.close()
+        self._best, self._told, self._idle_steps, self._unusual_steps = math.inf, 0.0, 0, 0
+
+    def close(self) -> None:
+        if self._in_flight is not None:
+            self._in_flight()
+        self._in_flight = None
+
+    def count_step(self) -> None:
+        before, self._last = self._last, time.monotonic()
+        self._steps, self._shortest = self._steps + 1, min(self._shortest, self._last - before)
+
+    def has_measured(self) -> bool:
+        if self._steps not in _CHANCES:
+            return False
+        spent = max(self._group.gather(time.monotonic() - self._began))
+        return bool(spent >= _ENOUGH_SECONDS or self._steps == _CHANCES[-1])
+
+    def has_slowed(self) -> bool:
+        """Whether even the shortest of the last steps took clearly longer than steps used to."""
+        if self._steps % _PERIOD == 0:
+            self._in_flight, self._shortest = self._group.start_gather(np.array([self._shortest])), math.inf
+        elif self._in_flight is not None:
+            seconds, self._in_flight = float(self._in_flight().max()), None
+            self._best = min(self._best, seconds)
+            return seconds > _SLOWER * self._best
+        return False
+
+    def has_room(self, budget: Budget, plan: Plan) -> bool:
+        """Whether partial averaging has long left the link idle. Each time, it waits longer to say so."""
+        idle = budget.seconds(Plan(budget.blocks, 8)) < _IDLE_SHARE * plan.lag * budget.step
+        self._idle_steps = self._idle_steps + 1 if idle else 0
+        if self._idle_steps < self._patience:
+            return False
+        self._patience *= 4
+        return True
+
+    def is_news(self, every: float) -> bool:
+        """Whether the steps between two averages have long been far from what was last told."""
+        self._unusual_steps = (
+            0 if self._told / _NEWS < every < self._told * _NEWS else self._unusual_steps + 1
+        )
+        if self._unusual_steps < _NEWS_STEPS:
+            return False
+        first, self._told, self._unusual_steps = not self._told, every, 0
+        return not first
