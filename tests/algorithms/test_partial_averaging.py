@@ -149,7 +149,7 @@ def test_bits_follow_the_room_on_the_link_and_the_error_that_is_seen():
         return budget.plan()
 
     assert plan(1e6, 0.9) == Plan(1000, 8)
-    assert (plan(5e3, 0.1).bits, plan(5e3, 0.6).bits) == (2, 4)
+    assert (plan(5e3, 0.1).bits, plan(5e3, 0.8).bits) == (2, 4)
 
 
 @pytest.mark.parametrize("given", [{"every": 0.5}, {"every": "epoch"}, {"bits": 3}, {"balance": "steps"}])

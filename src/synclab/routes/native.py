@@ -53,7 +53,12 @@ class Native(Route, name="native"):
         for peer in peers:
             encoding.decode(inbox[peer, : sizes[rank]], own, add=True)
         encoding.encode(own, outbox[rank, : sizes[rank]], residual[pieces[rank]])
-        self.all_gather(outbox[rank], inbox)
+        if flat.is_cpu:
+            # In one hop, and in half the messages of gloo's ring.
+            inbox[rank] = outbox[rank]
+            self._all_to_all(inbox, outbox[rank].expand_as(inbox), peers)
+        else:
+            self.all_gather(outbox[rank], inbox)
         for owner, piece in enumerate(pieces):
             encoding.decode(inbox[owner, : sizes[owner]], flat[piece])
 

@@ -13,7 +13,8 @@ _JUMP, _MOST_GROWTH, _WEIGHT = 2.0, 4.0, 0.25
 _FIRST_STEP_SECONDS, _STEP_MEMORY = 0.05, 3
 # Fewer blocks would be mostly headers.
 _LEAST_BLOCKS = 48
-_MOST_ERROR, _LEAST_GAIN = 0.8, 1.05
+# Rounding errs in all directions alike, while drift lies where the loss is steep, and so costs more.
+_ERROR_COST, _MOST_ERROR, _LEAST_GAIN = 0.3, 0.8, 1.05
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,7 @@ class Budget:
     def _unsent_steps(self, bits: int) -> float:
         """On average. What rounding leaves behind waits for another turn, and part of that again."""
         plan, error = self.plan(bits), min(self.error * DISTORTION[bits] / DISTORTION[2], _MOST_ERROR)
-        return plan.lag + self.every(plan) * (0.5 + error / (1 - error))
+        return plan.lag + self.every(plan) * (0.5 + _ERROR_COST * error / (1 - error))
 
 
 def extra_blocks(workers: int) -> int:
