@@ -7,11 +7,16 @@ from contextlib import contextmanager
 from types import FrameType
 from typing import Any
 
+import torch
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 from torch.optim import Optimizer
 from torch.utils.data import DataLoader
 from torch.utils.hooks import RemovableHandle
+
+# One call for a list of tensors, where a loop would spend most of its time in Python.
+add_each, multiply_each, copy_each = torch._foreach_add_, torch._foreach_mul_, torch._foreach_copy_
+plus_products, maximum_each = torch._foreach_addcmul, torch._foreach_maximum_
 
 
 @contextmanager

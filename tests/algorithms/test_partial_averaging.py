@@ -14,7 +14,7 @@ from synclab.algorithms import PartialAveraging
 from synclab.core.partial.blocks import WIDTH, Blocks, Fragment, Table
 from synclab.core.partial.budget import Budget, Plan
 from synclab.core.partial.quantiser import DISTORTION, Quantiser
-from tests.support import assert_same_bits, on_ranks
+from tests.support import assert_close, assert_same_bits, on_ranks
 
 RANKS, STEPS, QUIET_STEPS = 4, 40, 60
 # Adam has yet to learn the size of the gradients, and the ranks how alike theirs are.
@@ -122,8 +122,8 @@ def test_a_fragment_reads_and_writes_its_rows_of_the_table(shapes, data):
     table = Table(blocks, tensors)
     assert fragment.read(tensors).equal(fragment.of(table.rows))
     fragment.write(-torch.ones(fragment.count, WIDTH), tensors)
-    table.rows[fragment.index] = fragment.without_filling(-torch.ones(fragment.count, WIDTH))
-    assert Table(blocks, tensors).rows.equal(table.rows)
+    fragment.add_to(table.rows, fragment.without_filling(-1 - fragment.of(table.rows)))
+    assert_close(Table(blocks, tensors).rows, table.rows)
 
 
 @given(st.floats(3, 9), st.floats(-3, 1), st.sampled_from([0, 1e-3, 0.3]), st.floats(-2, -0.4))

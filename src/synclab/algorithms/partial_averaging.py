@@ -19,7 +19,7 @@ from synclab.core.partial.blocks import Blocks, Fragment, Table
 from synclab.core.partial.budget import Budget, Plan
 from synclab.core.partial.exchange import Exchange
 from synclab.core.partial.observations import Observations, Report
-from synclab.core.partial.optimizers import SecondMoments, gradients, momenta
+from synclab.core.partial.optimizers import SecondMoments, discount_squares, gradients, momenta, reals
 from synclab.core.partial.quantiser import DISTORTION, Quantiser
 from synclab.core.partial.trajectory import Trajectory
 from synclab.core.shares import BatchBalance
@@ -30,6 +30,7 @@ from synclab.routes import Route
 _USUAL_BITS, _BLOCKS_AT_ONCE, _WEIGHT_MEMORY = 4, 1 << 18, 0.7
 # Gradients that arrive this many steps late steady a replica half as well as prompt ones.
 _STALE_STEPS = 20
+_FIRST_EXCHANGES, _SLOW_STEPS = 24, 4
 
 
 class PartialAveraging(Algorithm):
@@ -98,30 +99,29 @@ class PartialAveraging(Algorithm):
         self.observed, self._weight = Observations(), 1 / group.size
         self._cover(set(trained))
 
+    @torch.no_grad()
     def after_update(self, optimizer: Optimizer) -> None:
-        if self._thread is None:
+        if self._thread is None or not self._parameters:
             return
-        self._apart, newest = True, gradients(optimizer, self._parameters)
+        self._apart, exchange = True, self._exchange
         if (share := self._share_of_squares()) < 1:
-            SecondMoments([optimizer], self._parameters).discount(newest, share)
-        if self._exchange is not None and self._until_arrival == 1:
-            rows = self._exchange.fragment.read(newest)
+            discount_squares(optimizer, share)
+        if exchange is not None and self._until_arrival == 1 and self._is_sampled(exchange.number):
+            rows = exchange.fragment.read(gradients(optimizer, self._parameters))
             self._gradient = rows if self._gradient is None else self._gradient.add_(rows)
 
+    @torch.no_grad()
     def after_step(self) -> None:
         if self._thread is None:
             return
         self._apart, self._until_arrival = True, self._until_arrival - 1
         self._weight += (1 - _WEIGHT_MEMORY) * (self.replica.shares.fraction() - self._weight)
-        weights, optimizers = list(map(as_real, self._parameters)), self.replica.optimizers
-        self._trajectory.follow(weights, momenta(optimizers, self._parameters))
-        if self._until_arrival > 0:
+        if weights := reals(self._parameters):
+            self._trajectory.follow(weights, momenta(self.replica.optimizers, self._parameters))
+            report = self._receive() if self._until_arrival == 0 else None
             self._trajectory.move(weights)
-        else:
-            moments = SecondMoments(optimizers, self._parameters)
-            report = self._receive(moments)
-            self._trajectory.move(weights)
-            self._send(moments, report)
+            if report is not None:
+                self._send(report)
         if any(each.requires_grad for each in self._frozen):
             self.agree()
             self._cover({*self._names, *self.replica.parameters()})
@@ -143,7 +143,7 @@ class PartialAveraging(Algorithm):
             part = Fragment(self._blocks, first, min(_BLOCKS_AT_ONCE, self._blocks.count - first))
             offset = self._trajectory.offset(part).mul_(self._weight)
             offset, _, _ = quantiser.sum(self.route, offset, torch.zeros_like(offset[:, :1]))
-            mean.rows[part.index] = self._trajectory.theta(part).add_(offset)
+            part.add_to(mean.rows, offset.add_(self._trajectory.theta(part)))
         values = dict(zip(self._names, mean.views, strict=True))
         others = group.differing({name: each for name, each in tensors.items() if name not in values})
         rest = {name: tensors[name].clone() for name in others}
@@ -215,18 +215,29 @@ class PartialAveraging(Algorithm):
         lateness = 1 + (self.budget.every(self.plan) - 1) / _STALE_STEPS
         return max(self.replica.shares.fraction(), self._weight) * self.observed.likeness * lateness
 
-    def _send(self, moments: SecondMoments, report: Report) -> None:
+    def _is_sampled(self, number: int) -> bool:
+        """Gradients' likeness changes fast only at first."""
+        return number < _FIRST_EXCHANGES or number % _SLOW_STEPS == 0
+
+    def _second_moments(self) -> SecondMoments:
+        return SecondMoments(self.replica.optimizers, self._parameters)
+
+    def _send(self, report: Report) -> None:
         assert self._thread is not None
         last, blocks = self._exchange, self._blocks
-        first = 0 if last is None else (last.fragment.first + last.fragment.count) % max(blocks.count, 1)
+        first = 0 if last is None else (last.fragment.first + last.fragment.count) % blocks.count
         self.plan, self._earlier_plan = self._next_plan(), last and last.plan
         fragment = Fragment(blocks, first, self.plan.blocks)
-        self._exchange = Exchange(fragment, self.plan, moments.means(fragment))
+        # Second moments change slowly, so they need not go along in every pass over the model.
+        number, every = 0 if last is None else last.number + 1, self.budget.every(self.plan)
+        with_moments = number * self.plan.lag % max(_SLOW_STEPS, every) < every
+        moments = self._second_moments().means(fragment) if with_moments else None
+        self._exchange = Exchange(fragment, self.plan, number, moments)
         offer, self._until_arrival = self._trajectory.unsent(fragment), self.plan.lag
         run = partial(self._exchange.run, self.route, self.replica.group.rank, offer, self._weight, report)
         self._arrival = self._thread.submit(run, offer)
 
-    def _receive(self, moments: SecondMoments) -> Report:
+    def _receive(self) -> Report:
         """Takes up the fragment that has travelled. Returns what this rank has to tell with the next."""
         self.replica.shares.stopwatch.await_device()
         worked = time.monotonic() - self._resumed
@@ -237,7 +248,8 @@ class PartialAveraging(Algorithm):
         fragment, plan, report = exchange.fragment, exchange.plan, exchange.next_report
         every = self.budget.every(plan)
         moved = self._trajectory.correct(fragment, exchange.mean, exchange.shift, every, plan.lag)
-        moments.replace(fragment, exchange.sent_moments, exchange.mean_moments, plan.lag)
+        if exchange.sent_moments is not None:
+            self._second_moments().replace(fragment, exchange.sent_moments, exchange.mean_moments, plan.lag)
         self._learn(exchange)
         report.step_seconds = worked / plan.lag
         if self._gradient is not None:

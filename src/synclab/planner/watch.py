@@ -11,7 +11,7 @@ from synclab.core.group import ReplicaGroup
 from synclab.core.partial.budget import Budget, Plan
 
 # Measuring ends at the first of these steps by which it has taken long enough, or else at the last.
-_CHANCES, _ENOUGH_SECONDS = (3, 6, 12), 0.5
+_CHANCES, _ENOUGH_SECONDS = (2, 3, 6, 12), 0.45
 _PERIOD, _SLOWER = 8, 1.25
 # With no more than this share of a step for the whole model in 8 bits, exact exchanges may be cheap too.
 _IDLE_SHARE, _FIRST_PATIENCE = 0.15, 32

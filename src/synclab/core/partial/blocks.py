@@ -1,7 +1,8 @@
 """A model's tensors as one table of blocks, and the run of blocks that travels at a time."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from functools import cached_property
 from itertools import accumulate
 
 import torch
@@ -48,11 +49,19 @@ class Fragment:
 
     def __init__(self, blocks: Blocks, first: int, count: int) -> None:
         self.first, self.count, self._blocks = first, count, blocks
-        self.index = torch.arange(first, first + count, device=blocks.device) % max(blocks.count, 1)
-        self._pieces = list(self._cut())
+        until_end = min(count, blocks.count - first)
+        self._spans = slice(first, first + until_end), slice(0, count - until_end)
 
     def of(self, rows: Tensor) -> Tensor:
-        return rows.index_select(0, self.index)
+        """Its rows of a table, to read: they may be a view."""
+        first, rest = self._spans
+        return torch.cat([rows[first], rows[rest]]) if rest.stop else rows[first]
+
+    def add_to(self, rows: Tensor, values: Tensor) -> None:
+        first, rest = self._spans
+        rows[first].add_(values[: self.count - rest.stop])
+        if rest.stop:
+            rows[rest].add_(values[-rest.stop :])
 
     def without_filling(self, rows: Tensor) -> Tensor:
         return rows * (torch.arange(WIDTH, device=rows.device) < self.of(self._blocks.filled))
@@ -74,14 +83,16 @@ class Fragment:
                 if in_order is not tensor:
                     tensor.copy_(in_order)
 
-    def _cut(self) -> Iterator[tuple[int, slice, slice]]:
+    @cached_property
+    def _pieces(self) -> list[tuple[int, slice, slice]]:
         """For each tensor that it touches: its number, and the values' places in it and in the fragment."""
-        blocks, done = self._blocks, 0
+        blocks, done, pieces = self._blocks, 0, []
         while done < self.count:
             block = (self.first + done) % blocks.count
             number = bisect_right(blocks.starts, block) - 1
             taken = min(blocks.starts[number + 1] - block, self.count - done)
             start = (block - blocks.starts[number]) * WIDTH
             length = min(taken * WIDTH, blocks.shapes[number].numel() - start)
-            yield number, slice(start, start + length), slice(done * WIDTH, done * WIDTH + length)
+            pieces.append((number, slice(start, start + length), slice(done * WIDTH, done * WIDTH + length)))
             done += taken
+        return pieces

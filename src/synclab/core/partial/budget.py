@@ -7,7 +7,7 @@ from synclab.core.partial.quantiser import DISTORTION, block_bytes
 from synclab.routes import Route
 
 # Of a step. An exchange that runs over makes all wait, and one that ends early costs far less.
-_BUSY_SHARE = 0.85
+_BUSY_SHARE = 0.78
 # A rate this far from the estimate is a new link. Nearer ones are noise, and count by _WEIGHT.
 _JUMP, _MOST_GROWTH, _WEIGHT = 2.0, 4.0, 0.25
 _FIRST_STEP_SECONDS, _STEP_MEMORY = 0.05, 3

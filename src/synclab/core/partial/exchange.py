@@ -20,7 +20,9 @@ class Exchange:
 
     fragment: Fragment
     plan: Plan
-    sent_moments: Tensor
+    number: int
+    """Of the exchanges before it."""
+    sent_moments: Tensor | None
     mean: Tensor = field(init=False)
     mean_moments: Tensor = field(init=False)
     shift: Tensor = field(init=False)
@@ -31,10 +33,8 @@ class Exchange:
     def run(self, route: Route, rank: int, offer: Tensor, weight: float, report: Report) -> None:
         began, count = time.monotonic(), self.fragment.count
         told, told_extras = report.blocks(rank, route.workers, offer)
-        values, extras = (
-            torch.cat([weight * offer, told]),
-            torch.cat([weight * self.sent_moments, told_extras]),
-        )
+        moments = torch.zeros_like(offer[:, :1]) if self.sent_moments is None else weight * self.sent_moments
+        values, extras = torch.cat([weight * offer, told]), torch.cat([moments, told_extras])
         values, extras, residual = Quantiser(self.plan.bits).sum(route, values, extras)
         self.mean, self.mean_moments = self.fragment.without_filling(values[:count]), extras[:count].clone()
         drift, error = offer.sub_(self.mean), self.fragment.without_filling(residual[:count]).div_(weight)
@@ -48,12 +48,12 @@ class Exchange:
     def state_dict(self) -> dict[str, Any]:
         tensors = {name: getattr(self, name) for name in ("sent_moments", "mean", "mean_moments", "shift")}
         parts = {name: asdict(getattr(self, name)) for name in ("plan", "summary", "next_report")}
-        return {"first": self.fragment.first, **tensors, **parts}
+        return {"first": self.fragment.first, "number": self.number, **tensors, **parts}
 
     @classmethod
     def load(cls, blocks: Blocks, state: dict[str, Any]) -> "Exchange":
         plan = Plan(**state["plan"])
-        own = cls(Fragment(blocks, state["first"], plan.blocks), plan, state["sent_moments"])
+        own = cls(Fragment(blocks, state["first"], plan.blocks), plan, state["number"], state["sent_moments"])
         own.mean, own.mean_moments, own.shift = state["mean"], state["mean_moments"], state["shift"]
         own.summary, own.next_report = Summary(**state["summary"]), Report(**state["next_report"])
         return own

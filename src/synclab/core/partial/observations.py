@@ -71,13 +71,16 @@ class Observations:
     gradient_square: float = 0.0
     summed_drift_loss: float = 0.0
     steps: int = 0
+    sampled_steps: int = 0
+    """Up to the last report that told of gradients."""
 
     def add(self, summary: Summary, steps: int) -> None:
-        if math.isfinite(summary.mean_gradient_square):
+        self.steps += steps
+        if summary.gradient_square and math.isfinite(summary.mean_gradient_square):
             self.mean_gradient_square = _MEMORY * self.mean_gradient_square + summary.mean_gradient_square
             self.gradient_square = _MEMORY * self.gradient_square + summary.gradient_square
-        self.summed_drift_loss += steps * summary.drift_loss
-        self.steps += steps
+            self.summed_drift_loss += (self.steps - self.sampled_steps) * summary.drift_loss
+            self.sampled_steps = self.steps
 
     @property
     def likeness(self) -> float:
@@ -89,4 +92,4 @@ class Observations:
     @property
     def drift_loss(self) -> float:
         """How far the replicas' loss has been above that of their mean, on average."""
-        return max(0.0, self.summed_drift_loss / max(self.steps, 1))
+        return max(0.0, self.summed_drift_loss / max(self.sampled_steps, 1))

@@ -1,6 +1,6 @@
 """What partial averaging knows of optimisers: their momentum, and the second moments of Adam's kin."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
@@ -9,13 +9,14 @@ from torch.optim import Optimizer
 
 from synclab._checks import is_a
 from synclab._tensors import as_real
+from synclab._upstream import maximum_each, multiply_each, plus_products
 from synclab.core.group import ReplicaGroup
 from synclab.core.partial.blocks import Fragment
 
 # Nesterov's lead is the whole of β, and lowers the largest stable rate further.
 _LEAD, _MOST_MOMENTUM = 0.75, 0.95
 _ADAMS = "Adam", "AdamW", "NAdam", "RAdam", "FusedAdam"
-_LEAST_MOMENT = 1e-30
+_LEAST_MOMENT, _TENSORS_AT_ONCE = 1e-30, 32
 
 
 def momenta(optimizers: Sequence[Optimizer], parameters: Sequence[Tensor]) -> list[tuple[float, float]]:
@@ -30,49 +31,49 @@ def momenta(optimizers: Sequence[Optimizer], parameters: Sequence[Tensor]) -> li
     return [found.get(id(each), (0.0, 0.0)) for each in parameters]
 
 
+def reals(tensors: Sequence[Tensor]) -> list[Tensor]:
+    """For use without autograd."""
+    return [torch.view_as_real(each) if each.is_complex() else each for each in tensors]
+
+
 def gradients(optimizer: Optimizer, parameters: Sequence[Tensor]) -> list[Tensor | None]:
     """The dense ones that it has just stepped with."""
     own = {id(each) for group in optimizer.param_groups for each in group["params"]}
     given = (each.grad if id(each) in own else None for each in parameters)
-    return [None if each is None or each.is_sparse else as_real(each) for each in given]
+    return [None if each is None or each.is_sparse else reals([each])[0] for each in given]
+
+
+def discount_squares(optimizer: Optimizer, share: float) -> None:
+    """As if the step that Adam has just taken had added only this share of each square to its moments.
+
+    Adam divides by the size of its own gradients, and a replica's are noisier than the cluster's mean. Left
+    alone, it would take smaller steps than under DDP.
+    """
+    for found, decay in _second_moments(optimizer):
+        stepped = [(moment, each.grad) for each, moment in found if each.grad is not None]
+        for first in range(0, len(stepped), _TENSORS_AT_ONCE):
+            moments, newest = map(reals, zip(*stepped[first : first + _TENSORS_AT_ONCE], strict=True))
+            less = plus_products(moments, newest, newest, value=(1 - decay) * (share - 1))
+            # Under an L2 penalty Adam saw another gradient, and its moment must not turn negative.
+            multiply_each(moments, share)
+            maximum_each(moments, less)
 
 
 class SecondMoments:
-    """Adam divides by the size of its own gradients, and a replica's are noisier than the cluster's mean.
-
-    Left alone, it would take smaller steps than under DDP, and would understate rare gradients, such as a
-    rare word's. So each square counts only by a share, and replicas average each block's mean.
-    """
+    """Replicas average each block's mean, or each would understate rare gradients, such as a rare word's."""
 
     def __init__(self, optimizers: Sequence[Optimizer], parameters: Sequence[Tensor]) -> None:
-        found: dict[int, tuple[Tensor, float]] = {}
-        for optimizer in optimizers:
-            for group in optimizer.param_groups:
-                key, decay = _kind(optimizer, group)
-                for each in group["params"] if key else ():
-                    moment = optimizer.state.get(each, {}).get(key)
-                    if isinstance(moment, Tensor) and (moment.shape, moment.device) == (
-                        each.shape,
-                        each.device,
-                    ):
-                        found[id(each)] = as_real(moment), decay
-        self._moments = [found[id(each)][0] if id(each) in found else None for each in parameters]
-        self._decays = [found[id(each)][1] if id(each) in found else 1.0 for each in parameters]
-
-    def discount(self, newest: Sequence[Tensor | None], share: float) -> None:
-        """As if the step that has just been taken had added only this share of each square."""
-        for moment, decay, gradient in zip(self._moments, self._decays, newest, strict=True):
-            if moment is not None and gradient is not None:
-                less = moment.addcmul(gradient, gradient, value=(1 - decay) * (share - 1))
-                # An L2 penalty makes Adam's gradient another than the one that is seen here.
-                torch.maximum(less, moment.mul_(share), out=moment)
+        groups = [group for optimizer in optimizers for group in _second_moments(optimizer)]
+        found = {id(each): reals([moment])[0] for pairs, _ in groups for each, moment in pairs}
+        self._moments = [found.get(id(each)) for each in parameters]
+        self._decay = min((decay for _, decay in groups), default=1.0)
 
     def means(self, fragment: Fragment) -> Tensor:
         return fragment.read(self._moments).mean(dim=1, keepdim=True)
 
     def replace(self, fragment: Fragment, sent: Tensor, mean: Tensor, lag: int) -> None:
         """Scale each block, so that what is left of the ``sent`` means gives way to the ranks' ``mean``."""
-        if (decay := min(self._decays, default=1.0) ** lag) < 1:
+        if (decay := self._decay**lag) < 1:
             rows = fragment.read(self._moments)
             now = rows.mean(dim=1, keepdim=True)
             wanted = now.sub(sent, alpha=decay).clamp_(min=0).add_(mean, alpha=decay)
@@ -96,9 +97,20 @@ def average_states(optimizers: Sequence[Optimizer], group: ReplicaGroup) -> None
         group.average_where_different(tensors)
 
 
-def _kind(optimizer: Optimizer, group: dict[str, Any]) -> tuple[str | None, float]:
-    if is_a(optimizer, *_ADAMS) and "betas" in group:
-        return "exp_avg_sq", float(group["betas"][1])
-    if is_a(optimizer, "RMSprop") and not group.get("centered", True):
-        return "square_avg", group["alpha"]
-    return None, 1.0
+def _second_moments(optimizer: Optimizer) -> Iterator[tuple[list[tuple[Tensor, Tensor]], float]]:
+    """For each group: its parameters with their moments, and the moments' decay."""
+    adam, rmsprop = is_a(optimizer, *_ADAMS), is_a(optimizer, "RMSprop")
+    for group in optimizer.param_groups:
+        if adam and "betas" in group:
+            key, decay = "exp_avg_sq", group["betas"][1]
+        elif rmsprop and not group.get("centered", True):
+            key, decay = "square_avg", group["alpha"]
+        else:
+            continue
+        pairs = [(each, optimizer.state.get(each, {}).get(key)) for each in group["params"]]
+        yield [pair for pair in pairs if _is_like(*pair)], float(decay)
+
+
+def _is_like(parameter: Tensor, moment: Any) -> bool:
+    """Others' optimisers may keep theirs quantised, factored, or on the host."""
+    return type(moment) is Tensor and moment.shape == parameter.shape and moment.device == parameter.device

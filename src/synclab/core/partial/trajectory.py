@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from synclab._upstream import add_each, copy_each
 from synclab.core.partial.blocks import Blocks, Fragment, Table
 
 
@@ -25,34 +26,34 @@ class Trajectory:
         self._momenta: Sequence[tuple[float, float]] = ()
         self._beta = self._lead = torch.zeros_like(self._theta.rows[:, :1])
 
-    def follow(self, weights: Sequence[Tensor], momenta: Sequence[tuple[float, float]]) -> None:
+    def follow(self, weights: list[Tensor], momenta: Sequence[tuple[float, float]]) -> None:
         """After an optimiser step, with each tensor's β and lead. ``move`` must follow."""
         self._set_momenta(momenta)
-        for now, before in zip(weights, self._held.views, strict=True):
-            torch.sub(now, before, out=before)
+        add_each(self._held.views, weights, alpha=-1)
         # The two tables swap roles. Until ``move``, the second holds what is to be added to the model.
         self._step, self._held = self._held, self._step
-        self._step.rows.add_(self._owed.rows)
-        self._held.rows.sub_(self._step.rows).mul_(-self._lead).add_(self._owed.rows)
-        self._owed.rows.mul_(self._beta)
+        step, change, owed = self._step.rows, self._held.rows, self._owed.rows
+        torch.sub(owed, step, out=step)
+        torch.addcmul(owed, change.sub_(step), self._lead, value=-1, out=change)
+        owed.mul_(self._beta)
 
     def correct(self, fragment: Fragment, mean: Tensor, shift: Tensor, age: float, lag: int) -> Tensor:
         """Shift z. It stands for gradients of ``age`` steps, the last of which was ``lag`` steps ago.
 
         What those would have moved x by now is added to x, and is returned. The rest becomes momentum.
         """
-        beta, index = fragment.of(self._beta), fragment.index
+        beta = fragment.of(self._beta)
         remaining = beta**lag * (1 - beta**age) / (age * (1 - beta))
         moved, pushed = (1 - beta * remaining) * shift, (1 - beta) * remaining * shift
-        self._theta.rows.index_add_(0, index, mean)
-        self._held.rows.index_add_(0, index, moved.addcmul(fragment.of(self._lead), pushed))
-        self._step.rows.index_add_(0, index, pushed)
-        self._owed.rows.index_add_(0, index, pushed.mul_(beta))
+        fragment.add_to(self._theta.rows, mean)
+        fragment.add_to(self._held.rows, moved.addcmul(fragment.of(self._lead), pushed))
+        fragment.add_to(self._step.rows, pushed)
+        fragment.add_to(self._owed.rows, pushed.mul_(beta))
         return moved
 
-    def move(self, weights: Sequence[Tensor]) -> None:
-        for weight, change in zip(weights, self._held.views, strict=True):
-            change.copy_(weight.add_(change))
+    def move(self, weights: list[Tensor]) -> None:
+        add_each(weights, self._held.views)
+        copy_each(self._held.views, weights)
 
     def unsent(self, fragment: Fragment) -> Tensor:
         """z − θ."""
@@ -84,5 +85,5 @@ class Trajectory:
             self._momenta = momenta
 
     def _ahead(self, fragment: Fragment, steps: Tensor | float) -> Tensor:
-        offset = fragment.of(self._held.rows).sub_(self.theta(fragment))
+        offset = fragment.of(self._held.rows) - self.theta(fragment)
         return offset.addcmul_(fragment.of(self._step.rows), steps - fragment.of(self._lead))
