@@ -17,7 +17,7 @@ from synclab.lab.config.overrides import override_axes
 from synclab.lab.config.sweep import expand
 from synclab.lab.planning.candidates import Candidate
 from synclab.lab.planning.question import Workload, setting_of
-from synclab.lab.planning.ranking import by_throughput, entries_of
+from synclab.lab.planning.ranking import entries_of, fastest
 
 # Each with the steps that it runs, and how many of the first are left out while balance settles.
 ALGORITHMS = {
@@ -66,7 +66,7 @@ def compare(overrides: list[str], emulated: dict[str, float]) -> tuple[list[floa
     rates = {
         each.candidate.label: each.prediction.samples / emulated[each.candidate.label] for each in entries
     }
-    pick = by_throughput(entries).candidate.label
+    pick = fastest(entries, lambda each: each.prediction.throughput).candidate.label
     print(f"{spec.cluster.in_words()}; {workload.layout.count:,} parameters; picks {pick}")
     print("   ", ", ".join(f"{name} {1e3 * emulated[name]:.0f} ms ({errors[name]:+.1%})" for name in errors))
     return list(errors.values()), rates[pick] / max(rates.values())

@@ -48,7 +48,7 @@ def rounded(blocks, bits):
     return levels * (levels * blocks).sum(-1, keepdim=True) / levels.square().sum(-1, keepdim=True)
 
 
-def partial(run, slowness, bits, lead=0.675, resting_point=True, moments=True):
+def partial(run, slowness, bits, lead=BETA, resting_point=True, moments=True):
     """PartialAveraging, on a link that carries 26 / ``slowness`` bits for each value in a step."""
     size, workers, shares = len(run.first), run.workers, run.shares[:, None, None]
     blocks = -(-size // BLOCK)
@@ -104,7 +104,7 @@ def partial(run, slowness, bits, lead=0.675, resting_point=True, moments=True):
 
 RULES = {
     "DDP": ddp,
-    "DDP with the lead": lambda run: ddp(run, 0.675),
+    "DDP with the lead": lambda run: ddp(run, BETA),
     "exact rounds of 1": lambda run: rounds(run, 1),
     "exact rounds of 8": lambda run: rounds(run, 8),
     "exact replay of 1": replay,
@@ -112,7 +112,6 @@ RULES = {
     "partial, R = 50": lambda run: partial(run, 50, 2),
     "in 4 bits": lambda run: partial(run, 50, 4),
     "without the lead": lambda run: partial(run, 50, 2, lead=0),
-    "with a lead of 1": lambda run: partial(run, 50, 2, lead=1),
     "averaging x in place of z": lambda run: partial(run, 50, 2, resting_point=False),
     "with Adam's moments left alone": lambda run: partial(run, 50, 2, moments=False),
     "partial, R = 200": lambda run: partial(run, 200, 2),

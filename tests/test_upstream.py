@@ -62,6 +62,23 @@ def test_a_detached_reducer_leaves_gradients_alone():
     assert on_ranks(2, detached) == [1, 2]
 
 
+def test_a_hook_can_go_before_an_optimisers_others():
+    optimizer, heard = torch.optim.SGD(torch.nn.Linear(1, 1).parameters()), []
+    optimizer.register_step_post_hook(lambda *_: heard.append("theirs"))
+    _upstream.hook_first_after_step(optimizer, lambda *_: heard.append("ours"))
+    optimizer.step()
+    assert heard == ["ours", "theirs"]
+
+
+def test_the_calls_for_lists_of_tensors_do_what_loops_would():
+    values, others = [torch.tensor([1.0, 9.0])], [torch.tensor([2.0, 3.0])]
+    _upstream.add_each(values, others, alpha=-1)
+    _upstream.multiply_each(values, 2)
+    _upstream.maximum_each(values, others)
+    _upstream.copy_each(others, _upstream.plus_products(values, others, others, value=-1))
+    assert others[0].tolist() == [-2, 3]
+
+
 def test_a_loaders_twin_takes_the_new_batch_sampler_and_leaves_the_loader_alone():
     loader = DataLoader(range(9), 4, collate_fn=sum)
     assert loader._iterator is None

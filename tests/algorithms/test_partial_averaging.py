@@ -141,6 +141,33 @@ def test_a_budget_fits_an_exchange_into_its_steps_after_one_report_of_a_slower_l
     assert plan.blocks == 100_000 or seconds(plan) > 0.5 * plan.lag * 10**step
 
 
+@pytest.mark.parametrize("latency", [0.05, 0.08, 0.2, 2.0])
+def test_a_budget_learns_that_latency_has_risen(latency):
+    budget, told = (Budget(150_000, 12, 8e6, each, [0.1]) for each in (0.005, latency))
+    for number in range(200):
+        plan = budget.now_and_then_short(budget.plan(), number)
+        budget.note_exchange(plan, latency + budget.message_bytes(plan) / 8e6)
+    assert budget.every(budget.plan()) < 1.5 * told.every(told.plan())
+
+
+def with_the_best_weights_loaded(context):
+    os.environ["GROUP_RANK"] = str(context.worker.node)
+    net = Slope()
+    stepper = OPTIMIZERS["adam"](net.parameters())
+    sync = synclab.attach(net, stepper, PartialAveraging(every=2))
+    for rows in sync.shard(DataLoader(range(8))):
+        sync.model(rows).backward()
+        stepper.step()
+    net.load_state_dict({"matrix": NOISE[:30, :33], "vector": NOISE[0, :10] + context.worker.rank})
+    sync.finish()
+    return net.matrix.detach(), net.vector.detach()
+
+
+def test_weights_that_are_loaded_after_the_last_step_are_those_that_it_ends_with():
+    matrix, vector = on_ranks(2, with_the_best_weights_loaded)[0]
+    assert matrix.equal(NOISE[:30, :33]) and error(vector, NOISE[0, :10] + 0.5) < 0.3
+
+
 def test_bits_follow_the_room_on_the_link_and_the_error_that_is_seen():
     def plan(bytes_per_second, error):
         budget = Budget(1000, 12, bytes_per_second, 0.0, [1.0])

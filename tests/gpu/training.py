@@ -55,6 +55,9 @@ STRATEGIES = {
     "overlap": Entry(
         partial(synclab.ModelAveragingStrategy, every=2, overlap=True), ("codec",), "weights", False
     ),
+    "partial": Entry(
+        partial(synclab.PartialAveragingStrategy, every=1, bits=8), (), "weights", False, on_host=True
+    ),
     # It waits for the GPU once, to read its timings.
     "auto": Entry(synclab.AutoStrategy, (), on_host=True),
     "boa": Entry(synclab.BatchOrchestrationStrategy),

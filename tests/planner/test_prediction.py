@@ -69,10 +69,15 @@ def test_a_slower_link_never_gets_a_milder_method():
     assert choices[-1] == Choice(partial=True)
 
 
+def test_partial_averaging_is_not_chosen_where_its_copies_do_not_fit():
+    slow = setting(bytes_per_second=1e6)
+    assert [choose(slow, Constraints(True, spare_copies=room)).partial for room in (3, 12)] == [False, True]
+
+
 def test_partial_averaging_fills_the_link_and_waits_only_for_a_given_share():
     slow = setting(bytes_per_second=1e6)
     following, given = predict(Choice(partial=True).method, slow), predict(Spec("partial", bits=4), slow)
-    assert following.transfer == 0 and following.bytes_sent == pytest.approx(4 * 1e6 * 0.1, rel=0.2)
+    assert following.transfer == 0 and following.bytes_sent == pytest.approx(0.78 * 4 * 1e6 * 0.1, rel=0.01)
     # 4.5 bits for each of a million values, one and a half times through a port.
     assert given.seconds == pytest.approx(1.5 * 4.5 / 8, rel=0.1)
 

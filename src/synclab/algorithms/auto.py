@@ -27,6 +27,8 @@ from synclab.planner.watch import Watch
 
 # Where an exact exchange takes longer than this, not even the first steps make one.
 _BEARABLE_SECONDS = 0.03
+# Partial averaging's at most, and as much again for the optimiser and the activations, which are yet to come.
+_COPIES_TO_START = 24
 _NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d)
 _KEEPS_NORMS = "Unequal ones would change BatchNorm's statistics."
 
@@ -65,6 +67,7 @@ class Auto(Algorithm):
         super().attach(replica)
         group = replica.group
         self._native = group.connect(routes.Native())
+        self._routes = {"native": self._native}
         self._balance = BatchBalance(group, replica.module, optional=True)
         if group.size > 1:
             replica.shares = self._balance
@@ -75,7 +78,9 @@ class Auto(Algorithm):
             values = sum(map(Tensor.numel, replica.parameters().values()))
             self._link = probe.measure_link(self._native, group.device, values)
             exchange = self._native.sum_cost(4 * values, group.size).port_bytes / self._link[0]
-            self._starts_lossy = exchange > _BEARABLE_SECONDS
+            self._starts_lossy = (
+                exchange > _BEARABLE_SECONDS and probe.spare_copies(replica) >= _COPIES_TO_START
+            )
         self._hold(Choice(partial=self._starts_lossy))
 
     def start(self) -> None:
@@ -102,8 +107,10 @@ class Auto(Algorithm):
         watch.count_step()
         if self.replica.group.size == 1:
             return
+        if not self._balance.follows:
+            self._balance.speeds.read_laps()
         if self._choice is None:
-            due = watch.has_measured()
+            due = watch.has_measured(self._settle)
         elif isinstance(held, PartialAveraging):
             if watch.is_news(held.budget.every(held.plan)):
                 self._tell(held)
@@ -154,16 +161,22 @@ class Auto(Algorithm):
             return probe.measure(
                 self.replica, self._native, speeds.shortest_lap() * batches, batch_size, self._link
             )
-        return probe.measure(self.replica, self._native, speeds.seconds_for(batch_size) * batches, batch_size)
+        return probe.measure(
+            self.replica,
+            self._native,
+            speeds.seconds_for(1 if sizes is None else batch_size) * batches,
+            batch_size,
+        )
 
     def _decide(self) -> None:
         replica, balance, group, before = self.replica, self._balance, self.replica.group, self._choice
-        if isinstance(self._held, PartialAveraging):
-            self._held.settle()
+        self._settle()
         obstacle = balance.obstacle = next(filter(None, group.gather(balance.obstacle)), None)
         setting = self.measure()
         self._link = setting.bytes_per_second, setting.hop_seconds
         if_lossy = Constraints(True, obstacle in (None, _KEEPS_NORMS))
+        if self.lossy and not isinstance(self._held, PartialAveraging):
+            if_lossy = replace(if_lossy, spare_copies=probe.spare_copies(replica))
         if sparse_layers(replica.module) or len(setting.devices) == 1 or group.chooses_its_own_route:
             if_lossy = replace(if_lossy, routes=("native",))
         allowed = replace(if_lossy, lossy=self.lossy and not shards_optimizer(replica), balance=not obstacle)
@@ -174,7 +187,7 @@ class Auto(Algorithm):
             choice = group.broadcast(choose(setting, allowed))
         # Unequal batches that were dealt can only be made equal again by following the speeds.
         choice = replace(choice, balance=choice.balance or balance.follows)
-        self._watch.begin()
+        self._watch.begin(first=before is None)
         if choice == before:
             return
         self._explanation, self._news = explain(choice, setting, allowed, if_lossy, obstacle), ""
@@ -189,7 +202,7 @@ class Auto(Algorithm):
     def _is_really_faster(self, name: str, setting: Setting) -> bool:
         """On a fast link the host's own work looks like latency, which no other route saves."""
         group, size = self.replica.group, (setting.layout.count, setting.bytes_per_second)
-        gain = probe.speed_up(group.connect(routes.resolve(name)), self._native, group.device, *size)
+        gain = probe.speed_up(self._route(name), self._native, group.device, *size)
         return bool(group.broadcast(gain > MARGIN))
 
     def _switch(self, choice: Choice) -> None:
@@ -213,11 +226,18 @@ class Auto(Algorithm):
         """Between two steps, while the replicas agree."""
         self._held.close()
         kind = PartialAveraging if choice.partial else ModelAveraging if choice.every else GradientSync
-        arguments: State = {"route": self._native, **choice.arguments}
+        arguments: State = choice.arguments | {"route": self._route(choice.route)}
         self._held = kind(**arguments)
         if isinstance(self._held, PartialAveraging):
             self._held.link = self._link
         self._held.attach(self.replica)
+
+    def _route(self, name: str) -> routes.Route:
+        return self.replica.group.connect(self._routes.setdefault(name, routes.resolve(name)))
+
+    def _settle(self) -> None:
+        if isinstance(self._held, PartialAveraging):
+            self._held.settle()
 
     def _tell(self, held: PartialAveraging) -> None:
         self._news = observed(self.replica.step, held.budget, held.plan, held.observed)

@@ -48,6 +48,11 @@ class PartialAveraging(Algorithm):
     """
 
     state_name = "partial"
+    _exchange: Exchange | None
+    _earlier_plan: Plan | None
+    _until_arrival: int
+    _gradient: Tensor | None
+    """Of the fragment that is about to arrive."""
 
     def __init__(
         self,
@@ -94,10 +99,10 @@ class PartialAveraging(Algorithm):
             return
         if self.link is None and self.every is None:
             self.link = measure_link(self.route, group.device, sum(map(Tensor.numel, trained.values())))
-        self._thread = ExchangeThread(group.device, threaded=True)
         self.budget = Budget.of_link(0, self.route, group.size, *self.link or (1.0, 0.0))
         self.observed, self._weight = Observations(), 1 / group.size
         self._cover(set(trained))
+        self._thread = ExchangeThread(group.device, threaded=self.route.blocks_host)
 
     @torch.no_grad()
     def after_update(self, optimizer: Optimizer) -> None:
@@ -128,27 +133,23 @@ class PartialAveraging(Algorithm):
 
     def settle(self) -> None:
         """Wait until the route is free."""
-        if self._arrival is not None:
+        if self._arrival is not None and self._exchange is not None:
             arrival, self._arrival = self._arrival, None
             arrival.wait()
+            self._exchange.conclude()
 
     def agree(self) -> dict[str, Tensor]:
         """The replicas' weighted mean, of which only the distance from θ travels. Buffers travel exactly."""
         if not self._apart:
             return {}
         self.settle()
-        tensors, group, mean = self.replica.tensors(), self.replica.group, Table(self._blocks)
-        quantiser = Quantiser(max(self.plan.bits, _USUAL_BITS))
-        for first in range(0, self._blocks.count, _BLOCKS_AT_ONCE):
-            part = Fragment(self._blocks, first, min(_BLOCKS_AT_ONCE, self._blocks.count - first))
-            offset = self._trajectory.offset(part).mul_(self._weight)
-            offset, _, _ = quantiser.sum(self.route, offset, torch.zeros_like(offset[:, :1]))
-            part.add_to(mean.rows, offset.add_(self._trajectory.theta(part)))
-        values = dict(zip(self._names, mean.views, strict=True))
-        others = group.differing({name: each for name, each in tensors.items() if name not in values})
-        rest = {name: tensors[name].clone() for name in others}
+        tensors, group = self.replica.tensors(), self.replica.group
+        differing, covered = group.differing(tensors), set(self._names)
+        means = self._mean_weights() if covered.intersection(differing) else {}
+        rest = {name: tensors[name].clone() for name in differing if name not in covered}
         group.average_where_different(rest)
-        return self.replica.adopt(values | rest)
+        # Weights that are equal already may have been loaded so, and stay as they are.
+        return self.replica.adopt({name: (means if name in covered else rest)[name] for name in differing})
 
     def finish(self) -> None:
         self.agree()
@@ -182,8 +183,8 @@ class PartialAveraging(Algorithm):
         self._cover(set(shared["names"]))
         self._trajectory.load_state(shared, local)
         self.observed = Observations(**shared["observed"])
-        # A run with a given ``every`` knows nothing of the link until its exchanges have shown it.
-        self.budget = Budget(**shared["budget"]) if shared["observed"]["steps"] else self.budget
+        if (saved := Budget(**shared["budget"])).is_like(self.budget):
+            self.budget = saved
         self._apart, self._weight, self._until_arrival = True, local["weight"], local["until_arrival"]
         self._earlier_plan = local["earlier_plan"] and Plan(**local["earlier_plan"])
         if local["exchange"]:
@@ -200,14 +201,22 @@ class PartialAveraging(Algorithm):
         weights = list(map(as_real, self._parameters))
         self._blocks = Blocks(weights, self.replica.group.device)
         self._trajectory, self.budget.blocks = Trajectory(self._blocks, weights), self._blocks.count
-        self._exchange: Exchange | None = None
-        self._gradient: Tensor | None = None
-        self._earlier_plan: Plan | None = None
+        self._exchange = self._gradient = self._earlier_plan = None
         self.plan, self._until_arrival, self._resumed = self._next_plan(), 1, time.monotonic()
 
-    def _next_plan(self) -> Plan:
+    @torch.no_grad()
+    def _mean_weights(self) -> dict[str, Tensor]:
+        mean, quantiser = Table(self._blocks), Quantiser(max(self.plan.bits, _USUAL_BITS))
+        for first in range(0, self._blocks.count, _BLOCKS_AT_ONCE):
+            part = Fragment(self._blocks, first, min(_BLOCKS_AT_ONCE, self._blocks.count - first))
+            offset = self._trajectory.offset(part, reals(self._parameters)).mul_(self._weight)
+            offset, _, _ = quantiser.sum(self.route, offset, torch.zeros_like(offset[:, :1]))
+            part.add_to(mean.rows, offset.add_(self._trajectory.theta(part)))
+        return dict(zip(self._names, mean.views, strict=True))
+
+    def _next_plan(self, number: int = 0) -> Plan:
         if self.every is None:
-            return self.budget.plan(self.bits)
+            return self.budget.now_and_then_short(self.budget.plan(self.bits), number)
         return Plan(math.ceil(self._blocks.count / self.every), self.bits or _USUAL_BITS)
 
     def _share_of_squares(self) -> float:
@@ -226,10 +235,11 @@ class PartialAveraging(Algorithm):
         assert self._thread is not None
         last, blocks = self._exchange, self._blocks
         first = 0 if last is None else (last.fragment.first + last.fragment.count) % blocks.count
-        self.plan, self._earlier_plan = self._next_plan(), last and last.plan
+        number = 0 if last is None else last.number + 1
+        self.plan, self._earlier_plan = self._next_plan(number), last and last.plan
         fragment = Fragment(blocks, first, self.plan.blocks)
         # Second moments change slowly, so they need not go along in every pass over the model.
-        number, every = 0 if last is None else last.number + 1, self.budget.every(self.plan)
+        every = self.budget.every(self.plan)
         with_moments = number * self.plan.lag % max(_SLOW_STEPS, every) < every
         moments = self._second_moments().means(fragment) if with_moments else None
         self._exchange = Exchange(fragment, self.plan, number, moments)
@@ -244,7 +254,8 @@ class PartialAveraging(Algorithm):
         self.settle()
         self._resumed, exchange = time.monotonic(), self._exchange
         if exchange is None:
-            return Report(step_seconds=worked)
+            # The first step pays for compiling and allocating.
+            return Report()
         fragment, plan, report = exchange.fragment, exchange.plan, exchange.next_report
         every = self.budget.every(plan)
         moved = self._trajectory.correct(fragment, exchange.mean, exchange.shift, every, plan.lag)
@@ -255,7 +266,9 @@ class PartialAveraging(Algorithm):
         if self._gradient is not None:
             # The gradient is newer than the drift, so all that they share comes from the loss's curvature.
             gradient, self._gradient = self._gradient.mul_(self._weight), None
-            report.drift_loss = -float(gradient.view(-1) @ moved.view(-1)) * every / plan.lag / 2
+            report.drift_loss = (
+                -float(gradient.view(-1) @ moved.view(-1)) * self._blocks.count / plan.blocks / 2
+            )
             report.note_gradient(gradient, seed=self.observed.steps)
         return report
 
@@ -263,7 +276,8 @@ class PartialAveraging(Algorithm):
         """Its summary is of the exchange before it."""
         summary, earlier = exchange.summary, self._earlier_plan
         self.observed.add(summary, exchange.plan.lag)
-        self.budget.note_step(summary.step_seconds)
+        if summary.step_seconds > 0:
+            self.budget.note_step(summary.step_seconds)
         if earlier is not None and summary.exchange_seconds > 0:
             self.budget.note_exchange(earlier, summary.exchange_seconds)
         if earlier is not None and summary.drift_square > 0:

@@ -42,7 +42,7 @@ class Speeds:
 
     def post(self, *, weight: float = 0.0, stop: bool = False) -> None:
         """Start a report. The last one must have been collected."""
-        self._read_laps()
+        self.read_laps()
         model, (work, idle), self._unreported = self._model, self._unreported, np.zeros(2)
         own = [model.slope, model.overhead, model.noise, work, idle, weight, stop]
         self._in_flight = self._start_gather(np.array(own, np.float64))
@@ -69,7 +69,7 @@ class Speeds:
     def shortest_lap(self) -> float:
         """This rank's least seconds of work in a batch so far. It waits for the device."""
         self._stopwatch.await_device()
-        self._read_laps()
+        self.read_laps()
         return self._shortest
 
     def seconds_for(self, work: float) -> float:
@@ -77,7 +77,7 @@ class Speeds:
         shortest = self.shortest_lap()
         return self._model.slope * work + self._model.overhead or shortest
 
-    def _read_laps(self) -> None:
+    def read_laps(self) -> None:
         for lap in self._stopwatch.finished_laps():
             self._unreported += (lap.work, lap.idle)
             if lap.work >= self._most_work:

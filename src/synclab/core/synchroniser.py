@@ -83,6 +83,8 @@ class Synchroniser:
         if step != self.replica.step:
             self.replica.step = step
             self.algorithm.after_step()
+            if self.algorithm.syncs_gradients and self.model is self.replica.module:
+                self._local_names = []
             self._fit_wrapper()
 
     def end_epoch(self) -> None:

@@ -1,10 +1,12 @@
 """Chooses DDP's updates where they are about as fast as anything, and else partial averaging."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import Any
 
 from synclab import codecs, routes
 from synclab.core.spec import Spec
+from synclab.planner.memory import extra_models
 from synclab.planner.prediction import predict
 from synclab.planner.setting import Setting
 from synclab.planner.steps import guessed_steps
@@ -20,6 +22,8 @@ class Constraints:
     lossy: bool = False
     balance: bool = True
     routes: tuple[str, ...] = ("native", "ring", "sharded_ps")
+    spare_copies: float = math.inf
+    """Of the trained parameters, that the devices' memory has room for."""
 
 
 @dataclass(frozen=True)
@@ -67,10 +71,16 @@ class Choice:
 def choose(setting: Setting, constraints: Constraints) -> Choice:
     balances = (False, True) if constraints.balance else (False,)
     kinds = [[Choice(route, balance=balance) for balance in balances for route in constraints.routes]]
-    if constraints.lossy and setting.workers > 1:
+    if constraints.lossy and setting.workers > 1 and _fits(setting, constraints):
         kinds.append([Choice(balance=balance, partial=True) for balance in balances])
     best = (_first_near_best({way: _seconds(way, setting) for way in ways}) for ways in kinds)
     return _first_near_best(dict(best))[0]
+
+
+def _fits(setting: Setting, constraints: Constraints) -> bool:
+    method = Choice(partial=True).method
+    needed = extra_models(replace(method, every=predict(method, setting).every), setting.workers)
+    return needed <= constraints.spare_copies
 
 
 def _seconds(choice: Choice, setting: Setting) -> float:

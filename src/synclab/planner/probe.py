@@ -76,6 +76,16 @@ def _time_sum(route: Route, device: torch.device, count: int, repeats: int) -> f
     return total.item() / route.workers
 
 
+def spare_copies(replica: Replica) -> float:
+    """How many fp32 copies of the trained parameters fit beside the peak so far, on the fullest device."""
+    device, spare = replica.group.device, math.inf
+    if device.type == "cuda":
+        usable = _USABLE_MEMORY * (torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device))
+        values = max(sum(each.numel() for each in replica.parameters().values()), 1)
+        spare = (usable - torch.cuda.max_memory_allocated(device)) / (4 * values)
+    return float(min(replica.group.gather(spare)))
+
+
 def batches_that_fit(device: torch.device, reserve_bytes: int) -> float:
     """How many times the batch so far would fit the device, beside ``reserve_bytes`` of new state."""
     if device.type != "cuda":

@@ -24,12 +24,13 @@ class Watch:
         self._began = self._last = time.monotonic()
         self._in_flight: Callable[[], Floats] | None = None
         self._shortest = math.inf
-        self.begin()
+        self.begin(first=True)
 
-    def begin(self) -> None:
-        """With a new choice."""
+    def begin(self, *, first: bool) -> None:
+        """With a new choice. A first one stands on a few steps, or on a checkpoint, and is checked once."""
         self.close()
-        self._best, self._told, self._idle_steps, self._unusual_steps = math.inf, 0.0, 0, 0
+        self._best = 0.0 if first else math.inf
+        self._told, self._idle_steps, self._unusual_steps = 0.0, 0, 0
 
     def close(self) -> None:
         if self._in_flight is not None:
@@ -40,9 +41,10 @@ class Watch:
         before, self._last = self._last, time.monotonic()
         self._steps, self._shortest = self._steps + 1, min(self._shortest, self._last - before)
 
-    def has_measured(self) -> bool:
+    def has_measured(self, settle: Callable[[], None]) -> bool:
         if self._steps not in _CHANCES:
             return False
+        settle()
         spent = max(self._group.gather(time.monotonic() - self._began))
         return bool(spent >= _ENOUGH_SECONDS or self._steps == _CHANCES[-1])
 

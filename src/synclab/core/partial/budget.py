@@ -1,7 +1,7 @@
 """The bytes that the link carries during a step, and how they are best spent."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from synclab.core.partial.quantiser import DISTORTION, block_bytes
 from synclab.routes import Route
@@ -10,9 +10,10 @@ from synclab.routes import Route
 _BUSY_SHARE = 0.78
 # A rate this far from the estimate is a new link. Nearer ones are noise, and count by _WEIGHT.
 _JUMP, _MOST_GROWTH, _WEIGHT = 2.0, 4.0, 0.25
-_FIRST_STEP_SECONDS, _STEP_MEMORY = 0.05, 3
+_FIRST_STEP_SECONDS, _STEP_MEMORY, _MOST_LATENCY = 0.05, 3, 0.9
 # Fewer blocks would be mostly headers.
 _LEAST_BLOCKS = 48
+_PROBE_PERIOD, _PROBE_SHARE = 24, 4
 # Rounding errs in all directions alike, while drift lies where the loss is steep, and so costs more.
 _ERROR_COST, _MOST_ERROR, _LEAST_GAIN = 0.3, 0.8, 1.05
 
@@ -25,6 +26,8 @@ class Plan:
     bits: int
     lag: int = 1
     """The steps for which it travels."""
+    usual_blocks: int = 0
+    """Where it is short, in order to tell latency from bandwidth."""
 
 
 @dataclass
@@ -67,9 +70,20 @@ class Budget:
             max(least.blocks, min(self.blocks, int(room / block_bytes(bits)) - self.extra_blocks)), bits, lag
         )
 
+    def now_and_then_short(self, plan: Plan, number: int) -> Plan:
+        """Messages of one size would let a longer latency pass for a narrower link, and shrink for ever."""
+        if plan.blocks == self.blocks or number % _PROBE_PERIOD != _PROBE_PERIOD - 1:
+            return plan
+        return replace(plan, blocks=plan.blocks // _PROBE_SHARE, usual_blocks=plan.blocks)
+
+    def is_like(self, other: "Budget") -> bool:
+        """Whether both take the link to be about the same."""
+        plan = replace(self).plan()
+        return 1 / _JUMP < other.seconds(plan) / self.seconds(plan) < _JUMP
+
     def every(self, plan: Plan) -> float:
         """The steps in which each value travels once."""
-        return plan.lag * max(self.blocks, 1) / max(plan.blocks, 1)
+        return plan.lag * max(self.blocks, 1) / max(plan.usual_blocks or plan.blocks, 1)
 
     def seconds(self, plan: Plan) -> float:
         return self.latency + self.message_bytes(plan) / self.bytes_per_second
@@ -81,12 +95,22 @@ class Budget:
         self.step_seconds = [*self.step_seconds, seconds][-_STEP_MEMORY:]
 
     def note_exchange(self, plan: Plan, seconds: float) -> None:
-        self.latency = min(self.latency, 0.9 * seconds)
+        if plan.usual_blocks:
+            self._note_short_exchange(plan, seconds)
+            return
+        self.latency = min(self.latency, _MOST_LATENCY * seconds)
         ratio = min(self.message_bytes(plan) / (seconds - self.latency) / self.bytes_per_second, _MOST_GROWTH)
         self.bytes_per_second *= ratio**_WEIGHT if 1 / _JUMP < ratio < _JUMP else ratio
 
     def note_error(self, bits: int, share: float) -> None:
         self.error += _WEIGHT**2 * (min(share * DISTORTION[2] / DISTORTION[bits], 4.0) - self.error)
+
+    def _note_short_exchange(self, plan: Plan, seconds: float) -> None:
+        usual = replace(plan, blocks=plan.usual_blocks)
+        size, more, usual_seconds = self.message_bytes(plan), self.message_bytes(usual), self.seconds(usual)
+        intercept = seconds - size * (usual_seconds - seconds) / (more - size)
+        self.latency = (self.latency + min(max(intercept, 0.0), _MOST_LATENCY * usual_seconds)) / 2
+        self.bytes_per_second = more / (usual_seconds - self.latency)
 
     def _unsent_steps(self, bits: int) -> float:
         """On average. What rounding leaves behind waits for another turn, and part of that again."""

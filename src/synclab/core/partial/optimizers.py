@@ -13,21 +13,20 @@ from synclab._upstream import maximum_each, multiply_each, plus_products
 from synclab.core.group import ReplicaGroup
 from synclab.core.partial.blocks import Fragment
 
-# Nesterov's lead is the whole of β, and lowers the largest stable rate further.
-_LEAD, _MOST_MOMENTUM = 0.75, 0.95
+_MOST_MOMENTUM = 0.95
 _ADAMS = "Adam", "AdamW", "NAdam", "RAdam", "FusedAdam"
 _LEAST_MOMENT, _TENSORS_AT_ONCE = 1e-30, 32
 
 
 def momenta(optimizers: Sequence[Optimizer], parameters: Sequence[Tensor]) -> list[tuple[float, float]]:
-    """Each parameter's β, and the share of its last step by which the model is to run ahead."""
+    """Each parameter's β, and the share of its last step by which the model is to run ahead: Nesterov's."""
     found: dict[int, tuple[float, float]] = {}
     for optimizer in optimizers:
         for group in optimizer.param_groups:
             beta = group["betas"][0] if "betas" in group else group.get("momentum")
             beta = min(float(beta or 0), _MOST_MOMENTUM)
             leads_already = group.get("nesterov") or is_a(optimizer, "NAdam")
-            found |= dict.fromkeys(map(id, group["params"]), (beta, 0.0 if leads_already else _LEAD * beta))
+            found |= dict.fromkeys(map(id, group["params"]), (beta, 0.0 if leads_already else beta))
     return [found.get(id(each), (0.0, 0.0)) for each in parameters]
 
 

@@ -60,9 +60,9 @@ class Trajectory:
         beta = fragment.of(self._beta)
         return self._ahead(fragment, beta / (1 - beta))
 
-    def offset(self, fragment: Fragment) -> Tensor:
-        """x − θ."""
-        return self._ahead(fragment, 0.0)
+    def offset(self, fragment: Fragment, weights: Sequence[Tensor]) -> Tensor:
+        """x − θ, with whatever has been done to the model since the last step."""
+        return self._ahead(fragment, 0.0).add_(fragment.read(weights).sub_(fragment.of(self._held.rows)))
 
     def theta(self, fragment: Fragment) -> Tensor:
         return fragment.of(self._theta.rows)

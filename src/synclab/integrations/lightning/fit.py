@@ -81,9 +81,7 @@ class Fit:
         """DDP shares its buffers itself."""
         if self.sync.algorithm.syncs_gradients:
             return False
-        # Each rank has averaged its own replica over time. Their mean is the average of the mean model.
-        for model in filter(None, map(patches.averaged_model, self._averagers)):
-            self._group.average_where_different(shared_tensors(model))
+        self._equalise_averagers()
         return self.sync.agree()
 
     def end_validation(self) -> None:
@@ -100,6 +98,11 @@ class Fit:
         self.sync.close()
         self._trainer.callbacks = [each for each in self._trainer.callbacks if each is not self._callback]
         self.steps, self._callback, self._averagers = None, None, []
+
+    def _equalise_averagers(self) -> None:
+        """Each rank has averaged its own replica over time. Their mean is the average of the mean model."""
+        for model in filter(None, map(patches.averaged_model, self._averagers)):
+            self._group.average_where_different(shared_tensors(model))
 
     def _add_callback(self) -> None:
         """For the points at which Lightning calls no strategy, or only after the user's callbacks."""
@@ -127,7 +130,10 @@ class Fit:
         trainer, sync = self._trainer, self.sync
         self.in_batch = False
         sync.end_batch()
+        were_apart = not sync.algorithm.syncs_gradients
         sync.reach_step(step := trainer.global_step)
+        if were_apart and sync.algorithm.syncs_gradients:
+            self._equalise_averagers()
         if last or trainer.is_last_batch or index + 1 == trainer.num_training_batches:
             sync.end_epoch()
         self._strategy.model = sync.model

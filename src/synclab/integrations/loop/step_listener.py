@@ -34,7 +34,7 @@ class StepListener(ExitStack):
         self._offers_late = spec.engine == "backup" and (spec.backups > 0 or spec.dedicated)
         self._hook_trained_parameters()
         self.enter_context(optimizers[-1].register_step_pre_hook(self._before_step))
-        self.enter_context(optimizers[-1].register_step_post_hook(self._after_step))
+        self.enter_context(optimizers[-1].register_step_post_hook(self._after_update))
         self.enter_context(before_loss_scaler_steps(optimizers[-1], self._note_scaler))
 
     def begin_batch(self) -> None:
@@ -118,7 +118,13 @@ class StepListener(ExitStack):
                 )
             self._sync.algorithm.after_backward()
 
-    def _after_step(self, *_: Any) -> None:
+    def _after_update(self, *_: Any) -> None:
+        # Another rank's scaler may have skipped this step, and Auto must meet all at one point of the loop.
+        algorithm = self._sync.algorithm
+        if not (self._scaler_was_asked and algorithm.spec().auto and not algorithm.syncs_gradients):
+            self._after_step()
+
+    def _after_step(self) -> None:
         if not self._replays:
             self._scaler_was_asked, self._reductions = False, self._sync.reductions
             self._on_step()
