@@ -236,7 +236,7 @@ class PartialAveraging(Algorithm):
         last, blocks = self._exchange, self._blocks
         first = 0 if last is None else (last.fragment.first + last.fragment.count) % blocks.count
         number = 0 if last is None else last.number + 1
-        self.plan, self._earlier_plan = self._next_plan(number), last and last.plan
+        self.plan, self._earlier_plan = self._next_plan(number), None if last is None else last.plan
         fragment = Fragment(blocks, first, self.plan.blocks)
         # Second moments change slowly, so they need not go along in every pass over the model.
         every = self.budget.every(self.plan)
