@@ -60,11 +60,28 @@ def test_finished_runs_give_times_to_target_and_one_node_may_win(capsys):
     assert "Use single_node" in text
 
 
+def test_a_task_with_steps_is_timed_on_the_link_that_its_slowness_asks_for(capsys):
+    words = "task=transformer", "cluster.network.slowness=50", "algorithm=ddp,auto"
+    text = planned(capsys, *words)
+    # Equal devices take 64 ms for their passes, and the all-reduce takes 50 times that, without headers.
+    assert 1 < float(row(text, "ddp")[1].removesuffix(" s").replace(",", "")) / (400 * 51 * 0.064) < 1.1
+    assert (row(text, "ddp")[-1], row(text, "auto")[-1]) == ("DDP's", "a guess")
+
+
+def test_a_pilot_replaces_the_guess(capsys):
+    Path("conf/task").mkdir(parents=True)
+    task = Path(synclab.__file__).parents[2].joinpath("conf/task/digits.yaml").read_text()
+    Path("conf/task/short.yaml").write_text(task.split("target: 0.95")[0] + f"steps: 24\n{task.splitlines()[-1]}")
+    words = "task=short", "cluster.nodes=2", "algorithm=ddp", "task.search.tries=1", "--pilot"
+    assert row(planned(capsys, *words), "single_node")[-1] == "pilot"
+
+
 @pytest.mark.parametrize(
     ("words", "fix"),
     [
         ("--parameters 1M", "Give --step-time"),
         ("--parameters 1M --step-time 5", "Write '5 ms'"),
+        ("task=digits --pilot", "a task that has steps"),
         ("--batch-size 8", "task.data.batch_size"),
         ("cluster.nodes=2,4", "several values"),
         ("algorithm=dilocco", "Did you mean 'diloco'"),

@@ -40,15 +40,19 @@ def with_links(spec: RunSpec, parameters: int) -> RunSpec:
         return spec
     measured = task.measured or Measured(batch_size=task.data["batch_size"])
     task = task.model_copy(update={"measured": measured.model_copy(update={"parameters": parameters})})
-    if slowness is not None and cluster.nodes > 1:
-        step = balanced_step(task, cluster, measured.batch_size)
-        if not parameters or not step:
-            raise UsageError(
-                f"cluster.network.slowness needs a model that makes its layers in __init__, and a step_time "
-                f"above 0. For {task.name!r}, give cluster.network.bandwidth."
-            )
-        cluster = with_bandwidth(cluster, ring_bits(parameters, cluster.nodes) / (slowness * step))
+    cluster = with_slowness(cluster, task, measured.batch_size, parameters)
     return spec.model_copy(update={"task": task, "cluster": cluster})
+
+
+def with_slowness(cluster: Cluster, task: Task, batch_size: int, parameters: int) -> Cluster:
+    if (slowness := cluster.network.slowness) is None or cluster.nodes == 1:
+        return cluster
+    if not parameters or not (step := balanced_step(task, cluster, batch_size)):
+        raise UsageError(
+            f"cluster.network.slowness needs a model that makes its layers in __init__, and a step_time "
+            f"above 0. For {task.name!r}, give cluster.network.bandwidth."
+        )
+    return with_bandwidth(cluster, ring_bits(parameters, cluster.nodes) / (slowness * step))
 
 
 def with_bandwidth(cluster: Cluster, bits_per_second: float) -> Cluster:

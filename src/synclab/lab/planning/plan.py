@@ -6,6 +6,7 @@ from pathlib import Path
 from synclab.lab.cluster.description import Cluster
 from synclab.lab.config.derive import completed, shared_out
 from synclab.lab.config.resolve import with_devices
+from synclab.lab.config.slowness import with_slowness
 from synclab.lab.config.spec import RunSpec
 from synclab.lab.config.sweep import Run
 from synclab.lab.errors import UsageError
@@ -48,6 +49,8 @@ def _question(
         # A task's own step time is that of an emulated device.
         measured = None if cluster.launcher == "emulated" else history.step_seconds(on_gpus=on_gpus)
         workload = _workload(spec, step_seconds or measured)
+    task = spec.task.model_copy(update={"step_time": workload.step_time})
+    cluster = with_slowness(cluster, task, workload.batch_size, workload.layout.count)
     setting = setting_of(workload, cluster, on_gpus=on_gpus)
     candidates = [
         Candidate.of(label_of(run), run.spec.model_copy(update={"cluster": cluster})) for run in runs
