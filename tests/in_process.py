@@ -199,7 +199,7 @@ def train(group, algorithm, net, optimizer, loader, loss_of, epochs, rate_at=Non
         taken[-1].append(batch)
         optimizer.zero_grad()
         loss_of(net, batch).backward()
-        algorithm.after_backward()
+        sync.after_backward()
         optimizer.step()
 
     sync, taken = Synchroniser(algorithm, Replica(net, group, Shares(group), replay_step, print), None), []

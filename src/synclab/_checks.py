@@ -1,7 +1,7 @@
 """Argument checks whose messages name the cause and the fix."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from difflib import get_close_matches
 
@@ -30,6 +30,16 @@ def require(holds: bool, name: str, value: object, wanted: str) -> None:
 def require_outer_step(lr: float, momentum: float) -> None:
     require(is_number(lr) and lr > 0, "outer_lr", lr, "a number above 0")
     require(is_number(momentum) and 0 <= momentum < 1, "outer_momentum", momentum, "at least 0 and below 1")
+
+
+def require_largest_batch(value: object, balance: str | None = "batch") -> None:
+    caps = value if isinstance(value, Sequence) else [value]
+    usable = value is None or (len(caps) > 0 and all(map(is_count, caps)))
+    require(usable, "max_batch_size", value, "a whole number of 1 or more, or one for each rank")
+    if value is not None and balance != "batch":
+        raise ValueError(
+            "max_batch_size needs balance='batch'. Otherwise all batches keep the loader's size."
+        )
 
 
 def require_switch(name: str, value: object) -> None:

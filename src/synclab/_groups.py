@@ -17,3 +17,11 @@ def joined_group(
     if (ranks is None or dist.get_rank() in ranks) and dist.get_backend(group) == "gloo":
         dist.barrier(group)
     return group
+
+
+def own_group(
+    parts: list[list[int]], *, timeout: timedelta | None, backend: str | None = None
+) -> dist.ProcessGroup | None:
+    """All ranks make a group for each part, and get their own, if they are in one."""
+    groups = [(ranks, joined_group(ranks, timeout=timeout, backend=backend)) for ranks in parts]
+    return next((group for ranks, group in groups if dist.get_rank() in ranks), None)

@@ -1,8 +1,9 @@
 """A model's tensors, as replicas compare, send and store them."""
 
+import copy
 import hashlib
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -10,14 +11,28 @@ from torch import Tensor, nn
 
 from synclab._upstream import names_ddp_ignores
 
+Key = TypeVar("Key")
+# A prime, so that no layer's rows line up with it.
+_DIGEST_COLUMNS = 1021
+
 
 def as_bytes(tensor: Tensor) -> Tensor:
     return tensor.contiguous().view(-1).view(torch.uint8)
 
 
+def is_sharded(tensor: Any) -> bool:
+    return hasattr(tensor, "to_local")
+
+
+def local(tensor: Any) -> Tensor:
+    """Without autograd: this device's shard, or else the whole."""
+    own: Tensor = tensor.detach().to_local() if is_sharded(tensor) else tensor.detach()
+    return own
+
+
 def as_real(tensor: Tensor) -> Tensor:
-    """A view without autograd, in which a complex number is a pair."""
-    return torch.view_as_real(tensor.detach()) if tensor.is_complex() else tensor.detach()
+    """A view of ``local``, in which a complex number is a pair."""
+    return torch.view_as_real(local(tensor)) if tensor.is_complex() else local(tensor)
 
 
 def trained_tensors(module: nn.Module) -> dict[str, Tensor]:
@@ -36,19 +51,52 @@ def shared_tensors(module: nn.Module) -> dict[str, Tensor]:
     }
 
 
-def copied_to(device: torch.device | str, state: Any, *, non_blocking: bool = False) -> Any:
-    """As tensors and plain values. Always a copy, or a view would drag its whole buffer along."""
+def batched(tensors: dict[Key, Tensor], most: int) -> Iterator[dict[Key, Tensor]]:
+    """In order, with ``most`` values in each unless one tensor has more."""
+    batch: dict[Key, Tensor] = {}
+    count = 0
+    for key, tensor in tensors.items():
+        if count and count + tensor.numel() > most:
+            yield batch
+            batch, count = {}, 0
+        batch[key], count = tensor, count + tensor.numel()
+    if batch:
+        yield batch
+
+
+def mapped(function: Callable[[Tensor], Any], state: Any) -> Any:
+    """With ``function`` of each tensor in its dictionaries, lists and tuples."""
     if isinstance(state, Tensor):
-        return state.detach().to(device, copy=True, non_blocking=non_blocking)
+        return function(state)
     if isinstance(state, np.generic):
         return state.item()
     if isinstance(state, Mapping):
-        return {key: copied_to(device, value, non_blocking=non_blocking) for key, value in state.items()}
-    if isinstance(state, Sequence) and not isinstance(state, str | bytes):
-        items = [copied_to(device, value, non_blocking=non_blocking) for value in state]
-        return tuple(items) if isinstance(state, tuple) else items
-    return state
+        # A copy keeps what a state_dict carries beside its items.
+        twin: Any = copy.copy(state) if isinstance(state, dict) else {}
+        for key, value in state.items():
+            twin[key] = mapped(function, value)
+        return twin
+    return type(state)(mapped(function, each) for each in state) if type(state) in (list, tuple) else state
+
+
+def bytes_in(state: Any) -> int:
+    sizes: list[int] = []
+    mapped(lambda tensor: sizes.append(tensor.numel() * tensor.element_size()), state)
+    return sum(sizes)
+
+
+def copied_to(device: torch.device | str, state: Any) -> Any:
+    """Always a copy, or a view would drag its whole buffer along."""
+    return mapped(lambda tensor: local(tensor).to(device, copy=True), state)
 
 
 def digest(tensor: Tensor) -> str:
-    return hashlib.sha256(as_bytes(tensor).cpu().numpy().data).hexdigest() if tensor.numel() else ""
+    """Of a table's row and column sums, which a device takes at the speed of its memory."""
+    data = as_bytes(tensor) if tensor.numel() else torch.empty(0, dtype=torch.uint8)
+    data = data.clone() if data.storage_offset() % 8 else data
+    rows = len(data) // (8 * _DIGEST_COLUMNS)
+    table, rest = data.split([8 * _DIGEST_COLUMNS * rows, len(data) % (8 * _DIGEST_COLUMNS)])
+    if rows:
+        words = table.view(torch.int64).view(rows, _DIGEST_COLUMNS)
+        rest = torch.cat([as_bytes(words.sum(0)), as_bytes(words.sum(1)), rest])
+    return hashlib.sha256(rest.cpu().numpy().data).hexdigest()[:16]

@@ -45,6 +45,11 @@ def around_buffer_broadcasts(wrapper: DistributedDataParallel, decorator: Callab
     vars(wrapper)["_sync_buffers"] = decorator(wrapper._sync_buffers)
 
 
+def writes_to(tensor: torch.Tensor) -> int:
+    """Grows when it is changed in place."""
+    return 0 if tensor.is_inference() else tensor._version
+
+
 def names_ddp_ignores(module: nn.Module) -> set[str]:
     return set(getattr(module, "_ddp_params_and_buffers_to_ignore", ()))
 

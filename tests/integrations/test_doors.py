@@ -10,7 +10,7 @@ import torch.distributed as dist
 from tests.docs.manual import blocks, file_named_in
 from tests.integrations.doors import DOORS, algorithm_of
 from tests.released.scenario import EXACT, RANKS, REPEATABLE, SETTINGS, Net, loss_of, weights
-from tests.support import ROOT, assert_close, assert_same_bits, on_ranks
+from tests.support import ROOT, assert_close, assert_same_bits, on_ranks, take_temporary_means_exactly
 
 RECORDED = torch.load(ROOT / "tests/released/8528d6f/weights.pt")
 
@@ -23,6 +23,7 @@ def the_manuals_algorithm():
 
 
 def trained_and_resumed(context):
+    take_temporary_means_exactly()
     courses = {}
     for name in (*SETTINGS, "manual"):
         make = the_manuals_algorithm if name == "manual" else lambda name=name: algorithm_of(name)

@@ -11,12 +11,13 @@ import torch
 from synclab.lab import cli
 from synclab.lab.cluster.environment import RankEnvironment
 from tests.released import scenario
-from tests.support import ROOT, assert_close, assert_same_bits, check, on_ranks
+from tests.support import ROOT, assert_close, assert_same_bits, check, on_ranks, take_temporary_means_exactly
 
 RELEASE = ROOT / "tests/released/8528d6f"
 
 
 def resumed(context):
+    take_temporary_means_exactly()
     where = {"num_nodes": scenario.RANKS, "devices": 1, "plugins": [RankEnvironment(context)]}
     warnings.filterwarnings("error", ".*(afresh|are dropped)")
     return {

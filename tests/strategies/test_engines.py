@@ -26,12 +26,15 @@ from tests.support import (
     weights,
 )
 
+STREAMED = {"every": 4, "overlap": True, "outer_momentum": 0.3, "codec": "int8"}
 STRATEGIES = {
     "gradient": lambda: synclab.GradientSyncStrategy(codec="powersgd"),
     "round": lambda: synclab.ModelAveragingStrategy(every=3, outer_momentum=0.8, codec="int8"),
     "offloaded": lambda: synclab.ModelAveragingStrategy(
         every=3, outer_momentum=0.8, codec="int8", offload=True
     ),
+    "streamed": lambda: synclab.ModelAveragingStrategy(**STREAMED),
+    "streamed and offloaded": lambda: synclab.ModelAveragingStrategy(**STREAMED, offload=True),
     "one_shot": lambda: synclab.ModelAveragingStrategy(every="end"),
 }
 
@@ -45,11 +48,12 @@ def with_checkpoints(context, name, resume=None):
 
 
 def with_and_without_offload(context):
-    return [with_checkpoints(context, name) for name in ("round", "offloaded")]
+    return [with_checkpoints(context, name) for name in list(STRATEGIES)[1:5]]
 
 
 def test_offloading_changes_no_bit():
-    assert_same_bits(on_ranks(2, with_and_without_offload)[0])
+    finals = on_ranks(2, with_and_without_offload)[0]
+    assert_same_bits([finals[::2], finals[1::2]])
 
 
 def tied_language_models(context):
@@ -179,4 +183,4 @@ def saved_at_the_end(context):
 
 def test_a_checkpoint_from_the_end_of_fit_keeps_the_outer_momentum():
     on_ranks(2, saved_at_the_end)
-    assert torch.load("saved/last.ckpt")["synclab"]["shared"]["agreed"]["momenta"]
+    assert torch.load(next(Path("saved").rglob("rank0*")))["shared"]["agreed"]["momenta"]

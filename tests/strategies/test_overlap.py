@@ -133,7 +133,6 @@ def test_validating_saving_and_resuming_with_a_fragment_on_its_way_change_nothin
     ("arguments", "fix"),
     [
         ({"overlap": True, "every": "epoch"}, "number of steps"),
-        ({"overlap": True, "offload": True}, "Remove offload"),
         ({"overlap": 2}, "True or False"),
         ({"warmup_steps": -1}, "0 or more"),
         ({"warmup_steps": 4, "balance": "steps"}, "balance='batch'"),

@@ -1,5 +1,6 @@
 """Measures the cluster, trains with the algorithm that suits it, and chooses again when that changes."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 
 import numpy as np
@@ -9,7 +10,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from synclab import routes
-from synclab._checks import require_switch
+from synclab._checks import require_largest_batch, require_switch
 from synclab.algorithms.gradient_sync import GradientSync, sparse_layers
 from synclab.algorithms.model_averaging import ModelAveraging
 from synclab.algorithms.partial_averaging import PartialAveraging
@@ -42,11 +43,15 @@ class Auto(Algorithm):
     Args:
         lossy: Allow updates that are not DDP's: partial averaging, and unequal batches under BatchNorm.
             It keeps DDP's updates for as long as the link lets them be about as fast.
+        max_batch_size: The most samples that fit a device at once: one number, or one for each rank. A
+            larger share runs as micro-batches. On a GPU it is estimated by default.
     """
 
     state_name = "auto"
 
-    def __init__(self, *, lossy: bool = False) -> None:
+    def __init__(self, *, lossy: bool = False, max_batch_size: int | Sequence[int] | None = None) -> None:
+        require_largest_batch(max_batch_size)
+        self.max_batch_size = max_batch_size
         require_switch("lossy", lossy)
         self.lossy, self._explanation, self._news = lossy, "", ""
         self._held: Algorithm = GradientSync()
@@ -68,7 +73,7 @@ class Auto(Algorithm):
         group = replica.group
         self._native = group.connect(routes.Native())
         self._routes = {"native": self._native}
-        self._balance = BatchBalance(group, replica.module, optional=True)
+        self._balance = BatchBalance(group, replica.module, self.max_batch_size, optional=True)
         if group.size > 1:
             replica.shares = self._balance
         if not self.lossy and any(isinstance(layer, _NORMS) for layer in replica.module.modules()):
@@ -93,6 +98,9 @@ class Auto(Algorithm):
 
     def average(self, bucket: dist.GradBucket) -> torch.futures.Future[Tensor]:
         return self._held.average(bucket)
+
+    def after_backward(self) -> None:
+        self._held.after_backward()
 
     def after_update(self, optimizer: Optimizer) -> None:
         self._held.after_update(optimizer)
@@ -122,6 +130,9 @@ class Auto(Algorithm):
 
     def agree(self) -> dict[str, Tensor]:
         return self._held.agree()
+
+    def agree_for_checkpoint(self) -> dict[str, Tensor]:
+        return self._held.agree_for_checkpoint()
 
     def finish(self) -> None:
         if isinstance(self._held, PartialAveraging) and self._choice is not None:
@@ -193,8 +204,7 @@ class Auto(Algorithm):
         self._explanation, self._news = explain(choice, setting, allowed, if_lossy, obstacle), ""
         replica.say(self._explanation)
         self._switch(choice)
-        if choice.balance and not balance.follows and balance.sizes is not None and setting.caps is not None:
-            balance.sizes.limit(setting.caps)
+        if choice.balance and not balance.follows and balance.sizes is not None:
             reports = Reports(setting.slopes, setting.overheads, *np.zeros((5, group.size)))
             balance.sizes.consider(reports, balance.next_index)
         self._adopt(choice)

@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import Tensor
 
-from synclab._checks import is_count, require
+from synclab._checks import require, require_largest_batch
 from synclab.algorithms.gradient_sync import GradientSync
 from synclab.codecs import Codec
 from synclab.core.algorithm import Replica
@@ -23,7 +23,8 @@ class BatchOrchestration(GradientSync):
     Args:
         route: How the bytes travel: a name, or an object from ``synclab.routes``.
         codec: What is sent: ``None`` for the exact gradient, a name, or an object from ``synclab.codecs``.
-        max_batch_size: The most samples that fit a device's memory: one number, or one for each rank.
+        max_batch_size: The most samples that fit a device at once: one number, or one for each rank. A
+            larger share runs as micro-batches.
         batch_weight: Counts what the loss is a mean over, such as tokens, in a batch as it was loaded.
     """
 
@@ -35,9 +36,7 @@ class BatchOrchestration(GradientSync):
         max_batch_size: int | Sequence[int] | None = None,
         batch_weight: Callable[[Any], float | Tensor] | None = None,
     ) -> None:
-        caps = max_batch_size if isinstance(max_batch_size, Sequence) else [max_batch_size]
-        usable = max_batch_size is None or (len(caps) > 0 and all(map(is_count, caps)))
-        require(usable, "max_batch_size", max_batch_size, "a whole number of 1 or more, or one for each rank")
+        require_largest_batch(max_batch_size)
         usable = batch_weight is None or callable(batch_weight)
         require(usable, "batch_weight", batch_weight, "a function from a batch to a number")
         super().__init__(route=route, codec=codec)

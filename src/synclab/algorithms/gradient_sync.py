@@ -9,11 +9,13 @@ import torch.distributed as dist
 from torch import Tensor, nn
 
 from synclab import codecs, routes
+from synclab._tensors import as_real
 from synclab.codecs import Codec, Layout
 from synclab.core.algorithm import Algorithm, Replica, State
 from synclab.core.exchange_thread import ExchangeThread
 from synclab.core.spec import Spec
 from synclab.routes import Native, Route
+from synclab.routes.two_level import TwoLevel
 
 Names = tuple[str, ...]
 _SPARSE = (
@@ -43,7 +45,9 @@ class GradientSync(Algorithm):
 
     def attach(self, replica: Replica) -> None:
         super().attach(replica)
-        if self.codec is not None or not isinstance(self.route, Native):
+        across = self.route.across if isinstance(self.route, TwoLevel) else self.route
+        self._sends_sparse = self.codec is None and isinstance(across, Native)
+        if not self._sends_sparse:
             for name in sparse_layers(replica.module):
                 raise ValueError(_SPARSE.format(name))
         self.route = replica.group.connect(self.route)
@@ -59,7 +63,7 @@ class GradientSync(Algorithm):
             return route.start_sum(flat.div_(route.workers))
         self._exchanges = self._exchanges or ExchangeThread(flat.device, threaded=route.blocks_host)
         parameters = bucket.parameters()
-        if flat.is_sparse:
+        if flat.is_sparse and not self._sends_sparse:
             raise RuntimeError(_SPARSE.format(self._names[parameters[0]]))
         if codec is None:
             return self._exchanges.submit(lambda: route.sum(flat.div_(route.workers)), flat)
@@ -79,9 +83,13 @@ class GradientSync(Algorithm):
     def agree(self) -> dict[str, Tensor]:
         """The buffers are rank 0's, as DDP makes them before each batch."""
         tensors, parameters = self.replica.tensors(), set(self._names.values())
-        buffers = {name: tensor.clone() for name, tensor in tensors.items() if name not in parameters}
+        differing = self.replica.group.differing({k: v for k, v in tensors.items() if k not in parameters})
+        buffers = {name: tensors[name].clone() for name in differing}
         self.replica.group.copy_from_rank_zero(buffers)
         return self.replica.adopt(buffers)
+
+    def agree_for_checkpoint(self) -> dict[str, Tensor]:
+        return {}
 
     def close(self) -> None:
         if self._exchanges is not None:
@@ -126,4 +134,4 @@ def _average_in_parts(parts: list[Names], codec: Codec, flat: Tensor, layout: La
 
 def _real_shape(parameter: Tensor) -> tuple[int, ...]:
     """DDP's buckets hold complex numbers as pairs of reals."""
-    return (*parameter.shape, 2) if parameter.is_complex() else tuple(parameter.shape)
+    return tuple(as_real(parameter).shape)

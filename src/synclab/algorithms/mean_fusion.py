@@ -26,7 +26,7 @@ from synclab.server.wire import Kind
 class MeanFusion(Algorithm):
     """Trains with no barrier: sampled workers exchange their models with an interaction node.
 
-    Workers claim batches from one counter, so fast ones take more. Validation, checkpoints and the end of
+    Workers claim batches from one counter, so fast ones take more. Validation and the end of
     training see one fused model. If a worker dies or freezes, the others go on. If rank 0 does, all stop.
 
     Args:
@@ -131,6 +131,16 @@ class MeanFusion(Algorithm):
             self._neuron.adopt(group.broadcast(self._server and self._server.settle()))
             self._view_step = self.replica.step
         return {}
+
+    def agree_for_checkpoint(self) -> dict[str, Tensor]:
+        """The fused model so far. The buffers are averaged, since rank 0 may not be training."""
+        if not self._apart:
+            return {}
+        rest = {k: v for k, v in self.replica.tensors().items() if k not in self._neuron.parameters}
+        rest = {name: rest[name].clone() for name in self.replica.group.differing(rest)}
+        self.replica.group.average_where_different(rest)
+        fused = self._neuron.layout.views(self._server.current()) if self._server else {}
+        return self.replica.adopt(rest | fused)
 
     def close(self) -> None:
         self._apart, self._metrics, self._staleness = False, {}, []

@@ -1,6 +1,7 @@
 """Model averaging: replicas train alone, and meet every H steps or once."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import torch
@@ -8,7 +9,14 @@ import torch.distributed as dist
 from torch import Tensor
 
 from synclab import codecs, routes
-from synclab._checks import is_count, require, require_outer_step, require_switch, unknown
+from synclab._checks import (
+    is_count,
+    require,
+    require_largest_batch,
+    require_outer_step,
+    require_switch,
+    unknown,
+)
 from synclab.algorithms.gradient_sync import GradientSync
 from synclab.codecs import Codec
 from synclab.codecs.fragments import fragment_count
@@ -24,8 +32,9 @@ from synclab.routes import Route
 class ModelAveraging(Algorithm):
     """Lets each worker train alone, and averages the models in rounds.
 
-    Without overlap, nothing is sent between rounds. Validation and checkpoints in mid-round see a temporary
-    mean, which does not alter training. It ends with one model, and raises if the ranks do not agree.
+    Without overlap, nothing is sent between rounds. A validation in mid-round sees a temporary mean,
+    which costs one round and does not alter training. It ends with one model, and raises if the ranks do not
+    agree.
 
     Args:
         every: A number of optimiser steps, ``"epoch"``, or ``"end"`` for one average after training.
@@ -37,8 +46,10 @@ class ModelAveraging(Algorithm):
             still averaged once in ``every`` steps.
         balance: For unequal devices: ``"batch"`` sizes batches by speed, and ``"steps"`` lets fast workers
             take more steps in a round. Pseudo-gradients are then weighted by samples.
-        offload: Between rounds, keep the agreed model, the momentum and the codec's error in pinned host
-            memory, which leaves the GPU's memory to the activations.
+        max_batch_size: With ``balance="batch"``, the most samples that fit a device at once: one number, or
+            one for each rank. A larger share runs as micro-batches.
+        offload: Keep the agreed model, the momentum and the codec's error in host memory, which leaves the
+            GPU's memory to the activations.
         route: How the bytes travel: a name, or an object from ``synclab.routes``.
         codec: What is sent: ``None`` for exact values, a name, or an object from ``synclab.codecs``.
     """
@@ -54,6 +65,7 @@ class ModelAveraging(Algorithm):
         warmup_steps: int = 0,
         overlap: bool = False,
         balance: Literal["batch", "steps"] | None = None,
+        max_batch_size: int | Sequence[int] | None = None,
         offload: bool = False,
         route: str | Route = "native",
         codec: str | Codec | None = None,
@@ -69,13 +81,13 @@ class ModelAveraging(Algorithm):
         require_switch("overlap", overlap)
         if overlap and isinstance(every, str):
             raise ValueError(f"overlap=True needs every as a number of steps, not {every!r}.")
-        if overlap and offload:
-            raise ValueError("overlap=True keeps the agreed model on the device. Remove offload.")
+        require_largest_batch(max_batch_size, balance)
         if warmup_steps and balance == "steps":
             raise ValueError("A warm-up has equal steps. Use balance='batch', or warmup_steps=0.")
         self.every, self.outer_lr, self.outer_momentum = every, outer_lr, outer_momentum
         self.warmup_steps, self.overlap, self.balance, self.offload = warmup_steps, overlap, balance, offload
         self.route, self.codec = routes.resolve(route), codecs.resolve(codec)
+        self.max_batch_size = max_batch_size
         self._period = math.inf if isinstance(every, str) else every
         self._fragments = fragment_count(int(every), unequal_steps=balance == "steps") if overlap else 1
         self._warm_up = GradientSync(route=self.route, codec=self.codec)
@@ -89,7 +101,7 @@ class ModelAveraging(Algorithm):
     def stats(self) -> Stats:
         # With overlap the replicas never agree, but all hold the same θ.
         streams = isinstance(self._agreed, StreamedModel) and self._mid_round
-        return Stats(not self._mid_round, agreed_weights=self._agreed.values if streams else dict)  # type: ignore[union-attr]
+        return Stats(not self._mid_round, agreed_weights=self._agreed_weights if streams else dict)
 
     @property
     def syncs_gradients(self) -> bool:
@@ -103,7 +115,7 @@ class ModelAveraging(Algorithm):
         if self.balance == "steps":
             replica.shares = StepBalance(replica.group, self._starts_round_in)
         elif self.balance and replica.group.size > 1 and not isinstance(replica.shares, BatchBalance):
-            replica.shares = BatchBalance(replica.group, replica.module)
+            replica.shares = BatchBalance(replica.group, replica.module, self.max_batch_size)
 
     def start(self) -> None:
         self.close()
@@ -115,6 +127,10 @@ class ModelAveraging(Algorithm):
 
     def average(self, bucket: dist.GradBucket) -> torch.futures.Future[Tensor]:
         return self._warm_up.average(bucket)
+
+    def after_backward(self) -> None:
+        if self._agreed is not None:
+            self._agreed.notice_thawed()
 
     def after_batch(self, weight: int) -> None:
         if self._agreed is not None:
@@ -141,11 +157,18 @@ class ModelAveraging(Algorithm):
             return self._warm_up.agree()
         return self._agreed.adopt_mean(self._weight) if self._mid_round else {}
 
+    def agree_for_checkpoint(self) -> dict[str, Tensor]:
+        """The last round's result. Before there is one, rank 0's own weights are the better model."""
+        if self._agreed is None or not self._mid_round or self._round_start <= self.warmup_steps:
+            return {}
+        return self.replica.adopt(self._agreed.values())
+
     def finish(self) -> None:
         if self.every == "end" and self._mid_round:
             self._end_round()
         # A cut-short round gets no momentum: the result is the model that validation last saw.
-        self.agree()
+        if self.replica.group.differing(self.replica.tensors()):
+            self.agree()
         if self._agreed is not None:
             check_agreement(self.replica.group, self.replica.tensors())
         self._mid_round = False
@@ -167,7 +190,7 @@ class ModelAveraging(Algorithm):
             return self._warm_up.local_state() if self.syncs_gradients else {}
         self._agreed.settle()
         samples = {"round_samples": self._samples[0], "earlier_samples": self._samples[1:]}
-        return self._agreed.local_state() | samples
+        return self._agreed.local_state() | samples | {"mid_round": self._mid_round}
 
     def load_state(self, shared: State, local: State) -> None:
         if "agreed" not in shared:
@@ -177,13 +200,24 @@ class ModelAveraging(Algorithm):
         agreed.settle()
         agreed.load_state_dict(shared["agreed"])
         agreed.load_local_state(local)
-        self._round_start, self._mid_round = shared["round_start"], bool(local["local"])
+        self._round_start, self._mid_round = (
+            shared["round_start"],
+            local.get("mid_round", bool(local["local"])),
+        )
         self._next_fragment = shared["next_fragment"] % self._fragments
         self._samples = [local["round_samples"], *local["earlier_samples"]]
 
     @property
     def _weight(self) -> int | None:
         return None if self.balance is None else sum(self._samples)
+
+    def _agreed_weights(self) -> dict[Tensor, Tensor]:
+        theta, module = self._agreed.values() if self._agreed else {}, self.replica.module
+        return {
+            own: torch.view_as_complex(theta[name]) if own.is_complex() else theta[name].to(own.dtype)
+            for name, own in (*module.named_parameters(), *module.named_buffers())
+            if name in theta
+        }
 
     def _starts_round_in(self, steps: int) -> bool:
         return not self.overlap and (self.replica.step + steps - self._round_start) % self._period == 0
@@ -194,11 +228,9 @@ class ModelAveraging(Algorithm):
             self._warm_up.close()
             if self.codec is not None:
                 self.codec.load_state_dict({})
-        rule = self.replica.module, self.route, self.codec, self.outer_lr, self.outer_momentum
-        self._agreed = StreamedModel(*rule, self._fragments) if self.overlap else AgreedModel(*rule)
+        rule = self.replica, self.route, self.codec, self.outer_lr, self.outer_momentum, self.offload
+        self._agreed = StreamedModel(*rule, fragments=self._fragments) if self.overlap else AgreedModel(*rule)
         self._round_start = self.replica.step
-        if self.offload:
-            self._agreed.offload(self.replica.group.device)
         return self._agreed
 
     def _end_round(self) -> None:

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Sequence
 from dataclasses import asdict
 from functools import partial
 from typing import Literal
@@ -11,7 +12,7 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from synclab import routes
-from synclab._checks import is_number, require
+from synclab._checks import is_number, require, require_largest_batch
 from synclab._tensors import as_real, copied_to
 from synclab.core.algorithm import Algorithm, Replica, State
 from synclab.core.exchange_thread import ExchangeThread
@@ -44,6 +45,8 @@ class PartialAveraging(Algorithm):
         bits: 2, 4 or 8 for each value. ``None`` is 4 with a given ``every``, and else weighs the rounding
             error that it sees against the replicas' drift.
         balance: ``"batch"`` sizes batches by speed, and weights the replicas by their samples.
+        max_batch_size: With ``balance="batch"``, the most samples that fit a device at once: one number, or
+            one for each rank. A larger share runs as micro-batches.
         route: How the bytes travel: a name, or an object from ``synclab.routes``.
     """
 
@@ -60,6 +63,7 @@ class PartialAveraging(Algorithm):
         every: float | None = None,
         bits: int | None = None,
         balance: Literal["batch"] | None = None,
+        max_batch_size: int | Sequence[int] | None = None,
         route: str | Route = "native",
     ) -> None:
         require(every is None or (is_number(every) and every >= 1), "every", every, "1 or more, or None")
@@ -67,6 +71,8 @@ class PartialAveraging(Algorithm):
             bits is None or (isinstance(bits, int) and bits in DISTORTION), "bits", bits, "2, 4, 8 or None"
         )
         require(balance in (None, "batch"), "balance", balance, "'batch' or None")
+        require_largest_batch(max_batch_size, balance)
+        self.max_batch_size = max_batch_size
         self.every, self.bits, self.balance, self.route = every, bits, balance, routes.resolve(route)
         self.link: tuple[float, float] | None = None
         """Bytes a second and seconds a hop, to start from."""
@@ -90,7 +96,7 @@ class PartialAveraging(Algorithm):
         super().attach(replica)
         self.route = replica.group.connect(self.route)
         if self.balance and replica.group.size > 1 and not isinstance(replica.shares, BatchBalance):
-            replica.shares = BatchBalance(replica.group, replica.module)
+            replica.shares = BatchBalance(replica.group, replica.module, self.max_batch_size)
 
     def start(self) -> None:
         self.close()
@@ -150,6 +156,10 @@ class PartialAveraging(Algorithm):
         group.average_where_different(rest)
         # Weights that are equal already may have been loaded so, and stay as they are.
         return self.replica.adopt({name: (means if name in covered else rest)[name] for name in differing})
+
+    def agree_for_checkpoint(self) -> dict[str, Tensor]:
+        """Rank 0's own replica, which is within a few steps' drift of the mean."""
+        return {}
 
     def finish(self) -> None:
         self.agree()

@@ -1,8 +1,10 @@
 """Batch sizes by speed: each global batch is cut so that all workers finish together."""
 
 import math
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,8 @@ from synclab.balance.stopwatch import Stopwatch
 _LEAST_GAIN, _REGRET = 0.01, 0.05
 # A report costs a millisecond or two, so they are rarer while the cut is right and steps are short.
 _QUIET_SECONDS, _MOST_QUIET_BATCHES = 0.6, 8
+# Micro-batches change BatchNorm's statistics, so they must gain this much over shares that fit.
+_MICRO_BATCH_GAIN = 1.1
 _WAY_OUT = (
     "Model averaging with balance='steps' takes any loader, and balances by the number of steps instead."
 )
@@ -49,7 +53,10 @@ class BatchSizes:
         self._ledger: Ledger | None = None
         self._plans: list[_Plan] = []
         self._lookahead = self._first_index = self._furthest = 0
-        self._regret, self._caps_are_estimates = 0.0, False
+        self._regret, self.caps_are_given, self.splits = 0.0, caps is not None, False
+        """``splits``: whether the training loop can run a share as several micro-batches."""
+        self.micro_batches: dict[int, list[tuple[Any, int]]] = {}
+        """Of the batches that were loaded in several, with their sizes. The loader gives the first alone."""
         self.gave_up = self.pads = False
         """Whether equal shares stay equal in a short last batch, by repeating samples as DDP does."""
 
@@ -58,12 +65,13 @@ class BatchSizes:
         if (obstacle := obstacle_to_cutting(loader, self._workers)) is not None:
             raise CannotCut(f"The training loader {obstacle}, so its batches cannot be re-cut. {_WAY_OUT}")
         ledger = Ledger(loader, self._workers)
-        if self._caps_are_estimates:
+        if not self.caps_are_given:
             self._caps = np.maximum(self._caps, ledger.batch_size)
-        if self._caps.sum() < ledger.global_size:
+        if self._caps.sum() < ledger.global_size and not self.splits:
             raise ValueError(
                 f"max_batch_size allows {self._caps.sum():.0f} samples in all, but the global batch is "
-                f"{ledger.batch_size} × {self._workers}. Raise max_batch_size, or lower batch_size."
+                f"{ledger.batch_size} × {self._workers}. Raise max_batch_size, or lower batch_size. Micro-batches "
+                "need automatic optimisation in Lightning, and shard(loader, micro_batches=True) in a loop."
             )
         return Redirected(loader, lambda own: uncut(own) if self.gave_up else self._batches(own), len(ledger))
 
@@ -79,7 +87,7 @@ class BatchSizes:
         else:
             shares = self._plans[-1].shares
         self._plans, self._first_index = [_Plan(0, shares, *self._speeds)], first_index
-        self._furthest = first_index - 1
+        self._furthest, self.micro_batches = first_index - 1, {}
 
     @property
     def batch_size(self) -> int:
@@ -87,7 +95,11 @@ class BatchSizes:
         return self._ledger.batch_size
 
     def limit(self, caps: Floats) -> None:
-        self._caps, self._caps_are_estimates = caps, True
+        """To estimates, unless the user has given the caps."""
+        self._caps = self._caps if self.caps_are_given else caps
+
+    def holds(self, batch_size: int) -> bool:
+        return not self.caps_are_given or bool(self._caps.min() >= batch_size)
 
     def shares(self, index: int) -> list[int]:
         assert self._ledger is not None
@@ -127,10 +139,9 @@ class BatchSizes:
         slopes, overheads = self._speeds
         return {"slopes": slopes.tolist(), "overheads": overheads.tolist(), "caps": self._caps.tolist()}
 
-    def load_state_dict(self, state: dict[str, Any], *, caps: bool) -> None:
+    def load_state_dict(self, state: dict[str, Any]) -> None:
         self._speeds = np.array(state["slopes"]), np.array(state["overheads"])
-        if caps:
-            self.limit(np.array(state["caps"]))
+        self.limit(np.array(state["caps"]))
 
     def _split(self, samples: int, slopes: Floats, overheads: Floats) -> list[int]:
         # BatchNorm cannot train on one sample, so a short last batch goes to fewer ranks.
@@ -141,20 +152,43 @@ class BatchSizes:
             shares[takers[0]] += samples % 2
             return list(map(int, shares))
         least = int(min(2, samples // self._workers, self._caps.min()))
-        return split(samples, slopes, overheads, self._caps, least)
+        fitting = (
+            split(samples, slopes, overheads, self._caps, least) if self._caps.sum() >= samples else None
+        )
+        if fitting is not None and not (self.splits and (fitting >= self._caps).any()):
+            return fitting
+        free = split(samples, slopes, overheads, np.full(self._workers, math.inf), least)
+        seconds = (slopes * free + overheads * np.ceil(free / self._caps)).max()
+        if fitting is None or _MICRO_BATCH_GAIN * seconds < (slopes * fitting + overheads).max():
+            return free
+        return fitting
 
     def _batches(self, loader: Redirected) -> Iterator[Any]:
         assert self._ledger is not None
         self._stopwatch.resume()
-        for batch in loader.load(self._own_indices(self._ledger)):
+        named: deque[tuple[int, list[int]]] = deque()
+        loaded = loader.load(self._own_indices(self._ledger, named))
+        for batch in loaded:
+            index, sizes = named.popleft()
+            if len(sizes) > 1:
+                self.micro_batches[index] = list(
+                    zip([batch, *islice(loaded, len(sizes) - 1)], sizes, strict=True)
+                )
             yield batch
             self._stopwatch.resume()
 
-    def _own_indices(self, ledger: Ledger) -> Iterator[Indices]:
+    def _own_indices(self, ledger: Ledger, named: deque[tuple[int, list[int]]]) -> Iterator[Indices]:
         for index in range(self._first_index, len(ledger)):
             self._furthest = index
             samples, shares = ledger.global_batch(index), self.shares(index)
             samples = samples + ledger.global_batch(0)[: sum(shares) - len(samples)]
             start = sum(shares[: self._rank])
             # A rank without a share still has to take the step: at a weight of 0.
-            yield samples[start : start + shares[self._rank]] or samples[: min(2, ledger.batch_size)]
+            cap = self._caps[self._rank]
+            own = (
+                samples[start : start + shares[self._rank]] or samples[: int(min(2, ledger.batch_size, cap))]
+            )
+            count = max(1, math.ceil(len(own) / cap)) if self.splits else 1
+            parts = [own[a:b] for a, b in pairwise(len(own) * edge // count for edge in range(count + 1))]
+            named.append((index, list(map(len, parts))))
+            yield from parts

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from synclab.routes.base import Cost, Route
+from synclab.routes.two_level import TwoLevel
 
 
 @dataclass(frozen=True)
@@ -163,8 +164,17 @@ class Gathered(Codec):
     def add_decoded(self, payload: Tensor, values: Tensor, weight: float) -> None: ...
 
     def exchange(self, values: Tensor, error: Tensor, layout: Layout, route: Route) -> None:
-        if not values.numel():
-            return
+        if isinstance(route, TwoLevel):
+            # Only nodes compress.
+            values.add_(error)
+            error.zero_()
+            route.in_slices(
+                values, lambda own: self._gather(values[own], error[own], route.across, route.workers)
+            )
+        elif values.numel():
+            self._gather(values, error, route, route.workers)
+
+    def _gather(self, values: Tensor, error: Tensor, route: Route, divisor: int) -> None:
         payloads = values.new_empty(
             (route.workers + 1, self.encoded_bytes(values.numel())), dtype=torch.uint8
         )
@@ -172,7 +182,7 @@ class Gathered(Codec):
         route.all_gather(payloads[-1], payloads[:-1])
         values.zero_()
         for payload in payloads[:-1]:
-            self.add_decoded(payload, values, 1 / route.workers)
+            self.add_decoded(payload, values, 1 / divisor)
 
     def cost(self, layout: Layout, route: Route, workers: int) -> Cost:
         return route.gather_cost(self.encoded_bytes(layout.count), workers)

@@ -1,20 +1,24 @@
 """The model that all ranks last agreed on, and the outer optimiser that moves it."""
 
+import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from synclab._tensors import copied_to, shared_tensors
+from synclab._tensors import as_real, batched, copied_to, digest, mapped
 from synclab.codecs import Codec
+from synclab.core.algorithm import Replica
 from synclab.core.group import ReplicaGroup, mean_dtype
-from synclab.core.pseudo_gradient import PseudoGradient, minus
+from synclab.core.pseudo_gradient import PseudoGradient, minus, weight_factor
 from synclab.routes import Route
 
 # Unlike devices round the same sum differently, by far less than this share of a tensor's range.
 _ROUNDING = 1e-3
+# A temporary mean is taken in parts, which bounds its workspace.
+_PARTS, _LEAST_PART = 16, 1 << 20
 
 
 class AgreedModel:
@@ -22,136 +26,189 @@ class AgreedModel:
 
     Trained parameters pass through the codec and the outer step: m ← βm + Δ̄; θ ← θ − η(Δ̄ + βm).
     Buffers and frozen parameters are averaged exactly, since momentum could make a variance negative.
-    They travel only once some rank has changed them, so a frozen backbone costs no traffic.
+    Until some rank changes one, only its digest is kept, so a frozen backbone costs no copy and no traffic.
+    With ``offload``, θ, m and the codec's state live in host memory.
     """
 
-    def __init__(self, module: nn.Module, route: Route, codec: Codec | None, lr: float, momentum: float):
-        self._module, self._route, self._codec = module, route, codec
-        self._lr, self._beta = lr, momentum
-        self._theta = {
-            name: tensor.to(mean_dtype(tensor), copy=True) for name, tensor in shared_tensors(module).items()
-        }
+    def __init__(
+        self, replica: Replica, route: Route, codec: Codec | None, lr: float, momentum: float, offload: bool
+    ) -> None:
+        self._replica, self._route, self._codec = replica, route, codec
+        self._lr, self._beta, self._offload = lr, momentum, offload
+        local, self._device = replica.tensors(), replica.group.device
+        self._shapes = {name: tensor.shape for name, tensor in local.items()}
+        self._parameters = {name: p for name, p in replica.module.named_parameters() if name in local}
+        self._were_trained = self._trained_names()
+        self._theta = {name: self._stored(local[name]) for name in local if name in self._were_trained}
+        self._digests = {name: digest(local[name]) for name in local if name not in self._theta}
         self._momenta: dict[str, Tensor] = {}
-        self._moving: set[str] = set()
+        self._thawed: dict[str, Tensor] = {}
+        """Parameters that are trained since the last round, as they were before their first update."""
+        self._changed: set[str] = set()
+        """What the ranks know to have changed, and have no θ for yet."""
         self._flat = torch.empty(0)
-        self._home: torch.device | None = None
 
-    def offload(self, home: torch.device) -> None:
-        """From now on, θ, the momentum and the codec's state are on the device only during a round."""
-        self._home = home
-        self._move_state("cpu")
+    def notice_thawed(self) -> None:
+        """Before an update."""
+        for name in self._digests:
+            if name in self._parameters and self._parameters[name].requires_grad and name not in self._thawed:
+                self._thawed[name] = self._stored(as_real(self._parameters[name]))
 
     def settle(self) -> None:
         """Wait for whatever is still writing to the state."""
-        if self._home is not None and self._home.type == "cuda":
-            torch.cuda.current_stream(self._home).synchronize()
-
-    @contextmanager
-    def _on_device(self) -> Iterator[None]:
-        if self._home is not None:
-            self._move_state(self._home)
-        yield
-        if self._home is not None:
-            self._move_state("cpu")
-
-    def _move_state(self, device: torch.device | str) -> None:
-        # A copy from a GPU that does not block lands in pinned memory.
-        state = [self._theta, self._momenta, {} if self._codec is None else self._codec.state_dict()]
-        self._theta, self._momenta, of_codec = copied_to(device, state, non_blocking=True)
-        self._flat = torch.empty(0)
-        if self._codec is not None:
-            self._codec.load_state_dict(of_codec)
 
     def outer_step(self, weight: float | None = None) -> None:
         """End a round: every rank adopts the new θ. With a ``weight`` on every rank, the mean is weighted."""
-        local = shared_tensors(self._module)
-        with self._on_device():
-            deltas = self._average(local, self._codec, weight)
-            for name, delta in deltas.views.items():
-                theta = self._theta[name]
-                if name in deltas.trained:
+        local = self._replica.tensors()
+        trained = self._admit_trained(local)
+        self._admit(self._changes(local), local)
+        moving = {name: tensor for name, tensor in local.items() if name in self._theta}
+        deltas = PseudoGradient(moving, self._theta, trained, spare=self._flat)
+        deltas.average(self._route, self._codec, weight_factor(self._route, weight, self._device))
+        for name, delta in deltas.views.items():
+            with self._on_device(self._theta[name]) as theta:
+                if name in trained:
                     theta.sub_(self._with_momentum(delta, self._momentum(name)), alpha=self._lr)
                 else:
                     theta.copy_(minus(theta, delta, local[name]))
                 local[name].copy_(theta)
+        for name in self._were_trained - trained:
+            del self._theta[name]
+            self._digests[name] = digest(local[name])
+        self._were_trained, self._flat = trained, torch.empty(0) if self._offload else deltas.flat
+        self._offload_codec()
 
     def adopt_mean(self, weight: float | None = None) -> dict[str, Tensor]:
-        """Set the module to the ranks' exact mean, leaving θ alone. Returns the values that it replaced."""
-        local = shared_tensors(self._module)
-        with self._on_device():
-            deltas = self._average(local, None, weight).views
-            replaced = {name: local[name].clone() for name in deltas}
-            for name, delta in deltas.items():
-                local[name].copy_(minus(self._theta[name], delta, local[name]))
+        """Set the module to the ranks' mean, in the bytes of one round. Returns the values that it replaced.
+
+        θ, the momentum and the codec's state stay as they are.
+        """
+        self.settle()
+        local, self._flat, replaced = self._replica.tensors(), torch.empty(0), {}
+        trained = self._admit_trained(local)
+        zeros = {
+            name: local[name].new_zeros((), dtype=mean_dtype(local[name])).expand_as(local[name])
+            for name in self._changes(local)
+        }
+        theta, factor = self._theta | zeros, weight_factor(self._route, weight, self._device)
+        moving = {name: tensor for name, tensor in local.items() if name in theta}
+        for part in batched(moving, max(sum(map(Tensor.numel, moving.values())) // _PARTS, _LEAST_PART)):
+            deltas = PseudoGradient(part, theta, trained & part.keys())
+            deltas.average(self._route, self._codec_without_errors(), factor)
+            for name, delta in deltas.views.items():
+                replaced[name] = local[name].clone()
+                local[name].copy_(minus(theta[name], delta, local[name]))
         return replaced
 
+    def values(self) -> dict[str, Tensor]:
+        """θ. It changes only in a round, or when a fragment arrives."""
+        return self._theta
+
     def state_dict(self) -> dict[str, Any]:
-        return {"theta": {name: self._theta[name] for name in sorted(self._moving)}, "momenta": self._momenta}
+        return {"theta": self._theta, "momenta": self._momenta, "changed": sorted(self._changed)}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._moving = set(state["theta"])
         for name, theta in state["theta"].items():
-            self._theta[name].copy_(theta)
-        self._momenta = {
-            name: momentum.to(self._theta[name].device) for name, momentum in state["momenta"].items()
-        }
+            self._theta[name] = self._stored(theta)
+            self._digests.pop(name, None)
+        self._momenta, self._changed = mapped(self._stored, state["momenta"]), set(state.get("changed", ()))
 
     def local_state(self) -> dict[str, Any]:
-        return {}
+        return {"thawed": self._thawed}
 
     def load_local_state(self, state: dict[str, Any]) -> None:
-        pass
+        self._thawed = mapped(self._stored, state.get("thawed", {}))
+        for name in self._thawed.keys() & self._theta.keys():
+            del self._theta[name]
+            self._digests[name] = ""
+        self._were_trained &= self._theta.keys()
 
     def close(self) -> None:
         pass
 
-    def _average(self, local: dict[str, Tensor], codec: Codec | None, weight: float | None) -> PseudoGradient:
-        trained = self._trained(local)
-        self._notice_changes(local)
-        moving = {name: tensor for name, tensor in local.items() if name in self._moving}
-        deltas = PseudoGradient(moving, self._theta, trained, spare=self._flat)
-        self._flat = deltas.flat
-        deltas.average(self._route, codec, weight)
-        return deltas
+    def _stored(self, tensor: Tensor) -> Tensor:
+        home, pinned = "cpu" if self._offload else self._device, self._offload and self._device.type == "cuda"
+        return torch.empty(tensor.shape, dtype=mean_dtype(tensor), device=home, pin_memory=pinned).copy_(
+            tensor
+        )
 
-    def _trained(self, local: dict[str, Tensor]) -> set[str]:
+    @contextmanager
+    def _on_device(self, stored: Tensor) -> Iterator[Tensor]:
+        """One tensor at a time, so the device never holds all that was offloaded."""
+        yield (tensor := stored.to(self._device, copy=self._offload))
+        if self._offload:
+            stored.copy_(tensor)
+
+    def _offload_codec(self) -> None:
+        """A codec fetches the errors that an exchange needs by itself."""
+        if self._offload and self._codec is not None:
+            state = self._codec.state_dict()
+            self._codec.load_state_dict(state | mapped(Tensor.cpu, {"errors": state.get("errors", {})}))
+
+    def _codec_without_errors(self) -> Codec | None:
+        if (twin := copy.copy(self._codec)) is not None:
+            twin.load_state_dict(copied_to(self._device, twin.state_dict() | {"errors": {}}))
+        return twin
+
+    def _trained_names(self) -> set[str]:
+        named = self._replica.module.named_parameters()
+        return {name for name, each in named if each.requires_grad and name in self._shapes}
+
+    def _admit_trained(self, local: dict[str, Tensor]) -> set[str]:
         self._check_shapes(local)
-        trained = {name for name, p in self._module.named_parameters() if p.requires_grad and name in local}
-        self._moving |= trained
+        trained = self._trained_names()
+        self._admit(trained - self._theta.keys(), local)
         return trained
+
+    def _admit(self, names: set[str], local: dict[str, Tensor]) -> None:
+        """Give these a θ, which must be the same on all ranks."""
+        if not names:
+            return
+        new = {name: self._thawed.pop(name, local[name]) for name in local if name in names}
+        new = {name: self._stored(values) for name, values in new.items()}
+        self._replica.group.average_where_different(new)
+        self._theta |= new
+        self._digests = {name: each for name, each in self._digests.items() if name not in names}
+        self._changed -= names
 
     def _momentum(self, name: str) -> Tensor | None:
         if self._beta and name not in self._momenta:
-            self._momenta[name] = torch.zeros_like(self._theta[name])
+            self._momenta[name] = self._stored(self._theta[name]).zero_()
         return self._momenta[name] if self._beta else None
 
-    def _with_momentum(self, delta: Tensor, momentum: Tensor | None) -> Tensor:
-        if momentum is None:
+    def _with_momentum(self, delta: Tensor, stored: Tensor | None) -> Tensor:
+        if stored is None:
             return delta
-        return delta.add_(momentum.mul_(self._beta).add_(delta), alpha=self._beta)
+        with self._on_device(stored) as momentum:
+            return delta.add_(momentum.mul_(self._beta).add_(delta), alpha=self._beta)
 
-    def _notice_changes(self, local: dict[str, Tensor]) -> None:
+    def _changes(self, local: dict[str, Tensor]) -> set[str]:
+        """The tensors without a θ that some rank has changed."""
         still, votes = self._votes(local)
         if still:
-            self._route.sum(votes)
-            self._count_votes(still, votes)
+            # Each team of devices votes on its own shards, and all must admit the same tensors.
+            if self._replica.group.sharded:
+                votes = torch.stack(self._replica.group.gather(votes.cpu())).sum(0)
+            else:
+                self._route.sum(votes)
+        return self._changed | elected(still, votes)
 
     def _votes(self, local: dict[str, Tensor]) -> tuple[list[str], Tensor]:
-        """The tensors that no rank had changed, and whether this rank has since."""
-        still = [name for name in local if name not in self._moving]
-        changed = [(local[name] != self._theta[name].to(local[name].dtype)).any() for name in still]
-        return still, torch.stack(changed).float() if still else torch.empty(0)
-
-    def _count_votes(self, still: list[str], votes: Tensor) -> None:
-        self._moving.update(name for name, vote in zip(still, votes.tolist(), strict=True) if vote)
+        still = [name for name in local if name in self._digests]
+        changed = [float(digest(local[name]) != self._digests[name]) for name in still]
+        return still, torch.tensor(changed, device=self._device)
 
     def _check_shapes(self, local: dict[str, Tensor]) -> None:
         for name, tensor in local.items():
-            if name not in self._theta or tensor.shape != self._theta[name].shape:
+            if tensor.shape != self._shapes.get(name):
                 raise RuntimeError(
                     f"{name} appeared or changed its shape during training, so it cannot be averaged. "
                     "Create it before training, or register a cache with persistent=False."
                 )
+
+
+def elected(names: list[str], votes: Tensor) -> set[str]:
+    return {name for name, vote in zip(names, votes.tolist(), strict=True) if vote}
 
 
 def check_agreement(group: ReplicaGroup, tensors: dict[str, Tensor]) -> None:
@@ -160,8 +217,8 @@ def check_agreement(group: ReplicaGroup, tensors: dict[str, Tensor]) -> None:
         own, reference = tensors[name], tensors[name].clone()
         group.copy_from_rank_zero({name: reference})
         share = max(_ROUNDING, torch.finfo(own.dtype).eps) if own.is_floating_point() else 0.0
-        allowed = share * float(reference.double().nan_to_num(0.0, 0.0, 0.0).abs().max())
-        close = group.gather(torch.allclose(own.double(), reference.double(), 0, allowed, equal_nan=True))
+        largest = float(reference.double().nan_to_num(0.0, 0.0, 0.0).abs().max()) if own.numel() else 0.0
+        close = group.gather(torch.allclose(own.double(), reference.double(), 0, share * largest, True))
         if not all(close):
             raise RuntimeError(
                 f"After the last average, {name} on rank {close.index(False)} differs from rank 0's. "

@@ -107,6 +107,10 @@ class Algorithm(ABC):
         """Put the agreed model in place. Returns the values from which training is to go on afterwards."""
         return {}
 
+    def agree_for_checkpoint(self) -> dict[str, Tensor]:
+        """As ``agree``, where an older model that needs no exchange will do. Only rank 0's is stored."""
+        return self.agree()
+
     def finish(self) -> None:
         """End with the agreed model. Whatever then still differs between the replicas is averaged."""
         self.agree()
@@ -115,7 +119,7 @@ class Algorithm(ABC):
         """Release threads and memory, after an error too."""
 
     def shared_state(self) -> State:
-        """What is the same on all ranks, and so is stored once."""
+        """What is the same on all ranks."""
         return {}
 
     def local_state(self) -> State:

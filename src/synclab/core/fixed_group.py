@@ -16,10 +16,12 @@ from synclab._groups import joined_group
 from synclab._tensors import as_bytes
 from synclab.balance.solver import Floats
 from synclab.core.group import OfferServices, ReplicaGroup, mean_dtype
+from synclab.core.nodes import Nodes
 from synclab.faults import star
 from synclab.faults.halt import Halt, RankLost
 from synclab.faults.monitor import Monitor
 from synclab.routes.base import Place, Route
+from synclab.routes.two_level import TwoLevel
 from synclab.server import address
 from synclab.server.link import CHANNELS, Link
 from synclab.server.meetings import EVERYONE, meet
@@ -40,13 +42,30 @@ class FixedGroup(ReplicaGroup):
         self.link: Link | None = None
         self._main_address, self._timeout, self.limit = main_address, timeout, timeout
         self._server: InteractionNode | None = None
-        self._routes: list[Route] = []
+        self._routes: dict[int, Route] = {}
+        """Those in use, under the identity of the one that was given."""
         self._on_host: dist.ProcessGroup | None = None
         self.chooses_its_own_route = dist.get_backend() != "gloo"
         # Checkpoints and speeds travel on gloo, which would go by the host's name: often loopback.
         name = self.chooses_its_own_route and address.interface_to_peers(node, main_address, self.gather)
         if name:
             os.environ.setdefault("GLOO_SOCKET_IFNAME", name)
+
+    def arrange(self, meshes: set[tuple[int, ...]]) -> None:
+        places = self.gather((self.node, meshes))
+        numbers = sorted({node for node, _ in places})
+        members = [[rank for rank, (node, _) in enumerate(places) if node == number] for number in numbers]
+        self.sharded = any(each for _, each in places)
+        in_nodes = all(places[rank][1] == {tuple(node)} for node in members for rank in node)
+        if self.sharded and not (in_nodes and len(set(map(len, members))) == 1):
+            raise ValueError(
+                f"The nodes have the ranks {members}, and rank 0 shards over {sorted(places[0][1])}. Shard over "
+                "each node's own devices, as many on all: fully_shard(layer, mesh=mesh['device']), with mesh = "
+                "init_device_mesh(device_type, (nodes, devices), mesh_dim_names=('node', 'device'))."
+            )
+        # On one node, its devices are the replicas.
+        if self.sharded or 1 < len(members) < self.size:
+            self.nodes = Nodes(members, self.limit)
 
     def start_heartbeats(self, patience: float | None, kill_launched: Callable[[], None]) -> None:
         """Until ``close``, a lost rank stops the others, which name it."""
@@ -107,15 +126,27 @@ class FixedGroup(ReplicaGroup):
 
     def copy_from_rank_zero(self, tensors: dict[str, Tensor]) -> None:
         for tensor in filter(Tensor.numel, tensors.values()):
-            copy = tensor.clone(memory_format=torch.contiguous_format)
-            dist.broadcast(as_bytes(copy), src=0)
-            tensor.copy_(copy)
+            whole, nodes = tensor.contiguous(), self.nodes
+            if nodes is None:
+                dist.broadcast(as_bytes(whole), src=0)
+            elif self.sharded or self.rank in nodes.teams[0]:
+                dist.broadcast(as_bytes(whole), nodes.own_team[0], nodes.team)
+            if nodes is not None and not self.sharded:
+                dist.broadcast(as_bytes(whole), nodes.own[0], nodes.inside)
+            tensor.copy_(whole)
 
     def connect(self, route: Route) -> Route:
-        if route not in self._routes:
-            self._routes.append(route)
-            route.connect(Place(self.device, self.node, self.limit))
-        return route
+        route, nodes = route.across if isinstance(route, TwoLevel) else route, self.nodes
+        if id(route) not in self._routes:
+            # Anyone else's route is written for all ranks.
+            knows_teams = type(route).__module__.startswith("synclab.routes.")
+            if self.sharded and not knows_teams:
+                raise ValueError(f"{type(route).__name__} cannot carry shards. Use one of synclab's routes.")
+            teams = nodes.teams if nodes is not None and self.sharded else None
+            two_levels = nodes is not None and knows_teams and not self.sharded
+            used = self._routes[id(route)] = TwoLevel(route, nodes.members) if nodes and two_levels else route
+            used.connect(Place(self.device, self.node, self.limit, teams))
+        return self._routes[id(route)]
 
     def serve(self, offer: OfferServices, *, dedicated: bool) -> Link:
         if dedicated and self.size == 1:
@@ -144,11 +175,13 @@ class FixedGroup(ReplicaGroup):
             # Still monitored, because closing a group waits for its work.
             self._stop_serving(finished=finished)
             while self._routes:
-                self._routes.pop().close()
+                self._routes.popitem()[1].close()
+            if self.nodes is not None:
+                self.nodes.close()
             if self._on_host is not None and dist.is_initialized():
                 dist.destroy_process_group(self._on_host)
         finally:
-            monitor, self.monitor, self._on_host = self.monitor, None, None
+            monitor, self.monitor, self._on_host, self.nodes = self.monitor, None, None, None
             if monitor is not None:
                 monitor.close()
             if self.limit != self._timeout:
@@ -170,9 +203,10 @@ class FixedGroup(ReplicaGroup):
         if self.link is not None:
             return super()._means(tensors)
         totals = [each.to(self.device, mean_dtype(each), copy=True).contiguous() for each in tensors]
-        for total in totals:
-            dist.all_reduce(total)
-        return [total.div_(self.size) for total in totals]
+        team = self.nodes.team if self.nodes is not None and self.sharded else None
+        for total in filter(Tensor.numel, totals):
+            dist.all_reduce(total, group=team)
+        return [total.div_(dist.get_world_size(team)) for total in totals]
 
     def _host_group(self) -> dist.ProcessGroup:
         self._on_host = self._on_host or joined_group(timeout=self.limit, backend="gloo")

@@ -10,6 +10,7 @@ from torch import Tensor
 from synclab._tensors import digest
 from synclab.balance.solver import Floats
 from synclab.core import preflight
+from synclab.core.nodes import Nodes
 from synclab.faults.progress import Progress
 from synclab.routes import Route
 from synclab.server.link import Link
@@ -30,6 +31,13 @@ class ReplicaGroup(ABC):
         """False on a rank that only serves."""
         self.chooses_its_own_route = False
         """Whether the backend finds a way through the nodes that no route of ours would better."""
+        self.nodes: Nodes | None = None
+        """Where a replica is a node of several devices."""
+        self.sharded = False
+        """Whether a node's devices hold shards. Tensors are then compared and averaged within teams."""
+
+    def arrange(self, meshes: set[tuple[int, ...]]) -> None:
+        """Before any route is connected. ``meshes`` are the ranks over which the model is sharded."""
 
     @abstractmethod
     def gather(self, value: Any, *, to: int | None = None) -> list[Any]:
@@ -61,8 +69,18 @@ class ReplicaGroup(ABC):
 
     def differing(self, tensors: dict[str, Tensor]) -> list[str]:
         """The names whose bits are not the same on all ranks. Only digests travel."""
-        digests = self.gather({name: digest(tensor) for name, tensor in tensors.items()})
-        return [name for name in tensors if len({each[name] for each in digests if each is not None}) > 1]
+        digests = self.gather([digest(tensor) for tensor in tensors.values()])
+        teams = self.nodes.teams if self.nodes is not None and self.sharded else [list(range(self.size))]
+        tables = [[digests[rank] for rank in team if digests[rank] is not None] for team in teams]
+        return [
+            name
+            for place, name in enumerate(tensors)
+            if any(len({row[place] for row in table}) > 1 for table in tables)
+        ]
+
+    def copy_where_different(self, tensors: dict[str, Tensor]) -> None:
+        """From rank 0. What every rank holds already, such as a pretrained base, does not travel."""
+        self.copy_from_rank_zero({name: tensors[name] for name in self.differing(tensors)})
 
     def average_where_different(self, tensors: dict[str, Tensor]) -> None:
         """Over the ranks that train."""

@@ -31,17 +31,15 @@ class PseudoGradient:
         for name, delta in self.views.items():
             # The rank started from θ as its own dtype rounds it. Measuring from there lets θ keep
             # updates that are too small for bf16 weights.
-            start = theta[name].to(local[name].dtype).to(theta[name].dtype)
+            start = theta[name].to(local[name]).to(theta[name].dtype)
             torch.sub(start if name in trained else finite(start), local[name].to(start.dtype), out=delta)
 
-    def average(self, route: Route, codec: Codec | None, weight: float | None) -> None:
-        """Replace them with their mean over the ranks, which is weighted if every rank gives a weight."""
+    def average(self, route: Route, codec: Codec | None, factor: Tensor | None) -> None:
+        """Replace them with their mean over the ranks, in which this one counts by its ``weight_factor``."""
         if not self.views:
             return
-        if weight is not None:
-            total = self.flat.new_full((1,), weight)
-            route.sum(total)
-            self.flat.mul_((route.workers * weight / total).nan_to_num_(1.0))
+        if factor is not None:
+            self.flat.mul_(factor)
         exact, count = self.flat, len(self.trained)
         if codec is not None and count:
             coded = Layout(self._layout.names[:count], self._layout.shapes[:count])
@@ -52,11 +50,20 @@ class PseudoGradient:
             exact.div_(route.workers)
 
 
+def weight_factor(route: Route, weight: float | None, device: torch.device) -> Tensor | None:
+    """This rank's weight over the mean of all. Either every rank gives one, or none."""
+    if weight is None:
+        return None
+    total = torch.full((), weight, dtype=torch.float64, device=device)
+    route.sum(total[None])
+    return (route.workers * weight / total).nan_to_num_(1.0)
+
+
 def finite(theta: Tensor) -> Tensor:
     """A running minimum starts at infinity, from which no delta can be measured."""
     return theta.nan_to_num(0.0, 0.0, 0.0)
 
 
 def minus(theta: Tensor, delta: Tensor, like: Tensor) -> Tensor:
-    mean = finite(theta) - delta
+    mean = finite(theta.to(delta.device)).to(torch.promote_types(theta.dtype, delta.dtype)).sub_(delta)
     return mean if like.is_floating_point() else mean.round()

@@ -1,11 +1,15 @@
-"""Checkpoint files that are whole or absent."""
+"""Checkpoint files: writing them whole, and sending them to ranks that lack them."""
 
+import copy
 from pathlib import Path
 from typing import Any
 
 import torch
+from torch import nn
 
+from synclab._tensors import digest
 from synclab._whole_files import lack_of_space, replacing
+from synclab.core.group import ReplicaGroup
 
 
 def write_whole(checkpoint: dict[str, Any], path: Path) -> None:
@@ -20,3 +24,25 @@ def write_whole(checkpoint: dict[str, Any], path: Path) -> None:
             f"{cause.strerror}, so {path} was not written. Earlier checkpoints are intact: free some "
             "space, and resume from the last",
         ) from None
+
+
+def send_from_rank_zero(group: ReplicaGroup, checkpoint: Any, key: str, module: nn.Module) -> dict[str, Any]:
+    """Of the weights under ``key``, those that every rank's module holds already do not travel."""
+    first, held = group.rank == 0, module.state_dict()
+    wanted = group.broadcast(digests_of(checkpoint.get(key, {})) if first else None)
+    common = set.intersection(*group.gather({name for name, _ in digests_of(held).items() & wanted.items()}))
+    light = copy.copy(checkpoint)
+    if first and common:
+        light[key] = copy.copy(checkpoint[key])
+        light[key].update(dict.fromkeys(common))
+    received: dict[str, Any] = group.broadcast(light, large=True)
+    if common and not first:
+        received[key].update({name: held[name] for name in common})
+    return checkpoint if first else received
+
+
+def digests_of(weights: dict[str, Any]) -> dict[str, str]:
+    dense = (
+        name for name, each in weights.items() if type(each) is torch.Tensor and each.layout == torch.strided
+    )
+    return {name: digest(weights[name]) for name in dense}

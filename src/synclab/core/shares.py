@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -16,12 +17,15 @@ from synclab.balance.batch_sizes import BatchSizes, CannotCut
 from synclab.balance.feeds import OwnStream
 from synclab.balance.ledger import has_indices
 from synclab.balance.loaders import Redirected
+from synclab.balance.memory import batches_that_fit
 from synclab.balance.speeds import Speeds
 from synclab.balance.step_counts import REPORT_PERIOD
 from synclab.balance.stopwatch import Stopwatch
 from synclab.core.group import ReplicaGroup
 
 _WEIGHT_MEMORY = 20
+# Copies of the trained parameters that may be yet to come: the optimiser's, and an algorithm's.
+_RESERVED_COPIES = 6
 
 
 @dataclass(frozen=True)
@@ -50,9 +54,11 @@ class Shares:
         self._loader: Any = None
         self._first_index = 0
         self._started: set[int] = set()
+        self.part = 0
+        """Which of the current batch's micro-batches is being trained on."""
 
-    def wrap(self, loader: Any, *, resumed: bool) -> Any:
-        """What to train on in place of this rank's loader."""
+    def wrap(self, loader: Any, *, resumed: bool, splits: bool = False) -> Any:
+        """What to train on in place of this rank's loader. A loop that ``splits`` runs ``further`` too."""
         # A loader with a state of its own knows where it was.
         usable = has_indices(loader) and not hasattr(loader, "state_dict")
         skips = resumed and usable and hasattr(loader.batch_sampler, "__len__")
@@ -80,6 +86,14 @@ class Shares:
     def begin_batch(self, index: int, *, syncs_gradients: bool) -> None:
         pass
 
+    def further(self, index: int) -> list[Any]:
+        """The micro-batches that follow the one that the loader gave for that batch."""
+        return []
+
+    def part_weight(self) -> float:
+        """Of the micro-batch ``part``, in this rank's share. ``loss_weight`` includes it."""
+        return 1.0
+
     def is_filler(self, index: int) -> bool:
         """Whether this rank has no share in that batch, and trains on it at a weight of 0."""
         return False
@@ -88,7 +102,7 @@ class Shares:
         return 1.0
 
     def fraction(self) -> float:
-        """This rank's, of the cluster's latest batch."""
+        """This rank's, of the cluster's latest batch. Devices that train as one replica have equal ones."""
         return 1 / self.group.size
 
     def end_batch(self) -> int:
@@ -141,6 +155,7 @@ class BatchBalance(Shares):
         self._weigh, self._in_rounds = weigh, False
         self._counted = self._work = self._work_per_sample = 0.0
         self._factor: float | None = 1.0
+        self._module, self._parts, self._of_replica, self._knows_memory = module, [1.0], 0.0, caps is not None
         self.next_index = self._samples = self._own = self._until_report = 0
         if any(isinstance(layer, nn.SyncBatchNorm) for layer in module.modules()):
             self.obstacle = "SyncBatchNorm makes all wait for the slowest, and so hides the devices' speeds."
@@ -152,9 +167,10 @@ class BatchBalance(Shares):
             raise CannotCut(reason)
         self.obstacle = self.obstacle or reason
 
-    def wrap(self, loader: Any, *, resumed: bool) -> Any:
+    def wrap(self, loader: Any, *, resumed: bool, splits: bool = False) -> Any:
         try:
             if self.sizes is not None and not (self.optional and self.obstacle):
+                self.sizes.splits = splits
                 return self.sizes.recut(loader, self._rest_of_epoch)
         except CannotCut as obstacle:
             self.cannot_cut(str(obstacle))
@@ -172,8 +188,12 @@ class BatchBalance(Shares):
                 return
         except CannotCut as obstacle:
             self.cannot_cut(str(obstacle))
+        if not self.sizes.holds(getattr(epoch.loader, "batch_size", None) or 0):
+            raise CannotCut(
+                f"max_batch_size is below the loader's batch size, and batches stay whole. {self.obstacle}"
+            )
         self.sizes.gave_up = True
-        self.sizes, self._factor, self._own, self._work = None, 1.0, 1, 1.0
+        self.sizes, self._factor, self._own, self._work, self._parts, self.part = None, 1.0, 1, 1.0, [1.0], 0
         if self.follows:
             self.follows = self.stopwatch.enabled = False
 
@@ -190,13 +210,30 @@ class BatchBalance(Shares):
         shares = self.sizes.shares(index)
         self._samples, self._own = sum(shares), shares[self.group.rank]
         self._work = self._counted if self._weigh and self._own else self._own
+        self.part, self._parts = 0, [1.0]
+        self.sizes.micro_batches.pop(index - 1, None)
+        if parts := self.sizes.micro_batches.get(index):
+            works = [float(self._weigh(batch)) if self._weigh else size for batch, size in parts]
+            self._work, self._parts = sum(works), [each / (sum(works) or 1) for each in works]
+        replica = [self.group.rank] if self.group.nodes is None else self.group.nodes.own
+        self._of_replica = sum(shares[rank] for rank in replica) / len(replica)
         self._in_rounds, self._until_report = not syncs_gradients, self._until_report - 1
         if self.follows and syncs_gradients:
             self._hear_reports()
             if self._weigh or self._until_report <= 0:
                 self.speeds.post(weight=self._work)
-        share = self.group.size * self._own / self._samples if syncs_gradients else min(self._own, 1)
+        share = self._own and self._own / (
+            self._samples / self.group.size if syncs_gradients else self._of_replica
+        )
         self._factor = None if self._weigh else share
+
+    def further(self, index: int) -> list[Any]:
+        return (
+            [] if self.sizes is None else [batch for batch, _ in self.sizes.micro_batches.get(index, ())][1:]
+        )
+
+    def part_weight(self) -> float:
+        return self._parts[self.part]
 
     def is_filler(self, index: int) -> bool:
         return self.sizes is not None and not self.sizes.shares(index)[self.group.rank]
@@ -206,13 +243,16 @@ class BatchBalance(Shares):
             # The others' weights have travelled during the forward pass.
             total = self._hear_reports()
             self._factor = self.group.size * self._work / total if total else 1.0
-        return self._factor
+        return self._factor * self.part_weight()
 
     def fraction(self) -> float:
-        return self._own / self._samples if self.sizes is not None and self._samples else super().fraction()
+        cuts = self.sizes is not None and self._samples
+        return self._of_replica / self._samples if cuts else super().fraction()
 
     def end_batch(self) -> int:
         self.stopwatch.lap(self._work)
+        if not self._knows_memory and self.sizes is not None:
+            self._limit_to_memory(self.sizes)
         # A report is read a period later, so that ranks may drift that far apart.
         if self.follows and self._in_rounds and self.next_index % REPORT_PERIOD == 0:
             self._hear_reports()
@@ -224,7 +264,14 @@ class BatchBalance(Shares):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         if self.sizes is not None and "sizes" in state:
-            self.sizes.load_state_dict(state["sizes"], caps=self.optional)
+            self.sizes.load_state_dict(state["sizes"])
+
+    def _limit_to_memory(self, sizes: BatchSizes) -> None:
+        """After the first batch, and so before any share has grown."""
+        values = sum(each.numel() for each in self._module.parameters() if each.requires_grad)
+        room = batches_that_fit(self.group.device, 4 * _RESERVED_COPIES * values) * max(self._own, 1)
+        sizes.limit(np.maximum(np.floor(self.group.gather(room)), sizes.batch_size))
+        self._knows_memory = True
 
     def _hear_reports(self) -> float:
         """The sum of their weights."""

@@ -4,15 +4,14 @@ import math
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from synclab._tensors import copied_to, shared_tensors
-from synclab.codecs import Codec, Layout
+from synclab._tensors import copied_to
+from synclab.codecs import Layout
 from synclab.codecs.fragments import Piece, fragment
-from synclab.core.agreed_model import AgreedModel
+from synclab.core.agreed_model import AgreedModel, elected
 from synclab.core.exchange_thread import ExchangeThread
-from synclab.core.pseudo_gradient import PseudoGradient, finite, minus
-from synclab.routes import Route
+from synclab.core.pseudo_gradient import PseudoGradient, finite, minus, weight_factor
 
 
 class StreamedModel(AgreedModel):
@@ -22,30 +21,28 @@ class StreamedModel(AgreedModel):
     timing. Buffers travel with the first fragment.
     """
 
-    def __init__(
-        self, module: nn.Module, route: Route, codec: Codec | None, lr: float, momentum: float, fragments: int
-    ) -> None:
-        super().__init__(module, route, codec, lr, momentum)
-        self._fragments = fragments
-        self._device = next(module.parameters()).device
-        self._exchanges = ExchangeThread(self._device, threaded=route.blocks_host)
+    def __init__(self, *rule: Any, fragments: int) -> None:
+        super().__init__(*rule)
+        self._fragments, self._has_sent = fragments, False
+        self._exchanges = ExchangeThread(self._device, threaded=self._route.blocks_host)
         self._in_flight: torch.futures.Future[Tensor] | None = None
         self._ballot: tuple[list[str], Tensor] = [], torch.empty(0)
         self._on_the_way: list[tuple[Piece, Tensor, Tensor]] = []
         """Each piece with its outer step, and this rank's values when it left."""
 
     def send(self, index: int, weight: float | None) -> None:
-        local, first = shared_tensors(self._module), not self._moving
+        local, first, self._has_sent = self._replica.tensors(), not self._has_sent, True
         self._receive(local)
-        trained = self._trained(local)
-        if first:
-            self._notice_changes(local)
-        elif index == 0:
+        trained = self._admit_trained(local)
+        # Votes travel with the fragment, so that nobody waits for them.
+        at_once = first or (index == 0 and self._replica.group.sharded)
+        self._admit(self._changes(local) if at_once else self._changed & self._digests.keys(), local)
+        if index == 0 and not at_once:
             self._ballot = self._votes(local)
         whole = Layout.of({name: tensor for name, tensor in local.items() if name in trained})
         pieces = fragment(whole, index, self._fragments)
         coded = {piece.label for piece in pieces}
-        pieces += [Piece(name) for name in local if index == 0 and name in self._moving - trained]
+        pieces += [Piece(name) for name in local if index == 0 and name in self._theta.keys() - trained]
 
         sent = {piece.label: piece.of(local[piece.name]).clone() for piece in pieces}
         theta = {piece.label: piece.of(self._theta[piece.name]) for piece in pieces}
@@ -55,7 +52,7 @@ class StreamedModel(AgreedModel):
         def exchange() -> None:
             if still:
                 self._route.sum(votes)
-            deltas.average(self._route, self._codec, weight)
+            deltas.average(self._route, self._codec, weight_factor(self._route, weight, self._device))
             for label, momentum in momenta.items():
                 self._with_momentum(deltas.views[label], momentum)
 
@@ -66,37 +63,22 @@ class StreamedModel(AgreedModel):
         if self._in_flight is not None:
             in_flight, self._in_flight = self._in_flight, None
             in_flight.wait()
-            self._count_votes(*self._ballot)
+            self._changed |= elected(*self._ballot)
+            self._offload_codec()
             self._ballot = [], torch.empty(0)
-
-    def adopt_mean(self, weight: float | None = None) -> dict[str, Tensor]:
-        self.settle()
-        replaced = super().adopt_mean(weight)
-        self._flat = torch.empty(0)
-        return replaced
-
-    def values(self) -> dict[Tensor, Tensor]:
-        """θ, under the module's own tensors. It changes only when a fragment arrives."""
-        named = (*self._module.named_parameters(), *self._module.named_buffers())
-        return {
-            own: torch.view_as_complex(self._theta[name])
-            if own.is_complex()
-            else self._theta[name].to(own.dtype)
-            for name, own in named
-            if name in self._theta
-        }
 
     def close(self) -> None:
         self._exchanges.close()
 
     def local_state(self) -> dict[str, Any]:
-        return {
-            "on_the_way": [(piece.name, piece.rows, step, sent) for piece, step, sent in self._on_the_way]
-        }
+        pieces = [(piece.name, piece.rows, step, sent) for piece, step, sent in self._on_the_way]
+        return super().local_state() | {"on_the_way": pieces}
 
     def load_local_state(self, state: dict[str, Any]) -> None:
+        super().load_local_state(state)
         saved = copied_to(self._device, state.get("on_the_way", []))
         self._on_the_way = [(Piece(name, rows), step, sent) for name, rows, step, sent in saved]
+        self._has_sent = bool(saved)
 
     def _momentum_of(self, piece: Piece) -> Tensor | None:
         momentum = self._momentum(piece.name)
@@ -105,10 +87,11 @@ class StreamedModel(AgreedModel):
     def _receive(self, local: dict[str, Tensor]) -> None:
         self.settle()
         for piece, step, sent in self._on_the_way:
-            own, theta = piece.of(local[piece.name]), piece.of(self._theta[piece.name])
-            if piece.rows is not None:
-                own.sub_(sent).add_(theta.sub_(step, alpha=self._lr).to(own.dtype))
-            else:
+            own = piece.of(local[piece.name])
+            with self._on_device(piece.of(self._theta[piece.name])) as theta:
+                if piece.rows is not None:
+                    own.sub_(sent).add_(theta.sub_(step, alpha=self._lr).to(own.dtype))
+                    continue
                 theta.copy_(minus(theta, step, own))
                 # Kept between the mean and the rank's own value, a variance cannot turn negative.
                 now = own.to(theta.dtype)

@@ -1,7 +1,8 @@
 """Ties an algorithm to a replica, its samples and its saved state. Integrations talk to this alone."""
 
-import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
 
 import torch
 import torch.distributed as dist
@@ -10,81 +11,99 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.optim import Optimizer
 
 from synclab._checks import is_a
-from synclab._tensors import copied_to
-from synclab._upstream import around_buffer_broadcasts, detach_reducer
-from synclab.core import preflight
+from synclab._upstream import around_buffer_broadcasts, detach_reducer, names_ddp_ignores
+from synclab.core import preflight, sharded
 from synclab.core.algorithm import Algorithm, Replica, State
-from synclab.core.rng_state import rng_state, set_rng_state
+from synclab.core.consensus import Consensus
+from synclab.core.saved_state import SavedState
 from synclab.core.shares import Epoch, Shares
 from synclab.core.updates import UpdateListener
 
-STATE_VERSION = 1
-_RNG_STATE = "dice"  # its key in the stored format
-
 
 class Synchroniser:
-    """``model`` is what to call in a training step: the module, or DDP around it."""
+    """``model`` is what to call in a training step: the module, or DDP around it.
+
+    ``wrap`` makes that DDP, and must not broadcast the weights.
+    """
 
     def __init__(
         self, algorithm: Algorithm, replica: Replica, wrap: Callable[[nn.Module], DistributedDataParallel]
     ) -> None:
         self.algorithm, self.replica, self.group, self._wrap = algorithm, replica, replica.group, wrap
         self.model: nn.Module = replica.module
-        self.running = self._has_started = self._in_epoch = False
+        self.running = self._has_started = self._in_epoch = self._node_has_met = False
         self.reductions = 0
         self._frozen: list[Tensor] = []
-        self.set_aside: dict[str, Tensor] | None = None
-        self._local_names: list[str] = []
-        self._resumed: tuple[State, State] | None = None
+        self._consensus, self.saved = Consensus(replica), SavedState(algorithm, replica)
         self._updates = UpdateListener(algorithm.after_update)
         facts = preflight.of_model(replica.module)
         self.group.require_equal("models", facts, "Build the same model on every rank.")
+        self.group.arrange(sharded.meshes_of(replica.module))
+        if self.group.sharded:
+            sharded.refuse_what_shards_cannot_do(algorithm)
         algorithm.attach(replica)
         self._fit_wrapper()
-        if not algorithm.syncs_gradients:
-            # With one seed on all ranks, no weight has to cross a slow link.
-            tensors = replica.tensors()
-            self.group.copy_from_rank_zero({name: tensors[name] for name in self.group.differing(tensors)})
+        if self.model is replica.module:
+            self.group.copy_where_different(replica.tensors())
 
     @property
     def shares(self) -> Shares:
         return self.replica.shares
 
+    @property
+    def holds_agreed(self) -> bool:
+        return self._consensus.is_in_place
+
     def start(self, optimizers: Sequence[Optimizer], step: int) -> None:
         algorithm, replica = self.algorithm, self.replica
         replica.optimizers, replica.step = optimizers, step
         self._updates.listen_to(optimizers)
+        self._consensus.forget()
         self._refuse_what_needs_lockstep()
         algorithm.start()
         if (codec := algorithm.spec().codec) is not None:
             codec.load_state_dict({})
-        if self._resumed is not None:
-            self._resume(*self._resumed)
+        self.saved.resume()
         if algorithm.syncs_gradients or not algorithm.spec().local_optimizers:
             advice = "The replicas would drift apart. Scale a rate by the world size, not by devices."
             self.group.require_equal("optimisers", preflight.of_optimizers(optimizers), advice)
         self._fit_wrapper()
-        self._resumed, self.running, self._has_started = None, True, True
+        self.running = self._has_started = True
 
     def begin_epoch(self, epoch: Epoch) -> None:
         self._in_epoch = True
+        self._consensus.forget()
         self.algorithm.before_epoch()
         self.shares.begin_epoch(epoch)
 
     def begin_batch(self, index: int) -> None:
+        self._consensus.forget()
         self._fit_wrapper()
         self._updates.listen_to(self.replica.optimizers)
-        self.shares.begin_batch(index, syncs_gradients=self.model is not self.replica.module)
+        self.shares.begin_batch(index, syncs_gradients=self.algorithm.syncs_gradients)
+
+    def no_sync(self) -> AbstractContextManager[None]:
+        return self.model.no_sync() if isinstance(self.model, DistributedDataParallel) else nullcontext()
+
+    def after_backward(self) -> None:
+        """This rank's gradients for an optimiser step are complete."""
+        if self.group.sharded and self.algorithm.syncs_gradients:
+            self.reductions += 1
+            sharded.average_gradients(self.algorithm, self._trained())
+        self._meet_in_node(adopt=True)
+        self.algorithm.after_backward()
 
     def end_batch(self) -> None:
+        self._consensus.forget()
         self.algorithm.after_batch(self.shares.end_batch())
 
     def reach_step(self, step: int) -> None:
         if step != self.replica.step:
-            self.replica.step = step
+            if not self._node_has_met:
+                # This device has skipped its backward pass, and the others wait for it.
+                self._meet_in_node(adopt=False)
+            self.replica.step, self._node_has_met = step, False
             self.algorithm.after_step()
-            if self.algorithm.syncs_gradients and self.model is self.replica.module:
-                self._local_names = []
             self._fit_wrapper()
 
     def end_epoch(self) -> None:
@@ -94,23 +113,54 @@ class Synchroniser:
 
     def agree(self) -> bool:
         """Put the agreed model in place. True unless it was already, and so ``disagree`` must follow."""
-        if not self.running or self.set_aside is not None:
+        if not self.running or self._consensus.is_in_place:
             return False
-        self.set_aside = {} if self._keeps_own_buffers else self.algorithm.agree()
-        self._local_names = list(self.set_aside)
+        if not self._consensus.recall():
+            self._consensus.begin({} if self._keeps_own_buffers else self.algorithm.agree(), keep=True)
         return True
 
     def disagree(self) -> None:
-        if self.set_aside:
-            self.replica.adopt(self.set_aside)
-        self.set_aside = None
+        self._consensus.end()
         self.shares.stopwatch.forget()
+
+    @contextmanager
+    def for_checkpoint(self, *, last: bool) -> Iterator[None]:
+        """The model holds the best agreed weights that cost no exchange.
+
+        After the ``last`` step they are worth one, since the end of training will need no other.
+        """
+        undo = self.running and not self._consensus.is_in_place
+        if undo and any(self.group.gather(bool(last))):
+            self.agree()
+        elif undo and not self._consensus.recall():
+            self._consensus.begin(self.algorithm.agree_for_checkpoint(), keep=False)
+        try:
+            yield
+        finally:
+            if undo:
+                self.disagree()
+
+    @contextmanager
+    def saving(self, path: Path) -> Iterator[State]:
+        """All ranks call this, under ``for_checkpoint``. See ``SavedState.writing``."""
+        own: dict[str, Tensor] = {}
+        # With a server, all go on from the checkpoint's weights.
+        if self.running and not self.algorithm.spec().has_server:
+            tensors = self.replica.tensors()
+            own = {name: tensors[name] for name in self.group.differing(tensors)} | self._consensus.set_aside
+        with self.saved.writing(path, own if self._has_started else None) as entry:
+            yield entry
+        if not self.running:
+            self.saved.files.close()
 
     def finish(self) -> None:
         self.disagree()
         if self.running and not self._keeps_own_buffers:
+            if not self.algorithm.spec().one_shot:
+                self._consensus.recall()
+            self._consensus.keep_for_good()
             self.algorithm.finish()
-        self.running, self._local_names = False, []
+        self.running = False
 
     def equalise(self) -> None:
         """After ``finish``, and after whatever else has changed the weights at the end of training."""
@@ -121,83 +171,31 @@ class Synchroniser:
 
     def close(self) -> None:
         self.running = False
+        self._consensus.forget()
         self._updates.listen_to(())
         self.algorithm.close()
         self.shares.close()
         self._unwrap()
-
-    def state(self) -> State:
-        """All ranks call this, after an ``agree`` at the same step. Rank 0 gets the whole state."""
-        algorithm, replica, first = self.algorithm, self.replica, self.group.rank == 0
-        spec = algorithm.spec()
-        own: State = {"precision": {} if replica.scaler is None else replica.scaler.state_dict()}
-        if self._has_started:
-            # Rank 0's optimisers are stored where they would be without synclab.
-            tensors, optimizers = replica.tensors(), replica.optimizers if spec.local_optimizers else ()
-            own |= algorithm.local_state() | self.shares.state_dict()
-            own |= {
-                "local": self.set_aside or {name: tensors[name] for name in self._local_names},
-                "route": spec.route.state_dict(),
-                "codec": {} if spec.codec is None else spec.codec.state_dict(),
-                "codec_name": type(spec.codec).__name__,
-                "optimizers": [] if first else [each.state_dict() for each in optimizers],
-            }
-        own[_RNG_STATE] = rng_state(self.group.device)
-        return {
-            "version": STATE_VERSION,
-            "engine": algorithm.state_name,
-            "shared": copied_to("cpu", algorithm.shared_state()) if first and self._has_started else None,
-            "ranks": self.group.gather(copied_to("cpu", own), to=0),
-        }
-
-    def load_state(self, saved: State | None, optimizers: Sequence[Optimizer]) -> None:
-        """Before ``start``. The module holds the checkpoint's weights, and the optimisers rank 0's state."""
-        self._resumed = None
-        if saved is not None and saved["version"] > STATE_VERSION:
-            raise RuntimeError(
-                f"This checkpoint has synclab format {saved['version']}, and this synclab reads up to "
-                f"{STATE_VERSION}. Upgrade synclab."
-            )
-        if saved is None or saved["engine"] != self.algorithm.state_name:
-            cause: str | None = f"holds no state of {type(self.algorithm).__name__}"
-        elif len(saved["ranks"]) != self.group.size:
-            cause = f"was saved by {len(saved['ranks'])} ranks, not {self.group.size}"
-        elif not (cause := self.algorithm.obstacle_to_loading(saved["shared"] or {})):
-            # A rank that was lost before the checkpoint takes up rank 0's state, but not its RNG state.
-            own = saved["ranks"][self.group.rank] or {**saved["ranks"][0], _RNG_STATE: None}
-            self._resumed = saved["shared"], own
-            if own.get("precision") and self.replica.scaler is not None:
-                self.replica.scaler.load_state_dict(own["precision"])
-            for optimizer, state in zip(optimizers, own.get("optimizers", ()), strict=False):
-                optimizer.load_state_dict(state)
-            return
-        self._warn(
-            f"The checkpoint {cause}. All ranks resume from its weights and optimiser state; "
-            "codec errors, outer momentum, shares and the place in the round start afresh."
-        )
+        with self.group.progress.writing():
+            self.saved.files.close()
 
     @property
     def _keeps_own_buffers(self) -> bool:
         return isinstance(self.model, DistributedDataParallel) and not self.model.broadcast_buffers
 
-    def _resume(self, shared: State | None, own: State) -> None:
-        if own.get(_RNG_STATE) is not None:
-            set_rng_state(own[_RNG_STATE], self.group.device)
-        if shared is None:
-            return
-        self.algorithm.load_state(shared, own)
-        self.replica.adopt(own.get("local", {}))
-        self.shares.load_state_dict(own)
-        spec = self.algorithm.spec()
-        spec.route.load_state_dict(own["route"])
-        if own["codec_name"] == type(spec.codec).__name__ and spec.codec is not None:
-            spec.codec.load_state_dict(own["codec"])
-        elif own["codec"]:
-            self._warn(f"The checkpoint has the codec {own['codec_name']}, whose errors are dropped.")
+    def _trained(self) -> list[Tensor]:
+        module, ignored = self.replica.module, names_ddp_ignores(self.replica.module)
+        return [
+            each for name, each in module.named_parameters() if each.requires_grad and name not in ignored
+        ]
 
-    def _warn(self, text: str) -> None:
-        if self.group.rank == 0:
-            warnings.warn(text, stacklevel=3)
+    def _meet_in_node(self, *, adopt: bool) -> None:
+        """Where replicas train alone, a replica is a node. FSDP makes it one by itself."""
+        nodes, alone = self.group.nodes, not self.algorithm.syncs_gradients
+        if nodes is not None and alone and not self.group.sharded and not self.algorithm.spec().unequal_steps:
+            with self.shares.stopwatch.paused(), torch.no_grad():
+                nodes.average_gradients(self._trained(), adopt=adopt)
+            self._node_has_met = True
 
     def _refuse_what_needs_lockstep(self) -> None:
         spec, name = self.algorithm.spec(), type(self.algorithm).__name__
@@ -213,7 +211,7 @@ class Synchroniser:
             )
 
     def _fit_wrapper(self) -> None:
-        module, wanted = self.replica.module, self.algorithm.syncs_gradients
+        module, wanted = self.replica.module, self.algorithm.syncs_gradients and not self.group.sharded
         # DDP fixes its parameters when it wraps the model, and would let an unfrozen layer drift apart.
         if not wanted or any(parameter.requires_grad for parameter in self._frozen):
             self._unwrap()
@@ -223,6 +221,8 @@ class Synchroniser:
             wrapper.register_comm_hook(None, self._average)
             # There a fast rank waits for a slow one's loader.
             around_buffer_broadcasts(wrapper, self.shares.stopwatch.paused())
+            own = dict(module.named_buffers()) if self._keeps_own_buffers else {}
+            self.group.copy_where_different({k: v for k, v in self.replica.tensors().items() if k not in own})
 
     def _unwrap(self) -> None:
         if isinstance(self.model, DistributedDataParallel):

@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from synclab.balance.solver import split
-from synclab.codecs import Gathered, Int8, Layout, Requantised
+from synclab.codecs import Int8, Layout, Requantised
 from synclab.codecs.fragments import fragment_count, fragment_layout
 from synclab.core.partial.blocks import WIDTH
 from synclab.core.partial.budget import Budget, Plan, extra_blocks
@@ -102,24 +102,18 @@ def _busy_seconds(method: Spec, setting: Setting) -> float:
 
 
 def _cost(method: Spec, setting: Setting, layout: Layout, value_bytes: int = 4) -> Cost:
-    """Between nodes. The native route takes no heed of them; the others cross once for each."""
-    nodes, most, codec = len(setting.devices), max(setting.devices), method.codec
-    native = isinstance(method.route, Native)
-    workers = setting.workers if native or nodes == 1 else nodes
+    """Between nodes, however many devices each has. On one node, between its devices."""
+    nodes, codec = len(setting.devices), method.codec
+    workers = setting.workers if nodes == 1 else nodes
     if codec is None:
         cost = method.route.sum_cost(value_bytes * layout.count, workers)
     else:
         cost = codec.cost(layout, method.route, workers)
     if nodes == 1:
         return replace(cost, total_bytes=0.0)
-    more = 1.0
-    if native and isinstance(codec, Requantised):
-        # The first half goes from everyone to everyone, in one hop.
-        more = (1 + most * (workers - most) / (workers - 1)) / 2
-        cost = replace(cost, hops=workers)
-    elif not native and isinstance(codec, Gathered):
-        more = most
-    return Cost(more * cost.port_bytes, more * cost.total_bytes * nodes / workers, cost.hops)
+    # The first half goes from everyone to everyone, in one hop.
+    at_once = isinstance(method.route, Native) and isinstance(codec, Requantised)
+    return replace(cost, hops=workers) if at_once else cost
 
 
 def _link_seconds(cost: Cost, setting: Setting) -> float:

@@ -6,6 +6,7 @@ import time
 import numpy as np
 import torch
 
+from synclab.balance.memory import spare_bytes
 from synclab.codecs import Layout
 from synclab.core.algorithm import Replica
 from synclab.planner.setting import GPU_HOST_SPEED, Setting
@@ -13,7 +14,8 @@ from synclab.routes import Route
 
 _SMALL_VALUES, _FIRST_VALUES, _LEAST_LIMIT, _MOST_VALUES = 4, 1 << 11, 1 << 16, 1 << 24
 _ENOUGH_SECONDS = 0.06
-_USABLE_MEMORY, _MOST_EXTRA_MODELS = 0.8, 4
+# Of a large model, the share that is worth sending to learn the link's rate.
+_PROBED_SHARE, _SMALL_MODEL = 8, 1 << 17
 # One batch size cannot tell the fixed part of a step from the rest. Balance learns the real share later.
 _FIXED_SHARE = 0.1
 
@@ -28,8 +30,7 @@ def measure(
     """All ranks call this, each with the time of its own step. ``link`` is what ``measure_link`` found."""
     group, trained = replica.group, replica.parameters()
     layout = Layout.of(trained)
-    room = batches_that_fit(group.device, 4 * _MOST_EXTRA_MODELS * layout.count)
-    nodes, seconds, rooms = map(np.array, zip(*group.gather((group.node, step_seconds, room)), strict=True))
+    nodes, seconds = map(np.array, zip(*group.gather((group.node, step_seconds)), strict=True))
     bytes_per_second, hop_seconds = link or measure_link(route, group.device, layout.count)
     return Setting(
         layout,
@@ -41,13 +42,13 @@ def measure(
         hop_seconds=hop_seconds,
         host_speed=GPU_HOST_SPEED if group.device.type == "cuda" else math.sqrt(torch.get_num_threads()),
         value_bytes=max((each.element_size() for each in trained.values()), default=4),
-        caps=np.floor(np.minimum(rooms, group.size) * batch_size),
     )
 
 
 def measure_link(route: Route, device: torch.device, model_values: int) -> tuple[float, float]:
     """Bytes a second, and seconds a hop. All ranks call this, and get the same answer."""
-    count, limit = _SMALL_VALUES * route.workers, min(max(model_values, _LEAST_LIMIT), _MOST_VALUES)
+    wanted = max(model_values // _PROBED_SHARE, min(model_values, _SMALL_MODEL), _LEAST_LIMIT)
+    count, limit = _SMALL_VALUES * route.workers, min(wanted, _MOST_VALUES)
     small = seconds = _time_sum(route, device, count, repeats=3)
     hop_seconds = small / max(route.sum_cost(4 * count, route.workers).hops, 1)
     while count < limit and seconds < small + max(_ENOUGH_SECONDS, small):
@@ -78,19 +79,6 @@ def _time_sum(route: Route, device: torch.device, count: int, repeats: int) -> f
 
 def spare_copies(replica: Replica) -> float:
     """How many fp32 copies of the trained parameters fit beside the peak so far, on the fullest device."""
-    device, spare = replica.group.device, math.inf
-    if device.type == "cuda":
-        usable = _USABLE_MEMORY * (torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device))
-        values = max(sum(each.numel() for each in replica.parameters().values()), 1)
-        spare = (usable - torch.cuda.max_memory_allocated(device)) / (4 * values)
-    return float(min(replica.group.gather(spare)))
-
-
-def batches_that_fit(device: torch.device, reserve_bytes: int) -> float:
-    """How many times the batch so far would fit the device, beside ``reserve_bytes`` of new state."""
-    if device.type != "cuda":
-        return math.inf
-    held = torch.cuda.memory_allocated(device)
-    activations = max(torch.cuda.max_memory_allocated(device) - held, 1)
-    room = torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device) - held - reserve_bytes
-    return max(1.0, _USABLE_MEMORY * room / activations)
+    group, values = replica.group, max(sum(each.numel() for each in replica.parameters().values()), 1)
+    spare = spare_bytes(group.device, group.gather(group.node).count(group.node))
+    return float(min(group.gather(spare / (4 * values))))

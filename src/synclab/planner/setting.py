@@ -33,8 +33,6 @@ class Setting:
     host_speed: float = 1.0
     """At arithmetic on whole models, as a multiple of one CPU core."""
     value_bytes: int = 4
-    caps: Floats | None = None
-    """The most samples that fit each device."""
 
     @property
     def workers(self) -> int:
@@ -53,7 +51,7 @@ class Setting:
     def balanced_seconds(self) -> float:
         """Of a step whose samples are shared out by speed."""
         samples = self.batch_size * self.workers
-        caps = np.full(self.workers, float(samples)) if self.caps is None else self.caps
+        caps = np.full(self.workers, float(samples))
         shares = split(samples, self.slopes, self.overheads, caps, min(2, self.batch_size))
         return float((self.slopes * shares + self.overheads).max()) + self.update_seconds
 
@@ -62,7 +60,7 @@ class Setting:
         starts = np.cumsum(sizes) - sizes
         best = int((sizes / np.maximum.reduceat(self.step_seconds, starts)).argmax())
         ranks = slice(starts[best], starts[best] + sizes[best])
-        alone = replace(self, slopes=self.slopes[ranks], overheads=self.overheads[ranks], caps=None)
+        alone = replace(self, slopes=self.slopes[ranks], overheads=self.overheads[ranks])
         if len(self.devices) > 1:
             # Beside the network, the bus inside a node counts as free.
             alone = replace(alone, bytes_per_second=math.inf, hop_seconds=0.0)

@@ -42,6 +42,8 @@ class Place:
     device: torch.device
     node: int
     timeout: timedelta | None = None
+    teams: list[list[int]] | None = None
+    """For synclab's own routes: sets of ranks, one on each node, that exchange among themselves alone."""
 
 
 class Encoding(Protocol):

@@ -4,7 +4,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from synclab._groups import joined_group
+from synclab._groups import own_group
 from synclab.routes.base import Cost, Encoding, Place, Route, cut, even_cost
 
 
@@ -15,8 +15,8 @@ class Native(Route, name="native"):
         self._group: dist.ProcessGroup | None = None
 
     def connect(self, place: Place) -> None:
-        self._group = joined_group(timeout=place.timeout)
-        self.workers = dist.get_world_size()
+        teams = place.teams or [list(range(dist.get_world_size()))]
+        self._group, self.workers = own_group(teams, timeout=place.timeout), len(teams[0])
 
     def close(self) -> None:
         if self._group is not None and dist.is_initialized():
@@ -40,7 +40,7 @@ class Native(Route, name="native"):
         return summed
 
     def sum_encoded(self, flat: Tensor, residual: Tensor, encoding: Encoding) -> None:
-        rank = dist.get_rank()
+        rank = dist.get_rank(self._group)
         pieces = cut(flat.numel(), self.workers, encoding.block)
         sizes = [encoding.encoded_bytes(piece.stop - piece.start) for piece in pieces]
         # Equal slots, because every backend has the equal-sized collectives.
@@ -68,8 +68,8 @@ class Native(Route, name="native"):
             return
         # gloo's own sends first. A rank's notice that it is ready then queues behind its data, and the
         # two directions of a link take turns.
-        works = [dist.irecv(inbox[peer], peer, self._group) for peer in peers]
-        works += [dist.isend(outbox[peer], peer, self._group) for peer in peers]
+        works = [dist.irecv(inbox[peer], group=self._group, group_src=peer) for peer in peers]
+        works += [dist.isend(outbox[peer], group=self._group, group_dst=peer) for peer in peers]
         for work in filter(None, works):
             work.wait()
 

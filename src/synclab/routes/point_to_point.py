@@ -42,8 +42,8 @@ class PointToPoint(Route):
         return [list(range(nodes))]
 
     def connect(self, place: Place) -> None:
-        self.workers, rank = dist.get_world_size(), dist.get_rank()
-        reports: list[Any] = [None] * self.workers
+        rank = dist.get_rank()
+        reports: list[Any] = [None] * dist.get_world_size()
         dist.all_gather_object(reports, (place.node, ports.unknown_interface(self.interfaces)))
         numbers = sorted({node for node, _ in reports})
         problems = [f"On rank {other}: {problem}" for other, (_, problem) in enumerate(reports) if problem]
@@ -51,15 +51,18 @@ class PointToPoint(Route):
             raise ValueError(problems[0])
         if problems and rank == 0:
             warnings.warn(f"{problems[0]} A job on one node uses no interface, and goes on.", stacklevel=2)
-        self._members = [[r for r, (node, _) in enumerate(reports) if node == number] for number in numbers]
-        self._node, nodes = numbers.index(place.node), len(numbers)
-        leaders = [members[0] for members in self._members]
-        wiring = [self.switches(port, nodes) for port in range(len(self.interfaces))]
+        for team in place.teams or [list(range(len(reports)))]:
+            self._connect_team(place, [[r for r in team if reports[r][0] == number] for number in numbers])
 
-        for members in self._members:
+    def _connect_team(self, place: Place, team: list[list[int]]) -> None:
+        """``team`` has its ranks on each node."""
+        rank, nodes, leaders = dist.get_rank(), len(team), [members[0] for members in team]
+        wiring = [self.switches(port, nodes) for port in range(len(self.interfaces))]
+        self.workers = sum(map(len, team))
+        for node, members in enumerate(team):
             group = joined_group(members, timeout=place.timeout) if len(members) > 1 else None
             if rank in members:
-                self._inside = group
+                self._members, self._node, self._inside = team, node, group
         if nodes == 1:
             return
         for interface, switches in zip(self.interfaces, wiring, strict=True):
@@ -98,9 +101,9 @@ class PointToPoint(Route):
 
     def all_gather(self, flat: Tensor, gathered: Tensor) -> None:
         most = max(map(len, self._members))
-        in_place = [rank for members in self._members for rank in members] == list(
-            range(len(self._members) * most)
-        )
+        ranks = sorted(rank for members in self._members for rank in members)
+        places = [list(map(ranks.index, members)) for members in self._members]
+        in_place = [place for each in places for place in each] == list(range(len(places) * most))
         # Otherwise nodes are unequal or their ranks are scattered, and each gets a padded row.
         rows = gathered if in_place else flat.new_zeros(len(self._members) * most, flat.numel())
         own = rows[self._node * most :][: len(self._members[self._node])]
@@ -112,7 +115,7 @@ class PointToPoint(Route):
             self._pipeline.all_gather(self._gather_lanes, rows.view(len(self._members), most * flat.numel()))
         self._share(rows)
         if not in_place:
-            for node, members in enumerate(self._members):
+            for node, members in enumerate(places):
                 gathered[members] = rows[node * most :][: len(members)]
 
     def _in_and_across(self, flat: Tensor, cross: Callable[[Pipeline], None]) -> None:

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from synclab.core.partial.blocks import WIDTH
 from synclab.routes import Route
+from synclab.routes.two_level import TwoLevel
 
 # Between two levels, in deviations of a block. For 2 and 4 bits, it is the least squared error on a Gaussian
 # (Max, "Quantizing for minimum distortion", 1960). With 8, no value of a block is out of range.
@@ -33,6 +34,9 @@ class Quantiser:
         rows = torch.cat([values, extras], dim=1)
         residual = torch.zeros_like(rows)
         route.sum_encoded(rows.view(-1), residual.view(-1), self)
+        if isinstance(route, TwoLevel):
+            # It stays in the replica, whose devices must not drift apart.
+            route.mean_inside(residual)
         return rows[:, :WIDTH], rows[:, WIDTH:], residual[:, :WIDTH]
 
     def encoded_bytes(self, count: int) -> int:

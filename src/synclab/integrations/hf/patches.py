@@ -6,7 +6,7 @@ and counts the cluster's steps. tests/integrations/test_hf.py fails when a name 
 
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -56,6 +56,7 @@ class Training(ExitStack):
         self._index = self._own_tokens = 0
         self._loss = self._norm = torch.zeros((), device=trainer.args.device)
         self._epoch_is_over = False
+        self._saved: list[Path] = []
 
     def __enter__(self) -> "Training":
         trainer, callback = self._trainer, transformers.TrainerCallback()
@@ -109,7 +110,7 @@ class Training(ExitStack):
             )
 
         with shadowed(accelerator, prepare=shard, prepare_data_loader=shard):
-            self._loader = self._sync.shares.wrap(own(), resumed=True)
+            self._loader = self._sync.shares.wrap(own(), resumed=True, splits=True)
         self._stream = own_stream(self._loader)
         return self._loader
 
@@ -119,9 +120,8 @@ class Training(ExitStack):
     def _start(self) -> None:
         trainer, optimizers = self._trainer, [unwrapped(self._trainer.optimizer, "optimizer")]
         if self._checkpoint is not None:
-            self._sync.load_state(
-                read_from_rank_zero(self._group, Path(self._checkpoint, FILE_NAME)), optimizers
-            )
+            path = Path(self._checkpoint, FILE_NAME)
+            self._sync.saved.load(read_from_rank_zero(self._group, path, self._model), path, optimizers)
         self._sync.start(optimizers, trainer.state.global_step)
         self._counted_tokens = trainer.state.num_input_tokens_seen
 
@@ -148,7 +148,12 @@ class Training(ExitStack):
     def _get_num_items_in_batch(self, own: Any, batches: list[Any], device: Any) -> Any:
         """The tokens of the whole step while gradients are synchronised, and else this rank's own."""
         args, shares, spec = self._trainer.args, self._sync.shares, self._algorithm.spec()
-        real = [batch for index, batch in enumerate(batches, self._index) if not shares.is_filler(index)]
+        real = [
+            part
+            for index, batch in enumerate(batches, self._index)
+            for part in (batch, *shares.further(index))
+            if not shares.is_filler(index)
+        ]
         with shadowed(args, average_tokens_across_devices=False):
             count = own(real or batches, device)
         if count is None:
@@ -168,23 +173,26 @@ class Training(ExitStack):
         self._tick()
         self._sync.shares.count(inputs)
         self._sync.begin_batch(self._index)
-        # The loss is weighted by this rank's share, as a mean needs. One that divides by the count needs
-        # no weight, and nothing tells which it is, so the count grows by as much.
-        weight = self._sync.shares.loss_weight()
-        count = (
-            num_items_in_batch
-            if num_items_in_batch is None or weight in (0, 1)
-            else num_items_in_batch * weight
-        )
-        loss: Tensor = own(self._sync.model, inputs, count)
-        return loss * weight if weight != 1 else loss
+        shares, further, losses = self._sync.shares, self._sync.shares.further(self._index), []
+        for shares.part, batch in enumerate([inputs, *further]):
+            # The loss is weighted by this rank's share, as a mean needs. One that divides by the count needs
+            # no weight for what the count covers, and nothing tells which it is, so the count grows by as much.
+            weight = shares.loss_weight()
+            covered = weight if self._algorithm.syncs_gradients else shares.part_weight()
+            count = num_items_in_batch
+            if count is not None and covered not in (0, 1):
+                count = count * covered
+            with self._sync.no_sync() if shares.part < len(further) else nullcontext():
+                losses.append(own(self._sync.model, batch, count) * weight)
+        self._trainer.current_flos += sum(map(self._trainer.floating_point_ops, further))
+        return torch.stack(losses).sum()
 
     def _backward(self, own: Any, loss: Tensor, **keywords: Any) -> None:
         weight = self._sync.shares.loss_weight()
         own(loss if weight == 1 else loss * weight, **keywords)
         self._sync.shares.stopwatch.resume()
-        if self._steps_now:
-            self._algorithm.after_backward()
+        if self._steps_now and self._sync.shares.part == len(self._sync.shares.further(self._index)):
+            self._sync.after_backward()
 
     def _take_turns(self, clock: SharedClock) -> Tensor:
         """Returns this rank's latest loss. The Trainer's own step then finds nothing to do."""
@@ -249,6 +257,12 @@ class Training(ExitStack):
     def _track_num_input_tokens(self, own: Any, inputs: Any) -> None:
         """Between meetings, each rank takes the others to have seen as many as it has."""
         state = self._trainer.state
+        if further := self._sync.shares.further(self._index):
+            counted = inputs.keys() & {
+                getattr(self._trainer.model, "main_input_name", "input_ids"),
+                "attention_mask",
+            }
+            inputs = {key: torch.cat([each[key].flatten() for each in (inputs, *further)]) for key in counted}
         if self._algorithm.syncs_gradients:
             with self._sync.shares.stopwatch.paused():
                 own(inputs)
@@ -301,7 +315,7 @@ class Training(ExitStack):
 
     def save_model(self, own: Any, *arguments: Any, **keywords: Any) -> None:
         """A callback may call it on one rank, where no meeting can be held."""
-        if not self._model.in_consensus and not self._algorithm.stats().agreed:
+        if not self._sync.holds_agreed and not self._algorithm.stats().agreed:
             warnings.warn(
                 "save_model writes this rank's own weights now. Set control.should_save.", stacklevel=2
             )
@@ -318,11 +332,18 @@ class Training(ExitStack):
         trainer = self._trainer
         folder = Path(trainer._get_output_dir(trial=trial), f"checkpoint-{trainer.state.global_step}")
         self._meet("a checkpoint")
-        with self._model.consensus():
+        path, last = folder / FILE_NAME, trainer.control.should_training_stop
+        with self._sync.for_checkpoint(last=last or trainer.state.global_step >= trainer.state.max_steps):
             if not trainer.args.save_only_model:
-                write_on_rank_zero(self._group, folder / FILE_NAME, self._sync.state())
+                with self._sync.saving(path) as entry:
+                    write_on_rank_zero(self._group, path, entry)
+                self._saved.append(path)
             with self._group.progress.writing():
                 own(model, trial)
+        # The Trainer deletes old checkpoints on the first node alone.
+        for gone in self._group.broadcast([each for each in self._saved if not each.exists()]):
+            self._saved = [each for each in self._saved if each != gone]
+            self._sync.saved.files.discard(gone)
 
     def _finalize_training(self, own: Any, *arguments: Any, **keywords: Any) -> Any:
         self._meet("the end of training")

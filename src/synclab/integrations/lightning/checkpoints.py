@@ -32,6 +32,12 @@ class WholeWrites:
         return getattr(self._plugin, name)
 
 
+def place_on_disk(trainer: Any, path: Any) -> Path:
+    """Beside it go the ranks' own files. For a checkpoint at a URL, they stay on the nodes."""
+    name, root = os.fspath(path).removeprefix("file://"), trainer.default_root_dir
+    return Path("" if "://" in root else root, Path(name).name) if "://" in name else Path(name).expanduser()
+
+
 def claim_last(trainer: Any) -> str:
     """Where ``ModelCheckpoint(save_last=True)`` would save now. All ranks must call this."""
     savers = _savers(trainer)

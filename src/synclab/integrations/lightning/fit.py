@@ -15,6 +15,7 @@ from synclab.core.shared_clock import SharedClock
 from synclab.core.shares import Epoch, Shares
 from synclab.core.synchroniser import Synchroniser
 from synclab.integrations.lightning import patches
+from synclab.integrations.lightning.micro_batches import MicroBatches
 from synclab.integrations.lightning.packages import package_of
 from synclab.integrations.lightning.sigterm import OrderlyStop
 from synclab.integrations.lightning.stream_ends import StreamEnds
@@ -25,7 +26,7 @@ from synclab.integrations.lightning.unequal_steps import UnequalSteps
 class Fit:
     _callback: Any
 
-    def __init__(self, strategy: Any, group: FixedGroup) -> None:
+    def __init__(self, strategy: Any, group: FixedGroup, ranks_can_meet: Callable[[], bool]) -> None:
         module = strategy.lightning_module
         self._strategy, self._module, self._trainer, self._group = strategy, module, module.trainer, group
         self._patches, self._logged_step = patches.Patches(module.trainer), 0
@@ -45,6 +46,8 @@ class Fit:
             self.steps = UnequalSteps(self._trainer, shares, self._patches, self._after_cluster_batch)
         self._patches.before_each_epoch(self._begin_epoch, instead=self.steps is not None)
         self.stop = OrderlyStop(self._trainer, group, self._patches)
+        self.micro_batches, self._ranks_can_meet = MicroBatches(self._trainer, self.sync), ranks_can_meet
+        self._patches.set(self._trainer, save_checkpoint=partial(self._save, self._trainer.save_checkpoint))
         self._add_callback()
 
     def start(self) -> None:
@@ -68,6 +71,7 @@ class Fit:
         self.note_progress(0)
         self.in_batch, self.sync.replica.optimizers = True, self._strategy.optimizers
         if self.steps is None:
+            self.micro_batches.index = index
             self.sync.begin_batch(index)
             self._strategy.model = self.sync.model
         if self._stream_ends is not None:
@@ -76,13 +80,6 @@ class Fit:
     def note_progress(self, phase: int) -> None:
         self._group.progress.ticks += 1
         self._group.progress.place = 2 * self._trainer.fit_loop.total_batch_idx + phase
-
-    def agree(self) -> bool:
-        """DDP shares its buffers itself."""
-        if self.sync.algorithm.syncs_gradients:
-            return False
-        self._equalise_averagers()
-        return self.sync.agree()
 
     def end_validation(self) -> None:
         if self._validates_the_mean:
@@ -98,6 +95,18 @@ class Fit:
         self.sync.close()
         self._trainer.callbacks = [each for each in self._trainer.callbacks if each is not self._callback]
         self.steps, self._callback, self._averagers = None, None, []
+
+    def _save(self, save: Callable[..., None], *arguments: Any, **keywords: Any) -> None:
+        if not self._ranks_can_meet():
+            return save(*arguments, **keywords)
+        trainer = self._trainer
+        ends_epoch = trainer.is_last_batch or trainer.fit_loop.batch_idx + 1 == trainer.num_training_batches
+        last = trainer.should_stop or 0 <= trainer.max_steps <= trainer.global_step
+        last = last or (ends_epoch and 0 <= trainer.max_epochs <= trainer.current_epoch + 1)
+        if not self.sync.algorithm.syncs_gradients:
+            self._equalise_averagers()
+        with self.sync.for_checkpoint(last=last):
+            return save(*arguments, **keywords)
 
     def _equalise_averagers(self) -> None:
         """Each rank has averaged its own replica over time. Their mean is the average of the mean model."""
@@ -157,7 +166,10 @@ class Fit:
         self._log(self.sync.algorithm.stats().metrics)
 
     def _before_validation(self) -> None:
-        self._validates_the_mean = self.agree()
+        """DDP shares its buffers itself."""
+        if not self.sync.algorithm.syncs_gradients:
+            self._equalise_averagers()
+            self._validates_the_mean = self.sync.agree()
 
     def _replay_step(self, set_gradients: Callable[[], None]) -> None:
         assert self.steps is not None

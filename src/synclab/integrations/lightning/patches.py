@@ -132,7 +132,24 @@ def accept_unequal_nodes(environment: Any) -> None:
 
 
 def wrap_in_ddp(strategy: Any, module: nn.Module) -> Any:
-    return strategy._setup_model(module)
+    with shadowed(strategy, _ddp_kwargs=strategy._ddp_kwargs | {"init_sync": False}):
+        return strategy._setup_model(module)
+
+
+def instead_of_broadcasting(package: str, call: Callable[[nn.Module], None]) -> Any:
+    """Before ``validate``, ``test`` and ``predict``, Lightning sends the whole model from rank 0."""
+    return shadowed(import_module(f"{package}.strategies.ddp"), _sync_module_states=call)
+
+
+def run_training_step(
+    trainer: Any, batch: Any, to_device: Callable[..., Any], others: tuple[Any, ...]
+) -> Any:
+    """On a batch as it was loaded."""
+    module = trainer.lightning_module
+    batch = module._on_before_batch_transfer(trainer.precision_plugin.convert_input(batch), dataloader_idx=0)
+    batch = to_device(batch, dataloader_idx=0)
+    with shadowed(module, _current_fx_name="training_step"):
+        return trainer.strategy.training_step(batch, *others)
 
 
 def accumulates(trainer: Any) -> bool:

@@ -4,10 +4,8 @@ from collections.abc import Callable
 from pathlib import PurePath
 from typing import Any
 
-import torch
-
-from synclab._tensors import digest
 from synclab.core.group import ReplicaGroup
+from synclab.core.saving import digests_of, send_from_rank_zero
 from synclab.integrations.lightning.patches import before_resuming
 
 
@@ -36,7 +34,9 @@ class Resumption:
             if not isinstance(mark, str) and (mark[0] > marks[0][0] if follows else mark[0] != marks[0][0]):
                 raise _mismatch(f"Rank 0 would resume from step {marks[0][0]}", rank, mark[0])
         self.has_resumed = True
-        return dict(self._group.broadcast(checkpoint, large=True)) if len(set(marks)) > 1 else checkpoint
+        if len(set(marks)) == 1:
+            return checkpoint
+        return send_from_rank_zero(self._group, checkpoint, "state_dict", self._trainer.lightning_module)
 
     def _choose(self, path: Any) -> Any:
         paths = self._group.gather(str(path) if path else None)
@@ -64,6 +64,7 @@ def _mismatch(one: str, other: int, step: int) -> ValueError:
 
 def _mark(checkpoint: dict[str, Any]) -> tuple[int, str]:
     """The step, and enough to tell one run's checkpoint from another's."""
-    weights = checkpoint.get("state_dict", {}).values()
-    dense = (each for each in weights if type(each) is torch.Tensor and each.layout == torch.strided)
-    return checkpoint.get("global_step", 0), "".join(digest(each)[:4] for each in dense)
+    digests = digests_of(checkpoint.get("state_dict", {})).values()
+    # Two runs may have saved one agreed model, with other states of their ranks.
+    own = checkpoint.get("synclab", {}).get("mark", "")
+    return checkpoint.get("global_step", 0), "".join(each[:4] for each in digests) + own

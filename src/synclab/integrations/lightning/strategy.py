@@ -1,25 +1,27 @@
 """The adapter between Lightning's strategy interface and an algorithm."""
 
-import copy
 import inspect
 import signal
 from collections.abc import Mapping
+from contextlib import nullcontext
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import torch.distributed as dist
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from synclab._checks import require, require_timeout, unknown
-from synclab.core import preflight
+from synclab._tensors import shared_tensors
+from synclab.core import preflight, sharded
 from synclab.core.algorithm import Algorithm
 from synclab.core.fixed_group import FixedGroup
 from synclab.core.spec import Spec, Stats
 from synclab.faults.halt import kill_children_of
 from synclab.faults.restarts import store_of_this_attempt
 from synclab.integrations.lightning import launching, patches
-from synclab.integrations.lightning.checkpoints import WholeWrites, earlier_last
+from synclab.integrations.lightning.checkpoints import WholeWrites, earlier_last, place_on_disk
 from synclab.integrations.lightning.collectives import Collectives
 from synclab.integrations.lightning.fit import Fit
 from synclab.integrations.lightning.packages import package_of, rebound
@@ -46,6 +48,7 @@ class Adapter(DDPStrategy):
     _fit: Fit | None = None
     """The one that is running."""
     _last_fit: Fit | None = None
+    _loaded_from = Path()
     _place: tuple[int, int] | None = None
     """The global rank and the world size, where they had to be asked for."""
 
@@ -110,14 +113,19 @@ class Adapter(DDPStrategy):
             group.require_equal("settings", facts, "Start every rank with the same script and arguments.")
             group.start_heartbeats(self.spec().patience, self._kill_launched_ranks)
 
+    def setup(self, trainer: Any) -> None:
+        with patches.instead_of_broadcasting(package_of(type(trainer)) or "", self._share_weights):
+            super().setup(trainer)
+
     def configure_ddp(self) -> None:
         assert self._group is not None
-        self._fit = self._last_fit = Fit(self, self._group)
+        self._fit = self._last_fit = Fit(self, self._group, self._ranks_can_meet)
 
     def process_dataloader(self, dataloader: object) -> object:
         if self._fit is None or self._resumption is None or not self._trainer.training:
             return dataloader
-        return self._fit.sync.shares.wrap(dataloader, resumed=self._resumption.has_resumed)
+        splits = self._trainer.lightning_module.automatic_optimization
+        return self._fit.sync.shares.wrap(dataloader, resumed=self._resumption.has_resumed, splits=splits)
 
     def on_train_start(self) -> None:
         super().on_train_start()
@@ -133,15 +141,21 @@ class Adapter(DDPStrategy):
     def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
         self._running.begin_batch(batch_idx)
 
+    def training_step(self, *args: Any, **kwargs: Any) -> Any:
+        with nullcontext() if self._fit is None else self._fit.micro_batches.first(args):
+            return super().training_step(*args, **kwargs)
+
     def backward(self, closure_loss: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         if self._fit is None:
             return super().backward(closure_loss, *args, **kwargs)
         self._fit.note_progress(1)
         sync, weight = self._fit.sync, self._fit.sync.shares.loss_weight()
         loss = super().backward(closure_loss if weight == 1 else closure_loss * weight, *args, **kwargs)
+        for further in self._fit.micro_batches.further_losses(super().batch_to_device):
+            super().backward(further * sync.shares.loss_weight(), *args, **kwargs)
         sync.shares.stopwatch.resume()
         if not patches.accumulates(self._trainer):
-            sync.algorithm.after_backward()
+            sync.after_backward()
         return loss
 
     def on_validation_start(self) -> None:
@@ -177,32 +191,38 @@ class Adapter(DDPStrategy):
             if self._group is not None:
                 self._group.close(finished=not self._trainer.interrupted or bool(fit and fit.stop.has_saved))
 
-    def lightning_module_state_dict(self) -> dict[str, Any]:
-        if self._fit is None or not self._ranks_can_meet() or not self._fit.agree():
-            return super().lightning_module_state_dict()
-        state = super().lightning_module_state_dict()
-        state = copy.deepcopy(state) if self._fit.sync.set_aside else state
-        self._fit.sync.disagree()
-        return state
-
     def save_checkpoint(self, checkpoint: dict[str, Any], filepath: Any, storage_options: Any = None) -> None:
-        if "optimizer_states" in checkpoint and self._last_fit is not None and self._ranks_can_meet():
-            checkpoint[CHECKPOINT_KEY] = self._last_fit.sync.state()
-        plugin = self.checkpoint_io
-        self.checkpoint_io = WholeWrites(plugin, self._group)  # type: ignore[assignment]
-        try:
-            super().save_checkpoint(checkpoint, filepath, storage_options)
-        finally:
-            self.checkpoint_io = plugin
+        fit, meets = self._last_fit, self._ranks_can_meet()
+        if sharded.meshes_of(self._trainer.lightning_module):
+            if not meets:
+                return
+            checkpoint = sharded.unsharded(checkpoint, keep=self.is_global_zero)
+        if fit is None or not meets or "optimizer_states" not in checkpoint:
+            self._write(checkpoint, filepath, storage_options)
+            return
+        with fit.sync.saving(place_on_disk(self._trainer, filepath)) as checkpoint[CHECKPOINT_KEY]:
+            self._write(checkpoint, filepath, storage_options)
+            self.barrier()
+
+    def remove_checkpoint(self, filepath: Any) -> None:
+        super().remove_checkpoint(filepath)
+        if self._fit is not None:
+            self._fit.sync.saved.files.discard(place_on_disk(self._trainer, filepath))
 
     def load_checkpoint(self, checkpoint_path: Any, weights_only: bool | None = None) -> dict[str, Any]:
+        self._loaded_from = place_on_disk(self._trainer, checkpoint_path)
         read = partial(super().load_checkpoint, checkpoint_path, weights_only)
         return read() if self._resumption is None else self._resumption.load(read)
 
+    def load_model_state_dict(self, checkpoint: Mapping[str, Any], strict: bool = True) -> None:
+        weights = sharded.for_module(checkpoint["state_dict"], self._trainer.lightning_module)
+        super().load_model_state_dict({**checkpoint, "state_dict": weights}, strict)
+
     def load_optimizer_state_dict(self, checkpoint: Mapping[str, Any]) -> None:
-        super().load_optimizer_state_dict(checkpoint)
+        states = list(map(sharded.for_optimizer, checkpoint["optimizer_states"], self.optimizers))
+        super().load_optimizer_state_dict({**checkpoint, "optimizer_states": states})
         if self._last_fit is not None:
-            self._last_fit.sync.load_state(checkpoint.get(CHECKPOINT_KEY), self.optimizers)
+            self._last_fit.sync.saved.load(checkpoint.get(CHECKPOINT_KEY), self._loaded_from, self.optimizers)
 
     def barrier(self, *args: Any, **kwargs: Any) -> None:
         self._collectives().barrier(*args, **kwargs)
@@ -241,7 +261,7 @@ class Adapter(DDPStrategy):
         if self._fit is None:
             # The process group has holes now, and a checkpoint after fit must not wait on it.
             return self._group is not None and bool(self._group.lost)
-        return self._fit.steps is not None and self._fit.steps.alone
+        return self._fit.micro_batches.are_running or (self._fit.steps is not None and self._fit.steps.alone)
 
     def _collectives(self) -> Any:
         if self._alone:
@@ -254,6 +274,19 @@ class Adapter(DDPStrategy):
             return True
         # After an exception the other ranks may be anywhere, or gone.
         return dist.is_initialized() and not self._trainer.interrupted and not self._alone
+
+    def _write(self, checkpoint: dict[str, Any], filepath: Any, storage_options: Any) -> None:
+        plugin = self.checkpoint_io
+        self.checkpoint_io = WholeWrites(plugin, self._group)  # type: ignore[assignment]
+        try:
+            super().save_checkpoint(checkpoint, filepath, storage_options)
+        finally:
+            self.checkpoint_io = plugin
+
+    def _share_weights(self, module: nn.Module) -> None:
+        assert self._group is not None
+        self._group.arrange(sharded.meshes_of(module))
+        self._group.copy_where_different(shared_tensors(module))
 
     def _kill_launched_ranks(self) -> None:
         if self.launcher is not None:

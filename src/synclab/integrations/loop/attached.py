@@ -5,7 +5,7 @@ import os
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
@@ -16,8 +16,8 @@ from torch import nn
 from torch.optim import Optimizer
 
 from synclab._checks import require
-from synclab._tensors import copied_to
-from synclab.core import preflight
+from synclab._tensors import mapped
+from synclab.core import preflight, sharded
 from synclab.core.algorithm import Algorithm
 from synclab.core.shared_clock import SharedClock
 from synclab.integrations.loop.files import read_from_rank_zero, write_on_rank_zero
@@ -101,11 +101,14 @@ class Attached:
         """The cluster's optimiser steps so far."""
         return self._sync.replica.step
 
-    def shard(self, loader: Iterable[Any], *, split: bool = True) -> Iterable[Any]:
+    def shard(
+        self, loader: Iterable[Any], *, split: bool = True, micro_batches: bool = False
+    ) -> Iterable[Any]:
         """This rank's batches of a loader over all the data. Each pass over them is a new epoch.
 
         Under ``consensus()`` or ``no_grad()`` a pass is an evaluation: in equal shares, and no epoch.
-        ``split=False`` is for a loader that holds this rank's own data already.
+        ``split=False`` is for a loader that holds this rank's own data already. With ``micro_batches``,
+        each item is itself to be looped over: the parts in which this rank's share fits its device.
         """
         usable = isinstance(loader, Iterable) and not isinstance(loader, _Shard)
         require(usable, "loader", loader, "a DataLoader over all the data")
@@ -119,11 +122,20 @@ class Attached:
         def dealt() -> Any:
             # Kept, and with it the loader's persistent workers.
             if loader is not self._sharded[0]:
-                self._sharded = loader, self._sync.shares.wrap(own, resumed=True)
+                self._sharded = loader, self._sync.shares.wrap(own, resumed=True, splits=micro_batches)
             return self._sharded[1]
 
+        def begin_pass() -> Iterator[Any]:
+            if evaluates():
+                return ([batch] for batch in own) if micro_batches else iter(own)
+            return (
+                (self._parts(each) for each in self._epoch(dealt()))
+                if micro_batches
+                else self._epoch(dealt())
+            )
+
         return _Shard(
-            lambda: iter(own) if evaluates() else self._epoch(dealt()),
+            begin_pass,
             lambda: len(own) if evaluates() else len(dealt()) - self._first_index,  # type: ignore[arg-type]
         )
 
@@ -139,30 +151,34 @@ class Attached:
             yield
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Rank 0 writes the agreed model, the optimisers, the place in the data and every rank's state."""
+        """Rank 0 writes the agreed model, its optimisers and the place in the data, and each rank its state."""
         self._pause("save()")
         # Only the interaction node could get round a lost rank.
         alone = bool(self._group.lost) and self not in _unfinished
-        with self.model.consensus():
+        path, sync = Path(folder, FILE_NAME).expanduser(), self._sync
+        with sync.for_checkpoint(last=False), nullcontext() if alone else sync.saving(path) as entry:
             saved = {
                 "version": FILE_VERSION,
                 "model": self.model.module.state_dict(),
-                "optimizers": copied_to("cpu", [each.state_dict() for each in self._optimizers]),
-                "scheduler": self._scheduler and copied_to("cpu", self._scheduler.state_dict()),
+                "optimizers": [each.state_dict() for each in self._optimizers],
+                "scheduler": self._scheduler and self._scheduler.state_dict(),
                 "scaler": self._scaler and self._scaler.state_dict(),
                 "step": self.step,
                 "epoch": self.epoch,
                 "batches": self._passes.index * self._group.size,
                 "accumulate": self._passes.accumulate,
-                "synclab": None if alone else self._sync.state(),
+                "synclab": entry,
             }
-            write_on_rank_zero(self._group, Path(folder, FILE_NAME).expanduser(), saved, alone=alone)
+            saved = sharded.unsharded(saved, keep=self._group.rank == 0)
+            if self._group.rank == 0:
+                saved["optimizers"] = mapped(torch.Tensor.cpu, saved["optimizers"])
+            write_on_rank_zero(self._group, path, saved, alone=alone)
 
     def load(self, folder: str | os.PathLike[str]) -> None:
-        """The next pass goes on where ``save`` was called. Only rank 0 needs to have the folder."""
+        """The next pass goes on where ``save`` was called. Only rank 0 needs to have its file."""
         self._end_pass("load()")
         path = Path(folder, FILE_NAME).expanduser()
-        saved = read_from_rank_zero(self._group, path)
+        saved = read_from_rank_zero(self._group, path, self.model.module)
         if saved is None or "synclab" not in saved:
             raise FileNotFoundError(
                 f"Rank 0 has no {path} from synclab. Give load the folder that save was given."
@@ -171,14 +187,15 @@ class Attached:
             raise RuntimeError(
                 f"{path} has format {saved['version']}, which is newer than this one. Upgrade synclab."
             )
-        self.model.module.load_state_dict(saved["model"])
-        parts = [*zip(self._optimizers, saved["optimizers"], strict=True)]
+        self.model.module.load_state_dict(sharded.for_module(saved["model"], self.model.module))
+        states = zip(self._optimizers, saved["optimizers"], strict=True)
+        parts = [(each, sharded.for_optimizer(state, each)) for each, state in states]
         for part, state in (*parts, (self._scheduler, saved["scheduler"]), (self._scaler, saved["scaler"])):
             if part is not None and state:
                 part.load_state_dict(state)
         self.epoch, self._passes.index = saved["epoch"], saved["batches"] // self._group.size
         self._passes.accumulate = saved["accumulate"]
-        self._sync.load_state(saved["synclab"], self._optimizers)
+        self._sync.saved.load(saved["synclab"], path, self._optimizers)
         self._start(saved["step"])
         self._roll_call.note_position()
         self._group.gather(None)
@@ -211,6 +228,12 @@ class Attached:
             raise
         if self._pass is this:
             self._end_epoch()
+
+    def _parts(self, first: Any) -> Iterator[Any]:
+        shares, further = self._sync.shares, self._sync.shares.further(self._passes.index)
+        for shares.part, batch in enumerate([first, *further]):
+            with self.no_sync() if shares.part < len(further) else nullcontext():
+                yield batch
 
     def _end_pass(self, call: str) -> None:
         if self not in _unfinished:

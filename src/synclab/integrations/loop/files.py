@@ -5,23 +5,25 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch import nn
 
 from synclab.core.group import ReplicaGroup
-from synclab.core.saving import write_whole
+from synclab.core.saving import send_from_rank_zero, write_whole
 
 
-def read_from_rank_zero(group: ReplicaGroup, path: Path) -> dict[str, Any] | None:
+def read_from_rank_zero(group: ReplicaGroup, path: Path, module: nn.Module) -> dict[str, Any] | None:
     """Its file, or None if it has none. Ranks that lack the same one get it over the network."""
     saved, problem = None, None
     try:
         saved = torch.load(path, "cpu", weights_only=True) if path.is_file() else None
     except Exception as error:
         problem = f"{path} is damaged, or holds more than tensors and plain values: {error}"
-    marks = group.gather((problem, saved and saved.get("id")))
+    marks = group.gather((problem, saved and saved.get("id", "none")))
     if marks[0][0] is not None:
         raise ValueError(marks[0][0])
-    result: dict[str, Any] | None = group.broadcast(saved, large=True) if len(set(marks)) > 1 else saved
-    return result
+    if len(set(marks)) == 1 or marks[0][1] is None:
+        return saved if marks[0][1] else None
+    return send_from_rank_zero(group, saved, "model", module)
 
 
 def write_on_rank_zero(

@@ -55,6 +55,7 @@ def join(
         group.start_heartbeats(algorithm.spec().patience, kill_launched=lambda: None)
         say = partial(print, flush=True) if group.rank == 0 else lambda _: None
         replica = Replica(module, group, Shares(group), replay_step, say, scaler)
+        ddp_arguments = ddp_arguments | {"init_sync": False}
         return Synchroniser(algorithm, replica, partial(DistributedDataParallel, **ddp_arguments)), group
     except BaseException as error:
         group.explain(error)

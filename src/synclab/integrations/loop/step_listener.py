@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
+from synclab._tensors import is_sharded
 from synclab.core.synchroniser import Synchroniser
 from synclab.integrations.loop.patches import after_this_backward, before_loss_scaler_steps
 from synclab.integrations.loop.synced_model import SyncedModel
@@ -68,7 +69,13 @@ class StepListener(ExitStack):
         if thawed := [parameter for parameter in self._unhooked if parameter.requires_grad]:
             self._unhooked = [parameter for parameter in self._unhooked if not parameter.requires_grad]
             for parameter in thawed:
-                self.enter_context(parameter.register_hook(self._weigh))
+                if is_sharded(parameter):
+                    # Autograd sees only FSDP's gathered twin. It calls this hook once the shard has its gradient.
+                    self.enter_context(
+                        parameter.register_post_accumulate_grad_hook(lambda _: self._weigh(None))
+                    )
+                else:
+                    self.enter_context(parameter.register_hook(self._weigh))
 
     def _weigh(self, gradient: Tensor | None) -> Tensor | None:
         """The loss is the loop's own, so its weight is put on each gradient."""
@@ -88,7 +95,7 @@ class StepListener(ExitStack):
         self._in_backward = False
         self._sync.shares.stopwatch.resume()
         if not self.model.accumulates and not self._offers_late:
-            self._sync.algorithm.after_backward()
+            self._sync.after_backward()
 
     def _note_scaler(self) -> None:
         self._scaler_was_asked = True
@@ -116,7 +123,7 @@ class StepListener(ExitStack):
                 raise ValueError(
                     "A late worker cannot replay a fused optimiser's unscaling. Set fused=False."
                 )
-            self._sync.algorithm.after_backward()
+            self._sync.after_backward()
 
     def _after_update(self, *_: Any) -> None:
         # Another rank's scaler may have skipped this step, and Auto must meet all at one point of the loop.

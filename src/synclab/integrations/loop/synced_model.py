@@ -1,12 +1,11 @@
 """What a training loop calls in place of DDP's wrapper."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import Any
 
 import torch
 from torch import nn
-from torch.nn.parallel import DistributedDataParallel
 
 from synclab.core.synchroniser import Synchroniser
 
@@ -42,9 +41,9 @@ class SyncedModel(nn.Module):
 
     @contextmanager
     def no_sync(self) -> Iterator[None]:
-        wrapper, before, self.accumulates = self._sync.model, self.accumulates, True
+        before, self.accumulates = self.accumulates, True
         try:
-            with wrapper.no_sync() if isinstance(wrapper, DistributedDataParallel) else nullcontext():
+            with self._sync.no_sync():
                 yield
         finally:
             self.accumulates = before

@@ -1,0 +1,54 @@
+"""The agreed model, while it stands in for a replica's own weights."""
+
+from torch import Tensor
+
+from synclab._tensors import digest
+from synclab.core.algorithm import Replica
+
+
+class Consensus:
+    """A validation's mean is kept until training goes on, for the checkpoint and the end that may follow."""
+
+    def __init__(self, replica: Replica) -> None:
+        self._replica, self.is_in_place, self._keeps = replica, False, False
+        self.set_aside: dict[str, Tensor] = {}
+        self._kept: dict[str, Tensor] | None = None
+        self._digests: list[str] = []
+        """Of the replica's own values, from which the kept mean was taken."""
+
+    def begin(self, set_aside: dict[str, Tensor], *, keep: bool) -> None:
+        self.set_aside, self.is_in_place, self._keeps = set_aside, True, keep
+
+    def recall(self) -> bool:
+        """Begin with the kept mean, if no rank has changed its weights since."""
+        if self._kept is None:
+            return False
+        if usable := all(self._replica.group.gather(self._digests_of(self._kept) == self._digests)):
+            self.begin(self._swap(self._kept), keep=True)
+        self.forget()
+        return usable
+
+    def end(self) -> None:
+        if self.is_in_place:
+            agreed = self._swap(self.set_aside)
+            if self._keeps:
+                self._kept, self._digests = agreed, self._digests_of(agreed)
+        self.set_aside, self.is_in_place = {}, False
+
+    def keep_for_good(self) -> None:
+        self.set_aside, self.is_in_place = {}, False
+        self.forget()
+
+    def forget(self) -> None:
+        self._kept = None
+
+    def _digests_of(self, names: dict[str, Tensor]) -> list[str]:
+        return [digest(tensor) for name, tensor in self._replica.tensors().items() if name in names]
+
+    def _swap(self, values: dict[str, Tensor]) -> dict[str, Tensor]:
+        """Empties ``values`` as it goes, so that only one tensor exists three times."""
+        own, replaced = self._replica.tensors(), {}
+        for name in list(values):
+            replaced[name] = own[name].clone()
+            own[name].copy_(values.pop(name))
+        return replaced

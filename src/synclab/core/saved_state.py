@@ -1,0 +1,134 @@
+"""What a checkpoint keeps of an algorithm, and how training goes on from it.
+
+Rank 0's checkpoint names the ranks' own files. It holds their states itself if they are tiny, and in
+format 1 it always did.
+"""
+
+import uuid
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from torch import Tensor
+from torch.optim import Optimizer
+
+from synclab._tensors import bytes_in, copied_to
+from synclab.core import sharded
+from synclab.core.algorithm import Algorithm, Replica, State
+from synclab.core.rank_files import FOLDER, RankFiles
+from synclab.core.rng_state import rng_state, set_rng_state
+
+STATE_VERSION = 2
+_RNG_STATE = "dice"  # its key in the stored format
+# Of the model's size. States below it travel to rank 0, so that the checkpoint is one file.
+_TINY = 1e-3
+
+
+class SavedState:
+    def __init__(self, algorithm: Algorithm, replica: Replica) -> None:
+        self._algorithm, self._replica, self._group = algorithm, replica, replica.group
+        self.files = RankFiles(replica.group.rank)
+        self._loaded: tuple[State | None, State] | None = None
+
+    @contextmanager
+    def writing(self, path: Path, own_weights: dict[str, Tensor] | None) -> Iterator[State]:
+        """Gives the entry for rank 0's checkpoint at ``path``, which is to be whole when the block ends.
+
+        ``own_weights`` are those that are not the checkpoint's, and None if training has not started.
+        """
+        group, path, state = self._group, path.absolute(), self._state(own_weights)
+        entry: State = {"version": STATE_VERSION, "engine": self._algorithm.state_name, "size": group.size}
+        is_tiny = bytes_in(state) <= _TINY * bytes_in(list(self._replica.module.parameters()))
+        state["own"][_RNG_STATE] = rng_state(group.device)
+        offers = group.gather((is_tiny, uuid.uuid4().hex[:12]))
+        if all(offer is None or offer[0] for offer in offers):
+            state, mark = copied_to("cpu", state), ""
+            yield entry | {"shared": state["shared"], "ranks": group.gather(state["own"], to=0)}
+        else:
+            mark = offers[0][1]
+            with group.progress.writing():
+                self.files.write(path, mark, state, self._replica.step)
+            yield entry | {"path": str(path), "mark": mark}
+        self.files.discard(path, but=mark)
+
+    def load(self, entry: State | None, path: Path, optimizers: Sequence[Optimizer]) -> None:
+        """The module holds the checkpoint's weights, and the optimisers rank 0's state."""
+        found = self._find(entry, path)
+        if isinstance(found, str):
+            self._loaded = None
+            self._warn(
+                f"The checkpoint {found}. All ranks resume from its weights and optimiser state; "
+                "codec errors, outer momentum, shares and the place in the round start afresh."
+            )
+            return
+        self._loaded, own = found, found[1]
+        if own.get("precision") and self._replica.scaler is not None:
+            self._replica.scaler.load_state_dict(own["precision"])
+        for optimizer, state in zip(optimizers, own.get("optimizers", ()), strict=False):
+            optimizer.load_state_dict(sharded.for_optimizer(state, optimizer))
+
+    def resume(self) -> None:
+        """Once the algorithm has started. Does nothing unless ``load`` has found a state."""
+        if self._loaded is None:
+            return
+        (shared, own), self._loaded = self._loaded, None
+        if own.get(_RNG_STATE) is not None:
+            set_rng_state(own[_RNG_STATE], self._group.device)
+        if shared is None:
+            return
+        self._algorithm.load_state(shared, own)
+        self._replica.adopt(own.get("local", {}))
+        self._replica.shares.load_state_dict(own)
+        spec = self._algorithm.spec()
+        spec.route.load_state_dict(own["route"])
+        if own["codec_name"] == type(spec.codec).__name__ and spec.codec is not None:
+            spec.codec.load_state_dict(own["codec"])
+        elif own["codec"]:
+            self._warn(f"The checkpoint has the codec {own['codec_name']}, whose errors are dropped.")
+
+    def _state(self, own_weights: dict[str, Tensor] | None) -> State:
+        algorithm, replica, spec = self._algorithm, self._replica, self._algorithm.spec()
+        own: State = {"precision": {} if replica.scaler is None else replica.scaler.state_dict()}
+        if own_weights is None:
+            return {"shared": None, "own": own}
+        # Rank 0's optimisers are stored where they would be without synclab.
+        optimizers = replica.optimizers if spec.local_optimizers and self._group.rank > 0 else ()
+        own |= algorithm.local_state() | replica.shares.state_dict()
+        own |= {
+            "local": own_weights,
+            "route": spec.route.state_dict(),
+            "codec": {} if spec.codec is None else spec.codec.state_dict(),
+            "codec_name": type(spec.codec).__name__,
+            "optimizers": [each.state_dict() for each in optimizers],
+        }
+        return {"shared": algorithm.shared_state(), "own": own}
+
+    def _find(self, entry: State | None, path: Path) -> tuple[State | None, State] | str:
+        """The shared state and this rank's, or else the end of the sentence "The checkpoint ..."."""
+        group = self._group
+        if entry is not None and entry["version"] > STATE_VERSION:
+            raise RuntimeError(
+                f"This checkpoint has synclab format {entry['version']}, and this synclab reads up to "
+                f"{STATE_VERSION}. Upgrade synclab."
+            )
+        if entry is None or entry["engine"] != self._algorithm.state_name:
+            return f"holds no state of {type(self._algorithm).__name__}"
+        if (size := entry.get("size") or len(entry["ranks"])) != group.size:
+            return f"was saved by {size} ranks, not {group.size}"
+        if "ranks" in entry:
+            # A rank that was lost before the checkpoint takes up rank 0's state, but not its RNG state.
+            own = entry["ranks"][group.rank] or {**entry["ranks"][0], _RNG_STATE: None}
+            state = {"shared": entry["shared"], "own": own}
+        else:
+            # The folder may have moved, and the checkpoint may have been renamed or linked.
+            saved_as = Path(entry["path"])
+            places = dict.fromkeys([path.absolute().parent / saved_as.name, saved_as])
+            state = next(filter(None, (self.files.read(place, entry["mark"]) for place in places)), {})
+            if missing := [rank for rank, found in enumerate(group.gather(bool(state))) if not found]:
+                return f"lacks the files of the ranks {missing}, which belong in {FOLDER}/ beside it"
+        return self._algorithm.obstacle_to_loading(state["shared"] or {}) or (state["shared"], state["own"])
+
+    def _warn(self, text: str) -> None:
+        if self._group.rank == 0:
+            warnings.warn(text, stacklevel=3)

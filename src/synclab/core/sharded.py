@@ -1,0 +1,117 @@
+"""Models that FSDP2 has sharded inside each node. An algorithm then sees this device's shards."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+from synclab._tensors import as_real, batched, is_sharded, mapped
+from synclab.core.algorithm import Algorithm
+
+_BUCKET_VALUES = 1 << 22
+
+
+def meshes_of(module: nn.Module) -> set[tuple[int, ...]]:
+    """The sets of ranks over which its parameters are sharded."""
+    sharded: list[Any] = list(filter(is_sharded, module.parameters()))
+    return {tuple(mesh.mesh.flatten().tolist()) for mesh in {each.device_mesh for each in sharded}}
+
+
+def refuse_what_shards_cannot_do(algorithm: Algorithm) -> None:
+    spec = algorithm.spec()
+    if spec.auto or spec.balance or spec.engine not in ("gradient", "round"):
+        raise ValueError(
+            f"This {type(algorithm).__name__} cannot train a model that FSDP has sharded. Use gradient sync "
+            "with a codec, or model averaging without balance."
+        )
+
+
+@dataclass(frozen=True)
+class _Bucket:
+    """Stands in for one of DDP's."""
+
+    flat: Tensor
+    members: list[Tensor]
+    number: int
+    last: bool
+
+    def buffer(self) -> Tensor:
+        return self.flat
+
+    def parameters(self) -> list[Tensor]:
+        return self.members
+
+    def index(self) -> int:
+        return self.number
+
+    def is_last(self) -> bool:
+        return self.last
+
+
+@torch.no_grad()
+def average_gradients(algorithm: Algorithm, parameters: Sequence[Tensor]) -> None:
+    """Across the nodes, once FSDP has reduced them inside each."""
+    used = torch.tensor([float(each.grad is not None) for each in parameters], device=parameters[0].device)
+    algorithm.spec().route.sum(used)
+    gradients = {}
+    for number in used.nonzero().flatten().tolist():
+        if (gradient := parameters[number].grad) is None:
+            gradient = parameters[number].grad = torch.zeros_like(parameters[number])
+        gradients[number] = as_real(gradient)
+    buckets = list(batched(gradients, _BUCKET_VALUES))
+    for number, own in enumerate(buckets):
+        flat = torch.cat([each.flatten() for each in own.values()])
+        bucket: Any = _Bucket(flat, [parameters[each] for each in own], number, own is buckets[-1])
+        means = algorithm.average(bucket).wait().split([each.numel() for each in own.values()])
+        for gradient, mean in zip(own.values(), means, strict=True):
+            gradient.copy_(mean.view_as(gradient))
+
+
+def unsharded(state: Any, *, keep: bool) -> Any:
+    """With whole tensors on the host, for a rank that is to ``keep`` them. All of a node call this."""
+
+    def whole(tensor: Any) -> Any:
+        if not is_sharded(tensor):
+            return tensor
+        gathered = tensor.detach().full_tensor()
+        return gathered.cpu() if keep else None
+
+    return mapped(whole, state)
+
+
+def for_module(state: Mapping[str, Any], module: nn.Module) -> Mapping[str, Any]:
+    """An ordinary ``state_dict``, cut as the module is."""
+    if not meshes_of(module):
+        return state
+    own = module.state_dict()
+    return {name: _cut_like(own.get(name), value) for name, value in state.items()}
+
+
+def for_optimizer(state: dict[str, Any], optimizer: Optimizer) -> dict[str, Any]:
+    """The same for an optimiser's, which may also hold this device's shards alone."""
+    parameters = [each for group in optimizer.param_groups for each in group["params"]]
+    if not any(map(is_sharded, parameters)):
+        return state
+    return state | {
+        "state": {
+            number: {key: _cut_like(parameters[number], value) for key, value in values.items()}
+            for number, values in state["state"].items()
+        }
+    }
+
+
+def _cut_like(model: Any, value: Any) -> Any:
+    if not is_sharded(model) or not isinstance(value, Tensor):
+        return value
+    # Imported late, since it takes a second.
+    from torch.distributed.tensor import DTensor, distribute_tensor
+
+    where = model.device_mesh, model.placements
+    if value.shape == model.shape:
+        return distribute_tensor(value, *where, src_data_rank=None).clone()
+    if value.shape == model.to_local().shape:
+        return DTensor.from_local(value.to(model.device), *where, shape=model.shape, stride=model.stride())
+    return value

@@ -1,0 +1,87 @@
+"""Exact inside each node, and across the nodes in slices: one for each device."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import torch.distributed as dist
+from torch import Tensor
+
+from synclab._groups import own_group
+from synclab.routes.base import Cost, Encoding, Place, Route, cut
+from synclab.routes.native import Native
+
+
+class TwoLevel(Route):
+    """The j-th devices of all nodes are a team, which sums slice j through ``across``.
+
+    So the bytes that leave a node do not grow with its devices. There are as many slices as the smallest
+    node has devices.
+    """
+
+    def __init__(self, across: Route, nodes: list[list[int]]) -> None:
+        self.across, self._nodes, self._among_all = across, nodes, Native()
+
+    def connect(self, place: Place) -> None:
+        teams, self._rank = [list(team) for team in zip(*self._nodes, strict=False)], dist.get_rank()
+        self._own = next(node for node in self._nodes if self._rank in node)
+        self._carriers, self.workers = self._own[: len(teams)], dist.get_world_size()
+        self._inside = own_group(self._nodes, timeout=place.timeout)
+        self._among_all.connect(place)
+        self.across.connect(replace(place, teams=teams))
+
+    def close(self) -> None:
+        self.across.close()
+        self._among_all.close()
+        if self._inside is not None and dist.is_initialized():
+            dist.destroy_process_group(self._inside)
+        self._inside = None
+
+    def in_slices(self, flat: Tensor, cross: Callable[[slice], None], block: int = 1) -> None:
+        """``cross`` is to replace that slice of the node's sum with the result."""
+        parts = zip(self._carriers, cut(flat.numel(), len(self._carriers), block), strict=True)
+        slices = {carrier: part for carrier, part in parts if part.stop > part.start}
+        for carrier, part in slices.items():
+            dist.reduce(flat[part], carrier, group=self._inside)
+        if self._rank in slices:
+            cross(slices[self._rank])
+        for carrier, part in slices.items():
+            dist.broadcast(flat[part], carrier, group=self._inside)
+
+    def mean_inside(self, flat: Tensor) -> None:
+        dist.all_reduce(flat.div_(len(self._own)), group=self._inside)
+
+    def sum(self, flat: Tensor) -> None:
+        if flat.is_sparse:
+            self._among_all.start_sum(flat).wait()
+            return
+        whole = flat.contiguous().view(-1)
+        self.in_slices(whole, lambda part: self.across.sum(whole[part]))
+        if not flat.is_contiguous():
+            flat.copy_(whole.view_as(flat))
+
+    def sum_encoded(self, flat: Tensor, residual: Tensor, encoding: Encoding) -> None:
+        flat.add_(residual)
+        residual.zero_()
+        self.in_slices(
+            flat, lambda part: self.across.sum_encoded(flat[part], residual[part], encoding), encoding.block
+        )
+
+    def all_gather(self, flat: Tensor, gathered: Tensor) -> None:
+        self._among_all.all_gather(flat, gathered)
+
+    def sum_cost(self, nbytes: int, workers: int) -> Cost:
+        return self.across.sum_cost(nbytes, len(self._nodes))
+
+    def gather_cost(self, nbytes: int, workers: int) -> Cost:
+        return self.across.gather_cost(nbytes, len(self._nodes))
+
+    @property
+    def blocks_host(self) -> bool:
+        return self.across.blocks_host or self._among_all.blocks_host
+
+    def state_dict(self) -> dict[str, Any]:
+        return self.across.state_dict()
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.across.load_state_dict(state)
