@@ -3,7 +3,7 @@
     python benchmarks/memory.py [import] [METHOD ...]
 
 Two ranks on loopback, Linux only. The figures are the busiest rank's CPU time and peak resident memory, less
-those of the same steps on one device. Exits with 1 if a formula is more than 10% off.
+those of the same steps on one device. Exits with 1 if a peak is above its formula, or far below.
 """
 
 import ctypes
@@ -43,9 +43,10 @@ METHODS = {
     **{codec: (Sync, {"codec": codec}, "gradient") for codec in ("fp16", "int8", "int4", "topk", "powersgd")},
     "bml": (synclab.BMLStrategy, {"interfaces": ["lo"]}, "gradient"),
     "boa": (synclab.BatchOrchestrationStrategy, {}, "gradient"),
-    "model_averaging": (Averaging, {"every": 1}, "round"),
-    "diloco_int8": (Averaging, {"every": 1, "outer_momentum": 0.5, "codec": "int8"}, "round"),
+    "model_averaging": (Averaging, {"every": 2}, "round"),
+    "diloco_int8": (Averaging, {"every": 2, "outer_momentum": 0.5, "codec": "int8"}, "round"),
     "overlap": (Averaging, {"every": 4, "overlap": True}, "round"),
+    "partial": (synclab.PartialAveragingStrategy, {"every": 8}, "partial"),
     "mean_fusion": (Fusion, EACH_STEP, "fusion"),
     "delta_fusion": (Fusion, {"fusion": "delta", **EACH_STEP}, "fusion"),
     "backup_workers": (synclab.BackupWorkersStrategy, {"backups": 0}, "backup"),

@@ -8,6 +8,7 @@ import pytest
 import torch
 from pytorch_lightning import Trainer
 from pytorch_lightning.callbacks import ModelCheckpoint, StochasticWeightAveraging, WeightAveraging
+from pytorch_lightning.strategies import DDPStrategy
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader
 
@@ -130,6 +131,20 @@ def broadcasts_heard(_context):
 
 def test_ddp_still_broadcasts_its_buffers_through_the_wrapped_method():
     assert on_ranks(2, broadcasts_heard) == [1, 1]
+
+
+def test_lightning_still_broadcasts_and_steps_through_the_replaced_names(trainer):
+    assert "_sync_module_states(self.model)" in inspect.getsource(DDPStrategy.setup)
+    assert "**self._ddp_kwargs" in inspect.getsource(DDPStrategy._setup_model)
+    assert "._on_before_batch_transfer(batch" in inspect.getsource(trainer.fit_loop.epoch_loop.advance)
+    assert "self._current_fx_name" in inspect.getsource(Toy.log)
+
+
+def test_a_tensor_counts_its_writes():
+    tensor = torch.zeros(2)
+    before = _upstream.writes_to(tensor)
+    tensor[:1].add_(1)
+    assert _upstream.writes_to(tensor) > before
 
 
 def test_the_names_that_ddp_ignores_are_found():

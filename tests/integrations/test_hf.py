@@ -100,6 +100,18 @@ def with_unequal_batches(context):
         assert trainer.sizes[-2] != 4, trainer.sizes
 
 
+def with_micro_batches(context):
+    for kind, accumulate in ((Unequal, 2), (MeanOfRows, 1)):
+        flags = {"gradient_accumulation_steps": accumulate, "include_num_input_tokens_seen": "non_padding"}
+        algorithm = BatchOrchestration(max_batch_size=[2, 3])
+        trainer = trainer_for(context, algorithm, kind=kind, num_train_epochs=2, **flags, **PLAIN_SGD)
+        trainer.train()
+        assert_close(weights(trainer.model), one_process(accumulate, kind is MeanOfRows))
+        assert max(trainer.sizes) <= 2 + context.worker.rank
+        # A rank without a share of the last batch trains on two samples, at a weight of 0.
+        assert 0 <= trainer.state.num_input_tokens_seen - 2 * sum(map(len, TEXTS)) <= 2 * 2 * 12
+
+
 def as_the_stock_trainer(context):
     flags = {"rows": ROWS[:48], "gradient_accumulation_steps": 2, "num_train_epochs": 2, **PLAIN_SGD}
     stock = trained(context, None, kind=transformers.Trainer, **flags)

@@ -1,3 +1,4 @@
+import json
 import re
 from pathlib import Path
 
@@ -71,9 +72,23 @@ def test_a_task_with_steps_is_timed_on_the_link_that_its_slowness_asks_for(capsy
 def test_a_pilot_replaces_the_guess(capsys):
     Path("conf/task").mkdir(parents=True)
     task = Path(synclab.__file__).parents[2].joinpath("conf/task/digits.yaml").read_text()
-    Path("conf/task/short.yaml").write_text(task.split("target: 0.95")[0] + f"steps: 24\n{task.splitlines()[-1]}")
+    Path("conf/task/short.yaml").write_text(
+        task.split("target: 0.95")[0] + f"steps: 24\n{task.splitlines()[-1]}"
+    )
     words = "task=short", "cluster.nodes=2", "algorithm=ddp", "task.search.tries=1", "--pilot"
     assert row(planned(capsys, *words), "single_node")[-1] == "pilot"
+
+
+def test_a_hugging_face_config_with_lora_counts_what_is_trained_and_what_fits(capsys):
+    shape = {"n_layer": 6, "n_embd": 768, "architectures": ["GPT2LMHeadModel"], "model_type": "gpt2"}
+    Path("config.json").write_text(json.dumps(shape))
+    words = "--model", "config.json", "--lora-rank", "8", "--step-time", "1s", "--memory", "332MB"
+    text = planned(
+        capsys, *words, "cluster.nodes=2", "cluster.devices_per_node=4", "algorithm=ddp,delta_fusion"
+    )
+    # Two factors beside each layer's 768 × 2304 attention matrix, and distilgpt2's 81,912,576 parameters.
+    assert f"{6 * 8 * (768 + 2304):,} trained parameters" in text and "328 MB are frozen" in text
+    assert row(text, "ddp")[3] == "1.18 MB" and "do not fit the memory: delta_fusion" in text
 
 
 @pytest.mark.parametrize(
@@ -82,6 +97,8 @@ def test_a_pilot_replaces_the_guess(capsys):
         ("--parameters 1M", "Give --step-time"),
         ("--parameters 1M --step-time 5", "Write '5 ms'"),
         ("task=digits --pilot", "a task that has steps"),
+        ("--lora-rank 8", "goes with --model"),
+        ("--parameters 1B --step-time 1s --memory 8GB", "shard the model"),
         ("--batch-size 8", "task.data.batch_size"),
         ("cluster.nodes=2,4", "several values"),
         ("algorithm=dilocco", "Did you mean 'diloco'"),

@@ -161,7 +161,7 @@ class ModelAveraging(Algorithm):
         """The last round's result. Before there is one, rank 0's own weights are the better model."""
         if self._agreed is None or not self._mid_round or self._round_start <= self.warmup_steps:
             return {}
-        return self.replica.adopt(self._agreed.values())
+        return self._agreed.adopt_last()
 
     def finish(self) -> None:
         if self.every == "end" and self._mid_round:

@@ -28,7 +28,7 @@ from synclab.core.spec import Spec, Stats
 from synclab.planner.probe import measure_link
 from synclab.routes import Route
 
-_USUAL_BITS, _BLOCKS_AT_ONCE, _WEIGHT_MEMORY = 4, 1 << 18, 0.7
+_USUAL_BITS, _BLOCKS_AT_ONCE, _WEIGHT_MEMORY = 4, 1 << 15, 0.7
 # Gradients that arrive this many steps late steady a replica half as well as prompt ones.
 _STALE_STEPS = 20
 _FIRST_EXCHANGES, _SLOW_STEPS = 24, 4

@@ -70,8 +70,9 @@ class BatchSizes:
         if self._caps.sum() < ledger.global_size and not self.splits:
             raise ValueError(
                 f"max_batch_size allows {self._caps.sum():.0f} samples in all, but the global batch is "
-                f"{ledger.batch_size} × {self._workers}. Raise max_batch_size, or lower batch_size. Micro-batches "
-                "need automatic optimisation in Lightning, and shard(loader, micro_batches=True) in a loop."
+                f"{ledger.batch_size} × {self._workers}. Raise max_batch_size, or lower batch_size. "
+                "Micro-batches need automatic optimisation in Lightning, and "
+                "shard(loader, micro_batches=True) in a loop."
             )
         return Redirected(loader, lambda own: uncut(own) if self.gave_up else self._batches(own), len(ledger))
 

@@ -97,8 +97,16 @@ class AgreedModel:
             deltas.average(self._route, self._codec_without_errors(), factor)
             for name, delta in deltas.views.items():
                 replaced[name] = local[name].clone()
-                local[name].copy_(minus(theta[name], delta, local[name]))
+                if name in trained:
+                    local[name].copy_(delta.neg_().add_(theta[name].to(self._device)))
+                else:
+                    local[name].copy_(minus(theta[name], delta, local[name]))
         return replaced
+
+    def adopt_last(self) -> dict[str, Tensor]:
+        """Set the module to θ, with no exchange. Returns the values that it replaced."""
+        self._flat = torch.empty(0)
+        return self._replica.adopt(self._theta)
 
     def values(self) -> dict[str, Tensor]:
         """θ. It changes only in a round, or when a fragment arrives."""

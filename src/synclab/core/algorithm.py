@@ -104,7 +104,7 @@ class Algorithm(ABC):
     def after_epoch(self) -> None: ...
 
     def agree(self) -> dict[str, Tensor]:
-        """Put the agreed model in place. Returns the values from which training is to go on afterwards."""
+        """Put the agreed model in place. Returns copies of the values from which training is to go on."""
         return {}
 
     def agree_for_checkpoint(self) -> dict[str, Tensor]:

@@ -1,9 +1,14 @@
 """The agreed model, while it stands in for a replica's own weights."""
 
+import math
+
+import torch
 from torch import Tensor
 
 from synclab._tensors import digest
 from synclab.core.algorithm import Replica
+
+_VALUES_AT_ONCE = 1 << 20
 
 
 class Consensus:
@@ -46,9 +51,13 @@ class Consensus:
         return [digest(tensor) for name, tensor in self._replica.tensors().items() if name in names]
 
     def _swap(self, values: dict[str, Tensor]) -> dict[str, Tensor]:
-        """Empties ``values`` as it goes, so that only one tensor exists three times."""
-        own, replaced = self._replica.tensors(), {}
-        for name in list(values):
-            replaced[name] = own[name].clone()
-            own[name].copy_(values.pop(name))
-        return replaced
+        """Exchanges their contents with the model's, a few rows at a time, so that it takes no memory."""
+        own = self._replica.tensors()
+        for name, value in values.items():
+            pair = torch.atleast_1d(own[name], value)
+            rows = max(1, _VALUES_AT_ONCE // max(math.prod(pair[0].shape[1:]), 1))
+            for first, second in zip(*(each.split(rows) for each in pair), strict=True):
+                held = first.clone()
+                first.copy_(second)
+                second.copy_(held)
+        return values

@@ -59,9 +59,9 @@ class FixedGroup(ReplicaGroup):
         in_nodes = all(places[rank][1] == {tuple(node)} for node in members for rank in node)
         if self.sharded and not (in_nodes and len(set(map(len, members))) == 1):
             raise ValueError(
-                f"The nodes have the ranks {members}, and rank 0 shards over {sorted(places[0][1])}. Shard over "
-                "each node's own devices, as many on all: fully_shard(layer, mesh=mesh['device']), with mesh = "
-                "init_device_mesh(device_type, (nodes, devices), mesh_dim_names=('node', 'device'))."
+                f"The nodes have the ranks {members}, and rank 0 shards over {sorted(places[0][1])}. "
+                "Shard over each node's own devices, as many on all: fully_shard(layer, mesh=mesh['device']) "
+                "with mesh = init_device_mesh(kind, (nodes, devices), mesh_dim_names=('node', 'device'))."
             )
         # On one node, its devices are the replicas.
         if self.sharded or 1 < len(members) < self.size:

@@ -65,5 +65,5 @@ def finite(theta: Tensor) -> Tensor:
 
 
 def minus(theta: Tensor, delta: Tensor, like: Tensor) -> Tensor:
-    mean = finite(theta.to(delta.device)).to(torch.promote_types(theta.dtype, delta.dtype)).sub_(delta)
+    mean = finite(theta.to(delta.device)) - delta
     return mean if like.is_floating_point() else mean.round()

@@ -86,7 +86,7 @@ def _fits(setting: Setting, constraints: Constraints) -> bool:
 def _seconds(choice: Choice, setting: Setting) -> float:
     """For the progress of one step of DDP."""
     step = predict(choice.method, setting)
-    return step.seconds * guessed_steps(choice.method, step.every, setting.workers, setting.workers)
+    return step.seconds * guessed_steps(choice.method, step.every, setting.workers, setting)
 
 
 def _first_near_best(seconds: dict[Choice, float]) -> tuple[Choice, float]:

@@ -32,7 +32,7 @@ def explain(
     elif unbalanced_because and chosen.waiting > (MARGIN - 1) * chosen.seconds:
         lines.append(f"Batch sizes stay equal. {unbalanced_because}")
     if choice.partial:
-        more = guessed_steps(choice.method, chosen.every, setting.workers, setting.workers) - 1
+        more = guessed_steps(choice.method, chosen.every, setting.workers, setting) - 1
         lines.append(
             f"It will average {_rhythm(chosen.every, chosen.bits)}, and follow the link. Its updates are not "
             f"DDP's: at a guess, DDP's quality takes {more:.0%} more steps."

@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from synclab.balance.solver import split
-from synclab.codecs import Int8, Layout, Requantised
+from synclab.codecs import Int4, Int8, Layout, Requantised
 from synclab.codecs.fragments import fragment_count, fragment_layout
 from synclab.core.partial.blocks import WIDTH
 from synclab.core.partial.budget import Budget, Plan, extra_blocks
@@ -82,6 +82,16 @@ def predict(method: Spec, setting: Setting) -> Prediction:
         "backup": _backup,
     }
     return engines[method.engine](method, setting, alone)
+
+
+def validation_seconds(method: Spec, setting: Setting) -> float:
+    """On the link, to agree on one model in mid-round. A checkpoint needs no exchange."""
+    if method.scope != "cluster" or setting.workers == 1 or not method.local_optimizers:
+        return 0.0
+    if method.engine == "fusion":
+        return 8 * setting.layout.count * (setting.workers - setting.devices[0]) / setting.bytes_per_second
+    coded = replace(method, codec=Int4()) if method.engine == "partial" else method
+    return _link_seconds(_cost(coded, setting, setting.layout), setting)
 
 
 def _busy_seconds(method: Spec, setting: Setting) -> float:

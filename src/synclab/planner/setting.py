@@ -33,10 +33,17 @@ class Setting:
     host_speed: float = 1.0
     """At arithmetic on whole models, as a multiple of one CPU core."""
     value_bytes: int = 4
+    spare_copies: float = math.inf
+    """Of the trained parameters, that a device has room for beside the model and its optimiser."""
 
     @property
     def workers(self) -> int:
         return len(self.slopes)
+
+    @property
+    def replicas(self) -> int:
+        """Where there are several nodes, each one's devices train as one."""
+        return len(self.devices) if len(self.devices) > 1 else self.workers
 
     @property
     def on_gpus(self) -> bool:

@@ -2,19 +2,21 @@
 
 from synclab.codecs import Gathered, PowerSGD
 from synclab.core.spec import Spec
+from synclab.planner.setting import Setting
 
 _SPARSE_CODECS = 1.2
 
 
-def guessed_steps(method: Spec, every: float, workers: int, of_workers: int) -> float:
+def guessed_steps(method: Spec, every: float, workers: int, setting: Setting) -> float:
     """``workers`` of the cluster's train, and each weight is averaged once in ``every`` steps.
 
     The cluster's batch is taken to be the critical one (McCandlish et al., 2018), at which half of the
     samples are lost to its size. The cost of drift is about that of the simulator's tasks.
     """
-    smaller_batch, one_alone = (1 + of_workers / workers) / 2, (1 + workers) / 2
+    replicas = workers if method.unequal_steps else min(workers, setting.replicas)
+    smaller_batch, one_alone = (1 + setting.workers / workers) / 2, (1 + replicas) / 2
     if method.local_optimizers:
         # Adam's steps fall short in rounds, as if they were longer.
-        drift = (workers - 1) * (every if method.engine == "partial" else every + 4)
+        drift = (replicas - 1) * (every if method.engine == "partial" else every + 4)
         return smaller_batch * float(min((1 + drift / 50) ** 0.6, one_alone))
     return smaller_batch * (_SPARSE_CODECS if isinstance(method.codec, Gathered | PowerSGD) else 1.0)

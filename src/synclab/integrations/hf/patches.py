@@ -176,7 +176,7 @@ class Training(ExitStack):
         shares, further, losses = self._sync.shares, self._sync.shares.further(self._index), []
         for shares.part, batch in enumerate([inputs, *further]):
             # The loss is weighted by this rank's share, as a mean needs. One that divides by the count needs
-            # no weight for what the count covers, and nothing tells which it is, so the count grows by as much.
+            # no weight for what that covers, and nothing tells which it is, so the count grows by as much.
             weight = shares.loss_weight()
             covered = weight if self._algorithm.syncs_gradients else shares.part_weight()
             count = num_items_in_batch

@@ -151,7 +151,7 @@ class Attached:
             yield
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Rank 0 writes the agreed model, its optimisers and the place in the data, and each rank its state."""
+        """Rank 0 writes the agreed model, optimisers and place in the data, and each rank its own state."""
         self._pause("save()")
         # Only the interaction node could get round a lost rank.
         alone = bool(self._group.lost) and self not in _unfinished

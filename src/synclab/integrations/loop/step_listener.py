@@ -70,7 +70,7 @@ class StepListener(ExitStack):
             self._unhooked = [parameter for parameter in self._unhooked if not parameter.requires_grad]
             for parameter in thawed:
                 if is_sharded(parameter):
-                    # Autograd sees only FSDP's gathered twin. It calls this hook once the shard has its gradient.
+                    # Autograd sees only the gathered twin. FSDP calls this once the shard has its gradient.
                     self.enter_context(
                         parameter.register_post_accumulate_grad_hook(lambda _: self._weigh(None))
                     )

@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -23,8 +24,17 @@ def add_to(commands: Any) -> None:
         "words", nargs="*", metavar="key=value", help="such as task=resnet cluster=emulated_mixed"
     )
     plan.add_argument("--parameters", type=_count, help="in place of a task: a model's size, such as 124M")
+    plan.add_argument(
+        "--model", help="in place of a task: a Hugging Face model's name, folder or config.json"
+    )
+    plan.add_argument("--lora-rank", type=_count, help="with --model: train LoRA adapters of this rank alone")
+    plan.add_argument(
+        "--memory", type=_bytes, help="what a device has free beside the activations, such as 20GB"
+    )
     plan.add_argument("--step-time", help="of a device of speed 1 alone, such as 200ms")
-    plan.add_argument("--batch-size", type=_count, help=f"with --parameters (default: {_DEFAULT_BATCH})")
+    plan.add_argument(
+        "--batch-size", type=_count, help=f"with --parameters or --model (default: {_DEFAULT_BATCH})"
+    )
     plan.add_argument("--pilot", action="store_true", help="find the steps needed, in short trainings")
     plan.set_defaults(command=_plan)
 
@@ -36,6 +46,12 @@ def _count(text: str) -> int:
         if 1 <= count <= 1e12 and math.isclose(count, round(count)):
             return round(count)
     raise argparse.ArgumentTypeError("give a whole number from 1 to 1e12, such as 64, 124M or 1.3B")
+
+
+def _bytes(text: str) -> float:
+    if found := re.fullmatch(r"(\d+\.?\d*) ?([MGT])(i?)B", text.strip(), re.IGNORECASE):
+        return float(found[1]) * float((1024 if found[3] else 1000) ** (2 + "MGT".index(found[2].upper())))
+    raise argparse.ArgumentTypeError("give a size with its unit, such as 24GB or 512MiB")
 
 
 def _step_seconds(text: str | None) -> float | None:
@@ -57,19 +73,25 @@ def _plan(arguments: argparse.Namespace, overrides: list[str]) -> int:
     from synclab.lab.files import SHIPPED
     from synclab.lab.isolation import isolated
     from synclab.lab.planning.pilot import steps_multiples
+    from synclab.lab.planning.question import Flags
     from synclab.lab.report.records import label_of
 
     catalogue, seconds = Catalogue(), _step_seconds(arguments.step_time)
     axes = override_axes(catalogue, overrides)
-    if arguments.parameters and (seconds is None or any(key.startswith("task") for key in axes)):
-        raise UsageError("--parameters stands in for a task. Give --step-time with it, and no task.")
-    if arguments.batch_size and not arguments.parameters:
+    bare = "--parameters" if arguments.parameters else "--model" if arguments.model else None
+    if arguments.parameters and arguments.model:
+        raise UsageError("Give --parameters or --model, not both.")
+    if bare and (seconds is None or any(key.startswith("task") for key in axes)):
+        raise UsageError(f"{bare} stands in for a task. Give --step-time with it, and no task.")
+    if arguments.batch_size and not bare:
         raise UsageError("--batch-size goes with --parameters. For a task, set task.data.batch_size.")
+    if arguments.lora_rank and not arguments.model:
+        raise UsageError("--lora-rank goes with --model.")
     for key, values in axes.items():
         if len(values) > 1 and not key.startswith("algorithm"):
             raise UsageError(f"A plan is for one task on one cluster, but {key} has several values.")
 
-    if arguments.parameters and "cluster" not in axes:
+    if bare and "cluster" not in axes:
         # The emulator's limit on nodes has no bearing on a bare size.
         axes.setdefault("cluster.launcher", ["torchrun"])
     named = axes.pop("algorithm", None)
@@ -86,13 +108,14 @@ def _plan(arguments: argparse.Namespace, overrides: list[str]) -> int:
         ]
         named = [*USUAL[:4], *on_all_ports, *USUAL[4:], *own]
     runs = expand(catalogue, {"algorithm": list(dict.fromkeys([ALONE, *named])), **axes})
-    size = arguments.parameters, seconds, arguments.batch_size or _DEFAULT_BATCH
+    model = arguments.parameters, arguments.model, arguments.lora_rank
+    flags = Flags(*model, seconds, arguments.batch_size or _DEFAULT_BATCH, arguments.memory)
     piloted = {}
     if arguments.pilot:
-        if arguments.parameters or runs[0].spec.task.steps is None:
+        if bare or runs[0].spec.task.steps is None:
             raise UsageError("--pilot needs a task that has steps, such as task=transformer.")
-        specs = isolated("synclab.lab.planning.plan:stand_ins", runs, seconds)
+        specs = isolated("synclab.lab.planning.plan:stand_ins", runs, flags)
         wanted = {label_of(run) for run in runs if run.spec.algorithm.name in (ALONE, *for_pilot)}
         piloted = steps_multiples({label: spec for label, spec in specs.items() if label in wanted})
-    print(isolated("synclab.lab.planning.plan:plan", runs, *size, piloted))
+    print(isolated("synclab.lab.planning.plan:plan", runs, flags, piloted))
     return 0

@@ -29,6 +29,7 @@ class Candidate:
         if self.stated is None or self.stated.auto is None:
             return None
         allowed = Constraints(self.stated.auto == "lossy", balance=self.spec.task.partition is None)
+        allowed = replace(allowed, spare_copies=setting.spare_copies)
         return choose(setting, replace(allowed, routes=("native",)) if setting.on_gpus else allowed)
 
     def stand_in(self, setting: Setting) -> RunSpec | None:

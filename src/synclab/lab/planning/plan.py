@@ -12,14 +12,14 @@ from synclab.lab.config.sweep import Run
 from synclab.lab.errors import UsageError
 from synclab.lab.files import write_text
 from synclab.lab.plain_tables import aligned
-from synclab.lab.planning import what_if
+from synclab.lab.planning import hub, what_if
 from synclab.lab.planning.candidates import Candidate
 from synclab.lab.planning.history import History
-from synclab.lab.planning.question import Workload, setting_of
+from synclab.lab.planning.question import Flags, Workload, setting_of
 from synclab.lab.planning.ranking import Ranking, entries_of, with_times
 from synclab.lab.report.pages import render
 from synclab.lab.report.records import label_of
-from synclab.lab.units import format_bandwidth
+from synclab.lab.units import format_bandwidth, format_bytes
 from synclab.planner.setting import Setting
 
 PAGE = Path("results", "plan.html")
@@ -34,17 +34,23 @@ class _Question:
     history: History
 
 
-def _question(
-    runs: list[Run], parameters: int | None, step_seconds: float | None, batch_size: int
-) -> _Question:
+def _question(runs: list[Run], flags: Flags) -> _Question:
+    step_seconds, batch_size, bare = (
+        flags.step_seconds,
+        flags.batch_size,
+        bool(flags.parameters or flags.model),
+    )
     spec = runs[0].spec
     cluster = spec.cluster
     if cluster.launcher == "local" and "auto" in (cluster.accelerator, cluster.devices_per_node):
         cluster = with_devices(cluster)
-    on_gpus = cluster.accelerator != "cpu" and (cluster.launcher != "emulated" or parameters is not None)
-    history = History(None if parameters else spec.task)
-    if parameters and step_seconds:
-        workload = Workload.of_size(parameters, batch_size, shared_out(step_seconds, batch_size))
+    on_gpus = cluster.accelerator != "cpu" and (cluster.launcher != "emulated" or bare)
+    history = History(None if bare else spec.task)
+    if flags.model and step_seconds:
+        layout, frozen = hub.parameters_of(flags.model, flags.lora_rank)
+        workload = Workload(flags.model, layout, batch_size, shared_out(step_seconds, batch_size), 1, frozen)
+    elif flags.parameters and step_seconds:
+        workload = Workload.of_size(flags.parameters, batch_size, shared_out(step_seconds, batch_size))
     else:
         # A task's own step time is that of an emulated device.
         measured = None if cluster.launcher == "emulated" else history.step_seconds(on_gpus=on_gpus)
@@ -52,6 +58,10 @@ def _question(
     task = spec.task.model_copy(update={"step_time": workload.step_time})
     cluster = with_slowness(cluster, task, workload.batch_size, workload.layout.count)
     setting = setting_of(workload, cluster, on_gpus=on_gpus)
+    if flags.memory is not None:
+        setting = replace(
+            setting, spare_copies=(flags.memory - workload.bytes_alone) / (4 * workload.layout.count)
+        )
     candidates = [
         Candidate.of(label_of(run), run.spec.model_copy(update={"cluster": cluster})) for run in runs
     ]
@@ -63,27 +73,29 @@ def _question(
     return _Question(workload, cluster, setting, candidates, history)
 
 
-def stand_ins(runs: list[Run], step_seconds: float | None) -> dict[str, RunSpec]:
+def stand_ins(runs: list[Run], flags: Flags) -> dict[str, RunSpec]:
     """What a pilot is to train, under each candidate's label."""
-    asked = _question(runs, None, step_seconds, 1)
+    asked = _question(runs, flags)
     found = {each.label: each.stand_in(asked.setting) for each in asked.candidates}
     return {label: completed([spec])[0] for label, spec in found.items() if spec is not None}
 
 
-def plan(
-    runs: list[Run],
-    parameters: int | None,
-    step_seconds: float | None,
-    batch_size: int,
-    piloted: dict[str, float],
-) -> str:
-    asked = _question(runs, parameters, step_seconds, batch_size)
+def plan(runs: list[Run], flags: Flags, piloted: dict[str, float]) -> str:
+    asked = _question(runs, flags)
     workload, cluster, setting, candidates = asked.workload, asked.cluster, asked.setting, asked.candidates
     on_gpus = setting.on_gpus
     try:
         entries = entries_of(candidates, setting)
     except ValueError as error:
         raise UsageError(f"On the cluster {cluster.name!r}: {error}") from None
+    too_large = [each.candidate.label for each in entries if each.extra_models > setting.spare_copies]
+    if len(too_large) == len(entries):
+        raise UsageError(
+            f"The model, its gradient and Adam's state take {format_bytes(workload.bytes_alone)}, and no "
+            "algorithm fits beside them in --memory. Train fewer parameters, or shard the model in each node."
+        )
+    known, entries = entries, [each for each in entries if each.candidate.label not in too_large]
+    candidates = [each for each in candidates if each.label not in too_large]
     timed = [with_times(entry, asked.history, piloted) for entry in entries]
     # A time for one node alone would win for want of rivals.
     compared = cluster.nodes == 1 or any(
@@ -91,16 +103,21 @@ def plan(
     )
     ranking = Ranking(timed if compared else entries, setting)
     notes = ranking.findings
-    if unknown := [
-        each.label for each in candidates if all(entry.candidate is not each for entry in entries)
-    ]:
+    if unknown := [each.label for each in candidates if all(entry.candidate is not each for entry in known)]:
         notes.append(f"Left out, since their costs are not known: {', '.join(unknown)}.")
+    if too_large:
+        notes.append(f"Left out, since they do not fit the memory: {', '.join(too_large)}.")
+    frozen = f", of which {format_bytes(workload.frozen_bytes)} are frozen and never travel"
+    notes.append(
+        f"Without activations, a device that trains alone with Adam holds {format_bytes(workload.bytes_alone)}"
+        f"{frozen * bool(workload.frozen_bytes)}."
+    )
 
     where = cluster.in_words()
     if cluster.launcher != "emulated" and cluster.nodes > 1:
         where += f", {format_bandwidth(cluster.network.bandwidth)} links"
     title = (
-        f"Predicted for {workload.name} ({workload.layout.count:,} parameters, batches of "
+        f"Predicted for {workload.name} ({workload.layout.count:,} trained parameters, batches of "
         f"{setting.batch_size}, {1e3 * setting.step_seconds.min():,.0f} ms a step on the fastest device) on "
         f"{where}, with codecs on {'GPUs' if on_gpus else 'CPUs'}."
     )

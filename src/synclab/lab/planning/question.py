@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from synclab._tensors import trained_tensors
+from synclab._tensors import bytes_in, trained_tensors
 from synclab.codecs import Layout
 from synclab.lab.cluster.description import PAYLOAD_SHARE, Cluster
 from synclab.lab.cluster.host import cores
@@ -22,19 +22,39 @@ _LAYERS = 48
 
 
 @dataclass(frozen=True)
+class Flags:
+    """Of ``synclab plan``. ``parameters`` or ``model`` stands in for a task."""
+
+    parameters: int | None = None
+    model: str | None = None
+    lora_rank: int | None = None
+    step_seconds: float | None = None
+    batch_size: int = 1
+    memory: float | None = None
+
+
+@dataclass(frozen=True)
 class Workload:
     name: str
     layout: Layout
     batch_size: int
     step_time: StepTime
     accumulate: int = 1
+    frozen_bytes: int = 0
+
+    @property
+    def bytes_alone(self) -> int:
+        """The weights, their gradient and Adam's two moments, in fp32, and the frozen weights."""
+        return 16 * self.layout.count + self.frozen_bytes
 
     @classmethod
     def of_task(cls, task: Task, batch_size: int, step_time: StepTime) -> "Workload":
         module = build(task.model, "task.model")
         trained = trained_tensors(module)
         layout = Layout.of(trained)
-        return cls(task.name, layout, batch_size, step_time, task.trainer.get("accumulate_grad_batches", 1))
+        frozen = bytes_in([each for each in module.parameters() if not each.requires_grad])
+        accumulate = task.trainer.get("accumulate_grad_batches", 1)
+        return cls(task.name, layout, batch_size, step_time, accumulate, frozen)
 
     @classmethod
     def of_size(cls, parameters: int, batch_size: int, step_time: StepTime) -> "Workload":

@@ -11,7 +11,7 @@ from synclab.lab.planning.history import History
 from synclab.lab.report.races import TIE, python_of
 from synclab.lab.units import format_bytes
 from synclab.planner.memory import extra_models
-from synclab.planner.prediction import Prediction, predict
+from synclab.planner.prediction import Prediction, predict, validation_seconds
 from synclab.planner.setting import Setting
 from synclab.planner.steps import guessed_steps
 
@@ -32,6 +32,10 @@ class Entry:
     """Of the steps behind that time."""
 
     @property
+    def extra_models(self) -> float:
+        return extra_models(replace(self.method, every=self.prediction.every), self.workers)
+
+    @property
     def progress(self) -> float:
         """DDP's steps that a second is worth."""
         return 1 / (self.steps * self.prediction.seconds)
@@ -44,7 +48,7 @@ def entries_of(candidates: list[Candidate], setting: Setting) -> list[Entry]:
         if (method := candidate.method(setting)) is not None:
             used = setting if method.scope == "cluster" else setting.fastest(method.scope)
             step, counted = predict(method, setting), max(used.workers - method.backups, 1)
-            steps = guessed_steps(method, step.every, counted, setting.workers)
+            steps = guessed_steps(method, step.every, counted, setting)
             entries.append(Entry(candidate, method, step, used.workers, steps))
     return entries
 
@@ -88,10 +92,16 @@ class Ranking:
 
         timed = any(entry.seconds_to_target for entry in self._entries)
         rows = [["algorithm", *["time to target"] * timed, "samples/s", "step", "sent a step"]]
-        rows[0] += ["extra memory", "bottleneck", "updates", "steps from" if timed else "steps, at a guess"]
+        rows[0] += [
+            "a validation",
+            "extra memory",
+            "bottleneck",
+            "updates",
+            "steps from" if timed else "steps, at a guess",
+        ]
         for entry in sorted(self._entries, key=order):
             step, seconds = entry.prediction, entry.seconds_to_target
-            memory = 4 * self._setting.layout.count * extra_models(entry.method, entry.workers)
+            memory = 4 * self._setting.layout.count * entry.extra_models
             target = "" if seconds is None else "missed" if math.isinf(seconds) else f"{seconds:,.1f} s"
             rows.append(
                 [
@@ -100,6 +110,7 @@ class Ranking:
                     f"{step.throughput:,.{0 if step.throughput >= 100 else 1}f}",
                     f"{1e3 * step.seconds:,.0f} ms",
                     format_bytes(step.bytes_sent),
+                    f"{validation_seconds(entry.method, self._setting):,.1f} s",
                     format_bytes(memory),
                     step.bottleneck,
                     "DDP's" if entry.method.exact else "lossy",
