@@ -256,9 +256,11 @@ def _strike(fault: Fault, pids: list[int]) -> None:
 
 
 def _check_checkpoints(fault: Fault, stopping: bool) -> None:
-    stored = {path.name: torch.load(path, weights_only=True) for path in Path("saved").iterdir()}
+    stored = {path.name: torch.load(path, weights_only=True) for path in Path("saved").glob("*.ckpt")}
     last = stored["last.ckpt"]
-    require(fault.is_survived or all(last["synclab"]["ranks"]), "the checkpoint lacks a rank's state")
+    own = list(Path("saved").rglob(f"rank*-{last['synclab'].get('mark')}.pt"))
+    whole = all(last["synclab"].get("ranks", [None])) or len(own) == last["synclab"]["size"]
+    require(fault.is_survived or whole, "the checkpoint lacks a rank's state")
     oldest = fault.step if stopping else fault.step - 3
     require(last["global_step"] >= oldest, f"the last checkpoint is of step {last['global_step']}")
 

@@ -132,9 +132,9 @@ def fit(context, strategy, module, batches=8, ckpt_path=None, validate=False, pl
 
 
 def take_temporary_means_exactly():
-    """In this process, as release 8528d6f did. Its recorded weights then still check the rounds themselves."""
-    assert AgreedModel._codec_without_errors
-    AgreedModel._codec_without_errors = lambda _: None
+    """In this process, as release 8528d6f did. Its recorded weights then check the rounds themselves."""
+    assert AgreedModel._codec_for_a_mean
+    AgreedModel._codec_for_a_mean = lambda *_: None
 
 
 def weights(net):

@@ -38,6 +38,9 @@ class Logging(Regression):
         self.log("rows", float(len(batch["row"])), sync_dist=True, batch_size=1)
         return {"loss": super().training_step(batch, index)}
 
+    def on_after_backward(self):
+        self.log("backward", 1.0, sync_dist=True, batch_size=1)
+
 
 def in_lightning(context, name):
     module = Logging(by_tokens=name == "tokens")
@@ -77,6 +80,18 @@ def test_no_batch_passes_its_cap_and_the_updates_are_those_of_the_whole():
         steps = [[row for own in both for at, rows in own if at == step for row in rows] for step in range(4)]
         assert {row for rows in steps for row in rows} == set(range(ROWS)) and len(steps[0]) == 2 * BATCH
         assert_close(final, one_process(steps, name == "tokens"))
+
+
+def alone(context):
+    module = Regression()
+    train(context, synclab.AutoStrategy(max_batch_size=3), module, DataLoader(Rows(8), BATCH))
+    return [len(each.rows) for each in module.seen], weights(module.net)
+
+
+def test_a_device_alone_keeps_to_its_cap_too():
+    ((sizes, final),) = on_ranks(1, alone)
+    assert sizes == [2, 3, 3]
+    assert_close(final, one_process([list(range(8))], by_tokens=False))
 
 
 def on_a_fast_but_small_device(context):

@@ -146,6 +146,24 @@ def test_a_validation_sees_the_mean_through_the_codec_and_a_checkpoint_the_last_
     assert_same_bits([dict(torch.load("saved/checkpoint.pt")["model"]), agreed])
 
 
+def ended_within_its_first_round(context):
+    net = network()
+    sync, steps = attached(context, net, ModelAveraging(every=500, codec="topk"))
+    steps(4)
+    own = weights(net)
+    with torch.inference_mode(), sync.consensus():
+        pass
+    sync.save("saved")
+    sync.finish()
+    return own, weights(net)
+
+
+def test_a_sparse_codec_drops_nothing_from_the_final_model():
+    (first, final), (second, _) = on_ranks(2, ended_within_its_first_round)
+    # Adam has moved each weight by up to 0.004.
+    assert_close(final, {name: (first[name] + second[name]) / 2 for name in first}, 5e-5)
+
+
 def with_checkpoints(context, resume=None, **saving):
     rank_files.BACKGROUND_BYTES = 0
     module, saver = Toy("adam"), ModelCheckpoint("saved", "{step}", every_n_train_steps=5, **saving)

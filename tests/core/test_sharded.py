@@ -78,8 +78,8 @@ def in_lightning(context, mesh, name, resume):
     return whole(module.net)
 
 
-def refusal(mesh, algorithm):
-    net = shard(network(), mesh)
+def refusal(mesh, algorithm, *more):
+    net = torch.nn.Sequential(shard(network(), mesh), *more)
     with pytest.raises(ValueError) as caught:
         synclab.attach(net, torch.optim.SGD(net.parameters()), algorithm)
     return str(caught.value)
@@ -93,7 +93,11 @@ def trained_and_resumed(context):
         for door in (in_a_loop, in_lightning)
         for name in ALGORITHMS
     }
-    return finals, [refusal(mesh["device"], Auto()), refusal(mesh["node"], GradientSync())]
+    return finals, [
+        refusal(mesh["device"], Auto()),
+        refusal(mesh["node"], GradientSync()),
+        refusal(mesh["device"], GradientSync(), torch.nn.Linear(3, 1)),
+    ]
 
 
 @pytest.fixture(scope="module")
@@ -129,3 +133,4 @@ def test_its_checkpoints_hold_whole_ordinary_tensors(outcomes):
 
 def test_what_shards_cannot_do_is_refused_with_the_fix(outcomes):
     assert "Use gradient sync" in outcomes[1][0] and "Shard over each node's own devices" in outcomes[1][1]
+    assert "1.weight is trained but not sharded" in outcomes[1][2]

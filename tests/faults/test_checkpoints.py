@@ -97,7 +97,7 @@ def test_slurm_s_requeue_signal_saves_every_rank_between_two_steps():
     Path("scontrol").chmod(0o755)
     first, second = on_ranks(2, requeued)
     stored = torch.load("hpc_ckpt_1.ckpt", weights_only=True)
-    assert first == second == stored["global_step"] and all(stored["synclab"]["ranks"])
+    assert first == second == stored["global_step"] and len(list(Path().rglob("hpc_ckpt_1*/rank*.pt"))) == 2
     assert Path("asked").read_text() == "requeue 7\n"
 
 

@@ -212,6 +212,7 @@ def misused(context):
 
 CASES = [
     with_unequal_batches,
+    with_micro_batches,
     as_the_stock_trainer,
     out_of_lockstep,
     opened_and_resumed,

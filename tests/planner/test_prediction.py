@@ -39,7 +39,7 @@ MIXED = setting((1, 1, 0.25, 0.25))
         (Spec(route=routes.ParameterServer()), setting(), 0.1 + 1.2, 24e6, "bandwidth"),
         (Spec(route=routes.BML()), setting(), 0.1 + 0.3, 24e6, "bandwidth"),
         (Spec(route=routes.Ring()), setting(devices=(2, 2)), 0.1 + 0.4, 8e6, "bandwidth"),
-        (Spec(), setting(devices=(2, 2)), 0.1 + 0.6, 12e6, "bandwidth"),
+        (Spec(), setting(devices=(2, 2)), 0.1 + 0.4, 8e6, "bandwidth"),
         (Spec("round", every=10), setting(), 0.1 + 0.06, 2.4e6, "bandwidth"),
         (Spec("round", every=10, balance="steps"), MIXED, 0.16 + 0.06, 2.4e6, "bandwidth"),
         (Spec("round", every=8, overlap=True), setting(), 0.1, 3e6, "compute"),

@@ -195,7 +195,6 @@ def refusals(context):
         (DataLoader(rows, 4), {}, {"use_distributed_sampler": False}, "shard of its own"),
         ([DataLoader(rows, 4)] * 2, {}, {}, "Several training loaders"),
         (DataLoader(Rows(31 + context.worker.rank), 4), {}, {}, "different data sets"),
-        (DataLoader(rows, 4), {"max_batch_size": 3}, {}, "allows 6 samples in all"),
         (DataLoader(rows, 4), {"max_batch_size": [9]}, {}, "1 entries for 2 ranks"),
         (DataLoader(rows, 4), {"batch_weight": lambda _: -1}, {}, "batch_weight returns"),
     ]

@@ -96,7 +96,7 @@ def watched(context, validate):
     return module.validated, weights(module.net)
 
 
-def test_validation_and_checkpoints_in_mid_round_see_the_mean_and_do_not_alter_training():
+def test_validation_and_its_checkpoint_in_mid_round_see_the_mean_and_do_not_alter_training():
     (seen, final), (seen_by_other, _) = on_ranks(2, watched, True)
     assert_same_bits([seen, seen_by_other])
     for model, step in zip(seen, (0, 3, 6), strict=True):

@@ -118,7 +118,7 @@ def scenarios(context, name):
         ),
         "skipping": run(Skipping(DELAYS), DataLoader(Rows(600), 2)),
     }
-    outcomes["checkpoints"] = sorted(path.name for path in Path(name).iterdir())
+    outcomes["checkpoints"] = sorted(path.name for path in Path(name).glob("*.ckpt"))
     outcomes["timed checkpoints"] = run(
         Regression(schedule=np.cos), max_steps=9, **saving(train_time_interval=timedelta(0))
     )

@@ -17,7 +17,7 @@ from synclab.algorithms.partial_averaging import PartialAveraging
 from synclab.balance.speeds import Reports
 from synclab.core.algorithm import Algorithm, Replica, State
 from synclab.core.partial.optimizers import average_states
-from synclab.core.shares import BatchBalance
+from synclab.core.shares import BatchBalance, needs_balance
 from synclab.core.spec import Spec, Stats
 from synclab.core.synchroniser import shards_optimizer
 from synclab.planner import probe
@@ -74,7 +74,7 @@ class Auto(Algorithm):
         self._native = group.connect(routes.Native())
         self._routes = {"native": self._native}
         self._balance = BatchBalance(group, replica.module, self.max_batch_size, optional=True)
-        if group.size > 1:
+        if needs_balance(group, self.max_batch_size):
             replica.shares = self._balance
         if not self.lossy and any(isinstance(layer, _NORMS) for layer in replica.module.modules()):
             self._balance.cannot_cut(_KEEPS_NORMS)
@@ -92,7 +92,7 @@ class Auto(Algorithm):
         self._choice: Choice | None = None
         self._first_step, self._watch = self.replica.step, Watch(self.replica.group)
         self._explanation, self._news, self._batches = "", "", 0
-        self._balance.follows, self._balance.stopwatch.enabled = False, True
+        self._balance.follows, self._balance.stopwatch.enabled = False, self.replica.group.size > 1
         self._hold(Choice(partial=self._starts_lossy and not shards_optimizer(self.replica)))
         self._held.start()
 
@@ -133,6 +133,9 @@ class Auto(Algorithm):
 
     def agree_for_checkpoint(self) -> dict[str, Tensor]:
         return self._held.agree_for_checkpoint()
+
+    def agree_closely(self) -> dict[str, Tensor]:
+        return self._held.agree_closely()
 
     def finish(self) -> None:
         if isinstance(self._held, PartialAveraging) and self._choice is not None:

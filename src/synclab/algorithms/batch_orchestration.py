@@ -9,7 +9,7 @@ from synclab._checks import require, require_largest_batch
 from synclab.algorithms.gradient_sync import GradientSync
 from synclab.codecs import Codec
 from synclab.core.algorithm import Replica
-from synclab.core.shares import BatchBalance
+from synclab.core.shares import BatchBalance, needs_balance
 from synclab.core.spec import Spec
 from synclab.routes import Route
 
@@ -23,8 +23,8 @@ class BatchOrchestration(GradientSync):
     Args:
         route: How the bytes travel: a name, or an object from ``synclab.routes``.
         codec: What is sent: ``None`` for the exact gradient, a name, or an object from ``synclab.codecs``.
-        max_batch_size: The most samples that fit a device at once: one number, or one for each rank. A
-            larger share runs as micro-batches.
+        max_batch_size: The most samples that fit a device at once: one number, or one for each rank.
+            Shares keep within them if they add up to the global batch, and else run as micro-batches.
         batch_weight: Counts what the loss is a mean over, such as tokens, in a batch as it was loaded.
     """
 
@@ -47,5 +47,8 @@ class BatchOrchestration(GradientSync):
 
     def attach(self, replica: Replica) -> None:
         super().attach(replica)
-        if (group := replica.group).size > 1:
-            replica.shares = BatchBalance(group, replica.module, self.max_batch_size, self.batch_weight)
+        if needs_balance(replica.group, caps := self.max_batch_size):
+            balance = replica.shares = BatchBalance(replica.group, replica.module, caps, self.batch_weight)
+            assert balance.sizes is not None
+            # A training step that was written for this argument may rely on one call for each batch.
+            balance.sizes.keeps_within_caps = caps is not None

@@ -23,7 +23,7 @@ from synclab.codecs.fragments import fragment_count
 from synclab.core.agreed_model import AgreedModel, check_agreement
 from synclab.core.algorithm import Algorithm, Replica, State
 from synclab.core.shared_clock import StepBalance
-from synclab.core.shares import BatchBalance
+from synclab.core.shares import BatchBalance, needs_balance
 from synclab.core.spec import Spec, Stats
 from synclab.core.streamed_model import StreamedModel
 from synclab.routes import Route
@@ -114,7 +114,11 @@ class ModelAveraging(Algorithm):
             self._warm_up.attach(replica)
         if self.balance == "steps":
             replica.shares = StepBalance(replica.group, self._starts_round_in)
-        elif self.balance and replica.group.size > 1 and not isinstance(replica.shares, BatchBalance):
+        elif (
+            self.balance
+            and needs_balance(replica.group, self.max_batch_size)
+            and not isinstance(replica.shares, BatchBalance)
+        ):
             replica.shares = BatchBalance(replica.group, replica.module, self.max_batch_size)
 
     def start(self) -> None:
@@ -163,12 +167,18 @@ class ModelAveraging(Algorithm):
             return {}
         return self._agreed.adopt_last()
 
+    def agree_closely(self) -> dict[str, Tensor]:
+        """One exchange of top-k or PowerSGD would drop most of the last round."""
+        if self._agreed is None or not self._mid_round:
+            return self.agree()
+        return self._agreed.adopt_mean(self._weight, in_int8=self.spec().validates_roughly)
+
     def finish(self) -> None:
         if self.every == "end" and self._mid_round:
             self._end_round()
         # A cut-short round gets no momentum: the result is the model that validation last saw.
         if self.replica.group.differing(self.replica.tensors()):
-            self.agree()
+            self.agree_closely()
         if self._agreed is not None:
             check_agreement(self.replica.group, self.replica.tensors())
         self._mid_round = False

@@ -23,7 +23,7 @@ from synclab.core.partial.observations import Observations, Report
 from synclab.core.partial.optimizers import SecondMoments, discount_squares, gradients, momenta, reals
 from synclab.core.partial.quantiser import DISTORTION, Quantiser
 from synclab.core.partial.trajectory import Trajectory
-from synclab.core.shares import BatchBalance
+from synclab.core.shares import BatchBalance, needs_balance
 from synclab.core.spec import Spec, Stats
 from synclab.planner.probe import measure_link
 from synclab.routes import Route
@@ -95,7 +95,11 @@ class PartialAveraging(Algorithm):
     def attach(self, replica: Replica) -> None:
         super().attach(replica)
         self.route = replica.group.connect(self.route)
-        if self.balance and replica.group.size > 1 and not isinstance(replica.shares, BatchBalance):
+        if (
+            self.balance
+            and needs_balance(replica.group, self.max_batch_size)
+            and not isinstance(replica.shares, BatchBalance)
+        ):
             replica.shares = BatchBalance(replica.group, replica.module, self.max_batch_size)
 
     def start(self) -> None:

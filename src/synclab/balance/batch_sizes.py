@@ -55,6 +55,8 @@ class BatchSizes:
         self._lookahead = self._first_index = self._furthest = 0
         self._regret, self.caps_are_given, self.splits = 0.0, caps is not None, False
         """``splits``: whether the training loop can run a share as several micro-batches."""
+        self.keeps_within_caps = False
+        """Whether it does so only where the caps cannot hold the global batch."""
         self.micro_batches: dict[int, list[tuple[Any, int]]] = {}
         """Of the batches that were loaded in several, with their sizes. The loader gives the first alone."""
         self.gave_up = self.pads = False
@@ -156,7 +158,9 @@ class BatchSizes:
         fitting = (
             split(samples, slopes, overheads, self._caps, least) if self._caps.sum() >= samples else None
         )
-        if fitting is not None and not (self.splits and (fitting >= self._caps).any()):
+        if fitting is not None and not (
+            self.splits and not self.keeps_within_caps and (fitting >= self._caps).any()
+        ):
             return fitting
         free = split(samples, slopes, overheads, np.full(self._workers, math.inf), least)
         seconds = (slopes * free + overheads * np.ceil(free / self._caps)).max()

@@ -47,6 +47,8 @@ class Codec(ABC):
     """For the planner: an exchange's arithmetic on one CPU core."""
     extra_models: ClassVar[float] = 1.0
     """For the planner: its error and its workspace, as multiples of the fp32 values."""
+    dense: ClassVar[bool] = False
+    """Whether one exchange comes close for every value, with no help from the errors of earlier ones."""
 
     def __init_subclass__(cls, name: str | None = None) -> None:
         if name is not None:
@@ -111,6 +113,7 @@ class Codec(ABC):
 class Requantised(Codec):
     """A codec whose bytes cannot be summed: the route decodes, adds in full precision and encodes again."""
 
+    dense = True
     block: int
     """Encoded stretches start at multiples of this many elements."""
 

@@ -11,7 +11,7 @@ from synclab.routes.base import Cost, Route
 
 class Cast(Codec):
     dtype: ClassVar[torch.dtype]
-    seconds_per_value, extra_models = 5e-9, 1.5
+    seconds_per_value, extra_models, dense = 5e-9, 1.5, True
 
     def exchange(self, values: Tensor, error: Tensor, layout: Layout, route: Route) -> None:
         # Each rank sends its share of the mean, capped so that the rounded sum cannot overflow.

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from synclab._tensors import as_real, batched, copied_to, digest, mapped
-from synclab.codecs import Codec
+from synclab.codecs import Codec, Int8
 from synclab.core.algorithm import Replica
 from synclab.core.group import ReplicaGroup, mean_dtype
 from synclab.core.pseudo_gradient import PseudoGradient, minus, weight_factor
@@ -19,6 +19,7 @@ from synclab.routes import Route
 _ROUNDING = 1e-3
 # A temporary mean is taken in parts, which bounds its workspace.
 _PARTS, _LEAST_PART = 16, 1 << 20
+_SMALL_BUFFER = 1 << 14
 
 
 class AgreedModel:
@@ -41,6 +42,11 @@ class AgreedModel:
         self._were_trained = self._trained_names()
         self._theta = {name: self._stored(local[name]) for name in local if name in self._were_trained}
         self._digests = {name: digest(local[name]) for name in local if name not in self._theta}
+        small = (
+            name for name in local if name not in self._parameters and local[name].numel() <= _SMALL_BUFFER
+        )
+        self._statistics = {name: self._stored(local[name]) for name in small}
+        """Small buffers, as they were at the start."""
         self._momenta: dict[str, Tensor] = {}
         self._thawed: dict[str, Tensor] = {}
         """Parameters that are trained since the last round, as they were before their first update."""
@@ -78,7 +84,7 @@ class AgreedModel:
         self._were_trained, self._flat = trained, torch.empty(0) if self._offload else deltas.flat
         self._offload_codec()
 
-    def adopt_mean(self, weight: float | None = None) -> dict[str, Tensor]:
+    def adopt_mean(self, weight: float | None = None, *, in_int8: bool = False) -> dict[str, Tensor]:
         """Set the module to the ranks' mean, in the bytes of one round. Returns the values that it replaced.
 
         θ, the momentum and the codec's state stay as they are.
@@ -86,15 +92,12 @@ class AgreedModel:
         self.settle()
         local, self._flat, replaced = self._replica.tensors(), torch.empty(0), {}
         trained = self._admit_trained(local)
-        zeros = {
-            name: local[name].new_zeros((), dtype=mean_dtype(local[name])).expand_as(local[name])
-            for name in self._changes(local)
-        }
-        theta, factor = self._theta | zeros, weight_factor(self._route, weight, self._device)
+        theta = self._theta | self._common_values(self._changes(local), local)
+        factor = weight_factor(self._route, weight, self._device)
         moving = {name: tensor for name, tensor in local.items() if name in theta}
         for part in batched(moving, max(sum(map(Tensor.numel, moving.values())) // _PARTS, _LEAST_PART)):
             deltas = PseudoGradient(part, theta, trained & part.keys())
-            deltas.average(self._route, self._codec_without_errors(), factor)
+            deltas.average(self._route, self._codec_for_a_mean(in_int8), factor)
             for name, delta in deltas.views.items():
                 replaced[name] = local[name].clone()
                 if name in trained:
@@ -153,8 +156,8 @@ class AgreedModel:
             state = self._codec.state_dict()
             self._codec.load_state_dict(state | mapped(Tensor.cpu, {"errors": state.get("errors", {})}))
 
-    def _codec_without_errors(self) -> Codec | None:
-        if (twin := copy.copy(self._codec)) is not None:
+    def _codec_for_a_mean(self, in_int8: bool) -> Codec | None:
+        if (twin := Int8() if in_int8 else copy.copy(self._codec)) is not None:
             twin.load_state_dict(copied_to(self._device, twin.state_dict() | {"errors": {}}))
         return twin
 
@@ -169,15 +172,21 @@ class AgreedModel:
         return trained
 
     def _admit(self, names: set[str], local: dict[str, Tensor]) -> None:
-        """Give these a θ, which must be the same on all ranks."""
-        if not names:
-            return
-        new = {name: self._thawed.pop(name, local[name]) for name in local if name in names}
-        new = {name: self._stored(values) for name, values in new.items()}
-        self._replica.group.average_where_different(new)
-        self._theta |= new
+        self._theta |= self._common_values(names, local)
+        self._thawed = {name: each for name, each in self._thawed.items() if name not in names}
         self._digests = {name: each for name, each in self._digests.items() if name not in names}
         self._changed -= names
+
+    def _common_values(self, names: set[str], local: dict[str, Tensor]) -> dict[str, Tensor]:
+        """What can serve as their θ, since it is the same on all ranks."""
+        unknown = [name for name in local if name in names and name not in self._statistics]
+        found = {
+            name: self._thawed[name] if name in self._thawed else self._stored(local[name])
+            for name in unknown
+        }
+        if found:
+            self._replica.group.average_where_different(found)
+        return found | {name: each for name, each in self._statistics.items() if name in names}
 
     def _momentum(self, name: str) -> Tensor | None:
         if self._beta and name not in self._momenta:
@@ -199,7 +208,7 @@ class AgreedModel:
                 votes = torch.stack(self._replica.group.gather(votes.cpu())).sum(0)
             else:
                 self._route.sum(votes)
-        return self._changed | elected(still, votes)
+        return self._changed.intersection(still) | elected(still, votes)
 
     def _votes(self, local: dict[str, Tensor]) -> tuple[list[str], Tensor]:
         still = [name for name in local if name in self._digests]

@@ -111,6 +111,10 @@ class Algorithm(ABC):
         """As ``agree``, where an older model that needs no exchange will do. Only rank 0's is stored."""
         return self.agree()
 
+    def agree_closely(self) -> dict[str, Tensor]:
+        """As ``agree``, for the model that the user keeps."""
+        return self.agree()
+
     def finish(self) -> None:
         """End with the agreed model. Whatever then still differs between the replicas is averaged."""
         self.agree()

@@ -1,6 +1,8 @@
 """Each rank's part of a checkpoint, which it writes to its own disk while training goes on."""
 
+import copy
 import warnings
+import weakref
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
@@ -25,7 +27,7 @@ class RankFiles:
     def __init__(self, rank: int) -> None:
         self._rank, self._writer = rank, ThreadPoolExecutor(1, "synclab-checkpoint")
         self._last_job: Future[None] | None = None
-        self._copies: dict[tuple[int, int], tuple[Tensor, Tensor]] = {}
+        self._copies: dict[tuple[int, int], tuple[weakref.ref[Tensor], Tensor]] = {}
         self._step = -1
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -39,11 +41,13 @@ class RankFiles:
         copies = dict(self._copies)
 
         def copied(tensor: Tensor) -> Tensor:
-            if (key := (id(tensor), writes_to(tensor))) not in copies:
-                copies[key] = tensor, copied_to("cpu", tensor)
+            if (key := (id(tensor), writes_to(tensor))) not in copies or copies[key][0]() is not tensor:
+                copies[key] = weakref.ref(tensor), copied_to("cpu", tensor)
             return copies[key][1]
 
         snapshots, path = [mapped(copied, state)], self._path(checkpoint, mark)
+        # An optimiser may also keep objects of its own.
+        snapshots[0] = copy.deepcopy(snapshots[0], {id(each): each for _, each in copies.values()})
         self._copies, self._step = copies, step
 
         def job() -> None:
@@ -58,11 +62,14 @@ class RankFiles:
         if bytes_in(state) < BACKGROUND_BYTES:
             self.wait()
 
-    def read(self, checkpoint: Path, mark: str) -> Any:
+    def read(self, checkpoint: Path, mark: str, *, weights_only: bool = True) -> Any:
         """None if it is missing or damaged."""
         self.wait()
-        with suppress(Exception):
-            return torch.load(self._path(checkpoint, mark), "cpu", weights_only=True)
+        if (path := self._path(checkpoint, mark)).is_file():
+            try:
+                return torch.load(path, "cpu", weights_only=weights_only)
+            except Exception as error:
+                warnings.warn(f"{path} cannot be read: {error}", stacklevel=1)
         return None
 
     def discard(self, checkpoint: Path, *, but: str = "") -> None:

@@ -29,6 +29,8 @@ class SavedState:
     def __init__(self, algorithm: Algorithm, replica: Replica) -> None:
         self._algorithm, self._replica, self._group = algorithm, replica, replica.group
         self.files = RankFiles(replica.group.rank)
+        self.in_background = True
+        """False for the checkpoint of a job that is about to stop."""
         self._loaded: tuple[State | None, State] | None = None
 
     @contextmanager
@@ -49,12 +51,17 @@ class SavedState:
             mark = offers[0][1]
             with group.progress.writing():
                 self.files.write(path, mark, state, self._replica.step)
-            yield entry | {"path": str(path), "mark": mark}
+            yield entry | {"path": str(path), "mark": mark, "lost": sorted(group.lost)}
         self.files.discard(path, but=mark)
+        if not self.in_background:
+            with group.progress.writing():
+                self.files.close()
 
-    def load(self, entry: State | None, path: Path, optimizers: Sequence[Optimizer]) -> None:
+    def load(
+        self, entry: State | None, path: Path, optimizers: Sequence[Optimizer], *, weights_only: bool = True
+    ) -> None:
         """The module holds the checkpoint's weights, and the optimisers rank 0's state."""
-        found = self._find(entry, path)
+        found = self._find(entry, path, weights_only)
         if isinstance(found, str):
             self._loaded = None
             self._warn(
@@ -63,8 +70,12 @@ class SavedState:
             )
             return
         self._loaded, own = found, found[1]
-        if own.get("precision") and self._replica.scaler is not None:
-            self._replica.scaler.load_state_dict(own["precision"])
+        scale = own.get("precision")
+        if (nodes := self._group.nodes) is not None and not self._algorithm.spec().unequal_steps:
+            # In format 1, a node's devices could have loss scales of their own.
+            scale = self._group.gather(scale)[nodes.own[0]]
+        if scale and self._replica.scaler is not None:
+            self._replica.scaler.load_state_dict(scale)
         for optimizer, state in zip(optimizers, own.get("optimizers", ()), strict=False):
             optimizer.load_state_dict(sharded.for_optimizer(state, optimizer))
 
@@ -104,7 +115,7 @@ class SavedState:
         }
         return {"shared": algorithm.shared_state(), "own": own}
 
-    def _find(self, entry: State | None, path: Path) -> tuple[State | None, State] | str:
+    def _find(self, entry: State | None, path: Path, weights_only: bool) -> tuple[State | None, State] | str:
         """The shared state and this rank's, or else the end of the sentence "The checkpoint ..."."""
         group = self._group
         if entry is not None and entry["version"] > STATE_VERSION:
@@ -124,9 +135,14 @@ class SavedState:
             # The folder may have moved, and the checkpoint may have been renamed or linked.
             saved_as = Path(entry["path"])
             places = dict.fromkeys([path.absolute().parent / saved_as.name, saved_as])
-            state = next(filter(None, (self.files.read(place, entry["mark"]) for place in places)), {})
-            if missing := [rank for rank, found in enumerate(group.gather(bool(state))) if not found]:
+            read = (self.files.read(place, entry["mark"], weights_only=weights_only) for place in places)
+            state = next(filter(None, read), {})
+            absent = {rank for rank, found in enumerate(group.gather(bool(state))) if not found}
+            if missing := sorted(absent - set(entry["lost"])):
                 return f"lacks the files of the ranks {missing}, which belong in {FOLDER}/ beside it"
+            if absent:
+                first = group.broadcast(state, large=True)
+                state = state or first | {"own": first["own"] | {_RNG_STATE: None}}
         return self._algorithm.obstacle_to_loading(state["shared"] or {}) or (state["shared"], state["own"])
 
     def _warn(self, text: str) -> None:

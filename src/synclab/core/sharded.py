@@ -20,7 +20,14 @@ def meshes_of(module: nn.Module) -> set[tuple[int, ...]]:
     return {tuple(mesh.mesh.flatten().tolist()) for mesh in {each.device_mesh for each in sharded}}
 
 
-def refuse_what_shards_cannot_do(algorithm: Algorithm) -> None:
+def refuse_what_shards_cannot_do(algorithm: Algorithm, module: nn.Module) -> None:
+    for name in (
+        name for name, each in module.named_parameters() if each.requires_grad and not is_sharded(each)
+    ):
+        raise ValueError(
+            f"{name} is trained but not sharded, so a node's devices would not share its gradient. "
+            "Call fully_shard on a module that holds it, too."
+        )
     spec = algorithm.spec()
     if spec.auto or spec.balance or spec.engine not in ("gradient", "round"):
         raise ValueError(
@@ -76,7 +83,7 @@ def unsharded(state: Any, *, keep: bool) -> Any:
     def whole(tensor: Any) -> Any:
         if not is_sharded(tensor):
             return tensor
-        gathered = tensor.detach().full_tensor()
+        gathered = tensor.detach().to(tensor.device_mesh.device_type).full_tensor()
         return gathered.cpu() if keep else None
 
     return mapped(whole, state)

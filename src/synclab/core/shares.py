@@ -131,6 +131,11 @@ class Shares:
             return iter(with_batch_sampler(loader, rest))
 
 
+def needs_balance(group: ReplicaGroup, caps: int | Sequence[int] | None) -> bool:
+    """A device alone has nothing to balance, but its batch may still be too large."""
+    return group.size > 1 or isinstance(caps, int)
+
+
 class BatchBalance(Shares):
     """Cuts each global batch by speed. While gradients are synchronised, each loss counts by its share.
 
@@ -170,7 +175,8 @@ class BatchBalance(Shares):
     def wrap(self, loader: Any, *, resumed: bool, splits: bool = False) -> Any:
         try:
             if self.sizes is not None and not (self.optional and self.obstacle):
-                self.sizes.splits = splits
+                # SyncBatchNorm would pair one rank's second micro-batch with another's next step.
+                self.sizes.splits = splits and not self.obstacle
                 return self.sizes.recut(loader, self._rest_of_epoch)
         except CannotCut as obstacle:
             self.cannot_cut(str(obstacle))

@@ -50,6 +50,11 @@ class Spec:
         return self.engine in ("round", "partial", "fusion")
 
     @property
+    def validates_roughly(self) -> bool:
+        """Whether a validation's mean is too coarse to be the final model."""
+        return self.engine == "round" and self.codec is not None and not self.codec.dense
+
+    @property
     def unequal_steps(self) -> bool:
         return self.has_server or self.balance == "steps"
 

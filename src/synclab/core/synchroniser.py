@@ -40,7 +40,7 @@ class Synchroniser:
         self.group.require_equal("models", facts, "Build the same model on every rank.")
         self.group.arrange(sharded.meshes_of(replica.module))
         if self.group.sharded:
-            sharded.refuse_what_shards_cannot_do(algorithm)
+            sharded.refuse_what_shards_cannot_do(algorithm, replica.module)
         algorithm.attach(replica)
         self._fit_wrapper()
         if self.model is replica.module:
@@ -111,6 +111,9 @@ class Synchroniser:
             self._in_epoch = False
             self.algorithm.after_epoch()
 
+    # The kept mean must stay writable after an evaluation under inference_mode.
+    @torch.inference_mode(False)
+    @torch.no_grad()
     def agree(self) -> bool:
         """Put the agreed model in place. True unless it was already, and so ``disagree`` must follow."""
         if not self.running or self._consensus.is_in_place:
@@ -124,13 +127,17 @@ class Synchroniser:
         self.shares.stopwatch.forget()
 
     @contextmanager
-    def for_checkpoint(self, *, last: bool) -> Iterator[None]:
+    def for_checkpoint(self, *, ends: bool = False, validates: bool = False) -> Iterator[None]:
         """The model holds the best agreed weights that cost no exchange.
 
-        After the ``last`` step they are worth one, since the end of training will need no other.
+        Where training ``ends`` or ``validates`` at this step, the mean is free, since that then needs none.
         """
         undo = self.running and not self._consensus.is_in_place
-        if undo and any(self.group.gather(bool(last))):
+        ahead = self.group.gather("end" if ends else validates) if undo else []
+        if "end" in ahead and self.algorithm.spec().validates_roughly:
+            self._consensus.forget()
+            self._consensus.begin(self.algorithm.agree_closely(), keep=False)
+        elif any(ahead):
             self.agree()
         elif undo and not self._consensus.recall():
             self._consensus.begin(self.algorithm.agree_for_checkpoint(), keep=False)
@@ -140,23 +147,19 @@ class Synchroniser:
             if undo:
                 self.disagree()
 
-    @contextmanager
-    def saving(self, path: Path) -> Iterator[State]:
+    def saving(self, path: Path) -> AbstractContextManager[State]:
         """All ranks call this, under ``for_checkpoint``. See ``SavedState.writing``."""
         own: dict[str, Tensor] = {}
         # With a server, all go on from the checkpoint's weights.
         if self.running and not self.algorithm.spec().has_server:
             tensors = self.replica.tensors()
             own = {name: tensors[name] for name in self.group.differing(tensors)} | self._consensus.set_aside
-        with self.saved.writing(path, own if self._has_started else None) as entry:
-            yield entry
-        if not self.running:
-            self.saved.files.close()
+        return self.saved.writing(path, own if self._has_started else None)
 
     def finish(self) -> None:
         self.disagree()
         if self.running and not self._keeps_own_buffers:
-            if not self.algorithm.spec().one_shot:
+            if not (spec := self.algorithm.spec()).one_shot and not spec.validates_roughly:
                 self._consensus.recall()
             self._consensus.keep_for_good()
             self.algorithm.finish()
@@ -170,7 +173,7 @@ class Synchroniser:
             self.group.average_where_different(self.replica.tensors())
 
     def close(self) -> None:
-        self.running = False
+        self.running = self.saved.in_background = False
         self._consensus.forget()
         self._updates.listen_to(())
         self.algorithm.close()

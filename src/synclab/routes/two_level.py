@@ -26,9 +26,11 @@ class TwoLevel(Route):
         teams, self._rank = [list(team) for team in zip(*self._nodes, strict=False)], dist.get_rank()
         self._own = next(node for node in self._nodes if self._rank in node)
         self._carriers, self.workers = self._own[: len(teams)], dist.get_world_size()
-        self._inside = own_group(self._nodes, timeout=place.timeout)
         self._among_all.connect(place)
         self.across.connect(replace(place, teams=teams))
+        # Such a route runs in a thread, and two threads must not both call NCCL.
+        backend = "gloo" if self.across.blocks_host else None
+        self._inside = own_group(self._nodes, timeout=place.timeout, backend=backend)
 
     def close(self) -> None:
         self.across.close()
@@ -41,8 +43,8 @@ class TwoLevel(Route):
         """``cross`` is to replace that slice of the node's sum with the result."""
         parts = zip(self._carriers, cut(flat.numel(), len(self._carriers), block), strict=True)
         slices = {carrier: part for carrier, part in parts if part.stop > part.start}
-        for carrier, part in slices.items():
-            dist.reduce(flat[part], carrier, group=self._inside)
+        if slices:
+            dist.all_reduce(flat, group=self._inside)
         if self._rank in slices:
             cross(slices[self._rank])
         for carrier, part in slices.items():

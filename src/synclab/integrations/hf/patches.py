@@ -333,7 +333,7 @@ class Training(ExitStack):
         folder = Path(trainer._get_output_dir(trial=trial), f"checkpoint-{trainer.state.global_step}")
         self._meet("a checkpoint")
         path, last = folder / FILE_NAME, trainer.control.should_training_stop
-        with self._sync.for_checkpoint(last=last or trainer.state.global_step >= trainer.state.max_steps):
+        with self._sync.for_checkpoint(ends=last or trainer.state.global_step >= trainer.state.max_steps):
             if not trainer.args.save_only_model:
                 with self._sync.saving(path) as entry:
                     write_on_rank_zero(self._group, path, entry)

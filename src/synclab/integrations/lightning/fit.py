@@ -99,14 +99,27 @@ class Fit:
     def _save(self, save: Callable[..., None], *arguments: Any, **keywords: Any) -> None:
         if not self._ranks_can_meet():
             return save(*arguments, **keywords)
-        trainer = self._trainer
-        ends_epoch = trainer.is_last_batch or trainer.fit_loop.batch_idx + 1 == trainer.num_training_batches
-        last = trainer.should_stop or 0 <= trainer.max_steps <= trainer.global_step
-        last = last or (ends_epoch and 0 <= trainer.max_epochs <= trainer.current_epoch + 1)
+        ends, validates = self._ends_or_validates()
+        if self.stop.is_stopping:
+            # With a server, no rank's file holds the progress that it has yet to send.
+            self.sync.saved.in_background, validates = False, self.sync.algorithm.spec().has_server
         if not self.sync.algorithm.syncs_gradients:
             self._equalise_averagers()
-        with self.sync.for_checkpoint(last=last):
+        with self.sync.for_checkpoint(ends=ends, validates=validates):
             return save(*arguments, **keywords)
+
+    def _ends_or_validates(self) -> tuple[bool, bool]:
+        """At this step."""
+        trainer, loop, epochs = self._trainer, self._trainer.fit_loop, self._trainer.check_val_every_n_epoch
+        ends_epoch = trainer.is_last_batch or loop.batch_idx + 1 == trainer.num_training_batches
+        ends = trainer.should_stop or 0 <= trainer.max_steps <= trainer.global_step
+        ends = ends or (ends_epoch and 0 <= trainer.max_epochs <= trainer.current_epoch + 1)
+        done = 1 + (loop.total_batch_idx if epochs is None else loop.batch_idx)
+        due = (
+            done % (trainer.val_check_batch or math.inf) == 0
+            and (trainer.current_epoch + 1) % (epochs or 1) == 0
+        )
+        return bool(ends), bool(due and trainer.enable_validation)
 
     def _equalise_averagers(self) -> None:
         """Each rank has averaged its own replica over time. Their mean is the average of the mean model."""

@@ -33,7 +33,7 @@ class MicroBatches:
             try:
                 with sync.no_sync() if sync.shares.part < len(further) else nullcontext():
                     output = patches.run_training_step(trainer, batch, to_device, self._other_arguments)
+                if (loss := output["loss"] if isinstance(output, Mapping) else output) is not None:
+                    yield loss / trainer.accumulate_grad_batches
             finally:
                 self.are_running = False
-            if (loss := output["loss"] if isinstance(output, Mapping) else output) is not None:
-                yield loss / trainer.accumulate_grad_batches

@@ -30,7 +30,7 @@ class OrderlyStop:
 
     def __init__(self, trainer: Any, group: FixedGroup, patches: Patches) -> None:
         self._trainer, self._group, self._monitor = trainer, group, group.monitor
-        self.has_saved = self._validates_in_step = False
+        self.is_stopping = self.has_saved = self._validates_in_step = False
         if self._monitor is None:
             patches.end_lockstep(partial(stop_for_sigterm, trainer))
             return
@@ -77,7 +77,7 @@ class OrderlyStop:
             self.pass_gate()
 
     def _stop(self, request: StopRequest) -> None:
-        trainer = self._trainer
+        trainer, self.is_stopping = self._trainer, True
         path = claim_last(trainer)
         trainer.save_checkpoint(path, weights_only=False)
         if trainer.is_global_zero:

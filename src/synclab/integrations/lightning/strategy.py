@@ -48,7 +48,7 @@ class Adapter(DDPStrategy):
     _fit: Fit | None = None
     """The one that is running."""
     _last_fit: Fit | None = None
-    _loaded_from = Path()
+    _loaded_from, _weights_only = Path(), True
     _place: tuple[int, int] | None = None
     """The global rank and the world size, where they had to be asked for."""
 
@@ -211,6 +211,7 @@ class Adapter(DDPStrategy):
 
     def load_checkpoint(self, checkpoint_path: Any, weights_only: bool | None = None) -> dict[str, Any]:
         self._loaded_from = place_on_disk(self._trainer, checkpoint_path)
+        self._weights_only = weights_only is not False
         read = partial(super().load_checkpoint, checkpoint_path, weights_only)
         return read() if self._resumption is None else self._resumption.load(read)
 
@@ -222,7 +223,12 @@ class Adapter(DDPStrategy):
         states = list(map(sharded.for_optimizer, checkpoint["optimizer_states"], self.optimizers))
         super().load_optimizer_state_dict({**checkpoint, "optimizer_states": states})
         if self._last_fit is not None:
-            self._last_fit.sync.saved.load(checkpoint.get(CHECKPOINT_KEY), self._loaded_from, self.optimizers)
+            self._last_fit.sync.saved.load(
+                checkpoint.get(CHECKPOINT_KEY),
+                self._loaded_from,
+                self.optimizers,
+                weights_only=self._weights_only,
+            )
 
     def barrier(self, *args: Any, **kwargs: Any) -> None:
         self._collectives().barrier(*args, **kwargs)

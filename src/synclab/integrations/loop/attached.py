@@ -156,7 +156,7 @@ class Attached:
         # Only the interaction node could get round a lost rank.
         alone = bool(self._group.lost) and self not in _unfinished
         path, sync = Path(folder, FILE_NAME).expanduser(), self._sync
-        with sync.for_checkpoint(last=False), nullcontext() if alone else sync.saving(path) as entry:
+        with sync.for_checkpoint(), nullcontext() if alone else sync.saving(path) as entry:
             saved = {
                 "version": FILE_VERSION,
                 "model": self.model.module.state_dict(),

@@ -18,7 +18,7 @@ def parameters_of(name: str, lora_rank: int | None) -> tuple[Layout, int]:
         config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
         kind = getattr(transformers, (config.architectures or [""])[0], None)
         with torch.device("meta"):
-            model = transformers.AutoModel.from_config(config) if kind is None else kind(config)  # type: ignore[no-untyped-call]
+            model = transformers.AutoModel.from_config(config) if kind is None else kind(config)
             if lora_rank is not None:
                 model = peft.get_peft_model(model, peft.LoraConfig(r=lora_rank))
     except (OSError, ValueError) as error:

@@ -109,7 +109,7 @@ def plan(runs: list[Run], flags: Flags, piloted: dict[str, float]) -> str:
         notes.append(f"Left out, since they do not fit the memory: {', '.join(too_large)}.")
     frozen = f", of which {format_bytes(workload.frozen_bytes)} are frozen and never travel"
     notes.append(
-        f"Without activations, a device that trains alone with Adam holds {format_bytes(workload.bytes_alone)}"
+        f"Without activations, one device alone with Adam holds {format_bytes(workload.bytes_alone)}"
         f"{frozen * bool(workload.frozen_bytes)}."
     )
 
