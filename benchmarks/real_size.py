@@ -1,11 +1,10 @@
 """What surrounds the steps, at 12 and 120 million parameters, on emulated nodes. Linux only.
 
-    python benchmarks/real_size.py [checkpoints] [frozen] [two_levels]
+    python benchmarks/real_size.py [checkpoints] [large_checkpoints] [frozen] [two_levels]
 
 Bytes are the kernel's counts of the busiest node, and memory is the busiest rank's peak resident set.
 """
 
-import ctypes
 import os
 import re
 import statistics
@@ -93,7 +92,6 @@ class Meter(pl.Callback):
             self.mark("saved")
             self.sent.append(self.marks["saved"] - self.marks[trainer.global_step])
             self.await_quiet()
-            os.sync()
 
     def on_validation_end(self, *_):
         if self.saves:
@@ -107,8 +105,6 @@ class Meter(pl.Callback):
 
 
 def train(name, module, saves, context):
-    # By default, malloc keeps freed blocks of up to 32 MB.
-    ctypes.CDLL(None).mallopt(-3, 1 << 20)
     cluster, meter = context.cluster, Meter(context, saves)
     where = {"num_nodes": cluster.nodes, "devices": cluster.devices[0], "plugins": [RankEnvironment(context)]}
     trainer = pl.Trainer(
@@ -118,7 +114,8 @@ def train(name, module, saves, context):
         **{"strategy": STRATEGIES[name](), **where} if name else {},
     )
     trainer.fit(module(), DataLoader(range(10 * len(cluster.workers))), DataLoader(range(8)))
-    if not saves:
+    # Lightning's own save holds the model twice, which would flatter the others.
+    if name and not saves:
         trainer.save_checkpoint("last.ckpt")
     meter.mark("end")
     peak = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024
@@ -127,7 +124,7 @@ def train(name, module, saves, context):
 
 def run(name, module, nodes=2, devices=1, saves=False):
     cluster = Cluster(nodes=nodes, devices_per_node=devices, network={"bandwidth": "10 Gbit/s"})
-    with tempfile.TemporaryDirectory(dir=Path.cwd()) as folder:
+    with tempfile.TemporaryDirectory() as folder:
 
         def work(context):
             os.chdir(folder)
@@ -140,17 +137,20 @@ def between(ranks, first, last):
     return max(marks[last] - marks[first] for marks, *_ in ranks)
 
 
-def checkpoints():
+def checkpoints(millions=12, nodes=4, names=("int4 rounds, streamed", "partial averaging")):
     print("| model | algorithm | a checkpoint sends | it stops training for | a validation sends |")
-    for millions, nodes in ((12, 4), (120, 2)):
-        for name in ("DDP", "int4 rounds", "int4 rounds, streamed", "partial averaging", "Auto(lossy=True)"):
-            ranks = run(name, partial(Matrices, millions), nodes, saves=True)
-            stalls = [max(each) for each in zip(*(rank[1] for rank in ranks), strict=True)]
-            sent = max(max(rank[2]) for rank in ranks) / (4e6 * millions)
-            validation = between(ranks, 10, "validated") / between(ranks, 5, 5 + EVERY)
-            stall = f"{statistics.median(stalls):.2f} s ({min(stalls):.2f} to {max(stalls):.2f})"
-            cells = f"{millions}M on {nodes} nodes", name, f"{sent:.3%}", stall, f"{validation:.3f} rounds"
-            print(f"| {' | '.join(cells)} |", flush=True)
+    for name in ("DDP", "int4 rounds", "Auto(lossy=True)", *names):
+        ranks = run(name, partial(Matrices, millions), nodes, saves=True)
+        stalls = [max(each) for each in zip(*(rank[1] for rank in ranks), strict=True)]
+        sent = max(max(rank[2]) for rank in ranks) / (4e6 * millions)
+        validation = between(ranks, 10, "validated") / between(ranks, 5, 5 + EVERY)
+        stall = f"{statistics.median(stalls):.2f} s ({min(stalls):.2f} to {max(stalls):.2f})"
+        cells = f"{millions}M on {nodes} nodes", name, f"{sent:.3%}", stall, f"{validation:.3f} rounds"
+        print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def large_checkpoints():
+    checkpoints(120, 2, names=())
 
 
 def frozen():
@@ -172,7 +172,7 @@ def two_levels():
 
 
 if __name__ == "__main__":
-    parts = {each.__name__: each for each in (checkpoints, frozen, two_levels)}
+    parts = {each.__name__: each for each in (checkpoints, large_checkpoints, frozen, two_levels)}
     if not set(sys.argv[1:]) <= parts.keys():
         sys.exit(__doc__)
     for part in sys.argv[1:] or parts:

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from synclab._upstream import names_ddp_ignores
 
 Key = TypeVar("Key")
+State = TypeVar("State")
 # A prime, so that no layer's rows line up with it.
 _DIGEST_COLUMNS = 1021
 
@@ -79,15 +80,16 @@ def mapped(function: Callable[[Tensor], Any], state: Any) -> Any:
     return type(state)(mapped(function, each) for each in state) if type(state) in (list, tuple) else state
 
 
-def bytes_in(state: Any) -> int:
+def bytes_in(state: Any, alignment: int = 1) -> int:
     sizes: list[int] = []
     mapped(lambda tensor: sizes.append(tensor.numel() * tensor.element_size()), state)
-    return sum(sizes)
+    return sum(-(-size // alignment) * alignment for size in sizes)
 
 
-def copied_to(device: torch.device | str, state: Any) -> Any:
+def copied_to(device: torch.device | str, state: State) -> State:
     """Always a copy, or a view would drag its whole buffer along."""
-    return mapped(lambda tensor: local(tensor).to(device, copy=True), state)
+    twin: State = mapped(lambda tensor: local(tensor).to(device, copy=True), state)
+    return twin
 
 
 def digest(tensor: Tensor) -> str:

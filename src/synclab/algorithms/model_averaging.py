@@ -165,7 +165,8 @@ class ModelAveraging(Algorithm):
         """The last round's result. Before there is one, rank 0's own weights are the better model."""
         if self._agreed is None or not self._mid_round or self._round_start <= self.warmup_steps:
             return {}
-        return self._agreed.adopt_last()
+        stored = self.replica.group.rank == 0 or self.replica.group.sharded
+        return self._agreed.adopt_last() if stored else {}
 
     def agree_closely(self) -> dict[str, Tensor]:
         """One exchange of top-k or PowerSGD would drop most of the last round."""

@@ -34,10 +34,13 @@ class Consensus:
         return usable
 
     def end(self) -> None:
-        if self.is_in_place:
-            agreed = self._swap(self.set_aside)
-            if self._keeps:
-                self._kept, self._digests = agreed, self._digests_of(agreed)
+        if self.is_in_place and self._keeps:
+            self._kept = self._swap(self.set_aside)
+            self._digests = self._digests_of(self._kept)
+        elif self.set_aside:
+            own = self._replica.tensors()
+            for name, value in self.set_aside.items():
+                own[name].copy_(value)
         self.set_aside, self.is_in_place = {}, False
 
     def keep_for_good(self) -> None:

@@ -9,16 +9,16 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from synclab._tensors import bytes_in, copied_to, mapped
+from synclab._tensors import bytes_in, copied_to, local, mapped
 from synclab._upstream import writes_to
 from synclab.core.saving import write_whole
 
 FOLDER = "synclab-ranks"
-# Less is written at once: that takes a moment, and no kill can then part it from its checkpoint.
-BACKGROUND_BYTES = 1 << 24
+_ALIGNMENT = 64
 
 
 class RankFiles:
@@ -29,26 +29,40 @@ class RankFiles:
         self._last_job: Future[None] | None = None
         self._copies: dict[tuple[int, int], tuple[weakref.ref[Tensor], Tensor]] = {}
         self._step = -1
+        self._room = np.empty(0, np.uint8)
+        """Kept from one checkpoint to the next, since fresh pages take longer than the copying."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return RankFiles, (self._rank,)
 
-    def write(self, checkpoint: Path, mark: str, state: Any, step: int) -> None:
-        """Returns once ``state`` may change again. The copies of one step at most are held in host memory."""
+    def snapshot(self, state: Any, step: int) -> Any:
+        """A copy in host memory. Those of one step at most are held at a time."""
+        size = bytes_in(state, _ALIGNMENT)
         if step != self._step:
             self.wait()
+            self._copies = {}
+            self._room = self._room if len(self._room) >= size else np.empty(size, np.uint8)
+        # Pages that stay empty cost nothing.
+        room = self._room if step != self._step else np.empty(size, np.uint8)
         # Two checkpoints of one step, such as the best and the last, share their copies.
-        copies = dict(self._copies)
+        copies = self._copies = dict(self._copies)
 
         def copied(tensor: Tensor) -> Tensor:
+            nonlocal room
+            if (own := local(tensor)).is_sparse or not own.numel():
+                return copied_to("cpu", own)
             if (key := (id(tensor), writes_to(tensor))) not in copies or copies[key][0]() is not tensor:
-                copies[key] = weakref.ref(tensor), copied_to("cpu", tensor)
+                place, room = room[: own.nbytes], room[bytes_in(own, _ALIGNMENT) :]
+                twin = torch.from_numpy(place).view(own.dtype).view(own.shape)
+                copies[key] = weakref.ref(tensor), twin.copy_(own)
             return copies[key][1]
 
-        snapshots, path = [mapped(copied, state)], self._path(checkpoint, mark)
+        self._step, plain = step, mapped(copied, state)
         # An optimiser may also keep objects of its own.
-        snapshots[0] = copy.deepcopy(snapshots[0], {id(each): each for _, each in copies.values()})
-        self._copies, self._step = copies, step
+        return copy.deepcopy(plain, {id(each): each for _, each in copies.values()})
+
+    def write(self, checkpoint: Path, mark: str, snapshot: Any) -> None:
+        snapshots, copies, path = [snapshot], self._copies, self._path(checkpoint, mark)
 
         def job() -> None:
             try:
@@ -59,8 +73,6 @@ class RankFiles:
             copies.clear()
 
         self._submit(job)
-        if bytes_in(state) < BACKGROUND_BYTES:
-            self.wait()
 
     def read(self, checkpoint: Path, mark: str, *, weights_only: bool = True) -> Any:
         """None if it is missing or damaged."""
@@ -93,6 +105,7 @@ class RankFiles:
     def close(self) -> None:
         """Waits, and leaves no thread. Writing still works afterwards."""
         self._writer.shutdown()
+        self._room, self._step = np.empty(0, np.uint8), -1
         self._writer = ThreadPoolExecutor(1, "synclab-checkpoint")
         self.wait()
 

@@ -23,6 +23,8 @@ STATE_VERSION = 2
 _RNG_STATE = "dice"  # its key in the stored format
 # Of the model's size. States below it travel to rank 0, so that the checkpoint is one file.
 _TINY = 1e-3
+# Less is written at once: that takes a moment, and no kill can then part it from its checkpoint.
+SMALL_BYTES = 1 << 24
 
 
 class SavedState:
@@ -48,10 +50,16 @@ class SavedState:
             state, mark = copied_to("cpu", state), ""
             yield entry | {"shared": state["shared"], "ranks": group.gather(state["own"], to=0)}
         else:
-            mark = offers[0][1]
+            mark, is_small = offers[0][1], bytes_in(state) < SMALL_BYTES
             with group.progress.writing():
-                self.files.write(path, mark, state, self._replica.step)
+                state = self.files.snapshot(state, self._replica.step)
+                if is_small:
+                    self.files.write(path, mark, state)
+                    self.files.wait()
             yield entry | {"path": str(path), "mark": mark, "lost": sorted(group.lost)}
+            if not is_small:
+                # Only now, or it would hold up rank 0's own write, for which all wait.
+                self.files.write(path, mark, state)
         self.files.discard(path, but=mark)
         if not self.in_background:
             with group.progress.writing():
