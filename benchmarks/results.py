@@ -1,6 +1,6 @@
 """Rewrites the marked parts of docs/results.md, and its plots, from the runs in results/.
 
-python benchmarks/results.py [headline] [other_models] [changing_link] [to_target] [papers] [key=value ...]
+python benchmarks/results.py [headline] [other_models] [changing_link] [held_out] [papers] [key=value ...]
 
 `make results` runs the studies first. Give the overrides that they ran under, if any changed a setting.
 """
@@ -33,10 +33,7 @@ def races_in(name: str, overrides: list[str]) -> list[Race]:
     if missing:
         print(f"{len(missing)} runs have yet to end. Go on with: synclab run {name}", file=sys.stderr)
     # The tables say what has not run, but a claim or a ratio would leave a hole in the page.
-    needed = [
-        spec for spec in missing if name == "papers" or (name == "to_target" and not spec.algorithm.baseline)
-    ]
-    if needed or not records:
+    if (missing and name == "papers") or not records:
         sys.exit(1)
     return races_of(records)
 
@@ -49,10 +46,6 @@ def picture(name: str, words: str, svg: str) -> str:
     (PAGE.parent / "plots").mkdir(exist_ok=True)
     (PAGE.parent / "plots" / f"{name}.svg").write_text(svg, encoding="utf-8")
     return f"{words}:\n\n![{words}](plots/{name}.svg)"
-
-
-def outcome(race: Race, algorithm: str) -> str:
-    return ", ".join(entrant.outcome for entrant in race.named(algorithm)) or "not run"
 
 
 def to_quality(races: list[Race]) -> str:
@@ -73,6 +66,8 @@ def to_quality(races: list[Race]) -> str:
         spec, standings = each.race.example.spec, list(map(each.named, against_slowness.NAMES))
         ideals = [one.ideal_seconds for standing in each.ranked for one in standing.by_seed.values()]
         where = f"`{spec.task.name}`, {against_slowness.devices_in_words(spec.cluster)}"
+        if changed := re.findall(r"task\.model\.((?:width|optimizer)=\w+)", each.race.title):
+            where += f", {', '.join(changed)}"
         ideal = f"{statistics.median(ideals):.1f} s" if ideals else ""
         rows.append([where, f"{each.slowness:.3g}", ideal, *map(cell, standings)])
     timing = " and ".join(sorted({race.example.spec.timing for race in races}))
@@ -90,21 +85,6 @@ def headline(races: list[Race]) -> list[str]:
         for panels in list(against_slowness.series(list(map(Standings, races))).values())[:1]
     ]
     return [to_quality(races), *drawn]
-
-
-def to_target(races: list[Race]) -> str:
-    baselines = ["single", "torch_post_local", "torch_powersgd", "ddp"]
-    rows = []
-    for race in races:
-        (auto,) = race.named("auto")
-        best = min(entrant.seconds for entrant in race.entrants if entrant.baseline)
-        ideal = f"{race.ideal_seconds:.1f} s" if race.ideal_seconds else ""
-        ratios = [f"{race.distance(auto):.2f}" if race.distance(auto) else "", f"{best / auto.seconds:.1f}"]
-        rows.append([race.title, auto.outcome, ideal, *ratios, *(outcome(race, name) for name in baselines)])
-    header = ["", "`auto`", "ideal", "`auto` / ideal", "best baseline / `auto`"]
-    header += ["fastest node alone", "post-local SGD", "PowerSGD hook", "DDP"]
-    svg = drawing.as_svg(curves.quality, races[0], "time")
-    return f"{table(header, rows)}\n\n{picture('to-target', f'Quality against time: {races[0].title}', svg)}"
 
 
 def claims(races: list[Race]) -> str:
@@ -196,7 +176,7 @@ PARTS = {
     "headline": lambda races: {"headline": headline(races)},
     "other_models": lambda races: {"other_models": [to_quality(races)]},
     "changing_link": lambda races: {"changing_link": [to_quality(races)]},
-    "to_target": lambda races: {"to_target": [to_target(races)]},
+    "held_out": lambda races: {"held_out": [to_quality(races)]},
     "papers": papers_parts,
 }
 
