@@ -45,7 +45,7 @@ def test_no_value_is_read_on_the_host_which_would_make_it_wait_for_a_gpu(name):
     """A meta tensor has no values, so any attempt raises."""
     route, codec = Native(), Codec.by_name[name]()
     route.workers = WORKERS
-    with patch("synclab.routes.native.dist", get_rank=lambda: 0) as backend:
+    with patch("synclab.routes.native.dist", get_rank=lambda _group: 0) as backend:
         flat = torch.empty(LAYOUT.count, device="meta")
         codec.average(flat, LAYOUT, route, flat.new_ones(()))
     assert backend.method_calls
