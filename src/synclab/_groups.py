@@ -1,6 +1,7 @@
 """Process groups that a rank may close at any time."""
 
 from datetime import timedelta
+from typing import Any
 
 import torch.distributed as dist
 
@@ -13,7 +14,14 @@ def joined_group(
     With gloo, one member may be done while another still connects. If the first then refused the
     model and closed the group, the second would report a lost connection instead of the refusal.
     """
-    group: dist.ProcessGroup = dist.new_group(ranks, timeout=timeout, backend=backend)
+    # Lightning binds the default group to its GPU. A new one would inherit that: a gloo group's barrier
+    # would then use the GPU, and ranks outside a group would wait in an NCCL split that no member joins.
+    world: Any = dist.group.WORLD
+    bound, world.bound_device_id = world.bound_device_id, None
+    try:
+        group: dist.ProcessGroup = dist.new_group(ranks, timeout=timeout, backend=backend)
+    finally:
+        world.bound_device_id = bound
     if (ranks is None or dist.get_rank() in ranks) and dist.get_backend(group) == "gloo":
         dist.barrier(group)
     return group

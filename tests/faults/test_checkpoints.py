@@ -101,6 +101,18 @@ def test_slurm_s_requeue_signal_saves_every_rank_between_two_steps():
     assert Path("asked").read_text() == "requeue 7\n"
 
 
+def resumed_from_half_a_file(context):
+    trainer = fit(context, synclab.GradientSyncStrategy(), Toy(), 2)
+    trainer.save_checkpoint("saved/whole.ckpt")
+    Path("saved/copy.ckpt").write_bytes(Path("saved/whole.ckpt").read_bytes()[:-2000])
+    with pytest.raises(ValueError, match=r"copy.ckpt is damaged.* newest whole one: saved/whole.ckpt"):
+        fit(context, synclab.GradientSyncStrategy(), Toy(), 2, "saved/copy.ckpt")
+
+
+def test_a_checkpoint_that_was_cut_short_is_named_with_the_newest_whole_one():
+    on_ranks(1, resumed_from_half_a_file)
+
+
 def names_in(folder):
     return [path.name for path in Path(folder).iterdir()]
 

@@ -14,7 +14,8 @@ from pathlib import Path
 LOST_RANK_STATUS = 75
 """EX_TEMPFAIL: the job may be started again."""
 # Ignored by default, so one that comes late does no harm, and no launcher or scheduler uses it.
-_SIGNAL = signal.SIGURG
+# Windows has no such signal, and there a lost rank always makes the others exit.
+_SIGNAL = getattr(signal, "SIGURG", 0)
 _EXIT_SECONDS = 5
 
 
@@ -30,7 +31,7 @@ class Halt:
     def __init__(self, kill_others: Callable[[], None]) -> None:
         """``kill_others`` ends the ranks that this process started, since a frozen one cannot end itself."""
         self.kill_others = kill_others
-        self._can_raise = threading.current_thread() is threading.main_thread()
+        self._can_raise = bool(_SIGNAL) and threading.current_thread() is threading.main_thread()
         if self._can_raise:
             signal.signal(_SIGNAL, Halt._raise)
 

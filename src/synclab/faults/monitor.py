@@ -299,4 +299,5 @@ def _drop_sockets_in_child() -> None:
     _monitors.clear()
 
 
-os.register_at_fork(after_in_child=_drop_sockets_in_child)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_drop_sockets_in_child)

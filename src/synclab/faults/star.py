@@ -4,6 +4,7 @@ import hmac
 import secrets
 import selectors
 import socket
+import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,7 +13,7 @@ from typing import Any
 from synclab.server import address, wire
 
 Peers = dict[int, socket.socket]
-_CONNECT_SECONDS = 20.0
+_CONNECT_SECONDS, _IDLE_SECONDS = 20.0, 30
 
 
 def connect(rank: int, node: int, main_address: str, from_all_ranks: Callable[[Any], list[Any]]) -> Peers:
@@ -47,10 +48,18 @@ def connect(rank: int, node: int, main_address: str, from_all_ranks: Callable[[A
         else:
             connection.settimeout(None)
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            _keep_alive(connection)
     if problems:
         advice = "Set GLOO_SOCKET_IFNAME on every host to the interface that joins them."
         raise ConnectionError(f"{problems[-1]}. {advice}")
     return peers
+
+
+def _keep_alive(connection: socket.socket) -> None:
+    """A firewall or NAT forgets a connection that idles through a long round."""
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    idle = socket.TCP_KEEPALIVE if sys.platform == "darwin" else socket.TCP_KEEPIDLE
+    connection.setsockopt(socket.IPPROTO_TCP, idle, _IDLE_SECONDS)
 
 
 def _admit(listener: socket.socket, token: bytes, size: int, peers: Peers) -> None:

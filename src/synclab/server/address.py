@@ -1,6 +1,5 @@
 """Finding the interface that the job uses."""
 
-import fcntl
 import ipaddress
 import os
 import socket
@@ -25,7 +24,10 @@ def named_address() -> str | None:
 
 
 def _address_of(interface: str) -> str | None:
-    with suppress(OSError), socket.socket(type=socket.SOCK_DGRAM) as probe:
+    with suppress(ImportError, OSError), socket.socket(type=socket.SOCK_DGRAM) as probe:
+        # Windows has none.
+        import fcntl
+
         answer = fcntl.ioctl(probe, _GET_ADDRESS, struct.pack("32s", interface.encode()))
         return socket.inet_ntoa(answer[20:24])
     return None

@@ -1,6 +1,7 @@
 """Whole checkpoints, and the place of the last one."""
 
 import os
+import zipfile
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -36,6 +37,16 @@ def place_on_disk(trainer: Any, path: Any) -> Path:
     """Beside it go the ranks' own files. For a checkpoint at a URL, they stay on the nodes."""
     name, root = os.fspath(path).removeprefix("file://"), trainer.default_root_dir
     return Path("" if "://" in root else root, Path(name).name) if "://" in name else Path(name).expanduser()
+
+
+def explained(error: Exception, path: Path) -> Exception:
+    """A checkpoint is a zip file, which lacks its directory if a copy or a write was cut short."""
+    if not path.is_file() or zipfile.is_zipfile(path):
+        return error
+    whole = filter(zipfile.is_zipfile, path.parent.glob(f"*{path.suffix}"))
+    newest = max(whole, key=os.path.getmtime, default=None)
+    advice = "Copy it again" + (f", or resume from the newest whole one: {newest}" if newest else ".")
+    return ValueError(f"The checkpoint {path} is damaged or cut short ({error}). {advice}")
 
 
 def claim_last(trainer: Any) -> str:

@@ -21,7 +21,7 @@ from synclab.core.spec import Spec, Stats
 from synclab.faults.halt import kill_children_of
 from synclab.faults.restarts import store_of_this_attempt
 from synclab.integrations.lightning import launching, patches
-from synclab.integrations.lightning.checkpoints import WholeWrites, earlier_last, place_on_disk
+from synclab.integrations.lightning.checkpoints import WholeWrites, earlier_last, explained, place_on_disk
 from synclab.integrations.lightning.collectives import Collectives
 from synclab.integrations.lightning.fit import Fit
 from synclab.integrations.lightning.packages import package_of, rebound
@@ -212,7 +212,14 @@ class Adapter(DDPStrategy):
     def load_checkpoint(self, checkpoint_path: Any, weights_only: bool | None = None) -> dict[str, Any]:
         self._loaded_from = place_on_disk(self._trainer, checkpoint_path)
         self._weights_only = weights_only is not False
-        read = partial(super().load_checkpoint, checkpoint_path, weights_only)
+        load = partial(super().load_checkpoint, checkpoint_path, weights_only)
+
+        def read() -> dict[str, Any]:
+            try:
+                return load()
+            except Exception as error:
+                raise explained(error, self._loaded_from) from error.__cause__
+
         return read() if self._resumption is None else self._resumption.load(read)
 
     def load_model_state_dict(self, checkpoint: Mapping[str, Any], strict: bool = True) -> None:

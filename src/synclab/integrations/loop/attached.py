@@ -316,4 +316,5 @@ def _leave_the_job() -> None:
         each._close(error, finished=error is None)
 
 
-os.register_at_fork(after_in_child=_unfinished.clear)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_unfinished.clear)
