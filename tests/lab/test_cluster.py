@@ -1,3 +1,4 @@
+import multiprocessing
 import os
 import signal
 import socket
@@ -9,7 +10,7 @@ import pytest
 import torch
 import torch.distributed as dist
 
-from synclab.lab.cluster import pacing
+from synclab.lab.cluster import launcher, pacing
 from synclab.lab.cluster.counters import port_bytes
 from synclab.lab.cluster.description import Cluster
 from synclab.lab.isolation import Crash
@@ -114,3 +115,11 @@ def test_work_longer_than_the_step_counts_as_lateness(clock):
     pacer = pacing.Pacer()
     paced_step(pacer, clock, [0.13])
     assert pacer.late_seconds == pytest.approx(0.03)
+
+
+def test_the_thread_that_changes_the_links_ends_quietly_with_the_ranks():
+    (wishes, wisher), rates = multiprocessing.Pipe(duplex=False), []
+    wisher.send(1e6)
+    wisher.close()
+    launcher._change_rates(wishes.recv, rates.append)
+    assert rates == [1e6]

@@ -11,6 +11,7 @@ import threading
 import time
 import traceback
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from multiprocessing.connection import wait
 from pathlib import Path
@@ -124,8 +125,10 @@ def _supervise(
 
 
 def _change_rates(next_wish: Callable[[], float], change_rate: Callable[[float], None]) -> None:
-    while True:
-        change_rate(next_wish())
+    # The pipe closes when the ranks have ended.
+    with suppress(EOFError):
+        while True:
+            change_rate(next_wish())
 
 
 def _supervise_node(
