@@ -133,7 +133,10 @@ class Ranking:
                 "node alone and of the algorithms that you name, in short trainings."
             )
         if any(entry.source != "runs" for entry in self._timed):
-            return "Times take DDP's steps, those of finished runs, or those that a pilot suggests."
+            return (
+                "Times take DDP's steps, those of finished runs, or those that a pilot suggests. For one "
+                "node alone, a pilot may be off by half."
+            )
         faster = [
             entry.candidate.label
             for entry in self._entries
