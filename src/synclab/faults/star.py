@@ -58,8 +58,10 @@ def connect(rank: int, node: int, main_address: str, from_all_ranks: Callable[[A
 def _keep_alive(connection: socket.socket) -> None:
     """A firewall or NAT forgets a connection that idles through a long round."""
     connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-    idle = socket.TCP_KEEPALIVE if sys.platform == "darwin" else socket.TCP_KEEPIDLE
-    connection.setsockopt(socket.IPPROTO_TCP, idle, _IDLE_SECONDS)
+    if sys.platform == "darwin":
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPALIVE, _IDLE_SECONDS)
+    else:
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, _IDLE_SECONDS)
 
 
 def _admit(listener: socket.socket, token: bytes, size: int, peers: Peers) -> None:

@@ -2,6 +2,7 @@
 
 import inspect
 import signal
+import warnings
 from collections.abc import Mapping
 from contextlib import nullcontext
 from functools import partial
@@ -195,6 +196,7 @@ class Adapter(DDPStrategy):
         fit, meets = self._last_fit, self._ranks_can_meet()
         if sharded.meshes_of(self._trainer.lightning_module):
             if not meets:
+                warnings.warn(f"{filepath} was not written: the shards cannot be gathered now.", stacklevel=2)
                 return
             checkpoint = sharded.unsharded(checkpoint, keep=self.is_global_zero)
         if fit is None or not meets or "optimizer_states" not in checkpoint:
