@@ -148,6 +148,31 @@ def test_a_few_timed_steps_give_the_time_of_any_length():
     assert Timing(spec, 2, 4, Imagined()).seconds(402) == pytest.approx(whole, rel=0.005)
 
 
+def quality_after(seconds, slowness):
+    """A miss if the seconds are negative."""
+    attempt = Attempt(steps=12, loss=1, value=0.9, seconds=abs(seconds))
+    facts = {"steps": 12, "obtained": "whole", "attempts": [attempt], "gap": 0, "slowness": slowness}
+    facts |= {"ddp_loss": 1, "ddp_value": 0.9, "ideal_seconds": 10}
+    return Quality(reached=seconds > 0, seconds=abs(seconds), **facts)
+
+
+def against_r(study):
+    (panels,) = against_slowness.series(split(finished(study.entries(study.reported())))[0]).values()
+    return {(row["algorithm"], row["slowness"]): row["median"] for row in against_slowness.draw(panels).rows}
+
+
+def test_an_algorithm_that_is_tuned_anew_at_each_r_keeps_one_line():
+    write_conf("task/small", TASK)
+    grid = "tune: {algorithm.strategy.every: [2, 4]}"
+    write_conf("study/s", f"task: small\nalgorithm: local_sgd\ncluster.network.slowness: [1, 9]\n{grid}")
+    study = Study.plan("s", Catalogue(), study_axes(Catalogue(), "s"))
+    times = {(1, 2): 20, (1, 4): 30, (9, 2): 70, (9, 4): 50}
+    for name, run in study.runs.items():
+        slowness, every = run.spec.cluster.network.slowness, run.spec.algorithm.strategy["every"]
+        made_up(study.folder(name), quality=quality_after(times[slowness, every], slowness))
+    assert against_r(study) == {("local_sgd", 1): 2, ("local_sgd", 9): 5}
+
+
 def test_a_partial_study_is_reported_by_seed_with_lower_bounds():
     write_conf("task/small", TASK)
     write_conf(
@@ -158,11 +183,7 @@ def test_a_partial_study_is_reported_by_seed_with_lower_bounds():
     times = {"ddp": (40, 90, 80), "int4": (20, 30, 16), "topk": (12, -14, -15)}
     for name, spec in ((name, run.spec) for name, run in study.runs.items()):
         if spec.cluster.network.slowness == 9 or (spec.algorithm.name, spec.seed) == ("ddp", 0):
-            seconds = times[spec.algorithm.name][spec.seed]
-            attempt = Attempt(steps=12, loss=1, value=0.9, seconds=abs(seconds))
-            facts = {"steps": 12, "obtained": "whole", "attempts": [attempt], "gap": 0, "slowness": 9}
-            facts |= {"ddp_loss": 1, "ddp_value": 0.9, "ideal_seconds": 10}
-            made_up(study.folder(name), quality=Quality(reached=seconds > 0, seconds=abs(seconds), **facts))
+            made_up(study.folder(name), quality=quality_after(times[spec.algorithm.name][spec.seed], 9))
     assert cli.main(["report", "s"]) == 0
     ranking = " ".join(study.ranking().split())
     assert "8 of its runs have yet to end" in ranking and "small on emulated, R = 9." in ranking
@@ -171,9 +192,7 @@ def test_a_partial_study_is_reported_by_seed_with_lower_bounds():
     assert "topk >1.40× (1.20 to >1.50)" in ranking and "Not shown to be slower: topk" in ranking
     rows = csv.DictReader((study.root / "summary.csv").read_text("utf-8").splitlines())
     assert [row["time_to_target_s"] for row in rows if row["algorithm"] == "topk"] == ["12", "", ""]
-    (panels,) = against_slowness.series(split(finished(study.entries(study.reported())))[0]).values()
-    shown = {(r["algorithm"], r["slowness"]): r["median"] for r in against_slowness.draw(panels).rows}
-    assert shown == {("ddp", 1): 4, ("ddp", 9): 8, ("int4", 9): 2, ("topk", 9): 1.4}
+    assert against_r(study) == {("ddp", 1): 4, ("ddp", 9): 8, ("int4", 9): 2, ("topk", 9): 1.4}
     assert "Time against R" in (study.root / "report.html").read_text("utf-8")
 
 

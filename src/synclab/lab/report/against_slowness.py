@@ -11,6 +11,7 @@ from matplotlib.ticker import NullLocator
 from synclab.lab.cluster.description import Cluster
 from synclab.lab.report import drawing
 from synclab.lab.report.races import title_of
+from synclab.lab.report.records import label_of
 from synclab.lab.report.standings import Standing, Standings
 
 NAMES = {
@@ -51,7 +52,7 @@ def draw(panels: Panels) -> drawing.Plot:
     lines = -(-len(panels) // columns)
     figure = Figure(figsize=(drawing.WIDTH, 0.9 + 3.3 * lines), layout="constrained")
     grid = figure.subplots(lines, columns, sharex=True, sharey=True, squeeze=False)
-    labels = {each.entrant.label: each for panel in panels for race in panel for each in race.ranked}
+    labels = {_label(each): each for panel in panels for race in panel for each in race.ranked}
     order = dict.fromkeys([*NAMES, *sorted(labels, key=lambda label: labels[label].entrant.order)])
     styles = {label: _style(labels[label]) for label in order if label in labels}
     titles = [devices_in_words(panel[0].race.example.spec.cluster) for panel in panels]
@@ -79,6 +80,11 @@ def draw(panels: Panels) -> drawing.Plot:
     return drawing.Plot(figure, rows)
 
 
+def _label(standing: Standing) -> str:
+    """Tuning may choose other values at each R, and they lie on one line."""
+    return label_of(standing.entrant.records[0].run, tuned=False)
+
+
 def _style(standing: Standing) -> dict[str, Any]:
     baseline = standing.entrant.baseline
     return {"color": standing.entrant.colour, "ls": "--" if baseline else "-", "lw": 1.2 if baseline else 2.4}
@@ -87,7 +93,7 @@ def _style(standing: Standing) -> dict[str, Any]:
 def _line(axes: Axes, panel: list[Standings], label: str, style: dict[str, Any]) -> list[dict[str, Any]]:
     rows: list[dict[str, Any]] = []
     for race in panel:
-        for each in (each for each in race.ranked if each.entrant.label == label and each.by_seed):
+        for each in (each for each in race.ranked if _label(each) == label and each.by_seed):
             slowness, multiple, (low, high) = race.slowness or 0, each.multiple, each.multiple.range
             marker: dict[str, Any] = {"marker": "^", "mfc": "white"} if multiple.is_bound else {"marker": "o"}
             axes.vlines(slowness, low, high, color=style["color"], linewidth=1)
