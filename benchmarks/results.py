@@ -7,8 +7,10 @@ python benchmarks/results.py [headline] [other_models] [changing_link] [held_out
 
 import re
 import statistics
+import subprocess
 import sys
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 
 from synclab.lab import papers
@@ -24,20 +26,20 @@ from synclab.lab.runs.fingerprints import of_synclab
 from synclab.lab.study import Study
 
 PAGE = Path(__file__).parents[1] / "docs" / "results.md"
+SOURCE = of_synclab()
+# What can change a run's figures. Reports and verdicts are made afresh from the run folders.
+TRAINING_CODE = ["src", ":!src/synclab/lab/report", ":!src/synclab/lab/papers"]
 
 
-def races_in(name: str, overrides: list[str]) -> list[Race]:
+def races_in(name: str, overrides: list[str]) -> tuple[list[Race], int]:
+    """Of the runs that have ended, and how many have not."""
     catalogue = Catalogue()
     study = Study.plan(name, catalogue, study_axes(catalogue, name, overrides))
     records = finished(study.entries(study.reported()))
-    ended = {record.folder for record in records}
-    missing = [study.runs[run].spec for run in study.reported() if run not in ended]
-    if missing:
-        print(f"{len(missing)} runs have yet to end. Go on with: synclab run {name}", file=sys.stderr)
-    # The tables say what has not run, but a claim or a ratio would leave a hole in the page.
-    if (missing and name == "papers") or not records:
-        sys.exit(1)
-    return races_of(records)
+    # A paper without a run would leave a hole in the page.
+    if not records or {run.paper for run in study.runs.values()} != {each.run.paper for each in records}:
+        sys.exit(f"Too few runs have ended. Go on with: synclab run {name}")
+    return races_of(records), len(set(study.untrained()) | set(study.reported())) - len(records)
 
 
 def table(header: list[str], rows: list[list[str]]) -> str:
@@ -189,10 +191,26 @@ PARTS = {
 }
 
 
-def about_the_code(races: list[Race]) -> str:
-    sources = [each.result.environment.get("sha256.synclab") for race in races for each in race.records]
-    older = len(sources) - sources.count(of_synclab())
-    return f"{older} of these {len(sources)} runs are from an earlier version of synclab." if older else ""
+@cache
+def trains_alike(commit: str | None) -> bool:
+    command = ["git", "diff", "--quiet", f"{commit}", "--", *TRAINING_CODE]
+    return subprocess.run(command, cwd=PAGE.parents[1], capture_output=True).returncode == 0
+
+
+def is_current(environment: dict[str, str]) -> bool:
+    return environment.get("sha256.synclab") == SOURCE or trains_alike(environment.get("commit.synclab"))
+
+
+def caveats(name: str, races: list[Race], missing: int) -> list[str]:
+    current = [is_current(each.result.environment) for race in races for each in race.records]
+    found = []
+    if missing:
+        found.append(f"{missing} of the study's {missing + len(current)} runs have yet to run.")
+        print(f"{found[-1]} Go on with: synclab run {name}", file=sys.stderr)
+    if older := current.count(False):
+        found.append(f"{older} of these {len(current)} runs are from an earlier version of synclab.")
+        print(f"{found[-1]} To train them again: synclab run {name} --rerun", file=sys.stderr)
+    return found
 
 
 def main() -> None:
@@ -201,11 +219,9 @@ def main() -> None:
     if not set(names) <= set(PARTS):
         sys.exit(__doc__)
     for name in names:
-        races = races_in(name, overrides)
+        races, missing = races_in(name, overrides)
         parts = PARTS[name](races)
-        if note := about_the_code(races):
-            print(f"{note} To train them again: synclab run {name} --rerun", file=sys.stderr)
-            parts["claims" if name == "papers" else name].append(note)
+        parts["claims" if name == "papers" else name] += caveats(name, races, missing)
         rewrite(parts)
 
 
