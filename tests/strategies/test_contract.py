@@ -56,9 +56,7 @@ REFUSED = {
 
 
 @pytest.mark.parametrize("name", VARIANTS)
-@pytest.mark.slow(
-    keep="auto_lossy|backup_workers|bml|boa|gradient_sync|mean_fusion|model_averaging|overlap|partial_averaging|synclab"
-)
+@pytest.mark.slow(keep="|".join([*NAMES, "auto_lossy", "overlap"]))
 def test_no_case_fails_and_only_those_in_the_docs_are_refused(name, pytestconfig):
     part, promises = VARIANTS[name]
     hurried = pytestconfig.getoption("selection") and name in SHORTENED

@@ -1,13 +1,27 @@
 import threading
+import zlib
+from itertools import pairwise
 
 import pytest
 import torch
 from pytorch_lightning.plugins import MixedPrecision
+from torch.nn.functional import mse_loss
+from torch.nn.utils import parameters_to_vector
 
 import synclab
 from synclab.lab.isolation import Crash
 from synclab.routes import Native
-from tests.support import Hook, Toy, assert_close, assert_same_bits, fit, on_ranks, one_process, weights
+from tests.support import (
+    Hook,
+    Toy,
+    assert_close,
+    assert_same_bits,
+    batch,
+    fit,
+    on_ranks,
+    one_process,
+    weights,
+)
 
 CODECS = sorted(synclab.codecs.Codec.by_name)
 SMALL_BUCKETS = {"bucket_cap_mb": 0.002}
@@ -60,6 +74,40 @@ def test_micro_batches_with_clipping_make_one_update_and_one_exchange():
     result, exchanges = on_ranks(2, accumulating)[0]
     assert exchanges == 2
     assert_close(result, one_process(2, 8, accumulate=4, clip=0.1))
+
+
+def wide_network():
+    """29 MB, which DDP's defaults cut into several buckets."""
+    torch.manual_seed(0)
+    widths = (40, 1900, 1900, 1900, 150, 3)
+    return torch.nn.Sequential(*(torch.nn.Linear(*pair) for pair in pairwise(widths)))
+
+
+def with_default_buckets(context):
+    """For each setting: its distance from one process over how far that moved, and a checksum."""
+    oracle, start = wide_network(), parameters_to_vector(wide_network().parameters())
+    stepper = torch.optim.SGD(oracle.parameters(), lr=0.1)
+    for step in range(3):
+        inputs, targets = map(torch.cat, zip(batch(0, step), batch(1, step), strict=True))
+        stepper.zero_grad()
+        mse_loss(oracle(inputs), targets).backward()
+        stepper.step()
+    wanted, counting, found = parameters_to_vector(oracle.parameters()), Counting(), []
+    for arguments in ({"route": counting}, {"route": "ring"}, {"codec": "int8"}):
+        module = Toy()
+        module.net = wide_network()
+        fit(context, synclab.GradientSyncStrategy(**arguments), module, 3)
+        got = parameters_to_vector(module.parameters()).detach()
+        found.append((((got - wanted).norm() / (wanted - start).norm()).item(), zlib.crc32(got.numpy())))
+    return found, counting.calls
+
+
+def test_a_model_that_fills_several_of_ddps_default_buckets_trains_as_one_process():
+    (found, exchanges), (other, _) = on_ranks(2, with_default_buckets)
+    (native, _), (ring, _), (int8, _) = found
+    assert found == other and max(native, ring) < 1e-4 and 1e-4 < int8 < 0.02
+    # DDP has one bucket in its first step, and then deals the parameters anew.
+    assert exchanges >= 1 + 2 * 2
 
 
 def overlapping(context):
