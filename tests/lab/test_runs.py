@@ -77,6 +77,14 @@ def test_a_wait_for_ddps_buffers_is_neither_compute_nor_lateness(emulator):
     assert result.checks["lateness"] < 1 and fast.compute < slow.compute
 
 
+@pytest.mark.slow
+def test_nor_is_the_wait_for_its_new_buckets_in_the_second_step(emulator):
+    """The server's sends return while its link still holds them, and its broadcast queues behind those."""
+    cluster = ["cluster.nodes=4", "cluster.network.bandwidth=2 Mbit/s", "task.model.widths=[64,512,10]"]
+    result, _, _ = train("algorithm=ps", *cluster, "task.trainer.limit_train_batches=3")
+    assert result.checks["lateness"] < 1 and result.workers[0].compute < 2 * result.workers[1].compute
+
+
 FAILING = """
 import os, signal
 from synclab.lab.tasks.classifiers import MLP

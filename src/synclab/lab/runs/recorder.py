@@ -60,7 +60,7 @@ class Recorder(Callback):
         self._losses: list[Tensor] = []
         self._global_batch = self._step_samples = self._snapshot_step = self._intervals = 0
         self._metered = (0.0, 0, 0.0)
-        self._awaits_buffers = False
+        self._awaits_broadcast = False
         self._link_factor, self._fit_began = 1.0, 0.0
 
     @property
@@ -113,8 +113,8 @@ class Recorder(Callback):
             )
             self._pacer.start_step(duration, len(self._trained))
             model = trainer.strategy.model
-            self._awaits_buffers = (
-                isinstance(model, DistributedDataParallel) and model.will_sync_module_buffers()
+            self._awaits_broadcast = isinstance(model, DistributedDataParallel) and (
+                model.will_sync_module_buffers() or len(self.trace.steps) == 1
             )
 
     def on_after_backward(self, trainer: Trainer, module: LightningModule) -> None:
@@ -212,9 +212,9 @@ class Recorder(Callback):
             self.trace.link_factors.append((self._clock.since_start(self._clock.now()), factor))
 
     def _forward_begins(self, *_: Any) -> None:
-        """DDP has just broadcast the buffers, which takes as long as rank 0 is behind."""
-        if self._pacer is not None and self._awaits_buffers:
-            self._awaits_buffers = False
+        """DDP has just broadcast the buffers, or in the second step its buckets. That is no compute."""
+        if self._pacer is not None and self._awaits_broadcast:
+            self._awaits_broadcast = False
             self._meter.broadcast_seconds += self._pacer.start_computing()
 
     def _gradient_ready(self, _gradient: Tensor) -> None:
