@@ -98,12 +98,9 @@ def claims(races: list[Race]) -> str:
         for each in judged
     ]
     parts.append(table(["paper", "claim", "ours", "needed", "verdict", "why"], rows))
+    # The sections below have the further links.
     rows = [
-        [
-            paper.name,
-            paper.setting,
-            " ".join(dict.fromkeys(each.setting for each in judged if each.paper == paper)),
-        ]
+        [paper.name, paper.setting, next(each.setting for each in judged if each.paper == paper)]
         for paper in dict.fromkeys(each.paper for each in judged)
     ]
     parts.append(table(["paper", "its setting", "ours"], rows))

@@ -33,8 +33,8 @@ def claims(races: list[Race]) -> Iterator[Claim]:
             times,
             timed[0].example.spec.timing,
             figures.setting_of(timed),
-            f"The median over these settings and the sample rates, against DDP. Fusion needs {steps:.1f}× "
-            "the steps, but sends a quantised model now and then, and waits for no other worker.",
+            f"The median over the settings, against DDP. Fusion needs {steps:.1f}× the steps, "
+            "but sends a quantised model now and then, and waits for no other worker.",
         )
     whole = [race for race in races if not race.example.spec.task.stop_at_target and race.named("ddp")]
     for rule, reading in _READINGS.items():
