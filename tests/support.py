@@ -141,9 +141,9 @@ def weights(net):
     return {name: value.detach().clone() for name, value in net.state_dict().items()}
 
 
-def one_process(workers, steps, optimizer="sgd", accumulate=1, clip=None, before_step=None):
+def one_process(workers, steps, optimizer="sgd", accumulate=1, clip=None, before_step=None, make=network):
     """The oracle: plain PyTorch on the whole batch."""
-    net = network()
+    net = make()
     stepper = optimizer_for(net, optimizer)
     for step in range(0, steps, accumulate):
         if before_step:

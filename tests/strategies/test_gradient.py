@@ -5,23 +5,12 @@ from itertools import pairwise
 import pytest
 import torch
 from pytorch_lightning.plugins import MixedPrecision
-from torch.nn.functional import mse_loss
 from torch.nn.utils import parameters_to_vector
 
 import synclab
 from synclab.lab.isolation import Crash
 from synclab.routes import Native
-from tests.support import (
-    Hook,
-    Toy,
-    assert_close,
-    assert_same_bits,
-    batch,
-    fit,
-    on_ranks,
-    one_process,
-    weights,
-)
+from tests.support import Hook, Toy, assert_close, assert_same_bits, fit, on_ranks, one_process, weights
 
 CODECS = sorted(synclab.codecs.Codec.by_name)
 SMALL_BUCKETS = {"bucket_cap_mb": 0.002}
@@ -85,14 +74,9 @@ def wide_network():
 
 def with_default_buckets(context):
     """For each setting: its distance from one process over how far that moved, and a checksum."""
-    oracle, start = wide_network(), parameters_to_vector(wide_network().parameters())
-    stepper = torch.optim.SGD(oracle.parameters(), lr=0.1)
-    for step in range(3):
-        inputs, targets = map(torch.cat, zip(batch(0, step), batch(1, step), strict=True))
-        stepper.zero_grad()
-        mse_loss(oracle(inputs), targets).backward()
-        stepper.step()
-    wanted, counting, found = parameters_to_vector(oracle.parameters()), Counting(), []
+    start = parameters_to_vector(wide_network().parameters())
+    wanted = parameters_to_vector(one_process(2, 3, make=wide_network).values())
+    counting, found = Counting(), []
     for arguments in ({"route": counting}, {"route": "ring"}, {"codec": "int8"}):
         module = Toy()
         module.net = wide_network()
