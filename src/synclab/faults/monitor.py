@@ -264,7 +264,8 @@ class Monitor:
             was_unwinding, self._unwinding = self._unwinding, True
             return None if was_unwinding else text
 
-        if self._wait_for_close(verdict.delay):
+        # A loop's error is printed before synclab hears of it, so only this line can name the lost rank.
+        if self._wait_for_close(verdict.delay) and verdict.delay:
             return
         say(text)
         self._halt.interrupt(unless_unwinding)

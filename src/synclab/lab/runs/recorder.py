@@ -143,11 +143,11 @@ class Recorder(Callback):
         agreed = _stats(trainer).agreed or self.trace.overlaps or self.trace.has_server
         self.trace.steps.append(self._metered_step(self._step_samples, agreed))
         self._step_samples = 0
+        if self._pacer is not None and len(self.trace.steps) == 1:
+            # PyTorch sets itself up in the first step, as on any device. That stays on the clock.
+            self._pacer.late_seconds = 0.0
         if self._task.steps is not None:
             self._follow_link_changes(trainer)
-            if self._pacer is not None and len(self.trace.steps) == 1:
-                # PyTorch sets itself up in the first step, as on any device. That stays on the clock.
-                self._pacer.late_seconds = 0.0
             return
         intervals = len(self.trace.steps) * self._global_batch // self._task.snapshot_samples
         if intervals > self._intervals and (agreed or self.trace.averages_once):
