@@ -7,7 +7,9 @@ import torch
 import transformers
 from torch import nn
 from torch.nn.functional import cross_entropy, mse_loss
+from torch.utils.data import DataLoader, default_collate
 
+from synclab.balance.loaders import Redirected
 from synclab.balance.trial import Trial
 from tests.support import assert_same_bits, network, weights
 
@@ -75,3 +77,31 @@ def test_batch_norm_and_mixup_mix_samples():
     assert "running_mean" in verdict_on(normed, lambda x: normed(x).square().mean(), rows).reason
     mixed = verdict_on(plain, lambda x: plain(x + x[torch.randperm(len(x))]).square().mean(), rows)
     assert "no mean or sum" in mixed.reason
+
+
+class FetchedTogether(list):
+    """``arrange`` makes a list of samples, or a whole batch."""
+
+    def __init__(self, arrange):
+        super().__init__((row, row[0]) for row in TOKENS)
+        self.arrange = arrange
+
+    def __getitems__(self, indices):
+        return self.arrange([self[each] for each in indices])
+
+
+def as_columns(samples):
+    return dict(zip("xy", default_collate(samples), strict=True))
+
+
+@pytest.mark.parametrize("part", [slice(None), slice(0, 2), slice(2, 5)])
+@pytest.mark.parametrize(
+    ("arrange", "collate"),
+    [(list, default_collate), (default_collate, tuple), (as_columns, dict.copy)],
+    ids=["samples", "a pair", "a mapping"],
+)
+def test_a_part_is_the_batch_that_the_loader_makes_of_its_samples(arrange, collate, part):
+    data, indices = FetchedTogether(arrange), [7, 0, 3, 8, 1]
+    (expected,) = DataLoader(data, batch_sampler=[indices[part]], collate_fn=collate)
+    found = Redirected(DataLoader(data, 4, collate_fn=collate)).load_aside(indices)(part)
+    torch.testing.assert_close(found, expected)

@@ -61,3 +61,4 @@ def test_a_killed_node_comes_back_and_the_report_and_mlflow_say_so(algorithm, no
     (run,) = tracked("trial")
     assert [each.value for each in client.get_metric_history(run.info.run_id, "nodes_by_ms")] == [3, 2, 3]
     assert "membership.txt" in [each.path for each in client.list_artifacts(run.info.run_id)]
+    assert "move whole" not in study.folder(name).log.read_text()

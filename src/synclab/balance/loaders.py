@@ -74,8 +74,18 @@ class Redirected:
         # A data set that is read by workers may open files, which later workers must not inherit.
         vars(twin).update(num_workers=workers, persistent_workers=False, pin_memory=False)
         vars(twin).update(collate_fn=_pickled, generator=torch.Generator())
-        (samples,) = twin
-        return lambda part: self.loader.collate_fn(pickle.loads(samples)[part])
+        (fetched,) = twin
+
+        def batch_of(part: slice) -> Any:
+            samples = pickle.loads(fetched)
+            if len(indices[part]) == len(indices):
+                return self.loader.collate_fn(samples)
+            if isinstance(samples, list) and len(samples) == len(indices):
+                return self.loader.collate_fn(samples[part])
+            # The data set's __getitems__ makes the batch itself, so only it can make a smaller one.
+            return self.load_aside(indices[part])(slice(None))
+
+        return batch_of
 
 
 class _Pickler(pickle.Pickler):

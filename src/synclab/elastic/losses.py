@@ -1,5 +1,6 @@
 """Whether a batch may be cut, when the members are not DDP's ranks."""
 
+import logging
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -13,6 +14,7 @@ from synclab.core.spec import Method
 
 Cut = Literal["mean", "sum", "assumed", "whole"]
 """The loss is a mean or a sum of the samples' terms; is taken for a mean; or needs the loader's batches."""
+log = logging.getLogger("synclab")
 
 
 def how_to_cut(
@@ -26,7 +28,12 @@ def how_to_cut(
         return "assumed" if method.exact else "mean"
     with seeded(0):
         verdict = Trial(module, loss_of).run(*sample())
-    return verdict.reduction or ("whole" if method.exact or verdict.fatal else "mean")
+    if verdict.reduction is None and (method.exact or verdict.fatal):
+        log.warning(
+            "synclab: while a node is missing, batches will move whole, which is slower. %s", verdict.reason
+        )
+        return "whole"
+    return verdict.reduction or "mean"
 
 
 def refuse_unfit(module: nn.Module) -> None:
