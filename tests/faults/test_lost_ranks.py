@@ -5,6 +5,7 @@ import threading
 import time
 from datetime import timedelta
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 import torch.distributed as dist
@@ -14,11 +15,13 @@ from pytorch_lightning.plugins import TorchCheckpointIO
 import synclab
 from benchmarks.injection import Fault
 from synclab.faults import star
+from synclab.faults.halt import Halt
 from synclab.faults.judge import Judge
-from synclab.faults.progress import Reading, State
+from synclab.faults.monitor import Monitor
+from synclab.faults.progress import Progress, Reading, State
 from synclab.lab.isolation import isolated
 from synclab.server import wire
-from tests.support import Hook, Toy, fit, on_ranks
+from tests.support import HANG_SECONDS, Hook, Toy, fit, on_ranks
 
 
 def inject(*arguments, **settings):
@@ -44,6 +47,20 @@ def test_a_lost_rank_stops_the_others_and_is_named(kind, strategy, rank, timeout
 @pytest.mark.slow
 def test_so_is_one_whose_link_is_cut(emulator):
     inject("cut", "boa", 2)
+
+
+def test_a_rank_that_unwinds_before_its_heartbeat_thread_runs_still_names_the_lost_one(monkeypatch, capfd):
+    def enforce_late(self, verdict, enforce=Monitor._enforce):
+        self._wait_for_close(HANG_SECONDS)
+        enforce(self, verdict)
+
+    monkeypatch.setattr(Monitor, "_enforce", enforce_late)
+    ours, theirs = socket.socketpair()
+    monitor = Monitor(0, {1: ours}, Progress(), Mock(Halt, kill_others=Mock()), timeout=3600, patience=None)
+    theirs.close()
+    monitor.explain("Connection reset by peer.", HANG_SECONDS)
+    monitor.close()
+    assert "Rank 1 has ended without warning" in capfd.readouterr().err
 
 
 class SlowDisk(TorchCheckpointIO):

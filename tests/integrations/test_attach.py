@@ -16,6 +16,7 @@ from torch.utils.data import BatchSampler, DataLoader, IterableDataset, SubsetRa
 
 import synclab
 from synclab.algorithms import Auto, BackupWorkers, BatchOrchestration, GradientSync, LocalSGD, MeanFusion
+from synclab.faults.monitor import Monitor
 from synclab.lab.cluster.description import Cluster
 from synclab.lab.cluster.launcher import Job
 from synclab.lab.isolation import Crash, isolated
@@ -309,13 +310,15 @@ def test_only_rank_zero_needs_the_checkpoint_and_other_ranks_may_resume_from_it(
 
 def losing_rank_one(context, name):
     os.dup2(os.open(f"rank{context.worker.rank}.log", os.O_WRONLY | os.O_CREAT), 2)
+    if name == "rounds":
+        # As on a busy machine, where the broken connection is felt before the heartbeat thread speaks.
+        Monitor._enforce = lambda *_: None
     net, optimizer, sync = attached(LocalSGD(every="end") if name == "rounds" else UNEQUAL[name]())
     for _ in range(3):
         for rows in sync.shard(DataLoader(range(600), 10)):
             step(sync, optimizer, rows)
             if context.worker.rank == 1 and sync.epoch == 1:
                 os.kill(os.getpid(), signal.SIGKILL)
-            time.sleep(HANG_SECONDS * (name == "rounds" and sync.epoch == 2))
         if name != "rounds":
             sync.save("saved")
     sync.finish()

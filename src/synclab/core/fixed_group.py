@@ -5,7 +5,8 @@ import re
 import socket
 import traceback
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any
 
@@ -102,6 +103,16 @@ class FixedGroup(ReplicaGroup):
             Halt.limit_shutdown()
             with Halt.unless_it_hangs():
                 abort_all_groups()
+
+    @contextmanager
+    def naming_lost_ranks(self) -> Iterator[None]:
+        """For a loop whose errors synclab hears of only at exit, when they have been printed."""
+        try:
+            yield
+        except RuntimeError as error:
+            if self.monitor is not None and _LOST_PEER.search(str(error)):
+                self._tell_the_others(self.monitor, error)
+            raise
 
     def gather(self, value: Any, *, to: int | None = None) -> list[Any]:
         values: list[Any] = [None] * self.size if to in (None, self.rank) else []

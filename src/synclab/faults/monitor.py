@@ -264,7 +264,7 @@ class Monitor:
             was_unwinding, self._unwinding = self._unwinding, True
             return None if was_unwinding else text
 
-        # A loop's error is printed before synclab hears of it, so only this line can name the lost rank.
+        # An error in a loop's own backward pass is printed before synclab can add the lost rank's name.
         if self._wait_for_close(verdict.delay) and verdict.delay:
             return
         say(text)

@@ -156,7 +156,7 @@ class Attached:
     def consensus(self) -> Iterator[None]:
         """In here the model holds the agreed weights. Training then goes on as if it had not."""
         self._pause("consensus()")
-        with self.model.consensus():
+        with self._group.naming_lost_ranks(), self.model.consensus():
             yield
 
     def save(self, folder: str | os.PathLike[str]) -> None:
@@ -165,7 +165,11 @@ class Attached:
         # Only the interaction node could get round a lost rank.
         alone = bool(self._group.lost) and self not in _unfinished
         path, sync = files.path_in(folder), self._sync
-        with sync.for_checkpoint(), nullcontext() if alone else sync.saving(path) as entry:
+        with (
+            self._group.naming_lost_ranks(),
+            sync.for_checkpoint(),
+            nullcontext() if alone else sync.saving(path) as entry,
+        ):
             parts = self.model.module, self._optimizers, self._scheduler, self._scaler
             place = self.step, self.epoch, self._passes.index * self._group.size, self._passes.accumulate
             saved = files.stored(*parts, *place, entry)
@@ -190,9 +194,10 @@ class Attached:
     def finish(self) -> None:
         """End training. The model keeps the agreed weights, and is an ordinary one again."""
         if self in _unfinished:
-            self._end_pass("finish()")
-            self._sync.finish()
-            self._sync.equalise()
+            with self._group.naming_lost_ranks():
+                self._end_pass("finish()")
+                self._sync.finish()
+                self._sync.equalise()
             self._close(None, finished=True)
 
     @property
@@ -208,7 +213,8 @@ class Attached:
         this = self._pass = object()
         self._loop_has_left, self._resumed_at = False, self._passes.index
         try:
-            yield from self._passes.batches(loader)
+            with self._group.naming_lost_ranks():
+                yield from self._passes.batches(loader)
         except GeneratorExit:
             # An error may be the cause, so nothing here may wait for other ranks.
             self._loop_has_left |= self._pass is this
@@ -231,7 +237,8 @@ class Attached:
             self._end_epoch()
 
     def _end_epoch(self) -> None:
-        self._sync.end_epoch()
+        with self._group.naming_lost_ranks():
+            self._sync.end_epoch()
         self._pass, self.epoch, self._passes.index = None, self.epoch + 1, 0
 
     def _pause(self, call: str) -> None:
