@@ -58,16 +58,18 @@ def to_quality(races: list[Race]) -> str:
     def cell(standing: Standing | None) -> str:
         if standing is None or not standing.by_seed:
             return "not run" if standing is None else standing.entrant.outcome
-        seeds = len(standing.by_seed)
+        seeds, chosen = len(standing.by_seed), standing.entrant.records[0].tuned
         return (
             standing.multiple.text(".2f")
             + "†" * (standing.obtained == "unpaced")
             + f" [{seeds}]" * (seeds < 3)
+            + "".join(f", {key.rpartition('.')[2]} {value}" for key, value in chosen.items())
         )
 
-    rows = []
+    ran = {record.spec.algorithm.name for race in races for record in race.records}
+    rows, names = [], {key: name for key, name in against_slowness.NAMES.items() if key in ran}
     for each in map(Standings, races):
-        spec, standings = each.race.example.spec, list(map(each.named, against_slowness.NAMES))
+        spec, standings = each.race.example.spec, list(map(each.named, names))
         ideals = [one.ideal_seconds for standing in each.ranked for one in standing.by_seed.values()]
         where = f"`{spec.task.name}`, {against_slowness.devices_in_words(spec.cluster)}"
         if changed := re.findall(r"task\.model\.((?:width|optimizer)=\w+)", each.race.title):
@@ -80,7 +82,7 @@ def to_quality(races: list[Race]) -> str:
         "or of as many as stand in brackets. † was trained unpaced, and multiplied by a timed step. "
         "\\> had not reached DDP's quality at the longest length tried."
     )
-    return f"{table(['', 'R', 'ideal', *against_slowness.NAMES.values()], rows)}\n\n{note}"
+    return f"{table(['', 'R', 'ideal', *names.values()], rows)}\n\n{note}"
 
 
 def headline(races: list[Race]) -> list[str]:

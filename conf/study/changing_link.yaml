@@ -3,3 +3,7 @@ task: transformer
 seed: [0, 1, 2]
 cluster: falling_link
 algorithm: [auto, single, ddp, torch_powersgd, torch_post_local, diloco_published]
+# Each baseline that has a setting gets four trials on each cluster and link. auto gets none.
+tune:
+  algorithm.strategy.every: [4, 16, 32, 64]
+  algorithm.strategy.rank: [1, 2, 4, 8]
