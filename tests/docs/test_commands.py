@@ -26,6 +26,7 @@ NOT_RUN_HERE = {
     "pytest": "it is among these tests",
     "pip": "test_installed.py installs both ways",
     "torchrun": "test_real_clusters.py and the fault benchmark have hosts for it",
+    "salloc": "make test-slurm has a scheduler for it",
     "srun": "make test-slurm has a scheduler for it",
     "synclab run bml_full": "it needs a scheduler too",
     "synclab train -m hydra/launcher=submitit_slurm": "make test-slurm has a scheduler for it",

@@ -48,6 +48,14 @@ def test_trials_are_equal_in_number_distinct_and_spread_over_every_key(sizes, co
         assert len({trial[key] for trial in trials}) == min(count, len(values))
 
 
+@pytest.mark.parametrize("chosen", ["single", "auto", "auto,diloco"])
+def test_a_tuned_study_can_be_run_in_parts(chosen):
+    text = "algorithm: [single, auto, diloco]\ntune: {algorithm.strategy.every: [4, 8]}"
+    whole = study_of(text).runs
+    wanted = {name: run for name, run in whole.items() if run.spec.algorithm.name in chosen.split(",")}
+    assert study_of(text, f"algorithm={chosen}").runs == wanted
+
+
 def test_each_algorithm_races_on_fresh_seeds_with_its_own_best_trial():
     grid = f"{{seed: [100, 101], {RATES}, algorithm.strategy.every: [4, 8, 16]}}"
     study = study_of(f"parts: [{{algorithm: ddp}}, {{algorithm: diloco}}]\nseed: [0, 1]\ntune: {grid}")

@@ -49,7 +49,9 @@ def expand(catalogue: Catalogue, axes: Axes) -> list[Run]:
     """All combinations, validated, each once. A key of some algorithms leaves the others alone."""
     overrides = {key: values for key, values in axes.items() if key != "parts"}
     given = [{"seed": [0], **DEFAULTS, **part, **overrides} for part in axes.get("parts", [{}])]
-    everyone = list({str(name): name for part in given for name in part["algorithm"]}.values())
+    # With those that an override leaves out, whose tuned keys must not fall to the rest.
+    named = (name for part in (*given, *axes.get("parts", ())) for name in part.get("algorithm", ()))
+    everyone = list({str(name): name for name in named}.values())
     parts = [_Part(catalogue, part, set(overrides), everyone) for part in given]
     trials = min(filter(None, (part.most_trials for part in parts)), default=0)
     if sum(part.size(trials) for part in parts) > MAX_RUNS:
