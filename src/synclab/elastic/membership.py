@@ -80,7 +80,10 @@ class Membership:
         """Without a reason, the job has finished."""
         was_in = self.end is None
         self._stop(Evicted(reason))
-        if was_in:
+        if isinstance(self.end, Finished):
+            # Another member may see this one's connection close before the news reaches it.
+            self._tell_all("finished", None)
+        elif was_in:
             self._tell_all("finished" if reason is None else "leaves", reason)
         self._link.close()
         if reason is None and self._host is None:
