@@ -1,5 +1,6 @@
 from collections import Counter
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -10,8 +11,15 @@ from torch.utils.data import ChainDataset, DataLoader
 import synclab
 from synclab.algorithms import GradientSync, ModelAveraging
 from synclab.elastic import wire
+from synclab.elastic.coordinator import Job
 from synclab.elastic.dealer import Dealer, apportion, gaps_in
+from synclab.elastic.membership import Finished, Membership
+from synclab.elastic.mesh import Mesh
+from synclab.elastic.views import View
+from synclab.elastic.wiring import Wiring
 from synclab.integrations.loop.sharding import distributed
+from synclab.routes import Ring
+from tests.support import HANG_SECONDS
 
 plain = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text(),
@@ -97,3 +105,28 @@ def test_what_a_node_lacks_is_named(monkeypatch):
         synclab.attach(*parts)
     with pytest.raises(ValueError, match="reads an iterable data set"):
         Dealer(2, 8).use(DataLoader(ChainDataset([]), 2))
+
+
+def test_a_coordinator_that_hears_of_the_end_and_leaves_is_not_taken_for_lost():
+    meshes = [Mesh(rank, ["127.0.0.1"], b"secret", HANG_SECONDS) for rank in range(3)]
+    view, job = View(1, tuple(mesh.own for mesh in meshes)), Job("job", 3, {}, HANG_SECONDS)
+    link = Mock(call=Mock(return_value=None))
+    host, first, last = (
+        Membership(mesh, link, job, view, view.names[0], Wiring(Ring(), 3)) for mesh in meshes
+    )
+
+    def end_of(member):
+        with member.mesh.changed:
+            return member.mesh.changed.wait_for(lambda: member.end, HANG_SECONDS)
+
+    for member in (host, first, last):
+        member.start()
+    try:
+        # The same word to the last is still on its way.
+        first.mesh.tell(host.name, "finished")
+        end_of(host)
+        host.leave(None)
+        assert isinstance(end_of(last), Finished)
+    finally:
+        first.leave(None)
+        last.leave(None)
