@@ -204,7 +204,7 @@ def caveats(name: str, races: list[Race], missing: int) -> list[str]:
     current = [is_current(each.result.environment) for race in races for each in race.records]
     found = []
     if missing:
-        found.append(f"{missing} of the study's {missing + len(current)} runs have yet to run.")
+        found.append(f"{missing} of the study's runs have yet to run.")
         print(f"{found[-1]} Go on with: synclab run {name}", file=sys.stderr)
     if older := current.count(False):
         found.append(f"{older} of these {len(current)} runs are from an earlier version of synclab.")
