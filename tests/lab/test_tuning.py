@@ -112,10 +112,11 @@ def test_misses_are_told_apart_by_validation_and_an_invalid_time_cannot_win():
 
 
 def test_an_algorithm_with_nothing_to_tune_races_as_it_is_and_the_report_says_so():
-    study = study_of("algorithm: [ddp, diloco]\ntune: {algorithm.strategy.outer_momentum: [0, 0.5]}")
+    study = study_of("algorithm: [ddp, auto, diloco]\ntune: {algorithm.strategy.outer_momentum: [0, 0.5]}")
     finish(study, study.trials, lambda spec: {"seconds": 1 + spec.algorithm.strategy["outer_momentum"]})
     text = ranking(study)
-    assert "ddp was not tuned" in text and "diloco (outer_momentum=0)" in text and "The best" not in text
+    assert "Not tuned, as no key under tune applies: auto, ddp." in text
+    assert "diloco (outer_momentum=0)" in text and "The best" not in text
 
 
 def test_tuning_reaches_an_algorithms_own_rate_and_yields_to_an_override():

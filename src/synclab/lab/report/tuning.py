@@ -81,9 +81,7 @@ def _shortfall(trial: Entrant) -> float:
 
 def warnings_of(made: list[Choice], records: list[Record]) -> list[str]:
     untuned = {record.label for record in records if record.run.trial and not record.tuned}
-    notes = [
-        f"{label} was not tuned: none of the keys under tune applies to it." for label in sorted(untuned)
-    ]
+    notes = [f"Not tuned, as no key under tune applies: {', '.join(sorted(untuned))}."] if untuned else []
     return [warning for choice in made for warning in choice.warnings] + notes
 
 
