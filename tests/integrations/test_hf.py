@@ -26,11 +26,12 @@ PLAIN_SGD = {"optim": "sgd", "learning_rate": 0.1, "lr_scheduler_type": "constan
 
 
 def language_model():
+    """In fp64: timing decides where a batch is cut, and in fp32 that alone moves the weights by 2e-5."""
     torch.manual_seed(0)
     shape = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
     return transformers.LlamaForCausalLM(
         transformers.LlamaConfig(vocab_size=20, tie_word_embeddings=True, **shape)
-    )
+    ).double()
 
 
 def collate(rows):
