@@ -26,6 +26,8 @@ NOT_RUN_HERE = {
     "pytest": "it is among these tests",
     "pip": "test_installed.py installs both ways",
     "torchrun": "test_real_clusters.py and the fault benchmark have hosts for it",
+    "SYNCLAB_PORTS=": "it is torchrun too",
+    "sudo": "a test must not change its host",
     "salloc": "make test-slurm has a scheduler for it",
     "srun": "make test-slurm has a scheduler for it",
     "synclab run bml_full": "it needs a scheduler too",
@@ -33,6 +35,8 @@ NOT_RUN_HERE = {
     "python examples/distilgpt2.py": "it downloads a model",
     "PYTHONPATH=src": "it is synclab bench --kernels",
 }
+# No other program is started, whatever a page comes to say.
+PROGRAMS = {"synclab", "python", "snakemake"}
 # So that these take seconds.
 ADDED = {"synclab bench --kernels": ["--device", "cpu"], "synclab bench": ["--sizes", "1e4"]}
 
@@ -74,9 +78,15 @@ def test_every_command_is_one_that_synclab_understands(page):
             assert (ROOT / words[1]).is_file()
 
 
+@pytest.mark.parametrize("page", PAGES)
+def test_every_other_program_has_a_reason_not_to_run(page):
+    assert {words[0] for words in runnable(page)} <= PROGRAMS
+
+
 @pytest.mark.parametrize("page", list(filter(runnable, PAGES)))
 @pytest.mark.slow
 def test_a_pages_commands_run_in_order(page, emulator):
+    test_every_other_program_has_a_reason_not_to_run(page)
     save_the_readers_files()
     ready_store()
     for name in ("profiles", "workflow"):
