@@ -8,7 +8,7 @@ import torch
 
 from synclab.algorithms import PartialAveraging
 from synclab.codecs import Int4, Int8
-from synclab.core.group import ReplicaGroup
+from synclab.groups.base import ReplicaGroup
 from synclab.core.partial.quantiser import Quantiser
 from synclab.lab.bench.stopwatch import side_by_side
 

@@ -11,13 +11,13 @@ import numpy as np
 import torch
 
 from synclab.core.algorithm import Replica
-from synclab.core.group import ReplicaGroup
+from synclab.groups.base import ReplicaGroup
 from synclab.core.shares import Epoch, Shares
 from synclab.core.synchroniser import Synchroniser
 from synclab.integrations.loop.sharding import distributed, own_stream, set_epoch
 from synclab.routes import Native
 from synclab.server.members import Members
-from synclab.server.wire import Message
+from synclab.server.messages import Message
 
 _MOST_IDLE_TURNS = 20_000
 
@@ -107,7 +107,7 @@ class Group(ReplicaGroup):
 
     def gather(self, value, *, to=None):
         values = self.cluster.gather(self.rank, value)
-        self.lost |= set(range(self.size)) - self.cluster.members.present
+        self._lost |= set(range(self.size)) - self.cluster.members.present
         return values if to in (None, self.rank) else []
 
     def start_gather(self, numbers):

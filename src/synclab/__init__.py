@@ -3,6 +3,7 @@
 Names load on first use, so importing synclab loads no framework.
 """
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -40,3 +41,6 @@ def __dir__() -> list[str]:
 # Lightning has no entry point for strategy names: each binding registers its own on import.
 import_after("pytorch_lightning", "synclab._pytorch_lightning")
 import_after("lightning.pytorch", "synclab.lightning")
+# Only a node of an elastic job needs the secret.
+if os.environ.get("SYNCLAB_SECRET"):
+    import_after("transformers.training_args", "synclab.integrations.hf.arguments")

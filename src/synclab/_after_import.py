@@ -1,15 +1,16 @@
-"""Import one module as soon as another has been imported, and no sooner."""
+"""Import one module, or call a function, as soon as another has been imported, and no sooner."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
 
 class _Watcher:
-    def __init__(self, trigger: str, follower: str) -> None:
-        self._trigger, self._follower = trigger, follower
+    def __init__(self, trigger: str, call: Callable[[ModuleType], object]) -> None:
+        self._trigger = trigger
+        self._call = call
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
@@ -24,14 +25,18 @@ class _Watcher:
 
         def execute_then_follow(module: ModuleType) -> None:
             execute(module)
-            import_module(self._follower)
+            self._call(module)
 
         spec.loader.exec_module = execute_then_follow  # type: ignore[method-assign]
         return spec
 
 
 def import_after(trigger: str, follower: str) -> None:
+    call_after_import(trigger, lambda _: import_module(follower))
+
+
+def call_after_import(trigger: str, call: Callable[[ModuleType], object]) -> None:
     if trigger in sys.modules:
-        import_module(follower)
+        call(sys.modules[trigger])
     else:
-        sys.meta_path.insert(0, _Watcher(trigger, follower))
+        sys.meta_path.insert(0, _Watcher(trigger, call))

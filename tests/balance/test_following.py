@@ -27,13 +27,13 @@ def simulate(speeds_at, steps, seed, noise=0.02, fixed=12.0, stall=lambda step: 
     rng, data = np.random.default_rng(seed), range(256 * steps)
     sizes = BatchSizes(0, 4, None, Stopwatch(torch.device("cpu")))
     loader = sizes.recut(DataLoader(data, 64, sampler=DistributedSampler(data, 4, 0)), iter)
-    sizes.begin_epoch(loader, 0, lambda own: [own])
+    sizes.begin_epoch(*sizes.draw(loader, True, lambda own: [own]), 0)
     models, shares, efficiency = [TimeModel() for _ in range(4)], [], []
     floors = [Floor() for _ in range(4)]
     for step in range(steps):
         fitted = zip(*((each.slope, each.overhead, each.noise) for each in models), strict=True)
         told = reports(*fitted, [each.work for each in floors])
-        shares.append(tuple(sizes.shares(step)))
+        shares.append(tuple(sizes.deal(step).shares))
         seconds = fixed + 0.75 * np.maximum(shares[-1], filled_at) / speeds_at(step)
         efficiency.append((fixed + 0.75 * 256 / speeds_at(step).sum()) / seconds.max())
         readings = seconds * (1 + noise * rng.standard_normal(4)) + stall(step)
@@ -112,5 +112,5 @@ def test_a_share_is_one_sample_only_where_the_model_allows_it_and_much_is_gained
     speeds = np.array([1.01, 1, 0.5, slowest])
     sizes.load_state_dict({"slopes": 30 / speeds, "overheads": [20] * 4, "caps": [np.inf] * 4})
     loader = sizes.recut(DataLoader(data, 3, sampler=DistributedSampler(data, 4, 0)), iter)
-    sizes.begin_epoch(loader, 0, lambda own: [own])
-    assert sizes.shares(0) == expected
+    sizes.begin_epoch(*sizes.draw(loader, True, lambda own: [own]), 0)
+    assert sizes.deal(0).shares == expected

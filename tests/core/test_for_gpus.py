@@ -16,7 +16,7 @@ import synclab
 from synclab import _groups, algorithms
 from synclab._tensors import mapped
 from synclab.codecs import Layout, PowerSGD, TopK
-from synclab.core import fixed_group
+from synclab.groups import fixed
 from synclab.faults.judge import Judge
 from synclab.faults.progress import Reading, State
 from synclab.kernels.availability import triton_obstacle
@@ -77,10 +77,10 @@ def test_a_job_with_a_server_makes_no_nccl_group():
 
 def failing_alone(context, stuck):
     strict.install()
-    group, events = fixed_group.FixedGroup(torch.device("cpu"), 0, "127.0.0.1", timedelta(minutes=1)), []
-    group.nodes = fixed_group.Nodes([[0, 1]], group.limit)
+    group, events = fixed.FixedGroup(torch.device("cpu"), 0, "127.0.0.1", timedelta(minutes=1)), []
+    group.nodes = fixed.Nodes([[0, 1]], group.limit)
     with (
-        patch.object(fixed_group, "is_stuck", return_value=stuck),
+        patch.object(fixed, "is_stuck", return_value=stuck),
         patch.object(_groups, "abort_process_group", lambda own=None: events.append("own" if own else "all")),
         patch("traceback.print_exception", lambda error: events.append(str(error))),
     ):

@@ -11,7 +11,7 @@ import torch.distributed as dist
 
 import synclab
 from synclab._mailbox import SMALL_BYTES, Mailbox, Tag, default_mailbox
-from synclab.core.fixed_group import FixedGroup
+from synclab.groups.fixed import FixedGroup
 from tests.support import Toy, fit, on_ranks
 
 LIMIT = timedelta(minutes=1)

@@ -14,7 +14,7 @@ from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
 
 import synclab
 
-SECRET = "the tests' own"
+SECRET = "the tests' own long secret"
 _ENVIRONMENT = threading.Lock()
 
 
@@ -40,9 +40,15 @@ class Job:
     saves_on_exception: bool = False
     resume: str | None = None
     tracking: str | None = None
+    elastic: bool = True
+    uses_no_sync: bool = True
 
     def build_algorithm(self):
-        kind = getattr(synclab.algorithms, self.algorithm)
+        kind = (
+            getattr(synclab.algorithms, self.algorithm) if isinstance(self.algorithm, str) else self.algorithm
+        )
+        if not self.elastic:
+            return kind(**self.arguments)
         return kind(elastic=True, coordinator=self.coordinator, **self.arguments)
 
     def variables(self, rank):
@@ -111,19 +117,21 @@ def one_process(job):
 
 def train(job, rank, life):
     """``life`` hears of each batch and step. Returns the final weights."""
-    net = network(job, rank + life.number)
+    net = life.net = network(job, rank + life.number)
     {"loop": _loop, "lightning": _lightning, "hf": _hf}[job.door](job, rank, life, net)
     return weights(net)
 
 
 def _loss(job, life, net, inputs, labels):
     time.sleep(job.seconds)
-    return loss_of(job, net, inputs, labels) * life.on_batch(inputs)
+    return loss_of(job, net, inputs, labels) * (life.on_batch(inputs) if torch.is_grad_enabled() else 1.0)
 
 
 def _loop(job, rank, life, net):
     optimizer, schedule = optimizer_and_schedule(net)
-    with _ENVIRONMENT:
+    # Nodes in threads share the variables, and have read them once they have a group.
+    with life.starting:
+        life.starting.enter_context(_ENVIRONMENT)
         os.environ.update(job.variables(rank))
         timeout = timedelta(seconds=job.timeout)
         sync = synclab.attach(net, optimizer, job.build_algorithm(), schedule, timeout=timeout)
@@ -133,7 +141,7 @@ def _loop(job, rank, life, net):
     for _ in range(sync.epoch, job.epochs):
         for index, batch in enumerate(sync.shard(loader)):
             steps, before = (index + 1) % job.accumulate == 0, sync.step
-            with nullcontext() if steps else sync.no_sync():
+            with nullcontext() if steps or not job.uses_no_sync else sync.no_sync():
                 (_loss(job, life, sync.model, *batch) / job.accumulate).backward()
             if steps:
                 nn.utils.clip_grad_norm_(net.parameters(), CLIP)
@@ -142,7 +150,9 @@ def _loop(job, rank, life, net):
                 optimizer.zero_grad()
             if sync.step > before:
                 life.on_step(sync.step)
-            if sync.step % 5 == 0 and steps:
+            if sync.step % 5 == 0 and sync.step > before:
+                with sync.consensus():
+                    life.on_agreed(sync.step)
                 sync.save(job.folder / "last")
     sync.finish()
 
@@ -161,6 +171,7 @@ def _lightning(job, rank, life, net):
             life.on_step(self.global_step)
 
         def validation_step(self, batch):
+            life.on_agreed(self.global_step)
             self.log("validation", loss_of(job, net, *batch), sync_dist=True)
 
         def configure_optimizers(self):
@@ -200,6 +211,8 @@ def _lightning(job, rank, life, net):
 def _hf(job, rank, life, net):
     import transformers
 
+    import synclab.hf
+
     os.environ.update(job.variables(rank))
 
     class Model(nn.Module):
@@ -210,8 +223,11 @@ def _hf(job, rank, life, net):
         def on_step_end(self, args, state, control, **_):
             life.on_step(state.global_step)
 
+        def on_prediction_step(self, args, state, control, **_):
+            life.on_agreed(state.global_step)
+
     (model := Model()).net = net
-    arguments = synclab.hf.ElasticArguments(
+    arguments = transformers.TrainingArguments(
         job.folder,
         use_cpu=True,
         per_device_train_batch_size=job.batch_size,

@@ -13,31 +13,36 @@ import sys
 import threading
 import time
 import traceback
-from contextlib import contextmanager, suppress
+from collections import defaultdict
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from unittest.mock import patch
 
 import psutil
 import torch
 
-from synclab.elastic.coordinator import Coordinator, CoordinatorLink
-from synclab.elastic.mesh import Mesh
-from synclab.integrations.loop import elastic as loop
+from synclab._tensors import digest
+from synclab.groups.elastic.coordinator import Coordinator, CoordinatorLink
+from synclab.groups.elastic.group import ElasticGroup
+from synclab.groups.elastic.mesh import Mesh
+from synclab.integrations.loop import attached
 from synclab.lab.isolation import PRELOAD
-from tests.elastic.jobs import SECRET, train
+from tests.elastic.jobs import SECRET, train, weights
 
 POINTS = (
     "note",
     "data",
     "holds",
-    "results",
+    "standing",
+    "roster",
     "knock",
-    "snapshot",
-    "updates",
-    "a newcomer's wants",
+    "place",
+    "outline",
+    "state",
     "write",
     "step",
 )
+IN_LOCKSTEP = ("GradientSync", "BatchOrchestration", "Auto")
 KINDS = ("kill", "freeze", "not finite", "error")
 _processes = multiprocessing.get_context("forkserver")
 
@@ -49,11 +54,15 @@ class Shared(ctypes.Structure):
 class Life:
     """One process, or one thread, of a rank."""
 
+    is_dead = False
+
     def __init__(self, job, rank, number):
         self.job, self.rank, self.number = job, rank, number
         self.shared = _processes.RawValue(Shared)
         self.path = job.folder / f"life {rank}.{number}"
         self.bad_batches, self.has_started = 0, False
+        self.group = self.net = None
+        self.starting = ExitStack()
 
     def arm(self, kind, point, count=1):
         self.shared.fired, self.shared.kind, self.shared.point = 0, KINDS.index(kind), POINTS.index(point)
@@ -61,7 +70,7 @@ class Life:
 
     def reach(self, point):
         shared = self.shared
-        if shared.countdown > 0 and POINTS[shared.point] == ("data" if " on " in point else point):
+        if shared.countdown > 0 and POINTS[shared.point] == point:
             shared.countdown -= 1
             if not shared.countdown:
                 # Some of what it has sent has then left, and some has not.
@@ -82,19 +91,33 @@ class Life:
         return math.nan if self.bad_batches else 1.0
 
     def on_step(self, step):
+        if self.group is not None and not self.group.is_in:
+            return
+        if self.job.algorithm in IN_LOCKSTEP and not self.job.arguments.get("lossy"):
+            self.on_agreed(step)
         self.shared.step = step
         self.reach("step")
         while 0 < self.shared.hold <= step:
             time.sleep(0.005)
+
+    def on_agreed(self, step):
+        """Every node that is in the job must hold these very weights now."""
+        if self.group is not None and self.group.is_in:
+            with self.path.with_name(f"{self.path.name}.agreed").open("a") as file:
+                file.write(f"{step} {digest(weights(self.net))}\n")
+
+    @property
+    def agreed(self):
+        return [line.split() for line in self._read("agreed").split("\n")[:-1]]
 
     def run(self):
         try:
             torch.save(train(self.job, self.rank, self), self.path.with_name(f"{self.path.name}.pt"))
         except SystemExit as stop:
             assert stop.code == 0
-        except Killed:
-            pass
         except BaseException:
+            if self.is_dead:
+                return
             self.path.with_name(f"{self.path.name}.error").write_text(traceback.format_exc())
             raise
 
@@ -116,7 +139,7 @@ class Life:
         return path.read_text() if path.exists() else ""
 
 
-class Killed(BaseException):
+class Killed(Exception):
     pass
 
 
@@ -167,7 +190,7 @@ class Thread(Life):
     local = threading.local()
     by_name = {}  # noqa: RUF012
     held = []  # noqa: RUF012
-    is_cut = is_dead = False
+    is_cut = False
     mesh = sync = None
 
     def start(self):
@@ -180,9 +203,8 @@ class Thread(Life):
         Thread.local.life = self
         with suppress(Exception):
             self.run()
-        if self.sync is not None:
-            self.sync._hooks.close()
-            self.sync._node.close("its script has ended")
+        if self.sync in attached._unfinished:
+            self.sync._close(None)
 
     def die(self):
         self.is_dead = True
@@ -209,19 +231,33 @@ class Thread(Life):
         return self._thread.is_alive()
 
 
+def point_of(topic):
+    lane, _, kind = topic.rpartition(":")
+    return lane if lane in POINTS else "data" if "/" in kind else kind
+
+
 @contextmanager
 def watching(life_of):
-    send, replace_file = Mesh.send, os.replace
+    send, replace_file, make_group = Mesh.send, os.replace, ElasticGroup.__init__
+
+    def making_group(group, *arguments):
+        make_group(group, *arguments)
+        life_of().group = group
+        life_of().starting.close()
 
     def sending(mesh, path, view, topic, packet):
-        life_of(mesh).reach(topic)
+        life_of(mesh).reach(point_of(topic))
         send(mesh, path, view, topic, packet)
 
     def writing(*arguments, **keywords):
         life_of().reach("write")
         replace_file(*arguments, **keywords)
 
-    with patch.object(Mesh, "send", sending), patch.object(os, "replace", writing):
+    with (
+        patch.object(Mesh, "send", sending),
+        patch.object(os, "replace", writing),
+        patch.object(ElasticGroup, "__init__", making_group),
+    ):
         yield
 
 
@@ -270,7 +306,6 @@ def threads():
         patch.multiple(Mesh, __init__=make_mesh, _pass_on=pass_on),
         patch.multiple(CoordinatorLink, __init__=make_link, call=call),
         patch.object(Thread, "thaw", thaw, create=True),
-        patch.object(loop, "atexit"),
         patch.dict(os.environ),
         watching(lambda mesh=None: Thread.local.life if mesh is None else mesh.life),
     ):
@@ -287,6 +322,8 @@ class Cluster:
             self.job = replace(job, port=free.getsockname()[1], coordinator=address or None)
         self.job.folder.mkdir(exist_ok=True)
         self.kind, self.lives, self.nodes = kind, [], {}
+        self.restarts = False
+        """Whether the whole job is started again, and so takes some steps twice."""
 
     def __enter__(self):
         return self
@@ -332,21 +369,25 @@ class Cluster:
 
     def admit(self, life):
         """Start or thaw this node, and release the others once it is in the view."""
-        before = self.coordinator._view["number"]
+        before = self.coordinator.slots[0].view["number"]
         if life.has_started:
             life.thaw()
         else:
             life.start()
-        wait_until(lambda: self.coordinator._view["number"] > before or not life.is_alive)
+        wait_until(lambda: self.coordinator.slots[0].view["number"] > before or not life.is_alive)
         self.release()
 
-    def finish(self, seconds=120):
+    def finish(self, seconds=int(os.environ.get('HANG',120))):
         """The weights of the nodes that have trained to the end, by rank."""
         wait_until(lambda: not any(life.is_alive for life in self.nodes.values()), seconds)
+        models = defaultdict(set)
+        for step, model in (entry for life in self.lives for entry in life.agreed):
+            models[step].add(model)
+        assert self.restarts or not {step: found for step, found in models.items() if len(found) > 1}
         return {rank: life.weights for rank, life in self.nodes.items() if life.weights is not None}
 
 
-def wait_until(condition, seconds=120):
+def wait_until(condition, seconds=int(os.environ.get('HANG',120))):
     deadline = time.monotonic() + seconds
     while not condition():
         if time.monotonic() > deadline:

@@ -13,7 +13,7 @@ from torch.utils.data import DataLoader
 
 import synclab
 from synclab.lab.cluster.description import Cluster
-from synclab.server.address import interfaces
+from synclab.net.address import interfaces
 from tests.elastic import jobs
 from tests.support import on_ranks
 

@@ -61,6 +61,7 @@ def test_without_a_coordinator_rank_zero_stops_the_job_and_its_checkpoint_goes_o
         cluster.found(rank_2=("kill", "step", 3), rank_0=("kill", "step", 17))
         assert cluster.finish() == {}
         assert "Rank 0 is lost" in cluster.nodes[1].error and "synclab coordinator" in cluster.nodes[1].error
+        cluster.restarts = True
         last = {"loop": "last", "lightning": "last.ckpt", "hf": "checkpoint-15"}[door]
         for rank in range(3):
             cluster.node(rank, resume=str(tmp_path / last) if rank == 1 else None).start()

@@ -10,10 +10,9 @@ from unittest.mock import patch
 import pytest
 import torch
 
-from synclab.elastic import admission, wire
-from synclab.elastic.follower import WANTS
-from synclab.elastic.mesh import Mesh
-from synclab.elastic.updates import Updates
+from synclab.groups.elastic import admission
+from synclab.groups.elastic.mesh import Mesh
+from synclab.net import handshake
 from tests.elastic import jobs
 from tests.elastic.jobs import Job
 from tests.elastic.lives import Cluster, Thread, threads, wait_until
@@ -25,49 +24,6 @@ def running(job, coordinator=True, **founding):
     with threads(), Cluster(job, Thread, coordinator=coordinator) as cluster:
         cluster.found(**founding)
         yield cluster
-
-
-@contextmanager
-def handovers():
-    """The names of the tensors for which the others had to wait, in each."""
-    found, send = [], Mesh.send
-
-    def sending(mesh, path, view, topic, packet):
-        if topic == WANTS:
-            found.append(list(wire.unpack(packet)))
-        send(mesh, path, view, topic, packet)
-
-    with patch.object(Mesh, "send", sending):
-        yield found
-
-
-@pytest.mark.parametrize(
-    "name, arguments", [("GradientSync", {"codec": "powersgd"}), ("DiLoCo", {"every": 2})]
-)
-def test_a_joiner_repeats_the_updates_so_that_nobody_waits_for_a_tensor(tmp_path, name, arguments):
-    snapshots = []
-    due = {}
-    send = Mesh.send
-
-    def slowly(mesh, *message):
-        """The donor's snapshot leaves ten of its steps late."""
-        step = mesh.life.shared.step
-        if message[2] == "snapshot":
-            snapshots.append(message)
-            due[mesh] = step + 10
-            return
-        if step >= due.get(mesh, math.inf) and due.pop(mesh, None):
-            send(mesh, *snapshots[0])
-        send(mesh, *message)
-
-    job = Job(tmp_path, "loop", name, arguments, ranks=2, epochs=3, seconds=0.002)
-    with patch.object(Mesh, "send", slowly), handovers() as waited_for, running(job, hold=3) as cluster:
-        cluster.reach(0, 3)
-        cluster.admit(cluster.node(2))
-        finals = cluster.finish()
-    assert sorted(finals) == [0, 1, 2] and torch.equal(finals[0], finals[2])
-    assert len(snapshots) == 1 and not due
-    assert len(waited_for[0]) == 4 and waited_for[1:] == [[]]
 
 
 def diloco_in_one_process(job, every, rate, momentum):
@@ -90,21 +46,6 @@ def diloco_in_one_process(job, every, rate, momentum):
             for net in nets:
                 net.load_state_dict(theta.state_dict())
     return jobs.weights(theta)
-
-
-def test_lossy_auto_takes_no_uncompressed_step_before_it_has_chosen(tmp_path):
-    first_steps = {}
-    average_gradients = Updates.average_gradients
-
-    def noting(updates, *arguments, coded):
-        first_steps.setdefault(updates, []).append(coded)
-        return average_gradients(updates, *arguments, coded=coded)
-
-    job = Job(tmp_path, "loop", "Auto", {"lossy": True}, ranks=2, epochs=1)
-    with patch.object(Updates, "average_gradients", noting), running(job) as cluster:
-        finals = cluster.finish()
-    assert torch.equal(finals[0], finals[1])
-    assert [steps[:4] for steps in first_steps.values()] == [[True] * 4] * 2
 
 
 def test_with_batch_norm_a_loop_gets_the_lost_batches_whole(tmp_path):
@@ -202,7 +143,7 @@ def test_rank_zero_when_cut_off_trains_no_second_model_though_it_is_the_coordina
 
 
 def test_a_restarted_coordinator_learns_the_job_from_its_nodes(tmp_path):
-    from synclab.elastic.coordinator import Coordinator
+    from synclab.groups.elastic.coordinator import Coordinator
 
     with running(Job(tmp_path, timeout=1), hold=2) as cluster:
         cluster.reach(0, 2)
@@ -218,13 +159,13 @@ def test_strangers_and_nodes_of_other_jobs_are_refused_and_the_job_goes_on(tmp_p
     with running(Job(tmp_path, ranks=2, epochs=1), hold=1, held=[0]) as cluster:
         cluster.reach(0, 1)
         for address in (cluster.coordinator.address, *cluster.nodes[0].mesh.own.addresses):
-            with pytest.raises(wire.Refused, match="another SYNCLAB_SECRET"):
-                wire.dial(address, b"a guess", 5)
+            with pytest.raises(handshake.Refused, match="another SYNCLAB_SECRET"):
+                handshake.dial(address, b"a guess", 5)
             with socket.create_connection(address) as stranger:
                 stranger.sendall(b"GET / HTTP/1.1\r\nHost: synclab\r\n\r\n")
         other = cluster.node(2, algorithm="DiLoCo").start()
         wait_until(lambda: not other.is_alive)
-        with patch.object(jobs, "SECRET", "another"):
+        with patch.object(jobs, "SECRET", "another job's long secret"):
             stranger = cluster.node(3).start()
             wait_until(lambda: not stranger.is_alive)
         cluster.release()

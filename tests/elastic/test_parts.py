@@ -10,13 +10,13 @@ from torch.utils.data import ChainDataset, DataLoader
 
 import synclab
 from synclab.algorithms import GradientSync, ModelAveraging
-from synclab.elastic import wire
-from synclab.elastic.coordinator import Job
-from synclab.elastic.dealer import Dealer, apportion, gaps_in
-from synclab.elastic.membership import Finished, Membership
-from synclab.elastic.mesh import Mesh
-from synclab.elastic.views import View
-from synclab.elastic.wiring import Wiring
+from synclab.groups.elastic import wire
+from synclab.groups.elastic.coordinator import Job
+from synclab.groups.elastic.dealer import Dealer, apportion, gaps_in
+from synclab.groups.elastic.membership import Finished, Membership
+from synclab.groups.elastic.mesh import Mesh
+from synclab.groups.elastic.views import View
+from synclab.groups.elastic.wiring import Wiring
 from synclab.integrations.loop.sharding import distributed
 from synclab.routes import Ring
 from tests.support import HANG_SECONDS

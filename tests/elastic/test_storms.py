@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from tests.elastic.jobs import Job, one_process
-from tests.elastic.lives import Cluster, Process, Thread, threads, wait_until
+from tests.elastic.lives import IN_LOCKSTEP, Cluster, Process, Thread, threads, wait_until
 
 METHODS = [
     ("GradientSync", {}),
@@ -18,10 +18,14 @@ METHODS = [
     ("GradientSync", {"codec": "powersgd", "route": "ps"}),
     ("Auto", {"max_batch_size": 5}),
     ("ModelAveraging", {"every": 3, "warmup_steps": 10, "outer_momentum": 0.5, "balance": "batch"}),
+    ("PartialAveraging", {"every": 2.5}),
+    ("PartialAveraging", {"balance": "batch"}),
+    ("Auto", {"lossy": True}),
+    ("DiLoCo", {"every": 4, "overlap": True, "offload": True, "codec": "int4"}),
 ]
 WHILE_TRAINING = ("note", "data", "data", "holds", "step", "write")
-OF_A_JOINER = ("knock", "results", "note", "data", "holds")
-OF_A_DONOR = ("snapshot", "updates", "results", "a newcomer's wants", "note")
+OF_A_JOINER = ("knock", "standing", "roster", "note", "data", "holds")
+OF_A_DONOR = ("place", "outline", "state", "standing", "roster", "note")
 
 
 class Storm:
@@ -103,7 +107,7 @@ def weather(folder, kind, seed, faults, door="loop"):
         finals = list(cluster.finish().values())
         assert not [life.path.name for life in cluster.lives if life.error]
     assert finals and all(torch.equal(each, finals[0]) for each in finals)
-    if "codec" not in arguments and "every" not in arguments:
+    if name in IN_LOCKSTEP and not arguments.keys() & {"codec", "lossy"}:
         torch.testing.assert_close(finals[0], one_process(job), atol=1e-6, rtol=0)
     return storm.fired
 

@@ -20,7 +20,7 @@ from synclab.faults.judge import Judge
 from synclab.faults.monitor import Monitor
 from synclab.faults.progress import Progress, Reading, State
 from synclab.lab.isolation import isolated
-from synclab.server import wire
+from synclab.net import handshake
 from tests.support import HANG_SECONDS, Hook, Toy, fit, on_ranks
 
 
@@ -129,16 +129,18 @@ def with_strangers(context):
         values = [None] * 2
         dist.all_gather_object(values, value)
         if context.worker.rank == 1 and value is None and not strangers:
-            strangers.extend(socket.create_connection(values[0][0]) for _ in range(4))
-            strangers[1].sendall(wire.GREETING.pack(b"wrong", 1))
-            strangers[2].sendall(wire.GREETING.pack(values[0][1], 2))
-            strangers[3].sendall(b"GET / HTTP/1.1\r\n".ljust(wire.GREETING.size))
+            strangers.extend(socket.create_connection(values[0][0]) for _ in range(2))
+            strangers[1].sendall(b"GET / HTTP/1.1\r\n".ljust(handshake.ANSWER_BYTES))
+            with pytest.raises(handshake.Refused):
+                handshake.dial(values[0][0], b"wrong", 5)
         return values
 
     (connection,) = star.connect(context.worker.rank, 0, "127.0.0.1", from_all_ranks).values()
     connection.sendall(b"!")
     if strangers:
-        assert [each.recv(1) for each in strangers] == [b""] * 4
+        challenge = len(handshake.GREETING) + handshake.NONCE_BYTES
+        told = [stranger.makefile("rb").read()[challenge:] for stranger in strangers]
+        assert told == [b"", bytes(handshake.PROOF_BYTES)]
         with pytest.raises(ConnectionRefusedError):
             socket.create_connection(connection.getpeername())
     return connection.recv(1), connection.getsockname()[0]

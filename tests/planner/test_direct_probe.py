@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from synclab import routes
-from synclab.core.fixed_group import FixedGroup
+from synclab.groups.fixed import FixedGroup
 from synclab.planner import probe
 from synclab.planner.direct_probe import RateSearch
 from tests.support import on_ranks

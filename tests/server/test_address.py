@@ -4,8 +4,8 @@ import pytest
 import torch.distributed as dist
 
 from synclab.lab.cluster.description import Cluster
-from synclab.server import address
-from synclab.server.address import interface_to_peers
+from synclab.net import address
+from synclab.net.address import interface_to_peers
 from tests.support import on_ranks
 
 

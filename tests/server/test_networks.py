@@ -11,7 +11,7 @@ import torch.distributed as dist
 
 import synclab
 from synclab._upstream import shadowed
-from synclab.core.fixed_group import FixedGroup
+from synclab.groups.fixed import FixedGroup
 from synclab.faults import star
 from synclab.lab.cluster.description import Cluster
 from synclab.lab.cluster.environment import RankEnvironment

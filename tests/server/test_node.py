@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from synclab._tensors import as_bytes
 from synclab.codecs import Codec, Layout
-from synclab.server import address
+from synclab.net import address
 from synclab.server.fusion import DelayedMomentum, LatestMean
 from synclab.server.gradients import MAX_LAG, Gradients
 from synclab.server.link import CHANNELS, Link
@@ -19,7 +19,7 @@ from synclab.server.meetings import meet
 from synclab.server.members import Members
 from synclab.server.node import InteractionNode
 from synclab.server.one_sender import OneWay
-from synclab.server.wire import Kind, Message
+from synclab.server.messages import Kind, Message
 
 
 @pytest.fixture

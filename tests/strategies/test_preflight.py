@@ -14,7 +14,7 @@ from pytorch_lightning.callbacks import ModelCheckpoint, Timer
 
 import synclab
 from synclab.codecs import Int8, PowerSGD
-from synclab.core import preflight
+from synclab.groups import preflight
 from synclab.integrations.lightning import timed_hooks
 from synclab.routes import Striped
 from tests.support import Toy, assert_same_bits, fit, on_ranks, weights

@@ -8,8 +8,10 @@ from synclab.algorithms.mean_fusion import MeanFusion
 from synclab.algorithms.model_averaging import DiLoCo, LocalSGD, ModelAveraging
 from synclab.algorithms.partial_averaging import PartialAveraging
 from synclab.algorithms.sparse_loco import SparseLoCo
-from synclab.core.algorithm import Algorithm
+from synclab.core.algorithm import Algorithm, Handover
 from synclab.core.spec import Spec, Stats
+from synclab.groups.base import ViewChange
 
 __all__ = ["Algorithm", "Auto", "BackupWorkers", "BatchOrchestration", "MeanFusion", "Spec", "Stats"]
 __all__ += ["BML", "DiLoCo", "GradientSync", "LocalSGD", "ModelAveraging", "PartialAveraging", "SparseLoCo"]
+__all__ += ["Handover", "ViewChange"]

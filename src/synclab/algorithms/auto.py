@@ -8,20 +8,21 @@ from typing import Literal
 import numpy as np
 from torch import Tensor
 
-from synclab import codecs, routes
-from synclab._checks import require_elastic, require_largest_batch, require_reduction, require_switch
+from synclab import routes
+from synclab._checks import require_largest_batch, require_reduction, require_switch
 from synclab.algorithms.delegating import Delegating
 from synclab.algorithms.gradient_sync import GradientSync
 from synclab.algorithms.model_averaging import ModelAveraging
 from synclab.algorithms.partial_averaging import PartialAveraging
 from synclab.balance.speeds import Reports
-from synclab.core.algorithm import Algorithm, Replica, State
+from synclab.core.algorithm import Algorithm, Handover, Replica, State
 from synclab.core.batch_balance import BatchBalance, needs_balance
 from synclab.core.cut_check import CutCheck
-from synclab.core.layers import has_batch_norm, sparse_layers
+from synclab.core.layers import sparse_layers
 from synclab.core.optimizer_states import copy_states_from_rank_zero
-from synclab.core.spec import Method, Spec, Stats
+from synclab.core.spec import Spec, Stats
 from synclab.core.synchroniser import shards_optimizer
+from synclab.groups.base import ViewChange
 from synclab.planner import probe
 from synclab.planner.choice import MARGIN, Choice, Constraints, choose, lossy_ways
 from synclab.planner.explanation import explain, observed
@@ -36,7 +37,8 @@ _BEARABLE_SECONDS = 0.03
 _COPIES_TO_COME = 3
 # What the activations of a step on a CPU may take, before any step has shown it.
 _ACTIVATIONS = Memory(-16)
-_KEEPS_NORMS = "Unequal ones would change BatchNorm's statistics."
+# After a node has joined, it is timed for this many steps.
+_STEPS_TO_TIME_A_NEWCOMER = 6
 _SHARDS_OPTIMIZER = "ZeroRedundancyOptimizer makes the ranks share every step."
 
 
@@ -69,8 +71,7 @@ class Auto(Delegating):
         elastic: bool = False,
         coordinator: str | None = None,
     ) -> None:
-        require_elastic(elastic, coordinator)
-        self.elastic, self.coordinator = elastic, coordinator
+        super().__init__(elastic=elastic, coordinator=coordinator)
         require_reduction(reduction)
         require_largest_batch(max_batch_size)
         self.max_batch_size, self.reduction = max_batch_size, reduction
@@ -82,11 +83,6 @@ class Auto(Delegating):
     def spec(self) -> Spec:
         return replace(self._held.spec(), auto="lossy" if self.lossy else "exact")
 
-    def elastic_method(self) -> Method | None:
-        method = Method(self.coordinator, balances=True, max_batch_size=self.max_batch_size)
-        way: State = {"codec": codecs.Int8(), "chooses": True} if self.lossy else {"exact": True}
-        return replace(method, reduction=self.reduction, **way) if self.elastic else None
-
     def stats(self) -> Stats:
         explanation = "\n".join(filter(None, (self._explanation, self._news)))
         return replace(self._held.stats(), explanation=explanation, loss_bound=self._loss_bound)
@@ -94,38 +90,29 @@ class Auto(Delegating):
     def attach(self, replica: Replica) -> None:
         super().attach(replica)
         group = replica.group
-        native = routes.Native()
         self._value_bytes = probe.value_bytes_of(replica)
         self._link: tuple[float, float] | None = None
         self._rooms: tuple[Room, ...] = ()
-        values = sum(map(Tensor.numel, replica.parameters().values()))
-        if self.lossy and group.copies > 1:
-            rooms = probe.start_measuring_rooms(replica, Memory(-_COPIES_TO_COME * self._value_bytes / 4))
-            self._link = probe.connect_and_measure(group, native, values)
-            self._rooms = rooms()
-        self._native = group.connect(native)
-        self._routes = {"native": self._native}
+        self._starts_lossy = False
+        self._routes: dict[str, routes.Route] = {"native": routes.Native()}
+        self._measure_link()
+        self._native = self._route("native")
         check = CutCheck(group, replica.module, replica.loss_of, self.reduction)
         self._balance = BatchBalance(
             group, replica.module, self.max_batch_size, optional=True, exact=not self.lossy, check=check
         )
         if needs_balance(group, self.max_batch_size):
             replica.shares = self._balance
-        if not self.lossy and has_batch_norm(replica.module):
-            self._balance.doubt = _KEEPS_NORMS
-        self._starts_lossy = False
-        if self._link is not None:
-            exchange = self._native.sum_cost(4 * values, group.size).port_bytes / self._link[0]
-            # Shards differ in size.
-            is_slow = exchange > _BEARABLE_SECONDS
-            self._starts_lossy = group.broadcast(is_slow) if group.sharded else is_slow
         self._lockstep_reason: str | None = None
         self._hold(self._first_choice())
 
     def start(self) -> None:
         self._choice: Choice | None = None
-        self._first_step, self._watch = self.replica.step, Watch(self.replica.group)
-        self._explanation, self._news, self._batches = "", "", 0
+        self._watch = Watch(self.replica.group)
+        self._first_step = self.replica.step
+        self._batches = 0
+        self._step_to_choose_again: int | None = None
+        self._explanation = self._news = ""
         self._balance.follows = False
         self._balance.stopwatch.enabled = self.replica.group.copies > 1
         self._loss_bound = None
@@ -151,6 +138,8 @@ class Auto(Delegating):
             due = True
         elif self._choice is None:
             due = watch.has_measured()
+        elif self.replica.step == self._step_to_choose_again:
+            due = True
         elif isinstance(held, PartialAveraging):
             if watch.is_news(held.plan, held.observed):
                 self._tell(held)
@@ -159,6 +148,55 @@ class Auto(Delegating):
             due = self.lossy and self._choice.method.exact and watch.has_slowed()
         if due:
             self._decide()
+
+    def settle(self) -> None:
+        self._watch.close()
+        super().settle()
+
+    def hand_over(self) -> Handover:
+        weights, shared = self._held.hand_over()
+        own = {
+            "held": asdict(self._held_choice),
+            "choice": self._choice and asdict(self._choice),
+            "lockstep_reason": self._lockstep_reason,
+            "link": self._link,
+            "starts_lossy": self._starts_lossy,
+            "explanation": self._explanation,
+        }
+        return Handover(weights, {"auto": own, "held": shared})
+
+    def join(self, shared: State) -> None:
+        own = shared["auto"]
+        self._choice = own["choice"] and Choice(**own["choice"])
+        self._lockstep_reason = own["lockstep_reason"]
+        self._link = own["link"]
+        self._starts_lossy = own["starts_lossy"]
+        self._explanation = own["explanation"]
+        self._rooms = ()
+        self._hold(Choice(**own["held"]))
+        self._held.join(shared["held"])
+
+    def on_view(self, change: ViewChange) -> None:
+        self._rooms = ()
+        self._watch.restart()
+        self._first_step = self.replica.step
+        self._batches = 0
+        if self._link is None and self._choice is None:
+            # The job has grown from one node.
+            self._measure_link()
+        if self._choice is None and self._starts_lossy and self._held_choice == Choice():
+            self._hold(self._first_choice())
+            self._held.start()
+        else:
+            self._held.on_view(change)
+        choice = self._choice
+        could_differ = choice is not None and (not choice.balance or (self.lossy and not choice.partial))
+        if could_differ and (change.joined or self._step_to_choose_again):
+            self._step_to_choose_again = self.replica.step + _STEPS_TO_TIME_A_NEWCOMER
+        else:
+            self._step_to_choose_again = None
+        if choice is None or self._step_to_choose_again:
+            self._balance.stopwatch.enabled = self.replica.group.copies > 1
 
     def finish(self) -> None:
         if isinstance(self._held, PartialAveraging) and self._choice is not None:
@@ -194,11 +232,26 @@ class Auto(Delegating):
             seconds = speeds.shortest_lap()
             link = self._link
         else:
-            self._settle()
+            self._held.settle()
             seconds = speeds.seconds_for(1 if sizes is None else batch_size)
-            link = None
+            # Partial averaging follows the link by itself, and a probe would hold it up.
+            link = self._link if self._choice.partial and self._step_to_choose_again else None
         gather = self._balance.gather_with_obstacles
         return probe.measure(self.replica, self._native, gather, seconds * batches, batch_size, link)
+
+    def _measure_link(self) -> None:
+        """Before the first steps on several ranks, which must not wait long for a slow link."""
+        group = self.replica.group
+        if not self.lossy or group.copies == 1:
+            return
+        values = sum(map(Tensor.numel, self.replica.parameters().values()))
+        rooms = probe.start_measuring_rooms(self.replica, Memory(-_COPIES_TO_COME * self._value_bytes / 4))
+        self._link = probe.connect_and_measure(group, self._routes["native"], values)
+        self._rooms = rooms()
+        exchange = self._route("native").sum_cost(4 * values, group.size).port_bytes / self._link[0]
+        # Shards differ in size.
+        is_slow = exchange > _BEARABLE_SECONDS
+        self._starts_lossy = group.broadcast(is_slow) if group.sharded else is_slow
 
     def _measure_with_rooms(self) -> Setting:
         if not self.lossy:
@@ -229,7 +282,8 @@ class Auto(Delegating):
         group = self.replica.group
         if sparse_layers(self.replica.module):
             return replace(constraints, routes=("native",), codecs=())
-        if group.sharded or len(set(group.node_of_each_rank())) == 1:
+        # An elastic group's native route takes few hops already.
+        if group.sharded or group.is_elastic or len(set(group.node_of_each_rank())) == 1:
             return replace(constraints, routes=("native",))
         return constraints
 
@@ -254,7 +308,9 @@ class Auto(Delegating):
         # Unequal batches that were dealt can only be made equal again by following the speeds.
         choice = replace(choice, balance=choice.balance or balance.follows)
         self._watch.begin(first=before is None)
+        self._step_to_choose_again = None
         if choice == before:
+            self._adopt(choice)
             return
         self._explanation, self._news = explain(choice, setting, allowed, if_lossy, self._why_equal()), ""
         replica.say(self._explanation)
@@ -295,7 +351,7 @@ class Auto(Delegating):
 
     def _is_really_faster(self, name: str, setting: Setting) -> bool:
         """On a fast link the host's own work looks like latency, which no other route saves."""
-        self._settle()
+        self._held.settle()
         group, size = self.replica.group, (setting.layout.count, setting.bytes_per_second)
         gain = probe.speed_up(self._route(name), self._native, group.device, *size)
         return bool(group.broadcast(gain > MARGIN))
@@ -305,6 +361,7 @@ class Auto(Delegating):
         if isinstance(held, PartialAveraging):
             if choice.partial and choice.accelerate == held.accelerate:
                 held.balance = "batch" if choice.balance else None
+                self._held_choice = choice
                 return
             held.finish()
         if isinstance(held, PartialAveraging) and not choice.partial:
@@ -327,6 +384,7 @@ class Auto(Delegating):
             room = self._rooms[self.replica.group.rank]
             arguments["offload"] = room.offloads(choice.method, self._value_bytes)
         self._held = kind(**arguments)
+        self._held_choice = choice
         if isinstance(self._held, PartialAveraging):
             self._held.link = self._link
             self._held.on_unsafe = self._note_unsafe
@@ -334,10 +392,6 @@ class Auto(Delegating):
 
     def _route(self, name: str) -> routes.Route:
         return self.replica.group.connect(self._routes.setdefault(name, routes.resolve(name)))
-
-    def _settle(self) -> None:
-        if isinstance(self._held, PartialAveraging):
-            self._held.settle()
 
     def _note_unsafe(self, reason: str) -> None:
         self._lockstep_reason = reason

@@ -11,8 +11,8 @@ from synclab.core.shared_clock import SharedClock
 from synclab.core.spec import Spec, Stats
 from synclab.server.gradients import DTYPES, Gradients
 from synclab.server.members import Members
+from synclab.server.messages import Kind, Message, no_bytes
 from synclab.server.node import Service
-from synclab.server.wire import Kind, Message, no_bytes
 
 
 class BackupWorkers(Algorithm):

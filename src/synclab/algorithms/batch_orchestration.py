@@ -8,10 +8,10 @@ from torch import Tensor
 from synclab._checks import require, require_largest_batch, require_reduction
 from synclab.algorithms.gradient_sync import GradientSync
 from synclab.codecs import Codec
-from synclab.core.algorithm import Replica, State
+from synclab.core.algorithm import Replica
 from synclab.core.batch_balance import BatchBalance, needs_balance
 from synclab.core.cut_check import CutCheck
-from synclab.core.spec import Method, Spec
+from synclab.core.spec import Spec
 from synclab.routes import Route
 
 
@@ -56,11 +56,6 @@ class BatchOrchestration(GradientSync):
 
     def spec(self) -> Spec:
         return Spec("gradient", self.route, self.codec, balance="batch")
-
-    def elastic_method(self) -> Method | None:
-        given: State = {key: getattr(self, key) for key in ("max_batch_size", "batch_weight", "reduction")}
-        method = Method(self.coordinator, self.route, self.codec, balances=True, **given)
-        return method if self.elastic else None
 
     def attach(self, replica: Replica) -> None:
         super().attach(replica)

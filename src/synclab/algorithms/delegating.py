@@ -40,6 +40,9 @@ class Delegating(Algorithm):
     def on_load(self) -> None:
         self._held.on_load()
 
+    def settle(self) -> None:
+        self._held.settle()
+
     def agree(self) -> dict[str, Tensor]:
         return self._held.agree()
 

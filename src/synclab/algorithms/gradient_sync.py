@@ -9,13 +9,12 @@ import torch.distributed as dist
 from torch import Tensor
 
 from synclab import codecs, routes
-from synclab._checks import require_elastic
 from synclab._tensors import as_real
 from synclab.codecs import Codec, Layout
 from synclab.core.algorithm import Algorithm, Replica, State
 from synclab.core.exchange_thread import ExchangeThread
 from synclab.core.layers import sparse_layers
-from synclab.core.spec import Method, Spec
+from synclab.core.spec import Spec
 from synclab.routes import Native, Route
 from synclab.routes.two_level import TwoLevel
 
@@ -48,22 +47,16 @@ class GradientSync(Algorithm):
         elastic: bool = False,
         coordinator: str | None = None,
     ) -> None:
-        require_elastic(elastic, coordinator)
-        self.elastic, self.coordinator = elastic, coordinator
+        super().__init__(elastic=elastic, coordinator=coordinator)
         self.route, self.codec = routes.resolve(route), codecs.resolve(codec)
         self._exchanges: ExchangeThread | None = None
 
     def spec(self) -> Spec:
         return Spec("gradient", self.route, self.codec)
 
-    def elastic_method(self) -> Method | None:
-        exact = self.codec is None
-        return Method(self.coordinator, self.route, self.codec, exact=exact) if self.elastic else None
-
     def attach(self, replica: Replica) -> None:
         super().attach(replica)
-        across = self.route.across if isinstance(self.route, TwoLevel) else self.route
-        self._sends_sparse = self.codec is None and isinstance(across, Native)
+        self._sends_sparse = self.codec is None and isinstance(self.route.given, Native)
         if not self._sends_sparse:
             for name in sparse_layers(replica.module):
                 raise ValueError(_SPARSE.format(name))

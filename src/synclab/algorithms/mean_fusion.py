@@ -18,9 +18,9 @@ from synclab.core.spec import Spec, Stats
 from synclab.server.claims import Claims
 from synclab.server.fusion import DelayedMomentum, Fusion, LatestMean, Rule
 from synclab.server.members import Members
+from synclab.server.messages import Kind
 from synclab.server.neuron_node import NeuronNode
 from synclab.server.node import Service
-from synclab.server.wire import Kind
 
 
 class MeanFusion(Algorithm):

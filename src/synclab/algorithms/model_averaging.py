@@ -12,7 +12,6 @@ from synclab import codecs, routes
 from synclab._checks import (
     is_count,
     require,
-    require_elastic,
     require_largest_batch,
     require_outer_step,
     require_switch,
@@ -22,10 +21,10 @@ from synclab.algorithms.gradient_sync import GradientSync
 from synclab.codecs import Codec
 from synclab.codecs.fragments import fragment_count
 from synclab.core.agreed_model import AgreedModel, check_agreement
-from synclab.core.algorithm import Algorithm, Replica, State
+from synclab.core.algorithm import Algorithm, Handover, Replica, State
 from synclab.core.batch_balance import BatchBalance, needs_balance
 from synclab.core.shared_clock import StepBalance
-from synclab.core.spec import Method, Spec, Stats
+from synclab.core.spec import Spec, Stats
 from synclab.core.streamed_model import StreamedModel
 from synclab.routes import Route
 
@@ -89,15 +88,9 @@ class ModelAveraging(Algorithm):
         require_largest_batch(max_batch_size, balance)
         if warmup_steps and balance == "steps":
             raise ValueError("A warm-up has equal steps. Use balance='batch', or warmup_steps=0.")
-        require_elastic(elastic, coordinator)
-        for name, is_set in {
-            "overlap=True": overlap,
-            "offload=True": offload,
-            "balance='steps'": balance == "steps",
-        }.items():
-            if elastic and is_set:
-                raise ValueError(f"Elastic rounds cannot have {name}. Leave out one of the two.")
-        self.elastic, self.coordinator = elastic, coordinator
+        super().__init__(elastic=elastic, coordinator=coordinator)
+        if elastic and balance == "steps":
+            raise ValueError("Elastic rounds cannot have balance='steps'. Use balance='batch'.")
         self.every, self.outer_lr, self.outer_momentum = every, outer_lr, outer_momentum
         self.warmup_steps, self.overlap, self.balance, self.offload = warmup_steps, overlap, balance, offload
         self.route, self.codec = routes.resolve(route), codecs.resolve(codec)
@@ -111,11 +104,6 @@ class ModelAveraging(Algorithm):
     def spec(self) -> Spec:
         shape = self._period, self.every == "end", self.overlap, self.outer_momentum > 0
         return Spec("round", self.route, self.codec, self.balance, *shape, offload=self.offload)
-
-    def elastic_method(self) -> Method | None:
-        rule = self.route, self.codec, self.every, self.outer_lr, self.outer_momentum, self.warmup_steps
-        method = Method(self.coordinator, *rule, bool(self.balance), max_batch_size=self.max_batch_size)
-        return method if self.elastic else None
 
     def stats(self) -> Stats:
         # With overlap the replicas never agree, but all hold the same θ.
@@ -191,6 +179,27 @@ class ModelAveraging(Algorithm):
         self._mid_round = False
         self._has_result = False
 
+    def settle(self) -> None:
+        if self._agreed is not None:
+            self._agreed.settle()
+
+    def hand_over(self) -> Handover:
+        """A node that joins in mid-round starts from θ, and counts by the samples that it adds."""
+        if self._agreed is None:
+            return super().hand_over()
+        for_joiners = self._agreed.hand_over()
+        parameters = self.replica.parameters()
+        theta = {name: values for name, values in self._agreed.values().items() if name in parameters}
+        shared = self.shared_state() | {"joining": for_joiners, "mid_round": self._mid_round}
+        return Handover(self.replica.tensors() | theta, shared)
+
+    def join(self, shared: State) -> None:
+        self.start()
+        if self._agreed is not None:
+            own = {"mid_round": shared["mid_round"], "local": {}, "round_samples": 0, "earlier_samples": []}
+            self.load_state(shared, own | shared["joining"])
+            self._agreed.join(shared["joining"])
+
     def agree(self) -> dict[str, Tensor]:
         return self._warm_up.agree() if self._agreed is None else self._adopt_mean(self._agreed)
 
@@ -200,7 +209,7 @@ class ModelAveraging(Algorithm):
             return {}
         if not self._has_result or self._agreed.edited_anywhere():
             return self.agree_closely()
-        stored = self.replica.group.rank == 0 or self.replica.group.sharded
+        stored = self.replica.group.is_leader or self.replica.group.sharded
         return self._agreed.adopt_last() if stored and self._mid_round else {}
 
     def agree_closely(self) -> dict[str, Tensor]:
@@ -261,7 +270,8 @@ class ModelAveraging(Algorithm):
     @property
     def _weight(self) -> int | None:
         # A rank that takes more steps has moved further already, and must not count for more again.
-        return sum(self._samples) if self.balance == "batch" else None
+        is_uneven = self.balance == "batch" or self.replica.group.is_elastic
+        return sum(self._samples) if is_uneven else None
 
     def _agreed_weights(self) -> dict[Tensor, Tensor]:
         theta, module = self._agreed.values() if self._agreed else {}, self.replica.module

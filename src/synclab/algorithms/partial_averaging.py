@@ -10,7 +10,7 @@ from torch.optim import Optimizer
 
 from synclab import routes
 from synclab._checks import is_number, require, require_largest_batch, require_switch
-from synclab.core.algorithm import Algorithm, Replica, State
+from synclab.core.algorithm import Algorithm, Handover, Replica, State
 from synclab.core.batch_balance import BatchBalance, needs_balance
 from synclab.core.optimizer_modes import in_modes, modes_of
 from synclab.core.partial import migration
@@ -25,6 +25,7 @@ from synclab.core.partial.shadows import Shadows
 from synclab.core.partial.weights import Weights
 from synclab.core.spec import Spec, Stats
 from synclab.core.storage import Storage
+from synclab.groups.base import ViewChange
 from synclab.planner.probe import measure_link
 from synclab.routes import Route
 
@@ -77,6 +78,8 @@ class PartialAveraging(Algorithm):
         max_batch_size: With ``balance="batch"``, the most samples that fit a device at once: one number, or
             one for each rank. A larger share runs as micro-batches.
         route: How the bytes travel: a name, or an object from ``synclab.routes``.
+        elastic: Go on when a node is lost, and take in nodes that come.
+        coordinator: The ``"host:port"`` of ``synclab coordinator``. With one, rank 0 may be lost too.
     """
 
     state_name = "partial"
@@ -92,7 +95,10 @@ class PartialAveraging(Algorithm):
         balance: Literal["batch"] | None = None,
         max_batch_size: int | Sequence[int] | None = None,
         route: str | Route = "native",
+        elastic: bool = False,
+        coordinator: str | None = None,
     ) -> None:
+        super().__init__(elastic=elastic, coordinator=coordinator)
         require(every is None or (is_number(every) and every >= 1), "every", every, "1 or more, or None")
         require(
             bits is None or (isinstance(bits, int) and bits in DISTORTION), "bits", bits, "2, 4, 8 or None"
@@ -113,6 +119,7 @@ class PartialAveraging(Algorithm):
         self.on_unsafe: Callable[[str], None] = _refuse
         """Hears, on all ranks after the same step, why the replicas cannot train alone."""
         self._schedule: Schedule | None = None
+        self._has_updated = False
         self._apart = False
 
     @property
@@ -171,18 +178,7 @@ class PartialAveraging(Algorithm):
             return
         if self.link is None and self.every is None:
             self.link = measure_link(group, self.route, sum(map(Tensor.numel, trained.values())))
-        nodes = group.size if group.nodes is None else len(group.nodes.members)
-        channels = len(self.route.channels(group.device))
-        budget = Budget.of_link(self.route, nodes, channels, *self.link or (1.0, 0.0))
-        budget.room = ROOM if self.accelerate else LEAN_ROOM
-        self._schedule = Schedule(self.route, group, budget, self.every, self.bits)
-        self._storage = Storage(group.device, offload=self.offload, queues=True)
-        self._weight = 1 / group.copies
-        # The devices of a node must take up a correction in the same step, and a GPU's host runs ahead.
-        self._is_patient = self.every is None and channels > 1
-        self._has_updated = False
-        self._allow_single_samples(True)
-        self._restart(set(trained))
+        self._begin(set(trained))
 
     def after_backward(self) -> None:
         if self._schedule is not None:
@@ -244,6 +240,40 @@ class PartialAveraging(Algorithm):
         """Wait until the route is free."""
         if self._schedule is not None:
             self._schedule.settle()
+
+    def hand_over(self) -> Handover:
+        """All ranks round θ to 8 bits, in which it then travels. Each replica offers the rest again."""
+        if self._schedule is None:
+            return Handover(self.replica.tensors(), {"link": self.link})
+        weights = self._weights
+        self._receive(math.inf)
+        with self.replica.edits.own_changes():
+            weights.correct()
+        self._schedule.restart(weights.blocks)
+        self._apart = True
+        shared = {"link": self.link, "schedule": self._schedule.state_dict(), "names": weights.names}
+        others = {
+            name: tensor for name, tensor in self.replica.tensors().items() if name not in weights.names
+        }
+        return Handover(others, shared | weights.hand_over())
+
+    def join(self, shared: State) -> None:
+        self.close()
+        self.link = shared["link"]
+        if "schedule" in shared:
+            self._begin(set(shared["names"]))
+            self._weights.join(shared)
+            self._running.budget = Budget(**shared["schedule"]["budget"])
+            self._running.load_state_dict(shared["schedule"])
+            self._apart = True
+
+    def on_view(self, change: ViewChange) -> None:
+        group = self.replica.group
+        if self._schedule is None:
+            self.start()
+        else:
+            self._weight = 1 / group.copies
+            self.budget.change_nodes(self.route, group.size)
 
     def agree(self) -> dict[str, Tensor]:
         """The replicas' weighted mean."""
@@ -309,6 +339,21 @@ class PartialAveraging(Algorithm):
         # Training waits for a mean, while exchanges may take 8 bits only because the link is idle.
         bits = bits if self.bits else min(bits, USUAL_BITS)
         return Mean(self.replica, self._weights, self.route, self._weight, bits)
+
+    def _begin(self, names: set[str]) -> None:
+        group = self.replica.group
+        nodes = group.size if group.nodes is None else len(group.nodes.members)
+        channels = len(self.route.channels(group.device))
+        budget = Budget.of_link(self.route, nodes, channels, *self.link or (1.0, 0.0))
+        budget.room = ROOM if self.accelerate else LEAN_ROOM
+        self._schedule = Schedule(self.route, group, budget, self.every, self.bits)
+        self._storage = Storage(group.device, offload=self.offload, queues=True)
+        self._weight = 1 / group.copies
+        # The devices of a node must take up a correction in the same step, and a GPU's host runs ahead.
+        self._is_patient = self.every is None and channels > 1
+        self._has_updated = False
+        self._allow_single_samples(True)
+        self._restart(names)
 
     @torch.no_grad()
     def _restart(self, names: set[str]) -> None:

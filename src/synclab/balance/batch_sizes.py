@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from synclab._piggyback import Piggyback
+from synclab.balance.deals import Deal
 from synclab.balance.ledger import Gather, Ledger, obstacle_to_cutting
 from synclab.balance.loaders import Indices, Redirected
 from synclab.balance.solver import Floats, split
@@ -40,6 +41,8 @@ class _Plan:
     shares: list[int]
     slopes: Floats
     overheads: Floats
+    cuts: bool
+    """Whether the ranks' batches are other than the loader's."""
 
 
 class BatchSizes:
@@ -47,7 +50,11 @@ class BatchSizes:
 
     ``lockstep`` lists sets of equally many ranks that meet in every pass, as the devices of a sharded node
     do. Those get equal shares, in equally many micro-batches.
+
+    In an elastic job, a global batch is ``job_size`` of the loader's batches, however many ranks are there.
     """
+
+    _caps: Floats
 
     def __init__(
         self,
@@ -56,16 +63,22 @@ class BatchSizes:
         caps: int | Sequence[int] | None,
         stopwatch: Stopwatch,
         lockstep: list[list[int]] | None = None,
+        job_size: int | None = None,
     ) -> None:
-        if isinstance(caps, Sequence) and len(caps) != workers:
+        if isinstance(caps, Sequence) and len(caps) != workers and job_size is None:
             raise ValueError(
                 f"max_batch_size has {len(caps)} entries for {workers} ranks. Give one for each."
             )
-        self._rank, self._workers, self._stopwatch = rank, workers, stopwatch
-        self._lockstep = np.array(lockstep or [[number] for number in range(workers)])
-        given = np.array(math.inf if caps is None else caps, np.float64)
-        self._caps = self._alike(np.broadcast_to(given, workers), np.min)
-        self._speeds = np.ones(workers), np.zeros(workers)
+        self._stopwatch = stopwatch
+        self._job_size = job_size or workers
+        self._given_caps = caps
+        self._known: dict[int, tuple[float, float, float]] = {}
+        """The slope, the overhead and the cap of each rank that has been in the job."""
+        self._arrange(rank, list(range(workers)), lockstep)
+        self._backlog: Indices = []
+        """Samples whose training was lost with a node. From the first index on, each batch takes up some."""
+        self._dealings = 0
+        """How often all that was named ahead has been dropped."""
         self._ledger: Ledger | None = None
         self._plans: list[_Plan] = []
         self._lookahead = self._first_index = self._furthest = 0
@@ -75,20 +88,21 @@ class BatchSizes:
         """Whether it does so only where the caps cannot hold the global batch."""
         self.takes_one_sample = False
         """Whether the model can train on a single sample, which BatchNorm cannot."""
-        self.micro_batches: dict[int, list[tuple[Any, int]]] = {}
-        """Of the batches that were loaded in several, with their sizes. The loader gives the first alone."""
+        self.micro_batches: dict[int, list[tuple[Any, range]]] = {}
+        """Of the batches that were loaded in several, with their spans. The loader gives the first alone."""
         self.gave_up = self.pads = False
         """With ``pads``, a global batch is DDP's, repeats included, and so are the ranks' equal shares."""
-        self._floors, self.stays_equal = np.zeros(workers), False
+        self.stays_equal = False
+        """Whether the loader's batches are dealt whole from now on."""
 
     def recut(self, loader: Any, uncut: Callable[[Redirected], Iterator[Any]]) -> Redirected:
         """Once it ``gave_up``, the loader gives the batches of ``uncut``."""
-        if (obstacle := obstacle_to_cutting(loader, self._workers)) is not None:
+        if (obstacle := obstacle_to_cutting(loader, self._job_size)) is not None:
             raise CannotCut(f"The training loader {obstacle}, so its batches cannot be re-cut. {_WAY_OUT}")
-        ledger = Ledger(loader, self._workers, pads=self.pads)
+        ledger = Ledger(loader, self._job_size, pads=self.pads)
         if not self.caps_are_given:
             self._caps = np.maximum(self._caps, ledger.batch_size)
-        if self._caps.sum() < ledger.global_size and not self.splits:
+        if self._caps.sum() < ledger.batch_size * self._workers and not self.splits:
             raise ValueError(
                 f"max_batch_size allows {self._caps.sum():.0f} samples in all, but the global batch is "
                 f"{ledger.batch_size} × {self._workers}. Raise max_batch_size, or lower batch_size. "
@@ -97,20 +111,64 @@ class BatchSizes:
             )
         return Redirected(loader, lambda own: uncut(own) if self.gave_up else self._batches(own), len(ledger))
 
-    def begin_epoch(self, loader: Any, first_index: int, gather: Gather, read_ahead: int = 0) -> None:
+    def draw(self, loader: Any, is_first: bool, gather: Gather, read_ahead: int = 0) -> tuple[Ledger, int]:
+        """The next epoch's ledger, and the furthest that any rank's loader reads ahead."""
         if not isinstance(loader, Redirected):
             raise CannotCut(f"Several training loaders cannot be cut into one global batch. {_WAY_OUT}")
-        before, self._ledger = self._ledger, Ledger(loader.loader, self._workers, pads=self.pads)
+        ledger = Ledger(loader.loader, self._job_size, pads=self.pads)
         with_lookahead = Piggyback(gather, loader.lookahead + read_ahead)
-        if obstacle := self._ledger.draw(self._rank, with_lookahead):
+        if obstacle := ledger.draw(0 if is_first else 1, with_lookahead):
             raise CannotCut(f"{obstacle}, so samples cannot move. {_WAY_OUT}")
-        if before is None or before.global_size != self._ledger.global_size:
-            self._lookahead = max(with_lookahead.extras)
-            shares = self._split(self._ledger.global_size, *self._speeds)
-        else:
-            shares = self._plans[-1].shares
-        self._plans, self._first_index = [_Plan(0, shares, *self._speeds)], first_index
-        self._furthest, self.micro_batches = first_index - 1, {}
+        return ledger, max(with_lookahead.extras)
+
+    def begin_epoch(self, ledger: Ledger, lookahead: int, first_index: int) -> None:
+        before = self._ledger
+        is_alike = before is not None and before.global_size == ledger.global_size
+        backlog = self.backlog_at(len(before)) if before and before.samples == ledger.samples else []
+        self._ledger = ledger
+        self._lookahead = max(self._lookahead, lookahead) if is_alike else lookahead
+        self.deal_anew(first_index, backlog, self._plans[-1].shares if is_alike else None)
+
+    def deal_anew(self, first_index: int, backlog: Indices, shares: list[int] | None = None) -> None:
+        """From that batch on. A loader that has run ahead starts again there."""
+        if self._ledger is None:
+            return
+        shares = shares or self._split(self._ledger.global_size, *self._speeds)
+        self._plans = [self._plan(0, shares)]
+        self._backlog = [] if self.stays_equal else backlog
+        self._first_index = first_index
+        self._furthest = first_index - 1
+        self.micro_batches = {}
+        self._dealings += 1
+
+    def backlog_at(self, index: int) -> Indices:
+        return self._backlog[max(index - self._first_index, 0) * self.batch_size :] if self._backlog else []
+
+    def regroup(self, rank: int, job_ranks: list[int]) -> None:
+        """For the ranks of another view. One that is new is taken to be as fast as the others on average."""
+        self._remember()
+        self._arrange(rank, job_ranks, None)
+        self._regret = 0.0
+
+    def hand_over(self) -> dict[str, Any]:
+        self._remember()
+        drawn = self._ledger and self._ledger.drawn
+        return {"known": self._known, "drawn": drawn, "stays_equal": self.stays_equal, "splits": self.splits}
+
+    def join(self, state: dict[str, Any]) -> None:
+        self._known = state["known"]
+        self._arrange(self._rank, self._job_ranks, None)
+        self.stays_equal = state["stays_equal"]
+        self.splits = state["splits"]
+        if self._ledger is not None:
+            self._ledger.adopt(state["drawn"])
+
+    def agree_on_lookahead(self, gather: Gather) -> None:
+        self._lookahead = max(gather(self._lookahead))
+
+    @property
+    def samples(self) -> int:
+        return 0 if self._ledger is None else self._ledger.samples
 
     @property
     def batch_size(self) -> int:
@@ -120,23 +178,18 @@ class BatchSizes:
     def samples_to_try(self, index: int) -> Indices:
         """Two or more, and otherwise no more than fit this rank's device."""
         assert self._ledger is not None
-        own = self.own_batch(index)
+        own = self._ledger.own_batch(index, self._job_ranks[self._rank] % self._job_size)
         own = own[: int(min(len(own), self._caps[self._rank]))]
         return own if len(own) > 1 else (2 * self._ledger.global_batch(0))[:2]
 
-    def own_batch(self, index: int) -> Indices:
-        assert self._ledger is not None
-        return self._ledger.own_batch(index, self._rank)
-
     def is_cut(self, index: int) -> bool:
-        """Whether the ranks' batches are other than their own loaders'."""
-        return len(set(self._plan_of(index).shares)) > 1
+        """Whether the ranks' batches are other than the loader's."""
+        return self._plan_of(index).cuts or bool(self.backlog_at(index))
 
     def return_to_equal(self, next_index: int) -> None:
-        """For good. The batches that are cut already must be replaced by ``own_batch``."""
+        """For good. The batches that are cut already must be replaced by those of ``whole_deal``."""
         self.stays_equal, self._speeds = True, (np.ones(self._workers), np.zeros(self._workers))
-        equal = [self.batch_size] * self._workers
-        self._plans.append(_Plan(next_index + self._lookahead, equal, *self._speeds))
+        self._plans.append(self._plan(next_index + self._lookahead, [self.batch_size] * self._workers))
 
     def limit(self, caps: Floats) -> None:
         """To estimates, unless the user has given the caps."""
@@ -145,13 +198,60 @@ class BatchSizes:
     def holds(self, batch_size: int) -> bool:
         return not self.caps_are_given or bool(self._caps.min() >= batch_size)
 
-    def shares(self, index: int) -> list[int]:
+    def deal(self, index: int) -> Deal:
         assert self._ledger is not None
-        plan, samples = self._plan_of(index), len(self._ledger.global_batch(index))
-        whole = samples == self._ledger.global_size
         if self.pads and not self.is_cut(index):
-            return [samples // self._workers] * self._workers
-        return plan.shares if whole else self._split(samples, plan.slopes, plan.overheads)
+            return self.whole_deal(index)
+        plan = self._plan_of(index)
+        samples = self._ledger.global_batch(index) + self.backlog_at(index)[: self.batch_size]
+        is_usual = len(samples) == self._ledger.global_size
+        return Deal(
+            samples, plan.shares if is_usual else self._split(len(samples), plan.slopes, plan.overheads)
+        )
+
+    def whole_deal(self, index: int) -> Deal:
+        """Each rank gets the batch that it would under DDP. Absent ranks' go to the others in turn."""
+        assert self._ledger is not None
+        absent = list(range(self._job_size))
+        slots: list[list[int]] = []
+        for job_rank in self._job_ranks:
+            slots.append([absent.pop(absent.index(job_rank))] if job_rank in absent else [])
+        for turn, slot in enumerate(absent, start=index * len(absent)):
+            taker = min(range(self._workers), key=lambda r: (len(slots[r]), (r - turn) % self._workers))
+            if self.splits or not slots[taker]:
+                slots[taker].append(slot)
+        samples = [sample for own in slots for slot in own for sample in self._ledger.own_batch(index, slot)]
+        size = len(self._ledger.global_batch(index)) // self._job_size
+        return Deal(samples, [size * len(own) for own in slots], size)
+
+    def parts_of(self, deal: Deal, span: range) -> list[range]:
+        """The micro-batches in which this rank trains on some of a deal's samples."""
+        if not span or not self.splits:
+            return [span]
+        size = deal.batch_size or len(span)
+        count = max(1, math.ceil(size / self._caps[self._rank]))
+        edges = [start + size * part // count for start in span[::size] for part in range(count)]
+        return [range(start, stop) for start, stop in pairwise([*edges, span.stop])]
+
+    def indices_of(self, deal: Deal, span: range) -> Indices:
+        """A rank without a share still has to take the step, and does so on a few samples."""
+        filler = deal.batch_size or int(min(2, self.batch_size, self._caps[self._rank]))
+        return deal.samples_in(span) or deal.samples[:filler]
+
+    def share_of_gap(self, deal: Deal, gap: range, takers: list[int], turn: int) -> range:
+        """This rank's, of samples that were dealt to another first."""
+        slopes = self._speeds[0]
+        unit = deal.batch_size or 1
+        count = len(gap) // unit
+        # BatchNorm cannot train on one sample.
+        least = 1 if deal.batch_size else min(2, count)
+        takers = sorted(takers, key=lambda rank: (slopes[rank], (rank - turn) % self._workers))
+        takers = takers[: count // least]
+        if self._rank not in takers:
+            return range(0)
+        counts = split(count, slopes[takers], np.zeros(len(takers)), np.full(len(takers), math.inf), least)
+        own = takers.index(self._rank)
+        return gap[unit * sum(counts[:own]) :][: unit * counts[own]]
 
     def consider(self, reports: Reports, next_index: int, work_per_sample: float = 1.0) -> int:
         """Returns the batches for which the next report can wait."""
@@ -181,7 +281,7 @@ class BatchSizes:
         self._regret, self._speeds = 0.0, (slopes, overheads)
         # At most one plan starts in a step, so older ones than these are over.
         del self._plans[: -self._lookahead - 2]
-        self._plans.append(_Plan(next_index + self._lookahead, best, slopes, overheads))
+        self._plans.append(self._plan(next_index + self._lookahead, best))
         return 1
 
     def state_dict(self) -> dict[str, Any]:
@@ -191,6 +291,37 @@ class BatchSizes:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._speeds = np.array(state["slopes"]), np.array(state["overheads"])
         self.limit(np.array(state["caps"]))
+
+    def _arrange(self, rank: int, job_ranks: list[int], lockstep: list[list[int]] | None) -> None:
+        self._rank = rank
+        self._job_ranks = job_ranks
+        self._workers = len(job_ranks)
+        self._lockstep = np.array(lockstep or [[number] for number in range(self._workers)])
+        self._floors = np.zeros(self._workers)
+        known = np.array([self._known[key] for key in sorted(self._known)] or [(1.0, 0.0, math.inf)])
+        usual = math.fsum(known[:, 0]) / len(known), math.fsum(known[:, 1]) / len(known), known[:, 2].min()
+        slopes, overheads, caps = np.array([self._known.get(job_rank, usual) for job_rank in job_ranks]).T
+        self._speeds = slopes, overheads
+        given = self._given_caps
+        if isinstance(given, Sequence):
+            # A rank beyond those that are listed gets the smallest.
+            caps = np.array(
+                [given[place] if place < len(given) else min(given) for place in job_ranks], float
+            )
+        elif given is not None:
+            caps = np.full(self._workers, float(given))
+        self._caps = self._alike(caps, np.min)
+
+    def _remember(self) -> None:
+        rows = zip(self._speeds[0].tolist(), self._speeds[1].tolist(), self._caps.tolist(), strict=True)
+        if (self._speeds[0] != 1).any():
+            # Those that were never timed would keep their slope of 1 beside real ones.
+            self._known = {rank: row for rank, row in self._known.items() if row[0] != 1}
+        self._known |= dict(zip(self._job_ranks, rows, strict=True))
+
+    def _plan(self, first_index: int, shares: list[int]) -> _Plan:
+        cuts = not self.stays_equal and (len(set(shares)) > 1 or self._workers != self._job_size)
+        return _Plan(first_index, shares, *self._speeds, cuts)
 
     def _plan_of(self, index: int) -> _Plan:
         return next((plan for plan in reversed(self._plans) if plan.first_index <= index), self._plans[0])
@@ -244,32 +375,27 @@ class BatchSizes:
         return alike
 
     def _batches(self, loader: Redirected) -> Iterator[Any]:
-        assert self._ledger is not None
         self._stopwatch.resume()
-        named: deque[tuple[int, list[int]]] = deque()
-        loaded = loader.load(self._own_indices(self._ledger, named))
-        for batch in loaded:
-            index, sizes = named.popleft()
-            if len(sizes) > 1:
-                self.micro_batches[index] = list(
-                    zip([batch, *islice(loaded, len(sizes) - 1)], sizes, strict=True)
-                )
-            yield batch
-            self._stopwatch.resume()
+        dealing = None
+        while dealing != self._dealings:
+            dealing = self._dealings
+            named: deque[tuple[int, list[range]]] = deque()
+            loaded = loader.load(self._own_indices(named))
+            for batch in loaded:
+                index, spans = named.popleft()
+                if len(spans) > 1:
+                    batches = [batch, *islice(loaded, len(spans) - 1)]
+                    self.micro_batches[index] = list(zip(batches, spans, strict=True))
+                yield batch
+                self._stopwatch.resume()
+                if dealing != self._dealings:
+                    break
 
-    def _own_indices(self, ledger: Ledger, named: deque[tuple[int, list[int]]]) -> Iterator[Indices]:
-        for index in range(self._first_index, len(ledger)):
+    def _own_indices(self, named: deque[tuple[int, list[range]]]) -> Iterator[Indices]:
+        assert self._ledger is not None
+        for index in range(self._first_index, len(self._ledger)):
             self._furthest = index
-            samples, shares = ledger.global_batch(index), self.shares(index)
-            start = sum(shares[: self._rank])
-            # A rank without a share still has to take the step: at a weight of 0.
-            cap = self._caps[self._rank]
-            own = (
-                samples[start : start + shares[self._rank]] or samples[: int(min(2, ledger.batch_size, cap))]
-            )
-            if self.pads and not self.is_cut(index):
-                own = self.own_batch(index)
-            count = max(1, math.ceil(len(own) / cap)) if self.splits else 1
-            parts = [own[a:b] for a, b in pairwise(len(own) * edge // count for edge in range(count + 1))]
-            named.append((index, list(map(len, parts))))
-            yield from parts
+            deal = self.deal(index)
+            spans = self.parts_of(deal, deal.span(self._rank))
+            named.append((index, spans))
+            yield from (self.indices_of(deal, span) for span in spans)

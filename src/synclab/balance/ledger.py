@@ -78,6 +78,8 @@ class Ledger:
         self.batch_size: int = loader.batch_sampler.batch_size
         self.global_size: int = workers * self.batch_size
         self._order: Indices = []
+        self.drawn: Any = None
+        """What the order follows from: a seed and an epoch, or else the samples themselves."""
 
     @property
     def samples(self) -> int:
@@ -91,7 +93,7 @@ class Ledger:
         return whole + (1 if rest and not self._whole_batches else 0)
 
     def draw(self, rank: int, gather: Gather) -> str | None:
-        """Fix this epoch's order, or say why there is none."""
+        """Fix this epoch's order, or say why there is none. ``rank`` is 0 on the first that is there."""
         sampler, seeded, count = self._sampler, is_seeded(self._sampler), len(self._sampler.dataset)
         own = None if rank > 0 else (sampler.seed, sampler.epoch) if seeded else _whole_epoch(sampler)
         offers = [offer for offer in gather((count, own)) if offer is not None]
@@ -100,9 +102,14 @@ class Ledger:
         drawn = offers[0][1]
         if not seeded and len(drawn) < min(count, self.samples):
             return f"{type(sampler).__name__} gives a rank its own samples alone"
-        order = _order_of(sampler, drawn[0], drawn[1], self.samples) if seeded else drawn
-        self._order = list(itertools.islice(itertools.cycle(order), self.samples))
+        self.adopt(drawn)
         return None
+
+    def adopt(self, drawn: Any) -> None:
+        self.drawn = drawn
+        sampler = self._sampler
+        order = _order_of(sampler, drawn[0], drawn[1], self.samples) if is_seeded(sampler) else drawn
+        self._order = list(itertools.islice(itertools.cycle(order), self.samples))
 
     def own_batch(self, index: int, rank: int) -> Indices:
         """What the rank's own loader would give."""

@@ -58,6 +58,10 @@ class Speeds:
         self._unlogged = self._unlogged + table[3:5]
         return Reports(*table)
 
+    def forget_reports(self) -> None:
+        """For other ranks than before."""
+        self._unlogged = np.zeros((2, 1))
+
     def metrics(self, steps: int) -> dict[str, float]:
         """Each rank's share of the work and its idle seconds in a step, over the last ``steps``."""
         (work, idle), self._unlogged = self._unlogged, np.zeros((2, 1))

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,16 +14,16 @@ from synclab.balance.solver import Floats
 from synclab.codecs import Codec, Int8
 from synclab.core.algorithm import Replica
 from synclab.core.edited_mean import edited_means
-from synclab.core.group import ReplicaGroup, mean_dtype
 from synclab.core.pseudo_gradient import PseudoGradient, minus, weight_factor
 from synclab.core.storage import Storage
+from synclab.groups.base import ReplicaGroup, mean_dtype
 from synclab.routes import Route
 
 # Unlike devices round the same sum differently, by far less than this share of a tensor's range.
 _ROUNDING = 1e-3
 # A temporary mean is taken in parts, which bounds its workspace.
 _PARTS, _LEAST_PART = 16, 1 << 20
-SMALL_BUFFER = 1 << 14
+_SMALL_BUFFER = 1 << 14
 
 
 class AgreedModel:
@@ -50,7 +51,7 @@ class AgreedModel:
         self._theta = {name: self._stored(local[name]) for name in local if name in self._were_trained}
         self._digests = {name: digest(local[name]) for name in local if name not in self._theta}
         small = (
-            name for name in local if name not in self._parameters and local[name].numel() <= SMALL_BUFFER
+            name for name in local if name not in self._parameters and local[name].numel() <= _SMALL_BUFFER
         )
         self._statistics = {name: self._stored(local[name]) for name in small}
         """Small buffers, as they were at the start."""
@@ -98,8 +99,8 @@ class AgreedModel:
             for name in own_edits & moving.keys():
                 # A jump would coarsen the codec for its neighbours.
                 deltas.views[name].zero_()
-            factor = weight_factor(self._route, weight, self._device)
-            deltas.average(self._route, self._codec, factor)
+            average = partial(self._average, deltas, weight)
+            factor = self._replica.group.exchange(average, undo=[deltas.flat, self._codec], call="a round")
             self._learn_of_edits()
             skipped = self._with_buffers(self._edited, trained)
             for name in deltas.views.keys() - skipped:
@@ -131,7 +132,9 @@ class AgreedModel:
         moving = {name: tensor for name, tensor in local.items() if name in theta and name not in edited}
         for part in batched(moving, max(sum(map(Tensor.numel, moving.values())) // _PARTS, _LEAST_PART)):
             deltas = PseudoGradient(part, theta, trained & part.keys())
-            deltas.average(self._route, self._codec_for_a_mean(in_int8), factor)
+            codec = self._codec_for_a_mean(in_int8)
+            average = partial(deltas.average, self._route, codec, factor)
+            self._replica.group.exchange(average, undo=[deltas.flat, codec], call="the mean model")
             for name, delta in deltas.views.items():
                 replaced[name] = local[name].clone()
                 if name in trained:
@@ -192,8 +195,22 @@ class AgreedModel:
             self._digests[name] = ""
         self._were_trained &= self._theta.keys()
 
+    def hand_over(self) -> dict[str, Any]:
+        """What a node that joins needs beside the ``state_dict``, for ``load_local_state`` and ``join``."""
+        return {"thawed": self._thawed, "statistics": self._statistics, "trained": sorted(self._were_trained)}
+
+    def join(self, state: dict[str, Any]) -> None:
+        self._statistics = mapped(self._stored, state["statistics"])
+        self._were_trained = set(state["trained"])
+
     def close(self) -> None:
         self._replica.edits.watch({})
+
+    def _average(self, deltas: PseudoGradient, weight: float | None) -> Tensor | None:
+        """Returns this rank's ``weight_factor``."""
+        factor = weight_factor(self._route, weight, self._device)
+        deltas.average(self._route, self._codec, factor)
+        return factor
 
     def _move(self, name: str, delta: Tensor, own: Tensor, *, is_trained: bool) -> None:
         with self._storage.changing(self._theta[name]) as theta:

@@ -3,23 +3,32 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from synclab._checks import require_elastic
 from synclab._tensors import as_real, shared_buffers
 from synclab._upstream import names_ddp_ignores
 from synclab.balance.trial import LossOf
 from synclab.core.edits import Edits
-from synclab.core.group import ReplicaGroup
 from synclab.core.shares import Shares
-from synclab.core.spec import Method, Spec, Stats
+from synclab.core.spec import Spec, Stats
+from synclab.groups.base import ReplicaGroup, ViewChange
 
 State = dict[str, Any]
 """Tensors and plain values."""
+
+
+class Handover(NamedTuple):
+    """What a node that joins an elastic job starts from."""
+
+    weights: dict[str, Tensor]
+    """For its model."""
+    shared: State
 
 
 @dataclass
@@ -32,7 +41,7 @@ class Replica:
     replay_step: Callable[[Callable[[], None]], None]
     """Steps the optimiser, outside any batch, on the gradients that its argument puts in place."""
     say: Callable[[str], None]
-    """Prints on rank 0."""
+    """Prints on the leader."""
     scaler: torch.amp.GradScaler | None = None
     optimizers: Sequence[Optimizer] = ()
     """Those that step the parameters now. The loop may replace them."""
@@ -96,16 +105,23 @@ class Algorithm(ABC):
 
     The ranks compare the constructor's arguments, which it keeps under their own names. Checkpoints hold
     the state of the route and the codec that its ``spec`` names.
+
+    Args:
+        elastic: Go on when a node is lost, and take in nodes that come.
+        coordinator: The ``"host:port"`` of ``synclab coordinator``. With one, rank 0 may be lost too.
     """
 
     replica: Replica
+    elastic = False
+    coordinator: str | None = None
+
+    def __init__(self, *, elastic: bool = False, coordinator: str | None = None) -> None:
+        require_elastic(elastic, coordinator)
+        self.elastic = elastic
+        self.coordinator = coordinator
 
     @abstractmethod
     def spec(self) -> Spec: ...
-
-    def elastic_method(self) -> Method | None:
-        """Where it is elastic, a node of ``synclab.elastic`` carries it out, and it hears no events."""
-        return None
 
     def stats(self) -> Stats:
         return Stats()
@@ -165,12 +181,27 @@ class Algorithm(ABC):
         It comes on all ranks together, between two steps, so it may use collectives.
         """
 
+    def settle(self) -> None:
+        """Wait for the exchanges that run beside training. It comes before the view changes."""
+
+    def hand_over(self) -> Handover:
+        """For nodes that join. All ranks that train hear this, and the leader's answer travels."""
+        return Handover(self.replica.tensors(), self.shared_state())
+
+    def join(self, shared: State) -> None:
+        """On a node that joins, once its model has the weights. Collectives in here meet nobody."""
+        self.start()
+        self.load_state(shared, {})
+
+    def on_view(self, change: ViewChange) -> None:
+        """An elastic group has other ranks now. All of them hear this together, between two steps."""
+
     def agree(self) -> dict[str, Tensor]:
         """Put the agreed model in place. Returns copies of the values from which training is to go on."""
         return {}
 
     def agree_for_checkpoint(self) -> dict[str, Tensor]:
-        """As ``agree``, where an older model that needs no exchange will do. Only rank 0's is stored."""
+        """As ``agree``, where an older model that needs no exchange will do. Only the leader's is stored."""
         return self.agree()
 
     def agree_closely(self) -> dict[str, Tensor]:

@@ -1,9 +1,13 @@
 """Shares that follow the devices' speeds, where the loader and the loss allow it."""
 
+import logging
 import math
+import time
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,24 +16,27 @@ from torch import Tensor, nn
 from synclab._checks import require
 from synclab._piggyback import Piggyback
 from synclab.balance.batch_sizes import BatchSizes, CannotCut
-from synclab.balance.ledger import is_seeded
+from synclab.balance.deals import Deal, Held, Part, Unaveraged, gaps_in
+from synclab.balance.ledger import Ledger, is_seeded
 from synclab.balance.memory import batches_that_fit
 from synclab.balance.step_counts import REPORT_PERIOD
 from synclab.balance.trial import Verdict
 from synclab.core.cut_check import CutCheck
-from synclab.core.group import ReplicaGroup
 from synclab.core.layers import has_batch_norm
 from synclab.core.shares import Epoch, Shares
+from synclab.groups.base import ReplicaGroup, ViewChange
 
 _WEIGHT_MEMORY, _FIRST_BATCHES = 20, 16
 # Copies of the trained parameters that may be yet to come: the optimiser's, and an algorithm's.
 _RESERVED_COPIES = 6
 _OWN_SAMPLER = "The loader has a sampler of its own, so a rank's samples can be known only to that rank."
+KEEPS_NORMS = "Unequal ones would change BatchNorm's statistics."
+log = logging.getLogger("synclab")
 
 
 def needs_balance(group: ReplicaGroup, caps: int | Sequence[int] | None) -> bool:
     """A device alone has nothing to balance, but its batch may still be too large."""
-    return group.size > 1 or isinstance(caps, int)
+    return group.size > 1 or group.is_elastic or isinstance(caps, int)
 
 
 class BatchBalance(Shares):
@@ -37,6 +44,9 @@ class BatchBalance(Shares):
 
     An ``optional`` one only times the devices until it is told to follow their speeds, and keeps batches
     equal where they cannot be cut. An ``exact`` one does so too where the cut matters to the loss.
+
+    In an elastic group it also deals the samples of the ranks that are missing, whole where they cannot be
+    cut. If the loader's samples cannot move at all, those are left out.
     """
 
     def __init__(
@@ -53,11 +63,13 @@ class BatchBalance(Shares):
         super().__init__(group)
         self.stopwatch.enabled, self.follows, self.optional = True, not optional, optional
         lockstep = group.nodes.members if group.nodes is not None and group.sharded else None
-        self.sizes: BatchSizes | None = BatchSizes(group.rank, group.size, caps, self.stopwatch, lockstep)
+        job_size = group.job_size if group.is_elastic else None
+        sizes = BatchSizes(group.rank, group.size, caps, self.stopwatch, lockstep, job_size)
+        self.sizes: BatchSizes | None = sizes
         # Only a padded last batch can be shared equally among a node's devices.
-        self.sizes.pads = optional or group.sharded
+        sizes.pads = optional or group.sharded
         self.obstacle: str | None = None
-        self.doubt: str | None = None
+        self.doubt = KEEPS_NORMS if exact and has_batch_norm(module) else None
         """Why unequal batches would not make DDP's updates."""
         self._exact, self._check, self._verdict, self._is_replaced = exact, check, Verdict("mean"), False
         self._weigh, self._in_rounds = weigh, False
@@ -65,9 +77,19 @@ class BatchBalance(Shares):
         """In batches, while replicas train alone. An algorithm that fills the link sets it, on all ranks."""
         self._since_report = 0
         self._counted = self._work = self._work_per_sample = 0.0
-        self._factor: float | None = 1.0
-        self._module, self._parts, self._of_replica, self._knows_memory = module, [1.0], 0.0, caps is not None
+        self._module = module
+        self._of_replica = 0.0
+        self._knows_memory = caps is not None
         self.next_index = self._batches = self._samples = self._own = self._until_report = 0
+        self._part: Part | None = None
+        """The micro-batch that is being trained on."""
+        self._deals: list[Deal] = []
+        """In an elastic group: those since gradients were last averaged."""
+        self._unaveraged = Unaveraged()
+        self._deals_in_any_case = False
+        """Whether it deals the loader's samples even where batches stay whole."""
+        self._has_told_of_whole_batches = False
+        self.regroup()
         if any(isinstance(layer, nn.SyncBatchNorm) for layer in module.modules()):
             self.obstacle = "SyncBatchNorm makes all wait for the slowest, and so hides the devices' speeds."
             if not optional:
@@ -99,13 +121,17 @@ class BatchBalance(Shares):
 
     def wrap(self, loader: Any, *, resumed: bool, splits: bool = False) -> Any:
         try:
-            if self.sizes is not None and not self.reason_to_stay_equal:
+            self._deals_in_any_case = False
+            if self.sizes is not None and (self.group.is_elastic or not self.reason_to_stay_equal):
                 # SyncBatchNorm would pair one rank's second micro-batch with another's next step.
                 self.sizes.splits = splits and not self.obstacle
                 recut = self.sizes.recut(loader, self._rest_of_epoch)
+                self._deals_in_any_case = self.group.is_elastic
                 if not self._exact or is_seeded(loader.batch_sampler.sampler) or not self._fits_whole(loader):
                     return recut
                 self.doubt = _OWN_SAMPLER
+                if self._deals_in_any_case:
+                    return recut
         except CannotCut as obstacle:
             self.cannot_cut(str(obstacle))
         return super().wrap(loader, resumed=resumed)
@@ -115,13 +141,16 @@ class BatchBalance(Shares):
         if self._check is not None and has_new_loader:
             self._check.forget()
         super().begin_epoch(epoch)
+        self.next_index = epoch.first_index
         if self.sizes is None:
             return
         if self.optional and not has_new_loader:
             self.gather_with_obstacles(None)
         try:
-            if not self.reason_to_stay_equal:
-                self.sizes.begin_epoch(epoch.loader, epoch.first_index, self.group.gather, epoch.read_ahead)
+            if self._deals_in_any_case or not self.reason_to_stay_equal:
+                self.sizes.begin_epoch(*self.group.exchange(partial(self._draw, epoch)), epoch.first_index)
+                if self.group.is_elastic:
+                    self._deal_among_those_here(self.sizes, self.sizes.backlog_at(self.next_index))
                 return
         except CannotCut as obstacle:
             self.cannot_cut(str(obstacle))
@@ -129,7 +158,9 @@ class BatchBalance(Shares):
             whole = "max_batch_size is below the loader's batch size, and batches stay whole."
             raise CannotCut(f"{whole} {self.reason_to_stay_equal}")
         self.sizes.gave_up = True
-        self.sizes, self._factor, self._own, self._work, self._parts, self.part = None, 1.0, 1, 1.0, [1.0], 0
+        self.sizes = self._part = None
+        self._own = 1
+        self._work = 1.0
         if self.follows:
             self.follows = self.stopwatch.enabled = False
 
@@ -156,29 +187,24 @@ class BatchBalance(Shares):
             return
         if self.follows or not self._fits_whole(self._loader):
             self.examine_loss()
-        self._is_replaced = False
+        self._in_rounds = not syncs_gradients
         if self.reason_to_stay_equal and self.sizes.stays_equal and self.sizes.is_cut(index):
             self._replace_batch(self.sizes)
             return
-        shares = self.sizes.shares(index)
-        self._samples, self._own = sum(shares), shares[self.group.rank]
-        self._work = self._counted if self._weigh and self._own else self._own
-        self.part, self._parts = 0, [1.0]
+        self._is_replaced = False
         self.sizes.micro_batches.pop(index - 1, None)
-        if parts := self.sizes.micro_batches.get(index):
-            works = [float(self._weigh(batch)) if self._weigh else size for batch, size in parts]
-            self._work, self._parts = sum(works), [each / (sum(works) or 1) for each in works]
-        replica = [self.group.rank] if self.group.nodes is None else self.group.nodes.own
-        self._of_replica = sum(shares[rank] for rank in replica) / len(replica)
-        self._in_rounds, self._until_report = not syncs_gradients, self._until_report - 1
+        deal = self.sizes.deal(index)
+        if loaded := self.sizes.micro_batches.get(index):
+            parts = [self._part_of(deal, span, batch) for batch, span in loaded]
+        else:
+            span = deal.span(self.group.rank)
+            parts = [Part(deal, span, self._counted if self._weigh and span else len(span))]
+        self._begin(deal, parts)
+        self._until_report -= 1
         if self.follows and syncs_gradients:
             self._hear_reports()
             if self._weigh or self._until_report <= 0:
                 self.speeds.post(weight=self._work)
-        share = self._own and self._own / (
-            self._samples / self.group.size if syncs_gradients else self._of_replica
-        )
-        self._factor = None if self._weigh else share
 
     def supervise(self, step: Callable[[Any], Any]) -> Any:
         sizes, check, index = self.sizes, self._check, self.next_index - 1
@@ -198,9 +224,10 @@ class BatchBalance(Shares):
             assert check.verdict is not None
             self._heed(check.verdict)
             self.stopwatch.forget()
+            self._take_back_deal()
             self._replace_batch(sizes)
-        if self._is_replaced:
-            return step(self._loader.load_aside(sizes.own_batch(index))(slice(None)))
+        if self._is_replaced and self._part is not None:
+            return step(self._part.batch)
         output = step(None)
         if self._exact and self._awaits_trial:
             check.note_step(output)
@@ -216,26 +243,136 @@ class BatchBalance(Shares):
             [] if self.sizes is None else [batch for batch, _ in self.sizes.micro_batches.get(index, ())][1:]
         )
 
+    def next_micro_batch(self) -> Any:
+        assert self._part is not None
+        self._part = self.waiting.popleft() if self.waiting else self._loaded(self._part.deal, range(0))
+        return self._part.batch
+
+    def total(self, own: float, count: Callable[[Any], float], indices: range) -> float:
+        group = self.group
+        if self.sizes is None or not self.can_redeal:
+            return super().total(own, count, indices)
+        counts = group.exchange(lambda: group.gather(own))
+        # The samples of a lost rank are still to be trained on.
+        for rank in group.lost:
+            deals = map(self.sizes.deal, indices)
+            parts = [self._loaded(deal, deal.span(rank)) for deal in deals if deal.shares[rank]]
+            counts[rank] = math.fsum(count(part.batch) for part in parts)
+        return math.fsum(counts)
+
     def part_weight(self) -> float:
-        return self._parts[self.part]
+        return 1.0 if self._part is None or not self._work else self._part.work / self._work
 
     def is_filler(self, index: int) -> bool:
-        return self.sizes is not None and not self.sizes.shares(index)[self.group.rank]
+        return self.sizes is not None and not self.sizes.deal(index).shares[self.group.rank]
 
     def loss_weight(self) -> float:
-        if (
-            self._verdict.reduction == "sum"
-            and self._own
-            and not self._is_replaced
-            and self.sizes is not None
-        ):
+        if self._part is None:
+            return 1.0
+        group = self.group
+        deal = self._part.deal
+        own = len(self._part.span)
+        if self._weigh is not None:
+            if deal.total_work is None:
+                deal.total_work = self._total_work(self._weigh)
+            return group.size * self._part.work / deal.total_work if deal.total_work else 1.0
+        if not own:
+            return 0.0
+        if self._verdict.reduction == "sum" and deal.batch_size is None:
             # A replica that trains alone keeps the gradient's size of an equal share.
-            return self._samples / self.group.size / self._of_replica if self._in_rounds else 1.0
-        if self._factor is None:
-            # The others' weights have travelled during the forward pass.
-            total = self._hear_reports()
-            self._factor = self.group.size * self._work / total if total else 1.0
-        return self._factor * self.part_weight()
+            share = len(deal.samples) / self._of_replica if self._in_rounds else group.size
+            return share / group.job_size
+        return own / (self._of_replica if self._in_rounds else len(deal.samples) / group.size)
+
+    @property
+    def can_redeal(self) -> bool:
+        return self.group.is_elastic and self.sizes is not None and self.sizes.splits
+
+    def cannot_split(self) -> None:
+        if self.sizes is not None:
+            self.sizes.splits = False
+
+    def held_weight(self) -> float:
+        if not self._deals:
+            return 1.0
+        samples = sum(len(deal.samples) for deal in self._deals)
+        return sum(stop - start for _, start, stop in self.held) * self.group.size / samples
+
+    def gaps(self, held: Collection[Held]) -> list[Held]:
+        return gaps_in(self._deals, held)
+
+    def take_over(self, gaps: list[Held], takers: list[int]) -> None:
+        assert self.sizes is not None
+        for turn, (number, start, stop) in enumerate(gaps):
+            deal = self._deals[number]
+            if span := self.sizes.share_of_gap(deal, range(start, stop), takers, turn):
+                self.held.append((number, span.start, span.stop))
+                self.waiting += [self._loaded(deal, part) for part in self.sizes.parts_of(deal, span)]
+                # This batch's time says nothing of the device's speed.
+                self._is_replaced = True
+
+    def end_reduction(self) -> None:
+        super().end_reduction()
+        self._deals = []
+
+    def end_local_step(self, steps_between_averages: float, agreed: bool) -> None:
+        self.end_reduction()
+        if agreed:
+            self._unaveraged.keep_only([self.group.job_ranks[rank] for rank in self.group.lost])
+        elif self.sizes is not None:
+            # Beyond an epoch, it would only be the same samples again.
+            self._unaveraged.end_step(min(steps_between_averages, len(self._loader)))
+
+    def facts(self) -> dict[str, str]:
+        return super().facts() | {"the number of samples": str(self.sizes and self.sizes.samples)}
+
+    def regroup(self) -> None:
+        super().regroup()
+        if self.sizes is not None and self.group.is_elastic:
+            self.sizes.regroup(self.group.rank, self.group.job_ranks)
+            self.sizes.deal_anew(self.next_index, self.sizes.backlog_at(self.next_index))
+
+    def on_view(self, change: ViewChange) -> None:
+        self.regroup()
+        self.end_reduction()
+        self.waiting.clear()
+        self.stopwatch.forget()
+        self._since_report = self._until_report = 0
+        if self.sizes is None:
+            return
+        if change.joined:
+            self._knows_memory = self.sizes.caps_are_given
+            self.sizes.agree_on_lookahead(self.group.gather)
+        backlog = self.sizes.backlog_at(self.next_index) + self._unaveraged.take(change.left)
+        # The oldest member knows most of what a lost one had trained on.
+        oldest = min(set(range(self.group.size)) - set(change.joined), key=lambda r: r != self.group.leader)
+        self._deal_among_those_here(self.sizes, self.group.broadcast(backlog, oldest))
+
+    def hand_over(self) -> dict[str, Any]:
+        checked = self._check and self._check.verdict
+        return {
+            "sizes": self.sizes and self.sizes.hand_over(),
+            "reasons": [self.obstacle, self.doubt],
+            "verdicts": [asdict(self._verdict), checked and asdict(checked)],
+            "follows": self.follows,
+            "times": self.stopwatch.enabled,
+            "least_report_period": self.least_report_period,
+            "work_per_sample": self._work_per_sample,
+        }
+
+    def join(self, state: dict[str, Any]) -> None:
+        if self.sizes is not None:
+            self.sizes.join(state["sizes"])
+        self.obstacle, self.doubt = state["reasons"]
+        heeded, checked = state["verdicts"]
+        self._verdict = Verdict(**heeded)
+        if self._check is not None:
+            self._check.verdict = checked and Verdict(**checked)
+        self.follows = state["follows"]
+        self.stopwatch.enabled = state["times"]
+        self.least_report_period = state["least_report_period"]
+        self._work_per_sample = state["work_per_sample"]
+        self._unaveraged = Unaveraged()
 
     def fraction(self) -> float:
         cuts = self.sizes is not None and self._samples
@@ -264,16 +401,20 @@ class BatchBalance(Shares):
             self.sizes.load_state_dict(state["sizes"])
 
     @property
+    def _cuts(self) -> bool:
+        return self.follows or self.group.size != self.group.job_size
+
+    @property
     def _awaits_trial(self) -> bool:
         """On equal devices none ever comes, so steps are looked at only while one is likely."""
-        is_likely = self.follows or self._batches < _FIRST_BATCHES
+        is_likely = self._cuts or self._batches < _FIRST_BATCHES
         return self._check is not None and self._check.verdict is None and is_likely
 
     @property
     def _watches(self) -> bool:
         watchable = self._exact and self._check is not None and self._check.is_needed
         # A step is run again on a whole batch, which must fit.
-        return watchable and self.follows and not self.doubts_loss and self._fits_whole(self._loader)
+        return watchable and self._cuts and not self.doubts_loss and self._fits_whole(self._loader)
 
     def _gather_before_epoch(self, value: Any) -> list[Any]:
         return self.gather_with_obstacles(value)
@@ -295,7 +436,7 @@ class BatchBalance(Shares):
             self.obstacle, self.doubt = (verdict.reason, None) if verdict.fatal else (None, verdict.reason)
             self.sizes.return_to_equal(self.next_index)
             self.follows = False
-        elif (self._exact or not self.optional) and self.group.rank == 0:
+        elif (self._exact or not self.optional) and self.group.is_leader:
             warnings.warn(
                 f"Batches are cut, so the updates may not be DDP's. {verdict.reason} If the loss is a mean "
                 "or a sum of the samples' own terms, say so with reduction='mean' or 'sum'. For a mean over "
@@ -303,12 +444,75 @@ class BatchBalance(Shares):
                 stacklevel=2,
             )
 
+    def _draw(self, epoch: Epoch) -> tuple[Ledger, int]:
+        assert self.sizes is not None
+        group = self.group
+        return self.sizes.draw(epoch.loader, group.rank == group.first, group.gather, epoch.read_ahead)
+
+    def _deal_among_those_here(self, sizes: BatchSizes, backlog: list[Any]) -> None:
+        is_incomplete = self.group.size != self.group.job_size
+        if self.group.is_in and (is_incomplete or backlog):
+            self.examine_loss()
+        sizes.stays_equal |= bool(self.reason_to_stay_equal) and self._fits_whole(self._loader)
+        sizes.deal_anew(self.next_index, backlog)
+        if (
+            is_incomplete
+            and sizes.stays_equal
+            and self.group.is_leader
+            and not self._has_told_of_whole_batches
+        ):
+            self._has_told_of_whole_batches = True
+            how = "move whole, which is slower" if sizes.splits else "are left out"
+            log.warning("synclab: a missing node's batches %s. %s", how, self.reason_to_stay_equal)
+
+    def _begin(self, deal: Deal, parts: list[Part]) -> None:
+        group = self.group
+        self._part, *further = parts
+        self.waiting += further
+        self._samples = len(deal.samples)
+        self._own = deal.shares[group.rank]
+        self._work = sum(part.work for part in parts)
+        replica = [group.rank] if group.nodes is None else group.nodes.own
+        self._of_replica = sum(deal.shares[rank] for rank in replica) / len(replica)
+        if group.is_elastic:
+            span = deal.span(group.rank)
+            self.held.append((len(self._deals), span.start, span.stop))
+            self._deals.append(deal)
+        if group.is_elastic and self._in_rounds:
+            self._unaveraged.add(deal, group.job_ranks)
+
+    def _take_back_deal(self) -> None:
+        self.waiting.clear()
+        del self.held[-1:]
+        del self._deals[-1:]
+
     def _replace_batch(self, sizes: BatchSizes) -> None:
-        """By the rank's own, as under DDP."""
+        """By whole ones, as under DDP."""
         sizes.micro_batches.pop(self.next_index - 1, None)
-        self._work = self._of_replica = self._own = len(sizes.own_batch(self.next_index - 1))
-        self._samples, self._is_replaced = self._own * self.group.size, True
-        self._factor, self._parts, self.part = 1.0, [1.0], 0
+        deal = sizes.whole_deal(self.next_index - 1)
+        self._begin(
+            deal, [self._loaded(deal, span) for span in sizes.parts_of(deal, deal.span(self.group.rank))]
+        )
+        self._is_replaced = True
+
+    def _part_of(self, deal: Deal, span: range, batch: Any) -> Part:
+        return Part(deal, span, float(self._weigh(batch)) if self._weigh and span else len(span), batch)
+
+    def _loaded(self, deal: Deal, span: range) -> Part:
+        assert self.sizes is not None
+        self.group.progress.fetch_began = time.monotonic()
+        batch = self._loader.load_aside(self.sizes.indices_of(deal, span))(slice(None))
+        self.group.progress.fetch_began = None
+        return self._part_of(deal, span, batch)
+
+    def _total_work(self, weigh: Callable[[Any], float | Tensor]) -> float:
+        # The others' weights have travelled during the forward pass.
+        total = self._hear_reports()
+        if not self.can_redeal:
+            return total
+        with self.stopwatch.paused():
+            indices = range(self.next_index - 1, self.next_index)
+            return self.total(self._work, lambda batch: float(weigh(batch)), indices)
 
     def _limit_to_memory(self, sizes: BatchSizes) -> None:
         """After the first batch, and so before any share has grown."""

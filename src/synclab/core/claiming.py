@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterator
 
 from synclab.balance.feeds import Turn, Turns
-from synclab.core.group import ReplicaGroup
 from synclab.core.shared_clock import SharedClock
+from synclab.groups.base import ReplicaGroup
 from synclab.server.claims import NONE_LEFT
 from synclab.server.link import Channel
-from synclab.server.wire import Kind, Message
+from synclab.server.messages import Kind, Message
 
 _MOST_CLAIMS_AHEAD = 8
 

@@ -13,9 +13,9 @@ from synclab._upstream import shadowed
 from synclab.balance.loss_graph import adds_term, traits_of
 from synclab.balance.snapshot import Snapshot
 from synclab.balance.trial import GATHERS, NO_LABEL, CallsCollective, LossOf, Reduction, Trial, Verdict
-from synclab.core.group import ReplicaGroup
 from synclab.core.rng_state import rng_state, set_rng_state
 from synclab.faults.halt import RankLost
+from synclab.groups.base import ReplicaGroup
 
 Samples = Callable[[], tuple[Callable[[slice], Any], int]]
 """Loads some for a trial, and counts them."""

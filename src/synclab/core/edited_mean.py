@@ -1,12 +1,14 @@
 """The replicas' mean of parameters that the loop edits, in which its clamps, masks and norms still hold."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from synclab._tensors import batched
-from synclab.core.group import ReplicaGroup, mean_dtype
+from synclab.core.pseudo_gradient import weight_factor
+from synclab.groups.base import ReplicaGroup, mean_dtype
 from synclab.routes import Route
 
 _VALUES_AT_ONCE = 1 << 22
@@ -24,19 +26,28 @@ def edited_means(
     over the mean of all.
     """
     differing = {name: tensors[name] for name in group.differing(tensors) if tensors[name].numel()}
-    if not differing:
-        return
-    own = torch.stack([_bounds(tensor).to(group.device) for tensor in differing.values()])
+    for part in batched(differing, _VALUES_AT_ONCE):
+        yield from group.exchange(partial(_means_of, group, route, part, factor)).items()
+
+
+def _means_of(
+    group: ReplicaGroup, route: Route, tensors: dict[str, Tensor], factor: Tensor | None
+) -> dict[str, Tensor]:
+    if group.is_elastic and factor is not None:
+        # Those who are left must add up to the whole again.
+        factor = weight_factor(route, float(factor), group.device)
+    own = torch.stack([_bounds(tensor).to(group.device) for tensor in tensors.values()])
     gathered = own.new_empty(route.workers, own.numel())
     route.all_gather(own.view(-1), gathered)
-    bounds = dict(zip(differing, gathered.view(route.workers, -1, 3).unbind(1), strict=True))
-    for part in batched(differing, _VALUES_AT_ONCE):
-        flat = torch.cat([tensor.flatten().to(group.device, mean_dtype(tensor)) for tensor in part.values()])
-        route.sum(flat.mul_((1.0 if factor is None else factor) / route.workers))
-        for name, mean in zip(part, flat.split([tensor.numel() for tensor in part.values()]), strict=True):
-            shaped = mean.view(part[name].shape)
-            _restore_lengths(route, part[name].to(mean), shaped)
-            yield name, _held_to(bounds[name], mean).view_as(shaped)
+    bounds = dict(zip(tensors, gathered.view(route.workers, -1, 3).unbind(1), strict=True))
+    flat = torch.cat([tensor.flatten().to(group.device, mean_dtype(tensor)) for tensor in tensors.values()])
+    route.sum(flat.mul_((1.0 if factor is None else factor) / route.workers))
+    means = {}
+    for name, mean in zip(tensors, flat.split([tensor.numel() for tensor in tensors.values()]), strict=True):
+        shaped = mean.view(tensors[name].shape)
+        _restore_lengths(route, tensors[name].to(mean), shaped)
+        means[name] = _held_to(bounds[name], mean).view_as(shaped)
+    return means
 
 
 def _restore_lengths(route: Route, own: Tensor, mean: Tensor) -> None:

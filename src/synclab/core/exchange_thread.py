@@ -1,14 +1,16 @@
 """Runs exchanges beside training, in the order they were handed in."""
 
-import threading
 from collections import deque
 from collections.abc import Callable
 from contextlib import nullcontext
-from queue import SimpleQueue
+from contextvars import copy_context
+from functools import partial
 
 import torch
 from torch import Tensor
 from torch.futures import Future
+
+from synclab._background import Background
 
 
 class ExchangeThread:
@@ -18,11 +20,10 @@ class ExchangeThread:
         self._stream = torch.cuda.Stream(device) if device.type == "cuda" else None
         self._queued: deque[tuple[torch.cuda.Event, Callable[[], None]]] = deque()
         """Exchanges that the GPU has yet to run. Their tensors must not be freed, and reused by training."""
-        self._jobs: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
-        # A daemon, so that an exchange with a dead peer cannot keep the process alive.
-        self._thread = threading.Thread(target=self._serve, name="synclab", daemon=True) if threaded else None
-        if self._thread is not None:
-            self._thread.start()
+        self._thread = Background("synclab") if threaded else None
+        if self._thread is not None and self._stream is not None:
+            # A new thread starts on GPU 0, where every rank would otherwise make a context of its own.
+            self._thread.submit(partial(torch.cuda.set_device, self._stream.device))
 
     def submit(self, exchange: Callable[[], None], result: Tensor) -> Future[Tensor]:
         """Run ``exchange``, which fills ``result``."""
@@ -47,21 +48,14 @@ class ExchangeThread:
         if self._thread is None:
             job()
         else:
-            self._jobs.put(job)
+            # In the caller's context, which says of which of the group's exchanges this is a part.
+            self._thread.submit(partial(copy_context().run, job))
         # DDP's reducer sees an exception only if a callback raises it.
         return done.then(lambda future: future.wait())
 
     def close(self) -> None:
         if self._thread is not None:
-            self._jobs.put(None)
-            self._thread.join(timeout=1)
+            self._thread.close()
         if self._stream is not None:
             torch.cuda.current_stream(self._stream.device).wait_stream(self._stream)
             self._queued.clear()
-
-    def _serve(self) -> None:
-        if self._stream is not None:
-            # A new thread starts on GPU 0, where every rank would otherwise make a context of its own.
-            torch.cuda.set_device(self._stream.device)
-        while (job := self._jobs.get()) is not None:
-            job()

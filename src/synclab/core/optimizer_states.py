@@ -1,6 +1,7 @@
 """What an optimiser holds, found without knowing its class."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -8,7 +9,7 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from synclab._tensors import as_real, mapped
-from synclab.core.group import ReplicaGroup
+from synclab.groups.base import ReplicaGroup
 
 _DEPTH = 5
 
@@ -31,12 +32,8 @@ def copy_states_from_rank_zero(optimizers: Sequence[Optimizer], group: ReplicaGr
         if group.sharded:
             _copy_shards(optimizer, parameters, group)
             continue
-        offer = None
-        if group.rank == 0:
-            settings = [_numbers_in(own) for own in optimizer.param_groups]
-            offer = settings, mapped(Tensor.cpu, [optimizer.state.get(each, {}) for each in parameters])
-        settings, states = group.broadcast(offer, large=True)
-        if group.rank > 0:
+        settings, states = group.exchange(partial(_state_of_first, optimizer, parameters, group))
+        if group.rank != group.first:
             for own, numbers in zip(optimizer.param_groups, settings, strict=True):
                 own.update(numbers)
             for parameter, state in zip(parameters, states, strict=True):
@@ -46,6 +43,14 @@ def copy_states_from_rank_zero(optimizers: Sequence[Optimizer], group: ReplicaGr
     others = {str(number): as_real(tensor) for number, tensor in enumerate(kept)}
     if len(set(map(str, group.gather([each.shape for each in others.values()])))) == 1:
         group.copy_where_different(others)
+
+
+def _state_of_first(optimizer: Optimizer, parameters: list[Tensor], group: ReplicaGroup) -> Any:
+    offer = None
+    if group.rank == group.first:
+        settings = [_numbers_in(own) for own in optimizer.param_groups]
+        offer = settings, mapped(Tensor.cpu, [optimizer.state.get(each, {}) for each in parameters])
+    return group.broadcast(offer, large=True)
 
 
 def _copy_shards(optimizer: Optimizer, parameters: list[Tensor], group: ReplicaGroup) -> None:

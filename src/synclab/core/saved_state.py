@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from fractions import Fraction
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -31,11 +32,19 @@ _TINY = 1e-3
 class SavedState:
     def __init__(self, algorithm: Algorithm, replica: Replica) -> None:
         self._algorithm, self._replica, self._group = algorithm, replica, replica.group
-        self.files = RankFiles(replica.group.rank)
         self._loaded: tuple[State | None, State] | None = None
         self._carried: State | None = None
         self._other_cluster: tuple[int, int | None] | None = None
-        """The ranks and the batch size of a checkpoint that had another number of ranks."""
+        """The batches in a global one, and their size, of a checkpoint that had other ranks."""
+
+    @property
+    def files(self) -> RankFiles:
+        return RankFiles(self._group.rank)
+
+    def discard(self, path: Path) -> None:
+        """This rank's files for a checkpoint that has gone."""
+        if self._group.is_in:
+            self.files.discard(path)
 
     @contextmanager
     def writing(
@@ -51,30 +60,45 @@ class SavedState:
         """
         group, path, state = self._group, path.absolute(), self._state(own_weights)
         entry: State = {"version": STATE_VERSION, "engine": self._algorithm.state_name, "size": group.size}
+        entry["job_size"] = group.job_size
         entry["batch_size"] = self._replica.shares.batch_size
         is_tiny = bytes_in(state) <= _TINY * bytes_in(list(self._replica.module.parameters()))
         state["own"][_RNG_STATE] = rng_state(group.device)
         state["own"]["is_edited"] = is_edited
         offers = group.gather((is_tiny, uuid.uuid4().hex[:12]))
-        if all(offer is None or offer[0] for offer in offers):
-            state, mark = copied_to("cpu", state), ""
-            yield entry | {"shared": state["shared"], "ranks": group.gather(state["own"], to=0)}
+        # A rank that is out has no files, since its number may be another's by now.
+        if not group.is_in or all(offer is None or offer[0] for offer in offers):
+            state = copied_to("cpu", state)
+            mark = ""
+            ranks = group.exchange(partial(self._states_of_ranks, state["own"]))
+            writer = group.leader
+            yield entry | {"shared": state["shared"], "ranks": ranks}
         else:
             mark = offers[0][1]
             with group.progress.writing():
                 self.files.write(path, mark, state)
             group.gather(None)
+            writer = group.leader
             yield entry | {"path": str(path), "mark": mark, "lost": sorted(group.lost)}
-        self.files.discard(path, but=mark)
+        # If the writer was lost meanwhile, the older checkpoint may still be in place.
+        if group.is_in and writer not in group.lost:
+            self.files.discard(path, but=mark)
 
     def load(
         self, entry: State | None, path: Path, optimizers: Sequence[Optimizer], *, weights_only: bool = True
     ) -> None:
         """The module holds the checkpoint's weights, and the optimisers rank 0's state."""
-        found, self._carried, self._other_cluster = self._find(entry, path, weights_only), None, None
-        if entry is not None and _size_of(entry) != self._group.size:
-            self._other_cluster = _size_of(entry), entry.get("batch_size")
-            self._carried = self._shared_of_rank_zero(entry, path, weights_only)
+        self._loaded = self._carried = self._other_cluster = None
+        if not self._group.is_in:
+            return
+        entry = _migrated(entry, self._algorithm.state_name)
+        found = self._find(entry, path, weights_only)
+        if entry is not None:
+            job_size = entry.get("job_size") or _size_of(entry)
+            if job_size != self._group.job_size:
+                self._other_cluster = job_size, entry.get("batch_size")
+            if _size_of(entry) != self._group.size or entry.get("ranks") == []:
+                self._carried = self._shared_of_rank_zero(entry, path, weights_only)
         if isinstance(found, str):
             self._loaded, momentum = None, "" if self._carried else "outer momentum, "
             self._warn(
@@ -94,8 +118,8 @@ class SavedState:
 
     def batches_for_each_saved(self, loader: Any) -> Fraction:
         """How many of this job's batches hold the samples of one of the checkpoint's."""
-        (size, before), now = self._other_cluster or (self._group.size, None), batch_size_of(loader)
-        return Fraction(size, self._group.size) * (Fraction(before, now) if before and now else 1)
+        (size, before), now = self._other_cluster or (self._group.job_size, None), batch_size_of(loader)
+        return Fraction(size, self._group.job_size) * (Fraction(before, now) if before and now else 1)
 
     def resume(self) -> None:
         """Once the algorithm has started. Does nothing unless ``load`` has found a state."""
@@ -128,8 +152,8 @@ class SavedState:
         own: State = {"precision": {} if replica.scaler is None else replica.scaler.state_dict()}
         if own_weights is None:
             return {"shared": None, "own": own}
-        # Rank 0's optimisers are stored where they would be without synclab.
-        optimizers = replica.optimizers if spec.local_optimizers and self._group.rank > 0 else ()
+        # The leader's optimisers are stored where they would be without synclab.
+        optimizers = replica.optimizers if spec.local_optimizers and not self._group.is_leader else ()
         own |= algorithm.local_state() | replica.shares.state_dict()
         own |= {
             "local": own_weights,
@@ -140,6 +164,12 @@ class SavedState:
             "optimizers": [each.state_dict() for each in optimizers],
         }
         return {"shared": algorithm.shared_state(), "own": own}
+
+    def _states_of_ranks(self, own: State) -> list[State | None]:
+        """On the leader."""
+        group = self._group
+        states = group.gather(own, to=group.leader)
+        return [None if rank in group.lost else state for rank, state in enumerate(states)]
 
     def _find(self, entry: State | None, path: Path, weights_only: bool) -> tuple[State | None, State] | str:
         """The shared state and this rank's, or else the end of the sentence "The checkpoint ..."."""
@@ -153,9 +183,11 @@ class SavedState:
             return f"holds no state of {type(self._algorithm).__name__}"
         if (size := _size_of(entry)) != group.size:
             return f"was saved by {size} ranks, not {group.size}"
+        if entry.get("ranks") == []:
+            return "holds no state of its ranks"
         if "ranks" in entry:
-            # A rank that was lost before the checkpoint takes up rank 0's state, but not its RNG state.
-            own = entry["ranks"][group.rank] or {**entry["ranks"][0], _RNG_STATE: None}
+            # A rank that was lost before the checkpoint takes up another's state, but not its RNG state.
+            own = entry["ranks"][group.rank] or {**next(filter(None, entry["ranks"])), _RNG_STATE: None}
             state = {"shared": entry["shared"], "own": own}
         else:
             state = self._read(entry, path, weights_only)
@@ -163,7 +195,7 @@ class SavedState:
             if missing := sorted(absent - set(entry["lost"])):
                 return f"lacks the files of the ranks {missing}, which belong in {FOLDER}/ beside it"
             if absent:
-                first = group.broadcast(state, large=True)
+                first = group.broadcast(state, min(set(range(group.size)) - absent), large=True)
                 state = state or first | {"own": first["own"] | {_RNG_STATE: None}}
         return self._algorithm.obstacle_to_loading(state["shared"] or {}) or (state["shared"], state["own"])
 
@@ -182,11 +214,22 @@ class SavedState:
             return None
         state = entry if "ranks" in entry else self._read(entry, path, weights_only)
         shared: State | None = state.get("shared")
-        return shared if all(group.gather(bool(shared))) else group.broadcast(shared, large=True)
+        holders = group.gather(bool(shared))
+        if all(holders) or not any(holders):
+            return shared
+        return dict(group.broadcast(shared, holders.index(True), large=True))
 
     def _warn(self, text: str) -> None:
-        if self._group.rank == 0:
+        if self._group.is_leader:
             warnings.warn(text, stacklevel=3)
+
+
+def _migrated(entry: State | None, engine: str) -> State | None:
+    """Elastic jobs once stored an outer momentum and nothing else, whichever algorithm they had."""
+    if entry is None or entry.get("engine") != "elastic":
+        return entry
+    shared = {"agreed": {"momenta": entry["momenta"]}} if entry["momenta"] else None
+    return entry | {"engine": "round" if shared else engine, "shared": shared, "ranks": []}
 
 
 def _size_of(entry: State) -> int:

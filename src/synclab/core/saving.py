@@ -11,7 +11,7 @@ from torch import nn
 
 from synclab._tensors import digest
 from synclab._whole_files import lack_of_space, replacing
-from synclab.core.group import ReplicaGroup
+from synclab.groups.base import ReplicaGroup
 
 
 def write_whole(checkpoint: dict[str, Any], path: Path) -> None:
@@ -34,16 +34,19 @@ def damage_report(path: Path, whole_ones: Iterable[Path]) -> str:
     return f"The checkpoint {path} is damaged or cut short. {advice}"
 
 
-def send_from_rank_zero(group: ReplicaGroup, checkpoint: Any, key: str, module: nn.Module) -> dict[str, Any]:
+def send_checkpoint(
+    group: ReplicaGroup, source: int, checkpoint: Any, key: str, module: nn.Module
+) -> dict[str, Any]:
     """Of the weights under ``key``, those that every rank's module holds already do not travel."""
-    first, held = group.rank == 0, module.state_dict()
-    wanted = group.broadcast(digests_of(checkpoint.get(key, {})) if first else None)
+    first = group.rank == source
+    held = module.state_dict()
+    wanted = group.broadcast(digests_of(checkpoint.get(key, {})) if first else None, source)
     common = set.intersection(*group.gather({name for name, _ in digests_of(held).items() & wanted.items()}))
     light = copy.copy(checkpoint)
     if first and common:
         light[key] = copy.copy(checkpoint[key])
         light[key].update(dict.fromkeys(common))
-    received: dict[str, Any] = group.broadcast(light, large=True)
+    received: dict[str, Any] = group.broadcast(light, source, large=True)
     if common and not first:
         received[key].update({name: held[name] for name in common})
     return checkpoint if first else received

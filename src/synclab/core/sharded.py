@@ -1,21 +1,17 @@
 """Models that FSDP2 has sharded inside each node. An algorithm then sees this device's shards."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.utils.hooks import RemovableHandle
 
 from synclab._checks import is_a
-from synclab._tensors import as_real, batched, is_sharded, mapped
+from synclab._tensors import is_sharded, mapped
 from synclab.core.algorithm import Algorithm
 
-_BUCKET_VALUES = 1 << 22
 INSTEAD_OF_ZERO = (
     "synclab cannot carry a model that DeepSpeed or the Trainer shards over all nodes. Shard it with FSDP2 "
     "inside each node instead: see 'Coming from ZeRO' in docs/in-your-project.md."
@@ -67,49 +63,6 @@ def hooking_gathered(module: nn.Module, hook: Callable[[Tensor], Tensor | None])
     finally:
         for handle in (*handles, *hooked.values()):
             handle.remove()
-
-
-@dataclass(frozen=True)
-class _Bucket:
-    """Stands in for one of DDP's."""
-
-    flat: Tensor
-    members: list[Tensor]
-    number: int
-    last: bool
-
-    def buffer(self) -> Tensor:
-        return self.flat
-
-    def parameters(self) -> list[Tensor]:
-        return self.members
-
-    def index(self) -> int:
-        return self.number
-
-    def is_last(self) -> bool:
-        return self.last
-
-
-@torch.no_grad()
-def average_gradients(algorithm: Algorithm, parameters: Sequence[Tensor]) -> None:
-    """Across the nodes, once FSDP has reduced them inside each."""
-    # Between the hosts, which then need not wait for their devices.
-    used = algorithm.replica.group.start_gather(
-        np.array([float(each.grad is not None) for each in parameters])
-    )
-    gradients = {}
-    for number in np.flatnonzero(used().any(axis=0)).tolist():
-        if (gradient := parameters[number].grad) is None:
-            gradient = parameters[number].grad = torch.zeros_like(parameters[number])
-        gradients[number] = as_real(gradient)
-    buckets = list(batched(gradients, _BUCKET_VALUES))
-    for number, own in enumerate(buckets):
-        flat = torch.cat([each.flatten() for each in own.values()])
-        bucket: Any = _Bucket(flat, [parameters[each] for each in own], number, own is buckets[-1])
-        means = algorithm.average(bucket).wait().split([each.numel() for each in own.values()])
-        for gradient, mean in zip(own.values(), means, strict=True):
-            gradient.copy_(mean.view_as(gradient))
 
 
 def unsharded(state: Any, *, keep: bool) -> Any:

@@ -11,8 +11,8 @@ from synclab.balance.feeds import OwnStream, PooledFeed, Turn, Turns
 from synclab.balance.ledger import draw_pool, has_indices
 from synclab.balance.loaders import Redirected
 from synclab.balance.step_counts import REPORT_PERIOD, StepCounts
-from synclab.core.group import ReplicaGroup
 from synclab.core.shares import Epoch, Shares
+from synclab.groups.base import ReplicaGroup
 
 
 class SharedClock(Shares, ABC):

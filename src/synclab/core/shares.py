@@ -1,20 +1,23 @@
 """Which samples of a step fall to this rank."""
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 
 from synclab._upstream import with_batch_sampler
+from synclab.balance.deals import Held, Part
 from synclab.balance.feeds import OwnStream
 from synclab.balance.ledger import has_indices
 from synclab.balance.loaders import Redirected
 from synclab.balance.speeds import Speeds
 from synclab.balance.stopwatch import Stopwatch
-from synclab.core.group import ReplicaGroup
+from synclab.groups.base import ReplicaGroup, ViewChange
 
 
 @dataclass(frozen=True)
@@ -47,8 +50,10 @@ class Shares:
         self._loader: Any = None
         self._first_index = 0
         self._started: set[int] = set()
-        self.part = 0
-        """Which of the current batch's micro-batches is being trained on."""
+        self.waiting: deque[Part] = deque()
+        """The micro-batches that this rank has yet to train on before its gradient is complete."""
+        self.held: list[Held] = []
+        """In an elastic group: this rank's samples since gradients were last averaged."""
 
     def wrap(self, loader: Any, *, resumed: bool, splits: bool = False) -> Any:
         """What to train on in place of this rank's loader. A loop that ``splits`` runs ``further`` too."""
@@ -79,7 +84,7 @@ class Shares:
             )
 
     def count(self, batch: Any) -> None:
-        """Call with each batch before it moves, since reading a number from a GPU makes the host wait."""
+        """See ``Synchroniser.note_batch``."""
 
     def begin_batch(self, index: int, *, syncs_gradients: bool) -> None:
         pass
@@ -96,8 +101,16 @@ class Shares:
         """The micro-batches that follow the one that the loader gave for that batch."""
         return []
 
+    def next_micro_batch(self) -> Any:
+        """The next that is ``waiting``, or else a filler."""
+        raise NotImplementedError
+
+    def total(self, own: float, count: Callable[[Any], float], indices: range) -> float:
+        """The ranks' sum of what each has found by ``count`` in its share of these batches."""
+        return float(self.group.start_gather(np.array([own], float))().sum())
+
     def part_weight(self) -> float:
-        """Of the micro-batch ``part``, in this rank's share. ``loss_weight`` includes it."""
+        """Of the current micro-batch, in this rank's share. ``loss_weight`` includes it."""
         return 1.0
 
     def is_filler(self, index: int) -> bool:
@@ -114,6 +127,52 @@ class Shares:
     def end_batch(self) -> int:
         """The weight of this rank's part in it."""
         return 1
+
+    @property
+    def can_redeal(self) -> bool:
+        """Whether a lost rank's samples can go to the others within the step."""
+        return False
+
+    def cannot_split(self) -> None:
+        """The training loop cannot run micro-batches after all. All ranks find that in the same step."""
+
+    def held_weight(self) -> float:
+        """Of the ``held`` samples, as a multiple of an equal share."""
+        return 1.0
+
+    def gaps(self, held: Collection[Held]) -> list[Held]:
+        """The samples since gradients were last averaged that are not among these."""
+        return []
+
+    def take_over(self, gaps: list[Held], takers: list[int]) -> None:
+        """Add this rank's share of them to those that are ``waiting``."""
+
+    def end_reduction(self) -> None:
+        self.held = []
+
+    def end_local_step(self, steps_between_averages: float, agreed: bool) -> None:
+        """In an elastic group whose replicas train alone."""
+
+    def facts(self) -> dict[str, str]:
+        """What a node that joins must have in common with the others."""
+        return {"the batch size": str(self.batch_size)}
+
+    def settle(self) -> None:
+        """Before the view changes."""
+        self.speeds.collect()
+
+    def regroup(self) -> None:
+        """The group has other ranks now. This sends nothing."""
+        self.speeds.forget_reports()
+
+    def on_view(self, change: ViewChange) -> None:
+        self.regroup()
+
+    def hand_over(self) -> dict[str, Any]:
+        return {}
+
+    def join(self, state: dict[str, Any]) -> None:
+        pass
 
     def state_dict(self) -> dict[str, Any]:
         return {}

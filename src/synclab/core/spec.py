@@ -1,9 +1,8 @@
 """What an algorithm tells others about itself."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
 from torch import Tensor
 
@@ -67,36 +66,6 @@ class Spec:
     @property
     def unequal_steps(self) -> bool:
         return self.has_server or self.balance == "steps"
-
-
-@dataclass(frozen=True)
-class Method:
-    """What an elastic node needs to know of its algorithm."""
-
-    coordinator: str | None
-    route: Route = field(default_factory=Native)
-    codec: Codec | None = None
-    every: int | Literal["epoch", "end"] | None = None
-    """The length of a round, or None where gradients are synchronised."""
-    outer_lr: float = 1.0
-    outer_momentum: float = 0.0
-    warmup_steps: int = 0
-    balances: bool = False
-    """Whether shares follow the devices' speeds."""
-    exact: bool = False
-    """Whether batches are cut only where that leaves DDP's updates as they are."""
-    chooses: bool = False
-    """Whether the codec and rounds are taken up only if the link calls for them."""
-    max_batch_size: int | Sequence[int] | None = None
-    batch_weight: Callable[[Any], float | Tensor] | None = None
-    reduction: Literal["mean", "sum"] | None = None
-
-    def cap_of(self, rank: int) -> float:
-        """A rank beyond those that are listed gets the smallest."""
-        caps = self.max_batch_size
-        if isinstance(caps, Sequence):
-            return caps[rank] if rank < len(caps) else min(caps)
-        return caps or math.inf
 
 
 @dataclass(frozen=True)

@@ -64,10 +64,13 @@ class StreamedModel(AgreedModel):
             if piece.name in own_edits:
                 deltas.views[piece.label].zero_()
 
-        def exchange() -> None:
+        def average() -> None:
             if still:
                 self._route.sum(votes)
-            deltas.average(self._route, self._codec, weight_factor(self._route, weight, self._device))
+            self._average(deltas, weight)
+
+        def exchange() -> None:
+            self._replica.group.exchange(average, undo=[votes, deltas.flat, self._codec], lane="fragments")
             for label, momentum in momenta.items():
                 self._with_momentum(deltas.views[label], momentum)
 
@@ -82,6 +85,12 @@ class StreamedModel(AgreedModel):
             self._changed |= elected(*self._ballot)
             self._offload_codec()
             self._ballot = [], torch.empty(0)
+
+    def hand_over(self) -> dict[str, Any]:
+        """The fragment that is on its way arrives now, so that θ is all that a newcomer needs."""
+        with self._replica.edits.own_changes():
+            self._receive(self._replica.tensors())
+        return super().hand_over() | {"sent": self.sent}
 
     def close(self) -> None:
         super().close()

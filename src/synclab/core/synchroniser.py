@@ -1,7 +1,8 @@
 """Ties an algorithm to a replica, its samples and its saved state. Integrations talk to this alone."""
 
+import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -14,23 +15,36 @@ from torch.optim import Optimizer
 
 from synclab._checks import is_a
 from synclab._upstream import around_buffer_broadcasts, detach_reducer, names_ddp_ignores
-from synclab.core import preflight, sharded
+from synclab.core import sharded
 from synclab.core.algorithm import Algorithm, Replica, State
+from synclab.core.batch_balance import BatchBalance
 from synclab.core.consensus import Consensus
+from synclab.core.cut_check import CutCheck
+from synclab.core.records import Records
+from synclab.core.reducers import ElasticReducer, Reducer
 from synclab.core.running_statistics import RunningStatistics
 from synclab.core.saved_state import SavedState
 from synclab.core.shares import Epoch, Shares
+from synclab.core.soundness import Soundness
 from synclab.core.updates import UpdateListener
+from synclab.core.views import Views
+from synclab.groups import preflight
+from synclab.groups.elastic.group import ElasticGroup
 
 
 class Synchroniser:
     """``model`` is what to call in a training step: the module, or DDP around it.
 
-    ``wrap`` makes that DDP, and must not broadcast the weights.
+    ``wrap`` makes that DDP, and must not broadcast the weights. ``shares_buffers`` is as DDP's
+    ``broadcast_buffers``.
     """
 
     def __init__(
-        self, algorithm: Algorithm, replica: Replica, wrap: Callable[[nn.Module], DistributedDataParallel]
+        self,
+        algorithm: Algorithm,
+        replica: Replica,
+        wrap: Callable[[nn.Module], DistributedDataParallel],
+        shares_buffers: bool = True,
     ) -> None:
         if is_a(replica.module, "DeepSpeedEngine"):
             raise ValueError(sharded.INSTEAD_OF_ZERO)
@@ -38,6 +52,10 @@ class Synchroniser:
         self.model: nn.Module = replica.module
         self.running = self._has_started = self._in_epoch = self._node_has_met = False
         self.reductions = 0
+        self.records = Records()
+        self._shares_buffers = shares_buffers
+        self._in_step = False
+        self._holding_back = ExitStack()
         self._frozen: list[Tensor] = []
         self._consensus, self.saved = Consensus(replica), SavedState(algorithm, replica)
         self.updates = UpdateListener(algorithm, replica)
@@ -53,6 +71,12 @@ class Synchroniser:
             sharded.refuse_what_shards_cannot_do(algorithm, replica.module)
             replica.loss_of = sharded.NO_TRIAL
         algorithm.attach(replica)
+        self._reducer = Reducer(algorithm, self._trained) if self.group.sharded else None
+        """It takes the place of DDP."""
+        self.views: Views | None = None
+        self._soundness: Soundness | None = None
+        if isinstance(self.group, ElasticGroup):
+            self._become_elastic(self.group)
         self._fit_wrapper()
         if self.model is replica.module:
             self.group.copy_where_different(replica.tensors())
@@ -64,6 +88,21 @@ class Synchroniser:
     @property
     def holds_agreed(self) -> bool:
         return self._consensus.is_in_place
+
+    @property
+    def trains_alone(self) -> bool:
+        """Whether no gradient travels now, so that ranks do not meet within a step."""
+        return not self.algorithm.syncs_gradients
+
+    @property
+    def has_micro_batches(self) -> bool:
+        """Whether this rank has further ones to train on before its gradient is complete."""
+        return bool(self.shares.waiting)
+
+    def keep_furthest(self, progress: Any) -> None:
+        """Before a checkpoint is loaded: in an elastic job, ranks with an older one or none will join."""
+        self.group.keep_furthest(progress)
+        self.shares.regroup()
 
     def start(self, optimizers: Sequence[Optimizer], step: int) -> None:
         algorithm, replica = self.algorithm, self.replica
@@ -81,6 +120,7 @@ class Synchroniser:
             self.group.require_equal("optimisers", preflight.of_optimizers(optimizers), advice)
         self._fit_wrapper()
         self.running = self._has_started = True
+        self._in_step = False
 
     def begin_epoch(self, epoch: Epoch) -> None:
         self._in_epoch = True
@@ -89,7 +129,24 @@ class Synchroniser:
         self.algorithm.before_epoch()
         self.shares.begin_epoch(epoch)
 
+    def between_steps(self, place: Callable[[], State]) -> State | None:
+        """Before a batch is fetched. Where that begins a step, nodes may join here.
+
+        ``place`` gives what a newcomer needs of the training loop. The newcomer gets that back. It then moves
+        its loop there, begins the epoch there, and calls this again.
+        """
+        ahead = None if self.views is None or self._in_step else self.views.between_steps(place)
+        self.group.progress.fetch_began = time.monotonic() if ahead is None else None
+        return ahead
+
+    def note_batch(self, batch: Any) -> None:
+        """With each batch before it moves, since reading a number from a GPU makes the host wait."""
+        self.group.progress.fetch_began = None
+        self.shares.count(batch)
+
     def begin_batch(self, index: int) -> None:
+        self.group.progress.fetch_began = None
+        self._in_step = True
         self._consensus.forget()
         self._fit_wrapper()
         self.updates.listen_to(self.replica.optimizers)
@@ -102,6 +159,8 @@ class Synchroniser:
             if other is not None and isinstance(self.model, DistributedDataParallel):
                 # Passes that were dropped may have left the ranks at odds on whether to share their buffers.
                 self.model.require_forward_param_sync = True
+            if other is not None:
+                self._hold_back()
             return step(other)
 
         return self.shares.supervise(in_step_with_the_others)
@@ -109,12 +168,48 @@ class Synchroniser:
     def no_sync(self) -> AbstractContextManager[None]:
         return self.model.no_sync() if isinstance(self.model, DistributedDataParallel) else nullcontext()
 
+    @contextmanager
+    def micro_batch(self) -> Iterator[None]:
+        """Around the forward pass of one. No gradient travels while further ones wait."""
+        self._hold_back()
+        with self._holding_back:
+            yield
+
+    def further_micro_batches(self) -> Iterator[Any]:
+        """After a batch's first: the rest of this rank's share, and what it takes over from a lost rank."""
+        while self.has_micro_batches:
+            yield self.next_micro_batch()
+
+    def next_micro_batch(self) -> Any:
+        """If none is waiting, it is a filler whose loss has the weight 0."""
+        return self.shares.next_micro_batch()
+
+    def loss_weight(self) -> float:
+        """Of the current micro-batch, so that the ranks' mean gradient is that of the global batch."""
+        return self.shares.loss_weight()
+
+    def begin_pass(self) -> float:
+        """Before a backward pass. Returns the ``loss_weight``."""
+        if self._reducer is not None:
+            self._reducer.begin_pass()
+        return self.loss_weight()
+
+    def end_pass(self, *, accumulates: bool) -> bool:
+        """After a backward pass. True if the gradients are complete, so that ``after_backward`` is due."""
+        self.shares.stopwatch.resume()
+        if accumulates or self.has_micro_batches:
+            return False
+        if self._reducer is None or not self.algorithm.syncs_gradients:
+            return True
+        with self.shares.stopwatch.paused():
+            is_complete = self._reducer.reduce()
+        self.reductions += is_complete
+        return is_complete
+
     def after_backward(self) -> None:
         """This rank's gradients for an optimiser step are complete."""
-        if self.group.sharded and self.algorithm.syncs_gradients:
-            self.reductions += 1
-            with self.shares.stopwatch.paused():
-                sharded.average_gradients(self.algorithm, self._trained())
+        if self._soundness is not None and self.trains_alone:
+            self._soundness.drop_unsound_gradients()
         self._meet_in_node(adopt=True)
         self.algorithm.after_backward()
 
@@ -129,11 +224,19 @@ class Synchroniser:
                 # This device has skipped its backward pass, and the others wait for it.
                 self._meet_in_node(adopt=False)
             self.replica.step, self._node_has_met = step, False
+            self._in_step = False
+            if self._reducer is not None:
+                self._reducer.end_step()
+            if self._soundness is not None:
+                self._soundness.check_weights()
             self.replica.edits.end_step()
             self.algorithm.after_step()
+            if self.views is not None:
+                self.views.after_step()
             self._fit_wrapper()
 
     def end_epoch(self) -> None:
+        self.group.progress.fetch_began = None
         if self._in_epoch:
             self._in_epoch = False
             self.algorithm.after_epoch()
@@ -208,6 +311,8 @@ class Synchroniser:
         self.shares.speeds.collect()
         if not self.algorithm.syncs_gradients:
             self.group.average_where_different(self.replica.tensors())
+        if self.views is not None:
+            self.views.finish()
 
     def close(self) -> None:
         self.running = False
@@ -215,11 +320,41 @@ class Synchroniser:
         self.updates.close()
         self.algorithm.close()
         self.shares.close()
+        self.records.close()
         self._unwrap()
 
     @property
     def _keeps_own_buffers(self) -> bool:
-        return isinstance(self.model, DistributedDataParallel) and not self.model.broadcast_buffers
+        if isinstance(self.model, DistributedDataParallel):
+            return not self.model.broadcast_buffers
+        return self.group.is_elastic and self.algorithm.syncs_gradients and not self._shares_buffers
+
+    def _become_elastic(self, group: ElasticGroup) -> None:
+        algorithm = self.algorithm
+        replica = self.replica
+        spec = algorithm.spec()
+        if spec.unequal_steps:
+            raise ValueError(
+                f"Under this {type(algorithm).__name__} ranks take unequal numbers of steps, so there is no "
+                "step at which a node could join. Leave out elastic=True."
+            )
+        for name, layer in replica.module.named_modules():
+            if isinstance(layer, nn.SyncBatchNorm):
+                raise ValueError(
+                    f"{name} is a SyncBatchNorm, which cannot outlive a node. Use plain BatchNorm."
+                )
+        if type(replica.shares) is Shares:
+            check = CutCheck(group, replica.module, replica.loss_of, None)
+            replica.shares = BatchBalance(group, replica.module, optional=True, exact=spec.exact, check=check)
+            replica.shares.stopwatch.enabled = False
+        self._soundness = Soundness(replica, group)
+        self._reducer = ElasticReducer(algorithm, self._trained, group, self._soundness, self._shares_buffers)
+        self.views = Views(algorithm, group, self.records)
+
+    def _hold_back(self) -> None:
+        self._holding_back.close()
+        if self.has_micro_batches:
+            self._holding_back.enter_context(self.no_sync())
 
     # The kept mean must stay writable after an evaluation under inference_mode.
     @torch.inference_mode(False)
@@ -280,7 +415,7 @@ class Synchroniser:
             )
 
     def _fit_wrapper(self) -> None:
-        module, wanted = self.replica.module, self.algorithm.syncs_gradients and not self.group.sharded
+        module, wanted = self.replica.module, self.algorithm.syncs_gradients and self._reducer is None
         # DDP fixes its parameters when it wraps the model, and would let an unfrozen layer drift apart.
         if not wanted or any(parameter.requires_grad for parameter in self._frozen):
             self._unwrap()

@@ -1,30 +1,24 @@
 """The heartbeat thread. Rank 0's hears from all the others, and tells them what it concludes."""
 
-import os
 import selectors
 import socket
 import threading
 import time
-import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from enum import IntEnum
-
-import torch
 
 from synclab.faults.gates import NEVER, Gates, StopRequest
 from synclab.faults.halt import Halt, say
 from synclab.faults.judge import BEATS_PER_TIMEOUT, Judge, Verdict
 from synclab.faults.progress import Progress, Reading, State
 from synclab.faults.star import Peers
-from synclab.server import wire
-from synclab.server.wire import Message
+from synclab.net import wire
 
 # For a rank to raise the error itself, to notice an interruption, and then to unwind.
 _OWN_ERROR_SECONDS, _NOTICE_SECONDS, _UNWIND_SECONDS = 3.0, 1.5, 4.5
 _MESSAGE_SECONDS, _ANSWER_SECONDS = 2.0, 5.0
 _UNJUDGED = Reading(State.MOVING, 0)
-_monitors: "weakref.WeakSet[Monitor]" = weakref.WeakSet()
 
 
 class Kind(IntEnum):
@@ -72,7 +66,6 @@ class Monitor:
         for peer, connection in peers.items():
             connection.settimeout(_MESSAGE_SECONDS)
             self._selector.register(connection, selectors.EVENT_READ, peer)
-        _monitors.add(self)
         self._thread = threading.Thread(target=self._run, name="synclab-heartbeat", daemon=True)
         self._thread.start()
 
@@ -100,11 +93,7 @@ class Monitor:
         if self.verdict is not None and not self.verdict.delay:
             self._halt.kill_others()
             self._halt.limit_shutdown()
-        _monitors.discard(self)
         self._selector.close()
-        self.drop_sockets()
-
-    def drop_sockets(self) -> None:
         for connection in (*self._peers.values(), self._bell, self._bell_pull):
             connection.close()
 
@@ -139,31 +128,30 @@ class Monitor:
                 self._bell.recv(4096)
             elif key.data in self._peers:
                 try:
-                    message = wire.receive(self._peers[key.data])
+                    (kind, numbers, text), _ = wire.receive(self._peers[key.data])
                 except OSError as error:
                     self._lose(key.data, error)
                 else:
-                    self._hear(key.data, message)
+                    self._hear(key.data, kind, numbers, text)
 
-    def _hear(self, peer: int, message: Message) -> None:
-        first, second, stalled, _ = message.numbers
-        text = message.payload.numpy().tobytes().decode(errors="replace")
+    def _hear(self, peer: int, kind: Kind, numbers: list[int], text: str) -> None:
+        first, second, stalled, *_ = *numbers, 0, 0, 0
         self._silence[peer] = 0
-        if message.kind == Kind.HEARTBEAT:
+        if kind == Kind.HEARTBEAT:
             self._readings[peer], self._whereabouts[peer] = Reading(State(first), second), text
             self._stalled = self._stalled | {peer} if stalled else self._stalled - {peer}
-        elif message.kind == Kind.LEAVE:
+        elif kind == Kind.LEAVE:
             self._forget(peer)
             self._some_left = True
-        elif message.kind == Kind.VERDICT:
+        elif kind == Kind.VERDICT:
             self._blame(peer, Verdict(text, first))
-        elif message.kind == Kind.REQUEST:
+        elif kind == Kind.REQUEST:
             self._requests |= first
-        elif message.kind == Kind.ASK:
+        elif kind == Kind.ASK:
             self._tell(Kind.NEXT_GATE, self.gates.ask())
-        elif message.kind == Kind.NEXT_GATE and self._next_gates is not None:
+        elif kind == Kind.NEXT_GATE and self._next_gates is not None:
             self._next_gates[peer] = first
-        elif message.kind == Kind.STOP_AT:
+        elif kind == Kind.STOP_AT:
             self.gates.answer(first, second)
 
     def _beat(self) -> None:
@@ -251,11 +239,10 @@ class Monitor:
             self._tell(Kind.VERDICT, int(verdict.delay), text=verdict.text)
 
     def _tell(self, kind: Kind, *numbers: int, text: str = "") -> None:
-        payload = torch.tensor(list(text.encode(errors="replace")), dtype=torch.uint8)
         for connection in self._peers.values():
             # Reading shows what is wrong with a connection, after any last words on it.
             with suppress(OSError):
-                wire.send(connection, Message(kind, tuple(map(int, numbers)), payload))
+                wire.send(connection, [kind, list(map(int, numbers)), text])
 
     def _enforce(self, verdict: Verdict) -> None:
         text = f"{verdict.text} Rank {self._rank} stops; resume from the last checkpoint."
@@ -288,17 +275,7 @@ class Monitor:
         while self._peers and (left := deadline - time.monotonic()) > 0:
             for key, _ in self._selector.select(left):
                 with suppress(OSError):
-                    if wire.receive(self._peers[key.data]).kind != Kind.LEAVE:
+                    (kind, *_), _ = wire.receive(self._peers[key.data])
+                    if kind != Kind.LEAVE:
                         continue
                 self._forget(key.data)
-
-
-def _drop_sockets_in_child() -> None:
-    """A loader's worker would keep a killed rank's connections open."""
-    for monitor in list(_monitors):
-        monitor.drop_sockets()
-    _monitors.clear()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_drop_sockets_in_child)

@@ -48,6 +48,8 @@ class Progress:
         self._write_began: float | None = None
         self._in_step = self._has_stepped = False
         self._still = self._longest_step = 0
+        self.fetch_began: float | None = None
+        """While the thread waits for its loader's next training batch: since when."""
 
     @property
     def is_writing(self) -> bool:

@@ -1,8 +1,7 @@
 """One connection between rank 0 and each other rank."""
 
-import hmac
+import queue
 import secrets
-import selectors
 import socket
 import sys
 import time
@@ -12,10 +11,12 @@ from typing import Any
 
 import psutil
 
-from synclab.server import address, wire
+from synclab.net import address, handshake, wire
+from synclab.net.listener import Listener
 
 Peers = dict[int, socket.socket]
-_CONNECT_SECONDS, _IDLE_SECONDS = 20.0, 30
+_CONNECT_SECONDS = 20.0
+_IDLE_SECONDS = 30
 
 
 def connect(rank: int, node: int, main_address: str, from_all_ranks: Callable[[Any], list[Any]]) -> Peers:
@@ -27,23 +28,25 @@ def connect(rank: int, node: int, main_address: str, from_all_ranks: Callable[[A
     peers: Peers = {}
     listener = problem = None
     contact: Any = None
+    admitted: queue.SimpleQueue[socket.socket] = queue.SimpleQueue()
     if rank == 0:
         host = address.listening_address([place for other, place in places if other != node])
         try:
-            listener = address.listen(host)
-            contact = listener.getsockname()[:2], secrets.token_bytes(wire.TOKEN_BYTES)
+            secret = secrets.token_bytes()
+            listener = Listener(address.listen(host), secret, admitted.put)
+            contact = listener.address, secret
         except (OSError, ValueError) as error:
             contact = error if isinstance(error, ValueError) else ConnectionError(f"On rank 0: {error}")
     try:
         if isinstance(contact := from_all_ranks(contact)[0], Exception):
             raise contact
-        where, token = contact
+        where, secret = contact
         try:
             if listener is not None:
-                _admit(listener, token, len(places), peers)
+                _await_ranks(admitted, len(places), peers)
             else:
-                peers[0] = socket.create_connection(where, timeout=_CONNECT_SECONDS)
-                peers[0].sendall(wire.GREETING.pack(token, rank))
+                peers[0] = handshake.dial(where, secret, _CONNECT_SECONDS)
+                wire.send(peers[0], rank)
         except OSError as error:
             problem = f"Rank {rank} could not use port {where[1]} of {where[0]} ({error})"
     finally:
@@ -55,7 +58,6 @@ def connect(rank: int, node: int, main_address: str, from_all_ranks: Callable[[A
             connection.close()
         else:
             connection.settimeout(None)
-            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             _keep_alive(connection)
     if problems:
         raise ConnectionError(
@@ -90,29 +92,13 @@ def _keep_alive(connection: socket.socket) -> None:
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, _IDLE_SECONDS)
 
 
-def _admit(listener: socket.socket, token: bytes, size: int, peers: Peers) -> None:
-    """A stranger that connects and says nothing holds up nobody."""
+def _await_ranks(admitted: "queue.SimpleQueue[socket.socket]", size: int, peers: Peers) -> None:
     deadline = time.monotonic() + _CONNECT_SECONDS
-    with selectors.DefaultSelector() as selector:
-        selector.register(listener, selectors.EVENT_READ)
-        strangers: set[socket.socket] = set()
+    while len(peers) < size - 1:
         try:
-            while len(peers) < size - 1:
-                if (left := deadline - time.monotonic()) <= 0:
-                    raise TimeoutError("not all ranks connected")
-                for key, _ in selector.select(left):
-                    if key.fileobj is listener:
-                        caller, _ = listener.accept()
-                        caller.settimeout(1)
-                        strangers.add(caller)
-                        selector.register(caller, selectors.EVENT_READ, caller)
-                        continue
-                    selector.unregister(key.data)
-                    with suppress(OSError):
-                        secret, rank = wire.GREETING.unpack(wire.read(key.data, wire.GREETING.size))
-                        if hmac.compare_digest(secret, token) and 0 < rank < size:
-                            peers[rank] = key.data
-                            strangers.remove(key.data)
-        finally:
-            for stranger in strangers:
-                stranger.close()
+            connection = admitted.get(timeout=max(deadline - time.monotonic(), 0))
+        except queue.Empty:
+            raise TimeoutError("not all ranks connected") from None
+        connection.settimeout(_CONNECT_SECONDS)
+        rank, _ = wire.receive(connection)
+        peers[rank] = connection

@@ -14,6 +14,7 @@ import torch
 import torch.distributed as dist
 
 from synclab._mailbox import Mailbox, Tag
+from synclab.groups.base import ReplicaGroup
 
 # Sizes are what one rank sends in a round. The first takes half a second at 60 kbit/s.
 _FIRST_BYTES = 4096
@@ -57,6 +58,25 @@ def measure_directly(mailbox: Mailbox, most_bytes: int, timeout: timedelta) -> t
         for work in works:
             work.wait(timeout)
         timings = gathered - start, time.perf_counter() - gathered
+
+
+def measure_by_gathers(group: ReplicaGroup, most_bytes: int) -> tuple[float, float]:
+    """The same within an exchange of an elastic group, whose gather sends a value once for each peer."""
+    search = RateSearch(max(group.size - len(group.lost) - 1, 1), most_bytes)
+    # The first messages make the connections.
+    group.gather(None)
+    timings = None
+    while search.rate is None:
+        start = time.perf_counter()
+        reports = group.gather(timings)
+        gathered = time.perf_counter()
+        if timings is not None:
+            gathers, rounds = zip(*reports, strict=True)
+            search.note(statistics.fmean(gathers), statistics.fmean(rounds))
+        if search.rate is None:
+            group.gather(torch.zeros(search.message_bytes, dtype=torch.uint8, device="cpu"))
+            timings = gathered - start, time.perf_counter() - gathered
+    return search.rate, search.hop
 
 
 class RateSearch:

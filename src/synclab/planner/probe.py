@@ -10,15 +10,14 @@ from functools import cache
 import numpy as np
 import torch
 
-from synclab._mailbox import Tag, default_mailbox
 from synclab._tensors import as_real
 from synclab._upstream import timeout_of_default_group
 from synclab.balance.ledger import Gather
 from synclab.balance.memory import spare_device_bytes, spare_host_bytes
 from synclab.codecs import Int8, Layout
 from synclab.core.algorithm import Replica
-from synclab.core.group import ReplicaGroup
-from synclab.planner.direct_probe import measure_directly
+from synclab.groups.base import ReplicaGroup
+from synclab.planner.direct_probe import measure_by_gathers, measure_directly
 from synclab.planner.memory import Memory, Room
 from synclab.planner.setting import Setting
 from synclab.routes import Native, Route
@@ -87,14 +86,17 @@ def measure_link(group: ReplicaGroup, route: Route, model_values: int) -> tuple[
 
     Where the model is sharded, the rate is what one shard gets of its node's link.
     """
+    if group.is_elastic and type(route.given) is Native:
+        return group.exchange(lambda: measure_by_gathers(group, 4 * _most_probed(model_values)))
     if not group.sharded:
-        return _measure_route(route, group.device, model_values)
-    link: tuple[float, float] = group.broadcast(_measure_route(route, group.device, model_values))
+        return group.exchange(lambda: _measure_route(group, route, model_values))
+    link: tuple[float, float] = group.broadcast(_measure_route(group, route, model_values))
     return link
 
 
-def _measure_route(route: Route, device: torch.device, model_values: int) -> tuple[float, float]:
-    mailbox = default_mailbox(Tag.VALUES)
+def _measure_route(group: ReplicaGroup, route: Route, model_values: int) -> tuple[float, float]:
+    mailbox = group.mailbox
+    device = group.device
     # Other routes, subclasses too, and those among some ranks may use other links than the default group.
     if type(route) is Native and mailbox is not None and 0 < len(mailbox.peers) == route.workers - 1:
         return measure_directly(mailbox, 4 * _most_probed(model_values), timeout_of_default_group(device))
@@ -112,7 +114,7 @@ def _measure_route(route: Route, device: torch.device, model_values: int) -> tup
 
 def connect_and_measure(group: ReplicaGroup, route: Route, model_values: int) -> tuple[float, float]:
     """``measure_link`` of a route that is yet to be connected. Its handshakes pass while the probe runs."""
-    mailbox = default_mailbox(Tag.VALUES)
+    mailbox = group.mailbox
     if type(route) is not Native or mailbox is None or not mailbox.peers or group.nodes is not None:
         return measure_link(group, group.connect(route), model_values)
     connected: Future[Route] = Future()

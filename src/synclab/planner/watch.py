@@ -7,9 +7,9 @@ from collections.abc import Callable
 import numpy as np
 
 from synclab.balance.solver import Floats
-from synclab.core.group import ReplicaGroup
 from synclab.core.partial.budget import Budget, Plan
 from synclab.core.partial.observations import Observations
+from synclab.groups.base import ReplicaGroup
 
 # Measuring ends at the first of these steps by which it has taken long enough, or else at the last.
 _CHANCES, _ENOUGH_SECONDS = (2, 3, 6, 12), 0.45
@@ -39,6 +39,14 @@ class Watch:
         self._told: tuple[float, float, bool] | None = None
         self._idle_steps = 0
         self._unusual_steps = 0
+
+    def restart(self) -> None:
+        """For other ranks than before, all of which then count from here."""
+        self._steps = 0
+        self._patience = _FIRST_PATIENCE
+        self._idle_steps = 0
+        self._best = self._shortest = math.inf
+        self._began = self._last = time.monotonic()
 
     def close(self) -> None:
         if self._in_flight is not None:

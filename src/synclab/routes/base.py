@@ -48,6 +48,8 @@ class Place:
     """For the native route, in place of the job's."""
     in_order: bool = False
     """Whether the route is only ever called from the training thread, unless it ``blocks_host`` itself."""
+    carrier: "Carrier | None" = None
+    """In an elastic job, which has no process group: what carries a route's messages."""
 
 
 class Encoding(Protocol):
@@ -61,6 +63,16 @@ class Encoding(Protocol):
         """Encode ``values + residual``, and leave what that loses in ``residual``."""
 
     def decode(self, payload: Tensor, values: Tensor, *, add: bool = False) -> None: ...
+
+
+class Carrier(Protocol):
+    """Makes a route's calls among the ranks that are there now, by that route's plans."""
+
+    def sum(self, route: "Route", flat: Tensor) -> None: ...
+
+    def sum_encoded(self, route: "Route", flat: Tensor, residual: Tensor, encoding: Encoding) -> None: ...
+
+    def all_gather(self, route: "Route", flat: Tensor, gathered: Tensor) -> None: ...
 
 
 class Route(ABC):
@@ -112,6 +124,11 @@ class Route(ABC):
     def blocks_host(self) -> bool:
         """Whether calls wait for the network, as against queueing work on a CUDA stream."""
         return True
+
+    @property
+    def given(self) -> "Route":
+        """The user's own route, where a group has put this one around it."""
+        return self
 
     def channels(self, device: torch.device) -> list["Route"]:
         """Routes over the same connections whose ``sum_encoded`` may run at once, each in its own thread."""

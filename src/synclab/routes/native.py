@@ -7,7 +7,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 from synclab._groups import is_nccl, own_group, release
-from synclab.routes.base import Cost, Encoding, Place, Route, cut, even_cost
+from synclab.routes.base import Carrier, Cost, Encoding, Place, Route, cut, even_cost
 
 CHANNELS = 16
 
@@ -19,8 +19,13 @@ class Native(Route, name="native"):
         self._group: dist.ProcessGroup | None = None
         self._queues = False
         self._channel = 0
+        self._carrier: Carrier | None = None
 
     def connect(self, place: Place) -> None:
+        self._carrier = place.carrier
+        if place.carrier is not None:
+            self._queues = False
+            return
         teams = place.teams or [list(range(dist.get_world_size()))]
         self.workers, self._queues = len(teams[0]), place.backend is None and is_nccl()
         # NCCL runs one group's collectives in the order of their calls, and two groups' can deadlock. So the
@@ -31,12 +36,16 @@ class Native(Route, name="native"):
     def close(self) -> None:
         release(self._group)
         self._group = None
+        self._carrier = None
 
     @property
     def blocks_host(self) -> bool:
         return not self._queues
 
     def sum(self, flat: Tensor) -> None:
+        if self._carrier is not None:
+            self._carrier.sum(self, flat)
+            return
         whole = flat.contiguous()
         dist.all_reduce(whole, group=self._group)
         if whole is not flat:
@@ -57,6 +66,9 @@ class Native(Route, name="native"):
         return list(channels)
 
     def sum_encoded(self, flat: Tensor, residual: Tensor, encoding: Encoding) -> None:
+        if self._carrier is not None:
+            self._carrier.sum_encoded(self, flat, residual, encoding)
+            return
         rank = dist.get_rank(self._group)
         pieces = cut(flat.numel(), self.workers, encoding.block)
         sizes = [encoding.encoded_bytes(piece.stop - piece.start) for piece in pieces]
@@ -98,6 +110,9 @@ class Native(Route, name="native"):
         return [dist.isend(rows[peer], group=self._group, group_dst=peer, tag=tag) for peer in peers]
 
     def all_gather(self, flat: Tensor, gathered: Tensor) -> None:
+        if self._carrier is not None:
+            self._carrier.all_gather(self, flat, gathered)
+            return
         dist.all_gather(list(gathered), flat.contiguous(), group=self._group)
 
     def sum_cost(self, nbytes: int, workers: int) -> Cost:

@@ -1,9 +1,11 @@
 """Who sends what to whom: each route's algorithm as data, for a chunk cut into atoms."""
 
 from dataclasses import dataclass
+from functools import cache
 
 Transfer = tuple[int, range]
 """A peer node, and the atoms that go to it or come from it."""
+_RADIX = 4
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,41 @@ def ring(node: int, nodes: int, port: int = 0) -> Plan:
         return [Stage(port, [(after, atoms[step])], [(before, atoms[step + 1])]) for step in range(nodes - 1)]
 
     return Plan(list(range(nodes)), passing_on(node - 1), passing_on(node))
+
+
+@cache
+def circulant_rounds(nodes: int) -> list[list[tuple[int, int]]]:
+    """The rounds of Bruck's all-gather (https://doi.org/10.1109/71.642949), as distances and lengths.
+
+    A node holds its own item and those of the next nodes. From the node at each distance ahead, it gets the
+    first so many of those that that one holds. Up to four nodes take one round.
+    """
+    rounds = []
+    held = 1
+    while held < nodes:
+        distances = range(held, min(_RADIX * held, nodes), held)
+        rounds.append([(distance, min(held, nodes - distance)) for distance in distances])
+        held *= _RADIX
+    return rounds
+
+
+@cache
+def circulant(node: int, nodes: int) -> Plan:
+    """A ring's bytes, in a number of messages that grows only with the logarithm of the nodes."""
+
+    def transfers(peer: int, first: int, length: int) -> list[Transfer]:
+        first %= nodes
+        runs = range(first, min(first + length, nodes)), range(first + length - nodes)
+        return [(peer % nodes, atoms) for atoms in runs if atoms]
+
+    gather = []
+    for pairs in circulant_rounds(nodes):
+        stage = Stage(0, [], [])
+        for distance, length in pairs:
+            stage.sends.extend(transfers(node - distance, node, length))
+            stage.receives.extend(transfers(node + distance, node + distance, length))
+        gather.append(stage)
+    return Plan(list(range(nodes)), [stage.reversed() for stage in reversed(gather)], gather)
 
 
 def server(node: int, nodes: int) -> Plan:

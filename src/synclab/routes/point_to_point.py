@@ -11,7 +11,7 @@ from torch import Tensor
 
 from synclab._groups import is_nccl, joined_group, release
 from synclab.routes import ports
-from synclab.routes.base import Encoding, Place, Route
+from synclab.routes.base import Carrier, Encoding, Place, Route
 from synclab.routes.pipeline import Pipeline
 from synclab.routes.plans import Plan
 
@@ -30,6 +30,7 @@ class PointToPoint(Route):
         self._inside: dist.ProcessGroup | None = None
         self._pipeline: Pipeline | None = None
         self._queues = False
+        self._carrier: Carrier | None = None
 
     @abstractmethod
     def lanes(self, node: int, nodes: int) -> list[Plan]:
@@ -43,6 +44,10 @@ class PointToPoint(Route):
         return [list(range(nodes))]
 
     def connect(self, place: Place) -> None:
+        self._carrier = place.carrier
+        if place.carrier is not None:
+            self._queues = False
+            return
         rank = dist.get_rank()
         reports: list[Any] = [None] * dist.get_world_size()
         dist.all_gather_object(reports, (place.node, ports.unknown_interface(self.interfaces)))
@@ -87,18 +92,25 @@ class PointToPoint(Route):
     def close(self) -> None:
         release(*self._groups, self._inside)
         self._groups, self._inside, self._pipeline = [], None, None
+        self._carrier = None
 
     @property
     def blocks_host(self) -> bool:
         return not self._queues
 
     def sum(self, flat: Tensor) -> None:
+        if self._carrier is not None:
+            self._carrier.sum(self, flat)
+            return
         whole = flat.contiguous()
         self._in_and_across(whole, lambda pipeline: pipeline.sum(self._lanes, whole))
         if whole is not flat:
             flat.copy_(whole)
 
     def sum_encoded(self, flat: Tensor, residual: Tensor, encoding: Encoding) -> None:
+        if self._carrier is not None:
+            self._carrier.sum_encoded(self, flat, residual, encoding)
+            return
         if self._pipeline is None:
             # This rank encodes nothing, so all that it owes goes to its node's first rank.
             flat.add_(residual)
@@ -108,6 +120,9 @@ class PointToPoint(Route):
         )
 
     def all_gather(self, flat: Tensor, gathered: Tensor) -> None:
+        if self._carrier is not None:
+            self._carrier.all_gather(self, flat, gathered)
+            return
         most = max(map(len, self._members))
         ranks = sorted(rank for members in self._members for rank in members)
         places = [list(map(ranks.index, members)) for members in self._members]

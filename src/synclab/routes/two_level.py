@@ -22,6 +22,10 @@ class TwoLevel(Route):
     def __init__(self, across: Route, nodes: list[list[int]]) -> None:
         self.across, self._nodes, self._among_all = across, nodes, Native()
 
+    @property
+    def given(self) -> Route:
+        return self.across
+
     def connect(self, place: Place) -> None:
         teams, self._rank = [list(team) for team in zip(*self._nodes, strict=False)], dist.get_rank()
         self._own = next(node for node in self._nodes if self._rank in node)

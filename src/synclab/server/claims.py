@@ -1,7 +1,7 @@
 """The counter from which workers claim the epoch's batches."""
 
 from synclab.server.members import Members
-from synclab.server.wire import Message
+from synclab.server.messages import Message
 
 NONE_LEFT = -1
 

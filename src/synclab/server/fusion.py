@@ -10,8 +10,8 @@ from torch import Tensor
 from synclab.codecs import Codec, Layout
 from synclab.codecs.base import stretches
 from synclab.server.members import Members
+from synclab.server.messages import Message
 from synclab.server.one_sender import OneWay
-from synclab.server.wire import Message
 
 
 class Rule(Protocol):

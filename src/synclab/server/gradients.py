@@ -5,7 +5,7 @@ from torch import Tensor
 
 from synclab._tensors import as_bytes
 from synclab.server.members import Members
-from synclab.server.wire import Message, no_bytes
+from synclab.server.messages import Message, no_bytes
 
 # A late worker catches up from the stored means. Further behind than this, it holds up the others.
 MAX_LAG = 16

@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
-from synclab.server import wire
-from synclab.server.wire import Kind, Message
+from synclab.net import wire
+from synclab.server import messages
+from synclab.server.messages import Kind, Message
 
 CHANNELS = 3
 
@@ -22,12 +23,12 @@ class Channel:
 
     def send(self, request: Message) -> None:
         with self._explained():
-            wire.send(self.socket, request)
+            messages.send(self.socket, request)
         self.unanswered += 1
 
     def receive(self) -> Message:
         with self._explained():
-            answer = wire.receive(self.socket)
+            answer = messages.receive(self.socket)
         self.unanswered -= 1
         if answer.kind == Kind.DROPPED:
             warnings.warn(

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from synclab.server.link import Channel
 from synclab.server.members import Members
-from synclab.server.wire import Kind, Message, no_bytes
+from synclab.server.messages import Kind, Message, no_bytes
 
 EVERYONE = -1
 

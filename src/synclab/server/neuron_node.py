@@ -8,8 +8,8 @@ from torch import Tensor
 from synclab._tensors import as_bytes, as_real
 from synclab.codecs import Codec, Layout
 from synclab.server.link import Link
+from synclab.server.messages import Kind, Message
 from synclab.server.one_sender import OneWay
-from synclab.server.wire import Kind, Message
 
 
 class NeuronNode:

@@ -6,10 +6,11 @@ from collections.abc import Callable
 
 import torch
 
-from synclab.server import wire
+from synclab.net import wire
+from synclab.server import messages
 from synclab.server.meetings import Meetings
 from synclab.server.members import Closed, Members
-from synclab.server.wire import Kind, Message
+from synclab.server.messages import Kind, Message
 
 Service = Callable[[int, Message], Message]
 _LINGER_SECONDS = 20.0
@@ -45,7 +46,7 @@ class InteractionNode:
     def _serve(self, rank: int, connection: socket.socket) -> None:
         try:
             while True:
-                wire.send(connection, self._answer(rank, wire.receive(connection)))
+                messages.send(connection, self._answer(rank, messages.receive(connection)))
         except (ConnectionError, Closed):
             pass
         except Exception as error:

@@ -67,11 +67,15 @@ class Boost:
         """Of the window, with the pass through the model that is under way."""
         self._opens = True
         self._kept = 0.0
+        self._ignored_blocks = 0
 
     def add(self, fragment: Fragment, mean: Tensor, every: float, shortening: float) -> list[Change]:
         """Take in a fragment's stored mean. Returns the boosts of the slabs whose window it completes."""
         changes = []
         for rows, span in fragment.spans():
+            if self._ignored_blocks > 0:
+                self._ignored_blocks -= span.stop - span.start
+                continue
             if span.start == 0:
                 self._begin_pass(every)
             self._add_to_moves(span, self._storage.fetch(mean[rows], self._blocks.dtype))
@@ -81,9 +85,19 @@ class Boost:
                 changes += [self._boost(index, gain) for index in complete]
         return changes
 
+    def restart(self, trust: Tensor) -> None:
+        """After θ has been rounded. The next pass through the model makes up for that, and is no move."""
+        self._storage.await_copies()
+        self._moves.zero_()
+        self._products.zero_()
+        self.trust.copy_(trust)
+        self._steps = math.inf
+        self._ignored_blocks = self._blocks.count
+
     def state_dict(self) -> dict[str, Any]:
         tensors = {"moves": self._moves, "products": self._products, "trust": self.trust}
-        return tensors | {"steps": self._steps, "opens": self._opens, "kept": self._kept}
+        window = {"steps": self._steps, "opens": self._opens, "kept": self._kept}
+        return tensors | window | {"ignored_blocks": self._ignored_blocks}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._moves.copy_(state["moves"])
@@ -92,6 +106,7 @@ class Boost:
         self._steps = state["steps"]
         self._opens = state["opens"]
         self._kept = state["kept"]
+        self._ignored_blocks = state["ignored_blocks"]
 
     def _begin_pass(self, every: float) -> None:
         self._opens = self._steps >= LEAST_STEPS

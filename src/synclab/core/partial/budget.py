@@ -109,6 +109,13 @@ class Budget:
         latency = max(trips * hop_seconds - nodes * _MESSAGE_BYTES / summed_rate, 0.0)
         return cls(0, nodes, channels, summed_rate, latency, ceiling=summed_rate)
 
+    def change_nodes(self, route: Route, nodes: int) -> None:
+        """The link stays as it is, and a sum puts another share of a message on it."""
+        before, now = (route.sum_cost(1 << 20, max(count, 2)).port_bytes for count in (self.nodes, nodes))
+        self.bytes_per_second *= before / now
+        self.ceiling *= before / now
+        self.nodes = nodes
+
     @property
     def step(self) -> float:
         """A pause for validation makes a step look long, and nothing makes one look short."""

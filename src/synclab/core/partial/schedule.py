@@ -12,13 +12,13 @@ import numpy as np
 from synclab.balance.solver import Floats
 from synclab.balance.stopwatch import Stopwatch
 from synclab.core.exchange_thread import ExchangeThread
-from synclab.core.group import ReplicaGroup
 from synclab.core.partial.blocks import Blocks, Fragment
 from synclab.core.partial.budget import SLACK, Budget, Plan
 from synclab.core.partial.exchange import Exchange
 from synclab.core.partial.observations import Observations
 from synclab.core.partial.report import Report, Summary
 from synclab.core.partial.weights import Weights
+from synclab.groups.base import ReplicaGroup
 from synclab.routes import Route
 
 USUAL_BITS = 4

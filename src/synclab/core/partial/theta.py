@@ -8,6 +8,8 @@ from torch import Tensor
 from synclab.core.exchange_thread import ExchangeThread
 from synclab.core.partial.blocks import WIDTH, Blocks, Fragment
 
+_LARGEST_CODE = 127
+
 
 class Theta:
     """Changes wait for ``work_ahead``, which on a GPU runs beside the next step, on a stream of its own."""
@@ -67,6 +69,27 @@ class Theta:
         self._await_work()
         self._storage.await_copies()
         return self._rows
+
+    def round_to_bytes(self) -> tuple[Tensor, Tensor]:
+        """Round θ to a byte for each value. Returns those, and a scale for each block.
+
+        It computes on the host, in operations that every CPU rounds alike.
+        """
+        rows = self.whole()
+        codes = torch.empty(rows.shape, dtype=torch.int8, device="cpu")
+        scales = torch.empty(len(rows), 1, dtype=torch.bfloat16, device="cpu")
+        for _, span in Fragment(self._blocks, 0, self._blocks.count).spans():
+            values = rows[span].cpu()
+            scales[span] = values.abs().amax(dim=1, keepdim=True) / _LARGEST_CODE
+            levels = (values / scales[span].to(values.dtype)).nan_to_num_(0.0, 0.0, 0.0)
+            codes[span] = levels.round_().clamp_(-_LARGEST_CODE, _LARGEST_CODE)
+        self.set_from_bytes(codes, scales)
+        return codes, scales
+
+    def set_from_bytes(self, codes: Tensor, scales: Tensor) -> None:
+        rows = self.whole()
+        for _, span in Fragment(self._blocks, 0, self._blocks.count).spans():
+            rows[span] = codes[span].to(rows.dtype).mul_(scales[span].to(rows.dtype))
 
     def close(self) -> None:
         self._stream.close()

@@ -117,6 +117,23 @@ class Weights:
         self.waiting = [Change(*change) for change in mapped(self._storage.keep, state["waiting"])]
         self.shadows.load_state_dict(state["shadows"])
 
+    def hand_over(self) -> dict[str, Any]:
+        """For a node that joins, while no exchange is on its way. The boost starts afresh on all ranks."""
+        state = {"theta": self.theta.round_to_bytes(), "shadows": self.shadows.state_dict()}
+        if self.boost is not None:
+            self.boost.restart(self.boost.trust)
+        return state | {"trust": self.boost and self.boost.trust}
+
+    def join(self, state: dict[str, Any]) -> None:
+        """The weights become θ."""
+        self.theta.set_from_bytes(*state["theta"])
+        values = self.values()
+        for _, span in Fragment(self.blocks, 0, self.blocks.count).spans():
+            self.blocks.write(values, span, self.theta.of(span))
+        self.shadows.load_state_dict(state["shadows"])
+        if self.boost is not None:
+            self.boost.restart(state["trust"])
+
     def values(self, numbers: Sequence[int] | None = None) -> list[Tensor]:
         """For use without autograd."""
         chosen = self.parameters if numbers is None else [self.parameters[number] for number in numbers]

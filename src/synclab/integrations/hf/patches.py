@@ -8,14 +8,16 @@ import math
 import os
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack, nullcontext, suppress
+from dataclasses import asdict
+from datetime import timedelta
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import accelerate  # noqa: F401 - the Trainer would ask for it only once it is built
 import torch
-import torch.distributed as dist
 import transformers
 from torch import Tensor
 from torch.utils.data import DataLoader
@@ -23,22 +25,30 @@ from torch.utils.data import DataLoader
 from synclab._checks import is_a
 from synclab._upstream import shadowed
 from synclab.balance.feeds import samples_in
-from synclab.core.algorithm import Algorithm
+from synclab.core.algorithm import Algorithm, State
+from synclab.core.records import active_run_id
 from synclab.core.sharded import INSTEAD_OF_ZERO
 from synclab.core.shared_clock import SharedClock
 from synclab.core.shares import Epoch
-from synclab.integrations.loop.files import read_from_rank_zero, write_on_rank_zero
+from synclab.groups.roll_call import roll_call_of
+from synclab.integrations.hf.shared_evaluation import SharedEvaluation
+from synclab.integrations.loop.files import read_from_leader, write_on_leader
 from synclab.integrations.loop.joining import join, unwrapped
-from synclab.integrations.loop.roll_call import RollCall
-from synclab.integrations.loop.sharding import distributed, length, own_stream, rest_of, set_epoch
+from synclab.integrations.loop.sharding import length, own_shard, own_stream, rest_of, set_epoch
 from synclab.integrations.loop.synced_model import SyncedModel
+from synclab.net.values import plain_entries
 
 TESTED_VERSION, FILE_NAME = "5.27", "synclab.pt"
 WRAPPED = """get_train_dataloader get_resumed_dataloader get_batch_samples training_step compute_loss
     store_flos evaluate predict save_model _wrap_model _run_epoch _get_num_items_in_batch _clip_grad_norm
     _track_num_input_tokens _get_grad_norm _maybe_log_save_evaluate _save_checkpoint
-    _finalize_training""".split()  # noqa: SIM905
+    _finalize_training evaluation_loop""".split()  # noqa: SIM905
 _OWN_STEP = "The Trainer has a training_step of its own, which cannot be tried on a cut batch."
+_OF_THIS_PROCESS = "is_local_process_zero", "is_world_process_zero", "stateful_callbacks"
+
+
+class _Moved(Exception):
+    """This node joins the job, and its epoch must begin again at the job's place."""
 
 
 def warn_if_untested() -> None:
@@ -65,6 +75,12 @@ class Training(ExitStack):
         self._count: Any = None
         """The step's ``num_items_in_batch``, as the Trainer gave it."""
         self._saved: list[Path] = []
+        self._epoch = 0
+        self._ahead: tuple[int, int] | None = None
+        """On a node that joins: the job's epoch and batch, until this Trainer has reached them."""
+        self._run: str | None = None
+        """The leader's MLflow run, in which the next leader goes on."""
+        self._knows_run = False
 
     def __enter__(self) -> "Training":
         trainer, callback = self._trainer, transformers.TrainerCallback()
@@ -92,16 +108,21 @@ class Training(ExitStack):
         ddp_arguments = {} if accelerator.ddp_handler is None else accelerator.ddp_handler.to_kwargs()
         has_own_step = type(trainer).training_step is not transformers.Trainer.training_step
         loss_of = _OWN_STEP if has_own_step else partial(self._loss_aside, module)
-        self._sync, self._group = join(
-            module, self._algorithm, self._replay_step, accelerator.scaler, None, ddp_arguments, loss_of
-        )
-        self._roll_call = RollCall(self._group, lambda: (self._sync.replica.step, 0))
+        is_given = self._algorithm.elastic and args.ddp_timeout != transformers.TrainingArguments.ddp_timeout
+        timeout = timedelta(seconds=args.ddp_timeout) if is_given else None
+        scaler = accelerator.scaler
+        self._sync = join(module, self._algorithm, self._replay_step, scaler, timeout, ddp_arguments, loss_of)
+        self._group = self._sync.group
+        self._roll_call = roll_call_of(self._group, lambda: (self._sync.replica.step, 0))
         self.push(self._leave)
-        if dist.get_world_size() != args.world_size:
+        if self._group.job_size != args.world_size and not self._group.is_elastic:
             raise ValueError(
-                f"The job has {dist.get_world_size()} ranks, but the Trainer counts {args.world_size}. "
+                f"The job has {self._group.size} ranks, but the Trainer counts {args.world_size}. "
                 "On CPUs, set use_cpu=True in TrainingArguments."
             )
+        if self._group.is_elastic:
+            self._group.on_leader = self._take_rank
+            self._take_rank()
         self._model = SyncedModel(self._sync)
         self._clock = self._sync.shares if isinstance(self._sync.shares, SharedClock) else None
         if self._clock is not None:
@@ -111,20 +132,11 @@ class Training(ExitStack):
         seed, prepare = args.seed if args.data_seed is None else args.data_seed, accelerator.prepare
 
         def shard(part: Any) -> Any:
-            shards_itself = is_a(getattr(part, "batch_sampler", None), "BatchRebalanceSampler")
-            return (
-                part
-                if shards_itself
-                else distributed(
-                    part,
-                    self._group.rank,
-                    self._group.size,
-                    seed,
-                    by_batch=self._algorithm.spec().auto == "exact",
-                )
-                if isinstance(part, DataLoader)
-                else prepare(part)
-            )
+            if is_a(getattr(part, "batch_sampler", None), "BatchRebalanceSampler"):
+                return part
+            by_batch = self._algorithm.spec().auto == "exact" or self._group.is_elastic
+            is_loader = isinstance(part, DataLoader)
+            return own_shard(part, self._group, seed, by_batch=by_batch) if is_loader else prepare(part)
 
         with shadowed(accelerator, prepare=shard, prepare_data_loader=shard):
             self._loader = self._sync.shares.wrap(own(), resumed=True, splits=True)
@@ -136,83 +148,167 @@ class Training(ExitStack):
 
     def _start(self) -> None:
         trainer, optimizers = self._trainer, [unwrapped(self._trainer.optimizer, "optimizer")]
+        self._sync.keep_furthest([trainer.state.global_step, self._checkpoint is not None])
         if self._checkpoint is not None:
             path = Path(self._checkpoint, FILE_NAME)
-            self._sync.saved.load(read_from_rank_zero(self._group, path, self._model), path, optimizers)
+            self._sync.saved.load(read_from_leader(self._group, path, self._model), path, optimizers)
         self._sync.start(optimizers, trainer.state.global_step)
         self._counted_tokens = trainer.state.num_input_tokens_seen
 
     def _run_epoch(self, own: Any, **given: Any) -> None:
-        resumes = given["epoch"] == given["epochs_trained"]
-        self._index, self._epoch_is_over = given["steps_trained_in_current_epoch"] * resumes, False
-        accumulate, loader = self._trainer.args.gradient_accumulation_steps, self._loader
+        """A node that joins passes over the epochs that the job has behind it."""
+        self._epoch = given["epoch"]
+        self._index = given["steps_trained_in_current_epoch"] * (self._epoch == given["epochs_trained"])
+        while self._ahead is None or self._ahead[0] <= self._epoch:
+            with ExitStack() as stack, suppress(_Moved):
+                if self._ahead is not None:
+                    (_, self._index), self._ahead = self._ahead, None
+                    given |= {"epochs_trained": self._epoch, "steps_trained_in_current_epoch": self._index}
+                    given["resume_from_checkpoint"] = "its peers"
+                    stack.enter_context(shadowed(self._trainer.args, ignore_data_skip=False))
+                    stack.enter_context(shadowed(self._trainer, _load_rng_state=lambda _: None))
+                self._begin_epoch()
+                own(**given if self._clock is None else given | {"train_dataloader": ()})
+                return
+
+    def _begin_epoch(self) -> None:
+        loader = self._loader
+        accumulate = self._trainer.args.gradient_accumulation_steps
+        self._epoch_is_over = False
+        set_epoch(loader, self._epoch)
         place = self._index, length(loader), accumulate
-        set_epoch(loader, given["epoch"])
         self._sync.begin_epoch(Epoch(loader, *place, read_ahead=accumulate - 1, stream=self._stream))
-        own(**given if self._clock is None else given | {"train_dataloader": ()})
 
     def get_resumed_dataloader(self, _own: Any, loader: Any, first_index: int) -> Any:
         return rest_of(loader, first_index)
+
+    # Nodes that come and go
+
+    def _place(self) -> State:
+        trainer = self._trainer
+        stateful = [each for each in trainer.callback_handler.callbacks if is_a(each, "ExportableState")]
+        return {
+            "place": (self._epoch, self._index),
+            "state": {
+                key: value for key, value in asdict(trainer.state).items() if key not in _OF_THIS_PROCESS
+            },
+            "loss": float(trainer._total_loss_scalar + trainer._tr_loss),
+            "scheduler": plain_entries(trainer.lr_scheduler.state_dict()),
+            "callbacks": {type(each).__name__: each.state()["attributes"] for each in stateful},
+            "run": active_run_id() or self._run,
+            "tokens": self._counted_tokens,
+        }
+
+    def _move_to(self, place: State) -> None:
+        trainer = self._trainer
+        self._ahead = place["place"]
+        self._run = place["run"]
+        self._knows_run = True
+        self._counted_tokens = place["tokens"]
+        vars(trainer.state).update(place["state"])
+        trainer.lr_scheduler.load_state_dict(trainer.lr_scheduler.state_dict() | place["scheduler"])
+        for callback in trainer.callback_handler.callbacks:
+            vars(callback).update(place["callbacks"].get(type(callback).__name__, {}))
+        trainer._total_loss_scalar = place["loss"]
+        trainer._globalstep_last_logged = trainer.state.global_step
+        trainer._tr_loss.zero_()
+
+    def _between_steps(self) -> None:
+        if self._group.is_elastic and not self._knows_run:
+            self._knows_run = True
+            self._run = self._group.broadcast(active_run_id(), self._group.leader)
+        if (place := self._sync.between_steps(self._place)) is not None:
+            self._move_to(place)
+            raise _Moved
+
+    def _take_rank(self) -> None:
+        """Whatever the Trainer does on process 0 alone then happens on the leader."""
+        trainer = self._trainer
+        rank = self._group.shown_rank
+        takes_over = rank == 0 and trainer.args.process_index > 0
+        trainer.args.distributed_state.process_index = rank
+        trainer.state.is_world_process_zero = rank == 0
+        if not takes_over:
+            return
+        if self._run is not None:
+            os.environ["MLFLOW_RUN_ID"] = self._run
+        for callback in trainer.callback_handler.callbacks:
+            if is_a(callback, "ProgressCallback") and callback.training_bar is None:
+                callback.on_train_begin(trainer.args, trainer.state, trainer.control)
+            # Most trackers set themselves up again at their next log.
+            if hasattr(callback, "_initialized"):
+                callback._initialized = False
 
     # A step
 
     def get_batch_samples(self, own: Any, batches: Iterator[Any], count: int, device: Any) -> Any:
         """Under a shared clock the loop gets blanks, and the turns are taken in the place of the last."""
         if self._clock is None:
+            self._between_steps()
             return own(batches, count, device)
         return [] if self._epoch_is_over else [{}] * count, None
 
     def _get_num_items_in_batch(self, own: Any, batches: list[Any], device: Any) -> Any:
         """The tokens of the whole step while gradients are synchronised, and else this rank's own."""
         args, shares, spec = self._trainer.args, self._sync.shares, self._algorithm.spec()
+
+        def count_in(parts: list[Any]) -> Any:
+            # On the host, from which a GPU's count would make it wait.
+            with shadowed(args, average_tokens_across_devices=False):
+                return own(parts, torch.device("cpu"))
+
         real = [
             part
             for index, batch in enumerate(batches, self._index)
             for part in (batch, *shares.further(index))
             if not shares.is_filler(index)
         ]
-        with shadowed(args, average_tokens_across_devices=False):
-            count = own(real or batches, device)
-        if count is None:
+        if (count := count_in(real or batches)) is None:
             return None
         if not args.average_tokens_across_devices and spec.auto:
             shares.cannot_cut("With average_tokens_across_devices=False, the loss depends on the cut.")
-        if self._algorithm.syncs_gradients and (args.average_tokens_across_devices or spec.balance):
+        moves = spec.balance or self._group.size != self._group.job_size
+        if not self._sync.trains_alone and (args.average_tokens_across_devices or moves):
+            indices = range(self._index, self._index + len(batches))
             with shares.stopwatch.paused():
-                count = self._trainer.accelerator.gather(count * bool(real)).sum()
-            return count if args.average_tokens_across_devices else count / self._group.size
-        # The Trainer multiplies the loss by the number of ranks.
-        return count * self._group.size if args.average_tokens_across_devices else count
+                total = shares.total(float(count) * bool(real), lambda part: float(count_in([part])), indices)
+            count = torch.tensor(total / self._group.size)
+        # The Trainer multiplies the loss by the number of its processes.
+        processes = self._trainer.accelerator.num_processes if args.average_tokens_across_devices else 1
+        return torch.as_tensor(count * processes).to(device, non_blocking=True)
 
     def training_step(self, own: Any, _model: Any, inputs: Any, num_items_in_batch: Any = None) -> Tensor:
         if self._clock is not None:
             return self._take_turns(self._clock) if self._steps_now else torch.zeros_like(self._loss)
         self._tick()
         self._count = num_items_in_batch
-        self._sync.shares.count(inputs)
+        self._sync.note_batch(inputs)
         self._sync.begin_batch(self._index)
-        shares, further, losses = self._sync.shares, self._sync.shares.further(self._index), []
-        for shares.part, batch in enumerate([inputs, *further]):
-            # The loss is weighted by this rank's share, as a mean needs. One that divides by the count needs
-            # no weight for what that covers, and nothing tells which it is, so the count grows by as much.
-            weight = shares.loss_weight()
-            covered = weight if self._algorithm.syncs_gradients else shares.part_weight()
-            count = num_items_in_batch
-            if count is not None and covered not in (0, 1):
-                count = count * covered
-            with self._sync.no_sync() if shares.part < len(further) else nullcontext():
-                self._is_supervised = shares.part == 0
-                losses.append(own(self._sync.model, batch, count) * shares.loss_weight())
-            if not shares.further(self._index):
-                break
-        self._trainer.current_flos += sum(map(self._trainer.floating_point_ops, further))
+        sync = self._sync
+        self._is_supervised = True
+        losses = []
+        for batch in chain([inputs], sync.further_micro_batches()):
+            with sync.micro_batch():
+                loss = own(sync.model, batch, self._weighted_count())
+            losses.append(loss * sync.loss_weight())
+            if batch is not inputs:
+                self._trainer.current_flos += self._trainer.floating_point_ops(batch)
         return torch.stack(losses).sum()
+
+    def _weighted_count(self) -> Any:
+        """The step's ``num_items_in_batch``, for the current micro-batch.
+
+        A loss is weighted by this rank's share, as a mean needs. One that divides by the count needs no
+        weight for what that covers, and nothing tells which it is, so the count grows by as much.
+        """
+        covered = self._sync.shares.part_weight() if self._sync.trains_alone else self._sync.loss_weight()
+        return self._count if self._count is None or covered in (0, 1) else self._count * covered
 
     def compute_loss(self, own: Any, model: Any, inputs: Any, *more: Any, **keywords: Any) -> Any:
         def step(other: Any) -> Any:
             if other is None:
                 return own(model, inputs, *more, **keywords)
-            return own(model, self._trainer._prepare_inputs(other), num_items_in_batch=self._count)
+            return own(model, self._trainer._prepare_inputs(other), num_items_in_batch=self._weighted_count())
 
         is_supervised, self._is_supervised = self._is_supervised, False
         return self._sync.supervise(step) if is_supervised else step(None)
@@ -224,10 +320,9 @@ class Training(ExitStack):
             return self._own["compute_loss"](module, trainer._prepare_inputs(batch), num_items_in_batch=count)
 
     def _backward(self, own: Any, loss: Tensor, **keywords: Any) -> None:
-        weight = self._sync.shares.loss_weight()
+        weight = self._sync.begin_pass()
         own(loss if weight == 1 else loss * weight, **keywords)
-        self._sync.shares.stopwatch.resume()
-        if self._steps_now and self._sync.shares.part == len(self._sync.shares.further(self._index)):
+        if self._sync.end_pass(accumulates=not self._steps_now):
             self._sync.after_backward()
 
     def _take_turns(self, clock: SharedClock) -> Tensor:
@@ -280,7 +375,7 @@ class Training(ExitStack):
     def _end_step(self) -> None:
         trainer = self._trainer
         # One rank's overflow must not hold back its schedule, where the others have not skipped the step.
-        skipped = not self._algorithm.syncs_gradients and trainer.accelerator.optimizer_step_was_skipped
+        skipped = self._sync.trains_alone and trainer.accelerator.optimizer_step_was_skipped
         if skipped and not is_a(trainer.lr_scheduler, "ReduceLROnPlateau", "GreedyLR"):
             trainer.lr_scheduler.step()
         self._end_batch()
@@ -299,7 +394,7 @@ class Training(ExitStack):
                 "attention_mask",
             }
             inputs = {key: torch.cat([each[key].flatten() for each in (inputs, *further)]) for key in counted}
-        if self._algorithm.syncs_gradients:
+        if self._meets_in_step:
             with self._sync.shares.stopwatch.paused():
                 own(inputs)
             self._counted_tokens = state.num_input_tokens_seen
@@ -316,7 +411,7 @@ class Training(ExitStack):
         """Between meetings, a rank logs its own loss."""
         trainer = self._trainer
         steps = trainer.state.global_step - trainer._globalstep_last_logged
-        if trainer.control.should_log and steps > 0 and not self._algorithm.syncs_gradients:
+        if trainer.control.should_log and steps > 0 and not self._meets_in_step:
             total, rate = loss.item(), keywords.get("learning_rate")
             loss.zero_()
             trainer._total_loss_scalar += total
@@ -328,10 +423,11 @@ class Training(ExitStack):
         own(loss, norm, *more, **keywords)
 
     def store_flos(self, own: Any) -> None:
-        if self._algorithm.syncs_gradients:
+        if self._meets_in_step:
             own()
             return
-        trainer, counts = self._trainer, self._group.gather((self._trainer.current_flos, self._own_tokens))
+        trainer = self._trainer
+        counts = self._group.gather((float(trainer.current_flos), int(self._own_tokens)))
         flos, tokens = map(sum, zip(*filter(None, counts), strict=True))
         trainer.state.total_flos += flos
         trainer.state.num_input_tokens_seen = self._counted_tokens = self._counted_tokens + tokens
@@ -352,6 +448,11 @@ class Training(ExitStack):
             return own(*arguments, **keywords)
 
     predict = evaluate
+
+    def evaluation_loop(self, own: Any, loader: Any, *arguments: Any, **keywords: Any) -> Any:
+        if self._group.is_elastic and self._group.is_in:
+            return SharedEvaluation(self._trainer, self._group).loop(own, loader, *arguments, **keywords)
+        return own(loader, *arguments, **keywords)
 
     def save_model(self, own: Any, *arguments: Any, **keywords: Any) -> None:
         """A callback may call it on one rank, where no meeting can be held."""
@@ -376,14 +477,17 @@ class Training(ExitStack):
         with self._sync.for_checkpoint(ends=last or trainer.state.global_step >= trainer.state.max_steps):
             if not trainer.args.save_only_model:
                 with self._sync.saving(path) as entry:
-                    write_on_rank_zero(self._group, path, entry)
+                    write_on_leader(self._group, path, entry)
                 self._saved.append(path)
             with self._group.progress.writing():
                 own(model, trial)
         # The Trainer deletes old checkpoints on the first node alone.
-        for gone in self._group.broadcast([each for each in self._saved if not each.exists()]):
-            self._saved = [each for each in self._saved if each != gone]
-            self._sync.saved.files.discard(gone)
+        gone = [str(each) for each in self._saved if not each.exists()]
+        gone, best = self._group.broadcast((gone, trainer.state.best_model_checkpoint), self._group.leader)
+        trainer.state.best_model_checkpoint = best
+        self._saved = [each for each in self._saved if str(each) not in gone]
+        for name in gone:
+            self._sync.saved.discard(Path(name))
 
     def _finalize_training(self, own: Any, *arguments: Any, **keywords: Any) -> Any:
         self._meet("the end of training")
@@ -401,6 +505,11 @@ class Training(ExitStack):
         self._roll_call.close()
         self._sync.close()
         self._group.close(finished=error is None)
+
+    @property
+    def _meets_in_step(self) -> bool:
+        """Whether the Trainer's own collectives reach the other ranks, and hold up nobody."""
+        return not self._sync.trains_alone and not self._group.is_elastic
 
     @property
     def _steps_now(self) -> bool:
@@ -443,45 +552,5 @@ def keeping_place_in_data(trainer: Any, checkpoint: str | None) -> Any:
     return shadowed(trainer, **own)
 
 
-def device_without_data_parallel(arguments: Any, as_one_process: Callable[[], Any]) -> torch.device:
-    with as_one_process():
-        device = transformers.TrainingArguments._setup_devices.func(arguments)
-    if arguments._n_gpu > 1 and int(os.environ.get("LOCAL_RANK", 0)):
-        raise ValueError(
-            "Each elastic process takes the first GPU that it sees. Set CUDA_VISIBLE_DEVICES for each."
-        )
-    arguments._n_gpu = min(arguments._n_gpu, 1)
-    return torch.device(device)
-
-
-def items_in(trainer: Any, batch: Any) -> Any:
-    """What the model's loss is a mean over, if the model takes that count."""
-    return trainer._get_num_items_in_batch([batch], trainer.args.device)
-
-
-def loss_on(trainer: Any, batch: Any) -> Any:
-    with trainer.compute_loss_context_manager():
-        return trainer.compute_loss(trainer.model, trainer._prepare_inputs(batch))
-
-
 def checkpoint_folder(trainer: Any, trial: Any) -> Path:
     return Path(trainer._get_output_dir(trial=trial), f"checkpoint-{trainer.state.global_step}")
-
-
-def loss_so_far(trainer: Any) -> float:
-    return float(trainer._total_loss_scalar + trainer._tr_loss)
-
-
-def set_loss_so_far(trainer: Any, total: float) -> None:
-    trainer._total_loss_scalar = total
-    trainer._globalstep_last_logged = trainer.state.global_step
-    trainer._tr_loss.zero_()
-
-
-def set_trackers_up_again(trainer: Any) -> None:
-    """As those of the main process. Most do so at their next log."""
-    for callback in trainer.callback_handler.callbacks:
-        if is_a(callback, "ProgressCallback") and callback.training_bar is None:
-            callback.on_train_begin(trainer.args, trainer.state, trainer.control)
-        if hasattr(callback, "_initialized"):
-            callback._initialized = False

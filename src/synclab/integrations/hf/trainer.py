@@ -1,6 +1,5 @@
 """``transformers.Trainer`` with one more argument."""
 
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +8,8 @@ import transformers
 from synclab._checks import require
 from synclab.core.algorithm import Algorithm
 from synclab.integrations.hf import shards
+from synclab.integrations.hf.arguments.patches import is_deferred
 from synclab.integrations.hf.damage import newest_whole, refuse_if_damaged
-from synclab.integrations.hf.elastic import ElasticArguments, ElasticTraining, as_one_process
 from synclab.integrations.hf.patches import Training, keeping_place_in_data, warn_if_untested
 
 
@@ -26,15 +25,17 @@ class Trainer(transformers.Trainer):
         require(usable, "algorithm", algorithm, "an object such as synclab.algorithms.Auto()")
         warn_if_untested()
         self.algorithm = algorithm
-        is_elastic = algorithm is not None and algorithm.elastic_method() is not None
-        given = keywords.get("args", arguments[1] if len(arguments) > 1 else None)
-        if is_elastic != isinstance(given, ElasticArguments):
+        super().__init__(*arguments, **keywords)
+        if (
+            algorithm is not None
+            and algorithm.elastic
+            and self.args.world_size > 1
+            and not is_deferred(self.args)
+        ):
             raise ValueError(
-                "elastic=True and synclab.hf.ElasticArguments go together. The latter takes the place of "
-                "TrainingArguments, which starts a process group that no node could join again."
+                "These TrainingArguments have started a process group, which a restarted node would wait in "
+                "vain to join. Set SYNCLAB_SECRET, and import synclab before you make them."
             )
-        with as_one_process() if is_elastic else nullcontext():
-            super().__init__(*arguments, **keywords)
 
     def train(self, resume_from_checkpoint: str | bool | None = None, *more: Any, **keywords: Any) -> Any:
         """With ``resume_from_checkpoint=True`` it takes the newest checkpoint that is whole."""
@@ -69,11 +70,6 @@ class Trainer(transformers.Trainer):
     def _inner_training_loop(self, *arguments: Any, **keywords: Any) -> Any:
         if self.algorithm is None:
             return super()._inner_training_loop(*arguments, **keywords)
-        method, checkpoint = self.algorithm.elastic_method(), keywords.get("resume_from_checkpoint")
-        with (
-            Training(self, self.algorithm, checkpoint)
-            if method is None
-            else ElasticTraining(self, self.algorithm, method, checkpoint),
-            keeping_place_in_data(self, checkpoint),
-        ):
+        checkpoint = keywords.get("resume_from_checkpoint")
+        with Training(self, self.algorithm, checkpoint), keeping_place_in_data(self, checkpoint):
             return super()._inner_training_loop(*arguments, **keywords)

@@ -6,8 +6,8 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-from synclab.core.group import ReplicaGroup
 from synclab.core.saving import damage_report, write_whole
+from synclab.groups.base import ReplicaGroup
 
 
 class WholeWrites:

@@ -1,10 +1,12 @@
 """Lightning's collectives, where the process group's would wait for ever."""
 
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any
 
 import torch
 from torch import Tensor
+
+from synclab.groups.base import ReplicaGroup
 
 _REDUCTIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "sum": lambda stacked: stacked.sum(0),
@@ -16,33 +18,23 @@ _REDUCTIONS: dict[str, Callable[[Tensor], Tensor]] = {
 }
 
 
-class Members(Protocol):
-    def gather(self, value: Any) -> list[Any]: ...
-
-    def broadcast(self, value: Any, source: int) -> Any: ...
-
-
-class Oneself:
-    """A group of one, as against a rank that must not meet its group."""
-
-    def gather(self, value: Any) -> list[Any]:
-        return [value]
-
-    def broadcast(self, value: Any, source: int) -> Any:
-        return value
-
-
 class Collectives:
     """Over the ranks of the group that are still there, or else over this rank alone."""
 
-    def __init__(self, group: Members | None) -> None:
+    def __init__(self, group: ReplicaGroup | None) -> None:
         self._group = group
 
     def barrier(self, *_: Any, **__: Any) -> None:
         self._gather(None)
 
     def broadcast(self, value: Any, source: int) -> Any:
-        return value if self._group is None else self._group.broadcast(value, source)
+        group = self._group
+        if group is None or not group.is_elastic:
+            return value if group is None else group.broadcast(value, source)
+        # Lightning's ranks are the shown ones. If the source is missing, the leader's value holds.
+        offers = group.exchange(lambda: group.gather(_offer(group, value, source)))
+        ranked = sorted(filter(None, offers), key=lambda offer: offer[0] != source)
+        return value if not ranked or ranked[0][0] == group.shown_rank else ranked[0][1]
 
     def reduce(self, tensor: Any, _group: Any, reduce_op: Any) -> Any:
         if self._group is None or not isinstance(tensor, Tensor):
@@ -70,3 +62,32 @@ class Collectives:
 
     def _gather(self, value: Any) -> list[Any]:
         return [value] if self._group is None else self._group.gather(value)
+
+
+class Oneself(Collectives):
+    """A group of one, as against a rank that must not meet its group."""
+
+    def __init__(self) -> None:
+        super().__init__(None)
+
+    def all_gather(self, tensor: Tensor, *_: Any) -> Tensor:
+        return tensor[None]
+
+
+def _offer(group: ReplicaGroup, value: Any, source: int) -> tuple[int, Any] | None:
+    return (group.shown_rank, value) if group.shown_rank in (source, 0) else None
+
+
+def route_metrics(module: Any, patches: Any, group: Callable[[], ReplicaGroup | None]) -> None:
+    """TorchMetrics would gather on the process group, past the strategy.
+
+    And a value that it cached while alone would keep this rank out of the next gathering.
+    """
+
+    def gather(tensor: Tensor, **_: Any) -> list[Tensor]:
+        return Collectives(group()).gather_tensors(tensor)
+
+    for metric in module.modules():
+        if getattr(metric, "dist_sync_fn", 0) is None:
+            patches.set(metric, dist_sync_fn=gather, distributed_available_fn=lambda: True)
+            patches.set(metric, compute_with_cache=False)

@@ -10,29 +10,36 @@ from typing import Any
 from synclab._checks import is_a
 from synclab._tensors import shared_tensors
 from synclab.core.algorithm import Replica
-from synclab.core.fixed_group import FixedGroup
+from synclab.core.records import NODES_METRIC
 from synclab.core.shared_clock import SharedClock
 from synclab.core.shares import Epoch, Shares
 from synclab.core.synchroniser import Synchroniser
+from synclab.groups.base import ReplicaGroup
+from synclab.groups.fixed import FixedGroup
+from synclab.groups.roll_call import roll_call_of
 from synclab.integrations.lightning import patches
+from synclab.integrations.lightning.collectives import route_metrics
 from synclab.integrations.lightning.micro_batches import MicroBatches
 from synclab.integrations.lightning.packages import package_of
 from synclab.integrations.lightning.sigterm import OrderlyStop
 from synclab.integrations.lightning.stream_ends import StreamEnds
-from synclab.integrations.lightning.timed_hooks import thin_timed_hooks
+from synclab.integrations.lightning.timed_hooks import ThinnedHook, thin_timed_hooks
 from synclab.integrations.lightning.unequal_steps import UnequalSteps
-from synclab.integrations.loop.roll_call import RollCall
 from synclab.integrations.loop.skipped_steps import SkippedSteps
 
 
 class Fit:
     _callback: Any
 
-    def __init__(self, strategy: Any, group: FixedGroup, ranks_can_meet: Callable[[], bool]) -> None:
+    def __init__(
+        self, strategy: Any, group: ReplicaGroup, loop: patches.LoopState, ranks_can_meet: Callable[[], bool]
+    ) -> None:
         module = strategy.lightning_module
         self._strategy, self._module, self._trainer, self._group = strategy, module, module.trainer, group
         self._patches, self._logged_step = patches.Patches(module.trainer), 0
         self._stream_ends: StreamEnds | None = None
+        self._loop = loop
+        self._timed_hooks: list[ThinnedHook] = []
         self._averagers: list[Any] = []
         self._skipped: SkippedSteps | None = None
         self._validates_the_mean = self.in_batch = False
@@ -42,7 +49,8 @@ class Fit:
         replica.loss_of = (
             partial(patches.loss_aside, self._trainer) if module.automatic_optimization else manual
         )
-        self.sync = Synchroniser(strategy.algorithm, replica, partial(patches.wrap_in_ddp, strategy))
+        wrap = partial(patches.wrap_in_ddp, strategy)
+        self.sync = Synchroniser(strategy.algorithm, replica, wrap, patches.shares_buffers(strategy))
         strategy.model, shares = self.sync.model, self.sync.shares
         if "dataloader_iter" in inspect.signature(module.training_step).parameters:
             shares.cannot_cut("training_step takes dataloader_iter, and so its batches cannot be handed out.")
@@ -57,6 +65,9 @@ class Fit:
         self.micro_batches, self._ranks_can_meet = MicroBatches(self._trainer, self.sync), ranks_can_meet
         self._patches.set(self._trainer, save_checkpoint=partial(self._save, self._trainer.save_checkpoint))
         self._add_callback()
+        if self.sync.views is not None:
+            self._follow_views()
+            self.sync.views.on_change = self._on_view
 
     def start(self) -> None:
         trainer, spec = self._trainer, self.sync.algorithm.spec()
@@ -72,6 +83,9 @@ class Fit:
         # Within a rank's own turns, a timer's broadcast reaches nobody already.
         for callback, hook in thin_timed_hooks(trainer.callbacks, timers=self.steps is None):
             self._patches.set(callback, on_train_batch_end=hook)
+            self._timed_hooks.append(hook)
+        if self._group.is_elastic:
+            self._loop.set_runs(self._group.broadcast(self._loop.runs(), self._group.leader))
         patches.rescale_place_in_epoch(
             trainer, self.sync.saved.batches_for_each_saved(trainer.train_dataloader)
         )
@@ -87,7 +101,6 @@ class Fit:
         if self._skipped is not None:
             self._skipped.begin_batch()
         if self.steps is None:
-            self.micro_batches.index = index
             self.sync.begin_batch(index)
             self._strategy.model = self.sync.model
         if self._stream_ends is not None:
@@ -118,6 +131,31 @@ class Fit:
         self.steps, self._callback, self._averagers = None, None, []
         self._skipped = None
 
+    def _follow_views(self) -> None:
+        def between_steps(fetcher: Any) -> None:
+            while (place := self.sync.between_steps(self._loop.state)) is not None:
+                self._loop.move_to(place, fetcher)
+                self._begin_epoch(fetcher)
+
+        def mlflow_runs() -> list[tuple[Any, str]]:
+            loggers = self._trainer.loggers
+            return [(logger.experiment, logger.run_id) for logger in loggers if is_a(logger, "MLFlowLogger")]
+
+        def log_nodes(nodes: int, step: int) -> None:
+            for logger in self._trainer.loggers:
+                if not is_a(logger, "MLFlowLogger"):
+                    logger.log_metrics({NODES_METRIC: nodes}, step=step)
+
+        self._patches.before_each_fetch(between_steps)
+        self.sync.records.mlflow_runs = mlflow_runs
+        self.sync.records.log_nodes = log_nodes
+        route_metrics(self._module, self._patches, lambda: self._group if self._ranks_can_meet() else None)
+
+    def _on_view(self) -> None:
+        patches.deal_validation_anew(self._trainer)
+        for hook in self._timed_hooks:
+            hook.restart()
+
     def _trains_alone(self) -> bool:
         """Whether no other rank waits for this one's gradient."""
         algorithm = self.sync.algorithm
@@ -129,7 +167,7 @@ class Fit:
         def steps() -> int:
             return int(self._trainer.global_step)
 
-        roll_call = RollCall(self._group, lambda: (steps(), 0))
+        roll_call = roll_call_of(self._group, lambda: (steps(), 0))
         self._patches.callback(roll_call.close)
         self._skipped = SkippedSteps(self.sync, roll_call.count_steps(steps), steps)
 
@@ -175,6 +213,9 @@ class Fit:
         callback.on_train_batch_end = None if self.steps else lambda *given: self._after_batch(given[-1])
         callback.on_train_epoch_end = lambda *_: self._after_epoch()
         callback.on_validation_start = lambda *_: self._before_validation()
+        if self._group.is_elastic:
+            # Ahead of a callback that saves, which would wait for the others.
+            callback.on_exception = lambda *given: self._group.explain(given[-1])
         callback.on_train_end = lambda *_: None if self.sync.algorithm.syncs_gradients else self.sync.finish()
         self._trainer.callbacks = [callback, *self._trainer.callbacks]
 
@@ -183,9 +224,12 @@ class Fit:
         place = trainer.fit_loop.batch_idx + 1, trainer.num_training_batches, trainer.accumulate_grad_batches
         reloads = bool(trainer.reload_dataloaders_every_n_epochs)
         self.sync.begin_epoch(Epoch(trainer.train_dataloader, *place, reloads, stream=stream))
-        if math.isfinite(trainer.num_training_batches) or self.steps is not None or self._group.size == 1:
+        # An elastic group notices by itself that a rank trains on.
+        may_differ = self.steps is None and self._group.size > 1 and isinstance(self._group, FixedGroup)
+        if math.isfinite(trainer.num_training_batches) or not may_differ:
             self._stream_ends = None
         elif self._stream_ends is None:
+            assert isinstance(self._group, FixedGroup)
             self._stream_ends = StreamEnds(self._group)
 
     def _after_batch(self, index: int, last: bool = False) -> None:
@@ -202,7 +246,7 @@ class Fit:
         if last or trainer.is_last_batch or index + 1 == trainer.num_training_batches:
             sync.end_epoch()
         self._strategy.model = sync.model
-        due = self._group.rank == 0 and 0 < trainer.log_every_n_steps <= step - self._logged_step
+        due = self._group.is_leader and 0 < trainer.log_every_n_steps <= step - self._logged_step
         if due and (metrics := sync.shares.speeds.metrics(step - self._logged_step)):
             self._logged_step = step
             self._log(metrics)
@@ -232,5 +276,5 @@ class Fit:
         self.steps.replay_step(set_gradients)
 
     def _log(self, metrics: dict[str, float]) -> None:
-        for logger in self._trainer.loggers if metrics and self._group.rank == 0 else ():
+        for logger in self._trainer.loggers if metrics and self._group.is_leader else ():
             logger.log_metrics(metrics, step=self._trainer.global_step - 1)

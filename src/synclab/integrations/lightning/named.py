@@ -4,7 +4,7 @@ import inspect
 from typing import Any
 
 from synclab import algorithms
-from synclab.core.preflight import parameters_of
+from synclab.groups.preflight import parameters_of
 from synclab.integrations.lightning.strategy import Adapter
 
 _NAMES = {

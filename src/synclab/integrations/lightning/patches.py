@@ -19,6 +19,7 @@ from torch import nn
 
 from synclab._upstream import shadowed
 from synclab.integrations.lightning.packages import package_of
+from synclab.net.values import plain_entries
 
 TESTED_VERSIONS = ("2.6",)
 REFUSAL_OF_NONE = "Skipping the `training_step` by returning None"
@@ -87,6 +88,20 @@ class Patches(ExitStack):
                 return loop.output_result_cls.from_training_step_output(None)
 
         self.set(loop, _training_step=training_step)
+
+    def before_each_fetch(self, call: Callable[[Any], None]) -> None:
+        """Call with the data fetcher, before Lightning takes a training batch from it."""
+        loop = self._loop
+        own = loop.advance
+
+        def advance(fetcher: Any) -> None:
+            # After a restart Lightning may have a validation to finish first.
+            may_validate = loop.restarting and loop._should_check_val_fx(fetcher)
+            if not (may_validate and (loop.val_loop.restarted_mid_evaluation or loop.restarted_on_last)):
+                call(fetcher)
+            own(fetcher)
+
+        self.set(loop, advance=advance)
 
     def after_each_batch(self, call: Callable[[], None]) -> None:
         self.set(self._loop, on_advance_end=_both(self._loop.on_advance_end, lambda _fetcher: call()))
@@ -210,6 +225,15 @@ def rescale_place_in_epoch(trainer: Any, factor: Fraction) -> None:
         wanted = trainer.num_training_batches
     for name, count in vars(progress.current).items():
         setattr(progress.current, name, count + wanted - done)
+
+
+def deal_validation_anew(trainer: Any) -> None:
+    """Lightning then makes its validation loaders again, for the ranks that are there."""
+    trainer.fit_loop.epoch_loop.val_loop._combined_loader = None
+
+
+def shares_buffers(strategy: Any) -> bool:
+    return bool(strategy._ddp_kwargs.get("broadcast_buffers", True))
 
 
 def accumulates(trainer: Any) -> bool:
@@ -342,7 +366,7 @@ class ClusterLoop:
 
 
 class LoopState:
-    """Moves a running Trainer to where another's is, as its loop asks for a step's first batch."""
+    """Moves a running Trainer to where another's is, before it fetches a step's first batch."""
 
     def __init__(self, trainer: Any) -> None:
         self._trainer, self._rank = trainer, -1
@@ -353,21 +377,34 @@ class LoopState:
         return {
             "progress": [each.state_dict() for each in self._progresses],
             "stepped": trainer.fit_loop.epoch_loop._batches_that_stepped,
-            "schedulers": [each.scheduler.state_dict() for each in trainer.lr_scheduler_configs],
-            "callbacks": {each.state_key: each.state_dict() for each in trainer.callbacks},
+            "schedulers": [
+                plain_entries(each.scheduler.state_dict()) for each in trainer.lr_scheduler_configs
+            ],
+            "callbacks": {each.state_key: plain_entries(each.state_dict()) for each in trainer.callbacks},
             "savers": [
                 {key: getattr(each, key, None) for key in _OF_SAVERS} for each in trainer.checkpoint_callbacks
             ],
             "metrics": trainer.callback_metrics,
-            "runs": [getattr(each, "_run_id", None) for each in trainer.loggers],
+            "runs": self.runs(),
         }
 
-    def move_to(self, state: dict[str, Any]) -> None:
+    def runs(self) -> list[str | None]:
+        """Of the loggers that have one, so that the next leader goes on in the same."""
+        return [getattr(logger, "_run_id", None) for logger in self._trainer.loggers]
+
+    def set_runs(self, runs: list[str | None]) -> None:
+        for logger, run in zip(self._trainer.loggers, runs, strict=False):
+            if run is not None:
+                logger._run_id = run
+
+    def move_to(self, state: dict[str, Any], fetcher: Any) -> None:
         trainer, loop, epoch = self._trainer, self._trainer.fit_loop, self._trainer.current_epoch
         for progress, own in zip(self._progresses, state["progress"], strict=True):
             progress.load_state_dict(own)
         loop.epoch_loop._batches_that_stepped = state["stepped"]
-        loop._data_fetcher.fetched = loop.batch_idx + 1
+        loop.restarting = False
+        iter(fetcher)
+        fetcher.fetched = loop.batch_idx + 1
         if trainer.current_epoch != epoch:
             call = import_module(f"{package_of(type(trainer))}.trainer.call")
             call._call_callback_hooks(trainer, "on_train_epoch_start")
@@ -378,17 +415,9 @@ class LoopState:
             vars(saver).update(own)
         for callback in trainer.callbacks:
             if own := state["callbacks"].get(callback.state_key):
-                callback.load_state_dict(own)
+                callback.load_state_dict(callback.state_dict() | own)
         trainer.callback_metrics.update(state["metrics"])
-        for logger, run in zip(trainer.loggers, state["runs"], strict=False):
-            if run is not None:
-                logger._run_id = run
-
-    def take_back_batch(self, fetcher: Any) -> None:
-        """One that an exception has cut short, so that the loop asks for a batch again."""
-        self._trainer.fit_loop.epoch_loop.batch_progress.reset_on_restart()
-        self._trainer._logger_connector.on_batch_end()
-        iter(fetcher)
+        self.set_runs(state["runs"])
 
     def take_rank(self, rank: int) -> None:
         """Whatever Lightning does on rank 0 alone then happens there."""
@@ -405,5 +434,5 @@ class LoopState:
     @property
     def _progresses(self) -> list[Any]:
         loop = self._trainer.fit_loop.epoch_loop
-        own = loop.batch_progress, loop.scheduler_progress, loop.automatic_optimization.optim_progress
-        return [self._trainer.fit_loop.epoch_progress, *own]
+        steps = loop.automatic_optimization.optim_progress, loop.manual_optimization.optim_step_progress
+        return [self._trainer.fit_loop.epoch_progress, loop.batch_progress, loop.scheduler_progress, *steps]

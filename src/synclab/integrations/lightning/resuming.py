@@ -4,8 +4,8 @@ from collections.abc import Callable
 from pathlib import PurePath
 from typing import Any
 
-from synclab.core.group import ReplicaGroup
-from synclab.core.saving import digests_of, send_from_rank_zero
+from synclab.core.saving import digests_of, send_checkpoint
+from synclab.groups.base import ReplicaGroup
 from synclab.integrations.lightning.patches import before_resuming
 
 
@@ -25,20 +25,30 @@ class Resumption:
             checkpoint = read()
         except Exception as error:
             failure = error
-        marks = self._group.gather(repr(failure) if failure else _mark(checkpoint))
-        if isinstance(marks[0], str):
-            cause = RuntimeError(f"Rank 0 could not load its checkpoint: {marks[0]}")
-            raise failure if failure and self._group.rank == 0 else cause
+        group = self._group
+        own = repr(failure) if failure else _mark(checkpoint)
+        marks = group.gather(own)
+        source = 0
+        if group.is_elastic and (readable := [mark for mark in marks if not isinstance(mark, str)]):
+            # A node that could read none gets the furthest. One with an older checkpoint joins the others.
+            group.keep_furthest(failure is not None or own == max(readable))
+            marks = group.gather(own)
+            source = next((rank for rank, mark in enumerate(marks) if not isinstance(mark, str)), 0)
+        first = marks[source]
+        if isinstance(first, str):
+            cause = RuntimeError(f"Rank 0 could not load its checkpoint: {first}")
+            raise failure if failure and group.rank == 0 else cause
         for rank, mark in enumerate(marks):
             # An older "last" is left over from an earlier job. A newer one must not be passed over.
-            if not isinstance(mark, str) and (mark[0] > marks[0][0] if follows else mark[0] != marks[0][0]):
-                raise _mismatch(f"Rank 0 would resume from step {marks[0][0]}", rank, mark[0])
+            if not isinstance(mark, str) and (mark[0] > first[0] if follows else mark[0] != first[0]):
+                raise _mismatch(f"Rank 0 would resume from step {first[0]}", rank, mark[0])
         self.has_resumed = True
         if len(set(marks)) == 1:
             return checkpoint
-        return send_from_rank_zero(self._group, checkpoint, "state_dict", self._trainer.lightning_module)
+        return send_checkpoint(group, source, checkpoint, "state_dict", self._trainer.lightning_module)
 
     def _choose(self, path: Any) -> Any:
+        self._group.keep_furthest(bool(path))
         paths = self._group.gather(str(path) if path else None)
         if not any(paths):
             return None

@@ -17,9 +17,9 @@ from torch.utils.data import get_worker_info
 
 from synclab._checks import is_a
 from synclab._upstream import shadowed
-from synclab.core.fixed_group import FixedGroup
 from synclab.faults.gates import StopRequest
 from synclab.faults.halt import say
+from synclab.groups.base import ReplicaGroup
 from synclab.integrations.lightning.checkpoints import claim_last
 from synclab.integrations.lightning.packages import package_of
 from synclab.integrations.lightning.patches import Patches, accumulates, stop_for_sigterm
@@ -33,7 +33,7 @@ _stops: "WeakSet[OrderlyStop]" = WeakSet()
 class OrderlyStop:
     """There is a gate after each optimiser step, before each validation batch, and after each epoch."""
 
-    def __init__(self, trainer: Any, group: FixedGroup, patches: Patches) -> None:
+    def __init__(self, trainer: Any, group: ReplicaGroup, patches: Patches) -> None:
         self._trainer, self._group, self._monitor = trainer, group, group.monitor
         self.is_stopping = self.has_saved = self._validates_in_step = False
         if self._monitor is None:

@@ -1,6 +1,7 @@
 """The adapter between Lightning's strategy interface and an algorithm."""
 
 import inspect
+import os
 import signal
 import warnings
 from collections.abc import Mapping
@@ -17,16 +18,19 @@ from synclab._checks import require, require_timeout, unknown
 from synclab._mailbox import Tag, can_send_directly, default_mailbox
 from synclab._tensors import shared_tensors
 from synclab._upstream import shadowed
-from synclab.core import preflight, sharded
+from synclab.core import sharded
 from synclab.core.algorithm import Algorithm
-from synclab.core.fixed_group import FixedGroup
 from synclab.core.spec import Spec, Stats
 from synclab.faults.halt import kill_children_of
 from synclab.faults.restarts import store_of_this_attempt
+from synclab.groups import preflight
+from synclab.groups.base import ReplicaGroup
+from synclab.groups.elastic.admission import Admission
+from synclab.groups.elastic.group import ElasticGroup
+from synclab.groups.fixed import FixedGroup
 from synclab.integrations.lightning import launching, patches
 from synclab.integrations.lightning.checkpoints import WholeWrites, earlier_last, explained, place_on_disk
 from synclab.integrations.lightning.collectives import Collectives, Oneself
-from synclab.integrations.lightning.elastic import CHECKPOINT_KEY, ElasticFit
 from synclab.integrations.lightning.fit import Fit
 from synclab.integrations.lightning.one_trip import OneTrip, waiting_without_limit
 from synclab.integrations.lightning.packages import package_of, rebound
@@ -38,6 +42,7 @@ else:
     # Each package's own follows it among the bases.
     DDPStrategy = object
 
+CHECKPOINT_KEY = "synclab"
 _HOOK_ARGUMENTS = {"ddp_comm_hook", "ddp_comm_state", "ddp_comm_wrapper", "model_averaging_period"}
 _TRAINER_FLAGS = """accumulate_grad_batches check_val_every_n_epoch gradient_clip_val max_epochs max_steps
     min_epochs min_steps num_sanity_val_steps reload_dataloaders_every_n_epochs val_check_interval"""
@@ -47,12 +52,12 @@ class Adapter(DDPStrategy):
     """Trains with any algorithm, your own too. Other arguments are passed on to ``DDPStrategy``."""
 
     _given: dict[str, Any]
-    _group: FixedGroup | None = None
+    _group: ReplicaGroup | None = None
     _resumption: Resumption | None = None
     _fit: Fit | None = None
     """The one that is running."""
     _last_fit: Fit | None = None
-    _elastic_fit: ElasticFit | None = None
+    _loop: patches.LoopState
     _loaded_from, _weights_only = Path(), True
     _place: tuple[int, int] | None = None
     """The global rank and the world size, where they had to be asked for."""
@@ -84,14 +89,14 @@ class Adapter(DDPStrategy):
 
     @property
     def distributed_sampler_kwargs(self) -> dict[str, Any]:
-        if self._is_elastic:
-            # The node deals the training samples, and evaluates on all the data.
-            trains = self._elastic_fit is not None and self._trainer.training
-            return {
-                "num_replicas": self._elastic_fit.admission.ranks if self._elastic_fit and trains else 1,
-                "rank": 0,
-            }
-        return {"num_replicas": self.world_size, "rank": self.global_rank}
+        group = self._group
+        if not self.algorithm.elastic:
+            return {"num_replicas": self.world_size, "rank": self.global_rank}
+        if group is None or self._fit is None:
+            return {"num_replicas": 1, "rank": 0}
+        if self._trainer.training:
+            return {"num_replicas": group.job_size, "rank": group.job_rank % group.job_size}
+        return {"num_replicas": group.size, "rank": group.rank}
 
     def set_world_ranks(self) -> None:
         # The accelerator is the first thing that shows which package the Trainer is from.
@@ -107,17 +112,15 @@ class Adapter(DDPStrategy):
             self.cluster_environment.set_world_size(self._place[1])
 
     def setup_environment(self) -> None:
+        self._loop = patches.LoopState(self._trainer)
+        if self.algorithm.elastic:
+            self._set_up_without_process_group()
+            return
         if self._group is not None and self._group.lost:
             raise RuntimeError(
                 f"The ranks {sorted(self._group.lost)} were lost during fit, so this job cannot start "
                 "anything else on all ranks. Save a checkpoint, and go on from it in a new job."
             )
-        if (method := self.algorithm.elastic_method()) is not None:
-            with shadowed(self, setup_distributed=self.set_world_ranks):
-                super().setup_environment()
-            if self._trainer.state.fn == "fit":
-                self._elastic_fit = ElasticFit(self, method, self._facts(), self._given_timeout)
-            return
         if launching.counts_its_own_ranks(self) and not dist.is_initialized():
             _store, self._place = launching.count_devices(self, self._time_limit)
         with patches.starting_on(store_of_this_attempt(self._time_limit)):
@@ -137,13 +140,14 @@ class Adapter(DDPStrategy):
 
     def configure_ddp(self) -> None:
         assert self._group is not None
-        self._fit = self._last_fit = Fit(self, self._group, self._ranks_can_meet)
+        self._fit = self._last_fit = Fit(self, self._group, self._loop, self._ranks_can_meet)
 
     def process_dataloader(self, dataloader: object) -> object:
         if self._fit is None or self._resumption is None or not self._trainer.training:
             return dataloader
         splits = self._trainer.lightning_module.automatic_optimization
-        return self._fit.sync.shares.wrap(dataloader, resumed=self._resumption.has_resumed, splits=splits)
+        resumed = self._resumption.has_resumed or self.algorithm.elastic
+        return self._fit.sync.shares.wrap(dataloader, resumed=resumed, splits=splits)
 
     def on_train_start(self) -> None:
         super().on_train_start()
@@ -153,7 +157,7 @@ class Adapter(DDPStrategy):
         if self._fit is not None:
             self._fit.sync.group.progress.ticks += 1
             if self._trainer.training and not self._fit.micro_batches.are_running:
-                self._fit.sync.shares.count(batch)
+                self._fit.sync.note_batch(batch)
         return super().batch_to_device(batch, *args, **kwargs)
 
     def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
@@ -165,24 +169,40 @@ class Adapter(DDPStrategy):
             return own(*args, **kwargs)
 
         def step(other: Any) -> Any:
-            with fit.micro_batches.first(args):
-                return own(
-                    args[0] if other is None else patches.prepared(self._trainer, other), *args[1:], **kwargs
-                )
+            return own(
+                args[0] if other is None else patches.prepared(self._trainer, other), *args[1:], **kwargs
+            )
 
-        return fit.sync.supervise(step)
+        fit.micro_batches.other_arguments = args[1:]
+        with fit.sync.micro_batch():
+            return fit.sync.supervise(step)
 
     def backward(self, closure_loss: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-        if self._fit is None:
-            return super().backward(closure_loss, *args, **kwargs)
-        self._fit.note_progress(1)
-        sync, weight = self._fit.sync, self._fit.sync.shares.loss_weight()
-        loss = super().backward(closure_loss if weight == 1 else closure_loss * weight, *args, **kwargs)
-        for further in self._fit.micro_batches.further_losses():
-            super().backward(further * sync.shares.loss_weight(), *args, **kwargs)
-        sync.shares.stopwatch.resume()
-        if not patches.accumulates(self._trainer):
-            self._fit.after_backward()
+        fit = self._fit
+        own = super().backward
+        if fit is None:
+            return own(closure_loss, *args, **kwargs)
+        fit.note_progress(1)
+        plugin = self.precision_plugin
+        bare = plugin.backward
+        is_complete = False
+
+        def and_end_pass(*arguments: Any, **keywords: Any) -> None:
+            """As under DDP, on_after_backward then sees the mean gradient."""
+            nonlocal is_complete
+            bare(*arguments, **keywords)
+            is_complete = fit.sync.end_pass(accumulates=patches.accumulates(self._trainer))
+
+        def weighted(loss: Tensor) -> Tensor:
+            weight = fit.sync.begin_pass()
+            return loss if weight == 1 else loss * weight
+
+        with shadowed(plugin, backward=and_end_pass):
+            loss = own(weighted(closure_loss), *args, **kwargs)
+            for further in fit.micro_batches.further_losses():
+                own(weighted(further), *args, **kwargs)
+        if is_complete:
+            fit.after_backward()
         return loss
 
     def on_validation_start(self) -> None:
@@ -211,13 +231,10 @@ class Adapter(DDPStrategy):
     def teardown(self) -> None:
         fit, self._fit = self._fit, None
         try:
-            if self._elastic_fit is not None:
-                self._elastic_fit.close()
             if fit is not None:
                 fit.close()
             super().teardown()
         finally:
-            self._elastic_fit = None
             if self._group is not None:
                 self._group.close(finished=not self._trainer.interrupted or bool(fit and fit.stop.has_saved))
 
@@ -238,7 +255,7 @@ class Adapter(DDPStrategy):
     def remove_checkpoint(self, filepath: Any) -> None:
         super().remove_checkpoint(filepath)
         if self._fit is not None:
-            self._fit.sync.saved.files.discard(place_on_disk(self._trainer, filepath))
+            self._fit.sync.saved.discard(place_on_disk(self._trainer, filepath))
 
     def load_checkpoint(self, checkpoint_path: Any, weights_only: bool | None = None) -> dict[str, Any]:
         self._loaded_from = place_on_disk(self._trainer, checkpoint_path)
@@ -303,23 +320,44 @@ class Adapter(DDPStrategy):
     def _alone(self) -> bool:
         if self._fit is None:
             # The process group has holes now, and a checkpoint after fit must not wait on it.
-            return self._group is not None and bool(self._group.lost)
+            return self._group is not None and bool(self._group.lost) and not self._group.is_elastic
         return self._fit.micro_batches.are_running or (self._fit.steps is not None and self._fit.steps.alone)
 
-    @property
-    def _is_elastic(self) -> bool:
-        return self.algorithm.elastic_method() is not None
+    def _set_up_without_process_group(self) -> None:
+        """Outside ``fit``, a node of an elastic job works by itself."""
+        with shadowed(self, setup_distributed=self.set_world_ranks):
+            super().setup_environment()
+        self._group = self._resumption = None
+        trainer = self._trainer
+        if trainer.state.fn != "fit":
+            return
+        given = os.environ.get("WORLD_SIZE")
+        if given not in (None, str(self.world_size), str(self.num_nodes)):
+            raise ValueError(
+                f"WORLD_SIZE is {given}, but the Trainer has {self.world_size} devices in all. Give it "
+                "num_nodes and devices whose product is WORLD_SIZE."
+            )
+        environment: Any = self.cluster_environment
+        # Not the environment's own answer, which an earlier fit may have changed.
+        rank = type(environment).global_rank(environment)
+        main = environment.main_address, environment.main_port
+        admission = Admission(rank, self.world_size, main, self.algorithm.coordinator, self._given_timeout)
+        group = self._group = ElasticGroup(self.root_device, admission, self.spec().route)
+        group.on_leader = lambda: self._loop.take_rank(group.shown_rank)
+        self._resumption = Resumption(trainer, group)
+        group.start(self._facts(), None, self._kill_launched_ranks)
+        group.note_leader()
 
     def _facts(self) -> preflight.Facts:
         facts = {"the strategy": type(self).__name__} | preflight.of_arguments(type(self), self._given)
         return facts | preflight.of_algorithm(self.algorithm) | _facts_of(self._trainer)
 
     def _collectives(self) -> Any:
-        if self._is_elastic:
-            return Collectives(self._elastic_fit or Oneself())
+        if self.algorithm.elastic and (self._group is None or not self._group.is_in):
+            return Oneself()
         if self._alone:
             return Collectives(None)
-        if self._group is not None and self._group.link is not None:
+        if self._group is not None and (self._group.link is not None or self._group.is_elastic):
             return Collectives(self._group)
         mailbox = default_mailbox(Tag.VALUES) if dist.is_initialized() else None
         return super() if mailbox is None else OneTrip(mailbox, super())
@@ -329,7 +367,8 @@ class Adapter(DDPStrategy):
         if self._fit is not None and self._fit.stop.all_have_stopped:
             return True
         # After an exception the other ranks may be anywhere, or gone.
-        return dist.is_initialized() and not self._trainer.interrupted and not self._alone
+        has_group = dist.is_initialized() or self.algorithm.elastic
+        return has_group and not self._trainer.interrupted and not self._alone
 
     def _write(self, checkpoint: dict[str, Any], filepath: Any, storage_options: Any) -> None:
         plugin = self.checkpoint_io

@@ -6,7 +6,7 @@ import uuid
 
 import torch.distributed as dist
 
-from synclab.core.fixed_group import FixedGroup
+from synclab.groups.fixed import FixedGroup
 
 _LONGEST_PAUSE = 0.05
 

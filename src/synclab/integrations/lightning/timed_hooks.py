@@ -17,7 +17,13 @@ class ThinnedHook:
 
     def __init__(self, callback: Any, seconds_to_spare: Callable[[], float]) -> None:
         self._callback, self._seconds_to_spare = callback, seconds_to_spare
-        self._start, self._batches, self._due = time.monotonic(), 0, 1
+        self.restart()
+
+    def restart(self) -> None:
+        """All ranks call this together."""
+        self._start = time.monotonic()
+        self._batches = 0
+        self._due = 1
 
     def __call__(self, trainer: Any, *arguments: Any, **keywords: Any) -> None:
         self._batches += 1

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from synclab.balance.feeds import OwnStream, Turn
 from synclab.core.shared_clock import SharedClock
-from synclab.integrations.lightning.collectives import Collectives
+from synclab.integrations.lightning.collectives import route_metrics
 from synclab.integrations.lightning.patches import ClusterLoop, Patches
 
 
@@ -40,14 +40,7 @@ class UnequalSteps:
         if trainer.lr_scheduler_configs and not module.automatic_optimization:
             fix = "Use automatic optimisation."
             raise ValueError(f"{cause} schedulers that the module steps itself would drift apart. {fix}")
-
-        def gather(tensor: Tensor, group: Any = None) -> list[Tensor]:
-            return Collectives(None if self.alone else self._group).gather_tensors(tensor)
-
-        # TorchMetrics would gather on the process group, past the strategy. And a value that it cached
-        # while alone would keep this rank out of the next gathering.
-        for metric in (each for each in module.modules() if getattr(each, "dist_sync_fn", 0) is None):
-            self._patches.set(metric, dist_sync_fn=gather, compute_with_cache=False)
+        route_metrics(module, self._patches, lambda: None if self.alone else self._group)
 
     def stream(self, fetcher: Any) -> OwnStream:
         if self._stream is None or self._stream[0] is not fetcher:

@@ -1,12 +1,14 @@
 """Any training loop, with an algorithm in place of DDP."""
 
 import atexit
+import itertools
 import os
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import timedelta
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -15,14 +17,16 @@ from torch.optim import Optimizer
 
 from synclab._checks import require
 from synclab._tensors import mapped
-from synclab.core import preflight, sharded
-from synclab.core.algorithm import Algorithm
+from synclab.core import sharded
+from synclab.core.algorithm import Algorithm, State
 from synclab.core.shared_clock import SharedClock
+from synclab.groups import preflight
 from synclab.integrations.loop import files
-from synclab.integrations.loop.elastic import ElasticLoop
 from synclab.integrations.loop.joining import join, require_usable, unwrapped
+from synclab.integrations.loop.own_batches import UndealtBatches
 from synclab.integrations.loop.passes import EqualPasses, UnequalPasses
-from synclab.integrations.loop.sharding import Shard, distributed, seed_of, set_epoch
+from synclab.integrations.loop.sharding import Shard, own_shard, seed_of, set_epoch
+from synclab.net.values import plain_entries
 
 _unfinished: list["Attached"] = []
 
@@ -36,7 +40,7 @@ def attach(
     scaler: torch.amp.GradScaler | None = None,
     timeout: timedelta | None = None,
     **ddp_arguments: Any,
-) -> "Attached | ElasticLoop":
+) -> "Attached":
     """Train ``model`` with ``algorithm``, in place of ``DistributedDataParallel(model)``.
 
     It uses the default process group, and makes one from torchrun's variables if there is none.
@@ -62,8 +66,6 @@ def attach(
         earlier._close(None)
     scheduler = unwrapped(scheduler, "scheduler")
     require_usable(model, algorithm, ddp_arguments)
-    if (method := algorithm.elastic_method()) is not None:
-        return ElasticLoop(model, optimizers, algorithm, method, scheduler, scaler, timeout)
     return Attached(model, optimizers, algorithm, scheduler, scaler, timeout, ddp_arguments)
 
 
@@ -80,13 +82,16 @@ class Attached:
         timeout: timedelta | None,
         ddp_arguments: dict[str, Any],
     ) -> None:
-        self._sync, self._group = join(model, algorithm, self._replay_step, scaler, timeout, ddp_arguments)
+        self._sync = join(model, algorithm, self._replay_step, scaler, timeout, ddp_arguments)
+        self._group = self._sync.group
         self._scheduler = scheduler
         self._scaler = scaler
         if isinstance(clock := self._sync.shares, SharedClock):
             self._passes: EqualPasses = UnequalPasses(self._sync, optimizers, clock, scheduler)
         else:
-            self._passes = EqualPasses(self._sync, optimizers)
+            self._passes = EqualPasses(self._sync, optimizers, scheduler)
+            undealt = UndealtBatches(self._sync, self._passes, self._start_once, self._between_own_batches)
+            self._passes.listener.own_batches = undealt
         self.model = self._passes.listener.model
         """Call this in a training step. Its ``module`` is the bare model."""
         self.epoch = 0
@@ -95,6 +100,11 @@ class Attached:
         self._pass: object | None = None
         self._loop_has_left, self._resumed_at = False, 0
         self._roll_call = self._passes.roll_call
+        self._ahead: State | None = None
+        """On a node that joins: the place of the job's loop, until this one has reached its epoch."""
+        self._is_late = not self._group.is_in
+        self._loaded: tuple[State, Path] | None = None
+        """A checkpoint that this node of an elastic job has read, and the others may not have."""
         _unfinished.append(self)
 
     @property
@@ -107,25 +117,27 @@ class Attached:
     @property
     def is_leader(self) -> bool:
         """Whether this rank is to log. It is rank 0, unless an elastic job has lost that."""
-        return self._group.rank == 0
+        return self._group.is_leader
 
     @property
     def is_catching_up(self) -> bool:
         """Whether this is a new node of an elastic job, whose passes are empty until the job's epoch."""
-        return False
+        return self._is_late or self._ahead is not None
 
     def shard(
         self, loader: Iterable[Any], *, split: bool = True, micro_batches: bool = False
     ) -> Iterable[Any]:
         """This rank's batches of a loader over all the data. Each pass over them is a new epoch.
 
-        Under ``consensus()`` or ``no_grad()`` a pass is an evaluation: in equal shares, and no epoch.
+        Under ``consensus()`` or ``no_grad()`` a pass is an evaluation: in equal shares, and no epoch. In
+        an elastic job, whose ranks have no process group to add up their scores, each gets all of it.
         ``split=False`` is for a loader that holds this rank's own data already. With ``micro_batches``,
         each item is itself to be looped over: the parts in which this rank's share fits its device.
         """
         usable = isinstance(loader, Iterable) and not isinstance(loader, Shard)
         require(usable, "loader", loader, "a DataLoader over all the data")
-        own = distributed(loader, self._group.rank, self._group.size, seed_of(loader)) if split else loader
+        own = own_shard(loader, self._group, seed_of(loader)) if split else loader
+        evaluated: Any = loader if self._group.is_elastic else own
 
         def evaluates() -> bool:
             return self.model.in_consensus or not torch.is_grad_enabled()
@@ -133,22 +145,18 @@ class Attached:
         def dealt() -> Any:
             # Kept, and with it the loader's persistent workers.
             if loader is not self._sharded[0]:
-                self._sharded = loader, self._sync.shares.wrap(own, resumed=True, splits=micro_batches)
+                splits = micro_batches or self._group.is_elastic
+                self._sharded = loader, self._sync.shares.wrap(own, resumed=True, splits=splits)
             return self._sharded[1]
 
         def begin_pass() -> Iterator[Any]:
             if evaluates():
-                return ([batch] for batch in own) if micro_batches else iter(own)
-            return (
-                (self._parts(each) for each in self._epoch(dealt()))
-                if micro_batches
-                else self._epoch(dealt())
-            )
+                return ([batch] for batch in evaluated) if micro_batches else iter(evaluated)
+            self._passes.listener.takes_micro_batches = micro_batches
+            batches = self._epoch(dealt())
+            return (self._parts(batch) for batch in batches) if micro_batches else batches
 
-        return Shard(
-            begin_pass,
-            lambda: len(own) if evaluates() else len(dealt()) - self._first_index,  # type: ignore[arg-type]
-        )
+        return Shard(begin_pass, lambda: len(evaluated) if evaluates() else len(dealt()) - self._first_index)
 
     def no_sync(self) -> AbstractContextManager[None]:
         """As DDP's: around the forward and backward passes of all but a step's last batch."""
@@ -157,15 +165,19 @@ class Attached:
     @contextmanager
     def consensus(self) -> Iterator[None]:
         """In here the model holds the agreed weights. Training then goes on as if it had not."""
-        self._pause("consensus()")
-        with self._group.naming_lost_ranks(), self.model.consensus():
+        is_open = self._passes.listener.open_step.is_open
+        if not is_open:
+            self._pause("consensus()")
+        with self._group.naming_lost_ranks(), self.model.consensus(meets=not is_open):
             yield
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Rank 0 writes the agreed model, optimisers and place in the data, and each rank its own state."""
+        """The leader writes the agreed model, optimisers and place in the data, and each rank its state."""
+        if self._passes.listener.open_step.is_open:
+            return
         self._pause("save()")
         # Only the interaction node could get round a lost rank.
-        alone = bool(self._group.lost) and self not in _unfinished
+        alone = bool(self._group.lost) and self not in _unfinished and not self._group.is_elastic
         path, sync = files.path_in(folder), self._sync
         with (
             self._group.naming_lost_ranks(),
@@ -173,21 +185,28 @@ class Attached:
             nullcontext() if alone else sync.saving(path) as entry,
         ):
             parts = self.model.module, self._optimizers, self._scheduler, self._scaler
-            place = self.step, self.epoch, self._passes.index * self._group.size, self._passes.accumulate
+            place = self.step, self.epoch, self._passes.index * self._group.job_size, self._passes.accumulate
             saved = files.stored(*parts, *place, entry)
-            saved = sharded.unsharded(saved, keep=self._group.rank == 0)
-            if self._group.rank == 0:
+            saved = sharded.unsharded(saved, keep=self.is_leader)
+            if self.is_leader:
                 saved["optimizers"] = mapped(torch.Tensor.cpu, saved["optimizers"])
-            files.write_on_rank_zero(self._group, path, saved, alone=alone)
+            files.write_on_leader(self._group, path, saved, alone=alone)
 
     def load(self, folder: str | os.PathLike[str]) -> None:
-        """The next pass goes on where ``save`` was called. Only rank 0 needs to have its file."""
+        """The next pass goes on where ``save`` was called. Only rank 0 needs to have its file.
+
+        Before an elastic job's first pass, any of its nodes may call this. The furthest checkpoint holds.
+        """
+        path = files.path_in(folder)
+        if self._group.is_elastic and not self._sync.running and self in _unfinished:
+            if (found := files.read_own(path)) is None:
+                raise FileNotFoundError(
+                    f"This node has no {path}. Call load only on the nodes that have one."
+                )
+            self._loaded = self._restore(found, path), path
+            return
         self._end_pass("load()")
-        path, module = files.path_in(folder), self.model.module
-        found = files.read_from_rank_zero(self._group, path, module)
-        saved = files.restore(found, path, module, self._optimizers, self._scheduler, self._scaler)
-        self.epoch, self._passes.index = saved["epoch"], saved["batches"] // self._group.size
-        self._passes.accumulate = saved["accumulate"]
+        saved = self._restore(files.read_from_leader(self._group, path, self.model.module), path)
         self._sync.saved.load(saved["synclab"], path, self._optimizers)
         self._start(saved["step"])
         self._roll_call.note_position()
@@ -213,14 +232,13 @@ class Attached:
 
     def _epoch(self, loader: Any) -> Iterator[Any]:
         self._end_pass("shard()")
-        if not self._sync.running:
-            self._start(self.step)
-        set_epoch(loader, self.epoch)
+        self._passes.listener.own_batches = None
+        self._start_once()
         this = self._pass = object()
         self._loop_has_left, self._resumed_at = False, self._passes.index
         try:
             with self._group.naming_lost_ranks():
-                yield from self._passes.batches(loader)
+                yield from self._batches(loader)
         except GeneratorExit:
             # An error may be the cause, so nothing here may wait for other ranks.
             self._loop_has_left |= self._pass is this
@@ -228,10 +246,45 @@ class Attached:
         if self._pass is this:
             self._end_epoch()
 
+    def _batches(self, loader: Any) -> Iterator[Any]:
+        """A node that joins passes over the epochs that the job has behind it."""
+        while self.epoch >= (self._group.epoch_at_arrival if self._ahead is None else self._ahead["epoch"]):
+            if self._ahead is not None:
+                self._move_ahead(self._ahead)
+            self._is_late = False
+            self._group.note_epoch(self.epoch)
+            set_epoch(loader, self.epoch)
+            self._ahead = yield from self._passes.batches(loader, self._place)
+            if self._ahead is None:
+                return
+
+    def _between_own_batches(self) -> None:
+        while (ahead := self._sync.between_steps(self._place)) is not None:
+            self._move_ahead(ahead)
+        self._is_late = False
+
+    def _place(self) -> State:
+        scheduler = self._scheduler and plain_entries(self._scheduler.state_dict())
+        return {"epoch": self.epoch, "index": self._passes.index, "scheduler": scheduler}
+
+    def _move_ahead(self, place: State) -> None:
+        self._ahead = None
+        self.epoch = place["epoch"]
+        self._resumed_at = self._passes.index = place["index"]
+        if self._scheduler is not None:
+            self._scheduler.load_state_dict(self._scheduler.state_dict() | place["scheduler"])
+
+    def _restore(self, found: State | None, path: Path) -> State:
+        saved = files.restore(found, path, self.model.module, self._optimizers, self._scheduler, self._scaler)
+        self._sync.replica.step = saved["step"]
+        self.epoch = saved["epoch"]
+        self._passes.index = saved["batches"] // self._group.job_size
+        self._passes.accumulate = saved["accumulate"]
+        return saved
+
     def _parts(self, first: Any) -> Iterator[Any]:
-        shares, further = self._sync.shares, self._sync.shares.further(self._passes.index)
-        for shares.part, batch in enumerate([first, *further]):
-            with self.no_sync() if shares.part < len(further) else nullcontext():
+        for batch in itertools.chain([first], self._sync.further_micro_batches()):
+            with self._sync.micro_batch():
                 yield batch
 
     def _end_pass(self, call: str) -> None:
@@ -248,6 +301,9 @@ class Attached:
         self._pass, self.epoch, self._passes.index = None, self.epoch + 1, 0
 
     def _pause(self, call: str) -> None:
+        if self._group.is_elastic and self in _unfinished:
+            # Its ranks may have loaded unlike checkpoints.
+            self._start_once()
         self._passes.listener.pause()
         has_left = self._pass is not None and self._loop_has_left
         if has_left:
@@ -270,8 +326,21 @@ class Attached:
         calls = [each or call for each in self._group.gather(call)]
         preflight.require_equal("loops", [{"the next call": each} for each in calls], advice)
 
+    def _start_once(self) -> None:
+        if self._sync.running:
+            return
+        loaded, self._loaded = self._loaded, None
+        self._sync.keep_furthest([self.step, loaded is not None, loaded[0].get("id", "") if loaded else ""])
+        if loaded is not None:
+            self._sync.saved.load(loaded[0]["synclab"], loaded[1], self._optimizers)
+        self._start(self.step)
+
     def _start(self, step: int) -> None:
         scheduled = any("initial_lr" in group for each in self._optimizers for group in each.param_groups)
+        if scheduled and self._scheduler is None and self._group.is_elastic:
+            raise ValueError(
+                "A node that joins needs the schedule's state. Pass yours to attach, as scheduler=."
+            )
         if scheduled and self._scheduler is None and isinstance(self._passes, UnequalPasses):
             raise ValueError(
                 "Where ranks take unequal numbers of steps, their schedulers would drift apart. "
@@ -297,11 +366,16 @@ def _leave_the_job() -> None:
     """Without a goodbye, the other ranks would take this one for killed."""
     error = getattr(sys, "last_value", None)
     for each in list(_unfinished):
-        if error is None and not each._sync.algorithm.stats().agreed:
+        group = each._group
+        if error is None and group.is_elastic and group.is_in:
+            warnings.warn(
+                "The script ended without sync.finish(), so this node counts as lost.", stacklevel=1
+            )
+        elif error is None and not group.is_elastic and not each._sync.algorithm.stats().agreed:
             warnings.warn(
                 "The script ended without sync.finish(), so the ranks' models still differ.", stacklevel=1
             )
-        each._close(error, finished=error is None)
+        each._close(error, finished=error is None and not group.is_elastic)
 
 
 if hasattr(os, "register_at_fork"):

@@ -1,4 +1,4 @@
-"""A loop's checkpoint, which only rank 0 needs to have on its disk."""
+"""A loop's checkpoint, which only the leader needs to have on its disk."""
 
 import os
 import uuid
@@ -12,8 +12,8 @@ from torch import nn
 from torch.optim import Optimizer
 
 from synclab.core import sharded
-from synclab.core.group import ReplicaGroup
-from synclab.core.saving import damage_report, send_from_rank_zero, write_whole
+from synclab.core.saving import damage_report, send_checkpoint, write_whole
+from synclab.groups.base import ReplicaGroup
 
 FILE_NAME, FILE_VERSION = "checkpoint.pt", 1
 
@@ -86,7 +86,7 @@ def read_own(path: Path) -> dict[str, Any] | None:
         raise ValueError(damage_report(path, (each.parent for each in others))) from None
 
 
-def read_from_rank_zero(group: ReplicaGroup, path: Path, module: nn.Module) -> dict[str, Any] | None:
+def read_from_leader(group: ReplicaGroup, path: Path, module: nn.Module) -> dict[str, Any] | None:
     """Its file, or None if it has none. Ranks that lack the same one get it over the network."""
     saved, problem = None, None
     try:
@@ -94,23 +94,22 @@ def read_from_rank_zero(group: ReplicaGroup, path: Path, module: nn.Module) -> d
     except ValueError as error:
         problem = str(error)
     marks = group.gather((problem, saved and saved.get("id", "none")))
-    if marks[0][0] is not None:
-        raise ValueError(marks[0][0])
-    if len(set(marks)) == 1 or marks[0][1] is None:
-        return saved if marks[0][1] else None
-    return send_from_rank_zero(group, saved, "model", module)
+    problem, mark = marks[group.leader]
+    if problem is not None:
+        raise ValueError(problem)
+    if len(set(marks)) == 1 or mark is None:
+        return saved if mark else None
+    return send_checkpoint(group, group.leader, saved, "model", module)
 
 
-def write_on_rank_zero(
-    group: ReplicaGroup, path: Path, saved: dict[str, Any], *, alone: bool = False
-) -> None:
+def write_on_leader(group: ReplicaGroup, path: Path, saved: dict[str, Any], *, alone: bool = False) -> None:
     """Returns, or raises, on all ranks once the file is whole."""
     problem = None
     try:
-        if group.rank == 0:
+        if group.is_leader:
             with group.progress.writing():
                 write_whole({**saved, "id": uuid.uuid4().hex}, path)
     except OSError as error:
-        problem = f"Rank 0 could not write {path}: {error}"
-    if (problem := problem if alone else group.broadcast(problem)) is not None:
+        problem = f"Rank {group.job_rank} could not write {path}: {error}"
+    if (problem := problem if alone else group.broadcast(problem, group.leader)) is not None:
         raise OSError(problem)

@@ -15,12 +15,15 @@ from torch.nn.parallel import DistributedDataParallel
 from synclab._checks import require, require_timeout, unknown
 from synclab._upstream import timeout_of_default_group
 from synclab.balance.trial import LossOf
-from synclab.core import preflight
 from synclab.core.algorithm import Algorithm, Replica
-from synclab.core.fixed_group import FixedGroup
 from synclab.core.shares import Shares
 from synclab.core.synchroniser import Synchroniser
 from synclab.faults.restarts import store_of_this_attempt
+from synclab.groups import preflight
+from synclab.groups.base import ReplicaGroup
+from synclab.groups.elastic.admission import from_environment
+from synclab.groups.elastic.group import ElasticGroup
+from synclab.groups.fixed import FixedGroup
 from synclab.integrations.loop.synced_model import SyncedModel
 
 
@@ -32,18 +35,18 @@ def join(
     timeout: timedelta | None,
     ddp_arguments: dict[str, Any],
     loss_of: LossOf | str = Replica.loss_of,
-) -> tuple[Synchroniser, FixedGroup]:
+) -> Synchroniser:
     require_usable(module, algorithm, ddp_arguments)
     device = next(module.parameters()).device
-    _start_process_group(device, require_timeout(timeout))
-    group = FixedGroup(device, *_find_node(), timeout or timeout_of_default_group(device))
+    group = _group_for(algorithm, device, timeout)
     try:
         facts = preflight.of_algorithm(algorithm) | preflight.of_arguments(object, ddp_arguments)
         group.start(facts, algorithm.spec().patience, kill_launched=lambda: None)
-        say = partial(print, flush=True) if group.rank == 0 else lambda _: None
+        say = partial(_say, group)
         replica = Replica(module, group, Shares(group), replay_step, say, scaler, loss_of=loss_of)
         ddp_arguments = ddp_arguments | {"init_sync": False}
-        return Synchroniser(algorithm, replica, partial(DistributedDataParallel, **ddp_arguments)), group
+        wrap = partial(DistributedDataParallel, **ddp_arguments)
+        return Synchroniser(algorithm, replica, wrap, ddp_arguments.get("broadcast_buffers", True))
     except BaseException as error:
         group.explain(error)
         group.close(finished=False)
@@ -75,9 +78,21 @@ def unwrapped(part: Any, name: str) -> Any:
     return part
 
 
-def _start_process_group(device: torch.device, timeout: timedelta) -> None:
+def _group_for(algorithm: Algorithm, device: torch.device, timeout: timedelta | None) -> ReplicaGroup:
     if device.type == "cuda":
         torch.cuda.set_device(device)
+    if algorithm.elastic:
+        return ElasticGroup(device, from_environment(algorithm.coordinator, timeout), algorithm.spec().route)
+    _start_process_group(device, require_timeout(timeout))
+    return FixedGroup(device, *_find_node(), timeout or timeout_of_default_group(device))
+
+
+def _say(group: ReplicaGroup, text: str) -> None:
+    if group.is_leader:
+        print(text, flush=True)
+
+
+def _start_process_group(device: torch.device, timeout: timedelta) -> None:
     if dist.is_initialized():
         return
     if missing := [

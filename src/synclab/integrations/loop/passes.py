@@ -1,38 +1,63 @@
 """The batches of one epoch, and what happens between them."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from typing import Any
 
+from synclab.core.algorithm import State
 from synclab.core.shared_clock import SharedClock
 from synclab.core.shares import Epoch
 from synclab.core.synchroniser import Synchroniser
-from synclab.integrations.loop.roll_call import RollCall
+from synclab.groups.roll_call import roll_call_of
 from synclab.integrations.loop.schedule import ClusterSchedule
 from synclab.integrations.loop.sharding import length, own_stream, rest_of
 from synclab.integrations.loop.step_listener import StepListener
+
+_END = object()
 
 
 class EqualPasses:
     """Every rank gets one batch in each of the cluster's."""
 
-    def __init__(self, sync: Synchroniser, optimizers: list[Any]) -> None:
+    def __init__(self, sync: Synchroniser, optimizers: list[Any], scheduler: Any) -> None:
         self._sync = sync
         self.handed_out = 0
-        self.roll_call = RollCall(sync.group, lambda: (sync.replica.step, self.handed_out))
-        self.listener = StepListener(sync, optimizers, self.roll_call, self._after_step)
+        self.roll_call = roll_call_of(sync.group, lambda: (sync.replica.step, self.handed_out))
+        self.listener = StepListener(
+            sync, optimizers, self.roll_call.count_steps, self._after_step, scheduler
+        )
         self.index = self.accumulate = 0
         """The first batch of the epoch that is not done, and the batches in a step, once that is known."""
         self._is_open = False
 
-    def batches(self, loader: Any) -> Iterator[Any]:
+    def batches(self, loader: Any, place: Callable[[], State]) -> Generator[Any, None, State | None]:
+        """On a node that joins, it ends at once, and returns the ``place`` of the job's loop."""
         sync = self._sync
         sync.begin_epoch(Epoch(loader, self.index, length(loader)))
-        for batch in rest_of(loader, self.index):
-            sync.shares.count(batch)
+        batches = rest_of(loader, self.index)
+        while True:
+            if self.index < length(loader) and (ahead := sync.between_steps(place)) is not None:
+                return ahead
+            if (batch := next(batches, _END)) is _END:
+                return None
+            sync.note_batch(batch)
             sync.begin_batch(self.index)
             self._is_open = True
             yield from self._hand_out(batch)
+            while self.listener.open_step.is_open:
+                yield from self._hand_out(sync.next_micro_batch())
             self._end_batch()
+
+    def begin_own_batch(self, between_steps: Callable[[], None]) -> None:
+        """Before a forward pass of a loop that draws its batches itself. A batch may take several."""
+        if self.listener.in_batch and not self.listener.has_gradients:
+            return
+        if self.listener.in_batch:
+            self.listener.end_batch()
+        self._end_batch()
+        between_steps()
+        self._sync.begin_batch(self.index)
+        self._is_open = True
+        self._begin_turn()
 
     def leave(self) -> None:
         """The loop has ended, though the epoch has not."""
@@ -40,11 +65,14 @@ class EqualPasses:
         if self.listener.has_gradients:
             self._end_batch()
 
-    def _hand_out(self, batch: Any) -> Iterator[Any]:
+    def _begin_turn(self) -> None:
         self.listener.begin_batch()
         self.handed_out += 1
         self._sync.group.progress.ticks += 1
         self._sync.group.progress.place = self._sync.replica.step
+
+    def _hand_out(self, batch: Any) -> Iterator[Any]:
+        self._begin_turn()
         yield batch
         self.listener.end_batch()
 
@@ -63,13 +91,13 @@ class UnequalPasses(EqualPasses):
     """A rank gets the batches of its turns. The first step of training shows how many make a turn."""
 
     def __init__(self, sync: Synchroniser, optimizers: list[Any], clock: SharedClock, scheduler: Any) -> None:
-        super().__init__(sync, optimizers)
+        super().__init__(sync, optimizers, scheduler)
         self._clock, self._schedule = clock, ClusterSchedule(scheduler)
         self._stream: tuple[Any, Any] = None, None
         self._rest: Iterator[Any] = iter(())
         self._has_stepped = False
 
-    def batches(self, loader: Any) -> Iterator[Any]:
+    def batches(self, loader: Any, place: Callable[[], State]) -> Generator[Any, None, None]:
         self._clock.takes_turns, self._rest = True, self._turns(loader)
         # Closing this generator must not close that one.
         return (batch for batch in self._rest)

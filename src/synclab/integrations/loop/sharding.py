@@ -14,6 +14,12 @@ from synclab.balance.feeds import OwnStream
 from synclab.balance.ledger import WholeBatches, has_indices
 from synclab.balance.loaders import Redirected
 from synclab.core.rng_state import seeded
+from synclab.groups.base import ReplicaGroup
+
+
+def own_shard(loader: Any, group: ReplicaGroup, seed: int, *, by_batch: bool = False) -> Any:
+    """``distributed`` over the ranks that the job started with."""
+    return distributed(loader, group.job_rank % group.job_size, group.job_size, seed, by_batch=by_batch)
 
 
 def distributed(loader: Any, rank: int, size: int, seed: int, *, by_batch: bool = False) -> Any:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
+from typing import Protocol
 from weakref import WeakSet
 
 import torch
@@ -12,8 +13,9 @@ from synclab._tensors import is_sharded
 from synclab._upstream import collectives_issued
 from synclab.core.sharded import hooking_gathered
 from synclab.core.synchroniser import Synchroniser
+from synclab.groups.step_counts import StepCounts
+from synclab.integrations.loop.open_step import OpenStep
 from synclab.integrations.loop.patches import after_this_backward, before_loss_scaler_steps
-from synclab.integrations.loop.roll_call import RollCall
 from synclab.integrations.loop.skipped_steps import SkippedSteps
 from synclab.integrations.loop.synced_model import SyncedModel
 
@@ -21,6 +23,16 @@ _READS_AHEAD = (
     "The loop takes a batch before it has trained on the last, so batches cannot be dealt by speed. "
     "Call backward on each batch before you take the next, or use an algorithm without balance."
 )
+
+
+class OwnBatches(Protocol):
+    """What follows a loop that draws its batches itself."""
+
+    def before_forward(self) -> None: ...
+
+    def after_backward(self) -> None: ...
+
+    def before_step(self) -> None: ...
 
 
 class StepListener(ExitStack):
@@ -33,12 +45,20 @@ class StepListener(ExitStack):
         self,
         sync: Synchroniser,
         optimizers: Sequence[Optimizer],
-        roll_call: RollCall,
+        count_steps: Callable[[Callable[[], int]], StepCounts | None],
         on_step: Callable[[], None],
+        scheduler: object,
     ) -> None:
         super().__init__()
         self._sync = sync
         self._on_step = on_step
+        self.own_batches: OwnBatches | None = None
+        """Until the loop takes its batches from ``shard``."""
+        self.takes_micro_batches = False
+        self.open_step = OpenStep(sync.replica.module, scheduler, sync.replica.scaler)
+        self.callback(self.open_step.end_turn)
+        self._has_completed = False
+        """Whether a backward pass of this batch has completed the gradients."""
         self._has_made_optimizers = False
         self._last = optimizers[-1]
         """The optimiser whose step ends the loop's."""
@@ -56,7 +76,7 @@ class StepListener(ExitStack):
         self.in_batch = self.has_gradients = False
         self._in_backward = self._scaler_was_asked = self._replays = self._dealt = False
         self._awaits_backward, self._untrained = False, 0
-        self.skipped = SkippedSteps(sync, roll_call.count_steps(self._steps_taken), self._steps_taken)
+        self.skipped = SkippedSteps(sync, count_steps(self._steps_taken), self._steps_taken)
         self.callback(self.skipped.close)
         self.model = SyncedModel(sync, self._before_forward, self.skipped.note_output)
         self._reductions, self._unhooked = 0, list(sync.replica.module.parameters())
@@ -73,17 +93,21 @@ class StepListener(ExitStack):
 
     def begin_batch(self) -> None:
         self._hook_trained_parameters()
+        self._has_completed = False
         self.in_batch = self._dealt = True
         self.has_gradients = self._in_backward = self._awaits_backward = False
         self._untrained += 1
         self._collectives = collectives_issued()
-        self.skipped.begin_batch()
+        if not self.open_step.is_open:
+            self.skipped.begin_batch()
 
     def end_batch(self) -> None:
-        self._catch_up(self.skipped.end_batch())
+        self.open_step.end_turn()
+        if not self.open_step.is_open:
+            self._catch_up(self.skipped.end_batch())
         self.in_batch = False
         if self._awaits_backward and not self.has_gradients:
-            self._sync.shares.cannot_cut(_READS_AHEAD)
+            self._note_reading_ahead()
 
     def pause(self) -> None:
         """Before the ranks meet: the synchroniser hears of every step that any of them has taken."""
@@ -91,7 +115,8 @@ class StepListener(ExitStack):
 
     def unheard_steps(self) -> int:
         """Those that the loop has behind it, and that the synchroniser is yet to hear of."""
-        return int(self._owes_step or (self.in_batch and self.skipped.is_skipping()))
+        may_skip = self.in_batch and not self.open_step.is_open
+        return int(self._owes_step or (may_skip and self.skipped.is_skipping()))
 
     def replay_step(self, set_gradients: Callable[[], None]) -> None:
         self._replays = True
@@ -123,7 +148,15 @@ class StepListener(ExitStack):
     def _before_forward(self) -> None:
         if torch.is_grad_enabled() or not self._calls_collectives:
             self._settle()
-        self._awaits_backward |= torch.is_grad_enabled() and self.model.module.training
+        trains = torch.is_grad_enabled() and self.model.module.training
+        if trains and self.own_batches is not None:
+            self.own_batches.before_forward()
+        self._awaits_backward |= trains
+
+    def _note_reading_ahead(self) -> None:
+        self._sync.shares.cannot_cut(_READS_AHEAD)
+        if self._sync.group.is_elastic:
+            self._sync.shares.cannot_split()
 
     def _hook_trained_parameters(self) -> None:
         if thawed := [parameter for parameter in self._unhooked if parameter.requires_grad]:
@@ -140,34 +173,49 @@ class StepListener(ExitStack):
     def _weigh(self, gradient: Tensor | None) -> Tensor | None:
         """The loss is the loop's own, so its weight is put on each gradient."""
         if not self._in_backward:
-            if not (self.in_batch or self._untrained):
+            if not (self.in_batch or self._untrained or self.own_batches):
                 self._dealt = False
                 return None
             if self._untrained and (self.has_gradients or not self.in_batch):
-                self._sync.shares.cannot_cut(_READS_AHEAD)
+                self._note_reading_ahead()
             self._in_backward = self.has_gradients = self._has_new_gradients = True
             self._untrained = max(0, self._untrained - 1)
-            self._weight = self._sync.shares.loss_weight()
+            self._weight = self._sync.begin_pass()
             after_this_backward(self._after_backward)
         return None if self._weight == 1 or gradient is None else gradient * self._weight
 
     def _weigh_gathered(self, gradient: Tensor) -> Tensor | None:
         """That of a sharded parameter, before FSDP averages it inside the node."""
-        weight = self._sync.shares.loss_weight() if self.in_batch or self._untrained else 1
+        weight = self._sync.loss_weight() if self.in_batch or self._untrained else 1
         return None if weight == 1 else gradient * weight
 
     def _after_backward(self) -> None:
+        sync = self._sync
         self._in_backward = False
-        self._sync.shares.stopwatch.resume()
-        if not self.model.accumulates and not self._offers_late:
-            self._sync.after_backward()
-        self.skipped.note_backward(accumulates=self.model.accumulates)
+        if self.own_batches is not None:
+            self.own_batches.after_backward()
+        accumulates = self.model.accumulates
+        if self._has_completed and not accumulates and sync.group.is_elastic:
+            # With several passes for each batch, no further batch could be added to just one of them.
+            sync.shares.cannot_split()
+        if self.takes_micro_batches or not sync.group.is_elastic:
+            is_complete = sync.end_pass(accumulates=accumulates)
+        else:
+            is_complete = sync.end_pass(accumulates=accumulates or not self.open_step.may_close())
+            if is_complete:
+                self.open_step.close()
+            elif not accumulates:
+                self.open_step.stand_still(sync.replica.optimizers)
+        self._has_completed |= is_complete
+        if is_complete and not self._offers_late:
+            sync.after_backward()
+        self.skipped.note_backward(accumulates=not is_complete)
         self._collectives = collectives_issued()
 
     def _note_scaler(self) -> None:
         if self._is_deferred:
             self._after_step()
-        self._scaler_was_asked = True
+        self._scaler_was_asked = not self.open_step.stands_still
 
     def _end_steps_with(self, optimizer: Optimizer) -> None:
         self._last = optimizer
@@ -192,7 +240,9 @@ class StepListener(ExitStack):
             self._after_step()
         if self._replays or optimizer is not self._last:
             return
-        if not self._dealt:
+        if self.own_batches is not None and self._sync.running:
+            self.own_batches.before_step()
+        elif not self._dealt:
             raise RuntimeError(
                 "The optimiser stepped on a batch that synclab did not deal, so all ranks may be training "
                 "on the same samples. Take the batches from `for batch in sync.shard(loader)`."
@@ -234,5 +284,6 @@ class StepListener(ExitStack):
             self._reductions = self._sync.reductions
             self._has_new_gradients = False
             self._stepped.clear()
+            self.open_step.end_step()
             self._on_step()
             self._collectives = collectives_issued()

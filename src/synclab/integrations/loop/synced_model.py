@@ -40,8 +40,9 @@ class SyncedModel(nn.Module):
         )
 
     @contextmanager
-    def consensus(self) -> Iterator[None]:
-        undo, before, self.in_consensus = self._sync.agree(), self.in_consensus, True
+    def consensus(self, *, meets: bool = True) -> Iterator[None]:
+        undo = meets and self._sync.agree()
+        before, self.in_consensus = self.in_consensus, True
         has_failed = True
         try:
             yield

@@ -16,7 +16,7 @@ import torch.distributed as dist
 from synclab.lab.cluster.description import Cluster
 from synclab.lab.cluster.placement import Placement, check_layout
 from synclab.lab.errors import UsageError
-from synclab.server.address import own_address
+from synclab.net.address import own_address
 
 LIBRARIES = ("synclab", "torch", "pytorch-lightning")
 POLL_SECONDS = 0.2

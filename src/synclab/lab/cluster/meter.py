@@ -13,7 +13,7 @@ from torch import Tensor
 
 from synclab.lab.cluster.rank_context import RankContext
 from synclab.routes.point_to_point import PointToPoint
-from synclab.server import wire
+from synclab.server import messages
 
 # For each call: the argument that is sent; then, given the group's size, the multiple of it that a
 # rank sends, and the messages that follow one another.
@@ -43,7 +43,7 @@ class Meter:
         self._lock = threading.Lock()
         for name in _CALLS:
             setattr(dist, name, self._counting(name, getattr(dist, name)))
-        wire.send = partial(self._send, wire.send)
+        messages.send = partial(self._send, messages.send)
 
     def count(self, call: str, nbytes: int, group: dist.ProcessGroup | None = None) -> None:
         size = dist.get_world_size(group)
@@ -66,7 +66,9 @@ class Meter:
         for name, cost in costs.items():
             setattr(route, name, partial(with_hops, getattr(route, name), cost(0, nodes).hops))
 
-    def _send(self, original: Callable[..., None], connection: socket.socket, message: wire.Message) -> None:
+    def _send(
+        self, original: Callable[..., None], connection: socket.socket, message: messages.Message
+    ) -> None:
         if self._context.cluster.nodes == 1 or connection.getpeername()[:1] != connection.getsockname()[:1]:
             with self._lock:
                 self.bytes += message.payload.numel()

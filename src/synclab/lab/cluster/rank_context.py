@@ -16,7 +16,7 @@ from synclab.lab.cluster import namespaces
 from synclab.lab.cluster.description import Cluster, Worker
 from synclab.lab.cluster.host import cores
 from synclab.lab.cluster.meeting import Meeting
-from synclab.server.address import interface_for_gloo
+from synclab.net.address import interface_for_gloo
 
 if sys.platform == "linux":
     from synclab.lab.cluster import network

@@ -17,8 +17,8 @@ def add_to(commands: Any) -> None:
 
 
 def run(arguments: argparse.Namespace, words: list[str]) -> int:
-    from synclab.elastic.coordinator import Coordinator
-    from synclab.elastic.wire import job_secret
+    from synclab.groups.elastic.coordinator import Coordinator
+    from synclab.net.handshake import job_secret
 
     if words or not 0 <= arguments.port < 2**16:
         raise UsageError("The coordinator takes only --bind ADDRESS and --port, from 0 to 65535.")

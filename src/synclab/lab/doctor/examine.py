@@ -19,7 +19,7 @@ from synclab.lab.doctor.findings import Finding, Findings, within
 from synclab.lab.doctor.machine import Machine, check_data, check_disks, check_emulation
 from synclab.lab.errors import UsageError, describe
 from synclab.lab.units import format_bandwidth, format_duration
-from synclab.server.address import listen
+from synclab.net.address import listen
 
 
 @dataclass(frozen=True)

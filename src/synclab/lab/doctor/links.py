@@ -6,7 +6,7 @@ import time
 from contextlib import suppress
 
 from synclab.lab.cluster.description import PAYLOAD_SHARE
-from synclab.server.address import listen as open_listener
+from synclab.net.address import listen as open_listener
 
 _PING_SECONDS, _MOST_PINGS = 0.5, 200
 _RAMP_SECONDS, _STREAM_SECONDS = 0.5, 1.5

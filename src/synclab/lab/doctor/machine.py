@@ -23,7 +23,7 @@ from synclab.lab.cluster.placement import under_srun
 from synclab.lab.doctor.findings import Finding
 from synclab.lab.tasks.sources import catalogue_of_sources, missing_files
 from synclab.lab.units import format_bytes
-from synclab.server.address import (
+from synclab.net.address import (
     VARIABLES,
     address_of_host_name,
     interface_for_gloo,

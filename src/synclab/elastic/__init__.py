@@ -1,1 +1,0 @@
-"""Training that goes on when a node is lost, and takes in nodes that come."""

@@ -1,0 +1,250 @@
+"""How a process finds its job, and gets into a view."""
+
+import logging
+import os
+import secrets
+import threading
+import time
+import warnings
+from collections.abc import Callable
+from dataclasses import asdict
+from datetime import timedelta
+
+import torch.distributed as dist
+
+from synclab._checks import host_and_port, require_timeout
+from synclab.groups import preflight
+from synclab.groups.elastic.coordinator import Coordinator, CoordinatorLink, Job
+from synclab.groups.elastic.membership import LONGEST_WAIT_SECONDS, Finished, Membership
+from synclab.groups.elastic.mesh import CONTROL, Mesh
+from synclab.groups.elastic.views import Member, View
+from synclab.groups.elastic.wiring import Wiring
+from synclab.net import handshake
+from synclab.net.address import address_towards, is_loopback, own_address
+
+DEFAULT_TIMEOUT_SECONDS = 15.0
+_ASK_SECONDS = 0.05
+_REMIND_SECONDS = 30.0
+# After a job has finished, a rank that it had lost waits this long for a new job's other ranks.
+_LATE_SECONDS = 20.0
+log = logging.getLogger("synclab")
+
+
+class _Script(threading.local):
+    """What the jobs of one script have in common."""
+
+    def __init__(self) -> None:
+        self.slots: set[int] = set()
+        """Those of the jobs that are open."""
+        self.coordinator: Coordinator | None = None
+        self.past_jobs: set[str] = set()
+
+
+_script = _Script()
+
+
+class Admission:
+    """Without a ``coordinator``, rank 0 runs one in a thread, at ``main``."""
+
+    def __init__(
+        self,
+        rank: int,
+        ranks: int,
+        main: tuple[str, int] | None,
+        coordinator: str | None,
+        timeout: timedelta | None,
+    ) -> None:
+        self.rank = rank
+        self.ranks = ranks
+        self.is_late = False
+        """Whether the job was running when this process came."""
+        self.epoch = 0
+        """The job's, at that time."""
+        self._secret = handshake.job_secret()
+        self._timeout = require_timeout(timeout).total_seconds() if timeout else DEFAULT_TIMEOUT_SECONDS
+        self._is_hosted = coordinator is None
+        self._address = host_and_port(coordinator) if coordinator else _address_of_rank_zero(main)
+        self._job: Job | None = None
+        self._hosted: Coordinator | None = None
+        if self._is_hosted and rank == 0:
+            self._hosted = _script.coordinator = _script.coordinator or self._host()
+        self._open_slots = _script.slots
+        self._slot: int | None = min(set(range(len(_script.slots) + 1)) - _script.slots)
+        self._open_slots.add(self._slot)
+        self._link = CoordinatorLink(self._address, self._slot, self._secret, self._timeout)
+
+    def found(self, facts: preflight.Facts, wiring: Wiring) -> Membership | None:
+        """In a job that starts with this process, once all its ranks are there. None if one is running."""
+        return self._enter(facts, wiring, self._enrol)
+
+    def join(self, facts: preflight.Facts, wiring: Wiring) -> Membership:
+        """In the job that is running. Raises ``Finished`` if that has trained to the end."""
+        membership = self._enter(facts, wiring, self._knock)
+        assert membership is not None
+        return membership
+
+    def close(self) -> None:
+        self._link.close()
+        if self._slot is None:
+            return
+        self._open_slots.discard(self._slot)
+        self._slot = None
+        if self._job is not None:
+            _script.past_jobs.add(self._job.name)
+        if self._hosted is not None and not self._open_slots:
+            self._hosted.close()
+            _script.coordinator = None
+
+    def _host(self) -> Coordinator:
+        host, port = self._address
+        # The others call this address, whichever interface their data is to take.
+        own = address_towards(host)
+        # A host's name often stands for loopback on the host itself.
+        everywhere = is_loopback(own) and host.strip("[]") not in (own, "localhost")
+        return Coordinator("0.0.0.0" if everywhere else own, port, self._secret)
+
+    def _enter(self, facts: preflight.Facts, wiring: Wiring, ask: "_Ask") -> Membership | None:
+        hosts = [own_address(self._address[0]), *wiring.addresses]
+        mesh = Mesh(self.rank, hosts, self._secret, self._timeout)
+        try:
+            found = self._repeat(ask, mesh, Job(secrets.token_hex(8), self.ranks, facts, self._timeout))
+        except BaseException:
+            mesh.close()
+            raise
+        if found is None:
+            mesh.close()
+            return None
+        job, view = found
+        self._job = job
+        link = self._link.with_timeout(max(job.timeout / 4, 1.0))
+        return Membership(mesh, link, job, view, job.founders[0] if self._is_hosted else None, wiring)
+
+    def _repeat(self, ask: "_Ask", mesh: Mesh, offer: Job) -> tuple[Job, View] | None:
+        start = reminded = time.monotonic()
+        while isinstance(outcome := ask(mesh, offer, time.monotonic() - start), str):
+            now = time.monotonic()
+            if now - start > LONGEST_WAIT_SECONDS:
+                minutes = LONGEST_WAIT_SECONDS / 60
+                raise TimeoutError(f"Rank {self.rank} has waited {minutes:g} minutes for {outcome}.")
+            if now - reminded > _REMIND_SECONDS:
+                reminded = now
+                log.warning("synclab: rank %d is waiting for %s.", self.rank, outcome)
+            time.sleep(_ASK_SECONDS)
+        return outcome
+
+    def _enrol(self, mesh: Mesh, offer: Job, waited: float) -> "_Outcome":
+        answer = self._link.call("enrol", member=vars(mesh.own), job=asdict(offer))
+        if answer is None:
+            return "the coordinator at {}:{}".format(*self._address)
+        if "refusal" in answer:
+            raise ValueError(answer["refusal"])
+        if "job" not in answer:
+            # A rank that the finished job had lost, as against the first of a new job.
+            if answer["finished"] and answer.get("was_lost") and waited > _LATE_SECONDS:
+                raise Finished
+            return f"ranks {answer['missing']} to start"
+        job = Job(**answer["job"])
+        view = View.of(answer["view"])
+        if mesh.own.name in job.founders:
+            # The view may have moved on, and every founder starts from the first.
+            return job, View.of(answer["first_view"])
+        if job.name in _script.past_jobs or not any(map(self._answers, view.members)):
+            return "the last job to end"
+        self._check_job(job, offer)
+        self.is_late = True
+        self.epoch = answer["epoch"]
+        return None
+
+    def _knock(self, mesh: Mesh, offer: Job, waited: float) -> "_Outcome":
+        """A node joins only once it has heard from every member, so that it cannot hold them up."""
+        answer = self._link.call("ask")
+        if answer is None:
+            if self._is_hosted and self._link.was_turned_away and waited > 1:
+                raise RuntimeError("Rank 0, which was the job's coordinator, has ended, and the job with it.")
+            return "the coordinator at {}:{}".format(*self._address)
+        if "job" not in answer:
+            if answer["finished"]:
+                raise Finished
+            if self._job is None and waited > self._timeout:
+                raise RuntimeError("The job that this node came to join has ended. Start all nodes again.")
+            return "a node that holds the model"
+        job = Job(**answer["job"])
+        view = View.of(answer["view"])
+        self._check_job(job, offer)
+        if mesh.own.name not in view.names and self._hears_all(mesh, view, job.timeout):
+            larger = asdict(view.joined_by(mesh.own))
+            answer = self._link.call("replace", job=job.name, old=asdict(view), new=larger) or {}
+            view = View.of(answer["view"]) if "view" in answer else view
+        return (job, view) if mesh.own.name in view.names else "all of the job's nodes to answer"
+
+    def _hears_all(self, mesh: Mesh, view: View, timeout: float) -> bool:
+        for member in view.members:
+            mesh.introduce(member)
+            mesh.tell(member.name, "knock")
+        time.sleep(_ASK_SECONDS)
+        fresh = time.monotonic() - timeout / 2
+        return all(mesh.heard.get((name, CONTROL), 0) > fresh for name in view.names)
+
+    def _answers(self, member: Member) -> bool:
+        """The coordinator takes a while to give up a job whose nodes have all died."""
+        try:
+            handshake.dial(member.addresses[0], self._secret, self._timeout / 4).close()
+        except OSError:
+            return False
+        return True
+
+    def _check_job(self, job: Job, offer: Job) -> None:
+        if self._job is not None and job.name != self._job.name:
+            raise RuntimeError("The coordinator has given this node's job up, and serves another now.")
+        theirs, own = (each.facts | {"WORLD_SIZE": str(each.ranks)} for each in (job, offer))
+        refuse_if_different(theirs, own)
+
+
+_Outcome = tuple[Job, View] | str | None
+"""A job and a view with this process in it, or what it waits for, or None if it is late."""
+_Ask = Callable[[Mesh, Job, float], _Outcome]
+
+
+def refuse_if_different(theirs: preflight.Facts, own: preflight.Facts) -> None:
+    """``theirs`` are the running job's."""
+    for key in theirs | own:
+        if theirs.get(key) != own.get(key):
+            raise ValueError(
+                f"This node was refused, since the running job is another: {key} is "
+                f"{theirs.get(key, 'absent')} there, but {own.get(key, 'absent')} here. Start it with "
+                "the job's script and arguments, or give its own job another coordinator."
+            )
+
+
+def _address_of_rank_zero(main: tuple[str, int] | None) -> tuple[str, int]:
+    if main is None:
+        raise RuntimeError(
+            "An elastic node must find its job. Set MASTER_ADDR and MASTER_PORT, or pass coordinator=."
+        )
+    # torchrun, or the script's own process group, listens on that port already.
+    is_taken = os.environ.get("TORCHELASTIC_USE_AGENT_STORE") == "True" or dist.is_initialized()
+    return main[0], main[1] + is_taken
+
+
+def from_environment(coordinator: str | None, timeout: timedelta | None) -> Admission:
+    """By the variables that torchrun would set."""
+    if dist.is_initialized():
+        warnings.warn(
+            "The script has started a process group, which a restarted node would wait in vain to join. "
+            "An elastic job needs none: leave out init_process_group.",
+            stacklevel=6,
+        )
+    wanted = ["RANK", "WORLD_SIZE", *(["MASTER_ADDR", "MASTER_PORT"] if coordinator is None else [])]
+    values = {name: os.environ.get(name, "").strip() for name in wanted}
+    for name, value in values.items():
+        if (
+            not value
+            or (name != "MASTER_ADDR" and not value.isdecimal())
+            or (name, value) == ("WORLD_SIZE", "0")
+        ):
+            raise RuntimeError(
+                f"{name} is {repr(value) if value else 'not set'}. Start each node of an elastic job with "
+                f"{', '.join(wanted)}, as in `RANK=0 WORLD_SIZE=4 MASTER_ADDR=desk1 MASTER_PORT=29500`."
+            )
+    main = None if coordinator else (values["MASTER_ADDR"], int(values["MASTER_PORT"]))
+    return Admission(int(values["RANK"]), int(values["WORLD_SIZE"]), main, coordinator, timeout)

@@ -1,0 +1,207 @@
+"""Connections between the members. Unlike a process group's, a wait on them can be given up."""
+
+import queue
+import secrets
+import socket
+import threading
+import time
+from collections import defaultdict, deque
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+from synclab.groups.elastic.views import Member
+from synclab.net import handshake, values, wire
+from synclab.net.address import listen
+from synclab.net.listener import Server
+from synclab.net.values import Packet
+
+Channel = str | int
+"""A connection of its own, so that no message queues behind another kind. A number is a route's port."""
+CONTROL, DATA, STATE = "control", "data", "state"
+Hop = tuple[str, Channel]
+ANY_VIEW = 0
+_REDIAL_SECONDS = 0.1
+
+
+class Mesh:
+    """Sending never blocks. Messages from one sender on one path arrive in order, and wait by their topic."""
+
+    def __init__(self, rank: int, hosts: Sequence[str], secret: bytes, timeout: float) -> None:
+        self.changed = threading.Condition()
+        self.heard: dict[Hop, float] = {}
+        """When the latest bytes came from a member on a channel."""
+        self.closed: set[str] = set()
+        """The members whose process or membership has ended."""
+        self.on_news: Callable[[str, str, Any], None] = lambda sender, topic, value: None
+        """Hears the messages that nobody waits for, in the thread that received them."""
+        self.secret, self._timeout, self._is_open = secret, timeout, True
+        self._mail: dict[tuple[int, str, str], deque[Packet]] = defaultdict(deque)
+        self._outboxes: dict[Hop, _Outbox] = {}
+        self._peers: dict[str, Member] = {}
+        self._listeners = [Server(listen(host), secret, self._read) for host in hosts]
+        addresses = tuple(each.address for each in self._listeners)
+        self.own = Member(f"{rank}:{secrets.token_hex(4)}", rank, addresses)
+
+    def introduce(self, member: Member) -> None:
+        with self.changed:
+            self._peers[member.name] = member
+            self.changed.notify_all()
+
+    def pack(self, value: Any) -> Packet:
+        return values.pack(value, self.secret)
+
+    def unpack(self, packet: Packet) -> Any:
+        return values.unpack(packet, self.secret)
+
+    def send(self, path: Sequence[Hop], view: int | None, topic: str, packet: Packet) -> None:
+        """To the last member of ``path``, by way of the others. Without a ``view``, it is news."""
+        if view is not None and path[-1][0] == self.own.name:
+            self._deliver(view, self.own.name, topic, packet)
+        else:
+            # The addressee knows who is at the other end of a connection.
+            sender = self.own.name if len(path) > 1 else 0
+            self._pass_on(path, [sender, view, topic, packet[0]], packet[1])
+
+    def tell(self, name: str, topic: str, value: Any = None, channel: Channel = CONTROL) -> None:
+        self.send([(name, channel)], None, topic, self.pack(value))
+
+    def has(self, view: int, sender: str, topic: str) -> bool:
+        return bool(self._mail.get((view, sender, topic)))
+
+    def take(self, view: int, sender: str, topic: str) -> Packet:
+        with self.changed:
+            return self._mail[view, sender, topic].popleft()
+
+    def peek(self, view: int, sender: str, topic: str) -> Packet:
+        return self._mail[view, sender, topic][0]
+
+    def forget(self, before: int, gone: set[str]) -> None:
+        """The mail of older views, and the connections to members that have left."""
+        with self.changed:
+            for key in [key for key in self._mail if ANY_VIEW < key[0] < before]:
+                del self._mail[key]
+            for hop in [hop for hop in self._outboxes if hop[0] in gone]:
+                self._outboxes.pop(hop).close(0)
+            self.closed |= gone
+
+    def redial(self, hop: Hop) -> None:
+        """TCP waits ever longer on a link that stays down, and would be slow to find it mended."""
+        with self.changed:
+            if hop in self._outboxes:
+                self._outboxes.pop(hop).close(0)
+
+    def close(self, linger: float = 0.0) -> None:
+        with self.changed:
+            self._is_open = False
+            self.changed.notify_all()
+        deadline = time.monotonic() + linger
+        for outbox in list(self._outboxes.values()):
+            outbox.close(deadline - time.monotonic())
+        for listener in self._listeners:
+            listener.close()
+
+    def _pass_on(self, path: Sequence[Hop], label: list[Any], data: wire.Bytes) -> None:
+        name, channel = path[0]
+        with self.changed:
+            if not self._is_open or name in self.closed or name not in self._peers:
+                return
+            if (name, channel) not in self._outboxes:
+                address = self._peers[name].addresses[channel + 1 if isinstance(channel, int) else 0]
+                self._outboxes[name, channel] = _Outbox(
+                    lambda: self._dial(name, address, channel), lambda: self._lose(name, channel)
+                )
+            self._outboxes[name, channel].put([*label, path[1:]], data)
+
+    def _dial(self, name: str, address: tuple[str, int], channel: Channel) -> socket.socket:
+        connection = handshake.dial(address, self.secret, self._timeout)
+        wire.send(connection, [vars(self.own), name, channel])
+        connection.settimeout(None)
+        return connection
+
+    def _read(self, connection: socket.socket) -> None:
+        record, addressee, channel = wire.receive(connection)[0]
+        # A later life of this node may listen on the port of an earlier one.
+        if addressee != self.own.name:
+            return
+        self.introduce(peer := Member.of(record))
+
+        def note_life() -> None:
+            self.heard[peer.name, channel] = time.monotonic()
+
+        try:
+            while True:
+                (sender, view, topic, shape, path), data = wire.receive(connection, note_life)
+                sender = sender or peer.name
+                if path:
+                    self._await_introduction(path[0][0])
+                    self._pass_on(path, [sender, view, topic, shape], data)
+                elif view is None:
+                    self.on_news(sender, topic, self.unpack((shape, data)))
+                else:
+                    self._deliver(view, sender, topic, (shape, data))
+        finally:
+            if channel == CONTROL:
+                self._note_closed(peer.name)
+
+    def _deliver(self, view: int, sender: str, topic: str, packet: Packet) -> None:
+        with self.changed:
+            self._mail[view, sender, topic].append(packet)
+            self.changed.notify_all()
+
+    def _await_introduction(self, name: str) -> None:
+        """The sender may have heard of a view before the member that is to pass its message on."""
+        with self.changed:
+            self.changed.wait_for(lambda: name in self._peers or not self._is_open, self._timeout)
+
+    def _lose(self, name: str, channel: Channel) -> None:
+        # What it has sent already, such as why it leaves, is read first. The end of that tells the same.
+        if channel in (DATA, STATE) or (channel == CONTROL and (name, CONTROL) not in self.heard):
+            threading.Timer(_REDIAL_SECONDS, self._note_closed, [name]).start()
+
+    def _note_closed(self, name: str) -> None:
+        with self.changed:
+            self.closed.add(name)
+        self.on_news(name, "closed", None)
+
+
+class _Outbox:
+    """One connection, and the thread that writes to it."""
+
+    def __init__(self, dial: Callable[[], socket.socket], on_loss: Callable[[], None]) -> None:
+        self._queue: queue.SimpleQueue[Packet | None] = queue.SimpleQueue()
+        self._connection: socket.socket | None = None
+        self._is_open = True
+        self._thread = threading.Thread(target=self._write, args=[dial, on_loss], daemon=True)
+        self._thread.start()
+
+    def put(self, label: list[Any], data: wire.Bytes) -> None:
+        if self._thread.is_alive():
+            self._queue.put((label, data))
+
+    def close(self, linger: float) -> None:
+        self._queue.put(None)
+        self._thread.join(max(linger, 0))
+        self._is_open = False
+        if self._connection is not None:
+            wire.hang_up(self._connection)
+
+    def _write(self, dial: Callable[[], socket.socket], on_loss: Callable[[], None]) -> None:
+        try:
+            while self._is_open and self._connection is None:
+                try:
+                    self._connection = dial()
+                except ConnectionError:
+                    raise
+                except OSError:
+                    # No route, or no answer: the heartbeats decide how long that may last.
+                    time.sleep(_REDIAL_SECONDS)
+            while self._is_open and self._connection is not None and (packet := self._queue.get()):
+                wire.send(self._connection, *packet)
+        except OSError:
+            if self._is_open:
+                on_loss()
+        finally:
+            with suppress(OSError):
+                if self._connection is not None:
+                    self._connection.close()

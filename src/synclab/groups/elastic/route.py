@@ -1,0 +1,164 @@
+"""Any route, among the members of whichever view is current."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from synclab.groups.elastic.attempt import Attempt
+from synclab.groups.elastic.wiring import Wiring
+from synclab.net.values import bytes_of
+from synclab.routes.base import Cost, Encoding, Place, Route
+from synclab.routes.pipeline import Pipeline
+from synclab.routes.plans import Plan, Stage
+
+if TYPE_CHECKING:
+    from synclab.groups.elastic.group import ElasticGroup
+
+
+class ViewRoute(Route):
+    """Inside ``group.exchange``, a call is part of that exchange. Outside, it is an exchange of its own."""
+
+    def __init__(self, route: Route, group: "ElasticGroup", lane: str) -> None:
+        self._route = route
+        self._group = group
+        self._lane = lane
+
+    @property
+    def given(self) -> Route:
+        return self._route
+
+    @property
+    def workers(self) -> int:  # type: ignore[override]
+        """Inside an exchange, those that take part in it. Outside, those that are known to be there."""
+        attempt = self._group.attempt
+        return self._group.size - len(self._group.lost) if attempt is None else len(attempt.names)
+
+    def connect(self, place: Place) -> None:
+        self._route.connect(place)
+
+    def close(self) -> None:
+        self._route.close()
+
+    def sum(self, flat: Tensor) -> None:
+        self._run(lambda: self._route.sum(flat), undo=[flat])
+
+    def sum_encoded(self, flat: Tensor, residual: Tensor, encoding: Encoding) -> None:
+        self._run(lambda: self._route.sum_encoded(flat, residual, encoding), undo=[flat, residual])
+
+    def all_gather(self, flat: Tensor, gathered: Tensor) -> None:
+        """Rows that no member is left to fill repeat the first."""
+
+        def gather() -> None:
+            count = self.workers
+            if count > len(gathered):
+                raise ValueError("In an elastic job, make the rows for all_gather inside group.exchange.")
+            self._route.all_gather(flat, gathered[:count])
+            gathered[count:] = gathered[0].clone()
+
+        self._run(gather, undo=[])
+
+    def sum_cost(self, nbytes: int, workers: int) -> Cost:
+        return self._route.sum_cost(nbytes, workers)
+
+    def gather_cost(self, nbytes: int, workers: int) -> Cost:
+        return self._route.gather_cost(nbytes, workers)
+
+    def channels(self, device: torch.device) -> list[Route]:
+        channels = enumerate(self._route.channels(device))
+        return [ViewRoute(route, self._group, f"{self._lane}.{number}") for number, route in channels]
+
+    def state_dict(self) -> dict[str, Any]:
+        return self._route.state_dict()
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._route.load_state_dict(state)
+
+    def _run(self, call: Callable[[], None], undo: Sequence[Tensor]) -> None:
+        def work() -> None:
+            self._route.workers = self.workers
+            call()
+
+        self._group.exchange(work, undo=undo, lane=self._lane)
+
+
+class MeshCarrier:
+    """Carries out routes' plans over the members' own connections, within the current attempt."""
+
+    def __init__(self, wiring: Wiring, current: Callable[[], Attempt | None]) -> None:
+        self._wiring = wiring
+        self._current = current
+        self._pipelines: dict[str, _OverMesh] = {}
+
+    @property
+    def workers(self) -> int:
+        return len(self._attempt.names)
+
+    def sum(self, route: Route, flat: Tensor) -> None:
+        if self.workers > 1:
+            whole = flat.contiguous().view(-1)
+            pipeline, sums, _ = self._plans(route, whole.nbytes)
+            pipeline.sum(sums, whole)
+            flat.copy_(whole.view_as(flat))
+
+    def sum_encoded(self, route: Route, flat: Tensor, residual: Tensor, encoding: Encoding) -> None:
+        if self.workers > 1:
+            pipeline, sums, _ = self._plans(route, 0)
+            pipeline.sum_encoded(sums, flat, residual, encoding)
+        else:
+            flat.add_(residual)
+            residual.zero_()
+
+    def all_gather(self, route: Route, flat: Tensor, gathered: Tensor) -> None:
+        attempt = self._attempt
+        gathered[attempt.names.index(attempt.name)] = flat
+        if self.workers > 1:
+            pipeline, _, gathers = self._plans(route, gathered.nbytes)
+            pipeline.all_gather(gathers, gathered.view(self.workers, -1))
+
+    @property
+    def _attempt(self) -> Attempt:
+        attempt = self._current()
+        assert attempt is not None
+        return attempt
+
+    def _plans(self, route: Route, nbytes: int) -> tuple[Pipeline, list[Plan], list[Plan]]:
+        attempt = self._attempt
+        attempt.compare_labels()
+        pipeline = self._pipelines.setdefault(attempt.lane, _OverMesh(self._wiring))
+        pipeline.begin(attempt)
+        return pipeline, *self._wiring.lanes(route, attempt.names, attempt.name, nbytes)
+
+
+@dataclass(frozen=True)
+class _Receipt:
+    wait: Callable[[], None]
+
+
+class _OverMesh(Pipeline):
+    def __init__(self, wiring: Wiring) -> None:
+        super().__init__(0, [], [])
+        self._wiring = wiring
+
+    def begin(self, attempt: Attempt) -> None:
+        self._attempt = attempt
+        self._node = attempt.names.index(attempt.name)
+
+    def _post(self, call: Callable[..., Any], stage: Stage, peer: int, tensor: Tensor, tag: int) -> Any:
+        attempt = self._attempt
+        name = attempt.names[peer]
+        topic = f"{tag}/{stage.port}"
+        if not tensor.numel():
+            return None
+        if call is dist.isend:
+            path = self._wiring.path(attempt.view, attempt.name, name, stage.port)
+            attempt.send_packet(name, topic, (None, bytes_of(tensor).copy()), path)
+            return None
+
+        def receive() -> None:
+            bytes_of(tensor)[:] = attempt.receive_packet(name, topic)[1]
+
+        return _Receipt(receive)

@@ -1,0 +1,94 @@
+"""Sends a large state from one member to another, a few megabytes at a time and without a second copy."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from synclab._tensors import digest, mapped
+from synclab.groups.elastic.attempt import Attempt
+from synclab.groups.elastic.mesh import STATE
+
+_MESSAGE_BYTES = 1 << 22
+_MESSAGES_IN_FLIGHT = 4
+_Piece = tuple[int, int, Any]
+"""A tensor's number, and values from an offset into it. One that is not plain travels whole."""
+
+
+def send_state(attempt: Attempt, addressee: str, weights: dict[str, Tensor], rest: Any) -> None:
+    """Those of the ``weights`` that the addressee holds already, such as a pretrained base, do not travel."""
+    tensors: dict[int, Tensor] = {}
+    numbers: dict[int, int] = {}
+    uses = Counter[int]()
+
+    def numbered(tensor: Tensor) -> Tensor:
+        number = numbers.setdefault(id(tensor), len(numbers))
+        tensors[number] = tensor
+        uses[number] += 1
+        return torch.tensor(number, device="cpu")
+
+    outline = mapped(numbered, [weights, rest])
+    # One that the rest holds too must not be received into the model.
+    only_weights = {numbers[id(each)]: name for name, each in weights.items() if uses[numbers[id(each)]] == 1}
+    digests = {number: (name, digest(weights[name])) for number, name in only_weights.items()}
+    forms = [_form_of(tensor) for tensor in tensors.values()]
+    attempt.send(addressee, "outline", [outline, forms, digests])
+    held = attempt.receive(addressee, "held")
+    sent = 0
+    for message in _messages({number: each for number, each in tensors.items() if number not in held}):
+        attempt.send(addressee, "state", message, [(addressee, STATE)])
+        sent += 1
+        if sent > _MESSAGES_IN_FLIGHT:
+            attempt.receive(addressee, "next")
+    attempt.send(addressee, "state", None, [(addressee, STATE)])
+    for _ in range(min(sent, _MESSAGES_IN_FLIGHT)):
+        attempt.receive(addressee, "next")
+
+
+def receive_state(attempt: Attempt, sender: str, own: dict[str, Tensor]) -> tuple[dict[str, Tensor], Any]:
+    """What ``send_state`` was given. Weights arrive in this member's ``own`` tensors where they can."""
+    outline, forms, digests = attempt.receive(sender, "outline")
+    tensors = {number: own[name] for number, (name, _) in digests.items() if name in own}
+    held = {number for number, tensor in tensors.items() if digest(tensor) == digests[number][1]}
+    attempt.send(sender, "held", held)
+    for number, form in enumerate(forms):
+        is_there = number in tensors and _form_of(tensors[number]) == form and tensors[number].is_contiguous()
+        if form is not None and number not in held and not is_there:
+            tensors[number] = torch.empty(form[1], dtype=getattr(torch, form[0]), device="cpu")
+    while (message := attempt.receive(sender, "state")) is not None:
+        for number, offset, values in message:
+            if forms[number] is None:
+                tensors[number] = values
+            else:
+                tensors[number].view(-1)[offset : offset + len(values)].copy_(values)
+        attempt.send(sender, "next", None)
+    weights, rest = mapped(lambda number: tensors[int(number)], outline)
+    return weights, rest
+
+
+def _form_of(tensor: Tensor) -> tuple[str, list[int]] | None:
+    if type(tensor) not in (Tensor, torch.nn.Parameter) or tensor.layout != torch.strided:
+        return None
+    return str(tensor.dtype).removeprefix("torch."), list(tensor.shape)
+
+
+def _messages(tensors: dict[int, Tensor]) -> Iterator[list[_Piece]]:
+    message: list[_Piece] = []
+    size = 0
+    for number, tensor in tensors.items():
+        if _form_of(tensor) is None:
+            yield [(number, 0, tensor)]
+            continue
+        flat = tensor.detach().reshape(-1)
+        length = _MESSAGE_BYTES // flat.element_size()
+        for offset in range(0, len(flat), length):
+            message.append((number, offset, flat[offset : offset + length]))
+            size += message[-1][2].nbytes
+            if size >= _MESSAGE_BYTES:
+                yield message
+                message = []
+                size = 0
+    if message:
+        yield message

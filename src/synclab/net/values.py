@@ -1,0 +1,100 @@
+"""Python values as messages: their structure goes into the header, and their tensors into the bytes."""
+
+import hmac
+import pickle
+from collections import Counter, OrderedDict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from synclab._tensors import as_bytes
+from synclab.net.wire import NO_BYTES, Bytes
+
+Packet = tuple[Any, Bytes]
+"""A value's structure as JSON can hold it, and the bytes of its tensors."""
+_SEQUENCES: dict[str, type] = {"list": list, "tuple": tuple, "set": set, "Size": torch.Size}
+_MAPPINGS: dict[str, type] = {"dict": dict, "OrderedDict": OrderedDict, "Counter": Counter}
+_NAMES = {kind: name for name, kind in (_SEQUENCES | _MAPPINGS).items()}
+
+
+def pack(value: Any, secret: bytes) -> Packet:
+    """Whatever is neither a tensor nor plain data is pickled, and signed with the job's secret."""
+    blocks: list[Bytes] = []
+
+    def structure_of(value: Any) -> Any:
+        kind = type(value)
+        if value is None or kind in (str, int, float, bool):
+            return value
+        if _NAMES.get(kind) in _SEQUENCES:
+            return {_NAMES[kind]: [structure_of(item) for item in value]}
+        if _NAMES.get(kind) in _MAPPINGS:
+            return {_NAMES[kind]: [[structure_of(key), structure_of(item)] for key, item in value.items()]}
+        if _is_dense_tensor(value):
+            blocks.append(bytes_of(value))
+            return {"tensor": [str(value.dtype).removeprefix("torch."), list(value.shape)]}
+        pickled = pickle.dumps(value)
+        blocks.append(np.frombuffer(pickled, np.uint8))
+        return {"pickle": [len(pickled), _signature(pickled, secret)]}
+
+    structure = structure_of(value)
+    return structure, np.concatenate(blocks) if blocks else NO_BYTES
+
+
+def unpack(packet: Packet, secret: bytes) -> Any:
+    """A copy of the value, with its tensors in host memory. Only what the secret has signed is unpickled."""
+    structure, data = packet
+    start = 0
+
+    def next_bytes(count: int) -> Bytes:
+        nonlocal start
+        start += count
+        return data[start - count : start]
+
+    def value_of(structure: Any) -> Any:
+        if not isinstance(structure, dict):
+            return structure
+        ((kind, content),) = structure.items()
+        if kind in _SEQUENCES:
+            return _SEQUENCES[kind]([value_of(item) for item in content])
+        if kind in _MAPPINGS:
+            return _MAPPINGS[kind]({value_of(key): value_of(item) for key, item in content})
+        if kind == "tensor":
+            tensor = torch.empty(content[1], dtype=getattr(torch, content[0]), device="cpu")
+            bytes_of(tensor)[:] = next_bytes(tensor.nbytes)
+            return tensor
+        pickled = next_bytes(content[0]).tobytes()
+        if not hmac.compare_digest(content[1], _signature(pickled, secret)):
+            raise RuntimeError("A message was changed on its way between two nodes. Check the network.")
+        return pickle.loads(pickled)
+
+    return value_of(structure)
+
+
+def bytes_of(tensor: Tensor) -> Bytes:
+    """In host memory. They are the tensor's own if it lies there in one piece."""
+    return as_bytes(tensor.detach().cpu()).numpy() if tensor.numel() else np.empty(0, np.uint8)
+
+
+def plain_entries(state: dict[Any, Any]) -> dict[Any, Any]:
+    """A ``state_dict`` without what each process must keep for itself, such as a scheduler's function."""
+    entries = {key: plain_entries(value) if type(value) is dict else value for key, value in state.items()}
+    return {key: value for key, value in entries.items() if _is_plain(value)}
+
+
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, dict):
+        return all(map(_is_plain, value.values()))
+    if isinstance(value, list | tuple | set):
+        return all(map(_is_plain, value))
+    return value is None or isinstance(value, str | int | float | Path | Tensor | np.generic | np.ndarray)
+
+
+def _is_dense_tensor(value: Any) -> bool:
+    return type(value) in (Tensor, torch.nn.Parameter) and value.layout == torch.strided
+
+
+def _signature(pickled: bytes, secret: bytes) -> str:
+    return hmac.digest(secret, pickled, "sha256").hex()

@@ -1,0 +1,71 @@
+"""The wire format. A message is a header in JSON, and then raw bytes."""
+
+import json
+import os
+import socket
+import struct
+import weakref
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Bytes = NDArray[np.uint8]
+NO_BYTES: Bytes = np.empty(0, np.uint8)
+_SIZES = struct.Struct("!IQ")
+# Up to this size, copying the bytes behind the header costs less than a packet of their own.
+_JOINED_BYTES = 1 << 16
+_open: "weakref.WeakSet[socket.socket]" = weakref.WeakSet()
+
+
+def send(connection: socket.socket, header: Any, data: Bytes = NO_BYTES) -> None:
+    text = json.dumps(header, separators=(",", ":")).encode()
+    head = _SIZES.pack(len(text), len(data)) + text
+    if len(data) <= _JOINED_BYTES:
+        connection.sendall(head + data.tobytes())
+    else:
+        connection.sendall(head)
+        connection.sendall(data.data)
+
+
+def receive(connection: socket.socket, on_bytes: Callable[[], None] = lambda: None) -> tuple[Any, Bytes]:
+    """The next header and its bytes. ``on_bytes`` is called whenever some have arrived."""
+    text_size, data_size = _SIZES.unpack(read(connection, _SIZES.size, on_bytes).tobytes())
+    header = json.loads(read(connection, text_size, on_bytes).tobytes())
+    return header, read(connection, data_size, on_bytes)
+
+
+def read(connection: socket.socket, count: int, on_bytes: Callable[[], None] = lambda: None) -> Bytes:
+    data = np.empty(count, np.uint8)
+    rest = data.data
+    while rest:
+        arrived = connection.recv_into(rest)
+        if not arrived:
+            raise ConnectionResetError("the connection was closed")
+        rest = rest[arrived:]
+        on_bytes()
+    return data
+
+
+def keep_from_children(connection: socket.socket) -> socket.socket:
+    """A loader's worker would hold it open after this process was killed, and so hide the death."""
+    _open.add(connection)
+    return connection
+
+
+def hang_up(connection: socket.socket) -> None:
+    """Close the connection, and wake any thread that waits on it."""
+    with suppress(OSError):
+        connection.shutdown(socket.SHUT_RDWR)
+    connection.close()
+
+
+def _close_inherited() -> None:
+    for connection in list(_open):
+        connection.close()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_close_inherited)
