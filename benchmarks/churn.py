@@ -16,16 +16,15 @@ import itertools
 import json
 import shutil
 import signal
-import site
 import statistics
 import subprocess
 import sys
 import time
-import venv
 from contextlib import nullcontext
 from pathlib import Path
 
-import synclab
+import peers
+
 from synclab.lab.cluster import network, scripts
 from synclab.lab.cluster.children import Child
 from synclab.lab.cluster.description import PAYLOAD_SHARE, Cluster, Worker
@@ -58,34 +57,13 @@ time.sleep(1e6)
 """
 
 
-def torchft_environment(folder: Path) -> Path:
-    """It borrows this environment's PyTorch, so that all contenders run on the same build."""
-    home = folder / "torchft-environment"
-    if not (home / "bin" / "torchft_lighthouse").exists():
-        venv.create(home, with_pip=True, clear=True)
-        borrowed = [*site.getsitepackages(), str(Path(synclab.__file__).parents[1])]
-        (next(home.glob("lib/*/site-packages")) / "borrowed.pth").write_text("\n".join(borrowed))
-        # It does not import beside the newest OpenTelemetry.
-        wanted = ["torchft==0.2.0", "opentelemetry-sdk==1.39.*"]
-        subprocess.run([home / "bin" / "python", "-m", "pip", "install", "-q", *wanted], check=True)
-    return home / "bin"
-
-
 def commands(library: str, options: argparse.Namespace) -> tuple[list[str] | None, list[str]]:
     """The server's, unless it is synclab's coordinator, and each node's."""
     if library == "synclab":
         return None, [sys.executable, "-u", JOB]
     if library == "torchft":
-        programs = torchft_environment(options.folder)
-        # By default it waits 5 s for a silent node. A short join_timeout_ms would leave out living ones.
-        flags = {
-            "bind": SERVICE,
-            "min_replicas": NODES - 1,
-            "quorum_tick_ms": 20,
-            "heartbeat_timeout_ms": 1000,
-        }
-        lighthouse = [str(programs / "torchft_lighthouse"), *(f"--{key}={flags[key]}" for key in flags)]
-        return lighthouse, [str(programs / "python"), "-u", JOB]
+        programs = peers.programs_of(library, options.folder)
+        return peers.lighthouse(programs, SERVICE, NODES), [str(programs / "python"), "-u", JOB]
     # By default it waits 30 s for a last node, and 15 s for a silent one.
     meeting = "is_host=0,last_call_timeout=1,keep_alive_interval=1,keep_alive_max_attempt=3"
     flags = {
@@ -240,7 +218,7 @@ def main() -> None:
         parser.error(str(error))
     for name in () if options.table else options.contenders or CONTENDERS:
         if CONTENDERS[name][0] == "torchft":
-            torchft_environment(options.folder)
+            peers.programs_of("torchft", options.folder)
         for disturbed in (True,) if options.no_quality else (True, False):
             if "failure" in outcome(name, options, disturbed=disturbed, run=True):
                 break

@@ -3,7 +3,6 @@
 import json
 import logging
 import os
-import socket
 import sys
 import time
 from contextlib import nullcontext
@@ -12,6 +11,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import peers
 import torch
 import torch.distributed as dist
 from torch import nn
@@ -111,9 +111,7 @@ def with_synclab(averaging: bool) -> None:
 
 def with_torchft(averaging: bool) -> None:
     """Each node keeps to its own shard, as with torchft's sampler, so absent nodes' samples are skipped."""
-    address = os.environ["CHURN_ADDRESS"]
-    # torchft tells its peers this host's name, and the emulated nodes have none.
-    socket.gethostname = lambda: address
+    manager = peers.torchft_manager(load, state, JOB.nodes, TIMEOUT, averaging=averaging)
     import torchft
     from torchft.local_sgd import DiLoCo
 
@@ -127,23 +125,6 @@ def with_torchft(averaging: bool) -> None:
             done.set_result(bucket.buffer())
             return done
 
-    store = dist.TCPStore(address, 0, is_master=True, wait_for_workers=False)
-    manager = torchft.Manager(
-        torchft.ProcessGroupGloo(TIMEOUT),
-        load,
-        state,
-        min_replica_size=JOB.nodes - 1,
-        use_async_quorum=not averaging,
-        timeout=TIMEOUT,
-        connect_timeout=TIMEOUT,
-        rank=0,
-        world_size=1,
-        store_addr=address,
-        store_port=store.port,
-        lighthouse_addr=f"http://{os.environ['CHURN_SERVICE']}",
-        replica_id=f"node{NODE}",
-        init_sync=False,
-    )
     if averaging:
         outer = torch.optim.SGD(model.parameters(), *OUTER.values(), nesterov=True)
         rounds = DiLoCo(manager, [model], optimizer, outer, JOB.every, use_bucketization=True)

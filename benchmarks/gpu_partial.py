@@ -8,8 +8,8 @@ import torch
 
 from synclab.algorithms import PartialAveraging
 from synclab.codecs import Int4, Int8
-from synclab.groups.base import ReplicaGroup
 from synclab.core.partial.quantiser import Quantiser
+from synclab.groups.base import ReplicaGroup
 from synclab.lab.bench.stopwatch import side_by_side
 
 # With every=None it sends as much as is worth its coding, as on a fast link.

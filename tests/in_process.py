@@ -11,9 +11,9 @@ import numpy as np
 import torch
 
 from synclab.core.algorithm import Replica
-from synclab.groups.base import ReplicaGroup
 from synclab.core.shares import Epoch, Shares
 from synclab.core.synchroniser import Synchroniser
+from synclab.groups.base import ReplicaGroup
 from synclab.integrations.loop.sharding import distributed, own_stream, set_epoch
 from synclab.routes import Native
 from synclab.server.members import Members

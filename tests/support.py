@@ -14,7 +14,6 @@ from torch.nn.functional import mse_loss
 from torch.utils.data import DataLoader
 
 from synclab import testing
-from synclab.core.agreed_model import AgreedModel
 from synclab.lab.cluster.description import Cluster
 from synclab.lab.cluster.environment import RankEnvironment
 from synclab.lab.cluster.launcher import Job
@@ -129,12 +128,6 @@ def fit(context, strategy, module, batches=8, ckpt_path=None, validate=False, pl
     )
     trainer.fit(module, DataLoader(range(batches)), DataLoader(range(1)), ckpt_path=ckpt_path)
     return trainer
-
-
-def take_temporary_means_exactly():
-    """In this process, as release 8528d6f did. Its recorded weights then check the rounds themselves."""
-    assert AgreedModel._codec_for_a_mean
-    AgreedModel._codec_for_a_mean = lambda *_: None
 
 
 def weights(net):

@@ -26,7 +26,8 @@ def test_the_library_imports_only_pytorch_lightning_numpy_psutil_and_what_an_ext
     assert len(LIBRARY) > 10
     for path in LIBRARY:
         own = allowed | {"triton"} if path.stem.endswith("_triton") else allowed
-        own = own | {"accelerate", "safetensors", "transformers"} if path.parent.name == "hf" else own
+        is_for_hf = {"hf", "hf.py"} & set(path.relative_to(PACKAGE).parts)
+        own = own | {"accelerate", "safetensors", "transformers"} if is_for_hf else own
         for name in imports(path):
             assert name.split(".")[0] in own and not name.startswith("synclab.lab"), f"{path}: {name}"
 
@@ -103,7 +104,7 @@ def test_private_names_of_other_packages_stay_in_one_file_for_each():
     assert foreign_private_names([planted]) == {"_set", "_read", "_asked"}
     paths = set(PACKAGE.rglob("*.py")) - {
         PACKAGE / "_upstream.py",
-        *PACKAGE.glob("integrations/*/patches.py"),
+        *PACKAGE.glob("integrations/**/patches.py"),
     }
     assert foreign_private_names(path.read_text(encoding="utf-8") for path in paths) == set()
     for path in paths:

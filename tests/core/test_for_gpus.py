@@ -16,9 +16,9 @@ import synclab
 from synclab import _groups, algorithms
 from synclab._tensors import mapped
 from synclab.codecs import Layout, PowerSGD, TopK
-from synclab.groups import fixed
 from synclab.faults.judge import Judge
 from synclab.faults.progress import Reading, State
+from synclab.groups import fixed
 from synclab.kernels.availability import triton_obstacle
 from synclab.planner import probe
 from tests.codecs.test_contract import connected, gradient

@@ -187,6 +187,7 @@ def test_a_job_that_is_started_again_at_once_takes_nothing_from_the_dead_one(tmp
         cluster.reach(0, 25)
         for life in cluster.lives:
             life.stop()
+        cluster.restarts = True
         cluster.job, cluster.nodes, cluster.lives = replace(cluster.job, ranks=2), {}, []
         cluster.found()
         assert_ddps_model(cluster, [0, 1])
@@ -201,6 +202,7 @@ def test_after_a_job_a_lost_rank_goes_home_and_any_other_waits_for_a_new_job(tmp
         late = cluster.node(2).start()
         wait_until(lambda: not late.is_alive)
         assert not late.error and late.weights is None
+        cluster.restarts = True
         first = cluster.node(1).start()
         first._thread.join(0.5)
         for rank in (0, 2):

@@ -9,7 +9,7 @@ import torch
 from torch.utils._pytree import tree_leaves
 from torch.utils.weak import WeakIdKeyDictionary
 
-from synclab.core.exchange_thread import ExchangeThread
+from synclab._background import Background
 from synclab.core.partial import blocks
 from tests.gpu.strict import TwoMemories, is_on_host
 
@@ -59,7 +59,7 @@ def counting(values):
     It does not see what PyTorch makes by itself: gradients, and DDP's buckets.
     """
     tally = Tally()
-    serve = ExchangeThread._serve
+    serve = Background._serve
 
     def serve_counted(thread):
         with Counting(tally):
@@ -67,7 +67,7 @@ def counting(values):
 
     stretch_on_a_gpu = max(values // blocks.PARTS, blocks.LEAST_PART * blocks.WIDTH) // 4
     with (
-        patch.object(ExchangeThread, "_serve", serve_counted),
+        patch.object(Background, "_serve", serve_counted),
         patch.object(blocks, "CACHED_ELEMENTS", stretch_on_a_gpu),
         Counting(tally),
     ):

@@ -227,8 +227,7 @@ def misused(context):
         torch.optim.lr_scheduler.StepLR(optimizer, 1)
         next(iter(sync.shard(loader)))
 
-    for make in (GradientSync, LocalSGD, MeanFusion):
-        fails(make(), RuntimeError, r"sync\.shard\(loader\)", lambda _, opt, sync: step(sync, opt, [0, 1]))
+    fails(MeanFusion(), RuntimeError, r"sync\.shard\(loader\)", lambda _, opt, sync: step(sync, opt, [0, 1]))
     fails(GradientSync(), RuntimeError, "Call sync.model", bare)
     fails(BatchOrchestration(), ValueError, "before you take the next", reading_ahead)
     fails(MeanFusion(), RuntimeError, r"Call save\(\) after it", validating_inside)

@@ -6,15 +6,14 @@ from itertools import product
 from pathlib import Path
 
 import pytest
-import torch
 import torch.distributed as dist
 
 from tests.docs.manual import blocks, file_named_in
 from tests.integrations.doors import DOORS, algorithm_of
+from tests.released import recorded
 from tests.released.scenario import EXACT, RANKS, REPEATABLE, SETTINGS, Net, loss_of, weights
-from tests.support import ROOT, assert_close, assert_same_bits, on_ranks, take_temporary_means_exactly
+from tests.support import assert_close, assert_same_bits, on_ranks
 
-RECORDED = torch.load(ROOT / "tests/released/8528d6f/weights.pt")
 # These differ from another setting only in what no integration sees, so the short run takes them through one.
 VARIANTS = "ring_topk|powersgd|bml|local_sgd|diloco|delta_fusion"
 USUAL = rf"(?!({VARIANTS})-(hf|lightning)\])"
@@ -28,7 +27,6 @@ def the_manuals_algorithm():
 
 
 def trained_and_resumed(context, cases):
-    take_temporary_means_exactly()
     courses = {}
     for name, door in cases:
         make = the_manuals_algorithm if name == "manual" else lambda name=name: algorithm_of(name)
@@ -57,7 +55,7 @@ def courses(tmp_path_factory, pytestconfig):
 @pytest.mark.parametrize("name", REPEATABLE | EXACT)
 @pytest.mark.slow(keep=USUAL)
 def test_it_validates_and_ends_on_the_released_weights(courses, name, door):
-    assert_close(courses[name, door][0], RECORDED[name], 1e-6)
+    assert_close(courses[name, door][0], recorded.WEIGHTS[name], 1e-6)
 
 
 @pytest.mark.parametrize("door", DOORS)

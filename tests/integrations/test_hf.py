@@ -2,6 +2,7 @@
 
 import inspect
 import traceback
+from functools import cached_property
 from pathlib import Path
 
 import peft
@@ -14,7 +15,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 import synclab.hf
 from synclab.algorithms import Auto, BatchOrchestration, GradientSync, LocalSGD, MeanFusion
-from synclab.integrations.hf import elastic, patches
+from synclab.integrations.hf import patches
 from tests.clock import compute_for, simulated_devices
 from tests.docs.manual import OTHER_DOORS, blocks
 from tests.integrations.doors import quietly, training_arguments
@@ -275,7 +276,9 @@ def test_a_restart_on_another_number_of_ranks_keeps_the_place_in_the_data(ranks)
 
 
 def test_the_trainer_still_has_what_is_wrapped():
-    assert all(callable(getattr(transformers.Trainer, name)) for name in (*patches.WRAPPED, *elastic.WRAPPED))
+    assert all(callable(getattr(transformers.Trainer, name)) for name in patches.WRAPPED)
+    assert callable(transformers.Trainer.create_accelerator_and_postprocess)
+    assert isinstance(transformers.TrainingArguments._setup_devices, cached_property)
     given = inspect.signature(transformers.Trainer._run_epoch).parameters
     assert {"epoch", "epochs_trained", "steps_trained_in_current_epoch", "train_dataloader"} <= given.keys()
     assert (

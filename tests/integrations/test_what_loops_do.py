@@ -20,7 +20,7 @@ from torch.nn.functional import mse_loss
 import synclab
 import synclab.hf
 from synclab.algorithms import Auto, DiLoCo, PartialAveraging
-from synclab.integrations.loop import roll_call
+from synclab.groups import roll_call
 from tests.integrations.doors import quietly, training_arguments
 from tests.support import Toy, assert_close, assert_same_bits, batch, fit, network, on_ranks, weights
 

@@ -10,14 +10,13 @@ import torch
 
 from synclab.lab import cli
 from synclab.lab.cluster.environment import RankEnvironment
-from tests.released import scenario
-from tests.support import ROOT, assert_close, assert_same_bits, check, on_ranks, take_temporary_means_exactly
+from tests.released import recorded, scenario
+from tests.support import ROOT, assert_close, assert_same_bits, check, on_ranks
 
 RELEASE = ROOT / "tests/released/8528d6f"
 
 
 def resumed(context):
-    take_temporary_means_exactly()
     where = {"num_nodes": scenario.RANKS, "devices": 1, "plugins": [RankEnvironment(context)]}
     warnings.filterwarnings("error", ".*(afresh|are dropped)")
     return {
@@ -27,13 +26,13 @@ def resumed(context):
 
 
 def test_a_checkpoint_from_mid_round_resumes_whole_and_ends_where_the_release_did():
-    courses, recorded = on_ranks(scenario.RANKS, resumed), torch.load(RELEASE / "weights.pt")
+    courses = on_ranks(scenario.RANKS, resumed)
     assert_same_bits(courses)
     assert courses[0].keys() == scenario.SETTINGS.keys()
     for name, course in courses[0].items():
         # A backup worker's own shard starts again.
-        if name in recorded and name != "no_backups":
-            assert_close(course, recorded[name][1:], 1e-6)
+        if name in recorded.WEIGHTS and name != "no_backups":
+            assert_close(course, recorded.WEIGHTS[name][1:], 1e-6)
         saved = torch.load(RELEASE / f"checkpoints/{name}.ckpt")["state_dict"]
         before = scenario.loss_of({key.removeprefix("net.layers."): saved[key] for key in saved})
         assert scenario.loss_of(course[-1]) < before

@@ -11,8 +11,8 @@ import torch.distributed as dist
 
 import synclab
 from synclab._upstream import shadowed
-from synclab.groups.fixed import FixedGroup
 from synclab.faults import star
+from synclab.groups.fixed import FixedGroup
 from synclab.lab.cluster.description import Cluster
 from synclab.lab.cluster.environment import RankEnvironment
 from tests.lab.hosts import firewall, needs_ip, rewire

@@ -17,9 +17,9 @@ from synclab.server.gradients import MAX_LAG, Gradients
 from synclab.server.link import CHANNELS, Link
 from synclab.server.meetings import meet
 from synclab.server.members import Members
+from synclab.server.messages import Kind, Message
 from synclab.server.node import InteractionNode
 from synclab.server.one_sender import OneWay
-from synclab.server.messages import Kind, Message
 
 
 @pytest.fixture

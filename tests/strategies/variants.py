@@ -26,8 +26,14 @@ class OnASlowLink(synclab.algorithms.Auto):
         return replace(super().measure(), bytes_per_second=1e3, hop_seconds=0.5)
 
 
-def on_a_slow_link(**arguments):
-    return synclab.SyncStrategy(OnASlowLink(lossy=True), **arguments)
+def on_a_slow_link(elastic=False, **arguments):
+    return synclab.SyncStrategy(OnASlowLink(lossy=True, elastic=elastic), **arguments)
+
+
+def elastic(part):
+    if isinstance(part, str):
+        part = partial(StrategyRegistry[part]["strategy"], **StrategyRegistry[part]["init_params"])
+    return partial(part, elastic=True)
 
 
 VARIANTS = {name: (name, {}) for name in NAMES} | {
@@ -46,6 +52,14 @@ VARIANTS = {name: (name, {}) for name in NAMES} | {
     "batch_balance": (partial(Averaging, every="epoch", balance="batch"), {}),
     "step_balance": (partial(Averaging, every=4, balance="steps"), {}),
     "delta_fusion": (partial(synclab.MeanFusionStrategy, fusion="delta", codec="powersgd"), {}),
+}
+WITH_A_SERVER = ("mean_fusion", "delta_fusion", "backup_workers")
+# With balance="steps" there is no step at which a node could join.
+NOT_ELASTIC = (*WITH_A_SERVER, "step_balance")
+VARIANTS |= {
+    f"elastic_{name}": (elastic(part), promises)
+    for name, (part, promises) in VARIANTS.items()
+    if name not in NOT_ELASTIC
 }
 
 if __name__ == "__main__":

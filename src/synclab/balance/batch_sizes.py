@@ -380,7 +380,7 @@ class BatchSizes:
         while dealing != self._dealings:
             dealing = self._dealings
             named: deque[tuple[int, list[range]]] = deque()
-            loaded = loader.load(self._own_indices(named))
+            loaded = loader.load(self._own_indices(named), in_mid_epoch=self._first_index > 0)
             for batch in loaded:
                 index, spans = named.popleft()
                 if len(spans) > 1:

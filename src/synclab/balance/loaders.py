@@ -61,12 +61,15 @@ class Redirected:
         """How many batches are named before they are needed."""
         return self.loader.num_workers * (self.loader.prefetch_factor or 0)
 
-    def load(self, batches: Iterator[Indices]) -> Iterator[Any]:
+    def load(self, batches: Iterator[Indices], *, in_mid_epoch: bool = False) -> Iterator[Any]:
         # Made late, after Lightning has set the workers' seeding, and kept for persistent workers.
         if not self._twin:
             self._twin.append(with_batch_sampler(self.loader, self._handed))
         self._handed.batches = batches
-        yield from self._twin[0]
+        # Starting a loader draws a number, which an unbroken run does at the start of the epoch alone.
+        with torch.random.fork_rng(devices=[], enabled=in_mid_epoch):
+            started = iter(self._twin[0])
+        yield from started
 
     def load_aside(self, indices: Indices) -> Callable[[slice], Any]:
         """Past the batches that are on their way. What it returns makes a batch of some of the samples."""

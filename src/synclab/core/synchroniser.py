@@ -14,6 +14,7 @@ from torch.nn.utils import prune
 from torch.optim import Optimizer
 
 from synclab._checks import is_a
+from synclab._tensors import shared_buffers
 from synclab._upstream import around_buffer_broadcasts, detach_reducer, names_ddp_ignores
 from synclab.core import sharded
 from synclab.core.algorithm import Algorithm, Replica, State
@@ -93,6 +94,11 @@ class Synchroniser:
     def trains_alone(self) -> bool:
         """Whether no gradient travels now, so that ranks do not meet within a step."""
         return not self.algorithm.syncs_gradients
+
+    @property
+    def is_under_ddp(self) -> bool:
+        """Whether the replicas are kept equal as under DDP, buffers included, and so need no consensus."""
+        return self.algorithm.syncs_gradients and not self.group.is_elastic
 
     @property
     def has_micro_batches(self) -> bool:
@@ -361,6 +367,9 @@ class Synchroniser:
     @torch.no_grad()
     def _begin_consensus(self) -> None:
         self._share_pruning_masks()
+        if self.group.is_elastic and self.algorithm.syncs_gradients and self._shares_buffers:
+            # DDP shares them in each forward pass, and so also in those that no step follows.
+            self.group.copy_where_different(shared_buffers(self.replica.module))
         if not self._consensus.recall():
             self._consensus.begin({} if self._keeps_own_buffers else self.algorithm.agree(), keep=True)
 

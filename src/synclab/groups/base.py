@@ -66,7 +66,7 @@ class ReplicaGroup(ABC):
         self.monitor: Monitor | None = None
         self.link: Link | None = None
         """To the interaction node, while there is one."""
-        self.on_leader: Callable[[], None] = lambda: None
+        self.on_leader: Callable[[], None] | None = None
         """Called when ``shown_rank`` has changed."""
         self._noted_rank: int | None = None
         self._lost: set[int] = set()
@@ -132,7 +132,8 @@ class ReplicaGroup(ABC):
     def note_leader(self) -> None:
         if self._noted_rank != self.shown_rank:
             self._noted_rank = self.shown_rank
-            self.on_leader()
+            if self.on_leader is not None:
+                self.on_leader()
 
     def start(
         self, settings: preflight.Facts, patience: float | None, kill_launched: Callable[[], None]

@@ -90,6 +90,11 @@ class Rank:
         homes = {kind.__module__.partition(".")[0] for kind in type(self.subject.make()).__mro__}
         return import_module("lightning.pytorch" if "lightning" in homes else "pytorch_lightning")
 
+    @cached_property
+    def is_elastic(self) -> bool:
+        algorithm = getattr(self.subject.make(), "algorithm", None)
+        return algorithm is not None and algorithm.elastic
+
     @property
     def has_trained(self) -> bool:
         return any(module.seen for module in self._modules)

@@ -4,6 +4,7 @@ import logging
 import multiprocessing
 import os
 import pickle
+import secrets
 import signal
 import socket
 import tempfile
@@ -32,6 +33,10 @@ class Ranks:
         self._context = multiprocessing.get_context("forkserver")
         self._context.set_forkserver_preload(["torch._dynamo", "functorch.compile", "synclab.testing"])
         self._teams: dict[int, list[tuple[Any, Connection]]] = {}
+        # It keeps a port free for an elastic job's rank 0, which may still listen there.
+        self._reservation = socket.socket()
+        self._reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        self._reservation.bind(("127.0.0.1", 0))
 
     def run(self, case: Case, subject: Subject) -> _Verdict:
         folder, verdict = tempfile.mkdtemp(dir=self._folder), ("passed", "")
@@ -44,6 +49,7 @@ class Ranks:
     def close(self) -> None:
         for count in list(self._teams):
             self._dismiss(count)
+        self._reservation.close()
 
     def _run_stage(self, count: int, order: tuple[Stage, Subject, bool, str]) -> _Verdict:
         if count not in self._teams:
@@ -81,9 +87,12 @@ class Ranks:
     def _start(self, count: int) -> None:
         store = str(Path(tempfile.mkdtemp(dir=self._folder)) / "store")
         team = self._teams[count] = []
+        # Beside a process group, an elastic job takes the port after MASTER_PORT.
+        port = self._reservation.getsockname()[1] - 1
+        variables = {"MASTER_PORT": str(port), "SYNCLAB_SECRET": secrets.token_hex()}
         for rank in range(count):
             ours, theirs = self._context.Pipe()
-            process = self._context.Process(target=_serve, args=(rank, count, store, theirs))
+            process = self._context.Process(target=_serve, args=(rank, count, store, variables, theirs))
             process.start()
             theirs.close()
             team.append((process, ours))
@@ -97,13 +106,14 @@ class Ranks:
             pipe.close()
 
 
-def _serve(rank: int, count: int, store: str, pipe: Connection) -> None:
+def _serve(rank: int, count: int, store: str, variables: dict[str, str], pipe: Connection) -> None:
     exit_with_parent()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     for name in [name for name in os.environ if name.startswith(("SLURM_", "TORCHELASTIC_", "PL_"))]:
         del os.environ[name]
     loopback = next(name for _, name in socket.if_nameindex() if name.startswith("lo"))
     os.environ.update(
+        variables,
         GLOO_SOCKET_IFNAME=loopback,
         LOCAL_RANK="0",
         MASTER_ADDR="127.0.0.1",

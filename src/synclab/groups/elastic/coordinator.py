@@ -48,6 +48,10 @@ class Coordinator:
         self.address = self._server.address
 
     def close(self) -> None:
+        """Nodes that have been refused first hear why."""
+        deadline = time.monotonic() + _WAITING_SECONDS
+        while any(slot.refusals for slot in list(self.slots.values())) and time.monotonic() < deadline:
+            time.sleep(0.01)
         self._server.close()
 
     def _serve(self, connection: socket.socket) -> None:
@@ -59,6 +63,8 @@ class Coordinator:
                 with self._lock:
                     answer = self.slots[number].answer(call, arguments)
                 wire.send(connection, answer)
+                if "refusal" in answer:
+                    self.slots[number].refusals.pop(name, None)
         finally:
             with self._lock:
                 for slot in self.slots.values():
@@ -76,6 +82,8 @@ class Slot:
         self._epoch = 0
         self._has_finished = False
         self._waiting: dict[int, tuple[float, Member, Job]] = {}
+        self.refusals: dict[str | None, str] = {}
+        """For the members that have yet to be told."""
 
     def answer(self, call: str, arguments: dict[str, Any]) -> dict[str, Any]:
         calls: dict[str, Callable[..., dict[str, Any]]] = {
@@ -89,6 +97,7 @@ class Slot:
     def forget(self, name: str | None) -> None:
         """A job must not start with a node that has stopped waiting."""
         self._waiting = {rank: entry for rank, entry in self._waiting.items() if entry[1].name != name}
+        self.refusals.pop(name, None)
 
     @property
     def _is_running(self) -> bool:
@@ -106,6 +115,8 @@ class Slot:
         if self._is_running:
             return self._ask()
         now, own, offer = time.monotonic(), Member.of(member), Job(**job)
+        if refusal := self.refusals.get(own.name):
+            return {"refusal": refusal}
         self._waiting[own.rank] = now, own, offer
         waiting = {rank: each for rank, each in self._waiting.items() if now - each[0] < _WAITING_SECONDS}
         if missing := [rank for rank in range(offer.ranks) if rank not in waiting]:
@@ -116,6 +127,8 @@ class Slot:
             facts = [each.facts | {"WORLD_SIZE": str(each.ranks)} for each in jobs]
             preflight.require_equal("settings", facts, "Start every rank with the same script and arguments.")
         except ValueError as difference:
+            self.refusals |= {each.name: str(difference) for each in members}
+            self._waiting = {}
             return {"refusal": str(difference)}
         self._begin(replace(jobs[0], founders=[each.name for each in members]), asdict(View(1, members)))
         self._first_view = self.view

@@ -21,7 +21,7 @@ from synclab.groups.base import OfferServices, ReplicaGroup, Undoable, ViewChang
 from synclab.groups.elastic.admission import Admission
 from synclab.groups.elastic.attempt import Attempt
 from synclab.groups.elastic.events import Events
-from synclab.groups.elastic.lockstep import Lockstep
+from synclab.groups.elastic.lockstep import Lockstep, refuse_to_rejoin
 from synclab.groups.elastic.membership import Evicted, Finished, Membership
 from synclab.groups.elastic.route import MeshCarrier, ViewRoute
 from synclab.groups.elastic.transactions import MAIN_LANE, Transactions
@@ -280,6 +280,7 @@ class ElasticGroup(ReplicaGroup):
     def require_membership(self) -> None:
         """At the end of training. A member that is out does not hold the job's model."""
         if not self.is_in:
+            refuse_to_rejoin(self._end)
             self._go_home(f"the others finish the job without rank {self.admission.rank}")
 
     def explain(self, error: BaseException) -> None:
@@ -298,6 +299,10 @@ class ElasticGroup(ReplicaGroup):
         self._leave(reason)
         self._led_at_the_end = False
         self.note_leader()
+
+    @property
+    def _end(self) -> Exception | None:
+        return None if self._transactions is None else self._transactions.membership.end
 
     def _begin(self, membership: Membership, roster: list[str]) -> None:
         transactions = self._transactions = Transactions(membership, roster, self._current)
@@ -321,7 +326,8 @@ class ElasticGroup(ReplicaGroup):
 
     def _knock(self) -> None:
         self._is_aside = True
-        end = None if self._transactions is None else self._transactions.membership.end
+        end = self._end
+        refuse_to_rejoin(end)
         try:
             if end is not None and not isinstance(end, Evicted):
                 raise end

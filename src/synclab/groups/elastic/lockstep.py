@@ -6,7 +6,17 @@ from synclab.groups.elastic.attempt import Attempt
 from synclab.groups.elastic.transactions import MAIN_LANE, Transactions
 from synclab.groups.elastic.views import rank_of
 
-_ADVICE = "Decide on every node alike, from the cluster's step or epoch, and freeze the same layers on all."
+_ADVICE = (
+    "Give all nodes equally many batches, freeze the same layers on all, and decide on every node alike, "
+    "from the cluster's step or epoch."
+)
+_TRAINED_ON = "it trained on, while the others came to"
+
+
+def refuse_to_rejoin(end: Exception | None) -> None:
+    """If the member was left behind for being out of step, as it would be again."""
+    if str(end).startswith(_TRAINED_ON):
+        raise RuntimeError(f"The others have gone on without this node, since {end}. {_ADVICE}")
 
 
 class Lockstep:
@@ -61,7 +71,7 @@ class Lockstep:
             self._leave(call, step, gone_on[0], "more training")
         if are_most(here):
             for name in gone_on:
-                self._membership.accuse(name, f"it trained on, while the others came to {call}")
+                self._membership.accuse(name, f"{_TRAINED_ON} {call}")
 
     def _leave(self, call: str, step: int, other: str, other_call: str) -> NoReturn:
         self._membership.withdraw("it is out of step with the others")

@@ -71,6 +71,8 @@ class Membership:
         self._wake = threading.Event()
         self._ended = threading.Event()
         self._has_warned = False
+        self._has_asked_after_host = False
+        """Whether the coordinator was called once the connection to its member had closed."""
         self._threads = [threading.Thread(target=each, daemon=True) for each in (self._watch, self._consult)]
 
     def start(self, on_view: Callable[[View, View], None], progress: Progress) -> None:
@@ -207,6 +209,7 @@ class Membership:
         wants_whole = False
         while self.end is None:
             self._wake.clear()
+            is_host_closed = self._host in self.mesh.closed
             view, proposal, job = self.view, self._verdict(), self._job
             whole = {"job": asdict(job), "view": asdict(view)} if wants_whole and self._has_majority else None
             try:
@@ -228,6 +231,7 @@ class Membership:
                 self._stop(Finished())
             elif answer and "view" in answer:
                 self._adopt(View.of(answer["view"]), announce=True)
+            self._has_asked_after_host = is_host_closed
             self._wake.wait(self._beat)
         self._link.close()
 
@@ -272,6 +276,10 @@ class Membership:
         now, has_majority, closed = time.monotonic(), self._has_majority, self.mesh.closed
         waited = now - (since := self._minority_since or now)
         self._minority_since = since
+        if self._host in closed and not self._has_asked_after_host:
+            # It also hangs up on a member that it has gone on without.
+            self._wake.set()
+            return False
         if self._host in reasons and (has_majority or self._host in closed):
             self._stop_all(
                 f"Rank 0 is lost ({reasons[self._host or '']}), and it was the job's coordinator, so the job "

@@ -110,8 +110,10 @@ class Training(ExitStack):
         loss_of = _OWN_STEP if has_own_step else partial(self._loss_aside, module)
         is_given = self._algorithm.elastic and args.ddp_timeout != transformers.TrainingArguments.ddp_timeout
         timeout = timedelta(seconds=args.ddp_timeout) if is_given else None
-        scaler = accelerator.scaler
-        self._sync = join(module, self._algorithm, self._replay_step, scaler, timeout, ddp_arguments, loss_of)
+        parts = module, self._algorithm, self._replay_step, accelerator.scaler
+        saved = _saved_state(self._checkpoint)
+        progress = -1 if saved is None else saved.global_step
+        self._sync = join(*parts, timeout, ddp_arguments, loss_of, progress)
         self._group = self._sync.group
         self._roll_call = roll_call_of(self._group, lambda: (self._sync.replica.step, 0))
         self.push(self._leave)
@@ -148,7 +150,6 @@ class Training(ExitStack):
 
     def _start(self) -> None:
         trainer, optimizers = self._trainer, [unwrapped(self._trainer.optimizer, "optimizer")]
-        self._sync.keep_furthest([trainer.state.global_step, self._checkpoint is not None])
         if self._checkpoint is not None:
             path = Path(self._checkpoint, FILE_NAME)
             self._sync.saved.load(read_from_leader(self._group, path, self._model), path, optimizers)
@@ -520,12 +521,17 @@ class Training(ExitStack):
         self._group.progress.place = self._sync.replica.step
 
 
+def _saved_state(checkpoint: str | None) -> Any:
+    path = Path(checkpoint or "", transformers.trainer.TRAINER_STATE_NAME)
+    return transformers.TrainerState.load_from_json(path) if checkpoint and path.is_file() else None
+
+
 def keeping_place_in_data(trainer: Any, checkpoint: str | None) -> Any:
     """The Trainer finds its place from its count of steps, which misleads on another number of ranks."""
-    path = Path(checkpoint or "", transformers.trainer.TRAINER_STATE_NAME)
-    if checkpoint is None or not path.is_file() or trainer.args.ignore_data_skip:
+    saved = _saved_state(checkpoint)
+    if saved is None or trainer.args.ignore_data_skip:
         return nullcontext()
-    saved, place = transformers.TrainerState.load_from_json(path), []
+    place = []
     count, restore = trainer.set_initial_training_values, trainer._init_training_state
 
     def set_initial_training_values(args: Any, loader: Any) -> Any:

@@ -266,9 +266,9 @@ class Fit:
         self._log(self.sync.algorithm.stats().metrics)
 
     def _before_validation(self) -> None:
-        """DDP shares its buffers itself."""
-        if not self.sync.algorithm.syncs_gradients:
+        if self.sync.trains_alone:
             self._equalise_averagers()
+        if not self.sync.is_under_ddp:
             self._validates_the_mean = self.sync.agree()
 
     def _replay_step(self, set_gradients: Callable[[], None]) -> None:

@@ -97,8 +97,14 @@ class Patches(ExitStack):
         def advance(fetcher: Any) -> None:
             # After a restart Lightning may have a validation to finish first.
             may_validate = loop.restarting and loop._should_check_val_fx(fetcher)
-            if not (may_validate and (loop.val_loop.restarted_mid_evaluation or loop.restarted_on_last)):
-                call(fetcher)
+            if may_validate and (loop.val_loop.restarted_mid_evaluation or loop.restarted_on_last):
+                own(fetcher)
+                return
+            if may_validate:
+                # It meets the other ranks, so it must come before any of them joins.
+                loop.val_loop.increment_progress_to_evaluation_end()
+                loop.restarting = False
+            call(fetcher)
             own(fetcher)
 
         self.set(loop, advance=advance)

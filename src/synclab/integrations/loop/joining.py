@@ -35,13 +35,17 @@ def join(
     timeout: timedelta | None,
     ddp_arguments: dict[str, Any],
     loss_of: LossOf | str = Replica.loss_of,
+    progress: int | None = None,
 ) -> Synchroniser:
+    """``progress`` is the step of the checkpoint that the module holds already, if any rank's may."""
     require_usable(module, algorithm, ddp_arguments)
     device = next(module.parameters()).device
     group = _group_for(algorithm, device, timeout)
     try:
         facts = preflight.of_algorithm(algorithm) | preflight.of_arguments(object, ddp_arguments)
         group.start(facts, algorithm.spec().patience, kill_launched=lambda: None)
+        if progress is not None:
+            group.keep_furthest(progress)
         say = partial(_say, group)
         replica = Replica(module, group, Shares(group), replay_step, say, scaler, loss_of=loss_of)
         ddp_arguments = ddp_arguments | {"init_sync": False}

@@ -103,9 +103,15 @@ def resume_from_last_without_a_shared_disk(rank: Rank) -> None:
 
 @case()
 def ranks_that_resume_from_unlike_steps_stop(rank: Rank) -> None:
+    """In an elastic job, all go on from the furthest."""
     rank.fit(_module(rank), **_saving(rank, every_n_train_steps=3))
     for other in ("saved/step=3.ckpt", None):
         module = _module(rank)
+        path = other if rank.number else "saved/step=6.ckpt"
+        if rank.is_elastic:
+            rank.train(module, max_epochs=2, ckpt_path=path)
+            expect(module.seen[0].step == 6, "this rank did not go on from the furthest checkpoint")
+            continue
         with expect_error("resume", "step"):
-            rank.fit(module, ckpt_path=other if rank.number else "saved/step=6.ckpt")
+            rank.fit(module, ckpt_path=path)
         expect(not module.seen, "it stopped only after a step")

@@ -117,7 +117,9 @@ def validate_test_and_predict_after_fit(rank: Rank) -> None:
     expect_close(again["score"], last, "fit ended with another model than it last validated", 1e-5)
     (best,) = trainer.test(module, rows(4), ckpt_path="best", verbose=False)
     expect_close(best["score"], float(saver.best_model_score), "the best checkpoint scores otherwise", 1e-5)
-    expect(len(trainer.predict(module, rows(16))) == 2, "predict did not shard its loader")
+    # Outside fit, a node of an elastic job works by itself.
+    batches = 4 if rank.is_elastic else 2
+    expect(len(trainer.predict(module, rows(16))) == batches, f"predict did not give {batches} batches")
 
 
 @case()
