@@ -3,6 +3,7 @@
 import os
 import threading
 import time
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -21,7 +22,8 @@ _ENVIRONMENT = threading.Lock()
 @dataclass(frozen=True)
 class Job:
     folder: Path
-    door: str = "loop"
+    door: str | Callable = "loop"
+    """Or a program of the job, the rank, its life and its network."""
     algorithm: str = "GradientSync"
     arguments: dict = field(default_factory=dict)
     ranks: int = 3
@@ -82,6 +84,9 @@ CLIP = 0.5
 
 
 def loss_of(job, net, inputs, labels):
+    if job.reduction == "contrastive":
+        outputs = net(inputs)
+        return nn.functional.cross_entropy(outputs @ inputs[:, :3].T, torch.arange(len(inputs)))
     return nn.functional.cross_entropy(net(inputs), labels, reduction=job.reduction)
 
 
@@ -118,7 +123,7 @@ def one_process(job):
 def train(job, rank, life):
     """``life`` hears of each batch and step. Returns the final weights."""
     net = life.net = network(job, rank + life.number)
-    {"loop": _loop, "lightning": _lightning, "hf": _hf}[job.door](job, rank, life, net)
+    {"loop": _loop, "lightning": _lightning, "hf": _hf}.get(job.door, job.door)(job, rank, life, net)
     return weights(net)
 
 
@@ -127,15 +132,20 @@ def _loss(job, life, net, inputs, labels):
     return loss_of(job, net, inputs, labels) * (life.on_batch(inputs) if torch.is_grad_enabled() else 1.0)
 
 
-def _loop(job, rank, life, net):
-    optimizer, schedule = optimizer_and_schedule(net)
+def attach(job, rank, life, net, optimizer, schedule=None):
     # Nodes in threads share the variables, and have read them once they have a group.
     with life.starting:
         life.starting.enter_context(_ENVIRONMENT)
         os.environ.update(job.variables(rank))
         timeout = timedelta(seconds=job.timeout)
-        sync = synclab.attach(net, optimizer, job.build_algorithm(), schedule, timeout=timeout)
-    life.sync, loader = sync, DataLoader(data(job), job.batch_size, shuffle=True, num_workers=job.workers)
+        life.sync = synclab.attach(net, optimizer, job.build_algorithm(), schedule, timeout=timeout)
+    return life.sync
+
+
+def _loop(job, rank, life, net):
+    optimizer, schedule = optimizer_and_schedule(net)
+    sync = attach(job, rank, life, net, optimizer, schedule)
+    loader = DataLoader(data(job), job.batch_size, shuffle=True, num_workers=job.workers)
     if job.resume:
         sync.load(job.resume)
     for _ in range(sync.epoch, job.epochs):

@@ -28,6 +28,7 @@ from synclab.groups.elastic.mesh import Mesh
 from synclab.integrations.loop import attached
 from synclab.lab.isolation import PRELOAD
 from tests.elastic.jobs import SECRET, train, weights
+from tests.support import HANG_SECONDS
 
 POINTS = (
     "note",
@@ -377,7 +378,7 @@ class Cluster:
         wait_until(lambda: self.coordinator.slots[0].view["number"] > before or not life.is_alive)
         self.release()
 
-    def finish(self, seconds=120):
+    def finish(self, seconds=HANG_SECONDS):
         """The weights of the nodes that have trained to the end, by rank."""
         wait_until(lambda: not any(life.is_alive for life in self.nodes.values()), seconds)
         models = defaultdict(set)
@@ -387,7 +388,7 @@ class Cluster:
         return {rank: life.weights for rank, life in self.nodes.items() if life.weights is not None}
 
 
-def wait_until(condition, seconds=120):
+def wait_until(condition, seconds=HANG_SECONDS):
     deadline = time.monotonic() + seconds
     while not condition():
         if time.monotonic() > deadline:

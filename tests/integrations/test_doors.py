@@ -2,6 +2,7 @@
 
 import re
 import threading
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -19,17 +20,17 @@ VARIANTS = "ring_topk|powersgd|bml|local_sgd|diloco|delta_fusion"
 USUAL = rf"(?!({VARIANTS})-(hf|lightning)\])"
 
 
-def the_manuals_algorithm():
+def the_manuals_class():
     (code,) = (code for code in blocks("python") if file_named_in(code) == Path("my_algorithms.py"))
     assert len(code.splitlines()) < 60
     exec(code, defined := {})
-    return defined["ElasticAveraging"](every=2)
+    return defined["ElasticAveraging"]
 
 
 def trained_and_resumed(context, cases):
     courses = {}
     for name, door in cases:
-        make = the_manuals_algorithm if name == "manual" else lambda name=name: algorithm_of(name)
+        make = partial(the_manuals_class(), every=2) if name == "manual" else partial(algorithm_of, name)
         unbroken = DOORS[door](context, make(), save=f"{door}-{name}")
         dist.barrier()
         courses[name, door] = unbroken, DOORS[door](context, make(), resume=f"{door}-{name}")

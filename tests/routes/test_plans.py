@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from synclab import routes
 from synclab._bcube import bcube_switches
+from synclab.routes.plans import circulant
 
 
 def play(plans, held):
@@ -55,6 +56,16 @@ def test_a_gather_brings_each_owners_atom_to_all_at_the_stated_cost(case):
         total += sum(play(plans, held).values())
         assert held == [[[owner] for owner in plans[0].owners]] * nodes
     assert total == route.gather_cost(len(route.interfaces), nodes).total_bytes
+
+
+@given(st.integers(2, 40))
+def test_the_circulant_plan_sums_with_a_rings_bytes_in_few_hops(nodes):
+    plans = [circulant(node, nodes) for node in range(nodes)]
+    held = [[[node] for _ in plans[0].owners] for node in range(nodes)]
+    sent = play(plans, held)
+    assert all(sorted(atom) == list(range(nodes)) for node in held for atom in node)
+    assert set(sent.values()) == {2 * (nodes - 1)}
+    assert len(plans[0].gather) <= 3
 
 
 def test_bml_on_nine_nodes_sends_6_2_2_and_6_pieces_to_its_own_switches():

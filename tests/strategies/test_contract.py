@@ -57,17 +57,17 @@ REFUSED = {
 
 
 @pytest.mark.parametrize("name", VARIANTS)
-@pytest.mark.slow(keep="|".join([*NAMES, "auto_lossy", "overlap"]))
+@pytest.mark.slow(keep="|".join([*NAMES, "auto_lossy", "overlap", "elastic_auto_lossy", "elastic_gradient_sync"]))
 def test_no_case_fails_and_only_those_in_the_docs_are_refused(name, pytestconfig):
     part, promises = VARIANTS[name]
     hurried = pytestconfig.getoption("selection") and name in SHORTENED
     whole = name in NAMES and name not in COVERED_BY_OTHERS and not hurried
+    whole |= name.startswith("elastic_") and not pytestconfig.getoption("selection")
     report = check(part, **promises, only="" if whole else TELLING)
     assert report
     ran = {outcome.case for outcome in report.outcomes}
-    assert {each.case for each in report.outcomes if each.status == "refused"} == REFUSED.get(
-        name, set()
-    ) & ran
+    refused = {each.case for each in report.outcomes if each.status == "refused"}
+    assert refused == REFUSED.get(name.removeprefix("elastic_"), set()) & ran
 
 
 def test_the_other_namespace():

@@ -38,9 +38,9 @@ class Lockstep:
         attempt.on_waiting = lambda: self._look_ahead(attempt, call, step)
 
     def _position(self) -> list[int]:
-        generation = self._transactions.generation
-        begun = self._begun[1] if self._begun[0] == generation else 0
-        return [generation, self._transactions.gates, begun]
+        transactions = self._transactions
+        begun = self._begun[1] if self._begun[0] == transactions.generation else 0
+        return [transactions.generation, transactions.gates + transactions.is_at_gate, begun]
 
     def _compare(self, attempt: Attempt, labels: dict[str, Any], step: int) -> None:
         own = labels[attempt.name]

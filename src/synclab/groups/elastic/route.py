@@ -27,6 +27,11 @@ class ViewRoute(Route):
         self._group = group
         self._lane = lane
 
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._route, name)
+
     @property
     def given(self) -> Route:
         return self._route

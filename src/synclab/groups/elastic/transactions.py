@@ -43,6 +43,8 @@ class Transactions:
         self.roster = roster
         self.generation = int(bool(roster))
         self.gates = 0
+        self.is_at_gate = False
+        """Whether it has stopped at the next one."""
         self.commits = Counter[str]()
         self._current = current
         self._roster_view: View | None = membership.first_view if roster else None
@@ -78,6 +80,7 @@ class Transactions:
             while (attempt := self._begin(_ROSTER_LANE, self.roster)) is not None:
                 with suppress(ViewChanged):
                     if attempt.view is not self._roster_view and self.gates >= self._last_gate(attempt):
+                        self.is_at_gate = True
                         return True
                     self.gates += 1
                     return False
@@ -138,6 +141,7 @@ class Transactions:
             self._roster_view = attempt.view
             self.generation = generation
             self.gates = 0
+            self.is_at_gate = False
             self.commits.clear()
 
         is_kept = self._commit(attempt, lambda other: other.generation >= generation, adopt)

@@ -26,8 +26,8 @@ class OpenStep:
         self._kept: dict[Tensor, Tensor] = {}
         self._passes = 0
         """The backward passes outside ``no_sync`` in this step, up to the one that opened it."""
-        self._period = 1
-        """How many of those make a step."""
+        self._period = 0
+        """How many of those make a step. It is 0 until the loop has first called for one."""
         self._further_passes = 0
 
     def may_close(self) -> bool:
@@ -39,7 +39,7 @@ class OpenStep:
             self._passes += 1
             return True
         self._further_passes += 1
-        return self._further_passes % self._period == 0
+        return self._period > 0 and self._further_passes % self._period == 0
 
     def close(self) -> None:
         self.is_open = False
@@ -53,7 +53,7 @@ class OpenStep:
             parameter: parameter.grad.clone() for parameter in parameters if parameter.grad is not None
         }
         for part in filter(None, (*optimizers, self._scheduler)):
-            self._standstill.enter_context(shadowed(part, step=lambda *_, **__: None))
+            self._standstill.enter_context(shadowed(part, step=self._instead_of_step))
         if self._scaler is not None and self._scaler.is_enabled():
             self._standstill.callback(self._scaler.load_state_dict, self._scaler.state_dict())
         self._standstill.callback(self._module.zero_grad)
@@ -63,5 +63,8 @@ class OpenStep:
         self.stands_still = False
 
     def end_step(self) -> None:
-        self._period = max(self._period, self._passes)
+        self._period = max(self._period, self._passes, 1)
         self._passes = 0
+
+    def _instead_of_step(self, *_: Any, **__: Any) -> None:
+        self._period = self._period or self._passes + self._further_passes

@@ -46,9 +46,11 @@ def accumulation_and_clipping(rank: Rank) -> None:
 @case(ranks=1)
 def one_device(rank: Rank) -> None:
     module = rank.module()
-    rank.train(module, rows(), use_distributed_sampler=False)
+    # An elastic job may grow, and so asks as much of its loader as a larger one.
+    rank.train(module, rows(), use_distributed_sampler=rank.is_elastic)
     expect_one_process(rank, module)
-    rank.train(rank.module(), DataLoader(Stream(range(ROWS)), 4))
+    if not rank.is_elastic:
+        rank.train(rank.module(), DataLoader(Stream(range(ROWS)), 4))
 
 
 @case()

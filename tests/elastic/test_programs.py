@@ -1,0 +1,319 @@
+"""Programs that train without ``elastic`` do the same with it. The oracle is one process."""
+
+import os
+import shutil
+import sys
+import threading
+from dataclasses import replace
+from functools import partial
+from types import SimpleNamespace
+from unittest.mock import patch
+
+import pytest
+import torch
+from torch import nn
+from torch.utils.data import DataLoader
+
+import synclab
+from synclab.groups.elastic import transfer
+from synclab.groups.elastic.mesh import Mesh
+from tests.elastic import jobs
+from tests.elastic.jobs import Job
+from tests.elastic.lives import Cluster, Thread, wait_until
+from tests.elastic.test_doors import assert_ddps_model
+from tests.elastic.test_nodes import diloco_in_one_process, running
+from tests.integrations.test_doors import the_manuals_class
+from tests.strategies.variants import OnASlowLink
+from tests.support import ROOT
+
+
+def step(job, net, optimizer, schedule, model, batch):
+    jobs.loss_of(job, model, *batch).backward()
+    nn.utils.clip_grad_norm_(net.parameters(), jobs.CLIP)
+    optimizer.step()
+    schedule.step()
+    optimizer.zero_grad()
+
+
+@pytest.mark.parametrize("reduction", ["sum", "contrastive"])
+def test_a_loops_loss_that_is_no_mean_keeps_ddps_updates_when_a_node_is_lost(tmp_path, reduction):
+    job = Job(tmp_path, "loop", "Auto", ranks=4, epochs=1, reduction=reduction)
+    with running(job, rank_3=("kill", "step", 2)) as cluster:
+        assert_ddps_model(cluster, [0, 1, 2])
+
+
+@pytest.mark.parametrize("message", [2, 9, 20, 27])
+def test_a_loop_may_accumulate_without_no_sync(tmp_path, message):
+    job = Job(tmp_path, epochs=1, accumulate=2, uses_no_sync=False)
+    with running(job, rank_1=("kill", "data", message)) as cluster:
+        assert_ddps_model(cluster, [0, 2])
+
+
+def with_own_batches(job, rank, life, net):
+    parts = jobs.optimizer_and_schedule(net)
+    sync = jobs.attach(job, rank, life, net, *parts)
+    for of_each_rank in jobs.batches_of_ddp(job, 0):
+        step(job, net, *parts, sync.model, jobs.data(job)[of_each_rank[rank]])
+        life.on_step(sync.step)
+    assert sync.step == 12
+    sync.finish()
+
+
+def test_a_loop_without_shard_trains_on_its_own_batches(tmp_path):
+    with running(Job(tmp_path, with_own_batches, epochs=1)) as cluster:
+        assert_ddps_model(cluster, [0, 1, 2])
+
+
+def test_a_node_that_steps_early_while_another_is_lost_leaves_and_nobody_hangs(tmp_path):
+    def program(job, rank, life, net):
+        parts = jobs.optimizer_and_schedule(net)
+        sync = jobs.attach(job, rank, life, net, *parts)
+        for of_each_rank in jobs.batches_of_ddp(job, 0):
+            batch = jobs.data(job)[of_each_rank[rank]]
+            step(job, net, *parts, sync.model, batch)
+            life.on_step(sync.step)
+            if sync.step == 3:
+                wait_until(lambda: len(life.group._transactions.membership.view.names) == 3)
+            if sync.step == 3 and rank != 2:
+                life.group.gather(None)
+        sync.finish()
+
+    with running(Job(tmp_path, program, ranks=4, epochs=1), rank_3=("kill", "step", 3)) as cluster:
+        assert sorted(cluster.finish()) == [0, 1]
+    assert "since it trained on, while the others came to a collective" in cluster.nodes[2].error
+
+
+def two_models(job, rank, life, net):
+    other = jobs.network(job, seed=rank)
+    trained = [(each, *jobs.optimizer_and_schedule(each)) for each in (net, other)]
+    syncs = [jobs.attach(job, rank, life, *parts) for parts in trained]
+    for of_each_rank in jobs.batches_of_ddp(job, 0):
+        for parts, sync in zip(trained, syncs, strict=True):
+            step(job, *parts, sync.model, jobs.data(job)[of_each_rank[rank]])
+    for sync in syncs:
+        sync.finish()
+    assert torch.equal(jobs.weights(net), jobs.weights(other))
+
+
+def test_two_models_may_be_attached(tmp_path):
+    with running(Job(tmp_path, two_models, epochs=1), coordinator=False) as cluster:
+        assert_ddps_model(cluster, [0, 1, 2])
+
+
+def with_a_large_buffer(job, rank, life, net):
+    net.register_buffer("bank", torch.zeros(100_000))
+    parts = jobs.optimizer_and_schedule(net)
+    sync = jobs.attach(job, rank, life, net, *parts)
+    for batch in sync.shard(DataLoader(jobs.data(job), job.batch_size, shuffle=True)):
+        assert net.bank.eq(sync.step).all()
+        net.bank += 1 + rank
+        step(job, net, *parts, sync.model, batch)
+    sync.finish()
+
+
+def test_a_large_buffer_is_rank_zeros_in_every_step(tmp_path):
+    with running(Job(tmp_path, with_a_large_buffer, epochs=1)) as cluster:
+        assert_ddps_model(cluster, [0, 1, 2])
+
+
+def test_the_interface_for_data_need_not_be_the_coordinators(tmp_path):
+    job = Job(tmp_path, ranks=2, epochs=1)
+    with (
+        patch("synclab.groups.elastic.admission.own_address", return_value="127.0.0.2"),
+        running(job, coordinator=False) as cluster,
+    ):
+        assert_ddps_model(cluster, [0, 1])
+
+
+class CountingRoute(synclab.routes.Ring):
+    sums = 0
+
+    def sum(self, flat):
+        self.sums += 1
+        super().sum(flat)
+
+
+class Hooked(synclab.algorithms.GradientSync):
+    def __init__(self, **elastic):
+        super().__init__(route=CountingRoute(), **elastic)
+        self.heard = []
+
+    def after_step(self):
+        super().after_step()
+        group = self.replica.group
+        self.heard.append(group.broadcast(SimpleNamespace(rank=group.rank), source=1))
+        assert self.route.sums >= len(self.heard) == self.replica.step
+        assert self.heard[-1] == SimpleNamespace(rank=1)
+
+
+def test_a_subclass_keeps_its_hooks_its_route_and_its_broadcasts(tmp_path):
+    with running(Job(tmp_path, "loop", Hooked, epochs=1)) as cluster:
+        assert_ddps_model(cluster, [0, 1, 2])
+    assert len(cluster.nodes[0].sync._sync.algorithm.heard) == 12
+
+
+def test_the_manuals_own_algorithm_is_the_same_on_either_group_and_outlives_a_node(tmp_path):
+    job = Job(tmp_path, "loop", the_manuals_class(), {"every": 2, "pull": 0.2})
+    with running(job, hold=14, rank_1=("kill", "data", 9)) as cluster:
+        cluster.reach(0, 14)
+        cluster.admit(cluster.node(1))
+        finals = cluster.finish()
+    assert sorted(finals) == [0, 1, 2] and all(torch.equal(each, finals[0]) for each in finals.values())
+    trained = jobs.network(job)
+    nn.utils.vector_to_parameters(finals[0], trained.parameters())
+    losses = [jobs.loss_of(job, net, *jobs.data(job).tensors) for net in (trained, jobs.network(job))]
+    assert losses[0] < 0.9 * losses[1]
+
+
+def test_a_job_that_grows_from_one_node_follows_the_link(tmp_path):
+    job = Job(tmp_path, "loop", OnASlowLink, {"lossy": True}, ranks=1, epochs=2, samples=80)
+    with running(job, hold=8) as cluster:
+        cluster.reach(0, 8)
+        cluster.admit(cluster.node(1))
+        assert sorted(cluster.finish()) == [0, 1]
+    assert all("PartialAveraging" in life.sync._sync.algorithm.stats().explanation for life in cluster.lives)
+
+
+def test_a_node_that_is_stuck_in_its_loader_is_left_behind(tmp_path, caplog):
+    goes_on = threading.Event()
+
+    class Stuck(torch.utils.data.TensorDataset):
+        def __getitem__(self, index):
+            life = getattr(Thread.local, "life", None)
+            if life is not None and life.rank == 1 and life.shared.step == 3:
+                goes_on.wait()
+            return super().__getitem__(index)
+
+    with patch.object(jobs, "TensorDataset", Stuck), running(Job(tmp_path, epochs=1, timeout=1)) as cluster:
+        wait_until(lambda: not cluster.nodes[0].is_alive)
+        goes_on.set()
+        assert_ddps_model(cluster, [0, 2])
+    assert "rank 1 has left: its loader has given no batch" in caplog.text
+
+
+def test_the_job_trains_on_while_mlflow_is_down(tmp_path, caplog):
+    def refuse(*_, **__):
+        raise ConnectionError("MLflow is down")
+
+    run = SimpleNamespace(info=SimpleNamespace(run_id="a run"))
+    mlflow = SimpleNamespace(active_run=lambda: run, MlflowClient=lambda: SimpleNamespace(log_metric=refuse))
+    with (
+        patch.dict(sys.modules, mlflow=mlflow),
+        running(Job(tmp_path, epochs=1), rank_2=("kill", "step", 3)) as cluster,
+    ):
+        assert_ddps_model(cluster, [0, 1])
+    assert "was not told who left or joined: MLflow is down" in caplog.text
+
+
+def test_a_joiner_gets_the_state_in_small_messages(tmp_path):
+    sizes = []
+    with patch.object(transfer, "_MESSAGE_BYTES", 256), running(Job(tmp_path, ranks=2), hold=5) as cluster:
+        cluster.reach(0, 5)
+        own = Mesh.send
+
+        def send(mesh, path, view, topic, packet):
+            sizes.extend([len(packet[1])] * topic.endswith(":state"))
+            own(mesh, path, view, topic, packet)
+
+        with patch.object(Mesh, "send", send):
+            cluster.admit(cluster.node(2))
+            assert_ddps_model(cluster, [0, 1, 2])
+    # The weights, and Adam's two moments.
+    assert sum(sizes) >= 3 * jobs.weights(jobs.network(cluster.job)).nbytes and max(sizes) < 3 * 256
+
+
+@pytest.mark.slow(keep="loop")
+@pytest.mark.parametrize("door", ["loop", "lightning", "hf"])
+@pytest.mark.parametrize("saved_elastic", [False, True])
+def test_a_checkpoint_resumes_with_or_without_elastic(tmp_path, door, saved_elastic):
+    """From the middle of a round, with the outer momentum and each rank's own weights and optimiser."""
+    job = Job(tmp_path, door, "DiLoCo", {"every": 4}, 2, 2, 12, batch_size=1, elastic=saved_elastic)
+    with Cluster(job) as cluster:
+        cluster.found()
+        torch.testing.assert_close(cluster.finish()[1], diloco_in_one_process(job, 4, 0.7, 0.9))
+    last = {"loop": "last", "lightning": "last.ckpt", "hf": "checkpoint-10"}[door]
+    job = replace(job, folder=tmp_path / "on", resume=str(tmp_path / last), elastic=not saved_elastic)
+    with Cluster(job) as cluster:
+        cluster.found()
+        torch.testing.assert_close(cluster.finish()[1], diloco_in_one_process(job, 4, 0.7, 0.9))
+
+
+@pytest.mark.slow(keep="(True-loop|False-lightning|True-hf)")
+@pytest.mark.parametrize("door", ["loop", "lightning", "hf"])
+@pytest.mark.parametrize("elastic", [False, True])
+def test_a_released_elastic_checkpoint_resumes_with_its_outer_momentum(tmp_path, door, elastic):
+    shutil.copytree(ROOT / "tests/released/e998c05/elastic", tmp_path / "old")
+    last = tmp_path / "old" / {"loop": "loop", "lightning": "last.ckpt", "hf": "checkpoint-10"}[door]
+    job = Job(tmp_path, door, "DiLoCo", {"every": 5}, 1, 2, 40, resume=str(last), elastic=elastic)
+    with Cluster(job) as cluster:
+        cluster.found()
+        torch.testing.assert_close(cluster.finish()[0], diloco_in_one_process(job, 5, 0.7, 0.9))
+        assert "All ranks resume from its weights" in cluster.nodes[0].log
+
+
+def in_lightning(job, rank, life, net, *, streams=False, manual=False):
+    import pytorch_lightning as pl
+
+    os.environ.update(job.variables(rank))
+    dataset = jobs.data(job)
+
+    class Stream(torch.utils.data.IterableDataset):
+        def __iter__(self):
+            return (dataset[of_each_rank[rank]] for of_each_rank in jobs.batches_of_ddp(job, 0))
+
+    class Module(pl.LightningModule):
+        def training_step(self, batch):
+            if not manual:
+                return jobs.loss_of(job, net, *batch)
+            self.manual_backward(jobs.loss_of(job, net, *batch))
+            self.optimizers().step()
+            self.optimizers().zero_grad()
+            return None
+
+        def on_train_batch_end(self, *_):
+            life.on_step(self.global_step)
+
+        def validation_step(self, batch):
+            self.log("samples", float(len(batch[0])), reduce_fx="sum", sync_dist=True)
+            self.seen += len(batch[0])
+
+        def configure_optimizers(self):
+            return torch.optim.SGD(net.parameters(), 0.1)
+
+    module = Module()
+    module.net = net
+    module.seen = 0
+    module.automatic_optimization = not manual
+    trainer = pl.Trainer(
+        strategy=synclab.SyncStrategy(job.build_algorithm()),
+        accelerator="cpu",
+        num_nodes=job.ranks,
+        precision="64-true",
+        max_epochs=1,
+        num_sanity_val_steps=0,
+        logger=False,
+        enable_checkpointing=False,
+    )
+    loader = DataLoader(Stream(), None) if streams else DataLoader(dataset, job.batch_size, shuffle=True)
+    trainer.fit(module, loader, DataLoader(dataset, 12))
+    print("validated", module.seen, "of", int(trainer.callback_metrics["samples"]))
+
+
+@pytest.mark.slow(keep="streams")
+@pytest.mark.parametrize("kind", ["streams", "manual"])
+def test_lightning_goes_on_with_streams_or_manual_optimisation_and_shares_validation(tmp_path, kind):
+    job = Job(tmp_path, partial(in_lightning, **{kind: True}), epochs=1)
+    with Cluster(job) as cluster:
+        cluster.found(rank_2=("kill", "step", 4))
+        finals = cluster.finish()
+    assert sorted(finals) == [0, 1] and torch.equal(finals[0], finals[1])
+    assert "validated 72 of 144" in cluster.nodes[0].log
+    if kind == "streams":
+        net = jobs.network(job)
+        optimizer = torch.optim.SGD(net.parameters(), 0.1)
+        for index, of_each_rank in enumerate(jobs.batches_of_ddp(job, 0)):
+            optimizer.zero_grad()
+            samples = torch.cat(of_each_rank[: 3 if index < 4 else 2])
+            jobs.loss_of(job, net, *jobs.data(job)[samples]).backward()
+            optimizer.step()
+        torch.testing.assert_close(finals[0], jobs.weights(net))
