@@ -10,6 +10,7 @@ import torch
 
 from tests.elastic.jobs import Job, one_process
 from tests.elastic.lives import IN_LOCKSTEP, Cluster, Process, Thread, threads, wait_until
+from tests.strategies.variants import OnASlowLink
 
 METHODS = [
     ("GradientSync", {}),
@@ -20,7 +21,7 @@ METHODS = [
     ("ModelAveraging", {"every": 3, "warmup_steps": 10, "outer_momentum": 0.5, "balance": "batch"}),
     ("PartialAveraging", {"every": 2.5}),
     ("PartialAveraging", {"balance": "batch"}),
-    ("Auto", {"lossy": True}),
+    (OnASlowLink, {"lossy": True}),
     ("DiLoCo", {"every": 4, "overlap": True, "offload": True, "codec": "int4"}),
 ]
 WHILE_TRAINING = ("note", "data", "data", "holds", "step", "write")
@@ -123,7 +124,7 @@ def tally(storms, least):
     return {point for _, point in fired}
 
 
-@pytest.mark.slow(keep="[02]$")
+@pytest.mark.slow(keep="[0268]]")
 @pytest.mark.parametrize("seed", range(len(METHODS)))
 def test_a_few_faults(tmp_path, seed):
     assert weather(tmp_path, Thread, seed, 4)
