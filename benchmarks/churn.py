@@ -39,6 +39,7 @@ from synclab.lab.units import format_bandwidth
 # The library, whether it averages models, and the row's name.
 CONTENDERS = {
     "synclab_sync": ("synclab", False, "synclab, gradient sync"),
+    "synclab_mean": ("synclab", False, 'synclab, `Auto(reduction="mean")`'),
     "synclab_diloco": ("synclab", True, "synclab, model averaging"),
     "torchft_ddp": ("torchft", False, "torchft, DDP"),
     "torchft_diloco": ("torchft", True, "torchft, DiLoCo"),
@@ -119,6 +120,7 @@ def outcome(name: str, options: argparse.Namespace, *, disturbed: bool, run: boo
     samples = round(options.seconds / round_seconds) * options.every * NODES * BATCH
     job = {"library": library, "averaging": averaging, "nodes": NODES, "batch": BATCH, "samples": samples}
     job |= {key: getattr(options, key) for key in ("hidden", "every", "seed", "timeout")}
+    job["is_mean"] = name == "synclab_mean"
     job["seconds_a_sample"] = STEP_SECONDS / BATCH * disturbed
     shared = f"{samples}samples-hidden{options.hidden}-every{options.every}-seed{options.seed}"
     folder = options.folder / (setting(options) if disturbed else f"undisturbed-{shared}") / name

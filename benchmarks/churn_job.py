@@ -93,6 +93,8 @@ def with_synclab(averaging: bool) -> None:
     elastic = {"elastic": True, "coordinator": os.environ["SYNCLAB_COORDINATOR"]}
     if averaging:
         algorithm = synclab.algorithms.ModelAveraging(every=JOB.every, **OUTER, **elastic)
+    elif JOB.is_mean:
+        algorithm = synclab.algorithms.Auto(reduction="mean", **elastic)
     else:
         algorithm = synclab.algorithms.GradientSync(**elastic)
     schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda done: decay(done * JOB.nodes * JOB.batch))

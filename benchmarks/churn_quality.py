@@ -64,7 +64,7 @@ SETTINGS = {
         "outer_momentum": 0.7,
         "timeout": 10,
     },
-    "hivemind": {"every": 48, "matchmaking": 1.5, "compression": "Uniform8BitQuantization", "timeout": 10},
+    "hivemind": {"every": 150, "matchmaking": 3, "compression": "Float16Compression", "timeout": 30},
 }
 
 

@@ -149,9 +149,10 @@ def with_hivemind() -> None:
         offload_optimizer=False,
         matchmaking_time=JOB.matchmaking,
         averaging_timeout=JOB.timeout,
-        state_averaging_compression=getattr(hivemind, JOB.compression)(),
-        load_state_compression=hivemind.Float16Compression(),
-        tracker_opts={"min_refresh_period": 0.5, "default_refresh_period": 1.0},
+        state_averaging_compression=getattr(hivemind.compression, JOB.compression)(),
+        load_state_compression=hivemind.compression.Float16Compression(),
+        averager_opts={"request_timeout": JOB.matchmaking * 2 / 3},
+        verbose=True,
     )
     if is_back:
         averaging.load_state_from_peers()

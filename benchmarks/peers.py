@@ -14,7 +14,8 @@ import synclab
 REQUIREMENTS = {
     # It does not import beside the newest OpenTelemetry.
     "torchft": ["torchft==0.2.0", "opentelemetry-sdk==1.39.*"],
-    "hivemind": ["hivemind==1.1.12"],
+    # Its 8-bit codec fails with a newer NumPy.
+    "hivemind": ["hivemind==1.1.12", "numpy==2.2.*"],
 }
 # It would otherwise ask routers and relays for a way out.
 HIVEMIND_STAYS_HERE = {"nat_port_map": False, "auto_nat": False, "use_relay": False}

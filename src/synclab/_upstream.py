@@ -137,3 +137,22 @@ def timeout_of_default_group(device: torch.device) -> timedelta:
     group: Any = dist.group.WORLD
     timeout: timedelta = group._get_backend(device).options._timeout
     return timeout
+
+
+def gloo_on_loopback(store: dist.Store, rank: int, size: int, timeout: timedelta) -> dist.ProcessGroup:
+    """A group of one host's processes, which needs no default group and listens on no other interface."""
+    kind: Any = dist.ProcessGroupGloo
+    options = kind._Options()
+    options._devices = [kind.create_device(hostname="127.0.0.1")]
+    options._timeout = timeout
+    group: dist.ProcessGroup = kind(store, rank, size, options)
+    return group
+
+
+def nccl_group(store: dist.Store, rank: int, size: int, timeout: timedelta) -> dist.ProcessGroup:
+    """One that needs no default group."""
+    kind: Any = dist.ProcessGroupNCCL
+    options = kind.Options()
+    options._timeout = timeout
+    group: dist.ProcessGroup = kind(store, rank, size, options)
+    return group

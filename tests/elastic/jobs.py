@@ -44,6 +44,8 @@ class Job:
     tracking: str | None = None
     elastic: bool = True
     uses_no_sync: bool = True
+    devices: int = 1
+    """In each node."""
 
     def build_algorithm(self):
         kind = (
@@ -54,7 +56,9 @@ class Job:
         return kind(elastic=True, coordinator=self.coordinator, **self.arguments)
 
     def variables(self, rank):
-        place = {"RANK": rank, "NODE_RANK": rank, "LOCAL_RANK": 0, "WORLD_SIZE": self.ranks}
+        node, local_rank = divmod(rank, self.devices)
+        place = {"RANK": rank, "NODE_RANK": node, "LOCAL_RANK": local_rank, "WORLD_SIZE": self.ranks}
+        place["LOCAL_WORLD_SIZE"] = self.devices
         found = place | {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": self.port, "SYNCLAB_SECRET": SECRET}
         return {name: str(value) for name, value in found.items()}
 
@@ -202,8 +206,8 @@ def _lightning(job, rank, life, net):
     trainer = pl.Trainer(
         strategy=synclab.SyncStrategy(job.build_algorithm(), timeout=timedelta(seconds=job.timeout)),
         accelerator="cpu",
-        devices=1,
-        num_nodes=job.ranks,
+        devices=job.devices,
+        num_nodes=job.ranks // job.devices,
         precision="64-true",
         max_epochs=job.epochs,
         accumulate_grad_batches=job.accumulate,

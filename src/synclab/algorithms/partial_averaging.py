@@ -273,7 +273,7 @@ class PartialAveraging(Algorithm):
             self.start()
         else:
             self._weight = 1 / group.copies
-            self.budget.change_nodes(self.route, group.size)
+            self.budget.change_nodes(self.route, group.replicas)
 
     def agree(self) -> dict[str, Tensor]:
         """The replicas' weighted mean."""
@@ -342,9 +342,8 @@ class PartialAveraging(Algorithm):
 
     def _begin(self, names: set[str]) -> None:
         group = self.replica.group
-        nodes = group.size if group.nodes is None else len(group.nodes.members)
         channels = len(self.route.channels(group.device))
-        budget = Budget.of_link(self.route, nodes, channels, *self.link or (1.0, 0.0))
+        budget = Budget.of_link(self.route, group.replicas, channels, *self.link or (1.0, 0.0))
         budget.room = ROOM if self.accelerate else LEAN_ROOM
         self._schedule = Schedule(self.route, group, budget, self.every, self.bits)
         self._storage = Storage(group.device, offload=self.offload, queues=True)

@@ -30,7 +30,7 @@ _WEIGHT_MEMORY, _FIRST_BATCHES = 20, 16
 # Copies of the trained parameters that may be yet to come: the optimiser's, and an algorithm's.
 _RESERVED_COPIES = 6
 _OWN_SAMPLER = "The loader has a sampler of its own, so a rank's samples can be known only to that rank."
-KEEPS_NORMS = "Unequal ones would change BatchNorm's statistics."
+_KEEPS_NORMS = "Unequal ones would change BatchNorm's statistics."
 log = logging.getLogger("synclab")
 
 
@@ -69,7 +69,7 @@ class BatchBalance(Shares):
         # Only a padded last batch can be shared equally among a node's devices.
         sizes.pads = optional or group.sharded
         self.obstacle: str | None = None
-        self.doubt = KEEPS_NORMS if exact and has_batch_norm(module) else None
+        self.doubt = _KEEPS_NORMS if exact and has_batch_norm(module) else None
         """Why unequal batches would not make DDP's updates."""
         self._exact, self._check, self._verdict, self._is_replaced = exact, check, Verdict("mean"), False
         self._weigh, self._in_rounds = weigh, False

@@ -96,6 +96,35 @@ class Synchroniser:
         return not self.algorithm.syncs_gradients
 
     @property
+    def step(self) -> int:
+        """The cluster's optimiser steps so far."""
+        return self.replica.step
+
+    @property
+    def replicas_agree(self) -> bool:
+        """Whether the model holds weights that all ranks have in common."""
+        return self.holds_agreed or self.algorithm.stats().agreed
+
+    @property
+    def has_server(self) -> bool:
+        """Whether ranks meet only a server, which goes on without those that are lost."""
+        return self.algorithm.spec().has_server
+
+    @property
+    def takes_unequal_steps(self) -> bool:
+        return self.algorithm.spec().unequal_steps
+
+    @property
+    def chooses(self) -> bool:
+        """Whether the algorithm may change between two steps, and may cut batches without being asked."""
+        return self.algorithm.spec().auto is not None
+
+    @property
+    def may_skip_batch(self) -> bool:
+        """Whether no other rank waits for this one's gradient."""
+        return self.trains_alone and not self.has_server and not self.group.sharded
+
+    @property
     def is_under_ddp(self) -> bool:
         """Whether the replicas are kept equal as under DDP, buffers included, and so need no consensus."""
         return self.algorithm.syncs_gradients and not self.group.is_elastic

@@ -47,7 +47,9 @@ class Views:
             self._algorithm.settle()
             self._replica.shares.settle()
             group.settle()
-            change = group.next_view()
+            if (next_change := group.next_view()) is None:
+                continue
+            change = next_change
             self._began = time.monotonic()
             told = group.exchange(partial(self._tell_place, place), call="a join") if change.joined else None
             if told is not None:

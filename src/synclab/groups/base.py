@@ -84,6 +84,11 @@ class ReplicaGroup(ABC):
         return len(self.nodes.members) if self.nodes is not None and self.sharded else self.size
 
     @property
+    def replicas(self) -> int:
+        """How many models there are while no gradient travels."""
+        return self.size if self.nodes is None else len(self.nodes.members)
+
+    @property
     def job_rank(self) -> int:
         return self.job_ranks[self.rank]
 

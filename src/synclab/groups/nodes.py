@@ -21,13 +21,15 @@ class Nodes:
     def __init__(self, members: list[list[int]], timeout: timedelta) -> None:
         self.members, self.teams = members, [list(team) for team in zip(*members, strict=False)]
         self.own = next(node for node in members if dist.get_rank() in node)
+        self.devices = len(self.own)
+        """Of this rank's node."""
         self.own_team = next((team for team in self.teams if dist.get_rank() in team), [])
         self.inside, self.team = (own_group(each, timeout=timeout) for each in (members, self.teams))
         self._inside_on_host = own_group(members, timeout=timeout, backend="gloo")
 
     def average_gradients(self, parameters: Sequence[Tensor], *, adopt: bool = True) -> None:
         """A parameter that no device has used keeps None. Without ``adopt``, this device only takes part."""
-        if len(self.own) == 1:
+        if self.devices == 1:
             return
         gradients = [each.grad if adopt else None for each in parameters]
         kinds = torch.tensor(
@@ -40,7 +42,7 @@ class Nodes:
             if kind != _ABSENT
         }
         for bucket in batched({number: as_real(each) for number, each in dense.items()}, _BUCKET_VALUES):
-            flat = torch.cat([each.flatten() for each in bucket.values()]).div_(len(self.own))
+            flat = torch.cat([each.flatten() for each in bucket.values()]).div_(self.devices)
             dist.all_reduce(flat, group=self.inside)
             means = flat.split([each.numel() for each in bucket.values()])
             for gradient, mean in zip(bucket.values(), means, strict=True):
@@ -50,7 +52,7 @@ class Nodes:
 
     def gather_inside(self, numbers: Sequence[float]) -> Floats:
         """A row for each of this node's devices. It passes between their hosts, so no GPU is waited for."""
-        table = torch.empty(len(self.own), len(numbers), dtype=torch.float64)
+        table = torch.empty(self.devices, len(numbers), dtype=torch.float64)
         dist.all_gather(list(table), torch.tensor(numbers, dtype=torch.float64), self._inside_on_host)
         return table.numpy()
 

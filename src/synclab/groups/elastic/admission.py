@@ -9,6 +9,8 @@ import warnings
 from collections.abc import Callable
 from dataclasses import asdict
 from datetime import timedelta
+from functools import partial
+from typing import Any, TypeVar
 
 import torch.distributed as dist
 
@@ -17,11 +19,12 @@ from synclab.groups import preflight
 from synclab.groups.elastic.coordinator import Coordinator, CoordinatorLink, Job
 from synclab.groups.elastic.membership import LONGEST_WAIT_SECONDS, Finished, Membership
 from synclab.groups.elastic.mesh import CONTROL, Mesh
-from synclab.groups.elastic.views import Member, View
+from synclab.groups.elastic.views import Member, Seat, View
 from synclab.groups.elastic.wiring import Wiring
 from synclab.net import handshake
 from synclab.net.address import address_towards, is_loopback, own_address
 
+Result = TypeVar("Result")
 DEFAULT_TIMEOUT_SECONDS = 15.0
 _ASK_SECONDS = 0.05
 _REMIND_SECONDS = 30.0
@@ -48,16 +51,17 @@ class Admission:
 
     def __init__(
         self,
-        rank: int,
-        ranks: int,
+        seat: Seat,
         main: tuple[str, int] | None,
         coordinator: str | None,
         timeout: timedelta | None,
     ) -> None:
-        self.rank = rank
-        self.ranks = ranks
-        self.is_late = False
-        """Whether the job was running when this process came."""
+        # As in a fixed job, the devices of an only node are its replicas.
+        self.seat = seat if seat.devices < seat.ranks else Seat(seat.rank, seat.ranks)
+        self.rank = seat.rank
+        self.ranks = seat.ranks
+        self.has_nodes = self.seat.devices > 1
+        """See ``Job``."""
         self.epoch = 0
         """The job's, at that time."""
         self._secret = handshake.job_secret()
@@ -66,7 +70,7 @@ class Admission:
         self._address = host_and_port(coordinator) if coordinator else _address_of_rank_zero(main)
         self._job: Job | None = None
         self._hosted: Coordinator | None = None
-        if self._is_hosted and rank == 0:
+        if self._is_hosted and self.rank == 0:
             self._hosted = _script.coordinator = _script.coordinator or self._host()
         self._open_slots = _script.slots
         self._slot: int | None = min(set(range(len(_script.slots) + 1)) - _script.slots)
@@ -75,11 +79,30 @@ class Admission:
 
     def found(self, facts: preflight.Facts, wiring: Wiring) -> Membership | None:
         """In a job that starts with this process, once all its ranks are there. None if one is running."""
-        return self._enter(facts, wiring, self._enrol)
+        membership = self._enter(facts, wiring, lambda _: self._enrol)
+        if not self.has_nodes:
+            self.seat = Seat(self.rank, self.ranks)
+        return membership
 
-    def join(self, facts: preflight.Facts, wiring: Wiring) -> Membership:
-        """In the job that is running. Raises ``Finished`` if that has trained to the end."""
-        membership = self._enter(facts, wiring, self._knock)
+    def meet_node(self, note: Any) -> list[Any]:
+        """That of each device of this process's node."""
+        seat = self.seat
+        ranks = list(range(seat.node, seat.node + seat.devices))
+        name = secrets.token_hex(8)
+
+        def ask(_waited: float) -> list[Any] | str:
+            answer = self._link.call("meet", name=name, rank=seat.rank, ranks=ranks, note=note)
+            if answer is None:
+                return "the coordinator at {}:{}".format(*self._address)
+            return list(answer["notes"]) if "notes" in answer else f"ranks {answer['missing']} of its node"
+
+        return self._repeat(ask)
+
+    def join(
+        self, facts: preflight.Facts, wiring: Wiring, node_of: Callable[[Member], list[Member]]
+    ) -> Membership:
+        """In the job that is running, with the node's other members. Raises ``Finished`` if it is over."""
+        membership = self._enter(facts, wiring, lambda mesh: partial(self._knock, node_of(mesh.own)))
         assert membership is not None
         return membership
 
@@ -103,11 +126,14 @@ class Admission:
         everywhere = is_loopback(own) and host.strip("[]") not in (own, "localhost")
         return Coordinator("0.0.0.0" if everywhere else own, port, self._secret)
 
-    def _enter(self, facts: preflight.Facts, wiring: Wiring, ask: "_Ask") -> Membership | None:
+    def _enter(
+        self, facts: preflight.Facts, wiring: Wiring, asker: Callable[[Mesh], "_Ask"]
+    ) -> Membership | None:
         hosts = [own_address(self._address[0]), *wiring.addresses]
-        mesh = Mesh(self.rank, hosts, self._secret, self._timeout)
+        mesh = Mesh(self.seat, hosts, self._secret, self._timeout)
+        offer = Job(secrets.token_hex(8), self.ranks, facts, self._timeout, self.has_nodes)
         try:
-            found = self._repeat(ask, mesh, Job(secrets.token_hex(8), self.ranks, facts, self._timeout))
+            found = self._repeat(partial(asker(mesh), mesh, offer))
         except BaseException:
             mesh.close()
             raise
@@ -116,12 +142,14 @@ class Admission:
             return None
         job, view = found
         self._job = job
+        self.has_nodes = job.has_nodes
         link = self._link.with_timeout(max(job.timeout / 4, 1.0))
         return Membership(mesh, link, job, view, job.founders[0] if self._is_hosted else None, wiring)
 
-    def _repeat(self, ask: "_Ask", mesh: Mesh, offer: Job) -> tuple[Job, View] | None:
+    def _repeat(self, ask: Callable[[float], Result | str]) -> Result:
+        """``ask`` gets the seconds so far. It returns a text for as long as it waits for something."""
         start = reminded = time.monotonic()
-        while isinstance(outcome := ask(mesh, offer, time.monotonic() - start), str):
+        while isinstance(outcome := ask(time.monotonic() - start), str):
             now = time.monotonic()
             if now - start > LONGEST_WAIT_SECONDS:
                 minutes = LONGEST_WAIT_SECONDS / 60
@@ -133,7 +161,7 @@ class Admission:
         return outcome
 
     def _enrol(self, mesh: Mesh, offer: Job, waited: float) -> "_Outcome":
-        answer = self._link.call("enrol", member=vars(mesh.own), job=asdict(offer))
+        answer = self._link.call("enrol", name=mesh.own.name, member=vars(mesh.own), job=asdict(offer))
         if answer is None:
             return "the coordinator at {}:{}".format(*self._address)
         if "refusal" in answer:
@@ -151,11 +179,11 @@ class Admission:
         if job.name in _script.past_jobs or not any(map(self._answers, view.members)):
             return "the last job to end"
         self._check_job(job, offer)
-        self.is_late = True
+        self.has_nodes = job.has_nodes
         self.epoch = answer["epoch"]
         return None
 
-    def _knock(self, mesh: Mesh, offer: Job, waited: float) -> "_Outcome":
+    def _knock(self, node: list[Member], mesh: Mesh, offer: Job, waited: float) -> "_Outcome":
         """A node joins only once it has heard from every member, so that it cannot hold them up."""
         answer = self._link.call("ask")
         if answer is None:
@@ -171,8 +199,9 @@ class Admission:
         job = Job(**answer["job"])
         view = View.of(answer["view"])
         self._check_job(job, offer)
-        if mesh.own.name not in view.names and self._hears_all(mesh, view, job.timeout):
-            larger = asdict(view.joined_by(mesh.own))
+        is_first = mesh.own == node[0] and mesh.own.name not in view.names
+        if is_first and self._hears_all(mesh, view, job.timeout):
+            larger = asdict(view.joined_by(node))
             answer = self._link.call("replace", job=job.name, old=asdict(view), new=larger) or {}
             view = View.of(answer["view"]) if "view" in answer else view
         return (job, view) if mesh.own.name in view.names else "all of the job's nodes to answer"
@@ -247,4 +276,7 @@ def from_environment(coordinator: str | None, timeout: timedelta | None) -> Admi
                 f"{', '.join(wanted)}, as in `RANK=0 WORLD_SIZE=4 MASTER_ADDR=desk1 MASTER_PORT=29500`."
             )
     main = None if coordinator else (values["MASTER_ADDR"], int(values["MASTER_PORT"]))
-    return Admission(int(values["RANK"]), int(values["WORLD_SIZE"]), main, coordinator, timeout)
+    devices = int(os.environ.get("LOCAL_WORLD_SIZE") or 1)
+    local_rank = int(os.environ.get("LOCAL_RANK") or 0) if devices > 1 else 0
+    seat = Seat(int(values["RANK"]), int(values["WORLD_SIZE"]), local_rank, devices)
+    return Admission(seat, main, coordinator, timeout)

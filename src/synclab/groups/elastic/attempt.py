@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
 from synclab.groups.elastic.membership import LONGEST_WAIT_SECONDS, Evicted, Finished, Membership
@@ -40,6 +41,15 @@ class Attempt:
     def membership(self) -> Membership:
         assert self._membership is not None
         return self._membership
+
+    @cached_property
+    def nodes(self) -> list[list[str]]:
+        """The names, node by node."""
+        node_of = {member.name: member.node for member in self.view.members}
+        nodes: dict[int | None, list[str]] = {}
+        for name in self.names:
+            nodes.setdefault(node_of.get(name), []).append(name)
+        return list(nodes.values())
 
     def gather(self, value: Any, topic: str = "note") -> dict[str, Any]:
         """A copy of every member's value, by name. A member sends three messages for each factor of four."""

@@ -29,6 +29,8 @@ class Job:
     """How many it started with, and so how many batches of the loader make a global batch."""
     facts: preflight.Facts
     timeout: float
+    has_nodes: bool
+    """Whether a node of several devices is among the founders. If not, each device is a node."""
     founders: Sequence[str] = ()
 
 
@@ -48,9 +50,9 @@ class Coordinator:
         self.address = self._server.address
 
     def close(self) -> None:
-        """Nodes that have been refused first hear why."""
+        """Those for whom an answer is ready get it first."""
         deadline = time.monotonic() + _WAITING_SECONDS
-        while any(slot.refusals for slot in list(self.slots.values())) and time.monotonic() < deadline:
+        while any(slot.untold for slot in list(self.slots.values())) and time.monotonic() < deadline:
             time.sleep(0.01)
         self._server.close()
 
@@ -59,12 +61,12 @@ class Coordinator:
         try:
             while True:
                 (number, call, arguments), _ = wire.receive(connection)
-                name = arguments["member"]["name"] if call == "enrol" else name
+                name = arguments.get("name", name)
                 with self._lock:
                     answer = self.slots[number].answer(call, arguments)
                 wire.send(connection, answer)
-                if "refusal" in answer:
-                    self.slots[number].refusals.pop(name, None)
+                if answer is self.slots[number].untold.get(name):
+                    self.slots[number].untold.pop(name, None)
         finally:
             with self._lock:
                 for slot in self.slots.values():
@@ -82,22 +84,26 @@ class Slot:
         self._epoch = 0
         self._has_finished = False
         self._waiting: dict[int, tuple[float, Member, Job]] = {}
-        self.refusals: dict[str | None, str] = {}
-        """For the members that have yet to be told."""
+        self._meeting: dict[int, tuple[str, Any]] = {}
+        """By rank, the name and the note of each device that waits for the others of its node."""
+        self.untold: dict[str | None, dict[str, Any]] = {}
+        """Answers that hold for several processes, by the name of each that has yet to ask again."""
 
     def answer(self, call: str, arguments: dict[str, Any]) -> dict[str, Any]:
         calls: dict[str, Callable[..., dict[str, Any]]] = {
             "ask": self._ask,
             "enrol": self._enrol,
+            "meet": self._meet,
             "report": self._report,
             "replace": self._replace,
         }
-        return calls[call](**arguments)
+        return self.untold.get(arguments.get("name")) or calls[call](**arguments)
 
     def forget(self, name: str | None) -> None:
         """A job must not start with a node that has stopped waiting."""
         self._waiting = {rank: entry for rank, entry in self._waiting.items() if entry[1].name != name}
-        self.refusals.pop(name, None)
+        self._meeting = {rank: entry for rank, entry in self._meeting.items() if entry[0] != name}
+        self.untold.pop(name, None)
 
     @property
     def _is_running(self) -> bool:
@@ -110,13 +116,20 @@ class Slot:
         views = {"view": self.view, "first_view": self._first_view}
         return {"job": asdict(self._job), "epoch": self._epoch, **views}
 
-    def _enrol(self, member: dict[str, Any], job: dict[str, Any]) -> dict[str, Any]:
+    def _meet(self, name: str, rank: int, ranks: list[int], note: Any) -> dict[str, Any]:
+        """The notes of a node's devices, which have these ``ranks``, once all are waiting."""
+        self._meeting[rank] = name, note
+        if missing := [each for each in ranks if each not in self._meeting]:
+            return {"missing": missing}
+        names, notes = zip(*map(self._meeting.pop, ranks), strict=True)
+        self.untold |= {each: {"notes": notes} for each in names}
+        return self.untold[name]
+
+    def _enrol(self, name: str, member: dict[str, Any], job: dict[str, Any]) -> dict[str, Any]:
         """A job starts once all its ranks are waiting, and no other is running."""
         if self._is_running:
             return self._ask()
         now, own, offer = time.monotonic(), Member.of(member), Job(**job)
-        if refusal := self.refusals.get(own.name):
-            return {"refusal": refusal}
         self._waiting[own.rank] = now, own, offer
         waiting = {rank: each for rank, each in self._waiting.items() if now - each[0] < _WAITING_SECONDS}
         if missing := [rank for rank in range(offer.ranks) if rank not in waiting]:
@@ -127,10 +140,11 @@ class Slot:
             facts = [each.facts | {"WORLD_SIZE": str(each.ranks)} for each in jobs]
             preflight.require_equal("settings", facts, "Start every rank with the same script and arguments.")
         except ValueError as difference:
-            self.refusals |= {each.name: str(difference) for each in members}
+            self.untold |= {each.name: {"refusal": str(difference)} for each in members}
             self._waiting = {}
-            return {"refusal": str(difference)}
-        self._begin(replace(jobs[0], founders=[each.name for each in members]), asdict(View(1, members)))
+            return self.untold[name]
+        founded = replace(jobs[0], has_nodes=any(each.has_nodes for each in jobs))
+        self._begin(replace(founded, founders=[each.name for each in members]), asdict(View(1, members)))
         self._first_view = self.view
         self._waiting = {}
         return self._ask()
@@ -188,7 +202,7 @@ class CoordinatorLink:
         """A further link to the same slot."""
         return CoordinatorLink(self.address, self._slot, self._secret, timeout)
 
-    def call(self, name: str, **arguments: Any) -> dict[str, Any] | None:
+    def call(self, name: str, /, **arguments: Any) -> dict[str, Any] | None:
         """None if there is no answer now. Raises ``Refused`` if there never will be."""
         try:
             connection = self._connection or handshake.dial(self.address, self._secret, self._timeout)

@@ -23,9 +23,11 @@ from synclab.groups.elastic.attempt import Attempt
 from synclab.groups.elastic.events import Events
 from synclab.groups.elastic.lockstep import Lockstep, refuse_to_rejoin
 from synclab.groups.elastic.membership import Evicted, Finished, Membership
+from synclab.groups.elastic.node import ElasticNodes
 from synclab.groups.elastic.route import MeshCarrier, ViewRoute
 from synclab.groups.elastic.transactions import MAIN_LANE, Transactions
-from synclab.groups.elastic.views import View, rank_of
+from synclab.groups.elastic.two_level import ViewTwoLevel
+from synclab.groups.elastic.views import Member, View, rank_of
 from synclab.groups.elastic.wiring import Wiring
 from synclab.routes import Native, Route
 from synclab.routes.base import Place
@@ -49,7 +51,7 @@ class ElasticGroup(ReplicaGroup):
 
     def __init__(self, device: torch.device, admission: Admission, route: Route) -> None:
         """``route`` is the algorithm's, whose ports the members then listen on."""
-        super().__init__(0, 1, admission.rank, device)
+        super().__init__(0, 1, admission.seat.node, device)
         warn_if_torch_is_untested()
         self.admission = admission
         self.job_size = admission.ranks
@@ -72,6 +74,8 @@ class ElasticGroup(ReplicaGroup):
         """Those that took part in the last exchange of the main lane."""
         self._is_aside = True
         self._led_at_the_end = False
+        self._node: ElasticNodes | None = None
+        self._is_node_out = False
 
     # Who is here
 
@@ -115,7 +119,11 @@ class ElasticGroup(ReplicaGroup):
         return self._names[rank]
 
     def node_of_each_rank(self) -> list[int]:
-        return self.job_ranks
+        if self.nodes is None:
+            return self.job_ranks
+        return (
+            [self.node] if self.size == 1 else [self.job_ranks[n[0]] for n in self.nodes.members for _ in n]
+        )
 
     def arrange(self, meshes: set[tuple[int, ...]], gather: Callable[[Any], list[Any]]) -> None:
         if meshes:
@@ -201,7 +209,10 @@ class ElasticGroup(ReplicaGroup):
     def connect(self, route: Route) -> Route:
         route = route.given
         if id(route) not in self._routes:
-            used = ViewRoute(route, self, lane=type(route).__name__)
+            used: Route = ViewRoute(route, self, lane=type(route).__name__)
+            # A route with ports of its own is wired device by device.
+            if self.nodes is not None and not self._wiring.addresses:
+                used = ViewTwoLevel(route, self, self._wiring)
             try:
                 used.connect(Place(self.device, self.node, carrier=self._carrier))
             except ValueError as error:
@@ -224,10 +235,13 @@ class ElasticGroup(ReplicaGroup):
     ) -> None:
         """Found the job with the other ranks. If it is running already, this member stays out for now."""
         self._settings = settings
+        node = self._node = ElasticNodes(self.admission.seat, self.device, self.admission.meet_node)
         try:
             membership = self.admission.found(settings, self._wiring)
         except Finished:
             self._go_home(f"the job that rank {self.admission.rank} belongs to has finished")
+        self.node = self.admission.seat.node
+        self.nodes = node if self.admission.has_nodes else None
         if membership is not None:
             self._begin(membership, membership.first_view.names)
             self._adopt(membership.first_view.names)
@@ -245,16 +259,27 @@ class ElasticGroup(ReplicaGroup):
 
     def stops_at_gate(self) -> bool:
         """Between two steps: whether to call ``next_view`` here. All members that train get one answer."""
-        return self._transactions is None or self._is_aside or self._transactions.stops_at_gate()
+        stops = self._transactions is None or self._is_aside or self._transactions.stops_at_gate()
+        self._is_node_out = self._transactions is None or self._end is not None
+        if isinstance(self.nodes, ElasticNodes):
+            # Its devices hear at different times that it is out, and must stop at the same step.
+            self._is_node_out = self.nodes.any_device(self._is_node_out)
+        if self._is_node_out and self._transactions is not None and self._end is None:
+            self._transactions.membership.withdraw("its node was left behind")
+        return stops or self._is_node_out
 
-    def next_view(self) -> ViewChange:
-        """Take up the latest view, with no exchange under way. A member that is out joins as a newcomer."""
-        notes = None
-        while notes is None:
-            if self._transactions is None or self._transactions.membership.end is not None:
-                self._knock()
-            assert self._transactions is not None
-            notes = self._transactions.renew_roster(None if self._is_aside else self._names)
+    def next_view(self) -> ViewChange | None:
+        """Take up the latest view, with no exchange under way. A member that is out joins as a newcomer.
+
+        None if the others have gone on without this member meanwhile.
+        """
+        if self._is_node_out:
+            self._knock()
+        assert self._transactions is not None
+        notes = self._transactions.renew_roster(None if self._is_aside else self._names)
+        if notes is None:
+            self._is_aside = True
+            return None
         before = next(filter(None, notes.values()), None)
         if before is None:
             self.raise_for_lost_state()
@@ -292,6 +317,9 @@ class ElasticGroup(ReplicaGroup):
         self._background.close()
         while self._routes:
             self._routes.popitem()[1].close()
+        if self._node is not None:
+            self._node.close()
+        self.nodes = self._node = None
         self.admission.close()
 
     def step_down(self, reason: str) -> None:
@@ -322,6 +350,9 @@ class ElasticGroup(ReplicaGroup):
         self.rank = self._names.index(self._transactions.membership.name)
         self.size = len(self._names)
         self.job_ranks = [rank_of(name) for name in self._names]
+        if isinstance(self.nodes, ElasticNodes):
+            members = map(self._transactions.membership.mesh.member_named, self._names)
+            self.nodes.regroup(list(members), self.rank)
         self._is_aside = False
 
     def _knock(self) -> None:
@@ -338,9 +369,12 @@ class ElasticGroup(ReplicaGroup):
                     end,
                 )
                 self.step_down("it joins again")
-            self._begin(self.admission.join(self._settings, self._wiring), roster=[])
+            self._begin(self.admission.join(self._settings, self._wiring, self._members_of_node), roster=[])
         except Finished:
             self._go_home(f"the job that rank {self.admission.rank} belongs to has finished")
+
+    def _members_of_node(self, own: Member) -> list[Member]:
+        return self.nodes.gather_members(own) if isinstance(self.nodes, ElasticNodes) else [own]
 
     def _go_home(self, why: str) -> NoReturn:
         self.step_down("the job has finished")

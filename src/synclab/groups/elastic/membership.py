@@ -266,6 +266,7 @@ class Membership:
         reasons = dict.fromkeys(silent, f"it was silent for {timeout:g} s, so it is frozen or cut off")
         reasons |= dict.fromkeys(closed, "its connection closed, so its process has ended")
         reasons |= {name: reason for name, reason in self._reasons.copy().items() if name in silences}
+        reasons = view.with_whole_nodes(reasons)
         broken = self._broken_links(silences)
         if not reasons and broken == set(view.broken):
             self._minority_since, self._has_warned = None, False

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from synclab.groups.elastic.views import Member
+from synclab.groups.elastic.views import Member, Seat
 from synclab.net import handshake, values, wire
 from synclab.net.address import listen
 from synclab.net.listener import Server
@@ -27,7 +27,7 @@ _REDIAL_SECONDS = 0.1
 class Mesh:
     """Sending never blocks. Messages from one sender on one path arrive in order, and wait by their topic."""
 
-    def __init__(self, rank: int, hosts: Sequence[str], secret: bytes, timeout: float) -> None:
+    def __init__(self, seat: Seat, hosts: Sequence[str], secret: bytes, timeout: float) -> None:
         self.changed = threading.Condition()
         self.heard: dict[Hop, float] = {}
         """When the latest bytes came from a member on a channel."""
@@ -41,12 +41,16 @@ class Mesh:
         self._peers: dict[str, Member] = {}
         self._listeners = [Server(listen(host), secret, self._read) for host in hosts]
         addresses = tuple(each.address for each in self._listeners)
-        self.own = Member(f"{rank}:{secrets.token_hex(4)}", rank, addresses)
+        self.own = Member(f"{seat.rank}:{secrets.token_hex(4)}", seat.rank, seat.node, addresses)
 
     def introduce(self, member: Member) -> None:
         with self.changed:
             self._peers[member.name] = member
             self.changed.notify_all()
+
+    def member_named(self, name: str) -> Member:
+        """One that has been introduced, though it may have left."""
+        return self._peers[name]
 
     def pack(self, value: Any) -> Packet:
         return values.pack(value, self.secret)

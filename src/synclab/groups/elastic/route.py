@@ -1,7 +1,7 @@
 """Any route, among the members of whichever view is current."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -22,10 +22,12 @@ if TYPE_CHECKING:
 class ViewRoute(Route):
     """Inside ``group.exchange``, a call is part of that exchange. Outside, it is an exchange of its own."""
 
-    def __init__(self, route: Route, group: "ElasticGroup", lane: str) -> None:
+    def __init__(self, route: Route, group: "ElasticGroup", lane: str, team: "MeshCarrier | None" = None):
+        """With a ``team``, it runs among some of the members only."""
         self._route = route
         self._group = group
         self._lane = lane
+        self._team = team
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
@@ -40,10 +42,12 @@ class ViewRoute(Route):
     def workers(self) -> int:  # type: ignore[override]
         """Inside an exchange, those that take part in it. Outside, those that are known to be there."""
         attempt = self._group.attempt
-        return self._group.size - len(self._group.lost) if attempt is None else len(attempt.names)
+        if attempt is None:
+            return self._group.size - len(self._group.lost)
+        return len(attempt.names) if self._team is None else self._team.workers
 
     def connect(self, place: Place) -> None:
-        self._route.connect(place)
+        self._route.connect(replace(place, carrier=self._team or place.carrier))
 
     def close(self) -> None:
         self._route.close()
@@ -93,14 +97,20 @@ class ViewRoute(Route):
 class MeshCarrier:
     """Carries out routes' plans over the members' own connections, within the current attempt."""
 
-    def __init__(self, wiring: Wiring, current: Callable[[], Attempt | None]) -> None:
+    def __init__(
+        self,
+        wiring: Wiring,
+        current: Callable[[], Attempt | None],
+        among: Callable[[Attempt], list[str]] = lambda attempt: attempt.names,
+    ) -> None:
         self._wiring = wiring
+        self._among = among
         self._current = current
         self._pipelines: dict[str, _OverMesh] = {}
 
     @property
     def workers(self) -> int:
-        return len(self._attempt.names)
+        return len(self._among(self._attempt))
 
     def sum(self, route: Route, flat: Tensor) -> None:
         if self.workers > 1:
@@ -119,7 +129,7 @@ class MeshCarrier:
 
     def all_gather(self, route: Route, flat: Tensor, gathered: Tensor) -> None:
         attempt = self._attempt
-        gathered[attempt.names.index(attempt.name)] = flat
+        gathered[self._among(attempt).index(attempt.name)] = flat
         if self.workers > 1:
             pipeline, _, gathers = self._plans(route, gathered.nbytes)
             pipeline.all_gather(gathers, gathered.view(self.workers, -1))
@@ -134,8 +144,9 @@ class MeshCarrier:
         attempt = self._attempt
         attempt.compare_labels()
         pipeline = self._pipelines.setdefault(attempt.lane, _OverMesh(self._wiring))
-        pipeline.begin(attempt)
-        return pipeline, *self._wiring.lanes(route, attempt.names, attempt.name, nbytes)
+        names = self._among(attempt)
+        pipeline.begin(attempt, names)
+        return pipeline, *self._wiring.lanes(route, names, attempt.name, nbytes)
 
 
 @dataclass(frozen=True)
@@ -148,13 +159,14 @@ class _OverMesh(Pipeline):
         super().__init__(0, [], [])
         self._wiring = wiring
 
-    def begin(self, attempt: Attempt) -> None:
+    def begin(self, attempt: Attempt, names: list[str]) -> None:
         self._attempt = attempt
-        self._node = attempt.names.index(attempt.name)
+        self._names = names
+        self._node = names.index(attempt.name)
 
     def _post(self, call: Callable[..., Any], stage: Stage, peer: int, tensor: Tensor, tag: int) -> Any:
         attempt = self._attempt
-        name = attempt.names[peer]
+        name = self._names[peer]
         topic = f"{tag}/{stage.port}"
         if not tensor.numel():
             return None

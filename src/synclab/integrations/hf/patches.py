@@ -115,7 +115,7 @@ class Training(ExitStack):
         progress = -1 if saved is None else saved.global_step
         self._sync = join(*parts, timeout, ddp_arguments, loss_of, progress)
         self._group = self._sync.group
-        self._roll_call = roll_call_of(self._group, lambda: (self._sync.replica.step, 0))
+        self._roll_call = roll_call_of(self._group, lambda: (self._sync.step, 0))
         self.push(self._leave)
         if self._group.job_size != args.world_size and not self._group.is_elastic:
             raise ValueError(
@@ -266,7 +266,7 @@ class Training(ExitStack):
         ]
         if (count := count_in(real or batches)) is None:
             return None
-        if not args.average_tokens_across_devices and spec.auto:
+        if not args.average_tokens_across_devices and self._sync.chooses:
             shares.cannot_cut("With average_tokens_across_devices=False, the loss depends on the cut.")
         moves = spec.balance or self._group.size != self._group.job_size
         if not self._sync.trains_alone and (args.average_tokens_across_devices or moves):
@@ -457,7 +457,7 @@ class Training(ExitStack):
 
     def save_model(self, own: Any, *arguments: Any, **keywords: Any) -> None:
         """A callback may call it on one rank, where no meeting can be held."""
-        if not self._sync.holds_agreed and not self._algorithm.stats().agreed:
+        if not self._sync.replicas_agree:
             warnings.warn(
                 "save_model writes this rank's own weights now. Set control.should_save.", stacklevel=2
             )
@@ -465,7 +465,7 @@ class Training(ExitStack):
 
     def _meet(self, call: str) -> None:
         # With a server, a rank that does not come may just be lost.
-        if not self._algorithm.spec().has_server:
+        if not self._sync.has_server:
             self._roll_call.meet(
                 call, "Let callbacks decide alike on all ranks: a logged loss is a rank's own."
             )
@@ -510,7 +510,7 @@ class Training(ExitStack):
     @property
     def _meets_in_step(self) -> bool:
         """Whether the Trainer's own collectives reach the other ranks, and hold up nobody."""
-        return not self._sync.trains_alone and not self._group.is_elastic
+        return self._sync.is_under_ddp
 
     @property
     def _steps_now(self) -> bool:
@@ -518,7 +518,7 @@ class Training(ExitStack):
 
     def _tick(self) -> None:
         self._group.progress.ticks += 1
-        self._group.progress.place = self._sync.replica.step
+        self._group.progress.place = self._sync.step
 
 
 def _saved_state(checkpoint: str | None) -> Any:

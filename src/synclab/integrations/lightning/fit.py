@@ -60,7 +60,7 @@ class Fit:
         if isinstance(shares, SharedClock):
             self.steps = UnequalSteps(self._trainer, shares, self._patches, self._after_cluster_batch)
         self._patches.before_each_epoch(self._begin_epoch, instead=self.steps is not None)
-        self._patches.allow_skipped_batches(self._trains_alone)
+        self._patches.allow_skipped_batches(lambda: self.sync.may_skip_batch)
         self.stop = OrderlyStop(self._trainer, group, self._patches)
         self.micro_batches, self._ranks_can_meet = MicroBatches(self._trainer, self.sync), ranks_can_meet
         self._patches.set(self._trainer, save_checkpoint=partial(self._save, self._trainer.save_checkpoint))
@@ -156,11 +156,6 @@ class Fit:
         for hook in self._timed_hooks:
             hook.restart()
 
-    def _trains_alone(self) -> bool:
-        """Whether no other rank waits for this one's gradient."""
-        algorithm = self.sync.algorithm
-        return not (algorithm.syncs_gradients or algorithm.spec().has_server or self._group.sharded)
-
     def _count_skipped_steps(self) -> None:
         """Under manual optimisation, ``global_step`` grows only on the ranks that step."""
 
@@ -180,8 +175,8 @@ class Fit:
         ends, validates = self._ends_or_validates()
         if self.stop.is_stopping:
             # With a server, no rank's file holds the progress that it has yet to send.
-            validates = self.sync.algorithm.spec().has_server
-        if not self.sync.algorithm.syncs_gradients:
+            validates = self.sync.has_server
+        if self.sync.trains_alone:
             self._equalise_averagers()
         with self.sync.for_checkpoint(ends=ends, validates=validates):
             return save(*arguments, **keywords)
@@ -216,7 +211,7 @@ class Fit:
         if self._group.is_elastic:
             # Ahead of a callback that saves, which would wait for the others.
             callback.on_exception = lambda *given: self._group.explain(given[-1])
-        callback.on_train_end = lambda *_: None if self.sync.algorithm.syncs_gradients else self.sync.finish()
+        callback.on_train_end = lambda *_: self.sync.finish() if self.sync.trains_alone else None
         self._trainer.callbacks = [callback, *self._trainer.callbacks]
 
     def _begin_epoch(self, fetcher: Any) -> None:
@@ -239,9 +234,9 @@ class Fit:
             for _ in self._skipped.end_batch():
                 patches.count_manual_step(trainer)
         sync.end_batch()
-        were_apart = not sync.algorithm.syncs_gradients
+        were_apart = sync.trains_alone
         sync.reach_step(step := trainer.global_step)
-        if were_apart and sync.algorithm.syncs_gradients:
+        if were_apart and not sync.trains_alone:
             self._equalise_averagers()
         if last or trainer.is_last_batch or index + 1 == trainer.num_training_batches:
             sync.end_epoch()

@@ -27,6 +27,7 @@ from synclab.groups import preflight
 from synclab.groups.base import ReplicaGroup
 from synclab.groups.elastic.admission import Admission
 from synclab.groups.elastic.group import ElasticGroup
+from synclab.groups.elastic.views import Seat
 from synclab.groups.fixed import FixedGroup
 from synclab.integrations.lightning import launching, patches
 from synclab.integrations.lightning.checkpoints import WholeWrites, earlier_last, explained, place_on_disk
@@ -302,7 +303,7 @@ class Adapter(DDPStrategy):
         return bool(self._collectives().reduce_boolean_decision(decision, all))
 
     def all_gather(self, tensor: Tensor, group: Any = None, sync_grads: bool = False) -> Any:
-        if self._fit is not None and self._fit.in_batch and self.spec().auto:
+        if self._fit is not None and self._fit.in_batch and self._fit.sync.chooses:
             self._fit.sync.shares.cannot_cut("training_step calls all_gather, which needs equal shapes.")
         return self._collectives().all_gather(tensor, group, sync_grads)
 
@@ -341,7 +342,8 @@ class Adapter(DDPStrategy):
         # Not the environment's own answer, which an earlier fit may have changed.
         rank = type(environment).global_rank(environment)
         main = environment.main_address, environment.main_port
-        admission = Admission(rank, self.world_size, main, self.algorithm.coordinator, self._given_timeout)
+        seat = Seat(rank, self.world_size, self.local_rank, self.num_processes)
+        admission = Admission(seat, main, self.algorithm.coordinator, self._given_timeout)
         group = self._group = ElasticGroup(self.root_device, admission, self.spec().route)
         group.on_leader = lambda: self._loop.take_rank(group.shown_rank)
         self._resumption = Resumption(trainer, group)

@@ -111,8 +111,8 @@ class Attached:
     def step(self) -> int:
         """The cluster's optimiser steps so far."""
         if isinstance(self._passes, UnequalPasses) or self not in _unfinished:
-            return self._sync.replica.step
-        return self._sync.replica.step + self._passes.listener.unheard_steps()
+            return self._sync.step
+        return self._sync.step + self._passes.listener.unheard_steps()
 
     @property
     def is_leader(self) -> bool:
@@ -371,7 +371,7 @@ def _leave_the_job() -> None:
             warnings.warn(
                 "The script ended without sync.finish(), so this node counts as lost.", stacklevel=1
             )
-        elif error is None and not group.is_elastic and not each._sync.algorithm.stats().agreed:
+        elif error is None and not group.is_elastic and not each._sync.replicas_agree:
             warnings.warn(
                 "The script ended without sync.finish(), so the ranks' models still differ.", stacklevel=1
             )

@@ -21,7 +21,7 @@ class EqualPasses:
     def __init__(self, sync: Synchroniser, optimizers: list[Any], scheduler: Any) -> None:
         self._sync = sync
         self.handed_out = 0
-        self.roll_call = roll_call_of(sync.group, lambda: (sync.replica.step, self.handed_out))
+        self.roll_call = roll_call_of(sync.group, lambda: (sync.step, self.handed_out))
         self.listener = StepListener(
             sync, optimizers, self.roll_call.count_steps, self._after_step, scheduler
         )
@@ -69,7 +69,7 @@ class EqualPasses:
         self.listener.begin_batch()
         self.handed_out += 1
         self._sync.group.progress.ticks += 1
-        self._sync.group.progress.place = self._sync.replica.step
+        self._sync.group.progress.place = self._sync.step
 
     def _hand_out(self, batch: Any) -> Iterator[Any]:
         self._begin_turn()
@@ -83,7 +83,7 @@ class EqualPasses:
 
     def _after_step(self) -> None:
         self._end_batch()
-        self._sync.reach_step(self._sync.replica.step + 1)
+        self._sync.reach_step(self._sync.step + 1)
         self._sync.shares.stopwatch.resume()
 
 
@@ -161,7 +161,7 @@ class UnequalPasses(EqualPasses):
         self.index = next_index
         self._schedule.end_step()
         self._sync.end_batch()
-        self._sync.reach_step(self._sync.replica.step + 1)
+        self._sync.reach_step(self._sync.step + 1)
 
     def _after_step(self) -> None:
         self._has_stepped = True

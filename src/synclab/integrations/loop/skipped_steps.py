@@ -29,8 +29,8 @@ class SkippedSteps:
         self._sync = sync
         self._counts = counts
         self._steps = steps
-        self._is_open = (sync.group.size > 1 or counts is None) and not sync.algorithm.spec().has_server
-        self._is_unequal = sync.algorithm.spec().unequal_steps
+        self._is_open = (sync.group.size > 1 or counts is None) and not sync.has_server
+        self._is_unequal = sync.takes_unequal_steps
         """One rank may then leave its loop alone, and would never answer."""
         self._usual: set[Pattern] = {(1, 1, 0)}
         self._batches_without_step = 0
@@ -121,7 +121,7 @@ class SkippedSteps:
 
     @property
     def _asks(self) -> bool:
-        return self._is_open and not self._sync.algorithm.syncs_gradients
+        return self._is_open and self._sync.trains_alone
 
     def _usual_steps(self) -> int:
         """Those that the loop would have taken by the end of this batch."""

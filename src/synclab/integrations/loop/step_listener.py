@@ -138,7 +138,7 @@ class StepListener(ExitStack):
             self._after_step()
 
     def _catch_up(self, skipped_steps: Iterator[None]) -> None:
-        if self._collectives is not None and not self._sync.algorithm.syncs_gradients:
+        if self._collectives is not None and self._sync.trains_alone:
             self._calls_collectives |= collectives_issued() != self._collectives
         self._settle()
         for _ in skipped_steps:
@@ -249,7 +249,7 @@ class StepListener(ExitStack):
             )
         if (
             self.has_gradients
-            and self._sync.algorithm.syncs_gradients
+            and not self._sync.trains_alone
             and self._reductions == self._sync.reductions
         ):
             raise RuntimeError(
@@ -269,9 +269,9 @@ class StepListener(ExitStack):
             return
         # Another rank may have skipped this step. It cannot come to a meeting while it waits in one of the
         # loop's own collectives, and Auto must find all loss scalers at one point of the loop.
-        algorithm = self._sync.algorithm
-        waits = self._calls_collectives or (self._scaler_was_asked and algorithm.spec().auto)
-        if waits and not algorithm.syncs_gradients and not algorithm.spec().unequal_steps:
+        sync = self._sync
+        waits = self._calls_collectives or (self._scaler_was_asked and sync.chooses)
+        if waits and sync.trains_alone and not sync.takes_unequal_steps:
             self._is_deferred = True
         else:
             self._after_step()

@@ -92,7 +92,9 @@ def service(command: list[str], variables: dict[str, str], output: IO[bytes] | N
             time.sleep(0.05)
         yield
     finally:
-        process.kill()
+        # With whatever it has started.
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
         process.wait()
 
 

@@ -1,0 +1,65 @@
+"""Nodes of two devices. The oracles are one process, and the same job on a fixed group."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+
+from tests.elastic.jobs import Job
+from tests.elastic.lives import Cluster, wait_until
+from tests.elastic.test_doors import DOORS, assert_ddps_model
+from tests.strategies.variants import OnASlowLink
+
+METHODS = {
+    "diloco": ("DiLoCo", {"every": 4, "codec": "int8"}),
+    "partial": ("PartialAveraging", {"every": 2.5}),
+    "sparse": ("SparseLoCo", {"every": 3}),
+    "auto": (OnASlowLink, {"lossy": True}),
+}
+
+
+def start_node_again(cluster, ranks):
+    before = cluster.coordinator.slots[0].view["number"]
+    for rank in ranks:
+        cluster.node(rank).start()
+    wait_until(lambda: cluster.coordinator.slots[0].view["number"] > before)
+    cluster.release()
+
+
+@pytest.mark.slow(keep="lightning")
+@pytest.mark.parametrize("door", DOORS)
+def test_a_node_is_lost_with_one_device_and_comes_back_whole(tmp_path, door):
+    with Cluster(Job(tmp_path, door, ranks=4, devices=2, epochs=3)) as cluster:
+        cluster.found(hold=14, rank_1=("kill", "data", 30))
+        cluster.reach(2, 14)
+        wait_until(lambda: not cluster.nodes[0].is_alive)
+        assert "Start all of the node's processes again" in cluster.nodes[0].error
+        assert "rank 0 has left: its node has lost rank 1" in cluster.nodes[2].log
+        start_node_again(cluster, [0, 1])
+        assert_ddps_model(cluster, [0, 1, 2, 3])
+
+
+@pytest.mark.slow(keep="partial")
+@pytest.mark.parametrize("name", METHODS)
+def test_a_node_with_a_frozen_device_joins_again_and_all_validate_one_model(tmp_path, name):
+    job = Job(tmp_path, "loop", *METHODS[name], ranks=6, devices=2, epochs=8, timeout=1.5, seconds=0.01)
+    with Cluster(job) as cluster:
+        cluster.found(hold=22, rank_3=("freeze", "step", 12))
+        cluster.reach(0, 22)
+        cluster.admit(cluster.nodes[3])
+        finals = cluster.finish()
+        assert sorted(finals) == list(range(6)) and "rank 2 has joined" in cluster.nodes[0].log
+        assert all(torch.equal(each, finals[0]) for each in finals.values())
+
+
+@pytest.mark.slow(keep="diloco")
+@pytest.mark.parametrize("name", ["diloco", "sparse"])
+def test_a_node_is_one_replica_as_on_a_fixed_group(tmp_path, name):
+    algorithm, arguments = METHODS[name]
+    job = Job(tmp_path, "loop", algorithm, arguments, ranks=4, devices=2, epochs=1)
+    finals = []
+    for each in (job, replace(job, folder=tmp_path / "fixed", elastic=False)):
+        with Cluster(each) as cluster:
+            cluster.found()
+            finals.append(cluster.finish()[3])
+    torch.testing.assert_close(*finals, atol=1e-6, rtol=0)
