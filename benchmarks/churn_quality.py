@@ -58,13 +58,13 @@ SETTINGS = {
     "elastic": {},
     "torchft": {
         "every": 60,
-        "delay": 29,
-        "alpha": 0.5,
+        "delay": 0,
+        "alpha": 0,
         "outer_lr": 0.7,
         "outer_momentum": 0.7,
-        "timeout": 10,
+        "timeout": 40,
     },
-    "hivemind": {"every": 150, "matchmaking": 3, "compression": "Float16Compression", "timeout": 30},
+    "hivemind": {"every": 150, "matchmaking": 3, "compression": "Uniform8BitQuantization", "timeout": 30},
 }
 
 

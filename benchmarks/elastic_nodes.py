@@ -41,7 +41,9 @@ def work(rank: int, ranks: int, addresses, results) -> None:
 def seconds_a_step(ranks: int) -> float:
     context = multiprocessing.get_context("fork")
     addresses, results = context.Queue(), context.Queue()
-    nodes = [context.Process(target=work, args=(r, ranks, addresses, results), daemon=True) for r in range(ranks)]
+    nodes = [
+        context.Process(target=work, args=(r, ranks, addresses, results), daemon=True) for r in range(ranks)
+    ]
     for node in nodes:
         node.start()
     coordinator = Coordinator("127.0.0.1", 0, os.environ["SYNCLAB_SECRET"].encode())

@@ -32,10 +32,14 @@ def work(rank: int, folder: str, fault: signal.Signals, told, results) -> None:
     if rank == RANKS - 1:
         told.set()
         os.kill(os.getpid(), fault)
-    threading.Thread(target=lambda: told.wait() and group.abort(), daemon=True).start()
+    aborting = threading.Thread(target=lambda own: told.wait() and own.abort(), args=[group])
+    aborting.start()
     began = time.monotonic()
     with suppress(RuntimeError):
         group.allreduce([values]).wait()
+    # Closing its connections frees those who wait for this rank.
+    aborting.join()
+    del group
     smaller = gloo_on_loopback(dist.FileStore(f"{folder}/second", -1), rank, RANKS - 1, 3 * TIMEOUT)
     smaller.allreduce([values]).wait()
     results.put(time.monotonic() - began)

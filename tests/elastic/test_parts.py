@@ -90,7 +90,7 @@ def test_what_a_node_lacks_is_named(monkeypatch):
 
 def test_a_coordinator_that_hears_of_the_end_and_leaves_is_not_taken_for_lost():
     meshes = [Mesh(Seat(rank, 3), ["127.0.0.1"], b"secret", HANG_SECONDS) for rank in range(3)]
-    view, job = View(1, tuple(mesh.own for mesh in meshes)), Job("job", 3, {}, HANG_SECONDS, False)
+    view, job = View(1, tuple(mesh.own for mesh in meshes)), Job("job", 3, {}, HANG_SECONDS, False, False)
     link = Mock(call=Mock(return_value=None))
     host, first, last = (
         Membership(mesh, link, job, view, view.names[0], Wiring(Ring(), 3)) for mesh in meshes

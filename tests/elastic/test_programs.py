@@ -251,7 +251,41 @@ def test_a_released_elastic_checkpoint_resumes_with_its_outer_momentum(tmp_path,
         assert "All ranks resume from its weights" in cluster.nodes[0].log
 
 
-def in_lightning(job, rank, life, net, *, streams=False, manual=False):
+@pytest.mark.slow(keep="lightning")
+@pytest.mark.parametrize("door", ["loop", "lightning", "hf"])
+def test_if_the_leader_is_killed_while_it_saves_the_next_one_writes_that_checkpoint(tmp_path, door):
+    with Cluster(Job(tmp_path, door, epochs=1, samples=72)) as cluster:
+        cluster.found(hold=4)
+        cluster.reach(0, 4)
+        cluster.nodes[0].arm("kill", "write", 2)
+        cluster.release()
+        assert_ddps_model(cluster, [1, 2])
+    path = {"loop": "last/checkpoint.pt", "lightning": "last.ckpt", "hf": "checkpoint-5/synclab.pt"}[door]
+    assert (tmp_path / path).exists()
+
+
+def test_a_checkpoint_in_mid_round_holds_what_the_replicas_have_learnt(tmp_path):
+    """So that nodes which lack their own files lose nothing."""
+    job = Job(tmp_path, "loop", "LocalSGD", {"every": 3}, ranks=2, epochs=1, samples=40)
+    with running(job) as cluster:
+        final = cluster.finish()[0]
+    saved = torch.load(tmp_path / "last" / "checkpoint.pt")["model"]
+    torch.testing.assert_close(torch.cat([each.flatten() for each in saved.values()]), final)
+
+
+def test_a_second_process_with_a_rank_that_is_taken_stays_out(tmp_path):
+    with running(Job(tmp_path, ranks=2, epochs=1), hold=2) as cluster:
+        cluster.reach(0, 2)
+        twin = Thread(cluster.job, 1, 9).start()
+        wait_until(lambda: twin.mesh is not None and twin.sync is not None)
+        twin._thread.join(0.5)
+        cluster.release()
+        assert_ddps_model(cluster, [0, 1])
+        wait_until(lambda: not twin.is_alive)
+    assert twin.weights is None and not twin.error
+
+
+def in_lightning(job, rank, life, net, *, streams=False, manual=False, gathers=False):
     import pytorch_lightning as pl
 
     os.environ.update(job.variables(rank))
@@ -263,6 +297,8 @@ def in_lightning(job, rank, life, net, *, streams=False, manual=False):
 
     class Module(pl.LightningModule):
         def training_step(self, batch):
+            if gathers:
+                return contrast(net(batch[0]), self.all_gather(net(batch[0]), sync_grads=True))
             if not manual:
                 return jobs.loss_of(job, net, *batch)
             self.manual_backward(jobs.loss_of(job, net, *batch))
@@ -275,6 +311,7 @@ def in_lightning(job, rank, life, net, *, streams=False, manual=False):
 
         def validation_step(self, batch):
             self.log("samples", float(len(batch[0])), reduce_fx="sum", sync_dist=True)
+            self.log("score", jobs.loss_of(job, net, *batch))
             self.seen += len(batch[0])
 
         def configure_optimizers(self):
@@ -297,23 +334,31 @@ def in_lightning(job, rank, life, net, *, streams=False, manual=False):
     loader = DataLoader(Stream(), None) if streams else DataLoader(dataset, job.batch_size, shuffle=True)
     trainer.fit(module, loader, DataLoader(dataset, 12))
     print("validated", module.seen, "of", int(trainer.callback_metrics["samples"]))
+    score = jobs.loss_of(job, net, *dataset.tensors).item()
+    assert trainer.callback_metrics["score"].item() == pytest.approx(score)
 
 
-@pytest.mark.slow(keep="streams")
-@pytest.mark.parametrize("kind", ["streams", "manual"])
-def test_lightning_goes_on_with_streams_or_manual_optimisation_and_shares_validation(tmp_path, kind):
+def contrast(own, of_all_ranks):
+    return (own @ of_all_ranks.flatten(0, 1).T).logsumexp(1).mean()
+
+
+@pytest.mark.slow(keep="gathers")
+@pytest.mark.parametrize("kind", ["streams", "manual", "gathers"])
+def test_lightning_goes_on_without_samples_that_cannot_move_and_shares_validation(tmp_path, kind):
     job = Job(tmp_path, partial(in_lightning, **{kind: True}), epochs=1)
     with Cluster(job) as cluster:
         cluster.found(rank_2=("kill", "step", 4))
         finals = cluster.finish()
     assert sorted(finals) == [0, 1] and torch.equal(finals[0], finals[1])
     assert "validated 72 of 144" in cluster.nodes[0].log
-    if kind == "streams":
+    if kind != "manual":
         net = jobs.network(job)
         optimizer = torch.optim.SGD(net.parameters(), 0.1)
         for index, of_each_rank in enumerate(jobs.batches_of_ddp(job, 0)):
             optimizer.zero_grad()
-            samples = torch.cat(of_each_rank[: 3 if index < 4 else 2])
-            jobs.loss_of(job, net, *jobs.data(job)[samples]).backward()
+            batch = jobs.data(job)[torch.cat(of_each_rank[: 3 if index < 4 else 2])]
+            outputs = net(batch[0])
+            loss = contrast(outputs, outputs[None]) if kind == "gathers" else jobs.loss_of(job, net, *batch)
+            loss.backward()
             optimizer.step()
         torch.testing.assert_close(finals[0], jobs.weights(net))

@@ -55,7 +55,7 @@ class Synchroniser:
         self.reductions = 0
         self.records = Records()
         self._shares_buffers = shares_buffers
-        self._in_step = False
+        self._in_step = self._has_moved = False
         self._holding_back = ExitStack()
         self._frozen: list[Tensor] = []
         self._consensus, self.saved = Consensus(replica), SavedState(algorithm, replica)
@@ -171,8 +171,18 @@ class Synchroniser:
         its loop there, begins the epoch there, and calls this again.
         """
         ahead = None if self.views is None or self._in_step else self.views.between_steps(place)
-        self.group.progress.fetch_began = time.monotonic() if ahead is None else None
+        # The first batch of a newcomer may have to wait for workers, or for the batches that it skips.
+        is_timed = ahead is None and not self._has_moved
+        self._has_moved = ahead is not None
+        self.group.progress.fetch_began = time.monotonic() if is_timed else None
         return ahead
+
+    def note_gather_in_step(self, reason: str) -> None:
+        """The training step gathers from all ranks, so they must run equally many on equal batches."""
+        if self.chooses or (self.group.is_elastic and not self.algorithm.spec().balance):
+            self.shares.cannot_cut(reason)
+        if self.group.is_elastic:
+            self.shares.cannot_split()
 
     def note_batch(self, batch: Any) -> None:
         """With each batch before it moves, since reading a number from a GPU makes the host wait."""
@@ -305,10 +315,12 @@ class Synchroniser:
         """
         undo = self.running and not self._consensus.is_in_place
         ahead = self.group.gather("end" if ends else validates) if undo else []
+        # An elastic job often resumes on other nodes, which lack the files with the replicas' progress.
+        needs_mean = self.algorithm.spec().checkpoints_the_mean or self.group.is_elastic
         if "end" in ahead and self.algorithm.spec().validates_roughly:
             self._consensus.forget()
             self._consensus.begin(self.algorithm.agree_closely(), keep=False)
-        elif any(ahead) or (undo and self.algorithm.spec().checkpoints_the_mean):
+        elif any(ahead) or (undo and needs_mean):
             self._begin_consensus()
         elif undo and not self._consensus.recall():
             self._consensus.begin(self.algorithm.agree_for_checkpoint(), keep=False)

@@ -167,6 +167,10 @@ class ReplicaGroup(ABC):
         """
         return work()
 
+    def see_through(self, save: Callable[[], None]) -> None:
+        """Run ``save``, in which the leader writes and which ends in a collective, until a leader lasts."""
+        save()
+
     def keep_furthest(self, progress: Any) -> None:
         """Before training, in an elastic group: ranks with less ``progress`` are to join the others."""
 

@@ -61,7 +61,8 @@ class Admission:
         self.rank = seat.rank
         self.ranks = seat.ranks
         self.has_nodes = self.seat.devices > 1
-        """See ``Job``."""
+        self.has_gpus = False
+        """This and ``has_nodes`` are the process's own until it has found its ``Job``."""
         self.epoch = 0
         """The job's, at that time."""
         self._secret = handshake.job_secret()
@@ -131,7 +132,7 @@ class Admission:
     ) -> Membership | None:
         hosts = [own_address(self._address[0]), *wiring.addresses]
         mesh = Mesh(self.seat, hosts, self._secret, self._timeout)
-        offer = Job(secrets.token_hex(8), self.ranks, facts, self._timeout, self.has_nodes)
+        offer = Job(secrets.token_hex(8), self.ranks, facts, self._timeout, self.has_nodes, self.has_gpus)
         try:
             found = self._repeat(partial(asker(mesh), mesh, offer))
         except BaseException:
@@ -142,7 +143,7 @@ class Admission:
             return None
         job, view = found
         self._job = job
-        self.has_nodes = job.has_nodes
+        self._take_up(job)
         link = self._link.with_timeout(max(job.timeout / 4, 1.0))
         return Membership(mesh, link, job, view, job.founders[0] if self._is_hosted else None, wiring)
 
@@ -179,7 +180,7 @@ class Admission:
         if job.name in _script.past_jobs or not any(map(self._answers, view.members)):
             return "the last job to end"
         self._check_job(job, offer)
-        self.has_nodes = job.has_nodes
+        self._take_up(job)
         self.epoch = answer["epoch"]
         return None
 
@@ -199,6 +200,9 @@ class Admission:
         job = Job(**answer["job"])
         view = View.of(answer["view"])
         self._check_job(job, offer)
+        own_ranks = {member.rank for member in node}
+        if any(member.rank in own_ranks and member not in node for member in view.members):
+            return "another process with its rank to leave the job"
         is_first = mesh.own == node[0] and mesh.own.name not in view.names
         if is_first and self._hears_all(mesh, view, job.timeout):
             larger = asdict(view.joined_by(node))
@@ -213,6 +217,10 @@ class Admission:
         time.sleep(_ASK_SECONDS)
         fresh = time.monotonic() - timeout / 2
         return all(mesh.heard.get((name, CONTROL), 0) > fresh for name in view.names)
+
+    def _take_up(self, job: Job) -> None:
+        self.has_nodes = job.has_nodes
+        self.has_gpus = job.has_gpus
 
     def _answers(self, member: Member) -> bool:
         """The coordinator takes a while to give up a job whose nodes have all died."""

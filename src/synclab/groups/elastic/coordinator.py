@@ -31,6 +31,8 @@ class Job:
     timeout: float
     has_nodes: bool
     """Whether a node of several devices is among the founders. If not, each device is a node."""
+    has_gpus: bool
+    """Whether one of the founders trains on a GPU."""
     founders: Sequence[str] = ()
 
 
@@ -143,8 +145,13 @@ class Slot:
             self.untold |= {each.name: {"refusal": str(difference)} for each in members}
             self._waiting = {}
             return self.untold[name]
-        founded = replace(jobs[0], has_nodes=any(each.has_nodes for each in jobs))
-        self._begin(replace(founded, founders=[each.name for each in members]), asdict(View(1, members)))
+        founded = replace(
+            jobs[0],
+            has_nodes=any(each.has_nodes for each in jobs),
+            has_gpus=any(each.has_gpus for each in jobs),
+            founders=[each.name for each in members],
+        )
+        self._begin(founded, asdict(View(1, members)))
         self._first_view = self.view
         self._waiting = {}
         return self._ask()

@@ -1,6 +1,5 @@
 """The replica group whose members come and go."""
 
-import copy
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -25,7 +24,7 @@ from synclab.groups.elastic.lockstep import Lockstep, refuse_to_rejoin
 from synclab.groups.elastic.membership import Evicted, Finished, Membership
 from synclab.groups.elastic.node import ElasticNodes
 from synclab.groups.elastic.route import MeshCarrier, ViewRoute
-from synclab.groups.elastic.transactions import MAIN_LANE, Transactions
+from synclab.groups.elastic.transactions import MAIN_LANE, Transactions, restorer
 from synclab.groups.elastic.two_level import ViewTwoLevel
 from synclab.groups.elastic.views import Member, View, rank_of
 from synclab.groups.elastic.wiring import Wiring
@@ -54,6 +53,7 @@ class ElasticGroup(ReplicaGroup):
         super().__init__(0, 1, admission.seat.node, device)
         warn_if_torch_is_untested()
         self.admission = admission
+        admission.has_gpus = device.type == "cuda"
         self.job_size = admission.ranks
         self.job_ranks = [admission.rank]
         self.events = Events()
@@ -119,11 +119,12 @@ class ElasticGroup(ReplicaGroup):
         return self._names[rank]
 
     def node_of_each_rank(self) -> list[int]:
+        """A node's number is the job's rank of its first device."""
+        if self.size == 1:
+            return [self.node]
         if self.nodes is None:
             return self.job_ranks
-        return (
-            [self.node] if self.size == 1 else [self.job_ranks[n[0]] for n in self.nodes.members for _ in n]
-        )
+        return [self.job_ranks[node[0]] for node in self.nodes.members for _ in node]
 
     def arrange(self, meshes: set[tuple[int, ...]], gather: Callable[[Any], list[Any]]) -> None:
         if meshes:
@@ -147,7 +148,7 @@ class ElasticGroup(ReplicaGroup):
         outcome = None
         if self._transactions is not None and not self._is_aside:
             prepare = partial(self._lockstep.watch, call=call, step=self.step)
-            restore = _restorer(undo)
+            restore = restorer(undo)
             outcome = self._transactions.run(work, lane, restore, prepare if lane == MAIN_LANE else _ignore)
             if outcome is None and lane == MAIN_LANE:
                 self._is_aside = True
@@ -156,6 +157,12 @@ class ElasticGroup(ReplicaGroup):
             self._present = self._present if outcome is None else names
             self.note_leader()
         return result
+
+    def see_through(self, save: Callable[[], None]) -> None:
+        writer = self.leader
+        save()
+        if self.is_in and writer in self.lost:
+            self.see_through(save)
 
     def gather(self, value: Any, *, to: int | None = None) -> list[Any]:
         values = self.exchange(partial(self._gather, value))
@@ -416,22 +423,6 @@ class ElasticGroup(ReplicaGroup):
             return [total.div_(self._carrier.workers) for total in totals]
 
         return self.exchange(means)
-
-
-def _restorer(parts: Sequence[Undoable | None]) -> Callable[[], None]:
-    """What it returns puts these tensors, and these objects' states, back as they are now."""
-    tensors = [(part, part.detach().clone()) for part in parts if isinstance(part, Tensor)]
-    stateful = [part for part in parts if part is not None and not isinstance(part, Tensor)]
-    states = [copy.deepcopy(part.state_dict()) for part in stateful]
-
-    @torch.no_grad()
-    def restore() -> None:
-        for tensor, values in tensors:
-            tensor.copy_(values)
-        for part, state in zip(stateful, states, strict=True):
-            part.load_state_dict(copy.deepcopy(state))
-
-    return restore
 
 
 def _ignore(_: object) -> None:

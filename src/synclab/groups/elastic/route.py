@@ -77,7 +77,10 @@ class ViewRoute(Route):
         return self._route.gather_cost(nbytes, workers)
 
     def channels(self, device: torch.device) -> list[Route]:
-        channels = enumerate(self._route.channels(device))
+        # All members need equally many, whatever their own devices.
+        channels = enumerate(
+            self._route.channels(torch.device("cuda" if self._group.admission.has_gpus else "cpu"))
+        )
         return [ViewRoute(route, self._group, f"{self._lane}.{number}") for number, route in channels]
 
     def state_dict(self) -> dict[str, Any]:

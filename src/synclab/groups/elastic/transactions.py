@@ -1,11 +1,16 @@
 """Exchanges that count for all members that live on, or for none."""
 
+import copy
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeVar
 
+import torch
+from torch import Tensor
+
+from synclab.groups.base import Undoable
 from synclab.groups.elastic.attempt import Attempt, ViewChanged
 from synclab.groups.elastic.membership import Finished, Membership
 from synclab.groups.elastic.views import View
@@ -182,3 +187,19 @@ class Transactions:
             standings.append(Standing(*mesh.unpack(mesh.peek(*place))))
         attempt.check_view()
         return standings
+
+
+def restorer(parts: Sequence[Undoable | None]) -> Callable[[], None]:
+    """What it returns puts these tensors, and these objects' states, back as they are now."""
+    tensors = [(part, part.detach().clone()) for part in parts if isinstance(part, Tensor)]
+    stateful = [part for part in parts if part is not None and not isinstance(part, Tensor)]
+    states = [copy.deepcopy(part.state_dict()) for part in stateful]
+
+    @torch.no_grad()
+    def restore() -> None:
+        for tensor, values in tensors:
+            tensor.copy_(values)
+        for part, state in zip(stateful, states, strict=True):
+            part.load_state_dict(copy.deepcopy(state))
+
+    return restore

@@ -471,9 +471,12 @@ class Training(ExitStack):
             )
 
     def _save_checkpoint(self, own: Any, model: Any, trial: Any) -> None:
+        self._meet("a checkpoint")
+        self._group.see_through(partial(self._write_checkpoint, own, model, trial))
+
+    def _write_checkpoint(self, own: Any, model: Any, trial: Any) -> None:
         trainer = self._trainer
         folder = checkpoint_folder(trainer, trial)
-        self._meet("a checkpoint")
         path, last = folder / FILE_NAME, trainer.control.should_training_stop
         with self._sync.for_checkpoint(ends=last or trainer.state.global_step >= trainer.state.max_steps):
             if not trainer.args.save_only_model:

@@ -46,19 +46,23 @@ class Collectives:
         votes = self._gather(bool(decision))
         return False not in votes if unanimous else True in votes
 
-    def all_gather(self, tensor: Tensor, *_: Any) -> Tensor:
+    def all_gather(self, tensor: Tensor, _group: Any = None, sync_grads: bool = False) -> Tensor:
         if self._group is None:
             raise RuntimeError(
                 "Where ranks take unequal numbers of steps, a training batch cannot call all_gather. "
                 "Use BatchOrchestrationStrategy, or gather at the epoch's end."
             )
+        if sync_grads:
+            gathered: Tensor = _GatherWithGradients.apply(tensor, self, self._group)
+            return gathered
         return torch.stack(self.gather_tensors(tensor))
 
     def gather_tensors(self, tensor: Tensor) -> list[Tensor]:
         if self._group is None:
             return [tensor]
         offers = self._group.gather(tensor.detach().to("cpu", copy=True))
-        return [offer.to(tensor.device) for offer in offers if offer is not None]
+        lost = self._group.lost
+        return [offer.to(tensor.device) for rank, offer in enumerate(offers) if rank not in lost]
 
     def _gather(self, value: Any) -> list[Any]:
         return [value] if self._group is None else self._group.gather(value)
@@ -70,8 +74,24 @@ class Oneself(Collectives):
     def __init__(self) -> None:
         super().__init__(None)
 
-    def all_gather(self, tensor: Tensor, *_: Any) -> Tensor:
-        return tensor[None]
+    def all_gather(self, tensor: Tensor, _group: Any = None, sync_grads: bool = False) -> Tensor:
+        return tensor[None] if sync_grads else tensor[None].detach()
+
+
+class _GatherWithGradients(torch.autograd.Function):
+    """A rank's tensor gets the gradient of every rank's loss, as from PyTorch's own."""
+
+    @staticmethod
+    def forward(context: Any, tensor: Tensor, collectives: Collectives, group: ReplicaGroup) -> Tensor:
+        rows = collectives.gather_tensors(tensor)
+        context.collectives = collectives
+        context.row = len(set(range(group.rank)) - group.lost)
+        return torch.stack(rows)
+
+    @staticmethod
+    def backward(context: Any, *gradients: Any) -> tuple[Tensor, None, None]:
+        of_each_rank = torch.stack(context.collectives.gather_tensors(gradients[0]))
+        return of_each_rank[:, context.row].sum(0), None, None
 
 
 def _offer(group: ReplicaGroup, value: Any, source: int) -> tuple[int, Any] | None:

@@ -147,6 +147,7 @@ class Fit:
                     logger.log_metrics({NODES_METRIC: nodes}, step=step)
 
         self._patches.before_each_fetch(between_steps)
+        self._patches.reduce_all_validation_logs(self._group.gather)
         self.sync.records.mlflow_runs = mlflow_runs
         self.sync.records.log_nodes = log_nodes
         route_metrics(self._module, self._patches, lambda: self._group if self._ranks_can_meet() else None)
@@ -178,8 +179,12 @@ class Fit:
             validates = self.sync.has_server
         if self.sync.trains_alone:
             self._equalise_averagers()
-        with self.sync.for_checkpoint(ends=ends, validates=validates):
-            return save(*arguments, **keywords)
+
+        def save_agreed_model() -> None:
+            with self.sync.for_checkpoint(ends=ends, validates=validates):
+                save(*arguments, **keywords)
+
+        return self._group.see_through(save_agreed_model)
 
     def _ends_or_validates(self) -> tuple[bool, bool]:
         """At this step."""

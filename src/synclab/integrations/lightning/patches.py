@@ -109,6 +109,29 @@ class Patches(ExitStack):
 
         self.set(loop, advance=advance)
 
+    def reduce_all_validation_logs(self, gather: Callable[[Any], list[Any]]) -> None:
+        """As with ``sync_dist=True``, so that every rank's schedulers and callbacks see the same scores."""
+        trainer = self._trainer
+        own = trainer._logger_connector.on_epoch_end
+
+        def on_epoch_end() -> None:
+            results = trainer._results if trainer.validating else {}
+            unsynced = {
+                key: each
+                for key, each in results.items()
+                if each.is_tensor and each.meta.on_epoch and not each.has_reset and not each.meta.sync.should
+            }
+            keys_of_ranks = gather(set(unsynced)) if trainer.validating else [set()]
+            shared = [unsynced[key] for key in sorted(set.intersection(*keys_of_ranks))]
+            for result in shared:
+                result.meta.sync.should = True
+                result._computed = None
+                result.compute()
+                result.meta.sync.should = False
+            own()
+
+        self.set(trainer._logger_connector, on_epoch_end=on_epoch_end)
+
     def after_each_batch(self, call: Callable[[], None]) -> None:
         self.set(self._loop, on_advance_end=_both(self._loop.on_advance_end, lambda _fetcher: call()))
 

@@ -303,8 +303,8 @@ class Adapter(DDPStrategy):
         return bool(self._collectives().reduce_boolean_decision(decision, all))
 
     def all_gather(self, tensor: Tensor, group: Any = None, sync_grads: bool = False) -> Any:
-        if self._fit is not None and self._fit.in_batch and self._fit.sync.chooses:
-            self._fit.sync.shares.cannot_cut("training_step calls all_gather, which needs equal shapes.")
+        if self._fit is not None and self._fit.in_batch:
+            self._fit.sync.note_gather_in_step("training_step calls all_gather, which needs equal shapes.")
         return self._collectives().all_gather(tensor, group, sync_grads)
 
     @property

@@ -178,19 +178,8 @@ class Attached:
         self._pause("save()")
         # Only the interaction node could get round a lost rank.
         alone = bool(self._group.lost) and self not in _unfinished and not self._group.is_elastic
-        path, sync = files.path_in(folder), self._sync
-        with (
-            self._group.naming_lost_ranks(),
-            sync.for_checkpoint(),
-            nullcontext() if alone else sync.saving(path) as entry,
-        ):
-            parts = self.model.module, self._optimizers, self._scheduler, self._scaler
-            place = self.step, self.epoch, self._passes.index * self._group.job_size, self._passes.accumulate
-            saved = files.stored(*parts, *place, entry)
-            saved = sharded.unsharded(saved, keep=self.is_leader)
-            if self.is_leader:
-                saved["optimizers"] = mapped(torch.Tensor.cpu, saved["optimizers"])
-            files.write_on_leader(self._group, path, saved, alone=alone)
+        with self._group.naming_lost_ranks():
+            self._group.see_through(lambda: self._write(files.path_in(folder), alone=alone))
 
     def load(self, folder: str | os.PathLike[str]) -> None:
         """The next pass goes on where ``save`` was called. Only rank 0 needs to have its file.
@@ -273,6 +262,16 @@ class Attached:
         self._resumed_at = self._passes.index = place["index"]
         if self._scheduler is not None:
             self._scheduler.load_state_dict(self._scheduler.state_dict() | place["scheduler"])
+
+    def _write(self, path: Path, *, alone: bool) -> None:
+        with self._sync.for_checkpoint(), nullcontext() if alone else self._sync.saving(path) as entry:
+            parts = self.model.module, self._optimizers, self._scheduler, self._scaler
+            place = self.step, self.epoch, self._passes.index * self._group.job_size, self._passes.accumulate
+            saved = files.stored(*parts, *place, entry)
+            saved = sharded.unsharded(saved, keep=self.is_leader)
+            if self.is_leader:
+                saved["optimizers"] = mapped(torch.Tensor.cpu, saved["optimizers"])
+            files.write_on_leader(self._group, path, saved, alone=alone)
 
     def _restore(self, found: State | None, path: Path) -> State:
         saved = files.restore(found, path, self.model.module, self._optimizers, self._scheduler, self._scaler)

@@ -247,11 +247,7 @@ class StepListener(ExitStack):
                 "The optimiser stepped on a batch that synclab did not deal, so all ranks may be training "
                 "on the same samples. Take the batches from `for batch in sync.shard(loader)`."
             )
-        if (
-            self.has_gradients
-            and not self._sync.trains_alone
-            and self._reductions == self._sync.reductions
-        ):
+        if self.has_gradients and not self._sync.trains_alone and self._reductions == self._sync.reductions:
             raise RuntimeError(
                 "The optimiser stepped on gradients that were not synchronised. Call sync.model, not the "
                 "bare model, and leave each step's last batch outside no_sync(). If the loss leaves out some "
