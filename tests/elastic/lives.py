@@ -298,7 +298,7 @@ def threads():
         own[2](link, *arguments)
         link.life = Thread.local.life
 
-    def call(link, name, **arguments):
+    def call(link, name, /, **arguments):
         if link.life.is_dead and threading.current_thread() is link.life._thread:
             raise Killed
         return None if link.life.is_cut or link.life.is_dead else own[3](link, name, **arguments)

@@ -64,4 +64,5 @@ def test_bml_goes_round_a_dead_link_or_server(emulator, victim, ports):
     assert len(results) == 5 - len(ports)
     for weights, said in results:
         torch.testing.assert_close(weights, jobs.one_process(JOB), atol=1e-8, rtol=0)
-        assert [("is down" if len(ports) == 1 else "rank 1 has left") in each for each in said] == [True]
+        (news,) = (each for each in said if "move whole" not in each)
+        assert ("is down" if len(ports) == 1 else "rank 1 has left") in news

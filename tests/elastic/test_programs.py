@@ -257,7 +257,7 @@ def test_if_the_leader_is_killed_while_it_saves_the_next_one_writes_that_checkpo
     with Cluster(Job(tmp_path, door, epochs=1, samples=72)) as cluster:
         cluster.found(hold=4)
         cluster.reach(0, 4)
-        cluster.nodes[0].arm("kill", "write", 2)
+        cluster.nodes[0].arm("kill", "write", 1)
         cluster.release()
         assert_ddps_model(cluster, [1, 2])
     path = {"loop": "last/checkpoint.pt", "lightning": "last.ckpt", "hf": "checkpoint-5/synclab.pt"}[door]
