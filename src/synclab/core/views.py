@@ -14,6 +14,7 @@ from synclab.core.records import Records
 from synclab.groups import preflight
 from synclab.groups.base import ViewChange
 from synclab.groups.elastic.admission import refuse_if_different
+from synclab.groups.elastic.attempt import Attempt
 from synclab.groups.elastic.group import ElasticGroup
 from synclab.groups.elastic.transfer import receive_state, send_state
 
@@ -40,16 +41,15 @@ class Views:
         group = self._group
         group.step = self._replica.step
         if self._unfinished is not None:
-            change, self._unfinished = self._unfinished, None
+            joining, self._unfinished = self._unfinished, None
             self._moving.close()
-            self._complete(change)
+            self._complete(joining)
         while group.stops_at_gate():
             self._algorithm.settle()
             self._replica.shares.settle()
             group.settle()
-            if (next_change := group.next_view()) is None:
+            if (change := group.next_view()) is None:
                 continue
-            change = next_change
             self._began = time.monotonic()
             told = group.exchange(partial(self._tell_place, place), call="a join") if change.joined else None
             if told is not None:
@@ -82,15 +82,20 @@ class Views:
     def _facts(self) -> preflight.Facts:
         return self._model_facts | self._replica.shares.facts()
 
-    def _tell_place(self, place: Callable[[], State]) -> State | None:
+    def _attempt_with_a_donor(self) -> Attempt | None:
+        """Inside an exchange of a join, once all have come to it. None if this rank is out."""
         group = self._group
         attempt = group.attempt
         assert attempt is not None
         attempt.compare_labels()
-        if not group.is_in:
-            return None
-        if group.leader in group.newcomers:
+        if group.is_in and group.leader in group.newcomers:
             group.raise_for_lost_state()
+        return attempt if group.is_in else None
+
+    def _tell_place(self, place: Callable[[], State]) -> State | None:
+        group = self._group
+        if (attempt := self._attempt_with_a_donor()) is None:
+            return None
         if group.rank == group.leader:
             told = {"place": place(), "facts": self._facts()}
             for rank in group.newcomers - group.lost:
@@ -135,13 +140,8 @@ class Views:
 
     def _transfer(self, state: Handover | None) -> tuple[Any, Any] | None:
         group = self._group
-        attempt = group.attempt
-        assert attempt is not None
-        attempt.compare_labels()
-        if not group.is_in:
+        if (attempt := self._attempt_with_a_donor()) is None:
             return None
-        if group.leader in group.newcomers:
-            group.raise_for_lost_state()
         if state is None:
             return receive_state(attempt, group.name_of(group.leader), self._replica.tensors())
         if group.rank == group.leader:
