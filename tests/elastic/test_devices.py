@@ -40,6 +40,20 @@ def test_a_node_is_lost_with_one_device_and_comes_back_whole(tmp_path, door):
 
 
 @pytest.mark.slow(keep="partial")
+@pytest.mark.parametrize("name", [*METHODS, "following"])
+def test_the_last_node_trains_on_until_the_other_is_back(tmp_path, name):
+    method = METHODS.get(name, ("PartialAveraging", {}))
+    with Cluster(Job(tmp_path, "loop", *method, ranks=4, devices=2, epochs=6, seconds=0.01)) as cluster:
+        cluster.found(hold=30, rank_2=("kill", "step", 12))
+        cluster.reach(0, 30)
+        wait_until(lambda: not cluster.nodes[3].is_alive)
+        assert not cluster.nodes[0].error
+        start_node_again(cluster, [2, 3])
+        finals = cluster.finish()
+    assert sorted(finals) == [0, 1, 2, 3] and all(torch.equal(each, finals[0]) for each in finals.values())
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("name", METHODS)
 def test_a_node_with_a_frozen_device_joins_again_and_all_validate_one_model(tmp_path, name):
     job = Job(tmp_path, "loop", *METHODS[name], ranks=6, devices=2, epochs=8, timeout=1.5, seconds=0.01)

@@ -71,10 +71,15 @@ class ViewTwoLevel(TwoLevel):
         self._run(partial(super().sum_encoded, flat, residual, encoding), flat, residual)
 
     def sum_cost(self, nbytes: int, workers: int) -> Cost:
-        return self.across.sum_cost(nbytes, self._group.replicas)
+        return self.across.sum_cost(nbytes, self._nodes_to_plan_for)
 
     def gather_cost(self, nbytes: int, workers: int) -> Cost:
-        return self.across.gather_cost(nbytes, self._group.replicas)
+        return self.across.gather_cost(nbytes, self._nodes_to_plan_for)
+
+    @property
+    def _nodes_to_plan_for(self) -> int:
+        """A node that is left alone keeps the plans that it had with a second."""
+        return max(self._group.replicas, 2)
 
     def _run(self, work: Callable[[], None], *changed: Tensor) -> None:
         self._group.exchange(work, undo=changed, lane=self._lane)
