@@ -22,7 +22,7 @@ LONGEST_FILES = (
     "integrations/test_hf.py",
     "elastic/test_programs.py",
     "elastic/test_storms.py",
-    "integrations/test_combinations.py",
+    "elastic/test_devices.py",
     "elastic/test_doors.py",
     "strategies/test_launching.py",
     "tests/test_installed.py",

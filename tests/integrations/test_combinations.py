@@ -135,9 +135,9 @@ def trains_elastic(folder, row, door):
     return len(finals) == 2 and torch.equal(*finals.values())
 
 
-@pytest.mark.slow(keep="one")
-@pytest.mark.parametrize("doors", [["a loop"], list(DOORS)], ids=["one door", "all doors"])
-def test_the_manuals_table_says_what_works_together(emulator, tmp_path, doors):
+@pytest.mark.slow
+def test_the_manuals_table_says_what_works_together(emulator, tmp_path):
+    doors = list(DOORS)
     of_each_rank = on_ranks(Cluster(nodes=2, devices_per_node=2), try_all, doors)
     assert_same_bits(of_each_rank)
     first = Net().layer.weight

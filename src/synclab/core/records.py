@@ -19,7 +19,7 @@ class Records:
     def __init__(self) -> None:
         self.mlflow_runs: Callable[[], list[tuple[Any, str]]] = _active_runs
         """Gives each client, with the id of its run."""
-        self.log_nodes: Callable[[int, int], None] = lambda nodes, step: None
+        self.log_nodes: Callable[[int, int], None] | None = None
         """For loggers of other kinds."""
         self._threads: list[threading.Thread] = []
 
@@ -32,7 +32,8 @@ class Records:
                 client.set_tag(run, key, text)
 
         def start() -> None:
-            self.log_nodes(nodes, step)
+            if self.log_nodes is not None:
+                self.log_nodes(nodes, step)
             self._threads = [thread for thread in self._threads if thread.is_alive()]
             for run in self.mlflow_runs():
                 self._threads.append(threading.Thread(target=_tried, args=(to_mlflow, *run), daemon=True))

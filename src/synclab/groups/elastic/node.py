@@ -1,13 +1,12 @@
 """A node of several devices in an elastic job. It is lost, and comes back, as one."""
 
 import json
-import shutil
+import os
 import socket
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -34,15 +33,13 @@ class ElasticNodes(Nodes):
         self.members = self.teams = [[0]]
         self.own = self.own_team = [0]
         self.inside = self.team = self._inside_on_host = None
-        self._folder: str | None = None
         if seat.devices == 1:
             return
-        self._folder = tempfile.mkdtemp(prefix="synclab-") if seat.local_rank == 0 else None
-        try:
-            self._connect(seat, device, meet([socket.gethostname(), self._folder]))
-        except BaseException:
-            self.close()
-            raise
+        path = None
+        if seat.local_rank == 0:
+            descriptor, path = tempfile.mkstemp(prefix="synclab-")
+            os.close(descriptor)
+        self._connect(seat, device, meet([socket.gethostname(), path]))
 
     def regroup(self, members: list[Member], rank: int) -> None:
         """``members`` are the group's, in the order of their ranks."""
@@ -74,8 +71,6 @@ class ElasticNodes(Nodes):
         if self.inside is not self._inside_on_host:
             self.inside.abort()  # type: ignore[union-attr]
         self.inside = self._inside_on_host = None
-        if self._folder is not None:
-            shutil.rmtree(self._folder, ignore_errors=True)
 
     def _connect(self, seat: Seat, device: torch.device, notes: list[Any]) -> None:
         if len(hosts := {host for host, _ in notes}) > 1:
@@ -83,7 +78,8 @@ class ElasticNodes(Nodes):
                 f"The {seat.devices} devices of one node are on the hosts {sorted(hosts)}. Give each host's "
                 "own count, as LOCAL_WORLD_SIZE or as the Trainer's devices."
             )
-        store = dist.FileStore(str(Path(notes[0][1], "store")), -1)
+        # The last device to let go of it removes the file.
+        store = dist.FileStore(notes[0][1], seat.devices)
         place = seat.local_rank, seat.devices
         self.inside = self._inside_on_host = gloo_on_loopback(store, *place, _TIMEOUT)
         if device.type == "cuda":
