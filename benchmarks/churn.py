@@ -15,22 +15,19 @@ import argparse
 import itertools
 import json
 import shutil
-import signal
 import statistics
-import subprocess
 import sys
 import time
-from contextlib import nullcontext
 from pathlib import Path
 
 import peers
+from contest import SERVICE, run_nodes
 
 from synclab.lab.cluster import network, scripts
 from synclab.lab.cluster.children import Child
-from synclab.lab.cluster.description import PAYLOAD_SHARE, Cluster, Worker
-from synclab.lab.cluster.nodes import Nodes
+from synclab.lab.cluster.description import PAYLOAD_SHARE, Cluster
 from synclab.lab.errors import UsageError
-from synclab.lab.runs.diary import TrainingClock, read_diaries
+from synclab.lab.runs.diary import read_diaries
 from synclab.lab.runs.goodput import goodput_of, lateness_of, rounds_of
 from synclab.lab.runs.validity import MAX_LATENESS
 from synclab.lab.tasks.sources import fetch_by_name
@@ -47,7 +44,6 @@ CONTENDERS = {
 }
 NODES, BATCH, STEP_SECONDS = 4, 32, 0.25
 JOB = str(Path(__file__).with_name("churn_job.py"))
-SERVICE = f"{network.SWITCH_ADDRESS}:{scripts.SERVICE_PORT}"
 # Its workers are forked with PyTorch imported. Four imports at once on one host would be unfair to it.
 TORCHRUN = "import torch._dynamo, torch.distributed.run as run; run.main()"
 STORE = f"""
@@ -81,33 +77,16 @@ def commands(library: str, options: argparse.Namespace) -> tuple[list[str] | Non
 def train(cluster: Cluster, job: dict, options: argparse.Namespace, folder: Path) -> dict:
     """In a process of its own, which leaves the host's network."""
     server, command = commands(job["library"], options)
-    nodes, clock = Nodes(cluster, lambda text: print(f"  {text}", flush=True)), TrainingClock(folder, NODES)
     # One that hangs is a result too.
-    signal.signal(signal.SIGALRM, lambda *_: nodes.stop_signals.append(signal.SIGTERM))
-    signal.alarm(limit := int(2 * options.seconds + 60))
-    with (
-        (folder / "output.log").open("ab") as log,
-        scripts.service(server, {}, log) if server else nullcontext(),
-        nullcontext({}) if server else scripts.coordinator(cluster, log) as shared,
-    ):
-
-        def start(worker: Worker) -> subprocess.Popen:
-            address = network.node_address(worker.node, NODES, cluster.network)
-            variables = scripts.environment(cluster, worker, "churn") | shared
-            variables |= {"CHURN_NODE": str(worker.node), "CHURN_ADDRESS": address, "CHURN_SERVICE": SERVICE}
-            # In a shared store, torchrun's workers would read the addresses of the attempt before.
-            variables |= {"TORCH_DISABLE_SHARE_RDZV_TCP_STORE": "1", "RUST_LOG": "warn"}
-            words = [word.replace("=ADDRESS", f"={address}") for word in command]
-            return scripts.spawn([*words, str(folder)], variables, log)
-
-        # A contender that takes longer meets no more faults.
-        faults = itertools.takewhile(lambda fault: fault.until < options.seconds, cluster.faults_in_turn())
-        ending = nodes.run(start, faults, clock)
+    limit = int(2 * options.seconds + 60)
+    # A contender that takes longer meets no more faults.
+    planned = itertools.takewhile(lambda fault: fault.until < options.seconds, cluster.faults_in_turn())
+    ending, faults, zero = run_nodes(cluster, server, command, planned, folder, limit)
     if ending.code:
         how = f"did not end in {limit} s" if ending.rank is None else f"node {ending.rank} failed"
         return {"failure": how}
     diaries = read_diaries(folder)
-    found = goodput_of(rounds_of(diaries, cluster.workers), cluster.workers, nodes.faults, clock.zero)
+    found = goodput_of(rounds_of(diaries, cluster.workers), cluster.workers, faults, zero)
     accuracy = float(next(folder.glob("accuracy-*")).read_text())
     return found.model_dump() | {"accuracy": accuracy, "lateness": lateness_of(diaries)}
 

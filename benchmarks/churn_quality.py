@@ -12,33 +12,27 @@ devices' pace, to tune torchft, whose quality does not depend on timing.
 """
 
 import argparse
-import copy
 import json
 import math
 import shutil
-import signal
-import subprocess
 import sys
-from contextlib import nullcontext
 from pathlib import Path
 
 import peers
 import torch
+from contest import SERVICE, run_nodes
 from torch import nn
 
-from synclab.lab.cluster import network, scripts
 from synclab.lab.cluster.children import Child
-from synclab.lab.cluster.description import Cluster, Worker
-from synclab.lab.cluster.nodes import Nodes
+from synclab.lab.cluster.description import Cluster
 from synclab.lab.config.slowness import ring_bits
-from synclab.lab.runs.diary import TrainingClock, read_diaries
+from synclab.lab.runs.diary import read_diaries
 from synclab.lab.tasks.optimizers import OPTIMIZERS, Settings
 from synclab.lab.tasks.parts import rate_factor
 from synclab.lab.tasks.texts import KingJamesBible
 from synclab.lab.tasks.transformer import Transformer
 
 JOB = str(Path(__file__).with_name("churn_quality_job.py"))
-SERVICE = f"{network.SWITCH_ADDRESS}:{scripts.SERVICE_PORT}"
 # The task `transformer` on the cluster `emulated_mixed`, three times as long so that it meets faults.
 TASK = {
     "model": {"vocabulary_size": 64, "window": 32, "width": 64, "layers": 2, "heads": 4},
@@ -133,35 +127,22 @@ def train(job: dict, run: Path) -> dict:
     """In a process of its own, which leaves the host's network."""
     server, python = commands(job["contender"], run)
     cluster = cluster_of(job)
-    nodes = Nodes(cluster, lambda text: print(f"  {text}", flush=True))
-    clock = TrainingClock(run, NODES)
-    signal.signal(signal.SIGALRM, lambda *_: nodes.stop_signals.append(signal.SIGTERM))
-    signal.alarm(int(3 * job["steps"] * STEP_SECONDS + 60))
-    with (
-        (run / "output.log").open("ab") as log,
-        scripts.service(server, {}, log) if server else nullcontext(),
-        nullcontext({}) if server else scripts.coordinator(cluster, log) as shared,
-    ):
-
-        def start(worker: Worker) -> subprocess.Popen:
-            address = network.node_address(worker.node, NODES, cluster.network)
-            variables = scripts.environment(cluster, worker, "churn") | shared | {"RUST_LOG": "warn"}
-            variables |= {"CHURN_NODE": str(worker.node), "CHURN_ADDRESS": address, "CHURN_SERVICE": SERVICE}
-            return scripts.spawn([python, "-u", JOB, str(run)], variables, log)
-
-        ending = nodes.run(start, cluster.faults_in_turn(), clock)
+    limit = int(3 * job["steps"] * STEP_SECONDS + 60)
+    ending, faults, zero = run_nodes(
+        cluster, server, [python, "-u", JOB], cluster.faults_in_turn(), run, limit
+    )
     if ending.code:
         raise RuntimeError(f"It failed or did not end. See {run / 'output.log'}.")
     diaries = read_diaries(run)
     finals = [entry for _, entries in diaries for entry in entries if entry.final]
-    seconds = max(entry.time for entry in finals) - clock.zero
+    seconds = max(entry.time for entry in finals) - zero
     lost = 0.0
-    for fault in nodes.faults:
-        starts = (entries[0].time - clock.zero for node, entries in diaries if node == fault.node)
+    for fault in faults:
+        starts = (entries[0].time - zero for node, entries in diaries if node == fault.node)
         back = min((start for start in starts if start > fault.start), default=seconds)
         lost += (min(back, seconds) - fault.start) * TASK["speeds"][fault.node] / sum(TASK["speeds"])
     lateness = max(entry.late / (entry.busy or math.inf) for entry in finals)
-    return {"seconds": seconds, "kills": len(nodes.faults), "absent_share": lost, "lateness": lateness}
+    return {"seconds": seconds, "kills": len(faults), "absent_share": lost, "lateness": lateness}
 
 
 def best_loss(run: Path) -> float:
@@ -180,7 +161,7 @@ def measure(contender: str, options: argparse.Namespace) -> None:
         return
     shutil.rmtree(run, ignore_errors=True)
     run.mkdir()
-    job = copy.deepcopy(TASK) | choices | settings | {"step_seconds": STEP_SECONDS}
+    job = TASK | choices | settings | {"step_seconds": STEP_SECONDS}
     (run / "job.json").write_text(json.dumps(job | {"windows": str(windows_of(options.folder)["train"])}))
     print(run.name, flush=True)
     child = Child(lambda: train(job, run))

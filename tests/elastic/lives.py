@@ -368,14 +368,15 @@ class Cluster:
         for life in self.nodes.values():
             life.shared.hold = 0
 
-    def admit(self, life):
-        """Start or thaw this node, and release the others once it is in the view."""
+    def admit(self, *lives):
+        """Start or thaw a node's processes, and release the others once it is in the view."""
         before = self.coordinator.slots[0].view["number"]
-        if life.has_started:
-            life.thaw()
-        else:
-            life.start()
-        wait_until(lambda: self.coordinator.slots[0].view["number"] > before or not life.is_alive)
+        for life in lives:
+            if life.has_started:
+                life.thaw()
+            else:
+                life.start()
+        wait_until(lambda: self.coordinator.slots[0].view["number"] > before or not lives[0].is_alive)
         self.release()
 
     def finish(self, seconds=HANG_SECONDS):

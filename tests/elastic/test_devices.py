@@ -18,14 +18,6 @@ METHODS = {
 }
 
 
-def start_node_again(cluster, ranks):
-    before = cluster.coordinator.slots[0].view["number"]
-    for rank in ranks:
-        cluster.node(rank).start()
-    wait_until(lambda: cluster.coordinator.slots[0].view["number"] > before)
-    cluster.release()
-
-
 @pytest.mark.slow(keep="lightning")
 @pytest.mark.parametrize("door", DOORS)
 def test_a_node_is_lost_with_one_device_and_comes_back_whole(tmp_path, door):
@@ -35,7 +27,7 @@ def test_a_node_is_lost_with_one_device_and_comes_back_whole(tmp_path, door):
         wait_until(lambda: not cluster.nodes[0].is_alive)
         assert "Start all of the node's processes again" in cluster.nodes[0].error
         assert "rank 0 has left: its node has lost rank 1" in cluster.nodes[2].log
-        start_node_again(cluster, [0, 1])
+        cluster.admit(cluster.node(0), cluster.node(1))
         assert_ddps_model(cluster, [0, 1, 2, 3])
 
 
@@ -48,7 +40,7 @@ def test_the_last_node_trains_on_until_the_other_is_back(tmp_path, name):
         cluster.reach(0, 30)
         wait_until(lambda: not cluster.nodes[3].is_alive)
         assert not cluster.nodes[0].error
-        start_node_again(cluster, [2, 3])
+        cluster.admit(cluster.node(2), cluster.node(3))
         finals = cluster.finish()
     assert sorted(finals) == [0, 1, 2, 3] and all(torch.equal(each, finals[0]) for each in finals.values())
 

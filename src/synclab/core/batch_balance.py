@@ -252,7 +252,7 @@ class BatchBalance(Shares):
         group = self.group
         if self.sizes is None or not self.can_redeal:
             return super().total(own, count, indices)
-        counts = group.exchange(lambda: group.gather(own))
+        counts = group.gather(own)
         # The samples of a lost rank are still to be trained on.
         for rank in group.lost:
             deals = map(self.sizes.deal, indices)

@@ -19,7 +19,7 @@ def job_state(algorithm: Algorithm, *, with_optimizers: bool) -> Handover:
         "algorithm": shared,
         "step": replica.step,
         "trained": list(replica.parameters()),
-        "settings": [settings_of(optimizer) for optimizer in replica.optimizers],
+        "settings": [_settings_of(optimizer) for optimizer in replica.optimizers],
         "optimizers": [each.state_dict() for each in replica.optimizers] if with_optimizers else None,
         "scaler": replica.scaler and replica.scaler.state_dict(),
         # Such as PowerSGD's bases. The errors are each rank's own.
@@ -53,7 +53,7 @@ def take_up(algorithm: Algorithm, weights: dict[str, Tensor], rest: State) -> No
     replica.edits.load_state_dict({})
 
 
-def settings_of(optimizer: Optimizer) -> list[State]:
+def _settings_of(optimizer: Optimizer) -> list[State]:
     """Its rates and the like."""
     groups = optimizer.param_groups
     return [plain_entries({key: group[key] for key in group if key != "params"}) for group in groups]

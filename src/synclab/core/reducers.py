@@ -132,19 +132,20 @@ class ElasticReducer(Reducer):
     def _note(self, parameters: list[Tensor]) -> dict[str, Any]:
         shares = self._replica.shares
         used = sum(1 << place for place, parameter in enumerate(parameters) if parameter.grad is not None)
+        weight = shares.held_weight()
         return {
             "finite": self._soundness.has_finite_gradients(),
             "took_over": self._has_taken_over,
             "held": list(shares.held),
-            "weight": shares.held_weight(),
-            "used": f"{used if shares.held_weight() else 0:x}",
+            "weight": weight,
+            "used": f"{used if weight else 0:x}",
             "buffers": [digest(torch.cat(list(map(as_bytes, run.values())))) for run in self._buffer_runs()],
         }
 
     def _try(self, parameters: list[Tensor], own: dict[str, Any]) -> _Outcome:
         group = self._group
         shares = self._replica.shares
-        notes = {rank: note for rank, note in enumerate(group.gather(own)) if rank not in group.lost}
+        notes = group.gather_present(own)
         finite = {rank: note for rank, note in notes.items() if note["finite"]}
         redeals = shares.can_redeal and group.is_in
         gaps = shares.gaps([span for note in finite.values() for span in note["held"]]) if redeals else []

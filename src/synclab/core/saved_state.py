@@ -168,8 +168,8 @@ class SavedState:
     def _states_of_ranks(self, own: State) -> list[State | None]:
         """On the leader."""
         group = self._group
-        states = group.gather(own, to=group.leader)
-        return [None if rank in group.lost else state for rank, state in enumerate(states)]
+        states = group.gather_present(own, to=group.leader)
+        return [states.get(rank) for rank in range(group.size)] if states else []
 
     def _find(self, entry: State | None, path: Path, weights_only: bool) -> tuple[State | None, State] | str:
         """The shared state and this rank's, or else the end of the sentence "The checkpoint ..."."""

@@ -465,7 +465,8 @@ class Synchroniser:
             )
 
     def _fit_wrapper(self) -> None:
-        module, wanted = self.replica.module, self.algorithm.syncs_gradients and self._reducer is None
+        module = self.replica.module
+        wanted = self.algorithm.syncs_gradients and self._reducer is None
         # DDP fixes its parameters when it wraps the model, and would let an unfrozen layer drift apart.
         if not wanted or any(parameter.requires_grad for parameter in self._frozen):
             self._unwrap()

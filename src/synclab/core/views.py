@@ -41,7 +41,8 @@ class Views:
         group = self._group
         group.step = self._replica.step
         if self._unfinished is not None:
-            joining, self._unfinished = self._unfinished, None
+            joining = self._unfinished
+            self._unfinished = None
             self._moving.close()
             self._complete(joining)
         while group.stops_at_gate():

@@ -193,7 +193,16 @@ class ReplicaGroup(ABC):
 
     @abstractmethod
     def gather(self, value: Any, *, to: int | None = None) -> list[Any]:
-        """Every rank's value, with None for a lost rank. With ``to``, the other ranks get an empty list."""
+        """Every rank's value. With ``to``, the other ranks get an empty list.
+
+        A lost rank's is None, or in an elastic group a copy of another's. To count, use ``gather_present``.
+        """
+
+    def gather_present(self, value: Any, *, to: int | None = None) -> dict[int, Any]:
+        """As ``gather``, by rank and without the lost ranks."""
+        values = self.gather(value, to=to)
+        lost = self.lost
+        return {rank: each for rank, each in enumerate(values) if rank not in lost}
 
     @abstractmethod
     def start_gather(self, numbers: Floats) -> Callable[[], Floats]:

@@ -15,6 +15,8 @@ from synclab.net.wire import NO_BYTES, Bytes
 
 Packet = tuple[Any, Bytes]
 """A value's structure as JSON can hold it, and the bytes of its tensors."""
+Form = tuple[str, list[int]]
+"""The name of a tensor's dtype, and its shape."""
 _SEQUENCES: dict[str, type] = {"list": list, "tuple": tuple, "set": set, "Size": torch.Size}
 _MAPPINGS: dict[str, type] = {"dict": dict, "OrderedDict": OrderedDict, "Counter": Counter}
 _NAMES = {kind: name for name, kind in (_SEQUENCES | _MAPPINGS).items()}
@@ -32,9 +34,9 @@ def pack(value: Any, secret: bytes) -> Packet:
             return {_NAMES[kind]: [structure_of(item) for item in value]}
         if _NAMES.get(kind) in _MAPPINGS:
             return {_NAMES[kind]: [[structure_of(key), structure_of(item)] for key, item in value.items()]}
-        if _is_dense_tensor(value):
+        if (form := form_of(value)) is not None:
             blocks.append(bytes_of(value))
-            return {"tensor": [str(value.dtype).removeprefix("torch."), list(value.shape)]}
+            return {"tensor": form}
         pickled = pickle.dumps(value)
         blocks.append(np.frombuffer(pickled, np.uint8))
         return {"pickle": [len(pickled), _signature(pickled, secret)]}
@@ -62,7 +64,7 @@ def unpack(packet: Packet, secret: bytes) -> Any:
         if kind in _MAPPINGS:
             return _MAPPINGS[kind]({value_of(key): value_of(item) for key, item in content})
         if kind == "tensor":
-            tensor = torch.empty(content[1], dtype=getattr(torch, content[0]), device="cpu")
+            tensor = empty_tensor(content)
             bytes_of(tensor)[:] = next_bytes(tensor.nbytes)
             return tensor
         pickled = next_bytes(content[0]).tobytes()
@@ -71,6 +73,18 @@ def unpack(packet: Packet, secret: bytes) -> Any:
         return pickle.loads(pickled)
 
     return value_of(structure)
+
+
+def form_of(value: Any) -> Form | None:
+    """None for anything but a plain dense tensor."""
+    if type(value) not in (Tensor, torch.nn.Parameter) or value.layout != torch.strided:
+        return None
+    return str(value.dtype).removeprefix("torch."), list(value.shape)
+
+
+def empty_tensor(form: Form) -> Tensor:
+    dtype, shape = form
+    return torch.empty(shape, dtype=getattr(torch, dtype), device="cpu")
 
 
 def bytes_of(tensor: Tensor) -> Bytes:
@@ -90,10 +104,6 @@ def _is_plain(value: Any) -> bool:
     if isinstance(value, list | tuple | set):
         return all(map(_is_plain, value))
     return value is None or isinstance(value, str | int | float | Path | Tensor | np.generic | np.ndarray)
-
-
-def _is_dense_tensor(value: Any) -> bool:
-    return type(value) in (Tensor, torch.nn.Parameter) and value.layout == torch.strided
 
 
 def _signature(pickled: bytes, secret: bytes) -> str:

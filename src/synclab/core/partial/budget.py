@@ -111,7 +111,8 @@ class Budget:
 
     def change_nodes(self, route: Route, nodes: int) -> None:
         """The link stays as it is, and a sum puts another share of a message on it."""
-        before, now = (route.sum_cost(1 << 20, max(count, 2)).port_bytes for count in (self.nodes, nodes))
+        before = route.sum_cost(1 << 20, max(self.nodes, 2)).port_bytes
+        now = route.sum_cost(1 << 20, max(nodes, 2)).port_bytes
         self.bytes_per_second *= before / now
         self.ceiling *= before / now
         self.nodes = nodes

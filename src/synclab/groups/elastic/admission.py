@@ -233,8 +233,7 @@ class Admission:
     def _check_job(self, job: Job, offer: Job) -> None:
         if self._job is not None and job.name != self._job.name:
             raise RuntimeError("The coordinator has given this node's job up, and serves another now.")
-        theirs, own = (each.facts | {"WORLD_SIZE": str(each.ranks)} for each in (job, offer))
-        refuse_if_different(theirs, own)
+        refuse_if_different(job.settings, offer.settings)
 
 
 _Outcome = tuple[Job, View] | str | None

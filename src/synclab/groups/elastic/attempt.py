@@ -53,7 +53,8 @@ class Attempt:
 
     def gather(self, value: Any, topic: str = "note") -> dict[str, Any]:
         """A copy of every member's value, by name. A member sends three messages for each factor of four."""
-        label, self.label = self.label, None
+        label = self.label
+        self.label = None
         count = len(self.names)
         if count == 1:
             return {self.name: value}

@@ -35,6 +35,11 @@ class Job:
     """Whether one of the founders trains on a GPU."""
     founders: Sequence[str] = ()
 
+    @property
+    def settings(self) -> preflight.Facts:
+        """What every process must have been started with."""
+        return self.facts | {"WORLD_SIZE": str(self.ranks)}
+
 
 class Coordinator:
     """Serves one script's jobs. It has several where it trains several models at once, each in a *slot*."""
@@ -139,7 +144,7 @@ class Slot:
             return self._ask() | {"missing": missing, "was_lost": stayed and stayed.isdisjoint(waiting)}
         _, members, jobs = zip(*(waiting[rank] for rank in range(offer.ranks)), strict=True)
         try:
-            facts = [each.facts | {"WORLD_SIZE": str(each.ranks)} for each in jobs]
+            facts = [each.settings for each in jobs]
             preflight.require_equal("settings", facts, "Start every rank with the same script and arguments.")
         except ValueError as difference:
             self.untold |= {each.name: {"refusal": str(difference)} for each in members}

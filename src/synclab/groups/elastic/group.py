@@ -86,10 +86,7 @@ class ElasticGroup(ReplicaGroup):
 
     @property
     def is_in(self) -> bool:
-        transactions = self._transactions
-        if self._is_aside or transactions is None:
-            return False
-        return not isinstance(transactions.membership.end, Evicted)
+        return not self._is_aside and self._transactions is not None and not isinstance(self._end, Evicted)
 
     @property
     def lost(self) -> set[int]:

@@ -20,7 +20,6 @@ Channel = str | int
 """A connection of its own, so that no message queues behind another kind. A number is a route's port."""
 CONTROL, DATA, STATE = "control", "data", "state"
 Hop = tuple[str, Channel]
-ANY_VIEW = 0
 _REDIAL_SECONDS = 0.1
 
 
@@ -83,7 +82,7 @@ class Mesh:
     def forget(self, before: int, gone: set[str]) -> None:
         """The mail of older views, and the connections to members that have left."""
         with self.changed:
-            for key in [key for key in self._mail if ANY_VIEW < key[0] < before]:
+            for key in [key for key in self._mail if key[0] < before]:
                 del self._mail[key]
             for hop in [hop for hop in self._outboxes if hop[0] in gone]:
                 self._outboxes.pop(hop).close(0)

@@ -1,5 +1,6 @@
 """Any route, among the members of whichever view is current."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -109,7 +110,7 @@ class MeshCarrier:
         self._wiring = wiring
         self._among = among
         self._current = current
-        self._pipelines: dict[str, _OverMesh] = {}
+        self._pipelines: dict[str, _OverMesh] = defaultdict(lambda: _OverMesh(wiring))
 
     @property
     def workers(self) -> int:
@@ -146,7 +147,7 @@ class MeshCarrier:
     def _plans(self, route: Route, nbytes: int) -> tuple[Pipeline, list[Plan], list[Plan]]:
         attempt = self._attempt
         attempt.compare_labels()
-        pipeline = self._pipelines.setdefault(attempt.lane, _OverMesh(self._wiring))
+        pipeline = self._pipelines[attempt.lane]
         names = self._among(attempt)
         pipeline.begin(attempt, names)
         return pipeline, *self._wiring.lanes(route, names, attempt.name, nbytes)

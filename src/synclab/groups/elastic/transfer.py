@@ -10,6 +10,7 @@ from torch import Tensor
 from synclab._tensors import digest, mapped
 from synclab.groups.elastic.attempt import Attempt
 from synclab.groups.elastic.mesh import STATE
+from synclab.net.values import empty_tensor, form_of
 
 _MESSAGE_BYTES = 1 << 22
 _MESSAGES_IN_FLIGHT = 4
@@ -33,7 +34,7 @@ def send_state(attempt: Attempt, addressee: str, weights: dict[str, Tensor], res
     # One that the rest holds too must not be received into the model.
     only_weights = {numbers[id(each)]: name for name, each in weights.items() if uses[numbers[id(each)]] == 1}
     digests = {number: (name, digest(weights[name])) for number, name in only_weights.items()}
-    forms = [_form_of(tensor) for tensor in tensors.values()]
+    forms = [form_of(tensor) for tensor in tensors.values()]
     attempt.send(addressee, "outline", [outline, forms, digests])
     held = attempt.receive(addressee, "held")
     sent = 0
@@ -54,9 +55,9 @@ def receive_state(attempt: Attempt, sender: str, own: dict[str, Tensor]) -> tupl
     held = {number for number, tensor in tensors.items() if digest(tensor) == digests[number][1]}
     attempt.send(sender, "held", held)
     for number, form in enumerate(forms):
-        is_there = number in tensors and _form_of(tensors[number]) == form and tensors[number].is_contiguous()
+        is_there = number in tensors and form_of(tensors[number]) == form and tensors[number].is_contiguous()
         if form is not None and number not in held and not is_there:
-            tensors[number] = torch.empty(form[1], dtype=getattr(torch, form[0]), device="cpu")
+            tensors[number] = empty_tensor(form)
     while (message := attempt.receive(sender, "state")) is not None:
         for number, offset, values in message:
             if forms[number] is None:
@@ -68,17 +69,11 @@ def receive_state(attempt: Attempt, sender: str, own: dict[str, Tensor]) -> tupl
     return weights, rest
 
 
-def _form_of(tensor: Tensor) -> tuple[str, list[int]] | None:
-    if type(tensor) not in (Tensor, torch.nn.Parameter) or tensor.layout != torch.strided:
-        return None
-    return str(tensor.dtype).removeprefix("torch."), list(tensor.shape)
-
-
 def _messages(tensors: dict[int, Tensor]) -> Iterator[list[_Piece]]:
     message: list[_Piece] = []
     size = 0
     for number, tensor in tensors.items():
-        if _form_of(tensor) is None:
+        if form_of(tensor) is None:
             yield [(number, 0, tensor)]
             continue
         flat = tensor.detach().reshape(-1)

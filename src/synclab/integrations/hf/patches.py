@@ -395,7 +395,7 @@ class Training(ExitStack):
                 "attention_mask",
             }
             inputs = {key: torch.cat([each[key].flatten() for each in (inputs, *further)]) for key in counted}
-        if self._meets_in_step:
+        if self._sync.is_under_ddp:
             with self._sync.shares.stopwatch.paused():
                 own(inputs)
             self._counted_tokens = state.num_input_tokens_seen
@@ -412,7 +412,7 @@ class Training(ExitStack):
         """Between meetings, a rank logs its own loss."""
         trainer = self._trainer
         steps = trainer.state.global_step - trainer._globalstep_last_logged
-        if trainer.control.should_log and steps > 0 and not self._meets_in_step:
+        if trainer.control.should_log and steps > 0 and not self._sync.is_under_ddp:
             total, rate = loss.item(), keywords.get("learning_rate")
             loss.zero_()
             trainer._total_loss_scalar += total
@@ -424,7 +424,7 @@ class Training(ExitStack):
         own(loss, norm, *more, **keywords)
 
     def store_flos(self, own: Any) -> None:
-        if self._meets_in_step:
+        if self._sync.is_under_ddp:
             own()
             return
         trainer = self._trainer
@@ -509,11 +509,6 @@ class Training(ExitStack):
         self._roll_call.close()
         self._sync.close()
         self._group.close(finished=error is None)
-
-    @property
-    def _meets_in_step(self) -> bool:
-        """Whether the Trainer's own collectives reach the other ranks, and hold up nobody."""
-        return self._sync.is_under_ddp
 
     @property
     def _steps_now(self) -> bool:

@@ -57,8 +57,8 @@ class SharedEvaluation:
         return compute(inputs) if result is None else mapped(self._on_device, result)
 
     def _gather(self, own: Any) -> list[Any]:
-        results = self._group.gather(own)
-        return [None if rank in self._group.lost else result for rank, result in enumerate(results)]
+        results = self._group.gather_present(own)
+        return [results.get(rank) for rank in range(self._group.size)]
 
     def _on_device(self, tensor: Tensor) -> Tensor:
         return tensor.to(self._group.device)

@@ -60,9 +60,8 @@ class Collectives:
     def gather_tensors(self, tensor: Tensor) -> list[Tensor]:
         if self._group is None:
             return [tensor]
-        offers = self._group.gather(tensor.detach().to("cpu", copy=True))
-        lost = self._group.lost
-        return [offer.to(tensor.device) for rank, offer in enumerate(offers) if rank not in lost]
+        offers = self._group.gather_present(tensor.detach().to("cpu", copy=True))
+        return [offer.to(tensor.device) for offer in offers.values()]
 
     def _gather(self, value: Any) -> list[Any]:
         return [value] if self._group is None else self._group.gather(value)

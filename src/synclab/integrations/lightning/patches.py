@@ -114,20 +114,22 @@ class Patches(ExitStack):
         trainer = self._trainer
         own = trainer._logger_connector.on_epoch_end
 
-        def on_epoch_end() -> None:
-            results = trainer._results if trainer.validating else {}
+        def reduce_logs() -> None:
             unsynced = {
                 key: each
-                for key, each in results.items()
+                for key, each in trainer._results.items()
                 if each.is_tensor and each.meta.on_epoch and not each.has_reset and not each.meta.sync.should
             }
-            keys_of_ranks = gather(set(unsynced)) if trainer.validating else [set()]
-            shared = [unsynced[key] for key in sorted(set.intersection(*keys_of_ranks))]
-            for result in shared:
+            for key in sorted(set.intersection(*gather(set(unsynced)))):
+                result = unsynced[key]
                 result.meta.sync.should = True
                 result._computed = None
                 result.compute()
                 result.meta.sync.should = False
+
+        def on_epoch_end() -> None:
+            if trainer.validating:
+                reduce_logs()
             own()
 
         self.set(trainer._logger_connector, on_epoch_end=on_epoch_end)
