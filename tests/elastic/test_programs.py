@@ -83,6 +83,26 @@ def test_a_node_that_steps_early_while_another_is_lost_leaves_and_nobody_hangs(t
     assert "since it trained on, while the others came to a collective" in cluster.nodes[2].error
 
 
+def test_the_trainers_counts_take_nobody_twice_when_a_node_is_lost(tmp_path):
+    from synclab.integrations.hf.patches import Training
+
+    states = {}
+
+    def program(job, rank, life, net):
+        sync = jobs.attach(job, rank, life, net, *jobs.optimizer_and_schedule(net))
+        life.on_step(1)
+        states[rank] = SimpleNamespace(total_flos=0.0)
+        trainer = SimpleNamespace(current_flos=100 * (rank + 1), state=states[rank])
+        counts = {"_own_tokens": 10 * (rank + 1), "_counted_tokens": 0}
+        training = SimpleNamespace(_sync=sync._sync, _group=life.group, _trainer=trainer, **counts)
+        Training.store_flos(training, own=None)
+        sync.finish()
+
+    with running(Job(tmp_path, program), rank_2=("kill", "step", 1)) as cluster:
+        assert sorted(cluster.finish()) == [0, 1]
+    assert vars(states[0]) == vars(states[1]) == {"total_flos": 300, "num_input_tokens_seen": 30}
+
+
 def two_models(job, rank, life, net):
     other = jobs.network(job, seed=rank)
     trained = [(each, *jobs.optimizer_and_schedule(each)) for each in (net, other)]

@@ -428,8 +428,8 @@ class Training(ExitStack):
             own()
             return
         trainer = self._trainer
-        counts = self._group.gather((float(trainer.current_flos), int(self._own_tokens)))
-        flos, tokens = map(sum, zip(*filter(None, counts), strict=True))
+        counts = self._group.gather_present((float(trainer.current_flos), int(self._own_tokens)))
+        flos, tokens = map(sum, zip(*counts.values(), strict=True))
         trainer.state.total_flos += flos
         trainer.state.num_input_tokens_seen = self._counted_tokens = self._counted_tokens + tokens
         trainer.current_flos = self._own_tokens = 0
