@@ -7,11 +7,12 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from synclab._after_import import import_after
+from synclab._after_import import import_after, is_installed
 
 if TYPE_CHECKING:
     from synclab import algorithms, codecs, kernels, lightning, routes
     from synclab import hf as hf
+    from synclab.integrations.enabling import enable
     from synclab.integrations.loop.attached import attach
 
 __version__ = "0.1.0"
@@ -19,19 +20,33 @@ _STRATEGIES = (
     "Auto BML BackupWorkers BatchOrchestration DiLoCo GradientSync LocalSGD MeanFusion ModelAveraging "
     "PartialAveraging SparseLoCo Sync"
 )
-__all__ = ["algorithms", "attach", "codecs", "kernels", "lightning", "routes"]
-__all__ += [f"{name}Strategy" for name in _STRATEGIES.split()]
+_NEED_LIGHTNING = [f"{name}Strategy" for name in _STRATEGIES.split()]
+__all__ = ["algorithms", "attach", "codecs", "enable", "kernels", "routes"]
+# ``import *`` must work without the extras.
+if is_installed("pytorch_lightning") or is_installed("lightning"):
+    __all__ += _NEED_LIGHTNING
+if is_installed("lightning"):
+    __all__ += ["lightning"]
 
 
 def __getattr__(name: str) -> Any:
-    # ``import *`` must work without the extra.
-    if name not in (*__all__, "hf"):
+    if name not in (*__all__, *_NEED_LIGHTNING, "hf", "lightning"):
         raise AttributeError(f"module 'synclab' has no attribute {name!r}")
     if name.endswith("Strategy"):
-        return getattr(import_module("synclab._pytorch_lightning"), name)
+        return getattr(import_module(_lightning_binding(name)), name)
+    if name == "enable":
+        return import_module("synclab.integrations.enabling").enable
     if name == "attach":
         return import_module("synclab.integrations.loop.attached").attach
     return import_module(f"synclab.{name}")
+
+
+def _lightning_binding(wanted: str) -> str:
+    if is_installed("pytorch_lightning"):
+        return "synclab._pytorch_lightning"
+    if is_installed("lightning"):
+        return "synclab.lightning"
+    raise ModuleNotFoundError(f"{wanted} needs Lightning. In synclab's folder: pip install '.[lightning]'")
 
 
 def __dir__() -> list[str]:

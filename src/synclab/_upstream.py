@@ -51,6 +51,15 @@ def is_scalar_node(node: Any) -> bool:
     return all(math.prod(each.shape) == 1 for each in node._input_metadata)
 
 
+def next_autograd_number() -> int:
+    """Autograd numbers the operations of a thread in the order in which they run."""
+    return int(torch.autograd._get_sequence_nr())
+
+
+def autograd_number_of(node: Any) -> int:
+    return int(node._sequence_nr())
+
+
 def saved_by(node: Any, name: str) -> Any:
     return getattr(node, f"_saved_{name}", None)
 

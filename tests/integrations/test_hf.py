@@ -15,7 +15,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 import synclab.hf
 from synclab.algorithms import Auto, BatchOrchestration, GradientSync, LocalSGD, MeanFusion
-from synclab.integrations.hf import patches
+from synclab.integrations.hf import patches, versions
 from tests.clock import compute_for, simulated_devices
 from tests.docs.manual import OTHER_DOORS, blocks
 from tests.integrations.doors import quietly, training_arguments
@@ -287,6 +287,12 @@ def test_the_trainer_still_has_what_is_wrapped():
 
 
 def test_an_untested_version_gets_a_warning(monkeypatch):
-    monkeypatch.setattr(patches.transformers, "__version__", "6.0.0")
-    with pytest.warns(UserWarning, match=r"tested with transformers 5\.27\.x, and this is 6\.0\.0"):
-        patches.warn_if_untested()
+    monkeypatch.setattr(versions.transformers, "__version__", "6.0.0")
+    with pytest.warns(UserWarning, match=r"tested with transformers 5\.3 to 5\.27, and this is 6\.0\.0"):
+        versions.warn_if_untested()
+
+
+def test_a_version_that_is_too_old_is_refused_in_one_line(monkeypatch):
+    monkeypatch.setattr(versions.transformers, "__version__", "4.57.6")
+    with pytest.raises(ImportError, match=r"needs transformers 5\.3 to 5\.27, and this is 4\.57\.6.*wrap"):
+        synclab.hf.Trainer(algorithm=Auto())

@@ -15,3 +15,18 @@ from synclab.groups.base import ViewChange
 __all__ = ["Algorithm", "Auto", "BackupWorkers", "BatchOrchestration", "MeanFusion", "Spec", "Stats"]
 __all__ += ["BML", "DiLoCo", "GradientSync", "LocalSGD", "ModelAveraging", "PartialAveraging", "SparseLoCo"]
 __all__ += ["Handover", "ViewChange"]
+
+BY_NAME: dict[str, type[Algorithm]] = {
+    "gradient_sync": GradientSync,
+    "bml": BML,
+    "boa": BatchOrchestration,
+    "model_averaging": ModelAveraging,
+    "local_sgd": LocalSGD,
+    "diloco": DiLoCo,
+    "sparse_loco": SparseLoCo,
+    "partial_averaging": PartialAveraging,
+    "mean_fusion": MeanFusion,
+    "backup_workers": BackupWorkers,
+    "synclab": Auto,
+}
+"""The names that Lightning's Trainer and ``synclab wrap`` take. A class follows the one it derives from."""

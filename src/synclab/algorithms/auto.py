@@ -21,7 +21,7 @@ from synclab.core.cut_check import CutCheck
 from synclab.core.layers import sparse_layers
 from synclab.core.optimizer_states import copy_states_from_rank_zero
 from synclab.core.spec import Spec, Stats
-from synclab.core.synchroniser import shards_optimizer
+from synclab.core.synchroniser import lockstep_reason
 from synclab.groups.base import ViewChange
 from synclab.planner import probe
 from synclab.planner.choice import MARGIN, Choice, Constraints, choose, lossy_ways
@@ -39,7 +39,6 @@ _COPIES_TO_COME = 3
 _ACTIVATIONS = Memory(-16)
 # After a node has joined, it is timed for this many steps.
 _STEPS_TO_TIME_A_NEWCOMER = 6
-_SHARDS_OPTIMIZER = "ZeroRedundancyOptimizer makes the ranks share every step."
 
 
 class Auto(Delegating):
@@ -116,7 +115,7 @@ class Auto(Delegating):
         self._balance.follows = False
         self._balance.stopwatch.enabled = self.replica.group.copies > 1
         self._loss_bound = None
-        self._lockstep_reason = _SHARDS_OPTIMIZER if shards_optimizer(self.replica) else None
+        self._lockstep_reason = lockstep_reason(self.replica)
         self._hold(self._first_choice())
         self._held.start()
 

@@ -1,5 +1,7 @@
 """An algorithm that passes every event on to another, which it may replace between two steps."""
 
+from contextlib import AbstractContextManager
+
 import torch
 import torch.distributed as dist
 from torch import Tensor
@@ -40,11 +42,17 @@ class Delegating(Algorithm):
     def on_load(self) -> None:
         self._held.on_load()
 
+    def waiting(self) -> AbstractContextManager[None]:
+        return self._held.waiting()
+
     def settle(self) -> None:
         self._held.settle()
 
     def agree(self) -> dict[str, Tensor]:
         return self._held.agree()
+
+    def estimate_agreed(self) -> dict[str, Tensor]:
+        return self._held.estimate_agreed()
 
     def agree_for_checkpoint(self) -> dict[str, Tensor]:
         return self._held.agree_for_checkpoint()

@@ -203,6 +203,19 @@ class ModelAveraging(Algorithm):
     def agree(self) -> dict[str, Tensor]:
         return self._warm_up.agree() if self._agreed is None else self._adopt_mean(self._agreed)
 
+    def estimate_agreed(self) -> dict[str, Tensor]:
+        """θ, plus a share of this replica's progress: between all of it and the 1/M that is its own."""
+        if self._agreed is None or not self._mid_round or not self._has_result:
+            return {}
+        edited = self.replica.edits.edited() | self.replica.edits.pending()
+        theta = self._agreed.values()
+        replaced = {}
+        for name, own in self.replica.parameters().items():
+            if name in theta and name not in edited:
+                replaced[name] = own.to("cpu", copy=True)
+                own.lerp_(theta[name].to(own), 1 - self.replica.group.replicas**-0.5)
+        return replaced
+
     def agree_for_checkpoint(self) -> dict[str, Tensor]:
         """The last round's result. Before there is one, or where an edit has made it stale, the mean."""
         if self._agreed is None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Literal
 
 import torch
@@ -236,6 +237,10 @@ class PartialAveraging(Algorithm):
             self._schedule.observed = Observations()
             self._restart({*self._weights.names, *self.replica.parameters()})
 
+    def waiting(self) -> AbstractContextManager[None]:
+        """Taken for work, a wait behind one exchange would make the next one larger."""
+        return nullcontext() if self._schedule is None else self._schedule.stopwatch.paused()
+
     def settle(self) -> None:
         """Wait until the route is free."""
         if self._schedule is not None:
@@ -278,6 +283,14 @@ class PartialAveraging(Algorithm):
     def agree(self) -> dict[str, Tensor]:
         """The replicas' weighted mean."""
         return self._agree(keep_own=self.accelerate)
+
+    def estimate_agreed(self) -> dict[str, Tensor]:
+        """θ, plus the share of this replica's distance from it that the replicas have had in common."""
+        if self._schedule is None or not self._apart or self._weights.shadows:
+            return {}
+        edits = self.replica.edits
+        common = 1 / self.observed.shortening**2
+        return self._mean.put_estimate(edits.edited() | edits.pending(), common)
 
     def finish(self) -> None:
         self._agree(keep_own=False, restart=False)

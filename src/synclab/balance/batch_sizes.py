@@ -141,6 +141,11 @@ class BatchSizes:
         self.micro_batches = {}
         self._dealings += 1
 
+    def keep_first_batch_equal(self) -> None:
+        """At an epoch's start."""
+        shares = self._plans[-1].shares
+        self._plans = [self._plan(0, [self.batch_size] * self._workers), self._plan(1, shares)]
+
     def backlog_at(self, index: int) -> Indices:
         return self._backlog[max(index - self._first_index, 0) * self.batch_size :] if self._backlog else []
 

@@ -20,6 +20,8 @@ Pool = Callable[[int, int], Indices]
 class WholeBatches(DistributedSampler[Any]):
     """Deals a batch to each rank in turn, and fills up the last ones, as Hugging Face's Trainer does."""
 
+    deals_batches = True
+
     def __init__(self, plain: DistributedSampler[Any], batches: BatchSampler) -> None:
         super().__init__(plain.dataset, plain.num_replicas, plain.rank, plain.shuffle, plain.seed)
         self.run, steps = batches.batch_size, len(batches.sampler) / (batches.batch_size * self.num_replicas)  # type: ignore[arg-type]
@@ -113,9 +115,11 @@ class Ledger:
 
     def own_batch(self, index: int, rank: int) -> Indices:
         """What the rank's own loader would give."""
-        if isinstance(self._sampler, WholeBatches):
-            return self.global_batch(index)[rank * self.batch_size :][: self.batch_size]
-        return self.global_batch(index)[rank :: self._workers]
+        samples = self.global_batch(index)
+        if getattr(self._sampler, "deals_batches", False):
+            size = -(-len(samples) // self._workers)
+            return samples[rank * size :][:size]
+        return samples[rank :: self._workers]
 
     def global_batch(self, index: int) -> Indices:
         return self._order[index * self.global_size : (index + 1) * self.global_size]

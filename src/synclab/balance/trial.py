@@ -28,6 +28,8 @@ _LABELLED, _MEAN = ("nll_loss_forward", "nll_loss2d_forward"), 1
 _LOSSES = "mse_loss", "l1_loss", "huber_loss", "binary_cross_entropy", "with_logits"
 NO_LABEL = -100
 """What PyTorch's losses leave out of their mean by default."""
+COUNT_PER_SAMPLE = 1 + 2**-10
+"""For each sample, in a divisor that a trial's loss is given. No count in the data looks like it."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,10 @@ class Verdict:
 
 class CallsCollective(Exception):
     pass
+
+
+class CannotTry(Exception):
+    """A ``LossOf`` raises it, with the reason."""
 
 
 class _Updates(Exception):
@@ -82,6 +88,8 @@ class Trial:
                         before.restore()
         except CallsCollective:
             return Verdict(reason=GATHERS, fatal=True)
+        except CannotTry as reason:
+            return Verdict(reason=str(reason))
         except _Updates as update:
             return Verdict(reason=f"The training step updates {update} itself.")
         except Exception as error:
@@ -106,6 +114,7 @@ class Trial:
         """A sample of its values."""
         trained = [each for each in self.module.parameters() if each.requires_grad]
         mode.means = []
+        mode.given_count = (part.stop - part.start) * COUNT_PER_SAMPLE
         with torch.compiler.set_stance("force_eager"), torch.enable_grad():
             with mode:
                 loss = self.loss_of(load(part))
@@ -158,6 +167,7 @@ class _WithoutChance(OperatorMode):
         """How many values each of a pass's means is over."""
         self.labels = 0
         """The same for the last one that leaves out ignored labels."""
+        self.given_count = 0.0
         self.dtypes: set[torch.dtype] = set()
         self.counts = False
         """Whether a loss is divided by a count in the data. Equal counts in this batch would hide that."""
@@ -177,7 +187,7 @@ class _WithoutChance(OperatorMode):
                 raise _Updates(parameter)
         if torch.is_grad_enabled():
             self._note_mean(name, given)
-            self.counts |= _divides_by_count(name, given, self.labels)
+            self.counts |= _divides_by_count(name, given, (self.labels, self.given_count))
         rates = given.keys() & ({"p"} if name == "native_dropout" else {"dropout", "dropout_p"})
         given |= dict.fromkeys(rates, 0.0)
         values = list(given.values())
@@ -201,7 +211,7 @@ class _WithoutChance(OperatorMode):
         self.means.append(self.labels if name in _LABELLED else given["self"].numel())
 
 
-def _divides_by_count(name: str, given: dict[str, Any], labels: int) -> bool:
+def _divides_by_count(name: str, given: dict[str, Any], known: tuple[float, ...]) -> bool:
     if name in _LABELLED:
         return given["reduction"] == _MEAN and (
             given["weight"] is not None or given["ignore_index"] != NO_LABEL
@@ -211,7 +221,7 @@ def _divides_by_count(name: str, given: dict[str, Any], labels: int) -> bool:
     loss = given["self"]
     is_loss = isinstance(loss, Tensor) and loss.requires_grad and loss.numel() == 1
     # Label smoothing divides by the labels again, and those are counted apart.
-    return is_loss and not divisor.requires_grad and bool(divisor != labels)
+    return is_loss and not divisor.requires_grad and float(divisor) not in known
 
 
 def _fix(name: str, drawn: Tensor, given: dict[str, Any]) -> None:

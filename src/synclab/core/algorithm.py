@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -181,6 +182,10 @@ class Algorithm(ABC):
         It comes on all ranks together, between two steps, so it may use collectives.
         """
 
+    def waiting(self) -> AbstractContextManager[None]:
+        """Around a collective of the training loop's own, whose time is no part of this rank's work."""
+        return nullcontext()
+
     def settle(self) -> None:
         """Wait for the exchanges that run beside training. It comes before the view changes."""
 
@@ -198,6 +203,10 @@ class Algorithm(ABC):
 
     def agree(self) -> dict[str, Tensor]:
         """Put the agreed model in place. Returns copies of the values from which training is to go on."""
+        return {}
+
+    def estimate_agreed(self) -> dict[str, Tensor]:
+        """As ``agree``, on one rank alone and with no message: put its best guess of that model in place."""
         return {}
 
     def agree_for_checkpoint(self) -> dict[str, Tensor]:

@@ -49,6 +49,8 @@ class BatchBalance(Shares):
     cut. If the loader's samples cannot move at all, those are left out.
     """
 
+    can_balance = True
+
     def __init__(
         self,
         group: ReplicaGroup,
@@ -80,6 +82,7 @@ class BatchBalance(Shares):
         self._module = module
         self._of_replica = 0.0
         self._knows_memory = caps is not None
+        self._read_ahead = 0
         self.next_index = self._batches = self._samples = self._own = self._until_report = 0
         self._part: Part | None = None
         """The micro-batch that is being trained on."""
@@ -104,6 +107,25 @@ class BatchBalance(Shares):
         if not self.optional:
             raise CannotCut(reason)
         self.obstacle = self.obstacle or reason
+
+    def return_to_equal(self, reason: str) -> None:
+        self.cannot_cut(reason)
+        if self.sizes is None or not self.follows:
+            return
+        self.follows = False
+        self.sizes.return_to_equal(self.next_index)
+        if not self._read_ahead:
+            self.sizes.deal_anew(self.next_index, [])
+
+    @property
+    def is_cut(self) -> bool:
+        if self._part is None:
+            return False
+        return len(set(self._part.deal.shares)) > 1 or self.group.size != self.group.job_size
+
+    @property
+    def needs_reduction(self) -> bool:
+        return self.optional and self._exact and self._check is not None and self._check.cannot_try
 
     def examine_loss(self) -> None:
         """Between two batches, on all ranks."""
@@ -142,6 +164,7 @@ class BatchBalance(Shares):
             self._check.forget()
         super().begin_epoch(epoch)
         self.next_index = epoch.first_index
+        self._read_ahead = epoch.read_ahead
         if self.sizes is None:
             return
         if self.optional and not has_new_loader:
@@ -149,6 +172,8 @@ class BatchBalance(Shares):
         try:
             if self._deals_in_any_case or not self.reason_to_stay_equal:
                 self.sizes.begin_epoch(*self.group.exchange(partial(self._draw, epoch)), epoch.first_index)
+                if epoch.has_first_batch:
+                    self.sizes.keep_first_batch_equal()
                 if self.group.is_elastic:
                     self._deal_among_those_here(self.sizes, self.sizes.backlog_at(self.next_index))
                 return

@@ -32,6 +32,7 @@ class CutCheck:
     ) -> None:
         self._group, self._module, self._loss_of = group, module, loss_of
         self.is_needed = reduction is None and callable(loss_of)
+        self.cannot_try = reduction is None and not callable(loss_of)
         self.verdict: Verdict | None = None
         if not self.is_needed:
             self.verdict = Verdict(reduction) if reduction else Verdict(reason=str(loss_of))

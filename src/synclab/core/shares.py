@@ -35,6 +35,8 @@ class Epoch:
     """How many batches the training loop takes before it trains on the first."""
     stream: OwnStream | None = None
     """Where ranks take unequal steps: this rank's own batches, in case that its samples cannot move."""
+    has_first_batch: bool = False
+    """Whether the loop holds the first batch already, as its own loader gave it."""
 
 
 def batch_size_of(loader: Any) -> int | None:
@@ -43,6 +45,8 @@ def batch_size_of(loader: Any) -> int | None:
 
 class Shares:
     """Each rank keeps to the batches of its own loader."""
+
+    can_balance = False
 
     def __init__(self, group: ReplicaGroup) -> None:
         self.group, self.stopwatch = group, Stopwatch(group.device, enabled=False)
@@ -69,6 +73,19 @@ class Shares:
 
     def cannot_cut(self, reason: str) -> None:
         """The training loop has met something that needs equal batches."""
+
+    def return_to_equal(self, reason: str) -> None:
+        """As ``cannot_cut``, from the next batch on. All ranks call it in the same batch."""
+
+    @property
+    def is_cut(self) -> bool:
+        """Whether the ranks' current batches are other than their loaders' own."""
+        return False
+
+    @property
+    def needs_reduction(self) -> bool:
+        """Whether batches stay equal only because nobody has said how the loss adds up its samples."""
+        return False
 
     def begin_epoch(self, epoch: Epoch) -> None:
         self._first_index, self._started = epoch.first_index, set()

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,14 @@ from synclab.core.views import Views
 from synclab.groups import preflight
 from synclab.groups.elastic.group import ElasticGroup
 
+builds_wrapper = ContextVar("builds_wrapper", default=False)
+"""Whether the ``DistributedDataParallel`` that is being made is a synchroniser's own."""
+_CAPTURED = (
+    "A step that is replayed from a CUDA graph runs no Python, so synclab would never hear of it, and the "
+    "replicas would drift apart. Capture the model alone, with torch.cuda.make_graphed_callables or "
+    "torch.compile, and leave backward() and optimizer.step() outside the capture."
+)
+
 
 class Synchroniser:
     """``model`` is what to call in a training step: the module, or DDP around it.
@@ -52,7 +61,9 @@ class Synchroniser:
         self.algorithm, self.replica, self.group, self._wrap = algorithm, replica, replica.group, wrap
         self.model: nn.Module = replica.module
         self.running = self._has_started = self._in_epoch = self._node_has_met = False
-        self.reductions = 0
+        self._awaits_reduction = False
+        """Whether this step has had a backward pass, and no gradient has travelled."""
+        self._has_reduced = False
         self.records = Records()
         self._shares_buffers = shares_buffers
         self._in_step = self._has_moved = False
@@ -120,6 +131,17 @@ class Synchroniser:
         return self.algorithm.spec().auto is not None
 
     @property
+    def must_deal_samples(self) -> bool:
+        """Whether it cannot do without moving samples between ranks."""
+        spec = self.algorithm.spec()
+        return self.group.is_elastic or spec.unequal_steps or (spec.balance is not None and not spec.auto)
+
+    @property
+    def keeps_ddps_batches(self) -> bool:
+        """Whether a rank is to get the very samples that it would without synclab, until batches are cut."""
+        return self.algorithm.spec().auto == "exact" or self.group.is_elastic
+
+    @property
     def may_skip_batch(self) -> bool:
         """Whether no other rank waits for this one's gradient."""
         return self.trains_alone and not self.has_server and not self.group.sharded
@@ -184,6 +206,12 @@ class Synchroniser:
         if self.group.is_elastic:
             self.shares.cannot_split()
 
+    @contextmanager
+    def waiting(self) -> Iterator[None]:
+        """Around a collective of the training loop's own. Waiting for the slowest is not this rank's work."""
+        with self.shares.meet_in_step(), self.algorithm.waiting():
+            yield
+
     def note_batch(self, batch: Any) -> None:
         """With each batch before it moves, since reading a number from a GPU makes the host wait."""
         self.group.progress.fetch_began = None
@@ -235,6 +263,8 @@ class Synchroniser:
 
     def begin_pass(self) -> float:
         """Before a backward pass. Returns the ``loss_weight``."""
+        self.refuse_capture()
+        self._awaits_reduction = not self.trains_alone and not self._has_reduced
         if self._reducer is not None:
             self._reducer.begin_pass()
         return self.loss_weight()
@@ -248,8 +278,22 @@ class Synchroniser:
             return True
         with self.shares.stopwatch.paused():
             is_complete = self._reducer.reduce()
-        self.reductions += is_complete
+        if is_complete:
+            self._note_reduction()
         return is_complete
+
+    def require_reduction(self) -> None:
+        """Raise if the ranks were to average this step's gradients, and have not."""
+        if self._awaits_reduction:
+            raise RuntimeError(
+                "The optimiser stepped on gradients that were not synchronised. Compute the loss with the "
+                "wrapped model, which is sync.model in a loop, and leave each step's last batch outside "
+                "no_sync(). If the loss leaves out some parameters, set find_unused_parameters=True."
+            )
+
+    def refuse_capture(self) -> None:
+        if self.group.device.type == "cuda" and torch.cuda.is_current_stream_capturing():
+            raise RuntimeError(_CAPTURED)
 
     def after_backward(self) -> None:
         """This rank's gradients for an optimiser step are complete."""
@@ -265,6 +309,8 @@ class Synchroniser:
 
     def reach_step(self, step: int) -> None:
         if step != self.replica.step:
+            self.require_reduction()
+            self._has_reduced = False
             if not self._node_has_met:
                 # This device has skipped its backward pass, and the others wait for it.
                 self._meet_in_node(adopt=False)
@@ -294,6 +340,13 @@ class Synchroniser:
         # Where gradients are synchronised, no parameter is set aside.
         self._consensus.watch(parameters=not self.algorithm.syncs_gradients)
         return True
+
+    @torch.inference_mode(False)
+    @torch.no_grad()
+    def estimate_agreed(self) -> None:
+        """As ``agree``, on this rank alone and with no message. ``disagree(alone=True)`` must follow."""
+        self._consensus.begin(self.algorithm.estimate_agreed(), keep=False)
+        self._consensus.watch(parameters=True)
 
     @torch.inference_mode(False)
     @torch.no_grad()
@@ -360,6 +413,12 @@ class Synchroniser:
             self.group.average_where_different(self.replica.tensors())
         if self.views is not None:
             self.views.finish()
+
+    def settle(self) -> None:
+        """Wait for all messages that travel beside training."""
+        if self.running:
+            self.shares.settle()
+            self.algorithm.settle()
 
     def close(self) -> None:
         self.running = False
@@ -453,11 +512,8 @@ class Synchroniser:
 
     def _refuse_what_needs_lockstep(self) -> None:
         spec, name = self.algorithm.spec(), type(self.algorithm).__name__
-        if not spec.auto and spec.engine != "gradient" and shards_optimizer(self.replica):
-            raise ValueError(
-                f"ZeroRedundancyOptimizer makes the ranks share every step, which under {name} they do not. "
-                "Use a plain optimiser, or gradient sync."
-            )
+        if not spec.auto and spec.engine != "gradient" and (reason := lockstep_reason(self.replica)):
+            raise ValueError(f"{reason} So {name} cannot serve. Use a plain optimiser, or gradient sync.")
         if spec.unequal_steps and any(isinstance(m, nn.SyncBatchNorm) for m in self.replica.module.modules()):
             raise ValueError(
                 f"Under {name} ranks take unequal numbers of steps, so SyncBatchNorm would wait for ever. "
@@ -472,7 +528,8 @@ class Synchroniser:
             self._unwrap()
         if wanted and self.model is module:
             self._frozen = [parameter for parameter in module.parameters() if not parameter.requires_grad]
-            wrapper = self.model = self._wrap(module)
+            with building_wrapper():
+                wrapper = self.model = self._wrap(module)
             wrapper.register_comm_hook(None, self._average)
             # There a fast rank waits for a slow one's loader.
             around_buffer_broadcasts(wrapper, self.shares.stopwatch.paused())
@@ -484,13 +541,32 @@ class Synchroniser:
             detach_reducer(self.model)
         self.model, self._frozen = self.replica.module, []
 
+    def _note_reduction(self) -> None:
+        self._has_reduced = True
+        self._awaits_reduction = False
+
     def _average(self, _state: None, bucket: dist.GradBucket) -> torch.futures.Future[Tensor]:
         self.group.progress.buckets += 1
         if bucket.is_last():
-            self.reductions += 1
+            self._note_reduction()
             self.shares.stopwatch.pause()
         return self.algorithm.average(bucket)
 
 
-def shards_optimizer(replica: Replica) -> bool:
-    return any(is_a(optimizer, "ZeroRedundancyOptimizer") for optimizer in replica.optimizers)
+@contextmanager
+def building_wrapper() -> Iterator[None]:
+    """In here, ``synclab.enable`` leaves ``DistributedDataParallel`` alone."""
+    token = builds_wrapper.set(True)
+    try:
+        yield
+    finally:
+        builds_wrapper.reset(token)
+
+
+def lockstep_reason(replica: Replica) -> str | None:
+    """Why the optimisers do not let the replicas train alone, or None."""
+    if not replica.optimizers:
+        return "No torch.optim optimiser holds the parameters, so no step can be heard."
+    if any(is_a(optimizer, "ZeroRedundancyOptimizer") for optimizer in replica.optimizers):
+        return "ZeroRedundancyOptimizer makes the ranks share every step."
+    return None

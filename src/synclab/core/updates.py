@@ -7,7 +7,7 @@ from typing import Any
 from weakref import WeakSet
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
@@ -167,6 +167,17 @@ class UpdateListener:
             self.on_step_end(self._owner_of(optimizer) or optimizer)
         elif optimizer is self._stepping:
             self._depth -= 1
+
+
+def optimizers_of(module: nn.Module, candidates: Sequence[Optimizer]) -> list[Optimizer]:
+    """Those that step some of the module's parameters, in their order, without any that another holds."""
+    places: dict[Tensor, int] = {parameter: place for place, parameter in enumerate(module.parameters())}
+    first_places = {}
+    for optimizer in candidates:
+        if own := [places[each] for each in _parameters_of(optimizer) if each in places]:
+            first_places[optimizer] = min(own)
+    outermost = [each for each in first_places if not any(_holds(other, each) for other in first_places)]
+    return sorted(outermost, key=first_places.__getitem__)
 
 
 @cache

@@ -185,14 +185,12 @@ class FixedGroup(ReplicaGroup):
         route = route.given
         nodes = self.nodes
         if id(route) not in self._routes:
-            # Anyone else's route is written for all ranks.
-            knows_teams = type(route).__module__.startswith("synclab.routes.")
-            if self.sharded and not knows_teams:
+            if self.sharded and not route.takes_teams:
                 raise ValueError(f"{type(route).__name__} cannot carry shards. Use one of synclab's routes.")
             teams = nodes.teams if nodes is not None and self.sharded else None
-            two_levels = nodes is not None and knows_teams and not self.sharded
+            two_levels = nodes is not None and route.takes_teams and not self.sharded
             used = self._routes[id(route)] = TwoLevel(route, nodes.members) if nodes and two_levels else route
-            used.connect(Place(self.device, self.node, self.limit, teams, in_order=knows_teams))
+            used.connect(Place(self.device, self.node, self.limit, teams, in_order=route.takes_teams))
             star.keep_all_alive()
         return self._routes[id(route)]
 

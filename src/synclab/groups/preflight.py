@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
 
 import synclab
 from synclab._upstream import names_ddp_ignores
@@ -19,7 +19,9 @@ _LOCAL_ARGUMENTS = {
     "checkpoint_io",
     "cluster_environment",
     "coordinator",
+    "device_ids",
     "offload",
+    "output_device",
     "parallel_devices",
     "precision_plugin",
     "start_method",
@@ -65,7 +67,7 @@ def of_model(module: nn.Module) -> Facts:
 
 def of_optimizers(optimizers: Sequence[Any]) -> Facts:
     return {
-        f"optimiser {number}": f"{type(each).__name__} with lr {[g.get('lr') for g in each.param_groups]}"
+        f"optimiser {number}": f"{type(each).__name__} with lr {_rates_of(each)}"
         for number, each in enumerate(optimizers)
     }
 
@@ -79,6 +81,12 @@ def parameters_of(kind: type) -> dict[str, inspect.Parameter]:
         if not any(p.kind is p.VAR_KEYWORD for p in own):
             break
     return named
+
+
+def _rates_of(optimizer: Any) -> list[Any]:
+    """By value, since the text of a tensor names its device."""
+    rates = (group.get("lr") for group in optimizer.param_groups)
+    return [rate.tolist() if isinstance(rate, Tensor) else rate for rate in rates]
 
 
 def _kept_arguments(part: object) -> dict[str, Any]:

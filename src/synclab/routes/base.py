@@ -43,7 +43,7 @@ class Place:
     node: int
     timeout: timedelta | None = None
     teams: list[list[int]] | None = None
-    """For synclab's own routes: sets of ranks, one on each node, that exchange among themselves alone."""
+    """If the route ``takes_teams``: sets of ranks, one on each node, that exchange among themselves alone."""
     backend: str | None = None
     """For the native route, in place of the job's."""
     in_order: bool = False
@@ -85,6 +85,8 @@ class Route(ABC):
     by_name: ClassVar[dict[str, type["Route"]]] = {}
     workers: int
     """The number of ranks, known once connected."""
+    takes_teams = False
+    """Whether it keeps to ``Place.teams``. Only then does it carry shards, and sum in two levels."""
 
     def __init_subclass__(cls, name: str | None = None) -> None:
         if name is not None:

@@ -15,6 +15,8 @@ CHANNELS = 16
 class Native(Route, name="native"):
     """Leaves the path to the backend, as stock DDP does."""
 
+    takes_teams = True
+
     def __init__(self) -> None:
         self._group: dist.ProcessGroup | None = None
         self._queues = False

@@ -22,6 +22,7 @@ class PointToPoint(Route):
     In ``sum_cost`` and ``gather_cost``, workers are therefore nodes.
     """
 
+    takes_teams = True
     interfaces: Sequence[str | None] = (None,)
     """One for each port. None leaves the choice to gloo."""
 

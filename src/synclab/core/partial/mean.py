@@ -1,11 +1,12 @@
 """The replicas' weighted mean under partial averaging, for validation and for the end of training."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
+from synclab._tensors import as_real
 from synclab.core.algorithm import Replica
 from synclab.core.edited_mean import edited_means
 from synclab.core.partial.blocks import WIDTH, Fragment
@@ -19,7 +20,7 @@ _BLOCKS_AT_ONCE = 1 << 15
 
 @dataclass(frozen=True)
 class Mean:
-    """All ranks call its methods alike, while the route is free and θ is the same on all."""
+    """Except for an estimate, all ranks call it alike, while the route is free and θ is the same on all."""
 
     replica: Replica
     weights: Weights
@@ -44,10 +45,24 @@ class Mean:
         # Weights that are equal already may have been loaded so, and stay as they are.
         rounded = covered.intersection(differing) - edited
         named = zip(weights.names, weights.values(), strict=True)
-        self._put_rounded([values if name in rounded else None for name, values in named], have_leads=True)
+        chosen = [values if name in rounded else None for name, values in named]
+        self._replace_distances(chosen, self._average, have_leads=True)
         self.put_exactly({name: tensors[name] for name in differing if name in edited & covered})
         if others := {name: tensors[name] for name in differing if name not in covered}:
             self.replica.group.average_where_different(others)
+        return own
+
+    def put_estimate(self, edited: set[str], common: float) -> dict[str, Tensor]:
+        """Shrink this replica's distance from θ to the share ``common``. Returns the values that it replaces.
+
+        It sends nothing. Buffers, and parameters that the loop ``edited``, stay as they are.
+        """
+        named = dict(zip(self.weights.names, self.weights.values(), strict=True))
+        own = {
+            name: as_real(values).to("cpu", copy=True) for name, values in named.items() if name not in edited
+        }
+        chosen = [values if name in own else None for name, values in named.items()]
+        self._replace_distances(chosen, lambda distance: distance.mul_(common), have_leads=True)
         return own
 
     def put_exactly(self, tensors: dict[str, Tensor]) -> None:
@@ -64,10 +79,15 @@ class Mean:
         counts = [min(each) for each in zip(*self.replica.group.gather(list(map(len, found))), strict=True)]
         for copy in range(max(counts, default=0)):
             shadows = [own[copy] if copy < count else None for own, count in zip(found, counts, strict=True)]
-            self._put_rounded(shadows, have_leads=False)
+            self._replace_distances(shadows, self._average, have_leads=False)
 
-    def _put_rounded(self, values: Sequence[Tensor | None], *, have_leads: bool) -> None:
-        """In the tensors that are not None, a part at a time."""
+    def _average(self, distance: Tensor) -> None:
+        Quantiser(self.bits).sum(self.route, distance.mul_(self.share))
+
+    def _replace_distances(
+        self, values: Sequence[Tensor | None], change: Callable[[Tensor], object], *, have_leads: bool
+    ) -> None:
+        """Apply ``change`` to the distance from θ of the tensors that are not None, a part at a time."""
         weights = self.weights
         blocks = weights.blocks
         for part in self._parts_of(values):
@@ -77,7 +97,7 @@ class Mean:
                 if have_leads and weights.lead is not None:
                     weights.lead.add_to(distance[rows], span, -1)
             self._add_waiting(distance.view(-1), part.first * WIDTH)
-            Quantiser(self.bits).sum(self.route, distance.mul_(self.share))
+            change(distance)
             for rows, span in part.spans():
                 blocks.write(values, span, distance[rows].add_(weights.theta.of(span)))
 

@@ -4,11 +4,13 @@ They stand on one Trainer during one ``train``, above a subclass's own methods. 
 and counts the cluster's steps. tests/integrations/test_hf.py fails when a name changes.
 """
 
+import copy
 import math
 import os
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, nullcontext, suppress
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from dataclasses import asdict
 from datetime import timedelta
 from functools import partial
@@ -20,30 +22,38 @@ import accelerate  # noqa: F401 - the Trainer would ask for it only once it is b
 import torch
 import transformers
 from torch import Tensor
-from torch.utils.data import DataLoader
 
 from synclab._checks import is_a
 from synclab._upstream import shadowed
 from synclab.balance.feeds import samples_in
+from synclab.balance.trial import COUNT_PER_SAMPLE, CannotTry
 from synclab.core.algorithm import Algorithm, State
 from synclab.core.records import active_run_id
 from synclab.core.sharded import INSTEAD_OF_ZERO
 from synclab.core.shared_clock import SharedClock
 from synclab.core.shares import Epoch
+from synclab.core.synchroniser import Synchroniser
 from synclab.groups.roll_call import roll_call_of
+from synclab.integrations.hf.loader import training_loader
+from synclab.integrations.hf.loss_gathers import LossGathers
+from synclab.integrations.hf.other_hosts import has_checkpoint
 from synclab.integrations.hf.shared_evaluation import SharedEvaluation
 from synclab.integrations.loop.files import read_from_leader, write_on_leader
 from synclab.integrations.loop.joining import join, unwrapped
-from synclab.integrations.loop.sharding import length, own_shard, own_stream, rest_of, set_epoch
+from synclab.integrations.loop.observing import observing
+from synclab.integrations.loop.script_collectives import ScriptCollectives
+from synclab.integrations.loop.sharding import length, own_stream, rest_of, set_epoch
 from synclab.integrations.loop.synced_model import SyncedModel
 from synclab.net.values import plain_entries
 
-TESTED_VERSION, FILE_NAME = "5.27", "synclab.pt"
-WRAPPED = """get_train_dataloader get_resumed_dataloader get_batch_samples training_step compute_loss
+FILE_NAME = "synclab.pt"
+WRAPPED = """get_train_dataloader get_batch_samples training_step compute_loss
     store_flos evaluate predict save_model _wrap_model _run_epoch _get_num_items_in_batch _clip_grad_norm
     _track_num_input_tokens _get_grad_norm _maybe_log_save_evaluate _save_checkpoint
-    _finalize_training evaluation_loop""".split()  # noqa: SIM905
-_OWN_STEP = "The Trainer has a training_step of its own, which cannot be tried on a cut batch."
+    _finalize_training evaluation_loop _prepare_context_parallel_inputs""".split()  # noqa: SIM905
+_OWN_STEP = (
+    "The Trainer's training_step does more than call the stock one, so it cannot be tried on a cut batch."
+)
 _OF_THIS_PROCESS = "is_local_process_zero", "is_world_process_zero", "stateful_callbacks"
 
 
@@ -51,22 +61,17 @@ class _Moved(Exception):
     """This node joins the job, and its epoch must begin again at the job's place."""
 
 
-def warn_if_untested() -> None:
-    if not transformers.__version__.startswith(f"{TESTED_VERSION}."):
-        warnings.warn(
-            f"synclab is tested with transformers {TESTED_VERSION}.x, and this is "
-            f"{transformers.__version__}. It relies on internals: if it fails, install that one.",
-            stacklevel=3,
-        )
-
-
 class Training(ExitStack):
     """Each method that ``WRAPPED`` names gets the Trainer's own as its first argument."""
 
-    def __init__(self, trainer: Any, algorithm: Algorithm, checkpoint: str | None) -> None:
+    def __init__(
+        self, trainer: Any, algorithm: Algorithm, checkpoint: str | None, own_folder: str | None
+    ) -> None:
+        """The ``checkpoint`` may be a copy of another host's. This rank's state is in ``own_folder``."""
         super().__init__()
-        if trainer.is_fsdp_enabled or trainer.is_deepspeed_enabled or trainer.get_tp_size() > 1:
+        if shards_over_all_nodes(trainer):
             raise ValueError(INSTEAD_OF_ZERO)
+        self._own_folder = own_folder
         self._trainer, self._algorithm, self._checkpoint = trainer, algorithm, checkpoint
         self._own = {name: getattr(trainer, name) for name in WRAPPED}
         self._index = self._own_tokens = 0
@@ -81,6 +86,13 @@ class Training(ExitStack):
         self._run: str | None = None
         """The leader's MLflow run, in which the next leader goes on."""
         self._knows_run = False
+        self._keeps_stock_loader = self._is_in_step = False
+        self._stock_steps: list[Any] = []
+        """The batches that the stock ``training_step`` has been given in this micro-batch."""
+        self._backward_passes = 0
+        self._step_is_stock = type(trainer).training_step is transformers.Trainer.training_step
+        self._step_passes_on: bool | None = None
+        """Whether a subclass's ``training_step`` has always left its batch and its loss to the stock one."""
 
     def __enter__(self) -> "Training":
         trainer, callback = self._trainer, transformers.TrainerCallback()
@@ -106,8 +118,7 @@ class Training(ExitStack):
         trainer, args, accelerator = self._trainer, self._trainer.args, self._trainer.accelerator
         module = accelerator.prepare_model(trainer.model, evaluation_mode=True)
         ddp_arguments = {} if accelerator.ddp_handler is None else accelerator.ddp_handler.to_kwargs()
-        has_own_step = type(trainer).training_step is not transformers.Trainer.training_step
-        loss_of = _OWN_STEP if has_own_step else partial(self._loss_aside, module)
+        loss_of = partial(self._loss_aside, module)
         is_given = self._algorithm.elastic and args.ddp_timeout != transformers.TrainingArguments.ddp_timeout
         timeout = timedelta(seconds=args.ddp_timeout) if is_given else None
         parts = module, self._algorithm, self._replay_step, accelerator.scaler
@@ -125,23 +136,16 @@ class Training(ExitStack):
         if self._group.is_elastic:
             self._group.on_leader = self._take_rank
             self._take_rank()
-        self._model = SyncedModel(self._sync)
+        self._model = _wrapper_of(trainer, self._sync)
+        self._model.show_ddp_attributes(ddp_arguments)
+        self._gathers = LossGathers(accelerator, self._sync)
+        self.enter_context(observing(ScriptCollectives(self._sync, lambda: self._is_in_step).around))
         self._clock = self._sync.shares if isinstance(self._sync.shares, SharedClock) else None
         if self._clock is not None:
             # Callbacks hear of the optimiser's steps in the turns, not of the loop's own, which is empty.
             unheard = dict.fromkeys(["on_pre_optimizer_step", "on_optimizer_step"], lambda *given: given[-1])
             self.enter_context(shadowed(trainer.callback_handler, **unheard))
-        seed, prepare = args.seed if args.data_seed is None else args.data_seed, accelerator.prepare
-
-        def shard(part: Any) -> Any:
-            if is_a(getattr(part, "batch_sampler", None), "BatchRebalanceSampler"):
-                return part
-            by_batch = self._algorithm.spec().auto == "exact" or self._group.is_elastic
-            is_loader = isinstance(part, DataLoader)
-            return own_shard(part, self._group, seed, by_batch=by_batch) if is_loader else prepare(part)
-
-        with shadowed(accelerator, prepare=shard, prepare_data_loader=shard):
-            self._loader = self._sync.shares.wrap(own(), resumed=True, splits=True)
+        self._loader, self._keeps_stock_loader = training_loader(trainer, self._sync, own)
         self._stream = own_stream(self._loader)
         return self._loader
 
@@ -151,7 +155,7 @@ class Training(ExitStack):
     def _start(self) -> None:
         trainer, optimizers = self._trainer, [unwrapped(self._trainer.optimizer, "optimizer")]
         if self._checkpoint is not None:
-            path = Path(self._checkpoint, FILE_NAME)
+            path = Path(self._own_folder or self._checkpoint, FILE_NAME)
             self._sync.saved.load(read_from_leader(self._group, path, self._model), path, optimizers)
         self._sync.start(optimizers, trainer.state.global_step)
         self._counted_tokens = trainer.state.num_input_tokens_seen
@@ -168,6 +172,8 @@ class Training(ExitStack):
                     given["resume_from_checkpoint"] = "its peers"
                     stack.enter_context(shadowed(self._trainer.args, ignore_data_skip=False))
                     stack.enter_context(shadowed(self._trainer, _load_rng_state=lambda _: None))
+                if not self._keeps_stock_loader:
+                    stack.enter_context(_resuming_with(self._trainer, rest_of))
                 self._begin_epoch()
                 own(**given if self._clock is None else given | {"train_dataloader": ()})
                 return
@@ -179,9 +185,6 @@ class Training(ExitStack):
         set_epoch(loader, self._epoch)
         place = self._index, length(loader), accumulate
         self._sync.begin_epoch(Epoch(loader, *place, read_ahead=accumulate - 1, stream=self._stream))
-
-    def get_resumed_dataloader(self, _own: Any, loader: Any, first_index: int) -> Any:
-        return rest_of(loader, first_index)
 
     # Nodes that come and go
 
@@ -290,11 +293,31 @@ class Training(ExitStack):
         losses = []
         for batch in chain([inputs], sync.further_micro_batches()):
             with sync.micro_batch():
-                loss = own(sync.model, batch, self._weighted_count())
+                loss = self._train_on(batch, self._weighted_count(), may_meet=batch is inputs)
             losses.append(loss * sync.loss_weight())
             if batch is not inputs:
                 self._trainer.current_flos += self._trainer.floating_point_ops(batch)
         return torch.stack(losses).sum()
+
+    def _train_on(self, batch: Any, count: Any, *, may_meet: bool) -> Tensor:
+        """One micro-batch. It ``may_meet`` the other ranks if each of them runs one now."""
+        given = dict(batch) if isinstance(batch, Mapping) else batch
+        self._stock_steps = []
+        self._backward_passes = 0
+        self._gathers.may_meet = may_meet
+        with shadowed(self, _is_in_step=True):
+            loss: Tensor = self._own["training_step"](self._model, batch, count)
+        passes_on = self._backward_passes == len(self._stock_steps) == 1 and _is_same(
+            given, self._stock_steps[0]
+        )
+        self._step_passes_on = passes_on and self._step_passes_on is not False
+        return loss
+
+    def _prepare_context_parallel_inputs(self, own: Any, model: Any, inputs: Any) -> Any:
+        """The stock ``training_step`` begins with this."""
+        if self._is_in_step:
+            self._stock_steps.append(dict(inputs) if isinstance(inputs, Mapping) else inputs)
+        return own(model, inputs)
 
     def _weighted_count(self) -> Any:
         """The step's ``num_items_in_batch``, for the current micro-batch.
@@ -308,19 +331,34 @@ class Training(ExitStack):
     def compute_loss(self, own: Any, model: Any, inputs: Any, *more: Any, **keywords: Any) -> Any:
         def step(other: Any) -> Any:
             if other is None:
-                return own(model, inputs, *more, **keywords)
-            return own(model, self._trainer._prepare_inputs(other), num_items_in_batch=self._weighted_count())
+                return self._gathers.compute(partial(own, model, inputs, *more, **keywords))
+            batch = self._trainer._prepare_inputs(other)
+            return self._gathers.compute(
+                partial(own, model, batch, num_items_in_batch=self._weighted_count())
+            )
 
+        if not self._is_in_step:
+            return own(model, inputs, *more, **keywords)
         is_supervised, self._is_supervised = self._is_supervised, False
         return self._sync.supervise(step) if is_supervised else step(None)
 
     def _loss_aside(self, module: Any, batch: Any) -> Any:
         """A loss that divides by the count that it is given is then a mean over samples."""
-        trainer, count = self._trainer, None if self._count is None else samples_in(batch)
-        with trainer.compute_loss_context_manager():
-            return self._own["compute_loss"](module, trainer._prepare_inputs(batch), num_items_in_batch=count)
+        trainer = self._trainer
+        # Auto cuts batches before any step only where it resumes, and then a trial has vouched for them.
+        passes_on = self._sync.chooses if self._step_passes_on is None else self._step_passes_on
+        prepares_as_stock = type(trainer)._prepare_inputs is transformers.Trainer._prepare_inputs
+        if not (self._step_is_stock or (passes_on and prepares_as_stock)):
+            raise CannotTry(_OWN_STEP)
+        count = None if self._count is None else samples_in(batch) * COUNT_PER_SAMPLE
+        # A loss may keep its metrics on the Trainer.
+        tallies = {k: copy.deepcopy(v) for k, v in vars(trainer).items() if type(v) in (int, defaultdict)}
+        with shadowed(trainer, **tallies), trainer.compute_loss_context_manager():
+            loss_of = partial(self._own["compute_loss"], module, trainer._prepare_inputs(batch))
+            return self._gathers.try_alone(partial(loss_of, num_items_in_batch=count))
 
     def _backward(self, own: Any, loss: Tensor, **keywords: Any) -> None:
+        self._backward_passes += 1
         weight = self._sync.begin_pass()
         own(loss if weight == 1 else loss * weight, **keywords)
         if self._sync.end_pass(accumulates=not self._steps_now):
@@ -337,7 +375,7 @@ class Training(ExitStack):
             for inputs in batches:
                 self._tick()
                 set_stepping(inputs is batches[-1])
-                losses.append(self._own["training_step"](self._sync.model, inputs, count))
+                losses.append(self._train_on(inputs, count, may_meet=False))
                 trainer.current_flos += float(trainer.floating_point_ops(inputs))
                 trainer._track_num_input_tokens(inputs)
             self._loss = torch.stack(losses).sum()
@@ -497,9 +535,14 @@ class Training(ExitStack):
         self._meet("the end of training")
         self._sync.finish()
         self._sync.equalise()
-        self._trainer.store_flos()
+        trainer = self._trainer
+        trainer.store_flos()
+        if trainer.args.load_best_model_at_end and (best := trainer.state.best_model_checkpoint) is not None:
+            if has_checkpoint(best):
+                trainer._load_best_model()
+            self._group.copy_where_different(self._sync.replica.tensors())
         # What follows may take one rank any time, such as an upload.
-        with shadowed(self._trainer, store_flos=lambda: None):
+        with shadowed(trainer, store_flos=lambda: None, _load_best_model=lambda: None):
             self._leave(None, None, None)
             return own(*arguments, **keywords)
 
@@ -517,6 +560,31 @@ class Training(ExitStack):
     def _tick(self) -> None:
         self._group.progress.ticks += 1
         self._group.progress.place = self._sync.step
+
+
+def shards_over_all_nodes(trainer: Any) -> bool:
+    return bool(trainer.is_fsdp_enabled or trainer.is_deepspeed_enabled or trainer.get_tp_size() > 1)
+
+
+def _wrapper_of(trainer: Any, sync: Synchroniser) -> SyncedModel:
+    """The same object in each ``train`` of one model, since a loss may have kept it."""
+    wrapper: SyncedModel | None = getattr(trainer, "_synclab_wrapper", None)
+    if wrapper is None or wrapper.module is not sync.replica.module:
+        wrapper = trainer._synclab_wrapper = SyncedModel(sync)
+    wrapper.sync = sync
+    return wrapper
+
+
+def _resuming_with(trainer: Any, skip: Callable[[Any, int], Any]) -> AbstractContextManager[None]:
+    if hasattr(trainer, "get_resumed_dataloader"):
+        return shadowed(trainer, get_resumed_dataloader=skip)
+    return shadowed(transformers.trainer, skip_first_batches=skip)
+
+
+def _is_same(batch: Any, other: Any) -> bool:
+    if not isinstance(batch, dict) or not isinstance(other, dict):
+        return batch is other
+    return batch.keys() == other.keys() and all(batch[key] is other[key] for key in batch)
 
 
 def _saved_state(checkpoint: str | None) -> Any:

@@ -36,4 +36,4 @@ def _loading_cut(trainer: Any, owner: Any, cut: Callable[[Any, Any], Any]) -> Ab
 
 
 def _has_shards(trainer: Any) -> bool:
-    return trainer.algorithm is not None and bool(sharded.sharding_modules(trainer.model))
+    return trainer.synclab_algorithm is not None and bool(sharded.sharding_modules(trainer.model))

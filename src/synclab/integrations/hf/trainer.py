@@ -6,51 +6,69 @@ from typing import Any
 import transformers
 
 from synclab._checks import require
+from synclab._upstream import shadowed
 from synclab.core.algorithm import Algorithm
+from synclab.core.sharded import INSTEAD_OF_ZERO
+from synclab.integrations import enabled
 from synclab.integrations.hf import shards
 from synclab.integrations.hf.arguments.patches import is_deferred
 from synclab.integrations.hf.damage import newest_whole, refuse_if_damaged
-from synclab.integrations.hf.patches import Training, keeping_place_in_data, warn_if_untested
+from synclab.integrations.hf.other_hosts import from_rank_zero, readable_here
+from synclab.integrations.hf.patches import Training, keeping_place_in_data, shards_over_all_nodes
+from synclab.integrations.hf.versions import too_old, warn_if_untested
 
 
-class Trainer(transformers.Trainer):
-    """``transformers.Trainer``, which synchronises its ranks with ``algorithm`` in place of DDP.
+class SyncedTrainer(transformers.Trainer):
+    """A Trainer that trains with its ``synclab_algorithm``. Without one, it is the stock Trainer."""
 
-    Args:
-        algorithm: An object from ``synclab.algorithms``, or your own. With None, this is the stock Trainer.
-    """
-
-    def __init__(self, *arguments: Any, algorithm: Algorithm | None = None, **keywords: Any) -> None:
-        usable = algorithm is None or isinstance(algorithm, Algorithm)
-        require(usable, "algorithm", algorithm, "an object such as synclab.algorithms.Auto()")
-        warn_if_untested()
-        self.algorithm = algorithm
-        super().__init__(*arguments, **keywords)
-        if (
-            algorithm is not None
-            and algorithm.elastic
-            and self.args.world_size > 1
-            and not is_deferred(self.args)
-        ):
-            raise ValueError(
-                "These TrainingArguments have started a process group, which a restarted node would wait in "
-                "vain to join. Set SYNCLAB_SECRET, and import synclab before you make them."
-            )
+    synclab_algorithm: Algorithm | None = None
+    is_taken_over = False
+    """Whether the algorithm is that of ``synclab.enable``."""
+    _own_folder: str | None = None
 
     def train(self, resume_from_checkpoint: str | bool | None = None, *more: Any, **keywords: Any) -> Any:
         """With ``resume_from_checkpoint=True`` it takes the newest checkpoint that is whole."""
-        looks = self.algorithm is not None and resume_from_checkpoint is True
-        if looks and (folder := newest_whole(Path(self.args.output_dir or ""))):
-            resume_from_checkpoint = str(folder)
-        return super().train(resume_from_checkpoint, *more, **keywords)
+        self._begin_training()
+        checkpoint = resume_from_checkpoint
+        if self.synclab_algorithm is not None and checkpoint is True:
+            newest = from_rank_zero(newest_whole(Path(self.args.output_dir or "")))
+            checkpoint = str(newest) if newest else True
+        if self.synclab_algorithm is None or not checkpoint or checkpoint is True:
+            return super().train(checkpoint, *more, **keywords)
+        with readable_here(checkpoint) as folder, shadowed(self, _own_folder=checkpoint):
+            return super().train(folder, *more, **keywords)
 
     def save_model(self, *arguments: Any, **keywords: Any) -> None:
         """As the Trainer's. For a sharded model, all ranks must call it."""
         with shards.saving_whole(self, self.model):
             super().save_model(*arguments, **keywords)
 
+    def _begin_training(self) -> None:
+        if (algorithm := self.synclab_algorithm) is None:
+            return
+        warn_if_untested()
+        name = type(self).__name__
+        if self.is_taken_over and shards_over_all_nodes(self):
+            enabled.say(f"{name} stays as it is. {INSTEAD_OF_ZERO}")
+            self.synclab_algorithm = None
+        elif self.is_taken_over and self.args.world_size == 1 and not algorithm.elastic:
+            enabled.say(
+                f"{name} stays as it is, since it counts one rank. Start several with torchrun, and on CPUs "
+                "set use_cpu=True."
+            )
+            self.synclab_algorithm = None
+        self._refuse_process_group_if_elastic()
+
+    def _refuse_process_group_if_elastic(self) -> None:
+        is_elastic = self.synclab_algorithm is not None and self.synclab_algorithm.elastic
+        if is_elastic and self.args.world_size > 1 and not is_deferred(self.args):
+            raise ValueError(
+                "These TrainingArguments have started a process group, which a restarted node would wait in "
+                "vain to join. Set SYNCLAB_SECRET, and import synclab before you make them."
+            )
+
     def _load_from_checkpoint(self, resume_from_checkpoint: str, *more: Any, **keywords: Any) -> Any:
-        if self.algorithm is not None:
+        if self.synclab_algorithm is not None:
             refuse_if_damaged(Path(resume_from_checkpoint))
         with shards.loading_model(self):
             return super()._load_from_checkpoint(resume_from_checkpoint, *more, **keywords)
@@ -68,8 +86,27 @@ class Trainer(transformers.Trainer):
             super()._save_optimizer_and_scheduler(output_dir)
 
     def _inner_training_loop(self, *arguments: Any, **keywords: Any) -> Any:
-        if self.algorithm is None:
+        if (algorithm := self.synclab_algorithm) is None:
             return super()._inner_training_loop(*arguments, **keywords)
+        name = type(self).__name__ if self.is_taken_over else None
+        enabled.note_takeover(name, algorithm, self.is_world_process_zero())
         checkpoint = keywords.get("resume_from_checkpoint")
-        with Training(self, self.algorithm, checkpoint), keeping_place_in_data(self, checkpoint):
+        with Training(self, algorithm, checkpoint, self._own_folder), keeping_place_in_data(self, checkpoint):
             return super()._inner_training_loop(*arguments, **keywords)
+
+
+class Trainer(SyncedTrainer):
+    """``transformers.Trainer``, which synchronises its ranks with ``algorithm`` in place of DDP.
+
+    Args:
+        algorithm: An object from ``synclab.algorithms``, or your own. With None, this is the stock Trainer.
+    """
+
+    def __init__(self, *arguments: Any, algorithm: Algorithm | None = None, **keywords: Any) -> None:
+        usable = algorithm is None or isinstance(algorithm, Algorithm)
+        require(usable, "algorithm", algorithm, "an object such as synclab.algorithms.Auto()")
+        if algorithm is not None and (reason := too_old()):
+            raise ImportError(f"{reason} Upgrade it, or run the stock Trainer under `synclab wrap`.")
+        self.algorithm = self.synclab_algorithm = algorithm
+        super().__init__(*arguments, **keywords)
+        self._refuse_process_group_if_elastic()

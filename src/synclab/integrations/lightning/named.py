@@ -7,20 +7,6 @@ from synclab import algorithms
 from synclab.groups.preflight import parameters_of
 from synclab.integrations.lightning.strategy import Adapter
 
-_NAMES = {
-    "GradientSync": "gradient_sync",
-    "BML": "bml",
-    "BatchOrchestration": "boa",
-    "ModelAveraging": "model_averaging",
-    "LocalSGD": "local_sgd",
-    "DiLoCo": "diloco",
-    "SparseLoCo": "sparse_loco",
-    "PartialAveraging": "partial_averaging",
-    "MeanFusion": "mean_fusion",
-    "BackupWorkers": "backup_workers",
-    "Auto": "synclab",
-}
-
 
 def bind(strategies: Any, module: str) -> dict[str, type]:
     """The classes for one package's ``strategies`` module, which also gets to know their names."""
@@ -28,9 +14,9 @@ def bind(strategies: Any, module: str) -> dict[str, type]:
     strategies.DDPStrategy.register(Adapter)
     body = {"__module__": module, "__doc__": Adapter.__doc__}
     bound: dict[str, type] = {"SyncStrategy": type("SyncStrategy", (Adapter, strategies.DDPStrategy), body)}
-    for title, name in _NAMES.items():
-        algorithm = getattr(algorithms, title)
-        parent = bound.get(f"{algorithm.__base__.__name__}Strategy", bound["SyncStrategy"])
+    for name, algorithm in algorithms.BY_NAME.items():
+        title = algorithm.__name__
+        parent = bound.get(f"{algorithm.__bases__[0].__name__}Strategy", bound["SyncStrategy"])
         doc = f"{inspect.getdoc(algorithm)}\n\nOther arguments are passed on to ``DDPStrategy``."
         body = {"__module__": module, "__doc__": doc, "__init__": _constructor(algorithm)}
         kind = bound[f"{title}Strategy"] = type(f"{title}Strategy", (parent,), body)

@@ -6,6 +6,7 @@ import signal
 import warnings
 from collections.abc import Mapping
 from contextlib import nullcontext
+from datetime import timedelta
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -29,6 +30,7 @@ from synclab.groups.elastic.admission import Admission
 from synclab.groups.elastic.group import ElasticGroup
 from synclab.groups.elastic.views import Seat
 from synclab.groups.fixed import FixedGroup
+from synclab.integrations import enabled
 from synclab.integrations.lightning import launching, patches
 from synclab.integrations.lightning.checkpoints import WholeWrites, earlier_last, explained, place_on_disk
 from synclab.integrations.lightning.collectives import Collectives, Oneself
@@ -52,6 +54,8 @@ _TRAINER_FLAGS = """accumulate_grad_batches check_val_every_n_epoch gradient_cli
 class Adapter(DDPStrategy):
     """Trains with any algorithm, your own too. Other arguments are passed on to ``DDPStrategy``."""
 
+    taken_from: str | None = None
+    """The strategy that this was, before ``synclab.enable`` took it over."""
     _given: dict[str, Any]
     _group: ReplicaGroup | None = None
     _resumption: Resumption | None = None
@@ -72,9 +76,13 @@ class Adapter(DDPStrategy):
     def __init__(self, algorithm: Algorithm, **ddp_arguments: Any) -> None:
         require(isinstance(algorithm, Algorithm), "algorithm", algorithm, "an object from synclab.algorithms")
         _check_arguments(type(self), ddp_arguments)
-        self.algorithm, self._time_limit = algorithm, require_timeout(ddp_arguments.get("timeout"))
-        self._given_timeout = ddp_arguments.get("timeout")
+        self.use(algorithm, ddp_arguments.get("timeout"))
         super().__init__(**ddp_arguments)
+
+    def use(self, algorithm: Algorithm, timeout: timedelta | None) -> None:
+        self.algorithm = algorithm
+        self._time_limit = require_timeout(timeout)
+        self._given_timeout = timeout
 
     def spec(self) -> Spec:
         return self.algorithm.spec()
@@ -141,6 +149,7 @@ class Adapter(DDPStrategy):
 
     def configure_ddp(self) -> None:
         assert self._group is not None
+        enabled.note_takeover(self.taken_from, self.algorithm, self._group.is_leader)
         self._fit = self._last_fit = Fit(self, self._group, self._loop, self._ranks_can_meet)
 
     def process_dataloader(self, dataloader: object) -> object:
@@ -296,7 +305,7 @@ class Adapter(DDPStrategy):
         reduce = self._collectives().reduce
         if self._fit is None:
             return reduce(tensor, group, reduce_op)
-        with self._fit.sync.shares.meet_in_step() if self._fit.in_batch else nullcontext():
+        with self._fit.sync.waiting() if self._fit.in_batch else nullcontext():
             return reduce(tensor, group, reduce_op)
 
     def reduce_boolean_decision(self, decision: bool, all: bool = True) -> bool:

@@ -21,14 +21,16 @@ from synclab.core import sharded
 from synclab.core.algorithm import Algorithm, State
 from synclab.core.shared_clock import SharedClock
 from synclab.groups import preflight
+from synclab.integrations import enabled
 from synclab.integrations.loop import files
 from synclab.integrations.loop.joining import join, require_usable, unwrapped
-from synclab.integrations.loop.own_batches import UndealtBatches
+from synclab.integrations.loop.own_batches import NOT_DEALT, UndealtBatches
 from synclab.integrations.loop.passes import EqualPasses, UnequalPasses
 from synclab.integrations.loop.sharding import Shard, own_shard, seed_of, set_epoch
 from synclab.net.values import plain_entries
 
 _unfinished: list["Attached"] = []
+_SHARED_BATCHES = "Several attached models train on the same batches."
 
 
 def attach(
@@ -66,6 +68,7 @@ def attach(
         earlier._close(None)
     scheduler = unwrapped(scheduler, "scheduler")
     require_usable(model, algorithm, ddp_arguments)
+    enabled.note_takeover(None, algorithm, False)
     return Attached(model, optimizers, algorithm, scheduler, scaler, timeout, ddp_arguments)
 
 
@@ -90,10 +93,10 @@ class Attached:
             self._passes: EqualPasses = UnequalPasses(self._sync, optimizers, clock, scheduler)
         else:
             self._passes = EqualPasses(self._sync, optimizers, scheduler)
-            undealt = UndealtBatches(self._sync, self._passes, self._start_once, self._between_own_batches)
-            self._passes.listener.own_batches = undealt
+            self._follow_own_batches()
         self.model = self._passes.listener.model
         """Call this in a training step. Its ``module`` is the bare model."""
+        self.model.show_ddp_attributes(ddp_arguments)
         self.epoch = 0
         """The one that is under way, or else the next."""
         self._sharded: tuple[Any, Any] = None, None
@@ -120,6 +123,10 @@ class Attached:
         return self._group.is_leader
 
     @property
+    def is_unfinished(self) -> bool:
+        return self in _unfinished
+
+    @property
     def is_catching_up(self) -> bool:
         """Whether this is a new node of an elastic job, whose passes are empty until the job's epoch."""
         return self._is_late or self._ahead is not None
@@ -134,9 +141,16 @@ class Attached:
         ``split=False`` is for a loader that holds this rank's own data already. With ``micro_batches``,
         each item is itself to be looped over: the parts in which this rank's share fits its device.
         """
-        usable = isinstance(loader, Iterable) and not isinstance(loader, Shard)
-        require(usable, "loader", loader, "a DataLoader over all the data")
-        own = own_shard(loader, self._group, seed_of(loader)) if split else loader
+        owner = loader.owner if isinstance(loader, Shard) else None
+        require(
+            isinstance(loader, Iterable) and owner is not self,
+            "loader",
+            loader,
+            "a DataLoader over all the data",
+        )
+        if isinstance(owner, Attached):
+            owner._sync.shares.cannot_cut(_SHARED_BATCHES)
+        own = own_shard(loader, self._group, seed_of(loader)) if split and owner is None else loader
         evaluated: Any = loader if self._group.is_elastic else own
 
         def evaluates() -> bool:
@@ -156,7 +170,10 @@ class Attached:
             batches = self._epoch(dealt())
             return (self._parts(batch) for batch in batches) if micro_batches else batches
 
-        return Shard(begin_pass, lambda: len(evaluated) if evaluates() else len(dealt()) - self._first_index)
+        def count() -> int:
+            return len(evaluated) if evaluates() else len(dealt()) - self._first_index
+
+        return Shard(begin_pass, count, self)
 
     def no_sync(self) -> AbstractContextManager[None]:
         """As DDP's: around the forward and backward passes of all but a step's last batch."""
@@ -242,10 +259,24 @@ class Attached:
                 self._move_ahead(self._ahead)
             self._is_late = False
             self._group.note_epoch(self.epoch)
-            set_epoch(loader, self.epoch)
+            self._set_epoch(loader)
             self._ahead = yield from self._passes.batches(loader, self._place)
             if self._ahead is None:
                 return
+
+    def _set_epoch(self, loader: Any) -> None:
+        set_epoch(loader, self.epoch)
+
+    def _follow_own_batches(self, reason: str = NOT_DEALT) -> None:
+        def keep_equal() -> None:
+            self._sync.shares.cannot_cut(reason)
+            # Its batches may be another model's, and its gradients would not be weighted by their shares.
+            for other in _unfinished:
+                if other is not self and other._pass is not None and not other._loop_has_left:
+                    other._sync.shares.return_to_equal(_SHARED_BATCHES)
+
+        steps = self._start_once, self._between_own_batches, keep_equal
+        self._passes.listener.own_batches = UndealtBatches(self._sync, self._passes, *steps)
 
     def _between_own_batches(self) -> None:
         while (ahead := self._sync.between_steps(self._place)) is not None:

@@ -24,7 +24,6 @@ from synclab.groups.base import ReplicaGroup
 from synclab.groups.elastic.admission import from_environment
 from synclab.groups.elastic.group import ElasticGroup
 from synclab.groups.fixed import FixedGroup
-from synclab.integrations.loop.synced_model import SyncedModel
 
 
 def join(
@@ -65,7 +64,7 @@ def require_usable(module: nn.Module, algorithm: Algorithm, ddp_arguments: dict[
         module,
         "a module with parameters",
     )
-    if any(isinstance(layer, DistributedDataParallel | SyncedModel) for layer in module.modules()):
+    if any(isinstance(layer, DistributedDataParallel) for layer in module.modules()):
         raise ValueError(
             "The model is already wrapped for distributed training, and synclab takes that wrapper's place. "
             "Pass the bare model: without DistributedDataParallel, fabric.setup or accelerator.prepare."

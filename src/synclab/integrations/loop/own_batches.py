@@ -7,7 +7,7 @@ from synclab.core.shares import Epoch
 from synclab.core.synchroniser import Synchroniser
 from synclab.integrations.loop.passes import EqualPasses
 
-_NOT_DEALT = "The loop does not take its batches from sync.shard(loader), so they cannot be dealt by speed."
+NOT_DEALT = "The loop does not take its batches from sync.shard(loader), so they cannot be dealt by speed."
 
 
 class UndealtBatches:
@@ -19,11 +19,13 @@ class UndealtBatches:
         passes: EqualPasses,
         start: Callable[[], None],
         between_steps: Callable[[], None],
+        keep_equal: Callable[[], None],
     ) -> None:
         self._sync = sync
         self._passes = passes
         self._start = start
         self._between_steps = between_steps
+        self._keep_equal = keep_equal
         self.has_stepped = False
 
     def before_forward(self) -> None:
@@ -36,5 +38,5 @@ class UndealtBatches:
     def before_step(self) -> None:
         if not self.has_stepped:
             self.has_stepped = True
-            self._sync.shares.cannot_cut(_NOT_DEALT)
+            self._keep_equal()
             self._sync.begin_epoch(Epoch(None, 0, math.inf))

@@ -27,12 +27,14 @@ class EqualPasses:
         )
         self.index = self.accumulate = 0
         """The first batch of the epoch that is not done, and the batches in a step, once that is known."""
+        self.has_first_batch = False
+        """See ``Epoch``."""
         self._is_open = False
 
     def batches(self, loader: Any, place: Callable[[], State]) -> Generator[Any, None, State | None]:
         """On a node that joins, it ends at once, and returns the ``place`` of the job's loop."""
         sync = self._sync
-        sync.begin_epoch(Epoch(loader, self.index, length(loader)))
+        sync.begin_epoch(Epoch(loader, self.index, length(loader), has_first_batch=self.has_first_batch))
         batches = rest_of(loader, self.index)
         while True:
             if self.index < length(loader) and (ahead := sync.between_steps(place)) is not None:

@@ -39,14 +39,22 @@ def distributed(loader: Any, rank: int, size: int, seed: int, *, by_batch: bool 
     if hasattr(batches, "num_replicas") or hasattr(sampler, "num_replicas"):
         return loader
     if type(batches) is not BatchSampler:
-        return with_batch_sampler(loader, _ShardOf(batches, size, rank, seed=seed))
-    shuffles = type(sampler) is RandomSampler and not sampler.replacement
-    if (shuffles or type(sampler) is SequentialSampler) and len(sampler) == len(loader.dataset):
-        own: Any = DistributedSampler(loader.dataset, size, rank, shuffles, seed)
+        return with_batch_sampler(loader, _ShardOf(batches, size, rank, seed))
+    if has_plain_order(loader):
+        own: Any = DistributedSampler(loader.dataset, size, rank, type(sampler) is RandomSampler, seed)
         own = WholeBatches(own, batches) if by_batch else own
     else:
-        own = _ShardOf(sampler, size, rank, seed=seed)
+        own = _ShardOf(sampler, size, rank, seed, batches.batch_size if by_batch else 1)
     return with_batch_sampler(loader, BatchSampler(own, batches.batch_size, batches.drop_last))
+
+
+def has_plain_order(loader: Any) -> bool:
+    """Whether it takes each sample once, in turn or shuffled, so that a batch's samples are not related."""
+    if type(loader.batch_sampler) is not BatchSampler:
+        return False
+    sampler: Any = loader.batch_sampler.sampler
+    shuffles = type(sampler) is RandomSampler and not sampler.replacement
+    return (shuffles or type(sampler) is SequentialSampler) and len(sampler) == len(loader.dataset)
 
 
 def seed_of(loader: Any) -> int:
@@ -92,6 +100,7 @@ class Shard:
 
     begin_pass: Callable[[], Iterator[Any]]
     count: Callable[[], int]
+    owner: object
 
     def __iter__(self) -> Iterator[Any]:
         return self.begin_pass()
@@ -101,7 +110,12 @@ class Shard:
 
 
 class _ShardOf(DistributedSampler[Any]):
-    """Of what another sampler draws. All ranks draw it from the same seed."""
+    """Of what another sampler draws, in runs of ``run`` items. All ranks draw it from the same seed."""
+
+    def __init__(self, sampler: Any, size: int, rank: int, seed: int, run: int = 1) -> None:
+        super().__init__(sampler, size, rank, seed=seed)
+        self._run = run
+        self.deals_batches = run > 1
 
     def set_epoch(self, epoch: int) -> None:
         super().set_epoch(epoch)
@@ -110,7 +124,10 @@ class _ShardOf(DistributedSampler[Any]):
     def __iter__(self) -> Iterator[Any]:
         with seeded(self.seed + self.epoch):
             order = list(self.dataset)  # type: ignore[call-overload]
-        return itertools.islice(itertools.cycle(order), self.rank, self.total_size, self.num_replicas)
+        filled = itertools.islice(itertools.cycle(order), self.total_size)
+        while row := list(itertools.islice(filled, self._run * self.num_replicas)):
+            run = len(row) // self.num_replicas
+            yield from row[self.rank * run :][:run]
 
 
 class _EveryNth:

@@ -14,8 +14,10 @@ from synclab._upstream import collectives_issued
 from synclab.core.sharded import hooking_gathered
 from synclab.core.synchroniser import Synchroniser
 from synclab.groups.step_counts import StepCounts
+from synclab.integrations.loop.observing import observing
 from synclab.integrations.loop.open_step import OpenStep
 from synclab.integrations.loop.patches import after_this_backward, before_loss_scaler_steps
+from synclab.integrations.loop.script_collectives import ScriptCollectives
 from synclab.integrations.loop.skipped_steps import SkippedSteps
 from synclab.integrations.loop.synced_model import SyncedModel
 
@@ -54,15 +56,18 @@ class StepListener(ExitStack):
         self._on_step = on_step
         self.own_batches: OwnBatches | None = None
         """Until the loop takes its batches from ``shard``."""
+        self.before_any_step: Callable[[], None] = lambda: None
+        self.is_between_passes = False
+        """True from a training batch's forward pass until its backward pass has ended."""
+        self._trains_in_eval_mode = False
         self.takes_micro_batches = False
         self.open_step = OpenStep(sync.replica.module, scheduler, sync.replica.scaler)
         self.callback(self.open_step.end_turn)
         self._has_completed = False
         """Whether a backward pass of this batch has completed the gradients."""
-        self._has_made_optimizers = False
-        self._last = optimizers[-1]
+        self._last: Optimizer | None = None
         """The optimiser whose step ends the loop's."""
-        self._seen = WeakSet(optimizers)
+        self._seen: WeakSet[Optimizer] = WeakSet()
         self._stepped: set[Optimizer] = set()
         """The optimisers that have stepped since the last step ended."""
         self._has_new_gradients = False
@@ -76,20 +81,28 @@ class StepListener(ExitStack):
         self.in_batch = self.has_gradients = False
         self._in_backward = self._scaler_was_asked = self._replays = self._dealt = False
         self._awaits_backward, self._untrained = False, 0
-        self.skipped = SkippedSteps(sync, count_steps(self._steps_taken), self._steps_taken)
+        self.skipped = SkippedSteps(sync, count_steps(self.steps_taken), self.steps_taken)
         self.callback(self.skipped.close)
         self.model = SyncedModel(sync, self._before_forward, self.skipped.note_output)
-        self._reductions, self._unhooked = 0, list(sync.replica.module.parameters())
+        self._unhooked = list(sync.replica.module.parameters())
         spec = sync.algorithm.spec()
         # A late worker cannot replay the loop's clipping and unscaling, so they come before the mean.
         self._offers_late = spec.engine == "backup" and (spec.backups > 0 or spec.dedicated)
         self._hook_trained_parameters()
+        self.enter_context(observing(ScriptCollectives(sync, self._is_training).around))
         if sync.group.sharded and (spec.balance or spec.auto):
             self.enter_context(hooking_gathered(sync.replica.module, self._weigh_gathered))
-        self._end_steps_with(optimizers[-1])
-        sync.updates.listen_to(optimizers)
+        self.follow(optimizers, in_order=True)
         sync.updates.on_step_begin = self._before_step
         sync.updates.on_step_end = self._after_update
+
+    def follow(self, optimizers: Sequence[Optimizer], *, in_order: bool) -> None:
+        """Where they are not ``in_order``, their steps show which is the last."""
+        self._seen.update(optimizers)
+        self._learns_order = not in_order
+        if optimizers:
+            self._end_steps_with(optimizers[-1])
+        self._sync.updates.listen_to(optimizers)
 
     def begin_batch(self) -> None:
         self._hook_trained_parameters()
@@ -118,6 +131,19 @@ class StepListener(ExitStack):
         may_skip = self.in_batch and not self.open_step.is_open
         return int(self._owes_step or (may_skip and self.skipped.is_skipping()))
 
+    @property
+    def is_in_training_mode(self) -> bool:
+        """A loop may also train a model that it has never taken out of ``eval()``."""
+        return self.model.module.training or self._trains_in_eval_mode
+
+    def steps_taken(self) -> int:
+        return self._steps + self._owes_step
+
+    def before_evaluation(self) -> None:
+        """Tell the synchroniser of the last step, unless other ranks may be in the loop's collectives."""
+        if not self._calls_collectives:
+            self._settle()
+
     def replay_step(self, set_gradients: Callable[[], None]) -> None:
         self._replays = True
         set_gradients()
@@ -129,9 +155,6 @@ class StepListener(ExitStack):
     @property
     def _owes_step(self) -> bool:
         return self._scaler_was_asked or self._is_deferred
-
-    def _steps_taken(self) -> int:
-        return self._steps + self._owes_step
 
     def _settle(self) -> None:
         if self._owes_step:
@@ -146,12 +169,18 @@ class StepListener(ExitStack):
         self._collectives = None
 
     def _before_forward(self) -> None:
-        if torch.is_grad_enabled() or not self._calls_collectives:
+        if torch.is_grad_enabled():
             self._settle()
-        trains = torch.is_grad_enabled() and self.model.module.training
+        else:
+            self.before_evaluation()
+        trains = torch.is_grad_enabled() and self.is_in_training_mode
         if trains and self.own_batches is not None:
             self.own_batches.before_forward()
         self._awaits_backward |= trains
+        self.is_between_passes |= trains
+
+    def _is_training(self) -> bool:
+        return self.in_batch and self.is_in_training_mode and not self.model.in_consensus
 
     def _note_reading_ahead(self) -> None:
         self._sync.shares.cannot_cut(_READS_AHEAD)
@@ -191,7 +220,7 @@ class StepListener(ExitStack):
 
     def _after_backward(self) -> None:
         sync = self._sync
-        self._in_backward = False
+        self._in_backward = self.is_between_passes = False
         if self.own_batches is not None:
             self.own_batches.after_backward()
         accumulates = self.model.accumulates
@@ -228,14 +257,17 @@ class StepListener(ExitStack):
         comes_again = optimizer in self._stepped
         self._seen.add(optimizer)
         self._stepped.add(optimizer)
-        self._has_made_optimizers |= is_new
-        if optimizer is self._last or not self._has_made_optimizers:
+        self._learns_order |= is_new
+        if optimizer is self._last or not self._learns_order:
             return optimizer is self._last
         if is_new or comes_again or not self._has_new_gradients:
             self._end_steps_with(optimizer)
         return optimizer is self._last and self._has_new_gradients
 
     def _before_step(self, optimizer: Optimizer) -> None:
+        self._sync.refuse_capture()
+        self._trains_in_eval_mode = not self.model.module.training
+        self.before_any_step()
         if self._is_deferred:
             self._after_step()
         if self._replays or optimizer is not self._last:
@@ -247,12 +279,7 @@ class StepListener(ExitStack):
                 "The optimiser stepped on a batch that synclab did not deal, so all ranks may be training "
                 "on the same samples. Take the batches from `for batch in sync.shard(loader)`."
             )
-        if self.has_gradients and not self._sync.trains_alone and self._reductions == self._sync.reductions:
-            raise RuntimeError(
-                "The optimiser stepped on gradients that were not synchronised. Call sync.model, not the "
-                "bare model, and leave each step's last batch outside no_sync(). If the loss leaves out some "
-                "parameters, pass find_unused_parameters=True to attach."
-            )
+        self._sync.require_reduction()
         if self._offers_late and self.in_batch:
             if getattr(optimizer, "found_inf", None) is not None:
                 raise ValueError(
@@ -277,7 +304,6 @@ class StepListener(ExitStack):
             self._scaler_was_asked = False
             self._is_deferred = False
             self._steps += 1
-            self._reductions = self._sync.reductions
             self._has_new_gradients = False
             self._stepped.clear()
             self.open_step.end_step()

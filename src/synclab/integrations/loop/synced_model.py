@@ -1,17 +1,28 @@
 """What a training loop calls in place of DDP's wrapper."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from typing import Any, NoReturn
 
 import torch
+import torch.distributed as dist
 from torch import nn
+from torch.nn.parallel import DistributedDataParallel
 
+from synclab._tensors import mapped
+from synclab._upstream import names_ddp_ignores
 from synclab.core.synchroniser import Synchroniser
 
 
-class SyncedModel(nn.Module):
-    """Stands where DDP's wrapper would, and stays the same object when the algorithm changes."""
+class SyncedModel(DistributedDataParallel):
+    """Stands where DDP's wrapper would, and stays the same object when the algorithm changes.
+
+    Other libraries know a wrapper by DDP's class, so it has that. It runs none of DDP's code.
+    """
+
+    broadcast_buffers = True
+    device_ids = None
+    process_group: Any
 
     def __init__(
         self,
@@ -19,29 +30,47 @@ class SyncedModel(nn.Module):
         before_forward: Callable[[], None] = lambda: None,
         after_forward: Callable[[Any], None] = lambda _output: None,
     ) -> None:
-        super().__init__()
+        nn.Module.__init__(self)
+        self.module: nn.Module = sync.replica.module
+        self.sync = sync
+        self._before_forward = before_forward
         self._after_forward = after_forward
-        self.module, self._sync, self._before_forward = sync.replica.module, sync, before_forward
-        self.accumulates = self.in_consensus = False
+        self._held_back = False
+        self.in_consensus = False
+        self.require_backward_grad_sync = True
 
+    def show_ddp_attributes(self, ddp_arguments: Mapping[str, Any]) -> None:
+        """Take on those that scripts read from DDP's wrapper."""
+        self.process_group = dist.group.WORLD
+        self.device = self.sync.group.device
+        self.device_type = self.device.type
+        self.device_ids = ddp_arguments.get("device_ids")
+        self.output_device = ddp_arguments.get("output_device")
+        self.parameters_to_ignore = names_ddp_ignores(self.module)
+        self.broadcast_buffers = ddp_arguments.get("broadcast_buffers") is not False
+        self.find_unused_parameters = bool(ddp_arguments.get("find_unused_parameters"))
+        self.gradient_as_bucket_view = bool(ddp_arguments.get("gradient_as_bucket_view"))
+        self.static_graph = bool(ddp_arguments.get("static_graph"))
+
+    @property
+    def accumulates(self) -> bool:
+        """Whether a backward pass leaves the gradients incomplete."""
+        return self._held_back or not self.require_backward_grad_sync
+
+    # Under torch.compile, only the module is compiled.
+    @torch.compiler.disable(recursive=False)  # type: ignore[untyped-decorator]
     def forward(self, *arguments: Any, **keywords: Any) -> Any:
-        self._before_forward()
-        self._sync.group.progress.ticks += 1
-        # DDP would share its buffers, for which a rank that validates alone would wait for ever.
-        if not torch.is_grad_enabled():
-            return self.module(*arguments, **keywords)
-        output = self._sync.model(*arguments, **keywords)
-        self._after_forward(output)
+        model, arguments, keywords, holding_back = self._begin_forward(arguments, keywords)
+        try:
+            output = model(*arguments, **keywords)
+        finally:
+            _close(holding_back)
+        self._end_forward(output)
         return output
-
-    def __getstate__(self) -> Any:
-        raise TypeError(
-            "sync.model cannot be copied or pickled. Use the bare model, which is sync.model.module."
-        )
 
     @contextmanager
     def consensus(self, *, meets: bool = True) -> Iterator[None]:
-        undo = meets and self._sync.agree()
+        undo = meets and self.sync.agree()
         before, self.in_consensus = self.in_consensus, True
         has_failed = True
         try:
@@ -50,13 +79,49 @@ class SyncedModel(nn.Module):
         finally:
             self.in_consensus = before
             if undo:
-                self._sync.disagree(alone=has_failed)
+                self.sync.disagree(alone=has_failed)
 
-    @contextmanager
-    def no_sync(self) -> Iterator[None]:
-        before, self.accumulates = self.accumulates, True
-        try:
-            with self._sync.no_sync():
-                yield
-        finally:
-            self.accumulates = before
+    def register_comm_hook(self, state: object, hook: Callable[..., Any]) -> None:
+        name = getattr(hook, "__name__", "of the script")
+        self.sync.replica.say(f"synclab: the algorithm takes the place of the communication hook {name}.")
+
+    def join_hook(self, **_: Any) -> NoReturn:
+        raise RuntimeError(
+            "synclab needs as many steps on every rank, and cannot serve DDP's join. Give the ranks equally "
+            "many batches, as DistributedSampler does."
+        )
+
+    def __getstate__(self) -> Any:
+        raise TypeError(
+            "sync.model cannot be copied or pickled. Use the bare model, which is sync.model.module."
+        )
+
+    def _model_for_evaluation(self) -> nn.Module:
+        """DDP would share its buffers, for which a rank that validates alone would wait for ever."""
+        return self.module
+
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
+    def _begin_forward(self, arguments: Any, keywords: Any) -> tuple[nn.Module, Any, Any, ExitStack]:
+        self._before_forward()
+        self.sync.group.progress.ticks += 1
+        holding_back = ExitStack()
+        if torch.is_grad_enabled():
+            model = self.sync.model
+            self._held_back = not self.require_backward_grad_sync
+        else:
+            model = self._model_for_evaluation()
+        if not self.require_backward_grad_sync:
+            holding_back.enter_context(self.sync.no_sync())
+        if self.device_ids and model is self.module:
+            arguments, keywords = mapped(lambda tensor: tensor.to(self.device), (arguments, keywords))
+        return model, arguments, keywords, holding_back
+
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
+    def _end_forward(self, output: Any) -> None:
+        if torch.is_grad_enabled():
+            self._after_forward(output)
+
+
+@torch.compiler.disable  # type: ignore[untyped-decorator]
+def _close(stack: ExitStack) -> None:
+    stack.close()

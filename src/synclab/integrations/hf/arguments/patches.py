@@ -53,7 +53,7 @@ def start_process_group_late(kind: Any) -> None:
     @wraps(own)
     def create_accelerator(trainer: Any) -> None:
         arguments = trainer.args
-        is_elastic = getattr(getattr(trainer, "algorithm", None), "elastic", False)
+        is_elastic = getattr(getattr(trainer, "synclab_algorithm", None), "elastic", False)
         if is_deferred(arguments) and not is_elastic:
             vars(arguments)["_setup_devices"] = type(arguments)._setup_devices.func.__wrapped__(arguments)
         with _as_one_process() if is_deferred(arguments) else nullcontext():

@@ -1,0 +1,1 @@
+"""Takes over a script that builds ``DistributedDataParallel`` itself."""

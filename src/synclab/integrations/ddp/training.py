@@ -1,0 +1,236 @@
+"""The training of one model that a script has wrapped, as if the script had called ``attach``."""
+
+import atexit
+import gc
+import inspect
+import sys
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from typing import Any
+
+import torch
+from torch import nn
+from torch.optim import Optimizer
+from torch.utils.data import DataLoader
+
+from synclab.balance.ledger import obstacle_to_cutting
+from synclab.core.algorithm import Algorithm
+from synclab.core.rng_state import rng_state, set_rng_state
+from synclab.core.updates import optimizers_of
+from synclab.integrations import enabled
+from synclab.integrations.ddp.loaders import LoaderWatch, WatchedBatches
+from synclab.integrations.ddp.patches import listeners
+from synclab.integrations.ddp.pauses import Pauses
+from synclab.integrations.loop.attached import Attached
+from synclab.integrations.loop.joining import require_usable, unwrapped
+from synclab.integrations.loop.observing import Collective, observing
+
+# In these a rank is likely to wait for one that validates or saves.
+_WAITS = "barrier", "monitored_barrier", "broadcast", "broadcast_object_list"
+_NEEDS_LOADER = (
+    "Batches can follow the devices' speeds where each comes straight from one DataLoader with a "
+    "DistributedSampler, and is trained on before the next is fetched."
+)
+_NEEDS_REDUCTION = (
+    "Batches can follow the devices' speeds with --lossy, or with --set reduction=mean if the loss is a mean "
+    "of the samples' own terms."
+)
+_trainings: list["ScriptTraining"] = []
+
+
+class ScriptTraining(Attached):
+    """It finds the optimisers, the loader, the pauses and the end of training by watching the script."""
+
+    def __init__(
+        self, module: nn.Module, algorithm: Algorithm, ddp_arguments: dict[str, Any], wrapper: object
+    ):
+        """It ends when the script has dropped the ``wrapper``, wraps the module again, or ends itself."""
+        _refuse_what_a_script_cannot_do(algorithm)
+        require_usable(module, algorithm, ddp_arguments)
+        for earlier in list(_trainings):
+            earlier._leave_if_replaced(module)
+        super().__init__(module, [], algorithm, None, None, None, ddp_arguments)
+        self._wrapper = weakref.ref(wrapper)
+        self._thread = threading.current_thread()
+        self._listener = self._passes.listener
+        self._passes.has_first_batch = True
+        self._pauses = Pauses(self._sync, self._listener, lambda: self._pause("a validation or a checkpoint"))
+        self._loaders = LoaderWatch()
+        self._loaders.is_on = self._sync.shares.can_balance and not self._sync.shares.needs_reduction
+        self._lacks_optimizers = False
+        self._hooks = ExitStack()
+        self._hooks.enter_context(observing(self._around_collective))
+        self._listener.before_any_step = self._pauses.end
+        for registry in (_trainings, listeners):
+            registry.append(self)
+            self._hooks.callback(registry.remove, self)
+
+    def before_forward(self) -> None:
+        """The script calls its wrapper."""
+        module = self.model.module
+        fresh = self._loaders.take_fresh()
+        if self not in _trainings:
+            return
+        if not torch.is_grad_enabled():
+            self._note_pause("no_grad" if module.training else "eval")
+        elif self._listener.is_in_training_mode or not self._sync.running:
+            self._pauses.go_on()
+            self._pauses.end()
+            self._begin_training(fresh)
+
+    def before_eval(self, module: nn.Module) -> None:
+        own = self.model.module
+        # A compiled module passes the call on to its only child, which the script may hold too.
+        if module is own or [module] == list(own.children()):
+            self._note_pause("eval")
+
+    def before_state_dict(self, module: nn.Module) -> None:
+        if self._sync.trains_alone and not set(self.model.module.modules()).isdisjoint(module.modules()):
+            self._note_pause("state_dict")
+
+    def before_save(self) -> None:
+        self._note_pause("save")
+
+    def watch(self, loader: DataLoader[Any], batches: Iterator[Any]) -> Iterator[Any]:
+        return self._loaders.watch(loader, batches)
+
+    def leave(self) -> None:
+        """The script ends, or ends its process group."""
+        error = sys.exception() or getattr(sys, "last_value", None)
+        if isinstance(error, SystemExit) and not error.code:
+            error = None
+        try:
+            if error is None:
+                self._pauses.leave()
+                self._sync.settle()
+        finally:
+            self._close(error, finished=error is None)
+
+    def _close(self, error: BaseException | None, *, finished: bool = False) -> None:
+        self._hooks.close()
+        super()._close(error, finished=finished)
+
+    def _leave_if_replaced(self, new_module: nn.Module) -> None:
+        gc.collect()
+        is_wrapped_again = not set(self.model.module.parameters()).isdisjoint(new_module.parameters())
+        # A rank may wait here while another still validates.
+        self._pauses.begin("wrapping", wants_model=False)
+        self._pauses.go_on()
+        if all(self._group.gather(is_wrapped_again or self._wrapper() is None)):
+            self.leave()
+
+    def _note_pause(self, sign: str, *, wants_model: bool = True) -> None:
+        # New weights would spoil a graph that awaits its backward pass.
+        may_pause = self._sync.trains_alone and not self._listener.is_between_passes
+        if (
+            may_pause
+            and threading.current_thread() is self._thread
+            and not (wants_model and _called_by_synclab())
+        ):
+            self._pauses.begin(sign, wants_model=wants_model)
+
+    def _around_collective(self, collective: Collective, call: Callable[[], Any]) -> Any:
+        if collective.name in _WAITS:
+            self._note_pause(collective.name, wants_model=False)
+        self._pauses.go_on()
+        return call()
+
+    # The optimisers
+
+    def _begin_training(self, fresh: list[WatchedBatches]) -> None:
+        is_first = not self._sync.running
+        if is_first or (self._lacks_optimizers and self._optimizers):
+            self._find_optimizers()
+            self._start(self._sync.step)
+        if is_first or self._listener.own_batches is None:
+            self._find_loader(fresh)
+
+    def _find_optimizers(self) -> None:
+        """They may be older than ``enable``, so no hook can have seen them being made."""
+        gc.collect()
+        found = [
+            each for each in gc.get_objects() if issubclass(type(each), Optimizer | torch.amp.GradScaler)
+        ]
+        scalers = [each for each in found if not isinstance(each, Optimizer) and each.is_enabled()]
+        self._sync.replica.scaler = scalers[0] if len(scalers) == 1 else None
+        candidates = [unwrapped(each, "optimizer") for each in found if isinstance(each, Optimizer)]
+        self._listener.follow(optimizers_of(self.model.module, candidates), in_order=False)
+        self._lacks_optimizers = not self._optimizers
+
+    # The loader
+
+    def _find_loader(self, fresh: list[WatchedBatches]) -> None:
+        """At a training batch: if it is the first of a pass, the ranks agree on who deals the rest."""
+        is_dealt = self._pass is not None and not self._loop_has_left
+        if is_dealt and not any(batches.fetched == 1 for batches in fresh):
+            return
+        if not self._loaders.is_on:
+            self._keep_own_batches(_NEEDS_REDUCTION)
+            return
+        can_deal = len(fresh) == 1 and fresh[0].fetched == 1
+        can_deal = can_deal and obstacle_to_cutting(fresh[0].loader, self._group.size) is None
+        if self._pass is not None:
+            self._end_pass("shard()")
+        if all(self._group.gather(can_deal)):
+            self._deal(fresh[0])
+        else:
+            self._keep_own_batches(_NEEDS_LOADER)
+
+    def _keep_own_batches(self, reason: str) -> None:
+        self._loaders.is_on = False
+        self._follow_own_batches(reason)
+        if self._sync.shares.can_balance:
+            enabled.say(f"batch sizes stay equal. {reason}", is_leader=self.is_leader)
+
+    def _deal(self, batches: WatchedBatches) -> None:
+        if batches.loader is not self._sharded[0]:
+            self._sharded = batches.loader, self._sync.shares.wrap(batches.loader, resumed=True)
+        dealt = self._epoch(self._sharded[1])
+
+        def next_batch() -> Any:
+            self._pauses.go_on()
+            self._pauses.end()
+            with self._loaders.off():
+                return next(dealt)
+
+        # The script holds the first batch already.
+        before = rng_state(self._group.device)
+        next_batch()
+        set_rng_state(before, self._group.device)
+        batches.go_on_with(next_batch)
+
+    def _set_epoch(self, loader: Any) -> None:
+        """That is left to the script."""
+
+
+def _refuse_what_a_script_cannot_do(algorithm: Algorithm) -> None:
+    name = type(algorithm).__name__
+    if algorithm.elastic:
+        raise ValueError(
+            "A script that starts its own process group cannot be elastic, since no node could join that "
+            "again. Call synclab.attach in place of init_process_group and DistributedDataParallel."
+        )
+    if algorithm.spec().unequal_steps:
+        raise ValueError(
+            f"Under this {name} ranks take unequal numbers of steps, and a script for DDP counts its own. "
+            "Take --lossy, or call synclab.attach and count by sync.step."
+        )
+
+
+def _called_by_synclab() -> bool:
+    """Whether the library, and not the script, has asked for what this package now hears of."""
+    frame = inspect.currentframe()
+    while frame is not None:
+        module = frame.f_globals.get("__name__", "")
+        if module.startswith(("synclab.core.", "synclab.integrations.loop.")):
+            return True
+        frame = frame.f_back
+    return False
+
+
+@atexit.register
+def _leave_at_exit() -> None:
+    for training in [each for each in _trainings if each.is_unfinished]:
+        training.leave()

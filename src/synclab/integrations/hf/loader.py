@@ -1,0 +1,65 @@
+"""Decides who deals the Trainer's samples: synclab, which can move them between ranks, or Accelerate."""
+
+from collections.abc import Callable
+from typing import Any
+
+from torch.utils.data import BatchSampler, DataLoader
+
+from synclab._checks import is_a
+from synclab._upstream import shadowed, with_batch_sampler
+from synclab.balance.ledger import has_indices
+from synclab.core.synchroniser import Synchroniser
+from synclab.integrations.loop.sharding import has_plain_order, own_shard
+
+_OWN_ORDER = "The Trainer has a sampler of its own, whose batches may have to stay whole."
+_SPLITS_STREAM = "With split_batches, Accelerate deals the batches of an iterable data set."
+
+
+def training_loader(trainer: Any, sync: Synchroniser, make: Callable[[], Any]) -> tuple[Any, bool]:
+    """This rank's loader, from the Trainer's own ``make``. True if it is the one that Accelerate made."""
+    accelerator = trainer.accelerator
+    seed = trainer.args.seed if trainer.args.data_seed is None else trainer.args.data_seed
+    prepare, prepare_loader = accelerator.prepare, accelerator.prepare_data_loader
+    reasons: list[str] = []
+
+    def shard(part: Any, *more: Any, **keywords: Any) -> Any:
+        if not isinstance(part, DataLoader):
+            return prepare(part, *more, **keywords)
+        if is_a(part.batch_sampler, "BatchRebalanceSampler"):
+            return part
+        if not sync.must_deal_samples and (reason := _reason_to_keep(part, accelerator.split_batches)):
+            reasons.append(reason)
+            return prepare_loader(part, *more, **keywords)
+        if accelerator.split_batches:
+            part = _with_own_part_of_batches(part, sync.group.job_size)
+        has_own_order = has_indices(part) and not has_plain_order(part)
+        by_batch = sync.keeps_ddps_batches or accelerator.split_batches or has_own_order
+        return own_shard(part, sync.group, seed, by_batch=by_batch)
+
+    with shadowed(accelerator, prepare=shard, prepare_data_loader=shard):
+        loader = make()
+    if reasons:
+        sync.shares.cannot_cut(reasons[0])
+        return loader, True
+    return sync.shares.wrap(loader, resumed=True, splits=True), False
+
+
+def _reason_to_keep(loader: DataLoader[Any], splits_batches: bool) -> str | None:
+    if has_indices(loader):
+        return None if has_plain_order(loader) else _OWN_ORDER
+    return _SPLITS_STREAM if splits_batches else None
+
+
+def _with_own_part_of_batches(loader: DataLoader[Any], ranks: int) -> DataLoader[Any]:
+    """Under ``split_batches``, the loader's batch is that of all ranks together."""
+    batches: Any = loader.batch_sampler
+    if type(batches) is not BatchSampler or batches.batch_size % ranks:
+        raise ValueError(
+            f"split_batches needs an ordinary loader whose batch size is a multiple of the {ranks} ranks. "
+            "Give the batch size of one device instead."
+        )
+    twin = with_batch_sampler(
+        loader, BatchSampler(batches.sampler, batches.batch_size // ranks, batches.drop_last)
+    )
+    vars(twin)["batch_size"] = batches.batch_size // ranks
+    return twin

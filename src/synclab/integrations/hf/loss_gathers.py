@@ -1,0 +1,96 @@
+"""Answers the calls of ``accelerator.gather`` that a Trainer's loss makes, as TRL's do for their metrics."""
+
+import inspect
+from collections.abc import Callable
+from types import CodeType
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from synclab._upstream import autograd_number_of, next_autograd_number, shadowed
+from synclab.balance.trial import CallsCollective
+from synclab.core.synchroniser import Synchroniser
+
+Site = tuple[CodeType, int]
+"""A place in the code that gathers."""
+_LOSS_GATHERS = "The loss depends on values that it gathers from all ranks."
+# These take no other input, so no gathered value can enter a loss through them.
+_PLAIN_OPERATIONS = "MeanBackward", "SumBackward", "ToCopyBackward", "ViewBackward"
+
+
+class LossGathers:
+    """A gather that comes after the loss has been computed is for a metric.
+
+    Where the ranks do not meet in this pass anyway, a metric gets this rank's own value in each rank's place.
+    Other gathers are made as they are asked for, also of unequal batches.
+    """
+
+    def __init__(self, accelerator: Any, sync: Synchroniser) -> None:
+        self._accelerator = accelerator
+        self._sync = sync
+        self.may_meet = True
+        """Whether every rank computes a loss now."""
+        self._is_metric: dict[Site, bool] = {}
+        self._calls: list[tuple[Site, int]] = []
+        """Of this loss, with the number that autograd's next operation would have had."""
+
+    def compute(self, loss_of: Callable[[], Any]) -> Any:
+        output, needs_others = self._run(loss_of, may_meet=self.may_meet)
+        if needs_others and not self.may_meet:
+            raise RuntimeError(
+                f"{_LOSS_GATHERS} So all ranks must run equally many passes. Use Auto or gradient sync, "
+                "without max_batch_size."
+            )
+        if needs_others:
+            self._sync.note_gather_in_step(_LOSS_GATHERS)
+        return output
+
+    def try_alone(self, loss_of: Callable[[], Any]) -> Any:
+        output, needs_others = self._run(loss_of, may_meet=False)
+        if needs_others:
+            raise CallsCollective
+        return output
+
+    def _run(self, loss_of: Callable[[], Any], *, may_meet: bool) -> tuple[Any, bool]:
+        """The output, and whether a gather may have entered the loss."""
+        if self._accelerator.num_processes == 1:
+            return loss_of(), False
+        own = self._accelerator.gather
+        self._calls = []
+
+        def gather(value: Any) -> Any:
+            site = _calling_site()
+            self._calls.append((site, next_autograd_number()))
+            return self._gather(value, site, may_meet) if isinstance(value, Tensor) else own(value)
+
+        with shadowed(self._accelerator, gather=gather):
+            output = loss_of()
+        completed = _completed_at(output[0] if isinstance(output, tuple) else output)
+        for site, number in self._calls:
+            self._is_metric[site] = number > completed and self._is_metric.get(site, True)
+        return output, any(number <= completed for _, number in self._calls)
+
+    def _gather(self, value: Tensor, site: Site, may_meet: bool) -> Tensor:
+        group = self._sync.group
+        own = torch.atleast_1d(value.detach())
+        if not may_meet or (self._sync.trains_alone and self._is_metric.get(site)):
+            return torch.cat([own] * group.size)
+        with self._sync.waiting():
+            offers = group.gather(own.to("cpu", copy=True))
+        return torch.cat(offers).to(value.device)
+
+
+def _calling_site() -> Site:
+    frame: Any = inspect.currentframe()
+    while frame.f_globals.get("__name__", "").startswith((__name__, "accelerate.")):
+        frame = frame.f_back
+    return frame.f_code, frame.f_lasti
+
+
+def _completed_at(loss: Any) -> float:
+    """The number of the last operation by which anything could enter the loss."""
+    node = getattr(loss, "grad_fn", None)
+    while node is not None and node.name().startswith(_PLAIN_OPERATIONS):
+        node = node.next_functions[0][0]
+    return torch.inf if node is None else autograd_number_of(node)

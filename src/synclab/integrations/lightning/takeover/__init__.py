@@ -1,0 +1,1 @@
+"""Turns the DDP strategies of Trainers that are made after ``synclab.enable`` into synclab's."""

@@ -1,0 +1,56 @@
+"""Keeps a training script's own collectives right where batches are unequal, and out of its measured work."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from synclab.core.synchroniser import Synchroniser
+from synclab.integrations.loop.observing import Collective
+
+GATHERS_IN_STEP = "The training step gathers tensors from all ranks, which needs equal batches."
+_GATHERS = "all_gather", "all_gather_into_tensor", "all_gather_single"
+
+
+class ScriptCollectives:
+    """``is_training`` tells whether the script is within a training batch."""
+
+    def __init__(self, sync: Synchroniser, is_training: Callable[[], bool]) -> None:
+        self._sync = sync
+        self._is_training = is_training
+
+    def around(self, collective: Collective, call: Callable[[], Any]) -> Any:
+        if not self._is_training():
+            return call()
+        with self._sync.waiting():
+            return self._gather(collective.by_name(), call) if collective.name in _GATHERS else call()
+
+    def _gather(self, given: dict[str, Any], call: Callable[[], Any]) -> Any:
+        sync = self._sync
+        outputs, own, *_ = given.values()
+        group = given.get("group")
+        if own.dim() == 0 or (group is not None and dist.get_world_size(group) != sync.group.size):
+            return call()
+        if not sync.shares.is_cut:
+            if own.numel() > 1 and sync.chooses:
+                sync.shares.return_to_equal(GATHERS_IN_STEP)
+            return call()
+        if len(set(sync.group.gather(tuple(own.shape)))) == 1:
+            return call()
+        sync.shares.return_to_equal(GATHERS_IN_STEP)
+        return self._gather_unequal(outputs, own, given)
+
+    def _gather_unequal(self, outputs: Tensor | list[Tensor], own: Tensor, given: dict[str, Any]) -> Any:
+        """The script has made room for tensors like its own, so the others' rows are cut off or repeated."""
+        offers = self._sync.group.gather(own.detach().to("cpu", copy=True))
+        places = outputs.view(len(offers), *own.shape) if isinstance(outputs, Tensor) else outputs
+        with torch.no_grad():
+            for place, offer in zip(places, offers, strict=True):
+                place.copy_(offer[torch.meshgrid(*map(_cycle, own.shape, offer.shape), indexing="ij")])
+        return dist.barrier(async_op=True) if given.get("async_op") else None
+
+
+def _cycle(wanted: int, available: int) -> Tensor:
+    return torch.arange(wanted, device="cpu") % available
