@@ -228,7 +228,7 @@ def misused(context):
         next(iter(sync.shard(loader)))
 
     fails(MeanFusion(), RuntimeError, r"sync\.shard\(loader\)", lambda _, opt, sync: step(sync, opt, [0, 1]))
-    fails(GradientSync(), RuntimeError, "Call sync.model", bare)
+    fails(GradientSync(), RuntimeError, "which is sync.model", bare)
     fails(BatchOrchestration(), ValueError, "before you take the next", reading_ahead)
     fails(MeanFusion(), RuntimeError, r"Call save\(\) after it", validating_inside)
     fails(MeanFusion(), ValueError, "as scheduler=", scheduling)

@@ -4,6 +4,7 @@ import inspect
 import os
 import signal
 import warnings
+from abc import ABC
 from collections.abc import Mapping
 from contextlib import nullcontext
 from datetime import timedelta
@@ -42,8 +43,8 @@ from synclab.integrations.lightning.resuming import Resumption
 if TYPE_CHECKING:
     from pytorch_lightning.strategies import DDPStrategy
 else:
-    # Each package's own follows it among the bases.
-    DDPStrategy = object
+    # Each package's own follows it among the bases. With their root, Python lets one of theirs change class.
+    DDPStrategy = ABC
 
 CHECKPOINT_KEY = "synclab"
 _HOOK_ARGUMENTS = {"ddp_comm_hook", "ddp_comm_state", "ddp_comm_wrapper", "model_averaging_period"}

@@ -1,0 +1,21 @@
+# For `llamafactory-cli train`, after prepare.py.
+model_name_or_path: small_model
+stage: sft
+finetuning_type: full
+template: empty
+dataset_dir: .
+dataset: train
+eval_dataset: test
+output_dir: out
+overwrite_output_dir: true
+do_train: true
+do_eval: true
+max_steps: 600
+warmup_steps: 60
+learning_rate: 5.0e-3
+per_device_train_batch_size: 16
+use_cpu: true
+logging_steps: 100
+save_strategy: "no"
+disable_tqdm: true
+report_to: none
