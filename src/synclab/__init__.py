@@ -59,3 +59,5 @@ import_after("lightning.pytorch", "synclab.lightning")
 # Only a node of an elastic job needs the secret.
 if os.environ.get("SYNCLAB_SECRET"):
     import_after("transformers.training_args", "synclab.integrations.hf.arguments")
+    # That may come in the midst of the Trainer's import, for whose end it then has to wait.
+    import_after("transformers.trainer", "synclab.integrations.hf.arguments")

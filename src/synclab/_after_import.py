@@ -12,6 +12,7 @@ from types import ModuleType
 class _Watcher:
     def __init__(self) -> None:
         self.calls: dict[str, list[Callable[[ModuleType], object]]] = defaultdict(list)
+        self.executing: set[str] = set()
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
@@ -25,7 +26,11 @@ class _Watcher:
         execute = spec.loader.exec_module
 
         def execute_then_follow(module: ModuleType) -> None:
-            execute(module)
+            self.executing.add(name)
+            try:
+                execute(module)
+            finally:
+                self.executing.discard(name)
             for call in self.calls[name]:
                 call(module)
 
@@ -41,7 +46,7 @@ def import_after(trigger: str, follower: str) -> None:
 
 
 def call_after_import(trigger: str, call: Callable[[ModuleType], object]) -> None:
-    if trigger in sys.modules:
+    if trigger in sys.modules and trigger not in _watcher.executing:
         call(sys.modules[trigger])
         return
     _watcher.calls[trigger].append(call)

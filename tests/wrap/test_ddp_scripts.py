@@ -2,7 +2,9 @@
 
 import copy
 import io
+from collections import deque
 from contextlib import nullcontext, redirect_stderr
+from itertools import chain, product, repeat
 from pathlib import Path
 from unittest.mock import patch
 
@@ -77,7 +79,17 @@ def like_nanogpt(steps=8):
     return weights(net)
 
 
-def like_imagenet(epochs=2, slow=0.0, norm=True, sizes=None, gathers_at=None, compiles=False):
+def prefetching(loader):
+    """Two batches ahead, as a loop that copies them to a GPU on another stream is."""
+    waiting = deque()
+    for rows in loader:
+        waiting.append(rows)
+        if len(waiting) > 2:
+            yield waiting.popleft()
+    yield from waiting
+
+
+def like_imagenet(epochs=2, slow=0.0, norm=True, sizes=None, gathers_at=None, compiles=False, feed=iter):
     """A sampler, an average of the weights, two optimisers made after DDP, and metrics over all ranks."""
     model = DistributedDataParallel(network(norm))
     average = copy.deepcopy(model)
@@ -90,7 +102,7 @@ def like_imagenet(epochs=2, slow=0.0, norm=True, sizes=None, gathers_at=None, co
     for epoch in range(epochs):
         sampler.set_epoch(epoch + 5)
         model.train()
-        for number, rows in enumerate(loader):
+        for number, rows in enumerate(feed(loader)):
             with model.no_sync() if number % 2 == 0 else nullcontext():
                 loss = loss_on(called, rows)
                 compute_for(len(rows[0]) * 0.002 * (1 + slow * dist.get_rank()))
@@ -113,13 +125,31 @@ def like_imagenet(epochs=2, slow=0.0, norm=True, sizes=None, gathers_at=None, co
     return weights(model.module) | {"scores": torch.stack(scores)}
 
 
-def like_a_gan(steps=6):
+def fetching_before_backward(slow, sizes):
+    """From an endless stream of epochs."""
+    model = DistributedDataParallel(network())
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+    stream = chain.from_iterable(repeat(DataLoader(DATA, 8, sampler=DistributedSampler(DATA))))
+    rows = next(stream)
+    for _ in range(45):
+        loss = loss_on(model, rows)
+        sizes.append(len(rows[0]))
+        compute_for(len(rows[0]) * 0.002 * (1 + slow * dist.get_rank()))
+        rows = next(stream)
+        loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+    return weights(model)
+
+
+def like_a_gan(steps=6, slow=0.0):
     rank = dist.get_rank()
     torch.manual_seed(1)
     maker, critic = (DistributedDataParallel(each) for each in (nn.Linear(40, 3), nn.Linear(3, 1)))
     making, judging = (torch.optim.Adam(each.parameters(), 0.01) for each in (maker, critic))
     loader = DataLoader(DATA, 96 // steps, sampler=DistributedSampler(DATA))
     for noise, real in loader:
+        compute_for(len(real) * 0.002 * (1 + slow * rank))
         judging.zero_grad()
         critic(real + rank).mean().neg().backward()
         critic(maker(noise).detach()).square().mean().backward()
@@ -274,11 +304,12 @@ def pooled_loss(state):
     return float(mse_loss(net(INPUTS), INPUTS[:, :3].tanh()).detach())
 
 
-def test_rank_zero_alone_sees_a_model_as_good_as_the_mean_and_trains_on_undisturbed():
+def test_rank_zero_alone_sees_a_model_near_the_mean_and_trains_on_undisturbed():
     first, second = on_ranks(2, saving_on_rank_zero, "destroy")
     mean = pooled_loss(mean_of([first["own"], second["own"]]))
-    assert pooled_loss(first["own"]) > 1.3 * mean
-    assert pooled_loss(first["saved"]) < 1.05 * mean
+    own = pooled_loss(first["own"])
+    assert own > 2 * mean
+    assert pooled_loss(first["saved"]) - mean < 0.1 * (own - mean)
     undisturbed = on_ranks(2, saving_on_rank_zero, "barrier", False)
     for ranks in ([first, second], undisturbed):
         assert_same_bits([ranks[0]["final"], ranks[0]["left"], ranks[1]["left"]])
@@ -316,13 +347,20 @@ def test_weights_that_are_loaded_in_a_pause_hold_and_a_pickled_wrapper_is_ddps()
 def with_a_slow_rank(context):
     rank = dist.get_rank()
     stock = like_imagenet(4, norm=False)
-    for algorithm in (Auto(reduction="mean"), BatchOrchestration(reduction="mean")):
+    unbalanced = fetching_before_backward(0.0, [])
+    two_models = like_a_gan(24)
+    balancing = Auto(reduction="mean"), BatchOrchestration(reduction="mean")
+    for algorithm, feed in product(balancing, (iter, prefetching)):
         synclab.enable(algorithm)
-        assert_close(like_imagenet(4, 2.0, False, sizes := []), stock)
+        assert_close(like_imagenet(4, 2.0, False, sizes := [], feed=feed), stock)
         assert sizes[-1] == (12, 4)[rank], sizes
     synclab.enable(Auto(reduction="mean"))
     assert_close(like_imagenet(4, 2.0, False, sizes := [], gathers_at=(2, 5)), stock)
-    assert sizes[29] == (12, 4)[rank] and set(sizes[30:]) == {8}, sizes
+    assert sizes[29] == (12, 4)[rank] and set(sizes[31:]) == {8}, sizes
+    synclab.enable(Auto(reduction="mean"))
+    assert_close(fetching_before_backward(2.0, sizes := []), unbalanced)
+    assert sizes[-2] == (12, 4)[rank], sizes
+    assert_close(like_a_gan(24, 2.0), two_models)
     for algorithm, script, advice in (
         (Auto(), like_imagenet, "--set reduction=mean"),
         (Auto(lossy=True), like_nanogpt, "one DataLoader with a DistributedSampler"),

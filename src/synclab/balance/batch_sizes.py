@@ -141,10 +141,11 @@ class BatchSizes:
         self.micro_batches = {}
         self._dealings += 1
 
-    def keep_first_batch_equal(self) -> None:
-        """At an epoch's start."""
+    def begin_after(self, count: int) -> None:
+        """The loop holds the epoch's first batches already, which are equal."""
         shares = self._plans[-1].shares
-        self._plans = [self._plan(0, [self.batch_size] * self._workers), self._plan(1, shares)]
+        self._plans = [self._plan(0, [self.batch_size] * self._workers), self._plan(count, shares)]
+        self._first_index = count
 
     def backlog_at(self, index: int) -> Indices:
         return self._backlog[max(index - self._first_index, 0) * self.batch_size :] if self._backlog else []
@@ -193,7 +194,12 @@ class BatchSizes:
 
     def return_to_equal(self, next_index: int) -> None:
         """For good. The batches that are cut already must be replaced by those of ``whole_deal``."""
-        self.stays_equal, self._speeds = True, (np.ones(self._workers), np.zeros(self._workers))
+        self.stays_equal = True
+        self.plan_equal_shares(next_index)
+
+    def plan_equal_shares(self, next_index: int) -> None:
+        """From the first batch that no loader can have fetched."""
+        self._speeds = np.ones(self._workers), np.zeros(self._workers)
         self._plans.append(self._plan(next_index + self._lookahead, [self.batch_size] * self._workers))
 
     def limit(self, caps: Floats) -> None:

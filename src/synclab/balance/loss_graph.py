@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
-from synclab._upstream import is_scalar_node, saved_by
+from synclab._upstream import autograd_number_of, is_scalar_node, saved_by
 
 
 class _Term(NamedTuple):
@@ -29,17 +29,24 @@ def adds_term(traits: set[Hashable], known: set[Hashable]) -> bool:
     return any(not kind.__name__.startswith("CompiledFunction") for _, kind, _ in new - old)
 
 
+def autograd_numbers_in(loss: Tensor) -> set[int]:
+    return {autograd_number_of(node) for node, _ in _operations_of(loss)}
+
+
 def _structure_of(loss: Tensor) -> set[Hashable]:
     """Each kind of operation with the kinds that feed it. Sizes and the lengths of loops do not show."""
-    found: set[Hashable] = set()
+    return {(type(node), *map(type, inputs)) for node, inputs in _operations_of(loss)}
+
+
+def _operations_of(loss: Tensor) -> Iterator[tuple[Any, list[Any]]]:
+    """Each node of its graph, with those that feed it."""
     seen, waiting = set(), [_past_ddp(loss.grad_fn, loss.output_nr)]
     while waiting:
         if (node := waiting.pop()) is not None and node not in seen:
             seen.add(node)
             inputs = [_past_ddp(*edge) for edge in node.next_functions]
-            found.add((type(node), *map(type, inputs)))
+            yield node, inputs
             waiting += inputs
-    return found
 
 
 def _terms(node: Any, depth: int, seen: set[Any]) -> Iterator[_Term]:

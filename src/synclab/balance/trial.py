@@ -12,8 +12,8 @@ import torch
 from torch import Tensor, nn
 
 from synclab._tensors import as_real
-from synclab._upstream import OperatorMode, arguments_by_name, written_by
-from synclab.balance.loss_graph import traits_of
+from synclab._upstream import OperatorMode, arguments_by_name, next_autograd_number, written_by
+from synclab.balance.loss_graph import autograd_numbers_in, traits_of
 from synclab.balance.snapshot import Snapshot
 
 Reduction = Literal["mean", "sum"]
@@ -121,6 +121,8 @@ class Trial:
             if loss is None:
                 raise ValueError("it returns no loss")
             self.traits |= traits_of(loss)
+            # A model may also compute a loss of its own, which the step does not use.
+            mode.counts |= not mode.divisions.isdisjoint(autograd_numbers_in(loss))
             scale = _FP16_SCALE if torch.float16 in mode.dtypes else 1.0
             with mode:
                 gradients = torch.autograd.grad(loss * scale, trained, allow_unused=True)
@@ -169,6 +171,8 @@ class _WithoutChance(OperatorMode):
         """The same for the last one that leaves out ignored labels."""
         self.given_count = 0.0
         self.dtypes: set[torch.dtype] = set()
+        self.divisions: set[int] = set()
+        """The autograd numbers of divisions by a count in the data."""
         self.counts = False
         """Whether a loss is divided by a count in the data. Equal counts in this batch would hide that."""
 
@@ -187,7 +191,8 @@ class _WithoutChance(OperatorMode):
                 raise _Updates(parameter)
         if torch.is_grad_enabled():
             self._note_mean(name, given)
-            self.counts |= _divides_by_count(name, given, (self.labels, self.given_count))
+            if _divides_by_count(name, given, (self.labels, self.given_count)):
+                self.divisions.add(next_autograd_number() - 1)
         rates = given.keys() & ({"p"} if name == "native_dropout" else {"dropout", "dropout_p"})
         given |= dict.fromkeys(rates, 0.0)
         values = list(given.values())

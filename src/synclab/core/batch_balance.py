@@ -82,7 +82,6 @@ class BatchBalance(Shares):
         self._module = module
         self._of_replica = 0.0
         self._knows_memory = caps is not None
-        self._read_ahead = 0
         self.next_index = self._batches = self._samples = self._own = self._until_report = 0
         self._part: Part | None = None
         """The micro-batch that is being trained on."""
@@ -110,12 +109,13 @@ class BatchBalance(Shares):
 
     def return_to_equal(self, reason: str) -> None:
         self.cannot_cut(reason)
-        if self.sizes is None or not self.follows:
-            return
-        self.follows = False
-        self.sizes.return_to_equal(self.next_index)
-        if not self._read_ahead:
-            self.sizes.deal_anew(self.next_index, [])
+        if self.sizes is not None and self.follows:
+            self.follows = False
+            self.sizes.plan_equal_shares(self.next_index)
+
+    @property
+    def deals_batches(self) -> bool:
+        return self.sizes is not None
 
     @property
     def is_cut(self) -> bool:
@@ -164,7 +164,6 @@ class BatchBalance(Shares):
             self._check.forget()
         super().begin_epoch(epoch)
         self.next_index = epoch.first_index
-        self._read_ahead = epoch.read_ahead
         if self.sizes is None:
             return
         if self.optional and not has_new_loader:
@@ -172,8 +171,8 @@ class BatchBalance(Shares):
         try:
             if self._deals_in_any_case or not self.reason_to_stay_equal:
                 self.sizes.begin_epoch(*self.group.exchange(partial(self._draw, epoch)), epoch.first_index)
-                if epoch.has_first_batch:
-                    self.sizes.keep_first_batch_equal()
+                if epoch.held_batches:
+                    self.sizes.begin_after(epoch.held_batches)
                 if self.group.is_elastic:
                     self._deal_among_those_here(self.sizes, self.sizes.backlog_at(self.next_index))
                 return

@@ -35,8 +35,8 @@ class Epoch:
     """How many batches the training loop takes before it trains on the first."""
     stream: OwnStream | None = None
     """Where ranks take unequal steps: this rank's own batches, in case that its samples cannot move."""
-    has_first_batch: bool = False
-    """Whether the loop holds the first batch already, as its own loader gave it."""
+    held_batches: int = 0
+    """How many of the first batches the loop holds already, as its own loader gave them."""
 
 
 def batch_size_of(loader: Any) -> int | None:
@@ -75,7 +75,12 @@ class Shares:
         """The training loop has met something that needs equal batches."""
 
     def return_to_equal(self, reason: str) -> None:
-        """As ``cannot_cut``, from the next batch on. All ranks call it in the same batch."""
+        """As ``cannot_cut``, from the first batch that is yet to be fetched. All ranks call it together."""
+
+    @property
+    def deals_batches(self) -> bool:
+        """Whether it names the samples of this epoch's batches."""
+        return False
 
     @property
     def is_cut(self) -> bool:

@@ -1,73 +1,82 @@
-"""Finds the loader from which a script takes its training batches, so that synclab can deal them instead."""
+"""Watches a script's passes over its loaders, so that synclab can deal the batches of one of them."""
 
 import threading
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 from torch.utils.data import DataLoader
 
 
-class WatchedBatches:
-    """A script's pass over a loader. It gives the loader's own batches, until others take their place."""
+@dataclass
+class Progress:
+    """Of one pass. It outlives the pass, whose last batches a script may train on afterwards."""
 
-    def __init__(
-        self, loader: DataLoader[Any], own: Iterator[Any], on_batch: Callable[["WatchedBatches"], None]
-    ) -> None:
+    fetched: int = 0
+    is_exhausted: bool = False
+
+
+class WatchedPass:
+    """It gives the loader's own batches, until others take their place."""
+
+    def __init__(self, loader: DataLoader[Any], own: Iterator[Any], watch: "LoaderWatch") -> None:
         self.loader = loader
-        self.fetched = 0
-        self._own: Any = own
-        self._next: Callable[[], Any] = own.__next__
-        self._on_batch = on_batch
+        self.progress = Progress()
+        self._batches = own
+        self._watch = watch
 
-    def go_on_with(self, next_batch: Callable[[], Any]) -> None:
-        self._next = next_batch
-        # That ends its workers.
-        self._own = None
+    def go_on_with(self, batches: Iterator[Any]) -> None:
+        self._batches = batches
 
-    def __iter__(self) -> "WatchedBatches":
+    def __iter__(self) -> "WatchedPass":
         return self
 
     def __next__(self) -> Any:
-        batch = self._next()
-        self.fetched += 1
-        self._on_batch(self)
+        try:
+            with self._watch.fetching(self):
+                batch = next(self._batches)
+        except StopIteration:
+            self.progress.is_exhausted = True
+            raise
+        self.progress.fetched += 1
         return batch
 
     def __len__(self) -> int:
         return len(self.loader)
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(vars(self).get("_own"), name)
+        return getattr(vars(self).get("_batches"), name)
 
 
 class LoaderWatch:
-    """Notes the passes over loaders that have given a batch since the last forward pass."""
+    """Notes the passes from which the training thread fetches."""
 
     def __init__(self) -> None:
-        self._thread = threading.current_thread()
-        self._fresh: weakref.WeakSet[WatchedBatches] = weakref.WeakSet()
         self.is_on = True
+        self._thread = threading.current_thread()
+        self._fresh: weakref.WeakSet[WatchedPass] = weakref.WeakSet()
+        self._is_fetching = False
 
     def watch(self, loader: DataLoader[Any], batches: Iterator[Any]) -> Iterator[Any]:
-        is_watched = self.is_on and threading.current_thread() is self._thread
-        return WatchedBatches(loader, batches, self._note_batch) if is_watched else batches
+        """A pass that begins within a fetch is synclab's own, or one that the script does not see."""
+        is_watched = self.is_on and not self._is_fetching and threading.current_thread() is self._thread
+        return WatchedPass(loader, batches, self) if is_watched else batches
 
-    def take_fresh(self) -> list[WatchedBatches]:
-        fresh = list(self._fresh)
+    def fresh(self) -> list[WatchedPass]:
+        """Those that the script still holds, and has fetched from since ``forget``."""
+        return [each for each in self._fresh if not each.progress.is_exhausted]
+
+    def forget(self) -> None:
         self._fresh.clear()
-        return fresh
 
     @contextmanager
-    def off(self) -> Iterator[None]:
-        """While synclab runs a loader itself."""
-        was_on, self.is_on = self.is_on, False
+    def fetching(self, batches: WatchedPass) -> Iterator[None]:
+        if threading.current_thread() is self._thread:
+            self._fresh.add(batches)
+        before, self._is_fetching = self._is_fetching, True
         try:
             yield
         finally:
-            self.is_on = was_on
-
-    def _note_batch(self, batches: WatchedBatches) -> None:
-        if threading.current_thread() is self._thread:
-            self._fresh.add(batches)
+            self._is_fetching = before

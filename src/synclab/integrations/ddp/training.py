@@ -3,6 +3,7 @@
 import atexit
 import gc
 import inspect
+import math
 import sys
 import threading
 import weakref
@@ -17,10 +18,10 @@ from torch.utils.data import DataLoader
 
 from synclab.balance.ledger import obstacle_to_cutting
 from synclab.core.algorithm import Algorithm
-from synclab.core.rng_state import rng_state, set_rng_state
 from synclab.core.updates import optimizers_of
 from synclab.integrations import enabled
-from synclab.integrations.ddp.loaders import LoaderWatch, WatchedBatches
+from synclab.integrations.ddp.dealt_pass import DealtPass
+from synclab.integrations.ddp.loaders import LoaderWatch, WatchedPass
 from synclab.integrations.ddp.patches import listeners
 from synclab.integrations.ddp.pauses import Pauses
 from synclab.integrations.loop.attached import Attached
@@ -30,9 +31,10 @@ from synclab.integrations.loop.observing import Collective, observing
 # In these a rank is likely to wait for one that validates or saves.
 _WAITS = "barrier", "monitored_barrier", "broadcast", "broadcast_object_list"
 _NEEDS_LOADER = (
-    "Batches can follow the devices' speeds where each comes straight from one DataLoader with a "
-    "DistributedSampler, and is trained on before the next is fetched."
+    "Batches can follow the devices' speeds where the training thread takes them from one DataLoader with "
+    "a DistributedSampler."
 )
+_NEEDS_ONE_MODEL = "Batches can follow the devices' speeds where the script trains one wrapped model."
 _NEEDS_REDUCTION = (
     "Batches can follow the devices' speeds with --lossy, or with --set reduction=mean if the loss is a mean "
     "of the samples' own terms."
@@ -55,7 +57,6 @@ class ScriptTraining(Attached):
         self._wrapper = weakref.ref(wrapper)
         self._thread = threading.current_thread()
         self._listener = self._passes.listener
-        self._passes.has_first_batch = True
         self._pauses = Pauses(self._sync, self._listener, lambda: self._pause("a validation or a checkpoint"))
         self._loaders = LoaderWatch()
         self._loaders.is_on = self._sync.shares.can_balance and not self._sync.shares.needs_reduction
@@ -70,7 +71,6 @@ class ScriptTraining(Attached):
     def before_forward(self) -> None:
         """The script calls its wrapper."""
         module = self.model.module
-        fresh = self._loaders.take_fresh()
         if self not in _trainings:
             return
         if not torch.is_grad_enabled():
@@ -78,7 +78,8 @@ class ScriptTraining(Attached):
         elif self._listener.is_in_training_mode or not self._sync.running:
             self._pauses.go_on()
             self._pauses.end()
-            self._begin_training(fresh)
+            self._begin_training()
+        self._loaders.forget()
 
     def before_eval(self, module: nn.Module) -> None:
         own = self.model.module
@@ -139,13 +140,13 @@ class ScriptTraining(Attached):
 
     # The optimisers
 
-    def _begin_training(self, fresh: list[WatchedBatches]) -> None:
+    def _begin_training(self) -> None:
         is_first = not self._sync.running
         if is_first or (self._lacks_optimizers and self._optimizers):
             self._find_optimizers()
             self._start(self._sync.step)
-        if is_first or self._listener.own_batches is None:
-            self._find_loader(fresh)
+        if is_first or self._is_in_dealt_pass:
+            self._find_loader()
 
     def _find_optimizers(self) -> None:
         """They may be older than ``enable``, so no hook can have seen them being made."""
@@ -161,48 +162,39 @@ class ScriptTraining(Attached):
 
     # The loader
 
-    def _find_loader(self, fresh: list[WatchedBatches]) -> None:
-        """At a training batch: if it is the first of a pass, the ranks agree on who deals the rest."""
-        is_dealt = self._pass is not None and not self._loop_has_left
-        if is_dealt and not any(batches.fetched == 1 for batches in fresh):
+    @property
+    def _is_in_dealt_pass(self) -> bool:
+        return isinstance(self._listener.own_batches, DealtPass)
+
+    def _find_loader(self) -> None:
+        """Before a training batch. If it is the first of a pass, the ranks agree on who deals the rest."""
+        fresh = self._loaders.fresh()
+        dealable = [each for each in fresh if obstacle_to_cutting(each.loader, self._group.size) is None]
+        current = self._listener.own_batches
+        if isinstance(current, DealtPass) and current.has_batch(fresh, dealable):
             return
         if not self._loaders.is_on:
             self._keep_own_batches(_NEEDS_REDUCTION)
-            return
-        can_deal = len(fresh) == 1 and fresh[0].fetched == 1
-        can_deal = can_deal and obstacle_to_cutting(fresh[0].loader, self._group.size) is None
-        if self._pass is not None:
-            self._end_pass("shard()")
-        if all(self._group.gather(can_deal)):
-            self._deal(fresh[0])
+        elif any(other._sync.running for other in _trainings if other is not self):
+            self._keep_own_batches(_NEEDS_ONE_MODEL)
+        elif all(self._group.gather(len(fresh) == len(dealable) == 1)):
+            self._deal(dealable[0])
         else:
             self._keep_own_batches(_NEEDS_LOADER)
 
     def _keep_own_batches(self, reason: str) -> None:
+        self._passes.end_own_batch()
         self._loaders.is_on = False
         self._follow_own_batches(reason)
         if self._sync.shares.can_balance:
+            self._sync.shares.return_to_equal(reason)
             enabled.say(f"batch sizes stay equal. {reason}", is_leader=self.is_leader)
 
-    def _deal(self, batches: WatchedBatches) -> None:
-        if batches.loader is not self._sharded[0]:
-            self._sharded = batches.loader, self._sync.shares.wrap(batches.loader, resumed=True)
-        dealt = self._epoch(self._sharded[1])
-
-        def next_batch() -> Any:
-            self._pauses.go_on()
-            self._pauses.end()
-            with self._loaders.off():
-                return next(dealt)
-
-        # The script holds the first batch already.
-        before = rng_state(self._group.device)
-        next_batch()
-        set_rng_state(before, self._group.device)
-        batches.go_on_with(next_batch)
-
-    def _set_epoch(self, loader: Any) -> None:
-        """That is left to the script."""
+    def _deal(self, watched: WatchedPass) -> None:
+        # Kept, and with it the loader's persistent workers.
+        if watched.loader is not self._sharded[0]:
+            self._sharded = watched.loader, self._sync.shares.wrap(watched.loader, resumed=True)
+        self._listener.own_batches = DealtPass(self._sync, self._passes, watched, self._sharded[1])
 
 
 def _refuse_what_a_script_cannot_do(algorithm: Algorithm) -> None:
@@ -212,7 +204,10 @@ def _refuse_what_a_script_cannot_do(algorithm: Algorithm) -> None:
             "A script that starts its own process group cannot be elastic, since no node could join that "
             "again. Call synclab.attach in place of init_process_group and DistributedDataParallel."
         )
-    if algorithm.spec().unequal_steps:
+    spec = algorithm.spec()
+    if math.isinf(spec.every) and not spec.one_shot and not spec.has_server:
+        raise ValueError("synclab cannot tell where a script's epochs end. Give every= as a number of steps.")
+    if spec.unequal_steps:
         raise ValueError(
             f"Under this {name} ranks take unequal numbers of steps, and a script for DDP counts its own. "
             "Take --lossy, or call synclab.attach and count by sync.step."

@@ -232,6 +232,10 @@ class Attached:
         return self._sync.replica.optimizers
 
     @property
+    def _is_in_dealt_pass(self) -> bool:
+        return self._pass is not None and not self._loop_has_left
+
+    @property
     def _first_index(self) -> int:
         """Of the pass that is under way, or else of the next."""
         return self._passes.index if self._pass is None else 0 if self._loop_has_left else self._resumed_at
@@ -259,20 +263,17 @@ class Attached:
                 self._move_ahead(self._ahead)
             self._is_late = False
             self._group.note_epoch(self.epoch)
-            self._set_epoch(loader)
+            set_epoch(loader, self.epoch)
             self._ahead = yield from self._passes.batches(loader, self._place)
             if self._ahead is None:
                 return
-
-    def _set_epoch(self, loader: Any) -> None:
-        set_epoch(loader, self.epoch)
 
     def _follow_own_batches(self, reason: str = NOT_DEALT) -> None:
         def keep_equal() -> None:
             self._sync.shares.cannot_cut(reason)
             # Its batches may be another model's, and its gradients would not be weighted by their shares.
             for other in _unfinished:
-                if other is not self and other._pass is not None and not other._loop_has_left:
+                if other is not self and other._is_in_dealt_pass:
                     other._sync.shares.return_to_equal(_SHARED_BATCHES)
 
         steps = self._start_once, self._between_own_batches, keep_equal

@@ -27,14 +27,12 @@ class EqualPasses:
         )
         self.index = self.accumulate = 0
         """The first batch of the epoch that is not done, and the batches in a step, once that is known."""
-        self.has_first_batch = False
-        """See ``Epoch``."""
         self._is_open = False
 
     def batches(self, loader: Any, place: Callable[[], State]) -> Generator[Any, None, State | None]:
         """On a node that joins, it ends at once, and returns the ``place`` of the job's loop."""
         sync = self._sync
-        sync.begin_epoch(Epoch(loader, self.index, length(loader), has_first_batch=self.has_first_batch))
+        sync.begin_epoch(Epoch(loader, self.index, length(loader)))
         batches = rest_of(loader, self.index)
         while True:
             if self.index < length(loader) and (ahead := sync.between_steps(place)) is not None:
@@ -53,10 +51,17 @@ class EqualPasses:
         """Before a forward pass of a loop that draws its batches itself. A batch may take several."""
         if self.listener.in_batch and not self.listener.has_gradients:
             return
+        self.end_own_batch()
+        between_steps()
+        self.begin_batch()
+
+    def end_own_batch(self) -> None:
         if self.listener.in_batch:
             self.listener.end_batch()
         self._end_batch()
-        between_steps()
+
+    def begin_batch(self) -> None:
+        """One that the loop has fetched itself."""
         self._sync.begin_batch(self.index)
         self._is_open = True
         self._begin_turn()

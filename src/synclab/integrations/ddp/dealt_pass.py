@@ -1,0 +1,59 @@
+"""A script's pass over its training loader, once synclab deals the batches."""
+
+import weakref
+
+from synclab.core.shares import Epoch
+from synclab.core.synchroniser import Synchroniser
+from synclab.integrations.ddp.loaders import WatchedPass
+from synclab.integrations.loop.passes import EqualPasses
+
+
+class DealtPass:
+    """A batch begins with its first forward pass, since the script may fetch it much earlier.
+
+    All ranks make it together, at the forward pass of the first batch. Those that the script holds by then
+    are the loader's own, and it is taken to stay as far ahead.
+    """
+
+    def __init__(self, sync: Synchroniser, passes: EqualPasses, watched: WatchedPass, dealt: object) -> None:
+        """``dealt`` is the loader as ``Shares.wrap`` has returned it."""
+        self._sync = sync
+        self._passes = passes
+        self._watched = weakref.ref(watched)
+        self._progress = watched.progress
+        self._depth = watched.progress.fetched - 1
+        self._index = -1
+        passes.end_own_batch()
+        passes.index = 0
+        held = watched.progress.fetched
+        # One more, for a script that fetches between the forward and the backward pass.
+        sync.begin_epoch(Epoch(dealt, 0, len(watched), read_ahead=held, held_batches=held))
+        if sync.shares.deals_batches:
+            watched.go_on_with(iter(dealt))  # type: ignore[call-overload]
+
+    def has_batch(self, fresh: list[WatchedPass], dealable: list[WatchedPass]) -> bool:
+        """Whether the coming forward pass is on one of its batches, by the passes that are in use."""
+        watched = self._watched()
+        if watched in fresh:
+            return True
+        has_more = self._index + 1 < self._progress.fetched
+        if self._progress.is_exhausted:
+            return has_more
+        return not dealable and (watched is not None or has_more)
+
+    def before_forward(self) -> None:
+        progress = self._progress
+        index = progress.fetched - 1 - self._depth
+        if progress.is_exhausted or self._watched() is None:
+            index = max(index, self._index + self._passes.listener.has_gradients)
+        # Also those that the script has skipped, so that all ranks count alike.
+        while self._index < index:
+            self._index += 1
+            self._passes.end_own_batch()
+            self._passes.begin_batch()
+
+    def after_backward(self) -> None:
+        pass
+
+    def before_step(self) -> None:
+        pass
