@@ -197,7 +197,7 @@ class PartialAveraging(Algorithm):
         self._weights.after_update(optimizer, numbers, self.plan.age, self.observed.pace)
         # With several optimisers, each of those that follow makes the corrections to its own tensors.
         if not self._has_updated:
-            self._receive(self._schedule.steps + 1, early=self._is_patient)
+            self._receive(self._schedule.steps + 1, early=self._schedule.is_patient)
         self._has_updated = True
         with self._schedule.coding.running():
             self._weights.correct(numbers)
@@ -238,8 +238,7 @@ class PartialAveraging(Algorithm):
             self._restart({*self._weights.names, *self.replica.parameters()})
 
     def waiting(self) -> AbstractContextManager[None]:
-        """Taken for work, a wait behind one exchange would make the next one larger."""
-        return nullcontext() if self._schedule is None else self._schedule.stopwatch.paused()
+        return nullcontext() if self._schedule is None else self._schedule.waiting()
 
     def settle(self) -> None:
         """Wait until the route is free."""
@@ -361,8 +360,6 @@ class PartialAveraging(Algorithm):
         self._schedule = Schedule(self.route, group, budget, self.every, self.bits)
         self._storage = Storage(group.device, offload=self.offload, queues=True)
         self._weight = 1 / group.copies
-        # The devices of a node must take up a correction in the same step, and a GPU's host runs ahead.
-        self._is_patient = self.every is None and channels > 1
         self._has_updated = False
         self._allow_single_samples(True)
         self._restart(names)
@@ -387,7 +384,7 @@ class PartialAveraging(Algorithm):
     def _receive(self, step: float, *, early: bool = False) -> None:
         # Waiting for the link says nothing of this device's speed.
         with self.replica.shares.stopwatch.paused():
-            for exchange in self._running.arrivals(step, patient=self._is_patient, early=early):
+            for exchange in self._running.arrivals(step, early=early):
                 self._drift.note_arrival(exchange)
                 self._weights.take_up(exchange)
 
@@ -395,7 +392,7 @@ class PartialAveraging(Algorithm):
         weights = self._weights
         fragment = schedule.depart()
         if fragment is not None:
-            self._receive(schedule.last_in_the_way(fragment) + self._is_patient * SLACK)
+            self._receive(schedule.last_in_the_way(fragment) + schedule.is_patient * SLACK)
         if weights.waiting:
             with self.replica.edits.own_changes(), schedule.coding.running():
                 weights.correct()

@@ -4,6 +4,7 @@ import math
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, astuple
 from typing import Any
 
@@ -16,6 +17,7 @@ from synclab.core.partial.blocks import Blocks, Fragment
 from synclab.core.partial.budget import SLACK, Budget, Plan
 from synclab.core.partial.exchange import Exchange
 from synclab.core.partial.observations import Observations
+from synclab.core.partial.quiet_time import QuietTime
 from synclab.core.partial.report import Report, Summary
 from synclab.core.partial.weights import Weights
 from synclab.groups.base import ReplicaGroup
@@ -51,7 +53,7 @@ class Schedule:
         """The last whose summary has been read, until a report has told of it."""
         self._sent = 0
         self.step_seconds = 0.0
-        """Of this rank's last step."""
+        """Of this rank's last step, as far as the link is free for an exchange."""
         self._last_arrival = 0.0
         self._since_last_arrival = 0.0
         self.stopwatch = Stopwatch(device)
@@ -60,6 +62,10 @@ class Schedule:
         """Of the work on fragments that training waits for."""
         self._coding_seconds = 0.0
         """Of that, for each block."""
+        self.is_patient = every is None and len(self._channels) > 1
+        """Whether an exchange may run over by a step. A node's devices must take it up in the same step,
+        and a GPU's host runs ahead, so theirs may not."""
+        self._quiet = QuietTime()
 
     def restart(self, blocks: Blocks) -> None:
         """Drop what is on its way, and begin at the first of these blocks."""
@@ -79,14 +85,21 @@ class Schedule:
         """Nothing leaves until the budget knows it. A plan made on a guess could last for dozens of steps."""
         return self._every is None and not self.budget.step_seconds
 
+    @contextmanager
+    def waiting(self) -> Iterator[None]:
+        """Around a collective of the loop's. Taken for work, a wait would make the next exchange larger."""
+        with self.stopwatch.paused(), self._quiet.collective() if self.is_patient else nullcontext():
+            yield
+
     def end_step(self) -> None:
         self.steps += 1
+        self._quiet.end_step()
         self.stopwatch.lap(1)
         self.stopwatch.resume()
         laps = [lap.busy for lap in self.stopwatch.finished_laps()]
         # The first step pays for compiling and allocating.
         if laps and self.steps > 1:
-            self.step_seconds = min(laps)
+            self.step_seconds = min(laps) * self._quiet.share
 
     def next_to_arrive(self) -> Exchange | None:
         """If it may do so in the step that is under way."""
@@ -95,17 +108,19 @@ class Schedule:
             return None
         return exchange if exchange.due <= self.steps + 1 + SLACK or exchange.has_arrived else None
 
-    def arrivals(self, step: float, *, patient: bool, early: bool = False) -> Iterator[Exchange]:
+    def arrivals(self, step: float, *, early: bool = False) -> Iterator[Exchange]:
         """Those to take up in that step, in order.
 
-        A ``patient`` rank lets one run over by a step before it waits. With ``early``, it also takes those
+        A patient rank lets one run over by a step before it waits. With ``early``, it also takes those
         that are here before it need wait.
         """
         for exchange in self._in_flight:
             if exchange.is_taken_up:
                 continue
-            if step < exchange.due + patient * SLACK and not (early and exchange.has_arrived):
+            if step < exchange.due + self.is_patient * SLACK and not (early and exchange.has_arrived):
                 return
+            if exchange is self._in_flight[-1]:
+                self._quiet.begin_now()
             with self.stopwatch.paused():
                 exchange.wait()
             yield exchange
@@ -160,7 +175,10 @@ class Schedule:
         boost = weights.boost
         earlier_arrival = self._in_flight[-1].arrival if self._in_flight else None
 
+        await_quiet = self._quiet.waiter()
+
         def run() -> None:
+            await_quiet()
             began = time.thread_time()
             exchange.run(route, weight, report, theta_square)
             # Here it overlaps with training. On several channels, the earlier exchange may end later.
@@ -180,6 +198,7 @@ class Schedule:
 
     def settle(self) -> None:
         """Wait until the route is free."""
+        self._quiet.begin_now()
         with self.stopwatch.paused():
             for exchange in self._in_flight:
                 exchange.wait()
