@@ -20,6 +20,8 @@ LONGEST_FILES = (
     "integrations/test_doors.py",
     "integrations/test_examples.py",
     "integrations/test_hf.py",
+    "wrap/test_ddp_scripts.py",
+    "wrap/test_trainers.py",
     "elastic/test_programs.py",
     "elastic/test_storms.py",
     "elastic/test_devices.py",

@@ -46,7 +46,7 @@ def import_after(trigger: str, follower: str) -> None:
 
 
 def call_after_import(trigger: str, call: Callable[[ModuleType], object]) -> None:
-    if trigger in sys.modules and trigger not in _watcher.executing:
+    if sys.modules.get(trigger) is not None and trigger not in _watcher.executing:
         call(sys.modules[trigger])
         return
     _watcher.calls[trigger].append(call)

@@ -16,8 +16,15 @@ from tests.support import assert_close, assert_same_bits, batch, network, on_ran
 from tests.traffic import Traffic
 
 STEPS = 8
+
+
+class OwnRing(synclab.routes.Ring):
+    pass
+
+
 ALGORITHMS = {
     "exact": GradientSync,
+    "own route": lambda: GradientSync(route=OwnRing(), codec="int8"),
     "ring, top-k": partial(GradientSync, route="ring", codec=synclab.codecs.TopK(fraction=0.1)),
     "int8": partial(GradientSync, codec="int8"),
     "powersgd": partial(GradientSync, codec=synclab.codecs.PowerSGD(rank=32)),

@@ -21,6 +21,7 @@ from synclab.faults.monitor import Monitor
 from synclab.lab.cluster.description import Cluster
 from synclab.lab.cluster.launcher import Job
 from synclab.lab.isolation import Crash, isolated
+from tests.clock import compute_for, simulated_devices
 from tests.strategies.rows import INPUTS, TARGETS, distance_to_optimum, linear, loss_of
 from tests.support import HANG_SECONDS, assert_close, assert_same_bits, on_ranks, weights
 
@@ -346,3 +347,65 @@ def test_a_killed_rank_is_named_and_with_a_server_the_others_finish():
     first, _, last = outcomes
     assert_same_bits([first, last])
     assert_close(torch.load("saved/checkpoint.pt")["model"], first)
+
+
+def with_a_generator_and_a_critic(context, attached, nested=False):
+    torch.manual_seed(0)
+    maker, critic = nets = torch.nn.Linear(4, 3), torch.nn.Linear(3, 1)
+    making, judging = optimizers = [torch.optim.SGD(net.parameters(), 0.1) for net in nets]
+    rows = torch.randn(192, 4)
+    batches = torch.utils.data.DataLoader(
+        rows, 8, sampler=torch.utils.data.DistributedSampler(rows, shuffle=False)
+    )
+    if attached:
+        syncs = [synclab.attach(*pair, Auto(reduction="mean")) for pair in zip(nets, optimizers, strict=True)]
+        maker, critic = (sync.model for sync in syncs)
+        batches = syncs[1].shard(syncs[0].shard(batches)) if nested else syncs[0].shard(batches)
+    else:
+        maker, critic = map(torch.nn.parallel.DistributedDataParallel, nets)
+    for _ in range(2):
+        for noise in batches:
+            compute_for(len(noise) * 0.002 * (1 + 2 * context.worker.rank))
+            judging.zero_grad()
+            critic(maker(noise).detach()).square().mean().backward()
+            judging.step()
+            making.zero_grad()
+            critic(maker(noise)).mean().neg().backward()
+            making.step()
+    for sync in syncs if attached else ():
+        sync.finish()
+    return weights(torch.nn.ModuleList(nets))
+
+
+@simulated_devices()
+def two_models_on_one_loader(context):
+    stock = with_a_generator_and_a_critic(context, attached=False)
+    for nested in (False, True):
+        assert_close(with_a_generator_and_a_critic(context, attached=True, nested=nested), stock)
+
+
+def test_two_attached_models_share_one_loader():
+    on_ranks(2, two_models_on_one_loader)
+
+
+@simulated_devices()
+def fetching_before_backward(context):
+    net = torch.nn.Linear(4, 1)
+    optimizer = torch.optim.SGD(net.parameters(), torch.tensor(0.1))
+    algorithm = Auto()
+    sync = synclab.attach(net, optimizer, algorithm)
+    batches = iter(sync.shard(torch.utils.data.DataLoader(torch.ones(400, 4), 8)))
+    rows = next(batches)
+    for _ in range(20):
+        loss = sync.model(rows).square().mean()
+        compute_for(0.15)
+        rows = next(batches)
+        compute_for(0.09)
+        loss.backward()
+        optimizer.step()
+    sync.finish()
+    return algorithm.stats().explanation
+
+
+def test_a_forward_pass_before_the_next_fetch_is_part_of_the_measured_step():
+    assert "take 240 ms to 240 ms" in on_ranks(2, fetching_before_backward)[0]

@@ -122,3 +122,14 @@ def test_a_time_limit_is_kept_with_few_broadcasts(monkeypatch):
         clock[0] += 0.125 if clock[0] < 1800 else 0.375
         hook(trainer, None)
     assert clock[0] == 3600 and len(broadcasts) < 150
+
+
+def test_a_rate_that_is_a_tensor_is_compared_by_its_value():
+    class OnAnotherDevice(torch.Tensor):
+        def __repr__(self):
+            return "tensor(0.5000, device='cuda:1')"
+
+    def facts(rate):
+        return preflight.of_optimizers([torch.optim.SGD([torch.zeros(1)], rate)])
+
+    assert facts(torch.tensor(0.5).as_subclass(OnAnotherDevice)) == facts(torch.tensor(0.5)) != facts(0.25)

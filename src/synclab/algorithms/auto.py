@@ -120,7 +120,7 @@ class Auto(Delegating):
         self._held.start()
 
     def after_batch(self, weight: int) -> None:
-        self._batches += 1
+        self._batches += self._balance.stopwatch.has_ended_lap
         super().after_batch(weight)
 
     def after_step(self) -> None:

@@ -24,6 +24,9 @@ class Stopwatch:
         self._device, self.enabled = device, enabled
         self._marks: list[Any] = []
         self._last_end: Any = None
+        self._is_extended = False
+        self.has_ended_lap = True
+        """In the last call of ``lap``."""
         self._laps: deque[tuple[float, Any, list[Any]]] = deque()
 
     def resume(self) -> None:
@@ -48,9 +51,15 @@ class Stopwatch:
         yield
         self.pause()
 
+    def extend_lap(self) -> None:
+        """The next ``lap`` ends none, since the work in it is not complete."""
+        self._is_extended = True
+
     def lap(self, work: float) -> None:
         self.pause()
-        if self._marks:
+        self.has_ended_lap = not self._is_extended
+        self._is_extended = False
+        if self._marks and self.has_ended_lap:
             self._laps.append((work, self._last_end or self._marks[0], self._marks))
             self._last_end, self._marks = self._marks[-1], []
 

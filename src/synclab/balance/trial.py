@@ -79,7 +79,7 @@ class Trial:
             with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()):
                 for start, stop in ((0, count), (0, first), (first, count)):
                     gradients.append(self._gradient(load, slice(start, stop), mode))
-                    means.append(mode.means)
+                    means.append(list(mode.means.values()))
                     if len(gradients) == 1:
                         self._require_unchanged(
                             state | {name: data for name, (_, data) in parameters.items()}
@@ -100,7 +100,7 @@ class Trial:
                 if parameter.data_ptr() != data.data_ptr():
                     parameter.data = data
         is_even = all(_is_even(sizes, (count, first, count - first)) for sizes in zip(*means, strict=False))
-        if mode.counts or not is_even or (self.labels_are_uneven and mode.labels):
+        if mode.counts or not is_even or (self.labels_are_uneven and mode.averages_labels):
             return Verdict(reason="The loss is a mean over a count that the data decides, such as of tokens.")
         return _compare(gradients, first / count, mode.dtypes)
 
@@ -113,7 +113,7 @@ class Trial:
     def _gradient(self, load: Callable[[slice], Any], part: slice, mode: "_WithoutChance") -> Tensor:
         """A sample of its values."""
         trained = [each for each in self.module.parameters() if each.requires_grad]
-        mode.means = []
+        mode.means = {}
         mode.given_count = (part.stop - part.start) * COUNT_PER_SAMPLE
         with torch.compiler.set_stance("force_eager"), torch.enable_grad():
             with mode:
@@ -121,8 +121,7 @@ class Trial:
             if loss is None:
                 raise ValueError("it returns no loss")
             self.traits |= traits_of(loss)
-            # A model may also compute a loss of its own, which the step does not use.
-            mode.counts |= not mode.divisions.isdisjoint(autograd_numbers_in(loss))
+            mode.keep_only(autograd_numbers_in(loss))
             scale = _FP16_SCALE if torch.float16 in mode.dtypes else 1.0
             with mode:
                 gradients = torch.autograd.grad(loss * scale, trained, allow_unused=True)
@@ -165,16 +164,24 @@ class _WithoutChance(OperatorMode):
         self._parameters = {
             each.untyped_storage().data_ptr(): name for name, each in module.named_parameters()
         }
-        self.means: list[int] = []
-        """How many values each of a pass's means is over."""
+        self.means: dict[int, int] = {}
+        """How many values each of a pass's means is over, by its autograd number."""
         self.labels = 0
         """The same for the last one that leaves out ignored labels."""
+        self._means_of_labels: set[int] = set()
+        self.averages_labels = False
         self.given_count = 0.0
         self.dtypes: set[torch.dtype] = set()
-        self.divisions: set[int] = set()
+        self._divisions: set[int] = set()
         """The autograd numbers of divisions by a count in the data."""
         self.counts = False
         """Whether a loss is divided by a count in the data. Equal counts in this batch would hide that."""
+
+    def keep_only(self, in_loss: set[int]) -> None:
+        """By their autograd numbers. A model may also compute a loss of its own, which the step drops."""
+        self.means = {number: size for number, size in self.means.items() if number in in_loss}
+        self.counts |= not self._divisions.isdisjoint(in_loss)
+        self.averages_labels |= not self._means_of_labels.isdisjoint(in_loss)
 
     def __torch_dispatch__(self, operator: Any, _types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, given = operator.__name__.partition(".")[0], arguments_by_name(operator, args, kwargs or {})
@@ -192,7 +199,7 @@ class _WithoutChance(OperatorMode):
         if torch.is_grad_enabled():
             self._note_mean(name, given)
             if _divides_by_count(name, given, (self.labels, self.given_count)):
-                self.divisions.add(next_autograd_number() - 1)
+                self._divisions.add(next_autograd_number() - 1)
         rates = given.keys() & ({"p"} if name == "native_dropout" else {"dropout", "dropout_p"})
         given |= dict.fromkeys(rates, 0.0)
         values = list(given.values())
@@ -211,9 +218,11 @@ class _WithoutChance(OperatorMode):
         is_mean |= name == "mean" and "dim" not in given
         if not (is_mean and getattr(given.get("self"), "requires_grad", False)):
             return
+        number = next_autograd_number() - 1
         if name in _LABELLED:
             self.labels = int((given["target"] != given["ignore_index"]).sum())
-        self.means.append(self.labels if name in _LABELLED else given["self"].numel())
+            self._means_of_labels.add(number)
+        self.means[number] = self.labels if name in _LABELLED else given["self"].numel()
 
 
 def _divides_by_count(name: str, given: dict[str, Any], known: tuple[float, ...]) -> bool:

@@ -28,6 +28,7 @@ class QuietTime:
         self._times: list[float] = []
         """Of this step's collectives, in seconds of work since its start."""
         self._has_begun = threading.Event()
+        self._has_begun.set()
 
     @contextmanager
     def collective(self) -> Iterator[None]:

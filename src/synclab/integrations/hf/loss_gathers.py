@@ -14,7 +14,7 @@ from synclab.core.synchroniser import Synchroniser
 
 Site = tuple[CodeType, int]
 """A place in the code that gathers."""
-_LOSS_GATHERS = "The loss depends on values that it gathers from all ranks."
+_LOSS_GATHERS = "The loss depends on values that it gathers from all ranks, so batches must stay equal."
 # These take no other input, so no gathered value can enter a loss through them.
 _PLAIN_OPERATIONS = "MeanBackward", "SumBackward", "ToCopyBackward", "ViewBackward"
 
@@ -34,16 +34,18 @@ class LossGathers:
         self._is_metric: dict[Site, bool] = {}
         self._calls: list[tuple[Site, int]] = []
         """Of this loss, with the number that autograd's next operation would have had."""
+        self._has_gathered_rows = False
 
     def compute(self, loss_of: Callable[[], Any]) -> Any:
         output, needs_others = self._run(loss_of, may_meet=self.may_meet)
         if needs_others and not self.may_meet:
             raise RuntimeError(
-                f"{_LOSS_GATHERS} So all ranks must run equally many passes. Use Auto or gradient sync, "
-                "without max_batch_size."
+                "The loss depends on values that it gathers from all ranks, so these must run equally many "
+                "passes. Use Auto or gradient sync, without max_batch_size."
             )
-        if needs_others:
-            self._sync.note_gather_in_step(_LOSS_GATHERS)
+        # An algorithm that must cut batches can still do so where the loss gathers single numbers.
+        if needs_others and (self._sync.chooses or self._has_gathered_rows):
+            self._sync.shares.return_to_equal(_LOSS_GATHERS)
         return output
 
     def try_alone(self, loss_of: Callable[[], Any]) -> Any:
@@ -58,6 +60,7 @@ class LossGathers:
             return loss_of(), False
         own = self._accelerator.gather
         self._calls = []
+        self._has_gathered_rows = False
 
         def gather(value: Any) -> Any:
             site = _calling_site()
@@ -74,6 +77,7 @@ class LossGathers:
     def _gather(self, value: Tensor, site: Site, may_meet: bool) -> Tensor:
         group = self._sync.group
         own = torch.atleast_1d(value.detach())
+        self._has_gathered_rows |= own.numel() > 1
         if not may_meet or (self._sync.trains_alone and self._is_metric.get(site)):
             return torch.cat([own] * group.size)
         with self._sync.waiting():

@@ -45,6 +45,9 @@ class EqualPasses:
             yield from self._hand_out(batch)
             while self.listener.open_step.is_open:
                 yield from self._hand_out(sync.next_micro_batch())
+            if self._is_open and (self.listener.is_between_passes or not self.listener.has_gradients):
+                # The loop fetches ahead, so its passes do not lie between two fetches.
+                sync.shares.stopwatch.extend_lap()
             self._end_batch()
 
     def begin_own_batch(self, between_steps: Callable[[], None]) -> None:

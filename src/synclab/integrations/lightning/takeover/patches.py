@@ -1,4 +1,4 @@
-"""The change to Lightning's Trainer. tests/integrations/test_wrap.py fails when a private name changes."""
+"""The change to Lightning's Trainer. tests/wrap/test_trainers.py fails when a private name changes."""
 
 from functools import wraps
 from importlib import import_module
