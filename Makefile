@@ -7,7 +7,7 @@ FIND_CHROMIUM := { command -v chromium || command -v chromium-browser || command
 # pip compiles nothing here, so Python must keep what it compiles on import.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run results test test-all test-slurm gpu-check slurm-packages lint ui browser system-browser lock
+.PHONY: run results test test-all test-versions test-slurm gpu-check slurm-packages lint ui browser system-browser lock
 
 run: .venv/.compiled
 	@$(BIN)/synclab run "$(STUDY)"
@@ -22,8 +22,13 @@ test:
 	@$(MAKE) --no-print-directory --jobs 4 browser lint .venv/.imported $(MEANWHILE)
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(SELECTION)
 
-test-all:
+test-all: .venv/.front-ends
 	@$(MAKE) --no-print-directory test SELECTION=
+
+# The newest tested PyTorch, with LLaMA-Factory and the old transformers that it needs: about 7 GB.
+test-versions: .venv/versions/.installed
+	.venv/versions/bin/pytest --selection tests/wrap tests/integrations tests/test_upstream.py
+	.venv/versions/bin/pytest tests/wrap/test_front_ends.py -k llamafactory
 
 # Against a real SLURM in private namespaces. Where there can be none, the tests skip and say why.
 test-slurm: slurm-packages .venv/.imported
@@ -62,7 +67,7 @@ browser: system-browser .venv/.dev
 		|| echo "Chromium could not be installed, so the tests of pages cannot run."
 
 # Records the versions in .venv. Leaves out what depends on the platform, such as CUDA's libraries.
-lock: .venv/.dev
+lock: .venv/.front-ends
 	{ echo "# The tested versions, written by 'make lock'."; \
 	  $(BIN)/python -m pip list --format freeze --exclude synclab --exclude pip \
 	  | sed 's/+.*//' | grep -viE '^(nvidia|cuda)'; } > .venv/constraints.txt
@@ -81,6 +86,16 @@ $(BIN)/python:
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(PIP) --editable '.[lab,slurm,sweeps,hf,dev]'
 	@touch $@ .venv/.lab
+
+.venv/.front-ends: .venv/.dev
+	$(PIP) --editable '.[front-ends]'
+	@touch $@
+
+.venv/versions/.installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m venv .venv/versions
+	$(BIN)/python -m pip --python .venv/versions/bin/python install --quiet --no-compile \
+		--editable '.[lab,examples]' 'torch==2.16.*' 'llamafactory==0.9.5' 'numpy>=2' hypothesis pytest
+	@touch $@
 
 # pip would compile on one core. A few packages hold files that are not meant to compile.
 .venv/.compiled: .venv/.lab

@@ -60,10 +60,10 @@ def test_a_torch_outside_the_tested_range_gets_a_warning(monkeypatch):
     from synclab._versions import warn_if_torch_is_untested
 
     # The first is the one that the tests run on.
-    for version in (torch.__version__, "2.11.0+cu128", "2.13.0a0+git1f2e", "2.12.1"):
+    for version in (torch.__version__, "2.11.0+cu128", "2.13.0a0+git1f2e", "2.16.0"):
         monkeypatch.setattr(torch, "__version__", version)
         warn_if_torch_is_untested()
-    for version in ("2.9.1", "2.10.0", "2.14.0.dev20270101", "3.0"):
+    for version in ("2.9.1", "2.10.0", "2.17.0.dev20270101", "3.0"):
         monkeypatch.setattr(torch, "__version__", version)
-        with pytest.warns(UserWarning, match=f"2.11 to 2.13, and this is {version}.*install"):
+        with pytest.warns(UserWarning, match=f"2.11 to 2.16, and this is {version}.*install"):
             warn_if_torch_is_untested()

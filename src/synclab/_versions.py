@@ -5,7 +5,7 @@ import warnings
 
 import torch
 
-_FIRST, _LAST = (2, 11), (2, 13)
+_FIRST, _LAST = (2, 11), (2, 16)
 
 
 def untested_torch(version: str) -> str | None:

@@ -71,7 +71,10 @@ def training_arguments(context, folder="out", **more):
     os.environ.update(RANK=rank, LOCAL_RANK=rank, WORLD_SIZE=size, LOCAL_WORLD_SIZE=size, OMP_NUM_THREADS="1")
     os.environ.update(GROUP_RANK=str(context.worker.node), MASTER_ADDR="127.0.0.1", MASTER_PORT="0")
     quiet = {"report_to": "none", "disable_tqdm": True, "save_strategy": "no", "logging_steps": 1}
-    return transformers.TrainingArguments(folder, use_cpu=True, **{"seed": 0, **quiet, **more})
+    arguments = transformers.TrainingArguments(folder, use_cpu=True, **{"seed": 0, **quiet, **more})
+    # Older Trainers load their optimiser onto this device, which torch.load refuses as "cpu:0".
+    arguments._setup_devices = torch.device("cpu")
+    return arguments
 
 
 def quietly(trainer):

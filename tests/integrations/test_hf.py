@@ -41,7 +41,8 @@ def collate(rows):
     return {
         "input_ids": pad_sequence(texts, True),
         "attention_mask": labels.ne(-100).long(),
-        "labels": labels,
+        # Nothing predicts the first token, but older Trainers would count it.
+        "labels": labels.index_fill(1, torch.tensor(0), -100),
     }
 
 
