@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from synclab.lab import cli
+from synclab.lab.commands import wrap
 from synclab.lab.config.catalogue import Catalogue
 from synclab.lab.config.overrides import override_axes
 from synclab.lab.config.study_file import study_axes
@@ -27,6 +28,10 @@ NOT_RUN_HERE = {
     "pip": "test_installed.py installs both ways",
     "torchrun": "test_real_clusters.py and the fault benchmark have hosts for it",
     "SYNCLAB_PORTS=": "it is torchrun too",
+    "synclab wrap": "tests/wrap runs it, with ranks on loopback",
+    "FORCE_TORCHRUN=1": "it is synclab wrap too",
+    "cd examples/unchanged": "tests/wrap runs those examples",
+    "python -m prepare": "it is one of those examples",
     "sudo": "a test must not change its host",
     "salloc": "make test-slurm has a scheduler for it",
     "srun": "make test-slurm has a scheduler for it",
@@ -54,6 +59,9 @@ def quoted_in_prose(page):
 
 def check_synclab(words):
     arguments, rest = cli._parser().parse_known_args(words)
+    if words[0] == "wrap":
+        assert not rest and wrap._request(arguments)
+        return
     given, catalogue = [*arguments.words, *rest], Catalogue()
     overrides, names = [word for word in given if "=" in word], [word for word in given if "=" not in word]
     assert not [word for word in rest if word.startswith("-")]
