@@ -26,8 +26,10 @@ test-all: .venv/.front-ends
 	@$(MAKE) --no-print-directory test SELECTION=
 
 # The newest tested PyTorch, with LLaMA-Factory and the old transformers that it needs: about 7 GB.
+# The released weights were recorded with the pinned PyTorch, and a codec magnifies another one's rounding.
 test-versions: .venv/versions/.installed
-	.venv/versions/bin/pytest --selection tests/wrap tests/integrations tests/test_upstream.py
+	.venv/versions/bin/pytest --selection tests/wrap tests/integrations tests/test_upstream.py \
+		-k 'not released_weights'
 	.venv/versions/bin/pytest tests/wrap/test_front_ends.py -k llamafactory
 
 # Against a real SLURM in private namespaces. Where there can be none, the tests skip and say why.

@@ -99,12 +99,13 @@ def foreign_private_names(texts):
     return {name for name in used - ours if re.fullmatch(r"_[a-z]\w*", name)}
 
 
-def test_private_names_of_other_packages_stay_in_one_file_for_each():
+def test_private_names_of_other_packages_stay_in_one_place_for_each():
     planted = "self._own = trainer._set = trainer._read + getattr(trainer, '_asked') + other._own"
     assert foreign_private_names([planted]) == {"_set", "_read", "_asked"}
     paths = set(PACKAGE.rglob("*.py")) - {
         PACKAGE / "_upstream.py",
         *PACKAGE.glob("integrations/**/patches.py"),
+        *PACKAGE.glob("integrations/*/patches/*.py"),
     }
     assert foreign_private_names(path.read_text(encoding="utf-8") for path in paths) == set()
     for path in paths:

@@ -84,7 +84,7 @@ def test_a_node_that_steps_early_while_another_is_lost_leaves_and_nobody_hangs(t
 
 
 def test_the_trainers_counts_take_nobody_twice_when_a_node_is_lost(tmp_path):
-    from synclab.integrations.hf.patches import Training
+    from synclab.integrations.hf.patches.training import Training
 
     states = {}
 

@@ -15,7 +15,8 @@ from torch.nn.utils.rnn import pad_sequence
 
 import synclab.hf
 from synclab.algorithms import Auto, BatchOrchestration, GradientSync, LocalSGD, MeanFusion
-from synclab.integrations.hf import patches, versions
+from synclab.integrations.hf import versions
+from synclab.integrations.hf.patches.training import WRAPPED
 from tests.clock import compute_for, simulated_devices
 from tests.docs.manual import OTHER_DOORS, blocks
 from tests.integrations.doors import quietly, training_arguments
@@ -277,7 +278,10 @@ def test_a_restart_on_another_number_of_ranks_keeps_the_place_in_the_data(ranks)
 
 
 def test_the_trainer_still_has_what_is_wrapped():
-    assert all(callable(getattr(transformers.Trainer, name)) for name in patches.WRAPPED)
+    assert all(
+        callable(getattr(transformers.Trainer, name))
+        for name in [*WRAPPED, "_prepare_context_parallel_inputs"]
+    )
     assert callable(transformers.Trainer.create_accelerator_and_postprocess)
     assert isinstance(transformers.TrainingArguments._setup_devices, cached_property)
     given = inspect.signature(transformers.Trainer._run_epoch).parameters

@@ -14,7 +14,8 @@ from synclab.integrations.hf import shards
 from synclab.integrations.hf.arguments.patches import is_deferred
 from synclab.integrations.hf.damage import newest_whole, refuse_if_damaged
 from synclab.integrations.hf.other_hosts import from_rank_zero, readable_here
-from synclab.integrations.hf.patches import Training, keeping_place_in_data, shards_over_all_nodes
+from synclab.integrations.hf.patches.resuming import keeping_place_in_data
+from synclab.integrations.hf.patches.training import Training, shards_over_all_nodes
 from synclab.integrations.hf.versions import too_old, warn_if_untested
 
 

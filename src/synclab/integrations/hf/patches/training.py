@@ -1,17 +1,11 @@
-"""Every change to the Trainer's behaviour, and every use of its private names.
+"""What stands on one Trainer during one ``train``, above a subclass's own methods.
 
-They stand on one Trainer during one ``train``, above a subclass's own methods. The loop stays the Trainer's,
-and counts the cluster's steps. tests/integrations/test_hf.py fails when a name changes.
+The loop stays the Trainer's, and counts the cluster's steps.
 """
 
-import copy
-import math
-import os
 import warnings
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
-from dataclasses import asdict
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, suppress
 from datetime import timedelta
 from functools import partial
 from itertools import chain
@@ -26,9 +20,8 @@ from torch import Tensor
 from synclab._checks import is_a
 from synclab._upstream import shadowed
 from synclab.balance.feeds import samples_in
-from synclab.balance.trial import COUNT_PER_SAMPLE, CannotTry
+from synclab.balance.trial import COUNT_PER_SAMPLE
 from synclab.core.algorithm import Algorithm, State
-from synclab.core.records import active_run_id
 from synclab.core.sharded import INSTEAD_OF_ZERO
 from synclab.core.shared_clock import SharedClock
 from synclab.core.shares import Epoch
@@ -37,6 +30,13 @@ from synclab.groups.roll_call import roll_call_of
 from synclab.integrations.hf.loader import training_loader
 from synclab.integrations.hf.loss_gathers import LossGathers
 from synclab.integrations.hf.other_hosts import has_checkpoint
+from synclab.integrations.hf.patches.resuming import (
+    checkpoint_folder,
+    saved_trainer_state,
+    skipping_batches_with,
+)
+from synclab.integrations.hf.patches.succession import Succession
+from synclab.integrations.hf.patches.trial import TriedLoss
 from synclab.integrations.hf.shared_evaluation import SharedEvaluation
 from synclab.integrations.loop.files import read_from_leader, write_on_leader
 from synclab.integrations.loop.joining import join, unwrapped
@@ -44,17 +44,12 @@ from synclab.integrations.loop.observing import observing
 from synclab.integrations.loop.script_collectives import ScriptCollectives
 from synclab.integrations.loop.sharding import length, own_stream, rest_of, set_epoch
 from synclab.integrations.loop.synced_model import SyncedModel
-from synclab.net.values import plain_entries
 
 FILE_NAME = "synclab.pt"
 WRAPPED = """get_train_dataloader get_batch_samples training_step compute_loss
     store_flos evaluate predict save_model _wrap_model _run_epoch _get_num_items_in_batch _clip_grad_norm
     _track_num_input_tokens _get_grad_norm _maybe_log_save_evaluate _save_checkpoint
-    _finalize_training evaluation_loop _prepare_context_parallel_inputs""".split()  # noqa: SIM905
-_OWN_STEP = (
-    "The Trainer's training_step does more than call the stock one, so it cannot be tried on a cut batch."
-)
-_OF_THIS_PROCESS = "is_local_process_zero", "is_world_process_zero", "stateful_callbacks"
+    _finalize_training evaluation_loop""".split()  # noqa: SIM905
 
 
 class _Moved(Exception):
@@ -83,16 +78,9 @@ class Training(ExitStack):
         self._epoch = 0
         self._ahead: tuple[int, int] | None = None
         """On a node that joins: the job's epoch and batch, until this Trainer has reached them."""
-        self._run: str | None = None
-        """The leader's MLflow run, in which the next leader goes on."""
-        self._knows_run = False
-        self._keeps_stock_loader = self._is_in_step = False
-        self._stock_steps: list[Any] = []
-        """The batches that the stock ``training_step`` has been given in this micro-batch."""
-        self._backward_passes = 0
-        self._step_is_stock = type(trainer).training_step is transformers.Trainer.training_step
-        self._step_passes_on: bool | None = None
-        """Whether a subclass's ``training_step`` has always left its batch and its loss to the stock one."""
+        self._keeps_stock_loader = False
+        self._is_in_step = False
+        self._tried = TriedLoss(trainer)
 
     def __enter__(self) -> "Training":
         trainer, callback = self._trainer, transformers.TrainerCallback()
@@ -122,7 +110,7 @@ class Training(ExitStack):
         is_given = self._algorithm.elastic and args.ddp_timeout != transformers.TrainingArguments.ddp_timeout
         timeout = timedelta(seconds=args.ddp_timeout) if is_given else None
         parts = module, self._algorithm, self._replay_step, accelerator.scaler
-        saved = _saved_state(self._checkpoint)
+        saved = saved_trainer_state(self._checkpoint)
         progress = -1 if saved is None else saved.global_step
         self._sync = join(*parts, timeout, ddp_arguments, loss_of, progress)
         self._group = self._sync.group
@@ -133,9 +121,7 @@ class Training(ExitStack):
                 f"The job has {self._group.size} ranks, but the Trainer counts {args.world_size}. "
                 "On CPUs, set use_cpu=True in TrainingArguments."
             )
-        if self._group.is_elastic:
-            self._group.on_leader = self._take_rank
-            self._take_rank()
+        self._succession = Succession(trainer, self._group)
         self._model = _wrapper_of(trainer, self._sync)
         self._model.show_ddp_attributes(ddp_arguments)
         self._gathers = LossGathers(accelerator, self._sync)
@@ -173,7 +159,7 @@ class Training(ExitStack):
                     stack.enter_context(shadowed(self._trainer.args, ignore_data_skip=False))
                     stack.enter_context(shadowed(self._trainer, _load_rng_state=lambda _: None))
                 if not self._keeps_stock_loader:
-                    stack.enter_context(_resuming_with(self._trainer, rest_of))
+                    stack.enter_context(skipping_batches_with(self._trainer, rest_of))
                 self._begin_epoch()
                 own(**given if self._clock is None else given | {"train_dataloader": ()})
                 return
@@ -186,62 +172,17 @@ class Training(ExitStack):
         place = self._index, length(loader), accumulate
         self._sync.begin_epoch(Epoch(loader, *place, read_ahead=accumulate - 1, stream=self._stream))
 
-    # Nodes that come and go
-
     def _place(self) -> State:
-        trainer = self._trainer
-        stateful = [each for each in trainer.callback_handler.callbacks if is_a(each, "ExportableState")]
-        return {
-            "place": (self._epoch, self._index),
-            "state": {
-                key: value for key, value in asdict(trainer.state).items() if key not in _OF_THIS_PROCESS
-            },
-            "loss": float(trainer._total_loss_scalar + trainer._tr_loss),
-            "scheduler": plain_entries(trainer.lr_scheduler.state_dict()),
-            "callbacks": {type(each).__name__: each.state()["attributes"] for each in stateful},
-            "run": active_run_id() or self._run,
-            "tokens": self._counted_tokens,
-        }
-
-    def _move_to(self, place: State) -> None:
-        trainer = self._trainer
-        self._ahead = place["place"]
-        self._run = place["run"]
-        self._knows_run = True
-        self._counted_tokens = place["tokens"]
-        vars(trainer.state).update(place["state"])
-        trainer.lr_scheduler.load_state_dict(trainer.lr_scheduler.state_dict() | place["scheduler"])
-        for callback in trainer.callback_handler.callbacks:
-            vars(callback).update(place["callbacks"].get(type(callback).__name__, {}))
-        trainer._total_loss_scalar = place["loss"]
-        trainer._globalstep_last_logged = trainer.state.global_step
-        trainer._tr_loss.zero_()
+        place = {"place": (self._epoch, self._index), "tokens": self._counted_tokens}
+        return place | self._succession.progress()
 
     def _between_steps(self) -> None:
-        if self._group.is_elastic and not self._knows_run:
-            self._knows_run = True
-            self._run = self._group.broadcast(active_run_id(), self._group.leader)
+        self._succession.learn_run()
         if (place := self._sync.between_steps(self._place)) is not None:
-            self._move_to(place)
+            self._ahead = place["place"]
+            self._counted_tokens = place["tokens"]
+            self._succession.take_up(place)
             raise _Moved
-
-    def _take_rank(self) -> None:
-        """Whatever the Trainer does on process 0 alone then happens on the leader."""
-        trainer = self._trainer
-        rank = self._group.shown_rank
-        takes_over = rank == 0 and trainer.args.process_index > 0
-        trainer.args.distributed_state.process_index = rank
-        trainer.state.is_world_process_zero = rank == 0
-        if not takes_over:
-            return
-        if self._run is not None:
-            os.environ["MLFLOW_RUN_ID"] = self._run
-        for callback in trainer.callback_handler.callbacks:
-            if is_a(callback, "ProgressCallback") and callback.training_bar is None:
-                callback.on_train_begin(trainer.args, trainer.state, trainer.control)
-            # Most trackers set themselves up again at their next log.
-            if hasattr(callback, "_initialized"):
-                callback._initialized = False
 
     # A step
 
@@ -301,23 +242,9 @@ class Training(ExitStack):
 
     def _train_on(self, batch: Any, count: Any, *, may_meet: bool) -> Tensor:
         """One micro-batch. It ``may_meet`` the other ranks if each of them runs one now."""
-        given = dict(batch) if isinstance(batch, Mapping) else batch
-        self._stock_steps = []
-        self._backward_passes = 0
         self._gathers.may_meet = may_meet
         with shadowed(self, _is_in_step=True):
-            loss: Tensor = self._own["training_step"](self._model, batch, count)
-        passes_on = self._backward_passes == len(self._stock_steps) == 1 and _is_same(
-            given, self._stock_steps[0]
-        )
-        self._step_passes_on = passes_on and self._step_passes_on is not False
-        return loss
-
-    def _prepare_context_parallel_inputs(self, own: Any, model: Any, inputs: Any) -> Any:
-        """The stock ``training_step`` begins with this."""
-        if self._is_in_step:
-            self._stock_steps.append(dict(inputs) if isinstance(inputs, Mapping) else inputs)
-        return own(model, inputs)
+            return self._tried.training_step(self._model, batch, count)
 
     def _weighted_count(self) -> Any:
         """The step's ``num_items_in_batch``, for the current micro-batch.
@@ -344,21 +271,12 @@ class Training(ExitStack):
 
     def _loss_aside(self, module: Any, batch: Any) -> Any:
         """A loss that divides by the count that it is given is then a mean over samples."""
-        trainer = self._trainer
-        # Auto cuts batches before any step only where it resumes, and then a trial has vouched for them.
-        passes_on = self._sync.chooses if self._step_passes_on is None else self._step_passes_on
-        prepares_as_stock = type(trainer)._prepare_inputs is transformers.Trainer._prepare_inputs
-        if not (self._step_is_stock or (passes_on and prepares_as_stock)):
-            raise CannotTry(_OWN_STEP)
         count = None if self._count is None else samples_in(batch) * COUNT_PER_SAMPLE
-        # A loss may keep its metrics on the Trainer.
-        tallies = {k: copy.deepcopy(v) for k, v in vars(trainer).items() if type(v) in (int, defaultdict)}
-        with shadowed(trainer, **tallies), trainer.compute_loss_context_manager():
-            loss_of = partial(self._own["compute_loss"], module, trainer._prepare_inputs(batch))
-            return self._gathers.try_alone(partial(loss_of, num_items_in_batch=count))
+        # Auto cuts batches before any step only where it resumes, and then a trial has vouched for them.
+        loss_of = partial(self._tried.loss_of, module, batch, count, is_trusted=self._sync.chooses)
+        return self._gathers.try_alone(loss_of)
 
     def _backward(self, own: Any, loss: Tensor, **keywords: Any) -> None:
-        self._backward_passes += 1
         weight = self._sync.begin_pass()
         own(loss if weight == 1 else loss * weight, **keywords)
         if self._sync.end_pass(accumulates=not self._steps_now):
@@ -573,56 +491,3 @@ def _wrapper_of(trainer: Any, sync: Synchroniser) -> SyncedModel:
         wrapper = trainer._synclab_wrapper = SyncedModel(sync)
     wrapper.sync = sync
     return wrapper
-
-
-def _resuming_with(trainer: Any, skip: Callable[[Any, int], Any]) -> AbstractContextManager[None]:
-    if hasattr(trainer, "get_resumed_dataloader"):
-        return shadowed(trainer, get_resumed_dataloader=skip)
-    return shadowed(transformers.trainer, skip_first_batches=skip)
-
-
-def _is_same(batch: Any, other: Any) -> bool:
-    if not isinstance(batch, dict) or not isinstance(other, dict):
-        return batch is other
-    return batch.keys() == other.keys() and all(batch[key] is other[key] for key in batch)
-
-
-def _saved_state(checkpoint: str | None) -> Any:
-    path = Path(checkpoint or "", transformers.trainer.TRAINER_STATE_NAME)
-    return transformers.TrainerState.load_from_json(path) if checkpoint and path.is_file() else None
-
-
-def keeping_place_in_data(trainer: Any, checkpoint: str | None) -> Any:
-    """The Trainer finds its place from its count of steps, which misleads on another number of ranks."""
-    saved = _saved_state(checkpoint)
-    if saved is None or trainer.args.ignore_data_skip:
-        return nullcontext()
-    place = []
-    count, restore = trainer.set_initial_training_values, trainer._init_training_state
-
-    def set_initial_training_values(args: Any, loader: Any) -> Any:
-        epochs, in_epoch, *others, batches, steps = count(args, loader)
-        if math.isfinite(length(loader)):
-            # Rounded down, so that a few samples come twice and none is left out.
-            epoch, index = divmod(math.floor(saved.epoch * batches + 1e-6), batches)
-            step = index // args.gradient_accumulation_steps
-            place.extend([epoch, step * args.gradient_accumulation_steps])
-            if args.max_steps < 0:
-                steps += saved.global_step - (epoch * in_epoch + step)
-            else:
-                epochs = epoch + math.ceil((step + steps - saved.global_step) / in_epoch)
-        return epochs, in_epoch, *others, batches, steps
-
-    def init_training_state(*arguments: Any, **keywords: Any) -> Any:
-        by_steps = restore(*arguments, **keywords)
-        return tuple(place) or by_steps
-
-    own = {
-        "set_initial_training_values": set_initial_training_values,
-        "_init_training_state": init_training_state,
-    }
-    return shadowed(trainer, **own)
-
-
-def checkpoint_folder(trainer: Any, trial: Any) -> Path:
-    return Path(trainer._get_output_dir(trial=trial), f"checkpoint-{trainer.state.global_step}")
