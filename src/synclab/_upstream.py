@@ -106,6 +106,12 @@ def writes_to(tensor: torch.Tensor) -> int:
     return 0 if tensor.is_inference() else tensor._version
 
 
+def unseen_by_autograd(module: nn.Module) -> AbstractContextManager[None]:
+    """A graph that has saved the module's tensors does not refuse its backward pass for a change in here."""
+    tensors = tuple(each for each in (*module.parameters(), *module.buffers()) if not each.is_inference())
+    return torch.autograd._unsafe_preserve_version_counter(tensors)
+
+
 def names_ddp_ignores(module: nn.Module) -> set[str]:
     return set(getattr(module, "_ddp_params_and_buffers_to_ignore", ()))
 

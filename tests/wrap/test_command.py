@@ -14,7 +14,7 @@ from tests.wrap.front_ends import SYNCLAB, run
 
 # It starts its own ranks, under a shell that has started it, and ends without destroying its process group.
 SPAWNING = """
-import os, torch, torch.distributed as dist
+import os, sys, torch, torch.distributed as dist
 from torch.nn.parallel import DistributedDataParallel as DDP
 
 def train(rank):
@@ -30,7 +30,7 @@ def train(rank):
     print(f"saved {model.state_dict()['module.weight'].sum():.6f}", flush=True)
 
 if __name__ == "__main__":
-    torch.multiprocessing.spawn(train, nprocs=2)
+    torch.multiprocessing.start_processes(train, nprocs=2, start_method=sys.argv[1])
 """
 ALONE = """
 import torch
@@ -60,10 +60,14 @@ def values(word, output):
     return {line.split()[1] for line in output.splitlines() if line.startswith(word)}
 
 
-def test_it_reaches_the_ranks_that_a_command_starts(tmp_path):
+@pytest.mark.parametrize("start", ["fork", "spawn"])
+@pytest.mark.slow(keep="fork")
+def test_it_reaches_the_ranks_that_a_command_starts(start, tmp_path):
     Path("train.py").write_text(SPAWNING)
     options = "--algorithm", "local_sgd", "--set", "every=5", "--set", "overlap=false"
-    output = run(SYNCLAB, "wrap", *options, "sh", "-c", f"'{sys.executable}' train.py", TMPDIR=str(tmp_path))
+    output = run(
+        SYNCLAB, "wrap", *options, "sh", "-c", f"'{sys.executable}' train.py {start}", TMPDIR=str(tmp_path)
+    )
     assert output.count("synclab") == 1
     assert "DistributedDataParallel(Linear) now synchronises with LocalSGD(every=5)." in output
     assert len(values("before", output)) == 2 and len(values("saved", output)) == 1

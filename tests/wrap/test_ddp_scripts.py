@@ -2,6 +2,7 @@
 
 import copy
 import io
+import math
 from collections import deque
 from contextlib import nullcontext, redirect_stderr
 from itertools import chain, product, repeat
@@ -87,6 +88,12 @@ def prefetching(loader):
         if len(waiting) > 2:
             yield waiting.popleft()
     yield from waiting
+
+
+def resuming(loader):
+    """It skips what it had trained on before a checkpoint, and later some bad batches."""
+    is_first = loader.sampler.epoch == 5
+    return (rows for number, rows in enumerate(loader) if number // 2 != 3 and (number > 3 or not is_first))
 
 
 def like_imagenet(epochs=2, slow=0.0, norm=True, sizes=None, gathers_at=None, compiles=False, feed=iter):
@@ -200,11 +207,57 @@ def in_eval_mode_with_a_subclass():
     return weights(model)
 
 
+def with_a_closure():
+    model = DistributedDataParallel(network())
+    optimizer = torch.optim.LBFGS(model.parameters(), 0.05, 2, tolerance_grad=0, tolerance_change=0)
+    for step in range(7):
+
+        def closure(step=step):
+            optimizer.zero_grad()
+            loss = loss_on(model, batch(dist.get_rank(), step))
+            loss.backward()
+            return loss
+
+        optimizer.step(closure)
+    return weights(model)
+
+
+def saving_beside_a_forward_pass_and_an_average():
+    """One place reads the state_dict in every step, and another once, while a graph awaits its backward."""
+    model = DistributedDataParallel(network())
+    optimizer = torch.optim.SGD(model.parameters(), 0.05)
+    for step in range(8):
+        model.state_dict()
+        loss = loss_on(model, batch(dist.get_rank(), step))
+        if step == 7:
+            saved = weights(model)
+        loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+    return saved
+
+
 def compiled():
     return like_imagenet(epochs=1, compiles=True)
 
 
+def with_a_compiled_step():
+    model = DistributedDataParallel(network())
+    optimizer = torch.optim.SGD(model.parameters(), 0.05)
+
+    @torch.compile(backend="eager")
+    def train_on(rows):
+        optimizer.zero_grad()
+        loss_on(model, rows).backward()
+        optimizer.step()
+
+    for step in range(8):
+        train_on(batch(dist.get_rank(), step))
+    return weights(model)
+
+
 SCRIPTS = [like_nanogpt, like_imagenet, like_a_gan, in_eval_mode_with_a_subclass]
+SCRIPTS += [with_a_closure, saving_beside_a_forward_pass_and_an_average]
 IN_LOCKSTEP = [without_an_optimiser, with_a_sharded_optimiser]
 
 
@@ -224,8 +277,8 @@ def test_by_default_scripts_end_on_the_weights_of_stock_ddp():
 
 
 @pytest.mark.slow
-def test_a_wrapper_may_be_compiled():
-    on_ranks(2, by_default, [compiled])
+def test_a_wrapper_or_a_whole_step_may_be_compiled():
+    on_ranks(2, by_default, [compiled, with_a_compiled_step])
 
 
 def where_replicas_train_alone(context, make):
@@ -316,6 +369,49 @@ def test_rank_zero_alone_sees_a_model_near_the_mean_and_trains_on_undisturbed():
     assert_same_bits([first["last"], undisturbed[0]["last"]])
 
 
+def swapping_on_rank_zero(context):
+    """As a script does that validates its average of the weights, while the other ranks wait."""
+    synclab.enable(PartialAveraging(every=4))
+    net = network()
+    first = own_weights(net)
+    model = DistributedDataParallel(net)
+    optimizer = torch.optim.SGD(net.parameters(), 0.1)
+    for step in range(14):
+        loss_on(model, batch(dist.get_rank(), step)).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        if step in (6, 13):
+            own = own_weights(net)
+            if dist.get_rank() == 0:
+                net.load_state_dict(first)
+                assert_close(weights(net.eval()), first, 0)
+                net.train().load_state_dict(own)
+            dist.barrier()
+            assert_close(own_weights(net), own, 0)
+
+
+def test_weights_that_one_rank_has_put_in_are_not_averaged():
+    on_ranks(2, swapping_on_rank_zero)
+
+
+def leaving_alone(context):
+    synclab.enable(LocalSGD(every=5))
+    model = DistributedDataParallel(network())
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+    with patch("synclab.groups.vote._PATIENCE_SECONDS", math.inf), pytest.raises((RuntimeError, SystemExit)):
+        for step in range(5):
+            loss = loss_on(model, batch(dist.get_rank(), step))
+            if (step, dist.get_rank()) == (4, 1):
+                dist.destroy_process_group()
+                raise SystemExit
+            loss.backward()
+            optimizer.step()
+
+
+def test_a_rank_that_leaves_before_a_round_holds_up_nobody():
+    on_ranks(2, leaving_alone)
+
+
 def loading_the_best(context):
     synclab.enable(PartialAveraging(every=4))
     model = DistributedDataParallel(network())
@@ -347,6 +443,7 @@ def test_weights_that_are_loaded_in_a_pause_hold_and_a_pickled_wrapper_is_ddps()
 def with_a_slow_rank(context):
     rank = dist.get_rank()
     stock = like_imagenet(4, norm=False)
+    resumed = like_imagenet(4, norm=False, feed=resuming)
     unbalanced = fetching_before_backward(0.0, [])
     two_models = like_a_gan(24)
     balancing = Auto(reduction="mean"), BatchOrchestration(reduction="mean")
@@ -360,6 +457,12 @@ def with_a_slow_rank(context):
     synclab.enable(Auto(reduction="mean"))
     assert_close(fetching_before_backward(2.0, sizes := []), unbalanced)
     assert sizes[-2] == (12, 4)[rank], sizes
+    assert_close(like_imagenet(4, 2.0, False, sizes := [], feed=resuming), resumed)
+    assert sizes[-1] == (12, 4)[rank], sizes
+    synclab.enable(Auto(reduction="mean", max_batch_size=8))
+    like_imagenet(2, 2.0, False, sizes := [])
+    assert set(sizes) == {8}
+    synclab.enable(Auto(reduction="mean"))
     assert_close(like_a_gan(24, 2.0), two_models)
     for algorithm, script, advice in (
         (Auto(), like_imagenet, "--set reduction=mean"),

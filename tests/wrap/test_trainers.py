@@ -94,6 +94,8 @@ def built(context, kind=transformers.Trainer, **flags):
 def trained_twice(context, kind, **flags):
     trainer = built(context, kind, rows=ROWS[:43], **flags)
     trainer.train()
+    # The order of the samples follows the latest seed.
+    torch.manual_seed(5)
     trainer.train()
     return weights(trainer.model)
 

@@ -81,7 +81,7 @@ class BatchSizes:
         """How often all that was named ahead has been dropped."""
         self._ledger: Ledger | None = None
         self._plans: list[_Plan] = []
-        self._lookahead = self._first_index = self._furthest = 0
+        self._lookahead = self._first_index = self._furthest = self._held = 0
         self._regret, self.caps_are_given, self.splits = 0.0, caps is not None, False
         """``splits``: whether the training loop can run a share as several micro-batches."""
         self.keeps_within_caps = False
@@ -126,6 +126,7 @@ class BatchSizes:
         is_alike = before is not None and before.global_size == ledger.global_size
         backlog = self.backlog_at(len(before)) if before and before.samples == ledger.samples else []
         self._ledger = ledger
+        self._held = 0
         self._lookahead = max(self._lookahead, lookahead) if is_alike else lookahead
         self.deal_anew(first_index, backlog, self._plans[-1].shares if is_alike else None)
 
@@ -143,9 +144,7 @@ class BatchSizes:
 
     def begin_after(self, count: int) -> None:
         """The loop holds the epoch's first batches already, which are equal."""
-        shares = self._plans[-1].shares
-        self._plans = [self._plan(0, [self.batch_size] * self._workers), self._plan(count, shares)]
-        self._first_index = count
+        self._first_index = self._held = count
 
     def backlog_at(self, index: int) -> Indices:
         return self._backlog[max(index - self._first_index, 0) * self.batch_size :] if self._backlog else []
@@ -190,7 +189,7 @@ class BatchSizes:
 
     def is_cut(self, index: int) -> bool:
         """Whether the ranks' batches are other than the loader's."""
-        return self._plan_of(index).cuts or bool(self.backlog_at(index))
+        return index >= self._held and (self._plan_of(index).cuts or bool(self.backlog_at(index)))
 
     def return_to_equal(self, next_index: int) -> None:
         """For good. The batches that are cut already must be replaced by those of ``whole_deal``."""
@@ -211,7 +210,7 @@ class BatchSizes:
 
     def deal(self, index: int) -> Deal:
         assert self._ledger is not None
-        if self.pads and not self.is_cut(index):
+        if index < self._held or (self.pads and not self.is_cut(index)):
             return self.whole_deal(index)
         plan = self._plan_of(index)
         samples = self._ledger.global_batch(index) + self.backlog_at(index)[: self.batch_size]

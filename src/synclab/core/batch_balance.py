@@ -118,12 +118,6 @@ class BatchBalance(Shares):
         return self.sizes is not None
 
     @property
-    def is_cut(self) -> bool:
-        if self._part is None:
-            return False
-        return len(set(self._part.deal.shares)) > 1 or self.group.size != self.group.job_size
-
-    @property
     def needs_reduction(self) -> bool:
         return self.optional and self._exact and self._check is not None and self._check.cannot_try
 
@@ -494,6 +488,7 @@ class BatchBalance(Shares):
         self._part, *further = parts
         self.waiting += further
         self._samples = len(deal.samples)
+        self.has_cut |= len(set(deal.shares)) > 1
         self._own = deal.shares[group.rank]
         self._work = sum(part.work for part in parts)
         replica = [group.rank] if group.nodes is None else group.nodes.own

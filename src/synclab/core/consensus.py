@@ -50,11 +50,11 @@ class Consensus:
         self._watches_parameters = parameters
         self._modes = modes_of(self._replica.optimizers) if parameters else []
 
-    def is_edited(self) -> bool:
-        """Whether any rank has changed a parameter of the agreed model."""
+    def is_edited(self, *, alone: bool = False) -> bool:
+        """Whether any rank, or this one ``alone``, has changed a parameter of the agreed model."""
         if self._shown is None or not self._watches_parameters:
             return False
-        return self._has_parameter(self._shown.changed(self._replica.tensors()), alone=False)
+        return self._has_parameter(self._shown.changed(self._replica.tensors()), alone)
 
     def end(self, *, alone: bool = False) -> bool:
         """Put the replica's own values back, unless the agreed model ``is_edited``. Returns whether it is.

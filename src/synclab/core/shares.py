@@ -47,6 +47,8 @@ class Shares:
     """Each rank keeps to the batches of its own loader."""
 
     can_balance = False
+    has_cut = False
+    """Whether the ranks have had batches of unequal sizes."""
 
     def __init__(self, group: ReplicaGroup) -> None:
         self.group, self.stopwatch = group, Stopwatch(group.device, enabled=False)
@@ -80,11 +82,6 @@ class Shares:
     @property
     def deals_batches(self) -> bool:
         """Whether it names the samples of this epoch's batches."""
-        return False
-
-    @property
-    def is_cut(self) -> bool:
-        """Whether the ranks' current batches are other than their loaders' own."""
         return False
 
     @property

@@ -64,6 +64,8 @@ class Synchroniser:
         self._awaits_reduction = False
         """Whether this step has had a backward pass, and no gradient has travelled."""
         self._has_reduced = False
+        self._had_edits = False
+        """When the last estimate of the agreed model was put in place."""
         self.records = Records()
         self._shares_buffers = shares_buffers
         self._in_step = self._has_moved = False
@@ -332,6 +334,13 @@ class Synchroniser:
             self._in_epoch = False
             self.algorithm.after_epoch()
 
+    def has_edited_weights(self) -> bool:
+        """Whether the loop has changed this rank's since the last update, other than as in every step."""
+        edits = self.replica.edits
+        if self._consensus.is_in_place:
+            return self._consensus.is_edited(alone=True) or self._had_edits
+        return bool(edits.pending() - edits.constrained())
+
     def agree(self) -> bool:
         """Put the agreed model in place. True unless it was already, and so ``disagree`` must follow."""
         if not self.running or self._consensus.is_in_place:
@@ -345,6 +354,7 @@ class Synchroniser:
     @torch.no_grad()
     def estimate_agreed(self) -> None:
         """As ``agree``, on this rank alone and with no message. ``disagree(alone=True)`` must follow."""
+        self._had_edits = self.has_edited_weights()
         self._consensus.begin(self.algorithm.estimate_agreed(), keep=False)
         self._consensus.watch(parameters=True)
 
@@ -545,6 +555,7 @@ class Synchroniser:
         self._has_reduced = True
         self._awaits_reduction = False
 
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def _average(self, _state: None, bucket: dist.GradBucket) -> torch.futures.Future[Tensor]:
         self.group.progress.buckets += 1
         if bucket.is_last():

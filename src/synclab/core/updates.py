@@ -37,15 +37,17 @@ class UpdateListener:
         self._stepping: Optimizer | None = None
         self._depth = 0
         self._awaits_closure = False
+        self._is_in_closure = False
         self._is_update = False
         self._ignore_closures: set[type] = set()
 
     def listen_to(self, optimizers: Sequence[Optimizer]) -> None:
-        """Take these as the replica's optimisers. Call it outside their steps."""
+        """Take these as the replica's optimisers. Call it outside their steps, or in a closure."""
         _hook_all_optimizers()
         _listeners.add(self)
-        # A step that raised has run no post-hook.
-        self._stepping = None
+        if not self._is_in_closure:
+            # A step that raised has run no post-hook.
+            self._stepping = None
         self._set_optimizers(list(optimizers))
 
     def close(self) -> None:
@@ -55,6 +57,7 @@ class UpdateListener:
         while self._hooks:
             self._hooks.popitem()[1].close()
 
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def enter_step(self, optimizer: Optimizer) -> None:
         """Any optimiser of this process has been called, and none of its own hooks has run yet."""
         if self._stepping is not None:
@@ -104,6 +107,7 @@ class UpdateListener:
     def _is_outermost(self, optimizer: Optimizer) -> bool:
         return optimizer is self._stepping and self._depth == 1
 
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def _before_step(
         self, optimizer: Optimizer, arguments: tuple[Any, ...], keywords: dict[str, Any]
     ) -> Call | None:
@@ -126,11 +130,14 @@ class UpdateListener:
 
     def _heard(self, optimizer: Optimizer, closure: Callable[..., Any]) -> Callable[..., Any]:
         def heard(*arguments: Any, **keywords: Any) -> Any:
+            self._is_in_closure = True
             try:
                 loss = closure(*arguments, **keywords)
             except BaseException:
                 self._stepping = None
                 raise
+            finally:
+                self._is_in_closure = False
             if self._awaits_closure:
                 self._awaits_closure = False
                 # Lightning calls the optimiser even where training_step has returned None.
@@ -151,6 +158,7 @@ class UpdateListener:
                 _unscale_for_fused(optimizer)
                 self._algorithm.before_update(optimizer)
 
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def _after_update(self, optimizer: Optimizer, *_: Any) -> None:
         if not self._is_outermost(optimizer):
             return
@@ -161,6 +169,7 @@ class UpdateListener:
             self._algorithm.after_update(optimizer)
         self._replica.edits.after_update()
 
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def _leave_step(self, optimizer: Optimizer, *_: Any) -> None:
         if self._is_outermost(optimizer):
             self._stepping = None

@@ -15,20 +15,26 @@ class DealtPass:
     are the loader's own, and it is taken to stay as far ahead.
     """
 
-    def __init__(self, sync: Synchroniser, passes: EqualPasses, watched: WatchedPass, dealt: object) -> None:
-        """``dealt`` is the loader as ``Shares.wrap`` has returned it."""
+    def __init__(
+        self, sync: Synchroniser, passes: EqualPasses, watched: WatchedPass, dealt: object, usual_depth: int
+    ) -> None:
+        """``dealt`` is the loader as ``Shares.wrap`` has returned it, and ``usual_depth`` the last pass's."""
         self._sync = sync
         self._passes = passes
         self._watched = weakref.ref(watched)
         self._progress = watched.progress
-        self._depth = watched.progress.fetched - 1
+        self.depth = watched.progress.fetched - 1
+        """How many batches the script has fetched beyond the one that it trains on."""
         self._index = -1
         passes.end_own_batch()
         passes.index = 0
-        held = watched.progress.fetched
+        # A script that resumes may have skipped those batches instead. This pass then stays as it is.
+        self._is_sure = all(sync.group.gather(self.depth in (0, usual_depth) or watched.is_first_batch_held))
+        held = self.depth + 1 if self._is_sure else len(watched)
         # One more, for a script that fetches between the forward and the backward pass.
-        sync.begin_epoch(Epoch(dealt, 0, len(watched), read_ahead=held, held_batches=held))
-        if sync.shares.deals_batches:
+        read_ahead = self.depth + 1 if self._is_sure else 0
+        sync.begin_epoch(Epoch(dealt, 0, len(watched), read_ahead=read_ahead, held_batches=held))
+        if self._is_sure and sync.shares.deals_batches:
             watched.go_on_with(iter(dealt))  # type: ignore[call-overload]
 
     def has_batch(self, fresh: list[WatchedPass], dealable: list[WatchedPass]) -> bool:
@@ -38,12 +44,12 @@ class DealtPass:
             return True
         has_more = self._index + 1 < self._progress.fetched
         if self._progress.is_exhausted:
-            return has_more
+            return has_more and (self._is_sure or not dealable)
         return not dealable and (watched is not None or has_more)
 
     def before_forward(self) -> None:
         progress = self._progress
-        index = progress.fetched - 1 - self._depth
+        index = progress.fetched - 1 - self.depth
         if progress.is_exhausted or self._watched() is None:
             index = max(index, self._index + self._passes.listener.has_gradients)
         # Also those that the script has skipped, so that all ranks count alike.

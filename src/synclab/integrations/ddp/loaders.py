@@ -7,7 +7,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 from torch.utils.data import DataLoader
+
+from synclab._tensors import mapped
 
 
 @dataclass
@@ -24,8 +27,14 @@ class WatchedPass:
     def __init__(self, loader: DataLoader[Any], own: Iterator[Any], watch: "LoaderWatch") -> None:
         self.loader = loader
         self.progress = Progress()
+        self._first_tensors: list[weakref.ref[torch.Tensor]] = []
         self._batches = own
         self._watch = watch
+
+    @property
+    def is_first_batch_held(self) -> bool:
+        """Whether the script still has a tensor of it."""
+        return any(tensor() is not None for tensor in self._first_tensors)
 
     def go_on_with(self, batches: Iterator[Any]) -> None:
         self._batches = batches
@@ -33,6 +42,7 @@ class WatchedPass:
     def __iter__(self) -> "WatchedPass":
         return self
 
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def __next__(self) -> Any:
         try:
             with self._watch.fetching(self):
@@ -40,6 +50,8 @@ class WatchedPass:
         except StopIteration:
             self.progress.is_exhausted = True
             raise
+        if not self.progress.fetched:
+            mapped(lambda tensor: self._first_tensors.append(weakref.ref(tensor)), batch)
         self.progress.fetched += 1
         return batch
 

@@ -2,8 +2,8 @@
 
 import atexit
 import gc
-import inspect
 import math
+import multiprocessing.util
 import sys
 import threading
 import weakref
@@ -16,6 +16,7 @@ from torch import nn
 from torch.optim import Optimizer
 from torch.utils.data import DataLoader
 
+from synclab._frames import callers, site_outside
 from synclab.balance.ledger import obstacle_to_cutting
 from synclab.core.algorithm import Algorithm
 from synclab.core.updates import optimizers_of
@@ -33,6 +34,10 @@ _WAITS = "barrier", "monitored_barrier", "broadcast", "broadcast_object_list"
 _NEEDS_LOADER = (
     "Batches can follow the devices' speeds where the training thread takes them from one DataLoader with "
     "a DistributedSampler."
+)
+_MAY_DIFFER = (
+    "batch sizes may follow the devices' speeds. If the script's shapes, loss or metrics count on batches of "
+    "{0}, add --set max_batch_size={0}."
 )
 _NEEDS_ONE_MODEL = "Batches can follow the devices' speeds where the script trains one wrapped model."
 _NEEDS_REDUCTION = (
@@ -63,7 +68,9 @@ class ScriptTraining(Attached):
         self._lacks_optimizers = False
         self._hooks = ExitStack()
         self._hooks.enter_context(observing(self._around_collective))
-        self._listener.before_any_step = self._pauses.end
+        self._listener.before_any_step = self._pauses.before_step
+        # A rank that multiprocessing has forked runs no atexit function.
+        self._hooks.callback(multiprocessing.util.Finalize(None, _leave_at_exit, exitpriority=0).cancel)
         for registry in (_trainings, listeners):
             registry.append(self)
             self._hooks.callback(registry.remove, self)
@@ -81,16 +88,19 @@ class ScriptTraining(Attached):
             self._begin_training()
         self._loaders.forget()
 
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def before_eval(self, module: nn.Module) -> None:
         own = self.model.module
         # A compiled module passes the call on to its only child, which the script may hold too.
         if module is own or [module] == list(own.children()):
             self._note_pause("eval")
 
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def before_state_dict(self, module: nn.Module) -> None:
         if self._sync.trains_alone and not set(self.model.module.modules()).isdisjoint(module.modules()):
             self._note_pause("state_dict")
 
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def before_save(self) -> None:
         self._note_pause("save")
 
@@ -102,6 +112,8 @@ class ScriptTraining(Attached):
         error = sys.exception() or getattr(sys, "last_value", None)
         if isinstance(error, SystemExit) and not error.code:
             error = None
+        if error is not None and self._sync.shares.has_cut:
+            enabled.say(_MAY_DIFFER.format(self._sync.shares.batch_size), is_leader=True)
         try:
             if error is None:
                 self._pauses.leave()
@@ -123,15 +135,13 @@ class ScriptTraining(Attached):
             self.leave()
 
     def _note_pause(self, sign: str, *, wants_model: bool = True) -> None:
-        # New weights would spoil a graph that awaits its backward pass.
-        may_pause = self._sync.trains_alone and not self._listener.is_between_passes
-        if (
-            may_pause
-            and threading.current_thread() is self._thread
-            and not (wants_model and _called_by_synclab())
-        ):
-            self._pauses.begin(sign, wants_model=wants_model)
+        if not self._sync.trains_alone or threading.current_thread() is not self._thread:
+            return
+        if not (wants_model and _called_by_synclab()):
+            # One place in a script may read the weights in every step, and another only to save them.
+            self._pauses.begin((sign, site_outside("synclab", "torch")), wants_model=wants_model)
 
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def _around_collective(self, collective: Collective, call: Callable[[], Any]) -> Any:
         if collective.name in _WAITS:
             self._note_pause(collective.name, wants_model=False)
@@ -194,7 +204,11 @@ class ScriptTraining(Attached):
         # Kept, and with it the loader's persistent workers.
         if watched.loader is not self._sharded[0]:
             self._sharded = watched.loader, self._sync.shares.wrap(watched.loader, resumed=True)
-        self._listener.own_batches = DealtPass(self._sync, self._passes, watched, self._sharded[1])
+        last = self._listener.own_batches
+        if not isinstance(last, DealtPass):
+            enabled.say(_MAY_DIFFER.format(watched.loader.batch_size), is_leader=self.is_leader)
+        depth = last.depth if isinstance(last, DealtPass) else 0
+        self._listener.own_batches = DealtPass(self._sync, self._passes, watched, self._sharded[1], depth)
 
 
 def _refuse_what_a_script_cannot_do(algorithm: Algorithm) -> None:
@@ -216,13 +230,7 @@ def _refuse_what_a_script_cannot_do(algorithm: Algorithm) -> None:
 
 def _called_by_synclab() -> bool:
     """Whether the library, and not the script, has asked for what this package now hears of."""
-    frame = inspect.currentframe()
-    while frame is not None:
-        module = frame.f_globals.get("__name__", "")
-        if module.startswith(("synclab.core.", "synclab.integrations.loop.")):
-            return True
-        frame = frame.f_back
-    return False
+    return any(module.startswith(("synclab.core.", "synclab.integrations.loop.")) for module, _ in callers())
 
 
 @atexit.register

@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
+import torch
 from torch.utils.data import BatchSampler, DataLoader
 
 from synclab._checks import is_a
 from synclab._upstream import shadowed, with_batch_sampler
 from synclab.balance.ledger import has_indices
 from synclab.core.synchroniser import Synchroniser
+from synclab.groups.base import ReplicaGroup
 from synclab.integrations.loop.sharding import has_plain_order, own_shard
 
 _OWN_ORDER = "The Trainer has a sampler of its own, whose batches may have to stay whole."
@@ -18,7 +20,7 @@ _SPLITS_STREAM = "With split_batches, Accelerate deals the batches of an iterabl
 def training_loader(trainer: Any, sync: Synchroniser, make: Callable[[], Any]) -> tuple[Any, bool]:
     """This rank's loader, from the Trainer's own ``make``. True if it is the one that Accelerate made."""
     accelerator = trainer.accelerator
-    seed = trainer.args.seed if trainer.args.data_seed is None else trainer.args.data_seed
+    seed = _seed_of_order(trainer.args, sync.group)
     prepare, prepare_loader = accelerator.prepare, accelerator.prepare_data_loader
     reasons: list[str] = []
 
@@ -42,6 +44,13 @@ def training_loader(trainer: Any, sync: Synchroniser, make: Callable[[], Any]) -
         sync.shares.cannot_cut(reasons[0])
         return loader, True
     return sync.shares.wrap(loader, resumed=True, splits=True), False
+
+
+def _seed_of_order(arguments: Any, group: ReplicaGroup) -> int:
+    """As Accelerate chooses it. The nodes of an elastic job must find theirs without meeting."""
+    if arguments.data_seed is not None:
+        return int(arguments.data_seed)
+    return int(arguments.seed if group.is_elastic else group.broadcast(torch.initial_seed()))
 
 
 def _reason_to_keep(loader: DataLoader[Any], splits_batches: bool) -> str | None:

@@ -1,19 +1,16 @@
 """Answers the calls of ``accelerator.gather`` that a Trainer's loss makes, as TRL's do for their metrics."""
 
-import inspect
 from collections.abc import Callable
-from types import CodeType
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from synclab._frames import Site, site_outside
 from synclab._upstream import autograd_number_of, next_autograd_number, shadowed
 from synclab.balance.trial import CallsCollective
 from synclab.core.synchroniser import Synchroniser
 
-Site = tuple[CodeType, int]
-"""A place in the code that gathers."""
 _LOSS_GATHERS = "The loss depends on values that it gathers from all ranks, so batches must stay equal."
 # These take no other input, so no gathered value can enter a loss through them.
 _PLAIN_OPERATIONS = "MeanBackward", "SumBackward", "ToCopyBackward", "ViewBackward"
@@ -31,8 +28,8 @@ class LossGathers:
         self._sync = sync
         self.may_meet = True
         """Whether every rank computes a loss now."""
-        self._is_metric: dict[Site, bool] = {}
-        self._calls: list[tuple[Site, int]] = []
+        self._is_metric: dict[Site | None, bool] = {}
+        self._calls: list[tuple[Site | None, int]] = []
         """Of this loss, with the number that autograd's next operation would have had."""
         self._has_gathered_rows = False
 
@@ -63,7 +60,7 @@ class LossGathers:
         self._has_gathered_rows = False
 
         def gather(value: Any) -> Any:
-            site = _calling_site()
+            site = site_outside("accelerate", "synclab")
             self._calls.append((site, next_autograd_number()))
             return self._gather(value, site, may_meet) if isinstance(value, Tensor) else own(value)
 
@@ -74,7 +71,7 @@ class LossGathers:
             self._is_metric[site] = number > completed and self._is_metric.get(site, True)
         return output, any(number <= completed for _, number in self._calls)
 
-    def _gather(self, value: Tensor, site: Site, may_meet: bool) -> Tensor:
+    def _gather(self, value: Tensor, site: Site | None, may_meet: bool) -> Tensor:
         group = self._sync.group
         own = torch.atleast_1d(value.detach())
         self._has_gathered_rows |= own.numel() > 1
@@ -83,13 +80,6 @@ class LossGathers:
         with self._sync.waiting():
             offers = group.gather(own.to("cpu", copy=True))
         return torch.cat(offers).to(value.device)
-
-
-def _calling_site() -> Site:
-    frame: Any = inspect.currentframe()
-    while frame.f_globals.get("__name__", "").startswith((__name__, "accelerate.")):
-        frame = frame.f_back
-    return frame.f_code, frame.f_lasti
 
 
 def _completed_at(loss: Any) -> float:

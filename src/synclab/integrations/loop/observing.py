@@ -8,7 +8,10 @@ from dataclasses import dataclass
 from functools import partial, wraps
 from typing import Any
 
+import torch
 import torch.distributed as dist
+
+from synclab._frames import callers
 
 COLLECTIVES = """all_gather all_gather_into_tensor all_gather_single all_gather_object all_reduce all_to_all
     all_to_all_single barrier broadcast broadcast_object_list gather gather_object monitored_barrier reduce
@@ -56,14 +59,14 @@ def observing(observer: Observer) -> Iterator[None]:
 def _observed(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(function)
     def observed(*arguments: Any, **keywords: Any) -> Any:
+        if torch.compiler.is_compiling():
+            return function(*arguments, **keywords)
         call: Callable[[], Any] = partial(function, *arguments, **keywords)
-        frame: Any = inspect.currentframe()
-        if not frame.f_back.f_globals.get("__name__", "").startswith("synclab."):
+        if not next(module for module, _ in callers() if module != __name__).startswith("synclab."):
             collective = Collective(name, function, arguments, keywords)
             for thread, observer in _observers:
                 if thread is threading.current_thread():
                     call = partial(observer, collective, call)
-        del frame
         return call()
 
     return observed

@@ -45,10 +45,7 @@ class EqualPasses:
             yield from self._hand_out(batch)
             while self.listener.open_step.is_open:
                 yield from self._hand_out(sync.next_micro_batch())
-            if self._is_open and (self.listener.is_between_passes or not self.listener.has_gradients):
-                # The loop fetches ahead, so its passes do not lie between two fetches.
-                sync.shares.stopwatch.extend_lap()
-            self._end_batch()
+            self._end_turn()
 
     def begin_own_batch(self, between_steps: Callable[[], None]) -> None:
         """Before a forward pass of a loop that draws its batches itself. A batch may take several."""
@@ -61,7 +58,7 @@ class EqualPasses:
     def end_own_batch(self) -> None:
         if self.listener.in_batch:
             self.listener.end_batch()
-        self._end_batch()
+        self._end_turn()
 
     def begin_batch(self) -> None:
         """One that the loop has fetched itself."""
@@ -85,6 +82,13 @@ class EqualPasses:
         self._begin_turn()
         yield batch
         self.listener.end_batch()
+
+    def _end_turn(self) -> None:
+        """The loop asks for its next batch."""
+        if self._is_open and (self.listener.is_between_passes or not self.listener.has_gradients):
+            # It has skipped this one or fetches ahead, so the time so far is not that of a batch.
+            self._sync.shares.stopwatch.extend_lap()
+        self._end_batch()
 
     def _end_batch(self) -> None:
         if self._is_open:

@@ -1,6 +1,7 @@
 """Keeps a training script's own collectives right where batches are unequal, and out of its measured work."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -10,7 +11,11 @@ from torch import Tensor
 from synclab.core.synchroniser import Synchroniser
 from synclab.integrations.loop.observing import Collective
 
-GATHERS_IN_STEP = "The training step gathers tensors from all ranks, which needs equal batches."
+GATHERS_IN_STEP = "The script gathers its samples' values from all ranks, which needs equal batches."
+_FITTED = (
+    "synclab: the script has gathered rows of unequal batches. Those of other ranks were cut off or repeated "
+    "to fit, so this one result is approximate. Batch sizes are equal from now on."
+)
 _GATHERS = "all_gather", "all_gather_into_tensor", "all_gather_single"
 
 
@@ -22,24 +27,27 @@ class ScriptCollectives:
         self._is_training = is_training
 
     def around(self, collective: Collective, call: Callable[[], Any]) -> Any:
-        if not self._is_training():
-            return call()
-        with self._sync.waiting():
-            return self._gather(collective.by_name(), call) if collective.name in _GATHERS else call()
+        is_training = self._is_training()
+        with self._sync.waiting() if is_training else nullcontext():
+            if collective.name not in _GATHERS:
+                return call()
+            return self._gather(collective.by_name(), call, is_training)
 
-    def _gather(self, given: dict[str, Any], call: Callable[[], Any]) -> Any:
+    def _gather(self, given: dict[str, Any], call: Callable[[], Any], is_training: bool) -> Any:
         sync = self._sync
         outputs, own, *_ = given.values()
         group = given.get("group")
         if own.dim() == 0 or (group is not None and dist.get_world_size(group) != sync.group.size):
             return call()
-        if not sync.shares.is_cut:
-            if own.numel() > 1 and sync.chooses:
+        # Outside a batch too, since a script may gather what it has kept of an epoch's batches.
+        if not sync.shares.has_cut:
+            if is_training and own.numel() > 1 and sync.chooses:
                 sync.shares.return_to_equal(GATHERS_IN_STEP)
             return call()
         if len(set(sync.group.gather(tuple(own.shape)))) == 1:
             return call()
         sync.shares.return_to_equal(GATHERS_IN_STEP)
+        sync.replica.say(_FITTED)
         return self._gather_unequal(outputs, own, given)
 
     def _gather_unequal(self, outputs: Tensor | list[Tensor], own: Tensor, given: dict[str, Any]) -> Any:

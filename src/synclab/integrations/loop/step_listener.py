@@ -199,6 +199,7 @@ class StepListener(ExitStack):
                 else:
                     self.enter_context(parameter.register_hook(self._weigh))
 
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def _weigh(self, gradient: Tensor | None) -> Tensor | None:
         """The loss is the loop's own, so its weight is put on each gradient."""
         if not self._in_backward:
@@ -213,11 +214,13 @@ class StepListener(ExitStack):
             after_this_backward(self._after_backward)
         return None if self._weight == 1 or gradient is None else gradient * self._weight
 
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def _weigh_gathered(self, gradient: Tensor) -> Tensor | None:
         """That of a sharded parameter, before FSDP averages it inside the node."""
         weight = self._sync.loss_weight() if self.in_batch or self._untrained else 1
         return None if weight == 1 else gradient * weight
 
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def _after_backward(self) -> None:
         sync = self._sync
         self._in_backward = self.is_between_passes = False
@@ -241,6 +244,7 @@ class StepListener(ExitStack):
         self.skipped.note_backward(accumulates=not is_complete)
         self._collectives = collectives_issued()
 
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def _note_scaler(self) -> None:
         if self._is_deferred:
             self._after_step()

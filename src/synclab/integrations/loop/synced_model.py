@@ -45,6 +45,8 @@ class SyncedModel(DistributedDataParallel):
         self.device = self.sync.group.device
         self.device_type = self.device.type
         self.device_ids = ddp_arguments.get("device_ids")
+        self.dim = ddp_arguments.get("dim", 0)
+        self.require_forward_param_sync = True
         self.output_device = ddp_arguments.get("output_device")
         self.parameters_to_ignore = names_ddp_ignores(self.module)
         self.broadcast_buffers = ddp_arguments.get("broadcast_buffers") is not False
