@@ -1,8 +1,10 @@
 """Elastic strategies in the laboratory, on clusters with faults."""
 
 import csv
+from itertools import pairwise
 
 import pytest
+import torch
 from mlflow import MlflowClient
 
 from synclab.lab.errors import UsageError
@@ -29,6 +31,32 @@ def test_an_elastic_run_that_would_stop_early_is_skipped(emulator):
 
 
 @pytest.mark.slow
+def test_without_faults_an_elastic_run_has_the_curve_and_the_model_of_a_fixed_one(emulator):
+    shared = [*TINY, "algorithm=gradient_sync", "task.snapshot_samples=384"]
+    curves = []
+    models = []
+    for elastic in (False, True):
+        study = plan(*shared, f"algorithm.strategy.elastic={elastic}")
+        (name,) = study.runs
+        result = study.train(name)
+        assert result.status == "ok", result.reason
+        curves.append([(point.step, point.samples) for point in result.curve])
+        models.append(torch.load(study.folder(name).checkpoint)["state_dict"])
+    assert curves[0] == curves[1] == [(6, 384), (12, 768), (18, 1152)]
+    torch.testing.assert_close(*models)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("elastic", [False, True])
+def test_every_micro_batch_is_counted(elastic, emulator):
+    capped = ["algorithm=boa", "algorithm.strategy.max_batch_size=6", f"algorithm.strategy.elastic={elastic}"]
+    study = plan(*TINY, *capped)
+    result = study.train(*study.runs)
+    assert result.status == "ok", result.reason
+    assert result.curve[-1].samples == 18 * 4 * 16
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(("algorithm", "node"), [("elastic_sync", 0), ("elastic_diloco", 2)])
 def test_a_killed_node_comes_back_and_the_report_and_mlflow_say_so(algorithm, node, emulator, workdir):
     write_conf(
@@ -47,6 +75,11 @@ def test_a_killed_node_comes_back_and_the_report_and_mlflow_say_so(algorithm, no
     # The lost node's samples are dealt out again, and only agreed models are scored.
     assert result.goodput.samples == 6 * 24 * 3 * 16 and len(result.curve) > 8
     assert algorithm == "elastic_sync" or all(point.step % 16 == 0 for point in result.curve)
+    # Whoever leads takes the snapshots, and the kernel's counts outlive a killed rank.
+    assert (result.curve[-1].step, result.curve[-1].samples) == (6 * 24, result.goodput.samples)
+    for before, after in pairwise(result.curve):
+        assert before.seconds < after.seconds and before.bytes_sent < after.bytes_sent
+    assert [stretch.samples for stretch in result.timelines[node]].count(0) > 0
 
     # A busy host must not keep the run out of the report.
     study.folder(name).write_result(result.model_copy(update={"valid": True}))

@@ -7,6 +7,9 @@ from synclab.lab.cluster.description import Cluster
 from synclab.lab.cluster.faults import Fault
 from synclab.lab.runs.diary import Diary, Entry, read_diaries
 from synclab.lab.runs.goodput import goodput_of, rounds_of
+from synclab.lab.runs.restored_traces import restore_traces
+from synclab.lab.runs.timeline import Timeline
+from synclab.lab.runs.trace import Trace
 
 WORKERS = Cluster(nodes=3).workers
 
@@ -56,6 +59,25 @@ def test_local_steps_count_only_if_their_round_does():
 def test_replicas_that_end_apart_are_no_result():
     with pytest.raises(ValueError, match="different models"):
         measured([diary(rank, 0, {1: 1, 2: 2 + rank}, final=True) for rank in range(3)])
+
+
+def test_restored_traces_count_a_pause_and_the_time_away_as_waiting():
+    # Each step computes for 0.75 s and transfers for 0.25 s. Rank 2 misses the third, which waits 4 s for it.
+    ends = {1: 1.0, 2: 2.0, 3: 7.0, 4: 8.0, 5: 9.0}
+
+    def entry(step, **facts):
+        return Entry(ends.get(step, 0.0), model=step, step=step, agreed=True, port_bytes=100 * step, **facts)
+
+    def life(rank, first, last):
+        steps = [entry(step, samples=10, busy=0.75) for step in range(first + 1, last + 1)]
+        return rank, [entry(first), *steps, *([entry(last, final=True)] if last == 5 else [])]
+
+    diaries = [life(0, 0, 5), life(1, 0, 5), life(2, 0, 2), life(2, 3, 5)]
+    traces = restore_traces(Trace(), diaries, rounds_of(diaries, WORKERS), WORKERS, zero=0.0)
+    timeline = Timeline(traces, has_faults=True)
+    assert (timeline.seconds(3), timeline.samples(3), timeline.bytes_sent(4)) == (7.0, 80, 1200)
+    times = [(worker.compute, worker.transfer, worker.waiting) for worker in timeline.worker_times(5)]
+    assert times == [(3.75, 1.25, 4.0), (3.75, 1.25, 4.0), (3.0, 1.0, 5.0)]
 
 
 def test_a_diary_tells_models_apart_and_survives_a_kill_in_mid_line(tmp_path):

@@ -67,10 +67,10 @@ def outrun_the_scoring(context, spec, has_server):
     time.sleep = score
     object.__setattr__(context, "cluster", ONE_GPU)
     snapshots, most = Snapshots(Path()), 0
-    recorder = Recorder(spec, context, snapshots)
+    recorder = Recorder(spec, context, Path())
     recorder.trace.has_server, recorder._global_batch, recorder._shares_clock = has_server, 1, False
     recorder._start_clock()
-    trainer = SimpleNamespace(strategy=object(), should_stop=False, current_epoch=0)
+    trainer = SimpleNamespace(strategy=object(), should_stop=False, current_epoch=0, is_global_zero=True)
     for _ in range(20):
         recorder.end_step(trainer, torch.nn.Linear(1, 1))
         snapshots.flush()

@@ -8,6 +8,7 @@ from synclab.lab.cluster.rank_context import RankContext
 class RankEnvironment(ClusterEnvironment):
     def __init__(self, context: RankContext) -> None:
         self._worker, self._size = context.worker, len(context.cluster.workers)
+        self._main_address, self._main_port = context.main
 
     @property
     def creates_processes_externally(self) -> bool:
@@ -15,11 +16,11 @@ class RankEnvironment(ClusterEnvironment):
 
     @property
     def main_address(self) -> str:
-        return "127.0.0.1"
+        return self._main_address
 
     @property
     def main_port(self) -> int:
-        return 0
+        return self._main_port
 
     @staticmethod
     def detect() -> bool:

@@ -10,8 +10,9 @@ import tempfile
 import threading
 import time
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from multiprocessing.connection import wait
 from pathlib import Path
@@ -20,19 +21,30 @@ from typing import Any
 import torch.distributed as dist
 
 from synclab.lab.cluster.children import Child, RankFailure
-from synclab.lab.cluster.description import Cluster
+from synclab.lab.cluster.description import Cluster, Worker
+from synclab.lab.cluster.faults import Fault
 from synclab.lab.cluster.meeting import POLL_SECONDS, Meeting
 from synclab.lab.cluster.placement import Placement
-from synclab.lab.cluster.rank_context import RankContext, run_rank
+from synclab.lab.cluster.rank_context import RankContext, run_elastic_rank, run_rank
 
 if sys.platform == "linux":
-    from synclab.lab.cluster import network
+    from synclab.lab.cluster import network, scripts
+    from synclab.lab.cluster.nodes import Nodes
 
 _GRACE_SECONDS, _LAST_WORDS_SECONDS = 1.0, 3.0
 _LOST_PEER = re.compile(
     r"Connection (closed|reset)|Broken pipe|gloo/transport|NCCL|The interaction node"
     r"|RankLost|that shows as|exited with status 75"
 )
+
+
+@dataclass(frozen=True)
+class FaultSchedule:
+    """What is to strike the emulated nodes of an elastic job. It may be nothing."""
+
+    faults: Iterator[Fault]
+    clock: Callable[[], float | None]
+    """The seconds by which the faults are timed. They wait while it gives None."""
 
 
 class Job:
@@ -48,15 +60,27 @@ class Job:
         log: Path | None = None,
         name: str = "job",
         tolerant: bool = False,
+        elastic: FaultSchedule | None = None,
     ) -> None:
         """``name`` keeps apart the jobs that follow one another under one torchrun.
 
         A ``tolerant`` job lasts as long as rank 0. Another rank that fails has a RankFailure as its value.
+
+        An ``elastic`` job runs on shaped links and has no process group. Its nodes are struck and brought
+        back as the schedule says. A rank that does not see the end has the value None.
         """
+        self.faults: list[Fault] = []
+        """Those that were carried out, once ``results`` has returned."""
         self._rendezvous = Path(tempfile.mkdtemp(prefix="rendezvous-", dir=scratch))
-        self._supervisor = Child(
-            lambda: _supervise(cluster, work, shaped, self._rendezvous / name, log, tolerant)
-        )
+
+        def supervise() -> tuple[list[Any], list[Fault]]:
+            if log is not None:
+                _send_output_to(log)
+            if elastic is not None:
+                return _supervise_under_faults(cluster, work, elastic)
+            return _supervise(cluster, work, shaped, self._rendezvous / name, tolerant), []
+
+        self._supervisor = Child(supervise)
 
     def results(self) -> list[Any]:
         """Wait for each rank's return value. If one fails, stop the rest and raise RankFailure.
@@ -70,7 +94,8 @@ class Job:
             shutil.rmtree(self._rendezvous, ignore_errors=True)
         if not succeeded:
             raise RankFailure(value.removeprefix("failed: RankFailure: "))
-        return list(value)
+        values, self.faults = value
+        return list(values)
 
 
 class _Elsewhere:
@@ -84,18 +109,35 @@ class _Elsewhere:
         return outcome
 
 
+class _Strikable:
+    """A forked rank that leads a process group, so that ``Nodes`` can signal it with all that it starts."""
+
+    def __init__(self, work: Callable[[], Any]) -> None:
+        self._child = Child(work)
+        self.pid = self._child.process.pid or 0
+        os.setpgid(self.pid, self.pid)
+        self._code: int | None = None
+        self.value: Any = None
+        """Once it has ended: what its work returned, or how it failed."""
+
+    def poll(self) -> int | None:
+        """Its exit status, or None while it runs."""
+        if self._code is None and self._child.pipe.poll():
+            succeeded, self.value = self._child.outcome()
+            self._code = 0 if succeeded else self._child.process.exitcode or 1
+            self._child.stop()
+        return self._code
+
+
+def _send_output_to(log: Path) -> None:
+    descriptor = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+    os.dup2(descriptor, 1)
+    os.dup2(descriptor, 2)
+
+
 def _supervise(
-    cluster: Cluster,
-    work: Callable[[RankContext], Any],
-    shaped: bool,
-    rendezvous: Path,
-    log: Path | None,
-    tolerant: bool,
+    cluster: Cluster, work: Callable[[RankContext], Any], shaped: bool, rendezvous: Path, tolerant: bool
 ) -> list[Any]:
-    if log is not None:
-        descriptor = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
-        os.dup2(descriptor, 1)
-        os.dup2(descriptor, 2)
     if cluster.spans_hosts:
         try:
             return _supervise_node(cluster, work, rendezvous, tolerant)
@@ -122,6 +164,26 @@ def _supervise(
     finally:
         for child in ranks.values():
             child.stop()
+
+
+def _supervise_under_faults(
+    cluster: Cluster, work: Callable[[RankContext], Any], schedule: FaultSchedule
+) -> tuple[list[Any], list[Fault]]:
+    """The value of each rank's last start, and the faults that were carried out."""
+    nodes = Nodes(cluster, partial(print, flush=True))
+    ranks: dict[int, _Strikable] = {}
+    with scripts.coordinator(cluster) as variables:
+
+        def start(worker: Worker) -> _Strikable:
+            ranks[worker.rank] = _Strikable(partial(run_elastic_rank, cluster, worker, work, variables))
+            return ranks[worker.rank]
+
+        ending = nodes.run(start, schedule.faults, schedule.clock)
+    if ending.rank is not None:
+        raise RankFailure(f"rank {ending.rank} {ranks[ending.rank].value}")
+    if ending.code:
+        raise RankFailure("the relay failed")
+    return [rank.value if rank.poll() == 0 else None for rank in ranks.values()], nodes.faults
 
 
 def _change_rates(next_wish: Callable[[], float], change_rate: Callable[[float], None]) -> None:

@@ -28,7 +28,7 @@ _CALLS: dict[str, tuple[str, Callable[[int], tuple[float, int]]]] = {
 
 
 class Meter:
-    """Wraps the collectives for the rest of this process's life."""
+    """Counts nothing until ``install`` is called."""
 
     def __init__(self, context: RankContext) -> None:
         self.bytes = 0.0
@@ -39,8 +39,12 @@ class Meter:
         self.broadcast_seconds = 0.0
         """Lightning and DDP broadcast before every batch, which is where some ranks do their waiting."""
         self._context = context
-        self._counted: dict[dist.ProcessGroup | None, bool] = {None: True, context.control: False}
+        self._counted: dict[dist.ProcessGroup | None, bool] = {None: True}
         self._lock = threading.Lock()
+
+    def install(self) -> None:
+        """Wrap the collectives, for the rest of this process's life."""
+        self._counted[self._context.control] = False
         for name in _CALLS:
             setattr(dist, name, self._counting(name, getattr(dist, name)))
         messages.send = partial(self._send, messages.send)

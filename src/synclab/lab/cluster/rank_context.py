@@ -1,4 +1,4 @@
-"""What a rank does before its work: enters its node's network, and joins the process groups."""
+"""What a rank does before its work: enters its node's network, and joins the process groups if it has any."""
 
 import os
 import sys
@@ -19,21 +19,31 @@ from synclab.lab.cluster.meeting import Meeting
 from synclab.net.address import interface_for_gloo
 
 if sys.platform == "linux":
-    from synclab.lab.cluster import network
+    from synclab.lab.cluster import network, scripts
 
 LOOPBACK = "lo" if sys.platform == "linux" else "lo0"
 
 
 @dataclass(frozen=True)
 class RankContext:
-    """What a rank is told. Its default process group is ready."""
+    """What a rank is told. Its default process group is ready, unless the job is elastic."""
 
     cluster: Cluster
     worker: Worker
-    control: dist.ProcessGroup
-    """A gloo group for the laboratory's own messages, off the shaped links."""
+    control_group: dist.ProcessGroup | None
+    """None in an elastic job, since a process group would not outlive a killed rank."""
     set_bandwidth: Callable[[float], None] | None = None
     """Of all links, in an emulated cluster whose network has ``changes``. It does not wait."""
+    main: tuple[str, int] = ("127.0.0.1", 0)
+    """Rank 0's address, and in an elastic job the port on which it may be the coordinator."""
+    coordinator: str | None = None
+    """The host and port of an elastic job's coordinator, if the cluster has one of its own."""
+
+    @property
+    def control(self) -> dist.ProcessGroup:
+        """A gloo group for the laboratory's own messages, off the shaped links."""
+        assert self.control_group is not None, "an elastic job has no process group"
+        return self.control_group
 
     @property
     def device(self) -> torch.device:
@@ -81,3 +91,22 @@ def run_rank(
     if not tolerant:
         dist.barrier(group=control)
     return value
+
+
+def run_elastic_rank(
+    cluster: Cluster, worker: Worker, work: Callable[[RankContext], Any], variables: dict[str, str]
+) -> Any:
+    """Do the work of a rank that may start at any time, and is in its node's network already.
+
+    Returns None if the job has finished without this rank. ``variables`` are those of the coordinator.
+    """
+    torch.set_num_threads(1)
+    os.environ.update(variables, GLOO_SOCKET_IFNAME=network.DATA_PORT)
+    main = network.node_address(0, cluster.nodes, cluster.network), scripts.MAIN_PORT
+    coordinator = variables.get("SYNCLAB_COORDINATOR")
+    try:
+        return work(RankContext(cluster, worker, None, main=main, coordinator=coordinator))
+    except SystemExit as ending:
+        if ending.code:
+            raise
+        return None

@@ -20,7 +20,8 @@ from synclab.lab.errors import UsageError, describe
 from synclab.lab.isolation import how_it_ended
 
 # No other process shares the nodes' networks, so the ports are always free.
-_PORT, SERVICE_PORT = 29500, 29400
+MAIN_PORT = 29500
+SERVICE_PORT = 29400
 _STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _OFFLINE = ("HF_HUB_OFFLINE", "HF_DATASETS_OFFLINE", "TRANSFORMERS_OFFLINE")
 _SERVICE_START_SECONDS = 120.0
@@ -114,7 +115,7 @@ def environment(cluster: Cluster, worker: Worker, run_id: str) -> dict[str, str]
         "LOCAL_RANK": worker.local_rank,
         "LOCAL_WORLD_SIZE": cluster.devices[worker.node],
         "MASTER_ADDR": network.node_address(0, cluster.nodes, cluster.network),
-        "MASTER_PORT": _PORT,
+        "MASTER_PORT": MAIN_PORT,
         "TORCHELASTIC_RUN_ID": run_id,
         "TORCHELASTIC_RESTART_COUNT": 0,
         "TORCHELASTIC_MAX_RESTARTS": 0,

@@ -16,7 +16,6 @@ from synclab.lab.cluster.description import Cluster
 from synclab.lab.cluster.host import automatic_cpu_workers, emulation_obstacle
 from synclab.lab.config.components import build, check_keywords, spec_of
 from synclab.lab.config.derive import completed
-from synclab.lab.config.elastic import check_elastic
 from synclab.lab.config.slowness import with_links
 from synclab.lab.config.spec import RunSpec
 from synclab.lab.config.sweep import Run
@@ -106,7 +105,7 @@ def _check_components(specs: list[RunSpec]) -> list[int]:
         _check_task(task, model, data)
         stated = spec_of(strategy) or Spec()
         _check_shards(spec, stated)
-        check_elastic(spec, stated)
+        _check_faults(spec, stated)
         _check_wiring(spec, stated.route)
         sizes.append(
             sum(each.numel() for each in model.parameters() if each.requires_grad and not is_lazy(each))
@@ -134,6 +133,30 @@ def _check_shards(spec: RunSpec, stated: Spec) -> None:
         raise UsageError(
             f"The algorithm {spec.algorithm.name!r} moves samples between workers, and task.partition gives "
             "each its own. Leave it out; diloco_steps balances unequal devices and keeps to the shards."
+        )
+
+
+def _check_faults(spec: RunSpec, stated: Spec) -> None:
+    """A run must outlive its cluster's faults, and an elastic one must have a goodput."""
+    cluster = spec.cluster
+    name = spec.algorithm.name
+    if not spec.elastic:
+        if cluster.has_faults:
+            raise UsageError(
+                f"The cluster {cluster.name!r} has faults, and one would end a run of {name!r}. Take an "
+                "algorithm with strategy.elastic: true, such as elastic_sync or elastic_diloco."
+            )
+        return
+    if stated.one_shot:
+        raise UsageError(
+            f"Goodput is counted between models that the nodes share, and those of {name!r} share "
+            "none until the end. Give it rounds."
+        )
+    struck = {fault.node for fault in cluster.faults}
+    if not cluster.coordinator and (0 in struck or (cluster.churn and 0 not in cluster.churn.spare)):
+        raise UsageError(
+            f"The faults of {cluster.name!r} can strike node 0, and without a coordinator that ends the job. "
+            "Add coordinator: true, or spare node 0."
         )
 
 

@@ -1,12 +1,13 @@
 """What a rank that may be killed at any moment writes down as it trains. Each start has a file of its own."""
 
 import json
+import math
 import time
 import zlib
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -25,6 +26,16 @@ class Entry:
     late: float = 0.0
     """By how much the host overran those."""
     final: bool = False
+    step: int = 0
+    """The optimiser steps that the cluster has taken."""
+    agreed: bool = False
+    """Whether the algorithm has an agreed model now."""
+    port_bytes: int = 0
+    """Sent by the rank's node so far, as the kernel counts them."""
+
+
+Diaries = list[tuple[int, list[Entry]]]
+"""Each with its rank."""
 
 
 class Diary:
@@ -32,18 +43,19 @@ class Diary:
         self._parameters = list(parameters)
         self._path = folder / f"diary-{rank}-{time.monotonic_ns()}.jsonl"
 
-    def note(self, samples: int = 0, busy: float = 0.0, late: float = 0.0, *, final: bool = False) -> Entry:
+    def note(self, samples: int = 0, busy: float = 0.0, late: float = 0.0, **facts: Any) -> Entry:
+        """Append an entry for this moment and these weights. ``facts`` are its other fields."""
         checksum = 0
         for parameter in self._parameters:
             checksum = zlib.crc32(parameter.detach().float().contiguous().numpy().data, checksum)
-        entry = Entry(time.monotonic(), checksum, samples, busy, late, final)
+        entry = Entry(time.monotonic(), checksum, samples, busy, late, **facts)
         with self._path.open("a", encoding="utf-8") as file:
             file.write(json.dumps(asdict(entry)) + "\n")
         return entry
 
 
-def read_diaries(folder: Path) -> list[tuple[int, list[Entry]]]:
-    """With each one's rank. A line that a kill cut short is left out."""
+def read_diaries(folder: Path) -> Diaries:
+    """A line that a kill cut short is left out."""
     return [
         (int(path.name.split("-")[1]), [Entry(**json.loads(line)) for line in lines])
         for path in sorted(folder.glob("diary-*.jsonl"))
@@ -51,9 +63,13 @@ def read_diaries(folder: Path) -> list[tuple[int, list[Entry]]]:
     ]
 
 
-def first_step_of(folder: Path) -> float | None:
-    """When the first diary was opened, if one has been."""
-    return min((int(path.stem.split("-")[2]) / 1e9 for path in folder.glob("diary-*.jsonl")), default=None)
+def first_starts(folder: Path) -> dict[int, float]:
+    """When each rank that has begun to train first did so, on the monotonic clock."""
+    starts: dict[int, float] = {}
+    for path in folder.glob("diary-*.jsonl"):
+        _, rank, nanoseconds = path.stem.split("-")
+        starts[int(rank)] = min(int(nanoseconds) / 1e9, starts.get(int(rank), math.inf))
+    return starts
 
 
 class TrainingClock:
@@ -65,7 +81,8 @@ class TrainingClock:
 
     def __call__(self) -> float | None:
         if self.zero is None:
-            if len({path.name.split("-")[1] for path in self._folder.glob("diary-*.jsonl")}) < self._ranks:
+            starts = first_starts(self._folder)
+            if len(starts) < self._ranks:
                 return None
-            self.zero = time.monotonic()
+            self.zero = max(starts.values())
         return time.monotonic() - self.zero

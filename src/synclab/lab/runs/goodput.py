@@ -14,9 +14,7 @@ from pydantic import BaseModel
 
 from synclab.lab.cluster.description import Worker
 from synclab.lab.cluster.faults import Fault, Kind
-from synclab.lab.runs.diary import Entry
-
-Diaries = list[tuple[int, list[Entry]]]
+from synclab.lab.runs.diary import Diaries, Entry
 
 
 @dataclass(frozen=True)
@@ -154,12 +152,20 @@ def _blow(fault: Fault, rounds: list[Round], workers: list[Worker], faults: list
     return blow
 
 
-def lateness_of(diaries: Diaries) -> float:
-    """The worst rank's. A step that was frozen is not the host's fault, so none counts beyond its length."""
-    late, busy = defaultdict[int, float](float), defaultdict[int, float](float)
-    for rank, entries in diaries:
+def paced_and_late_seconds(diaries: Diaries, rank: int) -> tuple[float, float]:
+    """How long a rank's steps were to take, and by how much the host overran that."""
+    paced = 0.0
+    late = 0.0
+    for entries in (entries for owner, entries in diaries if owner == rank):
         # PyTorch sets itself up in a process's first step.
         for step in [entry for entry in entries if entry.samples][1:]:
-            late[rank] += min(step.late, step.busy)
-            busy[rank] += step.busy
-    return max((late[rank] / busy[rank] for rank in busy if busy[rank]), default=0.0)
+            paced += step.busy
+            # A step that was frozen is not the host's fault, so none counts beyond its length.
+            late += min(step.late, step.busy)
+    return paced, late
+
+
+def lateness_of(diaries: Diaries) -> float:
+    """The share by which the worst rank's steps ran late."""
+    totals = (paced_and_late_seconds(diaries, rank) for rank in {rank for rank, _ in diaries})
+    return max((late / paced for paced, late in totals if paced), default=0.0)

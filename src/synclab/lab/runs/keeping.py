@@ -6,7 +6,6 @@ import uuid
 from collections.abc import Callable
 from typing import Any
 
-from synclab.lab.config.elastic import elastic_obstacle
 from synclab.lab.config.spec import RunSpec
 from synclab.lab.errors import UsageError
 from synclab.lab.files import DiskFull, require_space
@@ -20,9 +19,7 @@ def keep(spec: RunSpec, folder: RunFolder, work: Callable[[], Result]) -> Result
     require_space(folder.path)
     folder.scratch.mkdir(parents=True)
     try:
-        reason = elastic_obstacle(spec)
-        if spec.timing == "predicted" and spec.algorithm.timing_dependent:
-            reason = "Its course depends on timing, which a run over loopback does not have."
+        reason = _reason_to_skip(spec)
         result = Result(id=uuid.uuid4().hex, status="skipped", reason=reason) if reason else work()
         blame_the_disk(folder, result.reason, failed=result.status == "failed")
         # The result goes first and comes last, so that it never stands beside another run's files.
@@ -37,6 +34,22 @@ def keep(spec: RunSpec, folder: RunFolder, work: Callable[[], Result]) -> Result
     folder.write_spec(spec)
     folder.write_result(result)
     return result
+
+
+def _reason_to_skip(spec: RunSpec) -> str | None:
+    """Why a run cannot be measured. That is no error, so that a sweep over all algorithms goes on."""
+    if spec.timing == "predicted" and spec.algorithm.timing_dependent:
+        return "Its course depends on timing, which a run over loopback does not have."
+    if not spec.elastic:
+        return None
+    if spec.timing != "emulated" or spec.algorithm.scope != "cluster" or spec.algorithm.wiring:
+        return "The laboratory runs an elastic algorithm only on a whole emulated cluster, as that is wired."
+    if spec.task.steps is not None or spec.task.stop_at_target:
+        return (
+            "An elastic run trains all of a task's epochs. Set task.stop_at_target=false, and for a task "
+            "with steps, task.steps=null and a task.target."
+        )
+    return None
 
 
 def attempt(launcher: str, spec: RunSpec, folder: RunFolder, *arguments: Any) -> Result:

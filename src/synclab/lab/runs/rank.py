@@ -8,14 +8,18 @@ from synclab.lab.cluster.environment import RankEnvironment
 from synclab.lab.cluster.rank_context import LOOPBACK, RankContext
 from synclab.lab.config.spec import RunSpec
 from synclab.lab.runs.fitting import fit
+from synclab.lab.runs.news import record_news
 from synclab.lab.runs.recorder import Recorder
-from synclab.lab.runs.snapshots import Snapshots
 from synclab.lab.runs.trace import Trace
 
 
 def train_rank(spec: RunSpec, data: LightningDataModule, scratch: Path, context: RankContext) -> Trace:
-    recorder = Recorder(spec, context, Snapshots(scratch))
+    recorder = Recorder(spec, context, scratch)
     strategy = spec.strategy_config(LOOPBACK if spec.timing == "predicted" else None)
+    if spec.elastic:
+        record_news(scratch, context.worker.rank)
+    if strategy is not None and context.coordinator is not None:
+        strategy["coordinator"] = context.coordinator
     module = fit(
         spec,
         data,
@@ -29,7 +33,7 @@ def train_rank(spec: RunSpec, data: LightningDataModule, scratch: Path, context:
         default_root_dir=scratch,
         callbacks=recorder.callbacks,
     )
-    if not recorder.trace.steps:
+    if not recorder.has_trained:
         raise RuntimeError("the task gave this rank no training batch")
     recorder.end_fit(module)
     return recorder.trace

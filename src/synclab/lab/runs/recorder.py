@@ -2,6 +2,9 @@
 
 import threading
 import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -21,6 +24,7 @@ from synclab.lab.cluster.rank_context import RankContext
 from synclab.lab.config.components import spec_of
 from synclab.lab.config.spec import RunSpec
 from synclab.lab.runs.baselines import TorchPostLocalSGD
+from synclab.lab.runs.diary import Diary, first_starts
 from synclab.lab.runs.provenance import device_name
 from synclab.lab.runs.snapshots import Snapshots
 from synclab.lab.runs.step_clock import StepClock
@@ -36,6 +40,10 @@ def _stats(trainer: Any) -> Stats:
     return stats
 
 
+def _is_last_batch(trainer: Trainer) -> bool:
+    return trainer.is_last_batch and trainer.current_epoch + 1 == trainer.max_epochs
+
+
 class _StepEnd(Checkpoint):
     """Checkpoint callbacks hear of every step of the cluster, however many batches this rank ran in it."""
 
@@ -49,16 +57,37 @@ class _StepEnd(Checkpoint):
 
 
 class Recorder(Callback):
-    def __init__(self, spec: RunSpec, context: RankContext, snapshots: Snapshots) -> None:
+    """Keeps a rank's steps in its ``trace``, and takes snapshots on the leader.
+
+    A rank of an elastic run may be killed at any moment, and has no process group. So it writes each
+    optimiser step to a diary on the disk instead, and never waits for another rank here.
+    """
+
+    def __init__(self, spec: RunSpec, context: RankContext, scratch: Path) -> None:
         self.trace = Trace(rank=context.worker.rank)
-        self._task, self._context, self._snapshots = spec.task, context, snapshots
+        self._spec = spec
+        self._task = spec.task
+        self._context = context
+        self._scratch = scratch
+        self._snapshots = Snapshots(scratch)
         self._pacer = Pacer() if spec.timing == "emulated" else None
         self._speed = spec.speeds_over_time()[context.worker.rank]
         self._on_gpu = context.cluster.accelerator == "gpu"
         self._meter = Meter(context)
+        if not spec.elastic:
+            self._meter.install()
+        self._diary: Diary | None = None
+        """Of an elastic run, from the start of training."""
         self._clock = StepClock(on_gpu=self._on_gpu)
         self._losses: list[Tensor] = []
+        self._step = 0
+        """The cluster's, as the curve counts it."""
         self._global_batch = self._step_samples = self._snapshot_step = self._intervals = 0
+        self._batch_of_pass: Any = None
+        """What ``training_step`` was last given, within the batch that is under way."""
+        self._in_batch = False
+        self._has_updated = False
+        """Whether an optimiser has stepped since the diary's last entry."""
         self._metered = (0.0, 0, 0.0)
         self._awaits_broadcast = False
         self._link_factor, self._fit_began = 1.0, 0.0
@@ -67,6 +96,11 @@ class Recorder(Callback):
     def callbacks(self) -> list[Callback]:
         return [self, _StepEnd(self)]
 
+    @property
+    def has_trained(self) -> bool:
+        """Whether the task gave this rank a batch. A node may join an elastic run after its last step."""
+        return bool(self.trace.steps) or self._diary is not None
+
     def begin_fit(self) -> None:
         if self._task.steps is not None:
             dist.barrier(group=self._context.control)
@@ -74,6 +108,8 @@ class Recorder(Callback):
 
     def end_fit(self, module: LightningModule) -> None:
         """A whole training has one snapshot: the model that the user holds once ``fit`` has returned."""
+        if self._diary is not None:
+            self._note(step=module.global_step, final=True)
         if self._task.steps is None:
             return
         self.trace.fit_seconds = time.monotonic() - self._fit_began
@@ -91,8 +127,12 @@ class Recorder(Callback):
         module.register_forward_pre_hook(self._forward_begins)
         for optimizer in trainer.optimizers:
             optimizer.register_step_post_hook(self._optimizer_done)
-        stated = spec_of(trainer.strategy) or Spec()
-        if isinstance(stated.route, PointToPoint):
+        strategy: Any = trainer.strategy
+        strategy.training_step = partial(self._training_step, strategy.training_step)
+        stated = spec_of(strategy) or Spec()
+        if self._spec.elastic:
+            self._open_diary()
+        elif isinstance(stated.route, PointToPoint):
             self._meter.watch(stated.route)
         self.trace.ports, self.trace.device = self._meter.ports, device_name(module.device)
         self.trace.averages_once, self.trace.has_server = stated.one_shot, stated.has_server
@@ -104,14 +144,14 @@ class Recorder(Callback):
             self._global_batch = samples * len(self._context.cluster.workers)
             self._start_clock()
             self._follow_link_changes(trainer)
+        # A batch that never ended was dropped with its step, when the others went on without this rank.
+        if self._diary is not None and (self._in_batch or not self._step_samples):
+            self._begin_diary_step()
+        self._in_batch = True
+        self._batch_of_pass = None
         self._clock.begin_batch()
-        self._step_samples += samples
+        self._begin_pass(samples)
         if self._pacer is not None:
-            assert self._task.step_time is not None
-            duration = self._task.step_time.seconds(
-                samples, [self._speed], time.monotonic() - self._clock.start
-            )
-            self._pacer.start_step(duration, len(self._trained))
             model = trainer.strategy.model
             self._awaits_broadcast = isinstance(model, DistributedDataParallel) and (
                 model.will_sync_module_buffers() or len(self.trace.steps) == 1
@@ -133,6 +173,8 @@ class Recorder(Callback):
         self, trainer: Trainer, module: LightningModule, outputs: Any, batch: Any, index: int
     ) -> None:
         self._clock.end_batch()
+        self._in_batch = False
+        self._batch_of_pass = None
         if outputs and "loss" in outputs:
             self._losses.append(outputs["loss"].detach())
 
@@ -141,7 +183,15 @@ class Recorder(Callback):
         self.trace.overlaps |= (spec_of(trainer.strategy) or Spec()).overlap
         # An interaction node always holds an agreed model.
         agreed = _stats(trainer).agreed or self.trace.overlaps or self.trace.has_server
-        self.trace.steps.append(self._metered_step(self._step_samples, agreed))
+        if self._diary is None:
+            self.trace.steps.append(self._metered_step(self._step_samples, agreed))
+            self._step = len(self.trace.steps)
+        elif self._has_updated:
+            self._step = trainer.global_step
+            self._end_diary_step(agreed)
+        else:
+            # Until the optimiser steps, the weights do not show whether these samples will count.
+            return
         self._step_samples = 0
         if self._pacer is not None and len(self.trace.steps) == 1:
             # PyTorch sets itself up in the first step, as on any device. That stays on the clock.
@@ -151,20 +201,33 @@ class Recorder(Callback):
                 self.trace.loss_bound = _stats(trainer).loss_bound
             self._follow_link_changes(trainer)
             return
-        intervals = len(self.trace.steps) * self._global_batch // self._task.snapshot_samples
+        if self._diary is not None and _is_last_batch(trainer):
+            # The last snapshot must be of the final model, so it waits for the closing exchange.
+            return
+        intervals = self._step * self._global_batch // self._task.snapshot_samples
         if intervals > self._intervals and (agreed or self.trace.averages_once):
             self._intervals = intervals
             # An interaction node's workers cannot pause together, and a GPU outruns the scoring.
             if not (self.trace.has_server and self._on_gpu and self._snapshots.backlog() >= _MAX_BACKLOG):
                 self._snapshot(trainer, module, agreed)
-            if agreed:
+            if agreed and self._diary is None:
                 trainer.should_stop |= self._told_to_stop()
 
     def on_train_end(self, trainer: Trainer, module: LightningModule) -> None:
         if isinstance(trainer.strategy, TorchPostLocalSGD):
             trainer.strategy.average_now()
-        self._read_clock()
         self.trace.choice = _stats(trainer).explanation
+        if self._diary is None:
+            self._complete_trace(trainer, module)
+            return
+        self._step = trainer.global_step
+        if self._snapshot_step != self._step:
+            self._snapshot(trainer, module, agreed=True)
+        self._snapshots.flush()
+
+    def _complete_trace(self, trainer: Trainer, module: LightningModule) -> None:
+        """Read the clock and the counters, and take the last snapshot."""
+        self._read_clock()
         self.trace.messages = self._meter.messages - self._messages_at_start
         queued = counters.queued_seconds_by_thread() if self._pacer is not None else {}
         # Past the barrier, everything sent has left its port.
@@ -172,7 +235,7 @@ class Recorder(Callback):
             trainer.strategy.barrier()
         else:
             dist.barrier(group=self._context.control)
-        if self._snapshot_step != len(self.trace.steps):
+        if self._snapshot_step != self._step:
             self.trace.steps[-1].agreed &= not (self.trace.has_server or self.trace.overlaps)
             if self._task.steps is None:
                 self._snapshot(trainer, module, agreed=not self.trace.averages_once)
@@ -189,6 +252,48 @@ class Recorder(Callback):
                 self._pacer.paced_seconds,
                 self._pacer.late_seconds,
             )
+
+    def _training_step(self, own: Callable[..., Any], batch: Any, *arguments: Any, **keywords: Any) -> Any:
+        """Paces a batch's further micro-batches, such as a lost node's samples, which have no batch hook."""
+        # An optimiser may evaluate its closure on the same batch again, and that brings no new samples.
+        if self._batch_of_pass is not None and batch is not self._batch_of_pass:
+            self._begin_pass(extract_batch_size(batch))
+        self._batch_of_pass = batch
+        return own(batch, *arguments, **keywords)
+
+    def _begin_pass(self, samples: int) -> None:
+        self._step_samples += samples
+        if self._pacer is not None:
+            assert self._task.step_time is not None
+            elapsed = time.monotonic() - self._clock.start
+            duration = self._task.step_time.seconds(samples, [self._speed], elapsed)
+            self._pacer.start_step(duration, len(self._trained))
+
+    def _open_diary(self) -> None:
+        """A rank that is started again goes by the run's clock and global batch, not by its first batch."""
+        self._diary = Diary(self._scratch, self._context.worker.rank, self._trained)
+        self._clock.start = min(first_starts(self._scratch).values(), default=time.monotonic())
+        batches = self._task.batches_in_a_step * len(self._context.cluster.workers)
+        self._global_batch = self._spec.batch_size * batches
+
+    def _begin_diary_step(self) -> None:
+        """Note the weights that a step starts from, which after a join are not those of the last entry."""
+        assert self._pacer is not None
+        self._note()
+        self._step_samples = 0
+        self._pacer.paced_seconds = 0.0
+        self._pacer.late_seconds = 0.0
+
+    def _end_diary_step(self, agreed: bool) -> None:
+        assert self._pacer is not None
+        self._has_updated = False
+        busy = self._pacer.paced_seconds
+        late = self._pacer.late_seconds
+        self._note(samples=self._step_samples, busy=busy, late=late, step=self._step, agreed=agreed)
+
+    def _note(self, **facts: Any) -> None:
+        assert self._diary is not None
+        self._diary.note(port_bytes=sum(counters.port_bytes().values()), **facts)
 
     def _start_clock(self) -> None:
         dist.barrier(group=self._context.control)
@@ -226,6 +331,7 @@ class Recorder(Callback):
 
     def _optimizer_done(self, *_: Any) -> None:
         self._clock.batch.optimizer_done = self._clock.now()
+        self._has_updated = True
 
     def _metered_step(self, samples: int, agreed: bool) -> Step:
         """A step with the traffic since the last one. Its times are filled in by ``_read_clock``."""
@@ -247,9 +353,12 @@ class Recorder(Callback):
         closing.blocked = closing.end - self.trace.steps[-1].end
 
     def _snapshot(self, trainer: Trainer, module: LightningModule, agreed: bool) -> None:
-        self._snapshot_step, rank = len(self.trace.steps), self._context.worker.rank
-        self._count_ports()
-        if rank == 0 or not agreed:
+        self._snapshot_step = self._step
+        rank = self._context.worker.rank
+        if self._diary is None:
+            self._count_ports()
+        # Lightning's rank 0 is the leader. In an elastic run that is another rank once rank 0 is lost.
+        if trainer.is_global_zero or not agreed:
             self._snapshots.take(
                 module,
                 _stats(trainer).agreed_weights(),

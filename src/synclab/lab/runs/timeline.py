@@ -1,5 +1,6 @@
 """From the ranks' traces to times and bytes."""
 
+import statistics
 from dataclasses import replace
 
 from synclab.lab.cluster.description import PAYLOAD_SHARE, Cluster
@@ -18,8 +19,9 @@ class Timeline:
     exists only after one more round, so the closing round's time and bytes are charged.
     """
 
-    def __init__(self, traces: list[Trace]) -> None:
+    def __init__(self, traces: list[Trace], *, has_faults: bool = False) -> None:
         self._traces = traces
+        self._has_faults = has_faults
         self._closings = [trace.closing for trace in traces if trace.closing is not None]
 
     def seconds(self, step: int) -> float:
@@ -57,19 +59,28 @@ class Timeline:
 
     def worker_times(self, step: int) -> list[WorkerTime]:
         """The last rank to reach a meeting waits for nobody, so its blocked time is the transfer."""
-        transfer = self._closing_seconds(step)
+        transfers: dict[int, float] = {}
         blocked = [0.0] * len(self._traces)
-        for steps in zip(*(trace.steps[:step] for trace in self._traces), strict=True):
+        for index, steps in enumerate(zip(*(trace.steps[:step] for trace in self._traces), strict=True)):
             blocked = [so_far + each.blocked for so_far, each in zip(blocked, steps, strict=True)]
             if steps[0].agreed:
-                transfer += min(blocked)
+                transfers[index] = min(blocked)
                 blocked = [0.0] * len(self._traces)
         times = []
         for trace in self._traces:
             compute = trace.steps[step - 1].end - sum(each.blocked for each in trace.steps[:step])
+            transfer = self._transfer_seconds(trace, transfers) + self._closing_seconds(step)
             waiting = max(0.0, self.seconds(step) - compute - transfer)
             times.append(WorkerTime(compute=compute, transfer=transfer, waiting=waiting))
         return times
+
+    def _transfer_seconds(self, trace: Trace, transfers: dict[int, float]) -> float:
+        """One rank's total. ``transfers`` has each meeting's, by the index of its step."""
+        if not self._has_faults or not transfers:
+            return sum(transfers.values())
+        # The pause after a fault is waiting, and so is a rank's time away.
+        attended = sum(trace.steps[index].samples > 0 for index in transfers)
+        return attended * statistics.median(transfers.values())
 
     def _needs_closing(self, step: int) -> bool:
         return not self._traces[0].steps[step - 1].agreed

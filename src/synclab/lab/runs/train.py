@@ -10,22 +10,26 @@ import pytorch_lightning
 import torch
 
 from synclab.lab.cluster.children import RankFailure
-from synclab.lab.cluster.launcher import Job
+from synclab.lab.cluster.faults import Fault
+from synclab.lab.cluster.launcher import FaultSchedule, Job
 from synclab.lab.cluster.meeting import hosting
 from synclab.lab.config.components import build, spec_of
 from synclab.lab.config.spec import RunSpec
 from synclab.lab.errors import UsageError
 from synclab.lab.files import replacing
 from synclab.lab.runs import validity
-from synclab.lab.runs.elastic_job import ElasticJob
+from synclab.lab.runs.diary import TrainingClock, first_starts, read_diaries
 from synclab.lab.runs.evaluate import Scorer
 from synclab.lab.runs.fitting import prepared_data
 from synclab.lab.runs.folder import Point, Result, RunFolder
+from synclab.lab.runs.goodput import Goodput, goodput_of, rounds_of
 from synclab.lab.runs.listing import Listing
+from synclab.lab.runs.news import read_news
 from synclab.lab.runs.observer import Observer, Score
 from synclab.lab.runs.progress import Heading, Progress
 from synclab.lab.runs.provenance import own_code, provenance
 from synclab.lab.runs.rank import train_rank
+from synclab.lab.runs.restored_traces import restore_traces
 from synclab.lab.runs.snapshots import Snapshot, Snapshots
 from synclab.lab.runs.timeline import Timeline, predict
 from synclab.lab.runs.trace import Trace
@@ -55,8 +59,7 @@ def _train(
         if score.value is not None:
             progress.update(f"step {score.step}, {task.metric} {score.value:.4g} (target {task.target:g})")
 
-    start = ElasticJob if spec.elastic else _start
-    job = start(spec, data, folder.scratch, folder.scratch / folder.log.name)
+    job = _start(spec, data, folder.scratch, folder.scratch / folder.log.name)
     observer = Observer(spec, scorer, Snapshots(folder.scratch), tell)
     try:
         outcomes = job.results()
@@ -64,11 +67,14 @@ def _train(
         return _end(result, spec, {"status": "failed", "reason": str(failure)})
     finally:
         observer.finish()
+    traces = [outcome for outcome in outcomes if isinstance(outcome, Trace)]
+    goodput = None
+    if spec.elastic:
+        traces, goodput = _from_diaries(spec, folder.scratch, traces, job.faults)
+        _require_final_score(observer.scores, len(traces[0].steps))
     assert observer.last is not None
     _save_checkpoint(observer.last, folder.scratch / folder.checkpoint.name)
-    traces = [outcome for outcome in outcomes if not isinstance(outcome, RankFailure)]
-    scores = observer.scores
-    findings = job.findings(scores) if isinstance(job, ElasticJob) else _findings(spec, traces, scores)
+    findings = _findings(spec, traces, observer.scores) | {"goodput": goodput}
     losses = (f"The run went on after {each}." for each in outcomes if isinstance(each, RankFailure))
     findings["reason"] = " ".join([str(findings["reason"]), *losses]).strip()
     return _end(result, spec, findings)
@@ -131,6 +137,10 @@ def _start(
     shaped = spec.timing == "emulated"
     stated = spec_of(build(spec.strategy_config(), "algorithm.strategy"))
     tolerant = stated is not None and stated.has_server
+    schedule = None
+    if spec.elastic:
+        clock = TrainingClock(scratch, len(spec.cluster.workers))
+        schedule = FaultSchedule(spec.cluster.faults_in_turn(spec.seed), clock)
     return Job(
         spec.used_cluster,
         work,
@@ -139,19 +149,45 @@ def _start(
         log=log,
         name=spec.folder_name,
         tolerant=tolerant,
+        elastic=schedule,
     )
+
+
+def _from_diaries(
+    spec: RunSpec, scratch: Path, finished: list[Trace], faults: list[Fault]
+) -> tuple[list[Trace], Goodput]:
+    """An elastic run's traces and goodput. ``finished`` is what the ranks that saw the end returned."""
+    workers = spec.cluster.workers
+    diaries = read_diaries(scratch)
+    try:
+        rounds = rounds_of(diaries, workers)
+    except ValueError as error:
+        raise UsageError(str(error)) from None
+    # The faults were timed from the same moment.
+    zero = max(first_starts(scratch).values())
+    goodput = goodput_of(rounds, workers, faults, zero)
+    goodput.news = read_news(scratch, zero)
+    return restore_traces(finished[0], diaries, rounds, workers, zero), goodput
+
+
+def _require_final_score(scores: list[Score], last_step: int) -> None:
+    """Scores end with the last step, or earlier with a model that is not finite."""
+    if not scores or (scores[-1].step < last_step and scores[-1].value is not None):
+        raise UsageError("The leader was lost while it wrote the final model. Train the run again.")
 
 
 def _findings(
     spec: RunSpec, traces: list[Trace], scores: list[Score], only_timed: bool = False
 ) -> dict[str, object]:
     checks, reason = dict[str, float](), ""
-    if spec.timing == "emulated":
+    if spec.elastic:
+        checks, reason = validity.check_lateness(traces)
+    elif spec.timing == "emulated":
         checks, reason = validity.check(traces, spec.used_cluster, only_timed=only_timed)
     if spec.timing == "predicted":
         assert spec.task.step_time is not None
         traces = predict(traces, spec.used_cluster, spec.task.step_time, spec.speeds_over_time())
-    timeline = Timeline(traces)
+    timeline = Timeline(traces, has_faults=spec.cluster.has_faults)
     curve = [
         Point(
             seconds=timeline.seconds(score.step),

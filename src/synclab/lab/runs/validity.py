@@ -13,10 +13,10 @@ MAX_OVERHEAD, MAX_BYTES_PER_MESSAGE = 0.12, 2048
 _ADVICE = "Close other programs, emulate fewer devices, or raise task.step_time."
 
 
-def about_lateness(lateness: float) -> str:
-    """Empty if it is within the limit."""
-    words = f"Steps ran {lateness:.1%} late, and the limit is {MAX_LATENESS:.0%}. {_ADVICE}"
-    return words if lateness > MAX_LATENESS else ""
+def check_lateness(traces: list[Trace]) -> tuple[dict[str, float], str]:
+    """The part of ``check`` that applies to an elastic run, whose traffic is not metered."""
+    lateness = _lateness(traces)
+    return {"lateness": lateness}, _about_lateness(lateness) if lateness > MAX_LATENESS else ""
 
 
 def check(traces: list[Trace], cluster: Cluster, *, only_timed: bool = False) -> tuple[dict[str, float], str]:
@@ -26,7 +26,7 @@ def check(traces: list[Trace], cluster: Cluster, *, only_timed: bool = False) ->
     a share of that.
     """
     seconds = max(trace.closing.end for trace in traces if trace.closing is not None)
-    lateness = max(trace.late_seconds / max(trace.paced_seconds, 1e-9) for trace in traces)
+    lateness = _lateness(traces)
     if only_timed:
         lateness = max(trace.late_seconds for trace in traces) / seconds
     spans = pairwise([(0.0, 1.0), *traces[0].link_factors, (seconds, 1.0)])
@@ -34,7 +34,7 @@ def check(traces: list[Trace], cluster: Cluster, *, only_timed: bool = False) ->
     queueing = max(trace.queued_seconds for trace in traces) / seconds
     reasons = []
     if lateness > MAX_LATENESS:
-        reasons.append(about_lateness(lateness))
+        reasons.append(_about_lateness(lateness))
     elif queueing > MAX_QUEUEING:
         reasons.append(
             f"Communication queued for a core {queueing:.0%} of the time, and the limit is "
@@ -73,3 +73,11 @@ def check(traces: list[Trace], cluster: Cluster, *, only_timed: bool = False) ->
     if payload_in_all:
         figures["port_bytes_over_payload"] = sent_in_all / payload_in_all
     return figures, " ".join(reasons)
+
+
+def _lateness(traces: list[Trace]) -> float:
+    return max(trace.late_seconds / max(trace.paced_seconds, 1e-9) for trace in traces)
+
+
+def _about_lateness(lateness: float) -> str:
+    return f"Steps ran {lateness:.1%} late, and the limit is {MAX_LATENESS:.0%}. {_ADVICE}"
