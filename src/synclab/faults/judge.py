@@ -3,10 +3,11 @@
 from collections.abc import Container, Iterable, Mapping
 from typing import NamedTuple
 
+from synclab.faults.heartbeat import HoldUps
 from synclab.faults.progress import Reading, State
 
 BEATS_PER_TIMEOUT = 20
-# A fault shows up to two beats late. Counting beats rather than seconds lets a whole job be suspended.
+# A fault shows up to two beats late.
 _ALARM = (BEATS_PER_TIMEOUT - 2) / BEATS_PER_TIMEOUT
 _ADVICE = "If that is normal for this job, raise the timeout."
 
@@ -18,13 +19,13 @@ class Verdict(NamedTuple):
 
 
 class Judge:
-    """A rank is stuck only while another gets on or waits: all may compile or prepare for any time."""
+    """Names the rank for which a fixed job stops, and says why."""
 
     def __init__(self, timeout: float, period: float) -> None:
         self.limit = round(_ALARM * timeout / period)
         """The beats after which a rank counts as lost."""
         self._span = f"{_ALARM * timeout:g} s"
-        self._held_up: dict[int, int] = {}
+        self._hold_ups = HoldUps[int]()
         self._all_waited = 0
         self.stuck: set[int] = set()
         self.spared: Container[int] = ()
@@ -32,21 +33,15 @@ class Judge:
 
     def consider(self, readings: Mapping[int, Reading], whereabouts: Mapping[int, str]) -> Verdict | None:
         """Call once in each beat, with the ranks that are still there."""
-        states = {reading.state for reading in readings.values()}
-        # On a GPU a rank waits wherever it next reads a result, and shows that only by being ahead.
-        front = max(reading.place for reading in readings.values())
-        self._held_up = {
-            rank: self._held_up.get(rank, 0) + (states != {State.BUSY} or reading.place < front)
-            for rank, reading in readings.items()
-            if reading.state == State.BUSY
-        }
-        self.stuck = {rank for rank, beats in self._held_up.items() if beats >= self.limit}
+        self.stuck = self._hold_ups.count(readings, self.limit)
         if any(rank not in self.spared for rank in self.stuck):
             # The one that is furthest behind may stand in a backward pass, and so look as if it waited.
             still = (rank for rank, reading in readings.items() if reading.state != State.MOVING)
             suspects = (rank for rank in still if rank not in self.spared)
-            rank = min(suspects, key=lambda rank: (readings[rank].place, -self._held_up.get(rank, -1)))
+            beats = self._hold_ups.beats
+            rank = min(suspects, key=lambda rank: (readings[rank].place, -beats.get(rank, -1)))
             return Verdict(f"Rank {rank} has stood still for {self._span}, in {whereabouts[rank]}. {_ADVICE}")
+        states = {reading.state for reading in readings.values()}
         self._all_waited = self._all_waited + 1 if states == {State.WAITING} else 0
         if self._all_waited >= self.limit:
             return Verdict(

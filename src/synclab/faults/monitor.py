@@ -1,4 +1,4 @@
-"""The heartbeat thread. Rank 0's hears from all the others, and tells them what it concludes."""
+"""The fixed group's heartbeat thread, whose policy is to stop. Rank 0 hears all others, and judges them."""
 
 import selectors
 import socket
@@ -10,6 +10,7 @@ from enum import IntEnum
 
 from synclab.faults.gates import NEVER, Gates, StopRequest
 from synclab.faults.halt import Halt, say
+from synclab.faults.heartbeat import Heartbeat
 from synclab.faults.judge import BEATS_PER_TIMEOUT, Judge, Verdict
 from synclab.faults.progress import Progress, Reading, State
 from synclab.faults.star import Peers
@@ -18,6 +19,8 @@ from synclab.net import wire
 # For a rank to raise the error itself, to notice an interruption, and then to unwind.
 _OWN_ERROR_SECONDS, _NOTICE_SECONDS, _UNWIND_SECONDS = 3.0, 1.5, 4.5
 _MESSAGE_SECONDS, _ANSWER_SECONDS = 2.0, 5.0
+# For this many beats, what a rank last said of itself holds.
+_FRESH_BEATS = 3
 _UNJUDGED = Reading(State.MOVING, 0)
 
 
@@ -50,7 +53,7 @@ class Monitor:
         self._judge = Judge(timeout, self._period)
         self._on_presence: Callable[..., None] | None = None
         self._stalled: set[int] = set()
-        self._silence = dict.fromkeys(peers, 0)
+        self._heartbeat = Heartbeat(self._patience)
         self._readings: dict[int, Reading] = {}
         self._whereabouts: dict[int, str] = {}
         self._next_gates: dict[int, int] | None = None
@@ -103,16 +106,15 @@ class Monitor:
 
     def _run(self) -> None:
         try:
-            next_beat = time.monotonic()
             while self.verdict is None and not (self._closing and self._failure is None):
+                next_beat = self._heartbeat.next_beat
                 due = min(next_beat, self._answers_due or next_beat)
                 self._listen(due - time.monotonic())
                 if self._failure is not None:
                     self._announce_failure(self._failure)
                 self._agree_on_gate()
-                if (now := time.monotonic()) >= next_beat:
-                    # Beats that were missed are not made up for: the others may have stood still too.
-                    next_beat = max(next_beat + self._period, now + self._period / 2)
+                if time.monotonic() >= next_beat:
+                    self._heartbeat.beat(self._period)
                     self._beat()
         finally:
             self.gates.answer(NEVER, 0)
@@ -136,7 +138,7 @@ class Monitor:
 
     def _hear(self, peer: int, kind: Kind, numbers: list[int], text: str) -> None:
         first, second, stalled, *_ = *numbers, 0, 0, 0
-        self._silence[peer] = 0
+        self._heartbeat.hear(peer)
         if kind == Kind.HEARTBEAT:
             self._readings[peer], self._whereabouts[peer] = Reading(State(first), second), text
             self._stalled = self._stalled | {peer} if stalled else self._stalled - {peer}
@@ -161,24 +163,28 @@ class Monitor:
         where = "" if own.state == State.MOVING else self._progress.whereabouts()
         stalled = self._progress.has_stalled(BEATS_PER_TIMEOUT)
         self._tell(Kind.HEARTBEAT, *own, stalled, text=where if self._rank else "")
-        self._silence = {peer: beats + 1 for peer, beats in self._silence.items()}
         # A silent rank's last reading is out of date, and it is about to be named for its silence.
-        heard = {peer: each for peer, each in self._readings.items() if self._silence.get(peer, 9) < 4}
+        fresh = self._peers.keys() - self._silent_for(_FRESH_BEATS)
+        heard = {peer: reading for peer, reading in self._readings.items() if peer in fresh}
         judged = {0: own} | dict.fromkeys(self._peers, _UNJUDGED) | heard
         if self._on_presence is not None:
             # Where steps are unequal, being behind means nothing.
             silent_workers = self._take_attendance(self._on_presence)
             judged = {rank: Reading(judged[rank].state, 0) for rank in judged.keys() - silent_workers}
-        elif max(self._silence.values()) > self._judge.limit:
-            silent = [peer for peer, beats in self._silence.items() if beats > self._judge.limit - 2]
+        elif self._silent_for(self._judge.limit):
+            silent = self._silent_for(self._judge.limit - 2)
             alone = self._rank > 0 or len(silent) == len(self._peers) > 1
             self._conclude(self._judge.cut_off(self._rank) if alone else self._judge.silent(silent))
         places = {**self._whereabouts, 0: where}
         if self._rank == 0 and (verdict := self._judge.consider(judged, places)):
             self._conclude(verdict)
 
+    def _silent_for(self, beats: int) -> set[int]:
+        """The peers that have been silent for longer than this."""
+        return {peer for peer in self._peers if self._heartbeat.silence(peer) > beats * self._period}
+
     def _take_attendance(self, on_presence: Callable[..., None]) -> set[int]:
-        silent = {peer for peer, beats in self._silence.items() if beats > BEATS_PER_TIMEOUT}
+        silent = self._silent_for(BEATS_PER_TIMEOUT)
         if 0 in silent:
             silence = f"has not answered for {self._patience:g} s"
             self._conclude(Verdict(f"The interaction node, which runs in rank 0's process, {silence}."))
@@ -229,7 +235,6 @@ class Monitor:
     def _forget(self, peer: int) -> None:
         if self._on_presence is not None and peer > 0:
             self._on_presence(peer, alive=False)
-        del self._silence[peer]
         self._selector.unregister(self._peers[peer])
         wire.hang_up(self._peers.pop(peer))
 

@@ -1,4 +1,4 @@
-"""Heartbeats, and the change from one view to the next. All of it runs beside training."""
+"""The elastic group's heartbeat thread, whose policy is to evict, and the change to the next view."""
 
 import logging
 import threading
@@ -7,7 +7,8 @@ from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
-from synclab.faults.progress import Progress
+from synclab.faults.heartbeat import Heartbeat, HoldUps
+from synclab.faults.progress import Progress, Reading, State
 from synclab.groups.elastic.coordinator import CoordinatorLink, Job
 from synclab.groups.elastic.mesh import Mesh
 from synclab.groups.elastic.views import Link, View, link_between, rank_of
@@ -59,14 +60,13 @@ class Membership:
         """What the others' last heartbeats said."""
         self._loading: set[str] = set()
         """The others that wait for their loaders."""
-        self._held_up_since: float | None = None
+        self._heartbeat = Heartbeat(job.timeout)
+        self._hold_ups = HoldUps[str]()
         self._reasons: dict[str, str] = {}
-        self._since: dict[Any, float] = {}
-        """Of a member or a link: before this, silence does not count."""
-        self._heard_of: dict[str, float] = {}
-        """When another last heard a member. News ages a little at each hop, or it would echo for ever."""
+        self._mended_since: dict[Link, float] = {}
+        """Of the broken links that carry heartbeats again."""
         self._were_silent: set[str] = set()
-        self._awake = self._whole_at = time.monotonic()
+        self._whole_at = time.monotonic()
         self._minority_since: float | None = None
         self._wake = threading.Event()
         self._ended = threading.Event()
@@ -149,8 +149,8 @@ class Membership:
         if position:
             self.positions[sender] = position
         for name, silence in (silences or {}).items():
-            heard = time.monotonic() - silence - self._beat / 4
-            self._heard_of[name] = max(self._heard_of.get(name, 0.0), heard)
+            # News ages a little at each hop, or it would echo for ever.
+            self._heartbeat.hear(name, time.monotonic() - silence - self._beat / 4)
 
     def _adopt(self, view: View, *, announce: bool = False) -> None:
         with self.mesh.changed:
@@ -160,7 +160,8 @@ class Membership:
             gone = set(before.names) - set(view.names)
             for member in view.members:
                 self.mesh.introduce(member)
-                self._since.setdefault(member.name, time.monotonic())
+                if member.name not in before.names:
+                    self._heartbeat.expect(member.name)
             if announce:
                 self._tell_all("view", asdict(view))
                 for name in gone - {self.name}:
@@ -181,27 +182,32 @@ class Membership:
 
     def _watch(self) -> None:
         while self.end is None:
-            if (now := time.monotonic()) - self._awake > self._job.timeout / 2:
-                # This process stood still, so the others' silence says nothing about them.
-                self._were_silent |= set(self.peers if now - self._awake > self._job.timeout else ())
-                self._since = dict.fromkeys(self._since.copy(), now)
-            self._awake = now
+            if self._heartbeat.has_stood_still:
+                self._mended_since.clear()
+            if self._heartbeat.since_last_beat > self._job.timeout:
+                # The others may have gone on without this member, and hung up though they live.
+                self._were_silent |= set(self.peers)
+            self._heartbeat.beat(self._beat)
             # Where members relay for each other, they also tell whom they have heard.
             silences = self._silences() if self.wiring.addresses else None
             began = self._progress.fetch_began
-            is_loading = began is not None and now - began > self._beat
+            is_loading = began is not None and time.monotonic() - began > self._beat
             self._tell_all("beat", [is_loading, self.position(), silences])
-            self._leave_if_stuck(is_loading and not self._loading.issuperset(self.peers))
+            self._leave_if_stuck(is_loading)
             if self._verdict() is not None:
                 self._wake.set()
-            self._ended.wait(self._beat)
+            self._ended.wait(self._heartbeat.next_beat - time.monotonic())
 
-    def _leave_if_stuck(self, holds_up_others: bool) -> None:
+    def _leave_if_stuck(self, is_loading: bool) -> None:
         """A long step or validation is no fault, but a loader that gives no batch is."""
-        now = time.monotonic()
-        self._held_up_since = (self._held_up_since or now) if holds_up_others else None
-        # It shows up to two beats late, and is looked at once in a beat.
-        if now - (self._held_up_since or now) > self._job.timeout - 3 * self._beat:
+        loading = self._loading | {self.name} if is_loading else self._loading
+        readings = {
+            name: Reading(State.BUSY if name in loading else State.MOVING, place=0)
+            for name in self.view.names
+        }
+        # A fault shows up to two beats late.
+        limit = round(self._job.timeout / self._beat) - 2
+        if self.name in self._hold_ups.count(readings, limit):
             self.withdraw(f"its loader has given no batch for {self._job.timeout:g} s")
 
     def _consult(self) -> None:
@@ -236,11 +242,10 @@ class Membership:
         self._link.close()
 
     def _silences(self) -> dict[str, float]:
-        now, latest = time.monotonic(), self._since.copy()
-        heard_itself = ((name, heard) for (name, _), heard in self.mesh.heard.copy().items())
-        for name, heard in (*heard_itself, *self._heard_of.copy().items()):
-            latest[name] = max(latest.get(name, 0.0), heard)
-        return {name: now - latest.get(name, now) for name in self.peers}
+        """Bytes on any connection are a sign of life."""
+        for (name, _), heard in self.mesh.heard.copy().items():
+            self._heartbeat.hear(name, heard)
+        return {name: self._heartbeat.silence(name) for name in self.peers}
 
     @property
     def _has_majority(self) -> bool:
@@ -255,8 +260,13 @@ class Membership:
 
     def _verdict(self) -> View | None:
         """The view that should follow, if one should."""
-        view, silences, timeout, now = self.view, self._silences(), self._job.timeout, time.monotonic()
-        if now - self._awake > timeout / 2:
+        stood_still = self._heartbeat.has_stood_still
+        view = self.view
+        silences = self._silences()
+        timeout = self._job.timeout
+        now = time.monotonic()
+        # Asked before and after, since the other thread's beat may fall in between.
+        if stood_still or self._heartbeat.has_stood_still:
             return None
         closed = self.mesh.closed & silences.keys()
         silent = {name for name in silences if silences[name] > timeout} - closed
@@ -309,16 +319,17 @@ class Membership:
         broken = {link for link in view.broken if {*link[:2]} <= {*view.names}}
         for name, port in self.wiring.neighbours(view, self.name):
             link, heard = link_between(self.name, name, port), self.mesh.heard.get((name, port), 0.0)
-            quiet = now - max(heard, self._since.setdefault(link, now))
+            self._heartbeat.hear(link, heard)
+            quiet = self._heartbeat.silence(link)
             if link not in broken and quiet > timeout and silences.get(name, quiet) < quiet - timeout / 4:
                 broken.add(link)
             elif link in broken and now - heard < timeout / 4:
                 # Both ends must have found it mended, so the other gets time to.
-                if now - self._since.setdefault((link, "mended"), now) > timeout:
+                if now - self._mended_since.setdefault(link, now) > timeout:
                     broken.remove(link)
             elif link in broken:
-                self._since.pop((link, "mended"), None)
+                self._mended_since.pop(link, None)
                 if quiet > timeout:
-                    self._since[link] = now
+                    self._heartbeat.expect(link)
                     self.mesh.redial((name, port))
         return broken
