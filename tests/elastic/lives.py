@@ -105,11 +105,23 @@ class Life:
         """Every node that is in the job must hold these very weights now."""
         if self.group is not None and self.group.is_in:
             with self.path.with_name(f"{self.path.name}.agreed").open("a") as file:
-                file.write(f"{step} {digest(weights(self.net))}\n")
+                file.write(f"{self.group.name_of(self.group.rank)} {step} {digest(weights(self.net))}\n")
 
     @property
     def agreed(self):
-        return [line.split() for line in self._read("agreed").split("\n")[:-1]]
+        """The steps and models that the others must have held too.
+
+        An exchange counts for the members that live on. One that is being lost may act on a last result
+        whose confirmation the others never get, and which they work out again without it.
+        """
+        by_member = defaultdict(list)
+        for line in self._read("agreed").split("\n")[:-1]:
+            member, step, model = line.split()
+            by_member[member].append((step, model))
+        # A node that joins again is a new member, so all but the last were lost.
+        lost = list(by_member.values())
+        survivor = lost.pop() if lost and self.weights is not None else []
+        return [*survivor, *(entry for entries in lost for entry in entries[:-1])]
 
     def run(self):
         try:
@@ -385,7 +397,8 @@ class Cluster:
         models = defaultdict(set)
         for step, model in (entry for life in self.lives for entry in life.agreed):
             models[step].add(model)
-        assert self.restarts or not {step: found for step, found in models.items() if len(found) > 1}
+        differing = {step: found for step, found in models.items() if len(found) > 1}
+        assert self.restarts or not differing, differing
         return {rank: life.weights for rank, life in self.nodes.items() if life.weights is not None}
 
 

@@ -11,6 +11,7 @@ import pytest
 import torch
 
 from synclab.groups.elastic import admission
+from synclab.groups.elastic.attempt import Attempt
 from synclab.groups.elastic.mesh import Mesh
 from synclab.net import handshake
 from tests.elastic import jobs
@@ -24,6 +25,27 @@ def running(job, coordinator=True, **founding):
     with threads(), Cluster(job, Thread, coordinator=coordinator) as cluster:
         cluster.found(**founding)
         yield cluster
+
+
+@pytest.mark.slow
+def test_a_node_that_alone_has_acted_on_an_exchange_gives_that_step_up(tmp_path):
+    gather = Attempt.gather
+
+    def cut_off_before_confirming(attempt, value, topic="note"):
+        life = getattr(Thread.local, "life", None)
+        if topic == "holds" and life is not None and life.rank == 0 and life.shared.step == 2:
+            others = [name for name in attempt.names if name != attempt.name]
+            view, confirmation = attempt.view.number, f"{attempt.lane}:holds"
+            wait_until(lambda: all(life.mesh.has(view, name, confirmation) for name in others))
+            life.freeze()
+        return gather(attempt, value, topic)
+
+    job = Job(tmp_path, epochs=2, timeout=1)
+    with patch.object(Attempt, "gather", cut_off_before_confirming), running(job, hold=8) as cluster:
+        cluster.reach(1, 8)
+        assert cluster.nodes[0].shared.step == 3
+        cluster.admit(cluster.nodes[0])
+        assert_ddps_model(cluster, [0, 1, 2])
 
 
 def diloco_in_one_process(job, every, rate, momentum):
