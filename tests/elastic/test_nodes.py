@@ -10,7 +10,7 @@ from unittest.mock import patch
 import pytest
 import torch
 
-from synclab.groups.elastic import admission
+from synclab.groups.elastic import admission, membership
 from synclab.groups.elastic.attempt import Attempt
 from synclab.groups.elastic.mesh import Mesh
 from synclab.net import handshake
@@ -18,6 +18,7 @@ from tests.elastic import jobs
 from tests.elastic.jobs import Job
 from tests.elastic.lives import Cluster, Thread, threads, wait_until
 from tests.elastic.test_doors import assert_ddps_model
+from tests.support import HANG_SECONDS
 
 
 @contextmanager
@@ -46,6 +47,37 @@ def test_a_node_that_alone_has_acted_on_an_exchange_gives_that_step_up(tmp_path)
         assert cluster.nodes[0].shared.step == 3
         cluster.admit(cluster.nodes[0])
         assert_ddps_model(cluster, [0, 1, 2])
+
+
+def refuse_after_an_exchange(job, rank, life, net):
+    jobs.attach(job, rank, life, net, *jobs.optimizer_and_schedule(net))
+    life.is_in_last_exchange = True
+    life.group.gather(None)
+    error = ValueError("Every rank refuses this.")
+    life.group.explain(error)
+    raise error
+
+
+@pytest.mark.slow
+def test_an_error_that_all_raise_is_not_hidden_by_the_loss_of_rank_zero(tmp_path, monkeypatch):
+    gather = Attempt.gather
+
+    def lag_behind_rank_zero(attempt, value, topic="note"):
+        values = gather(attempt, value, topic)
+        life = Thread.local.life
+        if topic == "holds" and life.rank == 1 and hasattr(life, "is_in_last_exchange"):
+            wait_until(lambda: life.mesh.closed)
+            time.sleep(0.5)
+        return values
+
+    monkeypatch.setattr(Attempt, "gather", lag_behind_rank_zero)
+    # So that a busy host cannot use it up.
+    monkeypatch.setattr(membership, "_OWN_ERROR_SECONDS", HANG_SECONDS)
+    with running(Job(tmp_path, refuse_after_an_exchange, ranks=2), coordinator=False) as cluster:
+        cluster.finish()
+    assert [life.error.splitlines()[-1] for life in cluster.lives] == [
+        "ValueError: Every rank refuses this."
+    ] * 2
 
 
 def diloco_in_one_process(job, every, rate, momentum):

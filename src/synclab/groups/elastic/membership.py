@@ -22,6 +22,7 @@ _BEATS_IN_TIMEOUT = 10
 _BEATS_IN_SECOND = 12
 _SHORTEST_BEAT_SECONDS = 0.25
 _GOODBYE_SECONDS = 2.0
+_OWN_ERROR_SECONDS = 1.0
 log = logging.getLogger("synclab")
 
 
@@ -290,6 +291,9 @@ class Membership:
         if self._host in closed and not self._has_asked_after_host:
             # It also hangs up on a member that it has gone on without.
             self._wake.set()
+            return False
+        if self._host in self._reasons and waited < _OWN_ERROR_SECONDS:
+            # Rank 0 has said why it leaves, and this member may be about to raise the same error itself.
             return False
         if self._host in reasons and (has_majority or self._host in closed):
             self._stop_all(
