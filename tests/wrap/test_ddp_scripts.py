@@ -394,6 +394,27 @@ def test_weights_that_one_rank_has_put_in_are_not_averaged():
     on_ranks(2, swapping_on_rank_zero)
 
 
+class Caching(TensorDataset):
+    def __getitem__(self, index):
+        torch.save(index, io.BytesIO())
+        return super().__getitem__(index)
+
+
+def with_workers_that_save(context):
+    synclab.enable(LocalSGD(every=5))
+    model = DistributedDataParallel(network())
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+    loader = DataLoader(Caching(*DATA[:16]), 8, num_workers=1)
+    with patch("synclab.groups.vote.Vote.all_meet", side_effect=AssertionError("A worker has voted.")):
+        for rows in chain(loader, loader):
+            loss_on(model, rows).backward()
+            optimizer.step()
+
+
+def test_a_loaders_worker_starts_no_pause():
+    on_ranks(2, with_workers_that_save)
+
+
 def leaving_alone(context):
     synclab.enable(LocalSGD(every=5))
     model = DistributedDataParallel(network())

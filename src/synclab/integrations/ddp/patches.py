@@ -1,6 +1,7 @@
 """The changes that ``synclab.enable`` makes to PyTorch. They do next to nothing until a model is wrapped."""
 
 import inspect
+import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import wraps
@@ -37,6 +38,9 @@ _for_good = ExitStack()
 def install(_torch: ModuleType) -> None:
     # Now, since a script may import a collective by its name before it wraps a model.
     _for_good.enter_context(observing(lambda _collective, call: call()))
+    if hasattr(os, "register_at_fork"):
+        # A loader's worker may save a file or use a model too, and must not speak for its rank.
+        os.register_at_fork(after_in_child=listeners.clear)
     _replace(DistributedDataParallel, "__init__", _init_ddp)
     _replace(DataLoader, "__iter__", _iterate)
     _replace(nn.Module, "train", _train)
