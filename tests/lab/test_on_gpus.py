@@ -12,7 +12,6 @@ from synclab.lab.cluster.description import Cluster
 from synclab.lab.cluster.rank_context import run_rank
 from synclab.lab.isolation import isolated
 from synclab.lab.runs.recorder import Recorder
-from synclab.lab.runs.snapshots import Snapshots
 from tests.lab.test_real_clusters import spec_of
 from tests.support import on_ranks
 
@@ -66,8 +65,9 @@ def outrun_the_scoring(context, spec, has_server):
 
     time.sleep = score
     object.__setattr__(context, "cluster", ONE_GPU)
-    snapshots, most = Snapshots(Path()), 0
     recorder = Recorder(spec, context, Path())
+    snapshots = recorder._snapshots
+    most = 0
     recorder.trace.has_server, recorder._global_batch, recorder._shares_clock = has_server, 1, False
     recorder._start_clock()
     trainer = SimpleNamespace(strategy=object(), should_stop=False, current_epoch=0, is_global_zero=True)

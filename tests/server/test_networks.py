@@ -36,7 +36,7 @@ def as_beside_nccl(context, kind, variables):
     dist.destroy_process_group()
     os.environ["GLOO_SOCKET_IFNAME"] = "ctl0"
     dist.init_process_group("gloo", f"file://{Path.cwd()}/store", rank=context.worker.rank, world_size=2)
-    object.__setattr__(context, "control", dist.group.WORLD)
+    object.__setattr__(context, "control_group", dist.group.WORLD)
     first = rewire(context, kind)
     os.environ.update(variables)
     # There, the first host's own name often resolves to loopback.
@@ -87,7 +87,7 @@ def behind_a_firewall(context):
     RankEnvironment.main_address = "10.100.0.1"
     place = {"rank": context.worker.rank, "world_size": 2, "timeout": SHORT}
     dist.init_process_group("gloo", "tcp://10.100.0.1:49990", **place)
-    object.__setattr__(context, "control", dist.group.WORLD)
+    object.__setattr__(context, "control_group", dist.group.WORLD)
     seen = []
 
     def look(*_):
