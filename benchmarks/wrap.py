@@ -7,7 +7,7 @@ with the explicit integration put in. Times are from the first optimiser step to
 `llamafactory` needs an environment that has it.
 
 With --slow-rank the link is fast, and rank 1 takes three times as long for each pass. It compares the step
-under `synclab wrap` with that of perfect balance, which is 1.5 times the stock step on equal ranks.
+under `synclab wrap` with that of perfect balance.
 """
 
 import argparse
@@ -165,13 +165,13 @@ def on_a_slow_link(name, steps, seeds):
 
 
 def with_a_slow_rank(name, steps):
-    balanced = 1.5 * launched(name, "stock", steps, 0, FAST)[1]
-    ways = {"stock": [], "wrap": [SYNCLAB, "wrap"], "wrap --lossy": [SYNCLAB, "wrap", "--lossy"]}
-    for title, wrap in ways.items():
-        step = launched(name, "slow", steps, 0, FAST, wrap)[1]
-        print(
-            f"{name}, {title}: {1000 * step:.0f} ms, {balanced / step:.0%} of the balanced speed", flush=True
-        )
+    equal, unequal = (launched(name, way, steps, 0, FAST)[1] for way in ("stock", "slow"))
+    # The slow rank adds two passes to a step. With shares of 3 to 1, it would add half of one.
+    balanced = equal + (unequal - equal) / 4
+    print(f"stock: {1000 * unequal:.0f} ms; balanced: {1000 * balanced:.0f} ms")
+    for options in ([], ["--lossy"]):
+        step = launched(name, "slow", steps, 0, FAST, [SYNCLAB, "wrap", *options])[1]
+        print("wrap", *options, f"{1000 * step:.0f} ms, {balanced / step:.0%} of the balanced speed")
 
 
 def main():

@@ -208,6 +208,25 @@ def test_ranks_that_take_unequal_steps_may_gather_metrics_but_no_loss():
     on_ranks(2, where_samples_must_move)
 
 
+def with_a_secret_and_no_process_group(_context):
+    dist.destroy_process_group()
+    os.environ.update(SYNCLAB_SECRET="0" * 16, RANK="0", LOCAL_RANK="0", WORLD_SIZE="2")
+    arguments = transformers.TrainingArguments("out", use_cpu=True)
+    assert not dist.is_initialized()
+    synclab.enable()
+    with (
+        patch.object(dist, "init_process_group", side_effect=InterruptedError),
+        pytest.raises(InterruptedError),
+    ):
+        os.environ.update(MASTER_ADDR="127.0.0.1", LOCAL_WORLD_SIZE="2")
+        transformers.TrainingArguments("out", use_cpu=True)
+    return arguments.parallel_mode.value
+
+
+def test_a_secret_leaves_the_arguments_as_a_stock_script_expects_them():
+    assert on_ranks(1, with_a_secret_and_no_process_group) == ["distributed"]
+
+
 class OwnStrategy(DDPStrategy):
     steps = 0
 

@@ -10,6 +10,8 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
+from synclab.integrations import enabled
+
 _OF_LAUNCHERS = """RANK LOCAL_RANK WORLD_SIZE LOCAL_WORLD_SIZE PMI_SIZE OMPI_COMM_WORLD_SIZE
     MV2_COMM_WORLD_SIZE""".split()  # noqa: SIM905
 
@@ -26,7 +28,8 @@ def defer_process_group(kind: Any) -> None:
     @wraps(own_setup)
     def set_up_devices(arguments: Any) -> torch.device:
         is_node = os.environ.get("SYNCLAB_SECRET") and os.environ.get("WORLD_SIZE", "").strip().isdecimal()
-        if not is_node or dist.is_initialized() or arguments.deepspeed or arguments.fsdp:
+        is_fixed = enabled.new_algorithm is not None and not enabled.new_algorithm().elastic
+        if not is_node or is_fixed or dist.is_initialized() or arguments.deepspeed or arguments.fsdp:
             return torch.device(own_setup(arguments))
         with _as_one_process():
             device = torch.device(own_setup(arguments))
@@ -56,6 +59,9 @@ def start_process_group_late(kind: Any) -> None:
         is_elastic = getattr(getattr(trainer, "synclab_algorithm", None), "elastic", False)
         if is_deferred(arguments) and not is_elastic:
             vars(arguments)["_setup_devices"] = type(arguments)._setup_devices.func.__wrapped__(arguments)
+        elif is_deferred(arguments):
+            state = arguments.distributed_state
+            state.distributed_type = type(state.distributed_type)("NO")
         with _as_one_process() if is_deferred(arguments) else nullcontext():
             own(trainer)
 
@@ -64,8 +70,10 @@ def start_process_group_late(kind: Any) -> None:
 
 def _state_from_environment(alone: Any) -> SimpleNamespace:
     """Stands in for Accelerate's state. A checkpoint pickles it, so its class is none of ours."""
+    several = "MULTI_GPU" if alone.device.type == "cuda" else "MULTI_CPU"
     return SimpleNamespace(
-        distributed_type=alone.distributed_type,
+        # Subclasses of the arguments adapt to several ranks by this, as in dropping a short last batch.
+        distributed_type=type(alone.distributed_type)(several),
         device=alone.device,
         num_processes=int(os.environ["WORLD_SIZE"]),
         process_index=int(os.environ.get("RANK", 0)),
