@@ -1,6 +1,7 @@
 """``synclab wrap``, started as users start it."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -57,7 +58,8 @@ assert all(now != then for now, then in zip(functions(), before))
 
 
 def values(word, output):
-    return {line.split()[1] for line in output.splitlines() if line.startswith(word)}
+    """The ranks' lines may run into each other."""
+    return set(re.findall(rf"{word} (-?[\d.]+)", output))
 
 
 @pytest.mark.parametrize("start", ["fork", "spawn"])
