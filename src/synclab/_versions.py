@@ -8,9 +8,14 @@ import torch
 _FIRST, _LAST = (2, 11), (2, 16)
 
 
+def release_of(version: str) -> tuple[int, ...]:
+    """The major and the minor number of a package's version."""
+    return tuple(map(int, re.findall(r"\d+", version)[:2]))
+
+
 def untested_torch(version: str) -> str | None:
     """What to tell the user of this version, if anything."""
-    if _FIRST <= tuple(map(int, re.findall(r"\d+", version)[:2])) <= _LAST:
+    if _FIRST <= release_of(version) <= _LAST:
         return None
     return (
         f"synclab is tested with torch {_FIRST[0]}.{_FIRST[1]} to {_LAST[0]}.{_LAST[1]}, and this is "

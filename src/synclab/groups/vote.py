@@ -56,7 +56,8 @@ class Vote:
         while (result := _result(notes, position)) is None and time.monotonic() < deadline:
             time.sleep(pause)
             pause = min(2 * pause, _LONGEST_PAUSE)
-            earlier, notes = notes, self._read()
+            earlier = notes
+            notes = self._read()
             if notes != earlier:
                 deadline = time.monotonic() + _PATIENCE_SECONDS
         # The first result holds: a rank that has seen all votes may have gone on, and one may have given up.

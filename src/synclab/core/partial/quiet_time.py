@@ -40,7 +40,8 @@ class QuietTime:
             self.begin_now()
 
     def end_step(self) -> None:
-        times, self._times = self._times, []
+        times = self._times
+        self._times = []
         now = time.perf_counter()
         seconds = now - self._began
         self._began = now

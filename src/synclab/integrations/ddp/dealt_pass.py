@@ -19,7 +19,6 @@ class DealtPass:
         self, sync: Synchroniser, passes: EqualPasses, watched: WatchedPass, dealt: object, usual_depth: int
     ) -> None:
         """``dealt`` is the loader as ``Shares.wrap`` has returned it, and ``usual_depth`` the last pass's."""
-        self._sync = sync
         self._passes = passes
         self._watched = weakref.ref(watched)
         self._progress = watched.progress

@@ -87,7 +87,8 @@ class LoaderWatch:
     def fetching(self, batches: WatchedPass) -> Iterator[None]:
         if threading.current_thread() is self._thread:
             self._fresh.add(batches)
-        before, self._is_fetching = self._is_fetching, True
+        before = self._is_fetching
+        self._is_fetching = True
         try:
             yield
         finally:

@@ -21,7 +21,8 @@ def training_loader(trainer: Any, sync: Synchroniser, make: Callable[[], Any]) -
     """This rank's loader, from the Trainer's own ``make``. True if it is the one that Accelerate made."""
     accelerator = trainer.accelerator
     seed = _seed_of_order(trainer.args, sync.group)
-    prepare, prepare_loader = accelerator.prepare, accelerator.prepare_data_loader
+    prepare = accelerator.prepare
+    prepare_loader = accelerator.prepare_data_loader
     reasons: list[str] = []
 
     def shard(part: Any, *more: Any, **keywords: Any) -> Any:

@@ -29,7 +29,8 @@ def keeping_place_in_data(trainer: Any, checkpoint: str | None) -> Any:
     if saved is None or trainer.args.ignore_data_skip:
         return nullcontext()
     place = []
-    count, restore = trainer.set_initial_training_values, trainer._init_training_state
+    count = trainer.set_initial_training_values
+    restore = trainer._init_training_state
 
     def set_initial_training_values(args: Any, loader: Any) -> Any:
         epochs, in_epoch, *others, batches, steps = count(args, loader)

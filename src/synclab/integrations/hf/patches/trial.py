@@ -32,7 +32,8 @@ class TriedLoss:
         given = _snapshot(batch)
         passed_on: list[Any] = []
         losses: list[Tensor] = []
-        begin, backward = trainer._prepare_context_parallel_inputs, trainer.accelerator.backward
+        begin = trainer._prepare_context_parallel_inputs
+        backward = trainer.accelerator.backward
 
         def begin_stock_step(model: nn.Module, inputs: Any) -> Any:
             passed_on.append(_snapshot(inputs))
