@@ -51,9 +51,14 @@ def require_switch(name: str, value: object) -> None:
     require(isinstance(value, bool), name, value, "True or False")
 
 
-def require_server(patience: float, dedicated_node: bool) -> None:
+def require_server(patience: float, dedicated_node: bool, own_data: bool) -> None:
     require(is_number(patience) and patience > 0, "patience", patience, "a number of seconds above 0")
     require_switch("dedicated_node", dedicated_node)
+    if own_data:
+        raise ValueError(
+            "With a server a worker counts by its speed, and with own_data=True it must count by its data. "
+            "Use Auto(lossy=True, own_data=True)."
+        )
 
 
 def require_timeout(timeout: timedelta | None) -> timedelta:

@@ -75,5 +75,5 @@ def test_an_untested_version_gets_a_warning_that_names_the_range(package, monkey
 def test_a_strategy_shows_its_algorithms_arguments():
     arguments = inspect.signature(synclab.DiLoCoStrategy).parameters
     assert [arguments[name].default for name in ("every", "outer_lr", "outer_momentum")] == [500, 0.7, 0.9]
-    names = ["interfaces", "codec", "elastic", "coordinator", "ddp_arguments"]
+    names = ["interfaces", "codec", "elastic", "coordinator", "own_data", "ddp_arguments"]
     assert list(inspect.signature(synclab.BMLStrategy).parameters) == names

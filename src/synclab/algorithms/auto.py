@@ -57,6 +57,7 @@ class Auto(Delegating):
         reduction: ``"mean"`` or ``"sum"`` says how the loss adds up the samples' terms. No trial is made.
         elastic: Go on when a node is lost, and take in nodes that come.
         coordinator: The ``"host:port"`` of ``synclab coordinator``. With one, rank 0 may be lost too.
+        own_data: Each node's loader holds data that only that node has. A node counts by its share of it.
     """
 
     state_name = "auto"
@@ -69,8 +70,9 @@ class Auto(Delegating):
         reduction: Literal["mean", "sum"] | None = None,
         elastic: bool = False,
         coordinator: str | None = None,
+        own_data: bool = False,
     ) -> None:
-        super().__init__(elastic=elastic, coordinator=coordinator)
+        super().__init__(elastic=elastic, coordinator=coordinator, own_data=own_data)
         require_reduction(reduction)
         require_largest_batch(max_batch_size)
         self.max_batch_size, self.reduction = max_batch_size, reduction

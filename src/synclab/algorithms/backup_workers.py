@@ -26,13 +26,21 @@ class BackupWorkers(Algorithm):
         backups: How many gradients a step does not wait for.
         patience: Seconds of silence after which a worker, or the interaction node, counts as frozen.
         dedicated_node: Rank 0 only serves, so that the interaction node has that rank's link to itself.
+        own_data: It is refused, since a worker would count by its speed.
     """
 
     state_name = "backup"
 
-    def __init__(self, *, backups: int = 1, patience: float = 20.0, dedicated_node: bool = False) -> None:
+    def __init__(
+        self,
+        *,
+        backups: int = 1,
+        patience: float = 20.0,
+        dedicated_node: bool = False,
+        own_data: bool = False,
+    ) -> None:
         require(backups == 0 or is_count(backups), "backups", backups, "a whole number of 0 or more")
-        require_server(patience, dedicated_node)
+        require_server(patience, dedicated_node, own_data)
         self.backups, self.patience, self.dedicated_node = backups, patience, dedicated_node
         self._apart = False
         self._metrics: dict[str, float] = {}

@@ -31,6 +31,7 @@ class BatchOrchestration(GradientSync):
         reduction: ``"mean"`` or ``"sum"`` says how the loss adds up the samples' terms. No trial is made.
         elastic: Go on when a node is lost, and take in nodes that come.
         coordinator: The ``"host:port"`` of ``synclab coordinator``. With one, rank 0 may be lost too.
+        own_data: Each node's loader holds data that only that node has. A node counts by its share of it.
     """
 
     def __init__(
@@ -43,6 +44,7 @@ class BatchOrchestration(GradientSync):
         reduction: Literal["mean", "sum"] | None = None,
         elastic: bool = False,
         coordinator: str | None = None,
+        own_data: bool = False,
     ) -> None:
         require_reduction(reduction)
         if batch_weight is not None and reduction == "sum":
@@ -50,7 +52,9 @@ class BatchOrchestration(GradientSync):
         require_largest_batch(max_batch_size)
         usable = batch_weight is None or callable(batch_weight)
         require(usable, "batch_weight", batch_weight, "a function from a batch to a number")
-        super().__init__(route=route, codec=codec, elastic=elastic, coordinator=coordinator)
+        super().__init__(
+            route=route, codec=codec, elastic=elastic, coordinator=coordinator, own_data=own_data
+        )
         self.max_batch_size, self.batch_weight = max_batch_size, batch_weight
         self.reduction = reduction
 

@@ -35,6 +35,7 @@ class GradientSync(Algorithm):
         codec: What is sent: ``None`` for the exact gradient, a name, or an object from ``synclab.codecs``.
         elastic: Go on when a node is lost, and take in nodes that come.
         coordinator: The ``"host:port"`` of ``synclab coordinator``. With one, rank 0 may be lost too.
+        own_data: Each node's loader holds data that only that node has. A node counts by its share of it.
     """
 
     state_name, syncs_gradients = "gradient", True
@@ -46,8 +47,9 @@ class GradientSync(Algorithm):
         codec: str | Codec | None = None,
         elastic: bool = False,
         coordinator: str | None = None,
+        own_data: bool = False,
     ) -> None:
-        super().__init__(elastic=elastic, coordinator=coordinator)
+        super().__init__(elastic=elastic, coordinator=coordinator, own_data=own_data)
         self.route, self.codec = routes.resolve(route), codecs.resolve(codec)
         self._exchanges: ExchangeThread | None = None
 
@@ -124,6 +126,7 @@ class BML(GradientSync):
         codec: What is sent: ``None`` for the exact gradient, a name, or an object from ``synclab.codecs``.
         elastic: Go on when a node is lost, and take in nodes that come.
         coordinator: The ``"host:port"`` of ``synclab coordinator``. With one, rank 0 may be lost too.
+        own_data: Each node's loader holds data that only that node has. A node counts by its share of it.
     """
 
     def __init__(
@@ -133,9 +136,12 @@ class BML(GradientSync):
         codec: str | Codec | None = None,
         elastic: bool = False,
         coordinator: str | None = None,
+        own_data: bool = False,
     ) -> None:
         route = routes.BML(interfaces=interfaces)
-        super().__init__(route=route, codec=codec, elastic=elastic, coordinator=coordinator)
+        super().__init__(
+            route=route, codec=codec, elastic=elastic, coordinator=coordinator, own_data=own_data
+        )
         self.interfaces = interfaces
 
 

@@ -42,6 +42,7 @@ class MeanFusion(Algorithm):
         codec: What is sent: ``None`` for exact values, a name, or an object from ``synclab.codecs``.
         patience: Seconds of silence after which a worker, or the interaction node, counts as frozen.
         dedicated_node: Rank 0 only serves, so that the interaction node has that rank's link to itself.
+        own_data: It is refused, since a worker would count by its speed.
     """
 
     state_name = "fusion"
@@ -60,6 +61,7 @@ class MeanFusion(Algorithm):
         codec: str | Codec | None = None,
         patience: float = 20.0,
         dedicated_node: bool = False,
+        own_data: bool = False,
     ) -> None:
         likely = is_number(sample_rate) and 0 < sample_rate <= 1
         require(likely, "sample_rate", sample_rate, "above 0 and at most 1")
@@ -70,7 +72,7 @@ class MeanFusion(Algorithm):
         bounded = max_staleness in (None, 0) or is_count(max_staleness)
         require(bounded, "max_staleness", max_staleness, "a whole number of 0 or more, or None")
         require_outer_step(outer_lr, outer_momentum)
-        require_server(patience, dedicated_node)
+        require_server(patience, dedicated_node, own_data)
         self.sample_rate, self.fusion, self.max_staleness = sample_rate, fusion, max_staleness
         self.outer_lr, self.outer_momentum, self.codec = outer_lr, outer_momentum, codecs.resolve(codec)
         self.sampling, self.patience, self.dedicated_node = sampling, patience, dedicated_node

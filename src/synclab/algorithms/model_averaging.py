@@ -54,6 +54,7 @@ class ModelAveraging(Algorithm):
         codec: What is sent: ``None`` for exact values, a name, or an object from ``synclab.codecs``.
         elastic: Go on when a node is lost, and take in nodes that come.
         coordinator: The ``"host:port"`` of ``synclab coordinator``. With one, rank 0 may be lost too.
+        own_data: Each node's loader holds data that only that node has. A node counts by its share of it.
     """
 
     state_name = "round"
@@ -73,6 +74,7 @@ class ModelAveraging(Algorithm):
         codec: str | Codec | None = None,
         elastic: bool = False,
         coordinator: str | None = None,
+        own_data: bool = False,
     ) -> None:
         if isinstance(every, str) and every not in ("epoch", "end"):
             raise ValueError(unknown("every", every, ["epoch", "end"]) + " Or give a number of steps.")
@@ -88,9 +90,14 @@ class ModelAveraging(Algorithm):
         require_largest_batch(max_batch_size, balance)
         if warmup_steps and balance == "steps":
             raise ValueError("A warm-up has equal steps. Use balance='batch', or warmup_steps=0.")
-        super().__init__(elastic=elastic, coordinator=coordinator)
+        super().__init__(elastic=elastic, coordinator=coordinator, own_data=own_data)
         if elastic and balance == "steps":
             raise ValueError("Elastic rounds cannot have balance='steps'. Use balance='batch'.")
+        if own_data and balance == "steps":
+            raise ValueError(
+                "With balance='steps' a node counts by its speed, and with own_data=True it must count by "
+                "its data. Use balance='batch'."
+            )
         self.every, self.outer_lr, self.outer_momentum = every, outer_lr, outer_momentum
         self.warmup_steps, self.overlap, self.balance, self.offload = warmup_steps, overlap, balance, offload
         self.route, self.codec = routes.resolve(route), codecs.resolve(codec)

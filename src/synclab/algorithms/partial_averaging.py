@@ -81,6 +81,7 @@ class PartialAveraging(Algorithm):
         route: How the bytes travel: a name, or an object from ``synclab.routes``.
         elastic: Go on when a node is lost, and take in nodes that come.
         coordinator: The ``"host:port"`` of ``synclab coordinator``. With one, rank 0 may be lost too.
+        own_data: Each node's loader holds data that only that node has. A node counts by its share of it.
     """
 
     state_name = "partial"
@@ -98,8 +99,9 @@ class PartialAveraging(Algorithm):
         route: str | Route = "native",
         elastic: bool = False,
         coordinator: str | None = None,
+        own_data: bool = False,
     ) -> None:
-        super().__init__(elastic=elastic, coordinator=coordinator)
+        super().__init__(elastic=elastic, coordinator=coordinator, own_data=own_data)
         require(every is None or (is_number(every) and every >= 1), "every", every, "1 or more, or None")
         require(
             bits is None or (isinstance(bits, int) and bits in DISTORTION), "bits", bits, "2, 4, 8 or None"

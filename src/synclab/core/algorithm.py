@@ -11,7 +11,7 @@ import torch.distributed as dist
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from synclab._checks import require_elastic
+from synclab._checks import require_elastic, require_switch
 from synclab._tensors import as_real, shared_buffers
 from synclab._upstream import names_ddp_ignores
 from synclab.balance.trial import LossOf
@@ -110,16 +110,22 @@ class Algorithm(ABC):
     Args:
         elastic: Go on when a node is lost, and take in nodes that come.
         coordinator: The ``"host:port"`` of ``synclab coordinator``. With one, rank 0 may be lost too.
+        own_data: Each node's loader holds data that only that node has. A node counts by its share of it.
     """
 
     replica: Replica
     elastic = False
     coordinator: str | None = None
+    own_data = False
 
-    def __init__(self, *, elastic: bool = False, coordinator: str | None = None) -> None:
+    def __init__(
+        self, *, elastic: bool = False, coordinator: str | None = None, own_data: bool = False
+    ) -> None:
         require_elastic(elastic, coordinator)
+        require_switch("own_data", own_data)
         self.elastic = elastic
         self.coordinator = coordinator
+        self.own_data = own_data
 
     @abstractmethod
     def spec(self) -> Spec: ...
