@@ -1,4 +1,4 @@
-"""Bandwidths, durations and sizes, as people write them."""
+"""Bandwidths, durations, sizes and losses, as people write them."""
 
 import re
 from typing import Annotated
@@ -33,6 +33,9 @@ _SECONDS = {
 _LARGEST = 1e18
 # Whoever writes 1e-3 means seconds. Above this, as with 0.05, milliseconds are as likely.
 _LARGEST_BARE_SECONDS = 0.01
+# Whoever writes 0.01 means 1%. Above this, as with 0.5, a percentage is as likely.
+_LARGEST_BARE_LOSS = 0.05
+_LARGEST_LOSS = 0.5
 
 
 def _split(text: object, example: str) -> tuple[float, str]:
@@ -81,6 +84,19 @@ def parse_size(text: object) -> int:
     return round(number * _PREFIXES[match[1].lower()])
 
 
+def parse_loss(text: object) -> float:
+    """The share of packets that a link loses."""
+    number, unit = _split(text, "1%")
+    if not unit and number > _LARGEST_BARE_LOSS:
+        raise ValueError(f"{text!r} has no unit. Write a percentage, such as '{number:g}%'.")
+    if unit and unit.lower() not in ("%", "percent"):
+        raise ValueError(unknown("unit", unit, ["%"]))
+    loss = _tidy(number / 100 if unit else number)
+    if loss > _LARGEST_LOSS:
+        raise ValueError(f"TCP cannot work at a loss of {text}. Give {_LARGEST_LOSS:.0%} at most.")
+    return loss
+
+
 def _tidy(value: float) -> float:
     """Two spellings of one quantity must give one float, since a run is named by its settings."""
     return float(f"{value:.12g}")
@@ -94,6 +110,10 @@ def format_duration(seconds: float) -> str:
     return f"{seconds * 1e3:.12g} ms"
 
 
+def format_loss(share: float) -> str:
+    return f"{share * 100:.12g}%"
+
+
 def format_bytes(count: float) -> str:
     for unit, size in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
         if count >= 0.9995 * size:
@@ -103,4 +123,5 @@ def format_bytes(count: float) -> str:
 
 Bandwidth = Annotated[float, BeforeValidator(parse_bandwidth), PlainSerializer(format_bandwidth)]
 Duration = Annotated[float, BeforeValidator(parse_duration), PlainSerializer(format_duration)]
+Loss = Annotated[float, BeforeValidator(parse_loss), PlainSerializer(format_loss)]
 Size = Annotated[int, BeforeValidator(parse_size), PlainSerializer(lambda count: f"{count} B")]

@@ -76,6 +76,8 @@ def _row(timing: Timing, cluster: Cluster, label: str, has_link: bool) -> Row:
     cell, network, ranks = timing.cell, cluster.network, len(cluster.workers)
     # On a BCube, the backend's own traffic is forwarded by other nodes, which no route's cost describes.
     bounded = has_link and not (network.topology == "bcube" and cell.route == "native")
+    # Nor does a cost know of unequal links, or of packets that are sent again.
+    bounded &= not (network.sites or network.loss)
     cost = cell.cost(cluster) if bounded else None
     busiest = {
         f"{port}_bytes": round(max(node[port] for node in timing.port_bytes))

@@ -10,10 +10,15 @@ def port_bytes() -> dict[str, int]:
 
 
 def port_traffic() -> dict[str, tuple[int, int]]:
-    """Bytes sent and received, headers included."""
+    """Bytes sent and received on each data port, headers included."""
+    return {name: counts for name, counts in interface_traffic().items() if name.startswith("eth")}
+
+
+def interface_traffic() -> dict[str, tuple[int, int]]:
+    """Bytes sent and received on every interface of this thread's namespace."""
     lines = Path("/proc/thread-self/net/dev").read_text().splitlines()[2:]
     rows = (line.replace(":", " ").split() for line in lines)
-    return {row[0]: (int(row[9]), int(row[1])) for row in rows if row[0].startswith("eth")}
+    return {row[0]: (int(row[9]), int(row[1])) for row in rows}
 
 
 def queued_seconds(task: Path = Path("/proc/thread-self")) -> float:

@@ -12,9 +12,19 @@ from synclab._bcube import bcube_radix, bcube_switches
 from synclab._checks import is_count
 from synclab.lab.cluster.disturbances import LinkChange, Slowdown, Stalls
 from synclab.lab.cluster.faults import Churn, Fault, check_faults
+from synclab.lab.cluster.sites import Link, Site, check_sites, combined_loss
 from synclab.lab.config.schema import Count, Description, Positive
 from synclab.lab.errors import UsageError
-from synclab.lab.units import Bandwidth, Duration, Size, format_bandwidth, format_bytes, format_duration
+from synclab.lab.units import (
+    Bandwidth,
+    Duration,
+    Loss,
+    Size,
+    format_bandwidth,
+    format_bytes,
+    format_duration,
+    format_loss,
+)
 
 MAX_WORKERS, MAX_EMULATED_WORKERS = 16_384, 64
 MAX_PORTS = 6
@@ -50,9 +60,12 @@ class Network(Wiring):
     slowness: Positive | None = None
     """R, an fp32 ring all-reduce over the balanced step. Planning sets ``bandwidth`` from it."""
     latency: Duration = 0.0
+    loss: Loss = 0.0
+    """Like ``latency``, it is one way, from port to port. The uplinks on the way add theirs."""
     burst: Size | None = None
     """The bytes that an emulated link passes at once after a pause. By default it follows the rate."""
     changes: list[LinkChange] = []  # noqa: RUF012 - pydantic copies it
+    sites: list[Site] = []  # noqa: RUF012
 
     @field_validator("burst")
     @classmethod
@@ -68,6 +81,14 @@ class Network(Wiring):
             raise ValueError(f"interfaces has {len(self.interfaces)} names for ports: {self.ports}.")
         return self
 
+    @model_validator(mode="after")
+    def _check_wiring_of_sites(self) -> Self:
+        if self.sites and self.topology == "bcube":
+            raise ValueError("A BCube has no main switch for sites to hang on. Remove sites or topology.")
+        if self.sites and self.ports > 1:
+            raise ValueError("A site has one uplink, so its nodes have one port. Remove sites or ports.")
+        return self
+
     @property
     def port_names(self) -> list[str]:
         return self.interfaces or [f"eth{port}" for port in range(self.ports)]
@@ -75,6 +96,58 @@ class Network(Wiring):
     @property
     def bytes_per_second(self) -> float:
         return self.bandwidth / 8
+
+    @property
+    def has_slowness(self) -> bool:
+        return bool(self.slowness or any(site.slowness for site in self.sites))
+
+    @property
+    def has_loss(self) -> bool:
+        return bool(self.loss or any(site.loss for site in self.sites))
+
+    @property
+    def lowest_rate(self) -> float:
+        """Bits a second, in the slowest direction of any link."""
+        uplinks = [self.uplink(site) for site in self.sites]
+        return min([self.bandwidth, *(min(link.up, link.down) for link in uplinks)])
+
+    def site_of(self, node: int) -> Site | None:
+        """The node's site, or None for a node on the main switch."""
+        return next((site for site in self.sites if node in site.nodes), None)
+
+    def uplink(self, site: Site) -> Link:
+        """The link between a site and the main switch."""
+        rate = site.bandwidth or self.bandwidth
+        return Link(site.up or rate, site.down or rate, site.latency, site.loss)
+
+    def own_link(self, node: int) -> Link:
+        """The link at a node's port, without the network's latency and loss.
+
+        A site of one node needs no switch, so there it is the uplink.
+        """
+        site = self.site_of(node)
+        if site is not None and len(site.nodes) == 1:
+            return self.uplink(site)
+        return Link(self.bandwidth, self.bandwidth)
+
+    def path(self, source: int, target: int) -> Link:
+        """All links between two nodes as one, whose ``up`` is the rate from ``source`` to ``target``."""
+        near = self._links_towards(source, target)
+        far = self._links_towards(target, source)
+        return Link(
+            up=min([link.up for link in near] + [link.down for link in far]),
+            down=min([link.down for link in near] + [link.up for link in far]),
+            latency=self.latency + sum(link.latency for link in near + far),
+            loss=combined_loss(self.loss, *(link.loss for link in near + far)),
+        )
+
+    def _links_towards(self, node: int, other: int) -> list[Link]:
+        """The links from ``node`` to the first switch that it shares with ``other``."""
+        links = [self.own_link(node)]
+        site = self.site_of(node)
+        if site is not None and len(site.nodes) > 1 and other not in site.nodes:
+            links.append(self.uplink(site))
+        return links
 
 
 class Slurm(Description):
@@ -172,6 +245,13 @@ class Cluster(Description):
         return self
 
     @model_validator(mode="after")
+    def _check_sites(self) -> Self:
+        check_sites(self.network.sites, self.nodes)
+        if self.launcher != "emulated" and any(site.slowness for site in self.network.sites):
+            raise ValueError("Only emulated links can be set. Give each site its bandwidth, not a slowness.")
+        return self
+
+    @model_validator(mode="after")
     def _check_faults(self) -> Self:
         if self.launcher != "emulated" and (self.has_faults or self.coordinator):
             raise ValueError("Only the emulator has faults, churn and a coordinator of its own. Remove them.")
@@ -199,6 +279,12 @@ class Cluster(Description):
 
     def require_plain_links(self) -> None:
         """For the commands that have no task."""
+        for number, site in enumerate(self.network.sites):
+            if site.slowness:
+                raise UsageError(
+                    f"The site {site.label!r} of {self.name!r} has a slowness, which needs a task's steps. "
+                    f"Give cluster.network.sites.{number}.bandwidth."
+                )
         if self.network.slowness or self.network.changes:
             raise UsageError(
                 f"The links of {self.name!r} have a slowness or changes, which need a task's steps. "
@@ -234,13 +320,19 @@ class Cluster(Description):
         return self.model_copy(update={**alone, "network": Network()})
 
     def with_node_in_front(self) -> "Cluster":
+        """The cluster with one more node, which is node 0 and sits on the main switch."""
+        sites = [
+            site.model_copy(update={"nodes": [node + 1 for node in site.nodes]})
+            for site in self.network.sites
+        ]
+        network = self.network.model_copy(update={"sites": sites})
         speeds = [1.0, *(worker.speed for worker in self.workers)]
         grown = {"nodes": self.nodes + 1, "devices_per_node": [1, *self.devices], "speeds": speeds}
-        return self.model_copy(update=grown)
+        return self.model_copy(update={**grown, "network": network})
 
     def rewired(self, wiring: Wiring | None) -> "Cluster":
-        """Only an emulated cluster can be, and only if its file does not ask for several ports itself."""
-        if wiring is None or self.launcher != "emulated" or self.network.ports > 1:
+        """Only an emulated cluster can be, and only if its file has neither several ports nor sites."""
+        if wiring is None or self.launcher != "emulated" or self.network.ports > 1 or self.network.sites:
             return self
         return self.model_copy(update={"network": self.network.model_copy(update=wiring.model_dump())})
 
@@ -264,10 +356,14 @@ class Cluster(Description):
                 words += f", {self.wiring_in_words()}"
             if self.network.latency:
                 words += f", {format_duration(self.network.latency)} latency"
+            if self.network.loss:
+                words += f", {format_loss(self.network.loss)} loss"
             if self.network.burst:
                 words += f", bursts of {format_bytes(self.network.burst)}"
             for change in self.network.changes:
                 words += f", at {change.factor:g}× from {change.start:.0%} to {change.end:.0%} of the steps"
+        for site in self.network.sites:
+            words += f", {site.label} behind a link ({self.network.uplink(site).in_words()})"
         if self.faults:
             words += f", {len(self.faults)} listed fault{'s' * (len(self.faults) > 1)}"
         if self.churn:

@@ -175,7 +175,8 @@ def _supervise_under_faults(
     with scripts.coordinator(cluster) as variables:
 
         def start(worker: Worker) -> _Strikable:
-            ranks[worker.rank] = _Strikable(partial(run_elastic_rank, cluster, worker, work, variables))
+            rank = partial(run_elastic_rank, cluster, worker, work, variables, nodes.switches)
+            ranks[worker.rank] = _Strikable(rank)
             return ranks[worker.rank]
 
         ending = nodes.run(start, schedule.faults, schedule.clock)

@@ -3,6 +3,8 @@
 import ctypes
 import os
 import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 _NEW_USER, _NEW_NET = 0x10000000, 0x40000000
@@ -40,6 +42,18 @@ def current_network() -> int:
 
 def enter_network(descriptor: int) -> None:
     _call("setns", descriptor, _NEW_NET)
+
+
+@contextmanager
+def inside_network(descriptor: int) -> Iterator[None]:
+    """Move this thread to a namespace, and back afterwards."""
+    before = current_network()
+    try:
+        enter_network(descriptor)
+        yield
+    finally:
+        enter_network(before)
+        os.close(before)
 
 
 def die_with(parent: int) -> None:

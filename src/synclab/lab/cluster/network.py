@@ -1,6 +1,7 @@
 """An emulated network: a namespace for each node, joined by links that the kernel shapes."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -8,9 +9,10 @@ from typing import Any
 from pyroute2 import IPRoute
 
 from synclab._bcube import bcube_radix
-from synclab.lab.cluster import namespaces
+from synclab.lab.cluster import counters, namespaces
 from synclab.lab.cluster.description import LEAST_BURST_BYTES, Network
-from synclab.lab.cluster.relay import Relay
+from synclab.lab.cluster.relay import Impairment, Relay
+from synclab.lab.cluster.sites import Link, combined_loss
 
 DATA_PORT = "eth0"
 CONTROL_PORT = "ctl0"
@@ -33,51 +35,72 @@ _BURST_BYTES, _QUEUE_BYTES = 16 * 1024, 4 * 1024 * 1024
 _LONGEST_BURST_SECONDS = 0.007
 
 
-def build(nodes: int, network: Network) -> tuple[list[int], Relay, Callable[[float], None]]:
-    """Leave the host's network and make the cluster's.
+@dataclass(frozen=True)
+class _Shaper:
+    """An interface that sends at a limited rate."""
 
-    Returns the nodes' namespaces, the relay, and a function that gives all links another rate.
+    namespace: int
+    interface: str
+    bits_per_second: float
+
+
+def build(nodes: int, network: Network, seed: int = 0) -> tuple[list[int], Relay, Callable[[float], None]]:
+    """Leave the host's network and make the cluster's. The caller ends up in the switches' namespace.
+
+    Returns the nodes' namespaces, the relay, and a function that sets the network's bandwidth, with the
+    sites' rates in proportion. ``seed`` decides which packets are lost.
     """
     namespaces.leave_host_network()
-    hosts = [_new_host() for _ in range(nodes)]
-    hub, relay = _new_host(), Relay(network.latency)
+    hosts = [new_host() for _ in range(nodes)]
+    hub = new_host()
+    relay = Relay(seed)
     wiring = {f"eth{port}": network.switches(nodes, port) for port in range(network.ports)}
     wiring[CONTROL_PORT] = [list(range(nodes))]
-    rates = {port: None if port == CONTROL_PORT else network.bandwidth for port in wiring}
-    shaped: dict[int, list[int]] = {namespace: [] for namespace in (hub, *hosts)}
+    shapers: list[_Shaper] = []
 
     with IPRoute() as netlink:
-        for port, switches in wiring.items():
-            delay = relay if network.latency and port != CONTROL_PORT else None
-            for number, members in enumerate(switches):
-                netlink.link("add", ifname=f"{port}-sw{number}", kind="bridge")
-                switch = _bring_up(netlink, f"{port}-sw{number}")
-                for node in members:
-                    cable = _lay_cable(netlink, f"{port}-{node}", port, hosts[node], delay)
-                    link = _bring_up(netlink, cable, rates[port], network.burst)
-                    netlink.link("set", index=link, master=switch)
-                    shaped[hub] += [link] if rates[port] else []
+        for name, switches in wiring.items():
+            for number in range(len(switches)):
+                _add_switch(netlink, f"{name}-sw{number}")
+        for number, site in enumerate(network.sites):
+            if len(site.nodes) > 1:
+                shapers += _add_site(netlink, hub, number, network.uplink(site), relay)
+        for node, host in enumerate(hosts):
+            cable = f"{CONTROL_PORT}-{node}"
+            _lay_cable(netlink, cable, CONTROL_PORT, host)
+            _attach(netlink, cable, f"{CONTROL_PORT}-sw0")
+            for port in range(network.ports):
+                link = network.own_link(node)
+                cable = f"eth{port}-{node}"
+                # The network's own latency and loss count once on each path, so only on the way in.
+                inwards = Impairment(network.latency + link.latency, combined_loss(network.loss, link.loss))
+                outwards = Impairment(link.latency, link.loss)
+                _lay_cable(netlink, cable, f"eth{port}", host, (relay, inwards, outwards))
+                _attach(netlink, cable, _switch_of(node, nodes, network, port))
+                shapers += [_Shaper(host, f"eth{port}", link.up), _Shaper(hub, cable, link.down)]
 
     for node, host in enumerate(hosts):
         namespaces.enter_network(host)
         with IPRoute() as netlink:
-            for index, (port, switches) in enumerate(wiring.items()):
-                link = _bring_up(netlink, port, rates[port], network.burst)
-                netlink.addr("add", index=link, address=_address(index, switches, node), prefixlen=24)
-                shaped[host] += [link] if rates[port] else []
+            for index, (name, switches) in enumerate(wiring.items()):
+                interface = _bring_up(netlink, name)
+                netlink.addr("add", index=interface, address=_address(index, switches, node), prefixlen=24)
             if network.topology == "bcube":
                 _route_through_neighbours(netlink, node, nodes, network)
+    _set_rates("add", shapers, network, network.bandwidth)
     namespaces.enter_network(hub)
-    return hosts, relay, partial(_change_rate, shaped, network.burst)
+    return hosts, relay, partial(_set_rates, "change", shapers, network)
 
 
-def _change_rate(shaped: dict[int, list[int]], burst: int | None, bits_per_second: float) -> None:
-    """It leaves the calling thread in another namespace."""
-    for namespace, links in shaped.items():
+def _set_rates(command: str, shapers: list[_Shaper], network: Network, bandwidth: float) -> None:
+    """Shape all links as if the network had that bandwidth. It leaves the thread in another namespace."""
+    for namespace in dict.fromkeys(shaper.namespace for shaper in shapers):
         namespaces.enter_network(namespace)
         with IPRoute() as netlink:
-            for link in links:
-                _shape(netlink, "change", link, bits_per_second, burst)
+            for shaper in shapers:
+                if shaper.namespace == namespace:
+                    rate = bandwidth * (shaper.bits_per_second / network.bandwidth)
+                    _shape(netlink, command, shaper.interface, rate, network)
 
 
 def node_address(node: int, nodes: int, network: Network) -> str:
@@ -89,10 +112,24 @@ def plug(node: int, nodes: int, network: Network, *, connected: bool) -> None:
     """From the switches' namespace. The node's ports stay up, so its packets vanish without an error."""
     with IPRoute() as netlink:
         for port in range(network.ports):
-            number = next(at for at, members in enumerate(network.switches(nodes, port)) if node in members)
-            (switch,) = netlink.link_lookup(ifname=f"eth{port}-sw{number}")
-            (cable,) = netlink.link_lookup(ifname=f"eth{port}-{node}{'-late' * bool(network.latency)}")
-            netlink.link("set", index=cable, master=switch if connected else 0)
+            _attach(
+                netlink, f"eth{port}-{node}", _switch_of(node, nodes, network, port) if connected else None
+            )
+
+
+def uplink_bytes(network: Network, switches: int) -> dict[str, dict[str, int]]:
+    """By each site's label, the bytes that went ``up`` from it and ``down`` to it, headers included.
+
+    The kernel counts them where the uplink meets the main switch, in the namespace ``switches``.
+    """
+    with namespaces.inside_network(switches):
+        traffic = counters.interface_traffic()
+    counts = {}
+    for number, site in enumerate(network.sites):
+        cable = f"up{number}" if len(site.nodes) > 1 else f"{DATA_PORT}-{site.nodes[0]}"
+        down, up = traffic[cable]
+        counts[site.label] = {"up": up, "down": down}
+    return counts
 
 
 def give_switch_its_address() -> None:
@@ -109,16 +146,60 @@ def _address(port: int, switches: list[list[int]], node: int) -> str:
     return f"10.{100 + port}.{switch}.{node + 1}"
 
 
-def _lay_cable(netlink: Any, name: str, port: str, host: int, relay: Relay | None) -> str:
-    """Give a node a port. Returns the end that goes into the switch."""
-    netlink.link("add", ifname=name, kind="veth", peer={"ifname": port, "net_ns_fd": host})
-    if relay is None:
-        return name
-    netlink.link("add", ifname=f"{name}-relay", kind="veth", peer=f"{name}-late")
-    for end in (name, f"{name}-relay"):
-        _bring_up(netlink, end)
-    relay.join(name, f"{name}-relay")
-    return f"{name}-late"
+def _switch_of(node: int, nodes: int, network: Network, port: int) -> str:
+    """The name of the switch that a node's port is plugged into."""
+    site = network.site_of(node)
+    if site is not None and len(site.nodes) > 1:
+        return f"site{network.sites.index(site)}"
+    number = next(at for at, members in enumerate(network.switches(nodes, port)) if node in members)
+    return f"eth{port}-sw{number}"
+
+
+def _add_switch(netlink: Any, name: str) -> None:
+    # A bridge that snoops announces itself at random moments, which would shift the relay's seeded draws.
+    netlink.link("add", ifname=name, kind="bridge", br_mcast_snooping=0)
+    _bring_up(netlink, name)
+
+
+def _add_site(netlink: Any, hub: int, number: int, uplink: Link, relay: Relay) -> list[_Shaper]:
+    """Give a site a switch, and join that to the main one."""
+    switch = f"site{number}"
+    cable = f"up{number}"
+    port = f"{switch}-port"
+    _add_switch(netlink, switch)
+    each_way = Impairment(uplink.latency, uplink.loss)
+    _lay_cable(netlink, cable, port, hub, (relay, each_way, each_way))
+    _attach(netlink, port, switch)
+    _attach(netlink, cable, f"{DATA_PORT}-sw0")
+    return [_Shaper(hub, port, uplink.up), _Shaper(hub, cable, uplink.down)]
+
+
+def _lay_cable(
+    netlink: Any, name: str, port: str, host: int, relayed: tuple[Relay, Impairment, Impairment] | None = None
+) -> None:
+    """Make a cable from ``port``, in the namespace ``host``, to an interface ``name`` in this one.
+
+    ``relayed`` has what is to happen to frames from the port, and to those towards it.
+    """
+    far_end = {"ifname": port, "net_ns_fd": host}
+    if relayed is None or relayed[1] == relayed[2] == Impairment():
+        netlink.link("add", ifname=name, kind="veth", peer=far_end)
+        return
+    relay, from_port, to_port = relayed
+    port_side = f"{name}-far"
+    switch_side = f"{name}-near"
+    netlink.link("add", ifname=port_side, kind="veth", peer=far_end)
+    netlink.link("add", ifname=switch_side, kind="veth", peer=name)
+    _bring_up(netlink, port_side)
+    _bring_up(netlink, switch_side)
+    relay.carry(port_side, switch_side, from_port)
+    relay.carry(switch_side, port_side, to_port)
+
+
+def _attach(netlink: Any, cable: str, switch: str | None) -> None:
+    """Plug a cable into a switch, or with None pull it out."""
+    master = 0 if switch is None else netlink.link_lookup(ifname=switch)[0]
+    netlink.link("set", index=_bring_up(netlink, cable), master=master)
 
 
 def _route_through_neighbours(netlink: Any, node: int, nodes: int, network: Network) -> None:
@@ -138,7 +219,8 @@ def _route_through_neighbours(netlink: Any, node: int, nodes: int, network: Netw
             )
 
 
-def _new_host() -> int:
+def new_host() -> int:
+    """Enter a new namespace with the emulator's TCP settings, and return it."""
     host = namespaces.new_network()
     for name, value in _SETTINGS.items():
         Path("/proc/sys/net", name).write_text(value)
@@ -151,19 +233,22 @@ def _new_host() -> int:
     return host
 
 
-def _bring_up(netlink: Any, name: str, bits_per_second: float | None = None, burst: int | None = None) -> int:
+def _bring_up(netlink: Any, name: str) -> int:
     index: int = netlink.link_lookup(ifname=name)[0]
-    if bits_per_second is not None:
-        _shape(netlink, "add", index, bits_per_second, burst)
     netlink.link("set", index=index, state="up")
     return index
 
 
-def _shape(netlink: Any, command: str, index: int, bits_per_second: float, burst: int | None) -> None:
+def _shape(netlink: Any, command: str, name: str, bits_per_second: float, network: Network) -> None:
+    (index,) = netlink.link_lookup(ifname=name)
     rate = max(1, int(bits_per_second / 8))
+    burst = network.burst
     if burst is None:
         burst = min(_BURST_BYTES, max(LEAST_BURST_BYTES, int(rate * _LONGEST_BURST_SECONDS)))
     segments = _SEGMENTS_PER_PACKET * min(burst, _BURST_BYTES) // _BURST_BYTES
+    if network.has_loss:
+        # The relay drops whole frames, so each must be one packet.
+        segments = 1
     netlink.link("set", index=index, gso_max_segs=max(1, segments))
     # The bucket must hold a millisecond of a fast link, or the timer cannot keep up with it.
     burst = max(burst, rate // 1000)

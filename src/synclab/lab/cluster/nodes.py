@@ -7,7 +7,7 @@ import threading
 import time
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -44,10 +44,11 @@ class Ending:
 class Nodes:
     """Making one takes this process out of the host's network for good, to the cluster's switch."""
 
-    def __init__(self, cluster: Cluster, say: Callable[[str], None]) -> None:
+    def __init__(self, cluster: Cluster, say: Callable[[str], None], seed: int = 0) -> None:
         self.cluster, self._say = cluster, say
-        self.hosts, self._relay, _ = network.build(cluster.nodes, cluster.network)
-        self._switch = namespaces.current_network()
+        self.hosts, self._relay, _ = network.build(cluster.nodes, cluster.network, seed)
+        self.switches = namespaces.current_network()
+        """The namespace of the switches."""
         self.stop_signals: list[int] = []
         """A signal that is added here is passed on to the ranks, and ends ``run``."""
         self.faults: list[Fault] = []
@@ -56,13 +57,8 @@ class Nodes:
         self._away: dict[int, tuple[int, float]] = {}
         """By node: its fault's place in ``faults``, and when it is to return."""
 
-    @contextmanager
-    def inside(self, node: int) -> Iterator[None]:
-        namespaces.enter_network(self.hosts[node])
-        try:
-            yield
-        finally:
-            namespaces.enter_network(self._switch)
+    def inside(self, node: int) -> AbstractContextManager[None]:
+        return namespaces.inside_network(self.hosts[node])
 
     def run(
         self, start: Callable[[Worker], Process], faults: Iterator[Fault], clock: Callable[[], float | None]

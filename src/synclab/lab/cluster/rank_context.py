@@ -38,6 +38,14 @@ class RankContext:
     """Rank 0's address, and in an elastic job the port on which it may be the coordinator."""
     coordinator: str | None = None
     """The host and port of an elastic job's coordinator, if the cluster has one of its own."""
+    switches: int | None = None
+    """The namespace of an emulated cluster's switches."""
+
+    def uplink_bytes(self) -> dict[str, dict[str, int]]:
+        """The kernel's count of the bytes from and to each emulated site, by its label."""
+        if self.switches is None or not self.cluster.network.sites:
+            return {}
+        return network.uplink_bytes(self.cluster.network, self.switches)
 
     @property
     def control(self) -> dist.ProcessGroup:
@@ -61,6 +69,7 @@ def run_rank(
     set_bandwidth: Callable[[float], None] | None = None,
 ) -> Any:
     emulated = cluster.launcher == "emulated"
+    switches = None if host is None else namespaces.current_network()
     torch.set_num_threads(1 if emulated else max(1, cores() // cluster.devices[worker.node]))
     gpu = torch.device("cuda", worker.local_rank) if cluster.accelerator == "gpu" else None
     if gpu:
@@ -86,7 +95,7 @@ def run_rank(
         os.environ["GLOO_SOCKET_IFNAME"] = control_port
         control = joined_group(timeout=None, backend="gloo")
         os.environ["GLOO_SOCKET_IFNAME"] = data_port
-    value = work(RankContext(cluster, worker, control, set_bandwidth))
+    value = work(RankContext(cluster, worker, control, set_bandwidth, switches=switches))
     # A rank that left early would reset the connections of those still receiving.
     if not tolerant:
         dist.barrier(group=control)
@@ -94,7 +103,11 @@ def run_rank(
 
 
 def run_elastic_rank(
-    cluster: Cluster, worker: Worker, work: Callable[[RankContext], Any], variables: dict[str, str]
+    cluster: Cluster,
+    worker: Worker,
+    work: Callable[[RankContext], Any],
+    variables: dict[str, str],
+    switches: int,
 ) -> Any:
     """Do the work of a rank that may start at any time, and is in its node's network already.
 
@@ -105,7 +118,7 @@ def run_elastic_rank(
     main = network.node_address(0, cluster.nodes, cluster.network), scripts.MAIN_PORT
     coordinator = variables.get("SYNCLAB_COORDINATOR")
     try:
-        return work(RankContext(cluster, worker, None, main=main, coordinator=coordinator))
+        return work(RankContext(cluster, worker, None, main=main, coordinator=coordinator, switches=switches))
     except SystemExit as ending:
         if ending.code:
             raise

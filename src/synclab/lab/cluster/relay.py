@@ -1,50 +1,98 @@
-"""Link latency, for kernels without netem: a relay that holds every frame for a while."""
+"""Latency and loss, for kernels without netem: a relay that holds each frame for a while, or drops it."""
 
+import heapq
+import itertools
+import random
 import select
 import socket
 import time
-from collections import deque
+from contextlib import suppress
+from dataclasses import dataclass
 
 _ALL_PROTOCOLS = 0x0003
-_SOL_PACKET, _PACKET_VNET_HDR, _PACKET_IGNORE_OUTGOING = 263, 15, 23
-_LARGEST_FRAME = 1 << 16
+_SOL_PACKET = 263
+_PACKET_VNET_HDR = 15
+_PACKET_IGNORE_OUTGOING = 23
+_LARGEST_FRAME = 1 << 17
+_BUFFER_BYTES = 1 << 22
+# After the offload header of 10 bytes, and two hardware addresses.
+_ETHER_TYPE = slice(22, 24)
+_ARP = b"\x08\x06"
+
+
+@dataclass(frozen=True)
+class Impairment:
+    """What the relay does to one direction of a cable."""
+
+    latency: float = 0.0
+    loss: float = 0.0
+
+
+class _Direction:
+    """One direction of a cable, which ends at ``interface``."""
+
+    def __init__(self, interface: str, impairment: Impairment, seed: int) -> None:
+        self.latency = impairment.latency
+        self._loss = impairment.loss
+        self._random = random.Random(f"{seed} {interface}")
+        self._interface = interface
+        self._senders = [_packet_socket(interface, 0)]
+
+    def drops(self, frame: bytes) -> bool:
+        # On a real path, ARP stays at either end. A lost request would stop all traffic for a second.
+        return self._loss > 0 and frame[_ETHER_TYPE] != _ARP and self._random.random() < self._loss
+
+    def send(self, frame: bytes) -> None:
+        """Send without waiting, since a wait would hold up every other cable.
+
+        A frame fills its socket's buffer for as long as it queues at any later link. So behind a slow
+        link, more sockets are needed.
+        """
+        for sender in self._senders:
+            with suppress(BlockingIOError):
+                sender.send(frame, socket.MSG_DONTWAIT)
+                return
+        self._senders.append(_packet_socket(self._interface, 0))
+        self._senders[-1].send(frame)
 
 
 class Relay:
-    """Stands between each node's port and its switch. Frames are delayed on their way to the switch."""
+    """Stands in the middle of cables. With one seed, each loses the same places in its stream of packets."""
 
-    def __init__(self, latency: float) -> None:
-        self._latency = latency
-        self._other_side: dict[socket.socket, socket.socket] = {}
-        self._from_nodes: set[socket.socket] = set()
+    def __init__(self, seed: int = 0) -> None:
+        self._seed = seed
+        self._directions: dict[socket.socket, _Direction] = {}
 
-    def join(self, node_side: str, switch_side: str) -> None:
-        """Connect two interfaces of the current namespace."""
-        near, far = _tap(node_side), _tap(switch_side)
-        self._other_side |= {near: far, far: near}
-        self._from_nodes.add(near)
+    def carry(self, source: str, target: str, impairment: Impairment) -> None:
+        """Send on ``target`` what arrives at ``source``. Both are interfaces of the current namespace."""
+        tap = _packet_socket(source, _ALL_PROTOCOLS)
+        self._directions[tap] = _Direction(target, impairment, self._seed)
 
     def serve(self) -> None:
-        held: deque[tuple[float, socket.socket, bytes]] = deque()
-        taps = list(self._other_side)
+        """Relay for ever, from a thread in the namespace of the cables."""
+        held: list[tuple[float, int, _Direction, bytes]] = []
+        arrivals = itertools.count()
+        taps = list(self._directions)
         while taps:
             timeout = max(0.0, held[0][0] - time.monotonic()) if held else None
             for tap in select.select(taps, [], [], timeout)[0]:
                 frame = tap.recv(_LARGEST_FRAME)
-                if tap in self._from_nodes:
-                    held.append((time.monotonic() + self._latency, self._other_side[tap], frame))
-                else:
-                    self._other_side[tap].send(frame)
+                direction = self._directions[tap]
+                if not direction.drops(frame):
+                    due = time.monotonic() + direction.latency
+                    heapq.heappush(held, (due, next(arrivals), direction, frame))
             while held and held[0][0] <= time.monotonic():
-                _, tap, frame = held.popleft()
-                tap.send(frame)
+                _, _, direction, frame = heapq.heappop(held)
+                direction.send(frame)
 
 
-def _tap(interface: str) -> socket.socket:
+def _packet_socket(interface: str, protocol: int) -> socket.socket:
+    """A raw socket on an interface. With protocol 0 it only sends."""
     tap = socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
     # With this header, a frame keeps its segmentation and checksum offloads through the relay.
     tap.setsockopt(_SOL_PACKET, _PACKET_VNET_HDR, 1)
     tap.setsockopt(_SOL_PACKET, _PACKET_IGNORE_OUTGOING, 1)
-    tap.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 22)
-    tap.bind((interface, _ALL_PROTOCOLS))
+    tap.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _BUFFER_BYTES)
+    tap.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _BUFFER_BYTES)
+    tap.bind((interface, protocol))
     return tap

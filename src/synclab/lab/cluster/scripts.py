@@ -16,6 +16,7 @@ from typing import IO
 from synclab.lab.cluster import counters, namespaces, network
 from synclab.lab.cluster.description import Cluster, Worker
 from synclab.lab.cluster.nodes import Nodes
+from synclab.lab.cluster.sites import Link
 from synclab.lab.errors import UsageError, describe
 from synclab.lab.isolation import how_it_ended
 
@@ -50,7 +51,7 @@ def launch(cluster: Cluster, script: list[str]) -> int:
         )
     if ending.rank is not None:
         _say(f"Rank {ending.rank} {how_it_ended(ending.code)}.")
-    _report(cluster, nodes.hosts, time.monotonic() - began)
+    _report(nodes, time.monotonic() - began)
     return ending.code if ending.code >= 0 else 128 - ending.code
 
 
@@ -132,16 +133,26 @@ def environment(cluster: Cluster, worker: Worker, run_id: str) -> dict[str, str]
     return {**defaults, **os.environ, **{name: str(value) for name, value in place.items()}}
 
 
-def _report(cluster: Cluster, hosts: list[int], seconds: float) -> None:
+def _report(nodes: Nodes, seconds: float) -> None:
+    links = nodes.cluster.network
+
+    def columns(sent: int, received: int, link: Link) -> tuple[str, str, str]:
+        busy = 8 * max(sent / link.up, received / link.down) / seconds
+        return f"{sent:,}", f"{received:,}", f"{busy:.0%}"
+
     rows = [("node", "port", "bytes sent", "bytes received", "link busy")]
-    for node, host in enumerate(hosts):
-        namespaces.enter_network(host)
-        for port, (sent, received) in sorted(counters.port_traffic().items()):
-            busy = max(sent, received) / cluster.network.bytes_per_second / seconds
-            rows.append((str(node), port, f"{sent:,}", f"{received:,}", f"{busy:.0%}"))
+    for node in range(nodes.cluster.nodes):
+        with nodes.inside(node):
+            traffic = counters.port_traffic()
+        for port, (sent, received) in sorted(traffic.items()):
+            rows.append((str(node), port, *columns(sent, received, links.own_link(node))))
     _say(f"Traffic in {seconds:.1f} s, start-up included, as the kernel counted it:")
     for row in rows:
         print("{:>4}  {:<4}  {:>15}  {:>15}  {:>9}".format(*row), file=sys.stderr)
+    uplinks = network.uplink_bytes(links, nodes.switches)
+    for site in links.sites:
+        counts = columns(uplinks[site.label]["up"], uplinks[site.label]["down"], links.uplink(site))
+        print("{:<10}  {:>15}  {:>15}  {:>9}  {}".format("uplink", *counts, site.label), file=sys.stderr)
 
 
 def _has_speeds(cluster: Cluster) -> bool:

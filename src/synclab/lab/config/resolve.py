@@ -164,6 +164,11 @@ def _check_wiring(spec: RunSpec, route: object) -> None:
     """The route's groups must fit the switches, or its ranks would wait for peers that they cannot reach."""
     if spec.cluster.launcher != "emulated":
         return
+    if spec.algorithm.wiring is not None and spec.algorithm.wiring.ports > 1 and spec.cluster.network.sites:
+        raise UsageError(
+            f"The algorithm {spec.algorithm.name!r} needs several ports, and the nodes of "
+            f"{spec.cluster.name!r} have one, since it has sites. Leave it out."
+        )
     cluster = spec.used_cluster
     names, where = cluster.network.port_names, f"The algorithm {spec.algorithm.name!r} on {cluster.name!r}"
     try:
@@ -186,6 +191,12 @@ def _check_wiring(spec: RunSpec, route: object) -> None:
 
 def _timing(spec: RunSpec, obstacle: str | None) -> str:
     possible = ["emulated", "predicted"] if spec.cluster.launcher == "emulated" else ["measured"]
+    network = spec.cluster.network
+    predicted = spec.cluster.launcher == "emulated" and (obstacle or spec.timing == "predicted")
+    # A prediction from the ranks' payloads knows neither where they went nor what was lost.
+    if predicted and (network.sites or network.loss):
+        fix = obstacle or "Remove timing: predicted, or ask synclab plan."
+        raise UsageError(f"The sites or the loss of {spec.cluster.name!r} need emulated links. {fix}")
     if spec.timing == "auto":
         return possible[-1] if obstacle else possible[0]
     if spec.timing not in possible:

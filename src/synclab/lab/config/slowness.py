@@ -1,9 +1,14 @@
 """A link's slowness, R: the time of an fp32 ring all-reduce of the gradient, over the balanced step."""
 
-from synclab.lab.cluster.description import Cluster
+from typing import TypeVar
+
+from synclab.lab.cluster.description import Cluster, Network
+from synclab.lab.cluster.sites import Site
 from synclab.lab.config.spec import RunSpec
 from synclab.lab.config.task import Measured, Task
 from synclab.lab.errors import UsageError
+
+_Linked = TypeVar("_Linked", Network, Site)
 
 
 def ring_bits(parameters: int, nodes: int) -> float:
@@ -20,7 +25,7 @@ def balanced_step(task: Task, cluster: Cluster, batch_size: int) -> float:
 
 
 def slowness_of(spec: RunSpec) -> float | None:
-    """None without emulated links."""
+    """The R of the run's slowest link, or None without emulated links."""
     task, cluster = spec.task, spec.cluster
     if (
         cluster.launcher != "emulated"
@@ -28,15 +33,19 @@ def slowness_of(spec: RunSpec) -> float | None:
         or not (task.measured and task.measured.parameters)
     ):
         return None
-    seconds = ring_bits(task.measured.parameters, cluster.nodes) / cluster.network.bandwidth
+    network = cluster.network
+    # A stated slowness is exact, and the bandwidth that follows from it is rounded.
+    stated = {site.bandwidth: site.slowness for site in network.sites} | {network.bandwidth: network.slowness}
+    seconds = ring_bits(task.measured.parameters, cluster.nodes) / network.lowest_rate
     step = balanced_step(task, cluster, task.measured.batch_size)
-    return cluster.network.slowness or (seconds / step if step else None)
+    return stated.get(network.lowest_rate) or (seconds / step if step else None)
 
 
 def with_links(spec: RunSpec, parameters: int) -> RunSpec:
     """With the bandwidth that its slowness asks for, and with what ``slowness_of`` needs."""
-    task, cluster, slowness = spec.task, spec.cluster, spec.cluster.network.slowness
-    if slowness is None and task.steps is None:
+    task = spec.task
+    cluster = spec.cluster
+    if not cluster.network.has_slowness and task.steps is None:
         return spec
     measured = task.measured or Measured(batch_size=task.data["batch_size"])
     task = task.model_copy(update={"measured": measured.model_copy(update={"parameters": parameters})})
@@ -45,17 +54,38 @@ def with_links(spec: RunSpec, parameters: int) -> RunSpec:
 
 
 def with_slowness(cluster: Cluster, task: Task, batch_size: int, parameters: int) -> Cluster:
-    if (slowness := cluster.network.slowness) is None or cluster.nodes == 1:
+    """The cluster with the bandwidths that the slowness of its network and of its sites asks for."""
+    network = cluster.network
+    if not network.has_slowness or cluster.nodes == 1:
         return cluster
     if not parameters or not (step := balanced_step(task, cluster, batch_size)):
         raise UsageError(
             f"cluster.network.slowness needs a model that makes its layers in __init__, and a step_time "
             f"above 0. For {task.name!r}, give cluster.network.bandwidth."
         )
-    return with_bandwidth(cluster, ring_bits(parameters, cluster.nodes) / (slowness * step))
+    bits = ring_bits(parameters, cluster.nodes)
+
+    def settled(link: _Linked) -> _Linked:
+        if link.slowness is None:
+            return link
+        return link.model_copy(update={"bandwidth": _rounded(bits / (link.slowness * step))})
+
+    network = settled(network).model_copy(update={"sites": [settled(site) for site in network.sites]})
+    return cluster.model_copy(update={"network": network})
 
 
 def with_bandwidth(cluster: Cluster, bits_per_second: float) -> Cluster:
-    """Rounded, since a run is named by it."""
-    network = cluster.network.model_copy(update={"bandwidth": float(f"{bits_per_second:.4g}")})
+    """The cluster with that bandwidth, and with the rates of its sites changed in proportion."""
+    factor = bits_per_second / cluster.network.bandwidth
+    sites = []
+    for site in cluster.network.sites:
+        rates = {"bandwidth": site.bandwidth, "up": site.up, "down": site.down}
+        scaled = {key: _rounded(factor * rate) for key, rate in rates.items() if rate is not None}
+        sites.append(site.model_copy(update=scaled))
+    network = cluster.network.model_copy(update={"bandwidth": _rounded(bits_per_second), "sites": sites})
     return cluster.model_copy(update={"network": network})
+
+
+def _rounded(bits_per_second: float) -> float:
+    """To four digits, since a run is named by its rates."""
+    return float(f"{bits_per_second:.4g}")

@@ -16,6 +16,7 @@ _LIST_KEYS = {
     "cluster.speeds",
     "cluster.slowdowns",
     "cluster.network.changes",
+    "cluster.network.sites",
     "cluster.faults",
     "cluster.churn.spare",
 }

@@ -4,6 +4,7 @@ import hashlib
 import itertools
 import json
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -216,15 +217,21 @@ def group_file(catalogue: Catalogue, group: str, name: object) -> dict[str, Any]
     return content
 
 
+def slowness_beside(key: str) -> str | None:
+    """For the key of the network's bandwidth or a site's, the key of the same link's slowness."""
+    match = re.fullmatch(r"(cluster\.network(?:\.sites\.\d+)?)\.bandwidth", key)
+    return f"{match[1]}.slowness" if match else None
+
+
 def _compose(catalogue: Catalogue, names: dict[str, Any], settings: dict[str, Any]) -> RunSpec:
     groups = {group: group_file(catalogue, group, name) for group, name in names.items()}
     try:
         config = OmegaConf.create(groups)
         for key, value in settings.items():
             OmegaConf.update(config, key, value, merge=False, force_add=True)
-            if key == "cluster.network.bandwidth":
+            if (slowness := slowness_beside(key)) is not None:
                 # The two say the same thing, so the later one holds.
-                OmegaConf.update(config, "cluster.network.slowness", None, force_add=True)
+                OmegaConf.update(config, slowness, None, force_add=True)
         plain = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
     except (OmegaConfBaseException, ValueError, TypeError, LookupError, RecursionError) as error:
         raise UsageError(f"The settings do not fit together: {' '.join(str(error).split())}") from None

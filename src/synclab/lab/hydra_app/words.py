@@ -14,7 +14,7 @@ from synclab.lab.config.catalogue import GROUPS, Catalogue
 from synclab.lab.config.overrides import override_axes, parsed
 from synclab.lab.config.spec import RunSpec, flatten
 from synclab.lab.config.spelling import STUDY_KEYS
-from synclab.lab.config.sweep import Axes
+from synclab.lab.config.sweep import Axes, slowness_beside
 from synclab.lab.errors import UsageError
 from synclab.lab.hydra_app.source import file_of
 
@@ -52,8 +52,8 @@ def for_hydra(catalogue: Catalogue, words: list[str], *, to_show: bool = False) 
         written[key] = [f"{'++' * (key not in RunSpec.model_fields)}{key}={text}"]
         if to_show and isinstance(values[0], dict):
             written[key].insert(0, f"++{key}=null")
-        if to_show and key == "cluster.network.bandwidth":
-            written[key].append("++cluster.network.slowness=null")
+        if to_show and (slowness := slowness_beside(key)) is not None:
+            written[key].append(f"++{slowness}=null")
     keys = dict.fromkeys([*(key for key in _SLOWEST if key in written), *written])
     others = map(_with_quotes, itertools.filterfalse(is_setting, words))
     return [*others, *(word for key in keys for word in written[key])]

@@ -82,6 +82,11 @@ class Result(BaseModel):
     timelines: dict[int, list[Stretch]] = {}
     """By rank. All are cut at the same steps."""
     checks: dict[str, float] = {}
+    uplink_bytes: dict[str, dict[str, int]] = {}
+    """By site: the bytes ``up`` and ``down`` its emulated uplink from the first step on, headers included.
+
+    An elastic run's count includes its start.
+    """
     choice: str = ""
     """What the strategy said that it chose, and why."""
     loss_bound: float | None = None

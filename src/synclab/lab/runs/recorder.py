@@ -220,6 +220,7 @@ class Recorder(Callback):
         if self._diary is None:
             self._complete_trace(trainer, module)
             return
+        self.trace.uplink_bytes = self._context.uplink_bytes()
         self._step = trainer.global_step
         if self._snapshot_step != self._step:
             self._snapshot(trainer, module, agreed=True)
@@ -240,6 +241,7 @@ class Recorder(Callback):
             if self._task.steps is None:
                 self._snapshot(trainer, module, agreed=not self.trace.averages_once)
         self._count_ports()
+        self._count_uplinks()
         self._snapshots.publish_means(self._context.control)
         if self._pacer is not None:
             spent = {
@@ -297,6 +299,7 @@ class Recorder(Callback):
 
     def _start_clock(self) -> None:
         dist.barrier(group=self._context.control)
+        self._uplinks_at_start = self._context.uplink_bytes()
         if self._pacer is not None:
             self._ports_at_start = sum(counters.port_bytes().values())
             self._queued_at_start = counters.queued_seconds_by_thread()
@@ -373,6 +376,11 @@ class Recorder(Callback):
         if self._pacer is not None and self._context.worker.local_rank == 0:
             sent = sum(counters.port_bytes().values()) - self._ports_at_start
             self.trace.port_bytes[len(self.trace.steps)] = sent
+
+    def _count_uplinks(self) -> None:
+        for site, counts in self._context.uplink_bytes().items():
+            before = self._uplinks_at_start[site]
+            self.trace.uplink_bytes[site] = {way: count - before[way] for way, count in counts.items()}
 
     def _told_to_stop(self) -> bool:
         if self.trace.has_server:

@@ -38,6 +38,8 @@ class Trace:
     messages: int = 0
     port_bytes: dict[int, int] = field(default_factory=dict)
     """On the first rank of an emulated node: the kernel's count after a step, or after the whole run."""
+    uplink_bytes: dict[str, dict[str, int]] = field(default_factory=dict)
+    """The kernel's count of the bytes ``up`` and ``down`` each emulated site's uplink."""
     link_factors: list[tuple[float, float]] = field(default_factory=list)
     """On rank 0: when the links' rate changed, and to what multiple of the cluster's."""
     fit_seconds: float = 0.0

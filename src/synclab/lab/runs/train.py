@@ -204,6 +204,7 @@ def _findings(
         "workers": timeline.worker_times(curve[-1].step),
         "timelines": timeline.stretches(curve[-1].step),
         "checks": checks,
+        "uplink_bytes": traces[0].uplink_bytes,
         "choice": traces[0].choice,
         "loss_bound": traces[0].loss_bound,
         "devices": [trace.device for trace in traces],

@@ -56,6 +56,10 @@ def check(traces: list[Trace], cluster: Cluster, *, only_timed: bool = False) ->
         # Ranks of one node also talk to each other, which no port sees.
         least = 0.98 * payload if max(cluster.devices) == 1 else 0.0
         most = payload * (1 + MAX_OVERHEAD) + slack
+        if cluster.network.has_loss:
+            # Lost packets are sent again, and while one is missing each of the others is acknowledged.
+            loss = max(cluster.network.path(node, other).loss for other in range(cluster.nodes))
+            most *= (1 + MAX_OVERHEAD) / (1 - loss) ** 2
         if cluster.network.topology == "bcube" and own[0].ports == 1:
             # A route that ignores the BCube has its traffic forwarded, by any node.
             most *= cluster.nodes
@@ -65,7 +69,7 @@ def check(traces: list[Trace], cluster: Cluster, *, only_timed: bool = False) ->
                 f"{format_bytes(payload)}: a hook did not run, or other traffic shared the link."
             )
             break
-        allowed = cluster.network.bytes_per_second * at_full_rate + (cluster.network.burst or 0)
+        allowed = cluster.network.own_link(node).up / 8 * at_full_rate + (cluster.network.burst or 0)
         if sent > 1.05 * cluster.network.ports * allowed + slack:
             reasons.append(f"Node {node} sent faster than its link allows.")
             break
