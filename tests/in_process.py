@@ -203,7 +203,7 @@ def train(group, algorithm, net, optimizer, loader, loss_of, epochs, rate_at=Non
         optimizer.step()
 
     sync, taken = Synchroniser(algorithm, Replica(net, group, Shares(group), replay_step, print), None), []
-    loader = sync.shares.wrap(distributed(loader, group.rank, group.size, seed=0), resumed=False)
+    loader = sync.batches.dealt_from(distributed(loader, group.rank, group.size, seed=0), resumed=False)
     stream, unequal = own_stream(loader), algorithm.spec().unequal_steps
     sync.start([optimizer], 0)
     for epoch in range(epochs):
@@ -213,15 +213,15 @@ def train(group, algorithm, net, optimizer, loader, loss_of, epochs, rate_at=Non
         own = iter(() if unequal else loader)
         for index in range(len(loader)):
             if rate_at is not None:
-                optimizer.param_groups[0]["lr"] = rate_at(sync.replica.step / (epochs * len(loader)))
+                optimizer.param_groups[0]["lr"] = rate_at(sync.step / (epochs * len(loader)))
             if unequal:
-                for turn in sync.shares.turns(range(index, index + 1)):
-                    take(*turn.batches)
-                sync.shares.end_step(index)
+                with sync.cluster_steps.step(index) as step:
+                    for turn in step.turns:
+                        take(*turn.batches)
             else:
                 take(next(own))
             sync.end_batch()
-            sync.reach_step(sync.replica.step + 1)
+            sync.reach_step(sync.step + 1)
         sync.end_epoch()
     sync.finish()
     sync.equalise()

@@ -112,6 +112,51 @@ def test_private_names_of_other_packages_stay_in_one_place_for_each():
         assert not [name for name in imports(path) if "._" in name and not name.startswith("synclab")], path
 
 
+# What lies behind the synchroniser, and what tells one algorithm or group from another.
+BEHIND_THE_SYNCHRONISER = {"shares", "replica", "is_elastic", "syncs_gradients", "fetch_began", "ticks"}
+DOORS_MAY_NOT_IMPORT = "synclab.algorithms", "synclab.core.shared_clock", "synclab.core.batch_balance"
+# These look at an algorithm before there is a synchroniser: to make its group, or to refuse it.
+SETTING_OUT = {
+    "loop/joining.py": {"join", "_group_for"},
+    "ddp/training.py": {"_refuse_what_a_script_cannot_do"},
+    "lightning/strategy.py": {"spec", "stats", "setup_environment", "_set_up_without_process_group"},
+}
+
+
+def reaches_in(text, setting_out=()):
+    """The expressions by which a door reaches through the synchroniser, or asks which algorithm it has."""
+    tree = ast.parse(text)
+    functions = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)]
+    exempt = {node for function in functions if function.name in setting_out for node in ast.walk(function)}
+    found = set()
+    for node in ast.walk(tree):
+        if not isinstance(node, ast.Attribute):
+            continue
+        is_of_synchroniser = re.search(r"(\b|_)sync$", ast.unparse(node.value))
+        if (
+            node.attr in BEHIND_THE_SYNCHRONISER
+            or (is_of_synchroniser and (node.attr == "algorithm" or node.attr.startswith("_")))
+            or (node.attr in ("spec", "stats") and node not in exempt)
+        ):
+            found.add(ast.unparse(node))
+    return found
+
+
+def test_no_door_reaches_through_the_synchroniser_or_asks_which_algorithm_it_has():
+    planted = (
+        "self._sync.algorithm, sync._views, fit.sync.shares.held, group.is_elastic, given.spec(), sync.step"
+    )
+    found = {"self._sync.algorithm", "sync._views", "fit.sync.shares", "group.is_elastic", "given.spec"}
+    assert reaches_in(planted) == found
+    doors = PACKAGE / "integrations"
+    for path in doors.glob("*/**/*.py"):
+        name = path.relative_to(doors).as_posix()
+        assert not reaches_in(path.read_text(encoding="utf-8"), SETTING_OUT.get(name, ())), name
+        # That file gives each algorithm a strategy of its name.
+        if name != "lightning/named.py":
+            assert not [each for each in imports(path) if each.startswith(DOORS_MAY_NOT_IMPORT)], name
+
+
 def test_the_command_line_starts_without_pytorch():
     check = "import sys, synclab.lab.cli, synclab.lab.workflow; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0

@@ -20,8 +20,8 @@ from synclab.core.batch_balance import BatchBalance, needs_balance
 from synclab.core.cut_check import CutCheck
 from synclab.core.layers import sparse_layers
 from synclab.core.optimizer_states import copy_states_from_rank_zero
+from synclab.core.refusals import lockstep_reason
 from synclab.core.spec import Spec, Stats
-from synclab.core.synchroniser import lockstep_reason
 from synclab.groups.base import ViewChange
 from synclab.planner import probe
 from synclab.planner.choice import MARGIN, Choice, Constraints, choose, lossy_ways

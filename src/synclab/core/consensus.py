@@ -1,6 +1,7 @@
 """The agreed model, while it stands in for a replica's own weights."""
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -28,11 +29,19 @@ class Consensus:
         """Of the agreed model, while the user's code may edit it."""
         self._watches_parameters = False
         self._modes: Modes = []
+        self._had_edits = False
+        """Whether the replica's own weights had been edited when an estimate last took their place."""
 
     def begin(self, set_aside: dict[str, Tensor], *, keep: bool) -> None:
         self.set_aside = set_aside
         self.is_in_place = True
         self._keeps = keep
+
+    def begin_alone(self, estimate: Callable[[], dict[str, Tensor]]) -> None:
+        """With this rank's ``estimate`` of the agreed model, which returns what it sets aside."""
+        self._had_edits = self.has_edited_weights()
+        self.begin(estimate(), keep=False)
+        self.watch(parameters=True)
 
     def recall(self) -> bool:
         """Begin with the kept mean, if no rank has changed its weights since."""
@@ -55,6 +64,13 @@ class Consensus:
         if self._shown is None or not self._watches_parameters:
             return False
         return self._has_parameter(self._shown.changed(self._replica.tensors()), alone)
+
+    def has_edited_weights(self) -> bool:
+        """Whether the loop has changed this rank's weights since the last update, other than as usual."""
+        if self.is_in_place:
+            return self.is_edited(alone=True) or self._had_edits
+        edits = self._replica.edits
+        return bool(edits.pending() - edits.constrained())
 
     def end(self, *, alone: bool = False) -> bool:
         """Put the replica's own values back, unless the agreed model ``is_edited``. Returns whether it is.

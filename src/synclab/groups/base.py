@@ -52,6 +52,10 @@ class ReplicaGroup(ABC):
     """Every rank calls the same methods in the same order. A fixed group is one whose view never changes."""
 
     is_elastic = False
+    admits_nodes = False
+    """Whether a node may join a job that is under way, and so needs the state of the training loop."""
+    has_process_group = True
+    """Whether ``torch.distributed``, and so a framework's own collectives, reach the other ranks."""
 
     def __init__(self, rank: int, size: int, node: int, device: torch.device) -> None:
         self.rank = rank
@@ -96,6 +100,11 @@ class ReplicaGroup(ABC):
     def lost(self) -> set[int]:
         """The ranks that the others have gone on without."""
         return self._lost
+
+    @property
+    def has_holes(self) -> bool:
+        """Whether the process group has lost ranks, so that a collective on it would wait for ever."""
+        return self.has_process_group and bool(self.lost)
 
     @property
     def first(self) -> int:

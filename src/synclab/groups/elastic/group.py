@@ -47,6 +47,8 @@ class ElasticGroup(ReplicaGroup):
     """
 
     is_elastic = True
+    admits_nodes = True
+    has_process_group = False
 
     def __init__(self, device: torch.device, admission: Admission, route: Route) -> None:
         """``route`` is the algorithm's, whose ports the members then listen on."""

@@ -33,7 +33,7 @@ class DealtPass:
         # One more, for a script that fetches between the forward and the backward pass.
         read_ahead = self.depth + 1 if self._is_sure else 0
         sync.begin_epoch(Epoch(dealt, 0, len(watched), read_ahead=read_ahead, held_batches=held))
-        if self._is_sure and sync.shares.deals_batches:
+        if self._is_sure and sync.batches.are_dealt:
             watched.go_on_with(iter(dealt))  # type: ignore[call-overload]
 
     def has_batch(self, fresh: list[WatchedPass], dealable: list[WatchedPass]) -> bool:

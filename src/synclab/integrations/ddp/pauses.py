@@ -46,18 +46,18 @@ class Pauses:
         if not self._matters or self._is_habit(sign) or self._has_mean:
             return
         # A forward pass may still await its backward pass, which then takes part of its gradient at the mean.
-        with unseen_by_autograd(self._sync.replica.module):
+        with unseen_by_autograd(self._sync.module):
             if not self._meet_if_all_come(wants_model) and wants_model and not self._has_estimate:
                 self._listener.before_evaluation()
                 self._has_estimate = self._matters
                 if self._has_estimate:
-                    self._sync.estimate_agreed()
+                    self._sync.agreement.estimate()
 
     def end(self) -> None:
         """Training goes on, from this replica's own weights unless the script has changed the model."""
         if self._has_mean or self._has_estimate:
-            with unseen_by_autograd(self._sync.replica.module):
-                self._sync.disagree(alone=self._has_estimate)
+            with unseen_by_autograd(self._sync.module):
+                self._sync.agreement.end(alone=self._has_estimate)
         self._has_mean = False
         self._has_estimate = False
 
@@ -73,7 +73,7 @@ class Pauses:
                 self._meet_if_all_come(True)
             self._vote.leave()
         if self._matters and not (self._has_mean or self._has_estimate):
-            self._sync.estimate_agreed()
+            self._sync.agreement.estimate()
 
     @property
     def _matters(self) -> bool:
@@ -95,11 +95,11 @@ class Pauses:
             return False
         self._voted_at = self._now()
         # A mean would spoil weights that one rank alone has loaded, such as the best ones or their average.
-        ballot = Ballot(wants_model, self._sync.has_edited_weights())
+        ballot = Ballot(wants_model, self._sync.agreement.has_edited_weights())
         with self._sync.waiting():
             if not self._vote.all_meet(self._voted_at, ballot):
                 return False
             self.end()
             self._meet()
-            self._has_mean = self._sync.agree()
+            self._has_mean = self._sync.agreement.begin()
         return True

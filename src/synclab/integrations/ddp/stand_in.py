@@ -8,7 +8,7 @@ from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
 from synclab._mixing import mix_in
-from synclab.core.synchroniser import building_wrapper, builds_wrapper
+from synclab.core.wrapper import building_wrapper, builds_wrapper
 from synclab.integrations import enabled
 from synclab.integrations.ddp.patches import pickled_as_ddp, set_static_graph
 from synclab.integrations.ddp.training import ScriptTraining
@@ -48,7 +48,7 @@ class StandIn(SyncedModel):
             set_static_graph(sync.model)
         if not torch.is_grad_enabled() and sync.running and sync.is_under_ddp:
             # The script was written for DDP, which shares rank 0's buffers before an evaluation.
-            sync.group.progress.ticks += 1
+            sync.note_progress()
             return sync.model
         self._training.model.require_backward_grad_sync = self.require_backward_grad_sync
         return self._training.model

@@ -64,7 +64,7 @@ class ScriptTraining(Attached):
         self._listener = self._passes.listener
         self._pauses = Pauses(self._sync, self._listener, lambda: self._pause("a validation or a checkpoint"))
         self._loaders = LoaderWatch()
-        self._loaders.is_on = self._sync.shares.can_balance and not self._sync.shares.needs_reduction
+        self._loaders.is_on = self._sync.batches.can_balance and not self._sync.batches.need_reduction
         self._lacks_optimizers = False
         self._hooks = ExitStack()
         self._hooks.enter_context(observing(self._around_collective))
@@ -112,8 +112,8 @@ class ScriptTraining(Attached):
         error = sys.exception() or getattr(sys, "last_value", None)
         if isinstance(error, SystemExit) and not error.code:
             error = None
-        if error is not None and self._sync.shares.has_cut:
-            enabled.say(_MAY_DIFFER.format(self._sync.shares.batch_size), is_leader=True)
+        if error is not None and self._sync.batches.were_unequal:
+            enabled.say(_MAY_DIFFER.format(self._sync.batches.size), is_leader=True)
         try:
             if error is None:
                 self._pauses.leave()
@@ -165,7 +165,7 @@ class ScriptTraining(Attached):
             each for each in gc.get_objects() if issubclass(type(each), Optimizer | torch.amp.GradScaler)
         ]
         scalers = [each for each in found if not isinstance(each, Optimizer) and each.is_enabled()]
-        self._sync.replica.scaler = scalers[0] if len(scalers) == 1 else None
+        self._sync.scaler = scalers[0] if len(scalers) == 1 else None
         candidates = [unwrapped(each, "optimizer") for each in found if isinstance(each, Optimizer)]
         self._listener.follow(optimizers_of(self.model.module, candidates), in_order=False)
         self._lacks_optimizers = not self._optimizers
@@ -196,14 +196,14 @@ class ScriptTraining(Attached):
         self._passes.end_own_batch()
         self._loaders.is_on = False
         self._follow_own_batches(reason)
-        if self._sync.shares.can_balance:
-            self._sync.shares.return_to_equal(reason)
+        if self._sync.batches.can_balance:
+            self._sync.batches.return_to_equal(reason)
             enabled.say(f"batch sizes stay equal. {reason}", is_leader=self.is_leader)
 
     def _deal(self, watched: WatchedPass) -> None:
         # Kept, and with it the loader's persistent workers.
         if watched.loader is not self._sharded[0]:
-            self._sharded = watched.loader, self._sync.shares.wrap(watched.loader, resumed=True)
+            self._sharded = watched.loader, self._sync.batches.dealt_from(watched.loader, resumed=True)
         last = self._listener.own_batches
         if not isinstance(last, DealtPass):
             enabled.say(_MAY_DIFFER.format(watched.loader.batch_size), is_leader=self.is_leader)

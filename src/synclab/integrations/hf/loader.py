@@ -42,16 +42,16 @@ def training_loader(trainer: Any, sync: Synchroniser, make: Callable[[], Any]) -
     with shadowed(accelerator, prepare=shard, prepare_data_loader=shard):
         loader = make()
     if reasons:
-        sync.shares.cannot_cut(reasons[0])
+        sync.batches.cannot_cut(reasons[0])
         return loader, True
-    return sync.shares.wrap(loader, resumed=True, splits=True), False
+    return sync.batches.dealt_from(loader, resumed=True, splits=True), False
 
 
 def _seed_of_order(arguments: Any, group: ReplicaGroup) -> int:
     """As Accelerate chooses it. The nodes of an elastic job must find theirs without meeting."""
     if arguments.data_seed is not None:
         return int(arguments.data_seed)
-    return int(arguments.seed if group.is_elastic else group.broadcast(torch.initial_seed()))
+    return int(arguments.seed if group.admits_nodes else group.broadcast(torch.initial_seed()))
 
 
 def _reason_to_keep(loader: DataLoader[Any], splits_batches: bool) -> str | None:

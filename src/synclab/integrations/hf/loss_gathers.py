@@ -40,9 +40,9 @@ class LossGathers:
                 "The loss depends on values that it gathers from all ranks, so these must run equally many "
                 "passes. Use Auto or gradient sync, without max_batch_size."
             )
-        # An algorithm that must cut batches can still do so where the loss gathers single numbers.
-        if needs_others and (self._sync.chooses or self._has_gathered_rows):
-            self._sync.shares.return_to_equal(_LOSS_GATHERS)
+        if needs_others:
+            # An algorithm that must cut batches can still do so where the loss gathers single numbers.
+            self._sync.batches.note_gather(_LOSS_GATHERS, needs_equal_sizes=self._has_gathered_rows)
         return output
 
     def try_alone(self, loss_of: Callable[[], Any]) -> Any:

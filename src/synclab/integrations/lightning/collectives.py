@@ -29,7 +29,7 @@ class Collectives:
 
     def broadcast(self, value: Any, source: int) -> Any:
         group = self._group
-        if group is None or not group.is_elastic:
+        if group is None or group.has_process_group:
             return value if group is None else group.broadcast(value, source)
         # Lightning's ranks are the shown ones. If the source is missing, the leader's value holds.
         offers = group.exchange(lambda: group.gather(_offer(group, value, source)))

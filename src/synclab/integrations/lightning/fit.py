@@ -11,7 +11,6 @@ from synclab._checks import is_a
 from synclab._tensors import shared_tensors
 from synclab.core.algorithm import Replica
 from synclab.core.records import NODES_METRIC
-from synclab.core.shared_clock import SharedClock
 from synclab.core.shares import Epoch, Shares
 from synclab.core.synchroniser import Synchroniser
 from synclab.groups.base import ReplicaGroup
@@ -51,29 +50,29 @@ class Fit:
         )
         wrap = partial(patches.wrap_in_ddp, strategy)
         self.sync = Synchroniser(strategy.algorithm, replica, wrap, patches.shares_buffers(strategy))
-        strategy.model, shares = self.sync.model, self.sync.shares
+        strategy.model = self.sync.model
         if "dataloader_iter" in inspect.signature(module.training_step).parameters:
-            shares.cannot_cut("training_step takes dataloader_iter, and so its batches cannot be handed out.")
-        if strategy.algorithm.spec().engine == "backup" and not module.automatic_optimization:
+            reason = "training_step takes dataloader_iter, and so its batches cannot be handed out."
+            self.sync.batches.cannot_cut(reason)
+        if self.sync.replays_steps and not module.automatic_optimization:
             raise ValueError("A late worker cannot replay manual optimisation. Use batch orchestration.")
         self.steps: UnequalSteps | None = None
-        if isinstance(shares, SharedClock):
-            self.steps = UnequalSteps(self._trainer, shares, self._patches, self._after_cluster_batch)
+        if (steps := self.sync.cluster_steps) is not None:
+            self.steps = UnequalSteps(self._trainer, group, steps, self._patches, self._after_cluster_batch)
         self._patches.before_each_epoch(self._begin_epoch, instead=self.steps is not None)
         self._patches.allow_skipped_batches(lambda: self.sync.may_skip_batch)
         self.stop = OrderlyStop(self._trainer, group, self._patches)
         self.micro_batches, self._ranks_can_meet = MicroBatches(self._trainer, self.sync), ranks_can_meet
         self._patches.set(self._trainer, save_checkpoint=partial(self._save, self._trainer.save_checkpoint))
         self._add_callback()
-        if self.sync.views is not None:
+        if group.admits_nodes:
             self._follow_views()
-            self.sync.views.on_change = self._on_view
 
     def start(self) -> None:
-        trainer, spec = self._trainer, self.sync.algorithm.spec()
+        trainer = self._trainer
         kinds = "WeightAveraging", "StochasticWeightAveraging"
         self._averagers = [each for each in trainer.callbacks if is_a(each, *kinds)]
-        if self._averagers and spec.dedicated and spec.local_optimizers:
+        if self._averagers and self.sync.leader_has_no_replica:
             raise ValueError(
                 "A weight-averaging callback would be saved from rank 0, which does not train with "
                 "dedicated_node=True. Remove one of the two."
@@ -84,10 +83,10 @@ class Fit:
         for callback, hook in thin_timed_hooks(trainer.callbacks, timers=self.steps is None):
             self._patches.set(callback, on_train_batch_end=hook)
             self._timed_hooks.append(hook)
-        if self._group.is_elastic:
+        if self._group.admits_nodes:
             self._loop.set_runs(self._group.broadcast(self._loop.runs(), self._group.leader))
         patches.rescale_place_in_epoch(
-            trainer, self.sync.saved.batches_for_each_saved(trainer.train_dataloader)
+            trainer, self.sync.checkpoints.batches_for_each_saved(trainer.train_dataloader)
         )
         self.sync.start(self._strategy.optimizers, trainer.global_step)
         self._strategy.model, self._logged_step = self.sync.model, trainer.global_step
@@ -97,7 +96,7 @@ class Fit:
     def begin_batch(self, index: int) -> None:
         self.note_progress(0)
         self.in_batch = True
-        self.sync.updates.listen_to(self._strategy.optimizers)
+        self.sync.optimizers = self._strategy.optimizers
         if self._skipped is not None:
             self._skipped.begin_batch()
         if self.steps is None:
@@ -112,14 +111,13 @@ class Fit:
             self._skipped.note_backward(accumulates=False)
 
     def note_progress(self, phase: int) -> None:
-        self._group.progress.ticks += 1
-        self._group.progress.place = 2 * self._trainer.fit_loop.total_batch_idx + phase
+        self.sync.note_progress(2 * self._trainer.fit_loop.total_batch_idx + phase)
 
     def end_validation(self) -> None:
         if self._validates_the_mean:
-            self.sync.disagree()
+            self.sync.agreement.end()
         self._validates_the_mean = False
-        self.sync.shares.stopwatch.forget()
+        self.sync.stopwatch.forget()
         if self.steps is not None:
             self.steps.agree_to_stop()
 
@@ -146,6 +144,7 @@ class Fit:
                 if not is_a(logger, "MLFlowLogger"):
                     logger.log_metrics({NODES_METRIC: nodes}, step=step)
 
+        self.sync.after_view_changes(self._on_view)
         self._patches.before_each_fetch(between_steps)
         self._patches.reduce_all_validation_logs(self._group.gather)
         self.sync.records.mlflow_runs = mlflow_runs
@@ -172,7 +171,7 @@ class Fit:
             return save(*arguments, **keywords)
         if self.sync.running:
             # A hook may have replaced them since the last batch.
-            self.sync.replica.optimizers = list(self._strategy.optimizers)
+            self.sync.optimizers = self._strategy.optimizers
         ends, validates = self._ends_or_validates()
         if self.stop.is_stopping:
             # With a server, no rank's file holds the progress that it has yet to send.
@@ -181,7 +180,7 @@ class Fit:
             self._equalise_averagers()
 
         def save_agreed_model() -> None:
-            with self.sync.for_checkpoint(ends=ends, validates=validates):
+            with self.sync.agreement.for_checkpoint(ends=ends, validates=validates):
                 save(*arguments, **keywords)
 
         return self._group.see_through(save_agreed_model)
@@ -213,7 +212,7 @@ class Fit:
         callback.on_train_batch_end = None if self.steps else lambda *given: self._after_batch(given[-1])
         callback.on_train_epoch_end = lambda *_: self._after_epoch()
         callback.on_validation_start = lambda *_: self._before_validation()
-        if self._group.is_elastic:
+        if self._group.admits_nodes:
             # Ahead of a callback that saves, which would wait for the others.
             callback.on_exception = lambda *given: self._group.explain(given[-1])
         callback.on_train_end = lambda *_: self.sync.finish() if self.sync.trains_alone else None
@@ -247,7 +246,7 @@ class Fit:
             sync.end_epoch()
         self._strategy.model = sync.model
         due = self._group.is_leader and 0 < trainer.log_every_n_steps <= step - self._logged_step
-        if due and (metrics := sync.shares.speeds.metrics(step - self._logged_step)):
+        if due and (metrics := sync.speed_metrics(step - self._logged_step)):
             self._logged_step = step
             self._log(metrics)
 
@@ -263,13 +262,13 @@ class Fit:
         if self.steps is not None:
             self.steps.reduce_epoch_logs()
         self.sync.end_epoch()
-        self._log(self.sync.algorithm.stats().metrics)
+        self._log(self.sync.metrics())
 
     def _before_validation(self) -> None:
         if self.sync.trains_alone:
             self._equalise_averagers()
         if not self.sync.is_under_ddp:
-            self._validates_the_mean = self.sync.agree()
+            self._validates_the_mean = self.sync.agreement.begin()
 
     def _replay_step(self, set_gradients: Callable[[], None]) -> None:
         assert self.steps is not None

@@ -22,11 +22,10 @@ class MicroBatches:
 
     def further_losses(self) -> Iterator[Tensor]:
         trainer = self._trainer
-        for batch in self._sync.further_micro_batches():
+        for batch in self._sync.micro_batches():
             self.are_running = True
             try:
-                with self._sync.micro_batch():
-                    output = patches.run_training_step(trainer, batch, self.other_arguments)
+                output = patches.run_training_step(trainer, batch, self.other_arguments)
                 if (loss := output["loss"] if isinstance(output, Mapping) else output) is not None:
                     yield loss / trainer.accumulate_grad_batches
             finally:

@@ -29,7 +29,7 @@ class Resumption:
         own = repr(failure) if failure else _mark(checkpoint)
         marks = group.gather(own)
         source = 0
-        if group.is_elastic and (readable := [mark for mark in marks if not isinstance(mark, str)]):
+        if group.admits_nodes and (readable := [mark for mark in marks if not isinstance(mark, str)]):
             # A node that could read none gets the furthest. One with an older checkpoint joins the others.
             group.keep_furthest(failure is not None or own == max(readable))
             marks = group.gather(own)

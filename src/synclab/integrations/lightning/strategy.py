@@ -158,7 +158,7 @@ class Adapter(DDPStrategy):
             return dataloader
         splits = self._trainer.lightning_module.automatic_optimization
         resumed = self._resumption.has_resumed or self.algorithm.elastic
-        return self._fit.sync.shares.wrap(dataloader, resumed=resumed, splits=splits)
+        return self._fit.sync.batches.dealt_from(dataloader, resumed=resumed, splits=splits)
 
     def on_train_start(self) -> None:
         super().on_train_start()
@@ -166,7 +166,7 @@ class Adapter(DDPStrategy):
 
     def batch_to_device(self, batch: Any, *args: Any, **kwargs: Any) -> Any:
         if self._fit is not None:
-            self._fit.sync.group.progress.ticks += 1
+            self._fit.sync.note_progress()
             if self._trainer.training and not self._fit.micro_batches.are_running:
                 self._fit.sync.note_batch(batch)
         return super().batch_to_device(batch, *args, **kwargs)
@@ -204,14 +204,10 @@ class Adapter(DDPStrategy):
             bare(*arguments, **keywords)
             is_complete = fit.sync.end_pass(accumulates=patches.accumulates(self._trainer))
 
-        def weighted(loss: Tensor) -> Tensor:
-            weight = fit.sync.begin_pass()
-            return loss if weight == 1 else loss * weight
-
         with shadowed(plugin, backward=and_end_pass):
-            loss = own(weighted(closure_loss), *args, **kwargs)
+            loss = own(fit.sync.begin_pass_on(closure_loss), *args, **kwargs)
             for further in fit.micro_batches.further_losses():
-                own(weighted(further), *args, **kwargs)
+                own(fit.sync.begin_pass_on(further), *args, **kwargs)
         if is_complete:
             fit.after_backward()
         return loss
@@ -259,14 +255,16 @@ class Adapter(DDPStrategy):
         if fit is None or not meets or "optimizer_states" not in checkpoint:
             self._write(checkpoint, filepath, storage_options)
             return
-        with fit.sync.saving(place_on_disk(self._trainer, filepath)) as checkpoint[CHECKPOINT_KEY]:
+        with fit.sync.checkpoints.saving(place_on_disk(self._trainer, filepath)) as checkpoint[
+            CHECKPOINT_KEY
+        ]:
             self._write(checkpoint, filepath, storage_options)
             self.barrier()
 
     def remove_checkpoint(self, filepath: Any) -> None:
         super().remove_checkpoint(filepath)
         if self._fit is not None:
-            self._fit.sync.saved.discard(place_on_disk(self._trainer, filepath))
+            self._fit.sync.checkpoints.discard(place_on_disk(self._trainer, filepath))
 
     def load_checkpoint(self, checkpoint_path: Any, weights_only: bool | None = None) -> dict[str, Any]:
         self._loaded_from = place_on_disk(self._trainer, checkpoint_path)
@@ -289,7 +287,7 @@ class Adapter(DDPStrategy):
         states = list(map(sharded.for_optimizer, checkpoint["optimizer_states"], self.optimizers))
         super().load_optimizer_state_dict({**checkpoint, "optimizer_states": states})
         if self._last_fit is not None:
-            self._last_fit.sync.saved.load(
+            self._last_fit.sync.checkpoints.load(
                 checkpoint.get(CHECKPOINT_KEY),
                 self._loaded_from,
                 self.optimizers,
@@ -314,7 +312,7 @@ class Adapter(DDPStrategy):
 
     def all_gather(self, tensor: Tensor, group: Any = None, sync_grads: bool = False) -> Any:
         if self._fit is not None and self._fit.in_batch:
-            self._fit.sync.note_gather_in_step("training_step calls all_gather, which needs equal shapes.")
+            self._fit.sync.batches.note_gather("training_step calls all_gather, which needs equal shapes.")
         return self._collectives().all_gather(tensor, group, sync_grads)
 
     @property
@@ -331,7 +329,7 @@ class Adapter(DDPStrategy):
     def _alone(self) -> bool:
         if self._fit is None:
             # The process group has holes now, and a checkpoint after fit must not wait on it.
-            return self._group is not None and bool(self._group.lost) and not self._group.is_elastic
+            return self._group is not None and self._group.has_holes
         return self._fit.micro_batches.are_running or (self._fit.steps is not None and self._fit.steps.alone)
 
     def _set_up_without_process_group(self) -> None:
@@ -369,7 +367,7 @@ class Adapter(DDPStrategy):
             return Oneself()
         if self._alone:
             return Collectives(None)
-        if self._group is not None and (self._group.link is not None or self._group.is_elastic):
+        if self._group is not None and (self._group.link is not None or not self._group.has_process_group):
             return Collectives(self._group)
         mailbox = default_mailbox(Tag.VALUES) if dist.is_initialized() else None
         return super() if mailbox is None else OneTrip(mailbox, super())

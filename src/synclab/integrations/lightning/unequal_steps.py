@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from synclab.balance.feeds import OwnStream, Turn
-from synclab.core.shared_clock import SharedClock
+from synclab.core.cluster_steps import ClusterSteps
+from synclab.groups.base import ReplicaGroup
 from synclab.integrations.lightning.collectives import route_metrics
 from synclab.integrations.lightning.patches import ClusterLoop, Patches
 
@@ -17,10 +18,19 @@ class UnequalSteps:
     """All ranks validate, save and stop together. Within its turns a rank is ``alone``."""
 
     def __init__(
-        self, trainer: Any, clock: SharedClock, patches: Patches, after_batch: Callable[[int, bool], None]
+        self,
+        trainer: Any,
+        group: ReplicaGroup,
+        steps: ClusterSteps,
+        patches: Patches,
+        after_batch: Callable[[int, bool], None],
     ) -> None:
-        self._trainer, self._clock, self._patches, self._after_batch = trainer, clock, patches, after_batch
-        self._group, self._loop = clock.group, ClusterLoop(trainer)
+        self._trainer = trainer
+        self._group = group
+        self._steps = steps
+        self._patches = patches
+        self._after_batch = after_batch
+        self._loop = ClusterLoop(trainer)
         self._stream: tuple[Any, OwnStream] | None = None
         self._alone = self._wants_stop = False
         self._steps_in_turn = int(trainer.lightning_module.automatic_optimization)
@@ -76,20 +86,21 @@ class UnequalSteps:
         self._alone = False
 
     def _advance(self) -> None:
-        trainer, clock = self._trainer, self._clock
+        trainer = self._trainer
         index = self._index = trainer.fit_loop.batch_idx + 1
-        step, stopping = index // trainer.accumulate_grad_batches, trainer.should_stop
-        span = next(clock.spans(step))
-        stepped, last, idle = index == span[-1], index + 1 == trainer.num_training_batches, True
+        stopping = trainer.should_stop
+        stepped = index == self._steps.span_of(index)[-1]
+        last = index + 1 == trainer.num_training_batches
+        idle = True
         if stepped:
-            with self._on_its_own():
-                for turn in clock.turns(span):
+            with self._on_its_own(), self._steps.step(index) as step:
+                for turn in step.turns:
                     idle = False
-                    self._take_turn(turn, span)
+                    self._take_turn(turn, step.span)
                 self._defer_stop(stopping)
-                meets = clock.end_step(step)
-            if meets:
-                stop, self._wants_stop = any(self._group.gather(self._wants_stop)), False
+            if step.is_last:
+                stop = any(self._group.gather(self._wants_stop))
+                self._wants_stop = False
                 stopping = trainer.should_stop = stopping or stop
                 last |= not (stop and self._loop.may_stop)
         if not self._steps_in_turn:
@@ -107,11 +118,12 @@ class UnequalSteps:
                 # Lightning steps the optimiser early only for the last batch of an epoch.
                 short = span.stop == self._trainer.num_training_batches or turn.count < len(span)
                 if not self._loop.run_batch(batch, last=number == turn.count and short):
-                    self._clock.wants_cut = True
+                    self._steps.ask_to_meet()
                     break
 
     def _defer_stop(self, stopping: bool) -> None:
         """One rank's ``should_stop`` must wait until all have heard of it."""
         self._wants_stop |= bool(self._trainer.should_stop) and not stopping
-        self._clock.wants_cut |= self._wants_stop and self._loop.may_stop
+        if self._wants_stop and self._loop.may_stop:
+            self._steps.ask_to_meet()
         self._trainer.should_stop = stopping

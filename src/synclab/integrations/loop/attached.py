@@ -1,7 +1,6 @@
 """Any training loop, with an algorithm in place of DDP."""
 
 import atexit
-import itertools
 import os
 import sys
 import warnings
@@ -19,7 +18,6 @@ from synclab._checks import require
 from synclab._tensors import mapped
 from synclab.core import sharded
 from synclab.core.algorithm import Algorithm, State
-from synclab.core.shared_clock import SharedClock
 from synclab.groups import preflight
 from synclab.integrations import enabled
 from synclab.integrations.loop import files
@@ -89,8 +87,8 @@ class Attached:
         self._group = self._sync.group
         self._scheduler = scheduler
         self._scaler = scaler
-        if isinstance(clock := self._sync.shares, SharedClock):
-            self._passes: EqualPasses = UnequalPasses(self._sync, optimizers, clock, scheduler)
+        if (steps := self._sync.cluster_steps) is not None:
+            self._passes: EqualPasses = UnequalPasses(self._sync, optimizers, steps, scheduler)
         else:
             self._passes = EqualPasses(self._sync, optimizers, scheduler)
             self._follow_own_batches()
@@ -149,9 +147,9 @@ class Attached:
             "a DataLoader over all the data",
         )
         if isinstance(owner, Attached):
-            owner._sync.shares.cannot_cut(_SHARED_BATCHES)
+            owner._sync.batches.cannot_cut(_SHARED_BATCHES)
         own = own_shard(loader, self._group, seed_of(loader)) if split and owner is None else loader
-        evaluated: Any = loader if self._group.is_elastic else own
+        evaluated: Any = own if self._group.has_process_group else loader
 
         def evaluates() -> bool:
             return self.model.in_consensus or not torch.is_grad_enabled()
@@ -159,8 +157,8 @@ class Attached:
         def dealt() -> Any:
             # Kept, and with it the loader's persistent workers.
             if loader is not self._sharded[0]:
-                splits = micro_batches or self._group.is_elastic
-                self._sharded = loader, self._sync.shares.wrap(own, resumed=True, splits=splits)
+                splits = micro_batches or self._sync.may_extend_step
+                self._sharded = loader, self._sync.batches.dealt_from(own, resumed=True, splits=splits)
             return self._sharded[1]
 
         def begin_pass() -> Iterator[Any]:
@@ -168,7 +166,7 @@ class Attached:
                 return ([batch] for batch in evaluated) if micro_batches else iter(evaluated)
             self._passes.listener.takes_micro_batches = micro_batches
             batches = self._epoch(dealt())
-            return (self._parts(batch) for batch in batches) if micro_batches else batches
+            return (self._sync.micro_batches(batch) for batch in batches) if micro_batches else batches
 
         def count() -> int:
             return len(evaluated) if evaluates() else len(dealt()) - self._first_index
@@ -194,7 +192,7 @@ class Attached:
             return
         self._pause("save()")
         # Only the interaction node could get round a lost rank.
-        alone = bool(self._group.lost) and self not in _unfinished and not self._group.is_elastic
+        alone = self._group.has_holes and self not in _unfinished
         with self._group.naming_lost_ranks():
             self._group.see_through(lambda: self._write(files.path_in(folder), alone=alone))
 
@@ -204,7 +202,7 @@ class Attached:
         Before an elastic job's first pass, any of its nodes may call this. The furthest checkpoint holds.
         """
         path = files.path_in(folder)
-        if self._group.is_elastic and not self._sync.running and self in _unfinished:
+        if self._group.admits_nodes and not self._sync.running and self in _unfinished:
             if (found := files.read_own(path)) is None:
                 raise FileNotFoundError(
                     f"This node has no {path}. Call load only on the nodes that have one."
@@ -213,7 +211,7 @@ class Attached:
             return
         self._end_pass("load()")
         saved = self._restore(files.read_from_leader(self._group, path, self.model.module), path)
-        self._sync.saved.load(saved["synclab"], path, self._optimizers)
+        self._sync.checkpoints.load(saved["synclab"], path, self._optimizers)
         self._start(saved["step"])
         self._roll_call.note_position()
         self._group.gather(None)
@@ -229,7 +227,7 @@ class Attached:
 
     @property
     def _optimizers(self) -> Sequence[Optimizer]:
-        return self._sync.replica.optimizers
+        return self._sync.optimizers
 
     @property
     def _is_in_dealt_pass(self) -> bool:
@@ -270,11 +268,11 @@ class Attached:
 
     def _follow_own_batches(self, reason: str = NOT_DEALT) -> None:
         def keep_equal() -> None:
-            self._sync.shares.cannot_cut(reason)
+            self._sync.batches.cannot_cut(reason)
             # Its batches may be another model's, and its gradients would not be weighted by their shares.
             for other in _unfinished:
                 if other is not self and other._is_in_dealt_pass:
-                    other._sync.shares.return_to_equal(_SHARED_BATCHES)
+                    other._sync.batches.return_to_equal(_SHARED_BATCHES)
 
         steps = self._start_once, self._between_own_batches, keep_equal
         self._passes.listener.own_batches = UndealtBatches(self._sync, self._passes, *steps)
@@ -296,7 +294,10 @@ class Attached:
             self._scheduler.load_state_dict(self._scheduler.state_dict() | place["scheduler"])
 
     def _write(self, path: Path, *, alone: bool) -> None:
-        with self._sync.for_checkpoint(), nullcontext() if alone else self._sync.saving(path) as entry:
+        with (
+            self._sync.agreement.for_checkpoint(),
+            nullcontext() if alone else self._sync.checkpoints.saving(path) as entry,
+        ):
             parts = self.model.module, self._optimizers, self._scheduler, self._scaler
             place = self.step, self.epoch, self._passes.index * self._group.job_size, self._passes.accumulate
             saved = files.stored(*parts, *place, entry)
@@ -307,16 +308,11 @@ class Attached:
 
     def _restore(self, found: State | None, path: Path) -> State:
         saved = files.restore(found, path, self.model.module, self._optimizers, self._scheduler, self._scaler)
-        self._sync.replica.step = saved["step"]
+        self._sync.step = saved["step"]
         self.epoch = saved["epoch"]
         self._passes.index = saved["batches"] // self._group.job_size
         self._passes.accumulate = saved["accumulate"]
         return saved
-
-    def _parts(self, first: Any) -> Iterator[Any]:
-        for batch in itertools.chain([first], self._sync.further_micro_batches()):
-            with self._sync.micro_batch():
-                yield batch
 
     def _end_pass(self, call: str) -> None:
         if self not in _unfinished:
@@ -332,7 +328,7 @@ class Attached:
         self._pass, self.epoch, self._passes.index = None, self.epoch + 1, 0
 
     def _pause(self, call: str) -> None:
-        if self._group.is_elastic and self in _unfinished:
+        if self._group.admits_nodes and self in _unfinished:
             # Its ranks may have loaded unlike checkpoints.
             self._start_once()
         self._passes.listener.pause()
@@ -346,7 +342,7 @@ class Attached:
             if call != "shard()":
                 self._roll_call.meet(call, f"Call {call} on every rank, and let all take the same steps.")
             return
-        why = f"Under {type(self._sync.algorithm).__name__} ranks take unequal numbers of steps"
+        why = f"Under {self._sync.algorithm_name} ranks take unequal numbers of steps"
         if has_left:
             self._end_epoch()
         elif self._pass is not None:
@@ -361,14 +357,16 @@ class Attached:
         if self._sync.running:
             return
         loaded, self._loaded = self._loaded, None
-        self._sync.keep_furthest([self.step, loaded is not None, loaded[0].get("id", "") if loaded else ""])
+        self._sync.checkpoints.keep_furthest(
+            [self.step, loaded is not None, loaded[0].get("id", "") if loaded else ""]
+        )
         if loaded is not None:
-            self._sync.saved.load(loaded[0]["synclab"], loaded[1], self._optimizers)
+            self._sync.checkpoints.load(loaded[0]["synclab"], loaded[1], self._optimizers)
         self._start(self.step)
 
     def _start(self, step: int) -> None:
         scheduled = any("initial_lr" in group for each in self._optimizers for group in each.param_groups)
-        if scheduled and self._scheduler is None and self._group.is_elastic:
+        if scheduled and self._scheduler is None and self._group.admits_nodes:
             raise ValueError(
                 "A node that joins needs the schedule's state. Pass yours to attach, as scheduler=."
             )
@@ -398,15 +396,15 @@ def _leave_the_job() -> None:
     error = getattr(sys, "last_value", None)
     for each in list(_unfinished):
         group = each._group
-        if error is None and group.is_elastic and group.is_in:
+        if error is None and group.admits_nodes and group.is_in:
             warnings.warn(
                 "The script ended without sync.finish(), so this node counts as lost.", stacklevel=1
             )
-        elif error is None and not group.is_elastic and not each._sync.replicas_agree:
+        elif error is None and not group.admits_nodes and not each._sync.agreement.holds:
             warnings.warn(
                 "The script ended without sync.finish(), so the ranks' models still differ.", stacklevel=1
             )
-        each._close(error, finished=error is None and not group.is_elastic)
+        each._close(error, finished=error is None and not group.admits_nodes)
 
 
 if hasattr(os, "register_at_fork"):

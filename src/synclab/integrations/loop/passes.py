@@ -4,7 +4,7 @@ from collections.abc import Callable, Generator, Iterator
 from typing import Any
 
 from synclab.core.algorithm import State
-from synclab.core.shared_clock import SharedClock
+from synclab.core.cluster_steps import ClusterSteps
 from synclab.core.shares import Epoch
 from synclab.core.synchroniser import Synchroniser
 from synclab.groups.roll_call import roll_call_of
@@ -75,8 +75,7 @@ class EqualPasses:
     def _begin_turn(self) -> None:
         self.listener.begin_batch()
         self.handed_out += 1
-        self._sync.group.progress.ticks += 1
-        self._sync.group.progress.place = self._sync.step
+        self._sync.note_progress(self._sync.step)
 
     def _hand_out(self, batch: Any) -> Iterator[Any]:
         self._begin_turn()
@@ -85,9 +84,9 @@ class EqualPasses:
 
     def _end_turn(self) -> None:
         """The loop asks for its next batch."""
-        if self._is_open and (self.listener.is_between_passes or not self.listener.has_gradients):
+        if self._is_open and (self.listener.awaits_backward or not self.listener.has_gradients):
             # It has skipped this one or fetches ahead, so the time so far is not that of a batch.
-            self._sync.shares.stopwatch.extend_lap()
+            self._sync.stopwatch.extend_lap()
         self._end_batch()
 
     def _end_batch(self) -> None:
@@ -98,32 +97,36 @@ class EqualPasses:
     def _after_step(self) -> None:
         self._end_batch()
         self._sync.reach_step(self._sync.step + 1)
-        self._sync.shares.stopwatch.resume()
+        self._sync.stopwatch.resume()
 
 
 class UnequalPasses(EqualPasses):
     """A rank gets the batches of its turns. The first step of training shows how many make a turn."""
 
-    def __init__(self, sync: Synchroniser, optimizers: list[Any], clock: SharedClock, scheduler: Any) -> None:
+    def __init__(
+        self, sync: Synchroniser, optimizers: list[Any], steps: ClusterSteps, scheduler: Any
+    ) -> None:
         super().__init__(sync, optimizers, scheduler)
-        self._clock, self._schedule = clock, ClusterSchedule(scheduler)
+        self._steps = steps
+        self._schedule = ClusterSchedule(scheduler)
         self._stream: tuple[Any, Any] = None, None
         self._rest: Iterator[Any] = iter(())
         self._has_stepped = False
 
     def batches(self, loader: Any, place: Callable[[], State]) -> Generator[Any, None, None]:
-        self._clock.takes_turns, self._rest = True, self._turns(loader)
+        self._steps.take_part()
+        self._rest = self._turns(loader)
         # Closing this generator must not close that one.
         return (batch for batch in self._rest)
 
     def leave(self) -> None:
         """This rank passes through the cluster's steps without training, until all have heard of it."""
-        self._clock.takes_turns, self._clock.wants_cut = False, True
+        self._steps.sit_out()
         for _ in self._rest:
             pass
 
     def _turns(self, loader: Any) -> Iterator[Any]:
-        sync, clock, own = self._sync, self._clock, iter(loader)
+        own = iter(loader)
         if self._stream[0] is not loader:
             self._stream = loader, own_stream(loader, own)
         if not self.accumulate and not (yield from self._first_step(own)):
@@ -132,27 +135,29 @@ class UnequalPasses(EqualPasses):
         # From here on the clock counts the steps.
         self.listener.skipped.close()
         self.index = -(-self.index // self.accumulate) * self.accumulate
-        yield from self._steps(loader)
+        yield from self._dealt_steps(loader)
         # A slow rank may have had no turn in the step at which another broke out of its loop. In the first
         # step that is dealt, all have one, and so get to test the same condition.
-        if self.index < length(loader) and {True, False} <= set(sync.group.gather(clock.takes_turns)):
-            yield from self._steps(loader, only_one=True)
+        if self.index < length(loader) and {True, False} <= set(
+            self._sync.group.gather(self._steps.takes_turns)
+        ):
+            yield from self._dealt_steps(loader, only_one=True)
 
-    def _steps(self, loader: Any, *, only_one: bool = False) -> Iterator[Any]:
-        clock, first = self._clock, self.index // self.accumulate
+    def _dealt_steps(self, loader: Any, *, only_one: bool = False) -> Iterator[Any]:
         self._sync.begin_epoch(
             Epoch(loader, self.index, length(loader), self.accumulate, stream=self._stream[1])
         )
-        clock.wants_cut, clock.last_step = not clock.takes_turns, first if only_one else clock.last_step
-        for span in clock.spans(first):
+        if only_one:
+            self._steps.meet_after(self.index)
+        while self.index < length(loader):
             self._schedule.begin_step()
-            for turn in clock.turns(span):
-                for batch in turn.batches:
-                    yield from self._hand_out(batch)
-                self._schedule.undo_turn()
-            last = clock.end_step(span.start // self.accumulate)
-            self._end_step(span.stop)
-            if last:
+            with self._steps.step(self.index) as step:
+                for turn in step.turns:
+                    for batch in turn.batches:
+                        yield from self._hand_out(batch)
+                    self._schedule.undo_turn()
+            self._end_step(step.span.stop)
+            if step.is_last:
                 return
 
     def _first_step(self, batches: Iterator[Any]) -> Generator[Any, None, bool]:
@@ -160,14 +165,14 @@ class UnequalPasses(EqualPasses):
         self._has_stepped, count = False, 0
         for count, batch in enumerate(batches, start=1):  # noqa: B007
             yield from self._hand_out(batch)
-            if self._has_stepped or not self._clock.takes_turns:
+            if self._has_stepped or not self._steps.takes_turns:
                 break
         facts = {"the number of batches in the first step": str(count)}
         self._sync.group.require_equal("loops", facts, "Accumulate over as many batches on every rank.")
         if self._has_stepped:
             self.accumulate = count
             self._schedule.undo_turn()
-            self._clock.after_turns(0)
+            self._steps.end_undealt_step()
             self._end_step(self.index + count)
         return self._has_stepped
 

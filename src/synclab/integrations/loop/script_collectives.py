@@ -40,14 +40,14 @@ class ScriptCollectives:
         if own.dim() == 0 or (group is not None and dist.get_world_size(group) != sync.group.size):
             return call()
         # Outside a batch too, since a script may gather what it has kept of an epoch's batches.
-        if not sync.shares.has_cut:
-            if is_training and own.numel() > 1 and sync.chooses:
-                sync.shares.return_to_equal(GATHERS_IN_STEP)
+        if not sync.batches.were_unequal:
+            if is_training and own.numel() > 1:
+                sync.batches.note_gather(GATHERS_IN_STEP)
             return call()
         if len(set(sync.group.gather(tuple(own.shape)))) == 1:
             return call()
-        sync.shares.return_to_equal(GATHERS_IN_STEP)
-        sync.replica.say(_FITTED)
+        sync.batches.note_gather(GATHERS_IN_STEP, needs_equal_sizes=True)
+        sync.say(_FITTED)
         return self._gather_unequal(outputs, own, given)
 
     def _gather_unequal(self, outputs: Tensor | list[Tensor], own: Tensor, given: dict[str, Any]) -> Any:

@@ -133,7 +133,7 @@ class SkippedSteps:
             iter([self._usual_steps()] * is_suspect) if self._counts is None else self._counts.most_steps()
         )
         while True:
-            with self._sync.shares.stopwatch.paused():
+            with self._sync.stopwatch.paused():
                 most = next(counts, None)
             if most is None:
                 return
@@ -141,7 +141,7 @@ class SkippedSteps:
                 yield
 
     def _gradients(self) -> list[Tensor]:
-        return [each.grad for each in self._sync.replica.module.parameters() if each.grad is not None]
+        return [each.grad for each in self._sync.module.parameters() if each.grad is not None]
 
     def _lacks_usable_gradients(self) -> bool:
         """Whether they have been cleared, or are not finite."""

@@ -57,11 +57,11 @@ class StepListener(ExitStack):
         self.own_batches: OwnBatches | None = None
         """Until the loop takes its batches from ``shard``."""
         self.before_any_step: Callable[[], None] = lambda: None
-        self.is_between_passes = False
+        self.awaits_backward = False
         """True from a training batch's forward pass until its backward pass has ended."""
         self._trains_in_eval_mode = False
         self.takes_micro_batches = False
-        self.open_step = OpenStep(sync.replica.module, scheduler, sync.replica.scaler)
+        self.open_step = OpenStep(sync.module, scheduler, sync.scaler)
         self.callback(self.open_step.end_turn)
         self._has_completed = False
         """Whether a backward pass of this batch has completed the gradients."""
@@ -80,21 +80,19 @@ class StepListener(ExitStack):
         self._collectives: int | None = None
         self.in_batch = self.has_gradients = False
         self._in_backward = self._scaler_was_asked = self._replays = self._dealt = False
-        self._awaits_backward, self._untrained = False, 0
+        self._untrained = 0
         self.skipped = SkippedSteps(sync, count_steps(self.steps_taken), self.steps_taken)
         self.callback(self.skipped.close)
         self.model = SyncedModel(sync, self._before_forward, self.skipped.note_output)
-        self._unhooked = list(sync.replica.module.parameters())
-        spec = sync.algorithm.spec()
+        self._unhooked = list(sync.module.parameters())
         # A late worker cannot replay the loop's clipping and unscaling, so they come before the mean.
-        self._offers_late = spec.engine == "backup" and (spec.backups > 0 or spec.dedicated)
+        self._offers_late = sync.may_come_late
         self._hook_trained_parameters()
         self.enter_context(observing(ScriptCollectives(sync, self._is_training).around))
-        if sync.group.sharded and (spec.balance or spec.auto):
-            self.enter_context(hooking_gathered(sync.replica.module, self._weigh_gathered))
+        if sync.weighs_shards:
+            self.enter_context(hooking_gathered(sync.module, self._weigh_gathered))
         self.follow(optimizers, in_order=True)
-        sync.updates.on_step_begin = self._before_step
-        sync.updates.on_step_end = self._after_update
+        sync.around_optimizer_steps(self._before_step, self._after_update)
 
     def follow(self, optimizers: Sequence[Optimizer], *, in_order: bool) -> None:
         """Where they are not ``in_order``, their steps show which is the last."""
@@ -102,13 +100,13 @@ class StepListener(ExitStack):
         self._learns_order = not in_order
         if optimizers:
             self._end_steps_with(optimizers[-1])
-        self._sync.updates.listen_to(optimizers)
+        self._sync.optimizers = optimizers
 
     def begin_batch(self) -> None:
         self._hook_trained_parameters()
         self._has_completed = False
         self.in_batch = self._dealt = True
-        self.has_gradients = self._in_backward = self._awaits_backward = False
+        self.has_gradients = self._in_backward = self.awaits_backward = False
         self._untrained += 1
         self._collectives = collectives_issued()
         if not self.open_step.is_open:
@@ -119,7 +117,7 @@ class StepListener(ExitStack):
         if not self.open_step.is_open:
             self._catch_up(self.skipped.end_batch())
         self.in_batch = False
-        if self._awaits_backward and not self.has_gradients:
+        if self.awaits_backward and not self.has_gradients:
             self._note_reading_ahead()
 
     def pause(self) -> None:
@@ -147,7 +145,7 @@ class StepListener(ExitStack):
     def replay_step(self, set_gradients: Callable[[], None]) -> None:
         self._replays = True
         set_gradients()
-        optimizer = self._sync.replica.optimizers[0]
+        optimizer = self._sync.optimizers[0]
         optimizer.step()
         optimizer.zero_grad()
         self._replays = False
@@ -176,16 +174,14 @@ class StepListener(ExitStack):
         trains = torch.is_grad_enabled() and self.is_in_training_mode
         if trains and self.own_batches is not None:
             self.own_batches.before_forward()
-        self._awaits_backward |= trains
-        self.is_between_passes |= trains
+        self.awaits_backward |= trains
 
     def _is_training(self) -> bool:
         return self.in_batch and self.is_in_training_mode and not self.model.in_consensus
 
     def _note_reading_ahead(self) -> None:
-        self._sync.shares.cannot_cut(_READS_AHEAD)
-        if self._sync.group.is_elastic:
-            self._sync.shares.cannot_split()
+        self._sync.batches.cannot_cut(_READS_AHEAD)
+        self._sync.batches.cannot_extend_steps()
 
     def _hook_trained_parameters(self) -> None:
         if thawed := [parameter for parameter in self._unhooked if parameter.requires_grad]:
@@ -223,21 +219,21 @@ class StepListener(ExitStack):
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def _after_backward(self) -> None:
         sync = self._sync
-        self._in_backward = self.is_between_passes = False
+        self._in_backward = self.awaits_backward = False
         if self.own_batches is not None:
             self.own_batches.after_backward()
         accumulates = self.model.accumulates
-        if self._has_completed and not accumulates and sync.group.is_elastic:
+        if self._has_completed and not accumulates:
             # With several passes for each batch, no further batch could be added to just one of them.
-            sync.shares.cannot_split()
-        if self.takes_micro_batches or not sync.group.is_elastic:
+            sync.batches.cannot_extend_steps()
+        if self.takes_micro_batches or not sync.may_extend_step:
             is_complete = sync.end_pass(accumulates=accumulates)
         else:
             is_complete = sync.end_pass(accumulates=accumulates or not self.open_step.may_close())
             if is_complete:
                 self.open_step.close()
             elif not accumulates:
-                self.open_step.stand_still(sync.replica.optimizers)
+                self.open_step.stand_still(sync.optimizers)
         self._has_completed |= is_complete
         if is_complete and not self._offers_late:
             sync.after_backward()

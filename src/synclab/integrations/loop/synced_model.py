@@ -31,7 +31,7 @@ class SyncedModel(DistributedDataParallel):
         after_forward: Callable[[Any], None] = lambda _output: None,
     ) -> None:
         nn.Module.__init__(self)
-        self.module: nn.Module = sync.replica.module
+        self.module: nn.Module = sync.module
         self.sync = sync
         self._before_forward = before_forward
         self._after_forward = after_forward
@@ -72,7 +72,7 @@ class SyncedModel(DistributedDataParallel):
 
     @contextmanager
     def consensus(self, *, meets: bool = True) -> Iterator[None]:
-        undo = meets and self.sync.agree()
+        undo = meets and self.sync.agreement.begin()
         before, self.in_consensus = self.in_consensus, True
         has_failed = True
         try:
@@ -81,11 +81,11 @@ class SyncedModel(DistributedDataParallel):
         finally:
             self.in_consensus = before
             if undo:
-                self.sync.disagree(alone=has_failed)
+                self.sync.agreement.end(alone=has_failed)
 
     def register_comm_hook(self, state: object, hook: Callable[..., Any]) -> None:
         name = getattr(hook, "__name__", "of the script")
-        self.sync.replica.say(f"synclab: the algorithm takes the place of the communication hook {name}.")
+        self.sync.say(f"synclab: the algorithm takes the place of the communication hook {name}.")
 
     def join_hook(self, **_: Any) -> NoReturn:
         raise RuntimeError(
@@ -105,7 +105,7 @@ class SyncedModel(DistributedDataParallel):
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def _begin_forward(self, arguments: Any, keywords: Any) -> tuple[nn.Module, Any, Any, ExitStack]:
         self._before_forward()
-        self.sync.group.progress.ticks += 1
+        self.sync.note_progress()
         holding_back = ExitStack()
         if torch.is_grad_enabled():
             model = self.sync.model

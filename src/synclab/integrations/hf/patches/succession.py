@@ -21,8 +21,8 @@ class Succession:
         self._group = group
         self._run: str | None = None
         """The leader's MLflow run, in which the next leader goes on."""
-        self._knows_run = not group.is_elastic
-        if group.is_elastic:
+        self._knows_run = not group.admits_nodes
+        if group.admits_nodes:
             group.on_leader = self._take_rank
             self._take_rank()
 

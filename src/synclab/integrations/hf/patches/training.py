@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from datetime import timedelta
 from functools import partial
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +21,8 @@ from synclab._upstream import shadowed
 from synclab.balance.feeds import samples_in
 from synclab.balance.trial import COUNT_PER_SAMPLE
 from synclab.core.algorithm import Algorithm, State
+from synclab.core.cluster_steps import ClusterSteps
 from synclab.core.sharded import INSTEAD_OF_ZERO
-from synclab.core.shared_clock import SharedClock
 from synclab.core.shares import Epoch
 from synclab.core.synchroniser import Synchroniser
 from synclab.groups.roll_call import roll_call_of
@@ -116,7 +115,7 @@ class Training(ExitStack):
         self._group = self._sync.group
         self._roll_call = roll_call_of(self._group, lambda: (self._sync.step, 0))
         self.push(self._leave)
-        if self._group.job_size != args.world_size and not self._group.is_elastic:
+        if self._group.job_size != args.world_size and self._group.has_process_group:
             raise ValueError(
                 f"The job has {self._group.size} ranks, but the Trainer counts {args.world_size}. "
                 "On CPUs, set use_cpu=True in TrainingArguments."
@@ -126,8 +125,8 @@ class Training(ExitStack):
         self._model.show_ddp_attributes(ddp_arguments)
         self._gathers = LossGathers(accelerator, self._sync)
         self.enter_context(observing(ScriptCollectives(self._sync, lambda: self._is_in_step).around))
-        self._clock = self._sync.shares if isinstance(self._sync.shares, SharedClock) else None
-        if self._clock is not None:
+        self._steps = self._sync.cluster_steps
+        if self._steps is not None:
             # Callbacks hear of the optimiser's steps in the turns, not of the loop's own, which is empty.
             unheard = dict.fromkeys(["on_pre_optimizer_step", "on_optimizer_step"], lambda *given: given[-1])
             self.enter_context(shadowed(trainer.callback_handler, **unheard))
@@ -142,7 +141,7 @@ class Training(ExitStack):
         trainer, optimizers = self._trainer, [unwrapped(self._trainer.optimizer, "optimizer")]
         if self._checkpoint is not None:
             path = Path(self._own_folder or self._checkpoint, FILE_NAME)
-            self._sync.saved.load(read_from_leader(self._group, path, self._model), path, optimizers)
+            self._sync.checkpoints.load(read_from_leader(self._group, path, self._model), path, optimizers)
         self._sync.start(optimizers, trainer.state.global_step)
         self._counted_tokens = trainer.state.num_input_tokens_seen
 
@@ -161,7 +160,7 @@ class Training(ExitStack):
                 if not self._keeps_stock_loader:
                     stack.enter_context(skipping_batches_with(self._trainer, rest_of))
                 self._begin_epoch()
-                own(**given if self._clock is None else given | {"train_dataloader": ()})
+                own(**given if self._steps is None else given | {"train_dataloader": ()})
                 return
 
     def _begin_epoch(self) -> None:
@@ -188,43 +187,33 @@ class Training(ExitStack):
 
     def get_batch_samples(self, own: Any, batches: Iterator[Any], count: int, device: Any) -> Any:
         """Under a shared clock the loop gets blanks, and the turns are taken in the place of the last."""
-        if self._clock is None:
+        if self._steps is None:
             self._between_steps()
             return own(batches, count, device)
         return [] if self._epoch_is_over else [{}] * count, None
 
     def _get_num_items_in_batch(self, own: Any, batches: list[Any], device: Any) -> Any:
         """The tokens of the whole step while gradients are synchronised, and else this rank's own."""
-        args, shares, spec = self._trainer.args, self._sync.shares, self._algorithm.spec()
+        args = self._trainer.args
 
         def count_in(parts: list[Any]) -> Any:
             # On the host, from which a GPU's count would make it wait.
             with shadowed(args, average_tokens_across_devices=False):
                 return own(parts, torch.device("cpu"))
 
-        real = [
-            part
-            for index, batch in enumerate(batches, self._index)
-            for part in (batch, *shares.further(index))
-            if not shares.is_filler(index)
-        ]
-        if (count := count_in(real or batches)) is None:
+        is_global = args.average_tokens_across_devices
+        if (count := self._sync.batches.divisor(batches, self._index, count_in, is_global=is_global)) is None:
             return None
-        if not args.average_tokens_across_devices and self._sync.chooses:
-            shares.cannot_cut("With average_tokens_across_devices=False, the loss depends on the cut.")
-        moves = spec.balance or self._group.size != self._group.job_size
-        if not self._sync.trains_alone and (args.average_tokens_across_devices or moves):
-            indices = range(self._index, self._index + len(batches))
-            with shares.stopwatch.paused():
-                total = shares.total(float(count) * bool(real), lambda part: float(count_in([part])), indices)
-            count = torch.tensor(total / self._group.size)
+        if not is_global and self._sync.chooses:
+            reason = "With average_tokens_across_devices=False, the loss depends on the cut."
+            self._sync.batches.cannot_cut(reason)
         # The Trainer multiplies the loss by the number of its processes.
-        processes = self._trainer.accelerator.num_processes if args.average_tokens_across_devices else 1
-        return torch.as_tensor(count * processes).to(device, non_blocking=True)
+        processes = self._trainer.accelerator.num_processes if is_global else 1
+        return (torch.as_tensor(count) * processes).to(device, non_blocking=True)
 
     def training_step(self, own: Any, _model: Any, inputs: Any, num_items_in_batch: Any = None) -> Tensor:
-        if self._clock is not None:
-            return self._take_turns(self._clock) if self._steps_now else torch.zeros_like(self._loss)
+        if self._steps is not None:
+            return self._take_turns(self._steps) if self._steps_now else torch.zeros_like(self._loss)
         self._tick()
         self._count = num_items_in_batch
         self._sync.note_batch(inputs)
@@ -232,9 +221,8 @@ class Training(ExitStack):
         sync = self._sync
         self._is_supervised = True
         losses = []
-        for batch in chain([inputs], sync.further_micro_batches()):
-            with sync.micro_batch():
-                loss = self._train_on(batch, self._weighted_count(), may_meet=batch is inputs)
+        for batch in sync.micro_batches(inputs):
+            loss = self._train_on(batch, self._weighted_count(), may_meet=batch is inputs)
             losses.append(loss * sync.loss_weight())
             if batch is not inputs:
                 self._trainer.current_flos += self._trainer.floating_point_ops(batch)
@@ -247,13 +235,8 @@ class Training(ExitStack):
             return self._tried.training_step(self._model, batch, count)
 
     def _weighted_count(self) -> Any:
-        """The step's ``num_items_in_batch``, for the current micro-batch.
-
-        A loss is weighted by this rank's share, as a mean needs. One that divides by the count needs no
-        weight for what that covers, and nothing tells which it is, so the count grows by as much.
-        """
-        covered = self._sync.shares.part_weight() if self._sync.trains_alone else self._sync.loss_weight()
-        return self._count if self._count is None or covered in (0, 1) else self._count * covered
+        """The step's ``num_items_in_batch``, for the current micro-batch."""
+        return self._sync.batches.weighted_divisor(self._count)
 
     def compute_loss(self, own: Any, model: Any, inputs: Any, *more: Any, **keywords: Any) -> Any:
         def step(other: Any) -> Any:
@@ -277,30 +260,32 @@ class Training(ExitStack):
         return self._gathers.try_alone(loss_of)
 
     def _backward(self, own: Any, loss: Tensor, **keywords: Any) -> None:
-        weight = self._sync.begin_pass()
-        own(loss if weight == 1 else loss * weight, **keywords)
+        own(self._sync.begin_pass_on(loss), **keywords)
         if self._sync.end_pass(accumulates=not self._steps_now):
             self._sync.after_backward()
 
-    def _take_turns(self, clock: SharedClock) -> Tensor:
+    def _take_turns(self, steps: ClusterSteps) -> Tensor:
         """Returns this rank's latest loss. The Trainer's own step then finds nothing to do."""
-        trainer, accumulate = self._trainer, self._trainer.args.gradient_accumulation_steps
-        step, set_stepping = self._index // accumulate, trainer.accelerator.gradient_state._set_sync_gradients
-        for turn in clock.turns(next(clock.spans(step))):
-            batches, losses = list(turn.batches), []
-            count = trainer._get_num_items_in_batch(batches, trainer.args.device)
-            trainer.current_gradient_accumulation_steps = len(batches)
-            for inputs in batches:
-                self._tick()
-                set_stepping(inputs is batches[-1])
-                losses.append(self._train_on(inputs, count, may_meet=False))
-                trainer.current_flos += float(trainer.floating_point_ops(inputs))
-                trainer._track_num_input_tokens(inputs)
-            self._loss = torch.stack(losses).sum()
-            self._step_optimizer()
-        self._epoch_is_over = clock.end_step(step)
-        set_stepping(False)
+        with steps.step(self._index) as step:
+            for turn in step.turns:
+                self._take_turn(list(turn.batches))
+        self._epoch_is_over = step.is_last
+        self._trainer.accelerator.gradient_state._set_sync_gradients(False)
         return self._loss
+
+    def _take_turn(self, batches: list[Any]) -> None:
+        trainer = self._trainer
+        count = trainer._get_num_items_in_batch(batches, trainer.args.device)
+        trainer.current_gradient_accumulation_steps = len(batches)
+        losses = []
+        for inputs in batches:
+            self._tick()
+            trainer.accelerator.gradient_state._set_sync_gradients(inputs is batches[-1])
+            losses.append(self._train_on(inputs, count, may_meet=False))
+            trainer.current_flos += float(trainer.floating_point_ops(inputs))
+            trainer._track_num_input_tokens(inputs)
+        self._loss = torch.stack(losses).sum()
+        self._step_optimizer()
 
     def _replay_step(self, set_gradients: Callable[[], None]) -> None:
         set_gradients()
@@ -321,7 +306,7 @@ class Training(ExitStack):
         self._model.zero_grad()
 
     def _clip_grad_norm(self, own: Any, *arguments: Any, **keywords: Any) -> Any:
-        return own(*arguments, **keywords) if self._clock is None else self._norm
+        return own(*arguments, **keywords) if self._steps is None else self._norm
 
     _get_grad_norm = _clip_grad_norm
 
@@ -345,14 +330,14 @@ class Training(ExitStack):
     def _track_num_input_tokens(self, own: Any, inputs: Any) -> None:
         """Between meetings, each rank takes the others to have seen as many as it has."""
         state = self._trainer.state
-        if further := self._sync.shares.further(self._index):
+        if further := self._sync.batches.further(self._index):
             counted = inputs.keys() & {
                 getattr(self._trainer.model, "main_input_name", "input_ids"),
                 "attention_mask",
             }
             inputs = {key: torch.cat([each[key].flatten() for each in (inputs, *further)]) for key in counted}
         if self._sync.is_under_ddp:
-            with self._sync.shares.stopwatch.paused():
+            with self._sync.stopwatch.paused():
                 own(inputs)
             self._counted_tokens = state.num_input_tokens_seen
         elif inputs:
@@ -407,13 +392,13 @@ class Training(ExitStack):
     predict = evaluate
 
     def evaluation_loop(self, own: Any, loader: Any, *arguments: Any, **keywords: Any) -> Any:
-        if self._group.is_elastic and self._group.is_in:
+        if not self._group.has_process_group and self._group.is_in:
             return SharedEvaluation(self._trainer, self._group).loop(own, loader, *arguments, **keywords)
         return own(loader, *arguments, **keywords)
 
     def save_model(self, own: Any, *arguments: Any, **keywords: Any) -> None:
         """A callback may call it on one rank, where no meeting can be held."""
-        if not self._sync.replicas_agree:
+        if not self._sync.agreement.holds:
             warnings.warn(
                 "save_model writes this rank's own weights now. Set control.should_save.", stacklevel=2
             )
@@ -433,10 +418,11 @@ class Training(ExitStack):
     def _write_checkpoint(self, own: Any, model: Any, trial: Any) -> None:
         trainer = self._trainer
         folder = checkpoint_folder(trainer, trial)
-        path, last = folder / FILE_NAME, trainer.control.should_training_stop
-        with self._sync.for_checkpoint(ends=last or trainer.state.global_step >= trainer.state.max_steps):
+        path = folder / FILE_NAME
+        ends = trainer.control.should_training_stop or trainer.state.global_step >= trainer.state.max_steps
+        with self._sync.agreement.for_checkpoint(ends=ends):
             if not trainer.args.save_only_model:
-                with self._sync.saving(path) as entry:
+                with self._sync.checkpoints.saving(path) as entry:
                     write_on_leader(self._group, path, entry)
                 self._saved.append(path)
             with self._group.progress.writing():
@@ -447,7 +433,7 @@ class Training(ExitStack):
         trainer.state.best_model_checkpoint = best
         self._saved = [each for each in self._saved if str(each) not in gone]
         for name in gone:
-            self._sync.saved.discard(Path(name))
+            self._sync.checkpoints.discard(Path(name))
 
     def _finalize_training(self, own: Any, *arguments: Any, **keywords: Any) -> Any:
         self._meet("the end of training")
@@ -458,7 +444,7 @@ class Training(ExitStack):
         if trainer.args.load_best_model_at_end and (best := trainer.state.best_model_checkpoint) is not None:
             if has_checkpoint(best):
                 trainer._load_best_model()
-            self._group.copy_where_different(self._sync.replica.tensors())
+            self._sync.share_weights()
         # What follows may take one rank any time, such as an upload.
         with shadowed(trainer, store_flos=lambda: None, _load_best_model=lambda: None):
             self._leave(None, None, None)
@@ -476,8 +462,7 @@ class Training(ExitStack):
         return bool(self._trainer.accelerator.sync_gradients)
 
     def _tick(self) -> None:
-        self._group.progress.ticks += 1
-        self._group.progress.place = self._sync.step
+        self._sync.note_progress(self._sync.step)
 
 
 def shards_over_all_nodes(trainer: Any) -> bool:
@@ -487,7 +472,7 @@ def shards_over_all_nodes(trainer: Any) -> bool:
 def _wrapper_of(trainer: Any, sync: Synchroniser) -> SyncedModel:
     """The same object in each ``train`` of one model, since a loss may have kept it."""
     wrapper: SyncedModel | None = getattr(trainer, "_synclab_wrapper", None)
-    if wrapper is None or wrapper.module is not sync.replica.module:
+    if wrapper is None or wrapper.module is not sync.module:
         wrapper = trainer._synclab_wrapper = SyncedModel(sync)
     wrapper.sync = sync
     return wrapper
