@@ -66,7 +66,6 @@ class OrderlyStop:
             self._validates_in_step = len(counts) == 1 and math.isfinite(*counts)
 
     def before_validation_batch(self) -> None:
-        self._group.progress.ticks += 1
         if self._validates_in_step:
             # Lightning takes up a validation from its loader's start, but would count on from here.
             self.pass_gate(self._trainer.fit_loop.epoch_loop.val_loop.batch_progress.current.reset)

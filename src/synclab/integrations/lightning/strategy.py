@@ -218,6 +218,7 @@ class Adapter(DDPStrategy):
 
     def validation_step(self, *args: Any, **kwargs: Any) -> Any:
         if self._fit is not None:
+            self._fit.sync.note_progress()
             self._fit.stop.before_validation_batch()
         return super().validation_step(*args, **kwargs)
 
