@@ -86,6 +86,7 @@ def own_machine_lock():
     Finalize(None, shutil.rmtree, (folder, True), exitpriority=-1000)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TMPDIR", folder)
+        patch.setenv("SYNCLAB_STATUS_DIR", f"{folder}/status")
         patch.setattr(tempfile, "tempdir", folder)
         yield
 

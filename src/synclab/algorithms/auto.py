@@ -80,19 +80,22 @@ class Auto(Delegating):
         self.lossy, self._explanation, self._news = lossy, "", ""
         self._held: Algorithm = GradientSync()
         self._loss_bound: float | None = None
+        self._link: tuple[float, float] | None = None
 
     def spec(self) -> Spec:
         return replace(self._held.spec(), auto="lossy" if self.lossy else "exact")
 
     def stats(self) -> Stats:
         explanation = "\n".join(filter(None, (self._explanation, self._news)))
-        return replace(self._held.stats(), explanation=explanation, loss_bound=self._loss_bound)
+        held = self._held.stats()
+        link = held.link or self._link
+        return replace(held, explanation=explanation, loss_bound=self._loss_bound, link=link)
 
     def attach(self, replica: Replica) -> None:
         super().attach(replica)
         group = replica.group
         self._value_bytes = probe.value_bytes_of(replica)
-        self._link: tuple[float, float] | None = None
+        self._link = None
         self._rooms: tuple[Room, ...] = ()
         self._starts_lossy = False
         self._routes: dict[str, routes.Route] = {"native": routes.Native()}

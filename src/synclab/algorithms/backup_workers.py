@@ -73,7 +73,8 @@ class BackupWorkers(Algorithm):
         return self._applied >= self._open and self.replica.group.trains
 
     def after_backward(self) -> None:
-        self._swap_gradients(offer=self.replica.group.trains)
+        with self._clock.stopwatch.paused():
+            self._swap_gradients(offer=self.replica.group.trains)
 
     def catch_up(self) -> None:
         """At the end of each of the cluster's steps."""

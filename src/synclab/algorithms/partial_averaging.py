@@ -161,7 +161,9 @@ class PartialAveraging(Algorithm):
             "spread": self.observed.spread,
             "pace": self.observed.pace,
         }
-        return Stats(agreed=False, metrics={f"partial/{name}": value for name, value in figures.items()})
+        metrics = {f"partial/{name}": value for name, value in figures.items()}
+        bound = self.observed.loss_bound if math.isfinite(self.observed.loss_bound) else None
+        return Stats(agreed=False, metrics=metrics, loss_bound=bound, link=self.link)
 
     def attach(self, replica: Replica) -> None:
         super().attach(replica)

@@ -83,6 +83,11 @@ class Speeds:
         shortest = self.shortest_lap()
         return self._model.slope * work + self._model.overhead or shortest
 
+    def fixed_share(self, work: float) -> float:
+        """Of this rank's time for that work, the part that less work would not save. 0 until it is known."""
+        seconds = self._model.slope * work + self._model.overhead
+        return self._model.overhead / seconds if seconds else 0.0
+
     def read_laps(self) -> None:
         for lap in self._stopwatch.finished_laps():
             self._unreported += (lap.work, lap.idle)

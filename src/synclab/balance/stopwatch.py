@@ -9,6 +9,9 @@ from typing import Any
 
 import torch
 
+_Laps = deque[tuple[float, Any, list[Any]]]
+"""Each has its work, the mark at which the one before it ended, and its own marks."""
+
 
 @dataclass(frozen=True)
 class Lap:
@@ -27,10 +30,17 @@ class Stopwatch:
         self._is_extended = False
         self.has_ended_lap = True
         """In the last call of ``lap``."""
-        self._laps: deque[tuple[float, Any, list[Any]]] = deque()
+        self._laps: _Laps = deque()
+        self._watched: _Laps | None = None
+        self.forgot_at = 0.0
+        """When ``forget`` was last called, by ``time.perf_counter``."""
+
+    def watch(self) -> None:
+        """From now on ``watched_laps`` gives every lap too, even while it is not ``enabled``."""
+        self._watched = deque()
 
     def resume(self) -> None:
-        if self.enabled and len(self._marks) % 2 == 0:
+        if (self.enabled or self._watched is not None) and len(self._marks) % 2 == 0:
             self._marks.append(self._now())
 
     def pause(self) -> None:
@@ -60,12 +70,17 @@ class Stopwatch:
         self.has_ended_lap = not self._is_extended
         self._is_extended = False
         if self._marks and self.has_ended_lap:
-            self._laps.append((work, self._last_end or self._marks[0], self._marks))
+            lap = work, self._last_end or self._marks[0], self._marks
+            if self.enabled:
+                self._laps.append(lap)
+            if self._watched is not None:
+                self._watched.append(lap)
             self._last_end, self._marks = self._marks[-1], []
 
     def forget(self) -> None:
         """What happened since the last lap was neither work nor waiting."""
         self._last_end, self._marks = None, []
+        self.forgot_at = time.perf_counter()
 
     def await_device(self) -> None:
         if self._device.type == "cuda":
@@ -78,8 +93,14 @@ class Stopwatch:
         return sum(lap.busy for lap in self.finished_laps())
 
     def finished_laps(self) -> Iterator[Lap]:
-        while self._laps and (self._device.type != "cuda" or self._laps[0][2][-1].query()):
-            work, start, marks = self._laps.popleft()
+        return self._finished(self._laps)
+
+    def watched_laps(self) -> Iterator[Lap]:
+        return self._finished(self._watched or deque())
+
+    def _finished(self, laps: _Laps) -> Iterator[Lap]:
+        while laps and (self._device.type != "cuda" or laps[0][2][-1].query()):
+            work, start, marks = laps.popleft()
             busy = sum(map(self._between, marks[::2], marks[1::2]))
             yield Lap(work, busy, max(0.0, self._between(start, marks[-1]) - busy))
 

@@ -74,7 +74,10 @@ class SharedClock(Shares, ABC):
         with self.group.progress.stepping():
             for turn in self._feed.turns_of_step(span):
                 if self.takes_turns:
-                    yield from self.take_turn(turn)
+                    for taken in self.take_turn(turn):
+                        self.stopwatch.resume()
+                        yield taken
+                        self.stopwatch.lap(int(self.group.trains))
                     self._samples += turn.samples
         self.wants_cut |= self._feed.ran_out
 
@@ -109,11 +112,6 @@ class StepBalance(SharedClock):
         if (reports := self.speeds.collect()) is not None:
             self._counts.consider(reports, 0)
         return self._counts.turns(steps, lambda step: self._starts_round_in(step - self._step))
-
-    def take_turn(self, turn: Turn) -> Iterator[Turn]:
-        self.stopwatch.resume()
-        yield turn
-        self.stopwatch.lap(1)
 
     def after_turns(self, step: int) -> None:
         self._step, self._until_report = step + 1, self._until_report - 1

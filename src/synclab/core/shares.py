@@ -106,7 +106,7 @@ class Shares:
         """See ``Synchroniser.note_batch``."""
 
     def begin_batch(self, index: int, *, syncs_gradients: bool) -> None:
-        pass
+        self.stopwatch.resume()
 
     def supervise(self, step: Callable[[Any], Any]) -> Any:
         """Runs a batch's forward pass: ``step(None)``, or ``step(batch)`` on another that is yet to move."""
@@ -145,6 +145,7 @@ class Shares:
 
     def end_batch(self) -> int:
         """The weight of this rank's part in it."""
+        self.stopwatch.lap(1)
         return 1
 
     @property

@@ -81,3 +81,5 @@ class Stats:
     """On rank 0, with no exchange: the latest agreed values of tensors that hold its own, if it has them."""
     loss_bound: float | None = None
     """How far above DDP's the final loss is to be at most, by what the algorithm last said."""
+    link: tuple[float, float] | None = None
+    """The bytes a second and the seconds a hop of the slowest link, if the algorithm has measured them."""

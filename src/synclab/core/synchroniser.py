@@ -22,7 +22,7 @@ from synclab.core.checkpoints import Checkpoints
 from synclab.core.cluster_steps import ClusterSteps
 from synclab.core.consensus import Consensus
 from synclab.core.cut_check import CutCheck
-from synclab.core.records import Records
+from synclab.core.records import Records, Watcher
 from synclab.core.reducers import ElasticReducer, Reducer
 from synclab.core.refusals import refuse_what_cannot_be_elastic, refuse_what_needs_lockstep
 from synclab.core.running_statistics import RunningStatistics
@@ -73,6 +73,7 @@ class Synchroniser(Traits):
         self._has_reduced = False
         self._holding_back = ExitStack()
         self.records = Records()
+        self.watcher = Watcher()
         self._consensus = Consensus(replica)
         self._updates = UpdateListener(algorithm, replica)
         self._statistics = RunningStatistics(self.module)
@@ -180,6 +181,7 @@ class Synchroniser(Traits):
             advice = "The replicas would drift apart. Scale a rate by the world size, not by devices."
             self.group.require_equal("optimisers", preflight.of_optimizers(optimizers), advice)
         self._wrapper.fit()
+        self.watcher.start()
         self.agreement.is_training = True
         self._in_step = False
 
@@ -222,6 +224,7 @@ class Synchroniser(Traits):
             self.algorithm.settle()
 
     def close(self) -> None:
+        self.watcher.close(finished=not self.running)
         self.agreement.is_training = False
         self._consensus.forget()
         self._updates.close()
@@ -295,6 +298,7 @@ class Synchroniser(Traits):
         if self._views is not None:
             self._views.after_step()
         self._wrapper.fit()
+        self.watcher.after_step()
 
     # Micro-batches, and their passes
 

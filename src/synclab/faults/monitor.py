@@ -4,9 +4,11 @@ import selectors
 import socket
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from enum import IntEnum
+from typing import Any
 
 from synclab.faults.gates import NEVER, Gates, StopRequest
 from synclab.faults.halt import Halt, say
@@ -32,6 +34,7 @@ class Kind(IntEnum):
     ASK = 4
     NEXT_GATE = 5
     STOP_AT = 6
+    NOTE = 7
 
 
 class Monitor:
@@ -47,6 +50,10 @@ class Monitor:
         self.gates = Gates()
         self.verdict: Verdict | None = None
         self.lost: set[int] = set()
+        self.on_note: Callable[[int, Any], None] = lambda sender, note: None
+        self._notes: deque[tuple[int, Any]] = deque()
+        """Those to send, with their addressees."""
+        self._inboxes = {peer: wire.Inbox() for peer in peers}
         self._rank, self._peers, self._progress, self._halt = rank, peers, progress, halt
         self._patience = min(timeout, patience or timeout)
         self._period = self._patience / BEATS_PER_TIMEOUT
@@ -81,6 +88,11 @@ class Monitor:
         self.gates.requested |= request
         self._ring()
 
+    def send_note(self, peer: int, note: Any) -> None:
+        """See ``ReplicaGroup.send_note``."""
+        self._notes.append((peer, note))
+        self._ring()
+
     def explain(self, failure: str | None, seconds: float) -> Verdict | None:
         """The training thread is unwinding. Unless a verdict comes in time, ``failure`` is the cause."""
         self._unwinding = True
@@ -113,6 +125,7 @@ class Monitor:
                 if self._failure is not None:
                     self._announce_failure(self._failure)
                 self._agree_on_gate()
+                self._send_notes()
                 if time.monotonic() >= next_beat:
                     self._heartbeat.beat(self._period)
                     self._beat()
@@ -130,11 +143,20 @@ class Monitor:
                 self._bell.recv(4096)
             elif key.data in self._peers:
                 try:
-                    (kind, numbers, text), _ = wire.receive(self._peers[key.data])
+                    messages = self._inboxes[key.data].take(self._peers[key.data])
                 except OSError as error:
                     self._lose(key.data, error)
-                else:
-                    self._hear(key.data, kind, numbers, text)
+                    continue
+                for kind, numbers, text in messages:
+                    if key.data in self._peers:
+                        self._hear(key.data, kind, numbers, text)
+
+    def _send_notes(self) -> None:
+        while self._notes:
+            peer, note = self._notes.popleft()
+            if peer in self._peers:
+                with suppress(OSError):
+                    wire.send(self._peers[peer], [Kind.NOTE, [], note])
 
     def _hear(self, peer: int, kind: Kind, numbers: list[int], text: str) -> None:
         first, second, stalled, *_ = *numbers, 0, 0, 0
@@ -155,6 +177,8 @@ class Monitor:
             self._next_gates[peer] = first
         elif kind == Kind.STOP_AT:
             self.gates.answer(first, second)
+        elif kind == Kind.NOTE:
+            self.on_note(peer, text)
 
     def _beat(self) -> None:
         if self.verdict is not None or not self._peers:
@@ -280,7 +304,7 @@ class Monitor:
         while self._peers and (left := deadline - time.monotonic()) > 0:
             for key, _ in self._selector.select(left):
                 with suppress(OSError):
-                    (kind, *_), _ = wire.receive(self._peers[key.data])
-                    if kind != Kind.LEAVE:
+                    messages = self._inboxes[key.data].take(self._peers[key.data])
+                    if all(kind != Kind.LEAVE for kind, *_ in messages):
                         continue
                 self._forget(key.data)

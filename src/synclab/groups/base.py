@@ -72,6 +72,10 @@ class ReplicaGroup(ABC):
         """To the interaction node, while there is one."""
         self.on_leader: Callable[[], None] | None = None
         """Called when ``shown_rank`` has changed."""
+        self.on_note: Callable[[int, Any], None] | None = None
+        """Gets the sender's job rank and its note, in a thread that it must not hold up."""
+        self.own_address: str | None = None
+        """This rank's, on the network between the nodes."""
         self._noted_rank: int | None = None
         self._lost: set[int] = set()
         self.trains = True
@@ -175,6 +179,16 @@ class ReplicaGroup(ABC):
             call: What an error calls it, if other ranks have come to something else.
         """
         return work()
+
+    def send_note(self, job_rank: int, note: Any) -> None:
+        """A few plain values, to the leader or from it. Any thread may call it: it is no collective.
+
+        The note travels beside the heartbeats. Nobody waits for it, and it is lost if its addressee is.
+        """
+
+    def _hear_note(self, sender: int, note: Any) -> None:
+        if (on_note := self.on_note) is not None:
+            on_note(sender, note)
 
     def see_through(self, save: Callable[[], None]) -> None:
         """Run ``save``, in which the leader writes and which ends in a collective, until a leader lasts."""

@@ -99,10 +99,17 @@ class FixedGroup(ReplicaGroup):
             return
         timeout = gather.extras[0]
         halt = Halt(kill_launched)
+        own_addresses = [connection.getsockname()[0] for connection in peers.values()]
+        self.own_address = next(iter(own_addresses), None)
         self.monitor = Monitor(self.rank, peers, self.progress, halt, timeout.total_seconds(), patience)
+        self.monitor.on_note = self._hear_note
         if peers and patience is None:
             # A group cannot tell slow from lost. But NCCL may hang where the heartbeats show nothing.
             self._set_limit(2 * timeout if self._on_nccl else max(2 * timeout, _LEFT_TO_THE_MONITOR))
+
+    def send_note(self, job_rank: int, note: Any) -> None:
+        if (monitor := self.monitor) is not None:
+            monitor.send_note(job_rank, note)
 
     def explain(self, error: BaseException) -> None:
         """Tell the others of this rank's error, or add to it the loss of a rank that caused it."""

@@ -49,6 +49,28 @@ def read(connection: socket.socket, count: int, on_bytes: Callable[[], None] = l
     return data
 
 
+class Inbox:
+    """Collects one connection's headers, for a thread that must not wait for the rest of a message."""
+
+    def __init__(self) -> None:
+        self._bytes = bytearray()
+
+    def take(self, connection: socket.socket) -> list[Any]:
+        """Call when the connection is readable. Returns the headers of the messages that are now whole."""
+        if not (arrived := connection.recv(_JOINED_BYTES)):
+            raise ConnectionResetError("the connection was closed")
+        self._bytes += arrived
+        headers = []
+        while len(self._bytes) >= _SIZES.size:
+            text_size, data_size = _SIZES.unpack_from(self._bytes)
+            text_end = _SIZES.size + text_size
+            if len(self._bytes) < text_end + data_size:
+                break
+            headers.append(json.loads(self._bytes[_SIZES.size : text_end]))
+            del self._bytes[: text_end + data_size]
+        return headers
+
+
 def keep_from_children(connection: socket.socket) -> socket.socket:
     """A loader's worker would hold it open after this process was killed, and so hide the death."""
     _open.add(connection)

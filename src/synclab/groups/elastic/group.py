@@ -179,6 +179,10 @@ class ElasticGroup(ReplicaGroup):
             return lambda: rows
         return self._background.submit(table).result
 
+    def send_note(self, job_rank: int, note: Any) -> None:
+        if (transactions := self._transactions) is not None:
+            transactions.membership.send_note(job_rank, note)
+
     def settle(self) -> None:
         """Wait for the gathers in the background."""
         self._background.submit(lambda: None).result()
@@ -346,6 +350,8 @@ class ElasticGroup(ReplicaGroup):
             transactions.announce(view)
             self.events.record_losses(before, view)
 
+        membership.on_note = self._hear_note
+        self.own_address = membership.mesh.own.addresses[0][0]
         membership.start(on_view, self.progress)
 
     def _adopt(self, oldest_first: list[str]) -> None:

@@ -55,6 +55,7 @@ class Membership:
         """What every wait raises from now on."""
         self.first_view = view
         self.epoch = 0
+        self.on_note: Callable[[int, Any], None] = lambda sender, note: None
         self.position: Callable[[], list[int]] = list
         """How far this member has come, for its heartbeats."""
         self.positions: dict[str, list[int]] = {}
@@ -88,6 +89,12 @@ class Membership:
     @property
     def peers(self) -> list[str]:
         return [name for name in self.view.names if name != self.name]
+
+    def send_note(self, rank: int, note: Any) -> None:
+        """See ``ReplicaGroup.send_note``."""
+        for name in self.peers:
+            if rank_of(name) == rank and self.end is None:
+                self.mesh.tell(name, "note", note)
 
     def accuse(self, name: str, reason: str) -> None:
         self._reasons.setdefault(name, reason)
@@ -136,6 +143,8 @@ class Membership:
             return
         elif topic == "beat":
             self._hear_beat(sender, *(value or (False, None, {})))
+        elif topic == "note":
+            self.on_note(rank_of(sender), value)
         elif topic == "finished":
             self._stop(Finished())
         elif topic == "stops":

@@ -10,7 +10,6 @@ from typing import Any
 from synclab._checks import is_a
 from synclab._tensors import shared_tensors
 from synclab.core.algorithm import Replica
-from synclab.core.records import NODES_METRIC
 from synclab.core.shares import Epoch, Shares
 from synclab.core.synchroniser import Synchroniser
 from synclab.groups.base import ReplicaGroup
@@ -18,6 +17,7 @@ from synclab.groups.fixed import FixedGroup
 from synclab.groups.roll_call import roll_call_of
 from synclab.integrations.lightning import patches
 from synclab.integrations.lightning.collectives import route_metrics
+from synclab.integrations.lightning.loggers import connect_loggers
 from synclab.integrations.lightning.micro_batches import MicroBatches
 from synclab.integrations.lightning.packages import package_of
 from synclab.integrations.lightning.sigterm import OrderlyStop
@@ -25,6 +25,7 @@ from synclab.integrations.lightning.stream_ends import StreamEnds
 from synclab.integrations.lightning.timed_hooks import ThinnedHook, thin_timed_hooks
 from synclab.integrations.lightning.unequal_steps import UnequalSteps
 from synclab.integrations.loop.skipped_steps import SkippedSteps
+from synclab.live.watching import watch
 
 
 class Fit:
@@ -50,6 +51,8 @@ class Fit:
         )
         wrap = partial(patches.wrap_in_ddp, strategy)
         self.sync = Synchroniser(strategy.algorithm, replica, wrap, patches.shares_buffers(strategy))
+        watch(self.sync)
+        connect_loggers(self._trainer, self.sync.records)
         strategy.model = self.sync.model
         if "dataloader_iter" in inspect.signature(module.training_step).parameters:
             reason = "training_step takes dataloader_iter, and so its batches cannot be handed out."
@@ -135,20 +138,9 @@ class Fit:
                 self._loop.move_to(place, fetcher)
                 self._begin_epoch(fetcher)
 
-        def mlflow_runs() -> list[tuple[Any, str]]:
-            loggers = self._trainer.loggers
-            return [(logger.experiment, logger.run_id) for logger in loggers if is_a(logger, "MLFlowLogger")]
-
-        def log_nodes(nodes: int, step: int) -> None:
-            for logger in self._trainer.loggers:
-                if not is_a(logger, "MLFlowLogger"):
-                    logger.log_metrics({NODES_METRIC: nodes}, step=step)
-
         self.sync.after_view_changes(self._on_view)
         self._patches.before_each_fetch(between_steps)
         self._patches.reduce_all_validation_logs(self._group.gather)
-        self.sync.records.mlflow_runs = mlflow_runs
-        self.sync.records.log_nodes = log_nodes
         route_metrics(self._module, self._patches, lambda: self._group if self._ranks_can_meet() else None)
 
     def _on_view(self) -> None:

@@ -121,6 +121,11 @@ class Attached:
         return self._group.is_leader
 
     @property
+    def metrics(self) -> dict[str, float]:
+        """On the leader: the job's latest figures, for your logger. It is empty in the first seconds."""
+        return self._sync.watcher.metrics()
+
+    @property
     def is_unfinished(self) -> bool:
         return self in _unfinished
 

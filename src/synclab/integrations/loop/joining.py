@@ -24,6 +24,7 @@ from synclab.groups.base import ReplicaGroup
 from synclab.groups.elastic.admission import from_environment
 from synclab.groups.elastic.group import ElasticGroup
 from synclab.groups.fixed import FixedGroup
+from synclab.live.watching import watch
 
 
 def join(
@@ -49,7 +50,9 @@ def join(
         replica = Replica(module, group, Shares(group), replay_step, say, scaler, loss_of=loss_of)
         ddp_arguments = ddp_arguments | {"init_sync": False}
         wrap = partial(DistributedDataParallel, **ddp_arguments)
-        return Synchroniser(algorithm, replica, wrap, ddp_arguments.get("broadcast_buffers", True))
+        sync = Synchroniser(algorithm, replica, wrap, ddp_arguments.get("broadcast_buffers", True))
+        watch(sync)
+        return sync
     except BaseException as error:
         group.explain(error)
         group.close(finished=False)

@@ -26,6 +26,7 @@ from synclab.core.sharded import INSTEAD_OF_ZERO
 from synclab.core.shares import Epoch
 from synclab.core.synchroniser import Synchroniser
 from synclab.groups.roll_call import roll_call_of
+from synclab.integrations.hf.live_metrics import logging_metrics
 from synclab.integrations.hf.loader import training_loader
 from synclab.integrations.hf.loss_gathers import LossGathers
 from synclab.integrations.hf.other_hosts import has_checkpoint
@@ -120,6 +121,7 @@ class Training(ExitStack):
                 f"The job has {self._group.size} ranks, but the Trainer counts {args.world_size}. "
                 "On CPUs, set use_cpu=True in TrainingArguments."
             )
+        self.enter_context(logging_metrics(trainer, self._sync.records))
         self._succession = Succession(trainer, self._group)
         self._model = _wrapper_of(trainer, self._sync)
         self._model.show_ddp_attributes(ddp_arguments)

@@ -1,0 +1,79 @@
+"""What the training thread knows of the job, read at one moment for the thread that reports."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from synclab.core.algorithm import Algorithm
+from synclab.core.spec import Spec, Stats
+from synclab.groups.base import ReplicaGroup
+from synclab.routes import Native
+
+_ENGINES = {
+    "gradient": "gradient sync",
+    "round": "model averaging",
+    "partial": "partial averaging",
+    "fusion": "mean fusion",
+    "backup": "backup workers",
+}
+
+
+class Link(NamedTuple):
+    bytes_per_second: float
+    latency: float
+
+
+@dataclass(frozen=True)
+class Situation:
+    """Ranks are those with which the job's processes were started."""
+
+    method: str
+    """The algorithm in words."""
+    spec: Spec
+    is_ddp: bool
+    """Whether the algorithm does just what DDP does."""
+    loss_bound: float | None
+    leader: int | None
+    """None while this rank is outside an elastic job."""
+    ranks: tuple[int, ...]
+    """Without those that are lost."""
+    links: dict[int, Link]
+    """Of each rank's node, where it has been measured."""
+
+
+def situation_of(algorithm: Algorithm) -> Situation:
+    """It sends no message, and reads nothing from a GPU."""
+    group = algorithm.replica.group
+    has_cut = algorithm.replica.shares.has_cut
+    spec = algorithm.spec()
+    stats = algorithm.stats()
+    lost = group.lost
+    # With lossy=True, batches are cut even where that changes the gradient.
+    is_exact = spec.exact and not (has_cut and spec.auto == "lossy")
+    is_plain = type(spec.route.given) is Native and not has_cut and not group.is_elastic
+    return Situation(
+        _in_words(algorithm, spec, has_cut),
+        spec,
+        is_ddp=spec.exact and is_plain,
+        loss_bound=0.0 if is_exact and stats.loss_bound is None else stats.loss_bound,
+        leader=group.job_ranks[group.leader] if group.is_in else None,
+        ranks=tuple(job_rank for rank, job_rank in enumerate(group.job_ranks) if rank not in lost),
+        links=links_of(group, stats),
+    )
+
+
+def links_of(group: ReplicaGroup, stats: Stats) -> dict[int, Link]:
+    """The link of each rank's node, where it has been measured."""
+    return {} if stats.link is None else dict.fromkeys(group.job_ranks, Link(*stats.link))
+
+
+def _in_words(algorithm: Algorithm, spec: Spec, has_cut: bool) -> str:
+    parts = [_ENGINES[spec.engine]]
+    if spec.codec is not None:
+        parts.append(type(spec.codec).__name__)
+    if has_cut:
+        parts.append("batch sizes by speed")
+    if spec.balance == "steps":
+        parts.append("steps by speed")
+    if algorithm.elastic:
+        parts.append("elastic")
+    return f"{type(algorithm).__name__} ({', '.join(parts)})"

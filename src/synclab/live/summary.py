@@ -1,0 +1,148 @@
+"""Makes the job's status of its ranks' reports, and predicts how DDP and one node would do."""
+
+import math
+import statistics
+from dataclasses import replace
+
+import numpy as np
+
+from synclab.codecs import Layout
+from synclab.core.spec import Spec
+from synclab.live.meter import Report
+from synclab.live.situation import Link, Situation
+from synclab.live.status import Host, Status
+from synclab.planner.prediction import predict
+from synclab.planner.setting import Setting
+
+# The planner counts in samples. Only ratios matter here, so any number can stand for an equal batch.
+_BATCH_SIZE = 64
+_LONGEST_NAME = 64
+
+
+class Summary:
+    """Keeps the time that has been saved so far, which a new leader takes over from the last status."""
+
+    def __init__(self, start: Status, layout: Layout, value_bytes: int) -> None:
+        self.latest = start
+        self._layout = layout
+        self._value_bytes = value_bytes
+
+    def update(
+        self,
+        situation: Situation,
+        reports: dict[int, Report],
+        silences: dict[int, float],
+        step: int,
+        seconds_since_step: float,
+    ) -> Status:
+        """``reports`` are by rank, and ``silences`` are the ages of those that are overdue."""
+        before = self.latest
+        is_one_node = len({report.node for report in reports.values()}) == 1
+        members: dict[int, list[int]] = {}
+        for rank, report in sorted(reports.items()):
+            members.setdefault(rank if is_one_node else report.node, []).append(rank)
+        is_timed = all(rank in reports and reports[rank].step_seconds for rank in situation.ranks)
+        equal_work = 1.0 if situation.spec.unequal_steps else _mean_work(reports)
+        alone = _seconds_alone(reports, equal_work) if is_timed else {}
+        status = replace(
+            before,
+            method=situation.method,
+            step=step,
+            seconds_since_step=seconds_since_step,
+            step_seconds=None,
+            speedup_over_ddp=None,
+            speedup_over_one_node=None,
+            loss_bound=situation.loss_bound,
+            is_one_node=is_one_node,
+            hosts=tuple(
+                _host(number, ranks, reports, alone, silences, None if is_one_node else situation.links)
+                for number, ranks in sorted(members.items())
+            ),
+        )
+        if alone:
+            step_seconds = statistics.median(report.step_seconds or 0.0 for report in reports.values())
+            samples = _BATCH_SIZE * len(reports) * _mean_work(reports) / equal_work
+            over_ddp, over_one_node = self._speedups(situation, reports, alone, samples / step_seconds)
+            seconds = max(step - before.step, 0) * step_seconds
+            status = replace(
+                status,
+                step_seconds=step_seconds,
+                speedup_over_ddp=over_ddp,
+                speedup_over_one_node=over_one_node,
+                saved_over_ddp=_saved(before.saved_over_ddp, over_ddp, seconds),
+                saved_over_one_node=_saved(before.saved_over_one_node, over_one_node, seconds),
+            )
+        self.latest = status
+        return status
+
+    def _speedups(
+        self, situation: Situation, reports: dict[int, Report], alone: dict[int, float], throughput: float
+    ) -> tuple[float | None, float | None]:
+        """Of a measured ``throughput``, over DDP and over the fastest node."""
+        ranks = sorted(alone, key=lambda rank: reports[rank].node)
+        nodes = [reports[rank].node for rank in ranks]
+        links = [situation.links[rank] for rank in ranks if rank in situation.links]
+        # A ring is as slow as its slowest link.
+        setting = Setting(
+            self._layout,
+            _BATCH_SIZE,
+            slopes=np.array([alone[rank] / _BATCH_SIZE for rank in ranks]),
+            overheads=np.zeros(len(ranks)),
+            devices=tuple(nodes.count(node) for node in dict.fromkeys(nodes)),
+            bytes_per_second=min((link.bytes_per_second for link in links), default=math.inf),
+            hop_seconds=statistics.fmean([link.latency for link in links] or [0.0]),
+            value_bytes=self._value_bytes,
+            # The measured steps include the host's own work already.
+            host_speed=math.inf,
+        )
+        has_nodes = len({report.node for report in reports.values()}) > 1
+        over_ddp = None
+        if situation.is_ddp:
+            over_ddp = 1.0
+        elif links or not has_nodes:
+            over_ddp = throughput / predict(Spec(), setting).throughput
+        over_one_node = throughput / predict(Spec(scope="node"), setting).throughput if has_nodes else None
+        return over_ddp, over_one_node
+
+
+def _mean_work(reports: dict[int, Report]) -> float:
+    return statistics.fmean(report.work or 0.0 for report in reports.values())
+
+
+def _seconds_alone(reports: dict[int, Report], equal_work: float) -> dict[int, float]:
+    """What a step on an equal batch would take on each rank that trains, with no waiting."""
+    return {
+        rank: report.busy_seconds * (report.fixed_share + (1 - report.fixed_share) * equal_work / report.work)
+        for rank, report in reports.items()
+        if report.work and report.busy_seconds
+    }
+
+
+def _host(
+    number: int,
+    ranks: list[int],
+    reports: dict[int, Report],
+    alone: dict[int, float],
+    silences: dict[int, float],
+    links: dict[int, Link] | None,
+) -> Host:
+    """``links`` is None on a job of one node."""
+    first = reports[ranks[0]]
+    seconds = [alone[rank] for rank in ranks if rank in alone]
+    work = sum(reports[rank].work or 0.0 for rank in ranks)
+    link = None if links is None else links.get(ranks[0])
+    return Host(
+        first.host[:_LONGEST_NAME],
+        number,
+        len(ranks),
+        speed=min(alone.values()) / max(seconds) if seconds else None,
+        share=work / len(reports) / _mean_work(reports) if alone else None,
+        rate=None if link is None else float(link.bytes_per_second),
+        latency=None if link is None else float(link.latency),
+        traffic=None if links is None else first.traffic,
+        silent_seconds=max((silences[rank] for rank in ranks if rank in silences), default=None),
+    )
+
+
+def _saved(before: float | None, speedup: float | None, seconds: float) -> float | None:
+    return before if speedup is None else (before or 0.0) + (speedup - 1) * seconds

@@ -1,0 +1,108 @@
+"""``synclab status``, on the files of real processes."""
+
+import os
+import stat
+import subprocess
+import sys
+from contextlib import ExitStack, contextmanager
+
+import pytest
+
+from synclab.lab import cli
+from synclab.live.files import Process, StatusFile
+
+# It forks a child that outlives it, as a loader's worker may. Both end when their input does.
+RANK = """
+import os, sys
+from synclab.live.files import Process, StatusFile
+from synclab.live.status import Host, Status
+
+job, rank = sys.argv[1:]
+hosts = Host("desk", 0, 1, 1.0, 0.8), Host("attic\\x1b[2J", 1, 1, 0.25, 0.2)
+file = StatusFile()
+for step in (1, 2000):
+    status = Status(job, "Auto", step, 0.0, 0.05, hosts=hosts)
+    file.write(Process(os.getpid(), int(rank), job + "\\x1b[31m.py", "/project"), status)
+if os.fork():
+    print(flush=True)
+sys.stdin.read()
+"""
+
+
+@pytest.fixture(autouse=True)
+def folder(workdir, monkeypatch):
+    monkeypatch.setenv("SYNCLAB_STATUS_DIR", str(workdir / "status"))
+    return workdir / "status"
+
+
+@pytest.fixture
+def status(capsys):
+    def run():
+        code = cli.main(["status"])
+        printed = capsys.readouterr()
+        assert "\x1b" not in printed.out
+        return code, printed.out + printed.err
+
+    return run
+
+
+@contextmanager
+def rank_of(job, rank=0):
+    command = [sys.executable, "-c", RANK, job, str(rank)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        assert process.stdout.readline()
+        yield process
+
+
+def test_each_job_shows_once_until_it_dies(status, folder):
+    code, shown = status()
+    assert code == 1 and shown.startswith("No synclab job of yours is running")
+    with ExitStack() as stack:
+        ranks = [stack.enter_context(rank_of(*place)) for place in [("one", 0), ("one", 1), ("two", 0)]]
+        code, shown = status()
+        assert code == 0 and shown.count("is running") == shown.count("step 2,000") == 2
+        assert {stat.S_IMODE(path.stat().st_mode) for path in [folder, *folder.iterdir()]} == {0o700, 0o600}
+        ranks[2].kill()
+        ranks[2].wait()
+        code, shown = status()
+        assert code == 0 and shown.count("is running") == 1
+        assert f"(rank 0 is process {ranks[2].pid}) was killed or has crashed" in shown
+    code, shown = status()
+    assert code == 1 and shown.count("was killed or has crashed") == 2 and "slowest host" in shown
+
+
+def test_an_error_is_named_and_a_finished_job_is_gone(status):
+    file = StatusFile()
+    file.write(Process(1, 0, "train.py", "/project", "ValueError: no \x1b[0m data"), None)
+    file.release()
+    assert r"with ValueError: no \x1b[0m data" in status()[1]
+    file.remove()
+    assert "train.py" not in status()[1]
+
+
+@pytest.mark.parametrize("fault", ["open", "link", "foreign"])
+def test_a_folder_that_others_could_use_is_refused(status, folder, workdir, monkeypatch, fault):
+    if fault == "link":
+        (workdir / "elsewhere").mkdir(0o700)
+        folder.symlink_to(workdir / "elsewhere")
+    else:
+        folder.mkdir()
+        folder.chmod(0o777 if fault == "open" else 0o700)
+    if fault == "foreign":
+        monkeypatch.setattr(os, "getuid", lambda: folder.stat().st_uid + 1)
+    code, shown = status()
+    assert code == 2 and "SYNCLAB_STATUS_DIR" in shown
+    with pytest.raises(PermissionError):
+        StatusFile().write(Process(1, 0, "train.py", "/project"), None)
+    assert not list(folder.iterdir())
+
+
+@pytest.mark.parametrize(
+    "content", [b"", b"\x80\x04N.", b"[2,[],null]", b'[1,[1,0,5,"",null],null]', b"[1,7,7]"]
+)
+def test_a_damaged_file_is_named(status, folder, content):
+    folder.mkdir(0o700)
+    (folder / "1.status").touch(0o600)
+    (folder / "1.status").write_bytes(content)
+    code, shown = status()
+    assert code == 1 and "1.status is damaged" in shown
