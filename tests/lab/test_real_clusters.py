@@ -1,6 +1,8 @@
 """torchrun and the doctor, on emulated hosts. SLURM itself is in tests/slurm."""
 
+import math
 import os
+import pickle
 import shutil
 import socket
 import time
@@ -12,7 +14,7 @@ import yaml
 from mlflow import MlflowClient
 
 from synclab.lab import cli
-from synclab.lab.cluster import meeting, slurm
+from synclab.lab.cluster import meeting, outcomes, slurm
 from synclab.lab.cluster.children import RankFailure
 from synclab.lab.cluster.description import Cluster
 from synclab.lab.cluster.launcher import Job
@@ -25,6 +27,7 @@ from synclab.lab.doctor.machine import Machine
 from synclab.lab.errors import UsageError
 from synclab.lab.isolation import Crash, isolated
 from synclab.lab.runs.folder import RunFolder
+from synclab.lab.runs.trace import Step, Trace
 from tests.lab.hosts import torchrun
 from tests.lab.support import TINY, ready_store, write_conf
 from tests.support import on_ranks
@@ -125,6 +128,33 @@ def with_a_silent_node(port):
 
 def test_a_node_that_falls_silent_ends_the_run():
     isolated(f"{__name__}:with_a_silent_node", free_port())
+
+
+class Touching:
+    """Unpickling one makes a file."""
+
+    def __reduce__(self):
+        return Path.touch, (Path("unpickled"),)
+
+
+def with_a_pickle_in_the_store(port):
+    place(0, port)
+    with meeting.hosting():
+        meeting.Meeting("job").post("rank1", pickle.dumps((True, Touching())))
+        with pytest.raises(RankFailure, match="rank 1 sent a report that is not synclab's"):
+            Job(Cluster(nodes=2, launcher="torchrun"), print, shaped=False, scratch=Path.cwd()).results()
+
+
+def test_nothing_in_the_store_is_unpickled():
+    isolated(f"{__name__}:with_a_pickle_in_the_store", free_port())
+    assert not Path("unpickled").exists()
+
+
+def test_a_trace_passes_between_hosts_as_it_is():
+    step = Step(0.1, 1 / 3, 8, 1e9, 2, True)
+    trace = Trace([step], step, 1, loss_bound=math.inf, port_bytes={3: 4}, link_factors=[(0.5, 2.0)])
+    assert outcomes.decoded(outcomes.encoded((True, trace)), Trace) == (True, trace)
+    assert not outcomes.decoded(outcomes.encoded((True, {"steps": 7})), Trace)[0]
 
 
 def doctor(environment, *words):

@@ -62,10 +62,13 @@ def _time_cell(cell: Cell, route: Route, device: torch.device, counted: bool, co
     before = port_bytes() if counted else {}
     seconds = statistics.median(once() for _ in range(repeats))
     sent = {port: (port_bytes()[port] - count) / repeats for port, count in before.items()}
+    if not counted:
+        # Real hosts would unpickle what the gather below brings.
+        return Timing(cell, seconds, [])
     by_rank = [sent] * len(context.cluster.workers)
     dist.all_gather_object(by_rank, sent, group=context.control)
     leaders = (worker.rank for worker in context.cluster.workers if worker.local_rank == 0)
-    return Timing(cell, seconds, [by_rank[rank] for rank in leaders] if counted else [])
+    return Timing(cell, seconds, [by_rank[rank] for rank in leaders])
 
 
 class _Alone(Native):

@@ -47,7 +47,9 @@ def bench(
     with tempfile.TemporaryDirectory() as scratch:
         work = partial(time_cells, cells, interfaces, shaped)
         try:
-            of_each_rank = Job(cluster, work, shaped=shaped, scratch=Path(scratch)).results()
+            of_each_rank = Job(
+                cluster, work, shaped=shaped, scratch=Path(scratch), returns=list[Timing]
+            ).results()
         except RankFailure as failure:
             raise UsageError(str(failure)) from None
     if not of_each_rank:

@@ -2,7 +2,6 @@
 
 import multiprocessing
 import os
-import pickle
 import re
 import shutil
 import sys
@@ -20,6 +19,7 @@ from typing import Any
 
 import torch.distributed as dist
 
+from synclab.lab.cluster import outcomes
 from synclab.lab.cluster.children import Child, RankFailure
 from synclab.lab.cluster.description import Cluster, Worker
 from synclab.lab.cluster.faults import Fault
@@ -61,8 +61,11 @@ class Job:
         name: str = "job",
         tolerant: bool = False,
         elastic: FaultSchedule | None = None,
+        returns: Any = Any,
     ) -> None:
         """``name`` keeps apart the jobs that follow one another under one torchrun.
+
+        Between real hosts, the work's value must be plain data, or else of the dataclasses in ``returns``.
 
         A ``tolerant`` job lasts as long as rank 0. Another rank that fails has a RankFailure as its value.
 
@@ -78,7 +81,7 @@ class Job:
                 _send_output_to(log)
             if elastic is not None:
                 return _supervise_under_faults(cluster, work, elastic)
-            return _supervise(cluster, work, shaped, self._rendezvous / name, tolerant), []
+            return _supervise(cluster, work, shaped, self._rendezvous / name, tolerant, returns), []
 
         self._supervisor = Child(supervise)
 
@@ -101,12 +104,12 @@ class Job:
 class _Elsewhere:
     """A rank on another host, whose report comes through the store."""
 
-    def __init__(self) -> None:
+    def __init__(self, returns: Any) -> None:
         self.pipe, self.sender = multiprocessing.Pipe(duplex=False)
+        self._returns = returns
 
     def outcome(self) -> tuple[bool, Any]:
-        outcome: tuple[bool, Any] = pickle.loads(self.pipe.recv_bytes())
-        return outcome
+        return outcomes.decoded(self.pipe.recv_bytes(), self._returns)
 
 
 class _Strikable:
@@ -136,11 +139,16 @@ def _send_output_to(log: Path) -> None:
 
 
 def _supervise(
-    cluster: Cluster, work: Callable[[RankContext], Any], shaped: bool, rendezvous: Path, tolerant: bool
+    cluster: Cluster,
+    work: Callable[[RankContext], Any],
+    shaped: bool,
+    rendezvous: Path,
+    tolerant: bool,
+    returns: Any,
 ) -> list[Any]:
     if cluster.spans_hosts:
         try:
-            return _supervise_node(cluster, work, rendezvous, tolerant)
+            return _supervise_node(cluster, work, rendezvous, tolerant, returns)
         except dist.DistError:
             # Under srun the store ends with node 0's ranks. To fail now would cut its record short.
             if cluster.launcher == "slurm" and Placement.here().node > 0:
@@ -195,7 +203,7 @@ def _change_rates(next_wish: Callable[[], float], change_rate: Callable[[float],
 
 
 def _supervise_node(
-    cluster: Cluster, work: Callable[[RankContext], Any], rendezvous: Path, tolerant: bool
+    cluster: Cluster, work: Callable[[RankContext], Any], rendezvous: Path, tolerant: bool, returns: Any
 ) -> list[Any]:
     meeting = Meeting(rendezvous.name)
     if not meeting.begins():
@@ -209,7 +217,7 @@ def _supervise_node(
         if meeting.node > 0:
             _pass_on(own, meeting)
             return []
-        others = {worker.rank: _Elsewhere() for worker in cluster.workers if worker.node > 0}
+        others = {worker.rank: _Elsewhere(returns) for worker in cluster.workers if worker.node > 0}
         listen = partial(
             Meeting(rendezvous.name).outcomes,
             cluster,
@@ -232,7 +240,7 @@ def _pass_on(ranks: dict[int, Child], meeting: Meeting) -> None:
         ready = wait(list(pending), POLL_SECONDS)
         for pipe in [each for each in pending if each in ready]:
             rank = pending.pop(pipe)
-            meeting.post(f"rank{rank}", pickle.dumps(ranks[rank].outcome()))
+            meeting.post(f"rank{rank}", outcomes.encoded(ranks[rank].outcome()))
 
 
 def _relay_or_die(serve: Callable[[], None]) -> None:

@@ -2,7 +2,6 @@
 
 import json
 import os
-import pickle
 import socket
 import time
 from collections.abc import Callable, Iterator
@@ -14,6 +13,7 @@ from typing import Any
 import torch.distributed as dist
 
 from synclab.lab.cluster.description import Cluster
+from synclab.lab.cluster.outcomes import encoded
 from synclab.lab.cluster.placement import Placement, check_layout
 from synclab.lab.errors import UsageError
 from synclab.net.address import own_address
@@ -97,7 +97,7 @@ class Meeting:
                     deliver(rank, self.read(f"rank{rank}"))
                 # A node that has not come yet may be loading its data. The ranks' time-out covers that.
                 elif beats and time.monotonic() - last > SILENCE_SECONDS:
-                    deliver(rank, pickle.dumps((False, f"was lost: node {node} stopped responding")))
+                    deliver(rank, encoded((False, f"was lost: node {node} stopped responding")))
                 else:
                     continue
                 del pending[rank]

@@ -150,6 +150,7 @@ def _start(
         name=spec.folder_name,
         tolerant=tolerant,
         elastic=schedule,
+        returns=Trace,
     )
 
 
