@@ -1,12 +1,17 @@
 """Runs calls one after the other, in a thread that cannot keep the process alive."""
 
+import atexit
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from queue import SimpleQueue
 from typing import TypeVar
 
 Result = TypeVar("Result")
+_SECONDS_AT_CLOSE = 1.0
+_SECONDS_AT_EXIT = 5.0
+_lingering: list[threading.Thread] = []
 
 
 class Background:
@@ -31,8 +36,25 @@ class Background:
 
     def close(self) -> None:
         self._calls.put(None)
-        self._thread.join(timeout=1)
+        see_off(self._thread)
 
     def _serve(self) -> None:
         while (call := self._calls.get()) is not None:
             call()
+
+
+def see_off(thread: threading.Thread) -> None:
+    """Wait a little for a daemon thread that is to end, and if need be again when the interpreter exits.
+
+    One that returns from PyTorch's C++ code while the interpreter ends would abort the process.
+    """
+    thread.join(_SECONDS_AT_CLOSE)
+    _lingering[:] = filter(threading.Thread.is_alive, [*_lingering, thread])
+
+
+# Registered ahead of the doors' own functions, which close threads, and so run after them.
+@atexit.register
+def _await_lingering_threads() -> None:
+    deadline = time.monotonic() + _SECONDS_AT_EXIT
+    for thread in _lingering:
+        thread.join(max(0.0, deadline - time.monotonic()))

@@ -9,6 +9,7 @@ from contextlib import suppress
 
 import torch.distributed as dist
 
+from synclab._background import see_off
 from synclab.groups.base import ReplicaGroup
 from synclab.groups.elastic.roll_call import ElasticRollCall
 from synclab.groups.step_counts import StepCounts
@@ -59,7 +60,7 @@ class RollCall:
 
     def close(self) -> None:
         self._closing.set()
-        self._thread.join(timeout=1)
+        see_off(self._thread)
 
     def _call_of(self, rank: int, own: tuple[int, int]) -> str:
         key, noted, pause = f"{self._meetings}/{rank}", f"position/{rank}", 0.0002
