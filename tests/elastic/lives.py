@@ -22,6 +22,7 @@ import psutil
 import torch
 
 from synclab._tensors import digest
+from synclab.faults.heartbeat import Heartbeat
 from synclab.groups.elastic.coordinator import Coordinator, CoordinatorLink
 from synclab.groups.elastic.group import ElasticGroup
 from synclab.groups.elastic.mesh import Mesh
@@ -49,7 +50,10 @@ _processes = multiprocessing.get_context("forkserver")
 
 
 class Shared(ctypes.Structure):
-    _fields_ = [(name, ctypes.c_int) for name in ("step", "point", "countdown", "kind", "fired", "hold")]
+    _fields_ = [
+        (name, ctypes.c_int)
+        for name in ("step", "point", "countdown", "kind", "fired", "hold", "overdue", "has_overslept")
+    ]
 
 
 class Life:
@@ -60,6 +64,7 @@ class Life:
     def __init__(self, job, rank, number):
         self.job, self.rank, self.number = job, rank, number
         self.shared = _processes.RawValue(Shared)
+        self.shared.overdue = -1
         self.path = job.folder / f"life {rank}.{number}"
         self.bad_batches, self.has_started = 0, False
         self.group = self.net = None
@@ -171,7 +176,7 @@ class Process(Life):
         logging.getLogger("synclab").addHandler(logging.StreamHandler(sys.stderr))
         multiprocessing.set_start_method("fork", force=True)
         torch.set_num_threads(1)
-        with watching(lambda mesh=None: self):
+        with watching(lambda mesh=None: self), skipping_time(self.shared, 2 * self.job.timeout):
             self.run()
 
     def die(self):
@@ -187,6 +192,10 @@ class Process(Life):
             while process.status() != psutil.STATUS_STOPPED and time.monotonic() < deadline:
                 time.sleep(0.001)
             process.resume()
+
+    @property
+    def is_frozen(self):
+        return psutil.Process(self._process.pid).status() == psutil.STATUS_STOPPED
 
     def stop(self):
         self._process.kill()
@@ -270,6 +279,32 @@ def watching(life_of):
         patch.object(Mesh, "send", sending),
         patch.object(os, "replace", writing),
         patch.object(ElasticGroup, "__init__", making_group),
+    ):
+        yield
+
+
+@contextmanager
+def skipping_time(shared, seconds):
+    """Adds ``seconds`` to the silence of the rank that is ``overdue``, and to that rank's own standstill."""
+    silence = Heartbeat.silence
+    since_last_beat = Heartbeat.since_last_beat.fget
+    beat = Heartbeat.beat
+    frozen = {}
+
+    def longer_silence(heartbeat, peer):
+        # It joins again under another name.
+        is_frozen = str(peer).startswith(f"{shared.overdue}:") and frozen.setdefault("name", peer) == peer
+        return silence(heartbeat, peer) + seconds * is_frozen
+
+    def longer_standstill(heartbeat):
+        return since_last_beat(heartbeat) + seconds * shared.has_overslept
+
+    def waking_beat(heartbeat, period):
+        beat(heartbeat, period)
+        shared.has_overslept = 0
+
+    with patch.multiple(
+        Heartbeat, silence=longer_silence, since_last_beat=property(longer_standstill), beat=waking_beat
     ):
         yield
 
@@ -375,6 +410,13 @@ class Cluster:
     def reach(self, rank, step):
         life = self.nodes[rank]
         wait_until(lambda: life.shared.step >= step or not life.is_alive)
+
+    def let_time_out(self, rank):
+        """Once that process has frozen, the time-out passes at a stroke, however long it is."""
+        wait_until(lambda: self.nodes[rank].is_frozen)
+        self.nodes[rank].shared.has_overslept = 1
+        for life in self.nodes.values():
+            life.shared.overdue = rank
 
     def release(self):
         for life in self.nodes.values():

@@ -48,9 +48,10 @@ def test_the_last_node_trains_on_until_the_other_is_back(tmp_path, name):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", METHODS)
 def test_a_node_with_a_frozen_device_joins_again_and_all_validate_one_model(tmp_path, name):
-    job = Job(tmp_path, "loop", *METHODS[name], ranks=6, devices=2, epochs=8, timeout=1.5, seconds=0.01)
+    job = Job(tmp_path, "loop", *METHODS[name], ranks=6, devices=2, epochs=8, timeout=100, seconds=0.01)
     with Cluster(job) as cluster:
         cluster.found(hold=22, rank_3=("freeze", "step", 12))
+        cluster.let_time_out(3)
         cluster.reach(0, 22)
         cluster.admit(cluster.nodes[3])
         finals = cluster.finish()

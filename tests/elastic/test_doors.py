@@ -33,12 +33,13 @@ def test_rank_zero_is_killed_in_an_exchange_and_comes_back(tmp_path, door, accum
 @pytest.mark.slow(keep="lightning")
 @pytest.mark.parametrize("door", DOORS)
 def test_a_frozen_node_is_left_behind_and_joins_again_in_the_same_process(tmp_path, door):
-    with Cluster(Job(tmp_path, door, epochs=5, timeout=2, workers=1)) as cluster:
+    with Cluster(Job(tmp_path, door, epochs=2, timeout=100, workers=1)) as cluster:
         cluster.found(hold=14, rank_1=("freeze", "data", 20))
+        cluster.let_time_out(1)
         cluster.reach(0, 14)
         cluster.admit(cluster.nodes[1])
         assert_ddps_model(cluster, [0, 1, 2])
-        assert "rank 1 has left: it was silent for 2 s" in cluster.nodes[0].log
+        assert "rank 1 has left: it was silent for 100 s" in cluster.nodes[0].log
 
 
 @pytest.mark.slow
