@@ -6,7 +6,7 @@ import time
 import warnings
 from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any
 
@@ -20,7 +20,7 @@ from synclab.balance.deals import Deal, Held, Part, Unaveraged, gaps_in
 from synclab.balance.ledger import Ledger, is_seeded
 from synclab.balance.memory import batches_that_fit
 from synclab.balance.step_counts import REPORT_PERIOD
-from synclab.balance.trial import Verdict
+from synclab.balance.trial import CannotTry, LossOf, Verdict
 from synclab.core.cut_check import CutCheck
 from synclab.core.layers import has_batch_norm
 from synclab.core.shares import Epoch, Shares
@@ -31,12 +31,23 @@ _WEIGHT_MEMORY, _FIRST_BATCHES = 20, 16
 _RESERVED_COPIES = 6
 _OWN_SAMPLER = "The loader has a sampler of its own, so a rank's samples can be known only to that rank."
 _KEEPS_NORMS = "Unequal ones would change BatchNorm's statistics."
+_OTHER_LOSS = "The loop computes its loss in another way from batch to batch, or from its batch's size."
 log = logging.getLogger("synclab")
 
 
 def needs_balance(group: ReplicaGroup, caps: int | Sequence[int] | None) -> bool:
     """A device alone has nothing to balance, but its batch may still be too large."""
     return group.size > 1 or group.is_elastic or isinstance(caps, int)
+
+
+@dataclass
+class _ShownLoss:
+    """A plain loop's loss, as a whole batch of ``samples`` has shown it. It holds until the view changes."""
+
+    loss_of: LossOf
+    samples: int
+    check: CutCheck
+    usual_check: CutCheck
 
 
 class BatchBalance(Shares):
@@ -91,6 +102,7 @@ class BatchBalance(Shares):
         self._deals_in_any_case = False
         """Whether it deals the loader's samples even where batches stay whole."""
         self._has_told_of_whole_batches = False
+        self._shown: _ShownLoss | None = None
         self.regroup()
         if any(isinstance(layer, nn.SyncBatchNorm) for layer in module.modules()):
             self.obstacle = "SyncBatchNorm makes all wait for the slowest, and so hides the devices' speeds."
@@ -250,6 +262,60 @@ class BatchBalance(Shares):
         if self._exact and self._awaits_trial:
             check.note_step(output)
         return output
+
+    @property
+    def wants_loss(self) -> bool:
+        if self._shown is not None:
+            return self.sizes is not None and self.sizes.is_cut(self.next_index - 1)
+        verdict = None if self._check is None else self._check.verdict
+        # Where the missing batches go round, whole ones cost nothing.
+        would_gain = self.can_redeal and self.group.job_size % self.group.size > 0
+        lacks_only_trial = self.needs_reduction and verdict is not None and self.doubt == verdict.reason
+        return would_gain and lacks_only_trial and not self.obstacle and self._fits_whole(self._loader)
+
+    @property
+    def is_in_trial(self) -> bool:
+        return self._check is not None and self._check.is_in_trial
+
+    def show_loss(self, loss_of: LossOf, loss: Tensor | None) -> bool:
+        assert self._check is not None and self._part is not None
+        if (shown := self._shown) is None:
+            check = CutCheck(self.group, self._module, loss_of, None)
+            check.note_step(loss)
+            self._shown = _ShownLoss(loss_of, len(self._part.span), check, self._check)
+            return True
+        # Only a batch of another size shows whether the loop's constants depend on the size.
+        is_same = loss_of == shown.loss_of and set(self._part.deal.shares) != {shown.samples}
+
+        def step(whole: Any) -> Any:
+            if whole is None and not is_same:
+                raise CannotTry(_OTHER_LOSS)
+            return loss
+
+        if not self._is_replaced:
+            self.supervise(step)
+        if self._is_replaced:
+            self.waiting.appendleft(self._part)
+        return not self._is_replaced
+
+    def between_steps(self) -> None:
+        if self._shown is not None and self._check is not self._shown.check and self.sizes is not None:
+            self._check = self._shown.check
+            self._verdict = Verdict("mean")
+            self.doubt = None
+            self.sizes.stays_equal = False
+            self._deal_among_those_here(self.sizes, [])
+
+    def settle(self) -> None:
+        super().settle()
+        # A node that joins has no record of the loss, so all go back to whole batches.
+        if self._shown is not None and self.sizes is not None:
+            self._check = self._shown.usual_check
+            self._verdict = self._check.verdict or self._verdict
+            self.doubt = self._verdict.reason
+            self.follows = False
+            self.sizes.return_to_equal(self.next_index)
+        self._shown = None
 
     def meet_in_step(self) -> AbstractContextManager[None]:
         if self._check is not None:
@@ -478,6 +544,7 @@ class BatchBalance(Shares):
             and sizes.stays_equal
             and self.group.is_leader
             and not self._has_told_of_whole_batches
+            and not (self._shown is None and self.wants_loss)
         ):
             self._has_told_of_whole_batches = True
             how = "move whole, which is slower" if sizes.splits else "are left out"

@@ -3,6 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from torch import Tensor
+
+from synclab.balance.trial import LossOf
 from synclab.core.algorithm import Algorithm, Replica
 from synclab.core.shares import Shares
 
@@ -68,6 +71,20 @@ class Batches:
         if cuts_unasked or needs_equal_sizes:
             self.return_to_equal(reason)
         self.cannot_extend_steps()
+
+    @property
+    def want_loss(self) -> bool:
+        """Whether a loop whose loss could not be tried is to ``show_loss`` for the current batch."""
+        return self._shares.wants_loss
+
+    def show_loss(self, loss_of: LossOf, loss: Tensor | None) -> bool:
+        """See ``Shares.show_loss``."""
+        return self._shares.show_loss(loss_of, loss)
+
+    @property
+    def is_in_trial(self) -> bool:
+        """Whether the passes that run now are a trial's, and no part of training."""
+        return self._shares.is_in_trial
 
     def further(self, index: int) -> list[Any]:
         """The micro-batches that follow the one that the loader gave for the batch of this index."""

@@ -12,7 +12,16 @@ from synclab._tensors import mapped
 from synclab._upstream import shadowed
 from synclab.balance.loss_graph import adds_term, traits_of
 from synclab.balance.snapshot import Snapshot
-from synclab.balance.trial import GATHERS, NO_LABEL, CallsCollective, LossOf, Reduction, Trial, Verdict
+from synclab.balance.trial import (
+    GATHERS,
+    NO_LABEL,
+    CallsCollective,
+    CannotTry,
+    LossOf,
+    Reduction,
+    Trial,
+    Verdict,
+)
 from synclab.core.rng_state import rng_state, set_rng_state
 from synclab.faults.halt import RankLost
 from synclab.groups.base import ReplicaGroup
@@ -36,6 +45,7 @@ class CutCheck:
         self.verdict: Verdict | None = None
         if not self.is_needed:
             self.verdict = Verdict(reduction) if reduction else Verdict(reason=str(loss_of))
+        self.is_in_trial = False
         self.step_meets_others = False
         """If so, a rank that fails in it cannot wait for their vote."""
         self._known: set[Hashable] = set()
@@ -81,6 +91,8 @@ class CutCheck:
                 outputs.append(step())
         except CallsCollective:
             failure = Verdict(reason=GATHERS, fatal=True)
+        except CannotTry as reason:
+            failure = Verdict(reason=str(reason))
         except Exception as error:
             if self.step_meets_others or isinstance(error, RankLost):
                 raise
@@ -109,6 +121,7 @@ class CutCheck:
         assert callable(self._loss_of)
         trial = Trial(self._module, self._loss_of, self._labels_are_uneven, self._tried)
         state = rng_state(self._group.device)
+        self.is_in_trial = True
         try:
             return trial.run(*samples())
         except RankLost:
@@ -116,6 +129,7 @@ class CutCheck:
         except Exception as error:
             return Verdict.of_error(error, "to load samples for a trial", fatal=False)
         finally:
+            self.is_in_trial = False
             set_rng_state(state, self._group.device)
 
     def _traits_of(self, output: Any = None) -> set[Hashable]:

@@ -17,6 +17,7 @@ from synclab.balance.ledger import has_indices
 from synclab.balance.loaders import Redirected
 from synclab.balance.speeds import Speeds
 from synclab.balance.stopwatch import Stopwatch
+from synclab.balance.trial import LossOf
 from synclab.groups.base import ReplicaGroup, ViewChange
 
 
@@ -111,6 +112,24 @@ class Shares:
     def supervise(self, step: Callable[[Any], Any]) -> Any:
         """Runs a batch's forward pass: ``step(None)``, or ``step(batch)`` on another that is yet to move."""
         return step(None)
+
+    @property
+    def wants_loss(self) -> bool:
+        return False
+
+    @property
+    def is_in_trial(self) -> bool:
+        return False
+
+    def show_loss(self, loss_of: LossOf, loss: torch.Tensor | None) -> bool:
+        """Before a batch's backward pass, on all ranks: its ``loss``, and what gives that for any batch.
+
+        Returns whether the pass counts. If not, the batch should not have been cut, and whole ones wait.
+        """
+        return True
+
+    def between_steps(self) -> None:
+        """On all ranks, before a step's first batch is fetched."""
 
     def meet_in_step(self) -> AbstractContextManager[None]:
         """Around a collective of the training loop's. Waiting for the slowest is not this rank's work."""

@@ -242,6 +242,8 @@ class Synchroniser(Traits):
         its loop there, begins the epoch there, and calls this again.
         """
         ahead = None if self._views is None or self._in_step else self._views.between_steps(place)
+        if ahead is None and not self._in_step:
+            self.shares.between_steps()
         # The first batch of a newcomer may have to wait for workers, or for the batches that it skips.
         is_timed = ahead is None and not self._has_moved
         self._has_moved = ahead is not None

@@ -18,6 +18,7 @@ from synclab._checks import require
 from synclab._tensors import mapped
 from synclab.core import sharded
 from synclab.core.algorithm import Algorithm, State
+from synclab.core.evaluation import scores_of
 from synclab.groups import preflight
 from synclab.integrations import enabled
 from synclab.integrations.loop import files
@@ -28,6 +29,7 @@ from synclab.integrations.loop.sharding import Shard, own_shard, seed_of, set_ep
 from synclab.net.values import plain_entries
 
 _unfinished: list["Attached"] = []
+_ALL_DATA = "a DataLoader over all the data"
 _SHARED_BATCHES = "Several attached models train on the same batches."
 
 
@@ -140,17 +142,13 @@ class Attached:
         """This rank's batches of a loader over all the data. Each pass over them is a new epoch.
 
         Under ``consensus()`` or ``no_grad()`` a pass is an evaluation: in equal shares, and no epoch. In
-        an elastic job, whose ranks have no process group to add up their scores, each gets all of it.
+        an elastic job, whose ranks have no process group to add up their scores, each gets all of it;
+        ``evaluate`` shares it there too.
         ``split=False`` is for a loader that holds this rank's own data already. With ``micro_batches``,
         each item is itself to be looped over: the parts in which this rank's share fits its device.
         """
         owner = loader.owner if isinstance(loader, Shard) else None
-        require(
-            isinstance(loader, Iterable) and owner is not self,
-            "loader",
-            loader,
-            "a DataLoader over all the data",
-        )
+        require(isinstance(loader, Iterable) and owner is not self, "loader", loader, _ALL_DATA)
         if isinstance(owner, Attached):
             owner._sync.batches.cannot_cut(_SHARED_BATCHES)
         own = own_shard(loader, self._group, seed_of(loader)) if split and owner is None else loader
@@ -177,6 +175,26 @@ class Attached:
             return len(evaluated) if evaluates() else len(dealt()) - self._first_index
 
         return Shard(begin_pass, count, self)
+
+    def evaluate(self, loader: Iterable[Any], score: Callable[[Any], Any]) -> list[Any]:
+        """``score(batch)`` for each batch of a loader over all the data, in order and on every rank.
+
+        The ranks share the batches, and compute on the agreed model without gradients. ``score`` returns
+        numbers or tensors, alone or in lists, tuples and dictionaries.
+        """
+        require(isinstance(loader, Iterable) and not isinstance(loader, Shard), "loader", loader, _ALL_DATA)
+        require(callable(score), "score", score, "a function of one batch")
+
+        def score_one(batch: Any) -> Any:
+            self._sync.note_progress()
+            return score(batch)
+
+        # Ranks that are in the midst of a step may each be at another batch.
+        if self._passes.listener.open_step.is_open or self not in _unfinished:
+            with torch.no_grad():
+                return [score(batch) for batch in loader]
+        with self.consensus(), torch.no_grad():
+            return scores_of(loader, score_one, self._group)
 
     def no_sync(self) -> AbstractContextManager[None]:
         """As DDP's: around the forward and backward passes of all but a step's last batch."""

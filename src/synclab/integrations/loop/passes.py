@@ -1,6 +1,7 @@
 """The batches of one epoch, and what happens between them."""
 
 from collections.abc import Callable, Generator, Iterator
+from contextlib import nullcontext
 from typing import Any
 
 from synclab.core.algorithm import State
@@ -42,7 +43,9 @@ class EqualPasses:
             sync.note_batch(batch)
             sync.begin_batch(self.index)
             self._is_open = True
-            yield from self._hand_out(batch)
+            watch = self.listener.loss_watch
+            with nullcontext() if self.listener.takes_micro_batches else watch.around_turn(batch):
+                yield from self._hand_out(batch)
             while self.listener.open_step.is_open:
                 yield from self._hand_out(sync.next_micro_batch())
             self._end_turn()

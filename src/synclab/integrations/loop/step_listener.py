@@ -14,6 +14,7 @@ from synclab._upstream import collectives_issued
 from synclab.core.sharded import hooking_gathered
 from synclab.core.synchroniser import Synchroniser
 from synclab.groups.step_counts import StepCounts
+from synclab.integrations.loop.loss_watch import LossWatch
 from synclab.integrations.loop.observing import observing
 from synclab.integrations.loop.open_step import OpenStep
 from synclab.integrations.loop.patches import after_this_backward, before_loss_scaler_steps
@@ -84,6 +85,7 @@ class StepListener(ExitStack):
         self.skipped = SkippedSteps(sync, count_steps(self.steps_taken), self.steps_taken)
         self.callback(self.skipped.close)
         self.model = SyncedModel(sync, self._before_forward, self.skipped.note_output)
+        self.loss_watch = LossWatch(sync, self.model)
         self._unhooked = list(sync.module.parameters())
         # A late worker cannot replay the loop's clipping and unscaling, so they come before the mean.
         self._offers_late = sync.may_come_late
@@ -199,6 +201,8 @@ class StepListener(ExitStack):
     def _weigh(self, gradient: Tensor | None) -> Tensor | None:
         """The loss is the loop's own, so its weight is put on each gradient."""
         if not self._in_backward:
+            if self._sync.batches.is_in_trial:
+                return None
             if not (self.in_batch or self._untrained or self.own_batches):
                 self._dealt = False
                 return None
@@ -206,7 +210,8 @@ class StepListener(ExitStack):
                 self._note_reading_ahead()
             self._in_backward = self.has_gradients = self._has_new_gradients = True
             self._untrained = max(0, self._untrained - 1)
-            self._weight = self._sync.begin_pass()
+            self.loss_watch.show_unless_shown()
+            self._weight = self._sync.begin_pass() * self.loss_watch.pass_counts
             after_this_backward(self._after_backward)
         return None if self._weight == 1 or gradient is None else gradient * self._weight
 

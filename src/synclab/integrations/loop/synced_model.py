@@ -8,6 +8,7 @@ import torch
 import torch.distributed as dist
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
+from torch.overrides import handle_torch_function, has_torch_function
 
 from synclab._tensors import mapped
 from synclab._upstream import names_ddp_ignores
@@ -23,6 +24,8 @@ class SyncedModel(DistributedDataParallel):
     broadcast_buffers = True
     device_ids = None
     process_group: Any
+    is_one_call = False
+    """Whether a ``TorchFunctionMode`` is to see the module as one function, and nothing inside it."""
 
     def __init__(
         self,
@@ -64,7 +67,10 @@ class SyncedModel(DistributedDataParallel):
     def forward(self, *arguments: Any, **keywords: Any) -> Any:
         model, arguments, keywords, holding_back = self._begin_forward(arguments, keywords)
         try:
-            output = model(*arguments, **keywords)
+            if self.is_one_call:
+                output = _as_one_call(model, arguments, keywords)
+            else:
+                output = model(*arguments, **keywords)
         finally:
             _close(holding_back)
         self._end_forward(output)
@@ -122,6 +128,14 @@ class SyncedModel(DistributedDataParallel):
     def _end_forward(self, output: Any) -> None:
         if torch.is_grad_enabled():
             self._after_forward(output)
+
+
+@torch.compiler.disable(recursive=False)  # type: ignore[untyped-decorator]
+def _as_one_call(model: nn.Module, arguments: Any, keywords: Any) -> Any:
+    # Only a mode makes a plain tensor say so.
+    if not has_torch_function((torch.empty(0),)):
+        return model(*arguments, **keywords)
+    return handle_torch_function(model, (), *arguments, **keywords)
 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]

@@ -1,0 +1,68 @@
+"""Shares the batches of an evaluation among the ranks, and gives every rank all their scores."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from synclab._tensors import mapped
+from synclab._upstream import with_batch_sampler
+from synclab.balance.ledger import has_indices
+from synclab.groups.base import ReplicaGroup
+
+
+def scores_of(loader: Iterable[Any], score: Callable[[Any], Any], group: ReplicaGroup) -> list[Any]:
+    """``score`` of each of the loader's batches, in order. Those of a rank that is lost are dealt again."""
+    # A loader that shuffles would give each rank another order.
+    order = group.broadcast(list(loader.batch_sampler), group.first) if has_indices(loader) else None  # type: ignore[attr-defined]
+    scores: dict[int, Any] = {}
+    while True:
+        ranks = sorted(set(range(group.size)) - group.lost) if group.is_in else [group.rank]
+        share = _Share(loader, order, set(scores), ranks.index(group.rank), len(ranks))
+        own = {number: mapped(_detached, score(batch)) for number, batch in share}
+        offers = group.exchange(partial(group.gather_present, (own, share.batches)), call="an evaluation")
+        counts = set()
+        for theirs, count in offers.values():
+            scores |= theirs
+            counts.add(count)
+        if len(counts) > 1:
+            raise ValueError(
+                f"The ranks' loaders hold different numbers of batches ({sorted(counts)}). Give every rank "
+                "a loader over all the data."
+            )
+        if len(scores) == share.batches:
+            return [mapped(lambda tensor: tensor.to(group.device), scores[n]) for n in range(share.batches)]
+
+
+class _Share:
+    """Of the batches that are not ``done``, every ``takers``-th from this rank's ``turn`` on, by number."""
+
+    def __init__(self, loader: Any, order: list[Any] | None, done: set[int], turn: int, takers: int) -> None:
+        self._loader = loader
+        self._order = order
+        self._done = done
+        self._turn = turn
+        self._takers = takers
+        self.batches = 0
+        """All that the loader holds, once this has been run through."""
+
+    def __iter__(self) -> Iterator[tuple[int, Any]]:
+        if self._order is None:
+            return self._own_of(self._loader)
+        own = dict(self._own_of(self._order))
+        return zip(own, with_batch_sampler(self._loader, list(own.values())), strict=True)
+
+    def _own_of(self, items: Iterable[Any]) -> Iterator[tuple[int, Any]]:
+        open_ones = 0
+        for number, item in enumerate(items):
+            self.batches = number + 1
+            if number not in self._done:
+                if open_ones % self._takers == self._turn:
+                    yield number, item
+                open_ones += 1
+
+
+def _detached(tensor: Tensor) -> Tensor:
+    return tensor.detach().to(torch.device("cpu"), copy=True)
