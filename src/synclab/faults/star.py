@@ -7,9 +7,8 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
-
-import psutil
 
 from synclab.net import address, handshake, wire
 from synclab.net.listener import Listener
@@ -73,14 +72,21 @@ def keep_all_alive() -> None:
     """This process's present connections to other hosts. gloo does not ask for that, and has no setting."""
     if sys.platform != "linux":
         return
-    with suppress(psutil.Error, OSError):
-        for each in psutil.Process().net_connections("tcp"):
-            if each.raddr and each.raddr.ip != each.laddr.ip:
-                with suppress(OSError):
-                    # Under this flag Python leaves the descriptor's mode alone, whatever its default timeout.
-                    kind = socket.SOCK_STREAM | socket.SOCK_NONBLOCK
-                    with socket.fromfd(each.fd, each.family, kind) as connection:
-                        _keep_alive(connection)
+    # psutil would read the kernel's table of all the host's connections, which takes far longer.
+    for entry in Path("/proc/self/fd").glob("*"):
+        with suppress(OSError):
+            if entry.is_socket():
+                _keep_alive_if_remote(int(entry.name))
+
+
+def _keep_alive_if_remote(descriptor: int) -> None:
+    # Under this flag Python leaves the descriptor's mode alone, whatever its default timeout.
+    kind = socket.SOCK_STREAM | socket.SOCK_NONBLOCK
+    # The family only makes room for the addresses, which come as what they are.
+    with socket.fromfd(descriptor, socket.AF_INET6, kind) as connection:
+        is_tcp = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PROTOCOL) == socket.IPPROTO_TCP
+        if is_tcp and connection.getpeername()[0] != connection.getsockname()[0]:
+            _keep_alive(connection)
 
 
 def _keep_alive(connection: socket.socket) -> None:
