@@ -2,8 +2,10 @@ import gc
 import os
 import re
 import shutil
+import sys
 import tempfile
 from multiprocessing.util import Finalize
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -46,8 +48,13 @@ LONGEST_FILES = (
     "docs/test_commands.py",
     "lab/test_bench.py",
 )
-# Every process that looks up a test's function would otherwise import these anew.
-PRELOAD[:0] = ["pytest", "hypothesis.strategies", "psutil", "synclab.testing", "functorch.compile"]
+PRELOAD.insert(0, "tests.preload")
+# The fork server does not get this process's path.
+os.environ["PYTHONPATH"] = os.pathsep.join(
+    filter(None, [os.environ.get("PYTHONPATH"), str(Path(__file__).parents[1])])
+)
+# Where a test needs transformers, each of its ranks would take seconds to import these.
+WITH_TRANSFORMERS = ["synclab.hf", "peft", "transformers.models.llama.modeling_llama"]
 
 
 @pytest.hookimpl(wrapper=True)
@@ -74,6 +81,8 @@ def pytest_collection_modifyitems(config, items):
     if config.getoption("selection"):
         config.hook.pytest_deselected(items=[item for item in items if not stays(item)])
         items[:] = filter(stays, items)
+    if "transformers" in sys.modules:
+        PRELOAD[1:1] = WITH_TRANSFORMERS
     place = {name: index for index, name in enumerate(LONGEST_FILES)}
     items.sort(key=lambda item: place.get("/".join(item.path.parts[-2:]), len(place)))
 
