@@ -4,9 +4,10 @@ from pathlib import Path
 
 from synclab.lab.runs.progress import Countdown
 from synclab.lab.slurm.jobs import SlurmJobs
-from synclab.lab.workflow import conclude, logged, open_study
+from synclab.lab.workflow import Start, conclude, logged, open_study
 
 study = open_study(config, leading=workflow.is_main_process)
+start = Start(study, config, leading=workflow.is_main_process)
 ROOT = str(study.root)
 on_slurm = SlurmJobs(study)
 countdown = Countdown(study.untrained)
@@ -21,6 +22,7 @@ report: "workflow/report/workflow.rst"
 localrules:
     all,
     data,
+    forget,
     train,
     tune,
     evaluate,
@@ -32,6 +34,13 @@ wildcard_constraints:
     dataset=r"\w+",
 
 
+# A dry run never comes here.
+onstart:
+    start.carry_out()
+    if on_slurm.runs:
+        workflow.config_settings.config_args = on_slurm.prepare()
+
+
 rule all:
     input:
         f"{ROOT}/report.html",
@@ -39,6 +48,7 @@ rule all:
         of_reported_runs("result.json"),
         of_reported_runs("evaluation.json"),
         trial_results,
+        start.before_training,
     log:
         f"{ROOT}/logs/all.log",
     run:
@@ -47,6 +57,7 @@ rule all:
 
 
 include: "workflow/rules/data.smk"
+include: "workflow/rules/forget.smk"
 include: "workflow/rules/train.smk"
 include: "workflow/rules/slurm.smk"
 include: "workflow/rules/tune.smk"

@@ -24,6 +24,7 @@ from synclab.lab.report.build import finished
 from synclab.lab.report.standings import split
 from synclab.lab.runs.folder import Attempt, Point, Quality, Result, RunFolder
 from synclab.lab.runs.progress import Progress
+from synclab.lab.runs.reuse import Outdated
 from synclab.lab.study import Study
 from synclab.lab.tasks.classifiers import MLP
 from synclab.lab.tasks.images import Digits
@@ -236,7 +237,7 @@ def test_a_failed_training_is_its_runs_result_and_a_retry_forgets_only_invalid_t
     for training, valid in (("sound", True), ("late", False)):
         made_up(RunFolder(trainings.STORE / training), valid=valid)
     made_up(study.folder(name), valid=False, trainings=["sound", "late"])
-    study.forget_bad_runs()
+    Outdated({name: study.folder(name)}, retry=True, everything=False).forget()
     assert [(trainings.STORE / each / "result.json").exists() for each in ("sound", "late")] == [True, False]
 
 

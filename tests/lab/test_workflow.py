@@ -94,6 +94,36 @@ def test_a_study_goes_on_through_a_wider_grid_and_takes_its_report_back():
 
 
 @pytest.mark.slow
+def test_a_dry_run_changes_nothing_and_foretells_what_an_edit_trains_again():
+    def files():
+        return {path: path.read_bytes() for path in Path("results").rglob("*") if path.is_file()}
+
+    def edit_model(more=""):
+        Path("mine.py").write_text(
+            f"from synclab.lab.tasks.classifiers import MLP\nclass Mine(MLP): ...\n{more}"
+        )
+
+    edit_model()
+    tuned = "task.model._target_: mine.Mine\ntune: {task.model.lr: [0.000001, 0.003]}"
+    write_conf("study/trial", f"{SMALL}timing: predicted\n{tuned}")
+    paths = ["--snakefile", ROOT / "Snakefile", "--workflow-profile", ROOT / "profiles/default"]
+    snakemake = [sys.executable, "-m", "snakemake", *paths, "--config", "study=trial"]
+    ready_store()
+    run(*snakemake)
+    before = files()
+    old_results = results()
+    edit_model("# An edit.")
+    foretold = run(*snakemake, "-n", "--quiet", "host")
+    run(*snakemake, "rerun=true", "--dag")
+    assert files() == before
+    assert "Training 3 runs again, since mine.py changed" in foretold.stderr
+    assert re.search(r"^train +2$", foretold.stdout + foretold.stderr, re.MULTILINE)
+    run(*snakemake)
+    assert results().keys() == old_results.keys() and not results().items() & old_results.items()
+    assert summary("trial")[0]["task.model.lr"] == "0.003"
+
+
+@pytest.mark.slow
 def test_runs_on_a_fetched_data_set_are_kept_as_a_study_grows_and_shrinks():
     # These runs are skipped, so the receipt can stand for the data.
     write_conf("study/trial", "task: fashion_mnist\nalgorithm: mean_fusion\ntiming: predicted")

@@ -1,9 +1,10 @@
-def data_of(wildcards):
-    dataset = study.runs[wildcards.run].spec.task.dataset
+def before_training(wildcards):
     # Fetching the data again, for some other run, must not make a finished one train again.
-    if dataset is None or study.folder(wildcards.run).result.exists():
+    if start.is_finished(wildcards.run):
         return []
-    return ancient(f"{ROOT}/data/{dataset}.txt")
+    dataset = study.runs[wildcards.run].spec.task.dataset
+    data = [] if dataset is None else [ancient(f"{ROOT}/data/{dataset}.txt")]
+    return [*data, *start.before_training]
 
 
 def trial_results(wildcards):

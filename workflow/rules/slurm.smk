@@ -3,7 +3,7 @@ rule:
     name:
         on_slurm.rule
     input:
-        data_of,
+        before_training,
     output:
         f"{ROOT}/runs/{{run}}/result.json",
     log:
@@ -24,11 +24,6 @@ rule:
     run:
         with logged(log[0]):
             on_slurm.train(wildcards.run)
-
-
-onstart:
-    if on_slurm.runs:
-        workflow.config_settings.config_args = on_slurm.prepare()
 
 
 onerror:

@@ -1,7 +1,7 @@
 # A run's name holds a hash of its settings, so a changed setting asks for another folder.
 rule train:
     input:
-        data_of,
+        before_training,
     output:
         f"{ROOT}/runs/{{run}}/result.json",
     log:

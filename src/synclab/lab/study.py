@@ -13,7 +13,6 @@ from synclab.lab.errors import UsageError
 from synclab.lab.files import explaining_full_disk, machine_to_ourselves, write_text
 from synclab.lab.isolation import Crash, isolated
 from synclab.lab.plain_tables import as_csv
-from synclab.lab.quality import trainings
 from synclab.lab.quality.measure import about_the_model, time_to_quality
 from synclab.lab.report import tuning
 from synclab.lab.report.records import in_short
@@ -143,16 +142,6 @@ class Study:
 
     def ranking(self) -> str:
         return (self.root / "ranking.txt").read_text(encoding="utf-8")
-
-    def forget_bad_runs(self) -> None:
-        """Make failed and invalid runs train again."""
-        for folder in map(self.folder, self.runs):
-            if folder.result.exists():
-                result = folder.read_result()
-                if result.status == "failed" or (result.status == "ok" and not result.valid):
-                    trainings.forget_invalid(result.trainings)
-                    folder.result.unlink()
-                    folder.evaluation.unlink(missing_ok=True)
 
     def _listing(self, name: str) -> Listing:
         run = self.runs[name]

@@ -3,8 +3,10 @@
 import atexit
 import logging
 import re
+import shutil
 import sys
 import traceback
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
@@ -20,10 +22,11 @@ from synclab.lab.config.sweep import Run
 from synclab.lab.errors import UsageError
 from synclab.lab.files import SHIPPED, DiskFull, require_space, write_text
 from synclab.lab.roster import write_roster
-from synclab.lab.runs.reuse import forget_outdated
+from synclab.lab.runs.reuse import Outdated
 from synclab.lab.slurm.nodes import load_plan
 from synclab.lab.study import Study
 
+_SWITCHES = "retry", "rerun"
 _held_until_exit: list[object] = []
 # Snakemake's own way to silence these lines, --quiet all, hides its errors too.
 _CHATTER = re.compile(
@@ -44,29 +47,61 @@ def open_study(config: dict[str, Any], *, leading: bool) -> Study:
     if "plan" in config and not leading:
         return load_plan(Path(bytes.fromhex(config["plan"].removeprefix("x")).decode()))
     settings = dict(config)
-    name, retry = str(settings.pop("study", "default")), settings.pop("retry", False)
-    rerun = str(settings.pop("rerun", False)).lower() == "true"
+    name = str(settings.pop("study", "default"))
+    for switch in _SWITCHES:
+        settings.pop(switch, None)
     overrides = [*settings.pop("overrides", ()), *(f"{key}={value}" for key, value in settings.items())]
-    try:
+    with _exiting_on_mistakes():
         catalogue = Catalogue()
-        axes = study_axes(catalogue, name, overrides)
-        study = Study.plan(name, catalogue, axes)
-        if leading:
-            require_space(Path.cwd())
-            atexit.register(_mention_full_disk)
-            claim(study)
-            write_roster(study.root, study.runs)
-            if str(retry).lower() == "true":
-                study.forget_bad_runs()
-            for line in forget_outdated(list(map(study.folder, study.runs)), everything=rerun):
-                print(line, file=sys.stderr)
-            if not all(study.folder(run).result.exists() for run in study.trials):
-                # Snakemake would take an earlier stage's table as the sign that this one has ended.
-                (study.root / "tuning.csv").unlink(missing_ok=True)
+        return Study.plan(name, catalogue, study_axes(catalogue, name, overrides))
+
+
+class Start:
+    """What a study does before its first job. Until ``carry_out`` it changes nothing, as a dry run needs."""
+
+    def __init__(self, study: Study, config: dict[str, Any], *, leading: bool) -> None:
+        self._study = study
+        self._leading = leading
+        retry, rerun = (str(config.get(switch)).lower() == "true" for switch in _SWITCHES)
+        folders = {run: study.folder(run) for run in study.runs if leading}
+        with _exiting_on_mistakes():
+            if leading:
+                require_space(Path.cwd())
+                atexit.register(_mention_full_disk)
+            self.outdated = Outdated(folders, retry=retry, everything=rerun)
+        for line in self.outdated.lines():
+            print(line, file=sys.stderr)
+        self._tunes = leading and not all(map(self.is_finished, study.trials))
+        # No earlier command can have left files of these names.
+        token = uuid.uuid4().hex
+        self._signs = study.root / ".signs"
+        self.sign_of_forgetting = f"{self._signs}/forgotten-{token}"
+        self.before_training = [self.sign_of_forgetting] if self.outdated.runs else []
+        """Inputs of the runs that are not finished. By them Snakemake knows that an outdated one is due."""
+        self.signs_of_tuning = [f"{self._signs}/tuned-{token}"] if self._tunes else []
+        """Further outputs of the tuning stage. Snakemake takes a stage whose outputs all exist for ended."""
+
+    def is_finished(self, run: str) -> bool:
+        return self._study.folder(run).result.exists() and run not in self.outdated.runs
+
+    def carry_out(self) -> None:
+        if not self._leading:
+            return
+        with _exiting_on_mistakes():
+            claim(self._study)
+            write_roster(self._study.root, self._study.runs)
+            shutil.rmtree(self._signs, ignore_errors=True)
+            if self._tunes:
+                (self._study.root / "tuning.csv").unlink(missing_ok=True)
+
+
+@contextmanager
+def _exiting_on_mistakes() -> Iterator[None]:
+    try:
+        yield
     except UsageError as error:
         print(f"synclab: {error}", file=sys.stderr)
         raise SystemExit(2) from None
-    return study
 
 
 def profile_for(runs: list[Run]) -> Path:

@@ -18,6 +18,7 @@ _MOST_BYTES, _MOST_FILES = 2**30, 100_000
 # The command itself, in a process and in its forks.
 _SCRIPTS = ("__main__", "__mp_main__")
 DATA = "sha256.data."
+SOURCE = "sha256.synclab"
 
 
 def of_synclab() -> str:

@@ -3,39 +3,59 @@
 import shutil
 from collections import Counter
 
-from synclab.lab.quality.trainings import STORE
-from synclab.lab.runs.fingerprints import DATA, Changes, of_synclab
+from synclab.lab.quality import trainings
+from synclab.lab.runs.fingerprints import DATA, SOURCE, Changes, of_synclab
 from synclab.lab.runs.folder import Result, RunFolder
 
-_SOURCE = "sha256.synclab"
 
+class Outdated:
+    """The finished runs that are to train again. Finding them changes nothing.
 
-def forget_outdated(folders: list[RunFolder], *, everything: bool) -> list[str]:
-    """Make the runs whose own code has changed train again. Returns what to tell the user."""
-    finished = [(folder, folder.read_result()) for folder in folders if folder.result.exists()]
-    changes, edited, reused = Changes(), set[str](), list[Result]()
-    for folder, result in finished:
-        changed = changes.among(result.own_code)
-        edited.update(changed)
-        if everything:
+    They are those whose own code has changed, with ``retry`` the failed and invalid ones too, and with
+    ``everything`` all.
+    """
+
+    def __init__(self, folders: dict[str, RunFolder], *, retry: bool, everything: bool) -> None:
+        self._folders = folders
+        self._everything = everything
+        self._finished = {name: each.read_result() for name, each in folders.items() if each.result.exists()}
+        self._retried = {name for name, result in self._finished.items() if retry and _is_bad(result)}
+        changes = Changes()
+        self._edited = {name: changes.among(result.own_code) for name, result in self._finished.items()}
+        self.runs = [
+            name for name in self._finished if everything or self._edited[name] or name in self._retried
+        ]
+
+    def lines(self) -> list[str]:
+        """What to tell the user."""
+        lines = []
+        if again := [name for name in self.runs if name not in self._retried]:
+            edited = sorted({file for name in again for file in self._edited[name]})
+            why = "" if self._everything else f", since {', '.join(edited)} changed"
+            lines.append(f"Training {_runs(len(again))} again{why}.")
+        if reused := [result for name, result in self._finished.items() if name not in self.runs]:
+            source = of_synclab()
+            older = sum(result.environment.get(SOURCE, source) != source for result in reused)
+            among = f", {older} of them from another version of synclab" if older else ""
+            lines.append(f"Reusing {_runs(len(reused))}{among}. --rerun trains all again.")
+        return lines
+
+    def forget(self) -> None:
+        """Delete their results, so that a study that is interrupted still knows what is left."""
+        for name in self.runs:
+            shared = self._finished[name].trainings
             # Shared trainings look after changed code themselves.
-            for name in result.trainings:
-                shutil.rmtree(STORE / name, ignore_errors=True)
-        if everything or changed:
-            folder.result.unlink()
-            folder.evaluation.unlink(missing_ok=True)
-        else:
-            reused.append(result)
-    lines = []
-    if again := len(finished) - len(reused):
-        why = "" if everything else f", since {', '.join(sorted(edited))} changed"
-        lines.append(f"Training {_runs(again)} again{why}.")
-    if reused:
-        source = of_synclab()
-        older = sum(result.environment.get(_SOURCE, source) != source for result in reused)
-        among = f", {older} of them from another version of synclab" if older else ""
-        lines.append(f"Reusing {_runs(len(reused))}{among}. --rerun trains all again.")
-    return lines
+            if self._everything:
+                for training in shared:
+                    shutil.rmtree(trainings.STORE / training, ignore_errors=True)
+            elif name in self._retried:
+                trainings.forget_invalid(shared)
+            self._folders[name].result.unlink(missing_ok=True)
+            self._folders[name].evaluation.unlink(missing_ok=True)
+
+
+def _is_bad(result: Result) -> bool:
+    return result.status == "failed" or (result.status == "ok" and not result.valid)
 
 
 def doubts(results: list[Result]) -> list[str]:
@@ -46,7 +66,7 @@ def doubts(results: list[Result]) -> list[str]:
         f"{name} has changed since {_runs(count)} used it. synclab run --rerun trains all again."
         for name, count in edited.items()
     ]
-    if len(sources := {result.environment.get(_SOURCE) for result in results} - {None}) > 1:
+    if len(sources := {result.environment.get(SOURCE) for result in results} - {None}) > 1:
         lines.append(
             f"These runs are from {len(sources)} versions of synclab. synclab run --rerun trains all again."
         )
