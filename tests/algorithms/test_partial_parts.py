@@ -1,7 +1,9 @@
 """The parts of partial averaging, each in one process."""
 
 import math
+import random
 from collections import deque
+from dataclasses import asdict
 
 import pytest
 import torch
@@ -186,8 +188,12 @@ def test_gathers_of_speeds_are_rare_on_a_narrow_link_and_outlast_an_exchange():
         assert plan.lag < budget.steps_between_gathers(plan) in range(least, 2 * least)
 
 
-def follow(rate_at, latency=0.0, burst=0.0, steps=600, first_latency=None):
-    """A budget on a simulated token bucket. Gives the shares of the time lost, and of the link used."""
+def follow(rate_at, latency=0.0, burst=0.0, steps=600, first_latency=None, stalls=0.0, seed=0):
+    """A budget on a simulated token bucket. Gives the shares of the time lost, and of the link used.
+
+    The share ``stalls`` of the exchanges takes one or two round trips more, and holds up those behind it.
+    """
+    draw = random.Random(seed)
     budget = Budget(2500, 4, 16, rate_at(0), latency if first_latency is None else first_latency, [STEP])
     budget.ceiling = rate_at(0)
     now = link_free = last_arrival = sent = capacity = 0.0
@@ -208,6 +214,9 @@ def follow(rate_at, latency=0.0, burst=0.0, steps=600, first_latency=None):
             size = budget.message_bytes(plan)
             link_free = max(link_free, now - burst / rate_at(step)) + size / rate_at(step)
             arrival = max(link_free, now) + latency
+            if draw.random() < stalls:
+                arrival += draw.choice([1, 2]) * 2 / 3 * latency
+            arrival = max(arrival, last_arrival + 0.001) if stalls else arrival
             seconds = budget.seconds_to_report(plan, arrival - now + 0.002, arrival - last_arrival)
             in_flight.append((step + plan.lag + SLACK, arrival, read, (plan, seconds)))
             last_arrival = arrival
@@ -237,6 +246,41 @@ def test_a_budget_follows_a_link_that_falls_to_a_tenth_and_comes_back():
     lost, used = follow(lambda step: RATE / 10 if 200 <= step < 400 else RATE, steps=800)
     assert lost < 0.08
     assert used > 0.7
+
+
+@pytest.mark.parametrize("stalls", [0.05, 0.3, 0.6])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_budget_does_not_take_lost_packets_for_a_narrow_link(stalls, seed):
+    lost, used = follow(lambda _: RATE, 0.24, stalls=stalls, seed=seed)
+    assert lost < 0.08
+    # An estimate that went by every exchange would use less than half.
+    assert used > 0.6
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_budget_follows_a_lossy_link_that_falls_to_a_tenth_and_comes_back(seed):
+    def rate_at(step):
+        return RATE / 10 if 500 <= step < 1000 else RATE
+
+    lost, used = follow(rate_at, 0.24, steps=2000, stalls=0.3, seed=seed)
+    # It takes several exchanges to tell a fall from a stall, and training waits for those.
+    assert lost < 0.2
+    assert used > 0.5
+
+
+def test_a_budget_among_stalls_is_saved_and_goes_back_when_they_cease():
+    budget = Budget(2500, 4, 16, RATE, 0.24, [STEP])
+    plan = budget.best_plan()
+    on_the_link = budget.message_bytes(plan) / RATE
+    budget.note_exchange(plan, on_the_link + 0.16)
+    budget.note_exchange(plan, on_the_link / 10)
+    assert budget.bytes_per_second == RATE
+    plan = budget.best_plan()
+    assert plan.may_stall
+    assert Budget(**asdict(budget)) == budget
+    for _ in range(300):
+        budget.note_exchange(plan, 0.24 + on_the_link)
+    assert not budget.best_plan().may_stall
 
 
 @given(

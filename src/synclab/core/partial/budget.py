@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from synclab.core.partial.blocks import LEAST_PART
 from synclab.core.partial.quantiser import DISTORTION, block_bytes
 from synclab.core.partial.report import REPORT_BLOCKS
+from synclab.core.partial.stalls import Stalls
 from synclab.routes import Route
 
 SLACK = 1
@@ -27,6 +28,8 @@ _GROWTH = 1.2
 # An exchange is heard of only after the next few have left, so none may grow by much.
 _MOST_GROWTHS = 4
 _OVERRUN = 1.15
+# An exchange that takes this many times as long as planned may have stalled.
+_STALL = 1.5
 _FIRST_PATIENCE = 8
 _MORE_PATIENCE = 3
 _MOST_PATIENCE = 200
@@ -60,6 +63,8 @@ class Plan:
     """The steps until the next exchange leaves."""
     lag: int = 1
     """The steps for which it travels."""
+    may_stall: bool = False
+    """Whether it was planned for a link that stalls, so that its whole time is reported."""
 
     @property
     def age(self) -> float:
@@ -99,6 +104,15 @@ class Budget:
     coding_seconds: float = 0.0
     """That sending a block takes from training."""
     room: float = ROOM
+    stalls: Stalls | None = None
+    """Takes over the estimate while exchanges stall, as on a far link that loses packets."""
+    rate_before_delay: float | None = None
+    """The estimate before the last exchange, if that was so late that it may have stalled."""
+
+    def __post_init__(self) -> None:
+        # A checkpoint holds plain values.
+        if isinstance(self.stalls, dict):
+            self.stalls = Stalls(**self.stalls)
 
     @classmethod
     def of_link(cls, route: Route, nodes: int, channels: int, rate: float, hop_seconds: float) -> "Budget":
@@ -115,6 +129,8 @@ class Budget:
         now = route.sum_cost(1 << 20, max(nodes, 2)).port_bytes
         self.bytes_per_second *= before / now
         self.ceiling *= before / now
+        if self.stalls is not None:
+            self.stalls.rate = self.bytes_per_second
         self.nodes = nodes
 
     @property
@@ -122,10 +138,15 @@ class Budget:
         """A pause for validation makes a step look long, and nothing makes one look short."""
         return max(min(self.step_seconds, default=_FIRST_STEP_SECONDS), 1e-4)
 
+    @property
+    def allowance(self) -> float:
+        """The seconds that a plan leaves an exchange beside its time on the link."""
+        return self.latency + (self.stalls.margin if self.stalls else 0.0)
+
     def best_plan(self, bits: int | None = None) -> Plan:
         """The one that leaves the least of a replica's progress unsent, with these ``bits`` if given."""
         shortest = max(1, math.floor(self._message_bytes(0, 2) / self.bytes_per_second / self.step))
-        waiting = math.floor(self.latency / self.step)
+        waiting = math.floor(self.allowance / self.step)
         least_period = max(shortest, waiting // self.channels)
         periods = {math.ceil(least_period * factor) + more for factor in (1, 2, 4, 8) for more in (0, 1, 2)}
         plans = [
@@ -143,7 +164,7 @@ class Budget:
     def next_plan(self, number: int, bits: int | None = None) -> Plan:
         """For exchange ``number``. Bits and timing change only for a clear gain."""
         plan = None if self.shape is None else self._plan(*self.shape)
-        if plan is None or number % _REPLAN_PERIOD == 0 or self._unsent_steps(plan) == math.inf:
+        if plan is None or number % _REPLAN_PERIOD == 0 or self._is_outgrown(plan):
             best = self.best_plan(bits)
             if plan is None or _LEAST_GAIN * self._unsent_steps(best) < self._unsent_steps(plan):
                 plan = best
@@ -171,14 +192,14 @@ class Budget:
         )
 
     def seconds(self, plan: Plan) -> float:
-        return self.latency + self.message_bytes(plan) / self.bytes_per_second
+        return self.allowance + self.message_bytes(plan) / self.bytes_per_second
 
     def message_bytes(self, plan: Plan) -> int:
         return self._message_bytes(plan.blocks, plan.bits)
 
     def seconds_to_report(self, plan: Plan, seconds: float, since_last_arrival: float) -> float:
-        """Of a probe, all its time. Else its time on the link: without latency, and without any queue."""
-        if not plan.blocks:
+        """Of a probe or where it may stall, all its time. Else that on the link, without latency or queue."""
+        if not plan.blocks or plan.may_stall:
             return seconds
         on_the_link = max(seconds - self.latency, (1 - _BUSY_SHARE) * seconds)
         return min(on_the_link, since_last_arrival) if since_last_arrival > 0 else on_the_link
@@ -187,11 +208,16 @@ class Budget:
         self.step_seconds = [*self.step_seconds, seconds][-_STEP_MEMORY:]
 
     def note_exchange(self, plan: Plan, seconds: float) -> None:
+        if plan.may_stall or self.stalls is not None:
+            self._note_among_stalls(plan, seconds)
+            return
         size = self.message_bytes(plan)
         if not plan.blocks:
             self._note_latency(max(seconds - size / self.bytes_per_second, 0.0))
             return
         rate = size / seconds
+        if self._shows_a_stall(size, seconds):
+            return
         self.held_for = max(self.held_for - plan.period, 0)
         self.since_too_fast = 0 if rate > _JUMP * self.bytes_per_second else self.since_too_fast + 1
         if rate >= self.bytes_per_second:
@@ -207,6 +233,47 @@ class Budget:
         if 2 * plan.blocks >= LEAST_PART:
             before = self.coding_seconds or seconds
             self.coding_seconds = before + _WEIGHT * (min(seconds, _JUMP * before) - before)
+
+    def _is_outgrown(self, plan: Plan) -> bool:
+        """Whether a plan sends nothing, or the margin for stalls has left it less than half of the link."""
+        on_the_link = _BUSY_SHARE * plan.lag * self.step - self.allowance
+        return not plan.blocks or (plan.may_stall and on_the_link < plan.period * self.step / 2)
+
+    def _shows_a_stall(self, size: int, seconds: float) -> bool:
+        """Whether the last exchange was far too late and this one is on time. If so, ``stalls`` takes over.
+
+        Where a link has narrowed, or a shaper's bucket is empty, the next exchange is late as well.
+        """
+        before = self.rate_before_delay
+        if before is not None and size / seconds >= before:
+            self.stalls = Stalls(before)
+            self.bytes_per_second = before
+            self.rate_before_delay = None
+            self.until_probe = 0
+            return True
+        expected = size / self.bytes_per_second
+        # On a near link a lost packet is sent again within the slack.
+        is_far = self.channels > 1 and self.latency > self.step / 2
+        is_delayed = seconds > _STALL * expected and seconds - expected > self.latency / TRIPS
+        self.rate_before_delay = self.bytes_per_second if is_far and is_delayed else None
+        return False
+
+    def _note_among_stalls(self, plan: Plan, seconds: float) -> None:
+        stalls = self.stalls
+        # An exchange that left before the change has reported another kind of time.
+        if stalls is None or not plan.may_stall:
+            return
+        if plan.blocks:
+            in_flight = math.ceil((plan.lag + SLACK) / plan.period)
+            stalls.note_exchange(self.message_bytes(plan), seconds, plan.period, self.step, in_flight)
+        else:
+            stalls.note_probe(seconds)
+        self.bytes_per_second = stalls.rate
+        self.ceiling = stalls.rate
+        if stalls.latency < math.inf:
+            self.latency = stalls.latency
+        if stalls.have_ceased:
+            self.stalls = None
 
     def _note_latency(self, found: float) -> None:
         if self.suspected_latency is None and found > self.latency + self.step / 2:
@@ -239,13 +306,14 @@ class Budget:
         return (blocks + REPORT_BLOCKS) * block_bytes(bits) + self.nodes * _MESSAGE_BYTES
 
     def _plan(self, bits: int, period: int, lag: int) -> Plan:
-        seconds = min(_BUSY_SHARE * period * self.step, _BUSY_SHARE * lag * self.step - self.latency)
+        seconds = min(_BUSY_SHARE * period * self.step, _BUSY_SHARE * lag * self.step - self.allowance)
         fitting = (seconds * self.bytes_per_second - self._message_bytes(0, bits)) / block_bytes(bits)
         # No block may be in two of the exchanges that are on their way.
         in_flight = math.ceil((lag + SLACK) / period)
         room = min(max(int(self.room * self.blocks), _LEAST_ROOM), self.blocks)
         blocks = max(0, int(min(fitting, self._worth_coding(period), max(room // in_flight, 1), self.blocks)))
-        return Plan(blocks, bits, period * self.blocks / blocks if blocks else math.inf, period, lag)
+        every = period * self.blocks / blocks if blocks else math.inf
+        return Plan(blocks, bits, every, period, lag, may_stall=self.stalls is not None)
 
     def _worth_coding(self, period: int) -> float:
         """The blocks in an exchange, beyond which coding lengthens the steps by more than it saves of them.
