@@ -87,6 +87,31 @@ def interface_for_gloo(address: str) -> str | None:
     return None
 
 
+def lead_gloo_to_first_host() -> None:
+    """Before a job's process group starts: set ``GLOO_SOCKET_IFNAME`` where gloo would not find the others.
+
+    gloo listens where the host's name resolves to. That is often loopback, and hardly ever a VPN's address.
+    """
+    first_host = os.environ.get("MASTER_ADDR")
+    ranks = os.environ.get("WORLD_SIZE", "1")
+    if (
+        "GLOO_SOCKET_IFNAME" in os.environ
+        or not first_host
+        or ranks == os.environ.get("LOCAL_WORLD_SIZE", "1")
+    ):
+        return
+    routed = address_towards(first_host)
+    interface = interface_for_gloo(routed)
+    if is_loopback(routed) or interface is None:
+        return
+    by_name = address_of_host_name()
+    state = psutil.net_if_stats().get(interface)
+    is_tunnel = state is not None and "pointopoint" in state.flags.split(",")
+    # Any other address of the name may be a faster network, which the user has meant.
+    if by_name is None or is_loopback(by_name) or is_tunnel:
+        os.environ["GLOO_SOCKET_IFNAME"] = interface
+
+
 def interface_to_peers(
     node: int, main_address: str, from_all_ranks: Callable[[Any], list[Any]]
 ) -> str | None:

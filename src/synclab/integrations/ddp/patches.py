@@ -15,6 +15,7 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader
 
 from synclab.integrations.loop.observing import observing
+from synclab.net.address import lead_gloo_to_first_host
 
 
 class Listener(Protocol):
@@ -36,6 +37,7 @@ _for_good = ExitStack()
 
 
 def install(_torch: ModuleType) -> None:
+    lead_gloo_to_first_host()
     # Now, since a script may import a collective by its name before it wraps a model.
     _for_good.enter_context(observing(lambda _collective, call: call()))
     if hasattr(os, "register_at_fork"):

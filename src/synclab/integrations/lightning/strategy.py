@@ -39,6 +39,7 @@ from synclab.integrations.lightning.fit import Fit
 from synclab.integrations.lightning.one_trip import OneTrip, waiting_without_limit
 from synclab.integrations.lightning.packages import package_of, rebound
 from synclab.integrations.lightning.resuming import Resumption
+from synclab.net.address import lead_gloo_to_first_host
 
 if TYPE_CHECKING:
     from pytorch_lightning.strategies import DDPStrategy
@@ -133,6 +134,7 @@ class Adapter(DDPStrategy):
             )
         if launching.counts_its_own_ranks(self) and not dist.is_initialized():
             _store, self._place = launching.count_devices(self, self._time_limit)
+        lead_gloo_to_first_host()
         with patches.starting_on(store_of_this_attempt(self._time_limit)):
             super().setup_environment()
         assert self.cluster_environment is not None

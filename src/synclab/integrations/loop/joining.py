@@ -25,6 +25,7 @@ from synclab.groups.elastic.admission import from_environment
 from synclab.groups.elastic.group import ElasticGroup
 from synclab.groups.fixed import FixedGroup
 from synclab.live.watching import watch
+from synclab.net.address import lead_gloo_to_first_host
 
 
 def join(
@@ -109,6 +110,7 @@ def _start_process_group(device: torch.device, timeout: timedelta) -> None:
             "`torchrun --nproc-per-node 2 train.py`, or call torch.distributed.init_process_group first."
         )
     place = {"rank": int(os.environ["RANK"]), "world_size": int(os.environ["WORLD_SIZE"])}
+    lead_gloo_to_first_host()
     backend = "nccl" if device.type == "cuda" else "gloo"
     dist.init_process_group(backend, timeout=timeout, store=store_of_this_attempt(timeout), **place)  # type: ignore[arg-type]
 
