@@ -112,7 +112,7 @@ class _Elsewhere:
         return outcomes.decoded(self.pipe.recv_bytes(), self._returns)
 
 
-class _Strikable:
+class GroupLeader:
     """A forked rank that leads a process group, so that ``Nodes`` can signal it with all that it starts."""
 
     def __init__(self, work: Callable[[], Any]) -> None:
@@ -179,12 +179,12 @@ def _supervise_under_faults(
 ) -> tuple[list[Any], list[Fault]]:
     """The value of each rank's last start, and the faults that were carried out."""
     nodes = Nodes(cluster, partial(print, flush=True))
-    ranks: dict[int, _Strikable] = {}
+    ranks: dict[int, GroupLeader] = {}
     with scripts.coordinator(cluster) as variables:
 
-        def start(worker: Worker) -> _Strikable:
+        def start(worker: Worker) -> GroupLeader:
             rank = partial(run_elastic_rank, cluster, worker, work, variables, nodes.switches)
-            ranks[worker.rank] = _Strikable(rank)
+            ranks[worker.rank] = GroupLeader(rank)
             return ranks[worker.rank]
 
         ending = nodes.run(start, schedule.faults, schedule.clock)
