@@ -74,6 +74,8 @@ def git_url(checkout):
 @pytest.mark.slow
 def test_an_installed_synclab_runs_a_study(install, words, algorithms, tmp_path):
     synclab = environment_with(install, tmp_path)
+    # The wheel is built from a copy without git's record.
+    assert ("+g" in run(synclab, "--version")) == (install is git_url)
     os.chdir(shutil.copytree(ROOT / "examples" / "own_project", tmp_path / "mon projet é"))
     write_conf("study/tuned", "defaults: [mine, _self_]\ntune: {algorithm.strategy.every: [2, 4]}")
     ready_store()

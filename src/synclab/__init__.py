@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from synclab.integrations.enabling import enable
     from synclab.integrations.loop.attached import attach
 
-__version__ = "0.1.0"
+__version__: str
 _STRATEGIES = (
     "Auto BML BackupWorkers BatchOrchestration DiLoCo GradientSync LocalSGD MeanFusion ModelAveraging "
     "PartialAveraging SparseLoCo Sync"
@@ -30,6 +30,8 @@ if is_installed("lightning"):
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("synclab._source").version()
     if name not in (*__all__, *_NEED_LIGHTNING, "hf", "lightning"):
         raise AttributeError(f"module 'synclab' has no attribute {name!r}")
     if name.endswith("Strategy"):

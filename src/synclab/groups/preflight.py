@@ -2,17 +2,19 @@
 
 import hashlib
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from torch import Tensor, nn
 
 import synclab
+from synclab._source import identity, without_origin
 from synclab._upstream import names_ddp_ignores
 
 Facts = dict[str, str]
 
 _MOST_DIFFERENCES = 5
+_SOURCE = "synclab's source"
 # These describe one host, and need not be the same on the next.
 _LOCAL_ARGUMENTS = {
     "accelerator",
@@ -34,13 +36,26 @@ def require_equal(what: str, of_each_rank: Sequence[Facts], advice: str) -> None
     first, differences = of_each_rank[0], {}
     for rank, facts in enumerate(of_each_rank):
         for key in first | facts:
-            if key not in differences and first.get(key) != facts.get(key):
+            if key not in differences and differ(key, first, facts):
                 values = first.get(key, "absent"), facts.get(key, "absent")
                 differences[key] = f"{key} is {values[0]} on rank 0, but {values[1]} on rank {rank}"
     if differences:
         shown, hidden = list(differences.values())[:_MOST_DIFFERENCES], len(differences) - _MOST_DIFFERENCES
         more = f"; and {hidden} more" if hidden > 0 else ""
+        advice = advice_on(differences, advice)
         raise ValueError(f"The ranks differ in their {what}: {'; '.join(shown)}{more}. {advice}")
+
+
+def differ(key: str, one: Facts, other: Facts) -> bool:
+    """Whether two ranks differ in that fact."""
+    if key == _SOURCE:
+        return without_origin(one.get(key, "")) != without_origin(other.get(key, ""))
+    return one.get(key) != other.get(key)
+
+
+def advice_on(keys: Collection[str], otherwise: str) -> str:
+    """What to do about the facts that differ."""
+    return "Install the same commit of synclab on every host." if _SOURCE in keys else otherwise
 
 
 def of_arguments(kind: type, given: Mapping[str, Any]) -> Facts:
@@ -49,7 +64,7 @@ def of_arguments(kind: type, given: Mapping[str, Any]) -> Facts:
 
 
 def of_algorithm(algorithm: object) -> Facts:
-    facts = {"the algorithm": type(algorithm).__name__, "synclab's version": synclab.__version__}
+    facts = {"the algorithm": type(algorithm).__name__, _SOURCE: identity()}
     return facts | of_arguments(type(algorithm), _kept_arguments(algorithm))
 
 

@@ -8,6 +8,7 @@ import warnings
 from contextlib import suppress
 from importlib import import_module
 
+from synclab._source import identity
 from synclab.lab.isolation import FORKABLE
 
 os.environ.update(FORKABLE)
@@ -23,6 +24,8 @@ for _module in ("classifiers", "images", "language", "texts", "transformer"):
 # MLflow would import this in every process that opens the store, for more than a second.
 with suppress(ImportError):
     import_module("mlflow.store.tracking.sqlalchemy_workspace_store")
+# Once for all ranks, and of the source as it was imported.
+identity()
 gc.freeze()
 gc.enable()
 

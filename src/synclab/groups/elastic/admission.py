@@ -244,11 +244,12 @@ _Ask = Callable[[Mesh, Job, float], _Outcome]
 def refuse_if_different(theirs: preflight.Facts, own: preflight.Facts) -> None:
     """``theirs`` are the running job's."""
     for key in theirs | own:
-        if theirs.get(key) != own.get(key):
+        if preflight.differ(key, theirs, own):
+            advice = "Start it with the job's script and arguments, or give its own job another coordinator."
             raise ValueError(
                 f"This node was refused, since the running job is another: {key} is "
-                f"{theirs.get(key, 'absent')} there, but {own.get(key, 'absent')} here. Start it with "
-                "the job's script and arguments, or give its own job another coordinator."
+                f"{theirs.get(key, 'absent')} there, but {own.get(key, 'absent')} here. "
+                f"{preflight.advice_on([key], advice)}"
             )
 
 

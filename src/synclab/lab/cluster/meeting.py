@@ -12,6 +12,7 @@ from typing import Any
 
 import torch.distributed as dist
 
+from synclab._source import identity, without_origin
 from synclab.lab.cluster.description import Cluster
 from synclab.lab.cluster.outcomes import encoded
 from synclab.lab.cluster.placement import Placement, check_layout
@@ -115,18 +116,30 @@ class Meeting:
         self.store.add(f"beats{self.node}", 1)
 
 
+def library_versions() -> dict[str, str]:
+    """Of this host. Commits of synclab may share a version, so its source stands for that."""
+    return {name: version(name) for name in LIBRARIES} | {"synclab": identity()}
+
+
+def releases_in(versions: dict[str, str]) -> tuple[str, ...]:
+    """What must be the same on all hosts. PyTorch's build, after the plus sign, need not be."""
+    return tuple(without_origin(versions[name]).partition("+")[0] for name in LIBRARIES)
+
+
+def in_words(versions: dict[str, str]) -> str:
+    return ", ".join(f"{name} {number}" for name, number in versions.items())
+
+
 def agree_on_runs(clusters: list[Cluster], runs: list[str]) -> None:
     """Hosts share no disk, and with different settings each would wait for a run that no other starts."""
     for cluster in clusters:
         check_layout(cluster)
-    versions = ", ".join(f"{name} {version(name).partition('+')[0]}" for name in LIBRARIES)
-    own = {"runs": runs, "versions": versions}
+    own = {"runs": runs, "versions": library_versions()}
     first, *others = Meeting("plan").exchange("plan", own, clusters[0].nodes)
     for node, other in enumerate(others, start=1):
-        if other["versions"] != first["versions"]:
-            raise UsageError(
-                f"Node 0 has {first['versions']}, but node {node} has {other['versions']}. Install the same."
-            )
+        if releases_in(other["versions"]) != releases_in(first["versions"]):
+            here, there = (in_words(each["versions"]) for each in (first, other))
+            raise UsageError(f"Node 0 has {here}, but node {node} has {there}. Install the same.")
         if other["runs"] != first["runs"]:
             raise UsageError(
                 f"Nodes 0 and {node} have planned different runs. Give every host the same command and the "

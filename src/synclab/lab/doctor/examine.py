@@ -12,7 +12,7 @@ from synclab.lab.cluster import placement, slurm
 from synclab.lab.cluster.children import RankFailure
 from synclab.lab.cluster.description import Cluster
 from synclab.lab.cluster.host import automatic_cpu_workers
-from synclab.lab.cluster.meeting import LIBRARIES, Meeting, hosting
+from synclab.lab.cluster.meeting import Meeting, hosting, releases_in
 from synclab.lab.doctor import cluster_file, links
 from synclab.lab.doctor.devices import try_devices
 from synclab.lab.doctor.findings import Finding, Findings, within
@@ -131,10 +131,7 @@ class _Round:
             self._findings.add(*(Finding(*each) for each in of_node))
 
     def _check_versions(self) -> Finding:
-        releases = {
-            tuple(machine.versions[name].partition("+")[0] for name in LIBRARIES)
-            for machine in self._machines
-        }
+        releases = {releases_in(machine.versions) for machine in self._machines}
         if len(releases) == 1:
             return Finding("ok", "versions", f"{self._machines[0].versions_in_words()}; the others match")
         each = "; ".join(f"{machine.host} has {machine.versions_in_words()}" for machine in self._machines)

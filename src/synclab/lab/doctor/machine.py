@@ -6,7 +6,7 @@ import re
 import shutil
 import socket
 import tempfile
-from importlib.metadata import distributions, version
+from importlib.metadata import distributions
 from pathlib import Path
 from typing import Self
 
@@ -18,7 +18,7 @@ from synclab._versions import untested_torch
 from synclab.integrations.lightning.launching import slurm_tasks
 from synclab.integrations.lightning.patches import TESTED_VERSIONS
 from synclab.lab.cluster.host import cores, emulation_obstacle
-from synclab.lab.cluster.meeting import LIBRARIES
+from synclab.lab.cluster.meeting import in_words, library_versions
 from synclab.lab.cluster.placement import under_srun
 from synclab.lab.doctor.findings import Finding
 from synclab.lab.tasks.sources import catalogue_of_sources, missing_files
@@ -52,10 +52,10 @@ class Machine(BaseModel):
 
     @classmethod
     def here(cls) -> Self:
-        libraries = [*LIBRARIES, *(each.name for each in distributions(name="lightning"))]
+        lightning = {each.name: each.version for each in distributions(name="lightning")}
         return cls(
             host=socket.gethostname(),
-            versions={name: version(name) for name in libraries} | {"Python": platform.python_version()},
+            versions=library_versions() | lightning | {"Python": platform.python_version()},
             cores=cores(),
             gpus=torch.cuda.device_count(),
             has_driver=Path("/proc/driver/nvidia/version").exists(),
@@ -65,7 +65,7 @@ class Machine(BaseModel):
         )
 
     def versions_in_words(self) -> str:
-        return ", ".join(f"{name} {number}" for name, number in self.versions.items())
+        return in_words(self.versions)
 
     def check_devices(self) -> Finding:
         text = f"{self.host} has {self.cores} cores and {self.gpus} GPUs"

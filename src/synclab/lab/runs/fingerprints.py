@@ -10,6 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 import synclab
+from synclab._source import source_hash
 
 _SYNCLAB = Path(synclab.__file__).resolve().parent
 _STANDARD = Path(sysconfig.get_path("stdlib")).resolve()
@@ -22,7 +23,7 @@ SOURCE = "sha256.synclab"
 
 
 def of_synclab() -> str:
-    return _of_content(sorted(_SYNCLAB.rglob("*.py")))
+    return source_hash()
 
 
 def is_own(file: Path) -> bool:
