@@ -143,10 +143,13 @@ def test_shakespeares_model_and_schedule_are_nanogpts():
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_a_text_reads_alike_however_it_was_saved(newline, pack):
     saved = TEXT.replace("\n", newline)
-    encodings = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "latin-1"]
+    encodings = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
     for content in [*map(saved.encode, encodings), codecs.BOM_UTF16_BE + saved.encode("utf-16-be")]:
         Path("text").write_bytes(pack(content))
         assert read_text("text") == TEXT
+    for encoding in ("latin-1", "utf-8"):
+        Path("text").write_bytes(pack(saved.encode(encoding.replace("utf-8", "utf-8-sig"))))
+        assert read_text("text", encoding=encoding) == TEXT
 
 
 @pytest.mark.parametrize(
@@ -157,6 +160,9 @@ def test_a_text_reads_alike_however_it_was_saved(newline, pack):
         (codecs.BOM_UTF8 + b" \n", "seed=0", "text.txt is empty"),
         (b"x" * 179, "seed=0", "it has 179 characters, and windows of 8 need 180"),
         (gzip.compress(b"x" * 999, mtime=0)[:-9], "seed=0", "cut short or damaged"),
+        ("Zoë\n".encode() * 99 + b"\xff", "seed=0", "is not utf-8: see the byte 0xff in line 100. Mend"),
+        (b"\xe9" * 179, "task.data.encoding=latin-1", "it has 179 characters"),
+        (b"x" * 180, "task.data.encoding=lating", "no encoding 'lating'"),
         (b"PK\x03\x04\0\0" * 99, "seed=0", "not plain text"),
         (b"x" * 180, "task.model.vocabulary_size=99", "is 99, but task.data.vocabulary_size is 128"),
         (b"x" * 180, "task.model.tied=true", "embedding must be 256"),

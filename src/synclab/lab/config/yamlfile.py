@@ -1,13 +1,12 @@
 """Reads one settings file, however it was saved. Raises a ValueError for what is unclear or too large."""
 
 import io
+import json
 from pathlib import Path
 from typing import Any
 
 import yaml
 from omegaconf import OmegaConf
-
-from synclab.lab.tasks.textfile import decoded
 
 MAX_BYTES, MAX_DEPTH, MAX_VALUES = 1_000_000, 20, 50_000
 
@@ -17,8 +16,13 @@ def read_text(path: Path) -> str:
         content = file.read(MAX_BYTES + 1)
     if len(content) > MAX_BYTES:
         raise ValueError(f"it is larger than {MAX_BYTES // 10**6} MB. Keep data in a file of its own.")
+    try:
+        text = content.decode(json.detect_encoding(content))
+    except UnicodeDecodeError:
+        # The last release read such files, and they must still open.
+        text = content.decode("latin-1")
     # Text that was copied from a web page has spaces that do not break.
-    return decoded(content).replace("\N{NO-BREAK SPACE}", " ")
+    return text.replace("\N{NO-BREAK SPACE}", " ")
 
 
 def parse(text: str) -> dict[str, Any]:

@@ -150,7 +150,7 @@ class TinyShakespeare(_TextData):
 class TextFile(_TextData):
     """Your own text. It is read at once, so that planning finds what is wrong with it.
 
-    A file that does not have the given ``sha256`` is refused.
+    A file that does not have the given ``sha256`` is refused. One that is not Unicode needs its ``encoding``.
     """
 
     def __init__(
@@ -164,14 +164,17 @@ class TextFile(_TextData):
         val_tokens: int | None = None,
         test_tokens: int | None = None,
         sha256: str | None = None,
+        encoding: str | None = None,
     ) -> None:
         super().__init__(unit, vocabulary_size, window, batch_size, train_tokens, val_tokens, test_tokens)
         require(isinstance(path, str), "path", path, "the name of a text file")
+        require(isinstance(encoding, str | None), "encoding", encoding, "a name such as latin-1")
         self._path, self._sha256 = path, sha256
+        self._encoding = encoding
         self.prepare_data()
 
     def load(self) -> dict[str, Sequence[str]]:
-        tokens = self._tokens(read_text(self._path, self._sha256))
+        tokens = self._tokens(read_text(self._path, self._sha256, self._encoding))
         if len(tokens) < (needed := _PARTS * (self._window + 1)):
             raise ValueError(
                 f"{self._path} is too short: it has {len(tokens)} {self._unit}s, and windows of "
