@@ -13,12 +13,15 @@ from hypothesis import strategies as st
 
 from synclab.lab.cluster.description import Cluster
 from synclab.lab.config.catalogue import Catalogue
+from synclab.lab.config.components import build
 from synclab.lab.config.overrides import override_axes
 from synclab.lab.config.study_file import study_axes
 from synclab.lab.config.sweep import expand
 from synclab.lab.config.task import Task
 from synclab.lab.errors import UsageError
+from synclab.lab.runs.fitting import trainer_for
 from synclab.lab.tasks.archives import decompressed
+from synclab.lab.tasks.images import Digits
 from synclab.lab.tasks.textfile import read_text
 from synclab.lab.units import parse_bandwidth, parse_duration
 from tests.lab.support import write_conf
@@ -202,3 +205,17 @@ def test_any_bytes_are_a_text_or_an_archive_or_refused(start, rest):
         assert read_text("any").strip()
     except ValueError as error:
         assert str(error).startswith(str(Path("any").absolute()))
+
+
+class Unannotated:
+    def __init__(self, rate=0.1, name="a"):
+        self.given = rate, name
+
+
+def test_a_quoted_number_is_the_number_where_its_argument_takes_one():
+    write_conf("task/quoted", 'defaults: [digits, _self_]\nmodel: {lr: "2e-3", widths: ["64", "8", 10]}')
+    model = build(spec_of("task=quoted").task.model, "task.model")
+    assert model.configure_optimizers().defaults["lr"] == 0.002
+    assert trainer_for(model, Digits(), accelerator="cpu", gradient_clip_val="0.5").gradient_clip_val == 0.5
+    own = {"_target_": f"{__name__}.Unannotated", "rate": "3", "name": "007"}
+    assert build(own, "task.model").given == (3, "007")

@@ -13,6 +13,7 @@ from torch.nn.parallel import DistributedDataParallel
 from synclab._checks import unknown
 from synclab.core.spec import Spec
 from synclab.integrations.lightning.packages import rebound
+from synclab.lab.config.numbers import with_numbers
 from synclab.lab.errors import UsageError, describe
 from synclab.lab.runs.fingerprints import is_own
 
@@ -37,6 +38,7 @@ def build(component: Any, where: str, package: str | None = None) -> Any:
         return arguments
     target = _locate(str(component["_target_"]), where)
     check_keywords(target, arguments, where)
+    arguments = with_numbers(target, arguments)
     if package is not None and isinstance(target, type):
         target = rebound(target, package)
     call = partial(target, *build(component.get("_args_", []), where, package), **arguments)

@@ -12,6 +12,7 @@ from pytorch_lightning import Callback, seed_everything
 from synclab._checks import is_a
 from synclab.integrations.lightning.packages import package_of
 from synclab.lab.config.components import build
+from synclab.lab.config.numbers import with_numbers
 from synclab.lab.config.packages import lightning, moved
 from synclab.lab.config.spec import RunSpec
 from synclab.lab.config.task import Task
@@ -55,8 +56,9 @@ def trainer_for(module: Any, data: Any, **flags: Any) -> Any:
     moved(data, package)
     for key in flags.keys() & {"callbacks", "plugins"}:
         flags[key] = [moved(part, package) for part in flags[key]]
+    trainer = lightning(package).Trainer
     try:
-        return lightning(package).Trainer(**{**QUIET, **flags})
+        return trainer(**{**QUIET, **with_numbers(trainer, flags)})
     except (TypeError, ValueError) as error:
         raise UsageError(f"task.trainer: {error}") from None
 
