@@ -87,6 +87,19 @@ def test_ddp_sets_the_target_and_clusters_share_its_training(emulator):
     ]
 
 
+@pytest.mark.slow
+def test_a_seed_that_is_added_after_synclab_has_changed_takes_no_step_time_of_the_old_one(emulator):
+    study = planned("cluster.network.slowness=2", "seed=0,1,2")
+    first, second, third = study.runs
+    (timed,) = (RunFolder(trainings.STORE / name) for name in study.train(first).trainings if "timed" in name)
+    old = timed.read_result()
+    study.train(second)
+    assert timed.read_result().id == old.id
+    timed.write_result(old.model_copy(update={"environment": old.environment | {"sha256.synclab": "0"}}))
+    assert timed.path.name in study.train(third).trainings
+    assert timed.read_result().id != old.id
+
+
 def rate_of_own_link():
     with IPRoute() as netlink:
         (shaper,) = netlink.get_qdiscs(netlink.link_lookup(ifname="eth0")[0])

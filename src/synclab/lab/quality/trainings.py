@@ -9,7 +9,7 @@ from synclab.lab.config.spec import RunSpec
 from synclab.lab.config.task import Search, StepTime
 from synclab.lab.errors import UsageError
 from synclab.lab.files import exclusively
-from synclab.lab.runs.fingerprints import Changes
+from synclab.lab.runs.fingerprints import SOURCE, Changes, of_synclab
 from synclab.lab.runs.folder import Result, RunFolder
 from synclab.lab.runs.keeping import attempt, keep
 from synclab.lab.runs.progress import Progress
@@ -58,6 +58,7 @@ class Trainings:
     def __init__(self, progress: Progress) -> None:
         self.used: list[str] = []
         self._progress = progress
+        self._source = of_synclab()
 
     def result(self, spec: RunSpec) -> Result:
         # A sweep's jobs on other machines may need the same training at the same time.
@@ -70,7 +71,11 @@ class Trainings:
             self.used.append(folder.path.name)
         if folder.result.exists():
             result = folder.read_result()
-            if result.status != "failed" and not Changes().among(result.own_code):
+            # Another synclab's step times or target would make one figure of two versions.
+            is_current = result.environment.get(SOURCE) == self._source and not Changes().among(
+                result.own_code
+            )
+            if result.status != "failed" and is_current:
                 return result
         self._progress.update(f"{spec.task.steps} steps of {spec.algorithm.name}, {kind}")
         result = keep(spec, folder, partial(attempt, "train_whole", spec, folder, kind == "timed"))
