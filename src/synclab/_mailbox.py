@@ -13,12 +13,15 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
 from enum import IntEnum
+from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
+
+from synclab._gateways import gather_through_gateways
 
 _LENGTH = struct.Struct("!Q")
 _SLOT_BYTES = 8192
@@ -37,6 +40,9 @@ class Tag(IntEnum):
     NUMBERS = VALUES + 2
     JOINED = VALUES + 4
     PROBE = VALUES + 5
+    PAIRS = VALUES + 6
+    ROUTES = VALUES + 0x100
+    """The first of many, for routes that send over the job's group."""
 
 
 @dataclass
@@ -53,6 +59,8 @@ class Mailbox:
         self._group = group
         self._tag = int(tag)
         self.peers = peers_in(group)
+        self.sites: Sequence[Sequence[int]] | None = None
+        """The ranks in each place, where those share a slow link. All ranks set this between two gathers."""
         self._posted: dict[int, deque[tuple[Any, Tensor]]] = {peer: deque() for peer in self.peers}
         # gloo stops reading a connection whose next message has lost its buffer, so rounds are kept here.
         self._unfinished: deque[_Round] = deque()
@@ -85,7 +93,11 @@ class Mailbox:
     def gather(self, value: Any, timeout: timedelta, call: str = "gather") -> list[Any]:
         """Every rank's value, as a copy. All ranks must name the same ``call``."""
         own = pickle.dumps((call, value))
-        messages = self.start(own, self.peers, self.peers)(timeout)
+        if self.sites is None:
+            messages = self.start(own, self.peers, self.peers)(timeout)
+        else:
+            swap = partial(self._swap, call, timeout)
+            messages = gather_through_gateways(own, dist.get_rank(self._group), self.sites, swap)
         return [_unpack(messages.get(rank, own), rank, call) for rank in range(len(self.peers) + 1)]
 
     def broadcast(self, value: Any, source: int, timeout: timedelta) -> Any:
@@ -108,6 +120,12 @@ class Mailbox:
         """Finish the rounds whose results nobody has asked for."""
         while self._unfinished:
             self._finish(self._unfinished.popleft(), timeout)
+
+    def _swap(
+        self, call: str, timeout: timedelta, value: Any, to: Sequence[int], senders: Sequence[int]
+    ) -> list[Any]:
+        messages = self.start(pickle.dumps((call, value)), to, senders)(timeout)
+        return [_unpack(messages[sender], sender, call) for sender in senders]
 
     def _finish(self, current: _Round, timeout: timedelta) -> None:
         rests = {}

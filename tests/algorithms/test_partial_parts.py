@@ -185,7 +185,7 @@ def test_gathers_of_speeds_are_rare_on_a_narrow_link_and_outlast_an_exchange():
     for rate, least in ((1e6, 2), (20e3, 12), (4e3, 60)):
         budget = Budget(1700, 4, 16, rate, 0.0, [STEP])
         plan = budget.best_plan()
-        assert plan.lag < budget.steps_between_gathers(plan) in range(least, 2 * least)
+        assert plan.lag < budget.steps_between_gathers(plan, budget.nodes) in range(least, 2 * least)
 
 
 def follow(rate_at, latency=0.0, burst=0.0, steps=600, first_latency=None, stalls=0.0, seed=0):

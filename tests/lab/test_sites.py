@@ -75,12 +75,12 @@ def test_sites_follow_their_cluster_when_it_changes():
 
 def test_a_sites_slowness_sets_its_rate_until_a_bandwidth_overrides_it(emulator):
     (run,) = plan("task=transformer", "cluster=two_sites", "algorithm=ddp").runs.values()
-    # Each of eight nodes sends 7/4 of 109,184 floats, and a step takes 64 ms.
-    at_one = 7 / 4 * 32 * 109_184 / 0.064
+    # Each of eight nodes sends 7/4 of 109,184 floats, and a step takes 148 ms.
+    at_one = 7 / 4 * 32 * 109_184 / 0.148
     links = run.spec.cluster.network
     assert links.path(0, 3).up == pytest.approx(at_one, rel=1e-3)
     assert links.path(0, 4).up == pytest.approx(at_one / 200, rel=1e-3)
-    assert links.path(0, 4).latency == 0.064
+    assert links.path(0, 4).latency == 0.148
     assert slowness_of(run.spec) == 200
     (site,) = spec_of(
         "cluster=one_slow_link", "cluster.network.sites.0.bandwidth=1Mbps"

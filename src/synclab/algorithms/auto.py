@@ -100,7 +100,6 @@ class Auto(Delegating):
         self._starts_lossy = False
         self._routes: dict[str, routes.Route] = {"native": routes.Native()}
         self._measure_link()
-        self._native = self._route("native")
         check = CutCheck(group, replica.module, replica.loss_of, self.reduction)
         self._balance = BatchBalance(
             group, replica.module, self.max_batch_size, optional=True, exact=not self.lossy, check=check
@@ -241,7 +240,9 @@ class Auto(Delegating):
             # Partial averaging follows the link by itself, and a probe would hold it up.
             link = self._link if self._choice.partial and self._step_to_choose_again else None
         gather = self._balance.gather_with_obstacles
-        return probe.measure(self.replica, self._native, gather, seconds * batches, batch_size, link)
+        return probe.measure(
+            self.replica, self._routes["native"], gather, seconds * batches, batch_size, link
+        )
 
     def _measure_link(self) -> None:
         """Before the first steps on several ranks, which must not wait long for a slow link."""
@@ -252,7 +253,7 @@ class Auto(Delegating):
         rooms = probe.start_measuring_rooms(self.replica, Memory(-_COPIES_TO_COME * self._value_bytes / 4))
         self._link = probe.connect_and_measure(group, self._routes["native"], values)
         self._rooms = rooms()
-        exchange = self._route("native").sum_cost(4 * values, group.size).port_bytes / self._link[0]
+        exchange = routes.Native().sum_cost(4 * values, group.replicas).port_bytes / self._link[0]
         # Shards differ in size.
         is_slow = exchange > _BEARABLE_SECONDS
         self._starts_lossy = group.broadcast(is_slow) if group.sharded else is_slow
@@ -357,7 +358,7 @@ class Auto(Delegating):
         """On a fast link the host's own work looks like latency, which no other route saves."""
         self._held.settle()
         group, size = self.replica.group, (setting.layout.count, setting.bytes_per_second)
-        gain = probe.speed_up(self._route(name), self._native, group.device, *size)
+        gain = probe.speed_up(self._route(name), self._route("native"), group.device, *size)
         return bool(group.broadcast(gain > MARGIN))
 
     def _switch(self, choice: Choice) -> None:
@@ -378,12 +379,14 @@ class Auto(Delegating):
     def _adopt(self, choice: Choice) -> None:
         self._choice, self._balance.follows = choice, choice.balance
         self._balance.stopwatch.enabled = choice.balance or self.lossy
+        if isinstance(self._held, PartialAveraging):
+            self._held.follow_sites()
 
     def _hold(self, choice: Choice) -> None:
         """Between two steps, while the replicas agree."""
         self._held.close()
         kind = PartialAveraging if choice.partial else ModelAveraging if choice.every else GradientSync
-        arguments: State = choice.arguments | {"route": self._route(choice.route)}
+        arguments: State = choice.arguments | {"route": self._unconnected_route(choice.route)}
         if choice.partial and self._rooms:
             room = self._rooms[self.replica.group.rank]
             arguments["offload"] = room.offloads(choice.method, self._value_bytes)
@@ -395,7 +398,10 @@ class Auto(Delegating):
         self._held.attach(self.replica)
 
     def _route(self, name: str) -> routes.Route:
-        return self.replica.group.connect(self._routes.setdefault(name, routes.resolve(name)))
+        return self.replica.group.connect(self._unconnected_route(name))
+
+    def _unconnected_route(self, name: str) -> routes.Route:
+        return self._routes.setdefault(name, routes.resolve(name))
 
     def _note_unsafe(self, reason: str) -> None:
         self._lockstep_reason = reason

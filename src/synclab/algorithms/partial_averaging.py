@@ -1,8 +1,8 @@
 """Partial averaging: at every step, replicas average as much of the model as the link carries meanwhile."""
 
 import math
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Literal
 
 import torch
@@ -18,16 +18,18 @@ from synclab.core.partial import migration
 from synclab.core.partial.budget import LEAN_ROOM, ROOM, SLACK, Budget, Plan
 from synclab.core.partial.drift import DriftLoss
 from synclab.core.partial.mean import Mean
+from synclab.core.partial.mixing import Mixing, share_of_drift_left
 from synclab.core.partial.observations import Observations
 from synclab.core.partial.quantiser import DISTORTION
 from synclab.core.partial.report import Report
 from synclab.core.partial.schedule import USUAL_BITS, Schedule
 from synclab.core.partial.shadows import Shadows
+from synclab.core.partial.tiers import Tiers
 from synclab.core.partial.weights import Weights
 from synclab.core.spec import Spec, Stats
 from synclab.core.storage import Storage
 from synclab.groups.base import ViewChange
-from synclab.planner.probe import measure_link
+from synclab.planner import probe
 from synclab.routes import Route
 
 _WEIGHT_MEMORY = 0.7
@@ -62,6 +64,10 @@ class PartialAveraging(Algorithm):
     ``synclab.core.partial.naive`` is this rule in plain form.
 
     Replicas that drift further apart than a fifth of the weights' length take a smaller share of u.
+
+    While it follows the link over the native route, it also looks for sites: nodes whose links to each other
+    are far faster than those to the rest. Each site's sum then crosses once, and its replicas are averaged
+    among themselves in between, as ``synclab.core.partial.mixing`` says.
 
     It builds on partial model averaging (https://arxiv.org/abs/2201.03789), CocktailSGD's compressed
     distance from a shared copy (https://proceedings.mlr.press/v202/wang23t.html), DANA's gradients taken
@@ -122,6 +128,8 @@ class PartialAveraging(Algorithm):
         self.on_unsafe: Callable[[str], None] = _refuse
         """Hears, on all ranks after the same step, why the replicas cannot train alone."""
         self._schedule: Schedule | None = None
+        self._mixing: Mixing | None = None
+        self._tiers = Tiers(self.route)
         self._has_updated = False
         self._apart = False
 
@@ -161,13 +169,17 @@ class PartialAveraging(Algorithm):
             "spread": self.observed.spread,
             "pace": self.observed.pace,
         }
+        if self._mixing is not None and self._mixing.schedule.plan.blocks:
+            figures["every_in_site"] = self._mixing.schedule.plan.every
         metrics = {f"partial/{name}": value for name, value in figures.items()}
         bound = self.observed.loss_bound if math.isfinite(self.observed.loss_bound) else None
         return Stats(agreed=False, metrics=metrics, loss_bound=bound, link=self.link)
 
     def attach(self, replica: Replica) -> None:
         super().attach(replica)
-        self.route = replica.group.connect(self.route)
+        # Between sites, the native route is not used, and connecting it would take long.
+        self.route = self.route.given if self._follows_sites else replica.group.connect(self.route)
+        self._tiers = Tiers(self.route)
         if (
             self.balance
             and needs_balance(replica.group, self.max_batch_size)
@@ -182,7 +194,8 @@ class PartialAveraging(Algorithm):
         if group.copies == 1:
             return
         if self.link is None and self.every is None:
-            self.link = measure_link(group, self.route, sum(map(Tensor.numel, trained.values())))
+            self.link = probe.connect_and_measure(group, self.route, sum(map(Tensor.numel, trained.values())))
+        self._look_for_sites()
         self._begin(set(trained))
 
     def after_backward(self) -> None:
@@ -201,7 +214,12 @@ class PartialAveraging(Algorithm):
         self._weights.after_update(optimizer, numbers, self.plan.age, self.observed.pace)
         # With several optimisers, each of those that follow makes the corrections to its own tensors.
         if not self._has_updated:
-            self._receive(self._schedule.steps + 1, early=self._schedule.is_patient)
+            # Replicas that are mixed need the same θ in each step, so none may take it up early.
+            early = self._schedule.is_patient and self._mixing is None
+            self._receive(self._schedule.steps + 1, early=early)
+            if self._mixing is not None:
+                inside = self._mixing.schedule
+                self._receive_in_site(inside.steps + 1, early=inside.is_patient)
         self._has_updated = True
         with self._schedule.coding.running():
             self._weights.correct(numbers)
@@ -219,6 +237,10 @@ class PartialAveraging(Algorithm):
         if schedule.needs_step_time and schedule.steps >= _TIMED_STEPS:
             self.budget.note_step(max(group.gather(schedule.step_seconds)))
         self._receive(schedule.steps)
+        if self._mixing is not None:
+            self._mixing.end_step(schedule)
+            self._receive_in_site(self._mixing.schedule.steps)
+            self._mixing.schedule.summaries(may_slow=False)
         summaries = schedule.summaries(may_slow=self.accelerate and not self._weights.shadows)
         if any(summary.overwrites for summary in summaries):
             self.on_unsafe(_OVERWRITES)
@@ -229,6 +251,8 @@ class PartialAveraging(Algorithm):
             self._restart({*self._weights.names, *self.replica.parameters()})
         elif self.budget.blocks:
             self._send(schedule)
+            if self._mixing is not None:
+                self._send_in_site(self._mixing)
 
     @torch.no_grad()
     def on_load(self) -> None:
@@ -241,13 +265,18 @@ class PartialAveraging(Algorithm):
             self._schedule.observed = Observations()
             self._restart({*self._weights.names, *self.replica.parameters()})
 
-    def waiting(self) -> AbstractContextManager[None]:
-        return nullcontext() if self._schedule is None else self._schedule.waiting()
+    @contextmanager
+    def waiting(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            for schedule in self._schedules:
+                stack.enter_context(schedule.waiting())
+            yield
 
     def settle(self) -> None:
-        """Wait until the route is free."""
-        if self._schedule is not None:
-            self._schedule.settle()
+        """Wait until the routes are free."""
+        with self._stopwatches_paused():
+            for schedule in self._schedules:
+                schedule.settle()
 
     def hand_over(self) -> Handover:
         """All ranks round θ to 8 bits, in which it then travels. Each replica offers the rest again."""
@@ -255,6 +284,7 @@ class PartialAveraging(Algorithm):
             return Handover(self.replica.tensors(), {"link": self.link})
         weights = self._weights
         self._receive(math.inf)
+        self._receive_in_site(math.inf)
         with self.replica.edits.own_changes():
             weights.correct()
         self._schedule.restart(weights.blocks)
@@ -281,7 +311,25 @@ class PartialAveraging(Algorithm):
             self.start()
         else:
             self._weight = 1 / group.copies
-            self.budget.change_nodes(self.route, group.replicas)
+            self._receive_in_site(math.inf)
+            self._look_for_sites()
+            self.follow_sites()
+            self.budget.change_nodes(self._tiers.among_all, self._tiers.senders(group))
+            self._restart_mixing()
+
+    def follow_sites(self) -> None:
+        """Keep θ and change the routes, if the group has found other sites. All ranks call this."""
+        before = self._schedule
+        if before is None or not self._has_other_sites:
+            return
+        self._receive(math.inf)
+        self._receive_in_site(math.inf)
+        before.close()
+        self._schedule = self._new_schedule()
+        self._schedule.budget.step_seconds = before.budget.step_seconds
+        self._schedule.observed = before.observed
+        self._schedule.restart(self._weights.blocks)
+        self._restart_mixing()
 
     def agree(self) -> dict[str, Tensor]:
         """The replicas' weighted mean."""
@@ -301,12 +349,14 @@ class PartialAveraging(Algorithm):
 
     def close(self) -> None:
         if self._schedule is not None:
-            self._schedule.close()
+            for schedule in self._schedules:
+                schedule.close()
             self.replica.edits.watch({})
             self._allow_single_samples(False)
             self._weights.theta.close()
             del self._weights, self._drift
         self._schedule = None
+        self._mixing = None
         self._apart = False
 
     def shared_state(self) -> State:
@@ -350,18 +400,59 @@ class PartialAveraging(Algorithm):
         return self._schedule
 
     @property
+    def _schedules(self) -> list[Schedule]:
+        inside = None if self._mixing is None else self._mixing.schedule
+        return [schedule for schedule in (self._schedule, inside) if schedule is not None]
+
+    @property
+    def _follows_sites(self) -> bool:
+        return self.every is None and type(self.route.given) is routes.Native
+
+    @property
+    def _has_other_sites(self) -> bool:
+        """Whether the group knows of sites that the routes were not made for, or no longer of theirs."""
+        links = self.replica.group.links
+        found = links if self._follows_sites and links is not None and links.are_unequal else None
+        return found != self._tiers.links
+
+    @property
     def _mean(self) -> Mean:
         bits = self.plan.bits if self.plan.every > _RARE_STEPS else max(self.plan.bits, USUAL_BITS)
         # Training waits for a mean, while exchanges may take 8 bits only because the link is idle.
         bits = bits if self.bits else min(bits, USUAL_BITS)
-        return Mean(self.replica, self._weights, self.route, self._weight, bits)
+        return Mean(self.replica, self._weights, self._tiers.among_all, self._weight, bits)
+
+    def _look_for_sites(self) -> None:
+        if self._follows_sites and self.link is not None:
+            values = sum(map(Tensor.numel, self.replica.parameters().values()))
+            probe.learn_sites(self.replica.group, self.link, values)
+
+    def _new_schedule(self) -> Schedule:
+        group = self.replica.group
+        if self._has_other_sites or self._tiers.links is None:
+            self._tiers = Tiers.connect(group, self.route, group.links if self._follows_sites else None)
+        budget = self._tiers.budget(group, self.link or (1.0, 0.0))
+        budget.room = ROOM if self.accelerate else LEAN_ROOM
+        return Schedule(self._tiers.among_all, group, budget, self.every, self.bits)
+
+    def _stop_mixing(self) -> None:
+        """What is on its way inside the site is dropped."""
+        if self._mixing is not None:
+            self._mixing.schedule.settle()
+            self._mixing.schedule.close()
+            self._mixing = None
+
+    def _restart_mixing(self) -> None:
+        self._stop_mixing()
+        group = self.replica.group
+        tiers = self._tiers
+        if tiers.links is not None and tiers.inside is not None:
+            site = tiers.links.site_of(group.job_rank)
+            self._mixing = Mixing(tiers.inside, group, site, self._weights) if site.inside else None
 
     def _begin(self, names: set[str]) -> None:
         group = self.replica.group
-        channels = len(self.route.channels(group.device))
-        budget = Budget.of_link(self.route, group.replicas, channels, *self.link or (1.0, 0.0))
-        budget.room = ROOM if self.accelerate else LEAN_ROOM
-        self._schedule = Schedule(self.route, group, budget, self.every, self.bits)
+        self._schedule = self._new_schedule()
         self._storage = Storage(group.device, offload=self.offload, queues=True)
         self._weight = 1 / group.copies
         self._has_updated = False
@@ -381,13 +472,27 @@ class PartialAveraging(Algorithm):
             shadows.load_state_dict(earlier.shadows.state_dict())
             earlier.theta.close()
         del earlier
+        self._stop_mixing()
         self._weights = Weights(self.replica, covered, shadows, self._storage, accelerate=self.accelerate)
         self._drift = DriftLoss(self._weights.blocks)
         self._running.restart(self._weights.blocks)
+        self._restart_mixing()
+
+    @contextmanager
+    def _stopwatches_paused(self) -> Iterator[None]:
+        """Waiting for a link says nothing of this device's speed, nor of what another link could carry."""
+        with ExitStack() as stack:
+            for stopwatch in (self.replica.shares.stopwatch, *(each.stopwatch for each in self._schedules)):
+                stack.enter_context(stopwatch.paused())
+            yield
+
+    def _receive_in_site(self, step: float, *, early: bool = False) -> None:
+        if self._mixing is not None:
+            with self._stopwatches_paused():
+                self._mixing.receive(step, early=early)
 
     def _receive(self, step: float, *, early: bool = False) -> None:
-        # Waiting for the link says nothing of this device's speed.
-        with self.replica.shares.stopwatch.paused():
+        with self._stopwatches_paused():
             for exchange in self._running.arrivals(step, early=early):
                 self._drift.note_arrival(exchange)
                 self._weights.take_up(exchange)
@@ -397,16 +502,31 @@ class PartialAveraging(Algorithm):
         fragment = schedule.depart()
         if fragment is not None:
             self._receive(schedule.last_in_the_way(fragment) + schedule.is_patient * SLACK)
-        if weights.waiting:
-            with self.replica.edits.own_changes(), schedule.coding.running():
-                weights.correct()
+        self._correct(schedule)
         if fragment is not None:
             report = Report(
                 self._drift.latest, self.replica.edits.has_jumped, weights.shadows.are_overwritten
             )
+            if self._tiers.links is not None:
+                schedule.drift_left = share_of_drift_left(self._tiers.links, self.plan.age)
             schedule.send(fragment, weights, self._weight, report)
             if self.every is None and isinstance(self.replica.shares, BatchBalance):
-                self.replica.shares.least_report_period = self.budget.steps_between_gathers(self.plan)
+                messages = self._tiers.gather_messages(self.replica.group)
+                self.replica.shares.least_report_period = self.budget.steps_between_gathers(
+                    self.plan, messages
+                )
+
+    def _send_in_site(self, mixing: Mixing) -> None:
+        schedule = mixing.schedule
+        if (fragment := schedule.depart()) is not None:
+            self._receive_in_site(schedule.last_in_the_way(fragment) + schedule.is_patient * SLACK)
+            self._correct(schedule)
+            schedule.send(fragment, self._weights, self._weight, mixing.report())
+
+    def _correct(self, schedule: Schedule) -> None:
+        if self._weights.waiting:
+            with self.replica.edits.own_changes(), schedule.coding.running():
+                self._weights.correct()
 
     @torch.no_grad()
     def _agree(self, *, keep_own: bool, restart: bool = True) -> dict[str, Tensor]:
@@ -429,6 +549,7 @@ class PartialAveraging(Algorithm):
             if self.every is None:
                 # Ranks take up an exchange in different steps, and a mean needs the same θ on all.
                 self._receive(math.inf)
+                self._receive_in_site(math.inf)
                 self._weights.theta.work_ahead()
             if keep_own and not has_shadows:
                 return self._mean.put_in_model(differing, edited, keep_own=True)

@@ -7,6 +7,7 @@ from torch.optim import Optimizer
 
 from synclab._tensors import copied_to
 from synclab.core.algorithm import Algorithm, Handover, State
+from synclab.groups.sites import Links
 from synclab.net.values import plain_entries
 
 
@@ -25,6 +26,7 @@ def job_state(algorithm: Algorithm, *, with_optimizers: bool) -> Handover:
         # Such as PowerSGD's bases. The errors are each rank's own.
         "codec": codec and codec.state_dict() | {"errors": {}},
         "shares": replica.shares.hand_over(),
+        "links": replica.group.links and replica.group.links.state_dict(),
     }
     return Handover(weights, rest)
 
@@ -46,6 +48,7 @@ def take_up(algorithm: Algorithm, weights: dict[str, Tensor], rest: State) -> No
             optimizer.load_state_dict(rest["optimizers"][number])
     if replica.scaler is not None and rest["scaler"]:
         replica.scaler.load_state_dict(rest["scaler"])
+    replica.group.links = rest["links"] and Links.load(rest["links"])
     algorithm.join(rest["algorithm"])
     if (codec := algorithm.spec().codec) is not None:
         codec.load_state_dict(copied_to(replica.group.device, rest["codec"]))

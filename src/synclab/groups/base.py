@@ -19,6 +19,7 @@ from synclab.faults.monitor import Monitor
 from synclab.faults.progress import Progress
 from synclab.groups import preflight
 from synclab.groups.nodes import Nodes
+from synclab.groups.sites import Links
 from synclab.routes import Route
 from synclab.server.link import Link
 from synclab.server.members import Members
@@ -76,6 +77,8 @@ class ReplicaGroup(ABC):
         """Gets the sender's job rank and its note, in a thread that it must not hold up."""
         self.own_address: str | None = None
         """This rank's, on the network between the nodes."""
+        self.links: Links | None = None
+        """The network's shape, once it has been measured."""
         self._noted_rank: int | None = None
         self._lost: set[int] = set()
         self.trains = True
@@ -165,6 +168,7 @@ class ReplicaGroup(ABC):
         undo: Sequence[Undoable | None] = (),
         lane: str = "",
         call: str = "a collective",
+        among: Sequence[Sequence[int]] | None = None,
     ) -> Result:
         """Run ``work``, whose collectives count for all ranks that live on or for none.
 
@@ -177,6 +181,7 @@ class ReplicaGroup(ABC):
                 before it runs again.
             lane: A name for the exchanges of a thread beside training.
             call: What an error calls it, if other ranks have come to something else.
+            among: The ranks of the job that take part in this lane, site by site. By default all do.
         """
         return work()
 
@@ -230,6 +235,19 @@ class ReplicaGroup(ABC):
     @abstractmethod
     def start_gather(self, numbers: Floats) -> Callable[[], Floats]:
         """In the background. What it returns waits for the table, which has a row for each rank."""
+
+    def gather_by_sites(self, sites: Sequence[Sequence[int]] | None) -> None:
+        """From now on, let ``gather`` cross once between these sets of ranks, if it can. All call this."""
+        if (mailbox := self.mailbox) is not None:
+            mailbox.sites = sites
+
+    def time_messages(self, peers: list[int], nbytes: int) -> list[tuple[float, float]]:
+        """Send a message to each of ``peers``, and then another. All ranks call this, in an ``exchange``.
+
+        Returns for each peer when its two messages arrived, in seconds after this rank began to send.
+        A group without a network has nothing to time.
+        """
+        return [(0.0, 0.0)] * len(peers)
 
     @abstractmethod
     def copy_from_rank_zero(self, tensors: dict[str, Tensor]) -> None: ...

@@ -3,11 +3,13 @@
 import os
 import re
 import socket
+import time
 import traceback
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from synclab._background import Background
 from synclab._groups import abort_all_groups, abort_own_groups, is_nccl, is_stuck, joined_group, release
 from synclab._mailbox import SMALL_BYTES, Mailbox, Tag, can_send_directly, default_mailbox
 from synclab._piggyback import Piggyback
@@ -167,6 +170,37 @@ class FixedGroup(ReplicaGroup):
             return table.numpy()
 
         return result
+
+    def time_messages(self, peers: list[int], nbytes: int) -> list[tuple[float, float]]:
+        group = None if can_send_directly(None) else self._host_group()
+        inboxes = torch.empty(len(peers), 2, nbytes, dtype=torch.uint8, device="cpu")
+
+        def await_both(receipts: list[Any]) -> list[float]:
+            moments = []
+            for receipt in receipts:
+                receipt.wait()
+                moments.append(time.monotonic())
+            return moments
+
+        # gloo cannot say whether a message has come, so a thread waits for each peer.
+        threads = [Background("synclab-probe") for _ in peers]
+        try:
+            arrivals = []
+            for thread, peer, inbox in zip(threads, peers, inboxes, strict=True):
+                receipts = [dist.irecv(row, peer, group, Tag.PAIRS) for row in inbox]
+                arrivals.append(thread.submit(partial(await_both, receipts)))
+            # The notices that those are posted travel with this gather, so the messages take one trip.
+            self.gather(None)
+            began = time.monotonic()
+            message = torch.zeros(nbytes, dtype=torch.uint8, device="cpu")
+            sends: list[Any] = [dist.isend(message, peer, group, Tag.PAIRS) for peer in peers + peers]
+            for work in sends:
+                work.wait()
+            moments = [arrival.result() for arrival in arrivals]
+        finally:
+            for thread in threads:
+                thread.close()
+        return [(first - began, second - began) for first, second in moments]
 
     def broadcast(self, value: Any, source: int = 0, *, large: bool = False) -> Any:
         if self.link is not None:

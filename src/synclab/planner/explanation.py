@@ -1,7 +1,10 @@
 """Tells the user what was chosen, and why."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
+
+import numpy as np
 
 from synclab.core.partial.budget import Plan
 from synclab.core.partial.observations import Observations
@@ -9,7 +12,7 @@ from synclab.core.spec import Spec
 from synclab.planner.choice import MARGIN, Choice, Constraints, choose
 from synclab.planner.memory import peak_memory
 from synclab.planner.prediction import Prediction, predict
-from synclab.planner.setting import Setting
+from synclab.planner.setting import NodeSite, Setting
 from synclab.planner.steps import guessed_steps
 
 
@@ -22,13 +25,15 @@ def explain(
 ) -> str:
     chosen, ddp = predict(choice.method, setting), predict(Spec(), setting)
     fastest, slowest = setting.step_seconds.min(), setting.step_seconds.max()
+    link = "the slowest link" if setting.sites else "a link"
     lines = [
         f"synclab chose {choice.python}.",
-        f"Measured: devices take {_ms(fastest)} to {_ms(slowest)} for a step alone, and a link carries "
+        f"Measured: devices take {_ms(fastest)} to {_ms(slowest)} for a step alone, and {link} carries "
         f"{_megabits(setting.bytes_per_second)}.",
         f"Predicted: {_ms(chosen.seconds)} a step{_losses(chosen)}, against DDP's "
         f"{_ms(ddp.seconds)}{_losses(ddp)}.",
     ]
+    lines += [_site_in_words(site, setting) for site in setting.sites]
     if choice.balance:
         lines.append("Batch sizes follow speeds.")
     elif unbalanced_because and chosen.waiting > (MARGIN - 1) * chosen.seconds:
@@ -39,6 +44,8 @@ def explain(
             f"It will average {_rhythm(chosen.every, chosen.bits)}, and follow the link. Its updates are not "
             f"DDP's: at a guess, DDP's quality takes {more:.0%} more steps."
         )
+        if setting.sites:
+            lines.append("Each site sends one sum, and averages more often among its own nodes.")
     if not choice.accelerate:
         shortage = _shortage(Choice(partial=True).method, setting)
         lines.append(f"It only averages, which learns more slowly. With lead and boost it {shortage}")
@@ -60,7 +67,44 @@ def explain(
     if len(setting.devices) > 1 and alone.throughput > chosen.throughput:
         gain = alone.throughput / chosen.throughput
         lines.append(f"The fastest node alone would train on {gain:.1f}× as many samples a second.")
+    elif (harm := harmful_nodes(setting, constraints)) is not None:
+        lines.append(harm)
     return "\n  ".join(lines)
+
+
+def harmful_nodes(setting: Setting, constraints: Constraints) -> str | None:
+    """A sentence on the nodes without which training is predicted to end sooner, if there are such."""
+    nodes = range(len(setting.devices))
+    if len(nodes) < 3:
+        return None
+    slowest = int(np.repeat(nodes, setting.devices)[setting.step_seconds.argmax()])
+    ways = [[node for node in nodes if node != slowest], *(list(site.nodes) for site in setting.sites)]
+
+    def seconds(kept: Sequence[int]) -> float:
+        """For the progress of one step of DDP on the whole cluster."""
+        smaller = setting.only(kept)
+        method = choose(smaller, constraints).method
+        step = predict(method, smaller)
+        drift = guessed_steps(method, step.every, smaller.workers, smaller)
+        return step.seconds * drift * guessed_steps(Spec(), 1, smaller.workers, setting)
+
+    kept = min(ways, key=seconds)
+    gain = seconds(nodes) / seconds(kept)
+    if gain <= MARGIN:
+        return None
+    others = [setting.name_of(node) for node in nodes if node not in kept]
+    subject = "One node does" if len(others) == 1 else f"{len(others)} nodes do"
+    return (
+        f"{subject} more harm than good. Without {', '.join(others)}, training is predicted to reach "
+        f"the same quality {gain:.1f}× as soon."
+    )
+
+
+def _site_in_words(site: NodeSite, setting: Setting) -> str:
+    names = ", ".join(map(setting.name_of, site.nodes))
+    return (
+        f"These nodes are a site, and reach each other at {_megabits(site.inside.bytes_per_second)}: {names}."
+    )
 
 
 def observed(step: int, plan: Plan, seen: Observations) -> str:

@@ -9,11 +9,12 @@ import numpy as np
 from synclab.balance.solver import split
 from synclab.codecs import Int4, Int8, Layout, Requantised
 from synclab.codecs.fragments import fragment_count, fragment_layout
+from synclab.core.partial import mixing
 from synclab.core.partial.blocks import WIDTH
 from synclab.core.partial.budget import LEAN_ROOM, ROOM, TRIPS, Budget, Plan
 from synclab.core.spec import Spec
-from synclab.planner.setting import Setting
-from synclab.routes import Cost, Native
+from synclab.planner.setting import NodeSite, Setting
+from synclab.routes import Cost, Native, ShardedParameterServer
 from synclab.routes.native import CHANNELS
 
 # DDP's defaults: a bucket closes once it holds this much.
@@ -129,6 +130,10 @@ def _cost(method: Spec, setting: Setting, layout: Layout, value_bytes: int = 4) 
         return replace(cost, total_bytes=0.0)
     # The first half goes from everyone to everyone, in one hop.
     at_once = isinstance(method.route, Native) and isinstance(codec, Requantised)
+    if setting.sites and (at_once or isinstance(method.route, ShardedParameterServer)):
+        # A ring leaves a site once. Here all of a site's nodes send to all the others, over its one link.
+        pairs = max(len(site.nodes) * (nodes - len(site.nodes)) for site in setting.sites)
+        cost = replace(cost, port_bytes=cost.port_bytes * pairs / (nodes - 1))
     return replace(cost, hops=workers) if at_once else cost
 
 
@@ -202,7 +207,10 @@ def _partial(method: Spec, setting: Setting, alone: Prediction) -> Prediction:
     lead = _LEAD_SECONDS * setting.layout.count / setting.host_speed + _LEAD_TENSOR_SECONDS * len(shapes)
     for_a_value = _SENDING_SECONDS / setting.host_speed + _BUS_SECONDS * (setting.on_gpus and method.offload)
     # Its bytes take the way of any requantised codec's, of which int8 has about one for each value.
-    unit = _cost(replace(method, codec=Int8()), setting, Layout(("unit",), ((_UNIT,),)))
+    sites = setting.sites if method.follows_link and isinstance(method.route, Native) else ()
+    senders = setting.places if sites else setting.replicas
+    among_senders = replace(setting, devices=(1,) * senders, sites=()) if sites else setting
+    unit = _cost(replace(method, codec=Int8()), among_senders, Layout(("unit",), ((_UNIT,),)))
     per_byte = (
         unit.port_bytes / setting.bytes_per_second / _UNIT + 2 * _QUANTISER_SECONDS / setting.host_speed
     )
@@ -210,22 +218,39 @@ def _partial(method: Spec, setting: Setting, alone: Prediction) -> Prediction:
     in_messages = (
         isinstance(method.route, Native) and not setting.on_gpus and setting.replicas == setting.workers
     )
-    latency = (TRIPS if in_messages else unit.hops) * setting.hop_seconds
-    budget = Budget(blocks, setting.replicas, CHANNELS if in_messages else 1, 1 / per_byte, latency, [step])
+    latency = (TRIPS if in_messages or sites else unit.hops) * setting.hop_seconds
+    budget = Budget(blocks, senders, CHANNELS if in_messages else 1, 1 / per_byte, latency, [step])
     budget.coding_seconds = WIDTH * for_a_value
     budget.room = ROOM if method.accelerate else LEAN_ROOM
     given = Plan(math.ceil(blocks / method.every), method.bits or 4, method.every)
     plan = budget.best_plan(method.bits) if method.follows_link else given
     sending = budget.coding_seconds * plan.blocks / plan.period
+    inside = [_mixing(site, budget) for site in sites]
+    mixing_seconds = max((seconds for seconds, _ in inside), default=0.0)
+    bytes_sent = unit.total_bytes * budget.message_bytes(plan) / _UNIT / plan.period
     return replace(
         alone,
-        coding=lead + sending,
+        coding=lead + sending + mixing_seconds,
         transfer=max(0.0, budget.seconds(plan) / plan.lag - step - sending),
-        bytes_sent=unit.total_bytes * budget.message_bytes(plan) / _UNIT / plan.period,
+        bytes_sent=bytes_sent + sum(nbytes for _, nbytes in inside),
         latency_share=latency / budget.seconds(plan),
         every=plan.every,
         bits=plan.bits,
     )
+
+
+def _mixing(site: NodeSite, between_sites: Budget) -> tuple[float, float]:
+    """The seconds that averaging inside a site adds to a step, and the bytes that its nodes send in one."""
+    nodes = len(site.nodes)
+    route = ShardedParameterServer()
+    budget = Budget.of_link(route, nodes, between_sites.channels, *site.inside)
+    budget.blocks = between_sites.blocks
+    budget.step_seconds = between_sites.step_seconds
+    budget.coding_seconds = between_sites.coding_seconds
+    budget.room = between_sites.room
+    plan = budget.best_plan(mixing.BITS)
+    sent = route.sum_cost(budget.message_bytes(plan), nodes).total_bytes
+    return budget.coding_seconds * plan.blocks / plan.period, sent / plan.period
 
 
 def _one_way_bytes(method: Spec, setting: Setting) -> float:

@@ -1,6 +1,7 @@
 """Measures the devices and the link, in a moment between two steps."""
 
 import math
+import socket
 import threading
 import time
 from collections.abc import Callable
@@ -17,9 +18,11 @@ from synclab.balance.memory import spare_device_bytes, spare_host_bytes
 from synclab.codecs import Int8, Layout
 from synclab.core.algorithm import Replica
 from synclab.groups.base import ReplicaGroup
+from synclab.groups.sites import Links, Speed
 from synclab.planner.direct_probe import measure_by_gathers, measure_directly
 from synclab.planner.memory import Memory, Room
-from synclab.planner.setting import Setting
+from synclab.planner.setting import NodeSite, Setting
+from synclab.planner.site_probe import find_sites
 from synclab.routes import Native, Route
 
 _SMALL_VALUES, _FIRST_VALUES, _LEAST_LIMIT, _MOST_VALUES = 4, 1 << 11, 1 << 16, 1 << 24
@@ -49,20 +52,41 @@ def measure(
         if on_gpu
         else math.sqrt(torch.get_num_threads())
     )
-    nodes, seconds, speeds = map(np.array, zip(*gather((group.node, step_seconds, speed)), strict=True))
-    bytes_per_second, hop_seconds = link or measure_link(group, route, layout.count)
+    reports = gather((group.node, step_seconds, speed, socket.gethostname()))
+    nodes, seconds, speeds, hosts = map(np.array, zip(*reports, strict=True))
+    _, first_ranks, devices = np.unique(nodes, return_index=True, return_counts=True)
+    bytes_per_second, hop_seconds = link or measure_link(group, group.connect(route), layout.count)
+    if link is None:
+        group.links = None
+    links = learn_sites(group, (bytes_per_second, hop_seconds), layout.count)
+    if links.are_unequal:
+        bytes_per_second, hop_seconds = links.between
     return Setting(
         layout,
         batch_size,
         slopes=(1 - _FIXED_SHARE) * seconds / batch_size,
         overheads=_FIXED_SHARE * seconds,
-        devices=tuple(np.unique(nodes, return_counts=True)[1].tolist()),
+        devices=tuple(devices.tolist()),
         bytes_per_second=bytes_per_second,
         hop_seconds=hop_seconds,
         host_speed=float(speeds.min()),
         value_bytes=value_bytes_of(replica),
         on_gpus=on_gpu,
+        names=tuple(f"{hosts[rank]} (rank {group.job_ranks[rank]})" for rank in first_ranks),
+        sites=_sites_by_node(group, links),
     )
+
+
+def _sites_by_node(group: ReplicaGroup, links: Links) -> tuple[NodeSite, ...]:
+    """Those with several nodes, in the numbers that a ``Setting`` gives its nodes."""
+    _, node_numbers = np.unique(group.node_of_each_rank(), return_inverse=True)
+    node_of = dict(zip(group.job_ranks, node_numbers.tolist(), strict=True))
+    sites = []
+    for site in links.sites:
+        nodes = {node_of[rank] for rank in site.ranks if rank in node_of}
+        if site.inside is not None and len(nodes) > 1:
+            sites.append(NodeSite(tuple(sorted(nodes)), site.inside))
+    return tuple(sites)
 
 
 @cache
@@ -113,7 +137,14 @@ def _measure_route(group: ReplicaGroup, route: Route, model_values: int) -> tupl
 
 
 def connect_and_measure(group: ReplicaGroup, route: Route, model_values: int) -> tuple[float, float]:
-    """``measure_link`` of a route that is yet to be connected. Its handshakes pass while the probe runs."""
+    """``measure_link`` of a route that is yet to be connected. Its handshakes pass while the probe runs.
+
+    Between sites that are far apart both would take long, so for the native route it looks for those first.
+    If there are some, it sets ``group.links``, and leaves the route as it is.
+    """
+    if type(route) is Native and (links := find_sites(group, 0, 4 * _most_probed(model_values))):
+        group.links = links
+        return links.between
     mailbox = group.mailbox
     if type(route) is not Native or mailbox is None or not mailbox.peers or group.nodes is not None:
         return measure_link(group, group.connect(route), model_values)
@@ -130,6 +161,17 @@ def connect_and_measure(group: ReplicaGroup, route: Route, model_values: int) ->
     link = measure_directly(mailbox, 4 * _most_probed(model_values), timeout_of_default_group(group.device))
     connected.result()
     return link
+
+
+def learn_sites(group: ReplicaGroup, link: tuple[float, float], model_values: int) -> Links:
+    """Set ``group.links``, unless those cover all ranks. All call this, with ``measure_link``'s result."""
+    if group.links is None or not group.links.ranks.issuperset(group.job_ranks):
+        nodes: dict[int, list[int]] = {}
+        for node, rank in zip(group.node_of_each_rank(), group.job_ranks, strict=True):
+            nodes.setdefault(node, []).append(rank)
+        sites = find_sites(group, link[0], 4 * _most_probed(model_values))
+        group.links = sites or Links.alike(nodes.values(), Speed(*link))
+    return group.links
 
 
 def _most_probed(model_values: int) -> int:

@@ -1,6 +1,7 @@
 """What a prediction starts from: a model on a cluster."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
@@ -10,7 +11,17 @@ import numpy as np
 from synclab.balance.solver import Floats, split
 from synclab.codecs import Layout
 from synclab.core.spec import Spec
+from synclab.groups.sites import Speed
 from synclab.planner.memory import Room
+
+
+@dataclass(frozen=True)
+class NodeSite:
+    """Several nodes that are close to each other."""
+
+    nodes: tuple[int, ...]
+    """Places in ``Setting.devices``."""
+    inside: Speed
 
 
 @dataclass(frozen=True)
@@ -36,6 +47,10 @@ class Setting:
     rooms: tuple[Room, ...] = ()
     """One for each rank, or one for each node. Without any, all fits."""
     on_gpus: bool = False
+    sites: tuple[NodeSite, ...] = ()
+    """Where links are unequal. ``bytes_per_second`` and ``hop_seconds`` are then those between sites."""
+    names: tuple[str, ...] = ()
+    """Of the nodes, where they have any."""
 
     @property
     def workers(self) -> int:
@@ -45,6 +60,11 @@ class Setting:
     def replicas(self) -> int:
         """Where there are several nodes, each one's devices train as one."""
         return len(self.devices) if len(self.devices) > 1 else self.workers
+
+    @property
+    def places(self) -> int:
+        """How many sites there are, with each node that is in none counted as one."""
+        return self.replicas - sum(len(site.nodes) - 1 for site in self.sites)
 
     @property
     def step_seconds(self) -> Floats:
@@ -74,4 +94,27 @@ class Setting:
         if len(self.devices) > 1:
             # Beside the network, the bus inside a node counts as free.
             alone = replace(alone, bytes_per_second=math.inf, hop_seconds=0.0)
-        return replace(alone, devices=(sizes[best],))
+        return replace(alone, devices=(sizes[best],), sites=(), names=())
+
+    def only(self, nodes: Sequence[int]) -> "Setting":
+        """The cluster of these nodes, each with the batch that it had."""
+        node_of_each_rank = np.repeat(np.arange(len(self.devices)), self.devices)
+        ranks = np.isin(node_of_each_rank, nodes)
+        sites = []
+        for site in self.sites:
+            if len(kept := [nodes.index(node) for node in site.nodes if node in nodes]) > 1:
+                sites.append(NodeSite(tuple(kept), site.inside))
+        smaller = replace(
+            self,
+            slopes=self.slopes[ranks],
+            overheads=self.overheads[ranks],
+            devices=tuple(self.devices[node] for node in nodes),
+            sites=tuple(sites),
+            names=(),
+        )
+        if len(sites) == 1 and smaller.places == 1:
+            return replace(smaller, sites=(), **sites[0].inside._asdict())
+        return smaller
+
+    def name_of(self, node: int) -> str:
+        return self.names[node] if self.names else f"node {node}"

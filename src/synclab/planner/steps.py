@@ -5,6 +5,8 @@ from synclab.core.spec import Spec
 from synclab.planner.setting import Setting
 
 _SPARSE_CODECS = 1.2
+# Between two averages inside a site.
+_STEPS_TO_MIX = 3
 _WITHOUT_ACCELERATION = 3
 """Without lead and boost, drift costs as if averages were this many times rarer."""
 
@@ -18,7 +20,9 @@ def guessed_steps(method: Spec, every: float, workers: int, setting: Setting) ->
     replicas = workers if method.unequal_steps else min(workers, setting.replicas)
     smaller_batch, one_alone = (1 + setting.workers / workers) / 2, (1 + replicas) / 2
     if method.engine == "partial":
-        drift = (replicas - 1) * every * (1 if method.accelerate else _WITHOUT_ACCELERATION)
+        places = min(setting.places, replicas) if method.follows_link else replicas
+        drift = (places - 1) * every + (replicas - places) * min(every, _STEPS_TO_MIX)
+        drift *= 1 if method.accelerate else _WITHOUT_ACCELERATION
         return smaller_batch * float(min((1 + (drift / 150) ** 2) ** 0.4, one_alone))
     if method.local_optimizers:
         # Adam's steps fall short in rounds, as if they were longer.

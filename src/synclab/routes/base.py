@@ -1,6 +1,7 @@
 """What every route offers, and what it costs."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, ClassVar, Protocol
@@ -68,6 +69,10 @@ class Encoding(Protocol):
 class Carrier(Protocol):
     """Makes a route's calls among the ranks that are there now, by that route's plans."""
 
+    @property
+    def ranks(self) -> list[int]:
+        """Of the job: those that take part in the call that is under way."""
+
     def sum(self, route: "Route", flat: Tensor) -> None: ...
 
     def sum_encoded(self, route: "Route", flat: Tensor, residual: Tensor, encoding: Encoding) -> None: ...
@@ -87,6 +92,8 @@ class Route(ABC):
     """The number of ranks, known once connected."""
     takes_teams = False
     """Whether it keeps to ``Place.teams``. Only then does it carry shards, and sum in two levels."""
+    sites: Sequence[Sequence[int]] | None = None
+    """Where it follows sites: the ranks of the job with which this one exchanges, site by site."""
 
     def __init_subclass__(cls, name: str | None = None) -> None:
         if name is not None:

@@ -17,6 +17,8 @@ SMALLEST_ATOM_BYTES, LARGEST_ATOM_BYTES = 64 * 1024, 1024 * 1024
 SMALLEST_SERVER_ATOM_BYTES = 16 * 1024
 CHUNKS_WANTED = 192
 STAGES_IN_FLIGHT = 6
+TAGS = 64
+"""The most that a pipeline uses for one lane of up to four stages."""
 
 Steps = Iterator[None]
 """A chunk's progress. It pauses after posting its receives, and after sending each stage."""
@@ -48,8 +50,13 @@ class Pipeline:
     One thread drives them in an order that is the same on every node, so no wait can be circular.
     """
 
-    def __init__(self, node: int, leaders: list[int], groups: list[dist.ProcessGroup]) -> None:
-        self._node, self._leaders, self._groups = node, leaders, groups
+    def __init__(
+        self, node: int, leaders: list[int], groups: list[dist.ProcessGroup], first_tag: int = 0
+    ) -> None:
+        self._node = node
+        self._leaders = leaders
+        self._groups = groups
+        self._first_tag = first_tag
         self._slots: dict[int, Slot] = {}
 
     def sum(self, lanes: list[Plan], flat: Tensor) -> None:
@@ -153,7 +160,7 @@ class Pipeline:
         awaited = []
         for number, stage in enumerate(stages):
             places = [next(inboxes) if number < reducing else span(atoms) for _, atoms in stage.receives]
-            tag = slot.number * len(stages) + number
+            tag = self._first_tag + slot.number * len(stages) + number
             peers = (peer for peer, _ in stage.receives)
             works = [self._post(dist.irecv, stage, *each, tag) for each in zip(peers, places, strict=True)]
             awaited.append((tag, places, works))

@@ -101,6 +101,29 @@ def server_gather(node: int, nodes: int) -> Plan:
     return Plan(list(range(nodes)), [], [upload, download])
 
 
+def among(node: int, members: list[int]) -> Plan:
+    """A sharded parameter server on some of the nodes."""
+    plan = levels(members.index(node), len(members), [0])
+
+    def renumbered(stage: Stage) -> Stage:
+        sends = [(members[peer], atoms) for peer, atoms in stage.sends]
+        return Stage(0, sends, [(members[peer], atoms) for peer, atoms in stage.receives])
+
+    return Plan(members, list(map(renumbered, plan.reduce)), list(map(renumbered, plan.gather)))
+
+
+def through_gateways(node: int, sites: list[list[int]]) -> Plan:
+    """The first node of each site is its gateway: it adds up the site's chunks, and serves one shard."""
+    gateways = [site[0] for site in sites]
+    gateway, *others = next(site for site in sites if node in site)
+    whole = range(len(sites))
+    if node == gateway:
+        reduce = [Stage(0, [], [(other, whole) for other in others]), *among(node, gateways).reduce]
+    else:
+        reduce = [Stage(0, [(gateway, whole)], []), Stage(0, [], [])]
+    return Plan(gateways, reduce, [stage.reversed() for stage in reversed(reduce)])
+
+
 def levels(node: int, radix: int, order: list[int]) -> Plan:
     """Reduce-scatter on each level of a BCube in ``order``, then all-gather back along them.
 

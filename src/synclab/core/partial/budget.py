@@ -179,9 +179,9 @@ class Budget:
             return replace(plan, blocks=0, period=1)
         return plan
 
-    def steps_between_gathers(self, plan: Plan) -> int:
-        """For others who gather a few numbers: these then take little of the link, and nobody waits."""
-        gather_seconds = self.nodes * _MESSAGE_BYTES / 2 / self.bytes_per_second
+    def steps_between_gathers(self, plan: Plan, messages: int) -> int:
+        """For gathers of so many ``messages``: these then take little of the link, and nobody waits."""
+        gather_seconds = messages * _MESSAGE_BYTES / 2 / self.bytes_per_second
         return max(math.ceil(gather_seconds / _GATHER_SHARE / self.step), plan.lag + SLACK)
 
     def is_like(self, other: "Budget") -> bool:

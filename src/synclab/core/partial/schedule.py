@@ -9,6 +9,7 @@ from dataclasses import asdict, astuple
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
 from synclab.balance.solver import Floats
 from synclab.balance.stopwatch import Stopwatch
@@ -33,13 +34,24 @@ class Schedule:
     the plans are fixed, and else they follow the ``budget``.
 
     Where the model is sharded, the plans are for its largest shard, and the others go at the same rhythm.
+
+    With ``site_workers``, the route sums among so many ranks of one site, and there is no boost.
     """
 
     def __init__(
-        self, route: Route, group: ReplicaGroup, budget: Budget, every: float | None, bits: int | None
+        self,
+        route: Route,
+        group: ReplicaGroup,
+        budget: Budget,
+        every: float | None,
+        bits: int | None,
+        site_workers: int | None = None,
     ) -> None:
+        self._site_workers = site_workers
         self.budget = budget
         self.observed = Observations()
+        self.drift_left = 1.0
+        """The share of the replicas' squared drift that exchanges inside their sites leave to these."""
         self.steps = 0
         self._group = group
         self._device = device = group.device
@@ -163,7 +175,7 @@ class Schedule:
         due = max([self.steps + self.plan.lag, *(earlier.due for earlier in self._in_flight)])
         unit = self.budget.step * self.plan.lag
         reported_plan = None if reported is None else reported.plan
-        exchange = Exchange(fragment, self.plan, due, reported_plan, unit, self.observed.shortening)
+        exchange = Exchange(fragment, self.plan, due, reported_plan, unit, self._unmixed_shortening)
         self._first = (self._first + fragment.count) % max(self._blocks.count, 1)
         with self.coding.running():
             exchange.shift, theta_square = weights.offer(fragment)
@@ -171,8 +183,8 @@ class Schedule:
         self._read_coding(self.plan.blocks)
         exchange.channel = self._free_channel()
         route = self._channels[exchange.channel]
-        report = own.blocks(weight, route.workers, unit, like=theta_square)
-        boost = weights.boost
+        report = own.blocks(weight, self._site_workers or route.workers, unit, like=theta_square)
+        boost = None if self._site_workers else weights.boost
         earlier_arrival = self._in_flight[-1].arrival if self._in_flight else None
 
         await_quiet = self._quiet.waiter()
@@ -180,7 +192,8 @@ class Schedule:
         def run() -> None:
             await_quiet()
             began = time.thread_time()
-            exchange.run(route, weight, report, theta_square)
+            share = _share_of_sum(route, weight, like=report) if self._site_workers else weight
+            exchange.run(route, share, report, theta_square)
             # Here it overlaps with training. On several channels, the earlier exchange may end later.
             if earlier_arrival is not None:
                 earlier_arrival.wait()
@@ -225,6 +238,14 @@ class Schedule:
         self.steps, self._sent, self._first, self._next_departure = state["place"]
         self._in_flight = deque(Exchange.load(self._blocks, each) for each in state["in_flight"])
         self._reported = state["reported"] and Exchange.load(self._blocks, state["reported"])
+
+    @property
+    def _unmixed_shortening(self) -> float:
+        """The factor by which averaging shortens a replica's move, with what its site has done to it."""
+        seen = self.observed.shortening
+        if self.drift_left == 1:
+            return seen
+        return max(math.sqrt(min(1 + (seen**2 - 1) / self.drift_left, self._group.replicas)), seen)
 
     def _complete(self, own: Report, reported: Exchange | None) -> None:
         own.step_seconds = self.step_seconds
@@ -274,4 +295,13 @@ class Schedule:
         if exchange.reported is not None and summary.coding_seconds > 0:
             self.budget.note_coding(exchange.reported, summary.coding_seconds)
         if exchange.reported is not None and (drift_square := summary.sent_square - summary.mean_square) > 0:
-            self.budget.note_error(exchange.reported.bits, summary.error_square / drift_square)
+            self.budget.note_error(
+                exchange.reported.bits, summary.error_square * self.drift_left / drift_square
+            )
+
+
+def _share_of_sum(route: Route, weight: float, like: Tensor) -> float:
+    """Summed exactly, since shares that did not add up to 1 would lengthen or shorten every move."""
+    total = like.new_full((1,), weight)
+    route.sum(total)
+    return weight / float(total)

@@ -5,9 +5,12 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
+import torch
+
+from synclab._gateways import gather_through_gateways
 from synclab.groups.elastic.membership import LONGEST_WAIT_SECONDS, Evicted, Finished, Membership
-from synclab.groups.elastic.mesh import Hop
-from synclab.groups.elastic.views import View
+from synclab.groups.elastic.mesh import DATA, Hop
+from synclab.groups.elastic.views import View, rank_of
 from synclab.net.values import Packet
 from synclab.routes.plans import circulant_rounds
 
@@ -30,6 +33,8 @@ class Attempt:
         self.names = names
         self.name = name
         self.lane = lane
+        self.sites: Sequence[Sequence[int]] | None = None
+        """The members' ranks, site by site, if a gather is to cross only once between those."""
         self.is_given_up = False
         self.label: Any = None
         """What this member has come for. It travels with the first gather, and is None after that."""
@@ -52,24 +57,49 @@ class Attempt:
         return list(nodes.values())
 
     def gather(self, value: Any, topic: str = "note") -> dict[str, Any]:
-        """A copy of every member's value, by name. A member sends three messages for each factor of four."""
+        """A copy of every member's value, by name."""
         label = self.label
         self.label = None
-        count = len(self.names)
-        if count == 1:
+        if len(self.names) == 1:
             return {self.name: value}
-        own = self.names.index(self.name)
         mesh = self.membership.mesh
-        held = [mesh.unpack(mesh.pack([label, value]))]
-        for transfers in circulant_rounds(count):
-            for distance, length in transfers:
-                self.send(self.names[own - distance], topic, held[:length])
-            for distance, _ in transfers:
-                held += self.receive(self.names[(own + distance) % count], topic)
-        pairs = {name: held[place - own] for place, name in enumerate(self.names)}
+        own = mesh.unpack(mesh.pack([label, value]))
+        pairs = (
+            self._gather_in_rounds(own, topic) if self.sites is None else self._gather_by_sites(own, topic)
+        )
         if label is not None:
             self.on_labels({name: their_label for name, (their_label, _) in pairs.items()})
         return {name: their_value for name, (_, their_value) in pairs.items()}
+
+    def time_messages(self, peers: list[str], nbytes: int) -> list[tuple[float, float]]:
+        """See ``ReplicaGroup.time_messages``."""
+        if len(self.names) == 1:
+            return []
+        mesh = self.membership.mesh
+        # The first messages make the connections.
+        for peer in peers:
+            self.send(peer, "greeting", None, [(peer, DATA)])
+        for peer in peers:
+            self.receive(peer, "greeting")
+        self.gather(None)
+        began = time.monotonic()
+        message = mesh.pack(torch.zeros(nbytes, dtype=torch.uint8, device="cpu"))
+        for peer in peers + peers:
+            self.send_packet(peer, "timed", message, [(peer, DATA)])
+        arrivals: dict[str, list[float]] = {peer: [] for peer in peers}
+
+        def have_arrived() -> bool:
+            for peer, seconds in arrivals.items():
+                place = self.view.number, peer, f"{self.lane}:timed"
+                while len(seconds) < 2 and mesh.has(*place):
+                    mesh.take(*place)
+                    seconds.append(mesh.heard[peer, DATA] - began)
+            return all(len(seconds) == 2 for seconds in arrivals.values())
+
+        with mesh.changed:
+            for peer in peers:
+                self.wait_until(lambda: have_arrived() or len(arrivals[peer]) == 2, peer)  # noqa: B023
+        return [(first, second) for first, second in arrivals.values()]
 
     def compare_labels(self) -> None:
         """Before any message that is not a gather's."""
@@ -112,3 +142,25 @@ class Attempt:
         if end is not None or self.membership.view is not self.view:
             self.is_given_up = True
             raise ViewChanged
+
+    def _gather_in_rounds(self, value: Any, topic: str) -> dict[str, Any]:
+        """A member sends three messages for each factor of four in their number."""
+        count = len(self.names)
+        own = self.names.index(self.name)
+        held = [value]
+        for transfers in circulant_rounds(count):
+            for distance, length in transfers:
+                self.send(self.names[own - distance], topic, held[:length])
+            for distance, _ in transfers:
+                held += self.receive(self.names[(own + distance) % count], topic)
+        return {name: held[place - own] for place, name in enumerate(self.names)}
+
+    def _gather_by_sites(self, value: Any, topic: str) -> dict[str, Any]:
+        def swap(sent: Any, to: Sequence[str], senders: Sequence[str]) -> list[Any]:
+            for addressee in to:
+                self.send(addressee, topic, sent)
+            return [self.receive(sender, topic) for sender in senders]
+
+        sites = [[name for name in self.names if rank_of(name) in ranks] for ranks in self.sites or ()]
+        values = gather_through_gateways(value, self.name, list(filter(None, sites)), swap)
+        return {name: values[name] for name in self.names}

@@ -141,6 +141,7 @@ class ElasticGroup(ReplicaGroup):
         undo: Sequence[Undoable | None] = (),
         lane: str = MAIN_LANE,
         call: str = "a collective",
+        among: Sequence[Sequence[int]] | None = None,
     ) -> Result:
         if self.attempt is not None:
             return work()
@@ -148,7 +149,8 @@ class ElasticGroup(ReplicaGroup):
         if self._transactions is not None and not self._is_aside:
             prepare = partial(self._lockstep.watch, call=call, step=self.step)
             restore = restorer(undo)
-            outcome = self._transactions.run(work, lane, restore, prepare if lane == MAIN_LANE else _ignore)
+            watch = prepare if lane == MAIN_LANE else _ignore
+            outcome = self._transactions.run(work, lane, restore, watch, among)
             if outcome is None and lane == MAIN_LANE:
                 self._is_aside = True
         result, names = outcome or self._run_alone(work, lane)
@@ -182,6 +184,11 @@ class ElasticGroup(ReplicaGroup):
     def send_note(self, job_rank: int, note: Any) -> None:
         if (transactions := self._transactions) is not None:
             transactions.membership.send_note(job_rank, note)
+
+    def time_messages(self, peers: list[int], nbytes: int) -> list[tuple[float, float]]:
+        names = [self._names[peer] for peer in peers]
+        assert self.attempt is not None
+        return self.attempt.time_messages(names, nbytes)
 
     def settle(self) -> None:
         """Wait for the gathers in the background."""

@@ -10,6 +10,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 from synclab.groups.elastic.attempt import Attempt
+from synclab.groups.elastic.views import rank_of
 from synclab.groups.elastic.wiring import Wiring
 from synclab.net.values import bytes_of
 from synclab.routes.base import Cost, Encoding, Place, Route
@@ -95,7 +96,7 @@ class ViewRoute(Route):
             self._route.workers = self.workers
             call()
 
-        self._group.exchange(work, undo=undo, lane=self._lane)
+        self._group.exchange(work, undo=undo, lane=self._lane, among=self._route.sites)
 
 
 class MeshCarrier:
@@ -115,6 +116,10 @@ class MeshCarrier:
     @property
     def workers(self) -> int:
         return len(self._among(self._attempt))
+
+    @property
+    def ranks(self) -> list[int]:
+        return list(map(rank_of, self._among(self._attempt)))
 
     def sum(self, route: Route, flat: Tensor) -> None:
         if self.workers > 1:

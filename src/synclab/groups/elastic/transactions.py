@@ -13,7 +13,7 @@ from torch import Tensor
 from synclab.groups.base import Undoable
 from synclab.groups.elastic.attempt import Attempt, ViewChanged
 from synclab.groups.elastic.membership import Finished, Membership
-from synclab.groups.elastic.views import View
+from synclab.groups.elastic.views import View, rank_of
 
 Result = TypeVar("Result")
 MAIN_LANE = ""
@@ -61,13 +61,21 @@ class Transactions:
         lane: str,
         undo: Callable[[], None],
         prepare: Callable[[Attempt], None],
+        among: Sequence[Sequence[int]] | None = None,
     ) -> tuple[Result, list[str]] | None:
-        """The result, and the members whose it is. None if the others have gone on without this one."""
+        """The result, and the members whose it is. None if the others have gone on without this one.
+
+        With ``among``, only the members with those ranks take part, in this and every exchange of the lane.
+        """
+        roster = self.roster
+        if among is not None:
+            roster = [name for name in roster if any(rank_of(name) in site for site in among)]
 
         def is_ahead(other: Standing) -> bool:
             return (other.generation, other.commits.get(lane, 0)) > (self.generation, self.commits[lane])
 
-        while (attempt := self._begin(lane, self.roster)) is not None:
+        while (attempt := self._begin(lane, roster)) is not None:
+            attempt.sites = among
             prepare(attempt)
             outcome = self._try(attempt, work)
             if outcome and self._commit(attempt, is_ahead, lambda: self.commits.update([lane])):

@@ -82,7 +82,7 @@ class ViewTwoLevel(TwoLevel):
         return max(self._group.replicas, 2)
 
     def _run(self, work: Callable[[], None], *changed: Tensor) -> None:
-        self._group.exchange(work, undo=changed, lane=self._lane)
+        self._group.exchange(work, undo=changed, lane=self._lane, among=self.given.sites)
 
 
 def _own_node(attempt: Attempt) -> list[str]:

@@ -10,6 +10,7 @@ from synclab.routes import BML, Route, plans, ports
 from synclab.routes.pipeline import SMALLEST_ATOM_BYTES
 from synclab.routes.plans import Plan
 from synclab.routes.point_to_point import PointToPoint
+from synclab.routes.sites import SiteRoute
 
 
 class Wiring:
@@ -40,6 +41,8 @@ class Wiring:
         """A member's plans for a sum and for a gather, of so many bytes that are not encoded."""
         node = names.index(name)
         nodes = len(names)
+        if isinstance(route, SiteRoute):
+            return [route.plan(list(map(rank_of, names)), rank_of(name))], []
         if not isinstance(route, PointToPoint):
             # A ring fills the links best, but takes a message for each member, one after the other.
             is_large = nbytes >= nodes * SMALLEST_ATOM_BYTES

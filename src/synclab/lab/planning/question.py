@@ -8,17 +8,18 @@ import torch
 
 from synclab._tensors import bytes_in, trained_tensors
 from synclab.codecs import Layout
-from synclab.lab.cluster.description import PAYLOAD_SHARE, Cluster
+from synclab.groups.sites import Speed
+from synclab.lab.cluster.description import Cluster
 from synclab.lab.cluster.host import cores
 from synclab.lab.config.components import build
 from synclab.lab.config.task import StepTime, Task
+from synclab.lab.planning.links import shape_of
 from synclab.planner.probe import coding_speed
-from synclab.planner.setting import Setting
+from synclab.planner.setting import NodeSite, Setting
 
 # Fitted on emulated clusters: see benchmarks/planner.py.
 _LOOP_SECONDS, _OPTIMIZER_SECONDS = 4.3e-3, 2e-9
-_LATENCIES_IN_A_HOP, _HOST_SECONDS_IN_A_HOP = 2.0, 0.4e-3
-_TCP_SHARE = 0.98
+_HOST_SECONDS_IN_A_HOP = 0.4e-3
 _INSIDE_BYTES_PER_SECOND = {"cpu": 1e9, "gpu": 1e10}
 _LAYERS = 48
 # A guess, for planning on a machine that has no GPU to measure.
@@ -70,7 +71,7 @@ class Workload:
 
 
 def setting_of(workload: Workload, cluster: Cluster, *, on_gpus: bool) -> Setting:
-    speeds, network = np.array([worker.speed for worker in cluster.workers]), cluster.network
+    speeds = np.array([worker.speed for worker in cluster.workers])
     host_speed = 1.0
     if on_gpus:
         host_speed = coding_speed(torch.device("cuda")) if torch.cuda.is_available() else _GPU_CODING_SPEED
@@ -78,18 +79,22 @@ def setting_of(workload: Workload, cluster: Cluster, *, on_gpus: bool) -> Settin
     if cluster.launcher == "emulated" and not on_gpus:
         # All ranks exchange at the same moment, on the same few cores.
         host_speed = min(1.0, cores() / len(speeds))
-    rate, latency = network.bytes_per_second * PAYLOAD_SHARE * _TCP_SHARE, network.latency
+    host_seconds = _HOST_SECONDS_IN_A_HOP / max(host_speed, 1.0) ** 0.5
     if cluster.nodes == 1:
-        rate, latency = _INSIDE_BYTES_PER_SECOND["gpu" if on_gpus else "cpu"], 0.0
+        slowest = Speed(_INSIDE_BYTES_PER_SECOND["gpu" if on_gpus else "cpu"], host_seconds)
+        sites: tuple[NodeSite, ...] = ()
+    else:
+        slowest, sites = shape_of(cluster.network, cluster.nodes, host_seconds)
     return Setting(
         workload.layout,
         workload.batch_size * workload.accumulate,
         slopes=workload.step_time.per_sample / speeds,
         overheads=np.full_like(speeds, workload.step_time.fixed * workload.accumulate),
         devices=tuple(cluster.devices),
-        bytes_per_second=rate,
-        hop_seconds=_LATENCIES_IN_A_HOP * latency + _HOST_SECONDS_IN_A_HOP / max(host_speed, 1.0) ** 0.5,
+        bytes_per_second=slowest.bytes_per_second,
+        hop_seconds=slowest.hop_seconds,
         update_seconds=update_seconds,
         host_speed=host_speed,
         on_gpus=on_gpus,
+        sites=sites,
     )

@@ -11,6 +11,8 @@ from synclab.lab.planning.history import History
 from synclab.lab.report.python_line import python_for
 from synclab.lab.report.races import TIE
 from synclab.lab.units import format_bytes
+from synclab.planner.choice import Constraints
+from synclab.planner.explanation import harmful_nodes
 from synclab.planner.memory import peak_memory
 from synclab.planner.prediction import Prediction, predict, validation_seconds
 from synclab.planner.setting import Setting
@@ -159,6 +161,9 @@ class Ranking:
             lines.append("Under DDP, more machines are slower than the fastest node alone.")
         if lone := [each for each in self._entries if each.method.scope != "cluster"]:
             lines += self._gain_over(lone[0]) if self.pick.method.scope == "cluster" else []
+        harm = harmful_nodes(self._setting, Constraints(lossy=not self.pick.method.exact))
+        if harm is not None and self.pick.method.scope == "cluster":
+            lines.append(harm)
         for entry in self._entries:
             if (choice := entry.candidate.choice(self._setting)) is not None:
                 lines.append(f"{entry.candidate.label} would choose {choice.python}.")

@@ -41,7 +41,7 @@ class WhatIf:
 
 
 def with_nodes(setting: Setting, nodes: int) -> Setting:
-    """The cluster's nodes, repeated in order. Every device keeps its batch."""
+    """The cluster's nodes, repeated in order. Each device keeps its batch, and has the slowest link."""
     groups = np.split(np.arange(setting.workers), np.cumsum(setting.devices)[:-1])
     chosen = [groups[node % len(groups)] for node in range(nodes)]
     ranks = np.concatenate(chosen)
@@ -50,6 +50,7 @@ def with_nodes(setting: Setting, nodes: int) -> Setting:
         slopes=setting.slopes[ranks],
         overheads=setting.overheads[ranks],
         devices=tuple(map(len, chosen)),
+        sites=(),
     )
 
 

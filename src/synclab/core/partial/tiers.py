@@ -1,0 +1,47 @@
+"""The routes of partial averaging: one among all nodes, or one between the sites and one inside each."""
+
+from dataclasses import dataclass
+
+from synclab.core.partial.budget import Budget
+from synclab.core.partial.quantiser import Quantiser
+from synclab.groups.base import ReplicaGroup
+from synclab.groups.sites import Links
+from synclab.routes import Route
+from synclab.routes.sites import BetweenSites, InsideSite
+
+# Enough to share a rounding error out, at a cost that the links inside a site hardly notice.
+_RESIDUAL_BITS = 4
+
+
+@dataclass(frozen=True)
+class Tiers:
+    among_all: Route
+    """Carries the exchanges that move θ, and the mean."""
+    links: Links | None = None
+    inside: Route | None = None
+    """Both are None where all links are alike."""
+
+    @classmethod
+    def connect(cls, group: ReplicaGroup, route: Route, links: Links | None) -> "Tiers":
+        """All ranks call this. ``route`` serves where the ``links`` are alike or unknown."""
+        if links is None or not links.are_unequal:
+            return cls(group.connect(route))
+        sites = [site.ranks for site in links.sites]
+        # A node that joins starts from the job's links, which are measured again once it is in.
+        sites += [(rank,) for rank in group.job_ranks if rank not in links.ranks]
+        between = group.connect(BetweenSites(sites, group.job_rank, Quantiser(_RESIDUAL_BITS)))
+        return cls(between, links, group.connect(InsideSite(sites, group.job_rank)))
+
+    def budget(self, group: ReplicaGroup, link: tuple[float, float]) -> Budget:
+        """For the exchanges among all. ``link`` is what each node has where all are alike."""
+        channels = len(self.among_all.channels(group.device))
+        speed = link if self.links is None else self.links.between
+        return Budget.of_link(self.among_all, self.senders(group), channels, *speed)
+
+    def senders(self, group: ReplicaGroup) -> int:
+        """How many nodes or sites meet over the slowest links."""
+        return group.replicas if self.links is None else len(self.links.sites)
+
+    def gather_messages(self, group: ReplicaGroup) -> int:
+        """How many cross the slowest link when every rank sends one to every other."""
+        return group.replicas if self.links is None else self.links.pairs_across

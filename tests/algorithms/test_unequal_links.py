@@ -1,0 +1,239 @@
+"""Partial averaging on unequal links: the sites that it finds, its sums, and the bytes between the sites."""
+
+import os
+import time
+from dataclasses import replace
+from unittest.mock import patch
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch import nn
+from torch.nn.utils import parameters_to_vector
+from torch.utils.data import DataLoader
+
+import synclab
+from synclab.algorithms import Auto, PartialAveraging, partial_averaging
+from synclab.core.partial.budget import Budget
+from synclab.core.partial.mixing import share_of_drift_left
+from synclab.core.partial.quantiser import Quantiser
+from synclab.groups.sites import Links, Site, Speed
+from synclab.lab.cluster.description import Cluster
+from synclab.planner import probe
+from synclab.planner.site_probe import close_sets
+from synclab.routes import plans
+from synclab.routes.sites import BetweenSites, InsideSite
+from tests.elastic import jobs
+from tests.elastic.test_nodes import running
+from tests.support import assert_same_bits, on_ranks
+
+SITES = [[0, 2, 3], [1, 4]]
+STEPS = 40
+partitions = st.lists(st.integers(0, 3), min_size=2, max_size=12).map(
+    lambda labels: [[node for node, own in enumerate(labels) if own == label] for label in set(labels)]
+)
+
+
+def links_of(sites, devices=1):
+    found = [
+        Site(tuple(site), len(site) // devices, Speed(1e9, 1e-4) if len(site) > devices else None)
+        for site in sites
+    ]
+    return Links(tuple(found), Speed(1e6, 1e-3))
+
+
+@given(partitions.filter(lambda sites: len(sites) > 1), st.integers(0, 1000))
+def test_sites_are_found_in_noisy_times_with_one_lucky_pair(sites, seed):
+    nodes = sum(map(len, sites))
+    noise = np.random.default_rng(seed).random((nodes, nodes))
+    seconds = 0.06 + 0.06 * noise
+    for site in sites:
+        seconds[np.ix_(site, site)] = 0.005 * noise[np.ix_(site, site)]
+    if len(sites[0]) > 1:
+        seconds[sites[0][0], sites[1][0]] = seconds[sites[1][0], sites[0][0]] = 0.01
+    assert sorted(close_sets((seconds + seconds.T) / 2)) == sorted(sites)
+
+
+@given(partitions)
+def test_a_site_sends_the_same_share_of_a_sum_to_the_others_however_many_nodes_it_has(sites):
+    for site in sites:
+        sent = 0
+        for node in site:
+            plan = plans.through_gateways(node, sites)
+            sends = [transfer for stage in plan.reduce + plan.gather for transfer in stage.sends]
+            sent += sum(len(atoms) for peer, atoms in sends if peer not in site)
+        assert sent == 2 * (len(sites) - 1)
+
+
+def test_mixing_leaves_the_stated_share_of_the_drift():
+    torch.manual_seed(0)
+    moves = torch.randn(8, 200_000)
+    mixed = moves.view(2, 4, -1).mean(1)
+    left = float(mixed.var(0, correction=0).mean() / moves.var(0, correction=0).mean())
+    assert share_of_drift_left(links_of([range(4), range(4, 8)]), age=1e6) == pytest.approx(left, rel=0.02)
+
+
+class Slope(nn.Module):
+    """A row's gradient is fixed, so the replicas' mean must move as one process does."""
+
+    def __init__(self, rows, side=100):
+        super().__init__()
+        self.matrix = nn.Parameter(torch.zeros(side, 64))
+        noise = torch.randn(rows, side * 64, generator=torch.Generator().manual_seed(1))
+        self.gradients = noise + noise[0]
+
+    def forward(self, rows):
+        return self.gradients[rows].mean(0) @ self.matrix.flatten()
+
+
+def flat(net):
+    return parameters_to_vector(net.parameters()).detach().clone()
+
+
+def error(actual, expected):
+    return float((actual - expected).norm() / expected.norm())
+
+
+def bytes_from_sites(context):
+    torch.distributed.barrier(context.control)
+    count = sum(counts["up"] for counts in context.uplink_bytes().values())
+    torch.distributed.barrier(context.control)
+    return count
+
+
+def train(context, algorithm, side=100, pause=0.004):
+    os.environ["GROUP_RANK"] = str(context.worker.node)
+    ranks = len(context.cluster.workers)
+    net = Slope(ranks * STEPS, side)
+    optimizer = torch.optim.SGD(net.parameters(), lr=0.1)
+    sync = synclab.attach(net, optimizer, algorithm)
+    own_moves = torch.zeros(side * 64)
+    for rows in sync.shard(DataLoader(range(ranks * STEPS))):
+        sync.model(rows).backward()
+        own_moves -= 0.1 * net.matrix.grad.flatten()
+        optimizer.step()
+        optimizer.zero_grad()
+        time.sleep(pause)
+    seen = {"own": flat(net), "own_moves": own_moves, "links": algorithm.replica.group.links}
+    seen["said"] = algorithm.stats().explanation
+    if seen["links"] == links_of(SITES):
+        seen["sums"] = coded_sums(algorithm.replica.group)
+    algorithm.settle()
+    before = bytes_from_sites(context)
+    with torch.no_grad():
+        algorithm.agree()
+    seen["bytes_of_mean"] = bytes_from_sites(context) - before
+    sync.finish()
+    return seen | {"final": flat(net), "expected": -0.1 * net.gradients.sum(0) / ranks}
+
+
+def coded_sums(group):
+    quantiser = Quantiser(2)
+    between = group.connect(BetweenSites(SITES, group.rank, Quantiser(4)))
+    inside = group.connect(InsideSite(SITES, group.rank))
+    values = torch.randn(300, 64, generator=torch.Generator().manual_seed(group.rank))
+    sums = {"values": values}
+    for name, route in {"between": between, "inside": inside}.items():
+        coded = values.clone()
+        exact = values.clone()
+        route.sum(exact)
+        sums[name] = coded, quantiser.sum(route, coded), exact
+    return sums
+
+
+def finding(links):
+    def find_sites(group, *_):
+        group.gather_by_sites([site.ranks for site in links.sites])
+        return links
+
+    return patch.object(probe, "find_sites", find_sites)
+
+
+def in_given_sites(context, links):
+    with finding(links):
+        seen = train(context, PartialAveraging(accelerate=False, bits=8))
+    blocked = replace(links, between=Speed(1.0, 1e-3))
+    with finding(blocked), patch.object(Budget, "note_exchange"):
+        return seen | {"apart": train(context, PartialAveraging(accelerate=False, bits=8))}
+
+
+@pytest.fixture(scope="module")
+def ranks(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(tmp_path_factory.mktemp("sites"))
+        return on_ranks(5, in_given_sites, links_of(SITES))
+
+
+def assert_one_process_is_matched(ranks):
+    assert_same_bits([rank["final"] for rank in ranks])
+    assert error(ranks[0]["final"], ranks[0]["expected"]) < 0.03
+
+
+def test_no_progress_is_lost_or_counted_twice(ranks):
+    assert_one_process_is_matched(ranks)
+    assert_one_process_is_matched([rank["apart"] for rank in ranks])
+
+
+def test_the_replicas_of_a_site_stay_together_while_nothing_crosses_to_the_other(ranks):
+    own = [rank["apart"]["own"] for rank in ranks]
+    inside = max((own[site[0]] - own[other]).norm() for site in SITES for other in site[1:])
+    assert inside < 0.7 * (own[0] - own[1]).norm()
+    for site in SITES:
+        # Each site's mean has moved as one process would on the site's rows.
+        expected = sum(ranks[rank]["apart"]["own_moves"] for rank in site)
+        assert error(sum(own[rank] for rank in site), expected) < 0.05
+
+
+@pytest.mark.parametrize(("name", "teams"), [("between", [range(5)]), ("inside", SITES)])
+def test_a_coded_sum_and_its_residuals_add_up_to_the_exact_sum(ranks, name, teams):
+    for team in teams:
+        coded, residuals, exact = zip(*(ranks[rank]["sums"][name] for rank in team), strict=True)
+        expected = sum(ranks[rank]["sums"]["values"] for rank in team)
+        assert_same_bits(coded)
+        assert_same_bits(exact)
+        assert error(exact[0], expected) < 1e-6
+        assert error(coded[0] + sum(residuals), expected) < 1e-6
+
+
+def test_a_sites_first_node_is_not_left_with_its_whole_rounding_error(ranks):
+    lengths = [float(ranks[rank]["sums"]["between"][1].norm()) for rank in SITES[0]]
+    assert max(lengths) < 1.2 * min(lengths)
+
+
+@pytest.mark.slow
+def test_nodes_of_several_devices_form_sites(emulator):
+    links = links_of([[0, 1, 2, 3], [4, 5]], devices=2)
+    cluster = Cluster(nodes=3, devices_per_node=2, network={"bandwidth": "1 Gbit/s"})
+    assert_one_process_is_matched(on_ranks(cluster, in_given_sites, links))
+
+
+def test_an_elastic_job_in_sites_outlives_a_sites_first_node_and_takes_it_back(tmp_path):
+    job = jobs.Job(tmp_path, "loop", "PartialAveraging", ranks=4, epochs=4, seconds=0.002)
+    with finding(links_of([[0, 3], [1, 2]])), running(job, hold=20, rank_1=("kill", "data", 25)) as cluster:
+        cluster.reach(0, 20)
+        cluster.admit(cluster.node(1))
+        finals = cluster.finish()
+    assert sorted(finals) == [0, 1, 2, 3]
+    assert_same_bits(list(finals.values()))
+    start = jobs.weights(jobs.network(job))
+    assert torch.cosine_similarity(finals[0] - start, jobs.one_process(job) - start, dim=0) > 0.7
+
+
+def on_unequal_links(context):
+    # Its last mean then has 4 bits, however rarely it has averaged.
+    with patch.object(partial_averaging, "_RARE_STEPS", float("inf")):
+        return train(context, Auto(lossy=True), side=1000, pause=0.02)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("near", "far"), [([0, 2], [1]), ([0, 2, 4], [1, 3, 5])])
+def test_auto_finds_the_sites_and_sends_one_sum_between_them(emulator, near, far):
+    network = {"bandwidth": "1 Gbit/s", "sites": [{"nodes": far, "bandwidth": "100 kbit/s"}]}
+    ranks = on_ranks(Cluster(nodes=len(near + far), network=network), on_unequal_links)
+    assert sorted(list(site.ranks) for site in ranks[0]["links"].sites) == [near, far]
+    assert "These nodes are a site" in ranks[0]["said"]
+    assert_same_bits([rank["final"] for rank in ranks])
+    # The last mean is 64,000 values in 4 bits. All nodes sending to all would make it 1.3 or 3 times as much.
+    assert 34_000 < ranks[0]["bytes_of_mean"] < 44_000
