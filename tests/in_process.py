@@ -10,11 +10,12 @@ from types import SimpleNamespace
 import numpy as np
 import torch
 
+from synclab.balance.loaders import set_epoch
 from synclab.core.algorithm import Replica
 from synclab.core.shares import Epoch, Shares
 from synclab.core.synchroniser import Synchroniser
 from synclab.groups.base import ReplicaGroup
-from synclab.integrations.loop.sharding import distributed, own_stream, set_epoch
+from synclab.integrations.loop.sharding import distributed, own_stream
 from synclab.routes import Native
 from synclab.server.members import Members
 from synclab.server.messages import Message

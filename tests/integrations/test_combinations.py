@@ -44,7 +44,15 @@ ROWS = {
     "`MeanFusion`": algorithms.MeanFusion,
     "`BackupWorkers`": algorithms.BackupWorkers,
 }
-COLUMNS = "fixed", "elastic", "sharded", "elastic and sharded"
+COLUMNS = (
+    "fixed",
+    "elastic",
+    "sharded",
+    "elastic and sharded",
+    "own data",
+    "own data, elastic",
+    "own data, sharded",
+)
 ELASTIC_DOORS = {"a loop": "loop", "Lightning": "lightning", "Hugging Face": "hf"}
 DATA = [{"inputs": row} for row in torch.randn(32, 4, generator=torch.Generator().manual_seed(0))]
 
@@ -108,30 +116,30 @@ def try_all(context, doors):
     mesh = init_device_mesh("cpu", (2, 2), mesh_dim_names=("node", "device"))["device"]
     host = node_address(0, 2, context.cluster.network)
     trained = {}
-    combinations = product(ROWS, ("fixed", "sharded", "elastic and sharded"), doors)
+    combinations = product(ROWS, [each for each in COLUMNS if not each.endswith("elastic")], doors)
     for port, (row, column, door) in enumerate(combinations, start=29510):
         net = fully_shard(Net(), mesh=mesh) if "sharded" in column else Net()
         elastic = {"elastic": True, "coordinator": f"{host}:{port}"} if "elastic" in column else {}
         if elastic and worker.rank == 0:
             Coordinator(host, port, SECRET.encode())
         try:
-            DOORS[door](context, net, ROWS[row](**elastic))
+            DOORS[door](context, net, ROWS[row](**elastic, own_data="own data" in column))
         except (TypeError, ValueError) as refusal:
-            assert re.search("[Ee]lastic|shard|restarted node", str(refusal)), refusal
+            assert re.search("[Ee]lastic|shard|restarted node|own_data", str(refusal)), refusal
             continue
         trained[row, column, door] = whole(net) if "sharded" in column else net.state_dict()
     torch.distributed.barrier()
     return trained
 
 
-def trains_elastic(folder, row, door):
+def trains_elastic(folder, row, door, own_data):
     """In processes of its own, which have no process group."""
     make = partial(ROWS[row], interfaces=[LOOPBACK]) if "BML" in row else ROWS[row]
-    job = jobs.Job(folder, ELASTIC_DOORS[door], make, ranks=2, epochs=1, samples=32)
+    job = jobs.Job(folder, ELASTIC_DOORS[door], make, {"own_data": own_data}, ranks=2, epochs=1, samples=32)
     with lives.Cluster(job) as cluster:
         cluster.found()
         finals = cluster.finish()
-        assert finals or "elastic" in cluster.nodes[0].error.splitlines()[-1].lower()
+        assert finals or re.search("elastic|own_data", cluster.nodes[0].error.splitlines()[-1].lower())
     return len(finals) == 2 and torch.equal(*finals.values())
 
 
@@ -142,9 +150,9 @@ def test_the_manuals_table_says_what_works_together(emulator, tmp_path):
     assert_same_bits(of_each_rank)
     first = Net().layer.weight
     trained = {key for key, state in of_each_rank[0].items() if not torch.equal(state["layer.weight"], first)}
-    for number, (row, door) in enumerate(product(ROWS, doors)):
-        if trains_elastic(tmp_path / str(number), row, door):
-            trained.add((row, "elastic", door))
+    for number, (row, column, door) in enumerate(product(ROWS, ("elastic", "own data, elastic"), doors)):
+        if trains_elastic(tmp_path / str(number), row, door, "own data" in column):
+            trained.add((row, column, door))
 
     def cell(row, column):
         working = [door for door in doors if (row, column, door) in trained]

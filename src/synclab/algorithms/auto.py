@@ -16,10 +16,11 @@ from synclab.algorithms.model_averaging import ModelAveraging
 from synclab.algorithms.partial_averaging import PartialAveraging
 from synclab.balance.speeds import Reports
 from synclab.core.algorithm import Algorithm, Handover, Replica, State
-from synclab.core.batch_balance import BatchBalance, needs_balance
+from synclab.core.batch_balance import needs_balance
 from synclab.core.cut_check import CutCheck
 from synclab.core.layers import sparse_layers
 from synclab.core.optimizer_states import copy_states_from_rank_zero
+from synclab.core.own_data.balance import balance_type
 from synclab.core.refusals import lockstep_reason
 from synclab.core.spec import Spec, Stats
 from synclab.groups.base import ViewChange
@@ -101,7 +102,7 @@ class Auto(Delegating):
         self._routes: dict[str, routes.Route] = {"native": routes.Native()}
         self._measure_link()
         check = CutCheck(group, replica.module, replica.loss_of, self.reduction)
-        self._balance = BatchBalance(
+        self._balance = balance_type(self.own_data)(
             group, replica.module, self.max_batch_size, optional=True, exact=not self.lossy, check=check
         )
         if needs_balance(group, self.max_batch_size):
@@ -123,7 +124,7 @@ class Auto(Delegating):
         self._hold(self._first_choice())
         self._held.start()
 
-    def after_batch(self, weight: int) -> None:
+    def after_batch(self, weight: float) -> None:
         self._batches += self._balance.stopwatch.has_ended_lap
         super().after_batch(weight)
 

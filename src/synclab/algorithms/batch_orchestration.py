@@ -9,8 +9,9 @@ from synclab._checks import require, require_largest_batch, require_reduction
 from synclab.algorithms.gradient_sync import GradientSync
 from synclab.codecs import Codec
 from synclab.core.algorithm import Replica
-from synclab.core.batch_balance import BatchBalance, needs_balance
+from synclab.core.batch_balance import needs_balance
 from synclab.core.cut_check import CutCheck
+from synclab.core.own_data.balance import balance_type
 from synclab.core.spec import Spec
 from synclab.routes import Route
 
@@ -66,7 +67,7 @@ class BatchOrchestration(GradientSync):
         if needs_balance(replica.group, caps := self.max_batch_size):
             group, module, weigh = replica.group, replica.module, self.batch_weight
             check = None if weigh else CutCheck(group, module, replica.loss_of, self.reduction)
-            balance = replica.shares = BatchBalance(group, module, caps, weigh, check=check)
+            balance = replica.shares = balance_type(self.own_data)(group, module, caps, weigh, check=check)
             assert balance.sizes is not None
             # A training step that was written for this argument may rely on one call for each batch.
             balance.sizes.keeps_within_caps = caps is not None

@@ -33,7 +33,7 @@ class Delegating(Algorithm):
     def after_update(self, optimizer: Optimizer) -> None:
         self._held.after_update(optimizer)
 
-    def after_batch(self, weight: int) -> None:
+    def after_batch(self, weight: float) -> None:
         self._held.after_batch(weight)
 
     def after_step(self) -> None:

@@ -23,6 +23,7 @@ from synclab.codecs.fragments import fragment_count
 from synclab.core.agreed_model import AgreedModel, check_agreement
 from synclab.core.algorithm import Algorithm, Handover, Replica, State
 from synclab.core.batch_balance import BatchBalance, needs_balance
+from synclab.core.own_data.balance import balance_type
 from synclab.core.shared_clock import StepBalance
 from synclab.core.spec import Spec, Stats
 from synclab.core.streamed_model import StreamedModel
@@ -133,12 +134,12 @@ class ModelAveraging(Algorithm):
             and needs_balance(replica.group, self.max_batch_size)
             and not isinstance(replica.shares, BatchBalance)
         ):
-            replica.shares = BatchBalance(replica.group, replica.module, self.max_batch_size)
+            replica.shares = balance_type(self.own_data)(replica.group, replica.module, self.max_batch_size)
 
     def start(self) -> None:
         self.close()
         self._round_start = self._next_fragment = 0
-        self._samples = [0]
+        self._samples: list[float] = [0]
         """Of this round, or of this fragment's turn and those before it."""
         self._has_result = False
         """Whether all of θ comes from a round."""
@@ -152,7 +153,7 @@ class ModelAveraging(Algorithm):
         if self._agreed is not None:
             self._agreed.notice_thawed()
 
-    def after_batch(self, weight: int) -> None:
+    def after_batch(self, weight: float) -> None:
         if self._agreed is not None:
             self._mid_round = True
             self._samples[0] += weight
@@ -288,9 +289,9 @@ class ModelAveraging(Algorithm):
             self._agreed.load_momenta(shared["agreed"])
 
     @property
-    def _weight(self) -> int | None:
+    def _weight(self) -> float | None:
         # A rank that takes more steps has moved further already, and must not count for more again.
-        is_uneven = self.balance == "batch" or self.replica.group.is_elastic
+        is_uneven = self.balance == "batch" or self.replica.group.is_elastic or self.own_data
         return sum(self._samples) if is_uneven else None
 
     def _agreed_weights(self) -> dict[Tensor, Tensor]:

@@ -14,6 +14,8 @@ from synclab._checks import is_number, require, require_largest_batch, require_s
 from synclab.core.algorithm import Algorithm, Handover, Replica, State
 from synclab.core.batch_balance import BatchBalance, needs_balance
 from synclab.core.optimizer_modes import in_modes, modes_of
+from synclab.core.own_data.balance import balance_type
+from synclab.core.own_data.correction import Correction, correction_for
 from synclab.core.partial import migration
 from synclab.core.partial.budget import LEAN_ROOM, ROOM, SLACK, Budget, Plan
 from synclab.core.partial.drift import DriftLoss
@@ -92,6 +94,7 @@ class PartialAveraging(Algorithm):
 
     state_name = "partial"
     _weights: Weights
+    _correction: Correction | None = None
 
     def __init__(
         self,
@@ -185,7 +188,7 @@ class PartialAveraging(Algorithm):
             and needs_balance(replica.group, self.max_batch_size)
             and not isinstance(replica.shares, BatchBalance)
         ):
-            replica.shares = BatchBalance(replica.group, replica.module, self.max_batch_size)
+            replica.shares = balance_type(self.own_data)(replica.group, replica.module, self.max_batch_size)
 
     def start(self) -> None:
         self.close()
@@ -205,6 +208,8 @@ class PartialAveraging(Algorithm):
     def before_update(self, optimizer: Optimizer) -> None:
         if self._schedule is not None and (numbers := self._weights.stepped_by(optimizer)):
             self._weights.before_update(optimizer, numbers)
+            if self._correction is not None:
+                self._correction.before_update(numbers)
 
     @torch.no_grad()
     def after_update(self, optimizer: Optimizer) -> None:
@@ -233,6 +238,8 @@ class PartialAveraging(Algorithm):
         group = self.replica.group
         share = self.replica.shares.fraction() * group.size / group.copies
         self._weight += (1 - _WEIGHT_MEMORY) * (share - self._weight)
+        if self._correction is not None:
+            self._correction.after_step(self._weight)
         schedule.end_step()
         if schedule.needs_step_time and schedule.steps >= _TIMED_STEPS:
             self.budget.note_step(max(group.gather(schedule.step_seconds)))
@@ -277,6 +284,8 @@ class PartialAveraging(Algorithm):
         with self._stopwatches_paused():
             for schedule in self._schedules:
                 schedule.settle()
+            if self._correction is not None:
+                self._correction.settle()
 
     def hand_over(self) -> Handover:
         """All ranks round θ to 8 bits, in which it then travels. Each replica offers the rest again."""
@@ -311,6 +320,7 @@ class PartialAveraging(Algorithm):
             self.start()
         else:
             self._weight = 1 / group.copies
+            self._correction = correction_for(self.replica, self._weights)
             self._receive_in_site(math.inf)
             self._look_for_sites()
             self.follow_sites()
@@ -355,6 +365,7 @@ class PartialAveraging(Algorithm):
             self._allow_single_samples(False)
             self._weights.theta.close()
             del self._weights, self._drift
+        self._correction = None
         self._schedule = None
         self._mixing = None
         self._apart = False
@@ -375,6 +386,8 @@ class PartialAveraging(Algorithm):
         if self._schedule is None:
             return {}
         parts = {"schedule": self._schedule.state_dict(), "weights": self._weights.state_dict()}
+        if self._correction is not None:
+            parts["correction"] = self._correction.state_dict()
         return parts | {"weight": self._weight, "drift_loss": self._drift.latest}
 
     def load_state(self, shared: State, local: State) -> None:
@@ -393,6 +406,8 @@ class PartialAveraging(Algorithm):
         self._weights.load_state_dict(local["weights"])
         self._schedule.load_state_dict(local["schedule"])
         self._drift.latest.copy_(local["drift_loss"])
+        if self._correction is not None and "correction" in local:
+            self._correction.load_state_dict(local["correction"])
 
     @property
     def _running(self) -> Schedule:
@@ -475,6 +490,7 @@ class PartialAveraging(Algorithm):
         self._stop_mixing()
         self._weights = Weights(self.replica, covered, shadows, self._storage, accelerate=self.accelerate)
         self._drift = DriftLoss(self._weights.blocks)
+        self._correction = correction_for(self.replica, self._weights)
         self._running.restart(self._weights.blocks)
         self._restart_mixing()
 
@@ -495,6 +511,8 @@ class PartialAveraging(Algorithm):
         with self._stopwatches_paused():
             for exchange in self._running.arrivals(step, early=early):
                 self._drift.note_arrival(exchange)
+                if self._correction is not None:
+                    self._correction.note_arrival(exchange)
                 self._weights.take_up(exchange)
 
     def _send(self, schedule: Schedule) -> None:

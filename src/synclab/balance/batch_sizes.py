@@ -100,16 +100,20 @@ class BatchSizes:
         if (obstacle := obstacle_to_cutting(loader, self._job_size)) is not None:
             raise CannotCut(f"The training loader {obstacle}, so its batches cannot be re-cut. {_WAY_OUT}")
         ledger = Ledger(loader, self._job_size, pads=self.pads)
+        self.fit_caps_to(ledger.batch_size)
+        return Redirected(loader, lambda own: uncut(own) if self.gave_up else self.batches(own), len(ledger))
+
+    def fit_caps_to(self, batch_size: int) -> None:
+        """Raise if the given caps cannot hold a global batch of the loader's batches."""
         if not self.caps_are_given:
-            self._caps = np.maximum(self._caps, ledger.batch_size)
-        if self._caps.sum() < ledger.batch_size * self._workers and not self.splits:
+            self._caps = np.maximum(self._caps, batch_size)
+        if self._caps.sum() < batch_size * self._workers and not self.splits:
             raise ValueError(
                 f"max_batch_size allows {self._caps.sum():.0f} samples in all, but the global batch is "
-                f"{ledger.batch_size} × {self._workers}. Raise max_batch_size, or lower batch_size. "
+                f"{batch_size} × {self._workers}. Raise max_batch_size, or lower batch_size. "
                 "Micro-batches need automatic optimisation in Lightning, and "
                 "shard(loader, micro_batches=True) in a loop."
             )
-        return Redirected(loader, lambda own: uncut(own) if self.gave_up else self._batches(own), len(ledger))
 
     def draw(self, loader: Any, is_first: bool, gather: Gather, read_ahead: int = 0) -> tuple[Ledger, int]:
         """The next epoch's ledger, and the furthest that any rank's loader reads ahead."""
@@ -141,6 +145,24 @@ class BatchSizes:
         self._furthest = first_index - 1
         self.micro_batches = {}
         self._dealings += 1
+
+    def batches(self, loader: Redirected) -> Iterator[Any]:
+        """This rank's, for the rest of the epoch."""
+        self._stopwatch.resume()
+        dealing = None
+        while dealing != self._dealings:
+            dealing = self._dealings
+            named: deque[tuple[int, list[range]]] = deque()
+            loaded = loader.load(self._own_indices(named), in_mid_epoch=self._first_index > 0)
+            for batch in loaded:
+                index, spans = named.popleft()
+                if len(spans) > 1:
+                    batches = [batch, *islice(loaded, len(spans) - 1)]
+                    self.micro_batches[index] = list(zip(batches, spans, strict=True))
+                yield batch
+                self._stopwatch.resume()
+                if dealing != self._dealings:
+                    break
 
     def begin_after(self, count: int) -> None:
         """The loop holds the epoch's first batches already, which are equal."""
@@ -180,11 +202,16 @@ class BatchSizes:
         assert self._ledger is not None
         return self._ledger.batch_size
 
+    @property
+    def fitting_batch_size(self) -> int:
+        """The loader's batch size, or less if that does not fit this rank's device."""
+        return int(min(self.batch_size, self._caps[self._rank]))
+
     def samples_to_try(self, index: int) -> Indices:
         """Two or more, and otherwise no more than fit this rank's device."""
         assert self._ledger is not None
         own = self._ledger.own_batch(index, self._job_ranks[self._rank] % self._job_size)
-        own = own[: int(min(len(own), self._caps[self._rank]))]
+        own = own[: self.fitting_batch_size]
         return own if len(own) > 1 else (2 * self._ledger.global_batch(0))[:2]
 
     def is_cut(self, index: int) -> bool:
@@ -383,23 +410,6 @@ class BatchSizes:
         alike = np.empty(self._workers)
         alike[self._lockstep] = reduce(values[self._lockstep], axis=1, keepdims=True)
         return alike
-
-    def _batches(self, loader: Redirected) -> Iterator[Any]:
-        self._stopwatch.resume()
-        dealing = None
-        while dealing != self._dealings:
-            dealing = self._dealings
-            named: deque[tuple[int, list[range]]] = deque()
-            loaded = loader.load(self._own_indices(named), in_mid_epoch=self._first_index > 0)
-            for batch in loaded:
-                index, spans = named.popleft()
-                if len(spans) > 1:
-                    batches = [batch, *islice(loaded, len(spans) - 1)]
-                    self.micro_batches[index] = list(zip(batches, spans, strict=True))
-                yield batch
-                self._stopwatch.resume()
-                if dealing != self._dealings:
-                    break
 
     def _own_indices(self, named: deque[tuple[int, list[range]]]) -> Iterator[Indices]:
         assert self._ledger is not None

@@ -1,6 +1,7 @@
 """Fetching chosen samples through the user's own DataLoader."""
 
 import io
+import math
 import pickle
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -11,6 +12,30 @@ from torch.utils.data import DataLoader
 from synclab._upstream import with_batch_sampler
 
 Indices = list[Any]
+
+
+def length(loader: Any) -> float:
+    try:
+        return len(loader)
+    except TypeError:
+        return math.inf
+
+
+def set_epoch(loader: Any, epoch: int) -> None:
+    batches = getattr(loader, "batch_sampler", None)
+    for part in (loader, getattr(loader, "dataset", None), batches, getattr(batches, "sampler", None)):
+        if hasattr(part, "set_epoch"):
+            part.set_epoch(epoch)  # type: ignore[union-attr]
+
+
+def loaded_aside(loader: DataLoader[Any], indices: Indices, collate: Callable[[Any], Any]) -> Any:
+    """One batch with another ``collate`` function, past those that are on their way."""
+    twin = with_batch_sampler(loader, [indices])
+    # A data set that is read by workers may open files, which later workers must not inherit.
+    vars(twin).update(num_workers=min(loader.num_workers, 1), persistent_workers=False, pin_memory=False)
+    vars(twin).update(collate_fn=collate, generator=torch.Generator())
+    (batch,) = twin
+    return batch
 
 
 class _Handed:
@@ -73,11 +98,7 @@ class Redirected:
 
     def load_aside(self, indices: Indices) -> Callable[[slice], Any]:
         """Past the batches that are on their way. What it returns makes a batch of some of the samples."""
-        twin, workers = with_batch_sampler(self.loader, [indices]), min(self.loader.num_workers, 1)
-        # A data set that is read by workers may open files, which later workers must not inherit.
-        vars(twin).update(num_workers=workers, persistent_workers=False, pin_memory=False)
-        vars(twin).update(collate_fn=_pickled, generator=torch.Generator())
-        (fetched,) = twin
+        fetched = loaded_aside(self.loader, indices, _pickled)
 
         def batch_of(part: slice) -> Any:
             samples = pickle.loads(fetched)

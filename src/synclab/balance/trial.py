@@ -19,6 +19,8 @@ from synclab.balance.snapshot import Snapshot
 Reduction = Literal["mean", "sum"]
 LossOf = Callable[[Any], Tensor | None]
 """From a batch as it was loaded. It logs nothing."""
+FAILS = "Training fails"
+"""How a reason begins that quotes an error."""
 GATHERS = "The training step calls a collective, such as all_gather, so it depends on the ranks' batches."
 # How far rounding alone takes the parts' gradient from the whole's.
 _TOLERANCES = {torch.bfloat16: 4e-2, torch.float16: 5e-3, torch.float32: 1e-4}
@@ -43,7 +45,7 @@ class Verdict:
     @classmethod
     def of_error(cls, error: Exception, when: str, *, fatal: bool) -> "Verdict":
         cause = f"{type(error).__name__}: {error}".strip().partition("\n")[0][:200]
-        return cls(reason=f"Training fails {when} ({cause}).", fatal=fatal)
+        return cls(reason=f"{FAILS} {when} ({cause}).", fatal=fatal)
 
 
 class CallsCollective(Exception):

@@ -1,6 +1,6 @@
 """Decides which agreed model a validation, a checkpoint and the end of training get."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import torch
@@ -16,13 +16,19 @@ class Agreement:
     """It asks the algorithm for the agreed model, and ``consensus`` holds that in the replica's place."""
 
     def __init__(
-        self, algorithm: Algorithm, replica: Replica, consensus: Consensus, wrapper: Wrapper
+        self,
+        algorithm: Algorithm,
+        replica: Replica,
+        consensus: Consensus,
+        wrapper: Wrapper,
+        pool_statistics: Callable[[], None],
     ) -> None:
         self._algorithm = algorithm
         self._replica = replica
         self._group = replica.group
         self._consensus = consensus
         self._wrapper = wrapper
+        self._pool_statistics = pool_statistics
         self.is_training = False
         """Outside training the model is an ordinary one, and nothing is put in its place."""
 
@@ -97,6 +103,7 @@ class Agreement:
                 self._consensus.recall()
             self._consensus.keep_for_good()
             self._share_later_buffers()
+            self._pool_statistics_for_a_mean()
             self._algorithm.finish()
         self.is_training = False
 
@@ -114,9 +121,15 @@ class Agreement:
             # DDP shares them in each forward pass, and so also in those that no step follows.
             self._group.copy_where_different(shared_buffers(self._replica.module))
         if not self._consensus.recall():
+            self._pool_statistics_for_a_mean()
             self._consensus.begin(
                 {} if self._wrapper.keeps_own_buffers else self._algorithm.agree(), keep=True
             )
+
+    def _pool_statistics_for_a_mean(self) -> None:
+        """Partial averaging would give every rank's buffers the same weight. The others see to theirs."""
+        if self._algorithm.spec().engine == "partial":
+            self._pool_statistics()
 
     def _share_later_buffers(self) -> None:
         """Rank 0's buffers hold, as under DDP. The mean of pruning masks would be no mask."""

@@ -174,8 +174,8 @@ class Algorithm(ABC):
     def after_update(self, optimizer: Optimizer) -> None:
         """The optimiser has moved the weights. Its gradients are in place, and its post-hooks yet to run."""
 
-    def after_batch(self, weight: int) -> None:
-        """``weight`` is this rank's part in it: its samples where shares are unequal, and else 1."""
+    def after_batch(self, weight: float) -> None:
+        """``weight`` is this rank's part in it: 1, its unequal share of a batch, or its own data's size."""
 
     def after_step(self) -> None:
         """``replica.step`` has grown."""

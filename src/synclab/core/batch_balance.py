@@ -61,6 +61,7 @@ class BatchBalance(Shares):
     """
 
     can_balance = True
+    _sizes_type = BatchSizes
 
     def __init__(
         self,
@@ -77,7 +78,7 @@ class BatchBalance(Shares):
         self.stopwatch.enabled, self.follows, self.optional = True, not optional, optional
         lockstep = group.nodes.members if group.nodes is not None and group.sharded else None
         job_size = group.job_size if group.is_elastic else None
-        sizes = BatchSizes(group.rank, group.size, caps, self.stopwatch, lockstep, job_size)
+        sizes = self._sizes_type(group.rank, group.size, caps, self.stopwatch, lockstep, job_size)
         self.sizes: BatchSizes | None = sizes
         # Only a padded last batch can be shared equally among a node's devices.
         sizes.pads = optional or group.sharded
@@ -370,7 +371,7 @@ class BatchBalance(Shares):
 
     @property
     def can_redeal(self) -> bool:
-        return self.group.is_elastic and self.sizes is not None and self.sizes.splits
+        return self._makes_up_for_absent and self.sizes is not None and self.sizes.splits
 
     def cannot_split(self) -> None:
         if self.sizes is not None:
@@ -434,7 +435,7 @@ class BatchBalance(Shares):
 
     def hand_over(self) -> dict[str, Any]:
         checked = self._check and self._check.verdict
-        return {
+        return super().hand_over() | {
             "sizes": self.sizes and self.sizes.hand_over(),
             "reasons": [self.obstacle, self.doubt],
             "verdicts": [asdict(self._verdict), checked and asdict(checked)],
@@ -445,6 +446,7 @@ class BatchBalance(Shares):
         }
 
     def join(self, state: dict[str, Any]) -> None:
+        super().join(state)
         if self.sizes is not None:
             self.sizes.join(state["sizes"])
         self.obstacle, self.doubt = state["reasons"]
@@ -462,7 +464,7 @@ class BatchBalance(Shares):
         cuts = self.sizes is not None and self._samples
         return self._of_replica / self._samples if cuts else super().fraction()
 
-    def end_batch(self) -> int:
+    def end_batch(self) -> float:
         if self._is_replaced:
             self.stopwatch.forget()
         self.stopwatch.lap(self._work)
@@ -486,7 +488,12 @@ class BatchBalance(Shares):
 
     @property
     def _cuts(self) -> bool:
-        return self.follows or self.group.size != self.group.job_size
+        return self.follows or (self._makes_up_for_absent and self.group.size != self.group.job_size)
+
+    @property
+    def _makes_up_for_absent(self) -> bool:
+        """Whether the samples of a rank that is lost go to the others."""
+        return self.group.is_elastic and not self.own_data
 
     @property
     def _awaits_trial(self) -> bool:
@@ -564,7 +571,7 @@ class BatchBalance(Shares):
             span = deal.span(group.rank)
             self.held.append((len(self._deals), span.start, span.stop))
             self._deals.append(deal)
-        if group.is_elastic and self._in_rounds:
+        if self._makes_up_for_absent and self._in_rounds:
             self._unaveraged.add(deal, group.job_ranks)
 
     def _take_back_deal(self) -> None:

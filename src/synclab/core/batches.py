@@ -108,6 +108,7 @@ class Batches:
         ]
         own = count(real or list(batches))
         samples_move = self._algorithm.spec().balance or self._group.size != self._group.job_size
+        is_global = is_global or shares.own_data
         if own is None or not self._algorithm.syncs_gradients or not (is_global or samples_move):
             return own
         with shares.stopwatch.paused():
@@ -120,9 +121,9 @@ class Batches:
         A loss is weighted by this rank's share, as a mean needs. One that divides by the count needs no
         weight for what that covers, and nothing tells which it is, so the count grows by as much.
         """
-        covered = (
-            self._shares.loss_weight() if self._algorithm.syncs_gradients else self._shares.part_weight()
-        )
+        shares = self._shares
+        is_synced = self._algorithm.syncs_gradients
+        covered = shares.loss_weight() / shares.sample_weight() if is_synced else shares.part_weight()
         return divisor if divisor is None or covered in (0, 1) else divisor * covered
 
     @property

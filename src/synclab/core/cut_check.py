@@ -1,6 +1,7 @@
 """Finds out, and keeps finding out, whether the user's loss lets a batch be cut. All ranks get one answer."""
 
 from collections.abc import Callable, Hashable, Mapping
+from dataclasses import replace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -13,6 +14,7 @@ from synclab._upstream import shadowed
 from synclab.balance.loss_graph import adds_term, traits_of
 from synclab.balance.snapshot import Snapshot
 from synclab.balance.trial import (
+    FAILS,
     GATHERS,
     NO_LABEL,
     CallsCollective,
@@ -137,6 +139,8 @@ class CutCheck:
         return (traits_of(loss) if isinstance(loss, Tensor) else {None}) | {self._labels_are_uneven}
 
     def _agreed(self, own: Verdict) -> Verdict:
+        if self._group.keeps_errors_private and own.reason.startswith(FAILS):
+            own = replace(own, reason=f"{FAILS} in a trial on rank {self._group.job_rank}.")
         verdicts: list[Verdict] = self._group.gather(own)
         worst = max(verdicts, key=lambda each: (each.fatal, each.reduction is None))
         alike = worst.reduction is None or len(set(verdicts)) == 1

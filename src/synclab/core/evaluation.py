@@ -10,6 +10,7 @@ from torch import Tensor
 from synclab._tensors import mapped
 from synclab._upstream import with_batch_sampler
 from synclab.balance.ledger import has_indices
+from synclab.core.rng_state import seeded
 from synclab.groups.base import ReplicaGroup
 
 
@@ -34,6 +35,20 @@ def scores_of(loader: Iterable[Any], score: Callable[[Any], Any], group: Replica
             )
         if len(scores) == share.batches:
             return [mapped(lambda tensor: tensor.to(group.device), scores[n]) for n in range(share.batches)]
+
+
+def own_scores_of(loader: Iterable[Any], score: Callable[[Any], Any], group: ReplicaGroup) -> list[Any]:
+    """As ``scores_of``, where each node has a loader of its own. Those of a rank that is lost are missing."""
+    nodes = group.nodes
+    # The devices of a node must draw one order.
+    with seeded(0):
+        order = list(loader.batch_sampler) if has_indices(loader) else None  # type: ignore[attr-defined]
+    share = _Share(loader, order, set(), *((0, 1) if nodes is None else (nodes.place, nodes.devices)))
+    own = [mapped(_single_number, score(batch)) for _, batch in share]
+    offers = group.exchange(partial(group.gather_present, own), call="an evaluation")
+    return [
+        mapped(lambda tensor: tensor.to(group.device), each) for scores in offers.values() for each in scores
+    ]
 
 
 class _Share:
@@ -62,6 +77,15 @@ class _Share:
                 if open_ones % self._takers == self._turn:
                     yield number, item
                 open_ones += 1
+
+
+def _single_number(tensor: Tensor) -> Tensor:
+    if tensor.numel() > 1:
+        raise ValueError(
+            "With own_data=True a score travels to the other nodes, so it cannot hold predictions or labels. "
+            "Return single numbers, such as a summed loss and a count."
+        )
+    return _detached(tensor)
 
 
 def _detached(tensor: Tensor) -> Tensor:

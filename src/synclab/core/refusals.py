@@ -1,9 +1,14 @@
 """Models and optimisers that an algorithm cannot serve, each with its reason."""
 
+import math
+from functools import partial
+
 from torch import nn
 
 from synclab._checks import is_a
 from synclab.core.algorithm import Algorithm, Replica
+
+_FIRST_COMPARISON = 4
 
 
 def lockstep_reason(replica: Replica) -> str | None:
@@ -36,3 +41,27 @@ def refuse_what_cannot_be_elastic(algorithm: Algorithm, replica: Replica) -> Non
     for name, layer in replica.module.named_modules():
         if isinstance(layer, nn.SyncBatchNorm):
             raise ValueError(f"{name} is a SyncBatchNorm, which cannot outlive a node. Use plain BatchNorm.")
+
+
+def refuse_what_cannot_keep_own_data(algorithm: Algorithm, replica: Replica) -> None:
+    if algorithm.spec().unequal_steps or not replica.shares.own_data:
+        raise ValueError(
+            f"This {type(algorithm).__name__} deals out the work in a way of its own, so a node would not "
+            "count by its share of the data. Leave out own_data=True."
+        )
+
+
+def refuse_unequal_rates(replica: Replica) -> None:
+    """After a step on synchronised gradients. The ranks compare their learning rates ever more rarely."""
+    if replica.step.bit_count() != 1 or replica.step < _FIRST_COMPARISON:
+        return
+    groups = [group for optimizer in replica.optimizers for group in optimizer.param_groups]
+    own = [float(group.get("lr") or 0) for group in groups]
+    first, *others = replica.group.gather(own)
+    for rank, rates in enumerate(others, start=1):
+        if not all(map(partial(math.isclose, rel_tol=1e-6), first, rates)):
+            raise ValueError(
+                f"At step {replica.step}, the learning rates are {first} on rank 0, but {rates} on rank "
+                f"{rank}, so the replicas drift apart. With own_data=True, take a schedule's length from "
+                "the batches that synclab hands out, not from this node's data set."
+            )

@@ -47,6 +47,7 @@ class SharedClock(Shares, ABC):
         return Redirected(loader) if has_indices(loader) else loader
 
     def begin_epoch(self, epoch: Epoch) -> None:
+        has_new_loader = self._has_new_loader(epoch)
         super().begin_epoch(epoch)
         assert epoch.stream is not None
         group, loader, sized = self.group, epoch.loader, math.isfinite(epoch.batches)
@@ -56,6 +57,9 @@ class SharedClock(Shares, ABC):
         self.last_step, self.wants_cut = end - 1, False
         movable = isinstance(loader, Redirected) and self.moves_samples
         pool = draw_pool(loader.loader, group.rank, group.size, group.gather) if movable else None
+        if pool is not None and has_new_loader and not self._deals_one_data_set:
+            # A batch sampler of the user's own has only now turned out to deal from one data set.
+            self._require_equal_copies(group.gather(self._new_summary()))
         turns = self.deal(steps, 0 if pool is None else loader.lookahead)
         self._feed: PooledFeed | OwnStream = epoch.stream
         if pool is not None and group.trains:

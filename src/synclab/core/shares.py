@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from synclab._piggyback import Piggyback
 from synclab._upstream import with_batch_sampler
 from synclab.balance.deals import Held, Part
 from synclab.balance.feeds import OwnStream
@@ -18,6 +19,7 @@ from synclab.balance.loaders import Redirected
 from synclab.balance.speeds import Speeds
 from synclab.balance.stopwatch import Stopwatch
 from synclab.balance.trial import LossOf
+from synclab.core import copies
 from synclab.groups.base import ReplicaGroup, ViewChange
 
 
@@ -48,6 +50,8 @@ class Shares:
     """Each rank keeps to the batches of its own loader."""
 
     can_balance = False
+    own_data = False
+    """Whether each node holds data that only it has, so that no sample may move."""
     has_cut = False
     """Whether the ranks have had batches of unequal sizes."""
 
@@ -55,12 +59,17 @@ class Shares:
         self.group, self.stopwatch = group, Stopwatch(group.device, enabled=False)
         self.speeds = Speeds(self.stopwatch, group.start_gather)
         self._loader: Any = None
+        self._compared_data: Any = None
+        """The data set whose copies the ranks have last compared."""
         self._first_index = 0
         self._started: set[int] = set()
         self.waiting: deque[Part] = deque()
         """The micro-batches that this rank has yet to train on before its gradient is complete."""
         self.held: list[Held] = []
         """In an elastic group: this rank's samples since gradients were last averaged."""
+
+    def start(self, step: int) -> None:
+        """Training begins, or is taken up, after that many steps. ``load_state_dict`` may follow."""
 
     def wrap(self, loader: Any, *, resumed: bool, splits: bool = False) -> Any:
         """What to train on in place of this rank's loader. A loop that ``splits`` runs ``further`` too."""
@@ -96,11 +105,15 @@ class Shares:
         if not self._has_new_loader(epoch):
             return
         self._loader = epoch.loader
-        counts = [count for count in self._gather_before_epoch(epoch.batches) if count is not None]
+        compares = self._deals_one_data_set and self.group.size > 1
+        with_summaries = Piggyback(self._gather_before_epoch, self._new_summary() if compares else None)
+        counts = [count for count in with_summaries(epoch.batches) if count is not None]
+        self._require_equal_copies(with_summaries.extras)
         if len(set(counts)) > 1:
             raise RuntimeError(
                 f"The ranks hold different numbers of training batches ({counts}), so some would wait "
-                f"for ever. Give them equal shards (DistributedSampler does), or limit all to {min(counts)}."
+                f"for ever. Give them equal shards (DistributedSampler does), or limit all to {min(counts)}. "
+                "If each node holds data of its own, set own_data=True."
             )
 
     def count(self, batch: Any) -> None:
@@ -158,11 +171,15 @@ class Shares:
     def loss_weight(self) -> float:
         return 1.0
 
+    def sample_weight(self) -> float:
+        """Of each sample in this rank's batch, as a multiple of the mean one's in the global batch."""
+        return 1.0
+
     def fraction(self) -> float:
         """This rank's, of the cluster's latest batch. Devices that train as one replica have equal ones."""
         return 1 / self.group.size
 
-    def end_batch(self) -> int:
+    def end_batch(self) -> float:
         """The weight of this rank's part in it."""
         self.stopwatch.lap(1)
         return 1
@@ -208,10 +225,16 @@ class Shares:
         self.regroup()
 
     def hand_over(self) -> dict[str, Any]:
-        return {}
+        # Made anew, since a data set may change with the epochs.
+        compares = self._deals_one_data_set and self.group.is_leader
+        return {"summary": copies.summary_of(self._loader) if compares else None}
 
     def join(self, state: dict[str, Any]) -> None:
-        pass
+        if state["summary"] is None:
+            return
+        summaries = {"the job": state["summary"], "this node": copies.summary_of(self._loader)}
+        if reason := copies.difference(summaries):
+            raise ValueError(f"This node was refused, since it holds other data: {reason}. {copies.ADVICE}")
 
     def state_dict(self) -> dict[str, Any]:
         return {}
@@ -222,6 +245,25 @@ class Shares:
     def close(self) -> None:
         """Let go of the loader, and so of its workers."""
         self._loader = None
+        self._compared_data = None
+
+    @property
+    def _deals_one_data_set(self) -> bool:
+        return not self.own_data and copies.deals_one_data_set(self._loader, self.group.job_size)
+
+    def _new_summary(self) -> copies.Summary | None:
+        """Of the loader's data set. None if the ranks have compared that one already."""
+        if self._loader.dataset is self._compared_data:
+            return None
+        self._compared_data = self._loader.dataset
+        return copies.summary_of(self._loader)
+
+    def _require_equal_copies(self, summaries: list[copies.Summary | None]) -> None:
+        if reason := copies.difference({f"rank {rank}": each for rank, each in enumerate(summaries)}):
+            raise ValueError(
+                f"The ranks hold different data sets, and samples are dealt as if from one: {reason}. "
+                f"{copies.ADVICE}"
+            )
 
     def _has_new_loader(self, epoch: Epoch) -> bool:
         return epoch.loader is not self._loader or epoch.reloaded

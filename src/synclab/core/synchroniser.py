@@ -16,15 +16,20 @@ from synclab.balance.stopwatch import Stopwatch
 from synclab.core import sharded
 from synclab.core.agreement import Agreement
 from synclab.core.algorithm import Algorithm, Replica, State
-from synclab.core.batch_balance import BatchBalance
 from synclab.core.batches import Batches
 from synclab.core.checkpoints import Checkpoints
 from synclab.core.cluster_steps import ClusterSteps
 from synclab.core.consensus import Consensus
 from synclab.core.cut_check import CutCheck
+from synclab.core.own_data.balance import balance_type
 from synclab.core.records import Records, Watcher
 from synclab.core.reducers import ElasticReducer, Reducer
-from synclab.core.refusals import refuse_what_cannot_be_elastic, refuse_what_needs_lockstep
+from synclab.core.refusals import (
+    refuse_unequal_rates,
+    refuse_what_cannot_be_elastic,
+    refuse_what_cannot_keep_own_data,
+    refuse_what_needs_lockstep,
+)
 from synclab.core.running_statistics import RunningStatistics
 from synclab.core.shared_clock import SharedClock
 from synclab.core.shares import Epoch, Shares
@@ -77,8 +82,11 @@ class Synchroniser(Traits):
         self._consensus = Consensus(replica)
         self._updates = UpdateListener(algorithm, replica)
         self._statistics = RunningStatistics(self.module)
+        self.group.keeps_errors_private = algorithm.own_data
         self._arrange_group()
         algorithm.attach(replica)
+        if algorithm.own_data:
+            self._keep_to_own_data()
         self._reducer = Reducer(algorithm, self._trained) if self.group.sharded else None
         """It takes the place of DDP."""
         self._views: Views | None = None
@@ -88,7 +96,7 @@ class Synchroniser(Traits):
         ddp = wrap if self._reducer is None else None
         self._wrapper = Wrapper(algorithm, replica, ddp, shares_buffers, self._note_reduction)
         self.batches = Batches(algorithm, replica)
-        self.agreement = Agreement(algorithm, replica, self._consensus, self._wrapper)
+        self.agreement = Agreement(algorithm, replica, self._consensus, self._wrapper, self._pool_statistics)
         self.checkpoints = Checkpoints(algorithm, replica, self.agreement, self._consensus)
         self.cluster_steps = ClusterSteps(self.shares) if isinstance(self.shares, SharedClock) else None
         self._wrapper.fit()
@@ -175,6 +183,7 @@ class Synchroniser(Traits):
         algorithm.start()
         if (codec := algorithm.spec().codec) is not None:
             codec.load_state_dict({})
+        self.shares.start(step)
         self.checkpoints.resume()
         self._statistics.mend()
         if algorithm.syncs_gradients or not algorithm.spec().local_optimizers:
@@ -295,6 +304,8 @@ class Synchroniser(Traits):
             self._reducer.end_step()
         if self._soundness is not None:
             self._soundness.check_weights()
+        if self.has_own_data and self.is_under_ddp:
+            refuse_unequal_rates(self.replica)
         self.replica.edits.end_step()
         self.algorithm.after_step()
         if self._views is not None:
@@ -363,6 +374,8 @@ class Synchroniser(Traits):
         self.stopwatch.resume()
         if accumulates or self.shares.waiting:
             return False
+        if not self.trains_alone:
+            self._pool_statistics()
         if self._reducer is None or self.trains_alone:
             return True
         with self.stopwatch.paused():
@@ -406,15 +419,32 @@ class Synchroniser(Traits):
     def _become_elastic(self, group: ElasticGroup, shares_buffers: bool) -> None:
         algorithm = self.algorithm
         replica = self.replica
-        spec = algorithm.spec()
         refuse_what_cannot_be_elastic(algorithm, replica)
         if type(replica.shares) is Shares:
-            check = CutCheck(group, replica.module, replica.loss_of, None)
-            replica.shares = BatchBalance(group, replica.module, optional=True, exact=spec.exact, check=check)
-            replica.shares.stopwatch.enabled = False
+            self._deal_samples()
         self._soundness = Soundness(replica, group)
         self._reducer = ElasticReducer(algorithm, self._trained, group, self._soundness, shares_buffers)
         self._views = Views(algorithm, group, self.records)
+
+    def _keep_to_own_data(self) -> None:
+        if type(self.shares) is Shares:
+            self._deal_samples()
+        refuse_what_cannot_keep_own_data(self.algorithm, self.replica)
+
+    def _deal_samples(self) -> None:
+        """For an algorithm that sizes no batch by speed."""
+        replica = self.replica
+        check = CutCheck(self.group, self.module, replica.loss_of, None)
+        exact = self.algorithm.spec().exact
+        kind = balance_type(self.has_own_data)
+        replica.shares = kind(self.group, self.module, optional=True, exact=exact, check=check)
+        replica.shares.stopwatch.enabled = False
+
+    def _pool_statistics(self) -> None:
+        """With own data, no single rank's norm layers know the pooled data."""
+        if self.has_own_data:
+            with self.stopwatch.paused():
+                self._statistics.pool(self.group, self.shares.fraction())
 
     def _hold_back(self) -> None:
         self._holding_back.close()

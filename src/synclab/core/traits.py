@@ -32,6 +32,11 @@ class Traits:
         return self.algorithm.spec().has_server
 
     @property
+    def has_own_data(self) -> bool:
+        """Whether each node's loaders hold data that only that node has."""
+        return self.algorithm.own_data
+
+    @property
     def takes_unequal_steps(self) -> bool:
         return self.algorithm.spec().unequal_steps
 
@@ -59,13 +64,13 @@ class Traits:
     @property
     def may_extend_step(self) -> bool:
         """Whether a step may turn out to need further micro-batches, with the samples of a lost node."""
-        return self.group.is_elastic
+        return self.group.is_elastic and not self.has_own_data
 
     @property
     def weighs_shards(self) -> bool:
         """Whether a sharded parameter's gradient needs the loss weight before its node averages it."""
         spec = self.algorithm.spec()
-        return self.group.sharded and bool(spec.balance or spec.auto)
+        return self.group.sharded and bool(spec.balance or spec.auto or self.has_own_data)
 
     @property
     def replays_steps(self) -> bool:

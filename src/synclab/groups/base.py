@@ -53,6 +53,8 @@ class ReplicaGroup(ABC):
     """Every rank calls the same methods in the same order. A fixed group is one whose view never changes."""
 
     is_elastic = False
+    keeps_errors_private = False
+    """Whether other ranks hear only the class of an error, whose text may quote a sample."""
     admits_nodes = False
     """Whether a node may join a job that is under way, and so needs the state of the training loop."""
     has_process_group = True
@@ -265,6 +267,10 @@ class ReplicaGroup(ABC):
         if offer is None:
             raise RuntimeError(f"Rank {source} was lost, and cannot broadcast.")
         return value if self.rank == source else offer[0]
+
+    def tally(self, numbers: list[Any]) -> list[list[Any]]:
+        """Those of each rank that the job started with. An elastic job keeps its first tally for good."""
+        return self.gather(numbers)
 
     def node_of_each_rank(self) -> list[int]:
         """Only the first call may take a message."""

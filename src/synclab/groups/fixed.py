@@ -280,7 +280,7 @@ class FixedGroup(ReplicaGroup):
                 self._set_limit(self._timeout)
 
     def _tell_the_others(self, monitor: Monitor, error: BaseException) -> None:
-        text = str(error).strip().partition("\n")[0][:500]
+        text = "" if self.keeps_errors_private else str(error).strip().partition("\n")[0][:500]
         # The first to fail may only have lost its peer.
         follows = isinstance(error, RuntimeError) and _LOST_PEER.search(str(error))
         failure = f"{type(error).__name__}: {text}".removesuffix(": ").removesuffix(".") + "."

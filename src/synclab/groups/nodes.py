@@ -23,6 +23,8 @@ class Nodes:
         self.own = next(node for node in members if dist.get_rank() in node)
         self.devices = len(self.own)
         """Of this rank's node."""
+        self.place = self.own.index(dist.get_rank())
+        """This rank's among them."""
         self.own_team = next((team for team in self.teams if dist.get_rank() in team), [])
         self.inside, self.team = (own_group(each, timeout=timeout) for each in (members, self.teams))
         self._inside_on_host = own_group(members, timeout=timeout, backend="gloo")

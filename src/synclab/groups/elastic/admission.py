@@ -65,6 +65,8 @@ class Admission:
         """This and ``has_nodes`` are the process's own until it has found its ``Job``."""
         self.epoch = 0
         """The job's, at that time."""
+        self._tally: list[list[float]] = []
+        """Filled in place, since the membership tells it to a coordinator that has restarted."""
         self._secret = handshake.job_secret()
         self._timeout = require_timeout(timeout).total_seconds() if timeout else DEFAULT_TIMEOUT_SECONDS
         self._is_hosted = coordinator is None
@@ -98,6 +100,26 @@ class Admission:
             return list(answer["notes"]) if "notes" in answer else f"ranks {answer['missing']} of its node"
 
         return self._repeat(ask)
+
+    def tally(self, numbers: list[float]) -> list[list[float]]:
+        """The first that each of the job's members has given. It waits until all have."""
+
+        def ask(waited: float) -> list[list[float]] | str:
+            answer = self._link.call("tally", rank=self.rank, numbers=numbers)
+            if answer is None:
+                return "the coordinator at {}:{}".format(*self._address)
+            if "tally" in answer:
+                return list(answer["tally"])
+            if answer.get("finished") or (
+                self._job is None and not answer["missing"] and waited > self._timeout
+            ):
+                # The job is over, which this node learns when it tries to join.
+                return [numbers]
+            return f"ranks {answer['missing']} to count their data"
+
+        if not self._tally:
+            self._tally += self._repeat(ask)
+        return self._tally
 
     def join(
         self, facts: preflight.Facts, wiring: Wiring, node_of: Callable[[Member], list[Member]]
@@ -145,7 +167,9 @@ class Admission:
         self._job = job
         self._take_up(job)
         link = self._link.with_timeout(max(job.timeout / 4, 1.0))
-        return Membership(mesh, link, job, view, job.founders[0] if self._is_hosted else None, wiring)
+        membership = Membership(mesh, link, job, view, job.founders[0] if self._is_hosted else None, wiring)
+        membership.tally = self._tally
+        return membership
 
     def _repeat(self, ask: Callable[[float], Result | str]) -> Result:
         """``ask`` gets the seconds so far. It returns a text for as long as it waits for something."""
@@ -246,6 +270,8 @@ def refuse_if_different(theirs: preflight.Facts, own: preflight.Facts) -> None:
     for key in theirs | own:
         if preflight.differ(key, theirs, own):
             advice = "Start it with the job's script and arguments, or give its own job another coordinator."
+            if key == "the number of samples":
+                advice += " If each node holds data of its own, set own_data=True on all."
             raise ValueError(
                 f"This node was refused, since the running job is another: {key} is "
                 f"{theirs.get(key, 'absent')} there, but {own.get(key, 'absent')} here. "

@@ -89,6 +89,9 @@ class Slot:
         self._job: Job | None = None
         self._heard = 0.0
         self._epoch = 0
+        self._tallied: dict[int, list[float]] = {}
+        self._tally: list[list[float]] = []
+        """Those numbers, once all members had given theirs."""
         self._has_finished = False
         self._waiting: dict[int, tuple[float, Member, Job]] = {}
         self._meeting: dict[int, tuple[str, Any]] = {}
@@ -103,6 +106,7 @@ class Slot:
             "meet": self._meet,
             "report": self._report,
             "replace": self._replace,
+            "tally": self._add_to_tally,
         }
         return self.untold.get(arguments.get("name")) or calls[call](**arguments)
 
@@ -131,6 +135,15 @@ class Slot:
         names, notes = zip(*map(self._meeting.pop, ranks), strict=True)
         self.untold |= {each: {"notes": notes} for each in names}
         return self.untold[name]
+
+    def _add_to_tally(self, rank: int, numbers: list[float]) -> dict[str, Any]:
+        if not self._is_running:
+            return {"finished": self._has_finished, "missing": []}
+        self._tallied[rank] = numbers
+        missing = [each.rank for each in View.of(self.view).members if each.rank not in self._tallied]
+        if not self._tally and not missing:
+            self._tally = [self._tallied[each] for each in sorted(self._tallied)]
+        return {"tally": self._tally} if self._tally else {"missing": missing}
 
     def _enrol(self, name: str, member: dict[str, Any], job: dict[str, Any]) -> dict[str, Any]:
         """A job starts once all its ranks are waiting, and no other is running."""
@@ -162,7 +175,13 @@ class Slot:
         return self._ask()
 
     def _report(
-        self, job: str, number: int, epoch: int, finished: bool, whole: dict[str, Any] | None = None
+        self,
+        job: str,
+        number: int,
+        epoch: int,
+        finished: bool,
+        whole: dict[str, Any] | None = None,
+        tally: Sequence[list[float]] = (),
     ) -> dict[str, Any]:
         """A member's sign of life. It gives the ``whole`` job and view where they are wanted."""
         is_known = self._job is not None and self._job.name == job
@@ -170,6 +189,7 @@ class Slot:
             self._begin(Job(**whole["job"]), whole["view"])
         elif not is_known:
             return {"replaced": self._is_running, "wants_whole": True}
+        self._tally = self._tally or list(tally)
         if number == (view := self.view)["number"]:
             self._heard, self._epoch = time.monotonic(), max(self._epoch, epoch)
         if finished and not self._has_finished:
@@ -189,6 +209,9 @@ class Slot:
         return {"view": self.view}
 
     def _begin(self, job: Job, view: dict[str, Any]) -> None:
+        if self._job is None or self._job.name != job.name:
+            self._tallied = {}
+            self._tally = []
         self._job, self._heard, self._epoch, self._has_finished = job, time.monotonic(), 0, False
         self.view = view
         self._tell()

@@ -169,6 +169,10 @@ class ElasticGroup(ReplicaGroup):
         values = self.exchange(partial(self._gather, value))
         return values if to in (None, self.rank) else []
 
+    def tally(self, numbers: list[float]) -> list[list[float]]:
+        """Through the coordinator, since a node that comes later needs it before it can join."""
+        return self.admission.tally(numbers)
+
     def start_gather(self, numbers: Floats) -> Callable[[], Floats]:
         own = torch.from_numpy(numbers.astype(np.float64))
 
@@ -326,7 +330,8 @@ class ElasticGroup(ReplicaGroup):
             self._go_home(f"the others finish the job without rank {self.admission.rank}")
 
     def explain(self, error: BaseException) -> None:
-        self._leave(f"it raised {error!r:.200}")
+        told = type(error).__name__ if self.keeps_errors_private else f"{error!r:.200}"
+        self._leave(f"it raised {told}")
 
     def close(self, *, finished: bool) -> None:
         """Afterwards this member is out, and stays the leader if it was."""

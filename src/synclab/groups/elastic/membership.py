@@ -56,6 +56,8 @@ class Membership:
         self.first_view = view
         self.epoch = 0
         self.on_note: Callable[[int, Any], None] = lambda sender, note: None
+        self.tally: list[list[float]] = []
+        """The job's, once it has one. The coordinator keeps it for nodes that come later."""
         self.position: Callable[[], list[int]] = list
         """How far this member has come, for its heartbeats."""
         self.positions: dict[str, list[int]] = {}
@@ -236,7 +238,7 @@ class Membership:
                     )
                 else:
                     place = {"number": view.number, "epoch": self.epoch, "finished": False}
-                    answer = self._link.call("report", job=job.name, whole=whole, **place)
+                    answer = self._link.call("report", job=job.name, whole=whole, tally=self.tally, **place)
                     wants_whole = bool(answer and answer.get("wants_whole"))
             except Refused:
                 answer = None

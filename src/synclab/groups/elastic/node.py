@@ -30,6 +30,7 @@ class ElasticNodes(Nodes):
 
     def __init__(self, seat: Seat, device: torch.device, meet: Callable[[Any], list[Any]]) -> None:
         self.devices = seat.devices
+        self.place = seat.local_rank
         self.members = self.teams = [[0]]
         self.own = self.own_team = [0]
         self.inside = self.team = self._inside_on_host = None

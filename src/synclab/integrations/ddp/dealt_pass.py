@@ -1,9 +1,11 @@
 """A script's pass over its training loader, once synclab deals the batches."""
 
 import weakref
+from typing import Any
 
 from synclab.core.shares import Epoch
 from synclab.core.synchroniser import Synchroniser
+from synclab.integrations.ddp import own_loaders
 from synclab.integrations.ddp.loaders import WatchedPass
 from synclab.integrations.loop.passes import EqualPasses
 
@@ -16,7 +18,7 @@ class DealtPass:
     """
 
     def __init__(
-        self, sync: Synchroniser, passes: EqualPasses, watched: WatchedPass, dealt: object, usual_depth: int
+        self, sync: Synchroniser, passes: EqualPasses, watched: WatchedPass, dealt: Any, usual_depth: int
     ) -> None:
         """``dealt`` is the loader as ``Shares.wrap`` has returned it, and ``usual_depth`` the last pass's."""
         self._passes = passes
@@ -29,12 +31,17 @@ class DealtPass:
         passes.index = 0
         # A script that resumes may have skipped those batches instead. This pass then stays as it is.
         self._is_sure = all(sync.group.gather(self.depth in (0, usual_depth) or watched.is_first_batch_held))
-        held = self.depth + 1 if self._is_sure else len(watched)
+        if sync.has_own_data and not self._is_sure and not own_loaders.has_jobs_length(watched.loader):
+            raise ValueError(
+                "With own_data=True, a script that skips batches needs a DistributedSampler on its loader."
+            )
+        length = len(dealt if sync.has_own_data else watched)
+        held = self.depth + 1 if self._is_sure else length
         # One more, for a script that fetches between the forward and the backward pass.
         read_ahead = self.depth + 1 if self._is_sure else 0
-        sync.begin_epoch(Epoch(dealt, 0, len(watched), read_ahead=read_ahead, held_batches=held))
+        sync.begin_epoch(Epoch(dealt, 0, length, read_ahead=read_ahead, held_batches=held))
         if self._is_sure and sync.batches.are_dealt:
-            watched.go_on_with(iter(dealt))  # type: ignore[call-overload]
+            watched.go_on_with(iter(dealt))
 
     def has_batch(self, fresh: list[WatchedPass], dealable: list[WatchedPass]) -> bool:
         """Whether the coming forward pass is on one of its batches, by the passes that are in use."""

@@ -14,6 +14,7 @@ from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader
 
+from synclab.integrations.ddp import own_loaders
 from synclab.integrations.loop.observing import observing
 from synclab.net.address import lead_gloo_to_first_host
 
@@ -26,6 +27,8 @@ class Listener(Protocol):
     def before_state_dict(self, module: nn.Module) -> None: ...
 
     def before_save(self) -> None: ...
+
+    def position_in(self, loader: DataLoader[Any]) -> int | None: ...
 
     def watch(self, loader: DataLoader[Any], batches: Iterator[Any]) -> Iterator[Any]: ...
 
@@ -44,6 +47,8 @@ def install(_torch: ModuleType) -> None:
         # A loader's worker may save a file or use a model too, and must not speak for its rank.
         os.register_at_fork(after_in_child=listeners.clear)
     _replace(DistributedDataParallel, "__init__", _init_ddp)
+    _replace(DataLoader, "__init__", _init_loader)
+    _replace(DataLoader, "__len__", _length)
     _replace(DataLoader, "__iter__", _iterate)
     _replace(nn.Module, "train", _train)
     _replace(nn.Module, "state_dict", _state_dict)
@@ -76,13 +81,24 @@ def _replace(owner: Any, name: str, replacement: Callable[..., Any]) -> None:
 def _init_ddp(own: Any, wrapper: DistributedDataParallel, *arguments: Any, **keywords: Any) -> None:
     from synclab.integrations.ddp.stand_in import take_over
 
+    own_loaders.post_counts()
     _, *given = inspect.signature(own).bind(wrapper, *arguments, **keywords).arguments.items()
     if not take_over(wrapper, dict(given)):
         own(wrapper, *arguments, **keywords)
 
 
+def _init_loader(own: Any, loader: DataLoader[Any], *arguments: Any, **keywords: Any) -> None:
+    own(loader, *arguments, **keywords)
+    own_loaders.note_new(loader)
+
+
+def _length(own: Any, loader: DataLoader[Any]) -> int:
+    return own_loaders.length_of(loader, own(loader))
+
+
 def _iterate(own: Any, loader: DataLoader[Any]) -> Any:
-    batches = own(loader)
+    position = listeners[-1].position_in(loader) if listeners else None
+    batches = own(own_loaders.for_a_pass(loader, position=position))
     for listener in listeners:
         batches = listener.watch(loader, batches)
     return batches

@@ -21,6 +21,7 @@ from synclab.balance.ledger import obstacle_to_cutting
 from synclab.core.algorithm import Algorithm
 from synclab.core.updates import optimizers_of
 from synclab.integrations import enabled
+from synclab.integrations.ddp import own_loaders
 from synclab.integrations.ddp.dealt_pass import DealtPass
 from synclab.integrations.ddp.loaders import LoaderWatch, WatchedPass
 from synclab.integrations.ddp.patches import listeners
@@ -43,6 +44,10 @@ _NEEDS_ONE_MODEL = "Batches can follow the devices' speeds where the script trai
 _NEEDS_REDUCTION = (
     "Batches can follow the devices' speeds with --lossy, or with --set reduction=mean if the loss is a mean "
     "of the samples' own terms."
+)
+_OWN_DATA_NEEDS_LOADER = (
+    "With own_data=True, synclab must count and hand out the training batches. So let the training thread "
+    "take them from one DataLoader, for one wrapped model."
 )
 _trainings: list["ScriptTraining"] = []
 
@@ -103,6 +108,14 @@ class ScriptTraining(Attached):
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def before_save(self) -> None:
         self._note_pause("save")
+
+    def position_in(self, loader: DataLoader[Any]) -> int | None:
+        """Where a pass over the node's own data takes it up. None if the pass is an evaluation."""
+        if not self._sync.has_own_data:
+            return None
+        if loader is self._sharded[0] and torch.is_grad_enabled():
+            return int(self._sharded[1].position())
+        return 0 if torch.is_grad_enabled() and self._listener.is_in_training_mode else None
 
     def watch(self, loader: DataLoader[Any], batches: Iterator[Any]) -> Iterator[Any]:
         return self._loaders.watch(loader, batches)
@@ -179,7 +192,7 @@ class ScriptTraining(Attached):
     def _find_loader(self) -> None:
         """Before a training batch. If it is the first of a pass, the ranks agree on who deals the rest."""
         fresh = self._loaders.fresh()
-        dealable = [each for each in fresh if obstacle_to_cutting(each.loader, self._group.size) is None]
+        dealable = [each for each in fresh if self._can_deal(each.loader)]
         current = self._listener.own_batches
         if isinstance(current, DealtPass) and current.has_batch(fresh, dealable):
             return
@@ -192,7 +205,12 @@ class ScriptTraining(Attached):
         else:
             self._keep_own_batches(_NEEDS_LOADER)
 
+    def _can_deal(self, loader: DataLoader[Any]) -> bool:
+        return self._sync.has_own_data or obstacle_to_cutting(loader, self._group.size) is None
+
     def _keep_own_batches(self, reason: str) -> None:
+        if self._sync.has_own_data:
+            raise ValueError(_OWN_DATA_NEEDS_LOADER)
         self._passes.end_own_batch()
         self._loaders.is_on = False
         self._follow_own_batches(reason)
@@ -204,8 +222,10 @@ class ScriptTraining(Attached):
         # Kept, and with it the loader's persistent workers.
         if watched.loader is not self._sharded[0]:
             self._sharded = watched.loader, self._sync.batches.dealt_from(watched.loader, resumed=True)
+            if self._sync.has_own_data:
+                own_loaders.require_length(watched.loader, len(self._sharded[1]))
         last = self._listener.own_batches
-        if not isinstance(last, DealtPass):
+        if not isinstance(last, DealtPass) and (self._sync.chooses or not self._sync.has_own_data):
             enabled.say(_MAY_DIFFER.format(watched.loader.batch_size), is_leader=self.is_leader)
         depth = last.depth if isinstance(last, DealtPass) else 0
         self._listener.own_batches = DealtPass(self._sync, self._passes, watched, self._sharded[1], depth)

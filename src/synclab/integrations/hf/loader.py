@@ -11,7 +11,7 @@ from synclab._upstream import shadowed, with_batch_sampler
 from synclab.balance.ledger import has_indices
 from synclab.core.synchroniser import Synchroniser
 from synclab.groups.base import ReplicaGroup
-from synclab.integrations.loop.sharding import has_plain_order, own_shard
+from synclab.integrations.loop.sharding import has_plain_order, own_shard, seeded_whole
 
 _OWN_ORDER = "The Trainer has a sampler of its own, whose batches may have to stay whole."
 _SPLITS_STREAM = "With split_batches, Accelerate deals the batches of an iterable data set."
@@ -23,6 +23,7 @@ def training_loader(trainer: Any, sync: Synchroniser, make: Callable[[], Any]) -
     seed = _seed_of_order(trainer.args, sync.group)
     prepare = accelerator.prepare
     prepare_loader = accelerator.prepare_data_loader
+    may_keep = not sync.must_deal_samples and not sync.has_own_data
     reasons: list[str] = []
 
     def shard(part: Any, *more: Any, **keywords: Any) -> Any:
@@ -30,11 +31,13 @@ def training_loader(trainer: Any, sync: Synchroniser, make: Callable[[], Any]) -
             return prepare(part, *more, **keywords)
         if is_a(part.batch_sampler, "BatchRebalanceSampler"):
             return part
-        if not sync.must_deal_samples and (reason := _reason_to_keep(part, accelerator.split_batches)):
+        if may_keep and (reason := _reason_to_keep(part, accelerator.split_batches)):
             reasons.append(reason)
             return prepare_loader(part, *more, **keywords)
         if accelerator.split_batches:
             part = _with_own_part_of_batches(part, sync.group.job_size)
+        if sync.has_own_data:
+            return seeded_whole(part, seed)
         has_own_order = has_indices(part) and not has_plain_order(part)
         by_batch = sync.keeps_ddps_batches or accelerator.split_batches or has_own_order
         return own_shard(part, sync.group, seed, by_batch=by_batch)

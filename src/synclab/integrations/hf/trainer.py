@@ -1,5 +1,6 @@
 """``transformers.Trainer`` with one more argument."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from synclab.integrations.hf import shards
 from synclab.integrations.hf.arguments.patches import is_deferred
 from synclab.integrations.hf.damage import newest_whole, refuse_if_damaged
 from synclab.integrations.hf.other_hosts import from_rank_zero, readable_here
+from synclab.integrations.hf.own_evaluation import gather_on_process_group, keeping_to_own_data, pooled_scores
 from synclab.integrations.hf.patches.resuming import keeping_place_in_data
 from synclab.integrations.hf.patches.training import Training, shards_over_all_nodes
 from synclab.integrations.hf.versions import too_old, warn_if_untested
@@ -25,6 +27,8 @@ class SyncedTrainer(transformers.Trainer):
     synclab_algorithm: Algorithm | None = None
     is_taken_over = False
     """Whether the algorithm is that of ``synclab.enable``."""
+    gather_scores = staticmethod(gather_on_process_group)
+    """With own data: how an evaluation's scores reach the other ranks."""
     _own_folder: str | None = None
 
     def train(self, resume_from_checkpoint: str | bool | None = None, *more: Any, **keywords: Any) -> Any:
@@ -39,10 +43,28 @@ class SyncedTrainer(transformers.Trainer):
         with readable_here(checkpoint) as folder, shadowed(self, _own_folder=checkpoint):
             return super().train(folder, *more, **keywords)
 
+    def evaluate(self, *arguments: Any, **keywords: Any) -> Any:
+        with keeping_to_own_data(self) if self._has_own_data else nullcontext():
+            return super().evaluate(*arguments, **keywords)
+
+    def predict(self, *arguments: Any, **keywords: Any) -> Any:
+        with keeping_to_own_data(self) if self._has_own_data else nullcontext():
+            return super().predict(*arguments, **keywords)
+
+    def evaluation_loop(self, *arguments: Any, **keywords: Any) -> Any:
+        output = super().evaluation_loop(*arguments, **keywords)
+        if self._has_own_data and output.metrics is not None:
+            output.metrics.update(pooled_scores(output.metrics, output.num_samples or 0, self.gather_scores))
+        return output
+
     def save_model(self, *arguments: Any, **keywords: Any) -> None:
         """As the Trainer's. For a sharded model, all ranks must call it."""
         with shards.saving_whole(self, self.model):
             super().save_model(*arguments, **keywords)
+
+    @property
+    def _has_own_data(self) -> bool:
+        return self.synclab_algorithm is not None and self.synclab_algorithm.own_data
 
     def _begin_training(self) -> None:
         if (algorithm := self.synclab_algorithm) is None:

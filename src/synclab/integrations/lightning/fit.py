@@ -68,6 +68,8 @@ class Fit:
         self.micro_batches, self._ranks_can_meet = MicroBatches(self._trainer, self.sync), ranks_can_meet
         self._patches.set(self._trainer, save_checkpoint=partial(self._save, self._trainer.save_checkpoint))
         self._add_callback()
+        if group.admits_nodes or self.sync.has_own_data:
+            self._patches.reduce_all_validation_logs(group.gather)
         if group.admits_nodes:
             self._follow_views()
 
@@ -140,7 +142,6 @@ class Fit:
 
         self.sync.after_view_changes(self._on_view)
         self._patches.before_each_fetch(between_steps)
-        self._patches.reduce_all_validation_logs(self._group.gather)
         route_metrics(self._module, self._patches, lambda: self._group if self._ranks_can_meet() else None)
 
     def _on_view(self) -> None:

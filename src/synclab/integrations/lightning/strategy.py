@@ -32,7 +32,7 @@ from synclab.groups.elastic.group import ElasticGroup
 from synclab.groups.elastic.views import Seat
 from synclab.groups.fixed import FixedGroup
 from synclab.integrations import enabled
-from synclab.integrations.lightning import launching, patches
+from synclab.integrations.lightning import launching, own_data, patches
 from synclab.integrations.lightning.checkpoints import WholeWrites, earlier_last, explained, place_on_disk
 from synclab.integrations.lightning.collectives import Collectives, Oneself
 from synclab.integrations.lightning.fit import Fit
@@ -66,6 +66,8 @@ class Adapter(DDPStrategy):
     _last_fit: Fit | None = None
     _loop: patches.LoopState
     _loaded_from, _weights_only = Path(), True
+    _evaluates_own_batch = False
+    """The ranks have unequal numbers of such batches, so no collective may be called meanwhile."""
     _place: tuple[int, int] | None = None
     """The global rank and the world size, where they had to be asked for."""
 
@@ -101,6 +103,8 @@ class Adapter(DDPStrategy):
     @property
     def distributed_sampler_kwargs(self) -> dict[str, Any]:
         group = self._group
+        if self.algorithm.own_data:
+            return own_data.sampler_arguments(group, is_training=self._trainer.training)
         if not self.algorithm.elastic:
             return {"num_replicas": self.world_size, "rank": self.global_rank}
         if group is None or self._fit is None:
@@ -147,6 +151,8 @@ class Adapter(DDPStrategy):
             group.start(self._facts(), self.spec().patience, self._kill_launched_ranks)
 
     def setup(self, trainer: Any) -> None:
+        if self.algorithm.own_data:
+            own_data.refuse_metrics_that_send_labels(trainer.lightning_module)
         with patches.instead_of_broadcasting(package_of(type(trainer)) or "", self._share_weights):
             super().setup(trainer)
 
@@ -222,7 +228,12 @@ class Adapter(DDPStrategy):
         if self._fit is not None:
             self._fit.sync.note_progress()
             self._fit.stop.before_validation_batch()
-        return super().validation_step(*args, **kwargs)
+        with shadowed(self, _evaluates_own_batch=self.algorithm.own_data):
+            return super().validation_step(*args, **kwargs)
+
+    def test_step(self, *args: Any, **kwargs: Any) -> Any:
+        with shadowed(self, _evaluates_own_batch=self.algorithm.own_data):
+            return super().test_step(*args, **kwargs)
 
     def on_validation_end(self) -> None:
         if self._fit is not None:
@@ -305,6 +316,8 @@ class Adapter(DDPStrategy):
 
     def reduce(self, tensor: Tensor, group: Any = None, reduce_op: Any = "mean") -> Any:
         reduce = self._collectives().reduce
+        if self.algorithm.own_data:
+            tensor = own_data.for_a_mean(tensor, reduce_op)
         if self._fit is None:
             return reduce(tensor, group, reduce_op)
         with self._fit.sync.waiting() if self._fit.in_batch else nullcontext():
@@ -314,6 +327,8 @@ class Adapter(DDPStrategy):
         return bool(self._collectives().reduce_boolean_decision(decision, all))
 
     def all_gather(self, tensor: Tensor, group: Any = None, sync_grads: bool = False) -> Any:
+        if self._evaluates_own_batch:
+            raise RuntimeError(own_data.GATHER_IN_A_BATCH)
         if self._fit is not None and self._fit.in_batch:
             self._fit.sync.batches.note_gather("training_step calls all_gather, which needs equal shapes.")
         return self._collectives().all_gather(tensor, group, sync_grads)
@@ -368,7 +383,7 @@ class Adapter(DDPStrategy):
     def _collectives(self) -> Any:
         if self.algorithm.elastic and (self._group is None or not self._group.is_in):
             return Oneself()
-        if self._alone:
+        if self._alone or self._evaluates_own_batch:
             return Collectives(None)
         if self._group is not None and (self._group.link is not None or not self._group.has_process_group):
             return Collectives(self._group)

@@ -52,7 +52,8 @@ class StreamEnds:
                     f"The ranks hold different numbers of training batches: rank {dist.get_rank()}'s loader "
                     f"ends after {self._end[1]}, and rank {rank}'s does not. Some would wait for ever. Set "
                     "Trainer(limit_train_batches=...) to what the shortest holds, or use "
-                    "ModelAveragingStrategy(balance='steps'), which takes streams of any length."
+                    "ModelAveragingStrategy(balance='steps'), which takes streams of any length. If each "
+                    "node holds data of its own, set own_data=True."
                 )
             time.sleep(pause)
             pause = min(2 * pause, _LONGEST_PAUSE)

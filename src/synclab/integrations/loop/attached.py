@@ -16,16 +16,17 @@ from torch.optim import Optimizer
 
 from synclab._checks import require
 from synclab._tensors import mapped
+from synclab.balance.loaders import set_epoch
 from synclab.core import sharded
 from synclab.core.algorithm import Algorithm, State
-from synclab.core.evaluation import scores_of
+from synclab.core.evaluation import own_scores_of, scores_of
 from synclab.groups import preflight
 from synclab.integrations import enabled
 from synclab.integrations.loop import files
 from synclab.integrations.loop.joining import join, require_usable, unwrapped
 from synclab.integrations.loop.own_batches import NOT_DEALT, UndealtBatches
 from synclab.integrations.loop.passes import EqualPasses, UnequalPasses
-from synclab.integrations.loop.sharding import Shard, own_shard, seed_of, set_epoch
+from synclab.integrations.loop.sharding import Shard, own_shard, seed_of, seeded_whole, shard_of_node
 from synclab.net.values import plain_entries
 
 _unfinished: list["Attached"] = []
@@ -144,15 +145,21 @@ class Attached:
         Under ``consensus()`` or ``no_grad()`` a pass is an evaluation: in equal shares, and no epoch. In
         an elastic job, whose ranks have no process group to add up their scores, each gets all of it;
         ``evaluate`` shares it there too.
-        ``split=False`` is for a loader that holds this rank's own data already. With ``micro_batches``,
+        With ``own_data=True`` the loader holds this node's data, and an evaluation gets that alone.
+        ``split=False`` is for a loader that holds this rank's shard already. With ``micro_batches``,
         each item is itself to be looped over: the parts in which this rank's share fits its device.
         """
         owner = loader.owner if isinstance(loader, Shard) else None
         require(isinstance(loader, Iterable) and owner is not self, "loader", loader, _ALL_DATA)
         if isinstance(owner, Attached):
             owner._sync.batches.cannot_cut(_SHARED_BATCHES)
-        own = own_shard(loader, self._group, seed_of(loader)) if split and owner is None else loader
-        evaluated: Any = own if self._group.has_process_group else loader
+        own = shared = loader
+        if split and owner is None and self._sync.has_own_data:
+            own = seeded_whole(loader, seed_of(loader))
+            shared = shard_of_node(loader, self._group, seed_of(loader))
+        elif split and owner is None:
+            own = shared = own_shard(loader, self._group, seed_of(loader))
+        evaluated: Any = shared if self._group.has_process_group else loader
 
         def evaluates() -> bool:
             return self.model.in_consensus or not torch.is_grad_enabled()
@@ -180,7 +187,8 @@ class Attached:
         """``score(batch)`` for each batch of a loader over all the data, in order and on every rank.
 
         The ranks share the batches, and compute on the agreed model without gradients. ``score`` returns
-        numbers or tensors, alone or in lists, tuples and dictionaries.
+        numbers or tensors, alone or in lists, tuples and dictionaries. With ``own_data=True`` each node
+        gives a loader of its own, and a tensor among the scores must be a single number.
         """
         require(isinstance(loader, Iterable) and not isinstance(loader, Shard), "loader", loader, _ALL_DATA)
         require(callable(score), "score", score, "a function of one batch")
@@ -194,7 +202,8 @@ class Attached:
             with torch.no_grad():
                 return [score(batch) for batch in loader]
         with self.consensus(), torch.no_grad():
-            return scores_of(loader, score_one, self._group)
+            gather_scores = own_scores_of if self._sync.has_own_data else scores_of
+            return gather_scores(loader, score_one, self._group)
 
     def no_sync(self) -> AbstractContextManager[None]:
         """As DDP's: around the forward and backward passes of all but a step's last batch."""

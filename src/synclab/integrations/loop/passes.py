@@ -4,13 +4,14 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import nullcontext
 from typing import Any
 
+from synclab.balance.loaders import length
 from synclab.core.algorithm import State
 from synclab.core.cluster_steps import ClusterSteps
 from synclab.core.shares import Epoch
 from synclab.core.synchroniser import Synchroniser
 from synclab.groups.roll_call import roll_call_of
 from synclab.integrations.loop.schedule import ClusterSchedule
-from synclab.integrations.loop.sharding import length, own_stream, rest_of
+from synclab.integrations.loop.sharding import own_stream, rest_of
 from synclab.integrations.loop.step_listener import StepListener
 
 _END = object()

@@ -12,7 +12,7 @@ from synclab._checks import is_a
 from synclab._upstream import with_batch_sampler
 from synclab.balance.feeds import OwnStream
 from synclab.balance.ledger import WholeBatches, has_indices
-from synclab.balance.loaders import Redirected
+from synclab.balance.loaders import Redirected, length, set_epoch
 from synclab.core.rng_state import seeded
 from synclab.groups.base import ReplicaGroup
 
@@ -22,16 +22,35 @@ def own_shard(loader: Any, group: ReplicaGroup, seed: int, *, by_batch: bool = F
     return distributed(loader, group.job_rank % group.job_size, group.job_size, seed, by_batch=by_batch)
 
 
-def distributed(loader: Any, rank: int, size: int, seed: int, *, by_batch: bool = False) -> Any:
-    """As with a ``DistributedSampler``. A loader that has one already stays as it is.
+def seeded_whole(loader: Any, seed: int) -> Any:
+    """All of a node's own data, in an order that follows the ``seed``."""
+    refuse_if_sharded(loader)
+    is_plain = has_indices(loader) and math.isfinite(length(loader)) and has_plain_order(loader)
+    return distributed(loader, 0, 1, seed) if is_plain else loader
 
-    ``by_batch`` deals whole batches in turn, not samples.
-    """
+
+def shard_of_node(loader: Any, group: ReplicaGroup, seed: int) -> Any:
+    """This device's part of its node's own data, for an evaluation."""
+    nodes = group.nodes
+    if nodes is None or nodes.devices == 1:
+        return loader
+    return distributed(loader, nodes.place, nodes.devices, seed)
+
+
+def refuse_if_sharded(loader: Any) -> None:
     if is_a(loader, "DataLoaderShard", "DataLoaderDispatcher", "_FabricDataLoader"):
         raise ValueError(
             "This loader is sharded already, and synclab deals the samples itself. Pass the bare loader: "
             "without accelerator.prepare or fabric.setup_dataloaders."
         )
+
+
+def distributed(loader: Any, rank: int, size: int, seed: int, *, by_batch: bool = False) -> Any:
+    """As with a ``DistributedSampler``. A loader that has one already stays as it is.
+
+    ``by_batch`` deals whole batches in turn, not samples.
+    """
+    refuse_if_sharded(loader)
     if not has_indices(loader) or math.isinf(length(loader)):
         return _EveryNth(loader, rank, size)
     batches = loader.batch_sampler
@@ -60,20 +79,6 @@ def has_plain_order(loader: Any) -> bool:
 def seed_of(loader: Any) -> int:
     generator = getattr(loader, "generator", None)
     return 0 if generator is None else int(generator.initial_seed() % 2**32)
-
-
-def length(loader: Any) -> float:
-    try:
-        return len(loader)
-    except TypeError:
-        return math.inf
-
-
-def set_epoch(loader: Any, epoch: int) -> None:
-    batches = getattr(loader, "batch_sampler", None)
-    for part in (loader, getattr(loader, "dataset", None), batches, getattr(batches, "sampler", None)):
-        if hasattr(part, "set_epoch"):
-            part.set_epoch(epoch)  # type: ignore[union-attr]
 
 
 def rest_of(loader: Any, first_index: int) -> Iterator[Any]:

@@ -9,7 +9,7 @@ from typing import Any
 import transformers
 
 from synclab._upstream import shadowed
-from synclab.integrations.loop.sharding import length
+from synclab.balance.loaders import length
 
 
 def skipping_batches_with(trainer: Any, skip: Callable[[Any, int], Any]) -> AbstractContextManager[None]:

@@ -19,6 +19,7 @@ from torch import Tensor
 from synclab._checks import is_a
 from synclab._upstream import shadowed
 from synclab.balance.feeds import samples_in
+from synclab.balance.loaders import length, set_epoch
 from synclab.balance.trial import COUNT_PER_SAMPLE
 from synclab.core.algorithm import Algorithm, State
 from synclab.core.cluster_steps import ClusterSteps
@@ -42,7 +43,7 @@ from synclab.integrations.loop.files import read_from_leader, write_on_leader
 from synclab.integrations.loop.joining import join, unwrapped
 from synclab.integrations.loop.observing import observing
 from synclab.integrations.loop.script_collectives import ScriptCollectives
-from synclab.integrations.loop.sharding import length, own_stream, rest_of, set_epoch
+from synclab.integrations.loop.sharding import own_stream, rest_of
 from synclab.integrations.loop.synced_model import SyncedModel
 
 FILE_NAME = "synclab.pt"
@@ -394,6 +395,9 @@ class Training(ExitStack):
     predict = evaluate
 
     def evaluation_loop(self, own: Any, loader: Any, *arguments: Any, **keywords: Any) -> Any:
+        if self._sync.has_own_data:
+            with shadowed(self._trainer, gather_scores=self._group.gather_present):
+                return own(loader, *arguments, **keywords)
         if not self._group.has_process_group and self._group.is_in:
             return SharedEvaluation(self._trainer, self._group).loop(own, loader, *arguments, **keywords)
         return own(loader, *arguments, **keywords)
