@@ -93,6 +93,25 @@ def to_quality(races: list[Race]) -> str:
     return f"{table(['', 'R', 'ideal', *names.values()], rows)}\n\n{note}"
 
 
+def with_own_data(races: list[Race]) -> str:
+    """A row for each task and cluster, with each seed's figures."""
+    rows = []
+    for race in races:
+        spec = race.example.spec
+        records = sorted(race.records, key=lambda record: record.spec.seed)
+        found = [record.result.quality for record in records if record.result.quality is not None]
+        multiples = [
+            f"{'' if each.reached else '> '}{each.seconds / each.ideal_seconds:.2f}" for each in found
+        ]
+        steps = [f"{each.steps:.0f}" for each in found]
+        gaps = [f"{each.gap:+.3f}" for each in found]
+        cells = map(", ".join, (multiples, steps, gaps))
+        rows.append(
+            [f"`{spec.task.name}`", f"`{spec.cluster.name}`", f"{found[0].ideal_seconds:.1f} s", *cells]
+        )
+    return table(["task", "cluster", "ideal", "time over the ideal", "steps", "loss over DDP's"], rows)
+
+
 def bounds(races: list[Race]) -> list[str]:
     """Auto's final loss over DDP's at the same length, beside the bound that it had given half-way."""
     pairs = []
@@ -217,6 +236,7 @@ PARTS = {
     "frontier": lambda races: {"frontier": [to_quality(races), *bounds(races)]},
     "shakespeare": lambda races: {"shakespeare": [to_quality(races), *bounds(races)]},
     "peers": lambda races: {"peers": [to_quality(races)]},
+    "own_data": lambda races: {"own_data": [with_own_data(races)]},
     "papers": papers_parts,
 }
 

@@ -42,6 +42,15 @@ tiny_shakespeare:
     tinyshakespeare.txt: 86c4e6aa9db7c042ec79f339dcb96d42b0075e16b8fc2e86bf0ca57e2dc565ed
   published_as: {tinyshakespeare.txt: input.txt}
 
+gcide:
+  credit: The GNU Collaborative International Dictionary of English, from Webster's Revised Unabridged (1913)
+  licence: GPL-2.0-or-later
+  debian_package: dict-gcide
+  installed_at: /usr/share/dictd/gcide.dict.dz
+  files:
+    gcide.txt: 802beb667e1fb666203e750f1faea60d5c202ac5430c2083c4180494609f10a7
+  published_as: {gcide.txt: gcide.dict.dz}
+
 # Ships inside scikit-learn, so there is nothing to fetch.
 digits:
   credit: Optical Recognition of Handwritten Digits, by E. Alpaydin and C. Kaynak (UCI, 1998)

@@ -47,3 +47,17 @@ def test_a_shard_stays_within_the_loaders_subset_and_is_shuffled_anew_in_each_ep
     assert again != first and sorted(again) == sorted(first)
     with pytest.raises(UsageError, match="would replace the training loader's WeightedRandomSampler"):
         Shards(DataLoader(samples, sampler=WeightedRandomSampler([1] * 100, 9)), Partition(), 2, seed=0)
+
+
+@given(st.lists(st.integers(0, 7), min_size=40, max_size=200), st.sampled_from(PARTITIONS))
+def test_shards_have_the_given_amounts(classes, partition):
+    shards = deal(np.array(classes), partition.model_copy(update={"amounts": [4, 2, 1, 1]}), 4, seed=1)
+    assert list(map(len, shards)) == [len(classes) * amount // 8 for amount in (4, 2, 1, 1)]
+    assert len(set(np.concatenate(shards))) == sum(map(len, shards))
+
+
+def test_each_node_gets_all_of_one_kind():
+    shards = deal(np.array([1, 0, 0, 2, 0]), Partition(by="kind"), 3, seed=1)
+    assert [shard.tolist() for shard in shards] == [[1, 2, 4], [0], [3]]
+    with pytest.raises(UsageError, match="3 kinds do not fit 2 nodes"):
+        deal(np.array([1, 0, 0, 2, 0]), Partition(by="kind"), 2, seed=1)

@@ -23,7 +23,7 @@ from synclab.lab.config.task import Task
 from synclab.lab.errors import UsageError
 from synclab.lab.runs.evaluate import Scorer
 from synclab.lab.runs.fitting import fit, prepared_data
-from synclab.lab.tasks.partition import labels_in, samples_of
+from synclab.lab.tasks.partition import kinds_of, labels_in, samples_of
 
 _WARM_UP, _TIMED_STEPS, _TIMED_SECONDS = 2, 10, 5.0
 
@@ -87,7 +87,10 @@ class _Watcher(Callback):
             self.work = self._name_work(module)
             if self._task.partition is not None:
                 samples_of(trainer.train_dataloader)
-                labels_in(batch, self._task.partition.label)
+                if self._task.partition.by == "kind":
+                    kinds_of(trainer.train_dataloader)
+                else:
+                    labels_in(batch, self._task.partition.label)
             if not self._steps:
                 raise _SeenEnough
             self.timing = self._task.step_time is None and self.work not in self._timed_already

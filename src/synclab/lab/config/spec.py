@@ -66,6 +66,10 @@ class RunSpec(Description):
         return bool((self.algorithm.strategy or {}).get("elastic"))
 
     @property
+    def own_data(self) -> bool:
+        return bool((self.algorithm.strategy or {}).get("own_data"))
+
+    @property
     def used_cluster(self) -> Cluster:
         cluster = self.cluster.rewired(self.algorithm.wiring).restricted(self.algorithm.scope)
         return cluster.with_node_in_front() if self._adds_a_node else cluster

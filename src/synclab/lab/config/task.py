@@ -47,12 +47,31 @@ class StepTime(Description):
 
 
 class Partition(Description):
-    """Gives the workers equal shards of unlike data."""
+    """Gives the workers shards of unlike data."""
 
-    by: Literal["label", "dirichlet"] = "dirichlet"
+    by: Literal["label", "dirichlet", "kind"] = "dirichlet"
     alpha: Positive = 0.5
     label: str | int | None = None
     """The key or position of the labels in a batch."""
+    amounts: list[Positive] | None = None
+    """The proportions of the nodes' shards, which are otherwise equal. Kinds have their own."""
+
+    @model_validator(mode="after")
+    def _check_amounts(self) -> Self:
+        if self.by == "kind" and self.amounts is not None:
+            raise ValueError("Under by: kind, each node has as much as there is of its kind. Remove amounts.")
+        return self
+
+    @property
+    def is_unequal(self) -> bool:
+        """Whether the shards differ in size, and so need ``own_data``. DDP then trains on the pooled data."""
+        return self.by == "kind" or self.amounts is not None
+
+    def in_words(self) -> str:
+        how = f"Dirichlet shards (alpha {self.alpha:g})" if self.by == "dirichlet" else f"shards by {self.by}"
+        return how + (
+            f", in amounts of {':'.join(f'{each:g}' for each in self.amounts)}" if self.amounts else ""
+        )
 
 
 class Measured(Description):

@@ -129,10 +129,7 @@ class Race:
         goal = f"validation {spec.task.metric} {spec.task.target:g}"
         facts = [f"Time to {goal}", spec.cluster.in_words()]
         if spec.task.partition:
-            how = spec.task.partition
-            facts.append(
-                "shards by label" if how.by == "label" else f"Dirichlet shards (alpha {how.alpha:g})"
-            )
+            facts.append(spec.task.partition.in_words())
         if spec.task.measured and spec.task.measured.cpu_step:
             facts.append("step time derived from this CPU")
         return f"{'; '.join(facts)}; {spec.timing}, {sample}."

@@ -87,7 +87,7 @@ def fit(
         theirs = own.pop(key, None) or []
         flags[key] = [*flags.get(key, ()), *(theirs if isinstance(theirs, list) else [theirs])]
     flags["callbacks"].append(_WithoutValidation())
-    if task.partition is not None:
+    if task.partition is not None and (spec.own_data or not task.partition.is_unequal):
         own["use_distributed_sampler"] = False
         _give_shards(spec, data, scratch, serving=int((strategy or {}).get("dedicated_node") is True))
     ours = {"max_epochs": task.epochs, "limit_val_batches": 0, "num_sanity_val_steps": 0}
@@ -111,9 +111,15 @@ def _give_shards(spec: RunSpec, data: Any, scratch: Path, serving: int) -> None:
     assert partition is not None
 
     def train_dataloader() -> Any:
-        rank, workers = data.trainer.global_rank, data.trainer.world_size - serving
+        trainer = data.trainer
+        rank = trainer.global_rank
+        workers = trainer.world_size - serving
+        if spec.own_data and trainer.num_nodes > 1:
+            # A node's devices share its data.
+            rank = trainer.node_rank
+            workers = trainer.num_nodes
         shards = Shards(whole(), partition, workers, spec.seed)
-        if rank == 0:
+        if trainer.global_rank == 0:
             write_text(scratch / "partition.json", json.dumps(shards.record(), indent=1))
         return shards.loader(max(0, rank - serving))
 

@@ -44,11 +44,8 @@ def _reason_to_skip(spec: RunSpec) -> str | None:
         return None
     if spec.timing != "emulated" or spec.algorithm.scope != "cluster" or spec.algorithm.wiring:
         return "The laboratory runs an elastic algorithm only on a whole emulated cluster, as that is wired."
-    if spec.task.steps is not None or spec.task.stop_at_target:
-        return (
-            "An elastic run trains all of a task's epochs. Set task.stop_at_target=false, and for a task "
-            "with steps, task.steps=null and a task.target."
-        )
+    if spec.task.steps is None and spec.task.stop_at_target:
+        return "An elastic run trains all of a task's epochs. Set task.stop_at_target=false."
     return None
 
 

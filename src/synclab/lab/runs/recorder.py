@@ -102,9 +102,9 @@ class Recorder(Callback):
         return bool(self.trace.steps) or self._diary is not None
 
     def begin_fit(self) -> None:
-        if self._task.steps is not None:
+        if self._task.steps is not None and not self._spec.elastic:
             dist.barrier(group=self._context.control)
-            self._fit_began = time.monotonic()
+        self._fit_began = time.monotonic()
 
     def end_fit(self, module: LightningModule) -> None:
         """A whole training has one snapshot: the model that the user holds once ``fit`` has returned."""
@@ -113,7 +113,8 @@ class Recorder(Callback):
         if self._task.steps is None:
             return
         self.trace.fit_seconds = time.monotonic() - self._fit_began
-        if self._context.worker.rank == 0:
+        # The leader of an elastic run has taken that snapshot already.
+        if self._context.worker.rank == 0 and not self._spec.elastic:
             last_tenth = self._losses[-(len(self._losses) // 10 + 1) :]
             loss = float(torch.stack(last_tenth).mean()) if last_tenth else None
             facts = {"step": len(self.trace.steps), "epoch": module.current_epoch, "train_loss": loss}

@@ -88,6 +88,13 @@ def train_whole(spec: RunSpec, folder: RunFolder, identity: str, only_timed: boo
         outcomes = job.results()
     except RankFailure as failure:
         return _end(result, spec, {"status": "failed", "reason": str(failure)})
+    goodput = None
+    if spec.elastic:
+        # The rank that has been there longest knows the whole training's time.
+        traces = sorted(
+            (each for each in outcomes if isinstance(each, Trace)), key=lambda each: -each.fit_seconds
+        )
+        outcomes, goodput = _from_diaries(spec, folder.scratch, traces, job.faults)
     for lost in (outcome for outcome in outcomes if isinstance(outcome, RankFailure)):
         return _end(result, spec, {"status": "failed", "reason": str(lost)})
     (last,) = Snapshots(folder.scratch).collect()
@@ -97,7 +104,7 @@ def train_whole(spec: RunSpec, folder: RunFolder, identity: str, only_timed: boo
         _save_checkpoint(last, folder.scratch / folder.checkpoint.name)
     score = Score(last["step"], last["train_loss"], None if loss is None else value)
     findings = _findings(spec, outcomes, [score], only_timed)
-    return _end(result, spec, findings | {"loss": loss})
+    return _end(result, spec, findings | {"loss": loss, "goodput": goodput})
 
 
 def _begin(spec: RunSpec, identity: str) -> tuple[Result, pytorch_lightning.LightningDataModule]:

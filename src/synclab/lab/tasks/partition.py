@@ -1,4 +1,4 @@
-"""Gives each worker a shard of its own, in which some labels are commoner than others."""
+"""Gives each worker a shard of its own, of one kind, or in which some labels are commoner than others."""
 
 import hashlib
 from collections.abc import Iterator, Mapping
@@ -20,6 +20,7 @@ FORMAT = 1
 _LABEL_KEYS = ("label", "labels", "target", "targets", "y")
 _WHOLE_SAMPLERS = (torch_data.SequentialSampler, torch_data.RandomSampler, torch_data.DistributedSampler)
 _FITTING_ROUNDS = 200
+_LABELS_AT_ONCE = 256
 
 
 class Shards:
@@ -30,8 +31,12 @@ class Shards:
         self._samples = samples_of(loader)
         if len(self._samples) < workers:
             raise UsageError(f"task.partition: {len(self._samples)} samples cannot fill {workers} shards.")
-        batches = BatchSampler(self._samples.tolist(), loader.batch_sampler.batch_size, drop_last=False)
-        labels = [labels_in(batch, partition.label) for batch in with_batch_sampler(loader, batches)]
+        if partition.by == "kind":
+            labels = [kinds_of(loader)[self._samples]]
+        else:
+            size = max(loader.batch_sampler.batch_size, _LABELS_AT_ONCE)
+            batches = BatchSampler(self._samples.tolist(), size, drop_last=False)
+            labels = [labels_in(batch, partition.label) for batch in with_batch_sampler(loader, batches)]
         self._names, self._classes = np.unique(np.concatenate(labels), return_inverse=True)
         self._places = deal(self._classes, partition, workers, seed)
 
@@ -51,33 +56,55 @@ class Shards:
                 "indices_sha256": hashlib.sha256(indices.tobytes()).hexdigest(),
             }
 
-        settings = self._partition.model_dump(exclude={"alpha"} if self._partition.by == "label" else None)
+        settings = self._partition.model_dump(
+            exclude=None if self._partition.by == "dirichlet" else {"alpha"}
+        )
         workers = [described(places) for places in self._places]
         return {"format": FORMAT, **settings, "seed": self._seed, "workers": workers}
 
 
 def deal(classes: Integers, partition: Partition, workers: int, seed: int) -> list[Integers]:
     """Positions in ``classes``, which count from 0, for each worker. Fewer than ``workers`` are left over."""
-    random, size = np.random.default_rng(seed), len(classes) // workers
-    kept = random.permutation(len(classes))[: size * workers]
     kinds = int(classes.max()) + 1
+    amounts = np.bincount(classes) if partition.by == "kind" else np.array(partition.amounts or [1] * workers)
+    if len(amounts) != workers:
+        what = "kinds" if partition.by == "kind" else "amounts"
+        raise UsageError(
+            f"task.partition: {len(amounts)} {what} do not fit {workers} nodes. Give each node one."
+        )
+    if partition.by == "kind":
+        return [np.flatnonzero(classes == kind) for kind in range(kinds)]
+    random = np.random.default_rng(seed)
+    sizes = (len(classes) * amounts // amounts.sum()).astype(np.int64)
+    kept = random.permutation(len(classes))[: sizes.sum()]
     kept = kept[np.argsort(random.permutation(kinds)[classes[kept]], kind="stable")]
     if partition.by == "label":
-        return np.split(kept, workers)
+        return np.split(kept, sizes.cumsum()[:-1])
 
     groups = np.split(kept, np.flatnonzero(np.diff(classes[kept])) + 1)
     counts = np.array([[len(group)] for group in groups])
     shares = random.dirichlet([partition.alpha] * workers, len(groups)).clip(1e-12)
-    # Ranks need equal numbers of batches. Scaling rows and columns in turn keeps the draw's odds ratios.
+    # Scaling rows and columns in turn gives the shards their sizes, and keeps the draw's odds ratios.
     for _ in range(_FITTING_ROUNDS):
-        shares *= size / shares.sum(axis=0)
+        shares *= sizes / shares.sum(axis=0)
         shares *= counts / shares.sum(axis=1, keepdims=True)
     ends = shares.cumsum(axis=1)[:, :-1].round().astype(np.int64)
     pieces = [np.split(group, cuts) for group, cuts in zip(groups, ends, strict=True)]
     hands = [random.permutation(np.concatenate(own)) for own in zip(*pieces, strict=True)]
-    spare = np.concatenate([hand[size:] for hand in hands])
-    extras = np.split(spare, np.cumsum([max(0, size - len(hand)) for hand in hands])[:-1])
-    return [np.concatenate([hand[:size], extra]) for hand, extra in zip(hands, extras, strict=True)]
+    spare = np.concatenate([hand[size:] for hand, size in zip(hands, sizes, strict=True)])
+    extras = np.split(spare, (sizes - list(map(len, hands))).clip(0).cumsum()[:-1])
+    return [
+        np.concatenate([hand[:size], extra]) for hand, size, extra in zip(hands, sizes, extras, strict=True)
+    ]
+
+
+def kinds_of(loader: Any) -> NDArray[Any]:
+    if not hasattr(loader.dataset, "kinds"):
+        raise UsageError(
+            "task.partition: by: kind needs a training set with the attribute kinds, which has an entry for "
+            "each sample."
+        )
+    return np.asarray(loader.dataset.kinds)
 
 
 def samples_of(loader: Any) -> Integers:

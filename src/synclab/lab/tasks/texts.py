@@ -22,7 +22,7 @@ _SCORING_TOKENS = 1024
 _PARTS = 20
 
 
-class _TextData(InMemory):
+class TextData(InMemory):
     """A sample is ``window`` tokens, and the token that follows each. ``batch_size`` is for each worker.
 
     The vocabulary is ``<unk>``, which stands for all the rest, and the whole training split's commonest
@@ -107,7 +107,7 @@ def _stacked(samples: list[Batch]) -> Batch:
     return tuple(torch.stack(part) for part in zip(*samples, strict=True))
 
 
-class PennTreebank(_TextData):
+class PennTreebank(TextData):
     """Mikolov's three files: 929,589, 73,760 and 82,430 words, from a vocabulary of 10,000."""
 
     def load(self) -> dict[str, Sequence[str]]:
@@ -116,7 +116,7 @@ class PennTreebank(_TextData):
         return {split: self._tokens((folder / name).read_text("utf-8")) for split, name in names.items()}
 
 
-class KingJamesBible(_TextData):
+class KingJamesBible(TextData):
     """One verse a line, in one fixed shuffle, so that the start of each split samples every book."""
 
     def load(self) -> dict[str, Sequence[str]]:
@@ -128,7 +128,7 @@ class KingJamesBible(_TextData):
         return {split: self._tokens("".join(part)) for split, part in _split(verses).items()}
 
 
-class TinyShakespeare(_TextData):
+class TinyShakespeare(TextData):
     """As nanoGPT has it (https://github.com/karpathy/nanoGPT): the first 90% train, and the rest validate.
 
     There is no third part, so the test split is the validation split. A vocabulary of exactly the text's
@@ -147,7 +147,7 @@ class TinyShakespeare(_TextData):
         return distinct if len(distinct) == self.vocabulary_size else super()._vocabulary_of(tokens)
 
 
-class TextFile(_TextData):
+class TextFile(TextData):
     """Your own text. It is read at once, so that planning finds what is wrong with it.
 
     A file that does not have the given ``sha256`` is refused. One that is not Unicode needs its ``encoding``.
