@@ -87,7 +87,10 @@ def _needs_step_time(spec: RunSpec) -> bool:
 def _is_incomplete(spec: RunSpec) -> bool:
     task = spec.task
     unknown = not (task.snapshot_samples or task.steps) or not isinstance(task.data.get("batch_size"), int)
-    return unknown or _needs_step_time(spec) or task.partition is not None
+    # A shipped task with unequal shards is known to work, and its data may have to be fetched first.
+    is_shipped = task.data["_target_"].startswith("synclab.")
+    has_untried_shards = task.partition is not None and not (is_shipped and task.partition.is_unequal)
+    return unknown or _needs_step_time(spec) or has_untried_shards
 
 
 def _identity(spec: RunSpec) -> str:

@@ -130,16 +130,8 @@ def _check_task(task: Task, model: object, data: object) -> None:
 
 def _check_shards(spec: RunSpec, stated: Spec) -> None:
     partition = spec.task.partition
-    name = spec.algorithm.name
-    if spec.own_data and partition is None:
-        raise UsageError(f"The algorithm {name!r} has own_data, so give the nodes some: set task.partition.")
-    if partition is None or spec.own_data:
+    if partition is None or spec.own_data or spec.mismatch_of_data:
         return
-    if partition.is_unequal and name != "ddp":
-        raise UsageError(
-            f"task.partition gives the nodes unequal amounts, which {name!r} cannot train on. Set "
-            "algorithm.strategy.own_data=true. The algorithm ddp trains on the pooled data."
-        )
     if stated.balance == "batch":
         raise UsageError(
             f"The algorithm {spec.algorithm.name!r} moves samples between workers, and task.partition gives "

@@ -70,6 +70,16 @@ class RunSpec(Description):
         return bool((self.algorithm.strategy or {}).get("own_data"))
 
     @property
+    def mismatch_of_data(self) -> str | None:
+        """Why the algorithm cannot train on the data as the task deals it, or None."""
+        partition = self.task.partition
+        if self.own_data:
+            return "It needs nodes with data of their own. Set task.partition." if partition is None else None
+        if partition is None or not partition.is_unequal or self.algorithm.name == "ddp":
+            return None
+        return "The nodes hold unequal amounts of data, so set algorithm.strategy.own_data=true."
+
+    @property
     def used_cluster(self) -> Cluster:
         cluster = self.cluster.rewired(self.algorithm.wiring).restricted(self.algorithm.scope)
         return cluster.with_node_in_front() if self._adds_a_node else cluster

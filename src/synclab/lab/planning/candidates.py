@@ -32,7 +32,8 @@ class Candidate:
     def choice(self, setting: Setting) -> Choice | None:
         if self.stated is None or self.stated.auto is None:
             return None
-        allowed = Constraints(self.stated.auto == "lossy", balance=self.spec.task.partition is None)
+        may_cut = self.spec.task.partition is None or self.spec.own_data
+        allowed = Constraints(self.stated.auto == "lossy", balance=may_cut)
         return choose(setting, allowed)
 
     def stand_in(self, setting: Setting) -> RunSpec | None:
@@ -44,6 +45,7 @@ class Candidate:
             step = predict(method, setting)
             strategy = {"_target_": "synclab.PartialAveragingStrategy", "every": round(step.every, 1)}
             strategy |= {"bits": step.bits, "accelerate": method.accelerate}
+            strategy |= {"own_data": True} if self.spec.own_data else {}
             algorithm = Algorithm(name="partial_averaging", strategy=strategy)
         return None if algorithm.timing_dependent else self.spec.model_copy(update={"algorithm": algorithm})
 

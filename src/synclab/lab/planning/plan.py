@@ -66,7 +66,7 @@ def _question(runs: list[Run], flags: Flags) -> _Question:
     candidates = [
         Candidate.of(label_of(run), run.spec.model_copy(update={"cluster": cluster}))
         for run in runs
-        if python_for(flags.door, run.spec) is not None
+        if python_for(flags.door, run.spec) is not None and not run.spec.mismatch_of_data
     ]
     candidates = [
         each

@@ -40,8 +40,8 @@ def _reason_to_skip(spec: RunSpec) -> str | None:
     """Why a run cannot be measured. That is no error, so that a sweep over all algorithms goes on."""
     if spec.timing == "predicted" and spec.algorithm.timing_dependent:
         return "Its course depends on timing, which a run over loopback does not have."
-    if not spec.elastic:
-        return None
+    if spec.mismatch_of_data or not spec.elastic:
+        return spec.mismatch_of_data
     if spec.timing != "emulated" or spec.algorithm.scope != "cluster" or spec.algorithm.wiring:
         return "The laboratory runs an elastic algorithm only on a whole emulated cluster, as that is wired."
     if spec.task.steps is None and spec.task.stop_at_target:
