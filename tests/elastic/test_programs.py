@@ -2,8 +2,10 @@
 
 import os
 import shutil
+import statistics
 import sys
 import threading
+from collections import Counter
 from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
@@ -225,8 +227,14 @@ def test_the_job_trains_on_while_mlflow_is_down(tmp_path, caplog):
     assert "was not told who left or joined: MLflow is down" in caplog.text
 
 
-def test_a_joiner_gets_the_state_in_small_messages(tmp_path):
+def test_a_joiner_gets_the_state_in_small_messages_and_makes_no_second_copy(tmp_path):
     sizes = []
+    made = []
+
+    def empty_tensor(form, own=transfer.empty_tensor):
+        made.append(own(form))
+        return made[-1]
+
     with patch.object(transfer, "_MESSAGE_BYTES", 256), running(Job(tmp_path, ranks=2), hold=5) as cluster:
         cluster.reach(0, 5)
         own = Mesh.send
@@ -235,11 +243,35 @@ def test_a_joiner_gets_the_state_in_small_messages(tmp_path):
             sizes.extend([len(packet[1])] * topic.endswith(":state"))
             own(mesh, path, view, topic, packet)
 
-        with patch.object(Mesh, "send", send):
+        with patch.object(Mesh, "send", send), patch.object(transfer, "empty_tensor", empty_tensor):
             cluster.admit(cluster.node(2))
             assert_ddps_model(cluster, [0, 1, 2])
     # The weights, and Adam's two moments.
     assert sum(sizes) >= 3 * jobs.weights(jobs.network(cluster.job)).nbytes and max(sizes) < 3 * 256
+    # The weights have arrived in the model, and the moments in the tensors that the optimiser has kept.
+    (optimizer,) = cluster.nodes[2].sync._optimizers
+    kept = {state[key].data_ptr() for state in optimizer.state.values() for key in ("exp_avg", "exp_avg_sq")}
+    assert {tensor.data_ptr() for tensor in made if tensor.dtype == torch.float64} == kept
+
+
+@pytest.mark.slow
+def test_a_nodes_messages_in_a_step_grow_far_slower_than_the_job(tmp_path):
+    def messages_of_a_node(ranks):
+        own = Mesh.send
+        sent = Counter()
+
+        def send(mesh, path, view, topic, packet):
+            # Heartbeats belong to no view, and steps 2 to 4 hold no checkpoint.
+            sent[mesh.life.rank] += view is not None and 1 <= mesh.life.shared.step < 4
+            own(mesh, path, view, topic, packet)
+
+        job = Job(tmp_path / str(ranks), ranks=ranks, epochs=1, samples=16 * ranks, timeout=100)
+        with patch.object(Mesh, "send", send), running(job) as cluster:
+            assert_ddps_model(cluster, list(range(ranks)))
+        return statistics.median(sent.values())
+
+    # With a message to each peer, it would be five times as many.
+    assert 0 < messages_of_a_node(16) <= 2.5 * messages_of_a_node(4)
 
 
 @pytest.mark.slow(keep="loop")

@@ -197,11 +197,19 @@ class AgreedModel:
 
     def hand_over(self) -> dict[str, Any]:
         """What a node that joins needs beside the ``state_dict``, for ``load_local_state`` and ``join``."""
-        return {"thawed": self._thawed, "statistics": self._statistics, "trained": sorted(self._were_trained)}
+        return {
+            "thawed": self._thawed,
+            "statistics": self._statistics,
+            "trained": sorted(self._were_trained),
+            "momenta": self._momenta,
+        }
 
     def join(self, state: dict[str, Any]) -> None:
         self._statistics = mapped(self._stored, state["statistics"])
         self._were_trained = set(state["trained"])
+        # Taken out one by one, so that they never lie in memory twice.
+        received = state["momenta"]
+        self._momenta = {name: self._stored(received.pop(name)) for name in list(received)}
 
     def close(self) -> None:
         self._replica.edits.watch({})
