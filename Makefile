@@ -7,7 +7,7 @@ FIND_CHROMIUM := { command -v chromium || command -v chromium-browser || command
 # pip compiles nothing here, so Python must keep what it compiles on import.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run results test test-all test-versions test-slurm gpu-check slurm-packages lint ui browser system-browser lock
+.PHONY: run results test pytest test-all test-versions test-slurm gpu-check slurm-packages lint ui browser system-browser lock
 
 run: .venv/.compiled
 	@$(BIN)/synclab run "$(STUDY)"
@@ -17,9 +17,11 @@ results: .venv/.compiled
 		$(BIN)/synclab run $$study --retry || exit; done
 	$(BIN)/python benchmarks/results.py
 
-# apt works beside pip, and then mypy beside the first imports. make waits for all, and reports any that fails.
+# apt works beside pip, and then mypy fills the time in which tests wait. make reports any part that fails.
 test:
-	@$(MAKE) --no-print-directory --jobs 4 browser lint .venv/.imported $(MEANWHILE)
+	@$(MAKE) --no-print-directory --jobs 5 pytest lint $(MEANWHILE)
+
+pytest: browser .venv/.imported
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(SELECTION)
 
 test-all: .venv/.front-ends

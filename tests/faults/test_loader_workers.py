@@ -49,6 +49,7 @@ def signalled(context, method):
     return trainer.global_step, process.exitcode, [each.pid for each in family]
 
 
+@pytest.mark.slow(keep="fork]|spawn")
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
 def test_a_worker_outlives_a_sigterm_that_its_rank_did_not_send(method):
     ((steps, later, family),) = on_ranks(1, signalled, method)

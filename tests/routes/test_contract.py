@@ -57,7 +57,7 @@ def sums_and_gathers(context, name, nodes):
 
 @each_route
 @pytest.mark.parametrize("nodes", [[0, 1, 2, 3], [0, 0, 1, 2, 3, 2], [0, 0]], ids=["4", "uneven", "one node"])
-@pytest.mark.slow(keep="4-|uneven-ring|one node-ring")
+@pytest.mark.slow(keep="4-(native|ps|bml)|uneven-ring|one node-ring")
 def test_sums_and_gathers_equal_one_process(name, nodes):
     assert_same_bits(on_ranks(len(nodes), sums_and_gathers, name, nodes))
 
@@ -85,7 +85,7 @@ def with_every_codec(context, name):
 
 
 @each_route
-@pytest.mark.slow(keep="native|ring|bml")
+@pytest.mark.slow(keep="native|bml")
 def test_every_codec_leaves_the_same_bits_and_loses_nothing(name):
     assert_same_bits(on_ranks(5, with_every_codec, name))
 
