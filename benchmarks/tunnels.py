@@ -61,6 +61,11 @@ class Tunnels:
             time.sleep(outage)
             run("ip", "address", "add", f"{NEW_PUBLIC_ADDRESS}/24", "dev", network.DATA_PORT)
 
+    def await_handshakes(self, node: int) -> None:
+        """A user's tunnels are up before the job starts."""
+        while "0" in run("wg", "show", f"wg{node}", "latest-handshakes").split():
+            time.sleep(0.05)
+
     def endpoints_of_the_home(self) -> set[str]:
         """Where the other hosts now believe it to be."""
         key = run("wg", "pubkey", text=self._keys[self._home])

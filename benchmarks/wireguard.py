@@ -47,10 +47,12 @@ def cluster_of(job: dict) -> Cluster:
     return Cluster.checked({"nodes": NODES, "network": links})
 
 
-def start_torchrun(node: int, host: int, first_host: str, variables: dict[str, str], run: Path) -> None:
+def start_torchrun(node: int, first_host: str, secret: str, run: Path, vpn: tunnels.Tunnels | None) -> None:
     """torchrun and its rank are forked, since eight imports of PyTorch would outlast the training."""
-    namespaces.enter_network(host)
-    os.environ.update(variables)
+    if vpn:
+        namespaces.enter_network(vpn.hosts[node])
+        vpn.await_handshakes(node)
+    os.environ.update(SYNCLAB_SECRET=secret, OMP_NUM_THREADS="1")
     torch.set_num_threads(1)
     place = ["--nnodes", str(NODES), "--node-rank", str(node), "--master-addr", first_host]
     torchrun.main([*place, "--start-method", "fork", "--run-path", str(JOB), str(run)])
@@ -70,13 +72,12 @@ def train(job: dict, run: Path) -> int:
     cluster = cluster_of(job)
     nodes = Nodes(cluster, print, job["seed"])
     vpn = tunnels.Tunnels(nodes, job["congestion"]) if job["links"] == "wireguard" else None
-    hosts = vpn.hosts if vpn else nodes.hosts
     first_host = tunnels.tunnel_address(0) if vpn else network.node_address(0, NODES, cluster.network)
-    variables = {"SYNCLAB_SECRET": secrets.token_hex(), "OMP_NUM_THREADS": "1"}
+    secret = secrets.token_hex()
 
     def start(worker: Worker) -> GroupLeader:
         node = worker.node
-        leader = GroupLeader(partial(start_torchrun, node, hosts[node], first_host, variables, run))
+        leader = GroupLeader(partial(start_torchrun, node, first_host, secret, run, vpn))
         # A process with threads cannot be forked, so this one starts last.
         if vpn and node == NODES - 1:
             change = partial(change_address_half_way, vpn, run, job["outage"])

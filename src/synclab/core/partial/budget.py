@@ -30,6 +30,8 @@ _MOST_GROWTHS = 4
 _OVERRUN = 1.15
 # An exchange that takes this many times as long as planned may have stalled.
 _STALL = 1.5
+# Stalls may follow one another, so the exchange that is on time may be the last of this many.
+_STALL_EXCHANGES = 3
 _FIRST_PATIENCE = 8
 _MORE_PATIENCE = 3
 _MOST_PATIENCE = 200
@@ -106,8 +108,8 @@ class Budget:
     room: float = ROOM
     stalls: Stalls | None = None
     """Takes over the estimate while exchanges stall, as on a far link that loses packets."""
-    rate_before_delay: float | None = None
-    """The estimate before the last exchange, if that was so late that it may have stalled."""
+    rates_before_delays: list[float] = field(default_factory=list)
+    """For each of the last exchanges: the estimate before it if it may have stalled, and else 0."""
 
     def __post_init__(self) -> None:
         # A checkpoint holds plain values.
@@ -240,22 +242,23 @@ class Budget:
         return not plan.blocks or (plan.may_stall and on_the_link < plan.period * self.step / 2)
 
     def _shows_a_stall(self, size: int, seconds: float) -> bool:
-        """Whether the last exchange was far too late and this one is on time. If so, ``stalls`` takes over.
+        """Whether a recent exchange was far too late and this one is on time. If so, ``stalls`` takes over.
 
-        Where a link has narrowed, or a shaper's bucket is empty, the next exchange is late as well.
+        Where a link has narrowed, or a shaper's bucket is empty, the next exchanges are late as well.
         """
-        before = self.rate_before_delay
-        if before is not None and size / seconds >= before:
+        before = max(self.rates_before_delays, default=0.0)
+        if 0 < before <= size / seconds:
             self.stalls = Stalls(before)
             self.bytes_per_second = before
-            self.rate_before_delay = None
+            self.rates_before_delays = []
             self.until_probe = 0
             return True
         expected = size / self.bytes_per_second
         # On a near link a lost packet is sent again within the slack.
         is_far = self.channels > 1 and self.latency > self.step / 2
         is_delayed = seconds > _STALL * expected and seconds - expected > self.latency / TRIPS
-        self.rate_before_delay = self.bytes_per_second if is_far and is_delayed else None
+        rate = self.bytes_per_second if is_far and is_delayed else 0.0
+        self.rates_before_delays = [*self.rates_before_delays, rate][-_STALL_EXCHANGES:]
         return False
 
     def _note_among_stalls(self, plan: Plan, seconds: float) -> None:
