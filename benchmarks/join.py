@@ -85,7 +85,8 @@ def work(rank: int, name: str, layers: int, addresses, has_trained, may_go_on, r
     found: dict = {}
     measure_joins(found)
     sync = synclab.attach(model, optimizer, algorithm, timeout=timedelta(seconds=60))
-    for batch in sync.shard(DataLoader(torch.randn(400, WIDTH), 3)):
+    samples = torch.randn(400, WIDTH, generator=torch.Generator().manual_seed(0))
+    for batch in sync.shard(DataLoader(samples, 3)):
         if found:
             break
         sync.model(batch).square().mean().backward()
@@ -96,6 +97,13 @@ def work(rank: int, name: str, layers: int, addresses, has_trained, may_go_on, r
             may_go_on.wait()
     results.put((rank, found))
     time.sleep(1e6)
+
+
+def wait_until(condition, nodes) -> None:
+    while not condition():
+        if not all(node.is_alive() for node in nodes):
+            raise SystemExit("A node has failed.")
+        time.sleep(0.1)
 
 
 def join(name: str, layers: int) -> dict[int, dict]:
@@ -112,11 +120,10 @@ def join(name: str, layers: int) -> dict[int, dict]:
     try:
         for _ in nodes:
             addresses.put("{}:{}".format(*coordinator.address))
-        has_trained.wait(600)
-        while len(coordinator.slots[0].view["members"]) < 3 and all(node.is_alive() for node in nodes):
-            time.sleep(0.1)
+        wait_until(lambda: has_trained.is_set() and len(coordinator.slots[0].view["members"]) == 3, nodes)
         may_go_on.set()
-        return dict(results.get(timeout=600) for _ in nodes)
+        wait_until(lambda: results.qsize() == len(nodes), nodes)
+        return dict(results.get() for _ in nodes)
     finally:
         for node in nodes:
             node.kill()
