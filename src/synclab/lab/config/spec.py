@@ -75,7 +75,8 @@ class RunSpec(Description):
         partition = self.task.partition
         if self.own_data:
             return "It needs nodes with data of their own. Set task.partition." if partition is None else None
-        if partition is None or not partition.is_unequal or self.algorithm.name == "ddp":
+        has_pooled_data = self.algorithm.name == "ddp" or self.algorithm.scope == "device"
+        if partition is None or not partition.is_unequal or has_pooled_data:
             return None
         return "The nodes hold unequal amounts of data, so set algorithm.strategy.own_data=true."
 
