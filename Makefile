@@ -57,8 +57,9 @@ lint: .venv/.dev
 
 # The same as `mlflow ui`, with telemetry and online look-ups off.
 ui: .venv/.compiled
+	@MLFLOW_DISABLE_TELEMETRY=true $(BIN)/python -m synclab.lab.runs.ui_address
 	MLFLOW_DISABLE_TELEMETRY=true MLFLOW_MODEL_CATALOG_URI= MLFLOW_SERVER_ENABLE_JOB_EXECUTION=false \
-		$(BIN)/mlflow ui --workers 1
+		$(BIN)/mlflow ui --workers 1 --uvicorn-opts '--log-level warning'
 
 system-browser:
 	@$(FIND_CHROMIUM) || [ "$$(id -u)" != 0 ] \

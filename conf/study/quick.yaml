@@ -1,4 +1,4 @@
 task: digits
 cluster: emulated
-algorithm: [single, ddp, torch_powersgd, powersgd, diloco]
+algorithm: [single, ddp, torch_powersgd, diloco, auto]
 seed: 0

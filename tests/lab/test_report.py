@@ -2,18 +2,22 @@ import csv
 import math
 import re
 import shutil
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
+from matplotlib.colors import rgb_to_hsv, to_rgb
 from pytorch_lightning import Trainer
 
 import synclab
 from synclab.lab.cli import main
 from synclab.lab.config.catalogue import Catalogue
+from synclab.lab.config.study_file import study_axes
 from synclab.lab.config.sweep import expand
 from synclab.lab.plain_tables import as_latex
 from synclab.lab.report import curves, plots, sweeps
 from synclab.lab.report.build import build_report, export_plots, finished
+from synclab.lab.report.colours import colours_of
 from synclab.lab.report.python_line import python_of
 from synclab.lab.report.races import races_of
 from synclab.lab.runs.folder import RunFolder
@@ -171,6 +175,22 @@ def test_the_table_and_the_plot_give_one_median_and_each_column_says_where_it_wa
     assert (row["sent to target"], row["steps at end"], row["sent at end"]) == ("3.12 kB", "100", "5 kB")
     (axes,) = curves.quality(*races_here(), "steps").figure.axes
     assert [line.get_xdata()[0] for line in axes.lines if line.get_marker() == "o"] == [62.5]
+
+
+def test_a_dot_lies_on_its_curve_where_a_snapshot_has_passed_the_target():
+    report([{"seconds": 8, "values": [0.5, 0.99]}])
+    (axes,) = curves.quality(*races_here(), "time").figure.axes
+    assert [line.get_xydata().tolist() for line in axes.lines if line.get_marker() == "o"] == [[[8, 0.99]]]
+
+
+def test_the_quick_study_has_auto_and_no_two_colours_alike():
+    names = [run.spec.algorithm.name for run in expand(Catalogue(), study_axes(Catalogue(), "quick"))]
+    assert "auto" in names
+    hues = [rgb_to_hsv(to_rgb(hue)) for hue, _ in colours_of(zip(names, names, strict=True)).values()]
+    # A grey has no place on the colour wheel, and there may be one.
+    places = sorted(360 * place for place, saturation, _ in hues if saturation)
+    assert len(places) >= len(names) - 1
+    assert min(later - place for place, later in pairwise([*places, places[0] + 360])) > 30
 
 
 def test_an_algorithm_keeps_its_colour_whatever_its_place_and_its_rivals():

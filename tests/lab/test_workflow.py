@@ -15,6 +15,7 @@ import psutil
 import pytest
 
 from synclab.lab import cli
+from synclab.lab.runs.ui_address import address_of_runs
 from tests.lab.support import ready_store, summary, tracked, write_conf
 from tests.support import ROOT, SYNCLAB, eventually, survivors
 
@@ -161,7 +162,7 @@ def test_plain_mlflow_ui_compares_the_runs(quick, browser):
         eventually(answers)
         page.route(re.compile(r"^https?://(?!127\.0\.0\.1)"), lambda route: route.abort())
         page.set_default_timeout(90_000)
-        page.goto(f"{address}/#/experiments/{runs[0].info.experiment_id}/runs")
+        page.goto(address_of_runs(address))
         parent = page.get_by_role("gridcell").filter(has=page.get_by_role("link", name="quick", exact=True))
         parent.locator("button").first.click()
         for each in runs:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 PALETTE = (
     *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"),
-    *("#8C564B", "#6A3D9A", "#999933", "#555555", "#B2182B", "#1B2A80", "#E7298A", "#005A46"),
+    *("#8C564B", "#6A3D9A", "#999933", "#555555", "#B2182B", "#1B2A80", "#66C61E", "#005A46"),
 )
 _FIXED = ("auto", "single", "ddp", "torch_powersgd", "torch_post_local", "diloco_published", "sparse_loco")
 _LIGHTEST, _DARKEST = 0.5, -0.45

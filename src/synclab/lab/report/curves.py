@@ -56,7 +56,9 @@ def quality(race: Race, against: str) -> Plot:
             axes.fill_between(own.at, own.lowest, own.highest, color=hue, alpha=0.18, linewidth=0)
         if entrant.finished and len(own.at) > 1:
             reached = entrant.to_target(field)
-            axes.plot(reached, spec.task.stated_target, "o", color=hue, markeredgecolor="white", zorder=5)
+            # The snapshot that first meets the target may lie well beyond it.
+            score = np.interp(reached, own.at, own.median)
+            axes.plot(reached, score, "o", color=hue, markeredgecolor="white", zorder=5)
         shared = {"algorithm": entrant.label, "metric": spec.task.metric, "timing": spec.timing}
         rows += [
             {**shared, "seeds": own.seeds, field: x, "median": middle, "lowest": low, "highest": high}

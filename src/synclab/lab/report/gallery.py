@@ -41,8 +41,9 @@ def exhibits(whole: Race, against: tuple[str, ...] = ("time",)) -> list[Exhibit]
     if not any(entrant.typical for entrant in race.entrants):
         return []
     note = (
-        "Dashed lines are baselines; a dot marks the target. With several seeds, the line is their "
-        "median and the band their range. The ideal is DDP's steps on a free network, with perfect balance."
+        "Dashed lines are baselines; a dot marks the first snapshot that meets the target. With several "
+        "seeds, the line is their median and the band their range. "
+        "The ideal is DDP's steps on a free network, with perfect balance."
     )
     if len(race.entrants) < len(whole.entrants):
         note += f" The plots show {len(race.entrants)} of {len(whole.entrants)}: the fastest, and baselines."
