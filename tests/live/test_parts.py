@@ -14,10 +14,11 @@ from hypothesis import strategies as st
 from synclab.codecs import Layout
 from synclab.core.records import Records
 from synclab.core.spec import Spec
+from synclab.groups.sites import Links, Site, Speed
 from synclab.live import wording
 from synclab.live.meter import Report
 from synclab.live.reporter import period_for
-from synclab.live.situation import Link, Situation
+from synclab.live.situation import Situation
 from synclab.live.status import Host, Status, as_row
 from synclab.live.summary import Summary
 from synclab.live.watching import watch
@@ -25,7 +26,7 @@ from synclab.net import wire
 
 # 1 MB in one tensor, so that DDP can overlap nothing, and two nodes each send all of it.
 LAYOUT = Layout(("weight",), ((250_000,),))
-LINKS = {0: Link(1e7, 0.0), 1: Link(1e6, 0.0)}
+LINKS = Links.alike([[0], [1]], Speed(1e6, 0.0))
 SITUATION = Situation("Mine", Spec("partial"), False, 0.02, 0, (0, 1), LINKS)
 # On an equal batch of 20 samples, these would take 0.2 s and 0.6 s.
 REPORTS = {0: Report("desk", 0, 0.3, 30.0, 0.3, 0.0, 5e5), 1: Report("attic", 1, 0.3, 10.0, 0.3, 0.0, 5e5)}
@@ -38,15 +39,38 @@ def summary():
 def test_the_figures_are_those_of_a_job_that_is_worked_out_by_hand():
     status = summary().update(SITUATION, REPORTS, {}, 100, 0.0)
     figures = [figure for host in status.hosts for figure in (host.speed, host.share, host.busy)]
-    assert figures == pytest.approx([1, 0.75, 0.05, 1 / 3, 0.25, 0.5])
+    assert figures == pytest.approx([1, 0.75, 0.5, 1 / 3, 0.25, 0.5])
     # DDP waits 0.6 s for the attic and 1 s for its link. The desk alone needs 0.4 s for 40 samples.
     assert status.saved_over_ddp == pytest.approx(100 * (1.6 - 0.3))
     assert status.saved_over_one_node == pytest.approx(100 * (0.4 - 0.3))
     line = wording.line(status)
     assert "slowest host is attic (node 1), with 33% of the fastest's speed and 25% of the samples" in line
-    assert "slowest link is that of attic (node 1), at 8.0 Mbit/s and 50% busy" in line
+    assert "The links have 8.0 Mbit/s, and are up to 50% busy" in line
     assert "Predicted, for the same samples: 5.3× as fast as DDP (2 min saved)" in line
     assert "at most 0.02 above DDP's" in line
+
+
+@pytest.mark.parametrize(
+    ("sites", "named"),
+    [
+        ([(0, 1, 2), (3,)], "slowest link is that of host3 (node 3), at 8.0 Mbit/s and 50% busy."),
+        (
+            [(0, 1), (2, 3)],
+            "8.0 Mbit/s, lies between these sites: host0 (node 0) with 1 more; host2 (node 2)",
+        ),
+        ([(0, 1), (2,), (3,)], "with 1 more; host2 (node 2); host3 (node 3)."),
+    ],
+)
+def test_the_slow_link_is_named_by_its_host_or_by_its_sites(sites, named):
+    inside = Speed(1e8, 0.0)
+    links = Links(
+        tuple(Site(ranks, len(ranks), inside if ranks[1:] else None) for ranks in sites), LINKS.between
+    )
+    reports = {rank: replace(REPORTS[0], host=f"host{rank}", node=rank) for rank in range(4)}
+    status = summary().update(replace(SITUATION, ranks=(0, 1, 2, 3), links=links), reports, {}, 100, 0.0)
+    assert named in wording.line(status)
+    # In a ring of four, 1.5 MB crosses the slowest link.
+    assert status.speedup_over_ddp == pytest.approx((0.3 + 1.5) / 0.3)
 
 
 def test_a_new_leader_goes_on_with_the_time_that_was_saved():
@@ -57,7 +81,7 @@ def test_a_new_leader_goes_on_with_the_time_that_was_saved():
 
 
 def test_what_is_not_measured_is_not_predicted():
-    status = summary().update(replace(SITUATION, links={}, loss_bound=None), REPORTS, {}, 100, 0.0)
+    status = summary().update(replace(SITUATION, links=None, loss_bound=None), REPORTS, {}, 100, 0.0)
     assert not [name for name in status.metrics() if "ddp" in name or "link" in name or "loss" in name]
     assert summary().update(SITUATION, {0: REPORTS[0]}, {}, 100, 0.0).step_seconds is None
 

@@ -148,7 +148,7 @@ class Reporter:
 
 def period_for(sent_bytes: int, status: Status) -> float:
     """The seconds between two reports, at which the leader's ``sent_bytes`` hardly load a link."""
-    rates = [host.rate for host in status.hosts if host.rate]
+    rates = list(filter(None, (status.rate_between_sites, *(host.rate for host in status.hosts))))
     # A link can carry at least what it does carry.
     traffic = [host.traffic for host in status.hosts if host.traffic]
     if rates:

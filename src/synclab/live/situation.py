@@ -1,11 +1,11 @@
 """What the training thread knows of the job, read at one moment for the thread that reports."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from synclab.core.algorithm import Algorithm
 from synclab.core.spec import Spec, Stats
 from synclab.groups.base import ReplicaGroup
+from synclab.groups.sites import Links, Speed
 from synclab.routes import Native
 
 _ENGINES = {
@@ -15,11 +15,6 @@ _ENGINES = {
     "fusion": "mean fusion",
     "backup": "backup workers",
 }
-
-
-class Link(NamedTuple):
-    bytes_per_second: float
-    latency: float
 
 
 @dataclass(frozen=True)
@@ -36,8 +31,10 @@ class Situation:
     """None while this rank is outside an elastic job."""
     ranks: tuple[int, ...]
     """Without those that are lost."""
-    links: dict[int, Link]
-    """Of each rank's node, where it has been measured."""
+    links: Links | None
+    """None where they have not been measured."""
+    own_data: bool = False
+    """Whether each node has data of its own, so that none could train alone."""
 
 
 def situation_of(algorithm: Algorithm) -> Situation:
@@ -58,12 +55,15 @@ def situation_of(algorithm: Algorithm) -> Situation:
         leader=group.job_ranks[group.leader] if group.is_in else None,
         ranks=tuple(job_rank for rank, job_rank in enumerate(group.job_ranks) if rank not in lost),
         links=links_of(group, stats),
+        own_data=algorithm.replica.shares.own_data,
     )
 
 
-def links_of(group: ReplicaGroup, stats: Stats) -> dict[int, Link]:
-    """The link of each rank's node, where it has been measured."""
-    return {} if stats.link is None else dict.fromkeys(group.job_ranks, Link(*stats.link))
+def links_of(group: ReplicaGroup, stats: Stats) -> Links | None:
+    """The group's, or else those of an algorithm that has measured one rate for all."""
+    if group.links is not None or stats.link is None:
+        return group.links
+    return Links((), Speed(*stats.link))
 
 
 def _in_words(algorithm: Algorithm, spec: Spec, has_cut: bool) -> str:

@@ -6,7 +6,7 @@ from dataclasses import astuple, dataclass, fields
 from typing import Any, TypeVar
 
 Record = TypeVar("Record")
-# A host or a link is called slow below this share of the fastest.
+# A host is called slow below this share of the fastest.
 _SLOW = 0.8
 _DIGITS = 4
 
@@ -31,6 +31,8 @@ class Host:
     """The bytes a second through its network interface, in the busier direction."""
     silent_seconds: float | None = None
     """Since its last report, if that is overdue."""
+    site: int | None = None
+    """Where links are unequal: a number that it shares with the hosts that are close to it."""
 
     @property
     def busy(self) -> float | None:
@@ -61,6 +63,8 @@ class Status:
     loss_bound: float | None = None
     """How far above DDP's the final loss is expected to be, at most. 0 where the updates are DDP's."""
     is_one_node: bool = False
+    rate_between_sites: float | None = None
+    """Where links are unequal: the bytes a second of the slowest link out of a site."""
     hosts: tuple[Host, ...] = ()
 
     @property
@@ -70,16 +74,22 @@ class Status:
         return min(slow, key=lambda host: host.speed or 0, default=None)
 
     @property
+    def sites(self) -> list[list[Host]]:
+        """The hosts that are close to each other. It is empty where all links are alike."""
+        numbers = dict.fromkeys(host.site for host in self.hosts if host.site is not None)
+        return [[host for host in self.hosts if host.site == number] for number in numbers]
+
+    @property
     def slow_link(self) -> Host | None:
-        """The host with the slowest link, if that is clearly slower than the fastest."""
-        best = max((host.rate or 0 for host in self.hosts), default=0)
-        slow = [host for host in self.hosts if host.rate and host.rate < _SLOW * best]
-        return min(slow, key=lambda host: host.rate or 0, default=None)
+        """The host that is far from all others, if those are close to each other."""
+        alone = [site[0] for site in self.sites if len(site) == 1]
+        return alone[0] if len(alone) == 1 and len(self.sites) == 2 else None
 
     def metrics(self) -> dict[str, float]:
         """The known figures, under names that every tracker takes."""
         figures = {
             "step_seconds": self.step_seconds,
+            "between_sites_mbit_per_s": self.rate_between_sites and 8e-6 * self.rate_between_sites,
             "predicted/speedup_over_ddp": self.speedup_over_ddp,
             "predicted/speedup_over_one_node": self.speedup_over_one_node,
             "predicted/seconds_saved_over_ddp": self.saved_over_ddp,

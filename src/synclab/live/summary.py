@@ -8,8 +8,9 @@ import numpy as np
 
 from synclab.codecs import Layout
 from synclab.core.spec import Spec
+from synclab.groups.sites import Links, Speed
 from synclab.live.meter import Report
-from synclab.live.situation import Link, Situation
+from synclab.live.situation import Situation
 from synclab.live.status import Host, Status
 from synclab.planner.prediction import predict
 from synclab.planner.setting import Setting
@@ -44,6 +45,7 @@ class Summary:
         is_timed = all(rank in reports and reports[rank].step_seconds for rank in situation.ranks)
         equal_work = 1.0 if situation.spec.unequal_steps else _mean_work(reports)
         alone = _seconds_alone(reports, equal_work) if is_timed else {}
+        links = None if is_one_node else situation.links
         status = replace(
             before,
             method=situation.method,
@@ -54,8 +56,9 @@ class Summary:
             speedup_over_one_node=None,
             loss_bound=situation.loss_bound,
             is_one_node=is_one_node,
+            rate_between_sites=float(links.between.bytes_per_second) if links and links.are_unequal else None,
             hosts=tuple(
-                _host(number, ranks, reports, alone, silences, None if is_one_node else situation.links)
+                _host(number, ranks, reports, alone, silences, links, is_one_node)
                 for number, ranks in sorted(members.items())
             ),
         )
@@ -81,16 +84,16 @@ class Summary:
         """Of a measured ``throughput``, over DDP and over the fastest node."""
         ranks = sorted(alone, key=lambda rank: reports[rank].node)
         nodes = [reports[rank].node for rank in ranks]
-        links = [situation.links[rank] for rank in ranks if rank in situation.links]
         # A ring is as slow as its slowest link.
+        slowest = Speed(math.inf, 0.0) if situation.links is None else situation.links.between
         setting = Setting(
             self._layout,
             _BATCH_SIZE,
             slopes=np.array([alone[rank] / _BATCH_SIZE for rank in ranks]),
             overheads=np.zeros(len(ranks)),
             devices=tuple(nodes.count(node) for node in dict.fromkeys(nodes)),
-            bytes_per_second=min((link.bytes_per_second for link in links), default=math.inf),
-            hop_seconds=statistics.fmean([link.latency for link in links] or [0.0]),
+            bytes_per_second=slowest.bytes_per_second,
+            hop_seconds=slowest.hop_seconds,
             value_bytes=self._value_bytes,
             # The measured steps include the host's own work already.
             host_speed=math.inf,
@@ -99,9 +102,11 @@ class Summary:
         over_ddp = None
         if situation.is_ddp:
             over_ddp = 1.0
-        elif links or not has_nodes:
+        elif situation.links is not None or not has_nodes:
             over_ddp = throughput / predict(Spec(), setting).throughput
-        over_one_node = throughput / predict(Spec(scope="node"), setting).throughput if has_nodes else None
+        over_one_node = None
+        if has_nodes and not situation.own_data:
+            over_one_node = throughput / predict(Spec(scope="node"), setting).throughput
         return over_ddp, over_one_node
 
 
@@ -124,13 +129,13 @@ def _host(
     reports: dict[int, Report],
     alone: dict[int, float],
     silences: dict[int, float],
-    links: dict[int, Link] | None,
+    links: Links | None,
+    is_one_node: bool,
 ) -> Host:
-    """``links`` is None on a job of one node."""
     first = reports[ranks[0]]
     seconds = [alone[rank] for rank in ranks if rank in alone]
     work = sum(reports[rank].work or 0.0 for rank in ranks)
-    link = None if links is None else links.get(ranks[0])
+    link = None if links is None else links.speed_of(ranks[0])
     return Host(
         first.host[:_LONGEST_NAME],
         number,
@@ -138,9 +143,10 @@ def _host(
         speed=min(alone.values()) / max(seconds) if seconds else None,
         share=work / len(reports) / _mean_work(reports) if alone else None,
         rate=None if link is None else float(link.bytes_per_second),
-        latency=None if link is None else float(link.latency),
-        traffic=None if links is None else first.traffic,
+        latency=None if link is None else float(link.hop_seconds),
+        traffic=None if is_one_node else first.traffic,
         silent_seconds=max((silences[rank] for rank in ranks if rank in silences), default=None),
+        site=min(links.site_of(ranks[0]).ranks) if links and links.are_unequal else None,
     )
 
 

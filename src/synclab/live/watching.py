@@ -53,7 +53,7 @@ class LiveView(Watcher):
         self._last_line: float | None = None
         self._pause = _SHORTEST_PAUSE
         self._named: list[int | None] = []
-        """The slow host and the slow link of the last line."""
+        """The slow host of the last line, and each host's site."""
 
     def metrics(self) -> dict[str, float]:
         return {} if self._status is None else self._status.metrics()
@@ -101,7 +101,8 @@ class LiveView(Watcher):
 
     def _print_if_due(self, status: Status, now: float) -> None:
         """At once, then ever more rarely, and sooner when another host or link has become the slowest."""
-        named = [None if host is None else host.number for host in (status.slow_host, status.slow_link)]
+        slow_host = status.slow_host
+        named = [None if slow_host is None else slow_host.number, *(host.site for host in status.hosts)]
         if self._last_line is not None:
             if now - self._last_line < (self._pause if named == self._named else _SHORTEST_PAUSE):
                 return

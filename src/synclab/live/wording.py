@@ -49,6 +49,8 @@ def conclusions(status: Status) -> list[str]:
     if status.step_seconds is None:
         return ["The first steps have yet to be timed."]
     sentences = [_savings(status), _quality(status)]
+    if len(status.sites) > 1 and status.slow_link is None:
+        sentences.insert(0, _about_sites(status))
     if status.speedup_over_ddp is None and not any(host.rate for host in status.hosts):
         sentences.append("This algorithm does not measure the links, so DDP's time is not predicted.")
     return list(filter(None, sentences))
@@ -82,12 +84,22 @@ def _about_links(status: Status) -> str:
     if (host := status.slow_link) is not None:
         busy = "" if host.busy is None else f" and {_percent(host.busy)} busy"
         return f"The slowest link is that of {_label(status, host)}, at {_cell(_bandwidth, host.rate)}{busy}."
+    if len(status.sites) > 1:
+        return _about_sites(status)
     busiest = max(status.hosts, key=lambda host: host.traffic or 0, default=None)
     if busiest is None or busiest.traffic is None:
         return ""
     if busiest.rate is None or busiest.busy is None:
         return f"The busiest link carries {_bandwidth(busiest.traffic)}."
     return f"The links have {_bandwidth(busiest.rate)}, and are up to {_percent(busiest.busy)} busy."
+
+
+def _about_sites(status: Status) -> str:
+    names = [
+        f"{_label(status, site[0])}{f' with {len(site) - 1} more' * (len(site) > 1)}" for site in status.sites
+    ]
+    rate = _cell(_bandwidth, status.rate_between_sites)
+    return f"The slowest link, at {rate}, lies between these sites: {'; '.join(names)}."
 
 
 def _savings(status: Status) -> str:
