@@ -30,6 +30,7 @@ from tests.elastic.test_nodes import running
 from tests.support import assert_same_bits, on_ranks
 
 SITES = [[0, 2, 3], [1, 4]]
+THREE_SITES = [[0, 2, 3], [1], [4]]
 STEPS = 40
 partitions = st.lists(st.integers(0, 3), min_size=2, max_size=12).map(
     lambda labels: [[node for node, own in enumerate(labels) if own == label] for label in set(labels)]
@@ -135,7 +136,8 @@ def coded_sums(group):
     inside = group.connect(InsideSite(SITES, group.rank))
     values = torch.randn(300, 64, generator=torch.Generator().manual_seed(group.rank))
     sums = {"values": values}
-    for name, route in {"between": between, "inside": inside}.items():
+    three = group.connect(BetweenSites(THREE_SITES, group.rank, Quantiser(4)))
+    for name, route in {"between": between, "three": three, "inside": inside}.items():
         coded = values.clone()
         exact = values.clone()
         route.sum(exact)
@@ -186,7 +188,9 @@ def test_the_replicas_of_a_site_stay_together_while_nothing_crosses_to_the_other
         assert error(sum(own[rank] for rank in site), expected) < 0.05
 
 
-@pytest.mark.parametrize(("name", "teams"), [("between", [range(5)]), ("inside", SITES)])
+@pytest.mark.parametrize(
+    ("name", "teams"), [("between", [range(5)]), ("three", [range(5)]), ("inside", SITES)]
+)
 def test_a_coded_sum_and_its_residuals_add_up_to_the_exact_sum(ranks, name, teams):
     for team in teams:
         coded, residuals, exact = zip(*(ranks[rank]["sums"][name] for rank in team), strict=True)
@@ -197,8 +201,9 @@ def test_a_coded_sum_and_its_residuals_add_up_to_the_exact_sum(ranks, name, team
         assert error(coded[0] + sum(residuals), expected) < 1e-6
 
 
-def test_a_sites_first_node_is_not_left_with_its_whole_rounding_error(ranks):
-    lengths = [float(ranks[rank]["sums"]["between"][1].norm()) for rank in SITES[0]]
+@pytest.mark.parametrize("name", ["between", "three"])
+def test_a_sites_first_node_is_not_left_with_its_whole_rounding_error(ranks, name):
+    lengths = [float(ranks[rank]["sums"][name][1].norm()) for rank in SITES[0]]
     assert max(lengths) < 1.2 * min(lengths)
 
 

@@ -79,6 +79,9 @@ class Carrier(Protocol):
 
     def all_gather(self, route: "Route", flat: Tensor, gathered: Tensor) -> None: ...
 
+    def fill_rows(self, route: "Route", rows: Tensor) -> None:
+        """Get the others' ``rows``, of which each owner in the route's plan for a gather has one."""
+
 
 class Route(ABC):
     """Sums and gathers flat tensors, and leaves the same bits on every rank.

@@ -1,6 +1,7 @@
 """Carries out plans between nodes: many chunks at once, each at another stage, through reused buffers."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
 
@@ -22,6 +23,13 @@ TAGS = 64
 
 Steps = Iterator[None]
 """A chunk's progress. It pauses after posting its receives, and after sending each stage."""
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """Stands in for the work of a receive."""
+
+    wait: Callable[[], None]
 
 
 class Slot:
@@ -72,7 +80,7 @@ class Pipeline:
         self._run(lanes, _chunks(lanes, flat.numel(), atom_bytes, encoding.block), steps)
 
     def all_gather(self, lanes: list[Plan], rows: Tensor) -> None:
-        """Fill in the other nodes' rows."""
+        """Fill in the other nodes' rows. There is one for each of the plans' owners, by their numbers."""
         chunks = _chunks(lanes, rows.shape[1], rows[0].nbytes)
         self._run(lanes, chunks, lambda plan, slot, part: self._gather(plan, slot, rows[:, part]))
 
@@ -136,9 +144,10 @@ class Pipeline:
         nodes, width = rows.shape
         atoms = slot.take("rows", nodes * width, rows.dtype, pinned=rows.is_cuda)
         span = _spans(atoms, [atom * width for atom in range(nodes + 1)])
-        yield from self._exchange(plan, slot, span, lambda own: span(own).copy_(rows[self._node]), None)
+        row_of = dict(zip(sorted(plan.owners), rows, strict=True))
+        yield from self._exchange(plan, slot, span, lambda own: span(own).copy_(row_of[self._node]), None)
         for owner, row in zip(plan.owners, atoms.view(nodes, width), strict=True):
-            rows[owner].copy_(row)
+            row_of[owner].copy_(row)
 
     def _exchange(
         self,

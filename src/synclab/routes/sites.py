@@ -2,8 +2,11 @@
 
 import copy
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from itertools import count
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -14,10 +17,11 @@ from synclab._mailbox import Tag, can_send_directly
 from synclab.routes import plans
 from synclab.routes.base import Carrier, Cost, Encoding, Place, Route, even_cost
 from synclab.routes.native import CHANNELS
-from synclab.routes.pipeline import TAGS, Pipeline
-from synclab.routes.plans import Plan
+from synclab.routes.pipeline import TAGS, Pipeline, Receipt
+from synclab.routes.plans import Plan, Stage
 
 _MOST_ROUTES = 1024
+_SHORT_BYTES = 1 << 16
 _route_numbers = count()
 
 
@@ -49,14 +53,19 @@ class SiteRoute(Route):
             self._own_group = joined_group(timeout=place.timeout, backend="gloo")
         group = self._own_group or dist.group.WORLD
         assert group is not None
-        first_tag = Tag.ROUTES + next(_route_numbers) % _MOST_ROUTES * CHANNELS * TAGS
+        first_tag = Tag.ROUTES + next(_route_numbers) % _MOST_ROUTES * CHANNELS * 2 * TAGS
         self._rank = dist.get_rank()
         teams = place.teams or [list(range(dist.get_world_size()))]
         self.workers = len(teams[0])
         self._team = next((team for team in teams if self._rank in team), [self._rank])
         node = self._team.index(self._rank)
+        site = self._site_of[self._rank]
+        far = {peer for peer, rank in enumerate(self._team) if self._site_of[rank] != site}
+        if not can_send_directly(group):
+            far.clear()
         self._pipelines = [
-            Pipeline(node, self._team, [group], first_tag + channel * TAGS) for channel in range(CHANNELS)
+            _ReadyPipeline(node, self._team, group, first_tag + channel * 2 * TAGS, far)
+            for channel in range(CHANNELS)
         ]
 
     def close(self) -> None:
@@ -125,14 +134,15 @@ class InsideSite(SiteRoute):
 class BetweenSites(SiteRoute):
     """Sums over all nodes. Only each site's sum crosses to the others, so ``sum_cost`` counts sites.
 
-    Rounding a site's sum leaves its whole residual on the site's first node. A coded sum therefore ends by
-    sharing the residuals out evenly inside each site, in the ``fine`` encoding.
+    A site's nodes share the residual of its rounded sum evenly. That takes a sum inside the site, whose
+    encoding is at least as precise as ``fine``.
     """
 
     def __init__(self, sites: Sequence[Sequence[int]], rank: int, fine: Encoding) -> None:
         super().__init__(sites)
         self.sites = sites
         self._site_count = len(sites)
+        self._rank = rank
         self._inside = InsideSite(sites, rank)
         self._fine = fine
 
@@ -140,13 +150,79 @@ class BetweenSites(SiteRoute):
         return plans.through_gateways(ranks.index(rank), self._places_by_site(ranks))
 
     def sum_encoded(self, flat: Tensor, residual: Tensor, encoding: Encoding) -> None:
-        self._sum_encoded_by(self, flat, residual, encoding)
-        team = self._team if self._carrier is None else self._carrier.ranks
-        nodes = sum(rank in self._inside.ranks for rank in team)
-        if nodes > 1:
-            total = residual.clone()
-            self._sum_encoded_by(self._inside, total, residual.zero_(), self._fine)
-            residual.add_(total, alpha=1 / nodes)
+        ranks = self._team if self._carrier is None else self._carrier.ranks
+        sites = sorted(self._places_by_site(ranks))
+        own = next(number for number, site in enumerate(sites) if ranks.index(self._rank) in site)
+        nodes = len(sites[own])
+        fine = max(self._fine, encoding, key=lambda each: each.encoded_bytes(flat.numel()))
+        if len(sites) > 2:
+            self._sum_encoded_by(self, flat, residual, encoding)
+            lost = residual.clone()
+            self._sum_inside(lost, residual.zero_(), fine, nodes)
+        else:
+            self._sum_inside(flat, residual, fine, nodes)
+            lost = self._swap(flat, encoding, own, len(sites))
+        residual.add_(lost, alpha=1 / nodes)
 
     def sum_cost(self, nbytes: int, workers: int) -> Cost:
-        return even_cost(2 * nbytes / self._site_count, self._site_count, 2)
+        return even_cost(2 * nbytes / self._site_count, self._site_count, 1 if self._site_count == 2 else 2)
+
+    def _sum_inside(self, flat: Tensor, residual: Tensor, encoding: Encoding, nodes: int) -> None:
+        if nodes > 1:
+            self._sum_encoded_by(self._inside, flat, residual, encoding)
+        else:
+            flat.add_(residual)
+            residual.zero_()
+
+    def _swap(self, flat: Tensor, encoding: Encoding, own: int, sites: int) -> Tensor:
+        """Replace the sum of the site ``own`` with that of all, and return what rounding took from it.
+
+        Two sites that swap their sums send no more than two that each serve a shard, in one trip for two.
+        """
+        payloads = flat.new_empty((sites, encoding.encoded_bytes(flat.numel())), dtype=torch.uint8)
+        encoding.encode(flat, payloads[own], torch.zeros_like(flat))
+        # The gateway's payload takes the place of this node's, since unlike devices may round differently.
+        if self._carrier is not None:
+            self._carrier.fill_rows(self, payloads)
+        else:
+            plan = replace(self.plan(self._team, self._rank), reduce=[])
+            self._pipelines[self._channel].all_gather([plan], payloads)
+        encoding.decode(payloads[own], flat.neg_(), add=True)
+        lost = flat.neg()
+        for number, payload in enumerate(payloads):
+            encoding.decode(payload, flat, add=number > 0)
+        return lost
+
+
+class _ReadyPipeline(Pipeline):
+    """Keeps a receive posted for the next short message from each of the ``far`` nodes.
+
+    gloo sends nothing until it has heard that the receiver is ready, which would take another trip.
+    """
+
+    def __init__(self, node: int, team: list[int], group: dist.ProcessGroup, first_tag: int, far: set[int]):
+        super().__init__(node, team, [group], first_tag)
+        self._far = far
+        self._posted: dict[tuple[int, int], tuple[Any, Tensor]] = {}
+
+    def _post(self, call: Callable[..., Any], stage: Stage, peer: int, tensor: Tensor, tag: int) -> Any:
+        post = partial(super()._post, call, stage, peer)
+        if peer not in self._far or not 0 < tensor.nbytes <= _SHORT_BYTES:
+            return post(tensor, tag)
+        # Under a tag of their own, since a long message would not fit what is posted.
+        tag += TAGS
+        if call is dist.isend:
+            return post(tensor, tag)
+
+        def post_receive() -> tuple[Any, Tensor]:
+            inbox = torch.empty(_SHORT_BYTES, dtype=torch.uint8, device="cpu")
+            return post(inbox, tag), inbox
+
+        work, inbox = self._posted.pop((peer, tag), None) or post_receive()
+        self._posted[peer, tag] = post_receive()
+
+        def receive() -> None:
+            work.wait()
+            tensor.copy_(inbox[: tensor.nbytes].view(tensor.dtype))
+
+        return Receipt(receive)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -14,7 +14,7 @@ from synclab.groups.elastic.views import rank_of
 from synclab.groups.elastic.wiring import Wiring
 from synclab.net.values import bytes_of
 from synclab.routes.base import Cost, Encoding, Place, Route
-from synclab.routes.pipeline import Pipeline
+from synclab.routes.pipeline import Pipeline, Receipt
 from synclab.routes.plans import Plan, Stage
 
 if TYPE_CHECKING:
@@ -139,9 +139,12 @@ class MeshCarrier:
     def all_gather(self, route: Route, flat: Tensor, gathered: Tensor) -> None:
         attempt = self._attempt
         gathered[self._among(attempt).index(attempt.name)] = flat
+        self.fill_rows(route, gathered.view(self.workers, -1))
+
+    def fill_rows(self, route: Route, rows: Tensor) -> None:
         if self.workers > 1:
-            pipeline, _, gathers = self._plans(route, gathered.nbytes)
-            pipeline.all_gather(gathers, gathered.view(self.workers, -1))
+            pipeline, _, gathers = self._plans(route, rows.nbytes)
+            pipeline.all_gather(gathers, rows)
 
     @property
     def _attempt(self) -> Attempt:
@@ -156,11 +159,6 @@ class MeshCarrier:
         names = self._among(attempt)
         pipeline.begin(attempt, names)
         return pipeline, *self._wiring.lanes(route, names, attempt.name, nbytes)
-
-
-@dataclass(frozen=True)
-class _Receipt:
-    wait: Callable[[], None]
 
 
 class _OverMesh(Pipeline):
@@ -187,4 +185,4 @@ class _OverMesh(Pipeline):
         def receive() -> None:
             bytes_of(tensor)[:] = attempt.receive_packet(name, topic)[1]
 
-        return _Receipt(receive)
+        return Receipt(receive)

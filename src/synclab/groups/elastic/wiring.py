@@ -42,7 +42,8 @@ class Wiring:
         node = names.index(name)
         nodes = len(names)
         if isinstance(route, SiteRoute):
-            return [route.plan(list(map(rank_of, names)), rank_of(name))], []
+            plan = route.plan(list(map(rank_of, names)), rank_of(name))
+            return [plan], [replace(plan, reduce=[])]
         if not isinstance(route, PointToPoint):
             # A ring fills the links best, but takes a message for each member, one after the other.
             is_large = nbytes >= nodes * SMALLEST_ATOM_BYTES
