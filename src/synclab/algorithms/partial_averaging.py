@@ -223,8 +223,7 @@ class PartialAveraging(Algorithm):
             early = self._schedule.is_patient and self._mixing is None
             self._receive(self._schedule.steps + 1, early=early)
             if self._mixing is not None:
-                inside = self._mixing.schedule
-                self._receive_in_site(inside.steps + 1, early=inside.is_patient)
+                self._mixing.receive_in_update()
         self._has_updated = True
         with self._schedule.coding.running():
             self._weights.correct(numbers)
@@ -246,8 +245,6 @@ class PartialAveraging(Algorithm):
         self._receive(schedule.steps)
         if self._mixing is not None:
             self._mixing.end_step(schedule)
-            self._receive_in_site(self._mixing.schedule.steps)
-            self._mixing.schedule.summaries(may_slow=False)
         summaries = schedule.summaries(may_slow=self.accelerate and not self._weights.shadows)
         if any(summary.overwrites for summary in summaries):
             self.on_unsafe(_OVERWRITES)
@@ -258,8 +255,9 @@ class PartialAveraging(Algorithm):
             self._restart({*self._weights.names, *self.replica.parameters()})
         elif self.budget.blocks:
             self._send(schedule)
-            if self._mixing is not None:
-                self._send_in_site(self._mixing)
+            if self._mixing is not None and (fragment := self._mixing.depart()) is not None:
+                self._correct(self._mixing.schedule)
+                self._mixing.send(fragment, self._weight)
 
     @torch.no_grad()
     def on_load(self) -> None:
@@ -292,8 +290,7 @@ class PartialAveraging(Algorithm):
         if self._schedule is None:
             return Handover(self.replica.tensors(), {"link": self.link})
         weights = self._weights
-        self._receive(math.inf)
-        self._receive_in_site(math.inf)
+        self._receive_all()
         with self.replica.edits.own_changes():
             weights.correct()
         self._schedule.restart(weights.blocks)
@@ -321,10 +318,11 @@ class PartialAveraging(Algorithm):
         else:
             self._weight = 1 / group.copies
             self._correction = correction_for(self.replica, self._weights)
-            self._receive_in_site(math.inf)
             self._look_for_sites()
             self.follow_sites()
             self.budget.change_nodes(self._tiers.among_all, self._tiers.senders(group))
+            if self._mixing is not None:
+                self._mixing.receive(math.inf)
             self._restart_mixing()
 
     def follow_sites(self) -> None:
@@ -332,8 +330,7 @@ class PartialAveraging(Algorithm):
         before = self._schedule
         if before is None or not self._has_other_sites:
             return
-        self._receive(math.inf)
-        self._receive_in_site(math.inf)
+        self._receive_all()
         before.close()
         self._schedule = self._new_schedule()
         self._schedule.budget.step_seconds = before.budget.step_seconds
@@ -451,10 +448,8 @@ class PartialAveraging(Algorithm):
         return Schedule(self._tiers.among_all, group, budget, self.every, self.bits)
 
     def _stop_mixing(self) -> None:
-        """What is on its way inside the site is dropped."""
         if self._mixing is not None:
-            self._mixing.schedule.settle()
-            self._mixing.schedule.close()
+            self._mixing.close()
             self._mixing = None
 
     def _restart_mixing(self) -> None:
@@ -463,7 +458,8 @@ class PartialAveraging(Algorithm):
         tiers = self._tiers
         if tiers.links is not None and tiers.inside is not None:
             site = tiers.links.site_of(group.job_rank)
-            self._mixing = Mixing(tiers.inside, group, site, self._weights) if site.inside else None
+            if site.inside is not None:
+                self._mixing = Mixing(tiers.inside, group, site, self._weights, self._stopwatches_paused)
 
     def _begin(self, names: set[str]) -> None:
         group = self.replica.group
@@ -502,10 +498,10 @@ class PartialAveraging(Algorithm):
                 stack.enter_context(stopwatch.paused())
             yield
 
-    def _receive_in_site(self, step: float, *, early: bool = False) -> None:
+    def _receive_all(self) -> None:
+        self._receive(math.inf)
         if self._mixing is not None:
-            with self._stopwatches_paused():
-                self._mixing.receive(step, early=early)
+            self._mixing.receive(math.inf)
 
     def _receive(self, step: float, *, early: bool = False) -> None:
         with self._stopwatches_paused():
@@ -534,13 +530,6 @@ class PartialAveraging(Algorithm):
                     self.plan, messages
                 )
 
-    def _send_in_site(self, mixing: Mixing) -> None:
-        schedule = mixing.schedule
-        if (fragment := schedule.depart()) is not None:
-            self._receive_in_site(schedule.last_in_the_way(fragment) + schedule.is_patient * SLACK)
-            self._correct(schedule)
-            schedule.send(fragment, self._weights, self._weight, mixing.report())
-
     def _correct(self, schedule: Schedule) -> None:
         if self._weights.waiting:
             with self.replica.edits.own_changes(), schedule.coding.running():
@@ -566,8 +555,7 @@ class PartialAveraging(Algorithm):
             self.settle()
             if self.every is None:
                 # Ranks take up an exchange in different steps, and a mean needs the same θ on all.
-                self._receive(math.inf)
-                self._receive_in_site(math.inf)
+                self._receive_all()
                 self._weights.theta.work_ahead()
             if keep_own and not has_shadows:
                 return self._mean.put_in_model(differing, edited, keep_own=True)
