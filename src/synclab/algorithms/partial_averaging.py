@@ -429,7 +429,9 @@ class PartialAveraging(Algorithm):
 
     @property
     def _mean(self) -> Mean:
-        bits = self.plan.bits if self.plan.every > _RARE_STEPS else max(self.plan.bits, USUAL_BITS)
+        # Two sites that swap their sums round once, where other sums round twice.
+        rare = _RARE_STEPS if self._tiers.share_in_swap(self.replica.group) is None else _RARE_STEPS / 2
+        bits = self.plan.bits if self.plan.every > rare else max(self.plan.bits, USUAL_BITS)
         # Training waits for a mean, while exchanges may take 8 bits only because the link is idle.
         bits = bits if self.bits else min(bits, USUAL_BITS)
         return Mean(self.replica, self._weights, self._tiers.among_all, self._weight, bits)
@@ -523,6 +525,7 @@ class PartialAveraging(Algorithm):
             )
             if self._tiers.links is not None:
                 schedule.drift_left = share_of_drift_left(self._tiers.links, self.plan.age)
+                schedule.share_in_swap = self._tiers.share_in_swap(self.replica.group)
             schedule.send(fragment, weights, self._weight, report)
             if self.every is None and isinstance(self.replica.shares, BatchBalance):
                 messages = self._tiers.gather_messages(self.replica.group)

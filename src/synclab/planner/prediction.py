@@ -218,7 +218,10 @@ def _partial(method: Spec, setting: Setting, alone: Prediction) -> Prediction:
     in_messages = (
         isinstance(method.route, Native) and not setting.on_gpus and setting.replicas == setting.workers
     )
-    latency = (TRIPS if in_messages or sites else unit.hops) * setting.hop_seconds
+    latency = (TRIPS if in_messages else unit.hops) * setting.hop_seconds
+    if sites:
+        # Their receives are posted ahead, and two sites swap their sums in one trip.
+        latency = min(senders - 1, 2) * setting.hop_seconds
     budget = Budget(blocks, senders, CHANNELS if in_messages else 1, 1 / per_byte, latency, [step])
     budget.coding_seconds = WIDTH * for_a_value
     budget.room = ROOM if method.accelerate else LEAN_ROOM

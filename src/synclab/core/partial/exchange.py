@@ -33,6 +33,7 @@ class Exchange:
     shortening: float
     """As all ranks knew it when the exchange left."""
     channel: int = 0
+    is_swap: bool = False
     arrival: torch.futures.Future[Tensor] | None = None
     is_taken_up: bool = False
     ended: float = 0.0
@@ -63,7 +64,7 @@ class Exchange:
         numbers = start_reading(self._sum(route, last, weight, report))
         stopwatch.lap(1)
         self.ended = time.monotonic()
-        self.summary = lambda: Summary.of(numbers(), self.time_unit)
+        self.summary = lambda: Summary.of(numbers(), self.time_unit, is_swap=self.is_swap)
         self.seconds = cache(stopwatch.busy_seconds)
 
     def work_out_boosts(self, boost: Boost) -> None:

@@ -47,7 +47,7 @@ class Mixing:
         self._waiting = waiting
 
     def end_step(self, between_sites: Schedule) -> None:
-        """Take up what is due. The exchanges ``between_sites`` tell a step's time, and what memory is left."""
+        """Take up what is due. The exchanges ``between_sites`` tell a step's time, and the memory left."""
         budget = self.schedule.budget
         outer = between_sites.budget
         budget.step_seconds = budget.step_seconds or list(outer.step_seconds)

@@ -22,7 +22,7 @@ class Summary:
     step_seconds: float
     """About the slowest rank's."""
     exchange_seconds: float
-    """About that of the last rank to begin the exchange, which waited for the link alone."""
+    """About that of the last rank to begin, which waited for the link alone. Of a swap, the sites' mean."""
     sent_square: float
     mean_square: float
     error_square: float
@@ -38,10 +38,10 @@ class Summary:
     """That a block takes from a rank's training, on average."""
 
     @classmethod
-    def of(cls, sums: list[float], unit: float) -> "Summary":
+    def of(cls, sums: list[float], unit: float, *, is_swap: bool = False) -> "Summary":
         """From the first value of each summed block. ``unit`` is the one that the reports were made with."""
         step, exchange, *others = (number if math.isfinite(number) else 0.0 for number in sums)
-        exchange_seconds = unit * exchange ** (-1 / _POWER) if exchange > 0 else 0.0
+        exchange_seconds = unit * exchange ** (1 if is_swap else -1 / _POWER) if exchange > 0 else 0.0
         return cls(unit * max(step, 0.0) ** (1 / _POWER), exchange_seconds, *others)
 
     @classmethod
@@ -66,6 +66,11 @@ class Report:
     step_seconds: float = 0.0
     exchange_seconds: float = 0.0
     coding_seconds: float = 0.0
+    share_in_swap: float | None = None
+    """Where two sites swap their sums: this rank's share in the mean of their times.
+
+    The site that begins later waits for less than the link takes, and the other for as much more.
+    """
     squares: Tensor | None = None
     """Of what was sent, the mean, the error and the weights."""
 
@@ -76,6 +81,8 @@ class Report:
         """
         step = _power(self.step_seconds / unit, _POWER) / ranks
         exchange = _power(self.exchange_seconds / unit, -_POWER) / ranks
+        if self.share_in_swap is not None:
+            exchange = self.share_in_swap * self.exchange_seconds / unit
         coding = self.coding_seconds / ranks
         from_host = on_device([step, exchange, self.overwrites, coding], like.dtype, like.device)
         numbers = [

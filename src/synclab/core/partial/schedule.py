@@ -52,6 +52,8 @@ class Schedule:
         self.observed = Observations()
         self.drift_left = 1.0
         """The share of the replicas' squared drift that exchanges inside their sites leave to these."""
+        self.share_in_swap: float | None = None
+        """See ``Report``."""
         self.steps = 0
         self._group = group
         self._device = device = group.device
@@ -182,6 +184,7 @@ class Schedule:
             weights.theta.work_ahead(self._next_fragment())
         self._read_coding(self.plan.blocks)
         exchange.channel = self._free_channel()
+        exchange.is_swap = self.share_in_swap is not None
         route = self._channels[exchange.channel]
         report = own.blocks(weight, self._site_workers or route.workers, unit, like=theta_square)
         boost = None if self._site_workers else weights.boost
@@ -249,11 +252,15 @@ class Schedule:
 
     def _complete(self, own: Report, reported: Exchange | None) -> None:
         own.step_seconds = self.step_seconds
+        own.share_in_swap = self.share_in_swap
         if reported is None:
             return
         # On a single channel, an exchange's clock starts only when the one before it has ended.
         gap = self._since_last_arrival if len(self._channels) > 1 else 0.0
         own.exchange_seconds = self.budget.seconds_to_report(reported.plan, reported.seconds(), gap)
+        if self.share_in_swap is not None:
+            # Only the mean of both sites' whole times tells of the link.
+            own.exchange_seconds = reported.seconds()
         own.squares = reported.squares
         in_its_thread = reported.processor_seconds / max(reported.plan.blocks, 1)
         own.coding_seconds = self._coding_seconds + in_its_thread
@@ -291,7 +298,10 @@ class Schedule:
         if summary.step_seconds > 0:
             self.budget.note_step(summary.step_seconds)
         if exchange.reported is not None and summary.exchange_seconds > 0:
-            self.budget.note_exchange(exchange.reported, summary.exchange_seconds)
+            seconds = summary.exchange_seconds
+            if exchange.is_swap:
+                seconds = self.budget.seconds_to_report(exchange.reported, seconds, since_last_arrival=0.0)
+            self.budget.note_exchange(exchange.reported, seconds)
         if exchange.reported is not None and summary.coding_seconds > 0:
             self.budget.note_coding(exchange.reported, summary.coding_seconds)
         if exchange.reported is not None and (drift_square := summary.sent_square - summary.mean_square) > 0:

@@ -35,12 +35,25 @@ class Tiers:
     def budget(self, group: ReplicaGroup, link: tuple[float, float]) -> Budget:
         """For the exchanges among all. ``link`` is what each node has where all are alike."""
         channels = len(self.among_all.channels(group.device))
-        speed = link if self.links is None else self.links.between
-        return Budget.of_link(self.among_all, self.senders(group), channels, *speed)
+        if self.links is None:
+            return Budget.of_link(self.among_all, group.replicas, channels, *link)
+        budget = Budget.of_link(self.among_all, self.senders(group), channels, *self.links.between)
+        # Its receives are posted ahead, which saves the trip of the receiver's notice.
+        budget.latency = self.among_all.sum_cost(1, budget.nodes).hops * self.links.between.hop_seconds
+        return budget
 
     def senders(self, group: ReplicaGroup) -> int:
         """How many nodes or sites meet over the slowest links."""
         return group.replicas if self.links is None else len(self.links.sites)
+
+    def share_in_swap(self, group: ReplicaGroup) -> float | None:
+        """Where just two sites are present, this rank's share in a mean that counts both alike."""
+        if self.links is None:
+            return None
+        sites = [self.links.site_of(rank) for rank in group.job_ranks]
+        if len(set(sites)) != 2:
+            return None
+        return group.size / group.copies / (2 * sites.count(sites[group.rank]))
 
     def gather_messages(self, group: ReplicaGroup) -> int:
         """How many cross the slowest link when every rank sends one to every other."""
