@@ -13,7 +13,7 @@ run: .venv/.compiled
 	@$(BIN)/synclab run "$(STUDY)"
 
 results: .venv/.compiled
-	for study in headline other_models changing_link held_out optimizers frontier shakespeare own_data peers papers; do \
+	for study in headline other_models changing_link held_out optimizers frontier shakespeare own_data places peers papers; do \
 		$(BIN)/synclab run $$study --retry || exit; done
 	$(BIN)/python benchmarks/results.py
 

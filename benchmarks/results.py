@@ -237,6 +237,7 @@ PARTS = {
     "shakespeare": lambda races: {"shakespeare": [to_quality(races), *bounds(races)]},
     "peers": lambda races: {"peers": [to_quality(races)]},
     "own_data": lambda races: {"own_data": [with_own_data(races)]},
+    "places": lambda races: {"places": [to_quality(races)]},
     "papers": papers_parts,
 }
 

@@ -30,6 +30,9 @@ _LEAD_TENSOR_SECONDS = 1e-4
 _SENDING_SECONDS = 3.5e-8
 _QUANTISER_SECONDS = 1e-8
 _BUS_SECONDS = 0.7e-9
+# Counted in emulated runs of Auto. The bytes are those of one pair of ranks, with headers and notices.
+_GATHERS_BESIDE_STEPS = 22
+_GATHER_BYTES = 450
 
 
 @dataclass(frozen=True)
@@ -97,8 +100,20 @@ def validation_seconds(method: Spec, setting: Setting) -> float:
         return 0.0
     if method.engine == "fusion":
         return 8 * setting.layout.count * (setting.workers - setting.devices[0]) / setting.bytes_per_second
+    if method.engine == "partial" and method.follows_link and setting.sites:
+        setting = replace(setting, devices=(1,) * setting.places, sites=())
     coded = replace(method, codec=Int4()) if method.engine == "partial" else method
     return _link_seconds(_cost(coded, setting, setting.layout), setting)
+
+
+def seconds_beside_steps(method: Spec, setting: Setting) -> float:
+    """Of a whole training: the small gathers in which the ranks meet and measure, and the last mean."""
+    nodes = len(setting.devices)
+    if method.scope != "cluster" or nodes == 1:
+        return 0.0
+    pairs = max((len(site.nodes) * (nodes - len(site.nodes)) for site in setting.sites), default=nodes - 1)
+    gather = pairs * _GATHER_BYTES / setting.bytes_per_second + setting.hop_seconds / 2
+    return _GATHERS_BESIDE_STEPS * gather + validation_seconds(method, setting)
 
 
 def _busy_seconds(method: Spec, setting: Setting) -> float:

@@ -14,7 +14,7 @@ from synclab.lab.units import format_bytes
 from synclab.planner.choice import Constraints
 from synclab.planner.explanation import harmful_nodes
 from synclab.planner.memory import peak_memory
-from synclab.planner.prediction import Prediction, predict, validation_seconds
+from synclab.planner.prediction import Prediction, predict, seconds_beside_steps, validation_seconds
 from synclab.planner.setting import Setting
 from synclab.planner.steps import guessed_steps
 
@@ -30,6 +30,7 @@ class Entry:
     workers: int
     steps: float
     """A guess of its steps to DDP's quality, as a multiple of DDP's."""
+    seconds_beside_steps: float = 0.0
     seconds_to_target: float | None = None
     source: Literal["runs", "DDP's", "pilot", "a guess"] = "a guess"
     """Of the steps behind that time."""
@@ -48,7 +49,9 @@ def entries_of(candidates: list[Candidate], setting: Setting) -> list[Entry]:
             used = setting if method.scope == "cluster" else setting.fastest(method.scope)
             step, counted = predict(method, setting), max(used.workers - method.backups, 1)
             steps = guessed_steps(method, step.every, counted, setting)
-            entries.append(Entry(candidate, method, step, used.workers, steps))
+            entries.append(
+                Entry(candidate, method, step, used.workers, steps, seconds_beside_steps(method, setting))
+            )
     return entries
 
 
@@ -62,7 +65,8 @@ def with_times(entry: Entry, history: History, piloted: dict[str, float]) -> Ent
         entry = replace(entry, source="DDP's")
     elif entry.candidate.label in piloted:
         entry = replace(entry, steps=piloted[entry.candidate.label], source="pilot")
-    return replace(entry, seconds_to_target=steps * entry.steps * entry.prediction.seconds)
+    seconds = steps * entry.steps * entry.prediction.seconds + entry.seconds_beside_steps
+    return replace(entry, seconds_to_target=seconds)
 
 
 def fastest(entries: list[Entry], by: Callable[[Entry], float]) -> Entry:
