@@ -2,8 +2,8 @@
 
 python benchmarks/results.py [STUDY ...] [key=value ...]
 
-The studies are headline, other_models, changing_link, held_out, optimizers, frontier, shakespeare, peers
-and papers.
+The studies are headline, other_models, changing_link, held_out, optimizers, frontier, shakespeare, own_data,
+places, peers and papers.
 `make results` runs the studies first. Give the overrides that they ran under, if any changed a setting.
 """
 
@@ -77,6 +77,8 @@ def to_quality(races: list[Race]) -> str:
         where = f"`{spec.task.name}`, {against_slowness.devices_in_words(spec.cluster)}"
         if changed := re.findall(r"task\.model\.((?:width|optimizer)=\w+)", each.race.title):
             where += f", {', '.join(changed)}"
+        if spec.cluster.network.sites:
+            where += f", `{spec.cluster.name}`"
         if spec.cluster.network.latency:
             where += f", {format_duration(spec.cluster.network.latency)} latency"
         if spec.cluster.network.burst:

@@ -113,7 +113,8 @@ class Setting:
             names=(),
         )
         if len(sites) == 1 and smaller.places == 1:
-            return replace(smaller, sites=(), **sites[0].inside._asdict())
+            rate, hop = sites[0].inside
+            return replace(smaller, sites=(), bytes_per_second=rate, hop_seconds=hop)
         return smaller
 
     def name_of(self, node: int) -> str:

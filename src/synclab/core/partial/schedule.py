@@ -65,6 +65,8 @@ class Schedule:
         """Those whose summary has yet to be read."""
         self._reported: Exchange | None = None
         """The last whose summary has been read, until a report has told of it."""
+        self._last_swap: tuple[Plan, float] | None = None
+        """With the sites' mean time."""
         self._sent = 0
         self.step_seconds = 0.0
         """Of this rank's last step, as far as the link is free for an exchange."""
@@ -292,6 +294,17 @@ class Schedule:
         blocks = math.ceil(self.budget.blocks / self._every)
         return Plan(blocks, self._bits or USUAL_BITS, self.budget.blocks / max(blocks, 1))
 
+    def _seconds_of_swap(self, plan: Plan, seconds: float) -> float:
+        """Its time on the link, from the sites' mean of its whole time and of the swap's before it."""
+        since_last_arrival = 0.0
+        step = self.budget.step
+        # Once training waits for the link, swaps no longer leave at their period.
+        if self._last_swap is not None and seconds < (plan.lag + SLACK) * step:
+            earlier, earlier_seconds = self._last_swap
+            since_last_arrival = earlier.period * step + seconds - earlier_seconds
+        self._last_swap = plan, seconds
+        return self.budget.seconds_to_report(plan, seconds, since_last_arrival)
+
     def _learn(self, summary: Summary, exchange: Exchange, may_slow: bool) -> None:
         plan = exchange.plan
         self.observed.add(summary, plan.period, plan.period / plan.every, may_slow=may_slow)
@@ -300,7 +313,7 @@ class Schedule:
         if exchange.reported is not None and summary.exchange_seconds > 0:
             seconds = summary.exchange_seconds
             if exchange.is_swap:
-                seconds = self.budget.seconds_to_report(exchange.reported, seconds, since_last_arrival=0.0)
+                seconds = self._seconds_of_swap(exchange.reported, seconds)
             self.budget.note_exchange(exchange.reported, seconds)
         if exchange.reported is not None and summary.coding_seconds > 0:
             self.budget.note_coding(exchange.reported, summary.coding_seconds)
