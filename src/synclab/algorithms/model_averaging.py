@@ -198,7 +198,7 @@ class ModelAveraging(Algorithm):
         for_joiners = self._agreed.hand_over()
         parameters = self.replica.parameters()
         theta = {name: values for name, values in self._agreed.values().items() if name in parameters}
-        shared = self.shared_state() | {"joining": for_joiners, "mid_round": self._mid_round}
+        shared: State = self.shared_state() | {"joining": for_joiners, "mid_round": self._mid_round}
         # Only what the model's own tensors cannot hold comes twice. The momenta come with ``for_joiners``.
         in_weights = {name for name in theta if theta[name].dtype == parameters[name].dtype}
         wider = {name: values for name, values in self._agreed.values().items() if name not in in_weights}

@@ -218,7 +218,7 @@ class _ReadyPipeline(Pipeline):
             inbox = torch.empty(_SHORT_BYTES, dtype=torch.uint8, device="cpu")
             return post(inbox, tag), inbox
 
-        work, inbox = self._posted.pop((peer, tag), None) or post_receive()
+        work, inbox = self._posted.get((peer, tag)) or post_receive()
         self._posted[peer, tag] = post_receive()
 
         def receive() -> None:
