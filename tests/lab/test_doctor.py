@@ -32,11 +32,16 @@ def examined(context, fault):
         first = rewire(context, fault)
     if fault == "ipv6" and node:
         ip("addr add 192.168.9.9/24 dev eth0")
-    started = {"GROUP_RANK": node, "GROUP_WORLD_SIZE": 2, "LOCAL_WORLD_SIZE": 1, "TORCHELASTIC_RUN_ID": "x"}
-    os.environ.update({name: str(value) for name, value in started.items()})
-    os.environ.update(MASTER_ADDR=first, MASTER_PORT="29500")
+    return as_a_node(context, first, 9)
+
+
+def as_a_node(context, first, seconds, force=False):
+    """The doctor's status and words, as under torchrun."""
+    place = {"GROUP_RANK": context.worker.node, "GROUP_WORLD_SIZE": context.cluster.nodes}
+    os.environ.update({name: str(value) for name, value in place.items()})
+    os.environ.update(LOCAL_WORLD_SIZE="1", TORCHELASTIC_RUN_ID="x", MASTER_ADDR=first, MASTER_PORT="29500")
     with redirect_stdout(io.StringIO()) as said:
-        status = examine.examine_cluster(examine.Request(None, False, 9))
+        status = examine.examine_cluster(examine.Request(None, force, seconds))
     return status, " ".join(said.getvalue().split())
 
 

@@ -21,7 +21,7 @@ from synclab.lab.cluster.launcher import Job
 from synclab.lab.config.catalogue import Catalogue
 from synclab.lab.config.overrides import override_axes
 from synclab.lab.config.sweep import expand
-from synclab.lab.doctor import cluster_file
+from synclab.lab.doctor import cluster_file, sites
 from synclab.lab.doctor.findings import within
 from synclab.lab.doctor.machine import Machine
 from synclab.lab.errors import UsageError
@@ -222,9 +222,9 @@ def test_interface_variables_are_read_as_their_libraries_read_them(setting, mess
 
 def test_a_file_from_gpus_under_srun_keeps_the_worst_link_and_suits_the_emulator():
     cluster = Cluster(launcher="slurm", nodes=2, slurm={"hosts": ["a", "b"]})
-    write_conf(
-        "cluster/found", cluster_file.describe(cluster, [1, 0.5], [(9e8, 1e-3), (1e9, 2e-3)], ["a", "b"])
-    )
+    paths = {(0, 1): sites.Measurement(9e8, 1e-3, 0.0), (1, 0): sites.Measurement(1e9, 2e-3, None)}
+    network = sites.describe_network(paths, ["a", "b"])
+    write_conf("cluster/found", cluster_file.describe(cluster, [1, 0.5], network, ["a", "b"]))
     real, emulated = (
         spec_of("cluster=found", f"cluster.launcher={way}").cluster for way in ("slurm", "emulated")
     )

@@ -6,18 +6,17 @@ from typing import Any
 import yaml
 
 from synclab.lab.cluster.description import Cluster
+from synclab.lab.config.catalogue import Catalogue
+from synclab.lab.config.sweep import expand
 from synclab.lab.doctor.findings import Finding
 from synclab.lab.files import write_text
-from synclab.lab.units import format_bandwidth, format_duration
 
 # Timing one device twice can differ by as much.
 _SAME_SPEED = 0.9
 
 
-def describe(
-    cluster: Cluster, speeds: list[float], links: list[tuple[float, float]], hosts: list[str]
-) -> str:
-    """``links`` are (bandwidth, latency). The worst of each sets a collective's pace, and stands for all."""
+def describe(cluster: Cluster, speeds: list[float], network: dict[str, Any], hosts: list[str]) -> str:
+    """The file's text. ``network`` has the entries of that key, if there are any."""
     devices = cluster.devices
     entries: dict[str, Any] = {"launcher": cluster.launcher, "nodes": cluster.nodes}
     entries["devices_per_node"] = devices if len(set(devices)) > 1 else devices[0]
@@ -26,16 +25,12 @@ def describe(
         entries["accelerator"] = "cpu"
     if min(speeds) < _SAME_SPEED:
         entries["speeds"] = speeds
-    if links:
-        bandwidths, latencies = zip(*links, strict=True)
-        entries["network"] = {
-            "bandwidth": format_bandwidth(rounded(min(bandwidths))),
-            "latency": format_duration(rounded(max(latencies))),
-        }
+    if network:
+        entries["network"] = network
     if cluster.launcher == "slurm":
         entries["slurm"] = cluster.slurm.model_dump(exclude_none=True) if cluster.slurm else {}
         # Nodes that are alike may as well be any of the partition's.
-        if "speeds" not in entries and len(set(devices)) == 1:
+        if "speeds" not in entries and "sites" not in network and len(set(devices)) == 1:
             entries["slurm"].pop("hosts", None)
     Cluster.checked(entries)
     flat = not any(isinstance(value, list | dict) for value in entries.values())
@@ -43,8 +38,10 @@ def describe(
     return f"# Measured by synclab doctor on {', '.join(hosts)}.\n{text}"
 
 
-def rounded(value: float) -> float:
-    return float(f"{value:.3g}")
+def read(name: str) -> Cluster:
+    """The cluster file of that name. Raises a UsageError if it cannot be used."""
+    (run,) = expand(Catalogue(), {"cluster": [name]})
+    return run.spec.cluster
 
 
 def save(text: str, path: Path, host: str) -> Finding:

@@ -2,24 +2,32 @@
 
 import os
 import socket
+import time
+from contextlib import closing, suppress
 from dataclasses import dataclass
+from itertools import permutations
 from pathlib import Path
+from typing import Any
 
 import torch.distributed as dist
 
 from synclab.integrations.lightning.launching import slurm_tasks
 from synclab.lab.cluster import placement, slurm
 from synclab.lab.cluster.children import RankFailure
-from synclab.lab.cluster.description import Cluster
+from synclab.lab.cluster.description import Cluster, Network
 from synclab.lab.cluster.host import automatic_cpu_workers
 from synclab.lab.cluster.meeting import Meeting, hosting, releases_in
-from synclab.lab.doctor import cluster_file, links
+from synclab.lab.doctor import cluster_file, links, sites
 from synclab.lab.doctor.devices import try_devices
 from synclab.lab.doctor.findings import Finding, Findings, within
 from synclab.lab.doctor.machine import Machine, check_data, check_disks, check_emulation
 from synclab.lab.errors import UsageError, describe
-from synclab.lab.units import format_bandwidth, format_duration
 from synclab.net.address import listen
+
+# Where links are unequal, all pairs of up to this many nodes are measured. Each takes some seconds.
+_MOST_NODES_IN_PAIRS = 16
+_NOTABLE_LOSS = 0.003
+_CONGESTION_CONTROL = Path("/proc/sys/net/ipv4/tcp_congestion_control")
 
 
 @dataclass(frozen=True)
@@ -50,7 +58,7 @@ def examine_machine(request: Request) -> int:
         )
         speeds = _speeds(cluster, request, findings)
         if request.name and speeds:
-            text = cluster_file.describe(cluster, speeds, [], [machine.host])
+            text = cluster_file.describe(cluster, speeds, {}, [machine.host])
             if _may_write(text, [machine.host] * request.path.exists(), request, findings):
                 findings.add(cluster_file.save(text, request.path, machine.host))
     return int(findings.problems > 0)
@@ -111,11 +119,15 @@ class _Round:
         measured = self._measure_links(address, own.interface_of(address))
         if findings.problems:
             return
+        network = sites.describe_network(measured, self._hosts) if measured else {}
+        findings.add(*sites.about_sites(Network.checked(network), self._hosts))
+        self._share("loss", self._check_loss(measured))
+        self._compare_with_file(measured)
         speeds = self._meeting.exchange("speeds", _speeds(cluster, self._request, findings), self._nodes)[0]
         if not speeds:
             findings.problems += 1
             return
-        text = cluster_file.describe(cluster, speeds, measured, self._hosts)
+        text = cluster_file.describe(cluster, speeds, network, self._hosts)
         taken = self._meeting.exchange("taken", self._request.path.exists(), self._nodes)
         holders = [host for host, has in zip(self._hosts, taken, strict=True) if has]
         if _may_write(text, holders, self._request, findings):
@@ -184,35 +196,95 @@ class _Round:
                     break
             self._share("reached", failures)
 
-    def _measure_links(self, address: str, interface: str) -> list[tuple[float, float]]:
-        """One link at a time, so that none disturbs another."""
-        node, nodes, measured = self._meeting.node, self._nodes, []
+    def _measure_links(self, address: str, interface: str) -> sites.Paths:
+        """From each node to the next, and if those differ, between all. Only one is busy at a time."""
+        nodes = self._nodes
+        ring = [(source, (source + 1) % nodes) for source in range(nodes) if nodes > 1]
+        others = [pair for pair in permutations(range(nodes), 2) if pair not in ring]
+        paths: sites.Paths = {}
         # Sooner than the others tire of waiting for this node's answer.
         seconds = self._request.seconds / 3
         with links.listen(address, seconds) as listener:
-            ends = self._meeting.exchange("ends", [address, listener.getsockname()[1], interface], nodes)
-            for source in range(nodes if nodes > 1 else 0):
-                target = (source + 1) % nodes
-                own: float | str | None = None
-                try:
-                    if node == source:
-                        own = links.send(ends[target][0], ends[target][1], seconds)
-                    elif node == target:
-                        own = links.receive(listener)
-                except OSError as error:
-                    own = describe(error)
-                answers = self._meeting.exchange(f"link{source}", own, nodes)
-                latency, bandwidth = answers[source], answers[target]
-                link = " to ".join(f"{self._hosts[n]} ({ends[n][2]}, {ends[n][0]})" for n in (source, target))
-                if errors := [answer for answer in (latency, bandwidth) if isinstance(answer, str)]:
-                    fix = f"Open port {ends[target][1]}, or set SYNCLAB_PORTS to a range that is open."
-                    self._findings.add(Finding("PROBLEM", "link", f"{link}: {errors[0]}. {fix}"))
-                    break
-                rate, delay = map(cluster_file.rounded, (bandwidth, latency))
-                text = f"{link}: {format_bandwidth(rate)}, {format_duration(delay)} one way"
-                self._findings.add(Finding("ok", "link", text))
-                measured.append((bandwidth, latency))
-        return measured
+            port = listener.getsockname()[1]
+            with closing(links.LossCounter(address, port)) as counter:
+                ends = self._meeting.exchange("ends", [address, port, interface], nodes)
+                for pair in ring + others:
+                    if len(paths) == nodes and not self._needs_all_pairs(paths):
+                        break
+                    path = self._measure_path(*pair, ends, listener, counter)
+                    if path is None:
+                        break
+                    paths[pair] = path
+        return paths
+
+    def _needs_all_pairs(self, ring: sites.Paths) -> bool:
+        if sites.are_alike(ring):
+            return False
+        if self._nodes > _MOST_NODES_IN_PAIRS:
+            text = (
+                f"The links differ, but sites are found among {_MOST_NODES_IN_PAIRS} nodes at most. The file "
+                "takes the worst link. Run the doctor on two hosts of each place, and copy its sites."
+            )
+            self._findings.add(Finding("note", "link", text))
+        return self._nodes <= _MOST_NODES_IN_PAIRS
+
+    def _measure_path(
+        self, source: int, target: int, ends: list[Any], listener: socket.socket, counter: links.LossCounter
+    ) -> sites.Measurement | None:
+        """All nodes call this. ``ends`` has each one's address, port and interface. None after a problem."""
+        node = self._meeting.node
+        address, port, _ = ends[target]
+        topic = f"link{source}-{target}"
+        own: float | str | None = None
+        try:
+            if node == source:
+                own = links.send(address, port, self._request.seconds / 3)
+            elif node == target:
+                own = links.receive(listener)
+        except OSError as error:
+            own = describe(error)
+        answers = self._meeting.exchange(topic, own, self._nodes)
+        latency = answers[source]
+        rate = answers[target]
+        link = " to ".join(f"{self._hosts[end]} ({ends[end][2]}, {ends[end][0]})" for end in (source, target))
+        if errors := [answer for answer in (latency, rate) if isinstance(answer, str)]:
+            fix = f"Open port {port}, or set SYNCLAB_PORTS to a range that is open."
+            self._findings.add(Finding("PROBLEM", "link", f"{link}: {errors[0]}. {fix}"))
+            return None
+        if node == source:
+            counter.send(node, address, port, rate)
+            # Until the last packets have arrived.
+            time.sleep(2 * latency + 0.05)
+        self._meeting.exchange(f"{topic}/sent", None, self._nodes)
+        loss = self._meeting.exchange(f"{topic}/loss", counter.loss_from(source, rate), self._nodes)[target]
+        path = sites.Measurement(rate, latency, loss)
+        self._findings.add(Finding("ok", "link", f"{link}: {path.in_words()}"))
+        return path
+
+    def _check_loss(self, paths: sites.Paths) -> list[Finding]:
+        """Reno and CUBIC take every lost packet for a full link, and slow down."""
+        losses = [path.loss or 0.0 for (source, _), path in paths.items() if source == self._meeting.node]
+        control = ""
+        with suppress(OSError):
+            control = _CONGESTION_CONTROL.read_text().strip()
+        if control not in ("reno", "cubic") or max(losses, default=0.0) < _NOTABLE_LOSS:
+            return []
+        text = (
+            f"{self._own.host} loses up to {max(losses):.1%} of its packets, and its TCP ({control}) "
+            "slows down for each, so its links may be faster than measured. Run there: "
+            "sudo sysctl net.ipv4.tcp_congestion_control=bbr"
+        )
+        return [Finding("note", "loss", text)]
+
+    def _compare_with_file(self, paths: sites.Paths) -> None:
+        """With node 0's, if it has one already."""
+        path = self._request.path
+        if self._meeting.node > 0 or not paths or not path.exists():
+            return
+        try:
+            self._findings.add(*sites.compare(paths, cluster_file.read(path.stem), self._hosts))
+        except UsageError as error:
+            self._findings.add(Finding("note", "compared", str(error)))
 
 
 def _speeds(cluster: Cluster, request: Request, findings: Findings) -> list[float]:

@@ -1,8 +1,10 @@
-"""Times one TCP stream from each node to the next."""
+"""Measures the path from one node to another: the rate of a TCP stream, the latency, and the loss."""
 
 import socket
 import statistics
+import threading
 import time
+from collections import Counter
 from contextlib import suppress
 
 from synclab.lab.cluster.description import PAYLOAD_SHARE
@@ -12,6 +14,13 @@ _PING_SECONDS, _MOST_PINGS = 0.5, 200
 _RAMP_SECONDS, _STREAM_SECONDS = 0.5, 1.5
 _PING, _STREAM = b"p", b"s"
 _BLOCK_BYTES = 1 << 20
+_MOST_PACKETS = 2000
+_MOST_LOSS_SECONDS = 3.0
+_LEAST_GAP_SECONDS = 0.0003
+# With the headers of a VPN.
+_PACKET_BITS = 8 * 140
+_MARK_BYTES = 32
+_LOOK_SECONDS = 0.1
 
 
 def listen(address: str, seconds: float) -> socket.socket:
@@ -56,3 +65,55 @@ def receive(listener: socket.socket) -> float:
     if not counted:
         raise ConnectionError("the stream broke off")
     return 8 * counted / (last - start) / PAYLOAD_SHARE
+
+
+class LossCounter:
+    """Sends small UDP packets to other nodes, and counts those that come from each.
+
+    TCP's own count of resent packets would include those that its stream has crowded out.
+    """
+
+    def __init__(self, address: str, port: int) -> None:
+        self._socket = socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET, socket.SOCK_DGRAM)
+        # If the port is taken nothing arrives, just as behind a firewall.
+        with suppress(OSError):
+            self._socket.bind((address, port))
+        self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4 * _BLOCK_BYTES)
+        self._socket.settimeout(_LOOK_SECONDS)
+        self._counts = Counter[bytes]()
+        self._is_open = True
+        self._thread = threading.Thread(target=self._count, daemon=True)
+        self._thread.start()
+
+    def send(self, node: int, address: str, port: int, bits_per_second: float) -> None:
+        """Send as ``node``, at half of the link's rate at most."""
+        gap = max(2 * _PACKET_BITS / bits_per_second, _LEAST_GAP_SECONDS)
+        for _ in range(_packets_for(bits_per_second)):
+            # Catching up after a pause would make a burst, which a buffer on the way might drop.
+            time.sleep(gap)
+            with suppress(OSError):
+                self._socket.sendto(_mark_of(node), (address, port))
+
+    def loss_from(self, node: int, bits_per_second: float) -> float | None:
+        """The share of a node's packets that have not come. None if most have not, as behind a firewall."""
+        arrived = self._counts[_mark_of(node)] / _packets_for(bits_per_second)
+        return max(1 - arrived, 0.0) if arrived > 0.5 else None
+
+    def close(self) -> None:
+        self._is_open = False
+        self._thread.join()
+        self._socket.close()
+
+    def _count(self) -> None:
+        while self._is_open:
+            with suppress(OSError):
+                self._counts[self._socket.recv(_MARK_BYTES)] += 1
+
+
+def _mark_of(node: int) -> bytes:
+    return f"synclab {node}".encode()
+
+
+def _packets_for(bits_per_second: float) -> int:
+    fitting = int(_MOST_LOSS_SECONDS * bits_per_second / 2 / _PACKET_BITS)
+    return max(min(_MOST_PACKETS, fitting), 1)
