@@ -16,10 +16,11 @@ from tests.own_data import trainings
 from tests.own_data.trainings import DOORS, SAVED_STEP, Setting, numbers_by_node, pooled_score, replayed
 from tests.support import assert_close, assert_same_bits, on_ranks
 
+# By speed alone the first would get 2 samples of 18. Half of its share of the data is 3.
 SLOWEST_HAS_MOST = {
     "seconds_a_sample": (0.04, 0.01, 0.01),
     "batch_sizes": (6, 6, 6),
-    "amounts": (150, 60, 30),
+    "amounts": (90, 80, 70),
 }
 EXACT = {
     "plain": Setting(),
@@ -92,7 +93,8 @@ def test_the_update_is_the_mean_gradient_weighted_by_the_nodes_data(exact, name,
 
     if setting.seconds_a_sample:
         last_sizes = [sum(map(len, own[-1])) for own in steps]
-        assert sum(last_sizes) == sum(setting.batch_sizes) and last_sizes[0] < last_sizes[1] / 2
+        assert sum(last_sizes) == sum(setting.batch_sizes)
+        assert last_sizes[0] == 3 < min(last_sizes[1:])
     if setting.norm:
         mean = torch.zeros(5, dtype=torch.float64)
         for step in zip(*steps, strict=True):

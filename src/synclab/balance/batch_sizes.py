@@ -86,6 +86,8 @@ class BatchSizes:
         """``splits``: whether the training loop can run a share as several micro-batches."""
         self.keeps_within_caps = False
         """Whether it does so only where the caps cannot hold the global batch."""
+        self.least_fractions: dict[int, float] = {}
+        """Of a global batch, by rank in the job. A rank gets at least that, or an equal share."""
         self.takes_one_sample = False
         """Whether the model can train on a single sample, which BatchNorm cannot."""
         self.micro_batches: dict[int, list[tuple[Any, range]]] = {}
@@ -381,6 +383,10 @@ class BatchSizes:
     def _split_with(self, least_share: int, samples: int, slopes: Floats, overheads: Floats) -> list[int]:
         least = np.full(
             self._workers, int(min(least_share, samples // self._workers, self._caps.min())), float
+        )
+        wanted = np.array([self.least_fractions.get(rank, 0.0) for rank in self._job_ranks]) * samples
+        least = np.maximum(
+            least, np.minimum(wanted.round(), np.minimum(samples // self._workers, self._caps))
         )
         if np.maximum(least, self._floors).sum() <= samples:
             least = np.maximum(least, self._floors)

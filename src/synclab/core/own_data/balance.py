@@ -26,6 +26,9 @@ _NOT_DEALT = (
 )
 _KEEPS_BATCHES = "A node's loader makes its batches in a way of its own, so their sizes cannot change."
 _KEEPS_SIZES = "The nodes' loaders have batch sizes of their own, which stay as they are."
+# However slow a rank is, its batch is not cut below this share of one in proportion to its data. A few
+# samples that count for half of a step would make the gradient several times as noisy as DDP's.
+_LEAST_PROPORTION = 0.5
 # The user hears again when a step is worth less than this share of what was last said.
 _NOTABLY_LESS = 0.7
 log = logging.getLogger("synclab")
@@ -162,8 +165,9 @@ class OwnBalance(BatchBalance):
         return {"the batch size": str(self._common_batch_size and self.batch_size)}
 
     def on_view(self, change: ViewChange) -> None:
-        super().on_view(change)
+        # The weights first, since the new deal depends on them.
         self._weigh_ranks()
+        super().on_view(change)
 
     def hand_over(self) -> dict[str, Any]:
         return super().hand_over() | {"batches": self._counted_batches}
@@ -218,6 +222,9 @@ class OwnBalance(BatchBalance):
         self._holdings = holdings
         amounts = np.array([each.samples for each in holdings], float)
         self._weights = amounts / math.fsum(amounts)
+        if self.sizes is not None:
+            fractions = (_LEAST_PROPORTION * self._weights).tolist()
+            self.sizes.least_fractions = dict(zip(self.group.job_ranks, fractions, strict=True))
         if is_first and self.group.is_leader and self.group.size > 1:
             self._tell_of_holdings()
 
