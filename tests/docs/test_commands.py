@@ -58,6 +58,10 @@ def quoted_in_prose(page):
 
 
 def check_synclab(words):
+    if words == ["--version"]:
+        with pytest.raises(SystemExit, match="0"):
+            cli._parser().parse_args(words)
+        return
     arguments, rest = cli._parser().parse_known_args(words)
     if words[0] == "wrap":
         assert not rest and wrap._request(arguments)

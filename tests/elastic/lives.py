@@ -271,9 +271,11 @@ def watching(life_of):
         life_of(mesh).reach(point_of(topic))
         send(mesh, path, view, topic, packet)
 
-    def writing(*arguments, **keywords):
-        life_of().reach("write")
-        replace_file(*arguments, **keywords)
+    def writing(source, target, **keywords):
+        # The live view's thread writes its status at any time, and belongs to no life.
+        if not str(target).endswith(".status"):
+            life_of().reach("write")
+        replace_file(source, target, **keywords)
 
     with (
         patch.object(Mesh, "send", sending),

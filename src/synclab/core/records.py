@@ -89,6 +89,9 @@ class Records:
             self._event_threads.pop().join(_LAST_EVENTS_SECONDS)
         while self._metric_threads:
             self._metric_threads.pop().join(_LAST_METRICS_SECONDS)
+        # A trainer that has finished may be pickled, which its loggers' closures cannot.
+        self.mlflow_runs = _active_runs
+        self.log_metrics = None
 
     def _start_for_each_run(
         self,
