@@ -114,6 +114,10 @@ def observed(step: int, plan: Plan, seen: Observations) -> str:
             f"Measured: drift has kept the replicas' loss {seen.drift_loss:.2g} from that of their mean. "
             f"Expect a final loss that is at most {seen.loss_bound:.2g} above DDP's."
         )
+    elif seen.is_mixed:
+        lines.append(
+            "Between sites, synclab cannot bound the loss. DDP's quality may take a fifth more steps."
+        )
     else:
         lines.append(
             f"So far that is {seen.passes:.1f} times in all, which is too few to bound the loss. "

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from synclab.core.partial.blocks import LEAST_PART
 from synclab.core.partial.quantiser import DISTORTION, block_bytes
 from synclab.core.partial.report import REPORT_BLOCKS
-from synclab.core.partial.stalls import SHARING, Stalls
+from synclab.core.partial.stalls import Stalls
 from synclab.routes import Route
 
 SLACK = 1
@@ -106,8 +106,7 @@ class Budget:
     coding_seconds: float = 0.0
     """That sending a block takes from training."""
     room: float = ROOM
-    sharing: float = SHARING
-    """For ``stalls``. It is 1 where an exchange is a single trip."""
+    looks_for_stalls: bool = True
     stalls: Stalls | None = None
     """Takes over the estimate while exchanges stall, as on a far link that loses packets."""
     rates_before_delays: list[float] = field(default_factory=list)
@@ -250,14 +249,14 @@ class Budget:
         """
         before = max(self.rates_before_delays, default=0.0)
         if 0 < before <= size / seconds:
-            self.stalls = Stalls(before, sharing=self.sharing)
+            self.stalls = Stalls(before)
             self.bytes_per_second = before
             self.rates_before_delays = []
             self.until_probe = 0
             return True
         expected = size / self.bytes_per_second
         # On a near link a lost packet is sent again within the slack.
-        is_far = self.channels > 1 and self.latency > self.step / 2
+        is_far = self.looks_for_stalls and self.channels > 1 and self.latency > self.step / 2
         is_delayed = seconds > _STALL * expected and seconds - expected > self.latency / TRIPS
         rate = self.bytes_per_second if is_far and is_delayed else 0.0
         self.rates_before_delays = [*self.rates_before_delays, rate][-_STALL_EXCHANGES:]

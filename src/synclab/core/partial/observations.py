@@ -28,6 +28,8 @@ class Observations:
     """How often each weight has been averaged."""
     pace: float = 1.0
     """The share of its optimiser's step that a replica takes."""
+    is_mixed: bool = False
+    """Whether sites average inside themselves, which hides most of the drift that the bound goes by."""
 
     def add(self, summary: Summary, steps: int, share_of_model: float, *, may_slow: bool) -> None:
         """Take in the summary of an exchange, which left ``steps`` after the one before it."""
@@ -62,7 +64,8 @@ class Observations:
     @property
     def loss_bound(self) -> float:
         """How far above DDP's the final loss is expected to be, at most. Infinite until that is known."""
-        return _BOUND_FACTOR * self.drift_loss if self.passes >= _LEAST_PASSES else math.inf
+        is_known = self.passes >= _LEAST_PASSES and not self.is_mixed
+        return _BOUND_FACTOR * self.drift_loss if is_known else math.inf
 
     @property
     def drift_loss(self) -> float:

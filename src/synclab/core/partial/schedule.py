@@ -307,6 +307,7 @@ class Schedule:
 
     def _learn(self, summary: Summary, exchange: Exchange, may_slow: bool) -> None:
         plan = exchange.plan
+        self.observed.is_mixed = self.drift_left < 1
         self.observed.add(summary, plan.period, plan.period / plan.every, may_slow=may_slow)
         if summary.step_seconds > 0:
             self.budget.note_step(summary.step_seconds)

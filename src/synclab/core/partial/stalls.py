@@ -13,8 +13,8 @@ _MEMORY = 64
 # The share of exchanges that the margin is to cover, and its limit as a multiple of the latency.
 _COVERED = 0.95
 _MOST_MARGIN = 3.0
-SHARING = 1.5
-"""The two trips of an exchange share the link with those of its neighbours, and take so much longer."""
+# The two trips of an exchange share the link with those of its neighbours, and take so much longer.
+_SHARING = 1.5
 # An exchange is heard of long after it left, so near the link's limit the rate rises slowly.
 _CAREFUL_GROWTH = 1.01
 _GROWTH = 1.05
@@ -48,7 +48,6 @@ class Stalls:
     outdated: int = 0
     """The exchanges yet to be heard of that left before ``rate`` was lowered."""
     since_stall: int = 0
-    sharing: float = SHARING
 
     @property
     def margin(self) -> float:
@@ -71,7 +70,7 @@ class Stalls:
         delay = max(seconds - self.latency - size / self.rate, 0.0)
         self.delays = [*self.delays, delay][-_MEMORY:]
         self.since_stall = 0 if delay > self.latency / 2 else self.since_stall + 1
-        rate = self.sharing * size / max(seconds - self.latency, 1e-6)
+        rate = _SHARING * size / max(seconds - self.latency, 1e-6)
         if self.rising_seconds and seconds < self.rising_seconds[-1] + 2 * size / self.rate:
             self.rising_seconds = []
         self.rising_seconds = [*self.rising_seconds, seconds]
@@ -88,7 +87,7 @@ class Stalls:
             self._lower_rate(2 * best if _FALL * best < self.rate else _DECREASE * self.rate, in_flight)
         # An exchange that leaves most of the link idle says nothing of what more it would carry.
         elif rate >= self.rate and size / self.rate > period * step / 2:
-            growth = _GROWTH if rate > 2 * self.sharing * self.rate else _CAREFUL_GROWTH
+            growth = _GROWTH if rate > 2 * _SHARING * self.rate else _CAREFUL_GROWTH
             self.rate = min(rate, self.rate * growth ** min(period, _MOST_GROWTHS))
 
     def _lower_rate(self, rate: float, in_flight: int) -> None:

@@ -40,8 +40,8 @@ class Tiers:
         budget = Budget.of_link(self.among_all, self.senders(group), channels, *self.links.between)
         # Its receives are posted ahead, which saves the trip of the receiver's notice.
         budget.latency = self.among_all.sum_cost(1, budget.nodes).hops * self.links.between.hop_seconds
-        if budget.nodes == 2:
-            budget.sharing = 1.0
+        # The mean of two sites' times jitters, which would pass for stalls and make the rhythm swing.
+        budget.looks_for_stalls = budget.nodes > 2
         return budget
 
     def senders(self, group: ReplicaGroup) -> int:
