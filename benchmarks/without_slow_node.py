@@ -2,10 +2,9 @@
 
 python benchmarks/without_slow_node.py [SEED ...]
 
-For each seed, the three near nodes train alone, for at least as long as all four took to DDP's quality.
+For each seed, the three near nodes train alone, for DDP's steps, with the batch that each had.
 """
 
-import math
 import sys
 
 from synclab.lab.config.catalogue import Catalogue
@@ -31,9 +30,7 @@ def main() -> None:
         study = Study.plan("places", catalogue, override_axes(catalogue, overrides))
         ((name, run),) = study.runs.items()
         four = study.folder(name).read_result().quality
-        # The shortest that a step can be, so that three nodes get no less time than four.
-        step_seconds = four.ideal_seconds / run.spec.task.steps
-        steps = math.ceil(four.seconds / step_seconds)
+        steps = run.spec.task.steps
         with machine_to_ourselves():
             three = Trainings(Progress("three nodes")).result(whole(without_last_node(run.spec), steps))
         gap = three.loss - four.ddp_loss

@@ -7,7 +7,7 @@ parts:
   - cluster: emulated
   # These two ask whether the quality is reached at all, so each trains once, for longer than DDP.
   - cluster: slowest_first
-    task.search: {first: 2, tries: 1}
+    task.search: {first: 1.4, tries: 1}
   - cluster: rebooting
     algorithm.strategy.elastic: true
     task.search: {first: 1.4, tries: 1}
