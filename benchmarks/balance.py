@@ -11,7 +11,8 @@ from synclab.balance.solver import split
 
 # The reference step times. A narrow model makes the network fast without costing the host its cores.
 SETTING = (*WHOLE_EPOCH, "task.model.widths=[784,16,10]", "cluster.network.bandwidth=10Gbps")
-SLOWDOWN_AT, SETTLING_STEPS = 12.0, 20
+SLOWDOWN_AT = 12.0
+SETTLING_STEPS = 20
 JOINT_SPEEDS = {"from the start": 2.75, "after the slowdown": 2.75 - 2 / 3}
 
 

@@ -42,7 +42,9 @@ CONTENDERS = {
     "torchft_diloco": ("torchft", True, "torchft, DiLoCo"),
     "torchrun": ("torchrun", False, "DDP, restarted by torchrun"),
 }
-NODES, BATCH, STEP_SECONDS = 4, 32, 0.25
+NODES = 4
+BATCH = 32
+STEP_SECONDS = 0.25
 JOB = str(Path(__file__).with_name("churn_job.py"))
 # Its workers are forked with PyTorch imported. Four imports at once on one host would be unfair to it.
 TORCHRUN = "import torch._dynamo, torch.distributed.run as run; run.main()"
@@ -115,7 +117,8 @@ def outcome(name: str, options: argparse.Namespace, *, disturbed: bool, run: boo
             cluster = Cluster.checked(
                 {"nodes": NODES, "network": {"bandwidth": "10 Gbit/s"}, "coordinator": True}
             )
-        began, child = time.monotonic(), Child(lambda: train(cluster, job, options, folder))
+        began = time.monotonic()
+        child = Child(lambda: train(cluster, job, options, folder))
         try:
             succeeded, found = child.outcome()
         finally:
@@ -148,7 +151,8 @@ def table(options: argparse.Namespace) -> str:
 
     header = ["", "next step, s", "longest pause, s", "return to counting, s", "goodput", "seconds lost"]
     header += ["calm samples/s", "accuracy", "undisturbed"]
-    rows, notes = [header, ["---"] * len(header)], []
+    rows = [header, ["---"] * len(header)]
+    notes = []
     for name, (_, _, label) in CONTENDERS.items():
         found, calm = (outcome(name, options, disturbed=each, run=False) for each in (True, False))
         if found is None:

@@ -22,8 +22,10 @@ from synclab.lab.runs.diary import Diary
 
 FOLDER = Path(sys.argv[1])
 JOB = SimpleNamespace(**json.loads((FOLDER / "job.json").read_text()))
-NODE, TIMEOUT = int(os.environ["CHURN_NODE"]), timedelta(seconds=JOB.timeout)
-RATE, OUTER = 3e-3, {"outer_lr": 0.7, "outer_momentum": 0.7}
+NODE = int(os.environ["CHURN_NODE"])
+TIMEOUT = timedelta(seconds=JOB.timeout)
+RATE = 3e-3
+OUTER = {"outer_lr": 0.7, "outer_momentum": 0.7}
 
 
 def read(name: str, header: int) -> np.ndarray:
@@ -35,7 +37,8 @@ class Images(Dataset):
 
     def __init__(self, split: str, count: int) -> None:
         self._pixels = read(f"{split}-images-idx3", 16).reshape(-1, 784)
-        self._labels, self._count = read(f"{split}-labels-idx1", 8), count
+        self._labels = read(f"{split}-labels-idx1", 8)
+        self._count = count
 
     def __len__(self) -> int:
         return self._count
@@ -57,7 +60,8 @@ def train_on(wrapped, stepper, pixels, labels) -> np.ndarray:
 
     The device's time passes before the backward pass, where the gradient's exchange begins.
     """
-    began, busy = diary.note().time, len(labels) * JOB.seconds_a_sample
+    began = diary.note().time
+    busy = len(labels) * JOB.seconds_a_sample
     loss = cross_entropy(wrapped(pixels), labels)
     time.sleep(max(0.0, began + busy - time.monotonic()))
     late = time.monotonic() - began - busy
@@ -99,10 +103,12 @@ def with_synclab(averaging: bool) -> None:
         algorithm = synclab.algorithms.GradientSync(**elastic)
     schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda done: decay(done * JOB.nodes * JOB.batch))
     sync = synclab.attach(model, optimizer, algorithm, schedule, timeout=TIMEOUT)
-    work, step = 0, None
+    work = 0
+    step = None
     for pixels, labels in sync.shard(DataLoader(images, JOB.batch, collate_fn=tuple)):
         # A lost node's samples come as further batches of the same step.
-        work, step = work * (step == sync.step), sync.step
+        work = work * (step == sync.step)
+        step = sync.step
         optimizer.zero_grad()
         work = work + train_on(sync.model, optimizer, pixels, labels)
         schedule.step()
@@ -130,13 +136,14 @@ def with_torchft(averaging: bool) -> None:
     if averaging:
         outer = torch.optim.SGD(model.parameters(), *OUTER.values(), nesterov=True)
         rounds = DiLoCo(manager, [model], optimizer, outer, JOB.every, use_bucketization=True)
-        wrapped, stepper, every = model, optimizer, JOB.every
+        wrapped = model
+        stepper = optimizer
+        every = JOB.every
     else:
-        wrapped, stepper = (
-            Mended(manager, model),
-            torchft.Optimizer(manager, optimizer),
-        )
-        rounds, every = nullcontext(), 1
+        wrapped = Mended(manager, model)
+        stepper = torchft.Optimizer(manager, optimizer)
+        rounds = nullcontext()
+        every = 1
     with rounds:
         while (done := manager.batches_committed() * every * JOB.batch) < JOB.samples:
             for inner in range(every):
@@ -149,18 +156,23 @@ def with_torchft(averaging: bool) -> None:
 def with_torchrun() -> None:
     """Stock DDP. The checkpoint is on a disk that all nodes share, and costs no time on the links."""
     dist.init_process_group("gloo", timeout=TIMEOUT)
-    rank, size, checkpoint, done = dist.get_rank(), dist.get_world_size(), FOLDER / "checkpoint.pt", 0
+    rank = dist.get_rank()
+    size = dist.get_world_size()
+    checkpoint = FOLDER / "checkpoint.pt"
+    done = 0
     if checkpoint.exists():
         saved = torch.load(checkpoint)
         load(saved)
         done = saved["done"]
-    wrapped, steps = nn.parallel.DistributedDataParallel(model), 0
+    wrapped = nn.parallel.DistributedDataParallel(model)
+    steps = 0
     while done < JOB.samples:
         set_rate(done)
         optimizer.zero_grad()
         first = done + rank * JOB.batch
         note(train_on(wrapped, optimizer, *images.__getitems__(range(first, first + JOB.batch))))
-        done, steps = done + size * JOB.batch, steps + 1
+        done = done + size * JOB.batch
+        steps = steps + 1
         if rank == 0 and steps % JOB.every == 0:
             torch.save(state() | {"done": done}, draft := FOLDER / f"draft-{NODE}.pt")
             draft.replace(checkpoint)

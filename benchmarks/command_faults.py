@@ -87,9 +87,11 @@ def _training(*commands: Command) -> dict[int, int]:
 
 
 def _comes_back(command: Command, pids: dict[int, int], size: int) -> float:
-    struck, before = time.monotonic(), len(_starts())
+    struck = time.monotonic()
+    before = len(_starts())
     until(lambda: not any(map(psutil.pid_exists, pids.values())), "a rank outlived the other")
-    seconds, saved = time.monotonic() - struck, max(_last_steps())
+    seconds = time.monotonic() - struck
+    saved = max(_last_steps())
     until(lambda: len(_starts()) == before + size, "the job did not come back", PATIENCE)
     require(all(each[1:3] == [size, saved] for each in _starts()[before:]), f"it came back as {_starts()}")
     command.count_heads()
@@ -157,7 +159,8 @@ def _run_study(name: str) -> list[str]:
 
 def study_is_struck(kind: str, moment: str, delay: float) -> float:
     """The study lies in the folder "disk", a small one, and goes on from the last fault."""
-    before, began = _results(), time.time()
+    before = _results()
+    began = time.time()
 
     def is_new(pattern: str) -> bool:
         with suppress(FileNotFoundError):
@@ -174,7 +177,8 @@ def study_is_struck(kind: str, moment: str, delay: float) -> float:
         until(signs[moment], f"the study did not reach its {moment}", PATIENCE)
         time.sleep(delay)
         study.count_heads()
-        finished, struck = _results(), time.monotonic()
+        finished = _results()
+        struck = time.monotonic()
         if kind == "ctrl_c":
             os.killpg(study.process.pid, signal.SIGINT)
         elif kind == "kill":

@@ -24,7 +24,8 @@ LINKS = [
     ("100 Mbit/s", "2 ms"),
     ("100 Mbit/s", "20 ms"),
 ]
-REPEATS, RECEIVER = 3, "10.100.0.2"
+REPEATS = 3
+RECEIVER = "10.100.0.2"
 
 
 def time_link(context: RankContext) -> list[float]:

@@ -18,7 +18,8 @@ from torch.utils.data import DataLoader
 import synclab
 from synclab.groups.elastic.coordinator import Coordinator
 
-STEPS, UNTIMED_STEPS = 30, 5
+STEPS = 30
+UNTIMED_STEPS = 5
 
 
 def work(rank: int, ranks: int, addresses, results) -> None:
@@ -40,7 +41,8 @@ def work(rank: int, ranks: int, addresses, results) -> None:
 
 def seconds_a_step(ranks: int) -> float:
     context = multiprocessing.get_context("fork")
-    addresses, results = context.Queue(), context.Queue()
+    addresses = context.Queue()
+    results = context.Queue()
     nodes = [
         context.Process(target=work, args=(r, ranks, addresses, results), daemon=True) for r in range(ranks)
     ]

@@ -21,7 +21,8 @@ CLUSTER = Cluster(nodes=4)
 
 
 def time_all_reduces(context: RankContext) -> list[float]:
-    values, times = torch.zeros(MESSAGE_BYTES // 4), []
+    values = torch.zeros(MESSAGE_BYTES // 4)
+    times = []
     for _ in range(10):
         dist.barrier(group=context.control)
         start = time.monotonic()
@@ -42,7 +43,8 @@ def all_reduce_against_its_bound() -> None:
 def peak_memory() -> None:
     """Proportional set sizes, so that pages which the forks share count once."""
     synclab = Path(sys.executable).with_name("synclab")
-    launcher, peak = psutil.Popen([synclab, "train", "task.target=0.8"], stderr=subprocess.DEVNULL), 0
+    launcher = psutil.Popen([synclab, "train", "task.target=0.8"], stderr=subprocess.DEVNULL)
+    peak = 0
     while launcher.poll() is None:
         with suppress(psutil.Error):
             family = [launcher, *launcher.children(recursive=True)]

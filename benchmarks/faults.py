@@ -20,7 +20,9 @@ from small_disk import in_a_fork, mount_small_disk
 
 from synclab.lab.isolation import Crash, isolated
 
-TIMEOUT, KILL_LIMIT, STOPPING = 4.0, 10.0, 3.0
+TIMEOUT = 4.0
+KILL_LIMIT = 10.0
+STOPPING = 3.0
 Case = tuple[str, float | None, Callable[[], float]]
 """A name, the most seconds that it may take, and the injection."""
 

@@ -28,7 +28,8 @@ def main() -> None:
     with scratch_folder():
         for rule in RULES:
             spec, result = run(*common, *WHOLE_EPOCH, *STRAGGLER, f"algorithm={rule}")
-            last, training = result.curve[-1], max(own[-1].seconds for own in result.timelines.values())
+            last = result.curve[-1]
+            training = max(own[-1].seconds for own in result.timelines.values())
             joint = spec.task.step_time.seconds(last.samples, spec.speeds_over_time(), 0)
             shares = (
                 f"{joint / training:.1%} of the joint speed, {joint / last.seconds:.1%} with the last fusion"

@@ -18,7 +18,8 @@ import torch.distributed as dist
 
 from synclab._upstream import gloo_on_loopback
 
-RANKS, FAULTY_SUM = 4, 20
+RANKS = 4
+FAULTY_SUM = 20
 # An exchange on a slow link takes minutes, so a real job's would be longer still.
 TIMEOUT = timedelta(seconds=10)
 
@@ -48,7 +49,8 @@ def work(rank: int, folder: str, fault: signal.Signals, told, results) -> None:
 
 def recovery_seconds(fault: signal.Signals) -> float:
     context = multiprocessing.get_context("fork")
-    told, results = context.Event(), context.Queue()
+    told = context.Event()
+    results = context.Queue()
     with tempfile.TemporaryDirectory() as folder:
         ranks = [context.Process(target=work, args=(r, folder, fault, told, results)) for r in range(RANKS)]
         for rank in ranks:

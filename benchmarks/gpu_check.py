@@ -34,7 +34,8 @@ TESTS = {
     "ranks over NCCL, otherwise": "nccl and (test_exchanges.py or test_loops.py)",
     "faults": "test_faults.py",
 }
-TEST_SECONDS, KERNEL_SECONDS = 300, 180
+TEST_SECONDS = 300
+KERNEL_SECONDS = 180
 TRAINING_SECONDS = 900
 PACKAGES = "torch", "triton", "pytorch-lightning", "transformers"
 
@@ -51,7 +52,8 @@ def machine(device):
 
 def tests(device, folder, groups):
     command = [sys.executable, "-m", "pytest", "tests/gpu", "-q", "--tb=short", f"--device={device.type}"]
-    logs, running = {name: folder / f"{number}.log" for number, name in enumerate(groups)}, []
+    logs = {name: folder / f"{number}.log" for number, name in enumerate(groups)}
+    running = []
     try:
         for name, chosen in groups.items():
             with logs[name].open("w") as log:
@@ -94,7 +96,8 @@ def main():
     parser.add_argument("--only", choices=["tests", "benchmarks"])
     parser.add_argument("--out", type=Path, default=Path("results", "gpu-check.txt"))
     arguments = parser.parse_args()
-    device, count = torch.device(arguments.device), torch.cuda.device_count()
+    device = torch.device(arguments.device)
+    count = torch.cuda.device_count()
     if device.type == "cuda" and not count:
         sys.exit(f"PyTorch {torch.__version__} sees no GPU here. Check nvidia-smi, and PyTorch's CUDA build.")
     several = f"{count} GPUs" if count > 1 else "two ranks that take turns on the device, over TCP"

@@ -23,7 +23,8 @@ from synclab.routes.base import Place
 GPT2 = {"vocabulary_size": 50304, "window": 1024, "width": 768, "layers": 12, "heads": 12, "tied": True}
 # Only for trying this file on a CPU.
 TINY = {"vocabulary_size": 64, "window": 8, "width": 16, "layers": 1, "heads": 2, "tied": True}
-BATCH, STEPS = 8, 16
+BATCH = 8
+STEPS = 16
 ALONE = "alone"
 ALGORITHMS = {
     "stock DDP": None,
@@ -114,7 +115,8 @@ def steps(ranks):
 
 def codecs(device):
     """On one rank: an exchange is then its coding alone, with error feedback."""
-    layout, route = Layout.of(dict(model_on(device).named_parameters())), routes.Native()
+    layout = Layout.of(dict(model_on(device).named_parameters()))
+    route = routes.Native()
     route.connect(Place(device, 0))
     gradient, flat = torch.randn(2, layout.count, device=device)
 

@@ -32,7 +32,10 @@ from synclab.lab.cluster.environment import RankEnvironment
 from synclab.lab.cluster.rank_context import LOOPBACK, RankContext
 from synclab.lab.runs.fitting import QUIET
 
-RANKS, BATCHES, EPOCHS, HANG_SECONDS = 3, 12, 3, 60
+RANKS = 3
+BATCHES = 12
+EPOCHS = 3
+HANG_SECONDS = 60
 STRATEGIES: dict[str, tuple[str, dict[str, Any]]] = {
     "gradient_sync": ("GradientSyncStrategy", {}),
     "ring_topk": ("GradientSyncStrategy", {"route": "ring", "codec": "topk"}),
@@ -84,7 +87,9 @@ class Victim(LightningModule):
     def __init__(self, fault: Fault) -> None:
         super().__init__()
         torch.manual_seed(0)
-        self.net, self.fault, self.validated = torch.nn.Linear(16, 4), fault, 0
+        self.net = torch.nn.Linear(16, 4)
+        self.fault = fault
+        self.validated = 0
 
     def training_step(self, _batch: Any, index: int) -> torch.Tensor:
         self._suffer(ready=not self.fault.in_validation)
@@ -101,7 +106,8 @@ class Victim(LightningModule):
         return [optimizer], [torch.optim.lr_scheduler.StepLR(optimizer, 1, 0.5)]
 
     def _suffer(self, *, ready: bool) -> None:
-        fault, victim = self.fault, self.global_rank == self.fault.rank
+        fault = self.fault
+        victim = self.global_rank == self.fault.rank
         if fault.kind == "none":
             return
         if victim and ready and self.global_step >= fault.step and not Path("ready").exists():
@@ -131,7 +137,8 @@ def _be_a_rank(fault: Fault, rank: int, host: int | None, store: str) -> None:
     os.environ["GLOO_SOCKET_IFNAME"] = LOOPBACK if host is None else "eth0"
     dist.init_process_group("gloo", store=dist.FileStore(store, RANKS), rank=rank, world_size=RANKS)
     assert dist.group.WORLD is not None
-    cluster, (kind, settings) = Cluster(nodes=RANKS), STRATEGIES[fault.strategy]
+    cluster = Cluster(nodes=RANKS)
+    (kind, settings) = STRATEGIES[fault.strategy]
     stops = fault.kind.startswith("sigterm")
     saver = ModelCheckpoint(
         "saved", every_n_train_steps=3, save_last=not stops or None, save_on_exception=stops
@@ -150,7 +157,8 @@ def _be_a_rank(fault: Fault, rank: int, host: int | None, store: str) -> None:
             **fault.flags,
         },
     )
-    module, rows = Victim(fault), Rows(stalls=fault.kind == "loader" and rank == fault.rank)
+    module = Victim(fault)
+    rows = Rows(stalls=fault.kind == "loader" and rank == fault.rank)
     # A loader's worker holds copies of its rank's sockets, and gets the signals of its process group.
     workers = int(rank == fault.rank and fault.kind in ("kill", "loader", "sigterm_all"))
     loader = DataLoader(rows, 2, num_workers=workers, multiprocessing_context="fork" if workers else None)
@@ -204,7 +212,8 @@ def _inject(fault: Fault) -> float:
         from synclab.lab.cluster import network
 
         hosts, *_ = network.build(RANKS, Cluster(nodes=RANKS).network)
-    ranks, stopping = Ranks(fault, hosts), fault.kind.startswith("sigterm")
+    ranks = Ranks(fault, hosts)
+    stopping = fault.kind.startswith("sigterm")
     watched = [rank for rank in range(RANKS) if rank != fault.rank or fault.kind != "freeze"]
     if fault.is_survived:
         watched = [rank for rank in watched if rank != fault.rank]

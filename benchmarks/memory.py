@@ -31,11 +31,9 @@ from synclab.core.spec import Spec
 from synclab.planner.memory import peak_memory
 
 RANKS = 2
-Sync, Averaging, Fusion = (
-    synclab.GradientSyncStrategy,
-    synclab.ModelAveragingStrategy,
-    synclab.MeanFusionStrategy,
-)
+Sync = synclab.GradientSyncStrategy
+Averaging = synclab.ModelAveragingStrategy
+Fusion = synclab.MeanFusionStrategy
 EACH_STEP = {"sample_rate": 1, "max_staleness": 0}
 METHODS = {
     "gradient_sync": (Sync, {}, "gradient"),
@@ -132,7 +130,8 @@ def main(names):
         print(f"import synclab adds {import_seconds():.3f} s to Lightning's import")
     if not (names := [name for name in names if name in METHODS]):
         return False
-    alone, missed = peak("alone"), False
+    alone = peak("alone")
+    missed = False
     print("| method | extra copies at the peak | formula |")
     for name in names:
         copies = (peak(name) - alone) / (4 * sum(rows * columns for rows, columns in SHAPES))

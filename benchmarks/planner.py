@@ -80,7 +80,8 @@ def main() -> None:
     arguments = parser.parse_args()
     kept = arguments.keep and arguments.keep.resolve()
     times = json.loads(kept.read_text()) if kept and kept.exists() else {}
-    errors, shares = [], []
+    errors = []
+    shares = []
     with scratch_folder():
         for seed in range(arguments.first, arguments.first + arguments.clusters):
             overrides = random_cluster(seed)
@@ -89,7 +90,8 @@ def main() -> None:
             if kept:
                 kept.write_text(json.dumps(times))
             own, share = compare(overrides, times[str(seed)])
-            errors, shares = errors + list(map(abs, own)), [*shares, share]
+            errors = errors + list(map(abs, own))
+            shares = [*shares, share]
     print(f"Error against emulated steps: median {statistics.median(errors):.1%}, worst {max(errors):.1%}")
     print(f"The pick's emulated throughput, of the highest: at worst {min(shares):.1%}")
 

@@ -26,7 +26,8 @@ from synclab.lab.cluster.environment import RankEnvironment
 from synclab.lab.cluster.launcher import Job
 from synclab.lab.runs.fitting import QUIET
 
-WIDTH, EVERY = 1000, 4
+WIDTH = 1000
+EVERY = 4
 ROUNDS = partial(synclab.ModelAveragingStrategy, every=EVERY, codec="int4", outer_momentum=0.5)
 STRATEGIES = {
     "DDP": pl.strategies.DDPStrategy,
@@ -67,7 +68,11 @@ class Meter(pl.Callback):
     """Validates after two and a half rounds, and saves three times in mid-round."""
 
     def __init__(self, context, saves):
-        self.context, self.saves, self.marks, self.stalls, self.sent = context, saves, {}, [], []
+        self.context = context
+        self.saves = saves
+        self.marks = {}
+        self.stalls = []
+        self.sent = []
         self.mark("launch")
 
     def mark(self, name):
@@ -105,7 +110,8 @@ class Meter(pl.Callback):
 
 
 def train(name, module, saves, context):
-    cluster, meter = context.cluster, Meter(context, saves)
+    cluster = context.cluster
+    meter = Meter(context, saves)
     where = {"num_nodes": cluster.nodes, "devices": cluster.devices[0], "plugins": [RankEnvironment(context)]}
     trainer = pl.Trainer(
         accelerator="cpu",
@@ -159,7 +165,8 @@ def frozen():
     ((*_, alone),) = run(None, module, nodes=1)
     for name in STRATEGIES:
         ranks = run(name, module)
-        peak, start = max(rank[-1] for rank in ranks), between(ranks, "launch", "start")
+        peak = max(rank[-1] for rank in ranks)
+        start = between(ranks, "launch", "start")
         print(f"| {name} | {peak / alone:.3f}× | {start / 480e6:.2%} |", flush=True)
     print(f"One process alone peaks at {alone / 1e6:.0f} MB.")
 

@@ -61,7 +61,8 @@ def to_quality(races: list[Race]) -> str:
     def cell(standing: Standing | None) -> str:
         if standing is None or not standing.by_seed:
             return "not run" if standing is None else standing.entrant.outcome
-        seeds, chosen = len(standing.by_seed), standing.entrant.records[0].tuned
+        seeds = len(standing.by_seed)
+        chosen = standing.entrant.records[0].tuned
         return (
             standing.multiple.text(".2f")
             + "†" * (standing.obtained == "unpaced")
@@ -70,9 +71,11 @@ def to_quality(races: list[Race]) -> str:
         )
 
     ran = {record.spec.algorithm.name for race in races for record in race.records}
-    rows, names = [], {key: name for key, name in against_slowness.NAMES.items() if key in ran}
+    rows = []
+    names = {key: name for key, name in against_slowness.NAMES.items() if key in ran}
     for each in map(Standings, races):
-        spec, standings = each.race.example.spec, list(map(each.named, names))
+        spec = each.race.example.spec
+        standings = list(map(each.named, names))
         ideals = [one.ideal_seconds for standing in each.ranked for one in standing.by_seed.values()]
         where = f"`{spec.task.name}`, {against_slowness.devices_in_words(spec.cluster)}"
         if changed := re.findall(r"task\.model\.((?:width|optimizer)=\w+)", each.race.title):
@@ -142,7 +145,8 @@ def headline(races: list[Race]) -> list[str]:
 
 
 def claims(races: list[Race]) -> str:
-    judged, parts = papers.claims(races), [RULE]
+    judged = papers.claims(races)
+    parts = [RULE]
     rows = [
         [each.paper.name, each.says, each.ours, each.needed, f"**{each.judgement}**", each.why]
         for each in judged
@@ -190,7 +194,8 @@ def papers_parts(races: list[Race]) -> dict[str, list[str]]:
     emulated = [race for race in of["cnn"] if race.example.spec.timing != "measured"]
     measured = [race for race in of["cnn"] if race.example.spec.timing == "measured"]
     averaged = [race for race in of["model_averaging"] if not is_cut_short(race)]
-    (*_, alike, unlike), (speed_up,) = averaged, papers.exhibits(races)
+    (*_, alike, unlike) = averaged
+    (speed_up,) = papers.exhibits(races)
     shown = {
         "boa": (
             "Each worker's share of the samples, on disturbed devices",

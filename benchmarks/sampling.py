@@ -19,7 +19,9 @@ from synclab.lab.config.catalogue import Catalogue
 from synclab.lab.config.components import build
 from synclab.lab.config.sweep import expand
 
-WORKERS, PERIOD, STEPS_TO_A_SCORE = 4, 4, 25
+WORKERS = 4
+PERIOD = 4
+STEPS_TO_A_SCORE = 25
 ALL = slice(None)
 
 
@@ -60,7 +62,8 @@ def task_and_data(name):
 
 class Replica:
     def __init__(self, model, task):
-        self._model, self._task = copy.deepcopy(model), task
+        self._model = copy.deepcopy(model)
+        self._task = task
         self.weights = parameters_to_vector(self._model.parameters()).detach()
         # The parameters become views of it.
         vector_to_parameters(self.weights, self._model.parameters())
@@ -79,7 +82,8 @@ class Replica:
 def fused_models(replicas, batches, sampled, newest):
     """After each step of the cluster. An answer arrives one step late, and keeps what was learnt since."""
     copies = torch.stack([each.weights for each in replicas])
-    senders, answers = list(range(WORKERS)), {}
+    senders = list(range(WORKERS))
+    answers = {}
     for step, batch in enumerate(batches):
         for worker, replica in enumerate(replicas):
             replica.step([part.chunk(WORKERS)[worker] for part in batch])
@@ -103,7 +107,8 @@ def best_perplexity(reading, name, seed):
     task, data = task_and_data(name)
     torch.manual_seed(seed)
     random.seed(seed)
-    model, train = build(task.model, "task.model"), data._splits["train"]
+    model = build(task.model, "task.model")
+    train = data._splits["train"]
     order = torch.cat([torch.randperm(len(train)) for _ in range(task.epochs)])
     batches = (train[rows] for rows in order.split(WORKERS * data.batch_size))
     scorer, *replicas = (Replica(model, task) for _ in range(1 + WORKERS))

@@ -8,7 +8,9 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
-_NEW_USER, _NEW_MOUNTS, _RECURSIVELY_PRIVATE = 0x10000000, 0x20000, 0x4000 | 0x40000
+_NEW_USER = 0x10000000
+_NEW_MOUNTS = 0x20000
+_RECURSIVELY_PRIVATE = 0x4000 | 0x40000
 
 
 def in_a_fork(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -19,7 +21,9 @@ def in_a_fork(function: Callable[..., Any], *arguments: Any) -> Any:
 
 def mount_small_disk(folder: Path, nbytes: int) -> None:
     folder.mkdir()
-    libc, user, group = ctypes.CDLL(None, use_errno=True), os.geteuid(), os.getegid()
+    libc = ctypes.CDLL(None, use_errno=True)
+    user = os.geteuid()
+    group = os.getegid()
     if libc.unshare(_NEW_MOUNTS) != 0:
         _check(libc.unshare(_NEW_USER | _NEW_MOUNTS))
         Path("/proc/self/setgroups").write_text("deny")

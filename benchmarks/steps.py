@@ -34,14 +34,19 @@ ALGORITHMS = {
     "auto": algorithms.Auto,
     "local SGD": algorithms.LocalSGD,
 }
-SPEEDS, FIXED, PER_SAMPLE, BATCH, SETTLING = (1, 1, 0.5, 0.25), 0.02, 0.002, 48, 20
+SPEEDS = (1, 1, 0.5, 0.25)
+FIXED = 0.02
+PER_SAMPLE = 0.002
+BATCH = 48
+SETTLING = 20
 
 
 class Sleeper(nn.Module):
     def __init__(self, seconds):
         super().__init__()
         self.layers = nn.Sequential(nn.Linear(32, 64), nn.Tanh(), nn.Linear(64, 1))
-        self.seconds, self.starts = seconds, []
+        self.seconds = seconds
+        self.starts = []
 
     def forward(self, inputs):
         self.starts.append(time.perf_counter())
@@ -96,7 +101,8 @@ def loop(_context, net, rows, algorithm):
 
 
 def hf(context, net, rows, algorithm):
-    rank, size = str(context.worker.rank), str(context.cluster.nodes)
+    rank = str(context.worker.rank)
+    size = str(context.cluster.nodes)
     os.environ.update(RANK=rank, LOCAL_RANK=rank, WORLD_SIZE=size, LOCAL_WORLD_SIZE=size, OMP_NUM_THREADS="1")
     os.environ.update(MASTER_ADDR="127.0.0.1", MASTER_PORT="0")
     arguments = transformers.TrainingArguments(

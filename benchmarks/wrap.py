@@ -57,7 +57,8 @@ def put_door_in(name):
         stock = lightning.Trainer
         lightning.Trainer = lambda **flags: stock(**flags | {"strategy": synclab.AutoStrategy(lossy=True)})
     elif name in TRAINERS:
-        module, title = import_module(TRAINERS[name][0]), TRAINERS[name][1]
+        module = import_module(TRAINERS[name][0])
+        title = TRAINERS[name][1]
 
         class Door(synclab.hf.Trainer, getattr(module, title)):
             def __init__(self, *arguments, **keywords):

@@ -51,7 +51,8 @@ def main() -> None:
     options = parse_arguments()
     # With one seed, all nodes build the same adapters, and no weight has to cross the link.
     transformers.set_seed(options.seed)
-    samples, base = samples_of(options), transformers.AutoModelForCausalLM.from_pretrained(options.model)
+    samples = samples_of(options)
+    base = transformers.AutoModelForCausalLM.from_pretrained(options.model)
     adapters = peft.LoraConfig(r=16, lora_alpha=16, target_modules="all-linear", task_type="CAUSAL_LM")
     arguments = transformers.TrainingArguments(
         options.out,

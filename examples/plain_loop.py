@@ -15,11 +15,14 @@ from torch.nn.functional import cross_entropy
 
 import synclab
 
-EPOCHS, ACCUMULATE, FOLDER = 5, 2, Path("results", "plain_loop")
+EPOCHS = 5
+ACCUMULATE = 2
+FOLDER = Path("results", "plain_loop")
 
 on_gpu = torch.cuda.is_available()
 device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0))) if on_gpu else torch.device("cpu")
-model, loader = classifier().to(device), training_loader(batch_size=16)
+model = classifier().to(device)
+loader = training_loader(batch_size=16)
 optimizer = torch.optim.AdamW(model.parameters(), lr=1e-2)
 scheduler = torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.99)
 scaler = torch.amp.GradScaler(device.type)

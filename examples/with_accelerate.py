@@ -11,7 +11,8 @@ from torch.nn.functional import cross_entropy
 import synclab
 
 accelerator = Accelerator(gradient_accumulation_steps=2, cpu=not torch.cuda.is_available())
-model, loader = classifier().to(accelerator.device), training_loader(batch_size=16)
+model = classifier().to(accelerator.device)
+loader = training_loader(batch_size=16)
 optimizer = accelerator.prepare(torch.optim.AdamW(model.parameters(), lr=1e-2))
 
 sync = synclab.attach(

@@ -14,7 +14,8 @@ import synclab
 
 fabric = Fabric(strategy="ddp", devices=int(os.environ.get("LOCAL_WORLD_SIZE", 2)))
 fabric.launch()
-model, loader = fabric.to_device(classifier()), training_loader(batch_size=32)
+model = fabric.to_device(classifier())
+loader = training_loader(batch_size=32)
 optimizer = fabric.setup_optimizers(AdamW(model.parameters(), lr=1e-2))
 
 sync = synclab.attach(model, optimizer, synclab.algorithms.Auto(lossy=True))

@@ -14,12 +14,14 @@ ARMS = 4
 class Spirals(L.LightningDataModule):
     def __init__(self, file="data/spirals.pt", batch_size=32):
         super().__init__()
-        self.file, self.batch_size = Path(file), batch_size
+        self.file = Path(file)
+        self.batch_size = batch_size
 
     def prepare_data(self):
         if not self.file.exists():
             generator = torch.Generator().manual_seed(0)
-            arm, radius = torch.arange(4000) % ARMS, torch.rand(4000, generator=generator)
+            arm = torch.arange(4000) % ARMS
+            radius = torch.rand(4000, generator=generator)
             angle = 2 * torch.pi * arm / ARMS + 4 * radius + 0.25 * torch.randn(4000, generator=generator)
             points = 3 * radius[:, None] * torch.stack([angle.cos(), angle.sin()], dim=1)
             self.file.parent.mkdir(exist_ok=True)

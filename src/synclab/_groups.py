@@ -25,7 +25,8 @@ def joined_group(
     # Lightning binds the default group to its GPU. A new one would inherit that: a gloo group's barrier
     # would then use the GPU, and ranks outside a group would wait in an NCCL split that no member joins.
     world: Any = dist.group.WORLD
-    bound, world.bound_device_id = world.bound_device_id, None
+    bound = world.bound_device_id
+    world.bound_device_id = None
     try:
         group: dist.ProcessGroup = dist.new_group(ranks, timeout=timeout, backend=backend)
     finally:

@@ -49,7 +49,8 @@ def shared_buffers(module: nn.Module) -> dict[str, Tensor]:
 
 def shared_tensors(module: nn.Module) -> dict[str, Tensor]:
     """The same with the parameters."""
-    buffers, ignored = shared_buffers(module), names_ddp_ignores(module)
+    buffers = shared_buffers(module)
+    ignored = names_ddp_ignores(module)
     parameters = {name: as_real(each) for name, each in module.named_parameters() if name not in ignored}
     return parameters | buffers
 
@@ -61,8 +62,10 @@ def batched(tensors: dict[Key, Tensor], most: int) -> Iterator[dict[Key, Tensor]
     for key, tensor in tensors.items():
         if count and count + tensor.numel() > most:
             yield batch
-            batch, count = {}, 0
-        batch[key], count = tensor, count + tensor.numel()
+            batch = {}
+            count = 0
+        batch[key] = tensor
+        count = count + tensor.numel()
     if batch:
         yield batch
 

@@ -5,7 +5,8 @@ import warnings
 
 import torch
 
-_FIRST, _LAST = (2, 11), (2, 16)
+_FIRST = (2, 11)
+_LAST = (2, 16)
 
 
 def release_of(version: str) -> tuple[int, ...]:

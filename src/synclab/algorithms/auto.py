@@ -76,9 +76,12 @@ class Auto(Delegating):
         super().__init__(elastic=elastic, coordinator=coordinator, own_data=own_data)
         require_reduction(reduction)
         require_largest_batch(max_batch_size)
-        self.max_batch_size, self.reduction = max_batch_size, reduction
+        self.max_batch_size = max_batch_size
+        self.reduction = reduction
         require_switch("lossy", lossy)
-        self.lossy, self._explanation, self._news = lossy, "", ""
+        self.lossy = lossy
+        self._explanation = ""
+        self._news = ""
         self._held: Algorithm = GradientSync()
         self._loss_bound: float | None = None
         self._link: tuple[float, float] | None = None
@@ -129,7 +132,8 @@ class Auto(Delegating):
         super().after_batch(weight)
 
     def after_step(self) -> None:
-        held, watch = self._held, self._watch
+        held = self._held
+        watch = self._watch
         super().after_step()
         watch.count_step()
         if self.replica.group.copies == 1:
@@ -229,9 +233,11 @@ class Auto(Delegating):
             self.replica.say(f"synclab goes on with {choice.python}, as in the checkpoint.")
 
     def measure(self) -> Setting:
-        steps, sizes = self.replica.step - self._first_step, self._balance.sizes
+        steps = self.replica.step - self._first_step
+        sizes = self._balance.sizes
         batch_size = 64 if sizes is None else sizes.batch_size
-        speeds, batches = self._balance.speeds, self._batches / steps
+        speeds = self._balance.speeds
+        batches = self._batches / steps
         if self._choice is None:
             seconds = speeds.shortest_lap()
             link = self._link
@@ -294,7 +300,10 @@ class Auto(Delegating):
         return constraints
 
     def _decide(self) -> None:
-        replica, balance, group, before = self.replica, self._balance, self.replica.group, self._choice
+        replica = self.replica
+        balance = self._balance
+        group = self.replica.group
+        before = self._choice
         setting = self._measure_with_rooms()
         self._link = setting.bytes_per_second, setting.hop_seconds
         if_lossy = self._constraints()
@@ -303,10 +312,8 @@ class Auto(Delegating):
         if choice.balance:
             balance.examine_loss()
         if choice.balance and balance.reason_to_stay_equal:
-            allowed, if_lossy = (
-                replace(allowed, balance=False),
-                replace(if_lossy, balance=not balance.obstacle),
-            )
+            allowed = replace(allowed, balance=False)
+            if_lossy = replace(if_lossy, balance=not balance.obstacle)
             choice, step_seconds = self._choose(setting, allowed)
         if choice.route != "native" and not self._is_really_faster(choice.route, setting):
             allowed, if_lossy = (replace(each, routes=("native",)) for each in (allowed, if_lossy))
@@ -318,7 +325,8 @@ class Auto(Delegating):
         if choice == before:
             self._adopt(choice)
             return
-        self._explanation, self._news = explain(choice, setting, allowed, if_lossy, self._why_equal()), ""
+        self._explanation = explain(choice, setting, allowed, if_lossy, self._why_equal())
+        self._news = ""
         replica.say(self._explanation)
         self._switch(choice)
         if choice.balance and not balance.follows and balance.sizes is not None:
@@ -358,12 +366,14 @@ class Auto(Delegating):
     def _is_really_faster(self, name: str, setting: Setting) -> bool:
         """On a fast link the host's own work looks like latency, which no other route saves."""
         self._held.settle()
-        group, size = self.replica.group, (setting.layout.count, setting.bytes_per_second)
+        group = self.replica.group
+        size = (setting.layout.count, setting.bytes_per_second)
         gain = probe.speed_up(self._route(name), self._route("native"), group.device, *size)
         return bool(group.broadcast(gain > MARGIN))
 
     def _switch(self, choice: Choice) -> None:
-        replica, held = self.replica, self._held
+        replica = self.replica
+        held = self._held
         if isinstance(held, PartialAveraging):
             if choice.partial and choice.accelerate == held.accelerate:
                 held.balance = "batch" if choice.balance else None
@@ -378,7 +388,8 @@ class Auto(Delegating):
         self._held.start()
 
     def _adopt(self, choice: Choice) -> None:
-        self._choice, self._balance.follows = choice, choice.balance
+        self._choice = choice
+        self._balance.follows = choice.balance
         self._balance.stopwatch.enabled = choice.balance or self.lossy
         if isinstance(self._held, PartialAveraging):
             self._held.follow_sites()

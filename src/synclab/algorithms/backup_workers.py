@@ -41,7 +41,9 @@ class BackupWorkers(Algorithm):
     ) -> None:
         require(backups == 0 or is_count(backups), "backups", backups, "a whole number of 0 or more")
         require_server(patience, dedicated_node, own_data)
-        self.backups, self.patience, self.dedicated_node = backups, patience, dedicated_node
+        self.backups = backups
+        self.patience = patience
+        self.dedicated_node = dedicated_node
         self._apart = False
         self._metrics: dict[str, float] = {}
 
@@ -80,10 +82,12 @@ class BackupWorkers(Algorithm):
         """At the end of each of the cluster's steps."""
         if not self._has_mean:
             self.replica.replay_step(lambda: self._swap_gradients(offer=False))
-        self._has_mean, self._apart = False, True
+        self._has_mean = False
+        self._apart = True
 
     def after_epoch(self) -> None:
-        counts, self._used = enumerate(self.replica.group.gather(self._used)), 0
+        counts = enumerate(self.replica.group.gather(self._used))
+        self._used = 0
         self._metrics = {f"backup/used/rank{rank}": count for rank, count in counts if count is not None}
 
     def agree(self) -> dict[str, Tensor]:
@@ -98,11 +102,13 @@ class BackupWorkers(Algorithm):
 
     def _swap_gradients(self, *, offer: bool) -> None:
         """A gradient is followed by one flag for each parameter, so that an unused one stays None."""
-        groups, clock = self.replica.optimizers[0].param_groups, self._clock
+        groups = self.replica.optimizers[0].param_groups
+        clock = self._clock
         parameters = [p for group in groups for p in group["params"] if p.requires_grad]
         reals = list(map(as_real, parameters))
         wide = any(each.dtype == torch.float64 for each in reals)
-        sizes, payload = [*(each.numel() for each in reals), len(parameters)], no_bytes()
+        sizes = [*(each.numel() for each in reals), len(parameters)]
+        payload = no_bytes()
         if offer and any(p.grad is not None for p in parameters):
             flat = torch.zeros(sum(sizes), dtype=DTYPES[wide])
             *parts, flags = flat.split(sizes)
@@ -129,7 +135,8 @@ class BackupWorkers(Algorithm):
 class _TurnsInTime(SharedClock):
     """A worker keeps to its own shard, and trains in the steps that are still open."""
 
-    moves_samples, step = False, 0
+    moves_samples = False
+    step = 0
 
     def __init__(self, algorithm: BackupWorkers) -> None:
         super().__init__(algorithm.replica.group)

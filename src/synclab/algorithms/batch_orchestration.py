@@ -56,7 +56,8 @@ class BatchOrchestration(GradientSync):
         super().__init__(
             route=route, codec=codec, elastic=elastic, coordinator=coordinator, own_data=own_data
         )
-        self.max_batch_size, self.batch_weight = max_batch_size, batch_weight
+        self.max_batch_size = max_batch_size
+        self.batch_weight = batch_weight
         self.reduction = reduction
 
     def spec(self) -> Spec:
@@ -65,7 +66,9 @@ class BatchOrchestration(GradientSync):
     def attach(self, replica: Replica) -> None:
         super().attach(replica)
         if needs_balance(replica.group, caps := self.max_batch_size):
-            group, module, weigh = replica.group, replica.module, self.batch_weight
+            group = replica.group
+            module = replica.module
+            weigh = self.batch_weight
             check = None if weigh else CutCheck(group, module, replica.loss_of, self.reduction)
             balance = replica.shares = balance_type(self.own_data)(group, module, caps, weigh, check=check)
             assert balance.sizes is not None

@@ -38,7 +38,8 @@ class GradientSync(Algorithm):
         own_data: Each node's loader holds data that only that node has. A node counts by its share of it.
     """
 
-    state_name, syncs_gradients = "gradient", True
+    state_name = "gradient"
+    syncs_gradients = True
 
     def __init__(
         self,
@@ -50,7 +51,8 @@ class GradientSync(Algorithm):
         own_data: bool = False,
     ) -> None:
         super().__init__(elastic=elastic, coordinator=coordinator, own_data=own_data)
-        self.route, self.codec = routes.resolve(route), codecs.resolve(codec)
+        self.route = routes.resolve(route)
+        self.codec = codecs.resolve(codec)
         self._exchanges: ExchangeThread | None = None
 
     def spec(self) -> Spec:
@@ -70,7 +72,10 @@ class GradientSync(Algorithm):
         self._resumed_buckets: list[Names] = []
 
     def average(self, bucket: dist.GradBucket) -> torch.futures.Future[Tensor]:
-        flat, route, codec, scaler = bucket.buffer(), self.route, self.codec, self.replica.scaler
+        flat = bucket.buffer()
+        route = self.route
+        codec = self.codec
+        scaler = self.replica.scaler
         if codec is None and isinstance(route, TwoLevel):
             route = route.for_exact_sums
         if codec is None and isinstance(route, Native):
@@ -96,7 +101,8 @@ class GradientSync(Algorithm):
 
     def agree(self) -> dict[str, Tensor]:
         """The buffers are rank 0's, as DDP makes them before each batch."""
-        tensors, parameters = self.replica.tensors(), set(self._names.values())
+        tensors = self.replica.tensors()
+        parameters = set(self._names.values())
         differing = self.replica.group.differing({k: v for k, v in tensors.items() if k not in parameters})
         buffers = {name: tensors[name].clone() for name in differing}
         self.replica.group.copy_from_rank_zero(buffers)

@@ -73,9 +73,15 @@ class MeanFusion(Algorithm):
         require(bounded, "max_staleness", max_staleness, "a whole number of 0 or more, or None")
         require_outer_step(outer_lr, outer_momentum)
         require_server(patience, dedicated_node, own_data)
-        self.sample_rate, self.fusion, self.max_staleness = sample_rate, fusion, max_staleness
-        self.outer_lr, self.outer_momentum, self.codec = outer_lr, outer_momentum, codecs.resolve(codec)
-        self.sampling, self.patience, self.dedicated_node = sampling, patience, dedicated_node
+        self.sample_rate = sample_rate
+        self.fusion = fusion
+        self.max_staleness = max_staleness
+        self.outer_lr = outer_lr
+        self.outer_momentum = outer_momentum
+        self.codec = codecs.resolve(codec)
+        self.sampling = sampling
+        self.patience = patience
+        self.dedicated_node = dedicated_node
         self.close()
 
     def spec(self) -> Spec:
@@ -90,13 +96,16 @@ class MeanFusion(Algorithm):
         self._claiming = replica.shares = Claiming(replica.group, self._take_turn, self.dedicated_node)
 
     def start(self) -> None:
-        group, step = self.replica.group, self.replica.step
+        group = self.replica.group
+        step = self.replica.step
         self.close()
         self._link = group.serve(self._offer_services, dedicated=self.dedicated_node)
         self._claiming.counter = self._link.control
         self._draws = random.Random(f"{torch.initial_seed()} {group.rank} {step}")
         self._due = group.rank / group.size
-        self._sampled, self._view_step, self._asked_step = False, step, step
+        self._sampled = False
+        self._view_step = step
+        self._asked_step = step
         self._begin_fusing({})
 
     def before_epoch(self) -> None:
@@ -127,7 +136,8 @@ class MeanFusion(Algorithm):
         self._apart = True
 
     def after_epoch(self) -> None:
-        ages, self._staleness = self._staleness, []
+        ages = self._staleness
+        self._staleness = []
         own = ages and {"steps": len(ages), "staleness": sum(ages) / len(ages), "max_staleness": max(ages)}
         self._metrics = {
             f"fusion/{name}/rank{rank}": value
@@ -138,7 +148,9 @@ class MeanFusion(Algorithm):
     def agree(self) -> dict[str, Tensor]:
         """All workers send the rest of their progress, and go on from the fused model."""
         if self._apart:
-            group, fused, self._apart = self.replica.group, self._neuron.parameters, False
+            group = self.replica.group
+            fused = self._neuron.parameters
+            self._apart = False
             if group.trains:
                 self._neuron.send_all_progress()
             group.average_where_different({k: v for k, v in self.replica.tensors().items() if k not in fused})
@@ -157,7 +169,9 @@ class MeanFusion(Algorithm):
         return self.replica.adopt(rest | fused)
 
     def close(self) -> None:
-        self._apart, self._metrics, self._staleness = False, {}, []
+        self._apart = False
+        self._metrics = {}
+        self._staleness = []
         vars(self).pop("_neuron", None)
         self._server: Fusion | None = None
         self._offered: tuple[Members, dict[int, Service]] | None = None
@@ -181,17 +195,21 @@ class MeanFusion(Algorithm):
             self._view_step = self._asked_step
 
     def _trained(self) -> dict[str, Tensor]:
-        named, shared = self.replica.named_parameters().items(), self.replica.tensors()
+        named = self.replica.named_parameters().items()
+        shared = self.replica.tensors()
         return {name: p for name, p in named if p.requires_grad and name in shared}
 
     def _offer_services(self, members: Members, services: dict[int, Service]) -> None:
-        claims, self._offered = Claims(members), (members, services)
+        claims = Claims(members)
+        self._offered = (members, services)
         services |= {Kind.CLAIM: claims.claim, Kind.FOLLOW: claims.follow}
 
     def _begin_fusing(self, momenta: dict[str, Tensor]) -> None:
         self._neuron = NeuronNode(self._trained(), self.codec, self._link)
         if self._offered is not None:
-            (members, services), theta, layout = self._offered, self._neuron.view.clone(), self._neuron.layout
+            (members, services) = self._offered
+            theta = self._neuron.view.clone()
+            layout = self._neuron.layout
             if self.fusion == "mean":
                 rule: Rule = LatestMean(theta, members.training)
             else:

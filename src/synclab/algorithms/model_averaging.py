@@ -99,9 +99,15 @@ class ModelAveraging(Algorithm):
                 "With balance='steps' a node counts by its speed, and with own_data=True it must count by "
                 "its data. Use balance='batch'."
             )
-        self.every, self.outer_lr, self.outer_momentum = every, outer_lr, outer_momentum
-        self.warmup_steps, self.overlap, self.balance, self.offload = warmup_steps, overlap, balance, offload
-        self.route, self.codec = routes.resolve(route), codecs.resolve(codec)
+        self.every = every
+        self.outer_lr = outer_lr
+        self.outer_momentum = outer_momentum
+        self.warmup_steps = warmup_steps
+        self.overlap = overlap
+        self.balance = balance
+        self.offload = offload
+        self.route = routes.resolve(route)
+        self.codec = codecs.resolve(codec)
         self.max_batch_size = max_batch_size
         self._period = math.inf if isinstance(every, str) else every
         self._fragments = fragment_count(int(every), unequal_steps=balance == "steps") if overlap else 1
@@ -257,7 +263,8 @@ class ModelAveraging(Algorithm):
         self._warm_up.close()
         if self._agreed is not None:
             self._agreed.close()
-        self._agreed, self._mid_round = None, False
+        self._agreed = None
+        self._mid_round = False
 
     def shared_state(self) -> State:
         if self._agreed is None:
@@ -280,10 +287,8 @@ class ModelAveraging(Algorithm):
         agreed.settle()
         agreed.load_state_dict(shared["agreed"])
         agreed.load_local_state(local)
-        self._round_start, self._mid_round = (
-            shared["round_start"],
-            local.get("mid_round", bool(local["local"])),
-        )
+        self._round_start = shared["round_start"]
+        self._mid_round = local.get("mid_round", bool(local["local"]))
         self._next_fragment = shared["next_fragment"] % self._fragments
         self._has_result = shared.get("has_result", self._round_start > self.warmup_steps)
         self._samples = [local["round_samples"], *local["earlier_samples"]]
@@ -299,7 +304,8 @@ class ModelAveraging(Algorithm):
         return sum(self._samples) if is_uneven else None
 
     def _agreed_weights(self) -> dict[Tensor, Tensor]:
-        theta, module = self._agreed.values() if self._agreed else {}, self.replica.module
+        theta = self._agreed.values() if self._agreed else {}
+        module = self.replica.module
         return {
             own: torch.view_as_complex(theta[name]) if own.is_complex() else theta[name].to(own.dtype)
             for name, own in (*self.replica.named_parameters().items(), *module.named_buffers())
@@ -332,11 +338,15 @@ class ModelAveraging(Algorithm):
     def _end_round(self) -> None:
         assert self._agreed is not None
         self._agreed.outer_step(self._weight)
-        self._round_start, self._samples, self._mid_round = self.replica.step, [0], False
+        self._round_start = self.replica.step
+        self._samples = [0]
+        self._mid_round = False
         self._has_result = True
 
     def _send_due_fragments(self, agreed: StreamedModel) -> None:
-        step, fragments, every = self.replica.step, self._fragments, int(self.every)
+        step = self.replica.step
+        fragments = self._fragments
+        every = int(self.every)
         while (step - self._round_start) * fragments >= (self._next_fragment + 1) * every:
             agreed.send(self._next_fragment, self._weight)
             self._has_result |= agreed.sent > fragments

@@ -19,9 +19,11 @@ from synclab.balance.stopwatch import Stopwatch
 
 # A new cut must promise more than this share of a step, and more than half the timing noise. Beyond
 # that, it is adopted once waiting has cost _REGRET of a step: at once for a large gain.
-_LEAST_GAIN, _REGRET = 0.01, 0.05
+_LEAST_GAIN = 0.01
+_REGRET = 0.05
 # A report costs a millisecond or two, so they are rarer while the cut is right and steps are short.
-_QUIET_SECONDS, _MOST_QUIET_BATCHES = 0.6, 8
+_QUIET_SECONDS = 0.6
+_MOST_QUIET_BATCHES = 8
 # Micro-batches change BatchNorm's statistics, so they must gain this much over shares that fit.
 _MICRO_BATCH_GAIN = 1.1
 # A careless squeeze() fails on a batch of one sample, so a share of one must gain as much.
@@ -82,7 +84,9 @@ class BatchSizes:
         self._ledger: Ledger | None = None
         self._plans: list[_Plan] = []
         self._lookahead = self._first_index = self._furthest = self._held = 0
-        self._regret, self.caps_are_given, self.splits = 0.0, caps is not None, False
+        self._regret = 0.0
+        self.caps_are_given = caps is not None
+        self.splits = False
         """``splits``: whether the training loop can run a share as several micro-batches."""
         self.keeps_within_caps = False
         """Whether it does so only where the caps cannot hold the global batch."""
@@ -317,7 +321,8 @@ class BatchSizes:
             raise RuntimeError(
                 f"The training loader reads further ahead than its prefetch_factor says. {_WAY_OUT}"
             )
-        self._regret, self._speeds = 0.0, (slopes, overheads)
+        self._regret = 0.0
+        self._speeds = (slopes, overheads)
         # At most one plan starts in a step, so older ones than these are over.
         del self._plans[: -self._lookahead - 2]
         self._plans.append(self._plan(next_index + self._lookahead, best))

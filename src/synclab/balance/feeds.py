@@ -59,16 +59,21 @@ class OwnStream:
     """This rank's own batches, taken up in each epoch where the last one left off."""
 
     def __init__(self, fetch: Callable[[], Any], restart: Callable[[], Any]) -> None:
-        self._fetch, self._restart = fetch, restart
+        self._fetch = fetch
+        self._restart = restart
         self._turns: Turns = iter(())
-        self._fresh, self._ends_epoch, self.ran_out = True, False, False
+        self._fresh = True
+        self._ends_epoch = False
+        self.ran_out = False
 
     def begin_epoch(self, turns: Turns, *, sized: bool) -> None:
         """A stream of unknown length ends the epoch by running out, if it started in that epoch."""
         if self.ran_out:
             self._restart()
-        self._turns, self._ends_epoch = turns, not sized
-        self._fresh, self.ran_out = self._fresh or self.ran_out, False
+        self._turns = turns
+        self._ends_epoch = not sized
+        self._fresh = self._fresh or self.ran_out
+        self.ran_out = False
 
     def end_epoch(self) -> None:
         self._fresh = False
@@ -84,7 +89,8 @@ class OwnStream:
         while not self.ran_out:
             with suppress(StopIteration):
                 while True:
-                    batch, restarted = self._fetch(), False
+                    batch = self._fetch()
+                    restarted = False
                     yield batch
             if restarted or (self._fresh and self._ends_epoch):
                 self.ran_out = True

@@ -73,7 +73,8 @@ class Ledger:
 
     def __init__(self, loader: Any, workers: int, *, pads: bool = False) -> None:
         """With ``pads``, it holds the repeats that make a DistributedSampler's shards equal, as under DDP."""
-        self._sampler, self._pads = loader.batch_sampler.sampler, pads
+        self._sampler = loader.batch_sampler.sampler
+        self._pads = pads
         self._workers = workers
         self._even_shards: bool = self._sampler.drop_last
         self._whole_batches: bool = loader.batch_sampler.drop_last
@@ -96,7 +97,9 @@ class Ledger:
 
     def draw(self, rank: int, gather: Gather) -> str | None:
         """Fix this epoch's order, or say why there is none. ``rank`` is 0 on the first that is there."""
-        sampler, seeded, count = self._sampler, is_seeded(self._sampler), len(self._sampler.dataset)
+        sampler = self._sampler
+        seeded = is_seeded(self._sampler)
+        count = len(self._sampler.dataset)
         own = None if rank > 0 else (sampler.seed, sampler.epoch) if seeded else _whole_epoch(sampler)
         offers = [offer for offer in gather((count, own)) if offer is not None]
         if len({each for each, _ in offers}) > 1:
@@ -156,7 +159,8 @@ def draw_pool(loader: Any, rank: int, workers: int, gather: Gather) -> Pool | No
 def _whole_epoch(sampler: Any) -> Indices:
     """From a copy that takes itself for the only rank. One that has drawn already gives too few, or fails."""
     whole = copy.copy(sampler)
-    whole.num_replicas, whole.rank = 1, 0
+    whole.num_replicas = 1
+    whole.rank = 0
     whole.num_samples = whole.total_size = len(whole.dataset)
     # Lightning wraps a custom sampler, and would shuffle the order that it chose.
     if type(whole).__name__ == "DistributedSamplerWrapper":

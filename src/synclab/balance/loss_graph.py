@@ -40,7 +40,8 @@ def _structure_of(loss: Tensor) -> set[Hashable]:
 
 def _operations_of(loss: Tensor) -> Iterator[tuple[Any, list[Any]]]:
     """Each node of its graph, with those that feed it."""
-    seen, waiting = set(), [_past_ddp(loss.grad_fn, loss.output_nr)]
+    seen = set()
+    waiting = [_past_ddp(loss.grad_fn, loss.output_nr)]
     while waiting:
         if (node := waiting.pop()) is not None and node not in seen:
             seen.add(node)

@@ -14,7 +14,8 @@ from torch import Tensor, nn
 
 _LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 # Larger ones hold data, not state.
-_MOST_ITEMS, _MOST_VALUES = 256, 1 << 24
+_MOST_ITEMS = 256
+_MOST_VALUES = 1 << 24
 
 
 class Snapshot:

@@ -18,17 +18,21 @@ def split(total: int, slopes: Floats, overheads: Floats, caps: Floats, least: in
     caps, floors = np.minimum(caps, total), np.broadcast_to(least, len(caps)).astype(float)
     if not (caps >= floors).all() or not floors.sum() <= total <= caps.sum():
         raise ValueError(f"{total} cannot be split into shares from {least} to {caps.tolist()}.")
-    early, late = 0.0, float((slopes * caps + overheads).max())
+    early = 0.0
+    late = float((slopes * caps + overheads).max())
     shares = floors
     while total - shares.sum() > len(caps) and early < (middle := (early + late) / 2) < late:
         finished = np.clip(np.floor((middle - overheads) / slopes), floors, caps)
         if finished.sum() <= total:
-            early, shares = middle, finished
+            early = middle
+            shares = finished
         else:
             late = middle
 
     whole = [int(share) for share in shares.tolist()]
-    a, c, room = slopes.tolist(), overheads.tolist(), caps.tolist()
+    a = slopes.tolist()
+    c = overheads.tolist()
+    room = caps.tolist()
     queue = [(a[i] * (share + 1) + c[i], i) for i, share in enumerate(whole) if share < room[i]]
     heapq.heapify(queue)
     for _ in range(total - sum(whole)):

@@ -36,23 +36,31 @@ class Speeds:
     """Each rank fits its own time model. Reports travel in the background."""
 
     def __init__(self, stopwatch: Stopwatch, start_gather: Callable[[Floats], Callable[[], Floats]]):
-        self._stopwatch, self._start_gather, self._model = stopwatch, start_gather, TimeModel()
-        self._warm, self._shortest, self._unreported = False, math.inf, np.zeros(2)
-        self._most_work, self._floor = 0.0, Floor()
+        self._stopwatch = stopwatch
+        self._start_gather = start_gather
+        self._model = TimeModel()
+        self._warm = False
+        self._shortest = math.inf
+        self._unreported = np.zeros(2)
+        self._most_work = 0.0
+        self._floor = Floor()
         self._in_flight: Callable[[], Floats] | None = None
         self._unlogged: Floats = np.zeros((2, 1))
 
     def post(self, *, weight: float = 0.0, stop: bool = False) -> None:
         """Start a report. The last one must have been collected."""
         self.read_laps()
-        model, (work, idle), self._unreported = self._model, self._unreported, np.zeros(2)
+        model = self._model
+        (work, idle) = self._unreported
+        self._unreported = np.zeros(2)
         own = [model.slope, model.overhead, model.noise, work, idle, weight, stop, self._floor.work]
         self._in_flight = self._start_gather(np.array(own, np.float64))
 
     def collect(self) -> Reports | None:
         if self._in_flight is None:
             return None
-        in_flight, self._in_flight = self._in_flight, None
+        in_flight = self._in_flight
+        self._in_flight = None
         with self._stopwatch.paused():
             table = in_flight().T
         self._unlogged = self._unlogged + table[3:5]
@@ -64,7 +72,8 @@ class Speeds:
 
     def metrics(self, steps: int) -> dict[str, float]:
         """Each rank's share of the work and its idle seconds in a step, over the last ``steps``."""
-        (work, idle), self._unlogged = self._unlogged, np.zeros((2, 1))
+        (work, idle) = self._unlogged
+        self._unlogged = np.zeros((2, 1))
         columns = {"share": work / work.sum(), "waiting": idle / steps} if work.any() else {}
         return {
             f"balance/{name}/rank{rank}": value
@@ -93,7 +102,8 @@ class Speeds:
             self._unreported += (lap.work, lap.idle)
             if lap.work >= self._most_work:
                 # An epoch's short last batch says little.
-                self._shortest, self._most_work = min(self._shortest, lap.busy), lap.work
+                self._shortest = min(self._shortest, lap.busy)
+                self._most_work = lap.work
             self._floor.add(lap.work, lap.busy)
             # The first batch pays for compiling and allocating.
             if self._warm:

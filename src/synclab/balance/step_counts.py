@@ -41,7 +41,8 @@ class StepCounts:
         for step in steps[1:]:
             while len(self._plans) > 1 and self._plans[1][0] <= step:
                 del self._plans[0]
-                earliest, pairs = min(clocks), zip(self._plans[0][1], seconds, strict=True)
+                earliest = min(clocks)
+                pairs = zip(self._plans[0][1], seconds, strict=True)
                 clocks = [(clocks[rank] - earliest) * new / old for rank, (new, old) in enumerate(pairs)]
                 seconds = self._plans[0][1]
             if starts_round(step):

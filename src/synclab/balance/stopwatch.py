@@ -24,7 +24,8 @@ class Stopwatch:
     """On a GPU its marks are events in the stream, and a lap is read once the stream has passed them."""
 
     def __init__(self, device: torch.device, *, enabled: bool = True) -> None:
-        self._device, self.enabled = device, enabled
+        self._device = device
+        self.enabled = enabled
         self._marks: list[Any] = []
         self._last_end: Any = None
         self._is_extended = False
@@ -75,11 +76,13 @@ class Stopwatch:
                 self._laps.append(lap)
             if self._watched is not None:
                 self._watched.append(lap)
-            self._last_end, self._marks = self._marks[-1], []
+            self._last_end = self._marks[-1]
+            self._marks = []
 
     def forget(self) -> None:
         """What happened since the last lap was neither work nor waiting."""
-        self._last_end, self._marks = None, []
+        self._last_end = None
+        self._marks = []
         self.forgot_at = time.perf_counter()
 
     def await_device(self) -> None:

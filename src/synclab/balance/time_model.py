@@ -4,14 +4,19 @@ import math
 from collections import deque
 
 # This many readings in a row beyond the gate, on one side, are a new speed. Fewer are a stall.
-_RUN, _GATE = 3, 3.0
+_RUN = 3
+_GATE = 3.0
 # As shares of a step's time.
-_FIRST_NOISE, _LEAST_NOISE = 0.03, 0.005
+_FIRST_NOISE = 0.03
+_LEAST_NOISE = 0.005
 _DRIFT_PER_STEP = 0.003
-_FIRST_OVERHEAD, _OVERHEAD_DOUBT, _MOST_OVERHEAD = 0.1, 0.25, 0.9
+_FIRST_OVERHEAD = 0.1
+_OVERHEAD_DOUBT = 0.25
+_MOST_OVERHEAD = 0.9
 _NOISE_MEMORY = 20
 # Less work is tried in earnest from this share on. Times within the last share count as the same.
-_EARNEST, _SAME = 0.3, 0.15
+_EARNEST = 0.3
+_SAME = 0.15
 # A passing disturbance can feign a floor, so each is tried again: after this many batches, then more rarely.
 _FIRST_PATIENCE = 128
 
@@ -22,7 +27,9 @@ class Floor:
     def __init__(self) -> None:
         self.work = 0.0
         self._recent: deque[float] = deque(maxlen=_RUN)
-        self._recent_work, self._age, self._patience = 0.0, 0, _FIRST_PATIENCE
+        self._recent_work = 0.0
+        self._age = 0
+        self._patience = _FIRST_PATIENCE
         self._anchor = 0.0, 0.0
         """The work and the seconds from which a gain is awaited."""
 
@@ -40,10 +47,12 @@ class Floor:
         if work >= earlier_work and not self.work:
             self._anchor = work, seconds
         elif len(self._recent) == _RUN:
-            cut, saved = 1 - work / earlier_work, 1 - seconds / earlier_seconds
+            cut = 1 - work / earlier_work
+            saved = 1 - seconds / earlier_seconds
             if abs(saved) > _SAME or cut < -_EARNEST:
                 # A gain, or a new speed.
-                self._anchor, self.work = (work, seconds), 0.0
+                self._anchor = (work, seconds)
+                self.work = 0.0
             elif cut >= _EARNEST and saved < _SAME * cut:
                 self.work = earlier_work
 
@@ -82,7 +91,8 @@ class TimeModel:
         self.noise = max(_LEAST_NOISE, self.noise * math.sqrt(growth))
         if surprise > _GATE**2:
             if self._too_slow != (error > 0):
-                self._suspects, self._too_slow = [], error > 0
+                self._suspects = []
+                self._too_slow = error > 0
             self._suspect(work, seconds)
             return
 

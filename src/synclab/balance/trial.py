@@ -24,8 +24,10 @@ FAILS = "Training fails"
 GATHERS = "The training step calls a collective, such as all_gather, so it depends on the ranks' batches."
 # How far rounding alone takes the parts' gradient from the whole's.
 _TOLERANCES = {torch.bfloat16: 4e-2, torch.float16: 5e-3, torch.float32: 1e-4}
-_VALUES_A_TENSOR, _FP16_SCALE = 4093, 128.0
-_LABELLED, _MEAN = ("nll_loss_forward", "nll_loss2d_forward"), 1
+_VALUES_A_TENSOR = 4093
+_FP16_SCALE = 128.0
+_LABELLED = ("nll_loss_forward", "nll_loss2d_forward")
+_MEAN = 1
 # Their reduction is a mean by default.
 _LOSSES = "mse_loss", "l1_loss", "huber_loss", "binary_cross_entropy", "with_logits"
 NO_LABEL = -100
@@ -73,10 +75,13 @@ class Trial:
 
     def run(self, load: Callable[[slice], Any], count: int) -> Verdict:
         """``load`` makes a batch of some of ``count`` samples."""
-        before, first = Snapshot(self.module, deep=True), max(count // 3, min(2, count // 2))
+        before = Snapshot(self.module, deep=True)
+        first = max(count // 3, min(2, count // 2))
         parameters = {name: (each, each.data) for name, each in self.module.named_parameters()}
         state = {name: each.clone() for name, each in self.module.named_buffers() if each.is_floating_point()}
-        mode, gradients, means = _WithoutChance(self.module), [], []
+        mode = _WithoutChance(self.module)
+        gradients = []
+        means = []
         try:
             with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()):
                 for start, stop in ((0, count), (0, first), (first, count)):
@@ -186,7 +191,8 @@ class _WithoutChance(OperatorMode):
         self.averages_labels |= not self._means_of_labels.isdisjoint(in_loss)
 
     def __torch_dispatch__(self, operator: Any, _types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        name, given = operator.__name__.partition(".")[0], arguments_by_name(operator, args, kwargs or {})
+        name = operator.__name__.partition(".")[0]
+        given = arguments_by_name(operator, args, kwargs or {})
         if "c10d" in operator.namespace:
             raise CallsCollective
         if name == "_cudnn_init_dropout_state":

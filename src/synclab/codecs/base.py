@@ -144,9 +144,11 @@ class _ToMean:
     """Adds the error as it encodes, and divides as it decodes the finished sum: two passes fewer."""
 
     def __init__(self, codec: Requantised, workers: int) -> None:
-        self.block, self.encoded_bytes = codec.block, codec.encoded_bytes
+        self.block = codec.block
+        self.encoded_bytes = codec.encoded_bytes
         self.encode = codec.encode_with_error
-        self._decode, self._weight = codec.decode, 1 / workers
+        self._decode = codec.decode
+        self._weight = 1 / workers
 
     def decode(self, payload: Tensor, values: Tensor, *, add: bool = False) -> None:
         self._decode(payload, values, add=add, weight=1.0 if add else self._weight)

@@ -12,7 +12,9 @@ from synclab.routes.base import Cost, Route
 
 class Cast(Codec):
     dtype: ClassVar[torch.dtype]
-    seconds_per_value, extra_models, dense = 5e-9, 1.5, True
+    seconds_per_value = 5e-9
+    extra_models = 1.5
+    dense = True
 
     def exchange(self, values: Tensor, error: Tensor, layout: Layout, route: Route) -> None:
         # Each rank sends its share of the mean, capped so that the rounded sum cannot overflow.

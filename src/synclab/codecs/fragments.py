@@ -32,9 +32,12 @@ def fragment_count(every: int, *, unequal_steps: bool) -> int:
 
 def fragment(layout: Layout, index: int, count: int) -> list[Piece]:
     """The pieces of one of ``count`` nearly equal fragments."""
-    edges, offset, pieces = [layout.count * edge // count for edge in (index, index + 1)], 0, []
+    edges = [layout.count * edge // count for edge in (index, index + 1)]
+    offset = 0
+    pieces = []
     for name, shape in zip(layout.names, layout.shapes, strict=True):
-        rows, width = math.prod(shape[:1]), math.prod(shape[1:])
+        rows = math.prod(shape[:1])
+        width = math.prod(shape[1:])
         start, stop = (min(max((edge - offset) // max(width, 1), 0), rows) for edge in edges)
         if start < stop and width:
             pieces.append(Piece(name, (start, stop)))
@@ -44,6 +47,7 @@ def fragment(layout: Layout, index: int, count: int) -> list[Piece]:
 
 @lru_cache(maxsize=32)
 def fragment_layout(layout: Layout, index: int, count: int) -> Layout:
-    shapes, pieces = dict(zip(layout.names, layout.shapes, strict=True)), fragment(layout, index, count)
+    shapes = dict(zip(layout.names, layout.shapes, strict=True))
+    pieces = fragment(layout, index, count)
     cut = ((piece.rows[1] - piece.rows[0], *shapes[piece.name][1:]) for piece in pieces if piece.rows)
     return Layout(tuple(piece.label for piece in pieces), tuple(cut))

@@ -37,11 +37,14 @@ class PowerSGD(Codec, name="powersgd"):
         self._bases: dict[str, Tensor] = {}
 
     def exchange(self, values: Tensor, error: Tensor, layout: Layout, route: Route) -> None:
-        wanted, estimates = layout.views(error.add_(values)), layout.views(values)
+        wanted = layout.views(error.add_(values))
+        estimates = layout.views(values)
         first_layout, second_layout = self._messages(layout)
-        first, second = values.new_empty(first_layout.count), values.new_empty(second_layout.count)
+        first = values.new_empty(first_layout.count)
+        second = values.new_empty(second_layout.count)
         # Both factors are held transposed: BLAS is faster with the short side first.
-        lefts, rights = first_layout.views(first), second_layout.views(second)
+        lefts = first_layout.views(first)
+        rights = second_layout.views(second)
         sent_mixers = rights.pop(_MIXERS)
 
         vectors = [name for name in lefts if name not in rights]
@@ -92,11 +95,14 @@ class PowerSGD(Codec, name="powersgd"):
         self._bases = dict(state.get("bases", {}))
 
     def _messages(self, layout: Layout) -> tuple[Layout, Layout]:
-        first, second = {}, {}
+        first = {}
+        second = {}
         for name, shape in zip(layout.names, layout.shapes, strict=True):
-            rows, columns = math.prod(shape[:1]), math.prod(shape[1:])
+            rows = math.prod(shape[:1])
+            columns = math.prod(shape[1:])
             if 2 * self.rank * (rows + columns) <= rows * columns:
-                first[name], second[name] = (self.rank, rows), (self.rank, columns)
+                first[name] = (self.rank, rows)
+                second[name] = (self.rank, columns)
             else:
                 first[name] = shape  # type: ignore[assignment]
         second[_MIXERS] = 2, len(second), self.rank, self.rank  # type: ignore[assignment]

@@ -30,12 +30,14 @@ class TopK(Gathered, name="topk"):
         indices, kept = _fields(payload)
         for rows, entries in self._stretches(wanted):
             chosen = largest(rows.abs(), (entries.stop - entries.start) // len(rows))
-            indices[entries], kept[entries] = chosen.flatten(), rows.gather(1, chosen).flatten()
+            indices[entries] = chosen.flatten()
+            kept[entries] = rows.gather(1, chosen).flatten()
             rows.scatter_add_(1, chosen, -kept[entries].view_as(chosen).to(rows.dtype))
 
     def add_decoded(self, payload: Tensor, values: Tensor, weight: float) -> None:
         indices, kept = _fields(payload)
-        places, weighted = indices.long(), kept.to(values.dtype) * weight
+        places = indices.long()
+        weighted = kept.to(values.dtype) * weight
         for rows, entries in self._stretches(values):
             rows.scatter_add_(1, places[entries].view(len(rows), -1), weighted[entries].view(len(rows), -1))
 

@@ -22,7 +22,8 @@ from synclab.routes import Route
 # Unlike devices round the same sum differently, by far less than this share of a tensor's range.
 _ROUNDING = 1e-3
 # A temporary mean is taken in parts, which bounds its workspace.
-_PARTS, _LEAST_PART = 16, 1 << 20
+_PARTS = 16
+_LEAST_PART = 1 << 20
 _SMALL_BUFFER = 1 << 14
 
 
@@ -41,9 +42,14 @@ class AgreedModel:
     def __init__(
         self, replica: Replica, route: Route, codec: Codec | None, lr: float, momentum: float, offload: bool
     ) -> None:
-        self._replica, self._route, self._codec = replica, route, codec
-        self._lr, self._beta, self._offload = lr, momentum, offload
-        local, self._device = replica.tensors(), replica.group.device
+        self._replica = replica
+        self._route = route
+        self._codec = codec
+        self._lr = lr
+        self._beta = momentum
+        self._offload = offload
+        local = replica.tensors()
+        self._device = replica.group.device
         self._storage = Storage(self._device, offload=offload)
         self._shapes = {name: tensor.shape for name, tensor in local.items()}
         self._parameters = {name: p for name, p in replica.named_parameters().items() if name in local}
@@ -373,7 +379,8 @@ def elected(names: list[str], votes: Tensor) -> set[str]:
 def check_agreement(group: ReplicaGroup, tensors: dict[str, Tensor]) -> None:
     """Raise on all ranks if replicas differ by more than rounding. Otherwise leave them equal."""
     for name in group.differing(tensors):
-        own, reference = tensors[name], tensors[name].clone()
+        own = tensors[name]
+        reference = tensors[name].clone()
         group.copy_from_rank_zero({name: reference})
         share = max(_ROUNDING, torch.finfo(own.dtype).eps) if own.is_floating_point() else 0.0
         largest = float(reference.double().nan_to_num(0.0, 0.0, 0.0).abs().max()) if own.numel() else 0.0

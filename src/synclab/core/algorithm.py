@@ -80,7 +80,8 @@ class Replica:
     def tensors(self) -> dict[str, Tensor]:
         """All parameters, and the persistent buffers that the model began with."""
         # The buffers first: listing them makes FSDP put its shards in place.
-        buffers, ignored = shared_buffers(self.module), names_ddp_ignores(self.module)
+        buffers = shared_buffers(self.module)
+        ignored = names_ddp_ignores(self.module)
         parameters = {k: as_real(v) for k, v in self.named_parameters().items() if k not in ignored}
         return parameters | {k: v for k, v in buffers.items() if k in self._first_buffers}
 

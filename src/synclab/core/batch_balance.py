@@ -26,7 +26,8 @@ from synclab.core.layers import has_batch_norm
 from synclab.core.shares import Epoch, Shares
 from synclab.groups.base import ReplicaGroup, ViewChange
 
-_WEIGHT_MEMORY, _FIRST_BATCHES = 20, 16
+_WEIGHT_MEMORY = 20
+_FIRST_BATCHES = 16
 # Copies of the trained parameters that may be yet to come: the optimiser's, and an algorithm's.
 _RESERVED_COPIES = 6
 _OWN_SAMPLER = "The loader has a sampler of its own, so a rank's samples can be known only to that rank."
@@ -75,7 +76,9 @@ class BatchBalance(Shares):
         check: CutCheck | None = None,
     ) -> None:
         super().__init__(group)
-        self.stopwatch.enabled, self.follows, self.optional = True, not optional, optional
+        self.stopwatch.enabled = True
+        self.follows = not optional
+        self.optional = optional
         lockstep = group.nodes.members if group.nodes is not None and group.sharded else None
         job_size = group.job_size if group.is_elastic else None
         sizes = self._sizes_type(group.rank, group.size, caps, self.stopwatch, lockstep, job_size)
@@ -85,8 +88,12 @@ class BatchBalance(Shares):
         self.obstacle: str | None = None
         self.doubt = _KEEPS_NORMS if exact and has_batch_norm(module) else None
         """Why unequal batches would not make DDP's updates."""
-        self._exact, self._check, self._verdict, self._is_replaced = exact, check, Verdict("mean"), False
-        self._weigh, self._in_rounds = weigh, False
+        self._exact = exact
+        self._check = check
+        self._verdict = Verdict("mean")
+        self._is_replaced = False
+        self._weigh = weigh
+        self._in_rounds = False
         self.least_report_period = 0
         """In batches, while replicas train alone. An algorithm that fills the link sets it, on all ranks."""
         self._since_report = 0
@@ -238,7 +245,9 @@ class BatchBalance(Shares):
                 self.speeds.post(weight=self._work)
 
     def supervise(self, step: Callable[[Any], Any]) -> Any:
-        sizes, check, index = self.sizes, self._check, self.next_index - 1
+        sizes = self.sizes
+        check = self._check
+        index = self.next_index - 1
         if sizes is None or check is None:
             return step(None)
         if self._watches and sizes.is_cut(index):
@@ -520,7 +529,8 @@ class BatchBalance(Shares):
 
     def _heed(self, verdict: Verdict) -> None:
         assert self.sizes is not None
-        is_news, self._verdict = verdict != self._verdict, verdict
+        is_news = verdict != self._verdict
+        self._verdict = verdict
         if verdict.reduction is not None or not is_news:
             return
         if self.optional and (self._exact or verdict.fatal) and self._fits_whole(self._loader):

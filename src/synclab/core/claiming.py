@@ -17,7 +17,9 @@ class Claiming(SharedClock):
 
     def __init__(self, group: ReplicaGroup, around: Callable[[Turn], Iterator[Turn]], dedicated: bool):
         super().__init__(group)
-        self._around, self._dedicated, self._claims_ahead = around, dedicated, 1
+        self._around = around
+        self._dedicated = dedicated
+        self._claims_ahead = 1
 
     def deal(self, steps: range, lookahead: int) -> Turns:
         # Claims that were still ahead when the last epoch was cut.
@@ -31,7 +33,11 @@ class Claiming(SharedClock):
         return Message(kind, (self.epochs_begun, open_step, self.last_step, self.wants_cut))
 
     def _claim(self, steps: range, lookahead: int) -> Turns:
-        counter, rank, size, step, slot = self.counter, self.group.rank, self.group.size, steps.start, 0
+        counter = self.counter
+        rank = self.group.rank
+        size = self.group.size
+        step = steps.start
+        slot = 0
         # Every rank trains in every epoch, so that all have metrics to reduce at its end.
         yield rank
         orphaned = self.group.lost | ({0} if self._dedicated else set())

@@ -31,7 +31,8 @@ from synclab.groups.base import ReplicaGroup
 Samples = Callable[[], tuple[Callable[[slice], Any], int]]
 """Loads some for a trial, and counts them."""
 # Whatever changes no graph is still found, at these steps and ever more rarely.
-_FIRST_REPEAT, _LATER = 256, 4
+_FIRST_REPEAT = 256
+_LATER = 4
 _GATHERS = "all_gather", "all_gather_into_tensor", "all_gather_single"
 
 
@@ -41,7 +42,9 @@ class CutCheck:
     def __init__(
         self, group: ReplicaGroup, module: nn.Module, loss_of: LossOf | str, reduction: Reduction | None
     ) -> None:
-        self._group, self._module, self._loss_of = group, module, loss_of
+        self._group = group
+        self._module = module
+        self._loss_of = loss_of
         self.is_needed = reduction is None and callable(loss_of)
         self.cannot_try = reduction is None and not callable(loss_of)
         self.verdict: Verdict | None = None
@@ -54,7 +57,8 @@ class CutCheck:
         """The traits of steps that a trial has vouched for. A trial's own graph is not quite a step's."""
         self._tried: set[Hashable] = set()
         self._latest: set[Hashable] = set()
-        self._steps, self._next_repeat = 0, _FIRST_REPEAT
+        self._steps = 0
+        self._next_repeat = _FIRST_REPEAT
         self._labels_are_uneven = False
 
     def forget(self) -> None:
@@ -86,7 +90,9 @@ class CutCheck:
 
         That happens on all ranks if one has news, and the ``verdict`` is then made anew.
         """
-        before, outputs, failure = Snapshot(self._module, deep=False), [], None
+        before = Snapshot(self._module, deep=False)
+        outputs = []
+        failure = None
         state = rng_state(self._group.device)
         try:
             with shadowed(dist, **dict.fromkeys(_GATHERS, _refuse)):
@@ -101,7 +107,8 @@ class CutCheck:
             # If the cut is not the cause, the rank's own batch raises it again.
             failure = Verdict.of_error(error, "on an unequal batch", fatal=True)
         self._steps += 1
-        is_due, traits = self._steps == self._next_repeat, self._traits_of(*outputs)
+        is_due = self._steps == self._next_repeat
+        traits = self._traits_of(*outputs)
         self._next_repeat *= _LATER if is_due else 1
         has_news = is_due or failure is not None or not traits <= self._known
         if not self._group.start_gather(np.array([has_news], float))().any():
@@ -110,7 +117,8 @@ class CutCheck:
         outputs.clear()
         before.restore()
         set_rng_state(state, self._group.device)
-        tried, verdict = len(self._tried), failure or self._try(samples)
+        tried = len(self._tried)
+        verdict = failure or self._try(samples)
         # A term that comes by chance may be missing from the trial.
         is_unexplained = self._known and adds_term(traits, self._known) and len(self._tried) == tried
         if verdict.reduction and (verdict != self.verdict or is_unexplained):

@@ -43,7 +43,8 @@ class PseudoGradient:
             return
         if factor is not None:
             self.flat.mul_(factor)
-        exact, count = self.flat, len(self.trained)
+        exact = self.flat
+        count = len(self.trained)
         if codec is not None and count:
             coded = Layout(self._layout.names[:count], self._layout.shapes[:count])
             codec.average(self.flat[: coded.count], coded, route)

@@ -31,7 +31,9 @@ _TINY = 1e-3
 
 class SavedState:
     def __init__(self, algorithm: Algorithm, replica: Replica) -> None:
-        self._algorithm, self._replica, self._group = algorithm, replica, replica.group
+        self._algorithm = algorithm
+        self._replica = replica
+        self._group = replica.group
         self._loaded: tuple[State | None, State] | None = None
         self._carried: State | None = None
         self._other_cluster: tuple[int, int | None] | None = None
@@ -58,7 +60,9 @@ class SavedState:
         ``own_weights`` are those that are not the checkpoint's, and None if training has not started.
         ``is_edited`` says that the loop has changed the agreed model, and the algorithm has yet to hear so.
         """
-        group, path, state = self._group, path.absolute(), self._state(own_weights)
+        group = self._group
+        path = path.absolute()
+        state = self._state(own_weights)
         entry: State = {"version": STATE_VERSION, "engine": self._algorithm.state_name, "size": group.size}
         entry["job_size"] = group.job_size
         entry["batch_size"] = self._replica.shares.batch_size
@@ -106,7 +110,8 @@ class SavedState:
                 f"codec errors, {momentum}shares and the place in the round start afresh."
             )
             return
-        self._loaded, own = found, found[1]
+        self._loaded = found
+        own = found[1]
         scale = own.get("precision")
         if (nodes := self._group.nodes) is not None and not self._algorithm.spec().unequal_steps:
             # In format 1, a node's devices could have loss scales of their own.
@@ -118,7 +123,8 @@ class SavedState:
 
     def batches_for_each_saved(self, loader: Any) -> Fraction:
         """How many of this job's batches hold the samples of one of the checkpoint's."""
-        (size, before), now = self._other_cluster or (self._group.job_size, None), batch_size_of(loader)
+        (size, before) = self._other_cluster or (self._group.job_size, None)
+        now = batch_size_of(loader)
         return Fraction(size, self._group.job_size) * (Fraction(before, now) if before and now else 1)
 
     def resume(self) -> None:
@@ -129,7 +135,8 @@ class SavedState:
         self._replica.edits.load_state_dict({})
         if self._loaded is None:
             return
-        (shared, own), self._loaded = self._loaded, None
+        (shared, own) = self._loaded
+        self._loaded = None
         if own.get(_RNG_STATE) is not None:
             set_rng_state(own[_RNG_STATE], self._group.device)
         if shared is None:
@@ -148,7 +155,9 @@ class SavedState:
             self._algorithm.on_load()
 
     def _state(self, own_weights: dict[str, Tensor] | None) -> State:
-        algorithm, replica, spec = self._algorithm, self._replica, self._algorithm.spec()
+        algorithm = self._algorithm
+        replica = self._replica
+        spec = self._algorithm.spec()
         own: State = {"precision": {} if replica.scaler is None else replica.scaler.state_dict()}
         if own_weights is None:
             return {"shared": None, "own": own}
@@ -209,7 +218,8 @@ class SavedState:
 
     def _shared_of_rank_zero(self, entry: State, path: Path, weights_only: bool) -> State | None:
         """Only where it holds an outer momentum, since it may have to travel. Shards differ between ranks."""
-        spec, group = self._algorithm.spec(), self._group
+        spec = self._algorithm.spec()
+        group = self._group
         if entry["engine"] != self._algorithm.state_name or not spec.momentum or group.sharded:
             return None
         state = entry if "ranks" in entry else self._read(entry, path, weights_only)

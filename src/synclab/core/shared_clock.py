@@ -28,7 +28,8 @@ class SharedClock(Shares, ABC):
     def __init__(self, group: ReplicaGroup) -> None:
         super().__init__(group)
         self.epochs_begun = self.last_step = self._samples = 0
-        self.wants_cut, self.takes_turns = False, True
+        self.wants_cut = False
+        self.takes_turns = True
 
     @abstractmethod
     def deal(self, steps: range, lookahead: int) -> Turns:
@@ -50,11 +51,14 @@ class SharedClock(Shares, ABC):
         has_new_loader = self._has_new_loader(epoch)
         super().begin_epoch(epoch)
         assert epoch.stream is not None
-        group, loader, sized = self.group, epoch.loader, math.isfinite(epoch.batches)
+        group = self.group
+        loader = epoch.loader
+        sized = math.isfinite(epoch.batches)
         self._epoch, self.epochs_begun = epoch, self.epochs_begun + 1
         end = math.ceil(epoch.batches / epoch.accumulate) if sized else sys.maxsize // group.size
         steps = range(epoch.first_index // epoch.accumulate, end)
-        self.last_step, self.wants_cut = end - 1, False
+        self.last_step = end - 1
+        self.wants_cut = False
         movable = isinstance(loader, Redirected) and self.moves_samples
         pool = draw_pool(loader.loader, group.rank, group.size, group.gather) if movable else None
         if pool is not None and has_new_loader and not self._deals_one_data_set:
@@ -69,7 +73,8 @@ class SharedClock(Shares, ABC):
 
     def spans(self, first_step: int) -> Iterator[range]:
         """The batch indices of each step from there on."""
-        batches, accumulate = self._epoch.batches, self._epoch.accumulate
+        batches = self._epoch.batches
+        accumulate = self._epoch.accumulate
         starts = itertools.count(first_step * accumulate, accumulate)
         for start in itertools.takewhile(lambda start: start < batches, starts):
             yield range(start, int(min(start + accumulate, batches)))
@@ -93,7 +98,8 @@ class SharedClock(Shares, ABC):
         return step >= self.last_step
 
     def end_batch(self) -> int:
-        samples, self._samples = self._samples, 0
+        samples = self._samples
+        self._samples = 0
         return samples
 
     def close(self) -> None:
@@ -107,11 +113,13 @@ class StepBalance(SharedClock):
     def __init__(self, group: ReplicaGroup, starts_round_in: Callable[[int], bool]) -> None:
         super().__init__(group)
         self.stopwatch.enabled = True
-        self._counts, self._starts_round_in = StepCounts(group.rank, group.size), starts_round_in
+        self._counts = StepCounts(group.rank, group.size)
+        self._starts_round_in = starts_round_in
         self._until_report = REPORT_PERIOD
 
     def deal(self, steps: range, lookahead: int) -> Turns:
-        self._lookahead, self._step = max(self.group.gather(lookahead)), steps.start
+        self._lookahead = max(self.group.gather(lookahead))
+        self._step = steps.start
         # A request to stop in the last report was about the last epoch.
         if (reports := self.speeds.collect()) is not None:
             self._counts.consider(reports, 0)

@@ -56,7 +56,8 @@ class Shares:
     """Whether the ranks have had batches of unequal sizes."""
 
     def __init__(self, group: ReplicaGroup) -> None:
-        self.group, self.stopwatch = group, Stopwatch(group.device, enabled=False)
+        self.group = group
+        self.stopwatch = Stopwatch(group.device, enabled=False)
         self.speeds = Speeds(self.stopwatch, group.start_gather)
         self._loader: Any = None
         self._compared_data: Any = None
@@ -100,7 +101,8 @@ class Shares:
         return False
 
     def begin_epoch(self, epoch: Epoch) -> None:
-        self._first_index, self._started = epoch.first_index, set()
+        self._first_index = epoch.first_index
+        self._started = set()
         self.stopwatch.forget()
         if not self._has_new_loader(epoch):
             return
@@ -273,7 +275,8 @@ class Shares:
 
     def _rest_of_epoch(self, redirected: Redirected) -> Iterator[Any]:
         """Leaves out what was done before the checkpoint, without loading it."""
-        loader, cycles = redirected.loader, id(redirected) in self._started
+        loader = redirected.loader
+        cycles = id(redirected) in self._started
         self._started.add(id(redirected))
         if cycles or not (done := self._first_index % len(loader)):
             return iter(loader)

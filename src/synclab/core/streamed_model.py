@@ -59,7 +59,8 @@ class StreamedModel(AgreedModel):
         sent = {piece.label: piece.of(local[piece.name]).clone() for piece in pieces}
         theta = {piece.label: piece.of(self._theta[piece.name]) for piece in pieces}
         momenta = {piece.label: self._momentum_of(piece) for piece in pieces if piece.label in coded}
-        deltas, (still, votes) = PseudoGradient(sent, theta, coded), self._ballot
+        deltas = PseudoGradient(sent, theta, coded)
+        (still, votes) = self._ballot
         for piece in pieces:
             if piece.name in own_edits:
                 deltas.views[piece.label].zero_()
@@ -80,7 +81,8 @@ class StreamedModel(AgreedModel):
     def settle(self) -> None:
         super().settle()
         if self._in_flight is not None:
-            in_flight, self._in_flight = self._in_flight, None
+            in_flight = self._in_flight
+            self._in_flight = None
             in_flight.wait()
             self._changed |= elected(*self._ballot)
             self._offload_codec()

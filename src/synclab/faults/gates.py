@@ -44,5 +44,6 @@ class Gates:
     def answer(self, target: int, request: int) -> None:
         with self._changed:
             if self._target is None:
-                self._target, self._agreed = target, StopRequest(request)
+                self._target = target
+                self._agreed = StopRequest(request)
             self._changed.notify_all()

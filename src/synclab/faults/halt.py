@@ -16,7 +16,8 @@ LOST_RANK_STATUS = 75
 # Ignored by default, so one that comes late does no harm, and no launcher or scheduler uses it.
 # Windows has no such signal, and there a lost rank always makes the others exit.
 _SIGNAL = getattr(signal, "SIGURG", 0)
-_EXIT_SECONDS, _ABORT_SECONDS = 5, 15
+_EXIT_SECONDS = 5
+_ABORT_SECONDS = 15
 
 
 class RankLost(RuntimeError):
@@ -66,7 +67,8 @@ class Halt:
 
     @staticmethod
     def _raise(_signum: int, _frame: object) -> None:
-        message, Halt._pending = Halt._pending, None
+        message = Halt._pending
+        Halt._pending = None
         if message is not None and (text := message()) is not None:
             raise RankLost(text)
 

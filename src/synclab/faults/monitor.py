@@ -19,8 +19,11 @@ from synclab.faults.star import Peers
 from synclab.net import wire
 
 # For a rank to raise the error itself, to notice an interruption, and then to unwind.
-_OWN_ERROR_SECONDS, _NOTICE_SECONDS, _UNWIND_SECONDS = 3.0, 1.5, 4.5
-_MESSAGE_SECONDS, _ANSWER_SECONDS = 2.0, 5.0
+_OWN_ERROR_SECONDS = 3.0
+_NOTICE_SECONDS = 1.5
+_UNWIND_SECONDS = 4.5
+_MESSAGE_SECONDS = 2.0
+_ANSWER_SECONDS = 5.0
 # For this many beats, what a rank last said of itself holds.
 _FRESH_BEATS = 3
 _UNJUDGED = Reading(State.MOVING, 0)
@@ -54,7 +57,10 @@ class Monitor:
         self._notes: deque[tuple[int, Any]] = deque()
         """Those to send, with their addressees."""
         self._inboxes = {peer: wire.Inbox() for peer in peers}
-        self._rank, self._peers, self._progress, self._halt = rank, peers, progress, halt
+        self._rank = rank
+        self._peers = peers
+        self._progress = progress
+        self._halt = halt
         self._patience = min(timeout, patience or timeout)
         self._period = self._patience / BEATS_PER_TIMEOUT
         self._judge = Judge(timeout, self._period)
@@ -64,7 +70,9 @@ class Monitor:
         self._readings: dict[int, Reading] = {}
         self._whereabouts: dict[int, str] = {}
         self._next_gates: dict[int, int] | None = None
-        self._requests, self._request_sent, self._answers_due = 0, False, 0.0
+        self._requests = 0
+        self._request_sent = False
+        self._answers_due = 0.0
         self._decided = self._some_left = self._failed_itself = False
         self._failure: str | None = None
         self._unwinding = self._closing = False
@@ -162,7 +170,8 @@ class Monitor:
         first, second, stalled, *_ = *numbers, 0, 0, 0
         self._heartbeat.hear(peer)
         if kind == Kind.HEARTBEAT:
-            self._readings[peer], self._whereabouts[peer] = Reading(State(first), second), text
+            self._readings[peer] = Reading(State(first), second)
+            self._whereabouts[peer] = text
             self._stalled = self._stalled | {peer} if stalled else self._stalled - {peer}
         elif kind == Kind.LEAVE:
             self._forget(peer)
@@ -232,7 +241,8 @@ class Monitor:
             self._tell(Kind.ASK)
             self._answers_due = time.monotonic() + _ANSWER_SECONDS if self._on_presence else 0.0
         if self._peers.keys() <= self._next_gates.keys() or 0 < self._answers_due <= time.monotonic():
-            self._decided, self._answers_due = True, 0.0
+            self._decided = True
+            self._answers_due = 0.0
             self.lost |= self._peers.keys() - self._next_gates.keys()
             target = NEVER if self._some_left else max(self._next_gates.values())
             self._tell(Kind.STOP_AT, target, self._requests)
@@ -277,7 +287,8 @@ class Monitor:
         text = f"{verdict.text} Rank {self._rank} stops; resume from the last checkpoint."
 
         def unless_unwinding() -> str | None:
-            was_unwinding, self._unwinding = self._unwinding, True
+            was_unwinding = self._unwinding
+            self._unwinding = True
             return None if was_unwinding else text
 
         # An error in a loop's own backward pass is printed before synclab can add the lost rank's name.

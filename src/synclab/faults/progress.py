@@ -71,16 +71,19 @@ class Progress:
         """Around a rank's own steps, where others do not wait for it."""
         self._in_step = True
         yield
-        self._in_step, self._has_stepped = False, True
+        self._in_step = False
+        self._has_stepped = True
 
     def read(self) -> Reading:
         """Call once in each beat."""
-        before, self._ticks_read = self._ticks_read, self.ticks
+        before = self._ticks_read
+        self._ticks_read = self.ticks
         moved = before != self._ticks_read or self.is_writing
         module = "" if moved else f"{self._innermost()[0]}."
         waits = _OURS.match(module) or module.startswith(_COLLECTIVE)
         if moved or not self._in_step or module.startswith("synclab.server."):
-            self._longest_step, self._still = max(self._longest_step, self._still), 0
+            self._longest_step = max(self._longest_step, self._still)
+            self._still = 0
         else:
             self._still += 1
         place = self.place + self.buckets + self.collectives()
@@ -97,7 +100,8 @@ class Progress:
         """The module in which the thread stands, and the place in words."""
         start = current_frame(self.thread)
         for frame, line in traceback.walk_stack(start) if start is not None else ():
-            module, code = str(frame.f_globals.get("__name__")), frame.f_code
+            module = str(frame.f_globals.get("__name__"))
+            code = frame.f_code
             if module.partition(".")[0] not in _PLUMBING:
                 return module, f"{code.co_name} ({PurePath(code.co_filename).name}:{line})"
         return "", "an unknown place"

@@ -27,7 +27,8 @@ def name_of_attempt(store: dist.Store, rank: int, size: int, timeout: timedelta)
         name = store.get(f"answer/{own}").decode()
         store.set(f"{name}/{rank}", "")
         return name
-    deadline, missing = time.monotonic() + timeout.total_seconds(), list(range(1, size))
+    deadline = time.monotonic() + timeout.total_seconds()
+    missing = list(range(1, size))
     while missing := [peer for peer in missing if not store.check([f"{own}/{peer}"])]:
         if time.monotonic() > deadline:
             raise RuntimeError(f"The ranks {missing} did not start within {timeout.total_seconds():g} s.")

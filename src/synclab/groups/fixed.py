@@ -51,7 +51,9 @@ class FixedGroup(ReplicaGroup):
     def __init__(self, device: torch.device, node: int, main_address: str, timeout: timedelta) -> None:
         super().__init__(dist.get_rank(), dist.get_world_size(), node, device)
         warn_if_torch_is_untested()
-        self._main_address, self._timeout, self.limit = main_address, timeout, timeout
+        self._main_address = main_address
+        self._timeout = timeout
+        self.limit = timeout
         self._server: InteractionNode | None = None
         self._routes: dict[int, Route] = {}
         """Those in use, under the identity of the one that was given."""
@@ -213,7 +215,8 @@ class FixedGroup(ReplicaGroup):
 
     def copy_from_rank_zero(self, tensors: dict[str, Tensor]) -> None:
         for tensor in filter(Tensor.numel, tensors.values()):
-            whole, nodes = tensor.contiguous(), self.nodes
+            whole = tensor.contiguous()
+            nodes = self.nodes
             if nodes is None:
                 dist.broadcast(as_bytes(whole), src=0)
             elif self.sharded or self.rank in nodes.teams[0]:
@@ -241,7 +244,8 @@ class FixedGroup(ReplicaGroup):
         # A learning-rate finder has trained once already.
         self._stop_serving(finished=True)
         stars = [self._connect_to_rank_zero(self.gather) for _ in range(CHANNELS)]
-        members, server = Members(self.size, dedicated=dedicated), None
+        members = Members(self.size, dedicated=dedicated)
+        server = None
         if self.rank == 0:
             ends = [each for peers in stars for each in peers.items()]
             for peers in stars:
@@ -272,7 +276,10 @@ class FixedGroup(ReplicaGroup):
                 # At exit, the default group would wait for the lost ranks.
                 abort_all_groups()
         finally:
-            monitor, self.monitor, self._on_host, self.nodes = self.monitor, None, None, None
+            monitor = self.monitor
+            self.monitor = None
+            self._on_host = None
+            self.nodes = None
             self._numbers = None
             if monitor is not None:
                 monitor.close()

@@ -19,7 +19,8 @@ class Nodes:
     """Of a job in which some node has several devices. The j-th devices of all nodes are a team."""
 
     def __init__(self, members: list[list[int]], timeout: timedelta) -> None:
-        self.members, self.teams = members, [list(team) for team in zip(*members, strict=False)]
+        self.members = members
+        self.teams = [list(team) for team in zip(*members, strict=False)]
         self.own = next(node for node in members if dist.get_rank() in node)
         self.devices = len(self.own)
         """Of this rank's node."""

@@ -33,14 +33,16 @@ _LOCAL_ARGUMENTS = {
 
 def require_equal(what: str, of_each_rank: Sequence[Facts], advice: str) -> None:
     """Raises the same error on every rank."""
-    first, differences = of_each_rank[0], {}
+    first = of_each_rank[0]
+    differences = {}
     for rank, facts in enumerate(of_each_rank):
         for key in first | facts:
             if key not in differences and differ(key, first, facts):
                 values = first.get(key, "absent"), facts.get(key, "absent")
                 differences[key] = f"{key} is {values[0]} on rank 0, but {values[1]} on rank {rank}"
     if differences:
-        shown, hidden = list(differences.values())[:_MOST_DIFFERENCES], len(differences) - _MOST_DIFFERENCES
+        shown = list(differences.values())[:_MOST_DIFFERENCES]
+        hidden = len(differences) - _MOST_DIFFERENCES
         more = f"; and {hidden} more" if hidden > 0 else ""
         advice = advice_on(differences, advice)
         raise ValueError(f"The ranks differ in their {what}: {'; '.join(shown)}{more}. {advice}")
@@ -69,7 +71,9 @@ def of_algorithm(algorithm: object) -> Facts:
 
 
 def of_model(module: nn.Module) -> Facts:
-    persistent, ignored, facts = module.state_dict(keep_vars=True), names_ddp_ignores(module), {}
+    persistent = module.state_dict(keep_vars=True)
+    ignored = names_ddp_ignores(module)
+    facts = {}
     for name, tensor in (*module.named_parameters(), *module.named_buffers()):
         if name in ignored or (name not in persistent and not isinstance(tensor, nn.Parameter)):
             continue

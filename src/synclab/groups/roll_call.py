@@ -14,7 +14,8 @@ from synclab.groups.base import ReplicaGroup
 from synclab.groups.elastic.roll_call import ElasticRollCall
 from synclab.groups.step_counts import StepCounts
 
-_SECONDS_BETWEEN_NOTES, _LONGEST_PAUSE = 1.0, 0.05
+_SECONDS_BETWEEN_NOTES = 1.0
+_LONGEST_PAUSE = 0.05
 # A loop that has skipped one step may well skip more, and all wait for the answers.
 _SECONDS_BETWEEN_ANSWERS = 0.02
 _SECONDS_ON_ALERT = 5.0
@@ -37,7 +38,9 @@ class RollCall:
         assert dist.group.WORLD is not None
         name = group.broadcast(f"synclab/{uuid.uuid4().hex}")
         self._store = dist.PrefixStore(name, dist.group.WORLD.get_group_store())
-        self._group, self._position, self._meetings = group, position, 0
+        self._group = group
+        self._position = position
+        self._meetings = 0
         self.step_counts: StepCounts | None = None
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._note_positions, name="synclab-roll-call", daemon=True)
@@ -50,7 +53,9 @@ class RollCall:
 
     def meet(self, call: str, advice: str) -> None:
         """Returns once all ranks have made the same call at the same step."""
-        rank, own, self._meetings = self._group.rank, self._position(), self._meetings + 1
+        rank = self._group.rank
+        own = self._position()
+        self._meetings = self._meetings + 1
         self._store.set(f"{self._meetings}/{rank}", f"{call} at step {own[0]}")
         for other in range(self._group.size):
             if (theirs := self._call_of(other, own)) != f"{call} at step {own[0]}":
@@ -63,7 +68,9 @@ class RollCall:
         see_off(self._thread)
 
     def _call_of(self, rank: int, own: tuple[int, int]) -> str:
-        key, noted, pause = f"{self._meetings}/{rank}", f"position/{rank}", 0.0002
+        key = f"{self._meetings}/{rank}"
+        noted = f"position/{rank}"
+        pause = 0.0002
         while not self._store.check([key]):
             if pause == _LONGEST_PAUSE and self._store.check([noted]):
                 step, batches = json.loads(self._store.get(noted))

@@ -122,7 +122,8 @@ class _Convolution(torch.autograd.Function):
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        (maps, weight), (stride, padding, way) = ctx.saved_tensors, ctx.settings
+        (maps, weight) = ctx.saved_tensors
+        (stride, padding, way) = ctx.settings
         of_weight = of_bias = None
         wanted = (False, *ctx.needs_input_grad[1:3])
         if any(wanted):

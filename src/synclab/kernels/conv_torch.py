@@ -25,12 +25,14 @@ def pull(gradient: Tensor, weight: Tensor, size: Pair, stride: Pair, padding: Pa
     form a phase, and each phase is a convolution without a stride.
     """
     result = gradient.new_empty(len(gradient), weight.shape[1], *size)
-    outputs, filters = _wide(gradient), _wide(weight).transpose(0, 1)
+    outputs = _wide(gradient)
+    filters = _wide(weight).transpose(0, 1)
     if stride == (1, 1):
         _gather(outputs, filters, padding, result)
         return result
     for y, x in product(range(min(stride[0], size[0])), range(min(stride[1], size[1]))):
-        (top, row), (left, column) = divmod(y + padding[0], stride[0]), divmod(x + padding[1], stride[1])
+        (top, row) = divmod(y + padding[0], stride[0])
+        (left, column) = divmod(x + padding[1], stride[1])
         taps = filters[:, :, row :: stride[0], column :: stride[1]]
         _gather(outputs, taps, (top, left), result[:, :, y :: stride[0], x :: stride[1]])
     return result
@@ -44,7 +46,8 @@ def _gather(maps: Tensor, filters: Tensor, corner: Pair, out: Tensor) -> None:
     channels, depth, rows, columns = filters.shape
     height, width = out.shape[2:]
     # The margins of zeros above and to the left. Where padding makes one negative, the maps are cropped.
-    above, before = rows - 1 - corner[0], columns - 1 - corner[1]
+    above = rows - 1 - corner[0]
+    before = columns - 1 - corner[1]
     maps = maps[:, :, max(0, -above) : height + corner[0], max(0, -before) : width + corner[1]]
     if not maps.numel() or not filters.numel():
         out.zero_()
@@ -67,8 +70,11 @@ def _gather_images(maps: Tensor, by_column: Tensor, margins: Pair, out: Tensor) 
     The maps are laid out as [row, map, image and column]. The rows that one input row reads are then one
     matrix, whose long lines keep the product fast even for a layer with very few channels.
     """
-    (images, channels, height, width), depth, (above, before) = out.shape, maps.shape[1], margins
-    columns, rows = len(by_column) // channels, by_column.shape[1] // depth
+    (images, channels, height, width) = out.shape
+    depth = maps.shape[1]
+    (above, before) = margins
+    columns = len(by_column) // channels
+    rows = by_column.shape[1] // depth
     # Neighbouring images share the zeros between them.
     pitch = max(width, before + maps.shape[3], width + columns - 1 - before)
     units = images * pitch

@@ -27,13 +27,17 @@ def pull_kernel(
 
     The units of a tile lie a stride apart, so that all meet the same weights and none is wasted.
     """
-    first_y, first_x = tl.program_id(2) // STRIDE_X, tl.program_id(2) % STRIDE_X
-    down, along = tl.cdiv(height, STRIDE_Y), tl.cdiv(width, STRIDE_X)
+    first_y = tl.program_id(2) // STRIDE_X
+    first_x = tl.program_id(2) % STRIDE_X
+    down = tl.cdiv(height, STRIDE_Y)
+    along = tl.cdiv(width, STRIDE_X)
     unit = tl.program_id(0) * UNITS + tl.arange(0, UNITS)
     image = unit // (down * along)
-    y, x = unit // along % down * STRIDE_Y + first_y, unit % along * STRIDE_X + first_x
+    y = unit // along % down * STRIDE_Y + first_y
+    x = unit % along * STRIDE_X + first_x
     is_unit = (image < images) & (y < height) & (x < width)
-    last_y, last_x = (y + PAD_Y) // STRIDE_Y, (x + PAD_X) // STRIDE_X
+    last_y = (y + PAD_Y) // STRIDE_Y
+    last_x = (x + PAD_X) // STRIDE_X
     last_reader = (image * MAPS * out_height + last_y) * out_width + last_x
     channel = tl.program_id(1) * ACROSS + tl.arange(0, ACROSS)
 
@@ -42,11 +46,14 @@ def pull_kernel(
     total = tl.zeros((UNITS, ACROSS), tl.float32)
     for start in range(0, MAPS * TAPS_Y * TAPS_X, TERMS):
         term = start + tl.arange(0, TERMS)
-        out_map, up, back = term // (TAPS_Y * TAPS_X), term // TAPS_X % TAPS_Y, term % TAPS_X
+        out_map = term // (TAPS_Y * TAPS_X)
+        up = term // TAPS_X % TAPS_Y
+        back = term % TAPS_X
         row = (first_y + PAD_Y) % STRIDE_Y + up * STRIDE_Y
         column = (first_x + PAD_X) % STRIDE_X + back * STRIDE_X
         is_term = (out_map < MAPS) & (row < ROWS) & (column < COLUMNS)
-        out_y, out_x = last_y[:, None] - up[None, :], last_x[:, None] - back[None, :]
+        out_y = last_y[:, None] - up[None, :]
+        out_x = last_x[:, None] - back[None, :]
         inside = (out_y >= 0) & (out_y < out_height) & (out_x >= 0) & (out_x < out_width)
         readers = tl.load(
             gradient + last_reader[:, None] + ((out_map * out_height - up) * out_width - back)[None, :],
@@ -79,9 +86,11 @@ def push_kernel(
     """A tile of output units adds to the inputs that it read. Writes collide, so they are atomic."""
     area = out_height * out_width
     unit = tl.program_id(0) * UNITS + tl.arange(0, UNITS)
-    image, spot = unit // area, unit % area
+    image = unit // area
+    spot = unit % area
     tap = tl.program_id(1) * ACROSS + tl.arange(0, ACROSS)
-    is_unit, is_tap = image < images, tap < CHANNELS * ROWS * COLUMNS
+    is_unit = image < images
+    is_tap = tap < CHANNELS * ROWS * COLUMNS
 
     patches = tl.zeros((UNITS, ACROSS), tl.float32)
     for start in range(0, MAPS, TERMS):

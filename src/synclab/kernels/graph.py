@@ -26,7 +26,8 @@ class GraphedStep:
     """
 
     def __init__(self, loss: Callable[..., Tensor], optimizer: torch.optim.Optimizer) -> None:
-        self._loss, self._optimizer = loss, optimizer
+        self._loss = loss
+        self._optimizer = optimizer
         self._stream: torch.cuda.Stream | None = None
         self._graph: torch.cuda.CUDAGraph | None = None
         self._constants: list[Any] = []
@@ -42,7 +43,9 @@ class GraphedStep:
         if not batch[0].is_cuda:
             return self._step(*batch)
         if (constants := self._constants_of(batch)) != self._constants:
-            self._constants, self._graph, self._eager_steps = constants, None, 0
+            self._constants = constants
+            self._graph = None
+            self._eager_steps = 0
         if self._graph is None:
             self._stream = self._stream or torch.cuda.Stream(batch[0].device)
             if self._eager_steps < EAGER_STEPS:

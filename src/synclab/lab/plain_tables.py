@@ -13,7 +13,8 @@ _IN_LATEX = str.maketrans(
 
 
 def as_csv(rows: list[dict[str, Any]]) -> str:
-    text, columns = io.StringIO(), list(dict.fromkeys(key for row in rows for key in row))
+    text = io.StringIO()
+    columns = list(dict.fromkeys(key for row in rows for key in row))
     writer = csv.writer(text)
     writer.writerow(map(_cell, columns))
     writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)

@@ -86,7 +86,8 @@ class Study:
 
     def train(self, run: str, countdown: Countdown | None = None, *, has_machine: bool = False) -> Result:
         """Unless it is interrupted or the disk is full, the run's folder gets a result."""
-        spec, folder = self.runs[run].spec, self.folder(run)
+        spec = self.runs[run].spec
+        folder = self.folder(run)
         with nullcontext() if has_machine else machine_to_ourselves(), explaining_full_disk(folder.path):
             label = self._labels[run] if countdown is None else countdown.begin(run, self._labels[run])
             if spec.task.steps is None:
@@ -101,7 +102,8 @@ class Study:
         return result
 
     def evaluate(self, run: str) -> Evaluation:
-        folder, evaluation = self.folder(run), Evaluation()
+        folder = self.folder(run)
+        evaluation = Evaluation()
         try:
             # A whole training was scored when it ended.
             if self.runs[run].spec.task.steps is None:
@@ -134,7 +136,8 @@ class Study:
         return self.root / ".foreign-report"
 
     def report(self) -> None:
-        entries, trials = self.entries(self.reported()), self.entries(self.trials)
+        entries = self.entries(self.reported())
+        trials = self.entries(self.trials)
         isolated("synclab.lab.report.build:build_report", self.name, entries, self.root, trials)
 
     def export_plots(self) -> None:
@@ -183,7 +186,9 @@ def fitted(runs: list[Run]) -> list[Run]:
 def _outcome(spec: RunSpec, result: Result) -> str:
     if result.status != "ok":
         return f"{result.status}: {result.reason}"
-    point, task, quality = result.at_target, spec.task, result.quality
+    point = result.at_target
+    task = spec.task
+    quality = result.quality
     if quality is not None:
         text = (
             f"DDP's quality after {'' if quality.reached else 'more than '}{quality.seconds:.1f} s "

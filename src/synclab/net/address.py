@@ -33,7 +33,8 @@ def named_by(variable: str, value: str, known: dict[str, list[str]]) -> list[str
     if variable.startswith("GLOO"):
         return value.split(",")
     # NCCL takes prefixes, whole names after "=", and exclusions after "^".
-    excluding, exact = value.startswith("^"), value.removeprefix("^").startswith("=")
+    excluding = value.startswith("^")
+    exact = value.removeprefix("^").startswith("=")
     words = tuple(value.lstrip("^=").split(","))
     named = [name for name in known if (name in words if exact else name.startswith(words)) != excluding]
     # It takes loopback last.
@@ -139,7 +140,8 @@ def fixed_ports() -> range | None:
 
 def listen(host: str, ports: Iterable[int] | None = None) -> socket.socket:
     """On the first free one of ``ports``: by default the user's, or else one that the system chooses."""
-    family, failure = socket.AF_INET6 if ":" in host else socket.AF_INET, ""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    failure = ""
     fixed = None if ports else fixed_ports()
     for port in ports or fixed or [0]:
         try:

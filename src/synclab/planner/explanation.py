@@ -23,8 +23,10 @@ def explain(
     if_lossy: Constraints,
     unbalanced_because: str | None,
 ) -> str:
-    chosen, ddp = predict(choice.method, setting), predict(Spec(), setting)
-    fastest, slowest = setting.step_seconds.min(), setting.step_seconds.max()
+    chosen = predict(choice.method, setting)
+    ddp = predict(Spec(), setting)
+    fastest = setting.step_seconds.min()
+    slowest = setting.step_seconds.max()
     link = "the slowest link" if setting.sites else "a link"
     lines = [
         f"synclab chose {choice.python}.",
@@ -137,11 +139,17 @@ def _shortage(method: Spec, setting: Setting) -> str:
     rank, room = next(each for each in enumerate(setting.rooms) if not each[1].placed(method, *sizes))
     needed = peak_memory(method, *sizes)
     if room.host is None:
-        kind, wanted, free = "memory", needed.total, room.device
+        kind = "memory"
+        wanted = needed.total
+        free = room.device
     elif needed.host > room.host:
-        kind, wanted, free = "host memory", needed.host, room.host
+        kind = "host memory"
+        wanted = needed.host
+        free = room.host
     else:
-        kind, wanted, free = "device memory", needed.device, room.device
+        kind = "device memory"
+        wanted = needed.device
+        free = room.device
     copy = 4e-6 * setting.layout.count
     return f"needs {wanted * copy:,.1f} MB of {kind}, and rank {rank} has {free * copy:,.1f} MB to spare."
 

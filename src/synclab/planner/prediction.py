@@ -18,10 +18,13 @@ from synclab.routes import Cost, Native, ShardedParameterServer
 from synclab.routes.native import CHANNELS
 
 # DDP's defaults: a bucket closes once it holds this much.
-_FIRST_BUCKET_BYTES, _BUCKET_BYTES = 1 << 20, 25 << 20
-_BACKWARD_SHARE, _UNIT = 2 / 3, 1 << 20
+_FIRST_BUCKET_BYTES = 1 << 20
+_BUCKET_BYTES = 25 << 20
+_BACKWARD_SHARE = 2 / 3
+_UNIT = 1 << 20
 # On one CPU core, for each value: filling DDP's buckets and emptying them, and a round's arithmetic.
-_BUCKET_SECONDS, _ROUND_SECONDS = 1.5e-9, 4e-9
+_BUCKET_SECONDS = 1.5e-9
+_ROUND_SECONDS = 4e-9
 _CODEC_CALL_SECONDS = 2e-3
 # Partial averaging's at every step, for each value and each tensor of the model.
 _LEAD_SECONDS = 3e-9
@@ -135,7 +138,8 @@ def _busy_seconds(method: Spec, setting: Setting) -> float:
 
 def _cost(method: Spec, setting: Setting, layout: Layout, value_bytes: int = 4) -> Cost:
     """Between nodes, however many devices each has. On one node, between its devices."""
-    nodes, codec = len(setting.devices), method.codec
+    nodes = len(setting.devices)
+    codec = method.codec
     workers = setting.workers if nodes == 1 else nodes
     if codec is None:
         cost = method.route.sum_cost(value_bytes * layout.count, workers)
@@ -171,19 +175,24 @@ def _with_traffic(alone: Prediction, cost: Cost, setting: Setting, steps: float)
 def _buckets(layout: Layout, value_bytes: int) -> list[Layout]:
     buckets: list[Layout] = []
     start = size = 0
-    names, shapes = layout.names[::-1], layout.shapes[::-1]
+    names = layout.names[::-1]
+    shapes = layout.shapes[::-1]
     for stop, shape in enumerate(shapes, start=1):
         size += value_bytes * math.prod(shape)
         if size >= (_BUCKET_BYTES if buckets else _FIRST_BUCKET_BYTES) or stop == len(shapes):
             buckets.append(Layout(names[start:stop], shapes[start:stop]))
-            start, size = stop, 0
+            start = stop
+            size = 0
     return buckets
 
 
 def _gradient(method: Spec, setting: Setting, alone: Prediction) -> Prediction:
     """A bucket leaves once the slowest device has filled it, and the one before has arrived."""
-    passes, count = alone.seconds - setting.update_seconds, setting.layout.count
-    done, left, total = 0.0, count, Cost()
+    passes = alone.seconds - setting.update_seconds
+    count = setting.layout.count
+    done = 0.0
+    left = count
+    total = Cost()
     for bucket in _buckets(setting.layout, setting.value_bytes):
         left -= bucket.count
         cost = _cost(method, setting, bucket, setting.value_bytes)
@@ -201,17 +210,21 @@ def _gradient(method: Spec, setting: Setting, alone: Prediction) -> Prediction:
 
 
 def _round(method: Spec, setting: Setting, alone: Prediction) -> Prediction:
-    layout, steps = setting.layout, method.every
+    layout = setting.layout
+    steps = method.every
     if method.overlap:
         fragments = fragment_count(int(steps), unequal_steps=method.balance == "steps")
-        layout, steps = fragment_layout(layout, 0, fragments), steps / fragments
+        layout = fragment_layout(layout, 0, fragments)
+        steps = steps / fragments
     cost = _cost(method, setting, layout)
     if method.balance is not None:
         cost += _cost(replace(method, codec=None), setting, Layout(("weight",), ((1,),)))
-    link, coding = _link_seconds(cost, setting), _coding_seconds(method, setting, layout.count)
+    link = _link_seconds(cost, setting)
+    coding = _coding_seconds(method, setting, layout.count)
     arithmetic = _ROUND_SECONDS * layout.count / setting.host_speed
     if method.overlap:
-        link, coding = max(0.0, link + coding - steps * alone.seconds), 0.0
+        link = max(0.0, link + coding - steps * alone.seconds)
+        coding = 0.0
     sent = _with_traffic(alone, cost, setting, steps)
     return replace(sent, transfer=link / steps, coding=(coding + arithmetic) / steps)
 
@@ -280,7 +293,8 @@ def _one_way_bytes(method: Spec, setting: Setting) -> float:
 
 def _fusion(method: Spec, setting: Setting, alone: Prediction) -> Prediction:
     """Nobody waits: when the interaction node's link is full, exchanges become rarer."""
-    size, remote = _one_way_bytes(method, setting), setting.workers - setting.devices[0]
+    size = _one_way_bytes(method, setting)
+    remote = setting.workers - setting.devices[0]
     exchanges = min(remote / method.every, alone.seconds * setting.bytes_per_second / size)
     arithmetic = _ROUND_SECONDS * setting.layout.count / setting.host_speed
     starvation = remote / method.every / exchanges if remote else 1.0
@@ -295,7 +309,8 @@ def _fusion(method: Spec, setting: Setting, alone: Prediction) -> Prediction:
 
 def _backup(method: Spec, setting: Setting, alone: Prediction) -> Prediction:
     """The gradients that count go up one link, and the mean comes down it for everyone."""
-    size, remote = _one_way_bytes(method, setting), setting.workers - setting.devices[0]
+    size = _one_way_bytes(method, setting)
+    remote = setting.workers - setting.devices[0]
     used = max(setting.workers - method.backups, 1)
     cost = Cost((min(used, remote) / 2 + remote) * size, 2 * remote * size, 2)
     return replace(

@@ -25,10 +25,14 @@ from synclab.planner.setting import NodeSite, Setting
 from synclab.planner.site_probe import find_sites
 from synclab.routes import Native, Route
 
-_SMALL_VALUES, _FIRST_VALUES, _LEAST_LIMIT, _MOST_VALUES = 4, 1 << 11, 1 << 16, 1 << 24
+_SMALL_VALUES = 4
+_FIRST_VALUES = 1 << 11
+_LEAST_LIMIT = 1 << 16
+_MOST_VALUES = 1 << 24
 _ENOUGH_SECONDS = 0.06
 # Of a large model, the share that is worth sending to learn the link's rate.
-_PROBED_SHARE, _SMALL_MODEL = 8, 1 << 17
+_PROBED_SHARE = 8
+_SMALL_MODEL = 1 << 17
 # Timing a GPU's coding on this share of the model takes no more memory than an exchange does.
 _TIMED_SHARE = 16
 # One batch size cannot tell the fixed part of a step from the rest. Balance learns the real share later.
@@ -44,7 +48,8 @@ def measure(
     link: tuple[float, float] | None = None,
 ) -> Setting:
     """All ranks call this, each with the time of its own step. ``link`` is what ``measure_link`` found."""
-    group, trained = replica.group, replica.parameters()
+    group = replica.group
+    trained = replica.parameters()
     layout = Layout.of(trained)
     on_gpu = group.device.type == "cuda"
     speed = (
@@ -93,7 +98,8 @@ def _sites_by_node(group: ReplicaGroup, links: Links) -> tuple[NodeSite, ...]:
 def coding_speed(device: torch.device, count: int = _MOST_VALUES) -> float:
     """Of a device on so many values, as a multiple of the CPU core for which codecs state their times."""
     count = min(max(count, _LEAST_LIMIT), _MOST_VALUES)
-    codec, best = Int8(), math.inf
+    codec = Int8()
+    best = math.inf
     values, error = torch.ones(2, count, device=device)
     payload = values.new_empty(codec.encoded_bytes(count), dtype=torch.uint8)
     for _ in range(3):
@@ -186,7 +192,8 @@ def speed_up(other: Route, route: Route, device: torch.device, values: int, byte
 
 
 def _time_sum(route: Route, device: torch.device, count: int, repeats: int) -> float:
-    flat, best = torch.zeros(count, device=device), math.inf
+    flat = torch.zeros(count, device=device)
+    best = math.inf
     for _ in range(repeats):
         start = time.perf_counter()
         route.sum(flat)

@@ -18,7 +18,8 @@ def guessed_steps(method: Spec, every: float, workers: int, setting: Setting) ->
     samples are lost to its size. The cost of drift is about that of the simulator's tasks.
     """
     replicas = workers if method.unequal_steps else min(workers, setting.replicas)
-    smaller_batch, one_alone = (1 + setting.workers / workers) / 2, (1 + replicas) / 2
+    smaller_batch = (1 + setting.workers / workers) / 2
+    one_alone = (1 + replicas) / 2
     if method.engine == "partial":
         places = min(setting.places, replicas) if method.follows_link else replicas
         drift = (places - 1) * every + (replicas - places) * min(every, _STEPS_TO_MIX)

@@ -12,10 +12,13 @@ from synclab.core.partial.observations import Observations
 from synclab.groups.base import ReplicaGroup
 
 # Measuring ends at the first of these steps by which it has taken long enough, or else at the last.
-_CHANCES, _ENOUGH_SECONDS = (2, 3, 6, 12), 0.45
-_PERIOD, _SLOWER = 8, 1.25
+_CHANCES = (2, 3, 6, 12)
+_ENOUGH_SECONDS = 0.45
+_PERIOD = 8
+_SLOWER = 1.25
 # With no more than this share of a step for the whole model in 8 bits, exact exchanges may be cheap too.
-_IDLE_SHARE, _FIRST_PATIENCE = 0.15, 32
+_IDLE_SHARE = 0.15
+_FIRST_PATIENCE = 32
 # A figure is news once it has been this many times more or less than what was told, for this many steps.
 _NEW_RHYTHM = 3.0
 _HIGHER_BOUND = 1.5
@@ -26,7 +29,9 @@ _FIRST_BOUND_STEPS = 32
 
 class Watch:
     def __init__(self, group: ReplicaGroup) -> None:
-        self._group, self._steps, self._patience = group, 0, _FIRST_PATIENCE
+        self._group = group
+        self._steps = 0
+        self._patience = _FIRST_PATIENCE
         self._began = self._last = time.monotonic()
         self._in_flight: Callable[[], Floats] | None = None
         self._shortest = math.inf
@@ -54,7 +59,8 @@ class Watch:
         self._in_flight = None
 
     def count_step(self) -> None:
-        before, self._last = self._last, time.monotonic()
+        before = self._last
+        self._last = time.monotonic()
         self._steps, self._shortest = self._steps + 1, min(self._shortest, self._last - before)
 
     def has_measured(self) -> bool:
@@ -66,9 +72,11 @@ class Watch:
     def has_slowed(self) -> bool:
         """Whether even the shortest of the last steps took clearly longer than steps used to."""
         if self._steps % _PERIOD == 0:
-            self._in_flight, self._shortest = self._group.start_gather(np.array([self._shortest])), math.inf
+            self._in_flight = self._group.start_gather(np.array([self._shortest]))
+            self._shortest = math.inf
         elif self._in_flight is not None:
-            seconds, self._in_flight = float(self._in_flight().max()), None
+            seconds = float(self._in_flight().max())
+            self._in_flight = None
             self._best = min(self._best, seconds)
             return seconds > _SLOWER * self._best
         return False

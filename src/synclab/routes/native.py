@@ -29,7 +29,8 @@ class Native(Route, name="native"):
             self._queues = False
             return
         teams = place.teams or [list(range(dist.get_world_size()))]
-        self.workers, self._queues = len(teams[0]), place.backend is None and is_nccl()
+        self.workers = len(teams[0])
+        self._queues = place.backend is None and is_nccl()
         # NCCL runs one group's collectives in the order of their calls, and two groups' can deadlock. So the
         # route shares the group of DDP, SyncBatchNorm and the user's own calls.
         if not (self._queues and place.in_order) or place.teams is not None:

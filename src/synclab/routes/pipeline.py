@@ -13,7 +13,8 @@ from synclab.routes.base import Encoding, cut
 from synclab.routes.plans import Plan, Stage
 
 # An atom is the smallest message. Small ones fill a pipeline soon; large ones cost less CPU and headers.
-SMALLEST_ATOM_BYTES, LARGEST_ATOM_BYTES = 64 * 1024, 1024 * 1024
+SMALLEST_ATOM_BYTES = 64 * 1024
+LARGEST_ATOM_BYTES = 1024 * 1024
 # With one server, the first chunks only go up and the last only come down, so they must be smaller.
 SMALLEST_SERVER_ATOM_BYTES = 16 * 1024
 CHUNKS_WANTED = 192
@@ -165,7 +166,8 @@ class Pipeline:
         summands = [span(atoms) for stage in plan.reduce for _, atoms in stage.receives]
         counts = [summand.numel() for summand in summands]
         inboxes = iter(slot.take("inbox", sum(counts), summands[0].dtype).split(counts) if summands else ())
-        stages, reducing = [*plan.reduce, *plan.gather], len(plan.reduce)
+        stages = [*plan.reduce, *plan.gather]
+        reducing = len(plan.reduce)
         awaited = []
         for number, stage in enumerate(stages):
             places = [next(inboxes) if number < reducing else span(atoms) for _, atoms in stage.receives]

@@ -36,7 +36,8 @@ def _atom(index: int) -> range:
 def ring(node: int, nodes: int, port: int = 0) -> Plan:
     def passing_on(first: int) -> list[Stage]:
         atoms = [_atom((first - step) % nodes) for step in range(nodes)]
-        after, before = (node + 1) % nodes, (node - 1) % nodes
+        after = (node + 1) % nodes
+        before = (node - 1) % nodes
         return [Stage(port, [(after, atoms[step])], [(before, atoms[step + 1])]) for step in range(nodes - 1)]
 
     return Plan(list(range(nodes)), passing_on(node - 1), passing_on(node))
@@ -130,9 +131,11 @@ def levels(node: int, radix: int, order: list[int]) -> Plan:
     A node's address is its number in base ``radix``; those that differ in digit l alone share a switch on
     port l. With one level, this is the sharded parameter server.
     """
-    held, reduce = range(radix ** len(order)), []
+    held = range(radix ** len(order))
+    reduce = []
     for level in order:
-        digit, width = node // radix**level % radix, len(held) // radix
+        digit = node // radix**level % radix
+        width = len(held) // radix
         pieces = [held[index * width : (index + 1) * width] for index in range(radix)]
         # Starting from its own neighbour, no node is everyone's first destination.
         others = [(digit + shift) % radix for shift in range(1, radix)]

@@ -63,18 +63,24 @@ class PointToPoint(Route):
 
     def _connect_team(self, place: Place, team: list[list[int]]) -> None:
         """``team`` has its ranks on each node."""
-        rank, nodes, leaders = dist.get_rank(), len(team), [members[0] for members in team]
+        rank = dist.get_rank()
+        nodes = len(team)
+        leaders = [members[0] for members in team]
         wiring = [self.switches(port, nodes) for port in range(len(self.interfaces))]
         self.workers = sum(map(len, team))
         # On one node nothing passes through the host. As under the native route, the job's group serves.
         self._queues = place.in_order and nodes == 1 and self.workers == dist.get_world_size() and is_nccl()
         if self._queues:
-            self._members, self._node, self._inside = team, 0, dist.group.WORLD
+            self._members = team
+            self._node = 0
+            self._inside = dist.group.WORLD
             return
         for node, members in enumerate(team):
             group = joined_group(members, timeout=place.timeout, backend="gloo") if len(members) > 1 else None
             if rank in members:
-                self._members, self._node, self._inside = team, node, group
+                self._members = team
+                self._node = node
+                self._inside = group
         if nodes == 1:
             return
         for interface, switches in zip(self.interfaces, wiring, strict=True):
@@ -92,7 +98,9 @@ class PointToPoint(Route):
 
     def close(self) -> None:
         release(*self._groups, self._inside)
-        self._groups, self._inside, self._pipeline = [], None, None
+        self._groups = []
+        self._inside = None
+        self._pipeline = None
         self._carrier = None
 
     @property

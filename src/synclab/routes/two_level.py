@@ -20,16 +20,20 @@ class TwoLevel(Route):
     """
 
     def __init__(self, across: Route, nodes: list[list[int]]) -> None:
-        self.across, self._nodes, self._among_all = across, nodes, Native()
+        self.across = across
+        self._nodes = nodes
+        self._among_all = Native()
 
     @property
     def given(self) -> Route:
         return self.across
 
     def connect(self, place: Place) -> None:
-        teams, self._rank = [list(team) for team in zip(*self._nodes, strict=False)], dist.get_rank()
+        teams = [list(team) for team in zip(*self._nodes, strict=False)]
+        self._rank = dist.get_rank()
         self._own = next(node for node in self._nodes if self._rank in node)
-        self._carriers, self.workers = self._own[: len(teams)], dist.get_world_size()
+        self._carriers = self._own[: len(teams)]
+        self.workers = dist.get_world_size()
         self.across.connect(replace(place, teams=teams))
         # Such a route runs in a thread, and two threads must not both call NCCL.
         backend = "gloo" if self.across.blocks_host else None

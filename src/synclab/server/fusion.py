@@ -61,7 +61,9 @@ class DelayedMomentum:
     """Each delta moves θ by ηΔ/M at once. Every M-th also does m ← βm + ΣΔ/M, θ ← θ − ηβm."""
 
     def __init__(self, theta: Tensor, lr: float, beta: float) -> None:
-        self.theta, self._lr, self._beta = theta, lr, beta
+        self.theta = theta
+        self._lr = lr
+        self._beta = beta
         self.momentum = torch.zeros_like(theta)
         self._arrivals = 0
 
@@ -96,7 +98,8 @@ class Fusion:
     """An exchange makes a fixed number of passes over the model. Only the rule's passes hold the lock."""
 
     def __init__(self, members: Members, rule: Rule, layout: Layout, codec: Codec | None) -> None:
-        self._members, self.rule = members, rule
+        self._members = members
+        self.rule = rule
         self._lock = threading.Lock()
         dtype = rule.theta.dtype
         self._workers = {
@@ -106,7 +109,8 @@ class Fusion:
 
     def __call__(self, rank: int, request: Message) -> Message:
         """A closing delta is exact and gets no model back: ``settle`` follows."""
-        worker, closing = self._workers[rank], request.numbers[0]
+        worker = self._workers[rank]
+        closing = request.numbers[0]
         delta = request.payload.view(worker.view.dtype) if closing else worker.up.unpack(request.payload)
         with self._lock:
             self.rule.add(rank, worker.view, delta, self._training())

@@ -68,6 +68,9 @@ class Gradients:
                 total.add_(self._arrived[rank])
             mean = as_bytes(total.div_(len(used)))
         self._closed[self._open] = mean, set(used), self._cut
-        self._open, self._arrived, self._answered, self._cut = self._open + 1, {}, set(), 0
+        self._open = self._open + 1
+        self._arrived = {}
+        self._answered = set()
+        self._cut = 0
         members.changed.notify_all()
         return True

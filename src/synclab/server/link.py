@@ -19,7 +19,9 @@ class Channel:
 
     def __init__(self, connection: socket.socket, cause: Callable[[], object]) -> None:
         """``cause`` gives the node's own error, where it is known."""
-        self.socket, self._cause, self.unanswered = connection, cause, 0
+        self.socket = connection
+        self._cause = cause
+        self.unanswered = 0
 
     def send(self, request: Message) -> None:
         with self._explained():

@@ -20,7 +20,8 @@ class NeuronNode:
     """
 
     def __init__(self, parameters: dict[str, Tensor], codec: Codec | None, link: Link) -> None:
-        self._parameters, self._link = parameters, link
+        self._parameters = parameters
+        self._link = link
         parameters = self.parameters
         self._dtypes = {name: each.dtype for name, each in parameters.items()}
         self.layout = Layout.of(parameters)
@@ -50,7 +51,8 @@ class NeuronNode:
         """Adopt the answer. False if none is under way, or if it is not there yet."""
         if self._in_flight is None or not (wait or self._in_flight.done()):
             return False
-        in_flight, self._in_flight = self._in_flight, None
+        in_flight = self._in_flight
+        self._in_flight = None
         in_flight.result()
         for name, parameter in self.parameters.items():
             parameter.add_(self._parts[name].to(parameter.device, non_blocking=True))

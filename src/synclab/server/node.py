@@ -19,7 +19,8 @@ _LINGER_SECONDS = 20.0
 class InteractionNode:
     def __init__(self, members: Members, connections: list[tuple[int, socket.socket]]) -> None:
         """Each connection comes with the rank at its other end."""
-        self.members, self._connections = members, connections
+        self.members = members
+        self._connections = connections
         self.services: dict[int, Service] = {Kind.MEET: Meetings(members)}
         self.failure: BaseException | None = None
         self._threads = [

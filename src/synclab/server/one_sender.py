@@ -55,7 +55,9 @@ class OneWay:
     """One end of one direction of a link. It keeps no error: what was not sent stays in the difference."""
 
     def __init__(self, codec: Codec | None, layout: Layout, dtype: torch.dtype) -> None:
-        self._codec, self._layout, self._dtype = copy.deepcopy(codec), layout, dtype
+        self._codec = copy.deepcopy(codec)
+        self._layout = layout
+        self._dtype = dtype
 
     def pack(self, values: Tensor) -> Tensor:
         """The bytes to send. ``values`` become what the receiver will make of them."""

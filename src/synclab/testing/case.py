@@ -81,7 +81,9 @@ def rows(count: int = ROWS, batch_size: int = 4, **options: Any) -> DataLoader[i
 
 class Rank:
     def __init__(self, subject: Subject) -> None:
-        self.subject, self.number, self.count = subject, dist.get_rank(), dist.get_world_size()
+        self.subject = subject
+        self.number = dist.get_rank()
+        self.count = dist.get_world_size()
         self._modules: list[Probe] = []
 
     @cached_property

@@ -13,7 +13,8 @@ if TYPE_CHECKING:
 else:
     ModuleBase = object
 
-ROWS, RATE = 44, 0.05
+ROWS = 44
+RATE = 0.05
 """On two ranks, an epoch is five batches of 4 and one of 2."""
 
 
@@ -58,7 +59,9 @@ class Probe(ModuleBase):
 
     def __init__(self, middle: Iterable[nn.Module] = (), momentum: float = 0.0) -> None:
         super().__init__()
-        self.net, self.momentum, self.lr = network(*middle), momentum, RATE
+        self.net = network(*middle)
+        self.momentum = momentum
+        self.lr = RATE
         self.seen: list[Seen] = []
         self.validated: list[dict[str, Tensor]] = []
 

@@ -22,13 +22,15 @@ import torch.distributed as dist
 from synclab._processes import exit_with_parent
 from synclab.testing.case import Case, Rank, Stage, StoppedWithCause, Subject
 
-_SECONDS_FOR_THREADS, _SECONDS_FOR_CAUSE = 3, 3
+_SECONDS_FOR_THREADS = 3
+_SECONDS_FOR_CAUSE = 3
 _Verdict = tuple[str, str]
 
 
 class Ranks:
     def __init__(self, folder: Path, timeout: float) -> None:
-        self._folder, self._timeout = folder, timeout
+        self._folder = folder
+        self._timeout = timeout
         # A fork server imports the libraries once. This process may have threads, and cannot be forked.
         self._context = multiprocessing.get_context("forkserver")
         self._context.set_forkserver_preload(["torch._dynamo", "functorch.compile", "synclab.testing"])
@@ -39,7 +41,8 @@ class Ranks:
         self._reservation.bind(("127.0.0.1", 0))
 
     def run(self, case: Case, subject: Subject) -> _Verdict:
-        folder, verdict = tempfile.mkdtemp(dir=self._folder), ("passed", "")
+        folder = tempfile.mkdtemp(dir=self._folder)
+        verdict = ("passed", "")
         for count, stage in case.stages:
             verdict = self._run_stage(count, (stage, subject, case.refusable, folder))
             if verdict[0] != "passed":
@@ -57,7 +60,8 @@ class Ranks:
         waiting = {pipe: rank for rank, (_, pipe) in enumerate(self._teams[count])}
         for pipe in waiting:
             pipe.send(order)
-        deadline, verdicts = time.monotonic() + self._timeout, []
+        deadline = time.monotonic() + self._timeout
+        verdicts = []
         while waiting:
             verdict = self._next_verdict(waiting, deadline)
             # A rank that stops takes the others' connections with it, and they may be heard first.
@@ -129,7 +133,9 @@ def _serve(rank: int, count: int, store: str, variables: dict[str, str], pipe: C
 
 
 def _judge(order: bytes) -> _Verdict:
-    before, rank, refusable = set(threading.enumerate()), None, False
+    before = set(threading.enumerate())
+    rank = None
+    refusable = False
     try:
         stage, subject, refusable, folder = pickle.loads(order)
         os.chdir(folder)

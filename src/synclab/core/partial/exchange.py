@@ -84,7 +84,8 @@ class Exchange:
         return self.arrival is None or self.arrival.done()
 
     def wait(self) -> None:
-        arrival, self.arrival = self.arrival, None
+        arrival = self.arrival
+        self.arrival = None
         if arrival is not None:
             arrival.wait()
 

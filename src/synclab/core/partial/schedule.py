@@ -174,7 +174,8 @@ class Schedule:
 
     def send(self, fragment: Fragment, weights: Weights, weight: float, own: Report) -> None:
         """``own`` is this rank's report, to which the schedule adds what it knows of times and exchanges."""
-        reported, self._reported = self._reported, None
+        reported = self._reported
+        self._reported = None
         self._complete(own, reported)
         due = max([self.steps + self.plan.lag, *(earlier.due for earlier in self._in_flight)])
         unit = self.budget.step * self.plan.lag

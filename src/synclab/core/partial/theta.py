@@ -46,7 +46,8 @@ class Theta:
 
     def work_ahead(self, upcoming: Fragment | None = None) -> None:
         """Make the changes, and fetch the beginning of the fragment that will be read next."""
-        changes, self._changes = self._changes, []
+        changes = self._changes
+        self._changes = []
         self._ahead = None
         first_span = None if upcoming is None else next(upcoming.spans(self._blocks.part // 2), None)
 
@@ -95,6 +96,7 @@ class Theta:
         self._stream.close()
 
     def _await_work(self) -> None:
-        work, self._work = self._work, None
+        work = self._work
+        self._work = None
         if work is not None:
             work.wait()

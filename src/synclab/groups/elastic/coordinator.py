@@ -149,7 +149,9 @@ class Slot:
         """A job starts once all its ranks are waiting, and no other is running."""
         if self._is_running:
             return self._ask()
-        now, own, offer = time.monotonic(), Member.of(member), Job(**job)
+        now = time.monotonic()
+        own = Member.of(member)
+        offer = Job(**job)
         self._waiting[own.rank] = now, own, offer
         waiting = {rank: each for rank, each in self._waiting.items() if now - each[0] < _WAITING_SECONDS}
         if missing := [rank for rank in range(offer.ranks) if rank not in waiting]:
@@ -212,7 +214,10 @@ class Slot:
         if self._job is None or self._job.name != job.name:
             self._tallied = {}
             self._tally = []
-        self._job, self._heard, self._epoch, self._has_finished = job, time.monotonic(), 0, False
+        self._job = job
+        self._heard = time.monotonic()
+        self._epoch = 0
+        self._has_finished = False
         self.view = view
         self._tell()
 
@@ -256,6 +261,7 @@ class CoordinatorLink:
             return None
 
     def close(self) -> None:
-        connection, self._connection = self._connection, None
+        connection = self._connection
+        self._connection = None
         if connection is not None:
             wire.hang_up(connection)

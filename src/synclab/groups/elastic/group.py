@@ -317,7 +317,8 @@ class ElasticGroup(ReplicaGroup):
     @contextmanager
     def aside(self) -> Iterator[None]:
         """In here this member is out, though the others still count it."""
-        before, self._is_aside = self._is_aside, True
+        before = self._is_aside
+        self._is_aside = True
         try:
             yield
         finally:
@@ -409,7 +410,8 @@ class ElasticGroup(ReplicaGroup):
         """``reason`` is what the others are told. Without one, the job has finished."""
         self._led_at_the_end = self.is_leader
         self._is_aside = True
-        transactions, self._transactions = self._transactions, None
+        transactions = self._transactions
+        self._transactions = None
         if transactions is not None:
             transactions.membership.leave(reason)
 

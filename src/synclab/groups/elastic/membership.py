@@ -49,8 +49,13 @@ class Membership:
         host: str | None,
         wiring: Wiring,
     ) -> None:
-        self.mesh, self._link, self._job, self._host, self.wiring = mesh, link, job, host, wiring
-        self.view, self.name = View(0, ()), mesh.own.name
+        self.mesh = mesh
+        self._link = link
+        self._job = job
+        self._host = host
+        self.wiring = wiring
+        self.view = View(0, ())
+        self.name = mesh.own.name
         self.end: Exception | None = None
         """What every wait raises from now on."""
         self.first_view = view
@@ -168,7 +173,8 @@ class Membership:
         with self.mesh.changed:
             if view.number <= self.view.number or self.end is not None:
                 return
-            before, self.view = self.view, view
+            before = self.view
+            self.view = view
             gone = set(before.names) - set(view.names)
             for member in view.members:
                 self.mesh.introduce(member)
@@ -228,7 +234,9 @@ class Membership:
         while self.end is None:
             self._wake.clear()
             is_host_closed = self._host in self.mesh.closed
-            view, proposal, job = self.view, self._verdict(), self._job
+            view = self.view
+            proposal = self._verdict()
+            job = self._job
             whole = {"job": asdict(job), "view": asdict(view)} if wants_whole and self._has_majority else None
             try:
                 if proposal is not None and proposal.number == view.number + 1 and not wants_whole:
@@ -262,7 +270,8 @@ class Membership:
     @property
     def _has_majority(self) -> bool:
         """Among those that are not known to be dead. Of two equal halves, the coordinator's goes on."""
-        silences, dead = self._silences(), self.mesh.closed - self._were_silent
+        silences = self._silences()
+        dead = self.mesh.closed - self._were_silent
         living = [name for name in silences if name not in dead]
         heard = [
             name for name in living if silences[name] < self._job.timeout / 2 and name not in self.mesh.closed
@@ -291,12 +300,15 @@ class Membership:
         reasons = view.with_whole_nodes(reasons)
         broken = self._broken_links(silences)
         if not reasons and broken == set(view.broken):
-            self._minority_since, self._has_warned = None, False
+            self._minority_since = None
+            self._has_warned = False
             return None
         return view.without(reasons, broken) if self._may_go_on(reasons) else None
 
     def _may_go_on(self, reasons: dict[str, str]) -> bool:
-        now, has_majority, closed = time.monotonic(), self._has_majority, self.mesh.closed
+        now = time.monotonic()
+        has_majority = self._has_majority
+        closed = self.mesh.closed
         waited = now - (since := self._minority_since or now)
         self._minority_since = since
         if self._host in closed and not self._has_asked_after_host:
@@ -319,7 +331,8 @@ class Membership:
                 f"This node has been cut off for {LONGEST_WAIT_SECONDS / 60:g} minutes, and stops."
             )
         elif waited > 1 and not self._has_warned:
-            self._has_warned, ranks = True, sorted(map(rank_of, reasons))
+            self._has_warned = True
+            ranks = sorted(map(rank_of, reasons))
             log.warning("synclab: ranks %s are out of reach, and this node may not go on. It waits.", ranks)
         # A majority that can reach the coordinator gets there first.
         return self.end is None and (has_majority or (self._host is None and waited > 3 * self._beat))
@@ -330,10 +343,13 @@ class Membership:
 
     def _broken_links(self, silences: dict[str, float]) -> set[Link]:
         """Those that carry nothing, though the member at their other end lives."""
-        now, timeout, view = time.monotonic(), self._job.timeout, self.view
+        now = time.monotonic()
+        timeout = self._job.timeout
+        view = self.view
         broken = {link for link in view.broken if {*link[:2]} <= {*view.names}}
         for name, port in self.wiring.neighbours(view, self.name):
-            link, heard = link_between(self.name, name, port), self.mesh.heard.get((name, port), 0.0)
+            link = link_between(self.name, name, port)
+            heard = self.mesh.heard.get((name, port), 0.0)
             self._heartbeat.hear(link, heard)
             quiet = self._heartbeat.silence(link)
             if link not in broken and quiet > timeout and silences.get(name, quiet) < quiet - timeout / 4:

@@ -18,7 +18,9 @@ from synclab.net.values import Packet
 
 Channel = str | int
 """A connection of its own, so that no message queues behind another kind. A number is a route's port."""
-CONTROL, DATA, STATE = "control", "data", "state"
+CONTROL = "control"
+DATA = "data"
+STATE = "state"
 Hop = tuple[str, Channel]
 _REDIAL_SECONDS = 0.1
 
@@ -34,7 +36,9 @@ class Mesh:
         """The members whose process or membership has ended."""
         self.on_news: Callable[[str, str, Any], None] = lambda sender, topic, value: None
         """Hears the messages that nobody waits for, in the thread that received them."""
-        self.secret, self._timeout, self._is_open = secret, timeout, True
+        self.secret = secret
+        self._timeout = timeout
+        self._is_open = True
         self._mail: dict[tuple[int, str, str], deque[Packet]] = defaultdict(deque)
         self._outboxes: dict[Hop, _Outbox] = {}
         self._peers: dict[str, Member] = {}

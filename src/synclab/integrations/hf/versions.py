@@ -6,7 +6,8 @@ import transformers
 
 from synclab._versions import release_of
 
-_FIRST, _LAST = (5, 3), (5, 27)
+_FIRST = (5, 3)
+_LAST = (5, 27)
 _RANGE = "{}.{} to {}.{}".format(*_FIRST, *_LAST)
 
 

@@ -18,7 +18,8 @@ class WholeWrites:
     """
 
     def __init__(self, plugin: Any, group: ReplicaGroup | None) -> None:
-        self._plugin, self._writing = plugin, nullcontext if group is None else group.progress.writing
+        self._plugin = plugin
+        self._writing = nullcontext if group is None else group.progress.writing
 
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
         name = os.fspath(path).removeprefix("file://")
@@ -35,7 +36,8 @@ class WholeWrites:
 
 def place_on_disk(trainer: Any, path: Any) -> Path:
     """Beside it go the ranks' own files. For a checkpoint at a URL, they stay on the nodes."""
-    name, root = os.fspath(path).removeprefix("file://"), trainer.default_root_dir
+    name = os.fspath(path).removeprefix("file://")
+    root = trainer.default_root_dir
     return Path("" if "://" in root else root, Path(name).name) if "://" in name else Path(name).expanduser()
 
 
@@ -52,7 +54,8 @@ def claim_last(trainer: Any) -> str:
     if not savers:
         return _without_saver(trainer)
     saver = next((each for each in savers if each.save_last), savers[0])
-    path, version = saver.last_model_path, 0
+    path = saver.last_model_path
+    version = 0
     # A file of that name which this job neither wrote nor resumed from belongs to another.
     while not path or (version and saver.file_exists(path, trainer)):
         path = saver.format_checkpoint_name({}, saver.CHECKPOINT_NAME_LAST, ver=version or None)

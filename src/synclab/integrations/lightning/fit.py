@@ -35,8 +35,12 @@ class Fit:
         self, strategy: Any, group: ReplicaGroup, loop: patches.LoopState, ranks_can_meet: Callable[[], bool]
     ) -> None:
         module = strategy.lightning_module
-        self._strategy, self._module, self._trainer, self._group = strategy, module, module.trainer, group
-        self._patches, self._logged_step = patches.Patches(module.trainer), 0
+        self._strategy = strategy
+        self._module = module
+        self._trainer = module.trainer
+        self._group = group
+        self._patches = patches.Patches(module.trainer)
+        self._logged_step = 0
         self._stream_ends: StreamEnds | None = None
         self._loop = loop
         self._timed_hooks: list[ThinnedHook] = []
@@ -65,7 +69,8 @@ class Fit:
         self._patches.before_each_epoch(self._begin_epoch, instead=self.steps is not None)
         self._patches.allow_skipped_batches(lambda: self.sync.may_skip_batch)
         self.stop = OrderlyStop(self._trainer, group, self._patches)
-        self.micro_batches, self._ranks_can_meet = MicroBatches(self._trainer, self.sync), ranks_can_meet
+        self.micro_batches = MicroBatches(self._trainer, self.sync)
+        self._ranks_can_meet = ranks_can_meet
         self._patches.set(self._trainer, save_checkpoint=partial(self._save, self._trainer.save_checkpoint))
         self._add_callback()
         if group.admits_nodes or self.sync.has_own_data:
@@ -94,7 +99,8 @@ class Fit:
             trainer, self.sync.checkpoints.batches_for_each_saved(trainer.train_dataloader)
         )
         self.sync.start(self._strategy.optimizers, trainer.global_step)
-        self._strategy.model, self._logged_step = self.sync.model, trainer.global_step
+        self._strategy.model = self.sync.model
+        self._logged_step = trainer.global_step
         if not self._module.automatic_optimization and self.steps is None:
             self._count_skipped_steps()
 
@@ -131,7 +137,9 @@ class Fit:
         self.stop.close()
         self.sync.close()
         self._trainer.callbacks = [each for each in self._trainer.callbacks if each is not self._callback]
-        self.steps, self._callback, self._averagers = None, None, []
+        self.steps = None
+        self._callback = None
+        self._averagers = []
         self._skipped = None
 
     def _follow_views(self) -> None:
@@ -180,7 +188,9 @@ class Fit:
 
     def _ends_or_validates(self) -> tuple[bool, bool]:
         """At this step."""
-        trainer, loop, epochs = self._trainer, self._trainer.fit_loop, self._trainer.check_val_every_n_epoch
+        trainer = self._trainer
+        loop = self._trainer.fit_loop
+        epochs = self._trainer.check_val_every_n_epoch
         ends_epoch = trainer.is_last_batch or loop.batch_idx + 1 == trainer.num_training_batches
         ends = trainer.should_stop or 0 <= trainer.max_steps <= trainer.global_step
         ends = ends or (ends_epoch and 0 <= trainer.max_epochs <= trainer.current_epoch + 1)
@@ -212,7 +222,8 @@ class Fit:
         self._trainer.callbacks = [callback, *self._trainer.callbacks]
 
     def _begin_epoch(self, fetcher: Any) -> None:
-        trainer, stream = self._trainer, None if self.steps is None else self.steps.stream(fetcher)
+        trainer = self._trainer
+        stream = None if self.steps is None else self.steps.stream(fetcher)
         place = trainer.fit_loop.batch_idx + 1, trainer.num_training_batches, trainer.accumulate_grad_batches
         reloads = bool(trainer.reload_dataloaders_every_n_epochs)
         self.sync.begin_epoch(Epoch(trainer.train_dataloader, *place, reloads, stream=stream))
@@ -225,7 +236,8 @@ class Fit:
             self._stream_ends = StreamEnds(self._group)
 
     def _after_batch(self, index: int, last: bool = False) -> None:
-        trainer, sync = self._trainer, self.sync
+        trainer = self._trainer
+        sync = self.sync
         self.in_batch = False
         if self._skipped is not None:
             for _ in self._skipped.end_batch():

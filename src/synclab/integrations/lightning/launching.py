@@ -17,9 +17,12 @@ def adopt_launchers_counts(strategy: Any) -> None:
     environment = strategy.cluster_environment
     if is_a(environment, "TorchElasticEnvironment") and "LOCAL_WORLD_SIZE" in os.environ:
         nodes = int(os.environ.get("GROUP_WORLD_SIZE", strategy.num_nodes))
-        launcher, processes = "torchrun", int(os.environ["LOCAL_WORLD_SIZE"])
+        launcher = "torchrun"
+        processes = int(os.environ["LOCAL_WORLD_SIZE"])
     elif is_a(environment, "SLURMEnvironment") and len(set(tasks := slurm_tasks())) > 1:
-        launcher, processes, nodes = "srun", tasks[strategy.node_rank], len(tasks)
+        launcher = "srun"
+        processes = tasks[strategy.node_rank]
+        nodes = len(tasks)
     else:
         return
     found = f"{launcher} started {processes} ranks on a node with devices={strategy.num_processes}."
@@ -27,7 +30,8 @@ def adopt_launchers_counts(strategy: Any) -> None:
         raise ValueError(f"{found} Set devices={processes} here, or devices='auto' for all of its GPUs.")
     if strategy.num_processes > processes and strategy.local_rank == 0:
         warnings.warn(f"{found} The other devices stay idle.", stacklevel=2)
-    strategy.parallel_devices, strategy.num_nodes = strategy.parallel_devices[:processes], nodes
+    strategy.parallel_devices = strategy.parallel_devices[:processes]
+    strategy.num_nodes = nodes
     accept_unequal_nodes(environment)
 
 
@@ -38,8 +42,10 @@ def counts_its_own_ranks(strategy: Any) -> bool:
 
 def count_devices(strategy: Any, timeout: timedelta) -> tuple[dist.Store, tuple[int, int]]:
     """The global rank and the world size. The store must live until the process group's has its port."""
-    environment, node = strategy.cluster_environment, strategy.node_rank
-    where, first = (environment.main_address, environment.main_port), node == strategy.local_rank == 0
+    environment = strategy.cluster_environment
+    node = strategy.node_rank
+    where = (environment.main_address, environment.main_port)
+    first = node == strategy.local_rank == 0
     store = dist.TCPStore(*where, is_master=first, timeout=timeout, wait_for_workers=False, multi_tenant=True)
     store.set(f"synclab/devices/{node}", str(strategy.num_processes))
     devices = [int(store.get(f"synclab/devices/{each}")) for each in range(strategy.num_nodes)]

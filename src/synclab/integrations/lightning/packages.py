@@ -3,7 +3,8 @@
 from functools import cache
 from importlib import import_module
 
-STANDALONE, UNIFIED = "pytorch_lightning", "lightning.pytorch"
+STANDALONE = "pytorch_lightning"
+UNIFIED = "lightning.pytorch"
 PARTS = {STANDALONE: (STANDALONE, "lightning_fabric"), UNIFIED: (UNIFIED, "lightning.fabric")}
 _OURS = {STANDALONE: "synclab._pytorch_lightning", UNIFIED: "synclab.lightning"}
 

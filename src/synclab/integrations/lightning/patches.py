@@ -42,7 +42,8 @@ class Patches(ExitStack):
 
     def __init__(self, trainer: Any) -> None:
         super().__init__()
-        self._trainer, self._loop = trainer, trainer.fit_loop.epoch_loop
+        self._trainer = trainer
+        self._loop = trainer.fit_loop.epoch_loop
 
     def set(self, owner: Any, **attributes: Any) -> None:
         self.enter_context(shadowed(owner, **attributes))
@@ -235,7 +236,8 @@ def run_training_step(trainer: Any, batch: Any, others: tuple[Any, ...]) -> Any:
 
 def loss_aside(trainer: Any, batch: Any) -> Any:
     """Of the module's ``training_step``, with no logging, no callback and no DDP."""
-    module, loop = trainer.lightning_module, trainer.fit_loop.epoch_loop
+    module = trainer.lightning_module
+    loop = trainer.fit_loop.epoch_loop
     arguments = loop._build_kwargs(OrderedDict(), prepared(trainer, batch), loop.batch_idx)
     with (
         shadowed(module, log=_do_nothing, log_dict=_do_nothing),
@@ -247,7 +249,8 @@ def loss_aside(trainer: Any, batch: Any) -> Any:
 
 def rescale_place_in_epoch(trainer: Any, factor: Fraction) -> None:
     """Before a resumed epoch goes on, with ``factor`` batches for each that the checkpoint has behind it."""
-    progress, accumulate = trainer.fit_loop.epoch_loop.batch_progress, trainer.accumulate_grad_batches
+    progress = trainer.fit_loop.epoch_loop.batch_progress
+    accumulate = trainer.accumulate_grad_batches
     if factor == 1 or not (done := progress.current.processed):
         return
     # Rounded down, so that a few samples come twice and none is left out.
@@ -306,7 +309,8 @@ class _OneBatch:
     """Stands in for Lightning's data fetcher."""
 
     def __init__(self, batch: Any, *, done: bool) -> None:
-        self._batch, self.done = batch, done
+        self._batch = batch
+        self.done = done
 
     def __next__(self) -> tuple[Any, int, int]:
         return self._batch, 0, 0
@@ -327,7 +331,8 @@ class ClusterLoop:
     """
 
     def __init__(self, trainer: Any) -> None:
-        self._trainer, self._loop = trainer, trainer.fit_loop.epoch_loop
+        self._trainer = trainer
+        self._loop = trainer.fit_loop.epoch_loop
         self.own_steps = 0
         """By which the last ``own_step`` would have raised ``global_step``: one for each optimiser's step."""
 
@@ -350,7 +355,8 @@ class ClusterLoop:
     @contextmanager
     def own_step(self, rewind: int) -> Iterator[None]:
         """Batches run in here leave no trace in the counters, the schedulers or the checkpoints."""
-        loop, trainer = self._loop, self._trainer
+        loop = self._loop
+        trainer = self._trainer
         optimizer = loop.automatic_optimization.optim_progress.optimizer
         manual = loop.manual_optimization.optim_step_progress
         progresses = (loop.batch_progress, optimizer.step, optimizer.zero_grad, manual)
@@ -378,7 +384,8 @@ class ClusterLoop:
     @contextmanager
     def cluster_batch(self, *, steps: int, last: bool) -> Iterator[None]:
         """Count one batch. The block runs where the callbacks' ``on_train_batch_end`` would."""
-        loop, progress = self._loop, self._loop.batch_progress
+        loop = self._loop
+        progress = self._loop.batch_progress
         progress.is_last_batch = last
         progress.increment_ready()
         progress.increment_started()
@@ -400,7 +407,8 @@ class LoopState:
     """Moves a running Trainer to where another's is, before it fetches a step's first batch."""
 
     def __init__(self, trainer: Any) -> None:
-        self._trainer, self._rank = trainer, -1
+        self._trainer = trainer
+        self._rank = -1
         self._numbered = [each for each in trainer.loggers if getattr(each, "_version", "") is None]
 
     def state(self) -> dict[str, Any]:
@@ -429,7 +437,9 @@ class LoopState:
                 logger._run_id = run
 
     def move_to(self, state: dict[str, Any], fetcher: Any) -> None:
-        trainer, loop, epoch = self._trainer, self._trainer.fit_loop, self._trainer.current_epoch
+        trainer = self._trainer
+        loop = self._trainer.fit_loop
+        epoch = self._trainer.current_epoch
         for progress, own in zip(self._progresses, state["progress"], strict=True):
             progress.load_state_dict(own)
         loop.epoch_loop._batches_that_stepped = state["stepped"]

@@ -11,16 +11,20 @@ from synclab.integrations.lightning.patches import before_resuming
 
 class Resumption:
     def __init__(self, trainer: Any, group: ReplicaGroup) -> None:
-        self._trainer, self._group, self.has_resumed = trainer, group, False
+        self._trainer = trainer
+        self._group = group
+        self.has_resumed = False
         self._follows_rank_zero: bool | None = None
         """None unless all ranks are loading a checkpoint together."""
         before_resuming(trainer, self._choose)
 
     def load(self, read: Callable[[], dict[str, Any]]) -> dict[str, Any]:
-        follows, self._follows_rank_zero = self._follows_rank_zero, None
+        follows = self._follows_rank_zero
+        self._follows_rank_zero = None
         if follows is None:
             return read()
-        checkpoint, failure = {}, None
+        checkpoint = {}
+        failure = None
         try:
             checkpoint = read()
         except Exception as error:

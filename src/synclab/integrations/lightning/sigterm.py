@@ -34,7 +34,9 @@ class OrderlyStop:
     """There is a gate after each optimiser step, before each validation batch, and after each epoch."""
 
     def __init__(self, trainer: Any, group: ReplicaGroup, patches: Patches) -> None:
-        self._trainer, self._group, self._monitor = trainer, group, group.monitor
+        self._trainer = trainer
+        self._group = group
+        self._monitor = group.monitor
         self.is_stopping = self.has_saved = self._validates_in_step = False
         if self._monitor is None:
             patches.end_lockstep(partial(stop_for_sigterm, trainer))
@@ -86,7 +88,8 @@ class OrderlyStop:
             self.pass_gate()
 
     def _stop(self, request: StopRequest) -> None:
-        trainer, self.is_stopping = self._trainer, True
+        trainer = self._trainer
+        self.is_stopping = True
         path = claim_last(trainer)
         trainer.save_checkpoint(path, weights_only=False)
         if trainer.is_global_zero:
@@ -139,7 +142,8 @@ def _run_shielded(process: BaseProcess) -> None:
 
 
 def _obey_only_the_rank() -> None:
-    rank, parent = multiprocessing.parent_process(), os.getppid()
+    rank = multiprocessing.parent_process()
+    parent = os.getppid()
     assert rank is not None
     while signal.sigwaitinfo({signal.SIGTERM}).si_pid != rank.pid:
         if get_worker_info() is None:

@@ -65,7 +65,8 @@ class Adapter(DDPStrategy):
     """The one that is running."""
     _last_fit: Fit | None = None
     _loop: patches.LoopState
-    _loaded_from, _weights_only = Path(), True
+    _loaded_from = Path()
+    _weights_only = True
     _evaluates_own_batch = False
     """The ranks have unequal numbers of such batches, so no collective may be called meanwhile."""
     _place: tuple[int, int] | None = None
@@ -142,7 +143,8 @@ class Adapter(DDPStrategy):
         with patches.starting_on(store_of_this_attempt(self._time_limit)):
             super().setup_environment()
         assert self.cluster_environment is not None
-        trainer, address = self._trainer, self.cluster_environment.main_address
+        trainer = self._trainer
+        address = self.cluster_environment.main_address
         group = self._group = FixedGroup(self.root_device, self.node_rank, address, self._time_limit)
         self._resumption = Resumption(trainer, group)
         if can_send_directly(None):
@@ -183,7 +185,8 @@ class Adapter(DDPStrategy):
         self._running.begin_batch(batch_idx)
 
     def training_step(self, *args: Any, **kwargs: Any) -> Any:
-        fit, own = self._fit, super().training_step
+        fit = self._fit
+        own = super().training_step
         if fit is None or fit.micro_batches.are_running:
             return own(*args, **kwargs)
 
@@ -250,7 +253,8 @@ class Adapter(DDPStrategy):
             self._group.explain(exception)
 
     def teardown(self) -> None:
-        fit, self._fit = self._fit, None
+        fit = self._fit
+        self._fit = None
         try:
             if fit is not None:
                 fit.close()
@@ -260,7 +264,8 @@ class Adapter(DDPStrategy):
                 self._group.close(finished=not self._trainer.interrupted or bool(fit and fit.stop.has_saved))
 
     def save_checkpoint(self, checkpoint: dict[str, Any], filepath: Any, storage_options: Any = None) -> None:
-        fit, meets = self._last_fit, self._ranks_can_meet()
+        fit = self._last_fit
+        meets = self._ranks_can_meet()
         if sharded.meshes_of(self._trainer.lightning_module):
             if not meets:
                 warnings.warn(f"{filepath} was not written: the shards cannot be gathered now.", stacklevel=2)

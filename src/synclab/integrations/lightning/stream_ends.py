@@ -42,7 +42,8 @@ class StreamEnds:
         self._store.set(str(dist.get_rank()), json.dumps([self._place, self._end]))
 
     def _await_end_of(self, rank: int) -> None:
-        deadline, pause = time.monotonic() + self._timeout, 0.001
+        deadline = time.monotonic() + self._timeout
+        pause = 0.001
         while time.monotonic() < deadline:
             place, end = json.loads(self._store.get(str(rank)))
             if end == self._end:

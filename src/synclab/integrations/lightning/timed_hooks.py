@@ -6,7 +6,8 @@ from typing import Any
 
 from synclab.integrations.lightning.patches import checkpoint_interval
 
-_SHARE_OF_TIME_LEFT, _SHARE_OF_INTERVAL = 1 / 4, 1 / 20
+_SHARE_OF_TIME_LEFT = 1 / 4
+_SHARE_OF_INTERVAL = 1 / 20
 
 
 class ThinnedHook:
@@ -16,7 +17,8 @@ class ThinnedHook:
     """
 
     def __init__(self, callback: Any, seconds_to_spare: Callable[[], float]) -> None:
-        self._callback, self._seconds_to_spare = callback, seconds_to_spare
+        self._callback = callback
+        self._seconds_to_spare = seconds_to_spare
         self.restart()
 
     def restart(self) -> None:

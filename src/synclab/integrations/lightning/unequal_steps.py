@@ -43,7 +43,8 @@ class UnequalSteps:
         return self._alone or bool(self._trainer.interrupted)
 
     def start(self) -> None:
-        trainer, module = self._trainer, self._trainer.lightning_module
+        trainer = self._trainer
+        module = self._trainer.lightning_module
         cause = "Under this strategy ranks take unequal numbers of steps, so"
         if trainer.val_check_batch is None:
             raise ValueError(f"{cause} each would time val_check_interval alone. Give it in batches.")
@@ -63,7 +64,8 @@ class UnequalSteps:
             # Without a loss, Lightning would not unscale the gradients.
             return torch.zeros(())
 
-        trainer, module = self._trainer, self._trainer.lightning_module
+        trainer = self._trainer
+        module = self._trainer.lightning_module
         with self._loop.own_step(rewind=0):
             module.optimizer_step(trainer.current_epoch, self._index, module.optimizers(), closure)
 

@@ -102,7 +102,8 @@ class Attached:
         """The one that is under way, or else the next."""
         self._sharded: tuple[Any, Any] = None, None
         self._pass: object | None = None
-        self._loop_has_left, self._resumed_at = False, 0
+        self._loop_has_left = False
+        self._resumed_at = 0
         self._roll_call = self._passes.roll_call
         self._ahead: State | None = None
         """On a node that joins: the place of the job's loop, until this one has reached its epoch."""
@@ -388,7 +389,8 @@ class Attached:
     def _start_once(self) -> None:
         if self._sync.running:
             return
-        loaded, self._loaded = self._loaded, None
+        loaded = self._loaded
+        self._loaded = None
         self._sync.checkpoints.keep_furthest(
             [self.step, loaded is not None, loaded[0].get("id", "") if loaded else ""]
         )

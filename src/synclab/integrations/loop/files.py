@@ -15,7 +15,8 @@ from synclab.core import sharded
 from synclab.core.saving import damage_report, send_checkpoint, write_whole
 from synclab.groups.base import ReplicaGroup
 
-FILE_NAME, FILE_VERSION = "checkpoint.pt", 1
+FILE_NAME = "checkpoint.pt"
+FILE_VERSION = 1
 
 
 def path_in(folder: str | os.PathLike[str]) -> Path:
@@ -88,7 +89,8 @@ def read_own(path: Path) -> dict[str, Any] | None:
 
 def read_from_leader(group: ReplicaGroup, path: Path, module: nn.Module) -> dict[str, Any] | None:
     """Its file, or None if it has none. Ranks that lack the same one get it over the network."""
-    saved, problem = None, None
+    saved = None
+    problem = None
     try:
         saved = read_own(path)
     except ValueError as error:

@@ -166,7 +166,8 @@ class UnequalPasses(EqualPasses):
 
     def _first_step(self, batches: Iterator[Any]) -> Generator[Any, None, bool]:
         self._schedule.begin_step()
-        self._has_stepped, count = False, 0
+        self._has_stepped = False
+        count = 0
         for count, batch in enumerate(batches, start=1):  # noqa: B007
             yield from self._hand_out(batch)
             if self._has_stepped or not self._steps.takes_turns:

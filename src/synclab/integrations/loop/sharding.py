@@ -139,7 +139,9 @@ class _EveryNth:
     """Of a stream that all ranks read. The last few batches, which would not go round, are left out."""
 
     def __init__(self, loader: Any, rank: int, size: int) -> None:
-        self._loader, self._rank, self._size = loader, rank, size
+        self._loader = loader
+        self._rank = rank
+        self._size = size
 
     def __len__(self) -> int:
         return len(self._loader) // self._size

@@ -79,7 +79,8 @@ class SyncedModel(DistributedDataParallel):
     @contextmanager
     def consensus(self, *, meets: bool = True) -> Iterator[None]:
         undo = meets and self.sync.agreement.begin()
-        before, self.in_consensus = self.in_consensus, True
+        before = self.in_consensus
+        self.in_consensus = True
         has_failed = True
         try:
             yield

@@ -35,7 +35,8 @@ class Cell:
 
     def cost(self, cluster: Cluster) -> routes.Cost:
         """On the network. The backend's own collectives are counted as if each node were one worker."""
-        route, codec = make_route(self.route, cluster.network.port_names), make_codec(self.codec)
+        route = make_route(self.route, cluster.network.port_names)
+        codec = make_codec(self.codec)
         if codec is None:
             return route.sum_cost(self.nbytes, cluster.nodes)
         return codec.cost(self.layout, route, cluster.nodes)
@@ -76,7 +77,8 @@ def choose_cells(
 
     Lists that are given are crossed.
     """
-    usable, all_codecs = _usable_routes(cluster), [EXACT, *sorted(codecs.Codec.by_name)]
+    usable = _usable_routes(cluster)
+    all_codecs = [EXACT, *sorted(codecs.Codec.by_name)]
     for kind, given, choices, make in (
         ("route on this network", route_names, usable, lambda name: make_route(name, [])),
         ("codec", codec_names, all_codecs, make_codec),

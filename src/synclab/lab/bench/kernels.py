@@ -40,7 +40,8 @@ def bench_kernels(device_name: str | None, out: Path) -> str:
     if device_name == "cuda" and not torch.cuda.is_available():
         raise UsageError("PyTorch sees no CUDA device here. Use --device cpu.")
     device = torch.device(device_name or ("cuda" if torch.cuda.is_available() else "cpu"))
-    threads, tuned = torch.get_num_threads(), torch.backends.cudnn.benchmark
+    threads = torch.get_num_threads()
+    tuned = torch.backends.cudnn.benchmark
     # One thread, as a rank has. cuDNN may tune itself, as the kernels do.
     torch.set_num_threads(1)
     torch.backends.cudnn.benchmark = True
@@ -62,11 +63,13 @@ def bench_kernels(device_name: str | None, out: Path) -> str:
 
 
 def _local_gradients(device: torch.device) -> list[Row]:
-    called, replayed = [], []
+    called = []
+    replayed = []
     for name, layer, size in _lenet_layers(device):
         for batch in BATCHES:
             maps = torch.randn(batch, layer.in_channels, *size, device=device)
-            gradient, weight = torch.randn_like(layer(maps)), layer.weight.detach()
+            gradient = torch.randn_like(layer(maps))
+            weight = layer.weight.detach()
             geometry = layer.stride, layer.padding
             own = (*geometry, (1, 1), False, (0, 0), 1, (True, False, False))
             calls: dict[str, Call] = {
@@ -83,7 +86,8 @@ def _local_gradients(device: torch.device) -> list[Row]:
 
 def _lenet_layers(device: torch.device) -> Iterator[tuple[str, nn.Conv2d, tuple[int, int]]]:
     """The convolutions under LeCun's names, each with the size of its input."""
-    maps, names = torch.zeros(1, 1, 28, 28, device=device), iter(("C1", "C3"))
+    maps = torch.zeros(1, 1, 28, 28, device=device)
+    names = iter(("C1", "C3"))
     for layer in LeNet().network.to(device).children():
         if isinstance(layer, nn.Conv2d):
             yield next(names), layer, (maps.shape[2], maps.shape[3])
@@ -92,7 +96,8 @@ def _lenet_layers(device: torch.device) -> Iterator[tuple[str, nn.Conv2d, tuple[
 
 def _steps(device: torch.device) -> Iterator[Row]:
     """Forward, backward and SGD's update for the whole network, without Lightning's loop."""
-    table, ways = "LeNet-5 step", ("torch", *LOCAL_GRADIENTS)
+    table = "LeNet-5 step"
+    ways = ("torch", *LOCAL_GRADIENTS)
     for size in (1, 64):
         batch = torch.randn(size, 1, 28, 28, device=device), torch.randint(10, (size,), device=device)
         calls: dict[str, Call] = {}
@@ -114,7 +119,9 @@ def _eager_step(module: LeNet, optimizer: torch.optim.Optimizer, images: Tensor,
 
 
 def _quantiser(device: torch.device) -> Iterator[Row]:
-    codec, count, obstacle = Int8(), QUANTISED_FLOATS[device.type], triton_obstacle(device)
+    codec = Int8()
+    count = QUANTISED_FLOATS[device.type]
+    obstacle = triton_obstacle(device)
     values, error, copy = torch.randn(3, count, device=device)
     payload = torch.empty(codec.encoded_bytes(count), dtype=torch.uint8, device=device)
     form = "unfused" if obstacle else "fused"
@@ -126,7 +133,8 @@ def _quantiser(device: torch.device) -> Iterator[Row]:
     moved = {"copy": 2 * values.nbytes, form: 3 * values.nbytes + payload.nbytes}
     seconds = side_by_side(calls, device)
     bandwidth = moved["copy"] / seconds["copy"]
-    table, case = "int8 with error feedback", f"{count:,} floats, copied at {bandwidth / 1e9:.1f} GB/s"
+    table = "int8 with error feedback"
+    case = f"{count:,} floats, copied at {bandwidth / 1e9:.1f} GB/s"
     for name in calls:
         yield Row(table, case, name, seconds[name], moved[name] / seconds[name] / bandwidth)
     if obstacle:

@@ -19,14 +19,16 @@ from synclab.lab.runs.progress import Progress
 from synclab.routes import Native, Route
 from synclab.routes.base import Encoding, Place
 
-_SECONDS_A_CELL, _MOST_REPEATS = 4.0, 9
+_SECONDS_A_CELL = 4.0
+_MOST_REPEATS = 9
 CODEC_FLOATS = 10_000_000
 
 
 def time_cells(cells: list[Cell], interfaces: list[str], counted: bool, context: RankContext) -> list[Timing]:
     """Runs on every rank."""
     device = context.device
-    timings, progress = [], Progress("bench")
+    timings = []
+    progress = Progress("bench")
     for name, own in groupby(cells, key=lambda cell: cell.route):
         route = make_route(name, interfaces)
         route.connect(Place(device, context.worker.node))
@@ -41,7 +43,8 @@ def time_cells(cells: list[Cell], interfaces: list[str], counted: bool, context:
 
 
 def _time_cell(cell: Cell, route: Route, device: torch.device, counted: bool, context: RankContext) -> Timing:
-    codec, layout = make_codec(cell.codec), cell.layout
+    codec = make_codec(cell.codec)
+    layout = cell.layout
     gradient = torch.randn(layout.count, device=device)
     flat = torch.empty_like(gradient)
 

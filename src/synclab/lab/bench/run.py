@@ -75,7 +75,9 @@ def bench(
 
 
 def _row(timing: Timing, cluster: Cluster, label: str, has_link: bool) -> Row:
-    cell, network, ranks = timing.cell, cluster.network, len(cluster.workers)
+    cell = timing.cell
+    network = cluster.network
+    ranks = len(cluster.workers)
     # On a BCube, the backend's own traffic is forwarded by other nodes, which no route's cost describes.
     bounded = has_link and not (network.topology == "bcube" and cell.route == "native")
     # Nor does a cost know of unequal links, or of packets that are sent again.
@@ -128,12 +130,14 @@ def _plot(rows: list[Row], cluster: Cluster) -> Figure:
     bandwidth, duration = figure.subplots(2, sharex=True)
     for index, name in enumerate(dict.fromkeys(row["name"] for row in rows)):
         own = [row for row in rows if row["name"] == name]
-        sizes, dashes = [row["bytes"] for row in own], "-" if own[0]["codec"] == EXACT else "--"
+        sizes = [row["bytes"] for row in own]
+        dashes = "-" if own[0]["codec"] == EXACT else "--"
         style = {"color": drawing.colour(index), "linestyle": dashes, "marker": "."}
         bandwidth.loglog(sizes, [row["bus_bytes_per_s"] for row in own], label=name, **style)
         duration.loglog(sizes, [row["seconds"] * 1e3 for row in own], **style)
     if any(row["bound_s"] for row in rows):
-        rate, ports = cluster.network.bytes_per_second, cluster.network.ports
+        rate = cluster.network.bytes_per_second
+        ports = cluster.network.ports
         bandwidth.axhline(rate, color="black", linewidth=0.8, label="link bound, one port")
         if ports > 1:
             bandwidth.axhline(

@@ -7,7 +7,8 @@ from collections.abc import Callable
 import torch
 
 Call = Callable[[], object]
-SECONDS_A_SAMPLE, SAMPLES = 0.01, 9
+SECONDS_A_SAMPLE = 0.01
+SAMPLES = 9
 # Past compiling, tuning, and the capture of a graphed step.
 _WARM_UP_CALLS = 5
 _CALLS_A_GRAPH = 50

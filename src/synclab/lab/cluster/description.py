@@ -26,7 +26,8 @@ from synclab.lab.units import (
     format_loss,
 )
 
-MAX_WORKERS, MAX_EMULATED_WORKERS = 16_384, 64
+MAX_WORKERS = 16_384
+MAX_EMULATED_WORKERS = 64
 MAX_PORTS = 6
 # Two full Ethernet frames. A shaper drops a frame that is larger than its burst.
 LEAST_BURST_BYTES = 3200

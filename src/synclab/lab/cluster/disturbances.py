@@ -58,20 +58,24 @@ def link_factor(changes: list[LinkChange], progress: float) -> float:
 
 class SpeedOverTime:
     def __init__(self, speed: float, slowdowns: list[Slowdown], stalls: Stalls | None, seed: str) -> None:
-        self._speed, self._slowdowns, self._stalls = speed, slowdowns, stalls
+        self._speed = speed
+        self._slowdowns = slowdowns
+        self._stalls = stalls
         self._random = random.Random(seed)
         self._stall_edges = [0.0]
         """The end of a stall, then the start of the next, and so on."""
 
     def at(self, moment: float) -> tuple[float, float]:
         """The speed, and until when it holds."""
-        speed, until = self._speed, math.inf
+        speed = self._speed
+        until = math.inf
         for slowdown in self._slowdowns:
             end = math.inf if slowdown.end is None else slowdown.end
             if moment < slowdown.start:
                 until = min(until, slowdown.start)
             elif moment < end:
-                speed, until = speed * slowdown.factor, min(until, end)
+                speed = speed * slowdown.factor
+                until = min(until, end)
         if self._stalls is not None:
             while self._stall_edges[-1] <= moment:
                 start = self._stall_edges[-1] + self._random.expovariate(1 / self._stalls.every)
@@ -87,8 +91,10 @@ def seconds_for(work: float, start: float, devices: list[SpeedOverTime]) -> floa
     moment = start
     while work > 0:
         speeds, limits = zip(*(device.at(moment) for device in devices), strict=True)
-        speed, until = math.fsum(speeds), float(min(limits))
+        speed = math.fsum(speeds)
+        until = float(min(limits))
         if speed and moment + work / speed <= until:
             return moment - start + work / speed
-        work, moment = work - speed * (until - moment), until
+        work = work - speed * (until - moment)
+        moment = until
     return moment - start

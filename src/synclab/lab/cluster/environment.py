@@ -7,7 +7,8 @@ from synclab.lab.cluster.rank_context import RankContext
 
 class RankEnvironment(ClusterEnvironment):
     def __init__(self, context: RankContext) -> None:
-        self._worker, self._size = context.worker, len(context.cluster.workers)
+        self._worker = context.worker
+        self._size = len(context.cluster.workers)
         self._main_address, self._main_port = context.main
 
     @property

@@ -31,7 +31,8 @@ if sys.platform == "linux":
     from synclab.lab.cluster import network, scripts
     from synclab.lab.cluster.nodes import Nodes
 
-_GRACE_SECONDS, _LAST_WORDS_SECONDS = 1.0, 3.0
+_GRACE_SECONDS = 1.0
+_LAST_WORDS_SECONDS = 3.0
 _LOST_PEER = re.compile(
     r"Connection (closed|reset)|Broken pipe|gloo/transport|NCCL|The interaction node"
     r"|RankLost|that shows as|exited with status 75"

@@ -30,7 +30,8 @@ _PIECE_BYTES = 4_000_000
 @contextmanager
 def hosting() -> Iterator[None]:
     """On node 0, run the store, unless torchrun does."""
-    place, server = Placement.here(), None
+    place = Placement.here()
+    server = None
     if place.node == 0 and os.environ.get("TORCHELASTIC_USE_AGENT_STORE") != "True":
         server = dist.TCPStore(place.address, place.port, is_master=True, wait_for_workers=False)
     try:
@@ -44,7 +45,9 @@ class Meeting:
 
     def __init__(self, name: str, seconds: float = ARRIVAL_SECONDS) -> None:
         place = Placement.here()
-        self.node, self._first_host, self._seconds = place.node, place.address, seconds
+        self.node = place.node
+        self._first_host = place.address
+        self._seconds = seconds
         _await_listener(place, seconds)
         client = dist.TCPStore(place.address, place.port, timeout=timedelta(seconds=seconds))
         restarts = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")

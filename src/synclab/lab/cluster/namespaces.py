@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-_NEW_USER, _NEW_NET = 0x10000000, 0x40000000
+_NEW_USER = 0x10000000
+_NEW_NET = 0x40000000
 _SET_PARENT_DEATH_SIGNAL = 1
 
 
@@ -23,7 +24,8 @@ def leave_host_network() -> None:
         # Root needs no user namespace, and in one would lose its access to other users' files.
         _call("unshare", _NEW_NET)
     except PermissionError:
-        user, group = os.geteuid(), os.getegid()
+        user = os.geteuid()
+        group = os.getegid()
         _call("unshare", _NEW_USER | _NEW_NET)
         Path("/proc/self/setgroups").write_text("deny")
         Path("/proc/self/uid_map").write_text(f"{user} {user} 1")

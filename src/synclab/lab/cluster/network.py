@@ -30,7 +30,8 @@ _SETTINGS = {
 }
 # Packets well below the burst leave room for a late timer, without which a link loses capacity.
 _SEGMENTS_PER_PACKET = 4
-_BURST_BYTES, _QUEUE_BYTES = 16 * 1024, 4 * 1024 * 1024
+_BURST_BYTES = 16 * 1024
+_QUEUE_BYTES = 4 * 1024 * 1024
 # A burst passes at once. On a slow link a full one would be a whole compressed gradient, sent for free.
 _LONGEST_BURST_SECONDS = 0.007
 

@@ -17,7 +17,8 @@ from synclab.lab.cluster import namespaces, network
 from synclab.lab.cluster.description import Cluster, Worker
 from synclab.lab.cluster.faults import Fault
 
-_POLL_SECONDS, _GRACE_SECONDS = 0.02, 5.0
+_POLL_SECONDS = 0.02
+_GRACE_SECONDS = 5.0
 # A node that returned this shortly before the others finished may be waiting to join them for ever.
 _JOINING_SECONDS = 60.0
 _STRUCK = {"kill": "is killed", "freeze": "freezes", "cut": "is cut off"}
@@ -45,7 +46,8 @@ class Nodes:
     """Making one takes this process out of the host's network for good, to the cluster's switch."""
 
     def __init__(self, cluster: Cluster, say: Callable[[str], None], seed: int = 0) -> None:
-        self.cluster, self._say = cluster, say
+        self.cluster = cluster
+        self._say = say
         self.hosts, self._relay, _ = network.build(cluster.nodes, cluster.network, seed)
         self.switches = namespaces.current_network()
         """The namespace of the switches."""
@@ -74,7 +76,8 @@ class Nodes:
             self._end(list(self._ranks), signal.SIGKILL)
 
     def _watch(self, faults: Iterator[Fault], clock: Callable[[], float | None]) -> Ending:
-        due, deadline = next(faults, None), math.inf
+        due = next(faults, None)
+        deadline = math.inf
         late: set[int] | None = None
         while not self.stop_signals:
             codes = {worker: process.poll() for worker, process in self._ranks.items()}

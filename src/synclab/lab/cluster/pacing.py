@@ -26,9 +26,12 @@ class Pacer:
         self._running = False
 
     def start_step(self, duration: float, gradients: int) -> None:
-        self._start, self._duration = time.monotonic() - self._refund(), duration
-        self._cpu_start, self._cpu_times = time.thread_time(), []
-        self._expected, self._running = gradients, True
+        self._start = time.monotonic() - self._refund()
+        self._duration = duration
+        self._cpu_start = time.thread_time()
+        self._cpu_times = []
+        self._expected = gradients
+        self._running = True
 
     def start_computing(self) -> float:
         """The seconds for which the step has so far waited for others. They are no part of its duration."""

@@ -42,7 +42,8 @@ def is_spare() -> bool:
 
 
 def check_layout(cluster: Cluster) -> None:
-    node, started = Placement.here().node, int(os.environ["LOCAL_WORLD_SIZE"])
+    node = Placement.here().node
+    started = int(os.environ["LOCAL_WORLD_SIZE"])
     if cluster.devices[node : node + 1] != [started]:
         raise UsageError(
             f"torchrun started {started} ranks on node {node}, but the nodes of {cluster.name!r} have "

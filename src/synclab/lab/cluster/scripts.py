@@ -41,7 +41,8 @@ def launch(cluster: Cluster, script: list[str]) -> int:
     with coordinator(cluster) as shared:
         for number in _STOPPING:
             signal.signal(number, lambda received, _: nodes.stop_signals.append(received))
-        began, run_id = time.monotonic(), uuid.uuid4().hex
+        began = time.monotonic()
+        run_id = uuid.uuid4().hex
         ending = nodes.run(
             lambda worker: spawn(
                 [sys.executable, "-u", *script], environment(cluster, worker, run_id) | shared

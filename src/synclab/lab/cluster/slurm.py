@@ -15,7 +15,8 @@ from synclab.lab.errors import UsageError
 
 _COMMAND_SECONDS = 60
 # Below the ports that the kernel hands out.
-_FIRST_PORT, _PORTS = 20_000, 10_000
+_FIRST_PORT = 20_000
+_PORTS = 10_000
 # srun takes these for its own options. They describe a job's tasks, but one of ours holds a node's ranks.
 _OF_EACH_TASK = re.compile(
     r"S(LURM|RUN)_((CPUS|GPUS|TRES)_PER_TASK|CPUS_PER_GPU|NTASKS_PER_(CORE|GPU|SOCKET)|(GPU|TRES)_BIND|EXACT)"
@@ -24,8 +25,10 @@ _OF_EACH_TASK = re.compile(
 
 def resources(spec: RunSpec) -> dict[str, Any]:
     """The run's job, in the terms of Snakemake's SLURM executor. None leaves a choice to the site."""
-    cluster, settings = spec.used_cluster, spec.cluster.slurm or Slurm()
-    gpus, extra = cluster.accelerator == "gpu", "--exclusive"
+    cluster = spec.used_cluster
+    settings = spec.cluster.slurm or Slurm()
+    gpus = cluster.accelerator == "gpu"
+    extra = "--exclusive"
     if settings.hosts:
         nodes = dict.fromkeys(worker.node for worker in spec.cluster.fastest(spec.algorithm.scope))
         extra += f" --nodelist={','.join(settings.hosts[node] for node in nodes)}"

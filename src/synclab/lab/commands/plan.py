@@ -96,7 +96,8 @@ def _plan(arguments: argparse.Namespace, overrides: list[str]) -> int:
     from synclab.lab.planning.question import Flags
     from synclab.lab.report.records import label_of
 
-    catalogue, seconds = Catalogue(), _step_seconds(arguments.step_time)
+    catalogue = Catalogue()
+    seconds = _step_seconds(arguments.step_time)
     axes = override_axes(catalogue, overrides)
     bare = "--parameters" if arguments.parameters else "--model" if arguments.model else None
     if arguments.parameters and arguments.model:

@@ -75,7 +75,8 @@ class Catalogue:
         return self._listed[group]
 
     def _namesakes(self, group: str, name: object) -> list[Path]:
-        files, key = self._files(group), _folded(str(name))
+        files = self._files(group)
+        key = _folded(str(name))
         paths = files.get(key) or files.get(re.sub(r"\.ya?ml$", "", key))
         if paths is None:
             raise UsageError(

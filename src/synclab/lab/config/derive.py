@@ -18,19 +18,23 @@ from synclab.lab.units import format_duration
 TIMINGS = Path("results", "step_times.json")
 FORMAT = 1
 # The host keeps up while the models take a third of its cores, and no core starts over 40 steps a second.
-_HEADROOM, _SECONDS_FOR_EACH_RANK = 3.0, 0.025
+_HEADROOM = 3.0
+_SECONDS_FOR_EACH_RANK = 0.025
 # Clusters up to this size share one step time, so that their runs can be compared across studies.
 _USUAL_WORKERS = 4
 # As in the reference setting. A CPU's own share is mostly Python's, and would hide the devices' speeds.
 _FIXED_SHARE = 0.2
-_SNAPSHOTS, _BATCHES_OF_A_STREAM = 100, 50
+_SNAPSHOTS = 100
+_BATCHES_OF_A_STREAM = 50
 
 
 def completed(specs: list[RunSpec]) -> list[RunSpec]:
     """A model is timed once in a working folder. Later plans get the same figures, and keep their runs."""
     if not any(map(_is_incomplete, specs)):
         return specs
-    stored, found, fresh = _read_timings(), dict[str, Findings](), set[str]()
+    stored = _read_timings()
+    found = dict[str, Findings]()
+    fresh = set[str]()
     for spec in filter(_is_incomplete, specs):
         if _identity(spec) not in found:
             steps = spec.cluster.launcher == "emulated"
@@ -45,12 +49,14 @@ def completed(specs: list[RunSpec]) -> list[RunSpec]:
         speeds[spec.task.name].add(tuple(worker.speed for worker in spec.cluster.workers))
 
     def complete(spec: RunSpec) -> RunSpec:
-        task, findings = spec.task, found[_identity(spec)]
+        task = spec.task
+        findings = found[_identity(spec)]
         update: dict[str, Any] = {"measured": Measured(batch_size=findings.batch_size)}
         if task.steps is None:
             update["snapshot_samples"] = task.snapshot_samples or _snapshot_samples(task, findings)
         if _needs_step_time(spec):
-            cpu_step, host_cores = stored[findings.work]["cpu_step_s"], stored[findings.work]["cores"]
+            cpu_step = stored[findings.work]["cpu_step_s"]
+            host_cores = stored[findings.work]["cores"]
             seconds = max(_stretched(cpu_step, host_cores, each) for each in speeds[task.name])
             update["step_time"] = shared_out(seconds, findings.batch_size)
             update["measured"] = Measured.model_validate(

@@ -43,7 +43,8 @@ def override_axes(catalogue: Catalogue, overrides: list[str], *, only_ends: bool
                 raise UsageError(f"{text!r} is not an override. Write key=value; quote unusual values.")
             axes |= respelled({plain[1]: plain[2].split(",")})
             continue
-        (key,), value = respelled({override.key_or_group: None}), override.value()
+        (key,) = respelled({override.key_or_group: None})
+        value = override.value()
         if override.is_delete():
             axes[key] = [None]
         elif isinstance(value, Glob):

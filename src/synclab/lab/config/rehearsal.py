@@ -25,7 +25,9 @@ from synclab.lab.runs.evaluate import Scorer
 from synclab.lab.runs.fitting import fit, prepared_data
 from synclab.lab.tasks.partition import kinds_of, labels_in, samples_of
 
-_WARM_UP, _TIMED_STEPS, _TIMED_SECONDS = 2, 10, 5.0
+_WARM_UP = 2
+_TIMED_STEPS = 10
+_TIMED_SECONDS = 5.0
 
 
 @dataclass(frozen=True)
@@ -77,13 +79,17 @@ class _SeenEnough(Exception):
 
 class _Watcher(Callback):
     def __init__(self, task: Task, steps: bool, timed_already: Container[str]) -> None:
-        self._task, self._steps, self._timed_already = task, steps, timed_already
-        self.batch_size, self.timing = 0, False
+        self._task = task
+        self._steps = steps
+        self._timed_already = timed_already
+        self.batch_size = 0
+        self.timing = False
         self.times: list[float] = []
 
     def on_train_batch_start(self, trainer: Any, module: Any, batch: Any, _index: int) -> None:
         if not self.batch_size:
-            self.batch_size, self.batches = extract_batch_size(batch), trainer.num_training_batches
+            self.batch_size = extract_batch_size(batch)
+            self.batches = trainer.num_training_batches
             self.work = self._name_work(module)
             if self._task.partition is not None:
                 samples_of(trainer.train_dataloader)

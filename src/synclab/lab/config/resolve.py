@@ -50,7 +50,8 @@ def resolve(runs: list[Run]) -> tuple[list[Run], str | None]:
 
 
 def _check_measure(run: Run) -> None:
-    task, cluster = run.spec.task, run.spec.cluster
+    task = run.spec.task
+    cluster = run.spec.cluster
     if task.steps is None:
         if cluster.network.changes:
             raise UsageError(
@@ -87,7 +88,8 @@ def _check_components(specs: list[RunSpec]) -> list[int]:
     built: dict[str, Any] = {}
     sizes = []
     for spec in specs:
-        task, algorithm = spec.used_task, spec.algorithm
+        task = spec.used_task
+        algorithm = spec.algorithm
         if task.dataset is not None and task.dataset not in catalogue_of_sources():
             raise UsageError(f"task.dataset: {unknown('data set', task.dataset, catalogue_of_sources())}")
         if algorithm.strategy is None and algorithm.scope != "device":
@@ -173,7 +175,8 @@ def _check_wiring(spec: RunSpec, route: object) -> None:
             f"{spec.cluster.name!r} have one, since it has sites. Leave it out."
         )
     cluster = spec.used_cluster
-    names, where = cluster.network.port_names, f"The algorithm {spec.algorithm.name!r} on {cluster.name!r}"
+    names = cluster.network.port_names
+    where = f"The algorithm {spec.algorithm.name!r} on {cluster.name!r}"
     try:
         wired = [cluster.network.switches(cluster.nodes, port) for port in range(len(names))]
         for port, interface in enumerate(route.interfaces if isinstance(route, PointToPoint) else ()):

@@ -26,7 +26,8 @@ def balanced_step(task: Task, cluster: Cluster, batch_size: int) -> float:
 
 def slowness_of(spec: RunSpec) -> float | None:
     """The R of the run's slowest link, or None without emulated links."""
-    task, cluster = spec.task, spec.cluster
+    task = spec.task
+    cluster = spec.cluster
     if (
         cluster.launcher != "emulated"
         or cluster.nodes == 1

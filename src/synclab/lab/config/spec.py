@@ -48,14 +48,16 @@ class RunSpec(Description):
 
     @property
     def used_task(self) -> Task:
-        task, own = self.task, self.algorithm
+        task = self.task
+        own = self.algorithm
         model = task.model | (task.alone if own.scope == "device" else {}) | own.model
         return task.model_copy(update={"model": model, "data": task.data | own.data})
 
     @property
     def batch_size(self) -> int:
         """For each worker. Known once the run is resolved."""
-        stated, measured = self.used_task.data.get("batch_size"), self.task.measured
+        stated = self.used_task.data.get("batch_size")
+        measured = self.task.measured
         if measured is not None and "batch_size" not in self.algorithm.data:
             return measured.batch_size
         assert isinstance(stated, int)

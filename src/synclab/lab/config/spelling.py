@@ -22,12 +22,14 @@ def _respelled(value: Any, section: Section) -> Any:
         return [_respelled(item, section) for item in value]
     if section is None or not isinstance(value, dict):
         return value
-    result, written = {}, dict[str, str]()
+    result = {}
+    written = dict[str, str]()
     for key, item in value.items():
         name, inner = _follow(section, str(key))
         if name in written:
             raise ValueError(f"duplicate key {name}. Keep {written[name]!r} or {key!r}.")
-        result[name], written[name] = _respelled(item, section if name in ("parts", "tune") else inner), key
+        result[name] = _respelled(item, section if name in ("parts", "tune") else inner)
+        written[name] = key
     return result
 
 

@@ -35,7 +35,8 @@ def study_axes(catalogue: Catalogue, name: object, overrides: list[str] | None =
 
 def _parts(catalogue: Catalogue, name: object, including: list[str]) -> list[dict[str, Any]]:
     """With those of the studies that it includes. The keys beside ``study`` replace that study's."""
-    study, where = catalogue.load("study", name), catalogue.file_name("study", name)
+    study = catalogue.load("study", name)
+    where = catalogue.file_name("study", name)
     if where in including:
         raise UsageError(f"{including[-1]}: study: {name} leads back to this file. Remove it.")
     if study.pop("format", FORMAT) != FORMAT:
@@ -56,7 +57,8 @@ def _parts(catalogue: Catalogue, name: object, including: list[str]) -> list[dic
 
 
 def _axes_of(catalogue: Catalogue, part: dict[str, Any], where: str) -> Axes:
-    tune, paper = part.pop("tune", None), part.pop("paper", None)
+    tune = part.pop("tune", None)
+    paper = part.pop("paper", None)
     if paper is not None and paper not in PAPERS:
         raise UsageError(f"{where}: {unknown('paper', paper, PAPERS)}")
     axes = {key: _listed(value, key, where) for key, value in part.items()}

@@ -78,7 +78,8 @@ def told_apart(runs: list[Run], settings: list[dict[str, Any]]) -> list[Run]:
     meanings = [
         {key: repr(_resolved(dump, key)) for key in keys} for dump in (r.spec.model_dump() for r in runs)
     ]
-    met, written = defaultdict(set), dict[tuple[Any, ...], Any]()
+    met = defaultdict(set)
+    written = dict[tuple[Any, ...], Any]()
     for run, own, meaning in zip(runs, settings, meanings, strict=True):
         for key in keys:
             met[key, kin(run.spec, key)].add(meaning[key])
@@ -105,8 +106,10 @@ def _resolved(settings: Any, key: str) -> Any:
 class _Part:
     def __init__(self, catalogue: Catalogue, axes: Axes, overrides: set[str], everyone: list[Any]) -> None:
         """``everyone`` holds the algorithms of all parts, since one ``tune`` may serve them all."""
-        self._catalogue, self._axes = catalogue, axes
-        (self._paper,), (tuning,) = axes.pop("paper", [None]), axes.pop("tune", [None])
+        self._catalogue = catalogue
+        self._axes = axes
+        (self._paper,) = axes.pop("paper", [None])
+        (tuning,) = axes.pop("tune", [None])
         self._tuning: Tuning | None = tuning
         grid = _without(tuning.grid if tuning else {}, overrides)
         own_grids = {
@@ -239,7 +242,8 @@ def _compose(catalogue: Catalogue, names: dict[str, Any], settings: dict[str, An
     for group in origins.keys() & {key.split(".")[0] for key in settings}:
         origins[group] += ", with overrides"
     spec = RunSpec.checked(plain, origins)
-    of_model, of_data = spec.task.model.get("vocabulary_size"), spec.task.data.get("vocabulary_size")
+    of_model = spec.task.model.get("vocabulary_size")
+    of_data = spec.task.data.get("vocabulary_size")
     if None not in (of_model, of_data) and of_model != of_data:
         raise UsageError(
             f"task.model.vocabulary_size is {of_model!r}, but task.data.vocabulary_size is {of_data!r}. "

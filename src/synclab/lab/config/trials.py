@@ -31,7 +31,8 @@ class Tuning:
         if not isinstance(given, dict) or not given.keys() - {"seed", "trials"}:
             raise UsageError(f"{where}: tune needs keys with the values to try, {_EXAMPLE}.")
         grid = dict(given)
-        seeds, trials = grid.pop("seed", DEFAULT_SEEDS), grid.pop("trials", None)
+        seeds = grid.pop("seed", DEFAULT_SEEDS)
+        trials = grid.pop("trials", None)
         if seeds == []:
             raise UsageError(f"{where}: tune.seed is an empty list. Give it a value, or remove it.")
         if trials is not None and not (is_count(trials) and trials > 1):
@@ -91,7 +92,8 @@ def spread(grid: Grid, count: int) -> list[dict[str, Any]]:
     points = list(itertools.product(*(range(len(values)) for values in grid.values())))
     if count < len(points):
         random.Random(0).shuffle(points)
-        left, points = points, []
+        left = points
+        points = []
         uses = [[0] * len(values) for values in grid.values()]
         while len(points) < count:
             point = min(left, key=lambda each: sum(used[at] for used, at in zip(uses, each, strict=True)))

@@ -8,7 +8,9 @@ from typing import Any
 import yaml
 from omegaconf import OmegaConf
 
-MAX_BYTES, MAX_DEPTH, MAX_VALUES = 1_000_000, 20, 50_000
+MAX_BYTES = 1_000_000
+MAX_DEPTH = 20
+MAX_VALUES = 50_000
 
 
 def read_text(path: Path) -> str:
@@ -47,21 +49,24 @@ def parse(text: str) -> dict[str, Any]:
 
 def _check_size(text: str) -> None:
     """On the parser's events, since building the values is what would exhaust the stack or the memory."""
-    values, deepest = 0, 0
+    values = 0
+    deepest = 0
     anchors: dict[str | None, tuple[int, int]] = {}
     unclosed: list[tuple[str | None, int, int]] = []
     for event in yaml.parse(text, yaml.SafeLoader):
         if isinstance(event, yaml.CollectionStartEvent):
             anchors[event.anchor] = MAX_VALUES, 0
             unclosed.append((event.anchor, values, deepest))
-            values, deepest = values + 1, len(unclosed)
+            values = values + 1
+            deepest = len(unclosed)
         elif isinstance(event, yaml.CollectionEndEvent):
             anchor, values_before, deepest_before = unclosed.pop()
             anchors[anchor] = values - values_before, deepest - len(unclosed)
             deepest = max(deepest, deepest_before)
         elif isinstance(event, yaml.NodeEvent):
             size, depth = anchors.get(event.anchor, (1, 0)) if isinstance(event, yaml.AliasEvent) else (1, 0)
-            values, deepest = values + size, max(deepest, len(unclosed) + depth)
+            values = values + size
+            deepest = max(deepest, len(unclosed) + depth)
         if deepest > MAX_DEPTH:
             raise ValueError(f"it is nested more than {MAX_DEPTH} deep.")
         if values > MAX_VALUES:
@@ -75,7 +80,8 @@ def _check_keys(node: yaml.Node) -> None:
     elif isinstance(node, yaml.MappingNode):
         lines: dict[str, int] = {}
         for key, value in node.value:
-            name, line = str(key.value), key.start_mark.line + 1
+            name = str(key.value)
+            line = key.start_mark.line + 1
             if name in lines:
                 raise ValueError(
                     f"duplicate key {name}. Keep the one in line {lines[name]} or in line {line}."

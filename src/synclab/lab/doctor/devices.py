@@ -14,7 +14,9 @@ from synclab.lab.cluster.description import Cluster
 from synclab.lab.cluster.launcher import Job
 from synclab.lab.cluster.rank_context import RankContext
 
-_WARM_UP_SECONDS, _WINDOW_SECONDS, _WINDOWS = 0.3, 0.2, 9
+_WARM_UP_SECONDS = 0.3
+_WINDOW_SECONDS = 0.2
+_WINDOWS = 9
 
 
 def try_devices(cluster: Cluster) -> list[tuple[str, float, str | None]]:
@@ -31,7 +33,8 @@ def _examine(context: RankContext) -> tuple[str, float, str | None]:
 
 
 def try_device(context: RankContext) -> tuple[str, float]:
-    device, on_gpu = context.device, context.cluster.accelerator == "gpu"
+    device = context.device
+    on_gpu = context.cluster.accelerator == "gpu"
     total = torch.ones(1, device=device)
     dist.all_reduce(total)
     if total.item() != len(context.cluster.workers):
@@ -44,7 +47,8 @@ def try_device(context: RankContext) -> tuple[str, float]:
     inputs = torch.randn(batch, width, device=device)
 
     def steps_a_second(seconds: float) -> float:
-        start, steps = time.perf_counter(), 0
+        start = time.perf_counter()
+        steps = 0
         while time.perf_counter() - start < seconds:
             model(inputs).square().mean().backward()
             if on_gpu:

@@ -87,7 +87,10 @@ def examine_cluster(request: Request) -> int:
 
 class _Round:
     def __init__(self, meeting: Meeting, nodes: int, request: Request, findings: Findings) -> None:
-        self._meeting, self._nodes, self._request, self._findings = meeting, nodes, request, findings
+        self._meeting = meeting
+        self._nodes = nodes
+        self._request = request
+        self._findings = findings
         with within(request.seconds, "checking this machine"):
             self._own = Machine.here()
         told = meeting.exchange("machine", self._own.model_dump(), nodes)
@@ -95,7 +98,8 @@ class _Round:
         self._hosts = [machine.host for machine in self._machines]
 
     def make(self) -> None:
-        own, findings = self._own, self._findings
+        own = self._own
+        findings = self._findings
         routed = self._meeting.address(self._nodes)
         address = own.gloo_address(routed)
         cluster = self._cluster()

@@ -17,7 +17,8 @@ class Finding(NamedTuple):
 
 class Findings:
     def __init__(self, *, shown: bool = True) -> None:
-        self.problems, self._shown = 0, shown
+        self.problems = 0
+        self._shown = shown
 
     def add(self, *findings: Finding) -> None:
         for finding in findings:

@@ -10,9 +10,12 @@ from contextlib import suppress
 from synclab.lab.cluster.description import PAYLOAD_SHARE
 from synclab.net.address import listen as open_listener
 
-_PING_SECONDS, _MOST_PINGS = 0.5, 200
-_RAMP_SECONDS, _STREAM_SECONDS = 0.5, 1.5
-_PING, _STREAM = b"p", b"s"
+_PING_SECONDS = 0.5
+_MOST_PINGS = 200
+_RAMP_SECONDS = 0.5
+_STREAM_SECONDS = 1.5
+_PING = b"p"
+_STREAM = b"s"
 _BLOCK_BYTES = 1 << 20
 _MOST_PACKETS = 2000
 _MOST_LOSS_SECONDS = 3.0
@@ -39,7 +42,8 @@ def send(address: str, port: int, seconds: float) -> float:
             link.sendall(_PING)
             link.recv(1)
             trips.append(time.perf_counter() - start)
-        block, end = _STREAM * _BLOCK_BYTES, time.perf_counter() + _STREAM_SECONDS
+        block = _STREAM * _BLOCK_BYTES
+        end = time.perf_counter() + _STREAM_SECONDS
         # Without this, the kernel would queue many seconds' worth for a slow link.
         with suppress(AttributeError, OSError):
             link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _BLOCK_BYTES // 8)
@@ -56,12 +60,15 @@ def receive(listener: socket.socket) -> float:
         link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         while link.recv(1) == _PING:
             link.sendall(_PING)
-        buffer, counted = bytearray(_BLOCK_BYTES), 0
+        buffer = bytearray(_BLOCK_BYTES)
+        counted = 0
         first = start = last = time.perf_counter()
         while count := link.recv_into(buffer):
-            last, counted = time.perf_counter(), counted + count
+            last = time.perf_counter()
+            counted = counted + count
             if last - first < _RAMP_SECONDS:
-                start, counted = last, 0
+                start = last
+                counted = 0
     if not counted:
         raise ConnectionError("the stream broke off")
     return 8 * counted / (last - start) / PAYLOAD_SHARE

@@ -120,7 +120,8 @@ class Machine(BaseModel):
         )
 
     def check_address(self, routed: str) -> list[Finding]:
-        texts, interface = [], self.interface_of(routed)
+        texts = []
+        interface = self.interface_of(routed)
         if (used := self.gloo_address(routed)) != routed:
             label = f"give it a label such as {interface}:1 and set GLOO_SOCKET_IFNAME to that, or "
             texts.append(

@@ -55,7 +55,8 @@ def train(words: list[str], *, multirun: bool) -> int:
     assists = placement.under_torchrun() and placement.Placement.here().node > 0
     with ExitStack() as stack:
         if assists:
-            name, root = "train", Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            name = "train"
+            root = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         else:
             name, root = _folder(request)
         study = Study(name, {run.spec.folder_name: run for run in planned or request.runs}, root)
@@ -86,7 +87,8 @@ def _read(catalogue: Catalogue, given: list[str], multirun: bool) -> _Request:
     words = for_hydra(catalogue, given)
     configs = [source.composed(line) for line in without_sweeps(words)]
     hydra = configs[0].hydra
-    multirun, searches = multirun or hydra.mode == RunMode.MULTIRUN, not _is_basic(hydra.sweeper)
+    multirun = multirun or hydra.mode == RunMode.MULTIRUN
+    searches = not _is_basic(hydra.sweeper)
     params = [f"{key}={value}" for key, value in (hydra.sweeper.get("params") or {}).items()] * multirun
     axes = override_axes(catalogue, [*filter(is_setting, params + given)], only_ends=searches)
     several = [key for key, values in axes.items() if len(values) > 1]
@@ -139,7 +141,8 @@ def _prepare(request: _Request) -> list[Run] | None:
     if "SLURM_JOB_ID" not in os.environ:
         slurm.check_requests(on_slurm)
     if placement.under_torchrun() and planned:
-        clusters, names = [run.spec.cluster for run in planned], [run.spec.folder_name for run in planned]
+        clusters = [run.spec.cluster for run in planned]
+        names = [run.spec.folder_name for run in planned]
         isolated("synclab.lab.cluster.meeting:agree_on_runs", clusters, names)
         if placement.Placement.here().node > 0:
             return planned

@@ -74,7 +74,8 @@ class Jobs:
         return {name: run for _, name, run in entries}
 
     def _asked(self, config: DictConfig) -> Run:
-        hydra, catalogue = _hydra(), self.catalogue
+        hydra = _hydra()
+        catalogue = self.catalogue
         given = override_axes(catalogue, list(filter(is_setting, hydra.overrides.task)))
         axes = from_files(config, hydra, given) | {key: given[key] for key in given if key not in GROUPS}
         name = catalogue.name("algorithm", axes["algorithm"][0])
@@ -98,7 +99,8 @@ class Jobs:
 
     def _run(self, run: Run, *, has_machine: bool) -> float:
         name = run.spec.folder_name
-        study, entry = replace(self.study, runs=self.study.runs | {name: run}), self.ledger / f"{name}.run"
+        study = replace(self.study, runs=self.study.runs | {name: run})
+        entry = self.ledger / f"{name}.run"
         assists = placement.under_torchrun() and placement.Placement.here().node > 0
         with exclusively(entry.with_suffix(".lock")):
             if not entry.exists():

@@ -105,12 +105,15 @@ def _no_job(_config: DictConfig) -> None:
 def run_hydra(words: list[str], job: Callable[[DictConfig], Any] = _no_job) -> None:
     """Hydra reads its command line from ``sys.argv``, and ``--info`` takes over the root logger."""
     root = logging.getLogger()
-    argv, level, handlers = sys.argv, root.level, list(root.handlers)
+    argv = sys.argv
+    level = root.level
+    handlers = list(root.handlers)
     # Or Hydra would print a traceback and exit, whatever the error.
     os.environ["HYDRA_FULL_ERROR"] = "1"
     sys.argv = ["synclab", *words]
     try:
         hydra.main(config_path=None, config_name=_PRIMARY, version_base="1.3")(job)()
     finally:
-        sys.argv, root.handlers = argv, handlers
+        sys.argv = argv
+        root.handlers = handlers
         root.setLevel(level)

@@ -36,7 +36,8 @@ def check(launcher: DictConfig, specs: list[RunSpec]) -> None:
 def whole_nodes(launcher: DictConfig, specs: list[RunSpec]) -> Iterator[list[str]]:
     """Yields overrides of the launcher. Jobs that an error or Ctrl-C leaves behind are cancelled."""
     mark = f"synclab_{uuid.uuid4().hex}"
-    options, words = ["--exclusive", f"--comment={mark} {launcher.comment or ''}".strip()], []
+    options = ["--exclusive", f"--comment={mark} {launcher.comment or ''}".strip()]
+    words = []
     if specs[0].cluster.launcher == "slurm":
         options += slurm.options(max(specs, key=lambda spec: spec.used_cluster.nodes))
         # The job calls srun itself, whose ranks submitit's warning of the time limit would kill.

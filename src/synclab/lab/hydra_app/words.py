@@ -39,7 +39,8 @@ def for_hydra(catalogue: Catalogue, words: list[str], *, to_show: bool = False) 
     written: dict[str, list[str]] = {}
     for word in filter(is_setting, words):
         ((key, values),) = override_axes(catalogue, [word], only_ends=True).items()
-        override, text = parsed(word), word.partition("=")[2]
+        override = parsed(word)
+        text = word.partition("=")[2]
         if key in GROUPS:
             written[key] = [f"{key}={','.join(_option(catalogue.name(key, name)) for name in values)}"]
             continue

@@ -23,7 +23,8 @@ def claims(races: list[Race]) -> Iterator[Claim]:
     met = [(race, server, bml) for race, server, bml in pairs if _is_bcube(bml.records[0].spec.used_cluster)]
     if not met:
         return
-    every, timing = met, met[0][0].example.spec.timing
+    every = met
+    timing = met[0][0].example.spec.timing
     met = [each for each in every if not figures.is_cut_short(each[0])] or every
     bcube = met[0][2].records[0].spec.used_cluster
     full = bcube.model_copy(update={"network": Network()})
@@ -44,7 +45,8 @@ def claims(races: list[Race]) -> Iterator[Claim]:
     )
 
     radix = bcube_radix(bcube.nodes, k)
-    many, few = hardware(full, radix)[0], hardware(bcube, radix)[0]
+    many = hardware(full, radix)[0]
+    few = hardware(bcube, radix)[0]
     yield Claim(
         PAPER,
         f"It needs k/5 of the switches: {share(5 / k)}",

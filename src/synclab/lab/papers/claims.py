@@ -11,7 +11,8 @@ from synclab.lab.papers.figures import BySeed
 
 FORMAT = 1
 ENOUGH_SEEDS = 3
-_SHARE_THAT_HOLDS, _SHARE_IN_PART = 0.9, 0.5
+_SHARE_THAT_HOLDS = 0.9
+_SHARE_IN_PART = 0.5
 RULE = (
     "A claim holds if every seed, of three or more, reaches 90% of the published effect, and holds in part "
     "if every seed reaches half of it. It does not hold if none does. It is undecided if the seeds fall on "

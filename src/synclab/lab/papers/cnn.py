@@ -48,7 +48,9 @@ def claims(races: list[Race]) -> Iterator[Claim]:
 
 
 def _scaling(mode: str, fewest: Race, most: Race) -> Claim:
-    small, large, more = fewest.named(mode)[0], most.named(mode)[0], most.workers / fewest.workers
+    small = fewest.named(mode)[0]
+    large = most.named(mode)[0]
+    more = most.workers / fewest.workers
     step, steps = (middle(ratios(large, small, each)) for each in (figures.a_step, figures.steps_to_target))
     return Claim(
         PAPER,

@@ -48,7 +48,8 @@ def by_seed(entrant: Entrant, figure: Figure) -> BySeed:
 
 def ratios(over: Entrant, under: Entrant, figure: Figure) -> BySeed:
     """For the seeds that both have. Two misses say nothing about each other."""
-    above, below = by_seed(over, figure), by_seed(under, figure)
+    above = by_seed(over, figure)
+    below = by_seed(under, figure)
     found = {seed: above[seed] / below[seed] for seed in above.keys() & below.keys() if below[seed]}
     return {seed: ratio for seed, ratio in found.items() if not math.isnan(ratio)}
 

@@ -50,10 +50,12 @@ def speed_ups(race: Race, once: Entrant, ddp: Entrant, races: list[Race]) -> lis
     """On the race's own link, then on each slower one on which DDP was only timed for a few steps."""
     own = figures.ratios(ddp, once, to_convergence)
     found = [SpeedUp(race, race.example.spec.cluster.network.slowness, _transfer(ddp), own)]
-    steps, alone = by_seed(ddp, _steps_to_convergence), by_seed(once, to_convergence)
+    steps = by_seed(ddp, _steps_to_convergence)
+    alone = by_seed(once, to_convergence)
     for other in filter(lambda each: _times_a_step_of(race, each), races):
         for timed in (each for each in other.named("ddp") if by_seed(each, figures.a_step)):
-            step, transfer = middle(by_seed(timed, figures.a_step)), _transfer(timed)
+            step = middle(by_seed(timed, figures.a_step))
+            transfer = _transfer(timed)
             # The one average costs one such transfer more.
             gains = {
                 seed: steps[seed] * step / (alone[seed] + transfer * step) for seed in steps.keys() & alone
@@ -68,7 +70,8 @@ def _transfer(ddp: Entrant) -> float:
 
 
 def _times_a_step_of(race: Race, other: Race) -> bool:
-    ours, theirs = race.example.spec, other.example.spec
+    ours = race.example.spec
+    theirs = other.example.spec
     work = {"model", "data", "step_time"}
     return (
         figures.is_cut_short(other)
@@ -82,11 +85,15 @@ def draw(series: list[tuple[Entrant, list[SpeedUp]]]) -> Plot:
     figure, axes = canvas(3.8)
     rows: list[dict[str, object]] = []
     for index, (once, points) in enumerate(series):
-        workers, timing = points[0].race.workers, points[0].race.example.spec.timing
-        ratios, gains = [each.slowness or 0 for each in points], [each.gains.values() for each in points]
+        workers = points[0].race.workers
+        timing = points[0].race.example.spec.timing
+        ratios = [each.slowness or 0 for each in points]
+        gains = [each.gains.values() for each in points]
         medians = [statistics.median(each) for each in gains]
-        lowest, highest = [min(each) for each in gains], [max(each) for each in gains]
-        dashes, marker = ("-", "--")[index % 2], MARKERS[index % len(MARKERS)]
+        lowest = [min(each) for each in gains]
+        highest = [max(each) for each in gains]
+        dashes = ("-", "--")[index % 2]
+        marker = MARKERS[index % len(MARKERS)]
         axes.plot(ratios, medians, ls=dashes, marker=marker, color=once.colour, label=f"{workers} workers")
         axes.vlines(ratios, lowest, highest, color=once.colour, linewidth=1)
         published = f"published for {workers}, {PUBLISHED[workers]}×"

@@ -38,7 +38,8 @@ class Candidate:
 
     def stand_in(self, setting: Setting) -> RunSpec | None:
         """What trains as it would, with no regard to timing. None if nothing does, or if DDP does."""
-        method, algorithm = self.method(setting), self.spec.algorithm
+        method = self.method(setting)
+        algorithm = self.spec.algorithm
         if method is None or (method.exact and method.scope == "cluster"):
             return None
         if method.engine == "partial":
@@ -57,7 +58,8 @@ class Candidate:
 
 def broken(names: list[str], axes: Axes) -> dict[str, str]:
     """Those of these algorithms that cannot be built, and why."""
-    catalogue, found = Catalogue(), {}
+    catalogue = Catalogue()
+    found = {}
     shared = {key: values for key, values in axes.items() if not key.startswith("algorithm")}
     for name in names:
         try:

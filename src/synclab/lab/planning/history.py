@@ -23,7 +23,8 @@ class History:
             # A damaged run is its own study's business.
             with suppress(UsageError):
                 folder = RunFolder(path.parent)
-                spec, result = folder.read_spec(), folder.read_result()
+                spec = folder.read_spec()
+                result = folder.read_result()
                 same = spec.task.model_dump(include=_WHAT_IS_LEARNT) == task.model_dump(
                     include=_WHAT_IS_LEARNT
                 )

@@ -17,7 +17,8 @@ _SHARE = 0.25
 
 def steps_multiples(specs: dict[str, RunSpec]) -> dict[str, float]:
     """Each one's steps to DDP's quality over DDP's own, when both train for a quarter as long."""
-    trainings, of_ddp = Trainings(Progress("pilot")), about_the_model(list(specs.values()))
+    trainings = Trainings(Progress("pilot"))
+    of_ddp = about_the_model(list(specs.values()))
     for dataset in {spec.task.dataset for spec in specs.values() if spec.task.dataset}:
         fetch_by_name(dataset)
     try:
@@ -30,7 +31,8 @@ def steps_multiples(specs: dict[str, RunSpec]) -> dict[str, float]:
 
 
 def _multiple(spec: RunSpec, ddp: RunSpec, trainings: Trainings) -> float:
-    steps, search = math.ceil(_SHARE * (spec.task.steps or 0)), spec.task.search
+    steps = math.ceil(_SHARE * (spec.task.steps or 0))
+    search = spec.task.search
     if (loss := trainings.result(unpaced(ddp, steps)).loss) is None:
         raise Failure("DDP's own training diverged. Lower the task's rate.")
     target = loss + math.log1p(search.tolerance)

@@ -37,11 +37,9 @@ class _Question:
 
 
 def _question(runs: list[Run], flags: Flags) -> _Question:
-    step_seconds, batch_size, bare = (
-        flags.step_seconds,
-        flags.batch_size,
-        bool(flags.parameters or flags.model),
-    )
+    step_seconds = flags.step_seconds
+    batch_size = flags.batch_size
+    bare = bool(flags.parameters or flags.model)
     spec = runs[0].spec
     cluster = spec.cluster
     if cluster.launcher == "local" and "auto" in (cluster.accelerator, cluster.devices_per_node):
@@ -85,7 +83,10 @@ def stand_ins(runs: list[Run], flags: Flags) -> dict[str, RunSpec]:
 
 def plan(runs: list[Run], flags: Flags, piloted: dict[str, float]) -> str:
     asked = _question(runs, flags)
-    workload, cluster, setting, candidates = asked.workload, asked.cluster, asked.setting, asked.candidates
+    workload = asked.workload
+    cluster = asked.cluster
+    setting = asked.setting
+    candidates = asked.candidates
     on_gpus = setting.on_gpus
     needs = Needs(workload, flags)
     try:
@@ -98,7 +99,8 @@ def plan(runs: list[Run], flags: Flags, piloted: dict[str, float]) -> str:
             f"The model, its gradient and the optimiser take {format_bytes(needs.bytes_alone)}, and no "
             "algorithm fits beside them in --memory. Train fewer parameters, or shard the model in each node."
         )
-    known, entries = entries, [each for each in entries if each.candidate.label not in too_large]
+    known = entries
+    entries = [each for each in entries if each.candidate.label not in too_large]
     candidates = [each for each in candidates if each.label not in too_large]
     timed = [with_times(entry, asked.history, piloted) for entry in entries]
     # A time for one node alone would win for want of rivals.

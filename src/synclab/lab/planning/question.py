@@ -18,7 +18,8 @@ from synclab.planner.probe import coding_speed
 from synclab.planner.setting import NodeSite, Setting
 
 # Fitted on emulated clusters: see benchmarks/planner.py.
-_LOOP_SECONDS, _OPTIMIZER_SECONDS = 4.3e-3, 2e-9
+_LOOP_SECONDS = 4.3e-3
+_OPTIMIZER_SECONDS = 2e-9
 _HOST_SECONDS_IN_A_HOP = 0.4e-3
 _INSIDE_BYTES_PER_SECOND = {"cpu": 1e9, "gpu": 1e10}
 _LAYERS = 48

@@ -47,7 +47,8 @@ def entries_of(candidates: list[Candidate], setting: Setting) -> list[Entry]:
     for candidate in candidates:
         if (method := candidate.method(setting)) is not None:
             used = setting if method.scope == "cluster" else setting.fastest(method.scope)
-            step, counted = predict(method, setting), max(used.workers - method.backups, 1)
+            step = predict(method, setting)
+            counted = max(used.workers - method.backups, 1)
             steps = guessed_steps(method, step.every, counted, setting)
             entries.append(
                 Entry(candidate, method, step, used.workers, steps, seconds_beside_steps(method, setting))
@@ -80,7 +81,8 @@ class Ranking:
 
     def __init__(self, entries: list[Entry], setting: Setting, door: str) -> None:
         self._door = door
-        self._entries, self._setting = entries, setting
+        self._entries = entries
+        self._setting = setting
         self._timed = [entry for entry in entries if math.isfinite(entry.seconds_to_target or math.inf)]
 
     @property
@@ -106,7 +108,8 @@ class Ranking:
             "steps from" if timed else "steps, at a guess",
         ]
         for entry in sorted(self._entries, key=order):
-            step, seconds = entry.prediction, entry.seconds_to_target
+            step = entry.prediction
+            seconds = entry.seconds_to_target
             need = peak_memory(entry.method, entry.workers, self._setting.value_bytes)
             memory = 4 * self._setting.layout.count * (need.device if self._setting.on_gpus else need.total)
             target = "" if seconds is None else "missed" if math.isinf(seconds) else f"{seconds:,.1f} s"
@@ -175,10 +178,8 @@ class Ranking:
 
     def _gain_over(self, alone: Entry) -> list[str]:
         pick = self.pick
-        samples, gain = (
-            pick.prediction.throughput / alone.prediction.throughput,
-            pick.progress / alone.progress,
-        )
+        samples = pick.prediction.throughput / alone.prediction.throughput
+        gain = pick.progress / alone.progress
         if pick.seconds_to_target and math.isfinite(alone.seconds_to_target or math.inf):
             gain = (alone.seconds_to_target or 0.0) / pick.seconds_to_target
         doubt = ", at a guess," if "a guess" in (pick.source, alone.source) else ""

@@ -103,7 +103,8 @@ def winners(what_if: WhatIf) -> Figure:
 @drawing.svg_plot
 def scaling(what_if: WhatIf) -> Figure:
     figure = Figure(figsize=(9, 4.5), layout="constrained")
-    axes, lines = figure.add_subplot(), []
+    axes = figure.add_subplot()
+    lines = []
     series = list(zip(*what_if.own_link, strict=True))
     for index, entries in enumerate(series):
         dashes = "-" if entries[0].method.exact else "--"

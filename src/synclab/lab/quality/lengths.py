@@ -7,11 +7,16 @@ Gaps = dict[int, float]
 """For each number of steps tried, the final loss minus the target. Infinite after a divergence."""
 
 # A language model's loss falls by about 0.01 for 4% more steps. Two tries give the task's own slope.
-_USUAL_SLOPE, _FLATTEST, _STEEPEST = 0.25, 0.03, 0.5
+_USUAL_SLOPE = 0.25
+_FLATTEST = 0.03
+_STEEPEST = 0.5
 # The curve flattens, and a try should land beyond the target: above all the last one.
-_BEYOND, _BEYOND_AT_LAST, _LEAST_MOVE = 1.15, 1.6, 0.04
+_BEYOND = 1.15
+_BEYOND_AT_LAST = 1.6
+_LEAST_MOVE = 0.04
 # A straight line is good enough between lengths this close, or this near to either.
-_NARROW, _NEAR = 1.3, 1.05
+_NARROW = 1.3
+_NEAR = 1.05
 
 
 def search(gap_at: Callable[[int], float], first: int, shortest: int, longest: int, tries: int) -> Gaps:

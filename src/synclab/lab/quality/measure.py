@@ -44,7 +44,8 @@ def time_to_quality(spec: RunSpec, of_ddp: dict[str, Any], folder: RunFolder, pr
 
 
 def _measure(spec: RunSpec, of_ddp: dict[str, Any], trainings: Trainings) -> tuple[Result, RunFolder]:
-    steps, search = spec.task.steps, spec.task.search
+    steps = spec.task.steps
+    search = spec.task.search
     assert steps is not None
     stock = stock_ddp(spec, of_ddp)
     ddp = trainings.result((whole if spec.timing == "measured" else unpaced)(stock, steps))
@@ -73,7 +74,9 @@ def _measure(spec: RunSpec, of_ddp: dict[str, Any], trainings: Trainings) -> tup
 
     miss, hit = lengths.bracket(gaps)
     deciding = hit or max(gaps)
-    needed, took, timed = float(deciding), seconds(deciding), [results[deciding]]
+    needed = float(deciding)
+    took = seconds(deciding)
+    timed = [results[deciding]]
     if miss is not None and hit is not None:
         needed = lengths.crossing(gaps, miss, hit)
         took += (needed - hit) / (miss - hit) * (seconds(miss) - took)

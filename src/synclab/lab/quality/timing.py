@@ -9,7 +9,9 @@ from synclab.lab.config.spec import RunSpec
 from synclab.lab.quality.trainings import Trainings, timed
 from synclab.lab.runs.folder import Result
 
-_ENOUGH_SECONDS, _ENOUGH_STEPS, _LEAST_STEPS = 2.0, 24, 2
+_ENOUGH_SECONDS = 2.0
+_ENOUGH_STEPS = 24
+_LEAST_STEPS = 2
 
 
 class Timing:
@@ -44,7 +46,8 @@ def _with_steady_links(spec: RunSpec, factor: float) -> RunSpec:
 
 def _periods(spec: RunSpec, period: int) -> int:
     """Few where they are long. The guess is for an exchange that is not compressed."""
-    task, cluster = spec.task, spec.used_cluster
+    task = spec.task
+    cluster = spec.used_cluster
     assert task.step_time is not None and task.measured is not None
     slowest = min(worker.speed for worker in cluster.workers)
     batch = task.step_time.fixed + task.step_time.per_sample * spec.batch_size / slowest

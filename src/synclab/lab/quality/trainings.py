@@ -66,7 +66,8 @@ class Trainings:
             return self._result(spec)
 
     def _result(self, spec: RunSpec) -> Result:
-        folder, kind = folder_of(spec), spec.cluster.name
+        folder = folder_of(spec)
+        kind = spec.cluster.name
         if folder.path.name not in self.used:
             self.used.append(folder.path.name)
         if folder.result.exists():

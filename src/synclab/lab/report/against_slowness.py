@@ -96,7 +96,9 @@ def _line(axes: Axes, panel: list[Standings], label: str, style: dict[str, Any])
     rows: list[dict[str, Any]] = []
     for race in panel:
         for each in (each for each in race.ranked if _label(each) == label and each.by_seed):
-            slowness, multiple, (low, high) = race.slowness or 0, each.multiple, each.multiple.range
+            slowness = race.slowness or 0
+            multiple = each.multiple
+            (low, high) = each.multiple.range
             marker: dict[str, Any] = {"marker": "^", "mfc": "white"} if multiple.is_bound else {"marker": "o"}
             axes.vlines(slowness, low, high, color=style["color"], linewidth=1)
             axes.plot(slowness, multiple.median, color=style["color"], zorder=5, **marker)
@@ -111,7 +113,8 @@ def _set_scales(axes: Axes, rows: list[dict[str, Any]]) -> None:
     places = sorted({row["slowness"] for row in rows})
     axes.set_xticks(places, [f"{place:.3g}" for place in places])
     axes.set_xlim(places[0] / 1.5, places[-1] * 1.5)
-    low, high = min(1, *(row["low"] for row in rows)) / 1.12, max(2, *(row["high"] for row in rows)) * 1.15
+    low = min(1, *(row["low"] for row in rows)) / 1.12
+    high = max(2, *(row["high"] for row in rows)) * 1.15
     ticks = [tick for tick in _TICKS if low <= tick <= high]
     axes.set_yticks(ticks, ["ideal" if tick == 1 else f"{tick:g}×" for tick in ticks])
     axes.set_ylim(low, high)

@@ -21,7 +21,8 @@ Entries = list[tuple[RunFolder, Run]]
 def build_report(study: str, entries: Entries, root: Path, trials: Entries | None = None) -> None:
     """Runs that have not ended are left out, and the report says how many."""
     records = finished(entries)
-    (standings, races), choices = split(records), list(tuning.choices(trials or []).values())
+    (standings, races) = split(records)
+    choices = list(tuning.choices(trials or []).values())
     claims = papers.claims(races)
     warnings = doubts([record.result for record in records]) + tuning.warnings_of(choices, records)
     waiting = len(entries) - len(records) + sum(not folder.result.exists() for folder, _ in trials or [])

@@ -71,7 +71,8 @@ def mark_faults(axes: Axes, record: Record) -> dict[str, Artist]:
     for fault in record.result.goodput.faults if record.result.goodput else ():
         end = record.result.curve[-1].seconds if fault.end is None else fault.end
         ranks = [worker.rank for worker in record.spec.cluster.workers if worker.node == fault.node]
-        span, height = [(fault.start, end - fault.start)], (ranks[0] - 0.4, len(ranks) - 0.2)
+        span = [(fault.start, end - fault.start)]
+        height = (ranks[0] - 0.4, len(ranks) - 0.2)
         marks[_WORDS[fault.kind]] = axes.broken_barh(span, height, color=_COLOURS[fault.kind], linewidth=0)
         axes.axvline(fault.start, color=_COLOURS[fault.kind], linewidth=0.8)
     return marks

@@ -9,7 +9,8 @@ PALETTE = (
     *("#8C564B", "#6A3D9A", "#999933", "#555555", "#B2182B", "#1B2A80", "#66C61E", "#005A46"),
 )
 _FIXED = ("auto", "single", "ddp", "torch_powersgd", "torch_post_local", "diloco_published", "sparse_loco")
-_LIGHTEST, _DARKEST = 0.5, -0.45
+_LIGHTEST = 0.5
+_DARKEST = -0.45
 
 
 def colours_of(entrants: Iterable[tuple[str, str]]) -> dict[str, tuple[str, str]]:
@@ -28,10 +29,8 @@ def colours_of(entrants: Iterable[tuple[str, str]]) -> dict[str, tuple[str, str]
 
 def _hues(names: list[str]) -> dict[str, str]:
     """A hue follows from the name, and so holds across studies, unless two of one study ask for the same."""
-    hues, spare = (
-        {name: PALETTE[_FIXED.index(name)] for name in names if name in _FIXED},
-        PALETTE[len(_FIXED) :],
-    )
+    hues = {name: PALETTE[_FIXED.index(name)] for name in names if name in _FIXED}
+    spare = PALETTE[len(_FIXED) :]
     for name in (name for name in names if name not in _FIXED):
         first = zlib.crc32(name.encode()) % len(spare)
         wanted = (*spare[first:], *spare[:first], *reversed(PALETTE[: len(_FIXED)]))

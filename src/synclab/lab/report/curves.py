@@ -43,12 +43,16 @@ def band(entrant: Entrant, field: str) -> Band | None:
 
 def quality(race: Race, against: str) -> Plot:
     figure, axes = canvas(4.2)
-    spec, field = race.example.spec, AXES[against]
-    handles, labels, rows = [], [], list[dict[str, Any]]()
+    spec = race.example.spec
+    field = AXES[against]
+    handles = []
+    labels = []
+    rows = list[dict[str, Any]]()
     for entrant in sorted(race.entrants, key=lambda each: each.order):
         if (own := band(entrant, field)) is None:
             continue
-        hue, dashes = entrant.colour, "--" if entrant.baseline else "-"
+        hue = entrant.colour
+        dashes = "--" if entrant.baseline else "-"
         marker = "D" if len(own.at) == 1 else None
         handles += axes.plot(own.at, own.median, dashes, color=hue, linewidth=1.8, marker=marker)
         labels.append(entrant.label)

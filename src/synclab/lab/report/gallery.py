@@ -16,8 +16,11 @@ from synclab.lab.report.standings import Standings
 from synclab.lab.report.tables import ranking_rows
 
 # Drawing takes about a second for a race of four, and a page of a thousand runs should take under a minute.
-_ENTRANTS_ON_A_PAGE, _RACES_ON_A_PAGE, _SCALINGS_ON_A_PAGE = 80, 24, 6
-_FASTEST_IN_A_PLOT, _BASELINES_IN_A_PLOT = 12, 4
+_ENTRANTS_ON_A_PAGE = 80
+_RACES_ON_A_PAGE = 24
+_SCALINGS_ON_A_PAGE = 6
+_FASTEST_IN_A_PLOT = 12
+_BASELINES_IN_A_PLOT = 4
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,8 @@ class Exhibit:
 
 
 def exhibits(whole: Race, against: tuple[str, ...] = ("time",)) -> list[Exhibit]:
-    race, found = _front_of(whole), list[Exhibit]()
+    race = _front_of(whole)
+    found = list[Exhibit]()
 
     def add(name: str, heading: str, note: str, draw: Callable[..., drawing.Plot], *more: str) -> None:
         found.append(Exhibit(name, heading, note, partial(draw, race, *more)))
@@ -129,7 +133,8 @@ def export(standings: list[Standings], races: list[Race], folder: Path) -> None:
 
 
 def _front_of(race: Race) -> Race:
-    fastest, rest = race.entrants[:_FASTEST_IN_A_PLOT], race.entrants[_FASTEST_IN_A_PLOT:]
+    fastest = race.entrants[:_FASTEST_IN_A_PLOT]
+    rest = race.entrants[_FASTEST_IN_A_PLOT:]
     return Race(fastest + [entrant for entrant in rest if entrant.baseline][:_BASELINES_IN_A_PLOT])
 
 

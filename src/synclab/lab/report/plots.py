@@ -106,7 +106,8 @@ def shares_over_time(race: Race) -> Plot:
         axes.set_title(label, loc="left", fontsize=10)
     panels[-1].set_xlim(left=0)
     ranks = sorted(legend)
-    handles, names = [legend[rank] for rank in ranks], [f"rank {rank}" for rank in ranks]
+    handles = [legend[rank] for rank in ranks]
+    names = [f"rank {rank}" for rank in ranks]
     figure.legend(handles, names, loc="outside right upper", ncols=math.ceil(len(ranks) / 9))
     return Plot(figure, _stretches(race, shown))
 
@@ -137,7 +138,8 @@ def timelines(race: Race) -> Plot:
 def scaling(races: list[Race]) -> Plot:
     figure = Figure(figsize=(WIDTH, 3.2), layout="constrained")
     to_target, throughput = figure.subplots(1, 2)
-    series, entrants = defaultdict(list), {}
+    series = defaultdict(list)
+    entrants = {}
     for race in races:
         for entrant in race.entrants:
             if entrant.typical is not None:
@@ -146,12 +148,14 @@ def scaling(races: list[Race]) -> Plot:
                 rate = entrant.at_end(lambda end: end.samples / end.seconds)
                 series[label].append((race.workers, seconds, rate))
                 entrants[label] = entrant
-    lines, labels = [], sorted(series, key=lambda label: entrants[label].order)
+    lines = []
+    labels = sorted(series, key=lambda label: entrants[label].order)
     for label in labels:
         workers, times, rates = zip(*series[label], strict=True)
         lines += to_target.plot(workers, times, "o-", color=entrants[label].colour)
         throughput.plot(workers, rates, "o-", color=entrants[label].colour)
-    sizes, timing = [race.workers for race in races], races[0].example.spec.timing
+    sizes = [race.workers for race in races]
+    timing = races[0].example.spec.timing
     for axes, what in ((to_target, "seconds to target"), (throughput, "samples a second")):
         axes.set_xscale("log", base=2)
         axes.set_xticks(sizes, list(map(str, sizes)))

@@ -122,7 +122,8 @@ class Race:
 
     @property
     def conditions(self) -> str:
-        spec, seeds = self.example.spec, len({record.spec.seed for record in self.records})
+        spec = self.example.spec
+        seeds = len({record.spec.seed for record in self.records})
         sample = "one seed" if seeds == 1 else f"median and range of {seeds} seeds"
         if any(len(entrant.records) < seeds for entrant in self.entrants):
             sample = f"median and range of up to {seeds} seeds"
@@ -174,9 +175,11 @@ class Race:
             if not any(entrant.typical for entrant in self.entrants):
                 return "No run gave a usable time."
             return "No algorithm reached the target. Raise task.epochs, or ease task.target."
-        gain, distance = self.gain(self.winner), self.distance(self.winner)
+        gain = self.gain(self.winner)
+        distance = self.distance(self.winner)
         parts = [f"{self.winner.label} wins in {_seconds(self.winner.seconds)} s"]
-        used, given = self.winner.records[0].spec.used_cluster, self.example.spec.cluster
+        used = self.winner.records[0].spec.used_cluster
+        given = self.example.spec.cluster
         if used.network.ports > given.network.ports:
             parts[0] += f" on {used.wiring_in_words()}"
         parts += [f"{gain:.1f}× sooner than DDP"] if gain and gain > 1 else []

@@ -56,7 +56,8 @@ class Record:
 
     def to_target(self, field: str) -> float:
         """A field of the curve's points, at the target. Infinite for a miss."""
-        point, quality = self.result.at_target, self.result.quality
+        point = self.result.at_target
+        quality = self.result.quality
         if field == "seconds" or point is None:
             return self.seconds_to_target
         # The length that reaches DDP's quality lies between two that were trained.
@@ -111,7 +112,8 @@ def read_records(entries: list[tuple[RunFolder, Run]]) -> list[Record]:
     ]
     references = defaultdict(list)
     for record in records:
-        spec, result = record.spec, record.result
+        spec = record.spec
+        result = record.result
         if spec.algorithm.name == REFERENCE and result.status == "ok" and spec.task.steps is None:
             steps = result.target_step
             seconds = math.inf if steps is None else ideal_seconds(spec, result, steps)

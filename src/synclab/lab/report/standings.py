@@ -41,7 +41,8 @@ class Spread:
         middle = f"{'>' * self.is_bound}{self.median:{form}}{unit}"
         if len(self.figures) == 1:
             return middle
-        (low, low_is_bound), open_ended = min(self.figures), any(more for _, more in self.figures)
+        (low, low_is_bound) = min(self.figures)
+        open_ended = any(more for _, more in self.figures)
         return f"{middle} ({'>' * low_is_bound}{low:{form}} to {'>' * open_ended}{self.range[1]:{form}})"
 
 
@@ -125,7 +126,8 @@ class Standings:
 
     @property
     def verdict(self) -> str:
-        winner, ddp = self.winner, self.named(REFERENCE)
+        winner = self.winner
+        ddp = self.named(REFERENCE)
         if winner is None:
             if not any(each.by_seed for each in self.ranked):
                 return "No run gave a usable time."
@@ -155,7 +157,8 @@ class Standings:
 
     def rows(self) -> list[list[str]]:
         """A header, then a row for each algorithm. Loss and metric are those of a training that ran."""
-        metric, ddp = self.race.example.spec.task.metric, self.named(REFERENCE)
+        metric = self.race.example.spec.task.metric
+        ddp = self.named(REFERENCE)
         header = ["", "algorithm", "time / ideal", "seconds", "gain over DDP", "steps", "loss over DDP's"]
         rows = [[*header, metric, "seeds", "training"]]
         for place, each in enumerate(self.ranked, start=1):

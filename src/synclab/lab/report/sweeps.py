@@ -49,7 +49,8 @@ class Sweep:
         header = ["algorithm", self.key.rpartition(".")[2], f"time to target ({self.timing})"]
         rows = [[*header, "steps to target", "sent to target", "seeds"]]
         for label, value, entrant in self.points:
-            steps, sent = entrant.to_target("step"), entrant.to_target("bytes_sent")
+            steps = entrant.to_target("step")
+            sent = entrant.to_target("bytes_sent")
             counts = [f"{steps:.0f}", format_bytes(sent)] if entrant.finished else ["", ""]
             rows.append([label, value or "", entrant.outcome, *counts, str(len(entrant.counted))])
         return rows
@@ -76,7 +77,8 @@ def draw(sweep: Sweep) -> Plot:
     places = _places(sweep.values, list(panels.values()))
     fastest = sorted(sweep.lines, key=lambda label: min(each.seconds for each in sweep.lines[label].values()))
     shown = [label for label in sweep.lines if label in fastest[:_MOST_LINES]]
-    keys, missed = [], False
+    keys = []
+    missed = False
     for index, label in enumerate(shown):
         line = sweep.lines[label]
         first = next(iter(line.values()))

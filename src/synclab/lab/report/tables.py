@@ -22,7 +22,8 @@ def summary_csv(records: list[Record]) -> str:
 
 
 def _row(record: Record, swept: list[str]) -> dict[str, Any]:
-    spec, result = record.spec, record.result
+    spec = record.spec
+    result = record.result
     last = result.curve[-1] if result.curve else None
     row = {
         "task": spec.task.name,
@@ -71,7 +72,9 @@ def ranking_rows(race: Race) -> list[list[str]]:
     rows[0] += ["steps to target", "sent to target", *["steps at end", "sent at end"] * ends_apart]
     rows[0].append(f"test {task.metric}{' at end' * ends_apart}")
     for place, entrant in enumerate(race.entrants, start=1):
-        gain, distance, value = race.gain(entrant), race.distance(entrant), entrant.test_value
+        gain = race.gain(entrant)
+        distance = race.distance(entrant)
+        value = entrant.test_value
         counts = [f"{entrant.to_target('step'):.0f}", format_bytes(entrant.to_target("bytes_sent"))]
         rows.append(
             [
@@ -111,7 +114,8 @@ def _add_hardware(rows: list[list[str]], race: Race) -> None:
 
 def hardware(cluster: Cluster, radix: int | None) -> tuple[int, int]:
     """Switches and cables. With a radix, full networks count as Fat-Trees, as in BML's paper."""
-    nodes, ports = cluster.nodes, cluster.network.ports
+    nodes = cluster.nodes
+    ports = cluster.network.ports
     if nodes == 1:
         return 0, 0
     if radix is None or cluster.network.topology == "bcube":

@@ -46,7 +46,8 @@ class TorchPowerSGD(_Hooked):
         require(is_count(start_step) and start_step >= 2, "start_step", start_step, "2 or more")
         state = PowerSGDState(None, matrix_approximation_rank=rank, start_powerSGD_iter=start_step)
         super().__init__(state, powerSGD_hook, **ddp_arguments)
-        self.rank, self.warmup_steps = rank, start_step
+        self.rank = rank
+        self.warmup_steps = start_step
 
     def spec(self) -> Spec:
         return Spec(codec=PowerSGD(rank=self.rank))
@@ -58,7 +59,8 @@ class TorchPostLocalSGD(_Hooked):
         require(warmup_steps == 0 or is_count(warmup_steps), "warmup_steps", warmup_steps, "0 or more")
         state = PostLocalSGDState(None, None, warmup_steps, post_local_gradient_allreduce=False)
         super().__init__(state, post_localSGD_hook, model_averaging_period=every, **ddp_arguments)
-        self._every, self.warmup_steps = every, warmup_steps
+        self._every = every
+        self.warmup_steps = warmup_steps
 
     def spec(self) -> Spec:
         return Spec("round", every=self._every)

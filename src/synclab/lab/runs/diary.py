@@ -76,7 +76,8 @@ class TrainingClock:
     """Seconds since every rank has begun to train, and None until then."""
 
     def __init__(self, folder: Path, ranks: int) -> None:
-        self._folder, self._ranks = folder, ranks
+        self._folder = folder
+        self._ranks = ranks
         self.zero: float | None = None
 
     def __call__(self) -> float | None:

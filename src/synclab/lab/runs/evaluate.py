@@ -25,8 +25,11 @@ class Scorer:
     """Takes ``data`` over at the first score, so ranks that are to use it must be forked before."""
 
     def __init__(self, task: Task, data: Any, seed: int = 0) -> None:
-        self._task, self._data, self._seed = task, data, seed
-        self._module, self._loader = seeded_module(task, seed), _Loader()
+        self._task = task
+        self._data = data
+        self._seed = seed
+        self._module = seeded_module(task, seed)
+        self._loader = _Loader()
         self._set_up: set[str] = set()
         self._setup = data.setup
         flags = {key: task.trainer[key] for key in _SCORING_FLAGS if key in task.trainer}
@@ -36,7 +39,8 @@ class Scorer:
 
     def can_score(self, split: Split) -> bool:
         overrides = lightning(str(package_of(type(self._module)))).utilities.model_helpers.is_overridden
-        step, loader = "validation_step" if split == "val" else "test_step", f"{split}_dataloader"
+        step = "validation_step" if split == "val" else "test_step"
+        loader = f"{split}_dataloader"
         return bool(overrides(step, self._module)) and any(
             overrides(loader, owner) for owner in (self._data, self._module)
         )
@@ -72,7 +76,9 @@ class Scorer:
         """Once, and as in the ranks: many data modules make their validation split under ``"fit"`` alone."""
         if stage not in self._set_up:
             self._set_up.add(stage)
-            self._data.trainer, self._data.setup, self._data.teardown = self._trainer, do_nothing, do_nothing
+            self._data.trainer = self._trainer
+            self._data.setup = do_nothing
+            self._data.teardown = do_nothing
             seed_everything(self._seed, verbose=False)
             self._setup(stage=stage)
 

@@ -15,7 +15,8 @@ from synclab._source import source_hash
 _SYNCLAB = Path(synclab.__file__).resolve().parent
 _STANDARD = Path(sysconfig.get_path("stdlib")).resolve()
 # Every run hashes anew, so more than this would hold each of them up.
-_MOST_BYTES, _MOST_FILES = 2**30, 100_000
+_MOST_BYTES = 2**30
+_MOST_FILES = 100_000
 # The command itself, in a process and in its forks.
 _SCRIPTS = ("__main__", "__mp_main__")
 DATA = "sha256.data."

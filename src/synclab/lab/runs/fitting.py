@@ -107,7 +107,8 @@ def fit(
 
 def _give_shards(spec: RunSpec, data: Any, scratch: Path, serving: int) -> None:
     """A rank that only serves still counts its batches, so it is shown the first worker's."""
-    whole, partition = data.train_dataloader, spec.task.partition
+    whole = data.train_dataloader
+    partition = spec.task.partition
     assert partition is not None
 
     def train_dataloader() -> Any:

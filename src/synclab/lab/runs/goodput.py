@@ -71,7 +71,8 @@ class Goodput(BaseModel):
 
 def rounds_of(diaries: Diaries, workers: list[Worker]) -> list[Round]:
     """Those that led to the final model."""
-    holders, born = defaultdict(set), dict[int, float]()
+    holders = defaultdict(set)
+    born = dict[int, float]()
     for rank, entries in diaries:
         for entry in entries:
             holders[entry.model].add(workers[rank].node)
@@ -84,15 +85,18 @@ def rounds_of(diaries: Diaries, workers: list[Worker]) -> list[Round]:
 
     ways: dict[int, dict[int, dict[int, list[Entry]]]] = defaultdict(lambda: defaultdict(dict))
     for rank, entries in diaries:
-        parent, steps = None, []
+        parent = None
+        steps = []
         for entry in entries:
             steps += [entry] if entry.samples else []
             if entry.model in agreed:
                 if parent is not None and steps and born[parent] < born[entry.model]:
                     ways[entry.model][parent][rank] = steps
-                parent, steps = entry.model, []
+                parent = entry.model
+                steps = []
 
-    rounds, (model,) = [], finals
+    rounds = []
+    (model,) = finals
     while model in ways:
         # A node that catches up jumps here from an older model, and brings nothing.
         parent = max(ways[model], key=born.__getitem__)
@@ -117,8 +121,10 @@ def goodput_of(rounds: list[Round], workers: list[Worker], faults: list[Fault], 
         return found
     rate = sum(samples for samples, _ in calm) / sum(seconds for _, seconds in calm)
     first = next(each.end for each in rounds if len(each.steps) == len(workers))
-    begin, end = first - zero, rounds[-1].end - zero
-    seconds, speed = end - begin, sum(worker.speed for worker in workers)
+    begin = first - zero
+    end = rounds[-1].end - zero
+    seconds = end - begin
+    speed = sum(worker.speed for worker in workers)
     for fault in faults:
         away = max(0.0, min(end, fault.until) - max(begin, fault.start))
         seconds -= away * sum(worker.speed for worker in workers if worker.node == fault.node) / speed
@@ -130,7 +136,8 @@ def goodput_of(rounds: list[Round], workers: list[Worker], faults: list[Fault], 
 
 def _blow(fault: Fault, rounds: list[Round], workers: list[Worker], faults: list[Fault], zero: float) -> Blow:
     blow = Blow(kind=fault.kind, node=fault.node, start=fault.start, end=fault.end)
-    start, back = zero + fault.start, zero + fault.until
+    start = zero + fault.start
+    back = zero + fault.until
     until = zero + min((other.start for other in faults if other.start > fault.start), default=math.inf)
     away = {other.node for other in faults if other.start <= fault.start < other.until}
 
@@ -139,7 +146,8 @@ def _blow(fault: Fault, rounds: list[Round], workers: list[Worker], faults: list
 
     # An exchange that was nearly over may still end well, which shows nothing.
     later = [each for each in rounds if each.end > back or not has_the_node(each)]
-    waits, pauses = [], []
+    waits = []
+    pauses = []
     for rank in (worker.rank for worker in workers if worker.node not in away):
         ends = (step.time for each in later for step in each.steps.get(rank, ()))
         waits += [min((end - start for end in ends if end > start), default=math.inf)]

@@ -11,7 +11,8 @@ def ideal_seconds(spec: RunSpec, ddp: Result, steps: int) -> float:
     if spec.timing == "measured":
         return steps * statistics.harmonic_mean([each.compute / last.step for each in ddp.workers])
     assert spec.task.step_time is not None
-    seconds, devices = 0.0, spec.speeds_over_time()
+    seconds = 0.0
+    devices = spec.speeds_over_time()
     for _ in range(steps):
         seconds += spec.task.step_time.seconds(last.samples / last.step, devices, seconds)
     return seconds

@@ -51,7 +51,8 @@ def _reason_to_skip(spec: RunSpec) -> str | None:
 
 def attempt(launcher: str, spec: RunSpec, folder: RunFolder, *arguments: Any) -> Result:
     """Call a function of ``runs/train.py`` in a process of its own. Whatever goes wrong is its result."""
-    identity, started = uuid.uuid4().hex, time.time()
+    identity = uuid.uuid4().hex
+    started = time.time()
     try:
         result: Result = isolated(f"synclab.lab.runs.train:{launcher}", spec, folder, identity, *arguments)
     except (Crash, UsageError) as error:

@@ -28,7 +28,10 @@ class Observer:
     ) -> None:
         self.scores: list[Score] = []
         self.last: Snapshot | None = None
-        self._task, self._scorer, self._snapshots, self._tell = spec.task, scorer, snapshots, tell
+        self._task = spec.task
+        self._scorer = scorer
+        self._snapshots = snapshots
+        self._tell = tell
         self._ranks_are_timed = spec.timing != "predicted"
         self._decided = False
         self._error: Exception | None = None

@@ -36,11 +36,13 @@ class Countdown:
     """Counts the runs that one command trains."""
 
     def __init__(self, due: Callable[[], Iterable[str]]) -> None:
-        self._due, self._began = due, time.time()
+        self._due = due
+        self._began = time.time()
         self._begun: set[str] = set()
 
     def begin(self, run: str, label: str) -> Heading:
-        now, done = time.time(), len(self._begun)
+        now = time.time()
+        done = len(self._begun)
         self._began = self._began if done else now
         self._begun.add(run)
         total = len(self._begun.union(self._due()))

@@ -90,7 +90,8 @@ class Recorder(Callback):
         """Whether an optimiser has stepped since the diary's last entry."""
         self._metered = (0.0, 0, 0.0)
         self._awaits_broadcast = False
-        self._link_factor, self._fit_began = 1.0, 0.0
+        self._link_factor = 1.0
+        self._fit_began = 0.0
 
     @property
     def callbacks(self) -> list[Callback]:
@@ -135,8 +136,10 @@ class Recorder(Callback):
             self._open_diary()
         elif isinstance(stated.route, PointToPoint):
             self._meter.watch(stated.route)
-        self.trace.ports, self.trace.device = self._meter.ports, device_name(module.device)
-        self.trace.averages_once, self.trace.has_server = stated.one_shot, stated.has_server
+        self.trace.ports = self._meter.ports
+        self.trace.device = device_name(module.device)
+        self.trace.averages_once = stated.one_shot
+        self.trace.has_server = stated.has_server
         self._shares_clock = stated.unequal_steps
 
     def on_train_batch_start(self, trainer: Trainer, module: LightningModule, batch: Any, index: int) -> None:
@@ -309,7 +312,8 @@ class Recorder(Callback):
         self._clock.start = self._clock.now()
 
     def _follow_link_changes(self, trainer: Trainer) -> None:
-        context, network = self._context, self._context.cluster.network
+        context = self._context
+        network = self._context.cluster.network
         if self._pacer is None or context.worker.rank or not network.changes:
             return
         assert self._task.steps is not None and context.set_bandwidth is not None

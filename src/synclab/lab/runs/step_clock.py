@@ -67,7 +67,8 @@ class StepClock:
 
     def read_steps(self, *, one_batch_each: bool) -> list[tuple[float, float]]:
         """Each step's end, and its seconds in synchronisation."""
-        readings, before = [], 0.0
+        readings = []
+        before = 0.0
         for batches, finished in self._steps:
             end = self.since_start(finished)
             if one_batch_each:
@@ -86,5 +87,6 @@ class StepClock:
             return 0.0
         if not self._on_gpu:
             return float(end - start)
-        (first, stopped_before), (last, stopped_after) = start, end
+        (first, stopped_before) = start
+        (last, stopped_after) = end
         return float(first.elapsed_time(last) / 1e3 - (stopped_after - stopped_before))

@@ -36,7 +36,8 @@ class Timeline:
         size = -(-step // MAX_STRETCHES)
 
         def joined(steps: list[Step]) -> Stretch:
-            blocked, samples = sum(each.blocked for each in steps), sum(each.samples for each in steps)
+            blocked = sum(each.blocked for each in steps)
+            samples = sum(each.samples for each in steps)
             return Stretch(seconds=round(steps[-1].end, 4), blocked=round(blocked, 4), samples=samples)
 
         return {
@@ -98,13 +99,16 @@ def predict(
     def on_the_link(steps: tuple[Step, ...]) -> float:
         if cluster.nodes == 1:
             return 0.0
-        payload, hops = max(each.payload for each in steps), max(each.hops for each in steps)
-        done, total = len(predicted[0].steps), len(traces[0].steps)
+        payload = max(each.payload for each in steps)
+        hops = max(each.hops for each in steps)
+        done = len(predicted[0].steps)
+        total = len(traces[0].steps)
         rate = network.bytes_per_second * link_factor(network.changes, min(done, total - 1) / total)
         return payload / (traces[0].ports * rate * PAYLOAD_SHARE) + hops * network.latency
 
     predicted = [replace(trace, steps=[]) for trace in traces]
-    clocks, arrival = [0.0] * len(traces), 0.0
+    clocks = [0.0] * len(traces)
+    arrival = 0.0
     columns = zip(*([*trace.steps, trace.closing] for trace in traces), strict=True)
     for column in columns:
         steps = tuple(step for step in column if step is not None)

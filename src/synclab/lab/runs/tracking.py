@@ -36,13 +36,15 @@ class Tracker:
 
     def __init__(self, listing: Listing | None) -> None:
         """For the runs of this one's study. Without one, it does nothing."""
-        self._broken, self._uploading = listing is None, True
+        self._broken = listing is None
+        self._uploading = True
         if listing is None:
             return
         self._listing = listing
         # Not on import: a fork of the server takes its caller's environment.
         os.environ.update({**_UNLESS_SET, **os.environ, "MLFLOW_DISABLE_TELEMETRY": "true"})
-        uri, store = os.environ.get("MLFLOW_TRACKING_URI"), STORE.resolve()
+        uri = os.environ.get("MLFLOW_TRACKING_URI")
+        store = STORE.resolve()
         # Processes that create the store's tables at the same time corrupt it.
         with self._tolerant(), nullcontext() if uri else exclusively(store.with_name(f"{STORE}.lock")):
             if not uri and not store.exists():
@@ -76,7 +78,8 @@ class Tracker:
 
     def publish(self, folder: RunFolder, listing: Listing) -> None:
         """Bring MLflow up to what the folder holds, wherever an earlier try was cut short."""
-        spec, result = folder.read_spec(), folder.read_result()
+        spec = folder.read_spec()
+        result = folder.read_result()
         if self._broken or result.status == "skipped":
             return
         metrics = _metrics(
@@ -87,7 +90,8 @@ class Tracker:
             run = found[0] if found else self._create(folder, result.id, result.environment, result.started)
             if run.info.lifecycle_stage == "deleted":
                 return
-            identity, tags = run.info.run_id, run.data.tags
+            identity = run.info.run_id
+            tags = run.data.tags
             self._describe(run, spec, listing)
             if "status" in tags:
                 missing = [each for each in metrics if each.key not in run.data.metrics]
@@ -143,7 +147,8 @@ class Tracker:
             chosen = flatten(spec.model_dump(exclude={"algorithm": {"python", "baseline"}}))
             params = [Param(_key(key.removesuffix(".name")), str(value)) for key, value in chosen.items()]
             self._client.log_batch(run.info.run_id, params=params)
-        tags, parent = dict[str, str](), self._parent
+        tags = dict[str, str]()
+        parent = self._parent
         if parent and _PARENT not in run.data.tags:
             tags[_PARENT] = parent
             self._mark_replaced(run.data.tags.get("folder", ""))
@@ -199,7 +204,8 @@ def _metrics(spec: RunSpec, result: Result, test_value: float | None) -> list[Me
         rows += [(name, value, point.seconds, point.step) for name, value in by_step.items()]
         moment = round(point.seconds * 1e3)
         rows += [(f"{name}_by_ms", value, point.seconds, moment) for name, value in curves.items()]
-    end, quality = result.curve[-1].seconds if result.curve else 0.0, result.quality
+    end = result.curve[-1].seconds if result.curve else 0.0
+    quality = result.quality
     steps = result.target_step if quality is None else round(quality.steps) if quality.reached else None
     finals = {f"test_{metric}": test_value, "train_time_s": end or None, **result.checks}
     finals |= {"time_to_target_s": result.seconds_to_target, "steps_to_target": steps}

@@ -47,7 +47,8 @@ def train(
 def _train(
     spec: RunSpec, folder: RunFolder, listing: Listing | None, identity: str, label: str | Heading
 ) -> Result:
-    task, progress = spec.task, Progress(label)
+    task = spec.task
+    progress = Progress(label)
     progress.update("starting")
     result, data = _begin(spec, identity)
     tracker = Tracker(listing)
@@ -109,7 +110,9 @@ def train_whole(spec: RunSpec, folder: RunFolder, identity: str, only_timed: boo
 
 def _begin(spec: RunSpec, identity: str) -> tuple[Result, pytorch_lightning.LightningDataModule]:
     """The code is hashed first, so that an edit during the run counts as a change."""
-    started, code, data = time.time(), own_code(spec), prepared_data(spec.used_task)
+    started = time.time()
+    code = own_code(spec)
+    data = prepared_data(spec.used_task)
     record = {"id": identity, "started": started, "own_code": code, "environment": provenance(spec.used_task)}
     return Result.model_validate({"status": "ok", **record}), data
 
@@ -187,7 +190,8 @@ def _require_final_score(scores: list[Score], last_step: int) -> None:
 def _findings(
     spec: RunSpec, traces: list[Trace], scores: list[Score], only_timed: bool = False
 ) -> dict[str, object]:
-    checks, reason = dict[str, float](), ""
+    checks = dict[str, float]()
+    reason = ""
     if spec.elastic:
         checks, reason = validity.check_lateness(traces)
     elif spec.timing == "emulated":

@@ -9,7 +9,8 @@ from synclab.lab.units import format_bytes
 MAX_LATENESS = 0.02
 MAX_QUEUEING = 0.15
 # Headers and acknowledgements, on large messages and for each small one.
-MAX_OVERHEAD, MAX_BYTES_PER_MESSAGE = 0.12, 2048
+MAX_OVERHEAD = 0.12
+MAX_BYTES_PER_MESSAGE = 2048
 _ADVICE = "Close other programs, emulate fewer devices, or raise task.step_time."
 
 
@@ -42,7 +43,8 @@ def check(traces: list[Trace], cluster: Cluster, *, only_timed: bool = False) ->
         )
 
     sent_in_all = payload_in_all = 0.0
-    by_rank, workers = {trace.rank: trace for trace in traces}, cluster.workers
+    by_rank = {trace.rank: trace for trace in traces}
+    workers = cluster.workers
     for node in range(cluster.nodes):
         ranks = [worker.rank for worker in workers if worker.node == node]
         if not by_rank.keys() >= set(ranks):
@@ -50,8 +52,10 @@ def check(traces: list[Trace], cluster: Cluster, *, only_timed: bool = False) ->
             continue
         own = [by_rank[rank] for rank in ranks]
         steps = [step for trace in own for step in (*trace.steps, trace.closing) if step is not None]
-        sent, payload = max(own[0].port_bytes.values()), sum(step.payload for step in steps)
-        sent_in_all, payload_in_all = sent_in_all + sent, payload_in_all + payload
+        sent = max(own[0].port_bytes.values())
+        payload = sum(step.payload for step in steps)
+        sent_in_all = sent_in_all + sent
+        payload_in_all = payload_in_all + payload
         slack = MAX_BYTES_PER_MESSAGE * (max(trace.messages for trace in traces) + 4 * len(traces))
         # Ranks of one node also talk to each other, which no port sees.
         least = 0.98 * payload if max(cluster.devices) == 1 else 0.0

@@ -14,7 +14,8 @@ from synclab.lab.study import Study
 
 class SlurmJobs:
     def __init__(self, study: Study) -> None:
-        self._study, self._plan = study, study.root / ".plan"
+        self._study = study
+        self._plan = study.root / ".plan"
         self.runs = [name for name, run in study.runs.items() if run.spec.cluster.launcher == "slurm"]
         # The executor puts this name in each job's comment, by which a study knows its own jobs.
         self.rule = "train_on_slurm_" + re.sub(r"[^A-Za-z0-9]", "_", study.name)

@@ -12,7 +12,8 @@ from pathlib import Path
 GZIP_ERRORS = (OSError, EOFError, zlib.error)
 _BIBLE_MAGIC = b"EC02Compressed Data File"
 _BIBLE_BLOCK_COUNT_AT = 88
-_LZW_FIRST_WIDTH, _LZW_LAST_WIDTH = 9, 16
+_LZW_FIRST_WIDTH = 9
+_LZW_LAST_WIDTH = 16
 _LZW_CLEAR = 256
 
 
@@ -48,7 +49,8 @@ def _expand_lzw(block: bytes) -> bytes:
     """The coding of Unix ``compress``, less its header, up to the code that clears the table."""
     table = [bytes([byte]) for byte in range(256)] + [b""]
     pieces: list[bytes] = []
-    bit, width = 0, _LZW_FIRST_WIDTH
+    bit = 0
+    width = _LZW_FIRST_WIDTH
     while bit + width <= 8 * len(block):
         code = int.from_bytes(block[bit // 8 : bit // 8 + 3], "little") >> bit % 8 & (1 << width) - 1
         if code == _LZW_CLEAR:

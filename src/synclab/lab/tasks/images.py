@@ -18,7 +18,10 @@ class _Images(Dataset[Batch]):
     """Bytes in memory, and standardised floats in a batch."""
 
     def __init__(self, pixels: Tensor, labels: Tensor, mean: float, deviation: float) -> None:
-        self._pixels, self._labels, self._mean, self._deviation = pixels, labels, mean, deviation
+        self._pixels = pixels
+        self._labels = labels
+        self._mean = mean
+        self._deviation = deviation
 
     def __len__(self) -> int:
         return len(self._labels)
@@ -66,7 +69,8 @@ class _ImageData(InMemory):
 class FashionMNIST(_ImageData):
     """55,000 training images; the last 5,000 of the training file validate; the 10,000 test images test."""
 
-    mean, deviation = 72.9, 90.0
+    mean = 72.9
+    deviation = 90.0
 
     def load(self) -> dict[str, Batch]:
         folder = fetch_by_name("fashion_mnist")
@@ -87,7 +91,8 @@ class FashionMNIST(_ImageData):
 class Digits(_ImageData):
     """scikit-learn's 8×8 digits, in one fixed shuffle: 1,197 to train, 300 to validate, 300 to test."""
 
-    mean, deviation = 4.9, 6.0
+    mean = 4.9
+    deviation = 6.0
 
     def load(self) -> dict[str, Batch]:
         digits = load_digits()

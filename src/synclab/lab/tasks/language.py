@@ -20,7 +20,8 @@ class LanguageModel(Optimised):
         super().__init__(optimizer, lr, warmup, floor)
         require(clip is None or (is_number(clip) and clip > 0), "clip", clip, "a number above 0, or null")
         self._clip = clip
-        self._summed_loss, self._scored_tokens = 0.0, 0
+        self._summed_loss = 0.0
+        self._scored_tokens = 0
 
     def setup(self, stage: str) -> None:
         ours = self.embedding.num_embeddings
@@ -62,7 +63,8 @@ class LanguageModel(Optimised):
     def _log_scores(self, split: str) -> None:
         """Of all ranks' tokens together: a mean of the batches' perplexities would be too high."""
         own = torch.tensor([self._summed_loss, self._scored_tokens], dtype=torch.float32, device=self.device)
-        self._summed_loss, self._scored_tokens = 0.0, 0
+        self._summed_loss = 0.0
+        self._scored_tokens = 0
         summed_loss, tokens = self.trainer.strategy.reduce(own, reduce_op="sum")
         loss = summed_loss / tokens
         self.log_dict({f"{split}_loss": loss, f"{split}_perplexity": loss.exp()})

@@ -89,5 +89,6 @@ def _with_local_gradient(layer: nn.Conv2d, local_gradient: str) -> Conv2d:
     # On the meta device it draws no random numbers, so whatever is drawn next is as for LeNet5.
     shape: Any = layer.in_channels, layer.out_channels, layer.kernel_size, layer.stride, layer.padding
     ours = Conv2d(*shape, device="meta", local_gradient=local_gradient)  # type: ignore[misc]
-    ours.weight, ours.bias = layer.weight, layer.bias
+    ours.weight = layer.weight
+    ours.bias = layer.bias
     return ours

@@ -27,7 +27,9 @@ class Shards:
     """The samples of a training loader, dealt out. Every rank works out the same deal for itself."""
 
     def __init__(self, loader: Any, partition: Partition, workers: int, seed: int) -> None:
-        self._loader, self._partition, self._seed = loader, partition, seed
+        self._loader = loader
+        self._partition = partition
+        self._seed = seed
         self._samples = samples_of(loader)
         if len(self._samples) < workers:
             raise UsageError(f"task.partition: {len(self._samples)} samples cannot fill {workers} shards.")
@@ -42,7 +44,8 @@ class Shards:
 
     def loader(self, worker: int) -> DataLoader[Any]:
         sampler = _Shuffled(self._samples[self._places[worker]], (self._seed, worker))
-        size, drop_last = self._loader.batch_sampler.batch_size, self._loader.batch_sampler.drop_last
+        size = self._loader.batch_sampler.batch_size
+        drop_last = self._loader.batch_sampler.drop_last
         batches = BatchSampler(sampler, size, drop_last and len(sampler) >= size)
         return with_batch_sampler(self._loader, batches)
 
@@ -145,7 +148,9 @@ def labels_in(batch: Any, key: str | int | None) -> NDArray[Any]:
 
 class _Shuffled:
     def __init__(self, indices: Integers, seed: tuple[int, int]) -> None:
-        self._indices, self._seed, self._epoch = indices, seed, 0
+        self._indices = indices
+        self._seed = seed
+        self._epoch = 0
 
     def set_epoch(self, epoch: int) -> None:
         self._epoch = epoch

@@ -40,11 +40,14 @@ class Optimised(LightningModule):
         usable = warmup is None or (is_number(warmup) and 0 <= warmup < 1)
         require(usable, "warmup", warmup, "a share of the steps, at least 0 and below 1, or null")
         require(is_number(floor) and 0 <= floor <= 1, "floor", floor, "a share of the rate, from 0 to 1")
-        self._optimizer, self._lr, self._warmup = optimizer, lr, warmup
+        self._optimizer = optimizer
+        self._lr = lr
+        self._warmup = warmup
         self._floor = floor
 
     def configure_optimizers(self) -> Any:
-        fused, steps = True, None
+        fused = True
+        steps = None
         # Under mixed precision, Lightning refuses to clip for a fused optimiser. A benchmark has no trainer.
         with suppress(RuntimeError):
             fused = "mixed" not in self.trainer.precision

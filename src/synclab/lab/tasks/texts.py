@@ -15,7 +15,8 @@ from synclab.lab.tasks.sources import fetch_by_name
 from synclab.lab.tasks.textfile import read_text
 
 Batch = tuple[Tensor, ...]
-_UNKNOWN, _END_OF_LINE = "<unk>", "<eos>"
+_UNKNOWN = "<unk>"
+_END_OF_LINE = "<eos>"
 _UNITS = ("word", "character")
 # More would push a word model's logits out of the cache.
 _SCORING_TOKENS = 1024
@@ -53,10 +54,12 @@ class TextData(InMemory):
         for split, limit in self._limits.items():
             usable = limit is None or (is_count(limit) and limit >= window)
             require(usable, f"{split}_tokens", limit, f"a whole number of {window} (one window) or more")
-        self.vocabulary_size, self.batch_size = vocabulary_size, batch_size
+        self.vocabulary_size = vocabulary_size
+        self.batch_size = batch_size
         self.vocabulary: list[str] = []
         """The token of each number. A text with few distinct tokens leaves the last numbers unused."""
-        self._unit, self._window = unit, window
+        self._unit = unit
+        self._window = window
         self._splits: dict[str, TensorDataset] = {}
 
     def load(self) -> dict[str, Sequence[str]]:
@@ -169,7 +172,8 @@ class TextFile(TextData):
         super().__init__(unit, vocabulary_size, window, batch_size, train_tokens, val_tokens, test_tokens)
         require(isinstance(path, str), "path", path, "the name of a text file")
         require(isinstance(encoding, str | None), "encoding", encoding, "a name such as latin-1")
-        self._path, self._sha256 = path, sha256
+        self._path = path
+        self._sha256 = sha256
         self._encoding = encoding
         self.prepare_data()
 

@@ -9,7 +9,8 @@ from synclab._checks import is_number, require, require_count, require_switch
 from synclab.lab.tasks.language import LanguageModel
 
 # GPT-2's weights start with this deviation, at this width.
-_DEVIATION, _AT_WIDTH = 0.02, 768
+_DEVIATION = 0.02
+_AT_WIDTH = 768
 
 
 class _Block(nn.Module):
@@ -18,8 +19,10 @@ class _Block(nn.Module):
         self._heads = heads
         self.attention_norm = nn.LayerNorm(width, bias=bias)
         self.dense_norm = nn.LayerNorm(width, bias=bias)
-        self.qkv, self.mix = nn.Linear(width, 3 * width, bias=False), nn.Linear(width, width, bias=False)
-        self.up, self.down = nn.Linear(width, 4 * width, bias=False), nn.Linear(4 * width, width, bias=False)
+        self.qkv = nn.Linear(width, 3 * width, bias=False)
+        self.mix = nn.Linear(width, width, bias=False)
+        self.up = nn.Linear(width, 4 * width, bias=False)
+        self.down = nn.Linear(4 * width, width, bias=False)
 
     def forward(self, states: Tensor) -> Tensor:
         heads = self.qkv(self.attention_norm(states)).unflatten(-1, (3, self._heads, -1))
@@ -63,7 +66,8 @@ class Transformer(LanguageModel):
         usable = deviation is None or (is_number(deviation) and deviation > 0)
         require(usable, "deviation", deviation, "a number above 0, or null")
 
-        self.embedding, self.positions = nn.Embedding(vocabulary_size, width), nn.Embedding(window, width)
+        self.embedding = nn.Embedding(vocabulary_size, width)
+        self.positions = nn.Embedding(window, width)
         self.blocks = nn.Sequential(*(_Block(width, heads, bias) for _ in range(layers)))
         self.norm = nn.LayerNorm(width, bias=bias)
         self.output = nn.Linear(width, vocabulary_size, bias=False)
@@ -76,7 +80,8 @@ class Transformer(LanguageModel):
                 nn.init.normal_(weight, std=deviation / math.sqrt(residuals))
 
     def forward(self, tokens: Tensor) -> Tensor:
-        length, most = tokens.shape[1], self.positions.num_embeddings
+        length = tokens.shape[1]
+        most = self.positions.num_embeddings
         require(length <= most, "The model's window", most, f"{length} or more, as the data's is")
         states = self.embedding(tokens) + self.positions.weight[:length]
         logits: Tensor = self.output(self.norm(self.blocks(states)))

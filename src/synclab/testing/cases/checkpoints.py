@@ -63,7 +63,8 @@ def _save_in_mid_epoch(rank: Rank) -> None:
 
 @case(ranks=1, after=_save_in_mid_epoch)
 def a_checkpoint_loads_in_plain_lightning(rank: Rank) -> None:
-    saved, module = torch.load("saved/step=5.ckpt", weights_only=True), _module(rank)
+    saved = torch.load("saved/step=5.ckpt", weights_only=True)
+    module = _module(rank)
     module.load_state_dict(saved["state_dict"])
     rank.train(module, strategy=rank.pl.strategies.DDPStrategy(), ckpt_path="saved/step=5.ckpt")
 

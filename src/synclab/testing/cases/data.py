@@ -62,7 +62,8 @@ def loader_workers(rank: Rank) -> None:
 
 @case(refusable=True)
 def a_shard_of_its_own(rank: Rank) -> None:
-    module, own = rank.module(), range(24 * rank.number, 24 * (rank.number + 1))
+    module = rank.module()
+    own = range(24 * rank.number, 24 * (rank.number + 1))
     rank.train(module, DataLoader(own, 4, shuffle=True), use_distributed_sampler=False)  # type: ignore[arg-type]
     expect({row for each in module.seen for row in each.rows} <= set(own), "it trained on another's shard")
 

@@ -14,7 +14,8 @@ from synclab.testing.probe import RATE, Probe, loss_of, network, weights
 class Branching(Probe):
     def __init__(self) -> None:
         super().__init__()
-        self.branch, self.unused = nn.Parameter(torch.zeros(())), nn.Parameter(torch.ones(2))
+        self.branch = nn.Parameter(torch.zeros(()))
+        self.unused = nn.Parameter(torch.ones(2))
 
     def loss(self, rows: Tensor) -> Tensor:
         return super().loss(rows) + ((self.branch - 1).square() if self.global_rank == 1 else 0)
@@ -64,7 +65,8 @@ def batch_norm_and_a_last_batch_of_three(rank: Rank) -> None:
 class Odd(Probe):
     def __init__(self) -> None:
         super().__init__()
-        self.tied, self.scalar = self.net[0].weight, nn.Parameter(torch.zeros(()))
+        self.tied = self.net[0].weight
+        self.scalar = nn.Parameter(torch.zeros(()))
         self.phase = nn.Parameter(torch.zeros(2, dtype=torch.complex64))
         self.wide = nn.Parameter(torch.zeros(3, 5, dtype=torch.float64).T)
         self.empty = nn.Parameter(torch.zeros(0))
@@ -204,7 +206,8 @@ def _warm_up_and_decay(step: int, steps: int) -> float:
 
 class Scheduled(Probe):
     def configure_optimizers(self) -> Any:
-        optimizer, steps = super().configure_optimizers(), int(self.trainer.estimated_stepping_batches)
+        optimizer = super().configure_optimizers()
+        steps = int(self.trainer.estimated_stepping_batches)
         scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: _warm_up_and_decay(step, steps))
         return [optimizer], [{"scheduler": scheduler, "interval": "step"}]
 

@@ -45,11 +45,13 @@ def _layouts() -> list[Layout]:
 
 
 def _expect_nothing_lost(rank: Rank, codec: Codec, route: Route, layout: Layout, tolerance: float) -> None:
-    delivered, owed = torch.zeros(layout.count), torch.zeros(layout.count)
+    delivered = torch.zeros(layout.count)
+    owed = torch.zeros(layout.count)
     for step in range(3):
         flat = _gradient(layout, rank.number, step)
         codec.average(flat, layout, route)
-        delivered, owed = delivered + flat, owed + _mean_gradient(layout, rank.count, step)
+        delivered = delivered + flat
+        owed = owed + _mean_gradient(layout, rank.count, step)
     rank.expect_same(delivered, f"the mean of the shapes {layout.shapes}")
     errors = codec.state_dict()["errors"]
     kept = torch.stack(rank.gather(torch.cat([errors[name].flatten() for name in layout.names]))).mean(0)
@@ -71,7 +73,9 @@ def ranks_get_the_same_bits_and_nothing_is_lost(rank: Rank) -> None:
 
 @case(kind="codec")
 def a_steady_gradient_is_delivered_in_the_end(rank: Rank) -> None:
-    codec, total, mean = rank.subject.make(), torch.zeros(_LAYOUT.count), _mean_gradient(_LAYOUT, 2, 0)
+    codec = rank.subject.make()
+    total = torch.zeros(_LAYOUT.count)
+    mean = _mean_gradient(_LAYOUT, 2, 0)
     with _connected(Native(), rank.number) as route:
         for _ in range(400):
             flat = _gradient(_LAYOUT, rank.number, 0)
@@ -109,8 +113,11 @@ def a_changing_loss_scale_does_not_distort_the_error(rank: Rank) -> None:
 
 @case(kind="codec")
 def state_follows_its_parameter_through_new_buckets_and_checkpoints(rank: Rank) -> None:
-    unbroken, resumed, stored = rank.subject.make(), rank.subject.make(), io.BytesIO()
-    reordered, flats = Layout(_LAYOUT.names[::-1], _LAYOUT.shapes[::-1]), torch.zeros(2, _LAYOUT.count)
+    unbroken = rank.subject.make()
+    resumed = rank.subject.make()
+    stored = io.BytesIO()
+    reordered = Layout(_LAYOUT.names[::-1], _LAYOUT.shapes[::-1])
+    flats = torch.zeros(2, _LAYOUT.count)
     with _connected(Native(), rank.number) as route:
         unbroken.average(_gradient(_LAYOUT, rank.number, 0), _LAYOUT, route)
         torch.save(unbroken.state_dict(), stored)

@@ -50,7 +50,8 @@ def overflow_on_one_rank(rank: Rank) -> None:
 
 @case()
 def an_exponential_average_of_the_weights(rank: Rank) -> None:
-    module, averaging = rank.module(), rank.pl.callbacks.EMAWeightAveraging(decay=0.5)
+    module = rank.module()
+    averaging = rank.pl.callbacks.EMAWeightAveraging(decay=0.5)
     rank.train(module, callbacks=[averaging], val_check_interval=3)
     expect_close(weights(module.net), module.validated[-1], "fit did not end with the average", 1e-6)
 
@@ -110,7 +111,8 @@ def fit_twice(rank: Rank) -> None:
 
 @case()
 def validate_test_and_predict_after_fit(rank: Rank) -> None:
-    module, saver = rank.module(), rank.pl.callbacks.ModelCheckpoint(".", monitor="score")
+    module = rank.module()
+    saver = rank.pl.callbacks.ModelCheckpoint(".", monitor="score")
     trainer = rank.train(module, max_epochs=2, callbacks=[saver])
     last = float(trainer.callback_metrics["score"])
     (again,) = trainer.validate(module, rows(4), verbose=False)
@@ -125,7 +127,8 @@ def validate_test_and_predict_after_fit(rank: Rank) -> None:
 @case()
 def the_learning_rate_finder(rank: Rank) -> None:
     module = rank.module()
-    before, trainer = weights(module), rank.trainer()
+    before = weights(module)
+    trainer = rank.trainer()
     tuner = import_module(f"{rank.pl.__name__}.tuner").Tuner(trainer)
     with redirect_stderr(io.StringIO()):
         found = tuner.lr_find(module, rows(), num_training=7, max_lr=0.1, update_attr=False)
@@ -144,7 +147,8 @@ def the_learning_rate_finder_as_a_callback(rank: Rank) -> None:
 
 @case()
 def pickled_as_spawn_does(rank: Rank) -> None:
-    module, trainer = rank.module(), pickle.loads(pickle.dumps(rank.trainer()))
+    module = rank.module()
+    trainer = pickle.loads(pickle.dumps(rank.trainer()))
     trainer.fit(module, rows(), rows(4))
     rank.expect_trained(module)
 

@@ -68,7 +68,9 @@ class Training(ExitStack):
         if shards_over_all_nodes(trainer):
             raise ValueError(INSTEAD_OF_ZERO)
         self._own_folder = own_folder
-        self._trainer, self._algorithm, self._checkpoint = trainer, algorithm, checkpoint
+        self._trainer = trainer
+        self._algorithm = algorithm
+        self._checkpoint = checkpoint
         self._own = {name: getattr(trainer, name) for name in WRAPPED}
         self._index = self._own_tokens = 0
         self._loss = self._norm = torch.zeros((), device=trainer.args.device)
@@ -84,7 +86,8 @@ class Training(ExitStack):
         self._tried = TriedLoss(trainer)
 
     def __enter__(self) -> "Training":
-        trainer, callback = self._trainer, transformers.TrainerCallback()
+        trainer = self._trainer
+        callback = transformers.TrainerCallback()
         wrappers = {name: partial(getattr(self, name), own) for name, own in self._own.items()}
         self.enter_context(shadowed(trainer, **wrappers, model_wrapped=trainer.model))
         self.enter_context(
@@ -104,7 +107,9 @@ class Training(ExitStack):
     # Setting out
 
     def get_train_dataloader(self, own: Any) -> Any:
-        trainer, args, accelerator = self._trainer, self._trainer.args, self._trainer.accelerator
+        trainer = self._trainer
+        args = self._trainer.args
+        accelerator = self._trainer.accelerator
         module = accelerator.prepare_model(trainer.model, evaluation_mode=True)
         ddp_arguments = {} if accelerator.ddp_handler is None else accelerator.ddp_handler.to_kwargs()
         loss_of = partial(self._loss_aside, module)
@@ -141,7 +146,8 @@ class Training(ExitStack):
         return self._model if training else own(model, training, **keywords)
 
     def _start(self) -> None:
-        trainer, optimizers = self._trainer, [unwrapped(self._trainer.optimizer, "optimizer")]
+        trainer = self._trainer
+        optimizers = [unwrapped(self._trainer.optimizer, "optimizer")]
         if self._checkpoint is not None:
             path = Path(self._own_folder or self._checkpoint, FILE_NAME)
             self._sync.checkpoints.load(read_from_leader(self._group, path, self._model), path, optimizers)
@@ -155,7 +161,8 @@ class Training(ExitStack):
         while self._ahead is None or self._ahead[0] <= self._epoch:
             with ExitStack() as stack, suppress(_Moved):
                 if self._ahead is not None:
-                    (_, self._index), self._ahead = self._ahead, None
+                    (_, self._index) = self._ahead
+                    self._ahead = None
                     given |= {"epochs_trained": self._epoch, "steps_trained_in_current_epoch": self._index}
                     given["resume_from_checkpoint"] = "its peers"
                     stack.enter_context(shadowed(self._trainer.args, ignore_data_skip=False))
@@ -252,7 +259,8 @@ class Training(ExitStack):
 
         if not self._is_in_step:
             return own(model, inputs, *more, **keywords)
-        is_supervised, self._is_supervised = self._is_supervised, False
+        is_supervised = self._is_supervised
+        self._is_supervised = False
         return self._sync.supervise(step) if is_supervised else step(None)
 
     def _loss_aside(self, module: Any, batch: Any) -> Any:
@@ -298,7 +306,8 @@ class Training(ExitStack):
         clips = self._trainer.args.max_grad_norm > 0
         norm = self._own["_clip_grad_norm"](self._model) if clips else None
         self._norm = self._own["_get_grad_norm"](self._model, grad_norm=norm)
-        trainer, handler = self._trainer, self._trainer.callback_handler
+        trainer = self._trainer
+        handler = self._trainer.callback_handler
         trainer.control = type(handler).on_pre_optimizer_step(
             handler, trainer.args, trainer.state, trainer.control
         )
@@ -357,7 +366,8 @@ class Training(ExitStack):
         trainer = self._trainer
         steps = trainer.state.global_step - trainer._globalstep_last_logged
         if trainer.control.should_log and steps > 0 and not self._sync.is_under_ddp:
-            total, rate = loss.item(), keywords.get("learning_rate")
+            total = loss.item()
+            rate = keywords.get("learning_rate")
             loss.zero_()
             trainer._total_loss_scalar += total
             trainer._globalstep_last_logged = trainer.state.global_step
