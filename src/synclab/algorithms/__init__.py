@@ -1,4 +1,4 @@
-"""The algorithms: when replicas meet. Each works with ``attach``, Lightning and Hugging Face's Trainer."""
+"""The algorithms, which decide when replicas synchronise. Each works with every integration."""
 
 from synclab.algorithms.auto import Auto
 from synclab.algorithms.backup_workers import BackupWorkers
@@ -12,9 +12,24 @@ from synclab.core.algorithm import Algorithm, Handover
 from synclab.core.spec import Spec, Stats
 from synclab.groups.base import ViewChange
 
-__all__ = ["Algorithm", "Auto", "BackupWorkers", "BatchOrchestration", "MeanFusion", "Spec", "Stats"]
-__all__ += ["BML", "DiLoCo", "GradientSync", "LocalSGD", "ModelAveraging", "PartialAveraging", "SparseLoCo"]
-__all__ += ["Handover", "ViewChange"]
+__all__ = [
+    "BML",
+    "Algorithm",
+    "Auto",
+    "BackupWorkers",
+    "BatchOrchestration",
+    "DiLoCo",
+    "GradientSync",
+    "Handover",
+    "LocalSGD",
+    "MeanFusion",
+    "ModelAveraging",
+    "PartialAveraging",
+    "SparseLoCo",
+    "Spec",
+    "Stats",
+    "ViewChange",
+]
 
 BY_NAME: dict[str, type[Algorithm]] = {
     "gradient_sync": GradientSync,
@@ -29,4 +44,4 @@ BY_NAME: dict[str, type[Algorithm]] = {
     "backup_workers": BackupWorkers,
     "synclab": Auto,
 }
-"""The names that Lightning's Trainer and ``synclab wrap`` take. A class follows the one it derives from."""
+"""The names that Lightning's Trainer and ``synclab wrap`` take. A subclass is listed after its base."""

@@ -43,22 +43,25 @@ _STEPS_TO_TIME_A_NEWCOMER = 6
 
 
 class Auto(Delegating):
-    """Measures devices and links in the first steps, and goes on with what suits them.
+    """Measures devices and links in the first steps, and then trains with the algorithm that suits them.
 
-    It prints what it chose and why. The choice is kept in checkpoints, and made anew on another number
-    of ranks. By default the updates are DDP's: batches become unequal only once a trial has shown that the
-    loss allows it, and equal again as soon as it no longer does.
+    It prints what it chose and why. The choice is kept in checkpoints, and made anew on another number of
+    ranks. By default the updates are DDP's: batches become unequal only once a trial has shown that the loss
+    allows it, and equal again as soon as it no longer does.
 
     Args:
-        lossy: Allow updates that are not DDP's: partial averaging, or compressed gradients where
-            replicas cannot safely train alone, and unequal batches where they change the gradient. It
-            keeps DDP's updates for as long as the link lets them be about as fast.
-        max_batch_size: The most samples that fit a device at once: one number, or one for each rank. A
-            larger share runs as micro-batches. On a GPU it is estimated by default.
-        reduction: ``"mean"`` or ``"sum"`` says how the loss adds up the samples' terms. No trial is made.
-        elastic: Go on when a node is lost, and take in nodes that come.
-        coordinator: The ``"host:port"`` of ``synclab coordinator``. With one, rank 0 may be lost too.
-        own_data: Each node's loader holds data that only that node has. A node counts by its share of it.
+        lossy: Allow updates that are not DDP's: partial averaging, compressed gradients where replicas cannot
+            safely train alone, and unequal batches even where they change the gradient. DDP's updates are
+            kept while they are predicted to be within 5% as fast.
+        max_batch_size: The most samples that fit a device at once: one number, or one for each rank. A larger
+            share runs as micro-batches. With ``None``, a GPU's limit is estimated after the first batch.
+        reduction: ``"mean"`` or ``"sum"``: how the loss adds up the samples' own terms. With ``None``, a
+            trial on one batch finds that out.
+        elastic: Go on when a node is lost, and let nodes join during training.
+        coordinator: With ``elastic=True``, the ``"host:port"`` of ``synclab coordinator``. With one, the job
+            also outlives rank 0.
+        own_data: Each node's loader holds data that only that node has. A node is weighted by its share of
+            all the data.
     """
 
     state_name = "auto"

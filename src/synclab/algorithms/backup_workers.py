@@ -1,4 +1,4 @@
-"""Synchronous SGD with backup workers (Chen et al., 2016)."""
+"""Synchronous SGD with backup workers, the baseline of the paper on batch orchestration."""
 
 import torch
 from torch import Tensor
@@ -18,15 +18,19 @@ from synclab.server.node import Service
 class BackupWorkers(Algorithm):
     """Takes each step on the first gradients to arrive, and drops the late ones.
 
-    Every worker applies every step's mean with its own optimiser, so the replicas stay equal. A late one
-    catches up by applying the means that it missed, without computing. If a worker dies or freezes, the
-    others go on. If rank 0 does, all stop.
+    The gradients go to the interaction node, a server in threads of rank 0's process. Every worker applies
+    every step's mean with its own optimiser, so the replicas stay equal. A late worker catches up by applying
+    the means that it missed, without computing. If a worker dies or freezes, the others go on. If rank 0
+    does, all stop.
+
+    From Chen et al., "Revisiting Distributed Synchronous SGD" (https://arxiv.org/abs/1604.00981).
 
     Args:
-        backups: How many gradients a step does not wait for.
+        backups: How many gradients a step does not wait for. Of M workers, it uses the first M − ``backups``.
         patience: Seconds of silence after which a worker, or the interaction node, counts as frozen.
-        dedicated_node: Rank 0 only serves, so that the interaction node has that rank's link to itself.
-        own_data: It is refused, since a worker would count by its speed.
+        dedicated_node: Rank 0 only serves and does not train, so that the interaction node has its link to
+            itself.
+        own_data: Must be ``False``: a worker here counts by its speed, not by its share of the data.
     """
 
     state_name = "backup"

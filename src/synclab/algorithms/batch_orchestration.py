@@ -1,4 +1,4 @@
-"""Adaptive batch orchestration (BigComp 2018): gradient sync, with batch sizes by speed."""
+"""Batch orchestration: gradient sync in which each device's batch size follows its speed."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
@@ -17,22 +17,33 @@ from synclab.routes import Route
 
 
 class BatchOrchestration(GradientSync):
-    """Cuts each global batch by speed, so that unequal devices finish together.
+    """Splits each global batch by speed, so that unequal devices finish together.
 
-    The global batch stays ``batch_size × world size``, and the gradient is Σ(bᵢ/G)·gᵢ: that of one process
-    on the whole batch, provided that the loss is a mean or a sum over samples. It tries that on the first
-    batch, and warns if the cut matters. A loader that cannot be re-cut is refused.
+    The global batch G stays ``batch_size × world size``, and the gradient is Σ(bᵢ/G)·gᵢ for batch sizes bᵢ.
+    That is the gradient of one process on the whole batch, provided that the loss is a mean or a sum over
+    samples. A trial on the first batch checks this, and warns if not. A loader whose batches cannot be split
+    anew is refused.
+
+    From "An Adaptive Batch-Orchestration Algorithm for the Heterogeneous GPU Cluster Environment in
+    Distributed Deep Learning System", BigComp 2018.
 
     Args:
-        route: How the bytes travel: a name, or an object from ``synclab.routes``.
-        codec: What is sent: ``None`` for the exact gradient, a name, or an object from ``synclab.codecs``.
-        max_batch_size: The most samples that fit a device at once: one number, or one for each rank.
-            Shares keep within them if they add up to the global batch, and else run as micro-batches.
-        batch_weight: Counts what the loss is a mean over, such as tokens, in a batch as it was loaded.
-        reduction: ``"mean"`` or ``"sum"`` says how the loss adds up the samples' terms. No trial is made.
-        elastic: Go on when a node is lost, and take in nodes that come.
-        coordinator: The ``"host:port"`` of ``synclab coordinator``. With one, rank 0 may be lost too.
-        own_data: Each node's loader holds data that only that node has. A node counts by its share of it.
+        route: How the bytes travel: ``"native"``, ``"ring"``, ``"sharded_ps"``, ``"ps"``, or an object from
+            ``synclab.routes``.
+        codec: What is sent: ``None`` for exact values, ``"fp16"``, ``"bf16"``, ``"int8"``, ``"int4"``,
+            ``"topk"``, ``"powersgd"``, or an object from ``synclab.codecs``.
+        max_batch_size: The most samples that fit a device at once: one number, or one for each rank. Shares
+            keep within these limits if they add up to the global batch, and otherwise run as micro-batches.
+        batch_weight: For a loss that is a mean over something other than samples: a function that counts it
+            in a batch, such as ``lambda batch: batch["mask"].sum()`` for tokens. It sees the batch before it
+            moves to the device.
+        reduction: ``"mean"`` or ``"sum"``: how the loss adds up the samples' own terms. With ``None``, a
+            trial on one batch finds that out.
+        elastic: Go on when a node is lost, and let nodes join during training.
+        coordinator: With ``elastic=True``, the ``"host:port"`` of ``synclab coordinator``. With one, the job
+            also outlives rank 0.
+        own_data: Each node's loader holds data that only that node has. A node is weighted by its share of
+            all the data.
     """
 
     def __init__(

@@ -1,4 +1,4 @@
-"""Gradient sync: replicas meet at every step."""
+"""Gradient sync, which all-reduces the gradients at every step as DDP does, and its BML variant."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -28,14 +28,19 @@ _SPARSE = (
 class GradientSync(Algorithm):
     """Averages gradients at every step, bucket by bucket, while the backward pass goes on.
 
-    Without a codec the updates are stock DDP's. If an exchange fails, ``backward`` raises its error.
+    Without a codec the updates are stock DDP's. Sparse gradients need the native route and no codec. If an
+    exchange fails, ``backward`` raises its error.
 
     Args:
-        route: How the bytes travel: a name, or an object from ``synclab.routes``.
-        codec: What is sent: ``None`` for the exact gradient, a name, or an object from ``synclab.codecs``.
-        elastic: Go on when a node is lost, and take in nodes that come.
-        coordinator: The ``"host:port"`` of ``synclab coordinator``. With one, rank 0 may be lost too.
-        own_data: Each node's loader holds data that only that node has. A node counts by its share of it.
+        route: How the bytes travel: ``"native"``, ``"ring"``, ``"sharded_ps"``, ``"ps"``, or an object from
+            ``synclab.routes``.
+        codec: What is sent: ``None`` for exact values, ``"fp16"``, ``"bf16"``, ``"int8"``, ``"int4"``,
+            ``"topk"``, ``"powersgd"``, or an object from ``synclab.codecs``.
+        elastic: Go on when a node is lost, and let nodes join during training.
+        coordinator: With ``elastic=True``, the ``"host:port"`` of ``synclab coordinator``. With one, the job
+            also outlives rank 0.
+        own_data: Each node's loader holds data that only that node has. A node is weighted by its share of
+            all the data.
     """
 
     state_name = "gradient"
@@ -124,15 +129,23 @@ class GradientSync(Algorithm):
 
 
 class BML(GradientSync):
-    """Gradient sync by BML (NeurIPS 2018), on a BCube network of nᵏ nodes with k ports each.
+    """Gradient sync over the BML route, on a BCube network of nᵏ nodes with k ports each.
+
+    From "BML: A High-performance, Low-cost Gradient Synchronization Algorithm for DML Training", NeurIPS
+    2018:
+    https://papers.nips.cc/paper/7678-bml-a-high-performance-low-cost-gradient-synchronization-algorithm-for-dml-training
 
     Args:
-        interfaces: Entry l is this host's port on level l. A node's address is its node rank in base n,
-            and digit 0 is the least significant.
-        codec: What is sent: ``None`` for the exact gradient, a name, or an object from ``synclab.codecs``.
-        elastic: Go on when a node is lost, and take in nodes that come.
-        coordinator: The ``"host:port"`` of ``synclab coordinator``. With one, rank 0 may be lost too.
-        own_data: Each node's loader holds data that only that node has. A node counts by its share of it.
+        interfaces: This host's network interface for each level of the BCube. A node's address is its node
+            rank in base n, with digit 0 the least significant. Nodes that differ only in digit l share a
+            switch, reached through ``interfaces[l]``.
+        codec: What is sent: ``None`` for exact values, ``"fp16"``, ``"bf16"``, ``"int8"``, ``"int4"``,
+            ``"topk"``, ``"powersgd"``, or an object from ``synclab.codecs``.
+        elastic: Go on when a node is lost, and let nodes join during training.
+        coordinator: With ``elastic=True``, the ``"host:port"`` of ``synclab coordinator``. With one, the job
+            also outlives rank 0.
+        own_data: Each node's loader holds data that only that node has. A node is weighted by its share of
+            all the data.
     """
 
     def __init__(

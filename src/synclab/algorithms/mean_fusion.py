@@ -1,4 +1,4 @@
-"""Asynchronous sampling and mean fusion (IEEE Access, 2020)."""
+"""Mean fusion: asynchronous training around a parameter server, which its paper calls the interaction node."""
 
 import random
 from collections.abc import Iterator
@@ -26,23 +26,31 @@ from synclab.server.node import Service
 class MeanFusion(Algorithm):
     """Trains with no barrier: sampled workers exchange their models with an interaction node.
 
-    Workers claim batches from one counter, so fast ones take more. Validation and the end of
-    training see one fused model. If a worker dies or freezes, the others go on. If rank 0 does, all stop.
+    The interaction node is a server in threads of rank 0's process. Workers claim batches from one counter,
+    so fast ones take more. Validation and the end of training see one fused model. If a worker dies or
+    freezes, the others go on. If rank 0 does, all stop.
+
+    From "The Asynchronous Training Algorithm Based on Sampling and Mean Fusion for Distributed RNN", IEEE
+    Access, 2020. ``fusion="delta"`` is the delayed Nesterov update of https://arxiv.org/abs/2401.09135.
 
     Args:
-        sample_rate: The probability that a worker starts an exchange after a step.
+        sample_rate: The probability that a worker starts an exchange after a step. A worker has at most one
+            under way, so a slow link lowers the rate by itself.
         sampling: ``"random"`` draws after each step. ``"in_turn"`` keeps that rate with even gaps, which the
             workers start one after another, so that no copy at the interaction node grows old by chance.
-        fusion: ``"mean"`` answers with the mean of everyone's latest model, as the paper does. ``"delta"``
-            applies each worker's progress to one model, with delayed momentum.
-        max_staleness: The most steps of the cluster by which the fused model that a worker trains from may
-            be out of date. At the bound, the worker waits for a newer one.
-        outer_lr: For ``"delta"``, the rate at which deltas are applied.
-        outer_momentum: For ``"delta"``, the delayed Nesterov momentum.
-        codec: What is sent: ``None`` for exact values, a name, or an object from ``synclab.codecs``.
+        fusion: ``"mean"``, the paper's rule, makes the fused model θ the mean of every worker's latest model.
+            With ``"delta"``, each arriving delta Δ of the M workers moves θ by ηΔ/M, and every M-th also does
+            m ← βm + ΣΔ/M, θ ← θ − ηβm.
+        max_staleness: The most steps of the cluster by which the fused model that a worker trains from may be
+            out of date. At the bound, the worker waits for a newer one. ``None`` sets no bound.
+        outer_lr: With ``"delta"``, the learning rate η.
+        outer_momentum: With ``"delta"``, the delayed Nesterov momentum β. Keep it under 0.3.
+        codec: What is sent: ``None`` for exact values, ``"fp16"``, ``"bf16"``, ``"int8"``, ``"int4"``,
+            ``"topk"``, ``"powersgd"``, or an object from ``synclab.codecs``. It applies in both directions.
         patience: Seconds of silence after which a worker, or the interaction node, counts as frozen.
-        dedicated_node: Rank 0 only serves, so that the interaction node has that rank's link to itself.
-        own_data: It is refused, since a worker would count by its speed.
+        dedicated_node: Rank 0 only serves and does not train, so that the interaction node has its link to
+            itself.
+        own_data: Must be ``False``: a worker here counts by its speed, not by its share of the data.
     """
 
     state_name = "fusion"

@@ -1,4 +1,4 @@
-"""Model averaging: replicas train alone, and meet every H steps or once."""
+"""Model averaging and its named variants: replicas train alone, and synchronise every H steps or once."""
 
 import math
 from collections.abc import Sequence
@@ -33,29 +33,40 @@ from synclab.routes import Route
 class ModelAveraging(Algorithm):
     """Lets each worker train alone, and averages the models in rounds.
 
-    Without overlap, nothing is sent between rounds. A validation in mid-round sees a temporary mean,
-    which costs one round and does not alter training. It ends with one model, and raises if the ranks do not
-    agree.
+    With θ the agreed model and Δ the mean of the workers' pseudo-gradients θ − θᵢ, a round ends with
+
+        m ← βm + Δ,    θ ← θ − η(Δ + βm).
+
+    Without overlap, nothing is sent between rounds. A validation in mid-round sees a temporary mean, which
+    costs one round and does not alter training. Training ends with one model, and raises if the ranks do not
+    agree on it.
+
+    ``every="end"`` is the method of "Training deep neural network on multiple GPUs with a model averaging
+    method", Peer-to-Peer Networking and Applications, 2018.
 
     Args:
-        every: A number of optimiser steps, ``"epoch"``, or ``"end"`` for one average after training.
-        outer_lr: The outer optimiser's rate on the mean pseudo-gradient. 1 without momentum averages.
-        outer_momentum: The outer optimiser's Nesterov momentum (BMUF, DiLoCo).
-        warmup_steps: How many steps synchronise gradients, through the same route and codec, before the
-            first round begins.
-        overlap: Cut the model into fragments that take turns, and travel while training goes on. Each is
-            still averaged once in ``every`` steps.
-        balance: For unequal devices: ``"batch"`` sizes batches by speed, and ``"steps"`` lets fast workers
-            take more steps in a round. Either way, every sample counts alike.
+        every: The length of a round: a number of optimiser steps, ``"epoch"``, or ``"end"`` for one average
+            after training.
+        outer_lr: The outer optimiser's learning rate η. 1 without momentum gives the plain mean.
+        outer_momentum: The outer optimiser's Nesterov momentum β. 0 turns it off.
+        warmup_steps: The number of steps that synchronise gradients, through the same route and codec, before
+            the first round (post-local SGD).
+        overlap: Cut the model into up to 16 fragments that take turns, and travel while training goes on.
+            Each is still averaged once in ``every`` steps, which must be a number.
+        balance: For unequal devices. ``"batch"`` sizes batches by speed, and ``"steps"`` lets fast workers
+            take more steps in a round. Either way, every sample counts alike. ``None`` gives all equal work.
         max_batch_size: With ``balance="batch"``, the most samples that fit a device at once: one number, or
             one for each rank. A larger share runs as micro-batches.
-        offload: Keep the agreed model, the momentum and the codec's error in host memory, which leaves the
-            GPU's memory to the activations.
-        route: How the bytes travel: a name, or an object from ``synclab.routes``.
-        codec: What is sent: ``None`` for exact values, a name, or an object from ``synclab.codecs``.
-        elastic: Go on when a node is lost, and take in nodes that come.
-        coordinator: The ``"host:port"`` of ``synclab coordinator``. With one, rank 0 may be lost too.
-        own_data: Each node's loader holds data that only that node has. A node counts by its share of it.
+        offload: Keep the agreed model, the outer momentum and the codec's error in host memory.
+        route: How the bytes travel: ``"native"``, ``"ring"``, ``"sharded_ps"``, ``"ps"``, or an object from
+            ``synclab.routes``.
+        codec: What is sent: ``None`` for exact values, ``"fp16"``, ``"bf16"``, ``"int8"``, ``"int4"``,
+            ``"topk"``, ``"powersgd"``, or an object from ``synclab.codecs``.
+        elastic: Go on when a node is lost, and let nodes join during training.
+        coordinator: With ``elastic=True``, the ``"host:port"`` of ``synclab coordinator``. With one, the job
+            also outlives rank 0.
+        own_data: Each node's loader holds data that only that node has. A node is weighted by its share of
+            all the data.
     """
 
     state_name = "round"
@@ -357,13 +368,65 @@ class ModelAveraging(Algorithm):
 
 
 class LocalSGD(ModelAveraging):
-    """Local SGD: the plain mean of the models every few steps. It takes model averaging's arguments."""
+    """Local SGD: the plain mean of the models every few steps (https://arxiv.org/abs/1805.09767).
+
+    It is model averaging under its best-known name, with the same defaults.
+
+    Args:
+        every: The length of a round: a number of optimiser steps, ``"epoch"``, or ``"end"`` for one average
+            after training.
+        outer_lr: The outer optimiser's learning rate η. 1 without momentum gives the plain mean.
+        outer_momentum: The outer optimiser's Nesterov momentum β. 0 turns it off.
+        warmup_steps: The number of steps that synchronise gradients, through the same route and codec, before
+            the first round (post-local SGD).
+        overlap: Cut the model into up to 16 fragments that take turns, and travel while training goes on.
+            Each is still averaged once in ``every`` steps, which must be a number.
+        balance: For unequal devices. ``"batch"`` sizes batches by speed, and ``"steps"`` lets fast workers
+            take more steps in a round. Either way, every sample counts alike. ``None`` gives all equal work.
+        max_batch_size: With ``balance="batch"``, the most samples that fit a device at once: one number, or
+            one for each rank. A larger share runs as micro-batches.
+        offload: Keep the agreed model, the outer momentum and the codec's error in host memory.
+        route: How the bytes travel: ``"native"``, ``"ring"``, ``"sharded_ps"``, ``"ps"``, or an object from
+            ``synclab.routes``.
+        codec: What is sent: ``None`` for exact values, ``"fp16"``, ``"bf16"``, ``"int8"``, ``"int4"``,
+            ``"topk"``, ``"powersgd"``, or an object from ``synclab.codecs``.
+        elastic: Go on when a node is lost, and let nodes join during training.
+        coordinator: With ``elastic=True``, the ``"host:port"`` of ``synclab coordinator``. With one, the job
+            also outlives rank 0.
+        own_data: Each node's loader holds data that only that node has. A node is weighted by its share of
+            all the data.
+    """
 
 
 class DiLoCo(ModelAveraging):
-    """DiLoCo as published: long rounds, and an outer optimiser with Nesterov momentum.
+    """DiLoCo: long rounds, and an outer optimiser with Nesterov momentum (https://arxiv.org/abs/2311.08105).
 
-    It takes model averaging's arguments. The inner optimiser is your own; the paper's is AdamW.
+    It is model averaging with the paper's defaults. Short rounds want less momentum. The inner optimiser is
+    your own; the paper's is AdamW.
+
+    Args:
+        every: The length of a round: a number of optimiser steps, ``"epoch"``, or ``"end"`` for one average
+            after training.
+        outer_lr: The outer optimiser's learning rate η. 1 without momentum gives the plain mean.
+        outer_momentum: The outer optimiser's Nesterov momentum β. 0 turns it off.
+        warmup_steps: The number of steps that synchronise gradients, through the same route and codec, before
+            the first round (post-local SGD).
+        overlap: Cut the model into up to 16 fragments that take turns, and travel while training goes on.
+            Each is still averaged once in ``every`` steps, which must be a number.
+        balance: For unequal devices. ``"batch"`` sizes batches by speed, and ``"steps"`` lets fast workers
+            take more steps in a round. Either way, every sample counts alike. ``None`` gives all equal work.
+        max_batch_size: With ``balance="batch"``, the most samples that fit a device at once: one number, or
+            one for each rank. A larger share runs as micro-batches.
+        offload: Keep the agreed model, the outer momentum and the codec's error in host memory.
+        route: How the bytes travel: ``"native"``, ``"ring"``, ``"sharded_ps"``, ``"ps"``, or an object from
+            ``synclab.routes``.
+        codec: What is sent: ``None`` for exact values, ``"fp16"``, ``"bf16"``, ``"int8"``, ``"int4"``,
+            ``"topk"``, ``"powersgd"``, or an object from ``synclab.codecs``.
+        elastic: Go on when a node is lost, and let nodes join during training.
+        coordinator: With ``elastic=True``, the ``"host:port"`` of ``synclab coordinator``. With one, the job
+            also outlives rank 0.
+        own_data: Each node's loader holds data that only that node has. A node is weighted by its share of
+            all the data.
     """
 
     def __init__(self, *, every: int = 500, outer_lr: float = 0.7, outer_momentum: float = 0.9, **more: Any):

@@ -77,19 +77,26 @@ class PartialAveraging(Algorithm):
     and IsoLoCo's flattened spectrum (https://arxiv.org/abs/2607.03011).
 
     Args:
-        every: The steps in which each value is averaged once. ``None`` follows the link, step by step.
-        bits: 2, 4 or 8 for each value. ``None`` is 4 with a given ``every``, and else weighs the rounding
-            error that it sees against the replicas' drift.
-        accelerate: Lead and boost. ``False`` only averages, and goes on from the mean after a validation or
-            a checkpoint. It then keeps one copy of the model, θ.
-        offload: Keep all but the lead in host memory, so that a GPU holds about as much as under DDP.
-        balance: ``"batch"`` sizes batches by speed, and weights the replicas by their samples.
+        every: The number of steps in which each weight is averaged once: 1 or more, and not only whole
+            numbers. With a number, the result does not depend on timing, and ranks wait if the link is too
+            slow. ``None`` follows the link, step by step.
+        bits: 2, 4 or 8 for each weight, plus a quarter of a bit for its block's scale. ``None`` is 4 with a
+            given ``every``, and otherwise weighs the observed rounding error against the replicas' drift.
+        accelerate: Use the lead and the boost. ``False`` only averages, and goes on from the mean after a
+            validation or a checkpoint. That learns more slowly, and keeps only one copy of the model, θ.
+        offload: Keep all state but the lead in host memory, so that a GPU holds about as much as under DDP.
+            It may differ between ranks, and changes no result.
+        balance: ``"batch"`` sizes batches by speed, and weights the replicas by their samples. ``None`` keeps
+            batches equal.
         max_batch_size: With ``balance="batch"``, the most samples that fit a device at once: one number, or
             one for each rank. A larger share runs as micro-batches.
-        route: How the bytes travel: a name, or an object from ``synclab.routes``.
-        elastic: Go on when a node is lost, and take in nodes that come.
-        coordinator: The ``"host:port"`` of ``synclab coordinator``. With one, rank 0 may be lost too.
-        own_data: Each node's loader holds data that only that node has. A node counts by its share of it.
+        route: How the bytes travel: ``"native"``, ``"ring"``, ``"sharded_ps"``, ``"ps"``, or an object from
+            ``synclab.routes``.
+        elastic: Go on when a node is lost, and let nodes join during training.
+        coordinator: With ``elastic=True``, the ``"host:port"`` of ``synclab coordinator``. With one, the job
+            also outlives rank 0.
+        own_data: Each node's loader holds data that only that node has. A node is weighted by its share of
+            all the data.
     """
 
     state_name = "partial"

@@ -10,22 +10,41 @@ from synclab.codecs import QuantisedTopK
 
 
 class SparseLoCo(ModelAveraging):
-    """SparseLoCo as published: rounds that send the largest values in 2 bits, without outer momentum.
+    """SparseLoCo: rounds that send only the largest values, in 2 bits (https://arxiv.org/abs/2508.15706).
 
-    In each round, worker i adds its pseudo-gradient to its error, and sends a part of that
-    (https://arxiv.org/abs/2508.15706):
+    In each round, worker i adds its pseudo-gradient to its error eᵢ, and sends a part of that:
 
         eᵢ ← error_decay · eᵢ + (θ − θᵢ);  qᵢ = quantised(top-k(eᵢ));  eᵢ ← eᵢ − qᵢ;  θ ← θ − η · mean(qᵢ)
 
-    The mean is over all workers, also those that did not send an index. It takes model averaging's
-    arguments, except ``codec``.
+    It is model averaging with the codec ``QuantisedTopK``. The mean is over all workers, also those that did
+    not send an index, so sparse rounds want an ``outer_lr`` above 1.
 
     Args:
+        every: The length of a round: a number of optimiser steps, ``"epoch"``, or ``"end"`` for one average
+            after training.
         density: The share of each chunk of 4,096 values that is sent.
         error_decay: The share of the error that is kept from one round to the next.
         dense_means: In mid-round, give a validation and the end of training the whole mean of the replicas,
             in int8. ``False`` sends as little as a round does, and so misses most of the steps since the last
-            one. At the end of a rate that decays to zero, those hardly matter.
+            one. At the end of a learning rate that decays to zero, those hardly matter.
+        outer_lr: The outer optimiser's learning rate η.
+        outer_momentum: The outer optimiser's Nesterov momentum. The paper uses none.
+        warmup_steps: The number of steps that synchronise gradients, through the same route and codec, before
+            the first round (post-local SGD).
+        overlap: Cut the model into up to 16 fragments that take turns, and travel while training goes on.
+            Each is still averaged once in ``every`` steps, which must be a number.
+        balance: For unequal devices. ``"batch"`` sizes batches by speed, and ``"steps"`` lets fast workers
+            take more steps in a round. Either way, every sample counts alike. ``None`` gives all equal work.
+        max_batch_size: With ``balance="batch"``, the most samples that fit a device at once: one number, or
+            one for each rank. A larger share runs as micro-batches.
+        offload: Keep the agreed model, the outer momentum and the codec's error in host memory.
+        route: How the bytes travel: ``"native"``, ``"ring"``, ``"sharded_ps"``, ``"ps"``, or an object from
+            ``synclab.routes``.
+        elastic: Go on when a node is lost, and let nodes join during training.
+        coordinator: With ``elastic=True``, the ``"host:port"`` of ``synclab coordinator``. With one, the job
+            also outlives rank 0.
+        own_data: Each node's loader holds data that only that node has. A node is weighted by its share of
+            all the data.
     """
 
     def __init__(

@@ -1,4 +1,4 @@
-"""Two bytes a value, by casting."""
+"""The fp16 and bf16 codecs, which cast each value to two bytes."""
 
 from typing import ClassVar
 
@@ -11,6 +11,8 @@ from synclab.routes.base import Cost, Route
 
 
 class Cast(Codec):
+    """Base of the codecs that cast to a 16-bit ``dtype``, in which the route then sums."""
+
     dtype: ClassVar[torch.dtype]
     seconds_per_value = 5e-9
     extra_models = 1.5
@@ -34,13 +36,13 @@ class Cast(Codec):
 
 
 class FP16(Cast, name="fp16"):
-    """Half the bytes, as IEEE half precision."""
+    """Sends 2 bytes a value, in IEEE half precision, capped so that the sum cannot overflow."""
 
     dtype = torch.float16
 
 
 class BF16(Cast, name="bf16"):
-    """Half the bytes, with fp32's range and less precision than fp16."""
+    """Sends 2 bytes a value, in bfloat16: fp32's range, with less precision than fp16."""
 
     dtype = torch.bfloat16
 

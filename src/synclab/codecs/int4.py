@@ -1,4 +1,4 @@
-"""Half a byte a value, with a scale for each block."""
+"""The int4 codec: half a byte a value, with a scale for each block."""
 
 import torch
 from torch import Tensor
@@ -11,9 +11,9 @@ _OFFSET = 7
 
 
 class Int4(Integers, name="int4"):
-    """About a seventh of the bytes. A payload is the blocks' fp32 scales, then two codes in each byte.
+    """Sends half a byte a value, and an fp32 scale for every 64. Sums are taken in fp32.
 
-    A short last block is filled with zeros.
+    A payload is the blocks' scales, then two codes in each byte. A short last block is filled with zeros.
     """
 
     bits = 4

@@ -1,4 +1,4 @@
-"""One byte a value, with a scale for each block."""
+"""The int8 codec: one byte a value, with a scale for each block."""
 
 from torch import Tensor
 
@@ -6,7 +6,10 @@ from synclab.codecs.integers import Integers
 
 
 class Int8(Integers, name="int8"):
-    """About a quarter of the bytes. A payload is the blocks' fp32 scales, then the signed codes."""
+    """Sends 1 byte a value, and an fp32 scale for every 256. Sums are taken in fp32.
+
+    A payload is the blocks' scales, then the signed codes.
+    """
 
     bits = 8
     block = 256

@@ -1,4 +1,4 @@
-"""Low-rank compression: PowerSGD (Vogels, Karimireddy and Jaggi, NeurIPS 2019)."""
+"""The PowerSGD codec, which sends a low-rank approximation of each matrix."""
 
 import functools
 import math
@@ -20,14 +20,18 @@ _DAMPING = 1e-13
 
 
 class PowerSGD(Codec, name="powersgd"):
-    """Sends each matrix as two thin factors, from one step of power iteration.
+    """Sends each matrix as two thin factors, by PowerSGD (https://arxiv.org/abs/1905.13727).
 
-    With A the values plus their error: P = orth(Σ AQ), Q = mean(AᵀP), and the estimate is PQᵀ. Q is
-    kept for the next exchange. Vectors, and matrices that would not shrink by half, go whole with P,
-    so an exchange is two sums.
+    With A the values plus their error: P = orth(Σ AQ), Q = mean(AᵀP), and the estimate is PQᵀ. That is one
+    step of power iteration, and Q is kept for the next. Vectors, and matrices that would not shrink by half,
+    go whole with P, so an exchange is two all-reduces.
 
-    Unlike devices round a factorisation and a product differently. So the small matrix that orthogonalises P
-    travels with Q, and the products that make the estimate leave no rounding to the device.
+    All ranks must decode the same bits, but unlike devices round a factorisation and a product differently.
+    So the small matrix that orthogonalises P travels with Q, in 2 · rank² further values, and the products
+    that make the estimate leave no rounding to the device.
+
+    Args:
+        rank: The rank of the approximation, which is the number of columns of P and Q.
     """
 
     def __init__(self, *, rank: int = 4) -> None:

@@ -27,8 +27,8 @@ class QuantisedTopK(Gathered):
     Payloads are gathered, so the traffic grows with the number of workers.
 
     Args:
-        density: The share of the values that is sent.
-        error_decay: The share of the error that is kept from one exchange to the next.
+        density: The share of the values that is sent: above 0, and at most 1.
+        error_decay: The share of the error that is kept from one exchange to the next, from 0 to 1.
     """
 
     seconds_per_value = 15e-9

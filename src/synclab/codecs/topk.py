@@ -1,4 +1,4 @@
-"""Sparsification: only the largest values are sent."""
+"""The top-k codec, which sends only the values of largest magnitude."""
 
 import math
 from collections.abc import Iterator
@@ -11,9 +11,13 @@ from synclab.codecs.base import CACHED_ELEMENTS, Gathered, stretches
 
 
 class TopK(Gathered, name="topk"):
-    """Sends the given fraction of each stretch of 131,072 values: its largest, in 8 bytes each.
+    """Sends the largest values of each stretch of 131,072, in 8 bytes each: an index and an fp32 value.
 
-    Payloads are gathered, so the traffic grows with the number of workers.
+    This is top-k sparsification with error feedback (https://arxiv.org/abs/1809.07599). Payloads are
+    gathered, so the traffic grows with the number of workers.
+
+    Args:
+        fraction: The share of the values that is sent: above 0, and at most 1.
     """
 
     seconds_per_value = 10e-9
