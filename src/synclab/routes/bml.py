@@ -9,11 +9,19 @@ from synclab.routes.point_to_point import PointToPoint
 
 
 class BML(PointToPoint):
-    """Cuts a message into k parts that travel together. Part t starts on level t, and visits every level.
+    """The all-reduce of BML, which uses all k ports of each node in a BCube(n, k) network at once.
+
+    A message is cut into k parts that travel together. Part t is reduce-scattered on level t first and then
+    on each other level, and all-gathered back in the reverse order. For N nodes, S bytes and links of rate B,
+    a sum takes at least 2(N−1)/(kN) · S/B, in 2k hops.
+
+    The job needs N = nᵏ nodes. Another count, or an unknown interface on any rank, stops all ranks before
+    the first step.
 
     Args:
-        interfaces: Entry l is this host's port on level l. A node's address is its node rank in base n,
-            and digit 0 is the least significant.
+        interfaces: The names of this host's k network interfaces, one for each level. A node's address is
+            its node rank in base n, with digit 0 the least significant. Nodes that differ only in digit l
+            share a switch, which they reach through ``interfaces[l]``.
     """
 
     def __init__(self, *, interfaces: Sequence[str] = ("eth0", "eth1")) -> None:

@@ -13,7 +13,11 @@ CHANNELS = 16
 
 
 class Native(Route, name="native"):
-    """Leaves the path to the backend, as stock DDP does."""
+    """The collectives of NCCL or gloo, as under stock DDP. Named ``"native"``; suits fast networks.
+
+    For N nodes, S bytes and links of rate B, a sum takes at least 2(N−1)/N · S/B. The backend chooses the
+    path, and so the number of hops.
+    """
 
     takes_teams = True
 

@@ -8,7 +8,10 @@ from synclab.routes.point_to_point import PointToPoint
 
 
 class Ring(PointToPoint, name="ring"):
-    """Each node sends to the next alone: the fewest bytes, in the most hops."""
+    """A ring all-reduce, in which each node sends only to the next. Named ``"ring"``; suits large messages.
+
+    For N nodes, S bytes and links of rate B, a sum takes at least 2(N−1)/N · S/B, in 2(N−1) hops.
+    """
 
     def lanes(self, node: int, nodes: int) -> list[plans.Plan]:
         return [plans.ring(node, nodes, port) for port in range(len(self.interfaces))]
@@ -21,7 +24,15 @@ class Ring(PointToPoint, name="ring"):
 
 
 class Striped(Ring):
-    """A ring on each of several full networks, each carrying an equal share."""
+    """A ring all-reduce on each of k networks at once, each of which carries an equal share of a message.
+
+    For N nodes, S bytes and links of rate B, a sum takes at least 2(N−1)/(kN) · S/B, in 2(N−1) hops.
+
+    Args:
+        interfaces: The names of this host's k network interfaces, such as ``["eth0", "eth1"]``. Each must
+            reach all other nodes, and entry i must be on the same network on every host. An unknown name on
+            any rank stops all ranks before the first step.
+    """
 
     def __init__(self, *, interfaces: Sequence[str]) -> None:
         super().__init__()

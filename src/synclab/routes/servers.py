@@ -6,7 +6,11 @@ from synclab.routes.point_to_point import PointToPoint
 
 
 class ParameterServer(PointToPoint, name="ps"):
-    """Node 0 sums everything. It answers for one chunk while the next ones come in."""
+    """One parameter server, on node 0, which also trains. Named ``"ps"``; it is there for comparison.
+
+    The server sends back the sum of one chunk while the next ones arrive. For N nodes, S bytes and links of
+    rate B, a sum takes at least (N−1) · S/B, in 2 hops.
+    """
 
     def lanes(self, node: int, nodes: int) -> list[plans.Plan]:
         return [plans.server(node, nodes)]
@@ -22,7 +26,11 @@ class ParameterServer(PointToPoint, name="ps"):
 
 
 class ShardedParameterServer(PointToPoint, name="sharded_ps"):
-    """Each node serves an equal shard: a ring's bytes, in two hops."""
+    """A parameter server on every node, each for an equal shard. Named ``"sharded_ps"``.
+
+    It sends as many bytes as a ring in only 2 hops, so it suits small messages and high latency. For N nodes,
+    S bytes and links of rate B, a sum takes at least 2(N−1)/N · S/B.
+    """
 
     def lanes(self, node: int, nodes: int) -> list[plans.Plan]:
         return [plans.levels(node, nodes, [0])]
