@@ -41,11 +41,12 @@ _INSTEAD_OF_SHARDING = (
 def enable(algorithm: Algorithm | None = None) -> None:
     """From now on, this process synchronises with ``algorithm`` wherever it would with DDP.
 
-    That holds for ``DistributedDataParallel``, Hugging Face's Trainers and Lightning's DDP strategies that
-    are made afterwards. Each model gets a copy of its own.
+    That holds for ``DistributedDataParallel``, Hugging Face's Trainers and Lightning's DDP strategies. Call
+    it before the script builds any of them.
 
     Args:
-        algorithm: An object from ``synclab.algorithms``, or your own. ``Auto()`` by default.
+        algorithm: An object from ``synclab.algorithms``, or your own, that has trained no model yet. Each
+            model gets a copy of it. ``Auto()`` by default.
     """
     from copy import deepcopy
 

@@ -121,8 +121,14 @@ class SyncedTrainer(transformers.Trainer):
 class Trainer(SyncedTrainer):
     """``transformers.Trainer``, which synchronises its ranks with ``algorithm`` in place of DDP.
 
+    Start the script with torchrun, and on CPUs set ``use_cpu=True``. To combine it with another subclass of
+    the Trainer, write ``class Mine(synclab.hf.Trainer, trl.SFTTrainer): pass``.
+
     Args:
+        *arguments: The positional arguments of ``transformers.Trainer``.
         algorithm: An object from ``synclab.algorithms``, or your own. With None, this is the stock Trainer.
+        **keywords: The keyword arguments of ``transformers.Trainer``. Training arguments that ask for
+            ``fsdp``, ``deepspeed`` or tensor parallelism are refused: shard inside each node instead.
     """
 
     def __init__(self, *arguments: Any, algorithm: Algorithm | None = None, **keywords: Any) -> None:

@@ -54,7 +54,17 @@ _TRAINER_FLAGS = """accumulate_grad_batches check_val_every_n_epoch gradient_cli
 
 
 class Adapter(DDPStrategy):
-    """Trains with any algorithm, your own too. Other arguments are passed on to ``DDPStrategy``."""
+    """A ``DDPStrategy`` that synchronises with any algorithm, in either Lightning package.
+
+    Args:
+        algorithm: An object from ``synclab.algorithms``, or your own. A strategy that is named after an
+            algorithm takes that algorithm's arguments instead.
+        **ddp_arguments: Arguments for ``DDPStrategy``, except those for communication hooks. ``timeout`` is
+            how long one rank may keep another waiting, or in an elastic job how long a node may be silent (15
+            seconds by default). For spawn or a notebook, set ``start_method`` to ``"spawn"`` or ``"fork"``.
+            Those of ``DistributedDataParallel``, such as ``find_unused_parameters``, apply while gradients
+            are synchronised.
+    """
 
     taken_from: str | None = None
     """The strategy that this was, before ``synclab.enable`` took it over."""

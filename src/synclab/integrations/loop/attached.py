@@ -46,17 +46,25 @@ def attach(
 ) -> "Attached":
     """Train ``model`` with ``algorithm``, in place of ``DistributedDataParallel(model)``.
 
-    It uses the default process group, and makes one from torchrun's variables if there is none.
+    Start the script with torchrun. This uses the default process group, and makes one if there is none.
 
     Args:
-        model: On its device, and not wrapped.
-        optimizer: With several, a step is one of the last.
+        model: The model, on its device and not wrapped.
+        optimizer: The optimiser, or a list of them, in which case a step is one of the last. The loop may
+            replace them later.
         algorithm: An object from ``synclab.algorithms``, or your own.
-        scheduler: The loop steps it as usual. It is saved, and kept on the cluster's steps.
-        scaler: The loop uses it as usual. It is saved, and a codec's errors follow its scale.
-        timeout: How long one rank may keep another waiting. The process group's by default. In an
+        scheduler: The learning-rate scheduler, which your loop still steps. It is saved, and kept on the
+            cluster's steps. A loop that has one must pass it in an elastic job, and where ranks take unequal
+            steps.
+        scaler: The ``GradScaler``, which your loop still uses. It is saved, and a codec's errors follow its
+            scale. With or without this argument, a step that a scaler skips counts as a step.
+        timeout: How long one rank may keep another waiting: the process group's timeout by default. In an
             elastic job, how long a node may be silent: 15 seconds by default.
-        **ddp_arguments: For ``DistributedDataParallel``, while gradients are synchronised.
+        **ddp_arguments: Arguments for ``DistributedDataParallel``, such as ``find_unused_parameters``. They
+            apply while gradients are synchronised.
+
+    Returns:
+        The object through which the loop gets its model and batches, evaluates, saves and finishes.
     """
     given = optimizer if isinstance(optimizer, Sequence) else [optimizer]
     optimizers = [unwrapped(each, "optimizer") for each in given]
@@ -74,7 +82,16 @@ def attach(
 
 
 class Attached:
-    """What ``attach`` returns. All ranks call its methods, in the same order."""
+    """A model in training with an algorithm: what ``attach`` returns.
+
+    All ranks call ``consensus``, ``evaluate``, ``save``, ``load`` and ``finish`` at the same step. A rank
+    that does so alone gets an error within seconds.
+
+    Attributes:
+        model: What a training step calls. To other libraries it is a ``DistributedDataParallel``, and its
+            ``module`` is the bare model.
+        epoch: The epoch that is under way, or else the next.
+    """
 
     def __init__(
         self,
@@ -96,10 +113,8 @@ class Attached:
             self._passes = EqualPasses(self._sync, optimizers, scheduler)
             self._follow_own_batches()
         self.model = self._passes.listener.model
-        """Call this in a training step. Its ``module`` is the bare model."""
         self.model.show_ddp_attributes(ddp_arguments)
         self.epoch = 0
-        """The one that is under way, or else the next."""
         self._sharded: tuple[Any, Any] = None, None
         self._pass: object | None = None
         self._loop_has_left = False
@@ -114,41 +129,46 @@ class Attached:
 
     @property
     def step(self) -> int:
-        """The cluster's optimiser steps so far."""
+        """The number of optimiser steps that the cluster has taken."""
         if isinstance(self._passes, UnequalPasses) or self not in _unfinished:
             return self._sync.step
         return self._sync.step + self._passes.listener.unheard_steps()
 
     @property
     def is_leader(self) -> bool:
-        """Whether this rank is to log. It is rank 0, unless an elastic job has lost that."""
+        """Whether this rank should log. The leader is rank 0, unless an elastic job has lost that rank."""
         return self._group.is_leader
 
     @property
     def metrics(self) -> dict[str, float]:
-        """On the leader: the job's latest figures, for your logger. It is empty in the first seconds."""
+        """The job's latest figures, for your logger. Only the leader has them, after the first seconds."""
         return self._sync.watcher.metrics()
 
     @property
     def is_unfinished(self) -> bool:
+        """Whether training can go on: False after ``finish``."""
         return self in _unfinished
 
     @property
     def is_catching_up(self) -> bool:
-        """Whether this is a new node of an elastic job, whose passes are empty until the job's epoch."""
+        """Whether this node is still joining an elastic job. Its passes are empty until the job's epoch."""
         return self._is_late or self._ahead is not None
 
     def shard(
         self, loader: Iterable[Any], *, split: bool = True, micro_batches: bool = False
     ) -> Iterable[Any]:
-        """This rank's batches of a loader over all the data. Each pass over them is a new epoch.
+        """This rank's batches of a loader. Each pass over them is a new epoch.
 
-        Under ``consensus()`` or ``no_grad()`` a pass is an evaluation: in equal shares, and no epoch. In
-        an elastic job, whose ranks have no process group to add up their scores, each gets all of it;
-        ``evaluate`` shares it there too.
-        With ``own_data=True`` the loader holds this node's data, and an evaluation gets that alone.
-        ``split=False`` is for a loader that holds this rank's shard already. With ``micro_batches``,
-        each item is itself to be looped over: the parts in which this rank's share fits its device.
+        Under ``consensus()`` or ``torch.no_grad()``, a pass is an evaluation: the shares are equal, and it is
+        no epoch. In an elastic job each rank then gets all of the data, since there is no process group to
+        add up scores; ``evaluate`` shares the work there too.
+
+        Args:
+            loader: A ``DataLoader`` or any other iterable over all the data. With ``own_data=True`` it holds
+                this node's data, and an evaluation gets that alone.
+            split: False for a loader that holds this rank's equal shard already.
+            micro_batches: Give each batch as an iterable of parts that fit this rank's device. Call
+                ``backward`` on each part, and step the optimiser after the last.
         """
         owner = loader.owner if isinstance(loader, Shard) else None
         require(isinstance(loader, Iterable) and owner is not self, "loader", loader, _ALL_DATA)
@@ -185,11 +205,15 @@ class Attached:
         return Shard(begin_pass, count, self)
 
     def evaluate(self, loader: Iterable[Any], score: Callable[[Any], Any]) -> list[Any]:
-        """``score(batch)`` for each batch of a loader over all the data, in order and on every rank.
+        """The list of ``score(batch)`` for every batch of a loader, in order and on every rank.
 
-        The ranks share the batches, and compute on the agreed model without gradients. ``score`` returns
-        numbers or tensors, alone or in lists, tuples and dictionaries. With ``own_data=True`` each node
-        gives a loader of its own, and a tensor among the scores must be a single number.
+        The ranks share the batches, and compute on the agreed model without gradients. No sample is repeated
+        or left out, in an elastic job either.
+
+        Args:
+            loader: A loader over all the data. With ``own_data=True``, each node gives its own.
+            score: A function of one batch that returns numbers or tensors, alone or in lists, tuples and
+                dictionaries. With ``own_data=True``, each tensor must be a single number.
         """
         require(isinstance(loader, Iterable) and not isinstance(loader, Shard), "loader", loader, _ALL_DATA)
         require(callable(score), "score", score, "a function of one batch")
@@ -207,12 +231,19 @@ class Attached:
             return gather_scores(loader, score_one, self._group)
 
     def no_sync(self) -> AbstractContextManager[None]:
-        """As DDP's: around the forward and backward passes of all but a step's last batch."""
+        """DDP's context manager for accumulation: put it around all but the last batch of a step.
+
+        Setting ``model.require_backward_grad_sync`` does the same.
+        """
         return self.model.no_sync()
 
     @contextmanager
     def consensus(self) -> Iterator[None]:
-        """In here the model holds the agreed weights. Training then goes on as if it had not."""
+        """A context manager in which the model holds the weights that the replicas agree on.
+
+        Afterwards each replica goes on from its own weights. If you change a parameter inside it, all go on
+        from the changed model instead.
+        """
         is_open = self._passes.listener.open_step.is_open
         if not is_open:
             self._pause("consensus()")
@@ -220,7 +251,14 @@ class Attached:
             yield
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """The leader writes the agreed model, optimisers and place in the data, and each rank its state."""
+        """Save a checkpoint. Call it between two optimiser steps: accumulated gradients are not stored.
+
+        To store the replicas' mean in mid-round, call it under ``consensus()``.
+
+        Args:
+            folder: Where the leader writes ``checkpoint.pt``, with the agreed model, the optimisers and the
+                place in the data. Each rank adds its own state, on its own disk.
+        """
         if self._passes.listener.open_step.is_open:
             return
         self._pause("save()")
@@ -230,9 +268,11 @@ class Attached:
             self._group.see_through(lambda: self._write(files.path_in(folder), alone=alone))
 
     def load(self, folder: str | os.PathLike[str]) -> None:
-        """The next pass goes on where ``save`` was called. Only rank 0 needs to have its file.
+        """Resume from a checkpoint. The next pass over ``shard`` gives the rest of the saved epoch.
 
-        Before an elastic job's first pass, any of its nodes may call this. The furthest checkpoint holds.
+        Args:
+            folder: The folder given to ``save``. Only rank 0 needs its ``checkpoint.pt``. Before an elastic
+                job's first pass, any node that has one may call this, and the furthest checkpoint wins.
         """
         path = files.path_in(folder)
         if self._group.admits_nodes and not self._sync.running and self in _unfinished:
@@ -250,7 +290,7 @@ class Attached:
         self._group.gather(None)
 
     def finish(self) -> None:
-        """End training. The model keeps the agreed weights, and is an ordinary one again."""
+        """End training. The model keeps the agreed weights on all ranks, and all hooks come off it."""
         if self in _unfinished:
             with self._group.naming_lost_ranks():
                 self._end_pass("finish()")
