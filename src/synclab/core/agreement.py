@@ -1,4 +1,8 @@
-"""Decides which agreed model a validation, a checkpoint and the end of training get."""
+"""Puts the agreed model into the module for a validation, a checkpoint and the end of training.
+
+Replicas that train alone hold different weights. The *agreed model* is the one set of weights that stands for
+all of them, usually their mean. Integrations reach this module as ``Synchroniser.agreement``.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,7 +17,11 @@ from synclab.core.wrapper import Wrapper
 
 
 class Agreement:
-    """It asks the algorithm for the agreed model, and ``consensus`` holds that in the replica's place."""
+    """Decides when the algorithm must compute the agreed model, and which kind an occasion needs.
+
+    ``Consensus`` keeps the replica's own weights meanwhile, and puts them back. Unless a method says
+    otherwise, all ranks call it together.
+    """
 
     def __init__(
         self,
@@ -30,7 +38,7 @@ class Agreement:
         self._wrapper = wrapper
         self._pool_statistics = pool_statistics
         self.is_training = False
-        """Outside training the model is an ordinary one, and nothing is put in its place."""
+        """False before and after training, when the module's weights are never replaced."""
 
     @property
     def holds(self) -> bool:
@@ -38,30 +46,30 @@ class Agreement:
         return self._consensus.is_in_place or self._algorithm.stats().agreed
 
     def has_edited_weights(self) -> bool:
-        """Whether the loop has changed this rank's weights since the last update, other than as usual."""
+        """Whether the loop has changed this rank's weights since the last update. Not a collective."""
         return self._consensus.has_edited_weights()
 
     def begin(self) -> bool:
-        """Put the agreed model in place. True unless it was already, and so ``end`` must follow."""
+        """Put the agreed model in place. Returns whether this call did so, and ``end`` must follow."""
         if not self.is_training or self._consensus.is_in_place:
             return False
         self._take_mean()
-        # Where gradients are synchronised, no parameter is set aside.
+        # Under gradient sync the parameters are equal already, so edits to them need no watching.
         self._consensus.watch(parameters=not self._algorithm.syncs_gradients)
         return True
 
     @torch.inference_mode(False)
     @torch.no_grad()
     def estimate(self) -> None:
-        """As ``begin``, on this rank alone and with no message. ``end(alone=True)`` must follow."""
+        """As ``begin``, but on this rank alone, without communication. ``end(alone=True)`` must follow."""
         self._consensus.begin_alone(self._algorithm.estimate_agreed)
 
     @torch.inference_mode(False)
     @torch.no_grad()
     def end(self, *, alone: bool = False) -> None:
-        """Training goes on from the replica's own weights, or from the agreed ones if those were edited.
+        """Put the replica's own weights back. If the loop has edited the agreed ones, train on from those.
 
-        After an error a rank is ``alone``, and waits for no other.
+        With ``alone``, as after an error, this rank waits for no other.
         """
         if self._consensus.end(alone=alone) and not alone:
             self._algorithm.on_load()
@@ -70,22 +78,23 @@ class Agreement:
 
     @contextmanager
     def for_checkpoint(self, *, ends: bool = False, validates: bool = False) -> Iterator[None]:
-        """The model holds agreed weights: if it can, the best that cost no exchange.
+        """Context in which the module holds the agreed model that a checkpoint is to store.
 
-        Where training ``ends`` or ``validates`` at this step, the mean is free, since that then needs none.
+        By default that is the latest one that needs no exchange. If training ``ends`` or ``validates`` at
+        this step, the replicas' mean is needed anyway, so it is taken now and reused then.
         """
         algorithm = self._algorithm
         consensus = self._consensus
         if not self.is_training or consensus.is_in_place:
             yield
             return
-        ahead = self._group.gather("end" if ends else validates)
+        upcoming = self._group.gather("end" if ends else validates)
         # An elastic job often resumes on other nodes, which lack the files with the replicas' progress.
         needs_mean = algorithm.spec().checkpoints_the_mean or self._group.is_elastic
-        if "end" in ahead and algorithm.spec().validates_roughly:
+        if "end" in upcoming and algorithm.spec().validates_roughly:
             consensus.forget()
             consensus.begin(algorithm.agree_closely(), keep=False)
-        elif any(ahead) or needs_mean:
+        elif any(upcoming) or needs_mean:
             self._take_mean()
         elif not consensus.recall():
             consensus.begin(algorithm.agree_for_checkpoint(), keep=False)
@@ -103,12 +112,12 @@ class Agreement:
                 self._consensus.recall()
             self._consensus.keep_for_good()
             self._share_later_buffers()
-            self._pool_statistics_for_a_mean()
+            self._pool_statistics_if_partial()
             self._algorithm.finish()
         self.is_training = False
 
     def share_pruning_masks(self) -> None:
-        """Without any masks, the ranks need not meet."""
+        """Copy rank 0's pruning masks to all ranks. A model without masks costs no collective."""
         if prune.is_pruned(self._replica.module):
             self._share_later_buffers()
 
@@ -116,31 +125,31 @@ class Agreement:
     @torch.inference_mode(False)
     @torch.no_grad()
     def _take_mean(self) -> None:
+        """Put the replicas' mean in place, and reuse the last one if no weights have changed since."""
         self.share_pruning_masks()
         if self._group.is_elastic and self._algorithm.syncs_gradients and self._wrapper.shares_buffers:
-            # DDP shares them in each forward pass, and so also in those that no step follows.
+            # DDP broadcasts buffers in every forward pass, but the elastic reducer only in a step.
             self._group.copy_where_different(shared_buffers(self._replica.module))
         if not self._consensus.recall():
-            self._pool_statistics_for_a_mean()
-            self._consensus.begin(
-                {} if self._wrapper.keeps_own_buffers else self._algorithm.agree(), keep=True
-            )
+            self._pool_statistics_if_partial()
+            replaced = {} if self._wrapper.keeps_own_buffers else self._algorithm.agree()
+            self._consensus.begin(replaced, keep=True)
 
-    def _pool_statistics_for_a_mean(self) -> None:
-        """Partial averaging would give every rank's buffers the same weight. The others see to theirs."""
+    def _pool_statistics_if_partial(self) -> None:
+        """Weight norm statistics by each node's data. Only partial averaging does not do so by itself."""
         if self._algorithm.spec().engine == "partial":
             self._pool_statistics()
 
     def _share_later_buffers(self) -> None:
-        """Rank 0's buffers hold, as under DDP. The mean of pruning masks would be no mask."""
+        """Copy rank 0's buffers that were registered after the start. A mean of masks would be no mask."""
         group = self._group
         if group.size == 1 or self._wrapper.keeps_own_buffers:
             return
         own = self._replica.later_buffers()
-        tables = group.gather({name: buffer.shape for name, buffer in own.items()})
-        first, *others = [table for table in tables if table is not None]
+        all_shapes = group.gather({name: buffer.shape for name, buffer in own.items()})
+        first, *others = [shapes for shapes in all_shapes if shapes is not None]
         common = {
-            name: own[name] for name in first if all(table.get(name) == first[name] for table in others)
+            name: own[name] for name in first if all(shapes.get(name) == first[name] for shapes in others)
         }
         if common:
             values = group.broadcast(

@@ -1,4 +1,4 @@
-"""What an algorithm is attached to, and what it hears."""
+"""The base class of all synchronisation algorithms, and the replica that an algorithm works on."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -21,37 +21,39 @@ from synclab.core.spec import Spec, Stats
 from synclab.groups.base import ReplicaGroup, ViewChange
 
 State = dict[str, Any]
-"""Tensors and plain values."""
+"""State that is saved or sent to another rank. It holds only tensors and plain values."""
 
 
 class Handover(NamedTuple):
-    """What a node that joins an elastic job starts from."""
+    """What a node that joins an elastic job receives from the leader."""
 
     weights: dict[str, Tensor]
-    """For its model."""
+    """The values for its model."""
     shared: State
+    """The argument for ``Algorithm.join``."""
 
 
 @dataclass
 class Replica:
-    """This rank's copy of the model, and what the training loop lends to the algorithm."""
+    """This rank's copy of the model, with the parts of the training loop that an algorithm may use."""
 
     module: nn.Module
     group: ReplicaGroup
     shares: Shares
+    """Decides which samples of each step this rank trains on."""
     replay_step: Callable[[Callable[[], None]], None]
-    """Steps the optimiser, outside any batch, on the gradients that its argument puts in place."""
+    """Steps the optimiser outside any batch. Its argument is a function that sets the gradients."""
     say: Callable[[str], None]
     """Prints on the leader."""
     scaler: torch.amp.GradScaler | None = None
     optimizers: Sequence[Optimizer] = ()
-    """Those that step the parameters now. The loop may replace them."""
+    """The optimisers that currently update the parameters. The loop may replace them."""
     step: int = 0
-    """The cluster's optimiser steps so far."""
+    """The number of optimiser steps that the cluster has taken."""
     loss_of: LossOf | str = "A plain loop's loss is its own code, which synclab cannot try on a cut batch."
-    """Runs the training step's forward pass aside from training. Or else why that cannot be done."""
+    """Computes the training loss of any batch, for a trial. A string says why that is impossible."""
     edits: Edits = field(default_factory=Edits, init=False)
-    """What the loop does to the weights beside stepping the optimiser, for an algorithm that watches."""
+    """Tracks changes to the weights that do not come from the optimiser, such as clamps."""
     _names: dict[Tensor, str] = field(default_factory=dict, init=False)
     _order: dict[str, None] = field(default_factory=dict, init=False)
     _first_buffers: set[str] = field(init=False)
@@ -61,52 +63,70 @@ class Replica:
         self.named_parameters()
 
     def named_parameters(self) -> dict[str, Tensor]:
-        """Under the names, and in the order, in which each was first seen. Pruning changes both."""
+        """All parameters, under the names and in the order in which they were first seen.
+
+        Pruning renames and reorders a module's parameters, while an algorithm's state needs stable keys.
+        """
         present = dict(self.module.named_parameters())
-        names = self._names = {each: self._names[each] for each in present.values() if each in self._names}
-        named = {name: each for each, name in names.items()}
-        for name, each in present.items():
-            if each not in names:
-                # A parameter that has moved may still hold this name.
-                names[each] = f"{name} ({len(self._order)})" if name in named else name
-                named[names[each]] = each
-        self._order |= dict.fromkeys(named)
-        return {name: named[name] for name in self._order if name in named}
+        self._names = {
+            parameter: self._names[parameter] for parameter in present.values() if parameter in self._names
+        }
+        by_name = {name: parameter for parameter, name in self._names.items()}
+        for name, parameter in present.items():
+            if parameter not in self._names:
+                # A parameter that the module has renamed may still hold this name here.
+                unique_name = f"{name} ({len(self._order)})" if name in by_name else name
+                self._names[parameter] = unique_name
+                by_name[unique_name] = parameter
+        self._order |= dict.fromkeys(by_name)
+        return {name: by_name[name] for name in self._order if name in by_name}
 
     def parameters(self) -> dict[str, Tensor]:
-        """The trained ones, without autograd."""
-        return {name: as_real(each) for name, each in self.named_parameters().items() if each.requires_grad}
+        """The trained parameters, as detached real-valued views of this device's part."""
+        return {
+            name: as_real(parameter)
+            for name, parameter in self.named_parameters().items()
+            if parameter.requires_grad
+        }
 
     def tensors(self) -> dict[str, Tensor]:
-        """All parameters, and the persistent buffers that the model began with."""
+        """Detached views of all parameters, and of the persistent buffers that the model began with."""
         # The buffers first: listing them makes FSDP put its shards in place.
         buffers = shared_buffers(self.module)
         ignored = names_ddp_ignores(self.module)
-        parameters = {k: as_real(v) for k, v in self.named_parameters().items() if k not in ignored}
-        return parameters | {k: v for k, v in buffers.items() if k in self._first_buffers}
+        parameters = {
+            name: as_real(tensor) for name, tensor in self.named_parameters().items() if name not in ignored
+        }
+        return parameters | {name: tensor for name, tensor in buffers.items() if name in self._first_buffers}
 
     def later_buffers(self) -> dict[str, Tensor]:
-        """Such as a pruning mask."""
-        return {k: v for k, v in shared_buffers(self.module).items() if k not in self._first_buffers}
+        """The persistent buffers that were registered after the start, such as pruning masks."""
+        return {
+            name: tensor
+            for name, tensor in shared_buffers(self.module).items()
+            if name not in self._first_buffers
+        }
 
     def adopt(self, values: dict[str, Tensor]) -> dict[str, Tensor]:
-        """Put these into the model. Returns the values that they replace."""
+        """Copy ``values`` into the model. Returns copies of the values that they replace."""
         own = self.tensors()
         replaced = {name: own[name].clone() for name in values}
         self.overwrite(values)
         return replaced
 
     def overwrite(self, values: dict[str, Tensor]) -> None:
+        """Copy ``values`` into the model."""
         own = self.tensors()
         for name, value in values.items():
             own[name].copy_(value)
 
 
 class Algorithm(ABC):
-    """Decides when replicas meet. Every rank's hears the same events, in the same order.
+    """Decides when and how replicas synchronise.
 
-    The ranks compare the constructor's arguments, which it keeps under their own names. Checkpoints hold
-    the state of the route and the codec that its ``spec`` names.
+    A subclass implements ``spec`` and overrides the hooks that it needs. The synchroniser calls them in the
+    same order on every rank. Keep each constructor argument in an attribute of the same name, so that the
+    ranks can compare them. Checkpoints include the state of the route and the codec in ``spec``.
 
     Args:
         elastic: Go on when a node is lost, and take in nodes that come.
@@ -129,121 +149,134 @@ class Algorithm(ABC):
         self.own_data = own_data
 
     @abstractmethod
-    def spec(self) -> Spec: ...
+    def spec(self) -> Spec:
+        """Describe the algorithm as it is configured now."""
 
     def stats(self) -> Stats:
+        """Report the algorithm's current state and metrics."""
         return Stats()
 
     @property
     def state_name(self) -> str:
-        """Algorithms with the same one can resume from each other's checkpoints."""
+        """The name of its state in checkpoints. Algorithms with the same name can load each other's."""
         return type(self).__name__
 
     @property
     def syncs_gradients(self) -> bool:
-        """While this holds, DDP wraps the model, and ``average`` gets its buckets."""
+        """Whether gradients are averaged in the current step. If so, ``average`` gets their buckets."""
         return False
 
     @property
     def hears_updates(self) -> bool:
         """Whether to call ``before_update`` and ``after_update``, which can make the host wait for a GPU."""
-        kind = type(self)
-        return (kind.before_update, kind.after_update) != (Algorithm.before_update, Algorithm.after_update)
+        cls = type(self)
+        return (cls.before_update, cls.after_update) != (Algorithm.before_update, Algorithm.after_update)
 
     def attach(self, replica: Replica) -> None:
-        """Before any loader is seen: the place to connect routes, and to replace ``replica.shares``."""
+        """Called once, before any loader is seen. Connect routes and replace ``replica.shares`` here."""
         self.replica = replica
 
     def start(self) -> None:
-        """Start afresh. The replicas hold the same weights, and their optimisers exist."""
+        """Reset the state for a new training. The replicas hold equal weights, and the optimisers exist."""
 
-    def before_epoch(self) -> None: ...
+    def before_epoch(self) -> None:
+        """Called before each epoch's first batch."""
 
     def average(self, bucket: dist.GradBucket) -> torch.futures.Future[Tensor]:
+        """Start averaging a bucket of gradients over the ranks, as a DDP communication hook does."""
         raise NotImplementedError
 
     def after_backward(self) -> None:
-        """This rank's gradients for an optimiser step are complete."""
+        """Called once this rank's gradients for an optimiser step are complete."""
 
     def before_update(self, optimizer: Optimizer) -> None:
-        """The optimiser is about to move the weights, and its gradients are unscaled and clipped.
+        """Called just before the optimiser moves the weights. The gradients are unscaled and clipped.
 
-        It comes once for each outermost ``step()``, after the first call of a closure. A step that this
-        rank skips is no update, so neither this nor ``after_update`` may wait for other ranks.
+        It is called once for each outermost ``step()``, after the first call of a closure. A rank that skips
+        a step calls neither this nor ``after_update``, so neither may wait for other ranks.
         """
 
     def after_update(self, optimizer: Optimizer) -> None:
-        """The optimiser has moved the weights. Its gradients are in place, and its post-hooks yet to run."""
+        """Called when the optimiser has moved the weights, before its post-hooks and ``zero_grad``."""
 
     def after_batch(self, weight: float) -> None:
-        """``weight`` is this rank's part in it: 1, its unequal share of a batch, or its own data's size."""
+        """Called after each batch, with this rank's weight in it.
+
+        ``weight`` is 1 for equal batches, the number of samples for unequal ones, and follows the size of the
+        node's data under ``own_data``.
+        """
 
     def after_step(self) -> None:
-        """``replica.step`` has grown."""
+        """Called after each step, skipped ones included, when ``replica.step`` has grown."""
 
-    def after_epoch(self) -> None: ...
+    def after_epoch(self) -> None:
+        """Called after each epoch's last batch."""
 
     def on_load(self) -> None:
-        """The loop has changed the agreed model, and training starts afresh from the weights in place.
+        """Called when the loop has changed the agreed model. Restart from the weights in the module.
 
-        It comes on all ranks together, between two steps, so it may use collectives.
+        All ranks are called together, between two steps, so this may use collectives.
         """
 
     def waiting(self) -> AbstractContextManager[None]:
-        """Around a collective of the training loop's own, whose time is no part of this rank's work."""
+        """Context for a collective that the loop itself calls, so that it is not timed as computation."""
         return nullcontext()
 
     def settle(self) -> None:
-        """Wait for the exchanges that run beside training. It comes before the view changes."""
+        """Wait for the exchanges that run in the background. Called before the view changes."""
 
     def hand_over(self) -> Handover:
-        """For nodes that join. All ranks that train hear this, and the leader's answer travels."""
+        """The weights and state for joining nodes. All members are called; the leader's result is sent."""
         return Handover(self.replica.tensors(), self.shared_state())
 
     def join(self, shared: State) -> None:
-        """On a node that joins, once its model has the weights. Collectives in here meet nobody."""
+        """Called on a joining node, once its model has the weights. Collectives reach no other rank here."""
         self.start()
         self.load_state(shared, {})
 
     def on_view(self, change: ViewChange) -> None:
-        """An elastic group has other ranks now. All of them hear this together, between two steps."""
+        """Called on all ranks together, between two steps, when an elastic group's members have changed."""
 
     def agree(self) -> dict[str, Tensor]:
-        """Put the agreed model in place. Returns copies of the values from which training is to go on."""
+        """Put the agreed model, which is the same on all ranks, into the module for a validation.
+
+        Returns copies of the replaced values, which are put back before training goes on.
+        """
         return {}
 
     def estimate_agreed(self) -> dict[str, Tensor]:
-        """As ``agree``, on one rank alone and with no message: put its best guess of that model in place."""
+        """As ``agree``, but on one rank and without communication: use its best estimate of that model."""
         return {}
 
     def agree_for_checkpoint(self) -> dict[str, Tensor]:
-        """As ``agree``, where an older model that needs no exchange will do. Only the leader's is stored."""
+        """As ``agree``, but an older model that needs no exchange will do. The leader's is stored."""
         return self.agree()
 
     def agree_closely(self) -> dict[str, Tensor]:
-        """As ``agree``, for the model that the user keeps."""
+        """As ``agree``, but precise enough to be the final model that the user keeps."""
         return self.agree()
 
     def finish(self) -> None:
-        """End with the agreed model. Whatever then still differs between the replicas is averaged."""
+        """Leave the agreed model in the module. Whatever then still differs between replicas is averaged."""
         self.agree()
 
     def close(self) -> None:
         """Release threads and memory, after an error too."""
 
     def shared_state(self) -> State:
-        """What is the same on all ranks."""
+        """The state for a checkpoint that is the same on all ranks."""
         return {}
 
     def local_state(self) -> State:
+        """The state for a checkpoint that belongs to this rank alone."""
         return {}
 
     def obstacle_to_loading(self, shared: State) -> str | None:
-        """Ends the sentence "The checkpoint ..."."""
+        """Why this state cannot be loaded, or None. The reason continues the words "The checkpoint"."""
         return None
 
     def load_state(self, shared: State, local: State) -> None:
-        """Follows ``start``."""
+        """Restore what ``shared_state`` and ``local_state`` returned. Called after ``start``."""
 
     def carry_over(self, shared: State) -> None:
-        """In place of ``load_state``, on another number of ranks: take up what does not depend on that."""
+        """Replaces ``load_state`` on another number of ranks: restore what does not depend on that number."""

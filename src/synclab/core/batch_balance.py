@@ -327,10 +327,10 @@ class BatchBalance(Shares):
             self.sizes.return_to_equal(self.next_index)
         self._shown = None
 
-    def meet_in_step(self) -> AbstractContextManager[None]:
+    def around_loop_collective(self) -> AbstractContextManager[None]:
         if self._check is not None:
             self._check.step_meets_others = True
-        return super().meet_in_step()
+        return super().around_loop_collective()
 
     def further(self, index: int) -> list[Any]:
         return (

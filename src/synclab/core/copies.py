@@ -1,12 +1,18 @@
-"""Finds out whether the ranks' copies of a data set are the same, from a summary that holds no sample."""
+"""Checks that all ranks hold the same data set, without sending any sample.
+
+Each rank reads the same randomly chosen samples and reduces them to a ``Summary`` of hashes and random
+projections. ``Shares`` gathers the summaries before the first epoch, and stops the job if ``difference``
+finds one.
+"""
 
 import hashlib
 import itertools
+import math
 import os
 import random
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from typing import Any, TypedDict
 
@@ -23,32 +29,33 @@ ADVICE = (
     "If each node holds data of its own, set own_data=True. Otherwise give all the same files, and the same "
     "seed for whatever splits or makes the data."
 )
-# The samples that have been read at the end of each run. A further run begins only while there is time.
-_RUN_ENDS = 32, 128, 512, 2048
-_SECONDS = 0.02
-_VALUES_OF_A_PART = 256
+# Samples are read in chunks that end at these counts. A further chunk begins only within the time budget.
+_CHUNK_ENDS = 32, 128, 512, 2048
+_TIME_BUDGET_SECONDS = 0.02
+_MAX_VALUES_PER_FIELD = 256
 _PROJECTIONS = 4
-# Hosts decode and resize an image a little differently.
+# Relative tolerance for float fields, since hosts decode and resize an image a little differently.
 _TOLERANCE = 0.05
 
-Mark = str | list[float]
-"""Of many samples' values in one field: a hash, or their length followed by a few random projections."""
+_Array = NDArray[Any]
+Signature = str | list[float]
+"""One field of many samples: a hash of exact values, or the norm and random projections of inexact ones."""
 
 
 class Summary(TypedDict):
-    """Of one copy, in plain values. A field is one place in a sample, such as ``sample[1]``."""
+    """A summary of one rank's data set. A field is one position in a sample, such as ``sample[1]``."""
 
     samples: int
-    runs: list[dict[str, Mark]]
-    """A mark of each field, for each run of samples that there was time to read."""
+    runs: list[dict[str, Signature]]
+    """For each chunk of samples that there was time to read, the signature of each field."""
     random_fields: list[str]
-    """Those that changed when the samples were read again, as under augmentation."""
+    """The fields that changed when the samples were read again, as under augmentation."""
     labels: str | None
     """A hash of all labels, where the data set holds them in memory."""
 
 
 def deals_one_data_set(loader: Any, ranks: int) -> bool:
-    """Whether the loader's sampler gives this rank a part of what it takes all ranks to hold."""
+    """Whether the loader splits one common data set among the ranks, as ``DistributedSampler`` does."""
     loader = loader.loader if isinstance(loader, Redirected) else loader
     if not has_indices(loader):
         return False
@@ -57,7 +64,10 @@ def deals_one_data_set(loader: Any, ranks: int) -> bool:
 
 
 def summary_of(loader: Any) -> Summary | None:
-    """None where the data set has no indices. It leaves the random generators as they were."""
+    """Summarise the loader's data set, or return None if that is empty or has no indices.
+
+    The random generators are left as they were.
+    """
     loader = loader.loader if isinstance(loader, Redirected) else loader
     if not has_indices(loader) or not hasattr(loader.dataset, "__len__") or not len(loader.dataset):
         return None
@@ -65,76 +75,87 @@ def summary_of(loader: Any) -> Summary | None:
         with seeded(0):
             summary: Summary = loaded_aside(loader, [0], _Summariser(loader.dataset))
     except Exception:
-        # Its keys may be no numbers. If it is broken, training will say so.
+        # The data set may not take integer keys. If it is broken, training will raise the error.
         return Summary(samples=len(loader.dataset), runs=[], random_fields=[], labels=None)
     return summary
 
 
 def difference(summaries: Mapping[str, Summary | None]) -> str | None:
-    """How the copies differ, or None. The keys name their holders."""
+    """Describe the first difference between the summaries, or return None.
+
+    The keys name the holders for the message, such as "rank 0".
+    """
     known = {holder: summary for holder, summary in summaries.items() if summary is not None}
     random_fields = {name for summary in known.values() for name in summary["random_fields"]}
-    for (one, first), (other, second) in itertools.pairwise(known.items()):
+    for (first_holder, first), (second_holder, second) in itertools.pairwise(known.items()):
         if first["samples"] != second["samples"]:
-            return f"{one} has {first['samples']:,} samples, and {other} has {second['samples']:,}"
+            return (
+                f"{first_holder} has {first['samples']:,} samples, "
+                f"and {second_holder} has {second['samples']:,}"
+            )
         for own, theirs in zip(first["runs"], second["runs"], strict=False):
             for name in sorted(own.keys() & theirs.keys() - random_fields):
-                if not _is_alike(own[name], theirs[name]):
-                    return f"{name} differs between {one} and {other}"
+                if not _signatures_match(own[name], theirs[name]):
+                    return f"{name} differs between {first_holder} and {second_holder}"
         if first["labels"] and second["labels"] and first["labels"] != second["labels"]:
-            return f"the labels differ between {one} and {other}"
+            return f"the labels differ between {first_holder} and {second_holder}"
     return None
 
 
 @dataclass(frozen=True)
 class _Summariser:
-    """Takes the place of a loader's ``collate_fn``, and so runs in a worker if the loader has any."""
+    """Summarises a data set. It poses as a ``collate_fn``, so that it runs in a loader's worker if any."""
 
     dataset: Any
 
-    def __call__(self, _first_sample: Any) -> Summary:
+    def __call__(self, _first_sample: object) -> Summary:
         worker = get_worker_info()
         dataset: Any = self.dataset if worker is None else worker.dataset
         count = len(dataset)
         summary = Summary(samples=count, runs=[], random_fields=[], labels=_hash_of_labels(dataset))
-        chosen = random.Random(0).sample(range(count), min(count, _RUN_ENDS[-1]))
-        # A rare augmentation needs enough samples to show.
-        chosen *= -(-_RUN_ENDS[0] // count)
+        chosen = random.Random(0).sample(range(count), min(count, _CHUNK_ENDS[-1]))
+        # Repeat a tiny data set, since a rare augmentation needs enough samples to show.
+        chosen *= math.ceil(_CHUNK_ENDS[0] / count)
         began = time.monotonic()
-        for start, stop in itertools.pairwise((0, *_RUN_ENDS)):
-            if start >= len(chosen) or (start and time.monotonic() - began > _SECONDS):
+        for start, stop in itertools.pairwise((0, *_CHUNK_ENDS)):
+            is_out_of_time = start > 0 and time.monotonic() - began > _TIME_BUDGET_SECONDS
+            if start >= len(chosen) or is_out_of_time:
                 break
-            marks = _marks_of(dataset, chosen[start:stop], seed=1)
-            again = _marks_of(dataset, chosen[start:stop], seed=2)
-            summary["random_fields"] += [name for name in marks | again if marks.get(name) != again.get(name)]
-            summary["runs"].append(marks)
+            signatures = _field_signatures(dataset, chosen[start:stop], seed=1)
+            again = _field_signatures(dataset, chosen[start:stop], seed=2)
+            summary["random_fields"] += [
+                name for name in signatures | again if signatures.get(name) != again.get(name)
+            ]
+            summary["runs"].append(signatures)
         return summary
 
 
-def _marks_of(dataset: Any, indices: list[int], seed: int) -> dict[str, Mark]:
+def _field_signatures(dataset: Any, indices: list[int], seed: int) -> dict[str, Signature]:
+    """Load the samples under ``seed``, and return the signature of each of their fields."""
     with seeded(seed):
         load_all = getattr(dataset, "__getitems__", None)
         samples = load_all(indices) if load_all else [dataset[index] for index in indices]
     if not (isinstance(samples, list) and len(samples) == len(indices)):
         # The data set has made a batch of them.
         samples = [samples]
-    fields: dict[str, list[NDArray[Any]]] = defaultdict(list)
+    fields: dict[str, list[_Array]] = defaultdict(list)
     for sample in samples:
         for name, values in _fields_of(sample, "sample"):
             fields[name].append(values)
-    return {name: _mark_of(parts) for name, parts in fields.items()}
+    return {name: _signature_of(parts) for name, parts in fields.items()}
 
 
-def _fields_of(value: Any, name: str) -> Iterator[tuple[str, NDArray[Any]]]:
+def _fields_of(value: object, name: str) -> Iterator[tuple[str, _Array]]:
+    """Yield the name and the numbers of each field in a nested sample. Unknown types are skipped."""
     if isinstance(value, Mapping):
         for place, (key, item) in enumerate(value.items()):
-            # Any other key may be data itself.
+            # A key that is not an identifier may be private data, so its position stands in for it.
             is_name = isinstance(key, str) and key.isidentifier()
             yield from _fields_of(item, f"{name}[{key if is_name else place!r}]")
     elif isinstance(value, list) and value and all(type(item) in (int, float) for item in value):
         yield name, np.asarray(value)
     elif isinstance(value, list | tuple):
-        for place, item in enumerate(value[:_VALUES_OF_A_PART]):
+        for place, item in enumerate(value[:_MAX_VALUES_PER_FIELD]):
             yield from _fields_of(item, f"{name}[{place}]")
     elif isinstance(value, str):
         # Each host may keep its files in another folder.
@@ -148,38 +169,40 @@ def _fields_of(value: Any, name: str) -> Iterator[tuple[str, NDArray[Any]]]:
         yield name, np.asarray(value)
 
 
-def _mark_of(parts: Sequence[NDArray[Any]]) -> Mark:
+def _signature_of(parts: Sequence[_Array]) -> Signature:
     numbers = [part for part in parts if part.dtype.kind in "biuf"]
-    if not any(part.dtype.kind == "f" or (part.dtype == np.uint8 and part.ndim > 1) for part in numbers):
+    has_floats = any(part.dtype.kind == "f" for part in numbers)
+    has_images = any(part.dtype == np.uint8 and part.ndim > 1 for part in numbers)
+    if not has_floats and not has_images:
         return _hash_of(numbers)
-    # An odd stride, so that it meets every column.
-    samples = [part.ravel()[:: part.size // _VALUES_OF_A_PART | 1] for part in numbers]
+    # The stride is odd, so that it does not hit the same few columns in every row.
+    samples = [part.ravel()[:: part.size // _MAX_VALUES_PER_FIELD | 1] for part in numbers]
     values = np.nan_to_num(np.concatenate(samples).astype(np.float64), nan=0.0, posinf=0.0, neginf=0.0)
     signs = 2.0 * np.random.RandomState(0).randint(2, size=(_PROJECTIONS, len(values))) - 1
     return [float(np.linalg.norm(values)), *(signs * values).sum(axis=1).tolist()]
 
 
-def _is_alike(one: Mark, other: Mark) -> bool:
-    if isinstance(one, str) or isinstance(other, str):
-        return one == other
-    return bool(np.abs(np.subtract(one, other)).max() <= _TOLERANCE * max(one[0], other[0]))
+def _signatures_match(first: Signature, second: Signature) -> bool:
+    if isinstance(first, str) or isinstance(second, str):
+        return first == second
+    return bool(np.abs(np.subtract(first, second)).max() <= _TOLERANCE * max(first[0], second[0]))
 
 
-def _hash_of_labels(dataset: Any) -> str | None:
-    """A few changed labels would escape the samples that are read."""
-    held: list[Any]
+def _hash_of_labels(dataset: Sized) -> str | None:
+    """Hash of all integer labels in memory, or None. Sampling alone would miss a few changed labels."""
+    candidates: list[object]
     if type(dataset) is TensorDataset:
-        held = [tensor for tensor in dataset.tensors if tensor.dim() == 1]
+        candidates = [tensor for tensor in dataset.tensors if tensor.dim() == 1]
     else:
-        held = [getattr(dataset, "__dict__", {}).get(name) for name in ("targets", "labels")]
-    arrays = [values for each in held for _, values in _fields_of(each, "")]
+        candidates = [getattr(dataset, "__dict__", {}).get(name) for name in ("targets", "labels")]
+    arrays = [values for candidate in candidates for _, values in _fields_of(candidate, "")]
     whole_numbers = [
         values for values in arrays if values.dtype.kind in "biu" and values.size == len(dataset)
     ]
     return _hash_of(whole_numbers) if whole_numbers else None
 
 
-def _hash_of(parts: Sequence[NDArray[Any]]) -> str:
+def _hash_of(parts: Sequence[_Array]) -> str:
     digest = hashlib.sha256()
     for part in parts:
         digest.update(part.astype("<i8").tobytes())

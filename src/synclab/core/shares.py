@@ -146,7 +146,7 @@ class Shares:
     def between_steps(self) -> None:
         """On all ranks, before a step's first batch is fetched."""
 
-    def meet_in_step(self) -> AbstractContextManager[None]:
+    def around_loop_collective(self) -> AbstractContextManager[None]:
         """Around a collective of the training loop's. Waiting for the slowest is not this rank's work."""
         return self.stopwatch.paused()
 

@@ -1,4 +1,9 @@
-"""Ties an algorithm to a replica, its samples and its saved state. Integrations talk to this alone."""
+"""The synchroniser: the one object through which a training loop drives an algorithm.
+
+Each integration (Lightning, Hugging Face, plain loops, DDP) translates its framework's events into calls of a
+``Synchroniser``. That passes them on to the algorithm, to the division of samples among the ranks
+(``Shares``), and to the checkpoints.
+"""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -41,7 +46,7 @@ from synclab.core.wrapper import Wrapper
 from synclab.groups import preflight
 from synclab.groups.elastic.group import ElasticGroup
 
-_CAPTURED = (
+_CUDA_GRAPH_ERROR = (
     "A step that is replayed from a CUDA graph runs no Python, so synclab would never hear of it, and the "
     "replicas would drift apart. Capture the model alone, with torch.cuda.make_graphed_callables or "
     "torch.compile, and leave backward() and optimizer.step() outside the capture."
@@ -49,13 +54,24 @@ _CAPTURED = (
 
 
 class Synchroniser(Traits):
-    """Hears what the training loop does, from epochs down to backward passes.
+    """Connects one rank's training loop to an algorithm. Every rank has one.
 
-    What happens beside the steps has a part each: ``batches``, ``agreement``, ``checkpoints``, and
-    ``cluster_steps`` where ranks take unequal numbers of steps.
+    An integration calls it in this order::
 
-    ``wrap`` makes DDP's wrapper, and must not broadcast the weights. ``shares_buffers`` is as DDP's
-    ``broadcast_buffers``.
+        start
+            begin_epoch
+                between_steps, note_batch, begin_batch
+                    for each of micro_batches: begin_pass, loss.backward(), end_pass
+                after_backward, optimizer.step(), end_batch, reach_step
+            end_epoch
+        finish, equalise, close
+
+    Its attributes serve what happens outside that cycle: ``batches`` for the loader, ``agreement`` for the
+    model to validate, ``checkpoints``, and ``cluster_steps`` where ranks take unequal numbers of steps.
+
+    Args:
+        wrap: Builds ``DistributedDataParallel`` around the module. It must not broadcast the weights.
+        shares_buffers: As DDP's ``broadcast_buffers``.
     """
 
     def __init__(
@@ -71,12 +87,13 @@ class Synchroniser(Traits):
         self.module = replica.module
         self._in_epoch = False
         self._in_step = False
-        self._has_moved = False
-        self._node_has_met = False
+        self._is_catching_up = False
+        """Whether this rank has just joined, and its loop is moving to the job's position."""
+        self._node_has_averaged = False
         self._awaits_reduction = False
-        """Whether this step has had a backward pass, and no gradient has travelled."""
+        """Whether this step has had a backward pass whose gradients still need their all-reduce."""
         self._has_reduced = False
-        self._holding_back = ExitStack()
+        self._no_sync_stack = ExitStack()
         self.records = Records()
         self.watcher = Watcher()
         self._consensus = Consensus(replica)
@@ -86,9 +103,9 @@ class Synchroniser(Traits):
         self._arrange_group()
         algorithm.attach(replica)
         if algorithm.own_data:
-            self._keep_to_own_data()
-        self._reducer = Reducer(algorithm, self._trained) if self.group.sharded else None
-        """It takes the place of DDP."""
+            self._set_up_own_data()
+        self._reducer = Reducer(algorithm, self._trained_parameters) if self.group.sharded else None
+        """Averages gradients in place of DDP, for a sharded model or an elastic group."""
         self._views: Views | None = None
         self._soundness: Soundness | None = None
         if isinstance(self.group, ElasticGroup):
@@ -103,29 +120,31 @@ class Synchroniser(Traits):
         if self.model is self.module:
             self.group.copy_where_different(replica.tensors())
 
-    # What the loop has lent
+    # The replica's state, for the integration to read and set
 
     @property
     def model(self) -> nn.Module:
-        """What to call in a training step: the ``module``, or DDP around it."""
+        """The module to call in a training step: ``module`` itself, or DDP around it."""
         return self._wrapper.model
 
     @property
     def shares(self) -> Shares:
+        """The current division of samples among the ranks. An algorithm may replace it."""
         return self.replica.shares
 
     @property
     def stopwatch(self) -> Stopwatch:
-        """It times this rank's own work."""
+        """Times this rank's own computation, without the time that it waits for others."""
         return self.shares.stopwatch
 
     @property
     def running(self) -> bool:
+        """Whether training has started and not yet finished."""
         return self.agreement.is_training
 
     @property
     def step(self) -> int:
-        """The cluster's optimiser steps so far."""
+        """The number of optimiser steps that the cluster has taken."""
         return self.replica.step
 
     @step.setter
@@ -134,7 +153,7 @@ class Synchroniser(Traits):
 
     @property
     def optimizers(self) -> Sequence[Optimizer]:
-        """Those that step the parameters now."""
+        """The optimisers that currently update the parameters."""
         return self.replica.optimizers
 
     @optimizers.setter
@@ -154,7 +173,7 @@ class Synchroniser(Traits):
         self.replica.say(text)
 
     def metrics(self) -> dict[str, float]:
-        """The algorithm's own, for a logger."""
+        """The algorithm's metrics, for a logger."""
         return self.algorithm.stats().metrics
 
     def speed_metrics(self, steps: int) -> dict[str, float]:
@@ -164,17 +183,19 @@ class Synchroniser(Traits):
     def around_optimizer_steps(
         self, before: Callable[[Optimizer], None], after: Callable[[Optimizer], None]
     ) -> None:
-        """For a door that counts the steps itself. It hears of skipped updates too."""
+        """Register callbacks around each optimiser step, skipped updates included."""
         self._updates.on_step_begin = before
         self._updates.on_step_end = after
 
     def after_view_changes(self, call: Callable[[], None]) -> None:
+        """Register a callback for when nodes have joined or left. A fixed group never calls it."""
         if self._views is not None:
             self._views.on_change = call
 
     # Training, and its epochs
 
     def start(self, optimizers: Sequence[Optimizer], step: int) -> None:
+        """Start training at ``step``, and restore the state of a checkpoint if one was loaded."""
         algorithm = self.algorithm
         self.step = step
         self.optimizers = optimizers
@@ -210,11 +231,14 @@ class Synchroniser(Traits):
             self.algorithm.after_epoch()
 
     def finish(self) -> None:
-        """The model keeps the agreed weights."""
+        """End training, and leave the agreed model in the module."""
         self.agreement.finish()
 
     def equalise(self) -> None:
-        """After ``finish``, and after whatever else has changed the weights at the end of training."""
+        """Average whatever still differs between the replicas.
+
+        Call it after ``finish``, and after anything else that changes the weights at the end of training.
+        """
         self.agreement.is_training = False
         self.shares.speeds.collect()
         if self.trains_alone:
@@ -223,16 +247,17 @@ class Synchroniser(Traits):
             self._views.finish()
 
     def share_weights(self) -> None:
-        """Give all ranks rank 0's, after that one alone has loaded others."""
+        """Copy rank 0's weights to all ranks, after rank 0 alone has loaded new ones."""
         self.group.copy_where_different(self.replica.tensors())
 
     def settle(self) -> None:
-        """Wait for all messages that travel beside training."""
+        """Wait for all exchanges that run in the background."""
         if self.running:
             self.shares.settle()
             self.algorithm.settle()
 
     def close(self) -> None:
+        """Release hooks, threads and the DDP wrapper. Safe after an error too."""
         self.watcher.close(finished=not self.running)
         self.agreement.is_training = False
         self._consensus.forget()
@@ -245,38 +270,41 @@ class Synchroniser(Traits):
     # A step, and its batches
 
     def between_steps(self, place: Callable[[], State]) -> State | None:
-        """Before a batch is fetched. Where that begins a step, nodes may join here.
+        """Call before a batch is fetched. If that batch begins a step, nodes may join or leave here.
 
-        ``place`` gives what a newcomer needs of the training loop. The newcomer gets that back. It then moves
-        its loop there, begins the epoch there, and calls this again.
+        ``place`` returns the training loop's position, which the leader sends to a joining rank. On that rank
+        this method returns the position: the caller moves its loop there, begins that epoch, and calls this
+        again. On all other ranks it returns None.
         """
-        ahead = None if self._views is None or self._in_step else self._views.between_steps(place)
-        if ahead is None and not self._in_step:
+        job_position = None if self._views is None or self._in_step else self._views.between_steps(place)
+        if job_position is None and not self._in_step:
             self.shares.between_steps()
-        # The first batch of a newcomer may have to wait for workers, or for the batches that it skips.
-        is_timed = ahead is None and not self._has_moved
-        self._has_moved = ahead is not None
+        # The heartbeat does not time a joining rank's first fetch: that may have to wait for the loader's
+        # workers, or for the batches that it skips.
+        is_timed = job_position is None and not self._is_catching_up
+        self._is_catching_up = job_position is not None
         self.group.progress.fetch_began = time.monotonic() if is_timed else None
-        return ahead
+        return job_position
 
     def note_progress(self, place: int | None = None) -> None:
-        """Show the heartbeat that this rank is not stuck. Its ``place`` grows alike on all ranks."""
+        """Show the heartbeat that this rank is not stuck. ``place`` is a counter common to all ranks."""
         self.group.progress.ticks += 1
         if place is not None:
             self.group.progress.place = place
 
     @contextmanager
     def waiting(self) -> Iterator[None]:
-        """Around a collective of the training loop's own. Waiting for the slowest is not this rank's work."""
-        with self.shares.meet_in_step(), self.algorithm.waiting():
+        """Context for a collective that the loop itself calls, so that it is not timed as computation."""
+        with self.shares.around_loop_collective(), self.algorithm.waiting():
             yield
 
-    def note_batch(self, batch: Any) -> None:
-        """With each batch before it moves, since reading a number from a GPU makes the host wait."""
+    def note_batch(self, batch: object) -> None:
+        """Inspect a batch while it is still on the host, where reading it does not wait for a GPU."""
         self.group.progress.fetch_began = None
         self.shares.count(batch)
 
     def begin_batch(self, index: int) -> None:
+        """Begin the batch that has this index in the epoch."""
         self.group.progress.fetch_began = None
         self._in_step = True
         self._consensus.forget()
@@ -290,15 +318,16 @@ class Synchroniser(Traits):
         self.algorithm.after_batch(self.shares.end_batch())
 
     def reach_step(self, step: int) -> None:
+        """Report the loop's step count. If it has changed, the algorithm's ``after_step`` runs."""
         if step == self.step:
             return
         self.require_reduction()
         self._has_reduced = False
-        if not self._node_has_met:
+        if not self._node_has_averaged:
             # This device has skipped its backward pass, and the others wait for it.
-            self._meet_in_node(adopt=False)
+            self._average_within_node(adopt=False)
         self.step = step
-        self._node_has_met = False
+        self._node_has_averaged = False
         self._in_step = False
         if self._reducer is not None:
             self._reducer.end_step()
@@ -316,9 +345,10 @@ class Synchroniser(Traits):
     # Micro-batches, and their passes
 
     def micro_batches(self, *first: Any) -> Iterator[Any]:
-        """The ``first``, the rest of this rank's share, and what it takes over from a lost rank.
+        """Yield this rank's micro-batches for the current batch, all but the last under ``no_sync``.
 
-        The caller runs each one's passes before it takes the next. No gradient travels until the last.
+        They are ``first`` if it is given, the rest of this rank's share, and any samples that it takes over
+        from a lost rank. The caller runs forward and backward on each before it takes the next.
         """
         given = list(first)
         while given or self.shares.waiting:
@@ -328,36 +358,39 @@ class Synchroniser(Traits):
 
     @contextmanager
     def micro_batch(self) -> Iterator[None]:
-        """Around the forward pass of a first micro-batch that the framework runs by itself."""
-        self._hold_back()
-        with self._holding_back:
+        """Context for a micro-batch's passes: ``no_sync`` if further micro-batches are waiting."""
+        self._enter_no_sync_unless_last()
+        with self._no_sync_stack:
             yield
 
     def next_micro_batch(self) -> Any:
-        """If none is waiting, it is a filler whose loss has the weight 0."""
+        """The next waiting micro-batch, or else a filler whose loss has the weight 0."""
         return self.shares.next_micro_batch()
 
     def supervise(self, step: Callable[[Any], Any]) -> Any:
-        """See ``Shares.supervise``."""
+        """Run a batch's forward pass, and repeat it on a whole batch if the loss forbids unequal ones.
 
-        def in_step_with_the_others(other: Any) -> Any:
-            if other is not None:
-                # Passes that were dropped may have left the ranks at odds on whether to share their buffers.
+        ``step(None)`` must run the loop's own batch, and ``step(batch)`` the given one.
+        """
+
+        def run_step(replacement: Any) -> Any:
+            if replacement is not None:
+                # After a discarded pass, the ranks' DDP wrappers may disagree on broadcasting buffers.
                 self._wrapper.share_buffers_in_next_pass()
-                self._hold_back()
-            return step(other)
+                self._enter_no_sync_unless_last()
+            return step(replacement)
 
-        return self.shares.supervise(in_step_with_the_others)
+        return self.shares.supervise(run_step)
 
     def no_sync(self) -> AbstractContextManager[None]:
         return self._wrapper.no_sync()
 
     def loss_weight(self) -> float:
-        """Of the current micro-batch, so that the ranks' mean gradient is that of the global batch."""
+        """Factor for this micro-batch's loss, so that the ranks' mean gradient is the global batch's."""
         return self.shares.loss_weight()
 
     def begin_pass(self) -> float:
-        """Before a backward pass. Returns the ``loss_weight``."""
+        """Call before a backward pass. Returns the ``loss_weight``."""
         self.refuse_capture()
         self._awaits_reduction = not self.trains_alone and not self._has_reduced
         if self._reducer is not None:
@@ -365,12 +398,16 @@ class Synchroniser(Traits):
         return self.loss_weight()
 
     def begin_pass_on(self, loss: Tensor) -> Tensor:
-        """As ``begin_pass``, for a door that holds the loss. Returns that, with its weight."""
+        """As ``begin_pass``, for an integration that holds the loss. Returns the weighted loss."""
         weight = self.begin_pass()
         return loss if weight == 1 else loss * weight
 
     def end_pass(self, *, accumulates: bool) -> bool:
-        """After a backward pass. True if the gradients are complete, so that ``after_backward`` is due."""
+        """Call after a backward pass. Returns whether the gradients are complete.
+
+        If they are, ``after_backward`` must follow. ``accumulates`` says that the loop will add further
+        batches' gradients before it steps.
+        """
         self.stopwatch.resume()
         if accumulates or self.shares.waiting:
             return False
@@ -385,10 +422,10 @@ class Synchroniser(Traits):
         return is_complete
 
     def after_backward(self) -> None:
-        """This rank's gradients for an optimiser step are complete."""
+        """Call once this rank's gradients for an optimiser step are complete."""
         if self._soundness is not None and self.trains_alone:
             self._soundness.drop_unsound_gradients()
-        self._meet_in_node(adopt=True)
+        self._average_within_node(adopt=True)
         self.algorithm.after_backward()
 
     def require_reduction(self) -> None:
@@ -401,13 +438,15 @@ class Synchroniser(Traits):
             )
 
     def refuse_capture(self) -> None:
+        """Raise if a CUDA graph is being captured, since its replays would bypass synclab."""
         if self.group.device.type == "cuda" and torch.cuda.is_current_stream_capturing():
-            raise RuntimeError(_CAPTURED)
+            raise RuntimeError(_CUDA_GRAPH_ERROR)
 
     def _arrange_group(self) -> None:
+        """Check that all ranks have the same model, and group the ranks by node and by shard."""
         facts = preflight.of_model(self.module)
         gather = self.group.gather_requiring_equal("models", facts, "Build the same model on every rank.")
-        # With a server every device is a worker, and groups among them would not outlive one.
+        # With a server each device is an independent worker. Subgroups would break when one is lost.
         if (meshes := sharded.meshes_of(self.module)) or not self.has_server:
             self.group.arrange(meshes, gather)
         else:
@@ -417,47 +456,53 @@ class Synchroniser(Traits):
             self.replica.loss_of = sharded.NO_TRIAL
 
     def _become_elastic(self, group: ElasticGroup, shares_buffers: bool) -> None:
+        """Add the parts that let training go on when nodes leave or join."""
         algorithm = self.algorithm
         replica = self.replica
         refuse_what_cannot_be_elastic(algorithm, replica)
         if type(replica.shares) is Shares:
-            self._deal_samples()
+            self._install_optional_balance()
         self._soundness = Soundness(replica, group)
-        self._reducer = ElasticReducer(algorithm, self._trained, group, self._soundness, shares_buffers)
+        self._reducer = ElasticReducer(
+            algorithm, self._trained_parameters, group, self._soundness, shares_buffers
+        )
         self._views = Views(algorithm, group, self.records)
 
-    def _keep_to_own_data(self) -> None:
+    def _set_up_own_data(self) -> None:
         if type(self.shares) is Shares:
-            self._deal_samples()
+            self._install_optional_balance()
         refuse_what_cannot_keep_own_data(self.algorithm, self.replica)
 
-    def _deal_samples(self) -> None:
-        """For an algorithm that sizes no batch by speed."""
+    def _install_optional_balance(self) -> None:
+        """Let synclab assign the samples, although the algorithm does not size batches by speed."""
         replica = self.replica
         check = CutCheck(self.group, self.module, replica.loss_of, None)
         exact = self.algorithm.spec().exact
-        kind = balance_type(self.has_own_data)
-        replica.shares = kind(self.group, self.module, optional=True, exact=exact, check=check)
+        balance_class = balance_type(self.has_own_data)
+        replica.shares = balance_class(self.group, self.module, optional=True, exact=exact, check=check)
         replica.shares.stopwatch.enabled = False
 
     def _pool_statistics(self) -> None:
-        """With own data, no single rank's norm layers know the pooled data."""
+        """With own data, average the norm layers' running statistics, since each rank sees only its own."""
         if self.has_own_data:
             with self.stopwatch.paused():
                 self._statistics.pool(self.group, self.shares.fraction())
 
-    def _hold_back(self) -> None:
-        self._holding_back.close()
+    def _enter_no_sync_unless_last(self) -> None:
+        self._no_sync_stack.close()
         if self.shares.waiting:
-            self._holding_back.enter_context(self.no_sync())
+            self._no_sync_stack.enter_context(self.no_sync())
 
-    def _trained(self) -> list[Tensor]:
+    def _trained_parameters(self) -> list[Tensor]:
         ignored = names_ddp_ignores(self.module)
         named = self.module.named_parameters()
         return [parameter for name, parameter in named if parameter.requires_grad and name not in ignored]
 
-    def _meet_in_node(self, *, adopt: bool) -> None:
-        """Where replicas train alone, a replica is a node. FSDP makes it one by itself."""
+    def _average_within_node(self, *, adopt: bool) -> None:
+        """Where replicas train alone, average gradients among a node's devices, which are one replica.
+
+        FSDP does so by itself. Without ``adopt`` this device takes part, but discards the mean.
+        """
         nodes = self.group.nodes
         if (
             nodes is not None
@@ -466,8 +511,8 @@ class Synchroniser(Traits):
             and not self.takes_unequal_steps
         ):
             with self.stopwatch.paused(), torch.no_grad():
-                nodes.average_gradients(self._trained(), adopt=adopt)
-            self._node_has_met = True
+                nodes.average_gradients(self._trained_parameters(), adopt=adopt)
+            self._node_has_averaged = True
 
     def _note_reduction(self) -> None:
         self._has_reduced = True
