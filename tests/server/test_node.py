@@ -13,9 +13,9 @@ from synclab._tensors import as_bytes
 from synclab.codecs import Codec, Layout
 from synclab.net import address
 from synclab.server.fusion import DelayedMomentum, LatestMean
+from synclab.server.gathers import gather_through_node
 from synclab.server.gradients import MAX_LAG, Gradients
 from synclab.server.link import CHANNELS, Link
-from synclab.server.meetings import meet
 from synclab.server.members import Members
 from synclab.server.messages import Kind, Message
 from synclab.server.node import InteractionNode
@@ -45,7 +45,9 @@ def links(node, pairs):
 
 def meeting(links):
     with ThreadPoolExecutor() as pool:
-        return list(pool.map(lambda rank: meet(links[rank].meetings, [rank, 7], 2), range(len(links))))
+        return list(
+            pool.map(lambda rank: gather_through_node(links[rank].gathers, [rank, 7], 2), range(len(links)))
+        )
 
 
 def test_all_get_every_ranks_value(links):
@@ -72,7 +74,7 @@ def test_the_nodes_own_error_stops_every_worker(node, links):
     with pytest.raises(RuntimeError, match=r"interaction node.*division by zero"):
         links[0].data.ask(Message(Kind.FUSE))
     with pytest.raises(RuntimeError, match="interaction node"):
-        links[1].meetings.ask(Message(Kind.MEET))
+        links[1].gathers.ask(Message(Kind.GATHER))
 
 
 def test_a_worker_that_comes_back_too_late_leaves_quietly(node, links):

@@ -1,4 +1,8 @@
-"""The replica group of all ranks of ``torch.distributed``'s default process group."""
+"""The replica group whose members never change: all ranks of the default process group.
+
+Its collectives are those of ``torch.distributed``. Beside them, a heartbeat monitor (``faults/monitor.py``)
+stops all ranks with an error that names the cause when one is lost.
+"""
 
 import os
 import re
@@ -35,18 +39,30 @@ from synclab.groups.nodes import Nodes
 from synclab.net import address
 from synclab.routes.base import Place, Route
 from synclab.routes.two_level import TwoLevel
+from synclab.server.gathers import EVERYONE, gather_through_node
 from synclab.server.link import CHANNELS, Link
-from synclab.server.meetings import EVERYONE, meet
 from synclab.server.members import Members
 from synclab.server.node import InteractionNode
 
+# The process group's time-out while the monitor watches the ranks: in effect, none.
 _LEFT_TO_THE_MONITOR = timedelta(days=7)
+# Matches errors that may only be a symptom of another rank's loss.
 _LOST_PEER = re.compile(r"Connection (closed|reset)|Broken pipe|gloo|NCCL|The interaction node")
+# After such an error, how long a rank waits for the monitor to name the cause.
 _VERDICT_SECONDS = 2.0
 
 
 class FixedGroup(ReplicaGroup):
-    """While it has an interaction node, its collectives pass through that, and so outlive any worker."""
+    """The replica group over ``torch.distributed``, whose default process group must exist already.
+
+    After ``serve``, gathers and broadcasts go through the interaction node, and so survive lost workers.
+
+    Args:
+        device: The device on which this rank trains.
+        node: The number of this rank's node.
+        main_address: The address of rank 0's host.
+        timeout: How long a rank may be silent or stuck before the job stops.
+    """
 
     def __init__(self, device: torch.device, node: int, main_address: str, timeout: timedelta) -> None:
         super().__init__(dist.get_rank(), dist.get_world_size(), node, device)
@@ -54,38 +70,42 @@ class FixedGroup(ReplicaGroup):
         self._main_address = main_address
         self._timeout = timeout
         self.limit = timeout
+        """The time-out of collectives. It is raised above the user's while the monitor runs."""
         self._server: InteractionNode | None = None
         self._routes: dict[int, Route] = {}
-        """Those in use, under the identity of the one that was given."""
+        """The connected routes, keyed by the ``id`` of the route that was passed to ``connect``."""
         self._on_host: dist.ProcessGroup | None = None
         self._numbers: Mailbox | None = None
-        """For gathers in the background, once there has been one."""
+        """The mailbox of ``start_gather``, created at its first use."""
         self._on_nccl = is_nccl()
         if self._on_nccl:
             self.progress.collectives = collectives_issued
-        # Checkpoints and speeds travel on gloo, which would go by the host's name: often loopback.
-        name = self._on_nccl and address.interface_to_peers(node, main_address, self.gather)
-        if name:
-            os.environ.setdefault("GLOO_SOCKET_IFNAME", name)
+            # Checkpoints and speeds still travel on gloo. Left alone, it would listen where the host's name
+            # resolves to, which is often loopback.
+            interface = address.interface_to_peers(node, main_address, self.gather)
+            if interface:
+                os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
 
     @property
     def mailbox(self) -> Mailbox | None:
         return default_mailbox(Tag.VALUES) if dist.is_initialized() else None
 
     def arrange(self, meshes: set[tuple[int, ...]], gather: Gather) -> None:
-        places = gather((self.node, meshes))
-        self._node_of_each_rank = [node for node, _ in places]
-        numbers = sorted(set(self._node_of_each_rank))
-        members = [[rank for rank, (node, _) in enumerate(places) if node == number] for number in numbers]
-        self.sharded = any(each for _, each in places)
-        in_nodes = all(places[rank][1] == {tuple(node)} for node in members for rank in node)
-        if self.sharded and not (in_nodes and len(set(map(len, members))) == 1):
+        node_of, meshes_of = zip(*gather((self.node, meshes)), strict=True)
+        self._node_of_each_rank = list(node_of)
+        members = [
+            [rank for rank, node in enumerate(node_of) if node == number] for number in sorted(set(node_of))
+        ]
+        self.sharded = any(meshes_of)
+        shards_within_nodes = all(meshes_of[rank] == {tuple(ranks)} for ranks in members for rank in ranks)
+        nodes_are_equal = len({len(ranks) for ranks in members}) == 1
+        if self.sharded and not (shards_within_nodes and nodes_are_equal):
             raise ValueError(
-                f"The nodes have the ranks {members}, and rank 0 shards over {sorted(places[0][1])}. "
+                f"The nodes have the ranks {members}, and rank 0 shards over {sorted(meshes_of[0])}. "
                 "Shard over each node's own devices, as many on all: fully_shard(layer, mesh=mesh['device']) "
                 "with mesh = init_device_mesh(kind, (nodes, devices), mesh_dim_names=('node', 'device'))."
             )
-        # On one node, its devices are the replicas.
+        # In an unsharded job on a single node, each device is a replica of its own.
         if self.sharded or 1 < len(members) < self.size:
             self.nodes = Nodes(members, self.limit)
             star.keep_all_alive()
@@ -102,6 +122,7 @@ class FixedGroup(ReplicaGroup):
             if self.rank == 0:
                 warnings.warn(f"Lost ranks and SIGTERM will not be handled. {error}", stacklevel=2)
             return
+        # All ranks use rank 0's time-out.
         timeout = gather.extras[0]
         halt = Halt(kill_launched)
         own_addresses = [connection.getsockname()[0] for connection in peers.values()]
@@ -109,10 +130,11 @@ class FixedGroup(ReplicaGroup):
         self.monitor = Monitor(self.rank, peers, self.progress, halt, timeout.total_seconds(), patience)
         self.monitor.on_note = self._hear_note
         if peers and patience is None:
-            # A group cannot tell slow from lost. But NCCL may hang where the heartbeats show nothing.
+            # A process group cannot tell a slow rank from a lost one, so leave that to the monitor. NCCL
+            # keeps a time-out, because it can hang while the heartbeats show nothing wrong.
             self._set_limit(2 * timeout if self._on_nccl else max(2 * timeout, _LEFT_TO_THE_MONITOR))
 
-    def send_note(self, job_rank: int, note: Any) -> None:
+    def send_note(self, job_rank: int, note: object) -> None:
         if (monitor := self.monitor) is not None:
             monitor.send_note(job_rank, note)
 
@@ -132,7 +154,7 @@ class FixedGroup(ReplicaGroup):
 
     @contextmanager
     def naming_lost_ranks(self) -> Iterator[None]:
-        """For a loop whose errors synclab hears of only at exit, when they have been printed."""
+        """Add the lost rank's name to errors, for loops whose errors synclab otherwise sees only at exit."""
         try:
             yield
         except RuntimeError as error:
@@ -143,7 +165,7 @@ class FixedGroup(ReplicaGroup):
     def gather(self, value: Any, *, to: int | None = None) -> list[Any]:
         values: list[Any] = [None] * self.size if to in (None, self.rank) else []
         if self.link is not None:
-            offers = meet(self.link.meetings, value, self.size, EVERYONE if to is None else to)
+            offers = gather_through_node(self.link.gathers, value, self.size, EVERYONE if to is None else to)
             self._lost |= set(range(len(values))) - offers.keys()
             return [offers.get(rank) for rank in range(len(values))]
         if to is None and (mailbox := default_mailbox(Tag.VALUES)) is not None:
@@ -159,27 +181,27 @@ class FixedGroup(ReplicaGroup):
             own = numbers.astype(np.float64).tobytes()
             wait = mailbox.start(own, mailbox.peers, mailbox.peers)
 
-            def rows() -> Floats:
+            def await_messages() -> Floats:
                 messages = wait(self.limit)
                 return np.stack([np.frombuffer(messages.get(rank, own)) for rank in range(self.size)])
 
-            return rows
+            return await_messages
         table = torch.empty(self.size, len(numbers), dtype=torch.float64)
         work = dist.all_gather(list(table), torch.from_numpy(numbers), self._host_group(), async_op=True)
 
-        def result() -> Floats:
+        def await_all_gather() -> Floats:
             work.wait()
             return table.numpy()
 
-        return result
+        return await_all_gather
 
     def time_messages(self, peers: list[int], nbytes: int) -> list[tuple[float, float]]:
         group = None if can_send_directly(None) else self._host_group()
         inboxes = torch.empty(len(peers), 2, nbytes, dtype=torch.uint8, device="cpu")
 
-        def await_both(receipts: list[Any]) -> list[float]:
+        def await_both(receipts: list[dist.Work | None]) -> list[float]:
             moments = []
-            for receipt in receipts:
+            for receipt in filter(None, receipts):
                 receipt.wait()
                 moments.append(time.monotonic())
             return moments
@@ -191,12 +213,13 @@ class FixedGroup(ReplicaGroup):
             for thread, peer, inbox in zip(threads, peers, inboxes, strict=True):
                 receipts = [dist.irecv(row, peer, group, Tag.PAIRS) for row in inbox]
                 arrivals.append(thread.submit(partial(await_both, receipts)))
-            # The notices that those are posted travel with this gather, so the messages take one trip.
+            # gloo sends only once it knows that the receive is posted. This barrier gives those notices time
+            # to arrive, so that each message is timed over one trip.
             self.gather(None)
             began = time.monotonic()
             message = torch.zeros(nbytes, dtype=torch.uint8, device="cpu")
-            sends: list[Any] = [dist.isend(message, peer, group, Tag.PAIRS) for peer in peers + peers]
-            for work in sends:
+            sends = [dist.isend(message, peer, group, Tag.PAIRS) for peer in peers + peers]
+            for work in filter(None, sends):
                 work.wait()
             moments = [arrival.result() for arrival in arrivals]
         finally:
@@ -214,56 +237,65 @@ class FixedGroup(ReplicaGroup):
         return parcel[0]
 
     def copy_from_rank_zero(self, tensors: dict[str, Tensor]) -> None:
+        nodes = self.nodes
         for tensor in filter(Tensor.numel, tensors.values()):
             whole = tensor.contiguous()
-            nodes = self.nodes
             if nodes is None:
                 dist.broadcast(as_bytes(whole), src=0)
-            elif self.sharded or self.rank in nodes.teams[0]:
+            elif self.sharded:
+                # Each shard comes from the device of the first node that holds it.
                 dist.broadcast(as_bytes(whole), nodes.own_team[0], nodes.team)
-            if nodes is not None and not self.sharded:
+            else:
+                # Cross the network once, to each node's first device, and spread from there.
+                if self.rank in nodes.teams[0]:
+                    dist.broadcast(as_bytes(whole), nodes.own_team[0], nodes.team)
                 dist.broadcast(as_bytes(whole), nodes.own[0], nodes.inside)
             tensor.copy_(whole)
 
     def connect(self, route: Route) -> Route:
         route = route.given
-        nodes = self.nodes
-        if id(route) not in self._routes:
-            if self.sharded and not route.takes_teams:
-                raise ValueError(f"{type(route).__name__} cannot carry shards. Use one of synclab's routes.")
-            teams = nodes.teams if nodes is not None and self.sharded else None
-            two_levels = nodes is not None and route.takes_teams and not self.sharded
-            used = self._routes[id(route)] = TwoLevel(route, nodes.members) if nodes and two_levels else route
-            used.connect(Place(self.device, self.node, self.limit, teams, in_order=route.takes_teams))
-            star.keep_all_alive()
-        return self._routes[id(route)]
+        if id(route) in self._routes:
+            return self._routes[id(route)]
+        if self.sharded and not route.takes_teams:
+            raise ValueError(f"{type(route).__name__} cannot carry shards. Use one of synclab's routes.")
+        used = route
+        teams = None
+        if self.nodes is not None and self.sharded:
+            teams = self.nodes.teams
+        elif self.nodes is not None and route.takes_teams:
+            used = TwoLevel(route, self.nodes.members)
+        self._routes[id(route)] = used
+        used.connect(Place(self.device, self.node, self.limit, teams, in_order=route.takes_teams))
+        star.keep_all_alive()
+        return used
 
     def serve(self, offer: OfferServices, *, dedicated: bool) -> Link:
         if dedicated and self.size == 1:
             raise ValueError("dedicated_node=True leaves no rank to train. Add devices, or remove it.")
-        # A learning-rate finder has trained once already.
+        # An earlier run, such as a learning-rate finder's, may have left its interaction node.
         self._stop_serving(finished=True)
         stars = [self._connect_to_rank_zero(self.gather) for _ in range(CHANNELS)]
         members = Members(self.size, dedicated=dedicated)
         server = None
         if self.rank == 0:
-            ends = [each for peers in stars for each in peers.items()]
+            ends = [end for peers in stars for end in peers.items()]
+            # Rank 0 is a client of its own interaction node too.
             for peers in stars:
                 peers[0], other_end = socket.socketpair()
                 ends.append((0, other_end))
             server = self._server = InteractionNode(members, ends)
             offer(members, server.services)
         self.gather(None)
-        self.link = Link([peers[0] for peers in stars], lambda: server and server.failure)
+        self.link = Link([peers[0] for peers in stars], lambda: None if server is None else server.failure)
         self.trains = self.rank > 0 or not dedicated
         if self.monitor is not None:
             self.monitor.tolerate(members.hear)
         return self.link
 
     def close(self, *, finished: bool) -> None:
-        """Gathering and broadcasting still work afterwards, unless a rank was lost."""
+        """Release routes and stop the monitor. Gathers and broadcasts still work, unless a rank was lost."""
         try:
-            # Still monitored, because closing a group waits for its work.
+            # The monitor stops last, because closing a process group waits for its work and could hang.
             self._stop_serving(finished=finished)
             if finished and not self.lost and self._numbers is not None:
                 self._numbers.drain(self.limit)
@@ -287,12 +319,12 @@ class FixedGroup(ReplicaGroup):
                 self._set_limit(self._timeout)
 
     def _tell_the_others(self, monitor: Monitor, error: BaseException) -> None:
+        """Report ``error`` as this rank's failure. If another rank's loss caused it, add that to its text."""
         text = "" if self.keeps_errors_private else str(error).strip().partition("\n")[0][:500]
-        # The first to fail may only have lost its peer.
-        follows = isinstance(error, RuntimeError) and _LOST_PEER.search(str(error))
+        may_be_symptom = isinstance(error, RuntimeError) and _LOST_PEER.search(str(error))
         failure = f"{type(error).__name__}: {text}".removesuffix(": ").removesuffix(".") + "."
-        verdict = monitor.explain(failure, _VERDICT_SECONDS if follows else 0)
-        if verdict is not None and follows and not isinstance(error, RankLost):
+        verdict = monitor.explain(failure, _VERDICT_SECONDS if may_be_symptom else 0)
+        if verdict is not None and may_be_symptom and not isinstance(error, RankLost):
             error.args = (f"{verdict.text} On rank {self.rank} that shows as: {error}",)
 
     def _connect_to_rank_zero(self, gather: Gather) -> star.Peers:
@@ -305,18 +337,20 @@ class FixedGroup(ReplicaGroup):
             self._server.close(linger=finished and self.link is not None)
         if self.link is not None:
             self.link.close()
-        self.link = self._server = None
+        self.link = None
+        self._server = None
 
     def _means(self, tensors: list[Tensor]) -> list[Tensor]:
         if self.link is not None:
             return super()._means(tensors)
-        totals = [each.to(self.device, mean_dtype(each), copy=True).contiguous() for each in tensors]
+        totals = [tensor.to(self.device, mean_dtype(tensor), copy=True).contiguous() for tensor in tensors]
         team = self.nodes.team if self.nodes is not None and self.sharded else None
         for total in filter(Tensor.numel, totals):
             dist.all_reduce(total, group=team)
         return [total.div_(dist.get_world_size(team)) for total in totals]
 
     def _host_group(self) -> dist.ProcessGroup:
+        """A gloo group of all ranks. The first call creates it, so all ranks must make that call."""
         if self._on_host is None:
             self._on_host = joined_group(timeout=self.limit, backend="gloo")
             star.keep_all_alive()
@@ -330,7 +364,7 @@ class FixedGroup(ReplicaGroup):
         return self._numbers
 
     def _for_large_values(self) -> dist.ProcessGroup | None:
-        """NCCL would pass them through the GPU's memory."""
+        """The group for large objects: gloo, since NCCL would pass them through the GPU's memory."""
         return self._host_group() if self._on_nccl else None
 
     def _set_limit(self, limit: timedelta) -> None:

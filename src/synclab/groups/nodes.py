@@ -1,4 +1,4 @@
-"""Which ranks share a node, and the exact gradient sync between them."""
+"""Nodes of several devices: which ranks share a node, and the exact gradient sync inside each node."""
 
 from collections.abc import Sequence
 from datetime import timedelta
@@ -12,52 +12,74 @@ from synclab._tensors import as_real, batched
 from synclab.balance.solver import Floats
 
 _BUCKET_VALUES = 1 << 22
-_ABSENT, _DENSE, _SPARSE = range(3)
+# The kinds of gradient. Where a node's devices disagree, the highest counts.
+_ABSENT = 0
+_DENSE = 1
+_SPARSE = 2
 
 
 class Nodes:
-    """Of a job in which some node has several devices. The j-th devices of all nodes are a team."""
+    """The layout and process groups of a job in which some node has several devices.
+
+    The j-th devices of all nodes form a *team*. There are as many teams as the smallest node has devices.
+    """
 
     def __init__(self, members: list[list[int]], timeout: timedelta) -> None:
+        """All ranks call this together, since it creates process groups."""
         self.members = members
+        """The ranks of each node."""
         self.teams = [list(team) for team in zip(*members, strict=False)]
         self.own = next(node for node in members if dist.get_rank() in node)
+        """The ranks of this rank's node."""
         self.devices = len(self.own)
-        """Of this rank's node."""
+        """How many devices this rank's node has."""
         self.place = self.own.index(dist.get_rank())
-        """This rank's among them."""
+        """This rank's index in its node."""
         self.own_team = next((team for team in self.teams if dist.get_rank() in team), [])
-        self.inside, self.team = (own_group(each, timeout=timeout) for each in (members, self.teams))
+        self.inside = own_group(members, timeout=timeout)
+        """The process group of this rank's node."""
+        self.team = own_group(self.teams, timeout=timeout)
+        """The process group of this rank's team."""
         self._inside_on_host = own_group(members, timeout=timeout, backend="gloo")
 
     def average_gradients(self, parameters: Sequence[Tensor], *, adopt: bool = True) -> None:
-        """A parameter that no device has used keeps None. Without ``adopt``, this device only takes part."""
+        """Replace the parameters' gradients with their mean over this node's devices.
+
+        A parameter that no device has used keeps None. With ``adopt=False``, this device adds zeros to the
+        mean, and leaves its own gradients as they are.
+        """
         if self.devices == 1:
             return
-        gradients = [each.grad if adopt else None for each in parameters]
-        kinds = torch.tensor(
-            [_ABSENT if g is None else _SPARSE if g.is_sparse else _DENSE for g in gradients]
-        )
+        gradients = [parameter.grad if adopt else None for parameter in parameters]
+        kinds = torch.tensor([_kind_of(gradient) for gradient in gradients])
         dist.all_reduce(kinds, dist.ReduceOp.MAX, self._inside_on_host)
         dense = {
-            number: torch.zeros_like(parameters[number]) if own is None else own.to_dense()
-            for number, (own, kind) in enumerate(zip(gradients, kinds.tolist(), strict=True))
+            index: torch.zeros_like(parameters[index]) if gradient is None else gradient.to_dense()
+            for index, (gradient, kind) in enumerate(zip(gradients, kinds.tolist(), strict=True))
             if kind != _ABSENT
         }
-        for bucket in batched({number: as_real(each) for number, each in dense.items()}, _BUCKET_VALUES):
-            flat = torch.cat([each.flatten() for each in bucket.values()]).div_(self.devices)
+        real = {index: as_real(gradient) for index, gradient in dense.items()}
+        for bucket in batched(real, _BUCKET_VALUES):
+            flat = torch.cat([gradient.flatten() for gradient in bucket.values()]).div_(self.devices)
             dist.all_reduce(flat, group=self.inside)
-            means = flat.split([each.numel() for each in bucket.values()])
+            means = flat.split([gradient.numel() for gradient in bucket.values()])
             for gradient, mean in zip(bucket.values(), means, strict=True):
                 gradient.copy_(mean.view_as(gradient))
-        for number, gradient in dense.items() if adopt else ():
-            parameters[number].grad = gradient.to_sparse(1) if kinds[number] == _SPARSE else gradient
+        if adopt:
+            for index, gradient in dense.items():
+                parameters[index].grad = gradient.to_sparse(1) if kinds[index] == _SPARSE else gradient
 
     def gather_inside(self, numbers: Sequence[float]) -> Floats:
-        """A row for each of this node's devices. It passes between their hosts, so no GPU is waited for."""
+        """All-gather ``numbers`` in this node, a row per device. It uses gloo, so it waits for no GPU."""
         table = torch.empty(self.devices, len(numbers), dtype=torch.float64)
         dist.all_gather(list(table), torch.tensor(numbers, dtype=torch.float64), self._inside_on_host)
         return table.numpy()
 
     def close(self) -> None:
         release(self.inside, self.team, self._inside_on_host)
+
+
+def _kind_of(gradient: Tensor | None) -> int:
+    if gradient is None:
+        return _ABSENT
+    return _SPARSE if gradient.is_sparse else _DENSE

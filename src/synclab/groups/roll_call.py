@@ -1,4 +1,8 @@
-"""Notices a meeting that not all ranks come to, which would otherwise last until the time-out."""
+"""A barrier that raises an error, instead of hanging, when some rank makes another call or trains on.
+
+Integrations put it before calls that every rank must make, such as saving a checkpoint. A script that makes
+such a call on one rank only would otherwise wait until the time-out.
+"""
 
 import json
 import threading
@@ -15,8 +19,10 @@ from synclab.groups.elastic.roll_call import ElasticRollCall
 from synclab.groups.step_counts import StepCounts
 
 _SECONDS_BETWEEN_NOTES = 1.0
+_FIRST_PAUSE = 0.0002
 _LONGEST_PAUSE = 0.05
-# A loop that has skipped one step may well skip more, and all wait for the answers.
+# After a question the thread polls faster for a while: a loop that has skipped one step may well skip more,
+# and all ranks wait for the answers.
 _SECONDS_BETWEEN_ANSWERS = 0.02
 _SECONDS_ON_ALERT = 5.0
 
@@ -24,14 +30,15 @@ _SECONDS_ON_ALERT = 5.0
 def roll_call_of(
     group: ReplicaGroup, position: Callable[[], tuple[int, int]]
 ) -> "RollCall | ElasticRollCall":
-    """``position`` gives this rank's steps and batches so far."""
+    """The roll call for this kind of group. ``position`` returns this rank's steps and batches so far."""
     return ElasticRollCall(group) if group.is_elastic else RollCall(group, position)
 
 
 class RollCall:
-    """A thread notes this rank's steps and batches in the job's store, so a training step does nothing.
+    """The roll call of a fixed group, through the job's key-value store. All ranks create it together.
 
-    It also answers the other ranks' questions about its ``step_counts``.
+    A background thread publishes this rank's position once a second, so a training step pays nothing. The
+    same thread answers the other ranks' questions to ``step_counts``.
     """
 
     def __init__(self, group: ReplicaGroup, position: Callable[[], tuple[int, int]]) -> None:
@@ -40,52 +47,59 @@ class RollCall:
         self._store = dist.PrefixStore(name, dist.group.WORLD.get_group_store())
         self._group = group
         self._position = position
-        self._meetings = 0
+        self._barriers = 0
         self.step_counts: StepCounts | None = None
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._note_positions, name="synclab-roll-call", daemon=True)
         self._thread.start()
 
     def count_steps(self, steps: Callable[[], int]) -> StepCounts:
-        """All ranks call this."""
+        """Start answering questions about this rank's ``steps``. All ranks call this together."""
         self.step_counts = StepCounts(self._group, self._store, steps)
         return self.step_counts
 
     def meet(self, call: str, advice: str) -> None:
-        """Returns once all ranks have made the same call at the same step."""
+        """Wait until all ranks have reached ``call`` at the same step.
+
+        Raises a RuntimeError that ends with ``advice`` if a rank reaches another call, or trains on.
+        """
         rank = self._group.rank
-        own = self._position()
-        self._meetings = self._meetings + 1
-        self._store.set(f"{self._meetings}/{rank}", f"{call} at step {own[0]}")
+        step, batches = self._position()
+        own_call = f"{call} at step {step}"
+        self._barriers += 1
+        self._store.set(f"{self._barriers}/{rank}", own_call)
         for other in range(self._group.size):
-            if (theirs := self._call_of(other, own)) != f"{call} at step {own[0]}":
+            their_call = self._await_call(other, step, batches)
+            if their_call != own_call:
                 raise RuntimeError(
-                    f"Rank {rank} came to {call} at step {own[0]}, but rank {other} to {theirs}. {advice}"
+                    f"Rank {rank} came to {own_call}, but rank {other} to {their_call}. {advice}"
                 )
 
     def close(self) -> None:
         self._closing.set()
         see_off(self._thread)
 
-    def _call_of(self, rank: int, own: tuple[int, int]) -> str:
-        key = f"{self._meetings}/{rank}"
-        noted = f"position/{rank}"
-        pause = 0.0002
-        while not self._store.check([key]):
-            if pause == _LONGEST_PAUSE and self._store.check([noted]):
-                step, batches = json.loads(self._store.get(noted))
-                # One that has passed this meeting has called first.
-                if (step > own[0] or batches > own[1]) and not self._store.check([key]):
+    def _await_call(self, rank: int, own_step: int, own_batches: int) -> str:
+        """Wait until ``rank`` has reached this barrier or trained past it, and say what it came to."""
+        call_key = f"{self._barriers}/{rank}"
+        position_key = f"position/{rank}"
+        pause = _FIRST_PAUSE
+        while not self._store.check([call_key]):
+            if pause == _LONGEST_PAUSE and self._store.check([position_key]):
+                step, batches = json.loads(self._store.get(position_key))
+                # Look for its call again: it may have passed this barrier properly since the last look.
+                if (step > own_step or batches > own_batches) and not self._store.check([call_key]):
                     return f"more training, at step {step}"
             time.sleep(pause)
             pause = min(2 * pause, _LONGEST_PAUSE)
-        return self._store.get(key).decode()
+        return self._store.get(call_key).decode()
 
     def note_position(self) -> None:
+        """Publish this rank's steps and batches now."""
         self._store.set(f"position/{self._group.rank}", json.dumps(self._position()))
 
     def _note_positions(self) -> None:
-        # Without the store, rank 0 is gone, which is for the heartbeats to say.
+        # The store fails when rank 0 is gone. The heartbeat monitor reports that.
         with suppress(dist.DistError):
             pause = _SECONDS_BETWEEN_NOTES
             alert_until = 0.0

@@ -72,14 +72,14 @@ class Link:
     """Small requests, models and meetings each have a connection, so that none queues behind another."""
 
     def __init__(self, connections: list[socket.socket], cause: Callable[[], object]) -> None:
-        self.control, self.data, self.meetings = (Channel(each, cause) for each in connections)
+        self.control, self.data, self.gathers = (Channel(each, cause) for each in connections)
         self.background: Executor = ThreadPoolExecutor(max_workers=1, thread_name_prefix="synclab")
 
     def leave(self) -> None:
         with suppress(RuntimeError, SystemExit):
-            self.meetings.ask(Message(Kind.LEAVE))
+            self.gathers.ask(Message(Kind.LEAVE))
 
     def close(self) -> None:
-        for channel in (self.control, self.data, self.meetings):
+        for channel in (self.control, self.data, self.gathers):
             wire.hang_up(channel.socket)
         self.background.shutdown()

@@ -17,7 +17,7 @@ class Kind(IntEnum):
     DROPPED = 1
     """The answer to a worker that the others have gone on without."""
     LEAVE = 3
-    MEET = 4
+    GATHER = 4
     CLAIM = 5
     FOLLOW = 6
     FUSE = 7

@@ -8,7 +8,7 @@ import torch
 
 from synclab.net import wire
 from synclab.server import messages
-from synclab.server.meetings import Meetings
+from synclab.server.gathers import Gathers
 from synclab.server.members import Closed, Members
 from synclab.server.messages import Kind, Message
 
@@ -21,7 +21,7 @@ class InteractionNode:
         """Each connection comes with the rank at its other end."""
         self.members = members
         self._connections = connections
-        self.services: dict[int, Service] = {Kind.MEET: Meetings(members)}
+        self.services: dict[int, Service] = {Kind.GATHER: Gathers(members)}
         self.failure: BaseException | None = None
         self._threads = [
             threading.Thread(None, self._serve, "synclab-node", each, daemon=True) for each in connections

@@ -15,7 +15,7 @@ from synclab.server.messages import Kind, Message, no_bytes
 EVERYONE = -1
 
 
-class Meetings:
+class Gathers:
     """Passes each worker's bytes to the others, or to one of them, without reading them."""
 
     def __init__(self, members: Members) -> None:
@@ -44,12 +44,12 @@ class Meetings:
         return Message(payload=torch.cat([torch.frombuffer(sizes, dtype=torch.uint8), *parts]))
 
 
-def meet(channel: Channel, value: Any, workers: int, to: int = EVERYONE) -> dict[int, Any]:
+def gather_through_node(channel: Channel, value: Any, workers: int, to: int = EVERYONE) -> dict[int, Any]:
     """The value of each rank that is still there. Only tensors and plain values are read."""
     buffer = io.BytesIO()
     torch.save(value, buffer)
     own = torch.frombuffer(buffer.getbuffer(), dtype=torch.uint8)
-    payload = channel.ask(Message(Kind.MEET, (to,), own)).payload
+    payload = channel.ask(Message(Kind.GATHER, (to,), own)).payload
     if not len(payload):
         return {}
     sizes = struct.unpack(f"!{workers}Q", payload[: 8 * workers].numpy().tobytes())
