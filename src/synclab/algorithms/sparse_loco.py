@@ -40,6 +40,7 @@ class SparseLoCo(ModelAveraging):
         offload: Keep the agreed model, the outer momentum and the codec's error in host memory.
         route: How the bytes travel: ``"native"``, ``"ring"``, ``"sharded_ps"``, ``"ps"``, or an object from
             ``synclab.routes``.
+        codec: Must be ``None``: ``density`` and ``error_decay`` set SparseLoCo's own codec.
         elastic: Go on when a node is lost, and let nodes join during training.
         coordinator: With ``elastic=True``, the ``"host:port"`` of ``synclab coordinator``. With one, the job
             also outlives rank 0.
