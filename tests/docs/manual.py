@@ -7,9 +7,10 @@ from pathlib import Path
 
 from tests.support import ROOT
 
-PAGES = {path.stem: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+_AT_THE_ROOT = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md"]
+PAGES = {path.stem: path for path in [*_AT_THE_ROOT, *sorted(ROOT.glob("docs/*.md"))]}
 OTHER_DOORS = re.compile(r"synclab\.(attach|hf)")
-"""tests/integrations/test_hf.py runs the examples that hold this."""
+"""tests/integrations/test_hf.py runs the examples that match this, since they need a process group."""
 _BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
@@ -18,7 +19,15 @@ def text_of(page):
 
 
 def prose_of(page):
+    """A page's text without its code blocks."""
     return _BLOCK.sub("", text_of(page))
+
+
+def anchors_of(path):
+    """The anchors that GitHub gives to the headings of a Markdown file."""
+    prose = _BLOCK.sub("", path.read_text(encoding="utf-8"))
+    headings = re.findall(r"^#+ (.*)", prose, re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 def blocks(language, pages=PAGES):
@@ -26,8 +35,10 @@ def blocks(language, pages=PAGES):
 
 
 def commands(page):
-    lines = (line for code in blocks("sh", [page]) for line in code.replace("\\\n", "").splitlines())
-    return [words for line in lines if (words := shlex.split(line, comments=True))]
+    """The commands in a page's ``sh`` blocks, each as a list of words."""
+    lines = "".join(blocks("sh", [page])).replace("\\\n", "").splitlines()
+    split_lines = [shlex.split(line, comments=True) for line in lines]
+    return [words for words in split_lines if words]
 
 
 def file_named_in(code):

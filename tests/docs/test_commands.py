@@ -66,8 +66,10 @@ def check_synclab(words):
     if words[0] == "wrap":
         assert not rest and wrap._request(arguments)
         return
-    given, catalogue = [*arguments.words, *rest], Catalogue()
-    overrides, names = [word for word in given if "=" in word], [word for word in given if "=" not in word]
+    catalogue = Catalogue()
+    given = [*arguments.words, *rest]
+    overrides = [word for word in given if "=" in word]
+    names = [word for word in given if "=" not in word]
     assert not [word for word in rest if word.startswith("-")]
     if words[0] in ("run", "report") and names not in ([], ["train"]):
         assert expand(catalogue, study_axes(catalogue, *names, overrides))

@@ -22,6 +22,7 @@ from synclab.lab.isolation import isolated
 from tests.docs.manual import (
     OTHER_DOORS,
     PAGES,
+    anchors_of,
     blocks,
     file_named_in,
     prose_of,
@@ -29,12 +30,7 @@ from tests.docs.manual import (
     text_of,
 )
 from tests.lab.support import TINY, plan
-from tests.support import Toy, check
-
-
-def anchors(path):
-    headings = re.findall(r"^#+ (.*)", prose_of(path.stem), re.MULTILINE)
-    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+from tests.support import ROOT, Toy, check
 
 
 @pytest.mark.parametrize("page", PAGES)
@@ -42,20 +38,18 @@ def test_links_lead_somewhere(page):
     links = re.findall(r"\]\((?!https://)([^)]+)\)", prose_of(page))
     for file, _, anchor in (link.partition("#") for link in links):
         target = PAGES[page].parent / file if file else PAGES[page]
-        assert target.exists() and (not anchor or anchor in anchors(target)), f"{file}#{anchor}"
-    assert page == "README" or f"(docs/{page}.md" in text_of("README")
+        assert target.exists() and (not anchor or anchor in anchors_of(target)), f"{file}#{anchor}"
+    assert page == "README" or f"({PAGES[page].relative_to(ROOT).as_posix()}" in text_of("README")
 
 
 def test_the_manual_names_every_option_key_and_shipped_file():
     (commands,) = (action.choices for action in _parser()._actions if action.choices)
     for name, command in commands.items():
         (row,) = re.findall(rf"^\| `synclab {name}\b.*", text_of("reference"), re.MULTILINE)
-        options = {each for action in command._actions[1:] for each in action.option_strings}
+        options = {option for action in command._actions[1:] for option in action.option_strings}
         # The page says once that all take --cluster.
         assert options - {"--cluster"} == set(re.findall(r"`(-[\w-]+)`", row))
-    named = set(
-        re.findall(r"\w+", text_of("reference") + text_of("studies").partition("## Your own model")[2])
-    )
+    named = set(re.findall(r"\w+", text_of("reference")))
     wanted = {key for section in (RunSpec, Task, Cluster, Algorithm) for key in section.model_fields}
     wanted |= {
         name for group in ("task", "cluster", "algorithm", "study") for name in Catalogue().names(group)
@@ -65,7 +59,8 @@ def test_the_manual_names_every_option_key_and_shipped_file():
 
 def test_the_printed_config_files_are_valid():
     save_the_readers_files()
-    catalogue, files = Catalogue(), list(filter(None, map(file_named_in, blocks("yaml"))))
+    catalogue = Catalogue()
+    files = list(filter(None, map(file_named_in, blocks("yaml"))))
     assert {path.parent.name for path in files} == {"study", "cluster", "algorithm"}
     for group, name in ((path.parent.name, path.stem) for path in files):
         assert expand(catalogue, study_axes(catalogue, name) if group == "study" else {group: [name]})

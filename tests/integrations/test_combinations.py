@@ -156,7 +156,7 @@ def test_the_manuals_table_says_what_works_together(emulator, tmp_path):
 
     def cell(row, column):
         working = [door for door in doors if (row, column, door) in trained]
-        return "all doors" if working == doors else ", ".join(working) or "refused"
+        return "yes" if working == doors else ", ".join(working) or "no"
 
     lines = [["algorithm", *COLUMNS], ["---"] * (1 + len(COLUMNS))]
     lines += [[row, *(cell(row, column) for column in COLUMNS)] for row in ROWS]

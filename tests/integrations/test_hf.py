@@ -200,7 +200,7 @@ def evaluated(context):
 
 def as_in_the_manual(context):
     examples = list(filter(OTHER_DOORS.search, blocks("python")))
-    assert len(examples) == 4
+    assert len(examples) == 2
     for code in examples:
         model, rows = language_model(), [ROWS[3]] * 8
         given = {"synclab": synclab, "model": model, "args": training_arguments(context), "data": rows}
