@@ -1,7 +1,47 @@
-"""The strategies, bound to ``pytorch_lightning``."""
+"""The strategies for ``pytorch_lightning``, which users reach as ``synclab.AutoStrategy`` and so on."""
+
+# To mypy these derive from both packages' DDPStrategy, whose attributes differ in their types.
+# mypy: disable-error-code="misc"
 
 from pytorch_lightning import strategies
 
-from synclab.integrations.lightning.named import bind
+from synclab.integrations.lightning import named
 
-globals().update(bind(strategies, __name__))
+
+class SyncStrategy(named.AnyPackageStrategy, strategies.DDPStrategy): ...
+
+
+class AutoStrategy(named.AutoStrategy, SyncStrategy): ...
+
+
+class GradientSyncStrategy(named.GradientSyncStrategy, SyncStrategy): ...
+
+
+class BMLStrategy(named.BMLStrategy, GradientSyncStrategy): ...
+
+
+class BatchOrchestrationStrategy(named.BatchOrchestrationStrategy, GradientSyncStrategy): ...
+
+
+class ModelAveragingStrategy(named.ModelAveragingStrategy, SyncStrategy): ...
+
+
+class LocalSGDStrategy(named.LocalSGDStrategy, ModelAveragingStrategy): ...
+
+
+class DiLoCoStrategy(named.DiLoCoStrategy, ModelAveragingStrategy): ...
+
+
+class SparseLoCoStrategy(named.SparseLoCoStrategy, ModelAveragingStrategy): ...
+
+
+class PartialAveragingStrategy(named.PartialAveragingStrategy, SyncStrategy): ...
+
+
+class MeanFusionStrategy(named.MeanFusionStrategy, SyncStrategy): ...
+
+
+class BackupWorkersStrategy(named.BackupWorkersStrategy, SyncStrategy): ...
+
+
+named.register(strategies, globals())

@@ -1,14 +1,47 @@
-"""The strategies, bound to ``lightning.pytorch``."""
+"""The strategies for ``lightning.pytorch``. They are those of ``synclab``, without ``pytorch_lightning``."""
 
-from typing import Any
+# To mypy these derive from both packages' DDPStrategy, whose attributes differ in their types.
+# mypy: disable-error-code="misc"
 
 from lightning.pytorch import strategies
 
-from synclab.integrations.lightning.named import bind
-
-globals().update(bind(strategies, __name__))
+from synclab.integrations.lightning import named
 
 
-def __getattr__(name: str) -> Any:
-    """Tells type checkers that there are more names than they see."""
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+class SyncStrategy(named.AnyPackageStrategy, strategies.DDPStrategy): ...
+
+
+class AutoStrategy(named.AutoStrategy, SyncStrategy): ...
+
+
+class GradientSyncStrategy(named.GradientSyncStrategy, SyncStrategy): ...
+
+
+class BMLStrategy(named.BMLStrategy, GradientSyncStrategy): ...
+
+
+class BatchOrchestrationStrategy(named.BatchOrchestrationStrategy, GradientSyncStrategy): ...
+
+
+class ModelAveragingStrategy(named.ModelAveragingStrategy, SyncStrategy): ...
+
+
+class LocalSGDStrategy(named.LocalSGDStrategy, ModelAveragingStrategy): ...
+
+
+class DiLoCoStrategy(named.DiLoCoStrategy, ModelAveragingStrategy): ...
+
+
+class SparseLoCoStrategy(named.SparseLoCoStrategy, ModelAveragingStrategy): ...
+
+
+class PartialAveragingStrategy(named.PartialAveragingStrategy, SyncStrategy): ...
+
+
+class MeanFusionStrategy(named.MeanFusionStrategy, SyncStrategy): ...
+
+
+class BackupWorkersStrategy(named.BackupWorkersStrategy, SyncStrategy): ...
+
+
+named.register(strategies, globals())

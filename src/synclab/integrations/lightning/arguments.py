@@ -1,0 +1,128 @@
+"""The keyword arguments of the named strategies, as types that editors complete and mypy checks.
+
+Python's typing cannot join an algorithm's keywords with those of ``DDPStrategy``, so their names and types
+are repeated here. Defaults and descriptions stay with the algorithms alone. tests/integrations/test_typing.py
+fails when the two differ.
+"""
+
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+from typing import Literal, TypedDict
+
+import torch
+
+from synclab.codecs import Codec
+from synclab.integrations.aliases import Batch
+from synclab.routes import Route
+
+
+class DDPArguments(TypedDict, total=False):
+    """The arguments that a strategy passes on to ``DDPStrategy``, and that to ``DistributedDataParallel``."""
+
+    # Each Lightning package has its own classes for these four.
+    accelerator: object
+    cluster_environment: object
+    checkpoint_io: object
+    precision_plugin: object
+
+    parallel_devices: list[torch.device] | None
+    process_group_backend: str | None
+    timeout: timedelta | None
+    start_method: Literal["popen", "spawn", "fork", "forkserver"]
+
+    broadcast_buffers: bool
+    bucket_cap_mb: float | None
+    find_unused_parameters: bool
+    gradient_as_bucket_view: bool
+    static_graph: bool
+    skip_all_reduce_unused_params: bool
+
+
+class _ServerlessArguments(DDPArguments, total=False):
+    """The arguments of every algorithm that has no server."""
+
+    elastic: bool
+    coordinator: str | None
+    own_data: bool
+
+
+class AutoArguments(_ServerlessArguments, total=False):
+    lossy: bool
+    max_batch_size: int | Sequence[int] | None
+    reduction: Literal["mean", "sum"] | None
+
+
+class GradientSyncArguments(_ServerlessArguments, total=False):
+    route: str | Route
+    codec: str | Codec | None
+
+
+class BMLArguments(_ServerlessArguments, total=False):
+    interfaces: Sequence[str]
+    codec: str | Codec | None
+
+
+class BatchOrchestrationArguments(GradientSyncArguments, total=False):
+    max_batch_size: int | Sequence[int] | None
+    batch_weight: Callable[[Batch], float | torch.Tensor] | None
+    reduction: Literal["mean", "sum"] | None
+
+
+class _RoundArguments(_ServerlessArguments, total=False):
+    """The arguments that model averaging shares with its variants."""
+
+    outer_lr: float
+    outer_momentum: float
+    warmup_steps: int
+    overlap: bool
+    balance: Literal["batch", "steps"] | None
+    max_batch_size: int | Sequence[int] | None
+    offload: bool
+    route: str | Route
+    codec: str | Codec | None
+
+
+class ModelAveragingArguments(_RoundArguments, total=False):
+    every: int | Literal["epoch", "end"]
+
+
+class DiLoCoArguments(_RoundArguments, total=False):
+    every: int
+
+
+class SparseLoCoArguments(ModelAveragingArguments, total=False):
+    density: float
+    error_decay: float
+    dense_means: bool
+
+
+class PartialAveragingArguments(_ServerlessArguments, total=False):
+    every: float | None
+    bits: int | None
+    accelerate: bool
+    offload: bool
+    balance: Literal["batch"] | None
+    max_batch_size: int | Sequence[int] | None
+    route: str | Route
+
+
+class _ServerArguments(DDPArguments, total=False):
+    """The arguments of every algorithm that has a server."""
+
+    patience: float
+    dedicated_node: bool
+    own_data: bool
+
+
+class MeanFusionArguments(_ServerArguments, total=False):
+    sample_rate: float
+    sampling: Literal["random", "in_turn"]
+    fusion: Literal["mean", "delta"]
+    max_staleness: int | None
+    outer_lr: float
+    outer_momentum: float
+    codec: str | Codec | None
+
+
+class BackupWorkersArguments(_ServerArguments, total=False):
+    backups: int
