@@ -24,9 +24,9 @@ INTRODUCTION = """# API
 
 <!-- Written by docs/api.py. Edit the docstrings, then run it again. -->
 
-Each algorithm `synclab.algorithms.X` has a Lightning strategy `synclab.XStrategy`, which takes the same \
-arguments and those of `DDPStrategy`. A *name* works as `Trainer(strategy=NAME)`, `--algorithm NAME`, \
-`codec=NAME` or `route=NAME`, and gives the default arguments."""
+An algorithm's Lightning strategy takes the algorithm's arguments and those of `DDPStrategy`. \
+`synclab.lightning` has the same strategies, without importing `pytorch_lightning`. A *name* works as \
+`Trainer(strategy=NAME)`, `--algorithm NAME`, `codec=NAME` or `route=NAME`, and gives the defaults."""
 INTERNAL_MEMBERS = {"is_unfinished"}
 """Members without an underscore that only synclab's own modules use."""
 
@@ -144,6 +144,8 @@ def entry(name: str, public: Public) -> Iterator[str]:
     yield f"### `{name}`"
     if registered := short_name(public):
         yield f"Name: `{registered}`."
+    if public in synclab.algorithms.BY_NAME.values():
+        yield f"Lightning strategy: `synclab.{public.__name__}Strategy`."
     yield as_markdown(google.parse(inspect.getdoc(public)).description or "").strip()
     if arguments := arguments_of(public):
         rows = [[f"`{argument.name}`", argument.default, argument.description] for argument in arguments]
