@@ -12,6 +12,7 @@ from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from itertools import accumulate
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -25,6 +26,11 @@ SOURCE = Source("toy", "the tests", "MIT", {"images": hashlib.sha256(CONTENT).he
 def put(path, content):
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     Path(path).write_bytes(content)
+
+
+@pytest.fixture(autouse=True)
+def no_pause_between_tries(monkeypatch):
+    monkeypatch.setattr("pooch.core.time", SimpleNamespace(sleep=lambda seconds: None))
 
 
 @pytest.fixture
@@ -86,6 +92,13 @@ def test_a_file_is_downloaded_under_its_publishers_name(home):
     assert (fetch(source) / "images").read_bytes() == CONTENT
 
 
+def test_an_altered_download_is_refused(home):
+    put("site/images.txt", CONTENT[::-1])
+    with pytest.raises(UsageError, match="does not match the known hash"):
+        fetch(replace(SOURCE, home=home, published_as={"images": "images.txt"}))
+    assert not Path("data/toy/images").exists()
+
+
 def test_a_wheels_strings_are_read_and_its_code_is_not_run(workdir, monkeypatch):
     with zipfile.ZipFile("toy-1-py3-none-any.whl", "w") as wheel:
         code = f"open({str(workdir / 'ran')!r}, 'w')\ndata = {{'images': '''{CONTENT.decode()}\n'''}}"
@@ -142,7 +155,6 @@ def test_a_download_is_tried_again_after_a_busy_server_and_a_body_cut_short(thro
             self.end_headers()
             self.wfile.write(body)
 
-    monkeypatch.setattr("urllib3.Retry.sleep", lambda *_: None)
     with ThreadingHTTPServer(("127.0.0.1", 0), Flaky) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         place = f"127.0.0.1:{server.server_port}"

@@ -4,15 +4,13 @@ import hashlib
 import shutil
 import subprocess
 import sys
-import urllib.request
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from urllib.parse import unquote
 
-import urllib3
+import pooch
 import yaml
 
 from synclab.lab.errors import UsageError
@@ -61,7 +59,7 @@ def fetch(source: Source, root: Path = Path("data")) -> Path:
         for label, obtain in _origins(source, root, scratch):
             try:
                 problems += _adopt(source, obtain(), folder)
-            except (OSError, urllib3.exceptions.HTTPError, subprocess.SubprocessError) as error:
+            except (OSError, ValueError, subprocess.SubprocessError) as error:
                 if DiskFull.shows_in(str(error)):
                     raise DiskFull.at(folder) from None
                 problems.append(f"{label}: {error}")
@@ -94,7 +92,7 @@ def missing_files(source: Source, folder: Path) -> list[str]:
     return [
         name
         for name, digest in source.files.items()
-        if not (folder / name).is_file() or hashlib.sha256((folder / name).read_bytes()).hexdigest() != digest
+        if not (folder / name).is_file() or pooch.file_hash(str(folder / name)) != digest
     ]
 
 
@@ -175,28 +173,14 @@ def _unpack_wheel(source: Source, scratch: Path) -> Path:
 
 
 def _download(source: Source, folder: Path, scratch: Path) -> Path:
+    """Download the files that ``folder`` lacks from the publisher. Returns the folder that holds them."""
+    hashes: dict[str, str | None] = {}
+    for name in missing_files(source, folder):
+        published = source.published_name(name)
+        # The known hashes are those of decompressed files, so an archive is checked when it is copied in.
+        hashes[published] = None if published.endswith(".gz") else source.files[name]
     downloads = scratch / "downloads"
-    downloads.mkdir()
-    retries = urllib3.Retry(
-        # Redirects would count against a total.
-        total=None, connect=_RETRIES, read=_RETRIES, status=_RETRIES, other=0, redirect=10,
-        backoff_factor=0.5, status_forcelist=(408, 429, 500, 502, 503, 504),
-    )  # fmt: skip
-    with _connections_to(str(source.home)) as pool:
-        for name in map(source.published_name, missing_files(source, folder)):
-            response = pool.request("GET", f"{source.home}/{name}", retries=retries, timeout=_NETWORK_TIMEOUT)
-            if response.status != 200:
-                raise OSError(f"HTTP error {response.status} for {name}")
-            (downloads / name).write_bytes(response.data)
+    publisher = pooch.create(downloads, f"{source.home}/", registry=hashes, retry_if_failed=_RETRIES)
+    for published in hashes:
+        publisher.fetch(published, downloader=pooch.HTTPDownloader(timeout=_NETWORK_TIMEOUT))
     return downloads
-
-
-def _connections_to(home: str) -> urllib3.PoolManager:
-    """Through the user's proxy. urllib3 reads no variables, but unlike requests retries a body cut short."""
-    url = urllib3.util.parse_url(home)
-    proxy = urllib.request.getproxies().get(str(url.scheme))
-    if not proxy or urllib.request.proxy_bypass(str(url.netloc)):
-        return urllib3.PoolManager()
-    proxy = proxy if "://" in proxy else f"http://{proxy}"
-    login = unquote(urllib3.util.parse_url(proxy).auth or "") or None
-    return urllib3.ProxyManager(proxy, proxy_headers=urllib3.make_headers(proxy_basic_auth=login))
