@@ -1,16 +1,18 @@
 """Reads one settings file, however it was saved. Raises a ValueError for what is unclear or too large."""
 
 import io
-import json
+import math
 from pathlib import Path
 from typing import Any
 
+import charset_normalizer
 import yaml
 from omegaconf import OmegaConf
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 20
 MAX_VALUES = 50_000
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "latin_1"]
 
 
 def read_text(path: Path) -> str:
@@ -18,11 +20,8 @@ def read_text(path: Path) -> str:
         content = file.read(MAX_BYTES + 1)
     if len(content) > MAX_BYTES:
         raise ValueError(f"it is larger than {MAX_BYTES // 10**6} MB. Keep data in a file of its own.")
-    try:
-        text = content.decode(json.detect_encoding(content))
-    except UnicodeDecodeError:
-        # The last release read such files, and they must still open.
-        text = content.decode("latin-1")
+    # Any bytes are valid Latin-1, so with no threshold of plausibility there is always a match.
+    text = str(charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=math.inf).best())
     # Text that was copied from a web page has spaces that do not break.
     return text.replace("\N{NO-BREAK SPACE}", " ")
 
