@@ -1,6 +1,8 @@
 """Settings as people write and save them, and as nobody would."""
 
+import copy
 import gzip
+import pickle
 import re
 import unicodedata
 from contextlib import suppress
@@ -219,3 +221,16 @@ def test_a_quoted_number_is_the_number_where_its_argument_takes_one():
     assert trainer_for(model, Digits(), accelerator="cpu", gradient_clip_val="0.5").gradient_clip_val == 0.5
     own = {"_target_": f"{__name__}.Unannotated", "rate": "3", "name": "007"}
     assert build(own, "task.model").given == (3, "007")
+
+
+def test_hydras_instructions_work_in_a_nested_component_and_text_stays_text():
+    target = f"{__name__}.Unannotated"
+    inner = {"_target_": target, "_partial_": True, "_args_": [[1, {"a": 2}]], "name": "${HOME}"}
+    factory, _ = build({"_target_": target, "rate": inner}, "task.model").given
+    # A module's hyperparameters are copied and pickled.
+    assert copy.deepcopy(factory)().given == ([1, {"a": 2}], "${HOME}")
+    rounding = build({"_target_": "builtins.round", "_partial_": True, "ndigits": 1}, "task.model")
+    assert pickle.loads(pickle.dumps(rounding))(0.26) == 0.3
+    broken = {"_target_": target, "rate": {"_target_": "torch.nn.Dropout", "p": 2}}
+    with pytest.raises(UsageError, match=r"^task\.model\.rate: dropout probability"):
+        build(broken, "task.model")

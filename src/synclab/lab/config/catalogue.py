@@ -10,8 +10,9 @@ from typing import Any
 import yaml
 from hydra import compose, initialize
 from hydra.core.config_store import ConfigStore
+from hydra.core.global_hydra import GlobalHydra
 from hydra.errors import HydraException
-from omegaconf import OmegaConf
+from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from synclab._checks import unknown
@@ -47,6 +48,11 @@ class Catalogue:
 
     def file_name(self, group: str, name: object) -> str:
         return _shown(self.path(group, name))
+
+    @property
+    def search_path(self) -> list[str]:
+        """The ``conf/`` folders as entries of Hydra's search path, which serves all other groups."""
+        return [f"file://{root}".replace("${", r"\${") for root in self._roots]
 
     def load(self, group: str, name: object) -> dict[str, Any]:
         """One file, composed with those in its ``defaults`` list. Interpolations are left for later."""
@@ -99,13 +105,16 @@ class Catalogue:
         return content, header and header[1]
 
     def _compose(self, group: str, path: Path) -> dict[str, Any]:
-        # The search path serves a file's own subgroups, such as conf/task/model/.
-        search_path = [f"file://{root}".replace("${", r"\${") for root in self._roots]
-        entry = {group: self._store(group, [path])}
-        root = {"defaults": [entry, "_self_"], "hydra": {"searchpath": search_path}}
-        ConfigStore.instance().store(name="synclab_root", node=root)
-        with initialize(config_path=None, version_base="1.3"):
-            composed = OmegaConf.to_container(compose(config_name="synclab_root"), resolve=False)
+        """Have Hydra merge a file with its parents and its subgroups, such as ``conf/task/model/``."""
+        store = ConfigStore.instance()
+        try:
+            entry = {group: self._store(group, [path])}
+            primary = {"defaults": [entry, "_self_"], "hydra": {"searchpath": self.search_path}}
+            store.store(name="synclab_file", node=primary)
+            composed = OmegaConf.to_container(hydra_compose("synclab_file", []), resolve=False)
+        finally:
+            # Shell completion would offer the stored copies as options of the group.
+            store.repo.pop(group, None)
         if not isinstance(composed, dict) or not isinstance(composed.get(group), dict):
             raise ValueError(f"it puts no keys under {group}.")
         return {str(key): value for key, value in composed[group].items()}
@@ -129,6 +138,14 @@ class Catalogue:
         name = f"synclab_{uuid.uuid4().hex}"
         ConfigStore.instance().store(name=name, node=content, group=group, package=package)
         return name
+
+
+def hydra_compose(primary: str, overrides: list[str], *, with_hydra_config: bool = False) -> DictConfig:
+    """Have Hydra compose a primary config from its config store."""
+    # A file may be asked for while synclab train has Hydra open, and Hydra refuses to be opened twice.
+    GlobalHydra.instance().clear()
+    with initialize(config_path=None, version_base="1.3"):
+        return compose(primary, overrides, return_hydra_config=with_hydra_config)
 
 
 def _folded(name: str) -> str:

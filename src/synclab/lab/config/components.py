@@ -1,7 +1,12 @@
-"""Builds the objects that a config names with ``_target_``."""
+"""Builds the objects that a config names with ``_target_``: models, data modules and strategies.
+
+Hydra's ``instantiate`` builds them. This module checks names and keywords first, so that a mistake is
+answered with the nearest valid choice.
+"""
 
 import inspect
 import pkgutil
+import re
 import traceback
 from collections.abc import Callable
 from functools import partial
@@ -17,22 +22,80 @@ from synclab.lab.config.numbers import with_numbers
 from synclab.lab.errors import UsageError, describe
 from synclab.lab.runs.fingerprints import is_own
 
-_INSTRUCTIONS = ("_target_", "_args_", "_partial_", "_convert_")
+_HYDRA_KEYS = ("_target_", "_args_", "_partial_", "_convert_")
 
 
-def build(component: Any, where: str, package: str | None = None) -> Any:
-    """Like Hydra's ``instantiate``, but a wrong name or value is refused with the nearest choice.
+def build(component: object, where: str, package: str | None = None) -> Any:
+    """Instantiate a component and those nested in it, or raise a UsageError that names the failing one.
 
-    Classes that derive from Lightning's are made to fit ``package``.
+    Args:
+        component: A mapping with ``_target_``, or plain data that may hold such mappings.
+        where: The component's dotted key, such as ``task.model``, for messages.
+        package: The Lightning package to which classes that derive from Lightning's are adapted.
     """
+    # Imported here, since the GPU checks use this module's other functions on machines without Hydra.
+    from hydra.errors import InstantiationException
+    from hydra.utils import instantiate
+    from omegaconf import OmegaConf
+
+    config = OmegaConf.create({"root": _checked(component, where, package)}, flags={"allow_objects": True})
+    try:
+        return instantiate(config, _convert_="all")["root"]
+    except InstantiationException as failure:
+        if nested := re.search(r"full_key: root(\S*)$", str(failure)):
+            where += nested[1]
+        error = failure.__cause__ or failure
+        if isinstance(error, UsageError):
+            raise error from None
+        if isinstance(error, TypeError | ValueError):
+            raise UsageError(f"{where}: {error}{_users_line(error)}") from None
+        raise UsageError(f"{where}: {blame(error)}") from None
+
+
+def import_targets(component: object) -> None:
+    """Import every class that a component names, without building any."""
+    if isinstance(component, dict):
+        if "_target_" in component:
+            _locate(str(component["_target_"]), "_target_")
+        import_targets(list(component.values()))
+    elif isinstance(component, list):
+        for item in component:
+            import_targets(item)
+
+
+def spec_of(strategy: object) -> Spec | None:
+    """The planner's description of a strategy, or None if it has none. No strategy counts as DDP."""
+    if strategy is None or type(strategy).__name__ == "DDPStrategy":
+        return Spec()
+    return strategy.spec() if hasattr(strategy, "spec") else None
+
+
+def check_keywords(target: Callable[..., object], arguments: dict[str, Any], where: str) -> None:
+    """Raise a UsageError for an argument that ``target`` does not take."""
+    accepted = _keywords(target)
+    for name in arguments:
+        if accepted is not None and name not in accepted:
+            raise UsageError(f"{where}: {unknown('key', name, accepted)}")
+
+
+def blame(error: BaseException) -> str:
+    """One line about an error, with the last line of the user's own code in its traceback."""
+    return describe(error) + _users_line(error)
+
+
+def _checked(component: object, where: str, package: str | None) -> object:
+    """The component as Hydra is to see it: classes located, keywords checked, quoted numbers converted."""
+    if isinstance(component, str) and "${" in component:
+        # Interpolations are resolved already, so this is literal text, which Hydra would resolve again.
+        return {"_target_": partial(str, component)}
     if isinstance(component, list):
-        return [build(item, where, package) for item in component]
+        return [_checked(item, where, package) for item in component]
     if not isinstance(component, dict):
         return component
     arguments = {
-        key: build(value, f"{where}.{key}", package)
+        key: _checked(value, f"{where}.{key}", package)
         for key, value in component.items()
-        if key not in _INSTRUCTIONS
+        if key not in _HYDRA_KEYS
     }
     if "_target_" not in component:
         return arguments
@@ -41,53 +104,23 @@ def build(component: Any, where: str, package: str | None = None) -> Any:
     arguments = with_numbers(target, arguments)
     if package is not None and isinstance(target, type):
         target = rebound(target, package)
-    call = partial(target, *build(component.get("_args_", []), where, package), **arguments)
-    try:
-        return call if component.get("_partial_") else call()
-    except UsageError:
-        raise
-    except (TypeError, ValueError) as error:
-        raise UsageError(f"{where}: {error}{_place(error)}") from None
-    except Exception as error:
-        raise UsageError(f"{where}: {blame(error)}") from None
+    return arguments | {
+        "_target_": target,
+        "_args_": _checked(component.get("_args_", []), where, package),
+        "_partial_": bool(component.get("_partial_")),
+    }
 
 
-def import_targets(component: Any) -> None:
-    if isinstance(component, dict):
-        if "_target_" in component:
-            _locate(str(component["_target_"]), "_target_")
-        component = list(component.values())
-    for inner in component if isinstance(component, list) else ():
-        import_targets(inner)
-
-
-def spec_of(strategy: Any) -> Spec | None:
-    """None for a strategy that states none."""
-    if strategy is None or type(strategy).__name__ == "DDPStrategy":
-        return Spec()
-    return strategy.spec() if hasattr(strategy, "spec") else None
-
-
-def check_keywords(target: Callable[..., Any], arguments: dict[str, Any], where: str) -> None:
-    accepted = _keywords(target)
-    for name in arguments:
-        if accepted is not None and name not in accepted:
-            raise UsageError(f"{where}: {unknown('key', name, accepted)}")
-
-
-def blame(error: Exception) -> str:
-    """One line about an error, with the last line of the user's own code that it passed."""
-    return describe(error) + _place(error)
-
-
-def _place(error: Exception) -> str:
+def _users_line(error: BaseException) -> str:
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
-        if is_own(file := Path(frame.filename)):
+        file = Path(frame.filename)
+        if is_own(file):
             return f" ({file.name}, line {frame.lineno})"
     return ""
 
 
-def _locate(path: str, where: str) -> Callable[..., Any]:
+def _locate(path: str, where: str) -> Callable[..., object]:
+    """The class or function with this import path."""
     owner, _, name = path.rpartition(".")
     if not owner or owner.endswith(".py") or name == "py" or "/" in path or ":" in path:
         raise UsageError(f"{where}: name a class as in an import, such as my_file.MyClass, not {path!r}.")
@@ -95,23 +128,26 @@ def _locate(path: str, where: str) -> Callable[..., Any]:
         namespace = pkgutil.resolve_name(owner)
     except Exception as error:
         raise UsageError(f"{where}: cannot import {path!r} from {Path.cwd()}: {blame(error)}") from None
-    target: Callable[..., Any] | None = getattr(namespace, name, None)
+    target: Callable[..., object] | None = getattr(namespace, name, None)
     if not callable(target):
-        public = [each for each in dir(namespace) if each[0].isupper()]
-        raise UsageError(f"{where}: {unknown(f'name in {owner}', name, public)}")
+        classes = [attribute for attribute in dir(namespace) if attribute[0].isupper()]
+        raise UsageError(f"{where}: {unknown(f'name in {owner}', name, classes)}")
     return target
 
 
-def _keywords(target: Callable[..., Any]) -> set[str] | None:
-    """The keywords that ``target`` takes, or None where it takes any."""
+def _keywords(target: Callable[..., object]) -> set[str] | None:
+    """The keywords that ``target`` takes, or None if it takes any."""
     # Strategies hand unknown keywords up to DDP, which would refuse them only once training starts.
     bases = getattr(target, "__mro__", ())[:-1]
     is_ddp = any(base.__name__ == "DDPStrategy" for base in bases)
-    owners: list[Any] = [*bases, DistributedDataParallel] if is_ddp else [target]
+    owners: list[Callable[..., object]] = [*bases, DistributedDataParallel] if is_ddp else [target]
+    parameters: list[inspect.Parameter] = []
     try:
-        parameters = [each for owner in owners for each in inspect.signature(owner).parameters.values()]
+        for owner in owners:
+            parameters += inspect.signature(owner).parameters.values()
     except ValueError:
         return None
-    if not is_ddp and any(each.kind is each.VAR_KEYWORD for each in parameters):
+    if not is_ddp and any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
         return None
-    return {each.name for each in parameters if each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)}
+    by_keyword = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+    return {parameter.name for parameter in parameters if parameter.kind in by_keyword}

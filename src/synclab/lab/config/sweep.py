@@ -1,22 +1,16 @@
-"""From swept values to the runs that they ask for."""
+"""Expands the swept values of a study or a command line into runs, with those that its tuning adds."""
 
-import hashlib
 import itertools
 import json
 import math
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache
-from pathlib import Path
 from typing import Any
-
-from omegaconf import OmegaConf
-from omegaconf.errors import OmegaConfBaseException
 
 from synclab._checks import unknown
 from synclab.lab.config.catalogue import GROUPS, Catalogue
+from synclab.lab.config.compose import compose_run, register_resolvers
 from synclab.lab.config.spec import RunSpec, flatten
 from synclab.lab.config.trials import Grid, Trial, Tuning, spread
 from synclab.lab.errors import UsageError
@@ -25,13 +19,6 @@ MAX_RUNS = 10_000
 DEFAULTS: dict[str, list[Any]] = {"task": ["fashion_mnist"], "cluster": ["emulated"], "algorithm": ["ddp"]}
 # A model that needs one of these under one algorithm needs it under the baselines too.
 ABOUT_THE_MODEL = {"find_unused_parameters", "static_graph"}
-# Written out ahead of the overrides, which may reach inside them.
-_SHORT_FORMS = (
-    ("task", "model", "_target_"),
-    ("task", "data", "_target_"),
-    ("task", "partition", "by"),
-    ("algorithm", "strategy", "_target_"),
-)
 
 Axes = dict[str, list[Any]]
 """Each key's values. The runs are all combinations. ``parts`` holds further axes, whose runs add up."""
@@ -151,7 +138,7 @@ class _Part:
             own = {key: value for key, value in chosen.items() if names["algorithm"] in self._owners[key]}
             swept = {key: value for key, value in own.items() if key != "seed" and len(self._axes[key]) > 1}
             for settings, trial in self._variants(names, own, tried.get(str(names["algorithm"]))):
-                yield Run(_compose(self._catalogue, names, settings), swept, self._paper, trial), own
+                yield Run(compose_run(self._catalogue, names, settings), swept, self._paper, trial), own
 
     def _variants(
         self, names: dict[str, Any], own: dict[str, Any], tried: list[dict[str, Any]] | None
@@ -209,60 +196,3 @@ def algorithms_with(catalogue: Catalogue, algorithms: list[Any], key: str) -> li
 
     ours = [name for name in algorithms if not catalogue.load("algorithm", name).get("baseline")]
     return [name for name in algorithms if has_key(name)] or ours or algorithms
-
-
-def group_file(catalogue: Catalogue, group: str, name: object) -> dict[str, Any]:
-    """As overrides find it."""
-    content = catalogue.load(group, name) | {"name": catalogue.name(group, name).replace("${", r"\${")}
-    for owner, key, meaning in _SHORT_FORMS:
-        if owner == group and isinstance(content.get(key), str):
-            content[key] = {meaning: content[key]}
-    return content
-
-
-def slowness_beside(key: str) -> str | None:
-    """For the key of the network's bandwidth or a site's, the key of the same link's slowness."""
-    match = re.fullmatch(r"(cluster\.network(?:\.sites\.\d+)?)\.bandwidth", key)
-    return f"{match[1]}.slowness" if match else None
-
-
-def _compose(catalogue: Catalogue, names: dict[str, Any], settings: dict[str, Any]) -> RunSpec:
-    groups = {group: group_file(catalogue, group, name) for group, name in names.items()}
-    try:
-        config = OmegaConf.create(groups)
-        for key, value in settings.items():
-            OmegaConf.update(config, key, value, merge=False, force_add=True)
-            if (slowness := slowness_beside(key)) is not None:
-                # The two say the same thing, so the later one holds.
-                OmegaConf.update(config, slowness, None, force_add=True)
-        plain = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
-    except (OmegaConfBaseException, ValueError, TypeError, LookupError, RecursionError) as error:
-        raise UsageError(f"The settings do not fit together: {' '.join(str(error).split())}") from None
-    origins = {group: catalogue.file_name(group, name) for group, name in names.items()}
-    for group in origins.keys() & {key.split(".")[0] for key in settings}:
-        origins[group] += ", with overrides"
-    spec = RunSpec.checked(plain, origins)
-    of_model = spec.task.model.get("vocabulary_size")
-    of_data = spec.task.data.get("vocabulary_size")
-    if None not in (of_model, of_data) and of_model != of_data:
-        raise UsageError(
-            f"task.model.vocabulary_size is {of_model!r}, but task.data.vocabulary_size is {of_data!r}. "
-            "Make them equal; in the shipped tasks, the model's follows the data's."
-        )
-    return spec
-
-
-def register_resolvers() -> None:
-    """Anew for each sweep, so that a file is hashed once in it."""
-    _sha256.cache_clear()
-    OmegaConf.register_new_resolver("sha256", _sha256, replace=True)
-
-
-@cache
-def _sha256(path: object) -> str | None:
-    """``${sha256:PATH}`` makes a file's content a setting. Whatever reads the file reports its absence."""
-    try:
-        with Path(str(path)).expanduser().open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except (OSError, ValueError, RuntimeError):
-        return None

@@ -13,13 +13,13 @@ from omegaconf import DictConfig
 
 from synclab.lab.cluster import placement, slurm
 from synclab.lab.config.catalogue import GROUPS, Catalogue
-from synclab.lab.config.overrides import override_axes
+from synclab.lab.config.overrides import override_axes, parse_override, quoted
 from synclab.lab.config.sweep import Run, expand
 from synclab.lab.errors import UsageError
 from synclab.lab.files import explaining_full_disk, replacing
 from synclab.lab.hydra_app import source, submitit
 from synclab.lab.hydra_app.jobs import Jobs, Stop
-from synclab.lab.hydra_app.words import for_hydra, from_files, is_setting, is_swept, quoted, without_sweeps
+from synclab.lab.hydra_app.words import for_hydra, from_files, is_setting, without_sweeps
 from synclab.lab.isolation import isolated
 from synclab.lab.roster import write_roster
 from synclab.lab.runs.progress import Countdown
@@ -83,18 +83,22 @@ def _is_basic(plugin: DictConfig) -> bool:
 
 
 def _read(catalogue: Catalogue, given: list[str], multirun: bool) -> _Request:
+    """Compose and validate all that the command line asks for, without starting a job."""
     source.register(catalogue)
     words = for_hydra(catalogue, given)
     configs = [source.composed(line) for line in without_sweeps(words)]
     hydra = configs[0].hydra
     multirun = multirun or hydra.mode == RunMode.MULTIRUN
     searches = not _is_basic(hydra.sweeper)
-    params = [f"{key}={value}" for key, value in (hydra.sweeper.get("params") or {}).items()] * multirun
+    params = []
+    if multirun:
+        params = [f"{key}={value}" for key, value in (hydra.sweeper.get("params") or {}).items()]
     axes = override_axes(catalogue, [*filter(is_setting, params + given)], only_ends=searches)
     several = [key for key, values in axes.items() if len(values) > 1]
     if not multirun:
-        for key in [*several, *(word.partition("=")[0].lstrip("+") for word in words if is_swept(word))]:
-            raise UsageError(f"{key} has several values. Add -m to sweep them, or write a list as [a,b].")
+        sweeps = [override for override in map(parse_override, words) if override.is_sweep_override()]
+        if keys := [*several, *(override.key_or_group for override in sweeps)]:
+            raise UsageError(f"{keys[0]} has several values. Add -m to sweep them, or write a list as [a,b].")
         if searches or not _is_basic(hydra.launcher):
             raise UsageError("Hydra uses a launcher or a sweeper only in a sweep. Add -m.")
     if searches and "seed" in several:
@@ -105,9 +109,8 @@ def _read(catalogue: Catalogue, given: list[str], multirun: bool) -> _Request:
         raise UsageError(
             "Runs find conf/, data/ and your classes in the working folder. Drop hydra.job.chdir."
         )
-    runs = expand(
-        catalogue, {"parts": [from_files(config, config.hydra, axes) for config in configs], **axes}
-    )
+    parts = [from_files(catalogue, config, config.hydra, axes) for config in configs]
+    runs = expand(catalogue, {"parts": parts, **axes})
     swept = dict.fromkeys([*several, *(key for run in runs for key in run.swept)])
     return _Request(words, hydra, multirun, runs, [key for key in swept if key not in ("seed", *GROUPS)])
 

@@ -77,7 +77,8 @@ class Jobs:
         hydra = _hydra()
         catalogue = self.catalogue
         given = override_axes(catalogue, list(filter(is_setting, hydra.overrides.task)))
-        axes = from_files(config, hydra, given) | {key: given[key] for key in given if key not in GROUPS}
+        axes = from_files(catalogue, config, hydra, given)
+        axes |= {key: values for key, values in given.items() if key not in GROUPS}
         name = catalogue.name("algorithm", axes["algorithm"][0])
         everyone = [name, *{run.spec.algorithm.name for run in self.asked} & {*catalogue.names("algorithm")}]
         own = {key: axes[key] for key in axes if name in algorithms_with(catalogue, everyone, key)}

@@ -1,24 +1,22 @@
-"""What Hydra composes: the primary config, and the catalogue's files under the scheme ``synclab://``."""
+"""Runs Hydra for ``synclab train``: its primary config, and the source of the catalogue's files."""
 
 import logging
 import os
 import sys
 from collections.abc import Callable
-from pathlib import Path
-from typing import Any
 from urllib.parse import unquote
 
 import hydra
 from hydra.core.config_store import ConfigStore
-from hydra.core.global_hydra import GlobalHydra
 from hydra.core.object_type import ObjectType
 from hydra.core.plugins import Plugins
 from hydra.core.utils import setup_globals
 from hydra.plugins.config_source import ConfigResult, ConfigSource
 from omegaconf import DictConfig, OmegaConf
 
-from synclab.lab.config.catalogue import GROUPS, Catalogue
-from synclab.lab.config.sweep import DEFAULTS, group_file, register_resolvers
+from synclab.lab.config.catalogue import GROUPS, Catalogue, hydra_compose
+from synclab.lab.config.compose import group_file, register_resolvers
+from synclab.lab.config.sweep import DEFAULTS
 from synclab.lab.study import LOOSE_RUNS
 
 SWEEPS = LOOSE_RUNS / "sweeps"
@@ -29,23 +27,17 @@ _LOGGING = {
     "loggers": {"hydra_plugins": {"level": "INFO", "handlers": ["console"], "propagate": False}},
     "root": {},
 }
-_catalogues: list[Catalogue] = []
-
-
-def file_of(group: str, option: str) -> dict[str, Any]:
-    """An option is a file's name, percent-encoded since Hydra would read ``${`` in it."""
-    if not _catalogues:
-        _catalogues.append(Catalogue())
-    # The catalogue has Hydra compose a file with its parents, which it does only while no other use is open.
-    GlobalHydra.instance().clear()
-    try:
-        return group_file(_catalogues[0], group, unquote(option))
-    finally:
-        ConfigStore.instance().repo.pop(group, None)
 
 
 class CatalogueSource(ConfigSource):
-    """Hydra's own source would know neither other encodings nor a file that extends its namesake."""
+    """Serves Hydra the catalogue's tasks, clusters and algorithms, under the scheme ``synclab://``.
+
+    Hydra's file source reads only UTF-8 files named ``.yaml``, and cannot let a file extend the packaged one
+    that it replaces. An option is a file's name, percent-encoded since Hydra would resolve ``${`` in it.
+    """
+
+    catalogue: Catalogue | None = None
+    """Set by ``register``, since Hydra makes the instances. A launcher's worker process has none at first."""
 
     @staticmethod
     def scheme() -> str:
@@ -62,26 +54,32 @@ class CatalogueSource(ConfigSource):
         return group in GROUPS and bool(option) and "/" not in option
 
     def load_config(self, config_path: str) -> ConfigResult:
-        config = OmegaConf.create(file_of(*config_path.split("/")))
+        group, option = config_path.split("/")
+        config = OmegaConf.create(group_file(self._catalogue(), group, unquote(option)))
         return ConfigResult(self.provider, self.full_path(), config, header={"package": None})
 
     def list(self, config_path: str, results_filter: ObjectType | None) -> list[str]:
         if config_path:
-            return [] if results_filter == ObjectType.GROUP else Catalogue().names(config_path)
+            return [] if results_filter == ObjectType.GROUP else self._catalogue().names(config_path)
         return [] if results_filter == ObjectType.CONFIG else sorted(GROUPS)
+
+    @classmethod
+    def _catalogue(cls) -> Catalogue:
+        if cls.catalogue is None:
+            cls.catalogue = Catalogue()
+        return cls.catalogue
 
 
 def register(catalogue: Catalogue) -> None:
-    """Launchers carry Hydra's registries to their jobs."""
-    _catalogues[:] = [catalogue]
+    """Put the source and the primary config into Hydra's registries, which launchers carry to their jobs."""
+    CatalogueSource.catalogue = catalogue
     setup_globals()
     register_resolvers()
     Plugins.instance().register(CatalogueSource)
-    own = Path.cwd() / "conf"
     defaults = [{group: DEFAULTS[group][0]} for group in GROUPS]
     quiet = [{f"override hydra/{kind}_logging": "none"} for kind in ("hydra", "job")]
     settings = {
-        "searchpath": ["synclab://", *[f"file://{own}".replace("${", r"\${")] * own.is_dir()],
+        "searchpath": ["synclab://", *catalogue.search_path],
         "job": {"name": "synclab"},
         # A run's folder is its record, so jobs need no folders or copies of their own.
         "run": {"dir": str(LOOSE_RUNS)},
@@ -94,21 +92,22 @@ def register(catalogue: Catalogue) -> None:
 
 
 def composed(words: list[str]) -> DictConfig:
-    with hydra.initialize(config_path=None, version_base="1.3"):
-        return hydra.compose(_PRIMARY, words, return_hydra_config=True)
+    """The config for a command line without sweeps, with Hydra's own settings under ``hydra``."""
+    return hydra_compose(_PRIMARY, words, with_hydra_config=True)
 
 
 def _no_job(_config: DictConfig) -> None:
-    """For the flags that only show something."""
+    """Stands in for the job under flags such as ``--cfg``, which only show something."""
 
 
-def run_hydra(words: list[str], job: Callable[[DictConfig], Any] = _no_job) -> None:
-    """Hydra reads its command line from ``sys.argv``, and ``--info`` takes over the root logger."""
+def run_hydra(words: list[str], job: Callable[[DictConfig], object] = _no_job) -> None:
+    """Run Hydra's main function on a command line. It calls ``job`` with each config of the sweep."""
+    # Hydra reads sys.argv, and --info takes over the root logger. Both are put back afterwards.
     root = logging.getLogger()
     argv = sys.argv
     level = root.level
     handlers = list(root.handlers)
-    # Or Hydra would print a traceback and exit, whatever the error.
+    # Without this, Hydra would print a traceback and exit, whatever the error.
     os.environ["HYDRA_FULL_ERROR"] = "1"
     sys.argv = ["synclab", *words]
     try:

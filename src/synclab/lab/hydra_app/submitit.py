@@ -8,9 +8,9 @@ from contextlib import contextmanager, suppress
 from omegaconf import DictConfig
 
 from synclab.lab.cluster import slurm
+from synclab.lab.config.overrides import quoted
 from synclab.lab.config.spec import RunSpec
 from synclab.lab.errors import UsageError
-from synclab.lab.hydra_app.words import quoted
 
 
 def uses_slurm(launcher: DictConfig) -> bool:
