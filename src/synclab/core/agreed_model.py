@@ -184,9 +184,9 @@ class AgreedModel:
             self._theta[name] = self._stored(theta)
             self._digests.pop(name, None)
         self.load_momenta(state)
-        self._changed = set(state.get("changed", ()))
-        self._edited = set(state.get("edited", ()))
-        self._has_new_edits = state.get("has_new_edits", False)
+        self._changed = set(state["changed"])
+        self._edited = set(state["edited"])
+        self._has_new_edits = state["has_new_edits"]
 
     def load_momenta(self, state: dict[str, Any]) -> None:
         self._momenta = mapped(self._stored, state["momenta"])
@@ -195,7 +195,7 @@ class AgreedModel:
         return {"thawed": self._thawed}
 
     def load_local_state(self, state: dict[str, Any]) -> None:
-        self._thawed = mapped(self._stored, state.get("thawed", {}))
+        self._thawed = mapped(self._stored, state["thawed"])
         for name in self._thawed.keys() & self._theta.keys():
             del self._theta[name]
             self._digests[name] = ""

@@ -1,4 +1,7 @@
-"""synclab's part in the checkpoints that a training loop writes, reads and deletes."""
+"""synclab's part in the checkpoints that a training loop writes, reads and deletes.
+
+Integrations reach this module as ``Synchroniser.checkpoints``.
+"""
 
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -12,7 +15,10 @@ from synclab.core.saved_state import SavedState
 
 
 class Checkpoints(SavedState):
-    """Adds to the saved state whatever sets this replica apart from the checkpoint's agreed model."""
+    """A ``SavedState`` that also works out which of this replica's weights the checkpoint lacks.
+
+    The checkpoint holds the agreed model. To resume exactly, each rank also needs its own weights.
+    """
 
     def __init__(
         self, algorithm: Algorithm, replica: Replica, agreement: Agreement, consensus: Consensus
@@ -23,7 +29,10 @@ class Checkpoints(SavedState):
         self._has_started = False
 
     def keep_furthest(self, progress: object) -> None:
-        """Before a checkpoint is loaded: in an elastic job, ranks with an older one or none will join."""
+        """Before loading: in an elastic job, only the ranks with the greatest ``progress`` resume.
+
+        The ranks with an older checkpoint, or with none, join them afterwards.
+        """
         self._group.keep_furthest(progress)
         self._replica.shares.regroup()
 
@@ -32,10 +41,13 @@ class Checkpoints(SavedState):
         self._has_started = True
 
     def saving(self, path: Path) -> AbstractContextManager[State]:
-        """All ranks call this, under ``Agreement.for_checkpoint``. See ``SavedState.writing``."""
+        """Context that yields the checkpoint's entry, as ``SavedState.writing`` does.
+
+        All ranks call it, inside ``Agreement.for_checkpoint``.
+        """
         own: dict[str, Tensor] = {}
         is_edited = False
-        # With a server, all go on from the checkpoint's weights.
+        # With a server, all ranks resume from the checkpoint's weights.
         if self._agreement.is_training and not self._algorithm.spec().has_server:
             tensors = self._replica.tensors()
             own = {name: tensors[name] for name in self._group.differing(tensors)}

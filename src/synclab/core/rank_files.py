@@ -1,43 +1,48 @@
-"""Each rank's part of a checkpoint, which it writes to its own disk."""
+"""The files in which each rank keeps its own part of a checkpoint, on its own disk."""
 
 import warnings
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from synclab._tensors import local, mapped
+from synclab.core.algorithm import State
 from synclab.core.saving import write_whole
 
 FOLDER = "synclab-ranks"
 
 
 class RankFiles:
-    """A checkpoint's name leads to a folder. In it, a mark tells one save under that name from the next."""
+    """One rank's files: ``synclab-ranks/<checkpoint name>/rank<rank>-<mark>.pt`` beside the checkpoint.
+
+    The *mark* is a random id that tells one save from the next under the same checkpoint name.
+    """
 
     def __init__(self, rank: int) -> None:
         self._rank = rank
 
-    def write(self, checkpoint: Path, mark: str, state: Any) -> None:
+    def write(self, checkpoint: Path, mark: str, state: State) -> None:
+        """Write the file. A failure only warns, since the checkpoint can be resumed without it."""
         try:
             write_whole(mapped(_compact, state), self._path(checkpoint, mark))
         except OSError as error:
             problem = f"Rank {self._rank} could not save its own part of {checkpoint}: {error}"
             warnings.warn(f"{problem}. Resuming from it will start from the agreed model.", stacklevel=1)
 
-    def read(self, checkpoint: Path, mark: str, *, weights_only: bool = True) -> Any:
-        """None if it is missing or damaged."""
+    def read(self, checkpoint: Path, mark: str, *, weights_only: bool = True) -> State | None:
+        """The file's contents, or None if it is missing or damaged."""
         if (path := self._path(checkpoint, mark)).is_file():
             try:
-                return torch.load(path, "cpu", weights_only=weights_only)
+                state: State = torch.load(path, "cpu", weights_only=weights_only)
+                return state
             except Exception as error:
                 warnings.warn(f"{path} cannot be read: {error}", stacklevel=1)
         return None
 
     def discard(self, checkpoint: Path, *, but: str = "") -> None:
-        """This rank's files for the checkpoints that have had this name."""
+        """Delete this rank's files for checkpoints of this name, except the one with the mark ``but``."""
         spared = self._path(checkpoint, but)
         with suppress(OSError):
             for path in set(spared.parent.glob(self._path(checkpoint, "*").name)) - {spared}:
@@ -51,7 +56,7 @@ class RankFiles:
 
 
 def _compact(tensor: Tensor) -> Tensor:
-    """A view would drag its whole buffer into the file."""
+    """The local tensor, copied if it is a view, since ``torch.save`` would store a view's whole storage."""
     own = local(tensor)
     is_view = not own.is_sparse and own.untyped_storage().nbytes() > own.nbytes
     return own.to("cpu", copy=True) if is_view else own

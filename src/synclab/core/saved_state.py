@@ -1,7 +1,9 @@
-"""What a checkpoint keeps of an algorithm, and how training goes on from it.
+"""Saves an algorithm's state with a checkpoint, and restores it when training resumes.
 
-Rank 0's checkpoint names the ranks' own files. It holds their states itself if they are tiny, and in
-format 1 it always did.
+The training loop's checkpoint, which the leader writes, gets an *entry* from synclab. Each rank also has a
+state: a part that is the same on all ranks ("shared"), and its own part ("own"), such as its local weights
+and codec errors. Tiny states are stored inside the entry. Larger ones go into a file for each rank
+(``RankFiles``), which the entry names. ``migration`` upgrades what earlier releases stored.
 """
 
 import uuid
@@ -11,13 +13,12 @@ from contextlib import contextmanager
 from fractions import Fraction
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from torch import Tensor
 from torch.optim import Optimizer
 
 from synclab._tensors import bytes_in, copied_to
-from synclab.core import sharded
+from synclab.core import migration, sharded
 from synclab.core.algorithm import Algorithm, Replica, State
 from synclab.core.rank_files import FOLDER, RankFiles
 from synclab.core.rng_state import rng_state, set_rng_state
@@ -25,26 +26,34 @@ from synclab.core.shares import batch_size_of
 
 STATE_VERSION = 2
 _RNG_STATE = "dice"  # its key in the stored format
-# Of the model's size. States below it travel to rank 0, so that the checkpoint is one file.
-_TINY = 1e-3
+# States below this fraction of the model's size go into the entry, so that the checkpoint is one file.
+_INLINE_FRACTION = 1e-3
 
 
 class SavedState:
+    """Writes and reads this rank's part of checkpoints. All ranks call ``writing`` and ``load`` together.
+
+    Resuming has two stages: ``load`` finds the state, and ``resume`` applies it once the algorithm has
+    started.
+    """
+
     def __init__(self, algorithm: Algorithm, replica: Replica) -> None:
         self._algorithm = algorithm
         self._replica = replica
         self._group = replica.group
         self._loaded: tuple[State | None, State] | None = None
-        self._carried: State | None = None
-        self._other_cluster: tuple[int, int | None] | None = None
-        """The batches in a global one, and their size, of a checkpoint that had other ranks."""
+        """The shared state and this rank's own, between ``load`` and ``resume``."""
+        self._carried_over: State | None = None
+        """The shared state alone, of a checkpoint whose ranks' states do not fit this job."""
+        self._saved_layout: tuple[int, int | None] | None = None
+        """The number of ranks and the batch size of a checkpoint from a job of another size."""
 
     @property
     def files(self) -> RankFiles:
         return RankFiles(self._group.rank)
 
     def discard(self, path: Path) -> None:
-        """This rank's files for a checkpoint that has gone."""
+        """Delete this rank's files for a checkpoint that has been deleted."""
         if self._group.is_in:
             self.files.discard(path)
 
@@ -52,29 +61,30 @@ class SavedState:
     def writing(
         self, path: Path, own_weights: dict[str, Tensor] | None, *, is_edited: bool = False
     ) -> Iterator[State]:
-        """Gives the entry for rank 0's checkpoint at ``path``, which is to be whole when the block ends.
+        """Save the ranks' states, and yield the entry that the caller stores in the checkpoint at ``path``.
 
-        The ranks' files are whole before it begins, and those of an older checkpoint at ``path`` go only
-        after it. So a kill at any moment leaves one that has them all.
+        The ranks' files are complete before the block begins, and those of an older checkpoint at ``path``
+        are deleted only after it. So a kill at any moment leaves a checkpoint with all its files.
 
-        ``own_weights`` are those that are not the checkpoint's, and None if training has not started.
-        ``is_edited`` says that the loop has changed the agreed model, and the algorithm has yet to hear so.
+        ``own_weights`` are this rank's weights that differ from the checkpoint's, or None if training has not
+        started. ``is_edited`` says that the loop has changed the agreed model, and that the algorithm's
+        ``on_load`` is pending.
         """
         group = self._group
         path = path.absolute()
-        state = self._state(own_weights)
+        state = self._collect_state(own_weights)
         entry: State = {"version": STATE_VERSION, "engine": self._algorithm.state_name, "size": group.size}
         entry["job_size"] = group.job_size
         entry["batch_size"] = self._replica.shares.batch_size
-        is_tiny = bytes_in(state) <= _TINY * bytes_in(list(self._replica.module.parameters()))
+        fits_inline = bytes_in(state) <= _INLINE_FRACTION * bytes_in(list(self._replica.module.parameters()))
         state["own"][_RNG_STATE] = rng_state(group.device)
         state["own"]["is_edited"] = is_edited
-        offers = group.gather((is_tiny, uuid.uuid4().hex[:12]))
-        # A rank that is out has no files, since its number may be another's by now.
+        offers = group.gather((fits_inline, uuid.uuid4().hex[:12]))
+        # A rank that has been evicted writes no file, since another node may have taken its number.
         if not group.is_in or all(offer is None or offer[0] for offer in offers):
             state = copied_to("cpu", state)
             mark = ""
-            ranks = group.exchange(partial(self._states_of_ranks, state["own"]))
+            ranks = group.exchange(partial(self._gather_own_states, state["own"]))
             writer = group.leader
             yield entry | {"shared": state["shared"], "ranks": ranks}
         else:
@@ -91,59 +101,72 @@ class SavedState:
     def load(
         self, entry: State | None, path: Path, optimizers: Sequence[Optimizer], *, weights_only: bool = True
     ) -> None:
-        """The module holds the checkpoint's weights, and the optimisers rank 0's state."""
-        self._loaded = self._carried = self._other_cluster = None
+        """Find this rank's state for the checkpoint at ``path``, or warn if there is none to use.
+
+        The caller has already loaded the checkpoint's weights, and the leader's optimiser state.
+        """
+        self._loaded = None
+        self._carried_over = None
+        self._saved_layout = None
         if not self._group.is_in:
             return
-        entry = _migrated(entry, self._algorithm.state_name)
-        found = self._find(entry, path, weights_only)
         if entry is not None:
-            job_size = entry.get("job_size") or _size_of(entry)
-            if job_size != self._group.job_size:
-                self._other_cluster = job_size, entry.get("batch_size")
-            if _size_of(entry) != self._group.size or entry.get("ranks") == []:
-                self._carried = self._shared_of_rank_zero(entry, path, weights_only)
+            _refuse_newer_format(entry)
+            entry = migration.upgraded_entry(entry, self._algorithm.state_name)
+        found = self._own_state_or_reason(entry, path, weights_only)
+        if entry is not None:
+            if entry["job_size"] != self._group.job_size:
+                self._saved_layout = entry["job_size"], entry["batch_size"]
+            if entry["size"] != self._group.size or entry.get("ranks") == []:
+                self._carried_over = self._shared_state_to_carry_over(entry, path, weights_only)
         if isinstance(found, str):
-            self._loaded, momentum = None, "" if self._carried else "outer momentum, "
+            momentum = "" if self._carried_over else "outer momentum, "
             self._warn(
                 f"The checkpoint {found}. All ranks resume from its weights and optimiser state; "
                 f"codec errors, {momentum}shares and the place in the round start afresh."
             )
             return
         self._loaded = found
-        own = found[1]
-        scale = own.get("precision")
-        if (nodes := self._group.nodes) is not None and not self._algorithm.spec().unequal_steps:
-            # In format 1, a node's devices could have loss scales of their own.
+        _, own = found
+        scale = own["precision"]
+        nodes = self._group.nodes
+        if nodes is not None and not self._algorithm.spec().unequal_steps:
+            # A node's devices are one replica, so all take the loss scale of its first.
             scale = self._group.gather(scale)[nodes.own[0]]
         if scale and self._replica.scaler is not None:
             self._replica.scaler.load_state_dict(scale)
         for optimizer, state in zip(optimizers, own.get("optimizers", ()), strict=False):
             optimizer.load_state_dict(sharded.for_optimizer(state, optimizer))
 
-    def batches_for_each_saved(self, loader: Any) -> Fraction:
-        """How many of this job's batches hold the samples of one of the checkpoint's."""
-        (size, before) = self._other_cluster or (self._group.job_size, None)
-        now = batch_size_of(loader)
-        return Fraction(size, self._group.job_size) * (Fraction(before, now) if before and now else 1)
+    def batches_for_each_saved(self, loader: object) -> Fraction:
+        """The checkpoint's global batch size over this job's, by which to convert its place in the epoch."""
+        if self._saved_layout is None:
+            return Fraction(1)
+        saved_ranks, saved_batch_size = self._saved_layout
+        ratio = Fraction(saved_ranks, self._group.job_size)
+        batch_size = batch_size_of(loader)
+        if saved_batch_size and batch_size:
+            ratio *= Fraction(saved_batch_size, batch_size)
+        return ratio
 
     def resume(self) -> None:
-        """Once the algorithm has started. Does nothing unless ``load`` has found a state."""
-        if self._carried:
-            self._algorithm.carry_over(self._carried)
-        self._carried = self._other_cluster = None
+        """Apply the state that ``load`` has found, if any. Call it once the algorithm has started."""
+        if self._carried_over:
+            self._algorithm.carry_over(self._carried_over)
+        self._carried_over = None
+        self._saved_layout = None
         self._replica.edits.load_state_dict({})
         if self._loaded is None:
             return
-        (shared, own) = self._loaded
+        shared, own = self._loaded
         self._loaded = None
         if own.get(_RNG_STATE) is not None:
             set_rng_state(own[_RNG_STATE], self._group.device)
         if shared is None:
             return
         self._algorithm.load_state(shared, own)
-        self._replica.overwrite(own.get("local", {}))
-        self._replica.edits.load_state_dict(own.get("edits", {}))
+        self._replica.overwrite(own["local"])
+        self._replica.edits.load_state_dict(own["edits"])
         self._replica.shares.load_state_dict(own)
         spec = self._algorithm.spec()
         spec.route.load_state_dict(own["route"])
@@ -151,10 +174,10 @@ class SavedState:
             spec.codec.load_state_dict(own["codec"])
         elif own["codec"]:
             self._warn(f"The checkpoint has the codec {own['codec_name']}, whose errors are dropped.")
-        if own.get("is_edited"):
+        if own["is_edited"]:
             self._algorithm.on_load()
 
-    def _state(self, own_weights: dict[str, Tensor] | None) -> State:
+    def _collect_state(self, own_weights: dict[str, Tensor] | None) -> State:
         algorithm = self._algorithm
         replica = self._replica
         spec = self._algorithm.spec()
@@ -170,59 +193,66 @@ class SavedState:
             "route": spec.route.state_dict(),
             "codec": {} if spec.codec is None else spec.codec.state_dict(),
             "codec_name": type(spec.codec).__name__,
-            "optimizers": [each.state_dict() for each in optimizers],
+            "optimizers": [optimizer.state_dict() for optimizer in optimizers],
         }
         return {"shared": algorithm.shared_state(), "own": own}
 
-    def _states_of_ranks(self, own: State) -> list[State | None]:
-        """On the leader."""
+    def _gather_own_states(self, own: State) -> list[State | None]:
+        """On the leader, every rank's own state, with None for a lost rank. Empty on the other ranks."""
         group = self._group
         states = group.gather_present(own, to=group.leader)
         return [states.get(rank) for rank in range(group.size)] if states else []
 
-    def _find(self, entry: State | None, path: Path, weights_only: bool) -> tuple[State | None, State] | str:
-        """The shared state and this rank's, or else the end of the sentence "The checkpoint ..."."""
+    def _own_state_or_reason(
+        self, entry: State | None, path: Path, weights_only: bool
+    ) -> tuple[State | None, State] | str:
+        """The shared state and this rank's own, or else a reason that continues "The checkpoint"."""
         group = self._group
-        if entry is not None and entry["version"] > STATE_VERSION:
-            raise RuntimeError(
-                f"This checkpoint has synclab format {entry['version']}, and this synclab reads up to "
-                f"{STATE_VERSION}. Upgrade synclab."
-            )
         if entry is None or entry["engine"] != self._algorithm.state_name:
             return f"holds no state of {type(self._algorithm).__name__}"
-        if (size := _size_of(entry)) != group.size:
-            return f"was saved by {size} ranks, not {group.size}"
+        if entry["size"] != group.size:
+            return f"was saved by {entry['size']} ranks, not {group.size}"
         if entry.get("ranks") == []:
             return "holds no state of its ranks"
         if "ranks" in entry:
-            # A rank that was lost before the checkpoint takes up another's state, but not its RNG state.
-            own = entry["ranks"][group.rank] or {**next(filter(None, entry["ranks"])), _RNG_STATE: None}
+            own = entry["ranks"][group.rank] or _borrowed(next(filter(None, entry["ranks"])))
             state = {"shared": entry["shared"], "own": own}
         else:
-            state = self._read(entry, path, weights_only)
+            state = self._read_rank_file(entry, path, weights_only)
             absent = {rank for rank, found in enumerate(group.gather(bool(state))) if not found}
             if missing := sorted(absent - set(entry["lost"])):
                 return f"lacks the files of the ranks {missing}, which belong in {FOLDER}/ beside it"
             if absent:
-                first = group.broadcast(state, min(set(range(group.size)) - absent), large=True)
-                state = state or first | {"own": first["own"] | {_RNG_STATE: None}}
-        return self._algorithm.obstacle_to_loading(state["shared"] or {}) or (state["shared"], state["own"])
+                source = min(set(range(group.size)) - absent)
+                received = group.broadcast(state, source, large=True)
+                if not state:
+                    state = received | {"own": _borrowed(received["own"])}
+        shared, own = migration.upgraded_rank_state(state["shared"], state["own"])
+        if reason := self._algorithm.obstacle_to_loading(shared or {}):
+            return reason
+        return shared, own
 
-    def _read(self, entry: State, path: Path, weights_only: bool) -> State:
-        """This rank's file, if it has it."""
+    def _read_rank_file(self, entry: State, path: Path, weights_only: bool) -> State:
+        """The contents of this rank's file, or an empty dict if it is missing or damaged."""
         # The folder may have moved, and the checkpoint may have been renamed or linked.
         saved_as = Path(entry["path"])
         places = dict.fromkeys([path.absolute().parent / saved_as.name, saved_as])
-        read = (self.files.read(place, entry["mark"], weights_only=weights_only) for place in places)
-        return next(filter(None, read), {})
+        for place in places:
+            if state := self.files.read(place, entry["mark"], weights_only=weights_only):
+                return state
+        return {}
 
-    def _shared_of_rank_zero(self, entry: State, path: Path, weights_only: bool) -> State | None:
-        """Only where it holds an outer momentum, since it may have to travel. Shards differ between ranks."""
+    def _shared_state_to_carry_over(self, entry: State, path: Path, weights_only: bool) -> State | None:
+        """The shared state from any rank that has it, for a job whose ranks are not the checkpoint's.
+
+        It may have to be broadcast, so this gives None unless it holds an outer momentum. A sharded model's
+        state differs between ranks, and gives None too.
+        """
         spec = self._algorithm.spec()
         group = self._group
         if entry["engine"] != self._algorithm.state_name or not spec.momentum or group.sharded:
             return None
-        state = entry if "ranks" in entry else self._read(entry, path, weights_only)
+        state = entry if "ranks" in entry else self._read_rank_file(entry, path, weights_only)
         shared: State | None = state.get("shared")
         holders = group.gather(bool(shared))
         if all(holders) or not any(holders):
@@ -234,13 +264,14 @@ class SavedState:
             warnings.warn(text, stacklevel=3)
 
 
-def _migrated(entry: State | None, engine: str) -> State | None:
-    """Elastic jobs once stored an outer momentum and nothing else, whichever algorithm they had."""
-    if entry is None or entry.get("engine") != "elastic":
-        return entry
-    shared = {"agreed": {"momenta": entry["momenta"]}} if entry["momenta"] else None
-    return entry | {"engine": "round" if shared else engine, "shared": shared, "ranks": []}
+def _refuse_newer_format(entry: State) -> None:
+    if entry["version"] > STATE_VERSION:
+        raise RuntimeError(
+            f"This checkpoint has synclab format {entry['version']}, and this synclab reads up to "
+            f"{STATE_VERSION}. Upgrade synclab."
+        )
 
 
-def _size_of(entry: State) -> int:
-    return entry.get("size") or len(entry["ranks"])
+def _borrowed(own: State) -> State:
+    """Another rank's state, for a rank that was lost before the checkpoint. The RNG state is not shared."""
+    return own | {_RNG_STATE: None}

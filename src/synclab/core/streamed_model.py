@@ -104,9 +104,10 @@ class StreamedModel(AgreedModel):
 
     def load_local_state(self, state: dict[str, Any]) -> None:
         super().load_local_state(state)
+        # The state may come from a run without overlap, or from a join, and then has no fragment in flight.
         saved = copied_to(self._device, state.get("on_the_way", []))
         self._on_the_way = [(Piece(name, rows), step, sent) for name, rows, step, sent in saved]
-        self.sent = state.get("sent", int(bool(saved)))
+        self.sent = state.get("sent", 0)
 
     def _momentum_of(self, piece: Piece) -> Tensor | None:
         momentum = self._momentum(piece.name)
