@@ -114,7 +114,12 @@ def test_private_names_of_other_packages_stay_in_one_place_for_each():
 
 # What lies behind the synchroniser, and what tells one algorithm or group from another.
 BEHIND_THE_SYNCHRONISER = {"shares", "replica", "is_elastic", "syncs_gradients", "fetch_began", "ticks"}
-DOORS_MAY_NOT_IMPORT = "synclab.algorithms", "synclab.core.shared_clock", "synclab.core.batch_balance"
+DOORS_MAY_NOT_IMPORT = (
+    "synclab.algorithms",
+    "synclab.core.shared_clock",
+    "synclab.core.batch_balance",
+    "synclab.core.speed_balance",
+)
 # These look at an algorithm before there is a synchroniser: to make its group, or to refuse it.
 SETTING_OUT = {
     "loop/joining.py": {"join", "_group_for"},

@@ -9,7 +9,7 @@ from torch.utils.data import DataLoader
 import synclab
 from synclab.algorithms import Auto, BatchOrchestration, ModelAveraging, PartialAveraging
 from synclab.balance import memory
-from synclab.core import batch_balance
+from synclab.core import speed_balance
 from tests.clock import simulated_devices
 from tests.strategies.rows import Regression, Rows, linear, loss_of, train
 from tests.support import assert_close, on_ranks, weights
@@ -97,7 +97,7 @@ def test_a_device_alone_keeps_to_its_cap_too():
 
 @simulated_devices()
 def on_a_fast_but_small_device(context):
-    batch_balance.batches_that_fit = lambda *_: [1.0, 9.0][context.worker.rank]
+    speed_balance.batches_that_fit = lambda *_: [1.0, 9.0][context.worker.rank]
     module = Regression(delays=(0.001, 0.012))
     train(context, synclab.BatchOrchestrationStrategy(), module, DataLoader(Rows(320), BATCH))
     return [len(each.rows) for each in module.seen if each.step == module.global_step - 1]

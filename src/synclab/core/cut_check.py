@@ -51,7 +51,7 @@ class CutCheck:
         if not self.is_needed:
             self.verdict = Verdict(reduction) if reduction else Verdict(reason=str(loss_of))
         self.is_in_trial = False
-        self.step_meets_others = False
+        self.step_has_collective = False
         """If so, a rank that fails in it cannot wait for their vote."""
         self._known: set[Hashable] = set()
         """The traits of steps that a trial has vouched for. A trial's own graph is not quite a step's."""
@@ -102,7 +102,7 @@ class CutCheck:
         except CannotTry as reason:
             failure = Verdict(reason=str(reason))
         except Exception as error:
-            if self.step_meets_others or isinstance(error, RankLost):
+            if self.step_has_collective or isinstance(error, RankLost):
                 raise
             # If the cut is not the cause, the rank's own batch raises it again.
             failure = Verdict.of_error(error, "on an unequal batch", fatal=True)

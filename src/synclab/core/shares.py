@@ -1,4 +1,9 @@
-"""Which samples of a step fall to this rank."""
+"""Decides which samples of each step this rank trains on, and how much its loss counts.
+
+``Shares`` is both the interface and the default, in which each rank keeps its own loader's batches.
+``BatchBalance`` sizes batches by speed, and ``SharedClock`` lets fast ranks take more steps. The synchroniser
+calls whichever the algorithm has put into ``Replica.shares``.
+"""
 
 import itertools
 from collections import deque
@@ -25,29 +30,34 @@ from synclab.groups.base import ReplicaGroup, ViewChange
 
 @dataclass(frozen=True)
 class Epoch:
-    """What is left of one pass by the whole cluster."""
+    """An epoch, or the rest of one after a resume, as the training loop describes it."""
 
     loader: Any
-    """As ``Shares.wrap`` returned it."""
+    """The loader that ``Shares.wrap`` returned."""
     first_index: int
     batches: float
-    """Infinite where the loader has no length."""
+    """The number of batches in the whole epoch. Infinite if the loader has no length."""
     accumulate: int = 1
     reloaded: bool = False
     read_ahead: int = 0
     """How many batches the training loop takes before it trains on the first."""
     stream: OwnStream | None = None
-    """Where ranks take unequal steps: this rank's own batches, in case that its samples cannot move."""
+    """This rank's own batches, for when ranks take unequal steps and their samples cannot move."""
     held_batches: int = 0
     """How many of the first batches the loop holds already, as its own loader gave them."""
 
 
-def batch_size_of(loader: Any) -> int | None:
+def batch_size_of(loader: object) -> int | None:
+    """The batch size of a loader's batch sampler, or None if it has none."""
     return getattr(getattr(loader, "batch_sampler", None), "batch_size", None)
 
 
 class Shares:
-    """Each rank keeps to the batches of its own loader."""
+    """The default division of samples: each rank trains on its own loader's batches, with equal weight.
+
+    Many methods are hooks that do nothing here. To *cut* a batch is to give the ranks unequal parts of it,
+    and a *trial* is a test of whether the loss allows that.
+    """
 
     can_balance = False
     own_data = False
@@ -60,20 +70,25 @@ class Shares:
         self.stopwatch = Stopwatch(group.device, enabled=False)
         self.speeds = Speeds(self.stopwatch, group.start_gather)
         self._loader: Any = None
-        self._compared_data: Any = None
+        self._compared_data: object = None
         """The data set whose copies the ranks have last compared."""
         self._first_index = 0
         self._started: set[int] = set()
+        """The ids of the resumed loaders that have been iterated, and have nothing more to skip."""
         self.waiting: deque[Part] = deque()
         """The micro-batches that this rank has yet to train on before its gradient is complete."""
         self.held: list[Held] = []
         """In an elastic group: this rank's samples since gradients were last averaged."""
 
     def start(self, step: int) -> None:
-        """Training begins, or is taken up, after that many steps. ``load_state_dict`` may follow."""
+        """Called when training starts or resumes at ``step``. ``load_state_dict`` may follow."""
 
     def wrap(self, loader: Any, *, resumed: bool, splits: bool = False) -> Any:
-        """What to train on in place of this rank's loader. A loop that ``splits`` runs ``further`` too."""
+        """The loader to train on in place of this rank's own.
+
+        If ``resumed``, it skips the batches before the checkpoint. ``splits`` says that the loop can run a
+        batch as several micro-batches.
+        """
         # A loader with a state of its own knows where it was.
         usable = has_indices(loader) and not hasattr(loader, "state_dict")
         skips = resumed and usable and hasattr(loader.batch_sampler, "__len__")
@@ -81,18 +96,18 @@ class Shares:
 
     @property
     def batch_size(self) -> int | None:
-        """Of the training loader, if it has one."""
+        """The training loader's batch size, if it has one."""
         return batch_size_of(self._loader)
 
     def cannot_cut(self, reason: str) -> None:
-        """The training loop has met something that needs equal batches."""
+        """Record that the training loop does something that needs equal batches."""
 
     def return_to_equal(self, reason: str) -> None:
         """As ``cannot_cut``, from the first batch that is yet to be fetched. All ranks call it together."""
 
     @property
     def deals_batches(self) -> bool:
-        """Whether it names the samples of this epoch's batches."""
+        """Whether this object, and not the loader's sampler, chooses the samples of this epoch's batches."""
         return False
 
     @property
@@ -101,6 +116,7 @@ class Shares:
         return False
 
     def begin_epoch(self, epoch: Epoch) -> None:
+        """Begin an epoch. For a new loader, check that the ranks have the same data and number of batches."""
         self._first_index = epoch.first_index
         self._started = set()
         self.stopwatch.forget()
@@ -119,35 +135,38 @@ class Shares:
             )
 
     def count(self, batch: Any) -> None:
-        """See ``Synchroniser.note_batch``."""
+        """Inspect a batch that the loop has fetched, while it is still on the host."""
 
     def begin_batch(self, index: int, *, syncs_gradients: bool) -> None:
         self.stopwatch.resume()
 
     def supervise(self, step: Callable[[Any], Any]) -> Any:
-        """Runs a batch's forward pass: ``step(None)``, or ``step(batch)`` on another that is yet to move."""
+        """Run a batch's forward pass: ``step(None)`` for the loop's batch, or ``step(batch)`` for another."""
         return step(None)
 
     @property
     def wants_loss(self) -> bool:
+        """Whether a plain loop is to call ``show_loss`` for the current batch."""
         return False
 
     @property
     def is_in_trial(self) -> bool:
+        """Whether the current passes belong to a trial, and not to training."""
         return False
 
     def show_loss(self, loss_of: LossOf, loss: torch.Tensor | None) -> bool:
-        """Before a batch's backward pass, on all ranks: its ``loss``, and what gives that for any batch.
+        """Take a plain loop's ``loss``, and a function that computes it for any batch.
 
-        Returns whether the pass counts. If not, the batch should not have been cut, and whole ones wait.
+        All ranks call this before the backward pass. It returns whether that pass counts. If not, the batch
+        should not have been cut, and whole batches are ``waiting`` in its place.
         """
         return True
 
     def between_steps(self) -> None:
-        """On all ranks, before a step's first batch is fetched."""
+        """Called on all ranks before a step's first batch is fetched."""
 
     def around_loop_collective(self) -> AbstractContextManager[None]:
-        """Around a collective of the training loop's. Waiting for the slowest is not this rank's work."""
+        """Context for a collective that the loop itself calls, so that it is not timed as computation."""
         return self.stopwatch.paused()
 
     def further(self, index: int) -> list[Any]:
@@ -155,15 +174,18 @@ class Shares:
         return []
 
     def next_micro_batch(self) -> Any:
-        """The next that is ``waiting``, or else a filler."""
+        """The next micro-batch that is ``waiting``, or else a filler."""
         raise NotImplementedError
 
     def total(self, own: float, count: Callable[[Any], float], indices: range) -> float:
-        """The ranks' sum of what each has found by ``count`` in its share of these batches."""
+        """Sum a count, such as of tokens, over all ranks' parts of the batches at ``indices``.
+
+        ``own`` is this rank's count. ``count`` computes it for a batch that a lost rank has left.
+        """
         return float(self.group.start_gather(np.array([own], float))().sum())
 
     def part_weight(self) -> float:
-        """Of the current micro-batch, in this rank's share. ``loss_weight`` includes it."""
+        """The current micro-batch's fraction of this rank's share. ``loss_weight`` includes it."""
         return 1.0
 
     def is_filler(self, index: int) -> bool:
@@ -171,18 +193,19 @@ class Shares:
         return False
 
     def loss_weight(self) -> float:
+        """Factor for this micro-batch's loss, so that the ranks' mean gradient is the global batch's."""
         return 1.0
 
     def sample_weight(self) -> float:
-        """Of each sample in this rank's batch, as a multiple of the mean one's in the global batch."""
+        """The weight of each of this rank's samples, relative to the mean weight in the global batch."""
         return 1.0
 
     def fraction(self) -> float:
-        """This rank's, of the cluster's latest batch. Devices that train as one replica have equal ones."""
+        """This rank's fraction of the latest global batch. The devices of one replica have equal ones."""
         return 1 / self.group.size
 
     def end_batch(self) -> float:
-        """The weight of this rank's part in it."""
+        """End the batch, and return this rank's weight in it."""
         self.stopwatch.lap(1)
         return 1
 
@@ -192,46 +215,50 @@ class Shares:
         return False
 
     def cannot_split(self) -> None:
-        """The training loop cannot run micro-batches after all. All ranks find that in the same step."""
+        """Record that the loop cannot run micro-batches after all. All ranks find that in the same step."""
 
     def held_weight(self) -> float:
-        """Of the ``held`` samples, as a multiple of an equal share."""
+        """The weight of the ``held`` samples, as a multiple of an equal share."""
         return 1.0
 
     def gaps(self, held: Collection[Held]) -> list[Held]:
-        """The samples since gradients were last averaged that are not among these."""
+        """The spans of samples, dealt since gradients were last averaged, that ``held`` does not cover."""
         return []
 
     def take_over(self, gaps: list[Held], takers: list[int]) -> None:
-        """Add this rank's share of them to those that are ``waiting``."""
+        """Divide the ``gaps`` among the ranks ``takers``, and add this rank's part to ``waiting``."""
 
     def end_reduction(self) -> None:
+        """Called when gradients have been averaged, so that no held sample can be lost any more."""
         self.held = []
 
     def end_local_step(self, steps_between_averages: float, agreed: bool) -> None:
-        """In an elastic group whose replicas train alone."""
+        """Called after each step in an elastic group whose replicas train alone."""
 
     def facts(self) -> dict[str, str]:
         """What a node that joins must have in common with the others."""
         return {"the batch size": str(self.batch_size)}
 
     def settle(self) -> None:
-        """Before the view changes."""
+        """Wait for the speed reports that are in flight. Called before the view changes."""
         self.speeds.collect()
 
     def regroup(self) -> None:
-        """The group has other ranks now. This sends nothing."""
+        """Adapt to the group's new members, without communication."""
         self.speeds.forget_reports()
 
     def on_view(self, change: ViewChange) -> None:
+        """Called on all ranks together, between two steps, when the group's members have changed."""
         self.regroup()
 
     def hand_over(self) -> dict[str, Any]:
-        # Made anew, since a data set may change with the epochs.
+        """The state that a joining node's ``join`` needs."""
+        # The summary is made anew, since a data set may change with the epochs.
         compares = self._deals_one_data_set and self.group.is_leader
         return {"summary": copies.summary_of(self._loader) if compares else None}
 
     def join(self, state: dict[str, Any]) -> None:
+        """On a joining node: take up the job's state, and raise if this node holds other data."""
         if state["summary"] is None:
             return
         summaries = {"the job": state["summary"], "this node": copies.summary_of(self._loader)}
@@ -254,14 +281,14 @@ class Shares:
         return not self.own_data and copies.deals_one_data_set(self._loader, self.group.job_size)
 
     def _new_summary(self) -> copies.Summary | None:
-        """Of the loader's data set. None if the ranks have compared that one already."""
+        """A summary of the loader's data set, or None if the ranks have compared that one already."""
         if self._loader.dataset is self._compared_data:
             return None
         self._compared_data = self._loader.dataset
         return copies.summary_of(self._loader)
 
     def _require_equal_copies(self, summaries: list[copies.Summary | None]) -> None:
-        if reason := copies.difference({f"rank {rank}": each for rank, each in enumerate(summaries)}):
+        if reason := copies.difference({f"rank {rank}": summary for rank, summary in enumerate(summaries)}):
             raise ValueError(
                 f"The ranks hold different data sets, and samples are dealt as if from one: {reason}. "
                 f"{copies.ADVICE}"
@@ -274,13 +301,15 @@ class Shares:
         return self.group.gather(value)
 
     def _rest_of_epoch(self, redirected: Redirected) -> Iterator[Any]:
-        """Leaves out what was done before the checkpoint, without loading it."""
+        """Iterate over the loader. The first time, skip the batches before the checkpoint unloaded."""
         loader = redirected.loader
-        cycles = id(redirected) in self._started
-        self._started.add(id(redirected))
-        if cycles or not (done := self._first_index % len(loader)):
+        if id(redirected) in self._started:
             return iter(loader)
-        # Starting a loader draws a number, which the unbroken run did before the checkpoint.
+        self._started.add(id(redirected))
+        done = self._first_index % len(loader)
+        if not done:
+            return iter(loader)
+        # Starting a loader draws a random number, which the unbroken run did before the checkpoint.
         with torch.random.fork_rng(devices=[]):
             rest = list(itertools.islice(loader.batch_sampler or (), done, None))
             return iter(with_batch_sampler(loader, rest))
