@@ -1,4 +1,7 @@
-"""Import one module, or call a function, as soon as another has been imported, and no sooner."""
+"""Runs a callback as soon as some module has been imported.
+
+That lets synclab extend a framework if the user imports it, without paying for that import otherwise.
+"""
 
 import sys
 from collections import defaultdict
@@ -9,7 +12,9 @@ from importlib.util import find_spec
 from types import ModuleType
 
 
-class _Watcher:
+class _ImportHook:
+    """A ``sys.meta_path`` finder that adds the callbacks to the loader that another finder gives."""
+
     def __init__(self) -> None:
         self.calls: dict[str, list[Callable[[ModuleType], object]]] = defaultdict(list)
         self.executing: set[str] = set()
@@ -25,7 +30,7 @@ class _Watcher:
             return None
         execute = spec.loader.exec_module
 
-        def execute_then_follow(module: ModuleType) -> None:
+        def execute_then_call(module: ModuleType) -> None:
             self.executing.add(name)
             try:
                 execute(module)
@@ -34,26 +39,28 @@ class _Watcher:
             for call in self.calls[name]:
                 call(module)
 
-        spec.loader.exec_module = execute_then_follow  # type: ignore[method-assign]
+        spec.loader.exec_module = execute_then_call  # type: ignore[method-assign]
         return spec
 
 
-_watcher = _Watcher()
+_hook = _ImportHook()
 
 
 def import_after(trigger: str, follower: str) -> None:
+    """Import the module ``follower`` once the module ``trigger`` has been imported."""
     call_after_import(trigger, lambda _: import_module(follower))
 
 
 def call_after_import(trigger: str, call: Callable[[ModuleType], object]) -> None:
-    if sys.modules.get(trigger) is not None and trigger not in _watcher.executing:
+    """Call ``call`` with the module ``trigger`` once that has been imported, which may be at once."""
+    if sys.modules.get(trigger) is not None and trigger not in _hook.executing:
         call(sys.modules[trigger])
         return
-    _watcher.calls[trigger].append(call)
-    if _watcher not in sys.meta_path:
-        sys.meta_path.insert(0, _watcher)
+    _hook.calls[trigger].append(call)
+    if _hook not in sys.meta_path:
+        sys.meta_path.insert(0, _hook)
 
 
 def is_installed(package: str) -> bool:
-    """Without importing it."""
+    """Whether a package can be imported. It is not imported to find out."""
     return sys.modules[package] is not None if package in sys.modules else find_spec(package) is not None

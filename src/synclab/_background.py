@@ -1,4 +1,4 @@
-"""Runs calls one after the other, in a thread that cannot keep the process alive."""
+"""A worker thread that cannot keep the process alive, and a safe way to end such threads."""
 
 import atexit
 import threading
@@ -15,7 +15,11 @@ _lingering: list[threading.Thread] = []
 
 
 class Background:
-    """Python's own executors are joined at exit, where a call that waits for a dead peer would hang."""
+    """Runs calls one after another in a daemon thread.
+
+    ``ThreadPoolExecutor`` would not do: its threads are joined at exit, where a call that waits for a dead
+    peer would hang.
+    """
 
     def __init__(self, name: str) -> None:
         self._calls: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
@@ -44,15 +48,15 @@ class Background:
 
 
 def see_off(thread: threading.Thread) -> None:
-    """Wait a little for a daemon thread that is to end, and if need be again when the interpreter exits.
+    """Wait briefly for a daemon thread to end, and again at exit if it has not.
 
-    One that returns from PyTorch's C++ code while the interpreter ends would abort the process.
+    A thread that returns from PyTorch's C++ code while the interpreter shuts down would abort the process.
     """
     thread.join(_SECONDS_AT_CLOSE)
     _lingering[:] = filter(threading.Thread.is_alive, [*_lingering, thread])
 
 
-# Registered ahead of the doors' own functions, which close threads, and so run after them.
+# This is registered before the integrations' exit functions, which close threads, and so runs after them.
 @atexit.register
 def _await_lingering_threads() -> None:
     deadline = time.monotonic() + _SECONDS_AT_EXIT

@@ -1,4 +1,7 @@
-"""The shape of BCube(n, k): nᵏ nodes with k ports each. A node's address is its number in base n."""
+"""The BCube(n, k) network topology, for the route that uses it and the emulator that builds it.
+
+It has nᵏ nodes with k ports each. A node's address is its number in base n.
+"""
 
 
 def bcube_radix(nodes: int, levels: int) -> int:

@@ -16,14 +16,17 @@ def unknown(kind: str, given: object, choices: Iterable[str]) -> str:
 
 
 def is_count(value: object) -> bool:
+    """Whether ``value`` is a whole number of 1 or more. A bool is not."""
     return isinstance(value, int) and not isinstance(value, bool) and value >= 1
 
 
 def is_number(value: object) -> bool:
+    """Whether ``value`` is a finite int or float. A bool is not."""
     return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
 
 
 def require(holds: bool, name: str, value: object, wanted: str) -> None:
+    """Unless ``holds``, raise a ValueError that says "<name> must be <wanted>, not <value>"."""
     if not holds:
         raise ValueError(f"{name} must be {wanted}, not {value!r}.")
 
@@ -62,7 +65,7 @@ def require_server(patience: float, dedicated_node: bool, own_data: bool) -> Non
 
 
 def require_timeout(timeout: timedelta | None) -> timedelta:
-    """PyTorch's own where there is none."""
+    """Check ``timeout`` and return it. None gives PyTorch's default of 30 minutes."""
     usable = timeout is None or (isinstance(timeout, timedelta) and timeout > timedelta(0))
     require(usable, "timeout", timeout, "a timedelta above 0, such as timedelta(minutes=5)")
     return timeout or timedelta(minutes=30)
@@ -73,11 +76,12 @@ def require_count(name: str, value: object) -> None:
 
 
 def is_a(value: object, *class_names: str) -> bool:
-    """Each Lightning namespace has its own copy of every class."""
+    """Like ``isinstance``, by class name. It needs no import, and serves both Lightning namespaces."""
     return any(kind.__name__ in class_names for kind in type(value).__mro__)
 
 
 def host_and_port(coordinator: object) -> tuple[str, int]:
+    """Parse a coordinator's ``"host:port"``. An IPv6 host stands in brackets."""
     found = re.fullmatch(r"(\[[^]]+\]|[^\s:/]+):([0-9]{1,5})", str(coordinator).strip())
     usable = found is not None and 0 < int(found[2]) < 2**16
     require(

@@ -1,17 +1,20 @@
-"""A gather in which only one message crosses from each site to each other site."""
+"""An all-gather in which only one message crosses from each site to each other site.
+
+A *site* is a set of members behind one slow link. Both the fixed and the elastic group use this.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 Member = TypeVar("Member")
 Swap = Callable[[Any, Sequence[Member], Sequence[Member]], list[Any]]
-"""Sends a value to the first members, and returns the value that each of the second has sent."""
+"""``swap(value, receivers, senders)`` sends the value to the receivers, and returns the senders' values."""
 
 
 def gather_through_gateways(
     value: Any, own: Member, sites: Sequence[Sequence[Member]], swap: Swap[Member]
 ) -> dict[Member, Any]:
-    """Every member's value. The first member of each site passes on those of the others."""
+    """Every member's value. Each site's first member is its gateway, and relays the others' values."""
     gateway, *others = next(site for site in sites if own in site)
     if own != gateway:
         (by_site,) = swap(value, [gateway], [gateway])

@@ -1,4 +1,4 @@
-"""Process groups that a rank may close at any time."""
+"""Creates and destroys synclab's own ``torch.distributed`` process groups, so that closing one is safe."""
 
 import threading
 from datetime import timedelta
@@ -34,13 +34,13 @@ def joined_group(
     if ranks is None or dist.get_rank() in ranks:
         _open.append(group)
         if can_send_directly(group):
-            _greet_peers(group)
+            _direct_barrier(group)
         elif not is_nccl(group):
             dist.barrier(group)
     return group
 
 
-def _greet_peers(group: dist.ProcessGroup) -> None:
+def _direct_barrier(group: dist.ProcessGroup) -> None:
     """A barrier in one round trip. gloo's own takes one for each doubling of the ranks."""
     peers = peers_in(group)
     own, *rows = torch.zeros(len(peers) + 1, 1, dtype=torch.uint8, device="cpu")
@@ -56,7 +56,10 @@ def _greet_peers(group: dist.ProcessGroup) -> None:
 def own_group(
     parts: list[list[int]], *, timeout: timedelta | None, backend: str | None = None
 ) -> dist.ProcessGroup | None:
-    """All ranks make a group for each part, and get their own, if they are in one."""
+    """Create a group for each list of ranks.
+
+    All ranks call this, and get the one that they are in, or None.
+    """
     groups = [(ranks, joined_group(ranks, timeout=timeout, backend=backend)) for ranks in parts]
     return next((group for ranks, group in groups if dist.get_rank() in ranks), None)
 
@@ -67,7 +70,7 @@ def is_nccl(group: dist.ProcessGroup | None = None) -> bool:
 
 
 def release(*groups: dist.ProcessGroup | None) -> None:
-    """Destroy those that ``joined_group`` made, unless they are gone already."""
+    """Destroy groups that ``joined_group`` made, unless they are gone already."""
     for group in groups:
         if group in _open:
             _open.remove(group)
@@ -76,14 +79,17 @@ def release(*groups: dist.ProcessGroup | None) -> None:
 
 
 def abort_own_groups() -> None:
-    """For a rank that leaves alone. Destroying an NCCL group would wait for the other members."""
+    """Abort synclab's NCCL groups, for a rank that leaves alone.
+
+    Destroying them would wait for the others.
+    """
     for group in list(filter(is_nccl, _open)):
         _open.remove(group)
         abort_process_group(group)
 
 
 def abort_all_groups() -> None:
-    """The default one too. That ends the collectives in which the GPU waits."""
+    """Abort every group, the default one too. That ends the collectives in which the GPU waits."""
     _open.clear()
     abort_process_group()
 

@@ -30,11 +30,11 @@ SMALL_BYTES = _SLOT_BYTES - _LENGTH.size
 # A receive must have been posted a trip before its message is sent, also where rounds follow closely.
 _POSTED_AHEAD = 4
 # Beyond this, a message for every peer costs more than gloo's collectives do.
-_MOST_RANKS = 64
+_MAX_RANKS = 64
 
 
 class Tag(IntEnum):
-    """Far from those that routes and users choose. A mailbox also takes the number after its own."""
+    """gloo message tags, far from those that users choose. A mailbox also uses the number after its tag."""
 
     VALUES = 0x53594E00
     NUMBERS = VALUES + 2
@@ -47,20 +47,28 @@ class Tag(IntEnum):
 
 @dataclass
 class _Round:
+    """The pending sends and receives of one call, and the messages that have arrived."""
+
     sends: list[Any]
     receives: dict[int, tuple[Any, Tensor]]
     messages: dict[int, bytes] = field(default_factory=dict)
 
 
 class Mailbox:
-    """Its receives stay posted, so a group may only ever have one for a tag. None is the default group."""
+    """Gathers and broadcasts small pickled values over a gloo group. None is the default group.
+
+    Its receives stay posted, so a group must never have two mailboxes with the same tag.
+    """
 
     def __init__(self, group: dist.ProcessGroup | None, tag: Tag) -> None:
         self._group = group
         self._tag = int(tag)
         self.peers = peers_in(group)
         self.sites: Sequence[Sequence[int]] | None = None
-        """The ranks in each place, where those share a slow link. All ranks set this between two gathers."""
+        """The ranks of each site behind a slow link, or None.
+
+        All ranks set this between the same two gathers.
+        """
         self._posted: dict[int, deque[tuple[Any, Tensor]]] = {peer: deque() for peer in self.peers}
         # gloo stops reading a connection whose next message has lost its buffer, so rounds are kept here.
         self._unfinished: deque[_Round] = deque()
@@ -68,12 +76,19 @@ class Mailbox:
     def start(
         self, message: bytes, to: Sequence[int], senders: Sequence[int]
     ) -> Callable[[timedelta], dict[int, bytes]]:
-        """Send to some peers. What it returns waits, up to a time limit, for the messages of ``senders``."""
+        """Send ``message`` to the peers ``to``.
+
+        Returns a function that waits for the messages of ``senders``.
+        """
         current = _Round([], {peer: self._next_receive(peer) for peer in senders})
         self._unfinished.append(current)
         self._post_ahead()
-        parts = [_LENGTH.pack(len(message)) + message[:SMALL_BYTES], message[SMALL_BYTES:]] if to else []
-        for offset, part in enumerate(filter(None, parts)):
+        parts = []
+        if to:
+            parts.append(_LENGTH.pack(len(message)) + message[:SMALL_BYTES])
+            if len(message) > SMALL_BYTES:
+                parts.append(message[SMALL_BYTES:])
+        for offset, part in enumerate(parts):
             tensor = torch.frombuffer(bytearray(part), dtype=torch.uint8)
             for peer in to:
                 work = dist.isend(tensor, group=self._group, tag=self._tag + offset, group_dst=peer)
@@ -87,7 +102,7 @@ class Mailbox:
         return result
 
     def finish_later(self, works: list[Any]) -> None:
-        """Messages that nobody reads. The next round waits for them, so they cost no trip."""
+        """Have the next round wait for these sends and receives, whose contents nobody reads."""
         self._unfinished.append(_Round(works, {}))
 
     def gather(self, value: Any, timeout: timedelta, call: str = "gather") -> list[Any]:
@@ -101,7 +116,7 @@ class Mailbox:
         return [_unpack(messages.get(rank, own), rank, call) for rank in range(len(self.peers) + 1)]
 
     def broadcast(self, value: Any, source: int, timeout: timedelta) -> Any:
-        """The source keeps its own object."""
+        """The ``source`` rank's value. That rank gets its own object back, and the others a copy."""
         receives = source != dist.get_rank(self._group)
         if receives:
             message = self.start(b"", [], [source])(timeout)[source]
@@ -110,11 +125,11 @@ class Mailbox:
             message = pickle.dumps(("broadcast", value))
             is_large = len(message) > SMALL_BYTES
             self.start(b"" if is_large else message, self.peers, [])(timeout)
-        parcel = [message]
+        boxed = [message]
         if is_large:
             # gloo's tree spares the source's link a copy for every peer.
-            dist.broadcast_object_list(parcel, group=self._group, group_src=source)
-        return _unpack(parcel[0], source, "broadcast") if receives else value
+            dist.broadcast_object_list(boxed, group=self._group, group_src=source)
+        return _unpack(boxed[0], source, "broadcast") if receives else value
 
     def drain(self, timeout: timedelta) -> None:
         """Finish the rounds whose results nobody has asked for."""
@@ -128,17 +143,17 @@ class Mailbox:
         return [_unpack(messages[sender], sender, call) for sender in senders]
 
     def _finish(self, current: _Round, timeout: timedelta) -> None:
-        rests = {}
+        remainders = {}
         for peer, (work, slot) in current.receives.items():
             work.wait(timeout)
             received = slot.numpy().tobytes()
             (length,) = _LENGTH.unpack_from(received)
             current.messages[peer] = received[_LENGTH.size : _LENGTH.size + length]
             if length > SMALL_BYTES:
-                rests[peer] = self._receive(peer, length - SMALL_BYTES, self._tag + 1)
-        for peer, (work, rest) in rests.items():
+                remainders[peer] = self._receive(peer, length - SMALL_BYTES, self._tag + 1)
+        for peer, (work, remainder) in remainders.items():
             work.wait(timeout)
-            current.messages[peer] += rest.numpy().tobytes()
+            current.messages[peer] += remainder.numpy().tobytes()
         for work in current.sends:
             work.wait(timeout)
 
@@ -160,6 +175,7 @@ class Mailbox:
 
 
 def _unpack(message: bytes, sender: int, call: str) -> Any:
+    """Unpickle a message, and raise if its sender was in a different collective."""
     # An empty message announces a large broadcast.
     theirs, value = pickle.loads(message) if message else ("broadcast", None)
     if theirs != call:
@@ -170,11 +186,14 @@ def _unpack(message: bytes, sender: int, call: str) -> Any:
     return value
 
 
-_of_default_group: WeakKeyDictionary[Any, dict[Tag, Mailbox]] = WeakKeyDictionary()
+_of_default_group: WeakKeyDictionary[object, dict[Tag, Mailbox]] = WeakKeyDictionary()
 
 
 def default_mailbox(tag: Tag) -> Mailbox | None:
-    """The default group's, which lasts as long as that does. None if it cannot have one."""
+    """The default group's mailbox for ``tag``, which lives as long as that group.
+
+    None if it cannot have one.
+    """
     if not can_send_directly(None):
         return None
     mailboxes = _of_default_group.setdefault(dist.group.WORLD, {})
@@ -187,7 +206,7 @@ def can_send_directly(group: dist.ProcessGroup | None) -> bool:
     """Whether a group is gloo's alone, and small enough for a message to each peer."""
     backends = {pair.rpartition(":")[2] for pair in dist.get_backend_config(group).split(",")}
     # gloo has another transport elsewhere, which may not take a message that is shorter than its receive.
-    return sys.platform == "linux" and backends == {"gloo"} and dist.get_world_size(group) <= _MOST_RANKS
+    return sys.platform == "linux" and backends == {"gloo"} and dist.get_world_size(group) <= _MAX_RANKS
 
 
 def peers_in(group: dist.ProcessGroup | None) -> list[int]:

@@ -1,18 +1,18 @@
-"""Gives an object that somebody else has made the behaviour of one of synclab's classes too."""
+"""Adds one of synclab's classes to the bases of an existing object, such as the user's trainer or model."""
 
 from functools import cache
 from typing import Any
 
 
 def mix_in(instance: Any, *bases: type) -> None:
-    """Its class becomes one with these bases, which include the old class. The name stays."""
+    """Give the instance a class of the same name with these ``bases``, which include its old class."""
     instance.__class__ = _class_with(instance.__class__, bases)
 
 
 @cache
 def _class_with(old: type, bases: tuple[type, ...]) -> type:
-    def reduce(instance: Any, _protocol: int) -> Any:
-        """No module holds this class, so a pickle names its bases."""
+    def reduce(instance: object, _protocol: int) -> tuple[object, ...]:
+        """Pickle cannot import this class by name, so it is rebuilt from its bases."""
         return _blank, (old, bases), instance.__getstate__()
 
     names = {"__module__": old.__module__, "__qualname__": old.__qualname__, "__doc__": old.__doc__}
@@ -20,4 +20,5 @@ def _class_with(old: type, bases: tuple[type, ...]) -> type:
 
 
 def _blank(old: type, bases: tuple[type, ...]) -> object:
+    """An uninitialised instance of the mixed class. Stored pickles refer to this function by its name."""
     return object.__new__(_class_with(old, bases))

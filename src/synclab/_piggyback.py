@@ -1,11 +1,14 @@
-"""Lets a value travel with another gather, which saves it a trip of its own."""
+"""Sends an extra value along with a gather that happens anyway, which saves a round trip."""
 
 from collections.abc import Callable
 from typing import Any
 
 
 class Piggyback:
-    """Stands in for ``gather``. After a call, ``extras`` holds the ``extra`` of each rank that is there."""
+    """Wraps a ``gather`` function.
+
+    After a call, ``extras`` holds the ``extra`` of each rank that took part.
+    """
 
     def __init__(self, gather: Callable[[Any], list[Any]], extra: Any) -> None:
         self._gather = gather

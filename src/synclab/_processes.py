@@ -1,4 +1,4 @@
-"""Leaving no process behind."""
+"""Makes a child process end with its parent, so that a killed run leaves none behind."""
 
 import multiprocessing
 import os
@@ -7,7 +7,7 @@ from multiprocessing.connection import wait
 
 
 def exit_with_parent() -> None:
-    """Monitor, from a thread, the process that asked for this one."""
+    """In a ``multiprocessing`` child: start a thread that exits the process when the parent dies."""
     parent = multiprocessing.parent_process()
     assert parent is not None
 

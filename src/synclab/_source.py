@@ -1,4 +1,4 @@
-"""Which synclab this is: its version, its commit, and a hash of its source."""
+"""Identifies this copy of synclab by version, commit and source hash, so that hosts can compare theirs."""
 
 import hashlib
 import subprocess
@@ -13,7 +13,7 @@ _GIT_SECONDS = 10
 
 @cache
 def version() -> str:
-    """As the build found it in git. In a clone that was installed as editable, it may be out of date."""
+    """The version that the build took from git. In an editable install it may be out of date."""
     try:
         return metadata.version("synclab")
     except metadata.PackageNotFoundError:
@@ -21,7 +21,7 @@ def version() -> str:
 
 
 def source_hash() -> str:
-    """Of the Python files as they are now. It is the same in a clone and in a wheel that is built from it."""
+    """SHA-256 of the package's Python files. It is the same in a clone and in a wheel built from it."""
     digest = hashlib.sha256()
     for path in sorted(_PACKAGE.rglob("*.py")):
         digest.update(path.read_bytes())
@@ -30,7 +30,10 @@ def source_hash() -> str:
 
 @cache
 def identity() -> str:
-    """What hosts tell each other. They compare only the hash, since one may lack git or a new install."""
+    """The source hash and its origin, for hosts to compare.
+
+    Only the hash must match, since a host may lack git or have an older install of the same source.
+    """
     return f"{source_hash()[:8]} (from {_commit_of_clone() or f'version {version()}'})"
 
 

@@ -27,32 +27,34 @@ copy_each = torch._foreach_copy_
 
 
 class OperatorMode(TorchDispatchMode):
-    """Hears of every operator that runs, below autograd."""
+    """A mode whose ``__torch_dispatch__`` is called for every operator that runs, below autograd."""
 
 
 def arguments_by_name(operator: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
-    return {each.name: value for each, value in zip(operator._schema.arguments, args, strict=False)} | kwargs
+    """The arguments of a call of an ATen operator, by their names in its schema."""
+    return {
+        argument.name: value for argument, value in zip(operator._schema.arguments, args, strict=False)
+    } | kwargs
 
 
 def written_by(operator: Any, given: dict[str, Any]) -> list[torch.Tensor]:
-    """The arguments that it changes in place."""
-    names = (each.name for each in operator._schema.arguments if each.alias_info and each.alias_info.is_write)
-    values = (given.get(name) for name in names)
-    return [
-        each
-        for value in values
-        for each in (value if isinstance(value, list | tuple) else [value])
-        if each is not None
-    ]
+    """The tensors among the ``given`` arguments that an ATen operator changes in place."""
+    written: list[torch.Tensor] = []
+    for argument in operator._schema.arguments:
+        if argument.alias_info and argument.alias_info.is_write:
+            value = given.get(argument.name)
+            tensors = value if isinstance(value, list | tuple) else [value]
+            written += [tensor for tensor in tensors if tensor is not None]
+    return written
 
 
 def is_scalar_node(node: Any) -> bool:
     """Whether the operation of this autograd node gave a single number."""
-    return all(math.prod(each.shape) == 1 for each in node._input_metadata)
+    return all(math.prod(metadata.shape) == 1 for metadata in node._input_metadata)
 
 
 def next_autograd_number() -> int:
-    """Autograd numbers the operations of a thread in the order in which they run."""
+    """The sequence number that autograd will give this thread's next operation."""
     return int(torch.autograd._get_sequence_nr())
 
 
@@ -61,12 +63,13 @@ def autograd_number_of(node: Any) -> int:
 
 
 def saved_by(node: Any, name: str) -> Any:
+    """The value that an autograd node has saved under ``name`` for its backward pass, or None."""
     return getattr(node, f"_saved_{name}", None)
 
 
 @contextmanager
-def shadowed(owner: Any, **attributes: Any) -> Iterator[None]:
-    """Give one object other attributes for a while. Its class stays as it is."""
+def shadowed(owner: object, **attributes: object) -> Iterator[None]:
+    """Context in which one object has these attributes. Its class stays as it is."""
     before = {name: value for name, value in vars(owner).items() if name in attributes}
     vars(owner).update(attributes)
     try:
@@ -87,7 +90,7 @@ def abort_process_group(group: dist.ProcessGroup | None = None) -> None:
 
 
 def collectives_issued() -> int:
-    """On the default group, by this rank, whether or not they have ended."""
+    """The number of collectives that this rank has issued on the default group, finished or not."""
     world: Any = dist.group.WORLD
     return 0 if world is None else int(world._get_sequence_number_for_group())
 
@@ -98,17 +101,20 @@ def detach_reducer(wrapper: DistributedDataParallel) -> None:
 
 
 def around_buffer_broadcasts(wrapper: DistributedDataParallel, decorator: Callable[[Any], Any]) -> None:
+    """Apply ``decorator`` to the method by which this DDP wrapper broadcasts its buffers."""
     vars(wrapper)["_sync_buffers"] = decorator(wrapper._sync_buffers)
 
 
 def writes_to(tensor: torch.Tensor) -> int:
-    """Grows when it is changed in place."""
+    """The tensor's version counter, which grows with each in-place change."""
     return 0 if tensor.is_inference() else tensor._version
 
 
 def unseen_by_autograd(module: nn.Module) -> AbstractContextManager[None]:
-    """A graph that has saved the module's tensors does not refuse its backward pass for a change in here."""
-    tensors = tuple(each for each in (*module.parameters(), *module.buffers()) if not each.is_inference())
+    """Context in which in-place changes to the module's tensors do not fail a pending backward pass."""
+    tensors = tuple(
+        tensor for tensor in (*module.parameters(), *module.buffers()) if not tensor.is_inference()
+    )
     return torch.autograd._unsafe_preserve_version_counter(tensors)
 
 
@@ -117,10 +123,10 @@ def names_ddp_ignores(module: nn.Module) -> set[str]:
 
 
 def with_batch_sampler(loader: DataLoader[Any], batch_sampler: Iterable[list[Any]]) -> DataLoader[Any]:
-    """A copy that keeps the loader's class and settings. Its own setter refuses a new batch sampler."""
-    twin = copy.copy(loader)
-    vars(twin).update(batch_sampler=batch_sampler, in_order=True, _iterator=None)
-    return twin
+    """A copy of the loader with another batch sampler, which a ``DataLoader`` does not let one assign."""
+    copied = copy.copy(loader)
+    vars(copied).update(batch_sampler=batch_sampler, in_order=True, _iterator=None)
+    return copied
 
 
 def hook_first_after_step(optimizer: Optimizer, hook: Callable[..., None]) -> RemovableHandle:
@@ -156,18 +162,18 @@ def timeout_of_default_group(device: torch.device) -> timedelta:
 
 def gloo_on_loopback(store: dist.Store, rank: int, size: int, timeout: timedelta) -> dist.ProcessGroup:
     """A group of one host's processes, which needs no default group and listens on no other interface."""
-    kind: Any = dist.ProcessGroupGloo
-    options = kind._Options()
-    options._devices = [kind.create_device(hostname="127.0.0.1")]
+    group_class: Any = dist.ProcessGroupGloo
+    options = group_class._Options()
+    options._devices = [group_class.create_device(hostname="127.0.0.1")]
     options._timeout = timeout
-    group: dist.ProcessGroup = kind(store, rank, size, options)
+    group: dist.ProcessGroup = group_class(store, rank, size, options)
     return group
 
 
 def nccl_group(store: dist.Store, rank: int, size: int, timeout: timedelta) -> dist.ProcessGroup:
-    """One that needs no default group."""
-    kind: Any = dist.ProcessGroupNCCL
-    options = kind.Options()
+    """An NCCL group that needs no default group."""
+    group_class: Any = dist.ProcessGroupNCCL
+    options = group_class.Options()
     options._timeout = timeout
-    group: dist.ProcessGroup = kind(store, rank, size, options)
+    group: dist.ProcessGroup = group_class(store, rank, size, options)
     return group

@@ -15,7 +15,7 @@ def release_of(version: str) -> tuple[int, ...]:
 
 
 def untested_torch(version: str) -> str | None:
-    """What to tell the user of this version, if anything."""
+    """The warning for a version of PyTorch outside the tested range, or None for one inside."""
     if _FIRST <= release_of(version) <= _LAST:
         return None
     return (

@@ -1,4 +1,4 @@
-"""Writing a file so that it is whole or absent, whenever the process dies or the disk fills."""
+"""Atomic file writes: a file is complete or absent, even if the process dies or the disk fills."""
 
 import errno
 import os
@@ -32,7 +32,7 @@ def replacing(path: Path, *, durable: bool = False) -> Iterator[Path]:
                 os.fsync(file.fileno())
         if nameless is not None:
             partial.unlink(missing_ok=True)
-            # Only with a descriptor does Python use the call that follows the link in /proc.
+            # Given a dir_fd, Python calls linkat, which follows the symbolic link in /proc. link would not.
             os.link(written, partial, src_dir_fd=nameless)
         partial.replace(path)
     finally:
@@ -51,7 +51,7 @@ def lack_of_space(error: BaseException | None) -> OSError | None:
 
 
 def _nameless_file(folder: Path) -> int | None:
-    """One that vanishes with this process. macOS and NFS have none."""
+    """The descriptor of an ``O_TMPFILE``, which vanishes with this process. None on macOS and NFS."""
     with suppress(AttributeError, OSError):
         if _OPEN_FILES.is_dir():
             return os.open(folder, os.O_TMPFILE | os.O_WRONLY, 0o666)

@@ -1,1 +1,4 @@
-"""The synchroniser, replica groups, the agreed model and saved state. No training framework is known here."""
+"""What all algorithms and integrations share: the synchroniser, the replica and checkpoints.
+
+Start reading at ``synchroniser`` and ``algorithm``. Nothing here imports a training framework.
+"""

@@ -1,4 +1,8 @@
-"""What a training loop may know and say about its batches, however the samples are dealt."""
+"""What an integration may ask about its batches, and report about its loop.
+
+Integrations reach this module as ``Synchroniser.batches``. To *cut* a batch is to give the ranks unequal
+parts of it.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,7 +15,7 @@ from synclab.core.shares import Shares
 
 
 class Batches:
-    """The training loop's side of the replica's ``Shares``."""
+    """A narrow interface to the replica's current ``Shares``, which integrations do not touch."""
 
     def __init__(self, algorithm: Algorithm, replica: Replica) -> None:
         self._algorithm = algorithm
@@ -19,7 +23,7 @@ class Batches:
         self._group = replica.group
 
     def dealt_from(self, loader: Any, *, resumed: bool, splits: bool = False) -> Any:
-        """What to train on in place of this rank's loader. A loop that ``splits`` runs micro-batches."""
+        """The loader to train on in place of this rank's own. See ``Shares.wrap``."""
         return self._shares.wrap(loader, resumed=resumed, splits=splits)
 
     @property
@@ -39,7 +43,7 @@ class Batches:
 
     @property
     def are_dealt(self) -> bool:
-        """Whether synclab names the samples of this epoch's batches."""
+        """Whether synclab, and not the loader's sampler, chooses the samples of this epoch's batches."""
         return self._shares.deals_batches
 
     @property
@@ -48,11 +52,11 @@ class Batches:
         return self._shares.has_cut
 
     def cannot_cut(self, reason: str) -> None:
-        """This rank has met something that needs equal batches. The others hear of it when they next meet."""
+        """Report that this rank needs equal batches. The others learn that at the next gather of reasons."""
         self._shares.cannot_cut(reason)
 
     def cannot_extend_steps(self) -> None:
-        """The loop cannot add a lost node's samples to a step. All ranks find that in the same step."""
+        """Report that the loop cannot add a lost node's samples to a step. All ranks do so in one step."""
         if self._group.is_elastic:
             self._shares.cannot_split()
 
@@ -61,10 +65,10 @@ class Batches:
         self._shares.return_to_equal(reason)
 
     def note_gather(self, reason: str, *, needs_equal_sizes: bool = False) -> None:
-        """The training step gathers from all ranks, so they must run equally many passes on equal batches.
+        """Report that the training step gathers from all ranks, which needs equal batches and passes.
 
-        An algorithm that was told to cut batches goes on doing so, unless the gather ``needs_equal_sizes``.
-        It then raises with the ``reason``.
+        An algorithm that the user told to cut batches goes on doing so. If the gather ``needs_equal_sizes``,
+        it raises with the ``reason`` instead.
         """
         spec = self._algorithm.spec()
         cuts_unasked = spec.auto is not None or (self._group.is_elastic and not spec.balance)
@@ -74,7 +78,7 @@ class Batches:
 
     @property
     def want_loss(self) -> bool:
-        """Whether a loop whose loss could not be tried is to ``show_loss`` for the current batch."""
+        """Whether a plain loop is to call ``show_loss`` for the current batch."""
         return self._shares.wants_loss
 
     def show_loss(self, loss_of: LossOf, loss: Tensor | None) -> bool:
@@ -83,7 +87,7 @@ class Batches:
 
     @property
     def is_in_trial(self) -> bool:
-        """Whether the passes that run now are a trial's, and no part of training."""
+        """Whether the current passes only test if the loss allows cut batches, and are not training."""
         return self._shares.is_in_trial
 
     def further(self, index: int) -> list[Any]:
@@ -93,33 +97,33 @@ class Batches:
     def divisor(
         self, batches: Sequence[Any], first_index: int, count: Callable[[list[Any]], Any], *, is_global: bool
     ) -> Any:
-        """For a loss that divides by a ``count`` in the data, such as of tokens: that of a step's batches.
+        """The divisor for a loss that is normalised by a ``count`` in a step's batches, such as of tokens.
 
-        It is the mean of the ranks' counts where the loss ``is_global`` or samples move between ranks, as
-        long as gradients are synchronised. Otherwise it is this rank's own. None if nothing can be counted.
+        While gradients are synchronised, it is the mean of the ranks' counts if the loss ``is_global`` or
+        samples move between ranks. Otherwise it is this rank's own count. None if nothing can be counted.
         """
         shares = self._shares
         indices = range(first_index, first_index + len(batches))
-        real = [
-            part
-            for index, batch in zip(indices, batches, strict=True)
-            for part in (batch, *shares.further(index))
-            if not shares.is_filler(index)
-        ]
+        real = []
+        for index, batch in zip(indices, batches, strict=True):
+            if not shares.is_filler(index):
+                real += [batch, *shares.further(index)]
         own = count(real or list(batches))
         samples_move = self._algorithm.spec().balance or self._group.size != self._group.job_size
         is_global = is_global or shares.own_data
         if own is None or not self._algorithm.syncs_gradients or not (is_global or samples_move):
             return own
         with shares.stopwatch.paused():
-            total = shares.total(float(own) * bool(real), lambda part: float(count([part])), indices)
+            own_count = float(own) if real else 0.0
+            total = shares.total(own_count, lambda part: float(count([part])), indices)
         return total / self._group.size
 
     def weighted_divisor(self, divisor: Any) -> Any:
-        """The step's ``divisor``, for the current micro-batch.
+        """The step's ``divisor``, adjusted for the current micro-batch.
 
-        A loss is weighted by this rank's share, as a mean needs. One that divides by the count needs no
-        weight for what that covers, and nothing tells which it is, so the count grows by as much.
+        synclab multiplies every loss by this rank's share, which is right for a mean. A loss that divides by
+        the count must not get that weight. synclab cannot tell which kind it has, so it multiplies the count
+        by the same weight, which cancels it.
         """
         shares = self._shares
         is_synced = self._algorithm.syncs_gradients

@@ -1,4 +1,4 @@
-"""Hands gradients to an algorithm in buckets, where no DDP does."""
+"""Hands gradients to an algorithm in buckets, as DDP would. The reducers that replace DDP use it."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ _BUCKET_VALUES = 1 << 22
 
 @dataclass(frozen=True)
 class _Bucket:
-    """Stands in for one of DDP's."""
+    """Has the methods of ``dist.GradBucket`` that algorithms use. That class cannot be built in Python."""
 
     flat: Tensor
     members: list[Tensor]
@@ -38,10 +38,10 @@ class _Bucket:
 def mean_gradients(
     algorithm: Algorithm, parameters: Sequence[Tensor], factor: float = 1.0
 ) -> Iterator[tuple[Tensor, Tensor]]:
-    """Each parameter, with the ranks' mean of ``factor`` times its gradient. A missing one counts as zero."""
+    """Yield each parameter with the ranks' mean of ``factor`` times its gradient. None counts as zero."""
     buckets = list(batched(dict(enumerate(map(as_real, parameters))), _BUCKET_VALUES))
     for number, values in enumerate(buckets):
-        members = [parameters[place] for place in values]
+        members = [parameters[index] for index in values]
         flat = torch.cat([_gradient_of(parameter, factor).flatten() for parameter in members])
         if factor != 1:
             flat.mul_(factor)
@@ -52,6 +52,7 @@ def mean_gradients(
 
 
 def set_gradient(parameter: Tensor, values: Tensor) -> None:
+    """Copy ``values`` into the parameter's gradient, which becomes dense."""
     if parameter.grad is None or parameter.grad.is_sparse:
         parameter.grad = torch.empty_like(parameter)
     as_real(parameter.grad).copy_(values)

@@ -1,4 +1,7 @@
-"""Workers that claim the epoch's batches from the interaction node's counter, so that fast ones take more."""
+"""Workers claim batches from a counter on the server, so that fast workers take more of an epoch.
+
+The algorithms that have a server, which is also called the interaction node, use this as their ``Shares``.
+"""
 
 from collections.abc import Callable, Iterator
 
@@ -9,10 +12,16 @@ from synclab.server.claims import NONE_LEFT
 from synclab.server.link import Channel
 from synclab.server.messages import Kind, Message
 
-_MOST_CLAIMS_AHEAD = 8
+_MAX_CLAIMS_AHEAD = 8
 
 
 class Claiming(SharedClock):
+    """A ``SharedClock`` whose turns are claimed from the server's ``counter``.
+
+    The counter hands out slots: slot s is the batch of rank s % size in step s // size. ``around`` wraps each
+    turn in the algorithm's exchange. A ``dedicated`` server on rank 0 does not train.
+    """
+
     counter: Channel
 
     def __init__(self, group: ReplicaGroup, around: Callable[[Turn], Iterator[Turn]], dedicated: bool):
@@ -22,7 +31,7 @@ class Claiming(SharedClock):
         self._claims_ahead = 1
 
     def deal(self, steps: range, lookahead: int) -> Turns:
-        # Claims that were still ahead when the last epoch was cut.
+        # Drop the answers to claims that were still open when the last epoch ended early.
         self.counter.skip_answers()
         return self._claim(steps, lookahead) if self.group.trains else self._follow(steps)
 
@@ -33,6 +42,7 @@ class Claiming(SharedClock):
         return Message(kind, (self.epochs_begun, open_step, self.last_step, self.wants_cut))
 
     def _claim(self, steps: range, lookahead: int) -> Turns:
+        """Yield the slots that this worker gets within each step, and None at the end of each step."""
         counter = self.counter
         rank = self.group.rank
         size = self.group.size
@@ -44,9 +54,10 @@ class Claiming(SharedClock):
         if rank == min(set(range(size)) - orphaned):
             yield from sorted(orphaned)
         while slot != NONE_LEFT:
-            # Claims queue behind models on a busy link. A loader's first ones come all at once.
+            # On a busy link claims queue behind models, so send more of them ahead. A loader prefetches its
+            # first batches all at once, so late answers to those say nothing.
             if step > steps.start + lookahead and counter.answer_is_late:
-                self._claims_ahead = min(self._claims_ahead + 1, _MOST_CLAIMS_AHEAD)
+                self._claims_ahead = min(self._claims_ahead + 1, _MAX_CLAIMS_AHEAD)
             while counter.unanswered <= self._claims_ahead:
                 counter.send(self._request(Kind.CLAIM, steps.start + 1))
             slot, last_step, *_ = counter.receive().numbers
@@ -58,6 +69,7 @@ class Claiming(SharedClock):
                 yield slot % size
 
     def _follow(self, steps: range) -> Turns:
+        """The turns of a dedicated server, which only follows the workers' progress through the steps."""
         yield from (0, None)
         for step in steps[1:]:
             self.last_step = self.counter.ask(self._request(Kind.FOLLOW, step)).numbers[1]

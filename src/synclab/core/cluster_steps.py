@@ -1,4 +1,7 @@
-"""Takes a training loop through the cluster's steps, where ranks take unequal numbers of their own."""
+"""Takes a training loop through the cluster's steps, where ranks take unequal numbers of their own.
+
+Integrations reach this module as ``Synchroniser.cluster_steps``. ``SharedClock`` explains steps and turns.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,16 +13,18 @@ from synclab.core.shared_clock import SharedClock
 
 @dataclass
 class ClusterStep:
+    """One step of the cluster, as this rank sees it."""
+
     span: range
     """The indices of the step's batches in the epoch."""
     turns: Iterator[Turn]
     """This rank's optimiser steps within it. There may be none."""
     is_last: bool = False
-    """Known once it is over: whether all ranks meet after it, and the epoch's deal ends."""
+    """Set when the step is over: whether the dealt steps end here, and all ranks synchronise."""
 
 
 class ClusterSteps:
-    """Every rank passes through every step, in order."""
+    """The integration's interface to a ``SharedClock``. Every rank passes through every step, in order."""
 
     def __init__(self, clock: SharedClock) -> None:
         self._clock = clock
@@ -27,6 +32,7 @@ class ClusterSteps:
 
     @property
     def takes_turns(self) -> bool:
+        """False while this rank is told to ``sit_out``."""
         return self._clock.takes_turns
 
     def begin_epoch(self, accumulate: int) -> None:
@@ -40,26 +46,26 @@ class ClusterSteps:
 
     @contextmanager
     def step(self, index: int) -> Iterator[ClusterStep]:
-        """The step that holds the batch of this index. The caller trains on all its ``turns`` in here."""
+        """Context for the step that holds batch ``index``. The caller trains on all its ``turns`` inside."""
         span = self.span_of(index)
         step = ClusterStep(span, self._clock.turns(span))
         yield step
         step.is_last = self._clock.end_step(index // self._accumulate)
 
     def end_undealt_step(self) -> None:
-        """After a first step that all ranks have taken on their own batches, before any epoch has begun."""
+        """End a first step that all ranks have taken on their own batches, before any epoch has begun."""
         self._clock.after_turns(0)
 
     def ask_to_meet(self) -> None:
-        """All ranks are to meet, at the first step that none of them has passed."""
+        """Ask all ranks to synchronise, at the first step that none of them has passed."""
         self._clock.wants_cut = True
 
     def meet_after(self, index: int) -> None:
-        """Make the step that holds this batch the last. All ranks call this together."""
+        """Synchronise after the step that holds batch ``index``. All ranks call this together."""
         self._clock.last_step = index // self._accumulate
 
     def sit_out(self) -> None:
-        """This rank takes no turns until it is told to ``take_part``, and asks the others to meet."""
+        """Take no turns until ``take_part``, and ask all ranks to synchronise."""
         self._clock.takes_turns = False
         self.ask_to_meet()
 

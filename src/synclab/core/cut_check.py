@@ -1,4 +1,9 @@
-"""Finds out, and keeps finding out, whether the user's loss lets a batch be cut. All ranks get one answer."""
+"""Checks whether the user's loss gives the same gradient when the ranks' batches are unequal.
+
+That holds if the loss is a mean or a sum of independent terms for the samples. A ``Trial`` tests it, by
+comparing a whole batch with its parts. ``SpeedBalance`` asks before it first *cuts* a batch into unequal
+parts, and has each later step watched, since a loss may change during training.
+"""
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
@@ -29,15 +34,19 @@ from synclab.faults.halt import RankLost
 from synclab.groups.base import ReplicaGroup
 
 Samples = Callable[[], tuple[Callable[[slice], Any], int]]
-"""Loads some for a trial, and counts them."""
-# Whatever changes no graph is still found, at these steps and ever more rarely.
+"""Returns a function that loads slices of some samples for a trial, and the number of those samples."""
+# The trial is repeated at steps 256, 1024, 4096 and so on, for changes that do not show in the graph.
 _FIRST_REPEAT = 256
-_LATER = 4
+_REPEAT_FACTOR = 4
 _GATHERS = "all_gather", "all_gather_into_tensor", "all_gather_single"
 
 
 class CutCheck:
-    """``loss_of`` may be the reason why the loss cannot be tried. A given ``reduction`` is trusted."""
+    """Runs trials of the loss, and keeps a ``verdict`` that is the same on all ranks.
+
+    ``loss_of`` computes the loss of a batch, or is a string that says why it cannot be tried. If the user has
+    given a ``reduction``, that is trusted and no trial runs.
+    """
 
     def __init__(
         self, group: ReplicaGroup, module: nn.Module, loss_of: LossOf | str, reduction: Reduction | None
@@ -52,27 +61,33 @@ class CutCheck:
             self.verdict = Verdict(reduction) if reduction else Verdict(reason=str(loss_of))
         self.is_in_trial = False
         self.step_has_collective = False
-        """If so, a rank that fails in it cannot wait for their vote."""
-        self._known: set[Hashable] = set()
-        """The traits of steps that a trial has vouched for. A trial's own graph is not quite a step's."""
-        self._tried: set[Hashable] = set()
-        self._latest: set[Hashable] = set()
+        """Whether the step calls collectives. A rank that fails in it then cannot wait for a vote."""
+        self._verified_traits: set[Hashable] = set()
+        """Traits of the autograd graphs of steps that a trial has covered.
+
+        A trial's own graph differs a little from a step's, so those traits are kept apart.
+        """
+        self._trial_traits: set[Hashable] = set()
+        self._latest_traits: set[Hashable] = set()
         self._steps = 0
         self._next_repeat = _FIRST_REPEAT
         self._labels_are_uneven = False
 
     def forget(self) -> None:
-        """For a new loader."""
+        """Drop the verdict, since there is a new loader."""
         if self.is_needed:
             self.verdict = None
 
     def examine(self, samples: Samples) -> Verdict:
+        """The verdict. If there is none yet, all ranks run a trial and agree on one."""
         if self.verdict is None:
-            self.verdict = self._agreed(self._try(samples))
-            self._known |= self._latest
+            self.verdict = self._agree_on(self._run_trial(samples))
+            self._verified_traits |= self._latest_traits
         return self.verdict
 
-    def note_batch(self, batch: Any) -> None:
+    def note_batch(self, batch: object) -> None:
+        """Note whether the batch's samples have unequal numbers of labels, as padded sequences do."""
+
         def note(tensor: Tensor) -> None:
             if tensor.is_cpu and tensor.dtype == torch.int64 and tensor.dim() and tensor.numel():
                 lacking = (tensor == NO_LABEL).reshape(len(tensor), -1).sum(dim=1)
@@ -81,14 +96,15 @@ class CutCheck:
         if not self._labels_are_uneven:
             mapped(note, batch)
 
-    def note_step(self, output: Any) -> None:
-        """One on a whole batch, which a trial may follow."""
-        self._latest = self._traits_of(output)
+    def note_step(self, output: object) -> None:
+        """Note the output of a step on a whole batch, which the next trial is taken to cover."""
+        self._latest_traits = self._traits_of(output)
 
     def watch(self, step: Callable[[], Any], samples: Samples) -> list[Any]:
-        """Runs a step on a batch that was cut. Gives its output, or nothing if it has been undone.
+        """Run a step on a cut batch. Returns ``[output]``, or ``[]`` if the step has been undone.
 
-        That happens on all ranks if one has news, and the ``verdict`` is then made anew.
+        All ranks undo the step and renew the ``verdict`` if on any of them it failed, its graph has new
+        traits, or a repeated trial is due.
         """
         before = Snapshot(self._module, deep=False)
         outputs = []
@@ -109,27 +125,32 @@ class CutCheck:
         self._steps += 1
         is_due = self._steps == self._next_repeat
         traits = self._traits_of(*outputs)
-        self._next_repeat *= _LATER if is_due else 1
-        has_news = is_due or failure is not None or not traits <= self._known
-        if not self._group.start_gather(np.array([has_news], float))().any():
+        if is_due:
+            self._next_repeat *= _REPEAT_FACTOR
+        needs_trial = is_due or failure is not None or not traits <= self._verified_traits
+        if not self._group.start_gather(np.array([needs_trial], float))().any():
             return outputs
         # The trial needs the room that the step's activations hold.
         outputs.clear()
         before.restore()
         set_rng_state(state, self._group.device)
-        tried = len(self._tried)
-        verdict = failure or self._try(samples)
-        # A term that comes by chance may be missing from the trial.
-        is_unexplained = self._known and adds_term(traits, self._known) and len(self._tried) == tried
+        tried = len(self._trial_traits)
+        verdict = failure or self._run_trial(samples)
+        # A term that the loss adds only at random may be missing from the trial.
+        is_unexplained = (
+            self._verified_traits
+            and adds_term(traits, self._verified_traits)
+            and len(self._trial_traits) == tried
+        )
         if verdict.reduction and (verdict != self.verdict or is_unexplained):
             verdict = Verdict(reason="The loss has changed.")
-        self.verdict = self._agreed(verdict)
-        self._known |= traits
+        self.verdict = self._agree_on(verdict)
+        self._verified_traits |= traits
         return []
 
-    def _try(self, samples: Samples) -> Verdict:
+    def _run_trial(self, samples: Samples) -> Verdict:
         assert callable(self._loss_of)
-        trial = Trial(self._module, self._loss_of, self._labels_are_uneven, self._tried)
+        trial = Trial(self._module, self._loss_of, self._labels_are_uneven, self._trial_traits)
         state = rng_state(self._group.device)
         self.is_in_trial = True
         try:
@@ -142,18 +163,19 @@ class CutCheck:
             self.is_in_trial = False
             set_rng_state(state, self._group.device)
 
-    def _traits_of(self, output: Any = None) -> set[Hashable]:
+    def _traits_of(self, output: object = None) -> set[Hashable]:
         loss = output.get("loss") if isinstance(output, Mapping) else output
         return (traits_of(loss) if isinstance(loss, Tensor) else {None}) | {self._labels_are_uneven}
 
-    def _agreed(self, own: Verdict) -> Verdict:
+    def _agree_on(self, own: Verdict) -> Verdict:
+        """The most restrictive of the ranks' verdicts."""
         if self._group.keeps_errors_private and own.reason.startswith(FAILS):
             own = replace(own, reason=f"{FAILS} in a trial on rank {self._group.job_rank}.")
         verdicts: list[Verdict] = self._group.gather(own)
-        worst = max(verdicts, key=lambda each: (each.fatal, each.reduction is None))
+        worst = max(verdicts, key=lambda verdict: (verdict.fatal, verdict.reduction is None))
         alike = worst.reduction is None or len(set(verdicts)) == 1
         return worst if alike else Verdict(reason="The loss is a mean on some ranks, and a sum on others.")
 
 
-def _refuse(*_: Any, **__: Any) -> NoReturn:
+def _refuse(*_: object, **__: object) -> NoReturn:
     raise CallsCollective

@@ -1,4 +1,7 @@
-"""The replicas' mean of parameters that the loop edits, in which its clamps, masks and norms still hold."""
+"""Averages parameters that the loop constrains, so that the mean keeps its clamps, masks and norms.
+
+Model averaging and partial averaging use it for the parameters that ``Edits`` reports.
+"""
 
 from collections.abc import Iterator
 from functools import partial
@@ -12,13 +15,13 @@ from synclab.groups.base import ReplicaGroup, mean_dtype
 from synclab.routes import Route
 
 _VALUES_AT_ONCE = 1 << 22
-_ROUNDINGS = 8
+_TOLERANCE_IN_EPS = 8
 
 
 def edited_means(
     group: ReplicaGroup, route: Route, tensors: dict[str, Tensor], factor: Tensor | None = None
 ) -> Iterator[tuple[str, Tensor]]:
-    """The name and the mean of each tensor that differs between the ranks. They travel uncompressed.
+    """Yield the name and the ranks' mean of each tensor that differs between them, uncompressed.
 
     A mean stays within the range of the replicas' values, which rounding alone could leave. Where all
     replicas have equally many zeros, as after pruning by magnitude, so has the mean. Where their rows or
@@ -33,8 +36,9 @@ def edited_means(
 def _means_of(
     group: ReplicaGroup, route: Route, tensors: dict[str, Tensor], factor: Tensor | None
 ) -> dict[str, Tensor]:
+    """The constrained means of one batch of tensors. It runs inside an exchange."""
     if group.is_elastic and factor is not None:
-        # Those who are left must add up to the whole again.
+        # Normalise the weights again, since a rank may have been lost.
         factor = weight_factor(route, float(factor), group.device)
     own = torch.stack([_bounds(tensor).to(group.device) for tensor in tensors.values()])
     gathered = own.new_empty(route.workers, own.numel())
@@ -46,25 +50,29 @@ def _means_of(
     for name, mean in zip(tensors, flat.split([tensor.numel() for tensor in tensors.values()]), strict=True):
         shaped = mean.view(tensors[name].shape)
         _restore_lengths(route, tensors[name].to(mean), shaped)
-        means[name] = _held_to(bounds[name], mean).view_as(shaped)
+        means[name] = _constrained(bounds[name], mean).view_as(shaped)
     return means
 
 
 def _restore_lengths(route: Route, own: Tensor, mean: Tensor) -> None:
-    """Give the mean's rows, its columns or its whole the lengths that they have in every replica."""
+    """Rescale the mean's rows, columns or whole, if their norms are the same in every replica."""
     matrix = (len(own), -1) if own.dim() > 1 else (1, -1)
-    # The columns of a vector are its values, which would double its bytes.
-    sides = [(1,), (0,), (0, 1)] if own.dim() > 1 else [(1,)]
-    lengths = [torch.linalg.vector_norm(own.reshape(matrix), dim=side, keepdim=True) for side in sides]
+    # A vector's columns are single values, whose norms would double the bytes sent.
+    dim_choices = [(1,), (0,), (0, 1)] if own.dim() > 1 else [(1,)]
+    lengths = [torch.linalg.vector_norm(own.reshape(matrix), dim=dims, keepdim=True) for dims in dim_choices]
     flat = torch.cat([length.flatten() for length in lengths]).double()
     moments = torch.stack([flat, flat.square()])
     route.sum(moments.view(-1))
-    usual, square = moments / route.workers
-    is_common = square - usual.square() <= (_ROUNDINGS * torch.finfo(torch.float32).eps) ** 2 * square
+    mean_lengths, mean_squares = moments / route.workers
+    # A norm is common to the replicas if its variance among them is no more than rounding.
+    tolerance = _TOLERANCE_IN_EPS * torch.finfo(torch.float32).eps
+    is_common = mean_squares - mean_lengths.square() <= tolerance**2 * mean_squares
     counts = [length.numel() for length in lengths]
-    for side, wanted, common in zip(sides, usual.split(counts), is_common.split(counts), strict=True):
+    for dims, wanted, common in zip(
+        dim_choices, mean_lengths.split(counts), is_common.split(counts), strict=True
+    ):
         if common.all():
-            found = torch.linalg.vector_norm(mean.view(matrix), dim=side, keepdim=True)
+            found = torch.linalg.vector_norm(mean.view(matrix), dim=dims, keepdim=True)
             mean.view(matrix).mul_((wanted.view_as(found) / found).nan_to_num(1.0, 1.0))
             return
 
@@ -75,11 +83,15 @@ def _bounds(tensor: Tensor) -> Tensor:
     return torch.stack([tensor.min().double(), tensor.max().double(), zeros.double()])
 
 
-def _held_to(bounds: Tensor, mean: Tensor) -> Tensor:
+def _constrained(bounds: Tensor, mean: Tensor) -> Tensor:
+    """Clamp the mean to the replicas' range, and give it their number of zeros if that is common."""
     least, greatest, zeros = bounds.T
     mean.clamp_(least.min().to(mean.dtype), greatest.max().to(mean.dtype))
     counts = set(map(int, zeros.tolist()))
-    if len(counts) == 1 and (count := counts.pop()) > mean.numel() - mean.count_nonzero():
+    if len(counts) != 1:
+        return mean
+    count = counts.pop()
+    if count > mean.numel() - mean.count_nonzero():
         magnitudes = mean.abs()
         mean.masked_fill_(magnitudes <= magnitudes.kthvalue(count).values, 0)
     return mean

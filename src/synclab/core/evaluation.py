@@ -1,4 +1,7 @@
-"""Shares the batches of an evaluation among the ranks, and gives every rank all their scores."""
+"""Divides an evaluation's batches among the ranks, and gives every rank all the scores.
+
+The integration for plain loops uses it.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -15,17 +18,17 @@ from synclab.groups.base import ReplicaGroup
 
 
 def scores_of(loader: Iterable[Any], score: Callable[[Any], Any], group: ReplicaGroup) -> list[Any]:
-    """``score`` of each of the loader's batches, in order. Those of a rank that is lost are dealt again."""
+    """``score`` of each of the loader's batches, in order. A lost rank's batches are divided again."""
     # A loader that shuffles would give each rank another order.
     order = group.broadcast(list(loader.batch_sampler), group.first) if has_indices(loader) else None  # type: ignore[attr-defined]
     scores: dict[int, Any] = {}
     while True:
         ranks = sorted(set(range(group.size)) - group.lost) if group.is_in else [group.rank]
-        share = _Share(loader, order, set(scores), ranks.index(group.rank), len(ranks))
+        share = _BatchShare(loader, order, set(scores), ranks.index(group.rank), len(ranks))
         own = {number: mapped(_detached, score(batch)) for number, batch in share}
-        offers = group.exchange(partial(group.gather_present, (own, share.batches)), call="an evaluation")
+        gathered = group.exchange(partial(group.gather_present, (own, share.batches)), call="an evaluation")
         counts = set()
-        for theirs, count in offers.values():
+        for theirs, count in gathered.values():
             scores |= theirs
             counts.add(count)
         if len(counts) > 1:
@@ -34,49 +37,60 @@ def scores_of(loader: Iterable[Any], score: Callable[[Any], Any], group: Replica
                 "a loader over all the data."
             )
         if len(scores) == share.batches:
-            return [mapped(lambda tensor: tensor.to(group.device), scores[n]) for n in range(share.batches)]
+            return [
+                mapped(lambda tensor: tensor.to(group.device), scores[number])
+                for number in range(share.batches)
+            ]
 
 
 def own_scores_of(loader: Iterable[Any], score: Callable[[Any], Any], group: ReplicaGroup) -> list[Any]:
-    """As ``scores_of``, where each node has a loader of its own. Those of a rank that is lost are missing."""
+    """As ``scores_of``, where each node has data of its own. A lost rank's scores are left out."""
     nodes = group.nodes
     # The devices of a node must draw one order.
     with seeded(0):
         order = list(loader.batch_sampler) if has_indices(loader) else None  # type: ignore[attr-defined]
-    share = _Share(loader, order, set(), *((0, 1) if nodes is None else (nodes.place, nodes.devices)))
+    if nodes is None:
+        share = _BatchShare(loader, order, set(), turn=0, ranks=1)
+    else:
+        share = _BatchShare(loader, order, set(), turn=nodes.place, ranks=nodes.devices)
     own = [mapped(_single_number, score(batch)) for _, batch in share]
-    offers = group.exchange(partial(group.gather_present, own), call="an evaluation")
+    gathered = group.exchange(partial(group.gather_present, own), call="an evaluation")
     return [
-        mapped(lambda tensor: tensor.to(group.device), each) for scores in offers.values() for each in scores
+        mapped(lambda tensor: tensor.to(group.device), result)
+        for scores in gathered.values()
+        for result in scores
     ]
 
 
-class _Share:
-    """Of the batches that are not ``done``, every ``takers``-th from this rank's ``turn`` on, by number."""
+class _BatchShare:
+    """This rank's batches with their numbers: of those not ``done``, every ``ranks``-th from ``turn`` on.
 
-    def __init__(self, loader: Any, order: list[Any] | None, done: set[int], turn: int, takers: int) -> None:
+    ``order`` lists each batch's indices, so that only these batches are loaded. Without it, all are.
+    """
+
+    def __init__(self, loader: Any, order: list[Any] | None, done: set[int], turn: int, ranks: int) -> None:
         self._loader = loader
         self._order = order
         self._done = done
         self._turn = turn
-        self._takers = takers
+        self._ranks = ranks
         self.batches = 0
-        """All that the loader holds, once this has been run through."""
+        """The number of batches in the whole loader. It is known after the iteration."""
 
     def __iter__(self) -> Iterator[tuple[int, Any]]:
         if self._order is None:
-            return self._own_of(self._loader)
-        own = dict(self._own_of(self._order))
+            return self._own_items(self._loader)
+        own = dict(self._own_items(self._order))
         return zip(own, with_batch_sampler(self._loader, list(own.values())), strict=True)
 
-    def _own_of(self, items: Iterable[Any]) -> Iterator[tuple[int, Any]]:
-        open_ones = 0
+    def _own_items(self, items: Iterable[Any]) -> Iterator[tuple[int, Any]]:
+        undone = 0
         for number, item in enumerate(items):
             self.batches = number + 1
             if number not in self._done:
-                if open_ones % self._takers == self._turn:
+                if undone % self._ranks == self._turn:
                     yield number, item
-                open_ones += 1
+                undone += 1
 
 
 def _single_number(tensor: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Runs exchanges beside training, in the order they were handed in."""
+"""Runs an algorithm's exchanges in the background, in the order in which they were submitted."""
 
 from collections import deque
 from collections.abc import Callable
@@ -14,7 +14,10 @@ from synclab._background import Background
 
 
 class ExchangeThread:
-    """One thread where the route waits for the network, and one side stream on a GPU."""
+    """Overlaps exchanges with training, by a side stream on a GPU and by a thread if ``threaded``.
+
+    The thread is for routes that block the host while they wait for the network.
+    """
 
     def __init__(self, device: torch.device, *, threaded: bool) -> None:
         self._stream = torch.cuda.Stream(device) if device.type == "cuda" else None
@@ -26,7 +29,7 @@ class ExchangeThread:
             self._thread.submit(partial(torch.cuda.set_device, self._stream.device))
 
     def submit(self, exchange: Callable[[], None], result: Tensor) -> Future[Tensor]:
-        """Run ``exchange``, which fills ``result``."""
+        """Run ``exchange``, which fills ``result``. The future completes with ``result``."""
         stream = self._stream
         done: Future[Tensor] = Future(devices=None if stream is None else [result.device])
         ready = None if stream is None else torch.cuda.current_stream(result.device).record_event()
@@ -48,7 +51,7 @@ class ExchangeThread:
         if self._thread is None:
             job()
         else:
-            # In the caller's context, which says of which of the group's exchanges this is a part.
+            # The caller's context variables say which of the group's exchanges this work belongs to.
             self._thread.submit(partial(copy_context().run, job))
         # DDP's reducer sees an exception only if a callback raises it.
         return done.then(lambda future: future.wait())

@@ -1,6 +1,4 @@
-"""What a node that joins gets from one that trains."""
-
-from typing import Any
+"""Collects the state that a node needs to join an elastic job, and loads it on that node."""
 
 from torch import Tensor
 from torch.optim import Optimizer
@@ -12,7 +10,10 @@ from synclab.net.values import plain_entries
 
 
 def job_state(algorithm: Algorithm, *, with_optimizers: bool) -> Handover:
-    """All ranks that hold the state call this. It refers to their tensors, and copies none."""
+    """The weights, and the state of the algorithm, optimisers, codec and shares. No tensor is copied.
+
+    All members call this, since ``Algorithm.hand_over`` may use collectives.
+    """
     replica = algorithm.replica
     weights, shared = algorithm.hand_over()
     codec = algorithm.spec().codec
@@ -20,19 +21,21 @@ def job_state(algorithm: Algorithm, *, with_optimizers: bool) -> Handover:
         "algorithm": shared,
         "step": replica.step,
         "trained": list(replica.parameters()),
-        "settings": [_settings_of(optimizer) for optimizer in replica.optimizers],
-        "optimizers": [each.state_dict() for each in replica.optimizers] if with_optimizers else None,
+        "settings": [_hyperparameters_of(optimizer) for optimizer in replica.optimizers],
+        "optimizers": [optimizer.state_dict() for optimizer in replica.optimizers]
+        if with_optimizers
+        else None,
         "scaler": replica.scaler and replica.scaler.state_dict(),
-        # Such as PowerSGD's bases. The errors are each rank's own.
-        "codec": codec and codec.state_dict() | {"errors": {}},
+        # The codec's shared state, such as PowerSGD's bases. Its errors belong to each rank.
+        "codec": None if codec is None else codec.state_dict() | {"errors": {}},
         "shares": replica.shares.hand_over(),
         "links": replica.group.links and replica.group.links.state_dict(),
     }
     return Handover(weights, rest)
 
 
-def take_up(algorithm: Algorithm, weights: dict[str, Tensor], rest: State) -> None:
-    """Nothing of this rank's own state remains, so it cannot bring an old model back."""
+def load_job_state(algorithm: Algorithm, weights: dict[str, Tensor], rest: State) -> None:
+    """Replace all of this rank's state with what ``job_state`` gave on the leader."""
     replica = algorithm.replica
     replica.step = rest["step"]
     replica.module.zero_grad()
@@ -43,7 +46,7 @@ def take_up(algorithm: Algorithm, weights: dict[str, Tensor], rest: State) -> No
     for name in weights.keys() & own.keys():
         own[name].copy_(weights[name])
     for number, optimizer in enumerate(replica.optimizers):
-        _set_settings(optimizer, rest["settings"][number])
+        _set_hyperparameters(optimizer, rest["settings"][number])
         if rest["optimizers"] is not None:
             optimizer.load_state_dict(rest["optimizers"][number])
     if replica.scaler is not None and rest["scaler"]:
@@ -56,13 +59,13 @@ def take_up(algorithm: Algorithm, weights: dict[str, Tensor], rest: State) -> No
     replica.edits.load_state_dict({})
 
 
-def _settings_of(optimizer: Optimizer) -> list[State]:
-    """Its rates and the like."""
+def _hyperparameters_of(optimizer: Optimizer) -> list[State]:
+    """The learning rate and other plain settings of each parameter group."""
     groups = optimizer.param_groups
     return [plain_entries({key: group[key] for key in group if key != "params"}) for group in groups]
 
 
-def _set_settings(optimizer: Optimizer, settings: list[dict[str, Any]]) -> None:
+def _set_hyperparameters(optimizer: Optimizer, settings: list[State]) -> None:
     if len(settings) != len(optimizer.param_groups):
         raise RuntimeError(
             "The job's optimiser has gained parameter groups since it started, so this node cannot join. "

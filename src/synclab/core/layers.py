@@ -1,4 +1,4 @@
-"""Kinds of layer that limit what an algorithm may do."""
+"""Finds the kinds of layer that limit what an algorithm may do."""
 
 from torch import nn
 
@@ -6,8 +6,12 @@ _NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d)
 
 
 def sparse_layers(module: nn.Module) -> list[str]:
-    tables = (each for each in module.named_modules() if isinstance(each[1], nn.Embedding | nn.EmbeddingBag))
-    return [name for name, table in tables if table.sparse and table.weight.requires_grad]
+    """The names of the trained embeddings that have sparse gradients."""
+    return [
+        name
+        for name, layer in module.named_modules()
+        if isinstance(layer, nn.Embedding | nn.EmbeddingBag) and layer.sparse and layer.weight.requires_grad
+    ]
 
 
 def has_batch_norm(module: nn.Module) -> bool:

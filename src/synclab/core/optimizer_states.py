@@ -1,4 +1,7 @@
-"""What an optimiser holds, found without knowing its class."""
+"""Copies optimiser state between ranks, for an optimiser of any class.
+
+Replicas that have trained alone need that before they go back to synchronising gradients.
+"""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -11,22 +14,22 @@ from torch.optim import Optimizer
 from synclab._tensors import as_real, mapped
 from synclab.groups.base import ReplicaGroup
 
-_DEPTH = 5
+_SEARCH_DEPTH = 5
 
 
-def is_plain_tensor(value: Any) -> bool:
-    """Whether it is a dense tensor of numbers. Quantised states may be subclasses."""
-    return type(value) in (Tensor, torch.nn.Parameter) and not value.is_sparse
+def is_plain_tensor(value: object) -> bool:
+    """Whether ``value`` is an ordinary dense tensor, and no subclass such as a quantised state."""
+    return isinstance(value, Tensor) and type(value) in (Tensor, torch.nn.Parameter) and not value.is_sparse
 
 
 def tensors_in(optimizer: Optimizer) -> Iterator[Tensor]:
     """The plain tensors that an optimiser, or one inside it, keeps outside its ``state``."""
-    return filter(is_plain_tensor, _members(optimizer, _DEPTH))
+    return filter(is_plain_tensor, _nested_values(optimizer, _SEARCH_DEPTH))
 
 
 def copy_states_from_rank_zero(optimizers: Sequence[Optimizer], group: ReplicaGroup) -> None:
-    """Leave the ranks' optimisers alike. A mean would not do, since a state may be codes, not numbers."""
-    members = _members(list(optimizers), _DEPTH)
+    """Give every rank the first rank's optimiser state. A mean would be wrong for quantised states."""
+    members = _nested_values(list(optimizers), _SEARCH_DEPTH)
     for optimizer in dict.fromkeys(member for member in members if isinstance(member, Optimizer)):
         parameters = [parameter for own in optimizer.param_groups for parameter in own["params"]]
         if group.sharded:
@@ -37,41 +40,49 @@ def copy_states_from_rank_zero(optimizers: Sequence[Optimizer], group: ReplicaGr
             for own, numbers in zip(optimizer.param_groups, settings, strict=True):
                 own.update(numbers)
             for parameter, state in zip(parameters, states, strict=True):
-                optimizer.state[parameter] = _placed(state, optimizer.state.get(parameter, {}), parameter)
+                optimizer.state[parameter] = _on_devices(state, optimizer.state.get(parameter, {}), parameter)
     # What is kept outside the state, such as master weights.
     kept = [tensor for optimizer in optimizers for tensor in tensors_in(optimizer)]
     others = {str(number): as_real(tensor) for number, tensor in enumerate(kept)}
-    if len(set(map(str, group.gather([each.shape for each in others.values()])))) == 1:
+    shapes_by_rank = group.gather([tensor.shape for tensor in others.values()])
+    if len({str(shapes) for shapes in shapes_by_rank}) == 1:
         group.copy_where_different(others)
 
 
 def _state_of_first(optimizer: Optimizer, parameters: list[Tensor], group: ReplicaGroup) -> Any:
-    offer = None
+    """Broadcast the first rank's group settings, and its state for each parameter."""
+    payload = None
     if group.rank == group.first:
         settings = [_numbers_in(own) for own in optimizer.param_groups]
-        offer = settings, mapped(Tensor.cpu, [optimizer.state.get(each, {}) for each in parameters])
-    return group.broadcast(offer, large=True)
+        payload = (
+            settings,
+            mapped(Tensor.cpu, [optimizer.state.get(parameter, {}) for parameter in parameters]),
+        )
+    return group.broadcast(payload, large=True)
 
 
 def _copy_shards(optimizer: Optimizer, parameters: list[Tensor], group: ReplicaGroup) -> None:
-    """From the first node's device of the same team, in place. A state that some rank lacks starts afresh."""
+    """Copy each shard's state from the first node's device that holds the same shard.
+
+    A parameter's state that some rank lacks is dropped on all.
+    """
     keys = [sorted(optimizer.state.get(parameter, {})) for parameter in parameters]
     settings = [_numbers_in(own) for own in optimizer.param_groups]
     numbers = [_scalars_in(optimizer.state.get(parameter, {})) for parameter in parameters]
-    offers = group.gather((keys, settings, numbers))
-    _, settings, numbers = offers[0]
+    gathered = group.gather((keys, settings, numbers))
+    _, settings, numbers = gathered[0]
     for own, values in zip(optimizer.param_groups, settings, strict=True):
         own.update(values)
     shards: dict[str, Tensor] = {}
-    for place, parameter in enumerate(parameters):
-        if any(other[place] != keys[place] for other, *_ in offers):
+    for index, parameter in enumerate(parameters):
+        if any(other[index] != keys[index] for other, *_ in gathered):
             optimizer.state.pop(parameter, None)
-        elif keys[place]:
+        elif keys[index]:
             state = optimizer.state[parameter]
-            state.update(_placed(numbers[place], state, parameter))
-            tensors = {key: state[key] for key in keys[place] if key not in numbers[place]}
+            state.update(_on_devices(numbers[index], state, parameter))
+            tensors = {key: state[key] for key in keys[index] if key not in numbers[index]}
             shards |= {
-                f"{place} {key}": as_real(each) for key, each in tensors.items() if torch.is_tensor(each)
+                f"{index} {key}": as_real(value) for key, value in tensors.items() if torch.is_tensor(value)
             }
     group.copy_from_rank_zero(shards)
 
@@ -81,7 +92,8 @@ def _scalars_in(state: dict[str, Any]) -> dict[str, Any]:
     return scalars | _numbers_in(state)
 
 
-def _members(value: Any, depth: int) -> Iterator[Any]:
+def _nested_values(value: Any, depth: int) -> Iterator[Any]:
+    """Yield ``value`` and all that it holds, down to ``depth``. An optimiser's ``state`` is skipped."""
     yield value
     if isinstance(value, Optimizer):
         value = [member for name, member in vars(value).items() if name != "state"]
@@ -89,15 +101,15 @@ def _members(value: Any, depth: int) -> Iterator[Any]:
         value = list(value.values())
     if isinstance(value, list | tuple) and depth:
         for member in value:
-            yield from _members(member, depth - 1)
+            yield from _nested_values(member, depth - 1)
 
 
 def _numbers_in(settings: dict[str, Any]) -> dict[str, Any]:
-    """Some optimisers keep what they have learnt beside their settings."""
+    """The plain numbers in a dict. Some optimisers keep learnt values among their settings."""
     return {key: value for key, value in settings.items() if isinstance(value, int | float)}
 
 
-def _placed(state: dict[str, Any], own: dict[str, Any], parameter: Tensor) -> dict[str, Any]:
+def _on_devices(state: dict[str, Any], own: dict[str, Any], parameter: Tensor) -> dict[str, Any]:
     """The state, with each tensor on the device on which this rank's ``own`` is or would be."""
     placed = {}
     for key, value in state.items():

@@ -1,4 +1,4 @@
-"""The pseudo-gradient: how far a rank has moved from the agreed model, in one flat buffer."""
+"""The pseudo-gradient of model averaging: how far a replica has moved from the agreed model θ."""
 
 import torch
 from torch import Tensor
@@ -8,7 +8,11 @@ from synclab.routes import Route
 
 
 class PseudoGradient:
-    """θ − θᵢ of the ``local`` tensors. The ``trained`` ones come first, and alone pass through a codec."""
+    """θ − θᵢ for this rank's ``local`` tensors θᵢ, in the buffer ``flat`` with a view for each name.
+
+    The ``trained`` tensors come first, and only they pass through a codec. ``spare`` is a buffer to reuse if
+    it fits.
+    """
 
     def __init__(
         self,
@@ -20,8 +24,8 @@ class PseudoGradient:
         names = sorted(local, key=lambda name: name not in trained)
         self.trained = trained
         self._layout = Layout.of({name: local[name] for name in names})
-        wide = any(tensor.dtype == torch.float64 for tensor in local.values())
-        dtype = torch.float64 if wide else torch.float32
+        is_double = any(tensor.dtype == torch.float64 for tensor in local.values())
+        dtype = torch.float64 if is_double else torch.float32
         if spare is None or (spare.numel(), spare.dtype) != (self._layout.count, dtype):
             spare = torch.empty(
                 self._layout.count, dtype=dtype, device=local[names[0]].device if names else None
@@ -34,11 +38,11 @@ class PseudoGradient:
             start = theta[name].to(local[name]).to(theta[name].dtype)
             torch.sub(start if name in trained else finite(start), local[name].to(start.dtype), out=delta)
             if name not in trained:
-                # A statistic that one rank's batch has spoilt counts as unchanged.
+                # A running statistic that has become NaN on this rank counts as unchanged.
                 delta.masked_fill_(delta.isnan() & start.isnan().logical_not(), 0)
 
     def average(self, route: Route, codec: Codec | None, factor: Tensor | None) -> None:
-        """Replace them with their mean over the ranks, in which this one counts by its ``weight_factor``."""
+        """Replace the values with their mean over the ranks. ``factor`` is this rank's ``weight_factor``."""
         if not self.views:
             return
         if factor is not None:
@@ -55,7 +59,7 @@ class PseudoGradient:
 
 
 def weight_factor(route: Route, weight: float | None, device: torch.device) -> Tensor | None:
-    """This rank's weight over the mean of all. Either every rank gives one, or none."""
+    """This rank's weight divided by the ranks' mean weight. Every rank must give a weight, or none."""
     if weight is None:
         return None
     total = torch.full((), weight, dtype=torch.float64, device=device)
@@ -64,10 +68,11 @@ def weight_factor(route: Route, weight: float | None, device: torch.device) -> T
 
 
 def finite(theta: Tensor) -> Tensor:
-    """A running minimum starts at infinity, from which no delta can be measured."""
+    """θ with zeros for values that are not finite, such as a running minimum that starts at infinity."""
     return theta.nan_to_num(0.0, 0.0, 0.0)
 
 
-def minus(theta: Tensor, delta: Tensor, like: Tensor) -> Tensor:
+def subtract_delta(theta: Tensor, delta: Tensor, like: Tensor) -> Tensor:
+    """θ − ``delta`` for an untrained tensor, rounded if ``like`` holds integers."""
     mean = finite(theta.to(delta.device)) - delta
     return mean if like.is_floating_point() else mean.round()

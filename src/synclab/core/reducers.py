@@ -1,10 +1,10 @@
-"""Averages the gradients after a backward pass, where DDP cannot: among shards, and in an elastic group."""
+"""Averages gradients after a backward pass where DDP cannot: for sharded models and elastic groups."""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 import torch
@@ -14,45 +14,66 @@ from synclab._tensors import as_bytes, batched, digest, shared_buffers
 from synclab.balance.deals import Held
 from synclab.core.algorithm import Algorithm
 from synclab.core.buckets import mean_gradients, set_gradient
-from synclab.core.soundness import Soundness
+from synclab.core.finite_guard import FiniteGuard
 from synclab.groups.elastic.group import ElasticGroup
 
-_MOST_SKIPS = 10
-# Buffers are compared, and sent, in runs of about this many values.
-_BUFFER_VALUES = 1 << 14
+_MAX_SKIPS = 10
+# Buffers are compared, and sent, in chunks of about this many values.
+_BUFFER_CHUNK_VALUES = 1 << 14
 
-Notes = dict[int, dict[str, Any]]
-"""What each rank that is there says of its gradient."""
+
+class _Report(TypedDict):
+    """What a rank tells the others about its gradient before the all-reduce."""
+
+    finite: bool
+    took_over: bool
+    """Whether it includes samples that were first dealt to another rank."""
+    held: list[Held]
+    """The samples that it includes."""
+    weight: float
+    used: str
+    """A bit mask, in hexadecimal, of the parameters that have a gradient."""
+    buffers: list[str]
+    """A digest of each chunk of buffers."""
+
+
+_Reports = dict[int, _Report]
 
 
 class Reducer:
-    """Across the nodes, once FSDP has reduced the gradients inside each."""
+    """Averages a sharded model's gradients across nodes, once FSDP has reduced them within each.
+
+    ``trained`` returns the parameters to average.
+    """
 
     def __init__(self, algorithm: Algorithm, trained: Callable[[], list[Tensor]]) -> None:
         self._algorithm = algorithm
         self._trained = trained
 
     def begin_pass(self) -> None:
-        """Before a backward pass adds to the gradients."""
+        """Called before a backward pass adds to the gradients."""
 
     def end_step(self) -> None:
-        pass
+        """Called after each optimiser step."""
 
     @torch.no_grad()
     def reduce(self) -> bool:
-        """False if this rank has first to train on further micro-batches."""
+        """Average the gradients. Returns False if this rank must first train on further micro-batches."""
         parameters = self._trained()
-        # Between the hosts, which then need not wait for their devices.
+        # Find the parameters that any rank has used. This runs on the hosts, which do not wait for a GPU.
         flags = np.array([float(parameter.grad is not None) for parameter in parameters])
         used = self._algorithm.replica.group.start_gather(flags)().any(axis=0)
-        for parameter, mean in mean_gradients(self._algorithm, [parameters[i] for i in np.flatnonzero(used)]):
+        used_parameters = [parameters[index] for index in np.flatnonzero(used)]
+        for parameter, mean in mean_gradients(self._algorithm, used_parameters):
             set_gradient(parameter, mean)
         return True
 
 
 @dataclass(frozen=True)
 class _Outcome:
-    notes: Notes
+    """The result of one attempt at averaging. ``gradients`` is None if no all-reduce took place."""
+
+    reports: _Reports
     gaps: list[Held]
     """The samples that are in no finite gradient yet."""
     gradients: list[tuple[Tensor, Tensor]] | None = None
@@ -60,19 +81,20 @@ class _Outcome:
 
     @property
     def finite_ranks(self) -> list[int]:
-        return [rank for rank, note in self.notes.items() if note["finite"]]
+        return [rank for rank, report in self.reports.items() if report["finite"]]
 
     @property
     def should_skip_step(self) -> bool:
-        """Whether the samples or the loss scale are what is not finite, as against one device."""
-        failed = [note for note in self.notes.values() if not note["finite"]]
-        return not self.finite_ranks or (len(failed) > 1 and any(note["took_over"] for note in failed))
+        """Whether the data or the loss scale, and not one faulty device, made gradients non-finite."""
+        failed = [report for report in self.reports.values() if not report["finite"]]
+        return not self.finite_ranks or (len(failed) > 1 and any(report["took_over"] for report in failed))
 
 
 class ElasticReducer(Reducer):
-    """The ranks first tell each other which samples their gradients hold, and sum once those are all.
+    """Averages gradients in an elastic group, so that each step still covers the whole global batch.
 
-    The samples of a rank that is lost, or whose gradient is not finite, are dealt to the others.
+    The ranks first report which samples their gradients hold. The samples of a rank that is lost, or whose
+    gradient is not finite, are dealt to the others. The all-reduce runs once all samples are covered.
     """
 
     def __init__(
@@ -80,17 +102,17 @@ class ElasticReducer(Reducer):
         algorithm: Algorithm,
         trained: Callable[[], list[Tensor]],
         group: ElasticGroup,
-        soundness: Soundness,
+        guard: FiniteGuard,
         shares_buffers: bool,
     ) -> None:
         super().__init__(algorithm, trained)
         self._replica = algorithm.replica
         self._group = group
-        self._soundness = soundness
+        self._guard = guard
         self._shares_buffers = shares_buffers
         self._holds_means = False
-        self._set_aside: dict[Tensor, Tensor] = {}
-        """The means of earlier passes of this step. Summed again, they would lack a lost rank's share."""
+        self._earlier_means: dict[Tensor, Tensor] = {}
+        """The means of this step's earlier passes. Averaged again, they would lose a lost rank's share."""
         self._has_taken_over = False
         self._skips = 0
 
@@ -99,12 +121,12 @@ class ElasticReducer(Reducer):
             self._holds_means = False
             for parameter in self._trained():
                 if parameter.grad is not None:
-                    self._set_aside[parameter] = parameter.grad
+                    self._earlier_means[parameter] = parameter.grad
                     parameter.grad = None
 
     def end_step(self) -> None:
         self._holds_means = False
-        self._set_aside = {}
+        self._earlier_means = {}
 
     @torch.no_grad()
     def reduce(self) -> bool:
@@ -112,7 +134,7 @@ class ElasticReducer(Reducer):
         parameters = self._trained()
         call = f"a step of {len(parameters)} trained tensors"
         while True:
-            work = partial(self._try, parameters, self._note(parameters))
+            work = partial(self._attempt, parameters, self._own_report(parameters))
             outcome = self._group.exchange(work, undo=[self._algorithm.spec().codec], call=call)
             if outcome.gradients is not None or outcome.should_skip_step:
                 break
@@ -126,62 +148,72 @@ class ElasticReducer(Reducer):
             self._skip(parameters)
         else:
             self._adopt(outcome, parameters)
-        self._add_set_aside()
+        self._add_earlier_means()
         return True
 
-    def _note(self, parameters: list[Tensor]) -> dict[str, Any]:
+    def _own_report(self, parameters: list[Tensor]) -> _Report:
         shares = self._replica.shares
-        used = sum(1 << place for place, parameter in enumerate(parameters) if parameter.grad is not None)
+        used = sum(1 << index for index, parameter in enumerate(parameters) if parameter.grad is not None)
         weight = shares.held_weight()
         return {
-            "finite": self._soundness.has_finite_gradients(),
+            "finite": self._guard.has_finite_gradients(),
             "took_over": self._has_taken_over,
             "held": list(shares.held),
             "weight": weight,
             "used": f"{used if weight else 0:x}",
-            "buffers": [digest(torch.cat(list(map(as_bytes, run.values())))) for run in self._buffer_runs()],
+            "buffers": [
+                digest(torch.cat(list(map(as_bytes, chunk.values())))) for chunk in self._buffer_chunks()
+            ],
         }
 
-    def _try(self, parameters: list[Tensor], own: dict[str, Any]) -> _Outcome:
+    def _attempt(self, parameters: list[Tensor], own: _Report) -> _Outcome:
+        """Gather the reports, and all-reduce the gradients unless samples are missing."""
         group = self._group
         shares = self._replica.shares
-        notes = group.gather_present(own)
-        finite = {rank: note for rank, note in notes.items() if note["finite"]}
+        reports = group.gather_present(own)
+        finite = {rank: report for rank, report in reports.items() if report["finite"]}
         redeals = shares.can_redeal and group.is_in
-        gaps = shares.gaps([span for note in finite.values() for span in note["held"]]) if redeals else []
-        outcome = _Outcome(notes, gaps)
+        gaps = shares.gaps([span for report in finite.values() for span in report["held"]]) if redeals else []
+        outcome = _Outcome(reports, gaps)
         if gaps or outcome.should_skip_step:
             return outcome
         # The losses were weighted for the whole group, and the algorithm divides by those who are here.
-        weight = group.size if redeals else math.fsum(note["weight"] for note in finite.values())
-        factor = len(notes) / weight if own["finite"] and weight else 0.0
-        masks = [int(note["used"], 16) for note in finite.values()]
-        used = [each for place, each in enumerate(parameters) if any(mask >> place & 1 for mask in masks)]
+        weight = group.size if redeals else math.fsum(report["weight"] for report in finite.values())
+        factor = len(reports) / weight if own["finite"] and weight else 0.0
+        masks = [int(report["used"], 16) for report in finite.values()]
+        used = [
+            parameter
+            for index, parameter in enumerate(parameters)
+            if any(mask >> index & 1 for mask in masks)
+        ]
         gradients = list(mean_gradients(self._algorithm, used, factor))
-        return _Outcome(notes, gaps, gradients, self._buffers_of_first(notes, finite))
+        return _Outcome(reports, gaps, gradients, self._buffers_of_first(reports, finite))
 
-    def _buffer_runs(self) -> list[dict[str, Tensor]]:
+    def _buffer_chunks(self) -> list[dict[str, Tensor]]:
         module = self._replica.module
         if not self._shares_buffers or next(module.buffers(), None) is None:
             return []
         buffers = {name: buffer for name, buffer in shared_buffers(module).items() if buffer.numel()}
-        return list(batched(buffers, _BUFFER_VALUES))
+        return list(batched(buffers, _BUFFER_CHUNK_VALUES))
 
-    def _buffers_of_first(self, notes: Notes, finite: Notes) -> dict[str, Tensor]:
-        """Those that differ, as the first rank with samples has them. DDP takes rank 0's."""
-        columns = list(zip(*(note["buffers"] for note in notes.values()), strict=False))
-        differing = [place for place, digests in enumerate(columns) if len(set(digests)) > 1]
+    def _buffers_of_first(self, reports: _Reports, finite: _Reports) -> dict[str, Tensor]:
+        """The buffers that differ between ranks, from the first rank with samples. DDP takes rank 0's."""
+        columns = list(zip(*(report["buffers"] for report in reports.values()), strict=False))
+        differing = [index for index, digests in enumerate(columns) if len(set(digests)) > 1]
         if not differing:
             return {}
-        runs = self._buffer_runs()
-        source = next((rank for rank, note in finite.items() if note["weight"]), min(finite))
-        return self._group.copies_from(source, {k: v for place in differing for k, v in runs[place].items()})
+        chunks = self._buffer_chunks()
+        source = next((rank for rank, report in finite.items() if report["weight"]), min(finite))
+        return self._group.copies_from(
+            source, {name: buffer for index in differing for name, buffer in chunks[index].items()}
+        )
 
     def _adopt(self, outcome: _Outcome, parameters: list[Tensor]) -> None:
+        """Put the mean gradients and the shared buffers into the model."""
         means = dict(outcome.gradients or ())
         for parameter in parameters:
             if parameter not in means:
-                # As under DDP, one that no rank's loss has used keeps none.
+                # As under DDP, a parameter that no rank has used gets no gradient.
                 parameter.grad = None
                 continue
             was_sparse = parameter.grad is not None and parameter.grad.is_sparse
@@ -194,13 +226,13 @@ class ElasticReducer(Reducer):
                 # Through .data, since a graph that still awaits its backward pass has saved the buffer.
                 buffers[name].data.copy_(values)
         self._skips = 0
-        for rank in outcome.notes.keys() - outcome.finite_ranks:
-            self._soundness.record(self._group.job_ranks[rank])
-        self._soundness.count(self._group.rank in outcome.finite_ranks)
+        for rank in outcome.reports.keys() - outcome.finite_ranks:
+            self._guard.record(self._group.job_ranks[rank])
+        self._guard.count(self._group.rank in outcome.finite_ranks)
 
     def _skip(self, parameters: list[Tensor]) -> None:
-        """A loss scaler must see the overflow. Without one, an optimiser does nothing without gradients."""
-        if self._soundness.scales_loss:
+        """Make the optimiser skip this step: by infinite gradients for a loss scaler, or else by none."""
+        if self._guard.scales_loss:
             for parameter in parameters:
                 parameter.grad = torch.full_like(parameter, math.inf)
             return
@@ -208,13 +240,13 @@ class ElasticReducer(Reducer):
         self._skips += 1
         text = "no node has a finite update for these samples, so it is skipped"
         self._group.events.record("skipped", -1, text)
-        if self._skips >= _MOST_SKIPS:
+        if self._skips >= _MAX_SKIPS:
             raise FloatingPointError(
-                f"No node has had a finite update {_MOST_SKIPS} times in a row. Check the data and the rate."
+                f"No node has had a finite update {_MAX_SKIPS} times in a row. Check the data and the rate."
             )
 
-    def _add_set_aside(self) -> None:
-        for parameter, earlier in self._set_aside.items():
+    def _add_earlier_means(self) -> None:
+        for parameter, earlier in self._earlier_means.items():
             parameter.grad = earlier if parameter.grad is None else earlier.add_(parameter.grad)
-        self._set_aside = {}
+        self._earlier_means = {}
         self._holds_means = True

@@ -1,4 +1,4 @@
-"""Models and optimisers that an algorithm cannot serve, each with its reason."""
+"""Checks that raise a clear error for models and optimisers that an algorithm cannot train."""
 
 import math
 from functools import partial
@@ -21,6 +21,7 @@ def lockstep_reason(replica: Replica) -> str | None:
 
 
 def refuse_what_needs_lockstep(algorithm: Algorithm, replica: Replica) -> None:
+    """Raise if the optimiser or the model needs all ranks in every step, which the algorithm breaks."""
     spec = algorithm.spec()
     name = type(algorithm).__name__
     if not spec.auto and spec.engine != "gradient" and (reason := lockstep_reason(replica)):
@@ -52,7 +53,7 @@ def refuse_what_cannot_keep_own_data(algorithm: Algorithm, replica: Replica) -> 
 
 
 def refuse_unequal_rates(replica: Replica) -> None:
-    """After a step on synchronised gradients. The ranks compare their learning rates ever more rarely."""
+    """Raise if the ranks' learning rates differ. They are compared at steps 4, 8, 16 and so on."""
     if replica.step.bit_count() != 1 or replica.step < _FIRST_COMPARISON:
         return
     groups = [group for optimizer in replica.optimizers for group in optimizer.param_groups]

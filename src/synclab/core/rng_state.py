@@ -1,4 +1,4 @@
-"""A rank's RNG state, in checkpoints."""
+"""Saves, restores and seeds the random generators of Python, NumPy and PyTorch together."""
 
 import random
 from collections.abc import Iterator
@@ -18,10 +18,13 @@ def rng_state(device: torch.device) -> dict[str, Any]:
         "numpy": [kind, torch.from_numpy(np.array(keys, np.int64)), *rest],
         "cpu": torch.get_rng_state(),
     }
-    return state | ({"cuda": torch.cuda.get_rng_state(device)} if device.type == "cuda" else {})
+    if device.type == "cuda":
+        state["cuda"] = torch.cuda.get_rng_state(device)
+    return state
 
 
 def set_rng_state(state: dict[str, Any], device: torch.device) -> None:
+    """Restore what ``rng_state`` returned."""
     version, words, gauss = state["python"]
     random.setstate((version, tuple(words.tolist()), gauss))
     kind, keys, *rest = state["numpy"]
@@ -33,8 +36,9 @@ def set_rng_state(state: dict[str, Any], device: torch.device) -> None:
 
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
-    """In here all ranks draw alike on the host. Afterwards each goes on as if it had drawn nothing."""
-    before = rng_state(cpu := torch.device("cpu"))
+    """Context in which the host's generators start from ``seed``. Their states are restored afterwards."""
+    cpu = torch.device("cpu")
+    before = rng_state(cpu)
     for set_seed in (random.seed, np.random.seed, torch.default_generator.manual_seed):
         set_seed(seed % 2**32)
     try:

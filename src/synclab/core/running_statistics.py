@@ -1,4 +1,4 @@
-"""Looks after the running statistics of norm layers, which no gradient keeps right."""
+"""Repairs and averages the running statistics of norm layers, which gradients do not synchronise."""
 
 import torch
 from torch import Tensor, nn
@@ -11,7 +11,11 @@ _NAMES = "running_mean", "running_var"
 
 
 class RunningStatistics:
-    """DDP overwrites a rank's statistics before each batch. A replica that trains alone must mend its own."""
+    """The ``running_mean`` and ``running_var`` buffers of a module's layers.
+
+    DDP overwrites each rank's statistics with rank 0's before every batch. A replica that trains alone would
+    instead keep a NaN from one bad batch for ever.
+    """
 
     def __init__(self, module: nn.Module) -> None:
         self._layers = [
@@ -19,8 +23,8 @@ class RunningStatistics:
         ]
         self._last: dict[torch.device, Tensor] = {}
 
-    def mend(self) -> None:
-        """A value that is not finite becomes what it was at the last call. The host does not wait."""
+    def repair(self) -> None:
+        """Reset values that are not finite to what they were at the last call. The host does not wait."""
         by_device: dict[torch.device, list[Tensor]] = {}
         for buffer in self._buffers():
             by_device.setdefault(buffer.device, []).append(buffer)
@@ -33,23 +37,25 @@ class RunningStatistics:
             self._last[device] = values
 
     def pool(self, group: ReplicaGroup, weight: float) -> None:
-        """Replace them with the ranks' mean, in which this one's count by ``weight``. All ranks call it."""
+        """Replace the statistics with the ranks' mean, in which this rank has ``weight``.
+
+        All ranks call it.
+        """
         if not (buffers := self._buffers()):
             return
         own = torch.cat([buffer.cpu() for buffer in buffers])
-        offers = [
-            offer for offer in group.gather_present((weight, own)).values() if offer[1].isfinite().all()
-        ]
-        if not offers:
+        gathered = group.gather_present((weight, own)).values()
+        finite = [(share, values) for share, values in gathered if values.isfinite().all()]
+        if not finite:
             return
-        # From the first rank's, so that those of a frozen layer keep their bits.
-        first = offers[0][1].double()
-        shift = sum(share * (values - first) for share, values in offers) / sum(share for share, _ in offers)
+        # Average the differences from the first rank, so that equal values, as in a frozen layer, stay exact.
+        first = finite[0][1].double()
+        shift = sum(share * (values - first) for share, values in finite) / sum(share for share, _ in finite)
         for buffer, mean in zip(buffers, (first + shift).split(list(map(len, buffers))), strict=True):
             buffer.copy_(mean)
 
     def _buffers(self) -> list[Tensor]:
-        """Flat, and through ``.data``, since a graph that still awaits its backward pass has saved them."""
+        """Flat views of the buffers, through ``.data`` since a pending backward pass may have saved them."""
         found = (getattr(layer, name, None) for layer in self._layers for name in _NAMES)
         return [
             buffer.data.view(-1)

@@ -1,4 +1,7 @@
-"""Models that FSDP2 has sharded inside each node. An algorithm then sees this device's shards."""
+"""Support for models that FSDP2 shards within each node: checks, hooks and checkpoint conversion.
+
+The node is then one replica, and an algorithm sees only this device's shards.
+"""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -20,19 +23,19 @@ NO_TRIAL = "A sharded model's loss cannot be tried on one rank alone."
 
 
 def meshes_of(module: nn.Module) -> set[tuple[int, ...]]:
-    """The sets of ranks over which its parameters are sharded."""
+    """The sets of ranks over which the module's parameters are sharded. Empty if none is."""
     sharded: list[Any] = list(filter(is_sharded, module.parameters()))
-    return {tuple(mesh.mesh.flatten().tolist()) for mesh in {each.device_mesh for each in sharded}}
+    return {tuple(mesh.mesh.flatten().tolist()) for mesh in {parameter.device_mesh for parameter in sharded}}
 
 
 def refuse_what_shards_cannot_do(algorithm: Algorithm, module: nn.Module) -> None:
-    for name in (
-        name for name, each in module.named_parameters() if each.requires_grad and not is_sharded(each)
-    ):
-        raise ValueError(
-            f"{name} is trained but not sharded, so a node's devices would not share its gradient. "
-            "Call fully_shard on a module that holds it, too."
-        )
+    """Raise if a trained parameter is not sharded, or if the algorithm's ranks take unequal steps."""
+    for name, parameter in module.named_parameters():
+        if parameter.requires_grad and not is_sharded(parameter):
+            raise ValueError(
+                f"{name} is trained but not sharded, so a node's devices would not share its gradient. "
+                "Call fully_shard on a module that holds it, too."
+            )
     spec = algorithm.spec()
     if spec.unequal_steps:
         raise ValueError(
@@ -43,16 +46,16 @@ def refuse_what_shards_cannot_do(algorithm: Algorithm, module: nn.Module) -> Non
 
 
 def sharding_modules(module: nn.Module) -> list[nn.Module]:
-    """Those that ``fully_shard`` was called on."""
-    return [each for each in module.modules() if is_a(each, "FSDPModule")]
+    """The submodules on which ``fully_shard`` was called."""
+    return [submodule for submodule in module.modules() if is_a(submodule, "FSDPModule")]
 
 
 @contextmanager
 def hooking_gathered(module: nn.Module, hook: Callable[[Tensor], Tensor | None]) -> Iterator[None]:
-    """``hook`` gets the gradients of the whole parameters, which are in place only during a pass."""
+    """Context in which ``hook`` gets the gradient of each unsharded parameter, before FSDP reduces it."""
     hooked: dict[Tensor, RemovableHandle] = {}
 
-    def before_forward(part: nn.Module, _inputs: Any) -> None:
+    def before_forward(part: nn.Module, _inputs: object) -> None:
         for parameter in part.parameters():
             if parameter.requires_grad and not is_sharded(parameter) and parameter not in hooked:
                 hooked[parameter] = parameter.register_hook(hook)
@@ -66,7 +69,10 @@ def hooking_gathered(module: nn.Module, hook: Callable[[Tensor], Tensor | None])
 
 
 def unsharded(state: Any, *, keep: bool) -> Any:
-    """With whole tensors on the host, for a rank that is to ``keep`` them. All of a node call this."""
+    """``state`` with each sharded tensor gathered on the host, or as None unless this rank is to ``keep`` it.
+
+    All devices of a node call this.
+    """
 
     def whole(tensor: Any) -> Any:
         if not is_sharded(tensor):
@@ -78,35 +84,37 @@ def unsharded(state: Any, *, keep: bool) -> Any:
 
 
 def for_module(state: Mapping[str, Any], module: nn.Module) -> Mapping[str, Any]:
-    """An ordinary ``state_dict``, cut as the module is."""
+    """An ordinary ``state_dict``, sharded as the module is so that it can be loaded."""
     if not meshes_of(module):
         return state
     own = module.state_dict()
-    return {name: _cut_like(own.get(name), value) for name, value in state.items()}
+    return {name: _sharded_like(own.get(name), value) for name, value in state.items()}
 
 
 def for_optimizer(state: dict[str, Any], optimizer: Optimizer) -> dict[str, Any]:
-    """The same for an optimiser's, which may also hold this device's shards alone."""
-    parameters = [each for group in optimizer.param_groups for each in group["params"]]
+    """An optimiser's ``state_dict``, sharded as its parameters are. It may hold whole tensors or shards."""
+    parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
     if not any(map(is_sharded, parameters)):
         return state
     return state | {
         "state": {
-            number: {key: _cut_like(parameters[number], value) for key, value in values.items()}
+            number: {key: _sharded_like(parameters[number], value) for key, value in values.items()}
             for number, values in state["state"].items()
         }
     }
 
 
-def _cut_like(model: Any, value: Any) -> Any:
-    if not is_sharded(model) or not isinstance(value, Tensor):
+def _sharded_like(reference: Any, value: Any) -> Any:
+    if not is_sharded(reference) or not isinstance(value, Tensor):
         return value
     # Imported late, since it takes a second.
     from torch.distributed.tensor import DTensor, distribute_tensor
 
-    where = model.device_mesh, model.placements
-    if value.shape == model.shape:
-        return distribute_tensor(value, *where, src_data_rank=None).clone()
-    if value.shape == model.to_local().shape:
-        return DTensor.from_local(value.to(model.device), *where, shape=model.shape, stride=model.stride())
+    layout = reference.device_mesh, reference.placements
+    if value.shape == reference.shape:
+        return distribute_tensor(value, *layout, src_data_rank=None).clone()
+    if value.shape == reference.to_local().shape:
+        return DTensor.from_local(
+            value.to(reference.device), *layout, shape=reference.shape, stride=reference.stride()
+        )
     return value

@@ -1,4 +1,8 @@
-"""Ranks that take unequal numbers of steps, under one count of the cluster's progress."""
+"""A common step count for ranks that take unequal numbers of optimiser steps.
+
+Epochs, schedules and checkpoints then follow the cluster's progress. Model averaging with ``balance="steps"``
+uses ``StepBalance``, and the algorithms with a server use ``Claiming``.
+"""
 
 import itertools
 import math
@@ -16,26 +20,35 @@ from synclab.groups.base import ReplicaGroup
 
 
 class SharedClock(Shares, ABC):
-    """A step of the cluster is as many batches as there are ranks, whoever trains on them.
+    """Counts steps of the cluster, each as many batches as there are ranks, whoever trains on them.
 
-    Every rank passes through every such step, and takes any number of turns in it, each an optimiser step
-    of its own. A subclass deals the turns. When a rank ``wants_cut``, it names a step that no rank has
-    passed as the ``last_step``, where all meet.
+    Every rank passes through every such step, and takes any number of *turns* in it. A turn is one optimiser
+    step of its own, on the batch in one *slot* of the step. A subclass's ``deal`` assigns the slots.
+
+    A rank sets ``wants_cut`` to end the dealt steps early, such as for a validation. The subclass then sets
+    ``last_step`` to a step that no rank has passed, and all ranks synchronise there.
     """
 
     moves_samples = True
+    """Whether a rank may train on batches that the sampler would give to another."""
 
     def __init__(self, group: ReplicaGroup) -> None:
         super().__init__(group)
-        self.epochs_begun = self.last_step = self._samples = 0
+        self.epochs_begun = 0
+        self.last_step = 0
+        self._samples = 0
         self.wants_cut = False
         self.takes_turns = True
 
     @abstractmethod
     def deal(self, steps: range, lookahead: int) -> Turns:
-        """This rank's slots in each of the epoch's remaining ``steps``. It must get one in the first."""
+        """This rank's slots in each of the remaining ``steps``. It must get at least one in the first.
+
+        ``lookahead`` is the number of batches that the loader prefetches.
+        """
 
     def take_turn(self, turn: Turn) -> Iterator[Turn]:
+        """Yield the turn for the loop to train on. A subclass may add work before and after it."""
         yield turn
 
     def after_turns(self, step: int) -> None:
@@ -54,7 +67,8 @@ class SharedClock(Shares, ABC):
         group = self.group
         loader = epoch.loader
         sized = math.isfinite(epoch.batches)
-        self._epoch, self.epochs_begun = epoch, self.epochs_begun + 1
+        self._epoch = epoch
+        self.epochs_begun += 1
         end = math.ceil(epoch.batches / epoch.accumulate) if sized else sys.maxsize // group.size
         steps = range(epoch.first_index // epoch.accumulate, end)
         self.last_step = end - 1
@@ -72,7 +86,7 @@ class SharedClock(Shares, ABC):
             epoch.stream.begin_epoch(turns, sized=sized)
 
     def spans(self, first_step: int) -> Iterator[range]:
-        """The batch indices of each step from there on."""
+        """The batch indices of each step from ``first_step`` on."""
         batches = self._epoch.batches
         accumulate = self._epoch.accumulate
         starts = itertools.count(first_step * accumulate, accumulate)
@@ -80,6 +94,7 @@ class SharedClock(Shares, ABC):
             yield range(start, int(min(start + accumulate, batches)))
 
     def turns(self, span: range) -> Iterator[Turn]:
+        """Yield and time this rank's turns in the step with these batch indices."""
         with self.group.progress.stepping():
             for turn in self._feed.turns_of_step(span):
                 if self.takes_turns:
@@ -91,7 +106,7 @@ class SharedClock(Shares, ABC):
         self.wants_cut |= self._feed.ran_out
 
     def end_step(self, step: int) -> bool:
-        """Whether all ranks have reached the last step."""
+        """End a step, and return whether it was the last before all ranks synchronise."""
         self.after_turns(step)
         if step >= self.last_step and isinstance(self._feed, OwnStream):
             self._feed.end_epoch()
@@ -108,7 +123,11 @@ class SharedClock(Shares, ABC):
 
 
 class StepBalance(SharedClock):
-    """Deals by speed. Reports are read one period after they are posted, so ranks drift that far apart."""
+    """Deals turns in proportion to the ranks' speeds.
+
+    Speed reports are read one period after they are posted, so ranks may drift that far apart without
+    waiting.
+    """
 
     def __init__(self, group: ReplicaGroup, starts_round_in: Callable[[int], bool]) -> None:
         super().__init__(group)
@@ -126,7 +145,8 @@ class StepBalance(SharedClock):
         return self._counts.turns(steps, lambda step: self._starts_round_in(step - self._step))
 
     def after_turns(self, step: int) -> None:
-        self._step, self._until_report = step + 1, self._until_report - 1
+        self._step = step + 1
+        self._until_report -= 1
         if self._until_report > 0:
             return
         if (reports := self.speeds.collect()) is not None:

@@ -1,4 +1,4 @@
-"""What an algorithm tells others about itself."""
+"""How an algorithm describes itself to the synchroniser, the planner and the loggers."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -12,36 +12,48 @@ from synclab.routes import Native, Route
 
 @dataclass(frozen=True)
 class Spec:
-    """What an algorithm is. The planner knows its costs from this alone."""
+    """An algorithm's configuration, from which the planner can predict its costs."""
 
     engine: Literal["gradient", "round", "partial", "fusion", "backup"] = "gradient"
-    """When replicas meet: at every step, in rounds, fragment by fragment, or never, on a server."""
+    """When replicas synchronise.
+
+    "gradient" is at every step, "round" every few steps, and "partial" a part of the model at every step.
+    With "fusion" and "backup", each exchanges with a server instead.
+    """
     route: Route = field(default_factory=Native)
     codec: Codec | None = None
     balance: Literal["batch", "steps"] | None = None
+    """What follows the devices' speeds: the batch sizes, or the numbers of steps."""
     every: float = 1
-    """Steps between a worker's exchanges: infinite where they do not go by steps."""
+    """The steps between a worker's exchanges. Infinite if they are not counted in steps."""
     one_shot: bool = False
+    """Whether the replicas are averaged only once, at the end."""
     overlap: bool = False
+    """Whether exchanges run in the background of training."""
     momentum: bool = False
+    """Whether there is an outer momentum."""
     backups: int = 0
+    """With a server: how many of the slowest workers a step does not wait for."""
     patience: float | None = None
     """With a server: the seconds of silence after which it goes on without a worker."""
     dedicated: bool = False
+    """With a server: whether its node only serves, and does not train."""
     offload: bool = False
     """Whether its copies of the model lie in host memory."""
     accelerate: bool = True
-    """Under partial averaging: whether it leads and boosts."""
+    """Under partial averaging: whether its two accelerations, the lead and the boost, are on."""
     auto: Literal["exact", "lossy"] | None = None
-    """What it may choose from, if it chooses. The other fields are then those of its current choice."""
+    """For ``Auto``: the kind of method that it may choose. The other fields describe its current choice."""
     scope: Literal["cluster", "node", "device"] = "cluster"
+    """The devices that take part in the training."""
     bits: int | None = None
+    """Under partial averaging: the bits for each value that is sent."""
     follows_link: bool = False
     """Under partial averaging: whether the link sets ``every``, and ``bits`` where they are not given."""
 
     @property
     def exact(self) -> bool:
-        """Whether it makes DDP's updates, on the devices in its scope."""
+        """Whether the algorithm makes DDP's updates, on the devices in its scope."""
         return self.engine == "gradient" and self.codec is None
 
     @property
@@ -50,36 +62,37 @@ class Spec:
 
     @property
     def local_optimizers(self) -> bool:
-        """Whether each rank's optimiser sees other gradients."""
+        """Whether each rank's optimiser sees different gradients, and so has a state of its own."""
         return self.engine in ("round", "partial", "fusion")
 
     @property
     def validates_roughly(self) -> bool:
-        """Whether a validation's mean is too coarse to be the final model."""
+        """Whether the codec makes a validation's mean too coarse to be the final model."""
         return self.engine == "round" and self.codec is not None and not self.codec.dense
 
     @property
     def checkpoints_the_mean(self) -> bool:
-        """Whether the ranks know no model that is as good as their mean, so that a checkpoint takes that."""
+        """Whether a checkpoint must take the replicas' mean, since no rank holds as good a model."""
         return self.engine == "partial"
 
     @property
     def unequal_steps(self) -> bool:
+        """Whether fast ranks take more optimiser steps than slow ones."""
         return self.has_server or self.balance == "steps"
 
 
 @dataclass(frozen=True)
 class Stats:
-    """How an algorithm stands."""
+    """An algorithm's current state, for the synchroniser and for reports."""
 
     agreed: bool = True
     """Whether all replicas hold the same weights now."""
     explanation: str = ""
     metrics: dict[str, float] = field(default_factory=dict)
-    """Of the last epoch."""
+    """The last epoch's metrics."""
     agreed_weights: Callable[[], dict[Tensor, Tensor]] = dict
-    """On rank 0, with no exchange: the latest agreed values of tensors that hold its own, if it has them."""
+    """On rank 0, without communication: maps the model's tensors to their latest agreed values, if known."""
     loss_bound: float | None = None
-    """How far above DDP's the final loss is to be at most, by what the algorithm last said."""
+    """The algorithm's latest estimate of how far above DDP's the final loss will be at most."""
     link: tuple[float, float] | None = None
-    """The bytes a second and the seconds a hop of the slowest link, if the algorithm has measured them."""
+    """The slowest link's bytes per second and latency in seconds, if the algorithm has measured them."""

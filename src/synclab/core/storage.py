@@ -1,4 +1,4 @@
-"""Keeps an algorithm's large tensors in host memory, and lends them to the device piece by piece."""
+"""Stores an algorithm's large tensors, optionally in host memory, and copies them to the device on use."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -8,10 +8,10 @@ from torch import Tensor
 
 
 class Storage:
-    """With ``offload`` its tensors lie in host memory, which is pinned for a GPU, and else on the device.
+    """Allocates tensors on the device, or with ``offload`` in host memory, which is pinned for a GPU.
 
-    With ``queues``, copies join the GPU's current stream and the host does not wait for them. It must then
-    call ``await_copies`` before it touches a stored tensor itself.
+    With ``queues``, copies are queued on the GPU's current stream and the host does not wait for them. It
+    must then call ``await_copies`` before it touches a stored tensor itself.
     """
 
     def __init__(self, device: torch.device, *, offload: bool, queues: bool = False) -> None:
@@ -24,21 +24,22 @@ class Storage:
         return torch.empty(shape, dtype=dtype, device=self._home, pin_memory=self._is_pinned)
 
     def keep(self, tensor: Tensor, dtype: torch.dtype | None = None) -> Tensor:
-        """A stored copy."""
+        """A stored copy of ``tensor``."""
         stored = self.empty(tensor.shape, dtype or tensor.dtype)
         self.store(stored, tensor)
         return stored
 
     def store(self, stored: Tensor, tensor: Tensor) -> None:
+        """Copy ``tensor`` into ``stored``."""
         stored.copy_(tensor, non_blocking=self._queues)
 
     def fetch(self, stored: Tensor, dtype: torch.dtype | None = None) -> Tensor:
-        """On the device, to read: it may be the stored tensor itself."""
+        """The stored tensor on the device, for reading only, since it may not be a copy."""
         return stored.to(self.device, non_blocking=self._queues).to(dtype or stored.dtype)
 
     @contextmanager
     def changing(self, stored: Tensor, dtype: torch.dtype | None = None) -> Iterator[Tensor]:
-        """On the device, to change in place."""
+        """Context that yields the stored tensor on the device, and writes changes to it back."""
         tensor = self.fetch(stored, dtype)
         yield tensor
         if tensor is not stored:

@@ -26,6 +26,7 @@ from synclab.core.checkpoints import Checkpoints
 from synclab.core.cluster_steps import ClusterSteps
 from synclab.core.consensus import Consensus
 from synclab.core.cut_check import CutCheck
+from synclab.core.finite_guard import FiniteGuard
 from synclab.core.own_data.balance import balance_type
 from synclab.core.records import Records, Watcher
 from synclab.core.reducers import ElasticReducer, Reducer
@@ -38,7 +39,6 @@ from synclab.core.refusals import (
 from synclab.core.running_statistics import RunningStatistics
 from synclab.core.shared_clock import SharedClock
 from synclab.core.shares import Epoch, Shares
-from synclab.core.soundness import Soundness
 from synclab.core.traits import Traits
 from synclab.core.updates import UpdateListener
 from synclab.core.views import Views
@@ -107,7 +107,7 @@ class Synchroniser(Traits):
         self._reducer = Reducer(algorithm, self._trained_parameters) if self.group.sharded else None
         """Averages gradients in place of DDP, for a sharded model or an elastic group."""
         self._views: Views | None = None
-        self._soundness: Soundness | None = None
+        self._finite_guard: FiniteGuard | None = None
         if isinstance(self.group, ElasticGroup):
             self._become_elastic(self.group, shares_buffers)
         ddp = wrap if self._reducer is None else None
@@ -206,7 +206,7 @@ class Synchroniser(Traits):
             codec.load_state_dict({})
         self.shares.start(step)
         self.checkpoints.resume()
-        self._statistics.mend()
+        self._statistics.repair()
         if algorithm.syncs_gradients or not algorithm.spec().local_optimizers:
             advice = "The replicas would drift apart. Scale a rate by the world size, not by devices."
             self.group.require_equal("optimisers", preflight.of_optimizers(optimizers), advice)
@@ -314,7 +314,7 @@ class Synchroniser(Traits):
 
     def end_batch(self) -> None:
         self._consensus.forget()
-        self._statistics.mend()
+        self._statistics.repair()
         self.algorithm.after_batch(self.shares.end_batch())
 
     def reach_step(self, step: int) -> None:
@@ -331,8 +331,8 @@ class Synchroniser(Traits):
         self._in_step = False
         if self._reducer is not None:
             self._reducer.end_step()
-        if self._soundness is not None:
-            self._soundness.check_weights()
+        if self._finite_guard is not None:
+            self._finite_guard.check_weights()
         if self.has_own_data and self.is_under_ddp:
             refuse_unequal_rates(self.replica)
         self.replica.edits.end_step()
@@ -423,8 +423,8 @@ class Synchroniser(Traits):
 
     def after_backward(self) -> None:
         """Call once this rank's gradients for an optimiser step are complete."""
-        if self._soundness is not None and self.trains_alone:
-            self._soundness.drop_unsound_gradients()
+        if self._finite_guard is not None and self.trains_alone:
+            self._finite_guard.drop_non_finite_gradients()
         self._average_within_node(adopt=True)
         self.algorithm.after_backward()
 
@@ -462,9 +462,9 @@ class Synchroniser(Traits):
         refuse_what_cannot_be_elastic(algorithm, replica)
         if type(replica.shares) is Shares:
             self._install_optional_balance()
-        self._soundness = Soundness(replica, group)
+        self._finite_guard = FiniteGuard(replica, group)
         self._reducer = ElasticReducer(
-            algorithm, self._trained_parameters, group, self._soundness, shares_buffers
+            algorithm, self._trained_parameters, group, self._finite_guard, shares_buffers
         )
         self._views = Views(algorithm, group, self.records)
 

@@ -1,10 +1,13 @@
-"""What a training loop may ask about the algorithm at work, without knowing which it is."""
+"""Yes-or-no questions about the current algorithm, so that integrations need not know which it is."""
 
 from synclab.core.algorithm import Algorithm, Replica
 
 
 class Traits:
-    """The synchroniser's answers. Under ``Auto``, some of them change between two steps."""
+    """The base class of ``Synchroniser`` that answers them.
+
+    Under ``Auto``, answers can change between steps.
+    """
 
     def __init__(self, algorithm: Algorithm, replica: Replica) -> None:
         self.algorithm = algorithm
@@ -18,17 +21,17 @@ class Traits:
 
     @property
     def trains_alone(self) -> bool:
-        """Whether no gradient travels now, so that ranks do not meet within a step."""
+        """Whether each replica currently steps on its own gradients, without an all-reduce."""
         return not self.algorithm.syncs_gradients
 
     @property
     def is_under_ddp(self) -> bool:
-        """Whether the replicas are kept equal as under DDP, buffers included, and so need no consensus."""
+        """Whether DDP keeps the replicas equal, buffers included, so that they need no agreed model."""
         return self.algorithm.syncs_gradients and not self.group.is_elastic
 
     @property
     def has_server(self) -> bool:
-        """Whether ranks meet only a server, which goes on without those that are lost."""
+        """Whether ranks exchange only with a server, which goes on without those that are lost."""
         return self.algorithm.spec().has_server
 
     @property
@@ -38,11 +41,12 @@ class Traits:
 
     @property
     def takes_unequal_steps(self) -> bool:
+        """Whether fast ranks take more optimiser steps than slow ones."""
         return self.algorithm.spec().unequal_steps
 
     @property
     def chooses(self) -> bool:
-        """Whether the algorithm may change between two steps, and may cut batches without being asked."""
+        """Whether this is ``Auto``, which may switch methods and make batches unequal by itself."""
         return self.algorithm.spec().auto is not None
 
     @property
@@ -53,12 +57,12 @@ class Traits:
 
     @property
     def keeps_ddps_batches(self) -> bool:
-        """Whether a rank is to get the very samples that it would without synclab, until batches are cut."""
+        """Whether each rank must get the same samples as without synclab, while batches are equal."""
         return self.algorithm.spec().auto == "exact" or self.group.is_elastic
 
     @property
     def may_skip_batch(self) -> bool:
-        """Whether no other rank waits for this one's gradient."""
+        """Whether this rank may skip a batch, since no other rank waits for its gradient."""
         return self.trains_alone and not self.has_server and not self.group.sharded
 
     @property

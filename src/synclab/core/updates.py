@@ -1,4 +1,8 @@
-"""Hears of the steps of whichever optimiser holds the replica's parameters."""
+"""Detects optimiser steps through PyTorch's step hooks, whichever optimiser the user's loop calls.
+
+The synchroniser has one ``UpdateListener``. An *update* is a ``step()`` that moves the weights, as against
+one that is skipped.
+"""
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -31,15 +35,16 @@ class UpdateListener:
         self._algorithm = algorithm
         self._replica = replica
         self.on_step_begin: Callable[[Optimizer], None] = _ignore
-        """For an integration that counts the steps itself. It hears of skipped updates too."""
+        """For an integration that counts the steps itself. It is called for skipped updates too."""
         self.on_step_end: Callable[[Optimizer], None] = _ignore
         self._hooks: dict[Optimizer, ExitStack] = {}
         self._stepping: Optimizer | None = None
+        """The optimiser whose outermost ``step()`` is running."""
         self._depth = 0
         self._awaits_closure = False
         self._is_in_closure = False
         self._is_update = False
-        self._ignore_closures: set[type] = set()
+        self._types_ignoring_closures: set[type] = set()
 
     def listen_to(self, optimizers: Sequence[Optimizer]) -> None:
         """Take these as the replica's optimisers. Call it outside their steps, or in a closure."""
@@ -59,7 +64,7 @@ class UpdateListener:
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def enter_step(self, optimizer: Optimizer) -> None:
-        """Any optimiser of this process has been called, and none of its own hooks has run yet."""
+        """Called when any optimiser of this process begins a step, before its own hooks."""
         if self._stepping is not None:
             self._depth += optimizer is self._stepping
         elif self._owner_of(optimizer) is not None or self._adopt(optimizer):
@@ -73,10 +78,11 @@ class UpdateListener:
 
     def _set_optimizers(self, optimizers: list[Optimizer]) -> None:
         self._replica.optimizers = optimizers
-        for replaced in [each for each in self._hooks if self._owner_of(each) is None]:
+        for replaced in [hooked for hooked in self._hooks if self._owner_of(hooked) is None]:
             self._hooks.pop(replaced).close()
         for optimizer in optimizers:
-            # Lightning also takes objects that only look like optimisers. Their inner ones are heard.
+            # Lightning also takes objects that only look like optimisers. Their inner ones get hooks
+            # when they first step.
             if isinstance(optimizer, Optimizer):
                 self._hook(optimizer)
 
@@ -96,11 +102,15 @@ class UpdateListener:
         return next((owner for owner in known if _holds(owner, optimizer)), None)
 
     def _adopt(self, optimizer: Optimizer) -> bool:
+        """Make an unknown optimiser the replica's if it holds any of its parameters.
+
+        Returns whether it does.
+        """
         parameters = set(_parameters_of(optimizer))
         if parameters.isdisjoint(self._replica.module.parameters()):
             return False
         known = self._replica.optimizers
-        placed = [each if parameters.isdisjoint(_parameters_of(each)) else optimizer for each in known]
+        placed = [old if parameters.isdisjoint(_parameters_of(old)) else optimizer for old in known]
         self._set_optimizers(list(dict.fromkeys([*placed, optimizer])))
         return True
 
@@ -111,6 +121,7 @@ class UpdateListener:
     def _before_step(
         self, optimizer: Optimizer, arguments: tuple[Any, ...], keywords: dict[str, Any]
     ) -> Call | None:
+        """The last pre-hook. Begins the update, or wraps the closure to do that once gradients exist."""
         if not self._is_outermost(optimizer):
             return None
         try:
@@ -119,17 +130,19 @@ class UpdateListener:
             self._stepping = None
             raise
         closure = arguments[1] if len(arguments) > 1 else keywords.get("closure")
-        if not callable(closure) or type(optimizer) in self._ignore_closures:
+        if not callable(closure) or type(optimizer) in self._types_ignoring_closures:
             self._begin_update(optimizer)
             return None
         self._awaits_closure = True
-        heard = self._heard(optimizer, closure)
+        wrapped = self._wrap_closure(optimizer, closure)
         if len(arguments) > 1:
-            return (arguments[0], heard, *arguments[2:]), keywords
-        return arguments, keywords | {"closure": heard}
+            return (arguments[0], wrapped, *arguments[2:]), keywords
+        return arguments, keywords | {"closure": wrapped}
 
-    def _heard(self, optimizer: Optimizer, closure: Callable[..., Any]) -> Callable[..., Any]:
-        def heard(*arguments: Any, **keywords: Any) -> Any:
+    def _wrap_closure(self, optimizer: Optimizer, closure: Callable[..., Any]) -> Callable[..., Any]:
+        """A closure that runs ``closure``, and begins the update after its first call."""
+
+        def wrapped(*arguments: Any, **keywords: Any) -> Any:
             self._is_in_closure = True
             try:
                 loss = closure(*arguments, **keywords)
@@ -141,16 +154,18 @@ class UpdateListener:
             if self._awaits_closure:
                 self._awaits_closure = False
                 # Lightning calls the optimiser even where training_step has returned None.
-                if loss is not None or any(each.grad is not None for each in _parameters_of(optimizer)):
+                if loss is not None or any(
+                    parameter.grad is not None for parameter in _parameters_of(optimizer)
+                ):
                     self._begin_update(optimizer)
                 else:
-                    self._replica.edits.look()
+                    self._replica.edits.detect()
             return loss
 
-        return heard
+        return wrapped
 
     def _begin_update(self, optimizer: Optimizer) -> None:
-        self._replica.edits.look()
+        self._replica.edits.detect()
         # A fused optimiser is called even where the loss scaler has found an overflow.
         if self._algorithm.hears_updates and not getattr(optimizer, "found_inf", False):
             self._is_update = True
@@ -159,18 +174,18 @@ class UpdateListener:
                 self._algorithm.before_update(optimizer)
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
-    def _after_update(self, optimizer: Optimizer, *_: Any) -> None:
+    def _after_update(self, optimizer: Optimizer, *_: object) -> None:
         if not self._is_outermost(optimizer):
             return
         if self._awaits_closure:
             # Only now does it show that this optimiser never calls its closure.
-            self._ignore_closures.add(type(optimizer))
+            self._types_ignoring_closures.add(type(optimizer))
         if self._is_update:
             self._algorithm.after_update(optimizer)
         self._replica.edits.after_update()
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
-    def _leave_step(self, optimizer: Optimizer, *_: Any) -> None:
+    def _leave_step(self, optimizer: Optimizer, *_: object) -> None:
         if self._is_outermost(optimizer):
             self._stepping = None
             self.on_step_end(self._owner_of(optimizer) or optimizer)
@@ -179,23 +194,24 @@ class UpdateListener:
 
 
 def optimizers_of(module: nn.Module, candidates: Sequence[Optimizer]) -> list[Optimizer]:
-    """Those that step some of the module's parameters, in their order, without any that another holds."""
-    places: dict[Tensor, int] = {parameter: place for place, parameter in enumerate(module.parameters())}
-    first_places = {}
+    """The outermost ``candidates`` that hold parameters of the module, in the order of those parameters."""
+    indices: dict[Tensor, int] = {parameter: index for index, parameter in enumerate(module.parameters())}
+    first_indices = {}
     for optimizer in candidates:
-        if own := [places[each] for each in _parameters_of(optimizer) if each in places]:
-            first_places[optimizer] = min(own)
-    outermost = [each for each in first_places if not any(_holds(other, each) for other in first_places)]
-    return sorted(outermost, key=first_places.__getitem__)
+        own = [indices[parameter] for parameter in _parameters_of(optimizer) if parameter in indices]
+        if own:
+            first_indices[optimizer] = min(own)
+    outermost = [inner for inner in first_indices if not any(_holds(owner, inner) for owner in first_indices)]
+    return sorted(outermost, key=first_indices.__getitem__)
 
 
 @cache
 def _hook_all_optimizers() -> None:
-    """Once and for good: a change to PyTorch's global hooks would break a step on another thread."""
-    register_optimizer_step_pre_hook(_tell_listeners)
+    """Register the global pre-hook. It is never removed, which could break a step on another thread."""
+    register_optimizer_step_pre_hook(_notify_listeners)
 
 
-def _tell_listeners(optimizer: Optimizer, *_: Any) -> None:
+def _notify_listeners(optimizer: Optimizer, *_: object) -> None:
     for listener in tuple(_listeners):
         listener.enter_step(optimizer)
 
@@ -210,15 +226,19 @@ def _parameters_of(optimizer: Optimizer) -> list[Tensor]:
 
 
 def _holds(owner: Optimizer, inner: Optimizer) -> bool:
+    """Whether ``inner`` is an attribute of ``owner``, or lies in a list, tuple or dict that is."""
     for value in vars(owner).values():
-        members = value.values() if isinstance(value, dict) else value
-        if value is inner or (isinstance(value, list | tuple | dict) and any(m is inner for m in members)):
+        if value is inner:
             return True
+        if isinstance(value, list | tuple | dict):
+            members = value.values() if isinstance(value, dict) else value
+            if any(member is inner for member in members):
+                return True
     return False
 
 
 def _unscale_for_fused(optimizer: Any) -> None:
-    """A fused optimiser would divide by the loss scale only within its kernel."""
+    """Unscale the gradients now. A fused optimiser would do so only inside its kernel."""
     if (scale := getattr(optimizer, "grad_scale", None)) is not None:
         for parameter in _parameters_of(optimizer):
             if parameter.grad is not None:

@@ -1,4 +1,4 @@
-"""Between two steps of an elastic job: goes on without the nodes that have left, and takes in new ones."""
+"""Changes the view of an elastic job between two steps: drops the nodes that left, and admits new ones."""
 
 import time
 from collections.abc import Callable
@@ -20,7 +20,11 @@ from synclab.groups.elastic.transfer import receive_state, send_state
 
 
 class Views:
-    """A newcomer first gets the job's place in the training loop, and its state once its loop is there."""
+    """Takes the algorithm and the shares from one view, or set of members, to the next.
+
+    A node joins in two stages. First it gets the job's position in the training loop, and moves its loop
+    there while isolated from the others. Then the leader sends it the weights and the state.
+    """
 
     def __init__(self, algorithm: Algorithm, group: ElasticGroup, records: Records) -> None:
         self._algorithm = algorithm
@@ -29,37 +33,39 @@ class Views:
         self._records = records
         model = preflight.of_model(self._replica.module)
         self._model_facts = {name: fact.removesuffix(" (frozen)") for name, fact in model.items()}
-        self._moving = ExitStack()
-        self._unfinished: ViewChange | None = None
-        """The change by which this rank joins, while its loop moves."""
+        self._isolation = ExitStack()
+        self._pending_join: ViewChange | None = None
+        """The view change by which this rank joins, while its loop moves to the job's position."""
         self._has_stepped = False
-        self._began = 0.0
+        self._change_began = 0.0
         self.on_change: Callable[[], None] = lambda: None
 
     def between_steps(self, place: Callable[[], State]) -> State | None:
-        """See ``Synchroniser.between_steps``."""
+        """Apply the pending view changes. See ``Synchroniser.between_steps`` for argument and result."""
         group = self._group
         group.step = self._replica.step
-        if self._unfinished is not None:
-            joining = self._unfinished
-            self._unfinished = None
-            self._moving.close()
-            self._complete(joining)
+        if self._pending_join is not None:
+            joining = self._pending_join
+            self._pending_join = None
+            self._isolation.close()
+            self._complete_change(joining)
         while group.stops_at_gate():
             self._algorithm.settle()
             self._replica.shares.settle()
             group.settle()
             if (change := group.next_view()) is None:
                 continue
-            self._began = time.monotonic()
-            told = group.exchange(partial(self._tell_place, place), call="a join") if change.joined else None
-            if told is not None:
-                refuse_if_different(told["facts"], self._facts())
-                self._unfinished = change
-                self._moving.enter_context(group.aside())
+            self._change_began = time.monotonic()
+            position = (
+                group.exchange(partial(self._send_position, place), call="a join") if change.joined else None
+            )
+            if position is not None:
+                refuse_if_different(position["facts"], self._facts())
+                self._pending_join = change
+                self._isolation.enter_context(group.aside())
                 self._replica.shares.regroup()
-                return dict(told["place"])
-            self._complete(change)
+                return dict(position["place"])
+            self._complete_change(change)
         self._write_events()
         return None
 
@@ -70,7 +76,8 @@ class Views:
             self._replica.shares.end_local_step(self._algorithm.spec().every, self._algorithm.stats().agreed)
 
     def finish(self) -> None:
-        if self._unfinished is not None:
+        """Wait for all members at the end of training. Raise if this node does not hold the job's model."""
+        if self._pending_join is not None:
             raise RuntimeError(
                 "This node's loop ended before it had reached the job's epoch, so it does not hold the job's "
                 "model. Run as many epochs as on the others, and decide nothing while sync.is_catching_up."
@@ -81,10 +88,14 @@ class Views:
         self._write_events()
 
     def _facts(self) -> preflight.Facts:
+        """What a joining node must have in common with the job."""
         return self._model_facts | self._replica.shares.facts()
 
-    def _attempt_with_a_donor(self) -> Attempt | None:
-        """Inside an exchange of a join, once all have come to it. None if this rank is out."""
+    def _attempt_with_leader(self) -> Attempt | None:
+        """The current attempt of a join's exchange, once all have reached it. None if this rank is out.
+
+        It raises if no member that holds the job's state is left.
+        """
         group = self._group
         attempt = group.attempt
         assert attempt is not None
@@ -93,19 +104,20 @@ class Views:
             group.raise_for_lost_state()
         return attempt if group.is_in else None
 
-    def _tell_place(self, place: Callable[[], State]) -> State | None:
+    def _send_position(self, place: Callable[[], State]) -> State | None:
+        """The leader sends the loop's position to the joining ranks, which return it. Others return None."""
         group = self._group
-        if (attempt := self._attempt_with_a_donor()) is None:
+        if (attempt := self._attempt_with_leader()) is None:
             return None
         if group.rank == group.leader:
-            told = {"place": place(), "facts": self._facts()}
+            position = {"place": place(), "facts": self._facts()}
             for rank in group.newcomers - group.lost:
-                attempt.send(group.name_of(rank), "place", told)
+                attempt.send(group.name_of(rank), "place", position)
         is_new = group.rank in group.newcomers
         return dict(attempt.receive(group.name_of(group.leader), "place")) if is_new else None
 
     @torch.no_grad()
-    def _complete(self, change: ViewChange) -> None:
+    def _complete_change(self, change: ViewChange) -> None:
         if change.joined and self._group.is_in:
             self._hand_over()
         if self._group.is_in:
@@ -115,6 +127,7 @@ class Views:
             self.on_change()
 
     def _hand_over(self) -> None:
+        """Give the leader's state to the joining ranks. All members call this."""
         algorithm = self._algorithm
         group = self._group
         state = None
@@ -122,17 +135,17 @@ class Views:
             for optimizer in self._replica.optimizers:
                 optimizer.state.clear()
         else:
-            # Where each rank has an optimiser of its own, a new one soon forgets that it started afresh.
-            is_shared = algorithm.syncs_gradients or not algorithm.spec().local_optimizers
-            state = handover.job_state(algorithm, with_optimizers=is_shared or not self._has_stepped)
+            # Where ranks have optimiser states of their own, a fresh one catches up soon, so none is sent.
+            shares_optimizers = algorithm.syncs_gradients or not algorithm.spec().local_optimizers
+            state = handover.job_state(algorithm, with_optimizers=shares_optimizers or not self._has_stepped)
         received = group.exchange(partial(self._transfer, state), call="a join")
         if not group.is_in:
             return
         if received is not None:
             with group.aside():
-                handover.take_up(algorithm, *received)
+                handover.load_job_state(algorithm, *received)
             group.step = self._replica.step
-        seconds = time.monotonic() - self._began
+        seconds = time.monotonic() - self._change_began
         for rank in sorted(group.newcomers - group.lost):
             job_rank = group.job_ranks[rank]
             text = f"rank {job_rank} has joined at step {self._replica.step}, which took {seconds:.1f} s"
@@ -140,8 +153,9 @@ class Views:
         group.newcomers = set()
 
     def _transfer(self, state: Handover | None) -> tuple[Any, Any] | None:
+        """Send ``state`` from the leader. A joining rank has none, and returns what it receives."""
         group = self._group
-        if (attempt := self._attempt_with_a_donor()) is None:
+        if (attempt := self._attempt_with_leader()) is None:
             return None
         if state is None:
             return receive_state(attempt, group.name_of(group.leader), self._replica.tensors())
@@ -151,7 +165,7 @@ class Views:
         return None
 
     def _write_events(self) -> None:
-        """Only once the view is settled does it show who is to log."""
+        """Log who left and joined. This waits for the new view, which decides who the leader is."""
         events = self._group.events.take()
         if events and self._group.is_leader:
             self._records.write(events, self._replica.step, self._group.size - len(self._group.lost))

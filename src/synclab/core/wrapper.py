@@ -1,4 +1,4 @@
-"""Keeps DDP around the module for as long as the algorithm syncs gradients through it."""
+"""Wraps the module in DDP while the algorithm synchronises gradients, and unwraps it when that ends."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -13,13 +13,16 @@ from synclab._upstream import around_buffer_broadcasts, detach_reducer
 from synclab.core.algorithm import Algorithm, Replica
 
 builds_wrapper = ContextVar("builds_wrapper", default=False)
-"""Whether the ``DistributedDataParallel`` that is being made is a synchroniser's own."""
+"""True while synclab builds a ``DistributedDataParallel`` for itself."""
 
 
 class Wrapper:
-    """``wrap`` makes DDP's wrapper. It is None where a reducer of synclab's own takes DDP's place.
+    """Manages the DDP wrapper, whose communication hook hands each gradient bucket to the algorithm.
 
-    ``shares_buffers`` is as DDP's ``broadcast_buffers``. ``on_reduction`` hears of a step's last bucket.
+    Args:
+        wrap: Builds the DDP wrapper. None if one of synclab's own reducers takes DDP's place.
+        shares_buffers: As DDP's ``broadcast_buffers``.
+        on_reduction: Called when a step's last bucket is handed over.
     """
 
     def __init__(
@@ -36,6 +39,7 @@ class Wrapper:
         self.shares_buffers = shares_buffers
         self._on_reduction = on_reduction
         self.model: nn.Module = replica.module
+        """The module, or DDP around it."""
         self._frozen: list[Tensor] = []
 
     @property
@@ -53,7 +57,7 @@ class Wrapper:
             self.model.require_forward_param_sync = True
 
     def fit(self) -> None:
-        """Put the wrapper on or take it off, as the algorithm needs now."""
+        """Wrap or unwrap the module, as the algorithm needs now. Wrapping also equalises the weights."""
         replica = self._replica
         module = replica.module
         wrap = self._wrap if self._algorithm.syncs_gradients else None
@@ -64,12 +68,15 @@ class Wrapper:
             return
         self._frozen = [parameter for parameter in module.parameters() if not parameter.requires_grad]
         with building_wrapper():
-            wrapper = self.model = wrap(module)
+            wrapper = wrap(module)
+        self.model = wrapper
         wrapper.register_comm_hook(None, self._average)
-        # There a fast rank waits for a slow one's loader.
+        # In the buffer broadcast a fast rank waits for a slow one's loader, which is not its own work.
         around_buffer_broadcasts(wrapper, replica.shares.stopwatch.paused())
         own = dict(module.named_buffers()) if self.keeps_own_buffers else {}
-        replica.group.copy_where_different({k: v for k, v in replica.tensors().items() if k not in own})
+        replica.group.copy_where_different(
+            {name: tensor for name, tensor in replica.tensors().items() if name not in own}
+        )
 
     def remove(self) -> None:
         if isinstance(self.model, DistributedDataParallel):
@@ -88,7 +95,7 @@ class Wrapper:
 
 @contextmanager
 def building_wrapper() -> Iterator[None]:
-    """In here, ``synclab.enable`` leaves ``DistributedDataParallel`` alone."""
+    """Context in which ``synclab.enable`` does not intercept ``DistributedDataParallel``."""
     token = builds_wrapper.set(True)
     try:
         yield

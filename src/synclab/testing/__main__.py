@@ -1,9 +1,8 @@
-"""``python -m synclab.testing boa my_package.codecs:Sign``"""
+"""The contract suite's command line, as in ``python -m synclab.testing boa my_package.codecs:Sign``."""
 
 import argparse
 import pkgutil
 import sys
-from typing import Any
 
 from synclab.testing import check
 
@@ -20,7 +19,7 @@ def main() -> int:
     for name in options.pop("parts"):
         print(name, flush=True)
         try:
-            part: Any = pkgutil.resolve_name(name) if ":" in name else name
+            part: object = pkgutil.resolve_name(name) if ":" in name else name
             report = check(part, **options, on_outcome=lambda outcome: print(f"  {outcome}", flush=True))
         except (ImportError, AttributeError, TypeError, ValueError) as error:
             parser.exit(2, f"{name}: {error}\n")

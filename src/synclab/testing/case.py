@@ -1,4 +1,4 @@
-"""What a case is, and what it has at hand on each rank."""
+"""The building blocks of the contract suite's cases: the ``@case`` decorator, assertions, and ``Rank``."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,22 +14,30 @@ from torch.utils.data import DataLoader
 from synclab.testing.probe import ROWS, Probe, first_loss, loss_of, weights
 
 Stage = Callable[["Rank"], None]
-_QUIET = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
+"""A function that every rank runs. It raises if the contract is broken."""
+_QUIET_FLAGS = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
 
 
 @dataclass(frozen=True)
 class Subject:
+    """The strategy, codec or route under test. ``exact`` and ``repeatable`` are as in ``check``."""
+
     make: Callable[..., Any]
+    """Builds a new instance of it."""
     exact: bool
     repeatable: bool
 
 
 @dataclass(frozen=True)
 class Case:
+    """One test of the suite."""
+
     stages: tuple[tuple[int, Stage], ...]
     """A number of ranks, and what each of them runs. The stages share a working folder."""
     kind: str
+    """What it applies to: "strategy", "codec" or "route"."""
     refusable: bool
+    """Whether the subject may refuse it, by a ValueError before the first step."""
 
 
 CASES: dict[str, Case] = {}
@@ -38,6 +46,8 @@ CASES: dict[str, Case] = {}
 def case(
     *, kind: str = "strategy", ranks: int = 2, refusable: bool = False, after: Stage | None = None
 ) -> Callable[[Stage], Stage]:
+    """Decorator that registers a function as a case. ``after`` is a stage that two ranks run before it."""
+
     def register(stage: Stage) -> Stage:
         before = () if after is None else ((2, after),)
         CASES[stage.__name__] = Case((*before, (ranks, stage)), kind, refusable)
@@ -47,15 +57,17 @@ def case(
 
 
 class StoppedWithCause(Exception):
-    """The case has passed, though the other ranks may still be waiting for this one."""
+    """Training has stopped with the right error. The case passes, though other ranks may still be waiting."""
 
 
 def expect(holds: object, otherwise: str) -> None:
+    """Fail the case with the message ``otherwise`` unless ``holds`` is true."""
     if not holds:
         raise AssertionError(otherwise)
 
 
-def expect_close(actual: Any, expected: Any, otherwise: str, tolerance: float = 0.0) -> None:
+def expect_close(actual: object, expected: object, otherwise: str, tolerance: float = 0.0) -> None:
+    """Fail the case unless two tensors, or containers of them, agree within an absolute ``tolerance``."""
     torch.testing.assert_close(
         actual,
         expected,
@@ -67,6 +79,7 @@ def expect_close(actual: Any, expected: Any, otherwise: str, tolerance: float = 
 
 @contextmanager
 def expect_error(*words: str) -> Iterator[None]:
+    """Context that must raise a ValueError or RuntimeError whose message has all these words."""
     try:
         yield
     except (ValueError, RuntimeError) as error:
@@ -76,10 +89,13 @@ def expect_error(*words: str) -> Iterator[None]:
 
 
 def rows(count: int = ROWS, batch_size: int = 4, **options: Any) -> DataLoader[int]:
+    """A loader of the row numbers below ``count``, by which a ``Probe`` looks up its samples."""
     return DataLoader(range(count), batch_size, **options)  # type: ignore[arg-type]
 
 
 class Rank:
+    """One process of a running case. It builds modules and trainers, and compares results across ranks."""
+
     def __init__(self, subject: Subject) -> None:
         self.subject = subject
         self.number = dist.get_rank()
@@ -89,8 +105,8 @@ class Rank:
     @cached_property
     def pl(self) -> Any:
         """The Lightning namespace that the strategy belongs to."""
-        homes = {kind.__module__.partition(".")[0] for kind in type(self.subject.make()).__mro__}
-        return import_module("lightning.pytorch" if "lightning" in homes else "pytorch_lightning")
+        packages = {cls.__module__.partition(".")[0] for cls in type(self.subject.make()).__mro__}
+        return import_module("lightning.pytorch" if "lightning" in packages else "pytorch_lightning")
 
     @cached_property
     def is_elastic(self) -> bool:
@@ -102,15 +118,19 @@ class Rank:
         return any(module.seen for module in self._modules)
 
     def module(self, kind: type[Probe] = Probe, **options: Any) -> Any:
+        """A LightningModule of the class ``kind``, in the Lightning namespace of the subject."""
         module = type(kind.__name__, (kind, self.pl.LightningModule), {})(**options)
         self._modules.append(module)
         return module
 
     def trainer(self, strategy: Any = None, plugins: tuple[Any, ...] = (), **flags: Any) -> Any:
-        savers = [
-            each for each in flags.get("callbacks", ()) if isinstance(each, self.pl.callbacks.Checkpoint)
+        """A quiet CPU Trainer for one epoch, with the subject as its strategy unless another is given."""
+        checkpointers = [
+            callback
+            for callback in flags.get("callbacks", ())
+            if isinstance(callback, self.pl.callbacks.Checkpoint)
         ]
-        defaults = {"max_epochs": 1, "num_sanity_val_steps": 0, "enable_checkpointing": bool(savers)}
+        defaults = {"max_epochs": 1, "num_sanity_val_steps": 0, "enable_checkpointing": bool(checkpointers)}
         environments = import_module(f"{self.pl.__name__}.plugins.environments")
         return self.pl.Trainer(
             strategy=strategy or self.subject.make(),
@@ -118,7 +138,7 @@ class Rank:
             devices=1,
             num_nodes=self.count,
             plugins=[environments.LightningEnvironment(), *plugins],
-            **_QUIET | defaults | flags,
+            **_QUIET_FLAGS | defaults | flags,
         )
 
     def fit(self, module: Probe, loader: Any = None, ckpt_path: str | None = None, **flags: Any) -> Any:
@@ -127,6 +147,7 @@ class Rank:
         return trainer
 
     def train(self, module: Probe, loader: Any = None, **flags: Any) -> Any:
+        """As ``fit``, followed by ``expect_trained``."""
         trainer = self.fit(module, loader, **flags)
         self.expect_trained(module)
         return trainer
@@ -137,15 +158,19 @@ class Rank:
         return values
 
     def expect_same(self, value: Any, what: str) -> None:
+        """Fail the case unless ``value`` is the same on all ranks."""
         first, *others = self.gather(value)
         for other in others:
             expect_close(other, first, f"the ranks differ in {what}")
 
     def expect_trained(self, module: Probe) -> None:
-        self.expect_same({name: each.detach() for name, each in module.named_parameters()}, "their weights")
+        """Fail the case unless all ranks hold the same finite model, and its loss has fallen."""
+        parameters = {name: parameter.detach() for name, parameter in module.named_parameters()}
+        self.expect_same(parameters, "their weights")
         self.expect_same(module.validated, "the models that they validated")
         self.expect_same(module.global_step, "their last step")
-        expect(all(each.isfinite().all() for each in weights(module.net).values()), "weights are not finite")
+        are_finite = all(tensor.isfinite().all() for tensor in weights(module.net).values())
+        expect(are_finite, "weights are not finite")
         loss = float(loss_of(module.net.eval(), torch.arange(ROWS)).detach())
         module.net.train()
         expect(loss < 0.8 * first_loss(), f"the loss went only from {first_loss():.3g} to {loss:.3g}")

@@ -1,4 +1,4 @@
-"""A small regression that records what it trained on, and one process as its oracle."""
+"""The small regression model that the contract suite trains, and a single-process oracle for it."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -14,11 +14,13 @@ else:
     ModuleBase = object
 
 ROWS = 44
+"""The number of training samples. On two ranks, an epoch is five batches of 4 and one of 2."""
 RATE = 0.05
-"""On two ranks, an epoch is five batches of 4 and one of 2."""
 
 
 class Seen(NamedTuple):
+    """The record of one training batch: when it came, the learning rate, and its samples."""
+
     epoch: int
     batch: int
     step: int
@@ -34,11 +36,13 @@ def _table() -> tuple[Tensor, Tensor]:
 
 
 def network(*middle: nn.Module) -> nn.Sequential:
+    """The same two-layer network at every call, with the layers ``middle`` in between."""
     torch.manual_seed(0)
     return nn.Sequential(nn.Linear(20, 24), *middle, nn.Tanh(), nn.Linear(24, 2))
 
 
 def loss_of(net: nn.Module, rows: Tensor) -> Tensor:
+    """The mean squared error on the samples with these row numbers."""
     inputs, targets = (part[rows].to(next(net.parameters()).dtype) for part in _table())
     loss: Tensor = (net(inputs) - targets).square().mean()
     return loss
@@ -46,16 +50,21 @@ def loss_of(net: nn.Module, rows: Tensor) -> Tensor:
 
 @cache
 def first_loss() -> float:
+    """The untrained network's loss on all samples."""
     with torch.no_grad(), torch.random.fork_rng(devices=[]):
         return float(loss_of(network(), torch.arange(ROWS)))
 
 
 def weights(module: nn.Module) -> dict[str, Tensor]:
+    """Copies of the tensors in the module's ``state_dict``."""
     return {name: value.clone() for name, value in module.state_dict().items() if isinstance(value, Tensor)}
 
 
 class Probe(ModuleBase):
-    """``Rank.module`` makes it a LightningModule of the namespace in use."""
+    """A model that records the batches that it trains on, and the weights that it validates.
+
+    ``Rank.module`` makes it a LightningModule of the namespace in use.
+    """
 
     def __init__(self, middle: Iterable[nn.Module] = (), momentum: float = 0.0) -> None:
         super().__init__()
@@ -91,10 +100,11 @@ class Probe(ModuleBase):
 
 
 def one_process(seen_by_rank: list[list[Seen]], clip: float | None = None) -> dict[str, Tensor]:
-    """Plain PyTorch on the whole of each step's batches."""
+    """The weights that plain PyTorch reaches in one process, on the ranks' batches joined step by step."""
     steps: dict[int, dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
-    for each in (each for seen in seen_by_rank for each in seen):
-        steps[each.step][each.batch] += each.rows
+    for records in seen_by_rank:
+        for seen in records:
+            steps[seen.step][seen.batch] += seen.rows
     net = network()
     optimizer = torch.optim.SGD(net.parameters(), RATE)
     for _, batches in sorted(steps.items()):

@@ -1,4 +1,8 @@
-"""Ranks that run one case after another, and are replaced when a case leaves them out of step."""
+"""The worker processes that run the contract suite's cases.
+
+They are reused from case to case, since starting them is slow, and replaced after a case that may have left
+them out of step.
+"""
 
 import logging
 import multiprocessing
@@ -13,6 +17,7 @@ import time
 import traceback
 import warnings
 from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
 
@@ -25,22 +30,26 @@ from synclab.testing.case import Case, Rank, Stage, StoppedWithCause, Subject
 _SECONDS_FOR_THREADS = 3
 _SECONDS_FOR_CAUSE = 3
 _Verdict = tuple[str, str]
+"""A status, which is "passed", "failed", "refused" or "stopped", and a message."""
 
 
 class Ranks:
+    """Keeps a team of processes for each number of ranks, and runs cases on them under a time limit."""
+
     def __init__(self, folder: Path, timeout: float) -> None:
         self._folder = folder
         self._timeout = timeout
         # A fork server imports the libraries once. This process may have threads, and cannot be forked.
         self._context = multiprocessing.get_context("forkserver")
         self._context.set_forkserver_preload(["torch._dynamo", "functorch.compile", "synclab.testing"])
-        self._teams: dict[int, list[tuple[Any, Connection]]] = {}
-        # It keeps a port free for an elastic job's rank 0, which may still listen there.
+        self._teams: dict[int, list[tuple[BaseProcess, Connection]]] = {}
+        # This socket reserves a port for an elastic job's rank 0. SO_REUSEADDR lets that rank listen on it.
         self._reservation = socket.socket()
         self._reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         self._reservation.bind(("127.0.0.1", 0))
 
     def run(self, case: Case, subject: Subject) -> _Verdict:
+        """Run the case's stages in a new folder, up to the first that does not pass."""
         folder = tempfile.mkdtemp(dir=self._folder)
         verdict = ("passed", "")
         for count, stage in case.stages:
@@ -51,29 +60,32 @@ class Ranks:
 
     def close(self) -> None:
         for count in list(self._teams):
-            self._dismiss(count)
+            self._kill_team(count)
         self._reservation.close()
 
-    def _run_stage(self, count: int, order: tuple[Stage, Subject, bool, str]) -> _Verdict:
+    def _run_stage(self, count: int, job: tuple[Stage, Subject, bool, str]) -> _Verdict:
         if count not in self._teams:
             self._start(count)
         waiting = {pipe: rank for rank, (_, pipe) in enumerate(self._teams[count])}
         for pipe in waiting:
-            pipe.send(order)
+            pipe.send(job)
         deadline = time.monotonic() + self._timeout
         verdicts = []
         while waiting:
             verdict = self._next_verdict(waiting, deadline)
-            # A rank that stops takes the others' connections with it, and they may be heard first.
+            # A rank that stops with the right error breaks the others' connections. They may report first.
             while verdict[0] == "failed" and waiting and wait(list(waiting), _SECONDS_FOR_CAUSE):
                 other = self._next_verdict(waiting, deadline)
-                verdict = other if other[0] == "stopped" else ("failed", f"{verdict[1]}\n{other[1]}".strip())
+                if other[0] == "stopped":
+                    verdict = other
+                    break
+                verdict = "failed", f"{verdict[1]}\n{other[1]}".strip()
             if verdict[0] in ("failed", "stopped"):
-                self._dismiss(count)
+                self._kill_team(count)
                 return ("passed", "") if verdict[0] == "stopped" else verdict
             verdicts.append(verdict)
         if len({status for status, _ in verdicts}) > 1:
-            self._dismiss(count)
+            self._kill_team(count)
             return "failed", "only some of the ranks refused"
         return verdicts[0]
 
@@ -86,11 +98,13 @@ class Ranks:
             status, detail = ready[0].recv()
         except (EOFError, ConnectionError):
             return "failed", f"rank {rank} died"
-        return status, f"on rank {rank}, {detail}" if status == "failed" else detail
+        if status == "failed":
+            detail = f"on rank {rank}, {detail}"
+        return status, detail
 
     def _start(self, count: int) -> None:
         store = str(Path(tempfile.mkdtemp(dir=self._folder)) / "store")
-        team = self._teams[count] = []
+        team = self._teams.setdefault(count, [])
         # Beside a process group, an elastic job takes the port after MASTER_PORT.
         port = self._reservation.getsockname()[1] - 1
         variables = {"MASTER_PORT": str(port), "SYNCLAB_SECRET": secrets.token_hex()}
@@ -101,7 +115,7 @@ class Ranks:
             theirs.close()
             team.append((process, ours))
 
-    def _dismiss(self, count: int) -> None:
+    def _kill_team(self, count: int) -> None:
         team = self._teams.pop(count)
         for process, _ in team:
             process.kill()
@@ -111,6 +125,7 @@ class Ranks:
 
 
 def _serve(rank: int, count: int, store: str, variables: dict[str, str], pipe: Connection) -> None:
+    """A worker's main function: join the team's process group, then run each job that comes down the pipe."""
     exit_with_parent()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     for name in [name for name in os.environ if name.startswith(("SLURM_", "TORCHELASTIC_", "PL_"))]:
@@ -129,15 +144,16 @@ def _serve(rank: int, count: int, store: str, variables: dict[str, str], pipe: C
     warnings.simplefilter("ignore")
     dist.init_process_group("gloo", store=dist.FileStore(store, count), rank=rank, world_size=count)
     while True:
-        pipe.send(_judge(pipe.recv_bytes()))
+        pipe.send(_run_job(pipe.recv_bytes()))
 
 
-def _judge(order: bytes) -> _Verdict:
+def _run_job(job: bytes) -> _Verdict:
+    """Run one pickled stage on this rank. It also fails if it leaves a thread running."""
     before = set(threading.enumerate())
     rank = None
     refusable = False
     try:
-        stage, subject, refusable, folder = pickle.loads(order)
+        stage, subject, refusable, folder = pickle.loads(job)
         os.chdir(folder)
         rank = Rank(subject)
         stage(rank)
@@ -146,11 +162,13 @@ def _judge(order: bytes) -> _Verdict:
     except Exception as error:
         if refusable and isinstance(error, ValueError) and rank is not None and not rank.has_trained:
             return "refused", str(error)
-        return "failed", str(error) if isinstance(error, AssertionError) and str(
-            error
-        ) else traceback.format_exc()
+        if isinstance(error, AssertionError) and str(error):
+            return "failed", str(error)
+        return "failed", traceback.format_exc()
     # tqdm keeps one thread for the life of the process.
-    started = [each for each in set(threading.enumerate()) - before if type(each).__name__ != "TMonitor"]
+    started = [
+        thread for thread in set(threading.enumerate()) - before if type(thread).__name__ != "TMonitor"
+    ]
     for thread in started:
         thread.join(_SECONDS_FOR_THREADS)
     left = [thread.name for thread in started if thread.is_alive()]

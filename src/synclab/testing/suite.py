@@ -1,4 +1,4 @@
-"""Chooses the cases that apply to a part, runs them, and reports."""
+"""``check``: chooses the cases that apply to a strategy, codec or route, runs them, and reports."""
 
 import copy
 import pickle
@@ -29,6 +29,8 @@ _IN_TRAINING = ("plain_training", "overflow_on_one_rank", "odd_parameters", "res
 
 @dataclass(frozen=True)
 class Outcome:
+    """The result of one case."""
+
     case: str
     status: str
     """``passed``, ``failed``, or ``refused``: before the first step, with a reason, as some cases allow."""
@@ -40,7 +42,7 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Report:
-    """True if no case failed."""
+    """The outcomes of all cases. It is true if none failed."""
 
     outcomes: tuple[Outcome, ...]
 
@@ -83,7 +85,9 @@ def check(
     require(is_number(timeout) and timeout > 0, "timeout", timeout, "a number of seconds above 0")
     wanted = [only] if isinstance(only, str) else only
     plan = [
-        entry for entry in _plan(_factory(part), exact, repeatable) if any(map(entry[0].__contains__, wanted))
+        (name, case, subject)
+        for name, case, subject in _plan(_factory(part), exact, repeatable)
+        if any(text in name for text in wanted)
     ]
     if not plan:
         raise ValueError(unknown("case", only, CASES))
@@ -100,6 +104,7 @@ def check(
 
 
 def _factory(part: Any) -> Callable[..., Any]:
+    """A picklable function that builds the part, from any of the forms that ``check`` takes."""
     if isinstance(part, str):
         named: dict[str, Any] = {**Codec.by_name, **Route.by_name}
         for name, entry in StrategyRegistry.items():
@@ -117,8 +122,14 @@ def _factory(part: Any) -> Callable[..., Any]:
 
 
 def _plan(make: Callable[..., Any], exact: bool, repeatable: bool) -> list[tuple[str, Case, Subject]]:
+    """The name, the case and the subject of each case that applies to what ``make`` builds."""
     made = make()
-    kind = "codec" if isinstance(made, Codec) else "route" if isinstance(made, Route) else "strategy"
+    if isinstance(made, Codec):
+        kind = "codec"
+    elif isinstance(made, Route):
+        kind = "route"
+    else:
+        kind = "strategy"
     usable = kind != "strategy" or hasattr(made, "parallel_devices")
     require(usable, "The part", made, "a parallel strategy, a codec or a route")
     subject = Subject(make, exact, repeatable)
@@ -139,4 +150,5 @@ def _plan(make: Callable[..., Any], exact: bool, repeatable: bool) -> list[tuple
 
 
 def _with_part(strategy: type, kind: str, make: Callable[[], Any], **arguments: Any) -> Any:
+    """A strategy that uses a new instance of the codec or route under test."""
     return strategy(**{kind: make()}, **arguments)

@@ -1,4 +1,4 @@
-"""Saving and resuming."""
+"""Contract cases for saving checkpoints and resuming from them."""
 
 import os
 import random
@@ -31,10 +31,12 @@ def _module(rank: Rank, seed: int = 0) -> Probe:
 
 
 def _saving(rank: Rank, **when: Any) -> dict[str, Any]:
+    """Trainer flags that keep every checkpoint as ``saved/step=N.ckpt``."""
     return {"callbacks": [rank.pl.callbacks.ModelCheckpoint("saved", "{step}", save_top_k=-1, **when)]}
 
 
 def _resume(rank: Rank, step: int, **when: Any) -> None:
+    """Train two epochs, train again from the checkpoint at ``step``, and compare the two."""
     unbroken = _module(rank)
     rank.train(unbroken, max_epochs=2, **_saving(rank, **when))
     resumed = _module(rank, seed=1)
@@ -71,10 +73,12 @@ def a_checkpoint_loads_in_plain_lightning(rank: Rank) -> None:
 
 @contextmanager
 def _says_what_was_reset(rank: Rank) -> Iterator[None]:
+    """Context in which rank 0 must warn that some state starts afresh."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         yield
-    expect(rank.number > 0 or any("afresh" in str(each.message) for each in caught), "no word of the reset")
+    has_warned = any("afresh" in str(warning.message) for warning in caught)
+    expect(rank.number > 0 or has_warned, "no word of the reset")
 
 
 @case(ranks=3, after=_save_in_mid_epoch)
@@ -104,7 +108,7 @@ def resume_from_last_without_a_shared_disk(rank: Rank) -> None:
 
 @case()
 def ranks_that_resume_from_unlike_steps_stop(rank: Rank) -> None:
-    """In an elastic job, all go on from the furthest."""
+    """A fixed group must stop with an error. In an elastic job, all go on from the furthest checkpoint."""
     rank.fit(_module(rank), **_saving(rank, every_n_train_steps=3))
     for other in ("saved/step=3.ckpt", None):
         module = _module(rank)

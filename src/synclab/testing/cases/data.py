@@ -1,4 +1,4 @@
-"""What loaders do."""
+"""Contract cases for the kinds of data loader that users have."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -10,6 +10,8 @@ from synclab.testing.probe import ROWS, Probe, one_process, weights
 
 
 class Stream(IterableDataset[int]):
+    """A data set without a length or indices."""
+
     def __init__(self, numbers: Iterable[int]) -> None:
         self.numbers = numbers
 
@@ -18,10 +20,11 @@ class Stream(IterableDataset[int]):
 
 
 def expect_one_process(rank: Rank, module: Probe, clip: float | None = None) -> None:
+    """If the subject is exact: each sample was used once, and the weights are those of one process."""
     if not rank.subject.exact:
         return
     seen = rank.gather(module.seen)
-    used = sorted(row for of_rank in seen for each in of_rank if each.epoch == 0 for row in each.rows)
+    used = sorted(row for of_rank in seen for record in of_rank if record.epoch == 0 for row in record.rows)
     expect(used == list(range(ROWS)), f"an epoch did not use each sample once: {used}")
     expect_close(weights(module.net), one_process(seen, clip), "the updates are not one process's", 1e-5)
 
@@ -65,7 +68,9 @@ def a_shard_of_its_own(rank: Rank) -> None:
     module = rank.module()
     own = range(24 * rank.number, 24 * (rank.number + 1))
     rank.train(module, DataLoader(own, 4, shuffle=True), use_distributed_sampler=False)  # type: ignore[arg-type]
-    expect({row for each in module.seen for row in each.rows} <= set(own), "it trained on another's shard")
+    expect(
+        {row for record in module.seen for row in record.rows} <= set(own), "it trained on another's shard"
+    )
 
 
 @case(refusable=True)
@@ -74,6 +79,7 @@ def streams(rank: Rank) -> None:
 
 
 def _finishes_or_names_the_cause(rank: Rank, loader: Any) -> None:
+    """With unequal numbers of batches, training must finish, or stop with an error that names them."""
     try:
         rank.train(rank.module(), loader, use_distributed_sampler=False)
     except RuntimeError as error:
@@ -98,6 +104,8 @@ def several_training_loaders(rank: Rank) -> None:
 
 
 class Reloading(Probe):
+    """Has a training loader of another length and batch size in each epoch."""
+
     def train_dataloader(self) -> Any:
         return rows(24 + 20 * self.current_epoch, 4 + self.current_epoch)
 
@@ -114,6 +122,8 @@ def reloaded_loaders_and_several_for_validation(rank: Rank) -> None:
 
 
 class Fetching(Probe):
+    """Takes its batch from ``dataloader_iter`` inside the training step."""
+
     def training_step(self, dataloader_iter: Any) -> Any:  # type: ignore[override]
         return super().training_step(*next(dataloader_iter)[:2])
 

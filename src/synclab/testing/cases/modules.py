@@ -1,4 +1,4 @@
-"""What modules and optimisers do."""
+"""Contract cases for the kinds of module, optimiser and scheduler that users have."""
 
 import math
 from typing import Any
@@ -12,6 +12,8 @@ from synclab.testing.probe import RATE, Probe, loss_of, network, weights
 
 
 class Branching(Probe):
+    """Has a parameter that only rank 1 uses, and one that no rank does."""
+
     def __init__(self) -> None:
         super().__init__()
         self.branch = nn.Parameter(torch.zeros(()))
@@ -30,6 +32,8 @@ def a_branch_of_one_rank_and_an_unused_parameter(rank: Rank) -> None:
 
 
 class Thawing(Probe):
+    """Unfreezes its first layer in the second epoch."""
+
     def __init__(self) -> None:
         super().__init__()
         self.net[0].requires_grad_(False)
@@ -47,7 +51,7 @@ class Thawing(Probe):
 def a_backbone_unfrozen_in_mid_training(rank: Rank) -> None:
     module = rank.module(Thawing)
     rank.train(module, max_epochs=2)
-    first, last = (each["0.weight"] for each in module.validated)
+    first, last = (validated["0.weight"] for validated in module.validated)
     expect_close(first, weights(network())["0.weight"], "the frozen backbone moved")
     expect(not torch.equal(first, last), "the unfrozen backbone did not move")
 
@@ -63,6 +67,8 @@ def batch_norm_and_a_last_batch_of_three(rank: Rank) -> None:
 
 
 class Odd(Probe):
+    """Has parameters and buffers of unusual shapes, layouts and dtypes."""
+
     def __init__(self) -> None:
         super().__init__()
         self.tied = self.net[0].weight
@@ -84,7 +90,7 @@ class Odd(Probe):
 
     def loss(self, rows: Tensor) -> Tensor:
         odd = self.scalar, self.phase, self.wide, self.empty, self.kernel
-        pull = sum((each - 1 - self.global_rank).abs().square().sum().float() for each in odd)
+        pull = sum((parameter - 1 - self.global_rank).abs().square().sum().float() for parameter in odd)
         return super().loss(rows) + pull / 10
 
 
@@ -98,11 +104,14 @@ def odd_parameters(rank: Rank) -> None:
     expect(all(after[name].dtype == before[name].dtype for name in before), "a dtype changed")
     for name in ("codes", "mask", "flags"):
         expect_close(after[name], before[name], f"the constant {name} changed")
-    for name in ("scalar", "phase", "wide", "kernel") if rank.subject.exact else ():
-        expect(after[name].real.gt(0).all(), f"{name} was not trained")
+    if rank.subject.exact:
+        for name in ("scalar", "phase", "wide", "kernel"):
+            expect(after[name].real.gt(0).all(), f"{name} was not trained")
 
 
 class Sparse(Probe):
+    """Has an embedding with sparse gradients."""
+
     def __init__(self) -> None:
         super().__init__()
         self.table = nn.Embedding(100, 2, sparse=True)
@@ -153,6 +162,8 @@ def weights_loaded_before_fit(rank: Rank) -> None:
 
 
 class Manual(Probe):
+    """Steps two optimisers itself."""
+
     automatic_optimization = False
 
     def configure_optimizers(self) -> Any:
@@ -189,6 +200,8 @@ def optimisers_that_take_turns(rank: Rank) -> None:
 
 
 class Sharded(Probe):
+    """Shards its optimiser's state over the ranks."""
+
     def configure_optimizers(self) -> Any:
         from torch.distributed.optim import ZeroRedundancyOptimizer
 
@@ -205,6 +218,8 @@ def _warm_up_and_decay(step: int, steps: int) -> float:
 
 
 class Scheduled(Probe):
+    """Warms its learning rate up, and then decays it."""
+
     def configure_optimizers(self) -> Any:
         optimizer = super().configure_optimizers()
         steps = int(self.trainer.estimated_stepping_batches)
@@ -216,11 +231,13 @@ class Scheduled(Probe):
 def warm_up_and_cosine_decay(rank: Rank) -> None:
     module = rank.module(Scheduled)
     rank.train(module, max_epochs=2)
-    wanted = [RATE * _warm_up_and_decay(each.step, 12) for each in module.seen]
-    expect_close([each.rate for each in module.seen], wanted, "the rates do not follow the schedule", 1e-12)
+    wanted = [RATE * _warm_up_and_decay(seen.step, 12) for seen in module.seen]
+    expect_close([seen.rate for seen in module.seen], wanted, "the rates do not follow the schedule", 1e-12)
 
 
 class Plateau(Probe):
+    """Lowers its learning rate by the validation score."""
+
     def configure_optimizers(self) -> Any:
         optimizer = super().configure_optimizers()
         scheduler = torch.optim.lr_scheduler.ReduceLROnPlateau(optimizer, patience=0, threshold=1.0)

@@ -1,4 +1,4 @@
-"""What codecs and routes do by themselves."""
+"""Contract cases for codecs and routes by themselves, outside training."""
 
 import io
 import math
@@ -28,6 +28,7 @@ def _connected(route: Route, node: int) -> Iterator[Route]:
 
 
 def _gradient(layout: Layout, rank: int, step: int) -> Tensor:
+    """A random flat gradient that any rank can compute again from ``rank`` and ``step``."""
     return torch.randn(layout.count, generator=torch.Generator().manual_seed(100 * step + rank))
 
 
@@ -36,27 +37,29 @@ def _mean_gradient(layout: Layout, ranks: int, step: int) -> Tensor:
 
 
 def _layouts() -> list[Layout]:
+    """Layouts with edge cases such as empty tensors and scalars, followed by random ones."""
     draw = random.Random(0)
     shapes: list[Any] = [((0,),), ((),), ((1,),), ((257,), (3, 0)), ((300, 500),)]
     for _ in range(12):
         axes = [draw.randint(1, 3) for _ in range(draw.randint(1, 4))]
         shapes.append(tuple(tuple(draw.randint(1, 30) for _ in range(count)) for count in axes))
-    return [Layout(tuple(map(str, range(len(each)))), each) for each in shapes]
+    return [Layout(tuple(map(str, range(len(tensor_shapes)))), tensor_shapes) for tensor_shapes in shapes]
 
 
 def _expect_nothing_lost(rank: Rank, codec: Codec, route: Route, layout: Layout, tolerance: float) -> None:
+    """What three exchanges deliver, plus the errors that the codec keeps, must add up to the true means."""
     delivered = torch.zeros(layout.count)
-    owed = torch.zeros(layout.count)
+    expected = torch.zeros(layout.count)
     for step in range(3):
         flat = _gradient(layout, rank.number, step)
         codec.average(flat, layout, route)
         delivered = delivered + flat
-        owed = owed + _mean_gradient(layout, rank.count, step)
+        expected = expected + _mean_gradient(layout, rank.count, step)
     rank.expect_same(delivered, f"the mean of the shapes {layout.shapes}")
     errors = codec.state_dict()["errors"]
     kept = torch.stack(rank.gather(torch.cat([errors[name].flatten() for name in layout.names]))).mean(0)
     expect_close(
-        delivered + kept, owed, f"of the shapes {layout.shapes}, some is neither sent nor kept", tolerance
+        delivered + kept, expected, f"of the shapes {layout.shapes}, some is neither sent nor kept", tolerance
     )
 
 
@@ -127,10 +130,9 @@ def state_follows_its_parameter_through_new_buckets_and_checkpoints(rank: Rank) 
             codec.average(flat, reordered, route)
     expect_close(flats[1], flats[0], "a codec that was loaded goes on otherwise")
     for name, sent in reordered.views(flats[0]).items():
-        paid = torch.stack(rank.gather(before["errors"][name] - unbroken.state_dict()["errors"][name])).mean(
-            0
-        )
-        expect_close(sent, paid, f"the error of {name} did not follow it", 1e-4)
+        decrease = before["errors"][name] - unbroken.state_dict()["errors"][name]
+        released = torch.stack(rank.gather(decrease)).mean(0)
+        expect_close(sent, released, f"the error of {name} did not follow it", 1e-4)
 
 
 @case(kind="codec", ranks=1)

@@ -1,4 +1,4 @@
-"""What Trainer flags, callbacks and calls do."""
+"""Contract cases for Lightning's Trainer flags, callbacks and entry points."""
 
 import io
 import math
@@ -18,7 +18,7 @@ from synclab.testing.probe import RATE, Probe, weights
 def _in_precision(rank: Rank, precision: str, dtype: torch.dtype) -> None:
     module = rank.module()
     rank.train(module, precision=precision)
-    expect({each.dtype for each in module.parameters()} == {dtype}, f"the weights are not {dtype}")
+    expect({parameter.dtype for parameter in module.parameters()} == {dtype}, f"the weights are not {dtype}")
 
 
 @case()
@@ -37,6 +37,8 @@ def double_precision(rank: Rank) -> None:
 
 
 class Overflowing(Probe):
+    """Has an infinite loss in rank 1's second batch."""
+
     def loss(self, rows: Tensor) -> Tensor:
         return super().loss(rows) * (math.inf if self.global_rank == 1 and len(self.seen) == 2 else 1)
 
@@ -63,6 +65,8 @@ def stochastic_weight_averaging(rank: Rank) -> None:
 
 
 class Reporting(Probe):
+    """Logs a value with ``sync_dist=True`` in every step."""
+
     def loss(self, rows: Tensor) -> Tensor:
         self.log("rank", float(self.global_rank), sync_dist=True, on_step=True, on_epoch=True, batch_size=1)
         return super().loss(rows)

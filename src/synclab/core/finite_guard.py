@@ -1,4 +1,4 @@
-"""In an elastic job, keeps one node's values that are not finite from reaching the others."""
+"""Keeps one node's NaN or infinite values from reaching the other nodes of an elastic job."""
 
 from collections.abc import Iterable
 from typing import NoReturn
@@ -10,16 +10,16 @@ from synclab._tensors import as_real
 from synclab.core.algorithm import Replica
 from synclab.groups.elastic.group import ElasticGroup
 
-_MOST_STRIKES = 3
+_MAX_FAILURES = 3
 
 
-class Soundness:
-    """A node leaves the job if its weights are not finite, or its gradient several times in a row."""
+class FiniteGuard:
+    """Makes a node leave the job if its weights are not finite, or its gradient several times in a row."""
 
     def __init__(self, replica: Replica, group: ElasticGroup) -> None:
         self._replica = replica
         self._group = group
-        self._strikes = 0
+        self._failures = 0
 
     @property
     def scales_loss(self) -> bool:
@@ -29,8 +29,11 @@ class Soundness:
         gradients = (parameter.grad for parameter in self._replica.module.parameters())
         return all_finite(gradient for gradient in gradients if gradient is not None)
 
-    def drop_unsound_gradients(self) -> None:
-        """Where replicas train alone. A loss scaler would do so itself."""
+    def drop_non_finite_gradients(self) -> None:
+        """Drop the gradients of a replica that trains alone, if they are not finite.
+
+        A loss scaler skips such a step by itself.
+        """
         if not self.scales_loss:
             is_finite = self.has_finite_gradients()
             if not is_finite:
@@ -39,16 +42,20 @@ class Soundness:
             self.count(is_finite)
 
     def record(self, job_rank: int) -> None:
+        """Log that a rank's update was left out."""
         text = f"rank {job_rank}'s update is not finite, and is left out"
         self._group.events.record("not_finite", job_rank, text)
 
     def count(self, is_finite: bool) -> None:
-        self._strikes = 0 if is_finite else self._strikes + 1
-        if self._strikes >= _MOST_STRIKES:
-            self._leave(f"update was not finite {_MOST_STRIKES} times in a row")
+        """Count consecutive gradients that are not finite, and leave the job after too many."""
+        self._failures = 0 if is_finite else self._failures + 1
+        if self._failures >= _MAX_FAILURES:
+            self._leave(f"update was not finite {_MAX_FAILURES} times in a row")
 
     def check_weights(self) -> None:
-        if not all_finite(each for each in self._replica.module.parameters() if each.requires_grad):
+        if not all_finite(
+            parameter for parameter in self._replica.module.parameters() if parameter.requires_grad
+        ):
             self._leave("weights are not finite")
 
     def _leave(self, finding: str) -> NoReturn:
@@ -60,7 +67,10 @@ class Soundness:
 
 
 def all_finite(tensors: Iterable[Tensor]) -> bool:
+    """Whether all values of all these tensors are finite."""
     dense = [as_real(tensor.coalesce().values() if tensor.is_sparse else tensor) for tensor in tensors]
     # A sum of finite values may overflow, so only one that is not finite is looked at closely.
     sums = [tensor.sum(dtype=torch.promote_types(tensor.dtype, torch.float32)).float() for tensor in dense]
-    return not sums or bool(torch.stack(sums).isfinite().all()) or all(t.isfinite().all() for t in dense)
+    if not sums or torch.stack(sums).isfinite().all():
+        return True
+    return all(tensor.isfinite().all() for tensor in dense)
