@@ -8,7 +8,5 @@ keep-incomplete: true
 # Not `input`: a finished run no longer asks for its data, and would count as changed.
 rerun-triggers: [mtime, params]
 scheduler: greedy
-# The Snakefile takes a lock of its own, which cannot go stale.
-nolock: true
 # Runs report their own progress, and the ranking comes last.
 quiet: [rules, host, reason, progress]

@@ -19,5 +19,4 @@ ignore-incomplete: true
 keep-incomplete: true
 rerun-triggers: [mtime, params]
 scheduler: greedy
-nolock: true
 quiet: [rules, host, reason, progress]

@@ -153,8 +153,7 @@ def test_finished_runs_are_kept_dropped_or_doubted_by_what_has_changed():
     assert all(line.startswith(start) for line, start in zip(doubts(results), starts, strict=True))
     outdated = Outdated(dict(zip(recorded, folders, strict=True)), retry=False, everything=False)
     assert "Reusing 3 runs, 1 of them from another version" in outdated.lines()[1]
-    outdated.forget()
-    assert [folder.result.exists() for folder in folders] == [False, True, True, True]
+    assert outdated.runs == ["edited"]
 
 
 def test_a_folders_hash_follows_its_files_names_and_not_its_place(monkeypatch):

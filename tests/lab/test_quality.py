@@ -22,9 +22,9 @@ from synclab.lab.quality.timing import Timing
 from synclab.lab.report import against_slowness
 from synclab.lab.report.build import finished
 from synclab.lab.report.standings import split
+from synclab.lab.runs.fingerprints import SOURCE, of_synclab
 from synclab.lab.runs.folder import Attempt, Point, Quality, Result, RunFolder
 from synclab.lab.runs.progress import Progress
-from synclab.lab.runs.reuse import Outdated
 from synclab.lab.study import Study
 from synclab.lab.tasks.classifiers import MLP
 from synclab.lab.tasks.images import Digits
@@ -166,14 +166,14 @@ def test_a_few_timed_steps_give_the_time_of_any_length():
         taken = [STEP + each * exchange_after(step) for step, each in enumerate(sends)]
         return torch.tensor(taken).cumsum(0).tolist()
 
-    class Imagined:
-        def result(self, timed):
-            steps = ends(timed.task.steps, lambda _: 32 * PARAMETERS / timed.cluster.network.bandwidth)
-            end = Point(step=1, samples=1, seconds=3 + steps[-1], bytes_sent=0, train_loss=0, value=0)
-            return Result(id="x", status="ok", curve=[end], step_ends=steps)
+    def imagined(timed):
+        steps = ends(timed.task.steps, lambda _: 32 * PARAMETERS / timed.cluster.network.bandwidth)
+        end = Point(step=1, samples=1, seconds=3 + steps[-1], bytes_sent=0, train_loss=0, value=0)
+        return Result(id="x", status="ok", curve=[end], step_ends=steps)
 
     whole = 3 + ends(402, lambda step: 5 * STEP * (10 if 200 <= step < 300 else 1))[-1]
-    assert Timing(spec, 2, 4, Imagined()).seconds(402) == pytest.approx(whole, rel=0.005)
+    timing = Timing(spec, 2, 4)
+    assert timing.seconds(402, list(map(imagined, timing.trainings))) == pytest.approx(whole, rel=0.005)
 
 
 def quality_after(seconds, slowness):
@@ -242,16 +242,17 @@ def test_a_mistake_is_refused_with_its_fix(overrides, message):
         planned(*overrides.split())
 
 
-def test_a_failed_training_is_its_runs_result_and_a_retry_forgets_only_invalid_trainings():
+def test_a_failed_training_is_its_runs_result_and_a_retry_repeats_only_invalid_trainings():
     study = planned("timing=predicted", "task.model.widths=[5,10]")
     (name,) = study.runs
     result = study.train(name)
     assert result.status == "failed" and "shapes cannot be multiplied" in result.reason
-    for training, valid in (("sound", True), ("late", False)):
-        made_up(RunFolder(trainings.STORE / training), valid=valid)
-    made_up(study.folder(name), valid=False, trainings=["sound", "late"])
-    Outdated({name: study.folder(name)}, retry=True, everything=False).forget()
-    assert [(trainings.STORE / each / "result.json").exists() for each in ("sound", "late")] == [True, False]
+    sound, late = (trainings.whole(study.runs[name].spec, steps) for steps in (1, 2))
+    for training in (sound, late):
+        made_up(trainings.folder_of(training), valid=training is sound, environment={SOURCE: of_synclab()})
+    assert trainings.Store().find(late) is not None
+    retrying = trainings.Store(retry=True)
+    assert retrying.find(sound) is not None and retrying.find(late) is None
 
 
 def test_a_bandwidth_replaces_a_slowness():

@@ -1,5 +1,6 @@
 """The commands, as a user runs them."""
 
+import json
 import os
 import re
 import shutil
@@ -21,6 +22,8 @@ from tests.support import ROOT, SYNCLAB, eventually, survivors
 
 SMALL = "task: digits\ntask.epochs: 1\ntask.target: 0.6\n"
 MIXED = f"{SMALL}algorithm: [broken, wild, ddp, diloco]\n"
+_PATHS = ["--snakefile", ROOT / "Snakefile", "--workflow-profile", ROOT / "profiles/default"]
+SNAKEMAKE = [sys.executable, "-m", "snakemake", *_PATHS, "--config", "study=trial"]
 
 
 def run(*command):
@@ -88,8 +91,7 @@ def test_a_study_goes_on_through_a_wider_grid_and_takes_its_report_back():
     before = results()
     assert tune("[0.000001, 0.0001, 0.003]", "seed=0,1") == ["0.003"] * 2
     assert before.items() <= results().items() and len(results()) == 6
-    # In a process of its own, since the command holds the study's lock until it exits.
-    run(SYNCLAB, "report", "trial")
+    assert cli.main(["report", "trial"]) == 0
     assert len(summary("trial")) == 1
     assert tune("[0.000001, 0.0001, 0.003]", "seed=0,1", "--retry") == ["0.003"] * 2 and len(results()) == 6
 
@@ -107,21 +109,84 @@ def test_a_dry_run_changes_nothing_and_foretells_what_an_edit_trains_again():
     edit_model()
     tuned = "task.model._target_: mine.Mine\ntune: {task.model.lr: [0.000001, 0.003]}"
     write_conf("study/trial", f"{SMALL}timing: predicted\n{tuned}")
-    paths = ["--snakefile", ROOT / "Snakefile", "--workflow-profile", ROOT / "profiles/default"]
-    snakemake = [sys.executable, "-m", "snakemake", *paths, "--config", "study=trial"]
     ready_store()
-    run(*snakemake)
+    run(*SNAKEMAKE)
     before = files()
     old_results = results()
     edit_model("# An edit.")
-    foretold = run(*snakemake, "-n", "--quiet", "host")
-    run(*snakemake, "rerun=true", "--dag")
+    foretold = run(*SNAKEMAKE, "-n", "--quiet", "host")
+    run(*SNAKEMAKE, "rerun=true", "--dag")
     assert files() == before
     assert "Training 3 runs again, since mine.py changed" in foretold.stderr
-    assert re.search(r"^train +2$", foretold.stdout + foretold.stderr, re.MULTILINE)
-    run(*snakemake)
+    assert job_counts(foretold)["train"] == 2
+    run(*SNAKEMAKE)
     assert results().keys() == old_results.keys() and not results().items() & old_results.items()
     assert summary("trial")[0]["task.model.lr"] == "0.003"
+
+
+SEARCHING = """
+task: digits
+task.steps: 12
+task.model: [{_target_: mine.Mine, widths: [64, 16, 10], lr: 0.01}]
+cluster.nodes: 2
+timing: predicted
+algorithm: [ddp, local_sgd]
+algorithm.strategy.every: 4
+"""
+
+
+def job_counts(dry_run):
+    """By rule, from the first table that ``snakemake -n`` prints."""
+    table = re.search(r"Job stats:\n(.*?)\ntotal", dry_run.stdout + dry_run.stderr, re.DOTALL)[1]
+    return {rule: int(count) for rule, count in re.findall(r"^(\w+) +(\d+)$", table, re.MULTILINE)}
+
+
+def shared_trainings():
+    return {path.parent.name: path.read_text() for path in Path("results").glob("trainings/*/result.json")}
+
+
+@pytest.mark.slow
+def test_each_training_is_a_job_and_runs_copied_from_elsewhere_count_as_finished():
+    model = "from synclab.lab.tasks.classifiers import MLP\nclass Mine(MLP): ...\n"
+    Path("mine.py").write_text(model)
+    write_conf("study/trial", SEARCHING)
+    ready_store()
+    foretold = job_counts(run(*SNAKEMAKE, "-n", "--quiet", "host"))
+    # DDP's training sets the target of both runs, and is also its own run's first length.
+    of_runs = {"train_shared": 4, "search": 2, "measure": 2, "evaluate": 2}
+    assert foretold == {"data": 1, **of_runs, "report": 1, "all": 1}
+    assert not shared_trainings()
+
+    run(SYNCLAB, "run", "trial")
+    used = [json.loads(text)["trainings"] for text in results().values()]
+    assert {name for names in used for name in names} == shared_trainings().keys()
+    assert len(shared_trainings()) > 4, "the search tried no second length"
+    jobs = {log.stem for log in Path("results/trial/logs/train_shared").iterdir()}
+    assert jobs == shared_trainings().keys()
+    assert all(0.2 < float(row["final_value"]) <= 1 for row in summary("trial"))
+
+    # An edit makes the runs and all their trainings outdated.
+    Path("mine.py").write_text(f"{model}# An edit.\n")
+    old = results() | shared_trainings()
+    run(SYNCLAB, "run", "trial")
+    new = results() | shared_trainings()
+    assert new.keys() == old.keys() and not new.items() & old.items()
+    assert job_counts(run(*SNAKEMAKE, "-n", "--quiet", "host", "--forceall")) == foretold
+
+    # Three files of one run are all that is left, and the result is the newest of them.
+    (kept,) = Path("results/trial/runs").glob("*-local_sgd-*")
+    files = {
+        kept / name: (kept / name).read_text() for name in ("config.yaml", "evaluation.json", "result.json")
+    }
+    for folder in ("results/trial", "results/trainings", ".snakemake"):
+        shutil.rmtree(folder)
+    kept.mkdir(parents=True)
+    for moment, (path, text) in enumerate(files.items()):
+        path.write_text(text)
+        os.utime(path, (moment + 1, moment + 1))
+    run(SYNCLAB, "run", "trial")
+    assert {path: path.read_text() for path in kept.iterdir()} == files
+    assert len(summary("trial")) == 2 and all("-ddp-" in name for name in shared_trainings())
 
 
 @pytest.mark.slow
@@ -213,6 +278,10 @@ def test_a_killed_study_leaves_no_process_and_goes_on_where_it_stopped(emulator)
     assert results() == finished
 
     Path("hold").unlink()
+    refused = subprocess.run([SYNCLAB, "run", "trial"], capture_output=True, text=True, timeout=400)
+    assert refused.returncode != 0 and "Traceback" not in refused.stderr
+    assert refused.stderr.rstrip().endswith("remove its lock with: synclab run trial --unlock")
+    run(SYNCLAB, "run", "trial", "--unlock")
     run(SYNCLAB, "run", "trial")
     assert len(results()) == 2 and finished.items() <= results().items()
     assert sorted(each.info.status for each in tracked("trial")) == ["FINISHED", "FINISHED", "KILLED"]

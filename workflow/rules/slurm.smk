@@ -1,15 +1,15 @@
 # A run's job has whole nodes to itself, so any number may go at once.
 rule:
     name:
-        on_slurm.rule
+        study.slurm_rule
     input:
-        before_training,
+        data_of_run,
     output:
         f"{ROOT}/runs/{{run}}/result.json",
     log:
         f"{ROOT}/logs/train/{{run}}.log",
     wildcard_constraints:
-        run=on_slurm.pattern(matching=True),
+        run=graph.pattern(study.slurm_rule),
     resources:
         # The rule calls srun itself.
         mpi="srun",

@@ -1,15 +1,15 @@
 # A run's name holds a hash of its settings, so a changed setting asks for another folder.
 rule train:
     input:
-        before_training,
+        data_of_run,
     output:
         f"{ROOT}/runs/{{run}}/result.json",
     log:
         f"{ROOT}/logs/train/{{run}}.log",
     wildcard_constraints:
-        run=on_slurm.pattern(matching=False),
+        run=graph.pattern("train"),
     # Every core, so that nothing runs beside a timed run.
     threads: workflow.cores
     run:
         with logged(log[0]):
-            study.train(wildcards.run, countdown)
+            study.train(wildcards.run, graph.countdown)

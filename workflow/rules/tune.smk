@@ -4,7 +4,6 @@ checkpoint tune:
         trial_results,
     output:
         report(f"{ROOT}/tuning.csv", caption="../report/tuning.rst", category="Results"),
-        touch(start.signs_of_tuning),
     params:
         trials=study.trials,
     log:

@@ -28,7 +28,6 @@ def _report(arguments: argparse.Namespace, words: list[str]) -> int:
     from synclab.lab.isolation import Crash
     from synclab.lab.runs.listing import has_store
     from synclab.lab.study import Study
-    from synclab.lab.workflow import claim
 
     name = words.pop(0) if words and ("=" not in words[0] or Path(words[0]).is_dir()) else "default"
     folder = Path("results", name) if name == "train" else Path(name)
@@ -49,7 +48,6 @@ def _report(arguments: argparse.Namespace, words: list[str]) -> int:
             f"{study.root / 'runs'} holds no finished run with these settings. "
             "Train some with synclab run or synclab train, or name the folder that has them."
         )
-    claim(study)
     study.foreign_report.touch()
     try:
         study.report()

@@ -13,6 +13,7 @@ def add_to(commands: Any) -> None:
     run.add_argument("words", nargs="*", metavar="[STUDY] key=value", help="a study, and overrides of it")
     run.add_argument("--retry", action="store_true", help="train failed and invalid runs again")
     run.add_argument("--rerun", action="store_true", help="train all runs again, and reuse none")
+    run.add_argument("--unlock", action="store_true", help="only remove the lock that a killed study left")
     run.set_defaults(command=_run)
 
 
@@ -29,7 +30,11 @@ def _run(arguments: argparse.Namespace, words: list[str]) -> int:
     runs = expand(catalogue, study_axes(catalogue, study, words))
     require_space(Path.cwd())
     config = [f"study={study}", f"retry={arguments.retry}", f"overrides={json.dumps(words)}"]
-    config.append(f"rerun={arguments.rerun}")
     paths = ["--snakefile", SHIPPED / "Snakefile", "--workflow-profile", profile_for(runs)]
-    command = [sys.executable, "-m", "snakemake", *map(str, paths), "--cores", "all", "--config", *config]
+    command = [sys.executable, "-m", "snakemake", *map(str, paths), "--cores", "all"]
+    if arguments.rerun:
+        command.append("--forceall")
+    if arguments.unlock:
+        command.append("--unlock")
+    command += ["--config", *config]
     os.execv(sys.executable, command)

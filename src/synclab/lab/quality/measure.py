@@ -1,10 +1,17 @@
-"""One algorithm's time to DDP's quality, with one seed on one cluster."""
+"""One run's time to DDP's quality: which trainings it needs, and the result that they add up to.
 
+DDP trains the task's ``steps``, and its final loss plus a tolerance is the target. The run's algorithm trains
+several lengths, in search of the shortest that ends at the target. If a few timed steps tell the time of all
+its steps, those lengths are trained unpaced. Snakemake and ``synclab train`` follow the same ``Measurement``.
+"""
+
+import json
 import math
 import shutil
 import time
 import uuid
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 from synclab.lab.config.slowness import slowness_of
 from synclab.lab.config.spec import Algorithm, RunSpec
@@ -12,116 +19,210 @@ from synclab.lab.config.sweep import ABOUT_THE_MODEL
 from synclab.lab.isolation import isolated
 from synclab.lab.quality import lengths
 from synclab.lab.quality.timing import Timing
-from synclab.lab.quality.trainings import Failure, Trainings, folder_of, unpaced, whole
+from synclab.lab.quality.trainings import Failure, Store, failure_of, folder_of, unpaced, whole
 from synclab.lab.runs.folder import Attempt, Quality, Result, RunFolder
 from synclab.lab.runs.ideal import ideal_seconds
 from synclab.lab.runs.progress import Progress
 
-_DDP = {"_target_": "pytorch_lightning.strategies.DDPStrategy"}
+_DDP: dict[str, object] = {"_target_": "pytorch_lightning.strategies.DDPStrategy"}
+
+Find = Callable[[RunSpec], Result | None]
+"""Gives a training's result, or None if it has yet to be trained."""
+Rhythms = dict[str, tuple[int, int] | None]
+"""A cache of ``rhythm_of`` by the strategy's config, since each answer takes a process."""
 
 
-def about_the_model(specs: list[RunSpec]) -> dict[str, Any]:
-    """The arguments of DDP that a task's runs say that its model needs."""
-    given = (spec.algorithm.strategy or {} for spec in specs)
-    return {key: each[key] for each in given for key in ABOUT_THE_MODEL & each.keys() if each[key]}
+def about_the_model(specs: list[RunSpec]) -> dict[str, object]:
+    """The arguments, such as ``find_unused_parameters``, that these runs' model needs under DDP too."""
+    arguments = {}
+    for spec in specs:
+        strategy = spec.algorithm.strategy or {}
+        arguments |= {key: strategy[key] for key in ABOUT_THE_MODEL if strategy.get(key)}
+    return arguments
 
 
-def stock_ddp(spec: RunSpec, of_ddp: dict[str, Any]) -> RunSpec:
+def stock_ddp(spec: RunSpec, of_ddp: dict[str, object]) -> RunSpec:
+    """The same run under Lightning's own DDP strategy, with the arguments ``of_ddp``."""
     return spec.model_copy(update={"algorithm": Algorithm(name="ddp", strategy=_DDP | of_ddp)})
-
-
-def time_to_quality(spec: RunSpec, of_ddp: dict[str, Any], folder: RunFolder, progress: Progress) -> Result:
-    """Trains only what no earlier run has. The folder's scratch space gets the deciding training's files."""
-    trainings = Trainings(progress)
-    own: dict[str, Any] = {"id": uuid.uuid4().hex, "started": time.time(), "trainings": trainings.used}
-    try:
-        result, deciding = _measure(spec, of_ddp, trainings)
-    except Failure as failure:
-        return Result(status="failed", reason=str(failure), **own)
-    for path in filter(lambda each: each.exists(), (deciding.checkpoint, deciding.log, deciding.partition)):
-        shutil.copyfile(path, folder.scratch / path.name)
-    return result.model_copy(update=own)
-
-
-def _measure(spec: RunSpec, of_ddp: dict[str, Any], trainings: Trainings) -> tuple[Result, RunFolder]:
-    steps = spec.task.steps
-    search = spec.task.search
-    assert steps is not None
-    stock = stock_ddp(spec, of_ddp)
-    ddp = trainings.result((whole if spec.timing == "measured" else unpaced)(stock, steps))
-    if ddp.loss is None or (ddp_value := ddp.curve[-1].value) is None:
-        raise Failure(f"DDP's own training, which sets the target, diverged. {ddp.reason}")
-    target = ddp.loss + math.log1p(search.tolerance)
-
-    rhythm = _rhythm(spec, steps)
-    timing = None if rhythm is None else Timing(spec, *rhythm, trainings)
-    training = whole if timing is None else unpaced
-    results: dict[int, Result] = {}
-
-    def gap_at(length: int) -> float:
-        result = results[length] = trainings.result(training(spec, length))
-        return math.inf if result.loss is None else result.loss - target
-
-    def seconds(length: int) -> float:
-        return results[length].curve[-1].seconds if timing is None else timing.seconds(length)
-
-    # A node alone starts from DDP's samples. Its smaller batches may need fewer, so it also looks below.
-    unit = steps * samples_in_a_step(stock) / samples_in_a_step(spec)
-    # DDP's own length is the definition.
-    first = steps if spec.algorithm.name == "ddp" and unit == steps else max(1, round(unit * search.first))
-    longest = max(first, round(unit * search.longest))
-    gaps = lengths.search(gap_at, first, min(first, steps), longest, search.tries)
-
-    miss, hit = lengths.bracket(gaps)
-    deciding = hit or max(gaps)
-    needed = float(deciding)
-    took = seconds(deciding)
-    timed = [results[deciding]]
-    if miss is not None and hit is not None:
-        needed = lengths.crossing(gaps, miss, hit)
-        took += (needed - hit) / (miss - hit) * (seconds(miss) - took)
-        timed.append(results[miss])
-    result = results[deciding]
-    quality = Quality(
-        reached=hit is not None,
-        steps=needed,
-        seconds=took,
-        obtained="whole" if timing is None else "unpaced",
-        attempts=[
-            Attempt(
-                steps=length,
-                loss=each.loss,
-                value=each.curve[-1].value,
-                seconds=seconds(length),
-                loss_bound=each.loss_bound,
-            )
-            for length, each in sorted(results.items())
-        ],
-        gap=None if result.loss is None else result.loss - ddp.loss,
-        ddp_loss=ddp.loss,
-        ddp_value=ddp_value,
-        ideal_seconds=ideal_seconds(stock, ddp, ddp.curve[-1].step),
-        slowness=slowness_of(spec),
-    )
-    end = result.curve[-1].model_copy(update={"seconds": seconds(deciding)})
-    update: dict[str, Any] = {"quality": quality, "curve": [end], "target_step": hit and end.step}
-    if timing is not None:
-        timed = timing.results
-        update |= {"workers": [], "timelines": {}, "step_ends": [], "checks": timed[0].checks}
-    if result.status == "ok":
-        reasons = dict.fromkeys(each.reason for each in (*timed, result) if each.reason)
-        update |= {"valid": all(each.valid for each in timed), "reason": " ".join(reasons)}
-    return result.model_copy(update=update), folder_of(training(spec, deciding))
-
-
-def _rhythm(spec: RunSpec, steps: int) -> tuple[int, int] | None:
-    """None where only a whole timed training tells the loss, or the time."""
-    cluster = spec.cluster
-    if spec.timing == "measured" or spec.algorithm.timing_dependent or cluster.slowdowns or cluster.stalls:
-        return None
-    rhythm: tuple[int, int] | None = isolated("synclab.lab.quality.rhythm:rhythm_of", spec)
-    return rhythm if rhythm is not None and sum(rhythm) < steps else None
 
 
 def samples_in_a_step(spec: RunSpec) -> int:
     return spec.batch_size * len(spec.cluster.fastest(spec.algorithm.scope))
+
+
+@dataclass
+class SearchState:
+    """How far a run's search gets with the results so far. It has ended when nothing is pending."""
+
+    used: dict[str, Result] = field(default_factory=dict)
+    """The results that it has read, by the training's name."""
+    pending: list[RunSpec] = field(default_factory=list)
+    """The trainings that it needs next, in any order."""
+    gaps: lengths.Gaps = field(default_factory=dict)
+    failure: Failure | None = None
+
+
+class Measurement:
+    """The search for one run's time to DDP's quality, as a function of its trainings' results."""
+
+    def __init__(self, spec: RunSpec, of_ddp: dict[str, object], rhythms: Rhythms) -> None:
+        steps = spec.task.steps
+        assert steps is not None
+        self._spec = spec
+        self._stock = stock_ddp(spec, of_ddp)
+        self._ddp = whole(self._stock, steps) if spec.timing == "measured" else unpaced(self._stock, steps)
+        rhythm = _rhythm(spec, steps, rhythms)
+        self._timing = None if rhythm is None else Timing(spec, *rhythm)
+        self._timed = [] if self._timing is None else self._timing.trainings
+
+        # A node alone starts from DDP's samples. Its smaller batches may need fewer, so it also looks below.
+        unit = steps * samples_in_a_step(self._stock) / samples_in_a_step(spec)
+        self._first = max(1, round(unit * spec.task.search.first))
+        if spec.algorithm.name == "ddp" and unit == steps:
+            # DDP's own length is the definition.
+            self._first = steps
+        self._shortest = min(self._first, steps)
+        self._longest = max(self._first, round(unit * spec.task.search.longest))
+
+    def state(self, find: Find) -> SearchState:
+        """Follow the search from its start, as far as there are results. Nothing is trained."""
+        search = self._spec.task.search
+        state = SearchState()
+        # The first length does not depend on the target, so these can all be foretold.
+        self._read([self._ddp, *self._timed, self._training(self._first)], find, state)
+        length: int | None = self._first
+        while length is not None and not state.pending and state.failure is None:
+            ddp_loss = state.used[self._ddp.folder_name].loss
+            assert ddp_loss is not None
+            target = ddp_loss + math.log1p(search.tolerance)
+            loss = state.used[self._training(length).folder_name].loss
+            state.gaps[length] = math.inf if loss is None else loss - target
+            length = lengths.next_length(state.gaps, self._shortest, self._longest, search.tries)
+            if length is not None:
+                self._read([self._training(length)], find, state)
+        return state
+
+    def complete(self, store: Store, folder: RunFolder, progress: Progress) -> Result:
+        """Train what is still pending, and give the run's result.
+
+        The files of the deciding training are copied to the scratch space of the run's ``folder``.
+        """
+        started = time.time()
+        while (state := self.state(store.find)).pending:
+            store.train(state.pending[0], progress)
+        identity = {"id": uuid.uuid4().hex, "started": started, "trainings": list(state.used)}
+        if state.failure is not None:
+            return Result.model_validate({"status": "failed", "reason": str(state.failure), **identity})
+        deciding = folder_of(self._training(_deciding_length(state.gaps)))
+        for path in (deciding.checkpoint, deciding.log, deciding.partition):
+            if path.exists():
+                shutil.copyfile(path, folder.scratch / path.name)
+        return self._result(state).model_copy(update=identity)
+
+    def _training(self, length: int) -> RunSpec:
+        return whole(self._spec, length) if self._timing is None else unpaced(self._spec, length)
+
+    def _read(self, trainings: list[RunSpec], find: Find, state: SearchState) -> None:
+        """Add each training to the state's used or pending ones. A failure ends the search."""
+        for training in trainings:
+            result = find(training)
+            if result is None:
+                state.pending.append(training)
+                continue
+            state.used[training.folder_name] = result
+            state.failure = failure_of(training, result)
+            if state.failure is None and training is self._ddp and result.loss is None:
+                state.failure = Failure(
+                    f"DDP's own training, which sets the target, diverged. {result.reason}"
+                )
+            if state.failure is not None:
+                state.pending.clear()
+                return
+
+    def _result(self, state: SearchState) -> Result:
+        """The deciding training's result, with what the ended search has found."""
+        tried = {length: state.used[self._training(length).folder_name] for length in state.gaps}
+        miss, hit = lengths.bracket(state.gaps)
+        deciding = _deciding_length(state.gaps)
+        result = tried[deciding]
+        update: dict[str, object] = {"own_code": _oldest_own_code(list(state.used.values()))}
+        if self._timing is None:
+            seconds = {length: tried[length].curve[-1].seconds for length in tried}
+            timed = [result]
+            if miss is not None and hit is not None:
+                timed.append(tried[miss])
+        else:
+            timed = [state.used[training.folder_name] for training in self._timed]
+            seconds = {length: self._timing.seconds(length, timed) for length in tried}
+            # The times of an unpaced training mean nothing.
+            update |= {"workers": [], "timelines": {}, "step_ends": [], "checks": timed[0].checks}
+        end = result.curve[-1].model_copy(update={"seconds": seconds[deciding]})
+        update["curve"] = [end]
+        update["target_step"] = None if hit is None else end.step
+        update["quality"] = self._quality(state, tried, seconds)
+        if result.status == "ok":
+            reasons = dict.fromkeys(source.reason for source in (*timed, result) if source.reason)
+            update["reason"] = " ".join(reasons)
+            update["valid"] = all(source.valid for source in timed)
+        return result.model_copy(update=update)
+
+    def _quality(self, state: SearchState, tried: dict[int, Result], seconds: dict[int, float]) -> Quality:
+        ddp = state.used[self._ddp.folder_name]
+        ddp_end = ddp.curve[-1]
+        assert ddp.loss is not None and ddp_end.value is not None
+        miss, hit = lengths.bracket(state.gaps)
+        deciding = _deciding_length(state.gaps)
+        needed_steps = float(deciding)
+        needed_seconds = seconds[deciding]
+        if miss is not None and hit is not None:
+            needed_steps = lengths.crossing(state.gaps, miss, hit)
+            needed_seconds += (needed_steps - hit) / (miss - hit) * (seconds[miss] - seconds[hit])
+        attempts = [
+            Attempt(
+                steps=length,
+                loss=result.loss,
+                value=result.curve[-1].value,
+                seconds=seconds[length],
+                loss_bound=result.loss_bound,
+            )
+            for length, result in sorted(tried.items())
+        ]
+        loss = tried[deciding].loss
+        return Quality(
+            reached=hit is not None,
+            steps=needed_steps,
+            seconds=needed_seconds,
+            obtained="whole" if self._timing is None else "unpaced",
+            attempts=attempts,
+            gap=None if loss is None else loss - ddp.loss,
+            ddp_loss=ddp.loss,
+            ddp_value=ddp_end.value,
+            ideal_seconds=ideal_seconds(self._stock, ddp, ddp_end.step),
+            slowness=slowness_of(self._spec),
+        )
+
+
+def _deciding_length(gaps: lengths.Gaps) -> int:
+    """The shortest length that reached the target, or else the longest that was tried."""
+    _, hit = lengths.bracket(gaps)
+    return max(gaps) if hit is None else hit
+
+
+def _oldest_own_code(results: list[Result]) -> dict[str, str]:
+    """Each module's oldest hash, so that an edit between two trainings makes their run outdated."""
+    hashes: dict[str, str] = {}
+    for result in sorted(results, key=lambda result: result.started, reverse=True):
+        hashes |= result.own_code
+    return hashes
+
+
+def _rhythm(spec: RunSpec, steps: int, rhythms: Rhythms) -> tuple[int, int] | None:
+    """The lead-in and period of the run's steps, or None if only a whole training tells its loss or time."""
+    cluster = spec.cluster
+    if spec.timing == "measured" or spec.algorithm.timing_dependent or cluster.slowdowns or cluster.stalls:
+        return None
+    key = json.dumps(spec.strategy_config(), sort_keys=True, default=str)
+    if key not in rhythms:
+        rhythms[key] = isolated("synclab.lab.quality.rhythm:rhythm_of", spec)
+    rhythm = rhythms[key]
+    return rhythm if rhythm is not None and sum(rhythm) < steps else None

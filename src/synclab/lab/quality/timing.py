@@ -1,4 +1,4 @@
-"""The time of a training of any length, from a few timed steps at each rate that its links take."""
+"""The time of a training of any length, from a few timed steps at each bandwidth that its links take."""
 
 import math
 from itertools import pairwise
@@ -6,7 +6,7 @@ from itertools import pairwise
 from synclab.lab.cluster.disturbances import link_factor
 from synclab.lab.config.slowness import ring_bits, with_bandwidth
 from synclab.lab.config.spec import RunSpec
-from synclab.lab.quality.trainings import Trainings, timed
+from synclab.lab.quality.trainings import timed
 from synclab.lab.runs.folder import Result
 
 _ENOUGH_SECONDS = 2.0
@@ -15,25 +15,36 @@ _LEAST_STEPS = 2
 
 
 class Timing:
-    def __init__(self, spec: RunSpec, lead_in: int, period: int, trainings: Trainings) -> None:
-        changes = spec.used_cluster.network.changes
-        edges = sorted({0.0, 1.0, *(edge for change in changes for edge in (change.start, change.end))})
-        self.results: list[Result] = []
-        self._step = self._once = 0.0
-        for start, end in pairwise(edges):
-            steady = _with_steady_links(spec, link_factor(changes, start))
-            steps = lead_in + period * _periods(steady, period)
-            result = trainings.result(timed(steady, steps))
-            ends = result.step_ends
-            step = (ends[-1] - ends[lead_in * len(ends) // steps - 1]) / (steps - lead_in)
-            if start == 0:
-                # Setting up, a warm-up's excess, and the end of fit.
-                self._once = result.curve[-1].seconds - steps * step
-            self._step += (end - start) * step
-            self.results.append(result)
+    """The short timed trainings of an algorithm whose steps repeat with ``period`` after ``lead_in``."""
 
-    def seconds(self, steps: int) -> float:
-        return self._once + steps * self._step
+    def __init__(self, spec: RunSpec, lead_in: int, period: int) -> None:
+        changes = spec.used_cluster.network.changes
+        edges = {0.0, 1.0}
+        for change in changes:
+            edges |= {change.start, change.end}
+        self._lead_in = lead_in
+        self.trainings: list[RunSpec] = []
+        """One for each phase of the run in which the bandwidth is steady."""
+        self._shares: list[float] = []
+        for start, end in pairwise(sorted(edges)):
+            steady = _with_steady_links(spec, link_factor(changes, start))
+            self.trainings.append(timed(steady, lead_in + period * _periods_to_time(steady, period)))
+            self._shares.append(end - start)
+
+    def seconds(self, steps: int, results: list[Result]) -> float:
+        """The time of a training of ``steps``, given the results of ``trainings`` in their order."""
+        lengths = [training.task.steps or 0 for training in self.trainings]
+        step_times = [self._step_time(*pair) for pair in zip(lengths, results, strict=True)]
+        # Setting up, a warm-up's excess, and the end of fit.
+        overhead = results[0].curve[-1].seconds - lengths[0] * step_times[0]
+        mean_step_time = sum(share * step for share, step in zip(self._shares, step_times, strict=True))
+        return overhead + steps * mean_step_time
+
+    def _step_time(self, steps: int, result: Result) -> float:
+        """The mean time of a step after the lead-in."""
+        ends = result.step_ends
+        end_of_lead_in = ends[self._lead_in * len(ends) // steps - 1]
+        return (ends[-1] - end_of_lead_in) / (steps - self._lead_in)
 
 
 def _with_steady_links(spec: RunSpec, factor: float) -> RunSpec:
@@ -44,8 +55,8 @@ def _with_steady_links(spec: RunSpec, factor: float) -> RunSpec:
     return spec.model_copy(update={"cluster": cluster})
 
 
-def _periods(spec: RunSpec, period: int) -> int:
-    """Few where they are long. The guess is for an exchange that is not compressed."""
+def _periods_to_time(spec: RunSpec, period: int) -> int:
+    """How many periods to time: few if they are long, as guessed for an uncompressed exchange."""
     task = spec.task
     cluster = spec.used_cluster
     assert task.step_time is not None and task.measured is not None

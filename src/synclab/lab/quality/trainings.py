@@ -1,6 +1,5 @@
-"""Whole trainings, kept apart from any study so that all that need one share it."""
+"""Shared trainings: of a fixed length, and kept apart from any study so that all runs can use them."""
 
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -8,7 +7,7 @@ from synclab.lab.cluster.description import Cluster, Network
 from synclab.lab.config.spec import RunSpec
 from synclab.lab.config.task import Search, StepTime
 from synclab.lab.errors import UsageError
-from synclab.lab.files import exclusively
+from synclab.lab.files import exclusively, explaining_full_disk
 from synclab.lab.runs.fingerprints import SOURCE, Changes, of_synclab
 from synclab.lab.runs.folder import Result, RunFolder
 from synclab.lab.runs.keeping import attempt, keep
@@ -18,7 +17,7 @@ STORE = Path("results", "trainings")
 
 
 def whole(spec: RunSpec, steps: int) -> RunSpec:
-    """One training on the run's cluster, without the settings that leave it as it is."""
+    """A training of ``steps`` on the run's cluster. Settings without effect are reset, for more sharing."""
     cluster = spec.cluster
     if not (cluster.slowdowns or cluster.stalls):
         cluster = cluster.restricted(spec.algorithm.scope)
@@ -30,8 +29,9 @@ def whole(spec: RunSpec, steps: int) -> RunSpec:
 
 
 def unpaced(spec: RunSpec, steps: int) -> RunSpec:
-    """The same arithmetic over loopback, at the CPU's speed. Its times mean nothing."""
-    spec, used = whole(spec, steps), spec.used_cluster
+    """A training with the arithmetic of ``whole``, over loopback and at the CPU's speed: for its loss."""
+    used = spec.used_cluster
+    spec = whole(spec, steps)
     network = Network(topology=used.network.topology, ports=used.network.ports)
     cluster = Cluster(name="unpaced", nodes=used.nodes, devices_per_node=used.devices, network=network)
     task = spec.task.model_copy(update={"step_time": StepTime.model_validate({"fixed": 0, "per_sample": 0})})
@@ -39,7 +39,7 @@ def unpaced(spec: RunSpec, steps: int) -> RunSpec:
 
 
 def timed(spec: RunSpec, steps: int) -> RunSpec:
-    """A few steps, which stand for all seeds."""
+    """A training of a few steps on the run's cluster: for its step time, which all seeds share."""
     spec = whole(spec, steps)
     return spec.model_copy(update={"cluster": spec.cluster.model_copy(update={"name": "timed"}), "seed": 0})
 
@@ -52,41 +52,75 @@ class Failure(Exception):
     """A training gave nothing to go on with."""
 
 
-class Trainings:
-    """Those that one run asks for. The caller has the machine to itself."""
+def failure_of(spec: RunSpec, result: Result) -> Failure | None:
+    """Why a training has neither a loss nor a time, or None. One that diverged has not failed."""
+    if result.status in ("failed", "skipped"):
+        return Failure(f"{result.reason} (see {folder_of(spec).log})")
+    return None
 
-    def __init__(self, progress: Progress) -> None:
-        self.used: list[str] = []
-        self._progress = progress
+
+class Store:
+    """The shared trainings as one command sees them. It trains each at most once.
+
+    An earlier command's training is used unless it failed, or synclab or the user's code has changed since.
+    With ``retry`` an invalid one is not used either, and with ``rerun`` none is.
+    """
+
+    def __init__(self, *, retry: bool = False, rerun: bool = False) -> None:
+        self._retry = retry
+        self._rerun = rerun
         self._source = of_synclab()
+        self._changes = Changes()
+        self._accepted: dict[Path, Result] = {}
 
-    def result(self, spec: RunSpec) -> Result:
-        # A sweep's jobs on other machines may need the same training at the same time.
-        with exclusively(folder_of(spec).path / ".lock"):
-            return self._result(spec)
-
-    def _result(self, spec: RunSpec) -> Result:
+    def find(self, spec: RunSpec) -> Result | None:
+        """The training's result, or None if it has yet to be trained."""
         folder = folder_of(spec)
-        kind = spec.cluster.name
-        if folder.path.name not in self.used:
-            self.used.append(folder.path.name)
-        if folder.result.exists():
-            result = folder.read_result()
-            # Another synclab's step times or target would make one figure of two versions.
-            is_current = result.environment.get(SOURCE) == self._source and not Changes().among(
-                result.own_code
-            )
-            if result.status != "failed" and is_current:
-                return result
-        self._progress.update(f"{spec.task.steps} steps of {spec.algorithm.name}, {kind}")
-        result = keep(spec, folder, partial(attempt, "train_whole", spec, folder, kind == "timed"))
-        if result.status == "failed":
-            raise Failure(f"{result.reason} (see {folder.log})")
+        if folder.path not in self._accepted and not self._rerun:
+            try:
+                result = folder.read_result()
+            except UsageError:
+                return None
+            if self._is_current(result):
+                self._accepted[folder.path] = result
+        return self._accepted.get(folder.path)
+
+    def accept(self, spec: RunSpec) -> None:
+        """Use the result that a job of this command has written, even a failure."""
+        folder = folder_of(spec)
+        if folder.path not in self._accepted:
+            self._accepted[folder.path] = folder.read_result()
+
+    def train(self, spec: RunSpec, progress: Progress) -> Result:
+        """Train, unless ``find`` has a result. The caller has the machine to itself."""
+        folder = folder_of(spec)
+        # A sweep's jobs on other machines may need the same training at the same time.
+        with explaining_full_disk(folder.path), exclusively(folder.path / ".lock"):
+            result = self.find(spec)
+            if result is None or not folder.result.exists():
+                kind = spec.cluster.name
+                progress.update(f"{spec.task.steps} steps of {spec.algorithm.name}, {kind}")
+                result = keep(spec, folder, partial(attempt, "train_whole", spec, folder, kind == "timed"))
+                self._accepted[folder.path] = result
         return result
 
+    def _is_current(self, result: Result) -> bool:
+        if result.status == "failed" or (self._retry and not result.valid):
+            return False
+        # Another synclab's step times or target would make one figure of two versions.
+        return result.environment.get(SOURCE) == self._source and not self._changes.among(result.own_code)
 
-def forget_invalid(names: list[str]) -> None:
-    for folder in (RunFolder(STORE / name) for name in names):
-        with suppress(UsageError):
-            if not folder.read_result().valid:
-                folder.result.unlink()
+
+class Trainings:
+    """Trains one shared training after another, for a caller that has the machine to itself."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+        self._store = Store()
+
+    def result(self, spec: RunSpec) -> Result:
+        """The training's result, old or new. Raises ``Failure`` if it failed."""
+        result = self._store.train(spec, self._progress)
+        if failure := failure_of(spec, result):
+            raise failure
+        return result

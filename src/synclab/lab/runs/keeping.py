@@ -16,10 +16,13 @@ from synclab.lab.runs.folder import Result, RunFolder
 def keep(spec: RunSpec, folder: RunFolder, work: Callable[[], Result]) -> Result:
     """``work`` leaves its files in the folder's scratch space."""
     shutil.rmtree(folder.scratch, ignore_errors=True)
+    if not folder.result.exists():
+        # Snakemake deletes an outdated result before its job, and leaves the evaluation.
+        folder.evaluation.unlink(missing_ok=True)
     require_space(folder.path)
     folder.scratch.mkdir(parents=True)
     try:
-        reason = _reason_to_skip(spec)
+        reason = reason_to_skip(spec)
         result = Result(id=uuid.uuid4().hex, status="skipped", reason=reason) if reason else work()
         blame_the_disk(folder, result.reason, failed=result.status == "failed")
         # The result goes first and comes last, so that it never stands beside another run's files.
@@ -36,7 +39,7 @@ def keep(spec: RunSpec, folder: RunFolder, work: Callable[[], Result]) -> Result
     return result
 
 
-def _reason_to_skip(spec: RunSpec) -> str | None:
+def reason_to_skip(spec: RunSpec) -> str | None:
     """Why a run cannot be measured. That is no error, so that a sweep over all algorithms goes on."""
     if spec.timing == "predicted" and spec.algorithm.timing_dependent:
         return "Its course depends on timing, which a run over loopback does not have."

@@ -37,16 +37,24 @@ class Countdown:
 
     def __init__(self, due: Callable[[], Iterable[str]]) -> None:
         self._due = due
-        self._began = time.time()
-        self._begun: set[str] = set()
+        self._began: float | None = None
+        self._counted: set[str] = set()
 
     def begin(self, run: str, label: str) -> Heading:
+        """The heading of a run's last or only job, which counts the run."""
+        heading = self.heading(run, label)
+        self._counted.add(run)
+        return heading
+
+    def heading(self, run: str, label: str) -> Heading:
+        """The heading of a job that works towards the next run to end."""
         now = time.time()
-        done = len(self._begun)
-        self._began = self._began if done else now
-        self._begun.add(run)
-        total = len(self._begun.union(self._due()))
-        return Heading(label, done + 1, total, now, (now - self._began) / done if done else None)
+        if self._began is None:
+            self._began = now
+        done = len(self._counted)
+        total = len(self._counted.union([run], self._due()))
+        mean_seconds = (now - self._began) / done if done else None
+        return Heading(label, done + 1, total, now, mean_seconds)
 
 
 def _duration(seconds: float) -> str:

@@ -1,83 +1,84 @@
-"""Which finished runs still stand, and what a reader must know of those that do."""
+"""Which finished runs can be reused, and what a report must say about those that it shows."""
 
-import shutil
 from collections import Counter
+from collections.abc import Iterable
 
-from synclab.lab.quality import trainings
 from synclab.lab.runs.fingerprints import DATA, SOURCE, Changes, of_synclab
 from synclab.lab.runs.folder import Result, RunFolder
 
 
 class Outdated:
-    """The finished runs that are to train again. Finding them changes nothing.
+    """Sorts the finished runs into those to train again and those to reuse. It changes no file.
 
-    They are those whose own code has changed, with ``retry`` the failed and invalid ones too, and with
-    ``everything`` all.
+    A run trains again if the user's own code has changed, with ``retry`` if it failed or is invalid, and
+    with ``everything`` always.
     """
 
     def __init__(self, folders: dict[str, RunFolder], *, retry: bool, everything: bool) -> None:
-        self._folders = folders
-        self._everything = everything
-        self._finished = {name: each.read_result() for name, each in folders.items() if each.result.exists()}
+        self._finished = {
+            name: folder.read_result() for name, folder in folders.items() if folder.result.exists()
+        }
+        self._forced = set(self._finished) if everything else set()
         self._retried = {name for name, result in self._finished.items() if retry and _is_bad(result)}
         changes = Changes()
         self._edited = {name: changes.among(result.own_code) for name, result in self._finished.items()}
-        self.runs = [
-            name for name in self._finished if everything or self._edited[name] or name in self._retried
-        ]
+
+    def force(self, runs: Iterable[str]) -> None:
+        """Count these runs as outdated too, because the user has asked for them."""
+        self._forced.update(runs)
+
+    @property
+    def runs(self) -> list[str]:
+        """The finished runs that train again."""
+        return [name for name in self._finished if self._is_outdated(name)]
+
+    @property
+    def reused(self) -> list[str]:
+        """The finished runs that keep their results."""
+        return [name for name in self._finished if not self._is_outdated(name)]
 
     def lines(self) -> list[str]:
-        """What to tell the user."""
+        """What to tell the user before the study starts."""
         lines = []
         if again := [name for name in self.runs if name not in self._retried]:
-            edited = sorted({file for name in again for file in self._edited[name]})
-            why = "" if self._everything else f", since {', '.join(edited)} changed"
-            lines.append(f"Training {_runs(len(again))} again{why}.")
-        if reused := [result for name, result in self._finished.items() if name not in self.runs]:
+            edited = {file for name in again if name not in self._forced for file in self._edited[name]}
+            why = f", since {', '.join(sorted(edited))} changed" if edited else ""
+            lines.append(f"Training {_count_of_runs(len(again))} again{why}.")
+        if reused := [self._finished[name] for name in self.reused]:
             source = of_synclab()
             older = sum(result.environment.get(SOURCE, source) != source for result in reused)
             among = f", {older} of them from another version of synclab" if older else ""
-            lines.append(f"Reusing {_runs(len(reused))}{among}. --rerun trains all again.")
+            lines.append(f"Reusing {_count_of_runs(len(reused))}{among}. --rerun trains all again.")
         return lines
 
-    def forget(self) -> None:
-        """Delete their results, so that a study that is interrupted still knows what is left."""
-        for name in self.runs:
-            shared = self._finished[name].trainings
-            # Shared trainings look after changed code themselves.
-            if self._everything:
-                for training in shared:
-                    shutil.rmtree(trainings.STORE / training, ignore_errors=True)
-            elif name in self._retried:
-                trainings.forget_invalid(shared)
-            self._folders[name].result.unlink(missing_ok=True)
-            self._folders[name].evaluation.unlink(missing_ok=True)
+    def _is_outdated(self, name: str) -> bool:
+        return name in self._forced or name in self._retried or bool(self._edited[name])
+
+
+def doubts(results: list[Result]) -> list[str]:
+    """Warnings for a report: code or data that has changed since its runs, and mixed versions of synclab."""
+    changes = Changes()
+    edited = Counter(name for result in results for name in changes.among(result.own_code | _data_of(result)))
+    advice = "synclab run --rerun trains all again."
+    lines = [
+        f"{name} has changed since {_count_of_runs(runs)} used it. {advice}" for name, runs in edited.items()
+    ]
+    sources = {result.environment.get(SOURCE) for result in results} - {None}
+    if len(sources) > 1:
+        lines.append(f"These runs are from {len(sources)} versions of synclab. {advice}")
+    return lines
 
 
 def _is_bad(result: Result) -> bool:
     return result.status == "failed" or (result.status == "ok" and not result.valid)
 
 
-def doubts(results: list[Result]) -> list[str]:
-    """For a report's head."""
-    changes = Changes()
-    edited = Counter(name for result in results for name in changes.among(result.own_code | _data_of(result)))
-    lines = [
-        f"{name} has changed since {_runs(count)} used it. synclab run --rerun trains all again."
-        for name, count in edited.items()
-    ]
-    if len(sources := {result.environment.get(SOURCE) for result in results} - {None}) > 1:
-        lines.append(
-            f"These runs are from {len(sources)} versions of synclab. synclab run --rerun trains all again."
-        )
-    return lines
-
-
 def _data_of(result: Result) -> dict[str, str]:
+    """The hashes of the data that a run read, by their paths."""
     return {
         key.removeprefix(DATA): value for key, value in result.environment.items() if key.startswith(DATA)
     }
 
 
-def _runs(count: int) -> str:
-    return f"{count} run{'s' * (count != 1)}"
+def _count_of_runs(count: int) -> str:
+    return "1 run" if count == 1 else f"{count} runs"

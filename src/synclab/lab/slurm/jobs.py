@@ -1,7 +1,6 @@
 """What the Snakefile needs for the runs of a study that SLURM schedules."""
 
 import logging
-import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -17,21 +16,15 @@ class SlurmJobs:
         self._study = study
         self._plan = study.root / ".plan"
         self.runs = [name for name, run in study.runs.items() if run.spec.cluster.launcher == "slurm"]
-        # The executor puts this name in each job's comment, by which a study knows its own jobs.
-        self.rule = "train_on_slurm_" + re.sub(r"[^A-Za-z0-9]", "_", study.name)
+        self._rule = study.slurm_rule
         self._errors: dict[str, str] = {}
-
-    def pattern(self, *, matching: bool) -> str:
-        """For the names of these runs, or else of all others."""
-        names = "|".join(self.runs) or "(?!)"
-        return names if matching else rf"(?!(?:{names})(?![\w-]))[\w-]+"
 
     def resource(self, key: str) -> Any:
         return lambda wildcards: slurm.resources(self._study.runs[wildcards.run].spec)[key]
 
     def prepare(self) -> list[str]:
         """Before any job is submitted. Returns the ``--config`` of the jobs' own Snakemakes."""
-        if left := slurm.cancel_jobs_left_behind(f"rule_{self.rule}_wildcards_"):
+        if left := slurm.cancel_jobs_left_behind(f"rule_{self._rule}_wildcards_"):
             print(f"Cancelled the jobs that this study left behind: {', '.join(left)}.", file=sys.stderr)
         specs = [self._study.runs[run].spec for run in self.runs]
         isolated("synclab.lab.runs.fitting:prepare_data", specs)
@@ -71,7 +64,7 @@ class SlurmJobs:
 
     def _note_error(self, record: logging.LogRecord) -> bool:
         """Snakemake tells which job failed, and why, only to its log."""
-        if getattr(record, "event", None) != "job_error" or getattr(record, "rule_name", None) != self.rule:
+        if getattr(record, "event", None) != "job_error" or getattr(record, "rule_name", None) != self._rule:
             return True
         facts = vars(record)
         reason = " ".join(str(facts["rule_msg"]).split("\n")[0].split("Detailed failure")[0].split())
