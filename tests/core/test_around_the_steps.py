@@ -56,7 +56,9 @@ def payload_of(call):
 
 def attached(context, net, algorithm):
     os.environ["GROUP_RANK"] = str(context.worker.node)
-    optimizer = torch.optim.Adam([each for each in net.parameters() if each.requires_grad], 1e-3)
+    optimizer = torch.optim.Adam(
+        [parameter for parameter in net.parameters() if parameter.requires_grad], 1e-3
+    )
     sync = synclab.attach(net, optimizer, algorithm)
 
     def steps(count):
@@ -78,7 +80,8 @@ def sent_in_each_phase(context, name):
         with sync.consensus():
             return weights(net)
 
-    net, sent = wide(), {}
+    net = wide()
+    sent = {}
     algorithm = ALGORITHMS[name]()
     sync, steps = attached(context, net, algorithm)
     steps(6)
@@ -179,12 +182,13 @@ def test_a_sparse_codec_drops_nothing_from_the_final_model():
 
 
 def with_checkpoints(context, resume=None, **saving):
-    module, saver = Toy("adam"), ModelCheckpoint("saved", "{step}", every_n_train_steps=5, **saving)
+    module = Toy("adam")
+    saver = ModelCheckpoint("saved", "{step}", every_n_train_steps=5, **saving)
     flags = {"callbacks": [saver], "enable_checkpointing": True} if saving else {}
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         fit(context, synclab.SyncStrategy(INT4_ROUNDS()), module, 4, resume, max_epochs=3, **flags)
-    return weights(module.net), " ".join(str(each.message) for each in caught)
+    return weights(module.net), " ".join(str(warning.message) for warning in caught)
 
 
 def files_of_ranks():
@@ -225,9 +229,10 @@ def test_a_rank_that_cannot_write_says_so_and_goes_on():
 @given(st.integers(2, 9000), st.sampled_from([torch.float32, torch.bfloat16, torch.float64]), st.data())
 def test_a_digest_tells_any_changed_or_swapped_value(count, dtype, data):
     values = torch.randn(count + 1, generator=torch.Generator().manual_seed(count)).to(dtype)[1:]
-    one, other = (data.draw(st.integers(0, count - 1)) for _ in range(2))
-    changed, swapped = values.clone(), values.clone()
-    changed[one] *= -1
-    swapped[[one, other]] = values[[other, one]]
+    first, second = (data.draw(st.integers(0, count - 1)) for _ in range(2))
+    changed = values.clone()
+    swapped = values.clone()
+    changed[first] *= -1
+    swapped[[first, second]] = values[[second, first]]
     assert digest(values) == digest(values.clone()) != digest(changed)
     assert (digest(swapped) == digest(values)) == torch.equal(swapped, values)

@@ -27,10 +27,8 @@ from tests.support import assert_same_bits, batch, network, on_ranks, weights
 
 
 def train(context, algorithm, epochs=1, resume=False, optimizer=torch.optim.SGD, node=None):
-    net, data = (
-        network(),
-        TensorDataset(*map(torch.cat, zip(*(batch(0, step) for step in range(32)), strict=True))),
-    )
+    net = network()
+    data = TensorDataset(*map(torch.cat, zip(*(batch(0, step) for step in range(32)), strict=True)))
     stepper = optimizer(net.parameters(), 0.01)
     with patch.dict("os.environ", GROUP_RANK=str(context.worker.node if node is None else node)):
         sync = synclab.attach(net, stepper, algorithm)
@@ -77,7 +75,8 @@ def test_a_job_with_a_server_makes_no_nccl_group():
 
 def failing_alone(context, stuck):
     strict.install()
-    group, events = fixed.FixedGroup(torch.device("cpu"), 0, "127.0.0.1", timedelta(minutes=1)), []
+    group = fixed.FixedGroup(torch.device("cpu"), 0, "127.0.0.1", timedelta(minutes=1))
+    events = []
     group.nodes = fixed.Nodes([[0, 1]], group.limit)
     with (
         patch.object(fixed, "is_stuck", return_value=stuck),
@@ -96,7 +95,8 @@ def test_a_rank_that_raises_aborts_its_nccl_groups_and_prints_first_if_its_gpu_w
 
 @pytest.mark.parametrize("state", [State.BUSY, State.WAITING])
 def test_the_rank_that_is_behind_is_named_and_not_one_that_waits_at_a_read(state):
-    judge, readings = Judge(timeout=20, period=1), {0: Reading(State.BUSY, 12), 1: Reading(state, 11)}
+    judge = Judge(timeout=20, period=1)
+    readings = {0: Reading(State.BUSY, 12), 1: Reading(state, 11)}
     verdicts = [judge.consider(readings, {0: "item", 1: "a hook"}) for _ in range(20)]
     assert next(filter(None, verdicts)).text.startswith("Rank 1 has stood still")
 
@@ -126,10 +126,13 @@ def on_unlike_devices(context):
 
         return rounded_otherwise
 
-    torch.mm, torch.Tensor.norm = unlike(torch.mm), unlike(torch.Tensor.norm)
+    torch.mm = unlike(torch.mm)
+    torch.Tensor.norm = unlike(torch.Tensor.norm)
     for name in ("qr", "cholesky_ex", "solve_triangular"):
         setattr(torch.linalg, name, unlike(getattr(torch.linalg, name)))
-    layout, codec, route = Layout(("a", "b"), ((40, 50), (90, 30))), PowerSGD(), connected(context)
+    layout = Layout(("a", "b"), ((40, 50), (90, 30)))
+    codec = PowerSGD()
+    route = connected(context)
     means = [gradient(layout, context.worker.rank, step) for step in range(3)]
     for flat in means:
         codec.average(flat, layout, route)
@@ -141,13 +144,13 @@ def test_powersgd_leaves_the_same_bits_on_devices_that_round_differently():
 
 
 def test_top_k_sends_the_same_values_when_it_takes_all_stretches_at_once():
-    values, codec, found = torch.randn(400_000, generator=torch.Generator().manual_seed(0)), TopK(), []
+    values = torch.randn(400_000, generator=torch.Generator().manual_seed(0))
+    codec = TopK()
+    found = []
     for stretches in (synclab.codecs.topk.stretches, lambda whole: [slice(0, len(whole))]):
-        left, sent, payload = (
-            values.clone(),
-            0 * values,
-            torch.empty(codec.encoded_bytes(400_000), dtype=torch.uint8),
-        )
+        left = values.clone()
+        sent = 0 * values
+        payload = torch.empty(codec.encoded_bytes(400_000), dtype=torch.uint8)
         with patch("synclab.codecs.topk.stretches", stretches):
             codec.encode(left, payload)
             codec.add_decoded(payload, sent, 1.0)

@@ -22,7 +22,8 @@ from tests.support import Hook, Toy, assert_close, fit, on_ranks, one_process, w
 
 def summed_as_lightning_starts_on_gpus(context):
     dist.group.WORLD.bound_device_id = torch.device("cuda", 0)
-    route, flat = routes.Ring(), torch.ones(3)
+    route = routes.Ring()
+    flat = torch.ones(3)
     reports = [(rank, None) for rank in range(2)]
     # The default group's own collectives would need the GPU.
     dist.all_gather_object = lambda gathered, _: gathered.__setitem__(slice(None), reports)
@@ -79,7 +80,9 @@ def test_it_trains_and_saves_without_the_names_that_windows_lacks():
 
 def groups_made(context, route):
     """Their time limits beside the default group's, and how many each checkpoint adds."""
-    limits, counts, make = [], [], dist.new_group
+    limits = []
+    counts = []
+    make = dist.new_group
     dist.new_group = lambda *ranks, **options: limits.append(options["timeout"]) or make(*ranks, **options)
 
     def save(trainer, _):

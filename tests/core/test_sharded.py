@@ -27,7 +27,8 @@ from tests.support import (
     weights,
 )
 
-STEPS, SAVED = 8, 5
+STEPS = 8
+SAVED = 5
 ALGORITHMS = {
     "exact": (GradientSync, "adam"),
     "int8": (partial(GradientSync, codec="int8", route="ring"), "sgd"),
@@ -53,7 +54,8 @@ def whole(net):
 
 
 def in_a_loop(context, mesh, name, resume):
-    net, (make, kind) = shard(network(), mesh), ALGORITHMS[name]
+    net = shard(network(), mesh)
+    (make, kind) = ALGORITHMS[name]
     optimizer = (
         torch.optim.Adam(net.parameters(), 0.01) if kind == "adam" else torch.optim.SGD(net.parameters(), 0.1)
     )
@@ -84,8 +86,10 @@ class Sharded(Toy):
 
 def in_lightning(context, mesh, name, resume):
     make, kind = ALGORITHMS[name]
-    module, saver = Sharded(kind), ModelCheckpoint(name, "{step}", every_n_train_steps=SAVED, save_top_k=-1)
-    module.mesh, flags = mesh, {} if resume else {"callbacks": [saver], "enable_checkpointing": True}
+    module = Sharded(kind)
+    saver = ModelCheckpoint(name, "{step}", every_n_train_steps=SAVED, save_top_k=-1)
+    module.mesh = mesh
+    flags = {} if resume else {"callbacks": [saver], "enable_checkpointing": True}
     path = resume and f"{name}/step={SAVED}.ckpt"
     trainer = fit(
         context, synclab.SyncStrategy(make()), module, STEPS, path, True, val_check_interval=3, **flags
@@ -105,8 +109,10 @@ def trained_and_resumed(context):
     os.environ["GROUP_RANK"] = str(context.worker.node)
     mesh = init_device_mesh("cpu", (2, 2), mesh_dim_names=("node", "device"))
     finals = {
-        (door.__name__, name): [door(context, mesh["device"], name, resume) for resume in (None, True)]
-        for door in (in_a_loop, in_lightning)
+        (integration.__name__, name): [
+            integration(context, mesh["device"], name, resume) for resume in (None, True)
+        ]
+        for integration in (in_a_loop, in_lightning)
         for name in ALGORITHMS
     }
     return finals, [
@@ -127,9 +133,9 @@ def outcomes(emulator, tmp_path_factory):
     return finals[0], refusals[0], folder
 
 
-@pytest.mark.parametrize("door", ["in_a_loop", "in_lightning"])
-def test_it_trains_as_one_process_would_and_resumes(outcomes, door):
-    finals = {name: outcomes[0][door, name] for name in ALGORITHMS}
+@pytest.mark.parametrize("integration", ["in_a_loop", "in_lightning"])
+def test_it_trains_as_one_process_would_and_resumes(outcomes, integration):
+    finals = {name: outcomes[0][integration, name] for name in ALGORITHMS}
     assert_close(finals["exact"][0], one_process(4, STEPS, "adam"))
     assert_close(finals["int8"][0], one_process(4, STEPS), 2e-3)
     assert_close(finals["rounds"][0], rounds_of_nodes([[0, 1], [2, 3]], 4, STEPS))

@@ -59,7 +59,9 @@ def trained_and_sent(context, algorithm, net, batches):
 
 def on_a_wide_model(context):
     """A node has the same samples, however many devices share them."""
-    outcomes, node, devices = {}, context.worker.node, context.cluster.devices[0]
+    outcomes = {}
+    node = context.worker.node
+    devices = context.cluster.devices[0]
     data = [[part.chunk(devices)[context.worker.local_rank] for part in batch(node, n)] for n in range(STEPS)]
     for name, make in ALGORITHMS.items():
         torch.manual_seed(0)
@@ -89,7 +91,8 @@ def test_a_second_device_adds_no_bytes_and_ends_on_the_same_model(of_one_and_two
 
 def rounds_of_nodes(nodes, every, steps):
     """The oracle: one process for each node, on all of its devices' samples, and their mean by devices."""
-    nets, workers = [network() for _ in nodes], sum(map(len, nodes))
+    nets = [network() for _ in nodes]
+    workers = sum(map(len, nodes))
     for step in range(steps):
         for net, ranks in zip(nets, nodes, strict=True):
             inputs, targets = map(torch.cat, zip(*(batch(rank, step) for rank in ranks), strict=True))
@@ -106,7 +109,9 @@ def rounds_of_nodes(nodes, every, steps):
 class Branching(nn.Module):
     def __init__(self):
         super().__init__()
-        self.table, self.rare, self.unused = nn.Embedding(4, 2, sparse=True), nn.Linear(2, 1), nn.Linear(1, 1)
+        self.table = nn.Embedding(4, 2, sparse=True)
+        self.rare = nn.Linear(2, 1)
+        self.unused = nn.Linear(1, 1)
 
     def forward(self, rank):
         rows = self.table(torch.tensor([rank]))
@@ -114,10 +119,11 @@ class Branching(nn.Module):
 
 
 def on_unequal_nodes(context):
-    rank, seen = context.worker.rank, []
+    rank = context.worker.rank
+    seen = []
     data = [batch(rank, step) for step in range(STEPS)]
     algorithms = GradientSync(route="ring"), Auto(), ModelAveraging(every=4), GradientSync(codec="int8")
-    finals = [trained(context, each, network(), data) for each in algorithms]
+    finals = [trained(context, algorithm, network(), data) for algorithm in algorithms]
 
     def loss_of(model, _):
         seen.append(weights(model.module))

@@ -14,7 +14,7 @@ _FIRST_COMPARISON = 4
 def lockstep_reason(replica: Replica) -> str | None:
     """Why the optimisers do not let the replicas train alone, or None."""
     if not replica.optimizers:
-        return "No torch.optim optimiser holds the parameters, so no step can be heard."
+        return "No torch.optim optimiser holds the parameters, so synclab cannot detect a step."
     if any(is_a(optimizer, "ZeroRedundancyOptimizer") for optimizer in replica.optimizers):
         return "ZeroRedundancyOptimizer makes the ranks share every step."
     return None

@@ -119,7 +119,8 @@ class SharedClock(Shares, ABC):
 
     def close(self) -> None:
         super().close()
-        self._feed = self._epoch = None  # type: ignore[assignment]
+        self._feed = None  # type: ignore[assignment]
+        self._epoch = None  # type: ignore[assignment]
 
 
 class StepBalance(SharedClock):

@@ -47,7 +47,7 @@ from synclab.groups import preflight
 from synclab.groups.elastic.group import ElasticGroup
 
 _CUDA_GRAPH_ERROR = (
-    "A step that is replayed from a CUDA graph runs no Python, so synclab would never hear of it, and the "
+    "A step that is replayed from a CUDA graph runs no Python, so synclab would never see it, and the "
     "replicas would drift apart. Capture the model alone, with torch.cuda.make_graphed_callables or "
     "torch.compile, and leave backward() and optimizer.step() outside the capture."
 )
