@@ -69,6 +69,11 @@ class BatchBalance(SpeedBalance):
 
     @property
     def wants_loss(self) -> bool:
+        """Whether a plain loop is to show its loss, so that a missing node's batch can be cut.
+
+        synclab cannot call a plain loop's loss by itself. It needs a recording of it once before it cuts
+        batches, and then one of each cut batch to compare with that.
+        """
         if self._shown is not None:
             return self.sizes is not None and self.sizes.is_cut(self.next_index - 1)
         verdict = None if self._check is None else self._check.verdict
@@ -78,6 +83,10 @@ class BatchBalance(SpeedBalance):
         return would_gain and lacks_only_trial and not self.obstacle and self._fits_whole(self._loader)
 
     def show_loss(self, loss_of: LossOf, loss: Tensor | None) -> bool:
+        """Keep the first recording of the loss, and check each later one against it.
+
+        Returns whether this pass counts. If not, whole batches are ``waiting`` in its place.
+        """
         assert self._check is not None and self._part is not None
         if (shown := self._shown) is None:
             check = CutCheck(self.group, self._module, loss_of, None)
@@ -99,6 +108,7 @@ class BatchBalance(SpeedBalance):
         return not self._is_replaced
 
     def between_steps(self) -> None:
+        """Begin to cut batches, if the last step has recorded the loop's loss."""
         if self._shown is not None and self._check is not self._shown.check and self.sizes is not None:
             self._check = self._shown.check
             self._verdict = Verdict("mean")
@@ -107,6 +117,7 @@ class BatchBalance(SpeedBalance):
             self._deal_among_those_here(self.sizes, [])
 
     def settle(self) -> None:
+        """Before the view changes: drop the recorded loss, and go back to whole batches."""
         super().settle()
         # A node that joins has no record of the loss, so all go back to whole batches.
         if self._shown is not None and self.sizes is not None:
@@ -118,6 +129,7 @@ class BatchBalance(SpeedBalance):
         self._shown = None
 
     def total(self, own: float, count: Callable[[Any], float], indices: range) -> float:
+        """As in ``Shares``, but each rank also loads and counts the samples of the lost ranks."""
         group = self.group
         if self.sizes is None or not self.can_redeal:
             return super().total(own, count, indices)
@@ -147,6 +159,7 @@ class BatchBalance(SpeedBalance):
         return gaps_in(self._deals, held)
 
     def take_over(self, gaps: list[Held], takers: list[int]) -> None:
+        """Load this rank's part of the samples that no finite gradient covers, as further micro-batches."""
         assert self.sizes is not None
         for turn, (number, start, stop) in enumerate(gaps):
             deal = self._deals[number]
@@ -161,6 +174,7 @@ class BatchBalance(SpeedBalance):
         self._deals = []
 
     def end_local_step(self, steps_between_averages: float, agreed: bool) -> None:
+        """Remember whose samples are not yet in an average. ``agreed`` says that one has just been taken."""
         self.end_reduction()
         if agreed:
             self._unaveraged.keep_only([self.group.job_ranks[rank] for rank in self.group.lost])
@@ -178,6 +192,7 @@ class BatchBalance(SpeedBalance):
             self.sizes.deal_anew(self.next_index, self.sizes.backlog_at(self.next_index))
 
     def on_view(self, change: ViewChange) -> None:
+        """Deal the coming batches among the new members, with the samples that the lost ones have left."""
         self.regroup()
         self.end_reduction()
         self.waiting.clear()

@@ -162,6 +162,7 @@ class SpeedBalance(Shares):
         return (self.obstacle or self.doubt) if self.optional else None
 
     def wrap(self, loader: Any, *, resumed: bool, splits: bool = False) -> Any:
+        """A loader that follows the deals, or else the user's own if its batches must stay whole."""
         try:
             self._deals_in_any_case = False
             if self.sizes is not None and (self.group.is_elastic or not self.reason_to_stay_equal):
@@ -179,6 +180,7 @@ class SpeedBalance(Shares):
         return super().wrap(loader, resumed=resumed)
 
     def begin_epoch(self, epoch: Epoch) -> None:
+        """Agree on the epoch's samples. If they cannot move between ranks, give up dealing for good."""
         has_new_loader = self._has_new_loader(epoch)
         if self._check is not None and has_new_loader:
             self._check.forget()
@@ -229,6 +231,7 @@ class SpeedBalance(Shares):
             require(0 <= weight < math.inf, "What batch_weight returns", weight, "a number of 0 or more")
 
     def begin_batch(self, index: int, *, syncs_gradients: bool) -> None:
+        """Take up this batch's deal, and exchange speed reports when they are due."""
         self.next_index = index + 1
         self._batches += 1
         self.stopwatch.resume()
@@ -257,6 +260,7 @@ class SpeedBalance(Shares):
                 self.speeds.post(weight=self._work)
 
     def supervise(self, step: Callable[[Any], Any]) -> Any:
+        """Run the forward pass. If it shows that the loss forbids cut batches, repeat it on whole ones."""
         sizes = self.sizes
         check = self._check
         index = self.next_index - 1
@@ -341,6 +345,7 @@ class SpeedBalance(Shares):
         return self._replica_samples / self._samples
 
     def end_batch(self) -> float:
+        """Record this batch's time, and return this rank's number of samples in it."""
         if self._is_replaced:
             self.stopwatch.forget()
         self.stopwatch.lap(self._work)
