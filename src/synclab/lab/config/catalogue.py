@@ -1,4 +1,4 @@
-"""The Hydra groups: a ``conf/`` in the working folder, ahead of the packaged one."""
+"""Finds and loads the task, cluster, algorithm and study files: the user's ``conf/``, then the packaged."""
 
 import copy
 import re
@@ -28,7 +28,10 @@ _UNREADABLE = (HydraException, OmegaConfBaseException, yaml.YAMLError, OSError, 
 
 
 class Catalogue:
-    """Letter case does not count in a name, and a name never leads outside its group's folder."""
+    """The config files of each group, by name. Each file is read once, when it is first needed.
+
+    Letter case does not count in a name, and a name never leads outside its group's folder.
+    """
 
     def __init__(self) -> None:
         roots = dict.fromkeys((Path.cwd() / "conf", SHIPPED / "conf"))
@@ -40,13 +43,14 @@ class Catalogue:
         return sorted(paths[-1].stem for paths in self._files(group).values())
 
     def name(self, group: str, name: object) -> str:
-        """As its file spells it. A file that replaces a packaged one goes by that one's name."""
+        """The name as its file spells it. A file that replaces a packaged one takes that one's spelling."""
         return self._namesakes(group, name)[-1].stem
 
     def path(self, group: str, name: object) -> Path:
         return self._namesakes(group, name)[0]
 
     def file_name(self, group: str, name: object) -> str:
+        """The file's path for messages, relative to the working folder where possible."""
         return _shown(self.path(group, name))
 
     @property
@@ -55,7 +59,7 @@ class Catalogue:
         return [f"file://{root}".replace("${", r"\${") for root in self._roots]
 
     def load(self, group: str, name: object) -> dict[str, Any]:
-        """One file, composed with those in its ``defaults`` list. Interpolations are left for later."""
+        """A copy of a file's content, merged with its ``defaults`` list. Interpolations stay unresolved."""
         path = self.path(group, name)
         if path not in self._loaded:
             content, package = self._read(group, path)
@@ -65,12 +69,13 @@ class Catalogue:
                 self._loaded[path] = content if alone else self._compose(group, path)
             except _UNREADABLE as error:
                 raise _unreadable(path, error) from None
-            # Ahead of the overrides, which may reach inside a part.
+            # Written out ahead of the overrides, which may reach inside a codec or a route.
             if group == "algorithm" and isinstance(strategy := self._loaded[path].get("strategy"), dict):
                 self._loaded[path]["strategy"] = with_parts_in_full(strategy)
         return copy.deepcopy(self._loaded[path])
 
     def _files(self, group: str) -> dict[str, list[Path]]:
+        """A group's files by folded name, with the user's ahead of the packaged."""
         if group not in self._listed:
             files = self._listed[group] = {}
             for root in self._roots:
@@ -81,6 +86,7 @@ class Catalogue:
         return self._listed[group]
 
     def _namesakes(self, group: str, name: object) -> list[Path]:
+        """The files of this name, the user's first. Raises a UsageError for none, or two in one folder."""
         files = self._files(group)
         key = _folded(str(name))
         paths = files.get(key) or files.get(re.sub(r"\.ya?ml$", "", key))
@@ -95,14 +101,14 @@ class Catalogue:
         return paths
 
     def _read(self, group: str, path: Path) -> tuple[dict[str, Any], str | None]:
-        """A file's keys, and the package that its header gives Hydra."""
+        """A file's own content, and the package in its ``# @package`` header, if it has one."""
         try:
             text = yamlfile.read_text(path)
             content = respelled(yamlfile.parse(text), group if group in GROUPS else None)
         except _UNREADABLE as error:
             raise _unreadable(path, error) from None
         header = re.search(r"^#\s*@package\s+(\S+)", text, re.MULTILINE)
-        return content, header and header[1]
+        return content, header[1] if header else None
 
     def _compose(self, group: str, path: Path) -> dict[str, Any]:
         """Have Hydra merge a file with its parents and its subgroups, such as ``conf/task/model/``."""
@@ -120,10 +126,13 @@ class Catalogue:
         return {str(key): value for key, value in composed[group].items()}
 
     def _store(self, group: str, chain: list[Path]) -> str:
-        """Hands Hydra the last file as it was read here, since Hydra reads only UTF-8 named ``.yaml``."""
+        """Put the last file of ``chain`` and its parents into Hydra's config store. Returns its name there.
+
+        Hydra's own reader takes only UTF-8 files named ``.yaml``. ``chain`` holds the files that led here.
+        """
         content, package = self._read(group, chain[-1])
 
-        def stored(entry: Any) -> Any:
+        def stored(entry: object) -> object:
             if not isinstance(entry, str) or entry == "_self_" or {"/", "@"} & set(entry):
                 return entry
             # A file may extend the packaged one that it replaces.
@@ -149,7 +158,7 @@ def hydra_compose(primary: str, overrides: list[str], *, with_hydra_config: bool
 
 
 def _folded(name: str) -> str:
-    """macOS stores an accent apart from its letter."""
+    """A name in one letter case and with composed accents, which macOS stores apart from their letters."""
     return unicodedata.normalize("NFC", name).casefold()
 
 

@@ -15,6 +15,8 @@ from synclab.lab.errors import UsageError
 from synclab.lab.files import exclusively, write_text
 from synclab.lab.units import format_duration
 
+Timings = dict[str, dict[str, Any]]
+"""The measured CPU step of each model, with the host's cores, under ``Findings.work``."""
 TIMINGS = Path("results", "step_times.json")
 FORMAT = 1
 # The host keeps up while the models take a third of its cores, and no core starts over 40 steps a second.
@@ -29,7 +31,10 @@ _BATCHES_OF_A_STREAM = 50
 
 
 def completed(specs: list[RunSpec]) -> list[RunSpec]:
-    """A model is timed once in a working folder. Later plans get the same figures, and keep their runs."""
+    """The runs with their tasks' missing values filled in, from a rehearsal of each task that needs one.
+
+    A model is timed once in a working folder, so that later plans get the same figures and keep their runs.
+    """
     if not any(map(_is_incomplete, specs)):
         return specs
     stored = _read_timings()
@@ -38,7 +43,8 @@ def completed(specs: list[RunSpec]) -> list[RunSpec]:
     for spec in filter(_is_incomplete, specs):
         if _identity(spec) not in found:
             steps = spec.cluster.launcher == "emulated"
-            findings = found[_identity(spec)] = rehearse(spec, steps=steps, timed_already=stored)
+            findings = rehearse(spec, steps=steps, timed_already=stored)
+            found[_identity(spec)] = findings
             if findings.cpu_step is not None:
                 stored = _store(spec.task, findings)
                 fresh.add(findings.work)
@@ -57,7 +63,7 @@ def completed(specs: list[RunSpec]) -> list[RunSpec]:
         if _needs_step_time(spec):
             cpu_step = stored[findings.work]["cpu_step_s"]
             host_cores = stored[findings.work]["cores"]
-            seconds = max(_stretched(cpu_step, host_cores, each) for each in speeds[task.name])
+            seconds = max(_emulated_step(cpu_step, host_cores, devices) for devices in speeds[task.name])
             update["step_time"] = shared_out(seconds, findings.batch_size)
             update["measured"] = Measured.model_validate(
                 {"batch_size": findings.batch_size, "cpu_step": format_duration(cpu_step)}
@@ -70,13 +76,15 @@ def completed(specs: list[RunSpec]) -> list[RunSpec]:
     return [complete(spec) if _is_incomplete(spec) else spec for spec in specs]
 
 
-def _stretched(cpu_step: float, host_cores: int, speeds: tuple[float, ...]) -> float:
-    """A step of a device of speed 1. Slower devices work in the same bursts, so they count in full."""
+def _emulated_step(cpu_step: float, host_cores: int, speeds: tuple[float, ...]) -> float:
+    """Seconds for a step of a device of speed 1, such that the host keeps up with devices of these speeds."""
+    # Slower devices work in the same bursts, so they count in full.
     crowding = max(*speeds, sum(max(1.0, speed) for speed in speeds) / host_cores)
     return max(_HEADROOM * cpu_step, _SECONDS_FOR_EACH_RANK) * crowding
 
 
 def shared_out(seconds: float, batch_size: int) -> StepTime:
+    """A step of so many seconds, divided into a fixed part and a part for each sample."""
     parts = {"fixed": _FIXED_SHARE * seconds, "per_sample": (1 - _FIXED_SHARE) * seconds / batch_size}
     return StepTime.model_validate({key: f"{value:.3g} s" for key, value in parts.items()})
 
@@ -91,6 +99,7 @@ def _needs_step_time(spec: RunSpec) -> bool:
 
 
 def _is_incomplete(spec: RunSpec) -> bool:
+    """Whether the run's task needs a rehearsal."""
     task = spec.task
     unknown = not (task.snapshot_samples or task.steps) or not isinstance(task.data.get("batch_size"), int)
     # A shipped task with unequal shards is known to work, and its data may have to be fetched first.
@@ -100,6 +109,7 @@ def _is_incomplete(spec: RunSpec) -> bool:
 
 
 def _identity(spec: RunSpec) -> str:
+    """A key that is equal for runs that can share a rehearsal."""
     return json.dumps([spec.task.model_dump(), spec.cluster.launcher], sort_keys=True)
 
 
@@ -111,13 +121,13 @@ def _announce(task: Task, cpu_step: float, seconds: float) -> None:
     )
 
 
-def _read_timings() -> dict[str, dict[str, Any]]:
+def _read_timings() -> Timings:
     try:
         content = json.loads(TIMINGS.read_text(encoding="utf-8"))
         if content["format"] > FORMAT:
             raise UsageError(f"{TIMINGS} has format {content['format']}. Upgrade synclab.")
-        timings: dict[str, dict[str, Any]] = content["models"]
-        if not all(each["cpu_step_s"] >= 0 and each["cores"] >= 1 for each in timings.values()):
+        timings: Timings = content["models"]
+        if not all(timing["cpu_step_s"] >= 0 and timing["cores"] >= 1 for timing in timings.values()):
             raise ValueError
     except FileNotFoundError:
         return {}
@@ -126,8 +136,8 @@ def _read_timings() -> dict[str, dict[str, Any]]:
     return timings
 
 
-def _store(task: Task, findings: Findings) -> dict[str, dict[str, Any]]:
-    """Of two commands that timed a model at once, the first decides for both."""
+def _store(task: Task, findings: Findings) -> Timings:
+    """Add a timing to the file, and return all. If another command stored one first, that one holds."""
     timing = {"task": task.name, "batch_size": findings.batch_size, "cores": cores()}
     timing["cpu_step_s"] = float(f"{findings.cpu_step:.3g}")
     TIMINGS.parent.mkdir(exist_ok=True)

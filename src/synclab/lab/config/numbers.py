@@ -8,7 +8,7 @@ from typing import Any
 
 
 def with_numbers(target: Callable[..., Any], arguments: dict[str, Any]) -> dict[str, Any]:
-    """The keyword ``arguments`` for ``target``. Its annotations, or else its defaults, say what it takes."""
+    """The keyword arguments, with text turned into numbers where ``target`` takes a number and no text."""
     try:
         parameters = inspect.signature(target).parameters
     except ValueError:
@@ -22,13 +22,13 @@ def with_numbers(target: Callable[..., Any], arguments: dict[str, Any]) -> dict[
 
 
 def _kinds_of(parameter: inspect.Parameter) -> set[str]:
-    """The names in its type. An annotation may itself be text."""
+    """The type names in a parameter's annotation, or else the type of its default."""
     if parameter.annotation is inspect.Parameter.empty:
         return {type(parameter.default).__name__}
     return set(re.findall(r"\w+", str(parameter.annotation)))
 
 
-def _number(value: Any) -> Any:
+def _number(value: object) -> object:
     if isinstance(value, list):
         return [_number(item) for item in value]
     if isinstance(value, str):

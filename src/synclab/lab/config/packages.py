@@ -1,4 +1,4 @@
-"""Fits a task's parts to the Lightning package of its module."""
+"""Lets a task use either of Lightning's two packages, ``lightning.pytorch`` or ``pytorch_lightning``."""
 
 import logging
 from importlib import import_module
@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 
 def lightning(package: str) -> Any:
-    """The package itself, without its greetings."""
+    """Import a Lightning package, and silence its start-up messages."""
     module = import_module(package)
     for name in PARTS[package]:
         logging.getLogger(name).setLevel(logging.WARNING)
@@ -18,7 +18,7 @@ def lightning(package: str) -> Any:
 
 
 def moved(part: T, package: str) -> T:
-    """The same callback, plugin or data module, which ``package`` now takes for one of its own."""
+    """Change the class of a callback, plugin or data module in place, so that ``package`` accepts it."""
     kind: type = type(part)
     part.__class__ = rebound(kind, package)
     return part

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pytorch_lightning import Callback
+from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.plugins.environments import LightningEnvironment
 from pytorch_lightning.utilities.data import extract_batch_size
 
@@ -32,17 +32,25 @@ _TIMED_SECONDS = 5.0
 
 @dataclass(frozen=True)
 class Findings:
+    """What a rehearsal learnt about a task."""
+
     batch_size: int
     batches: float
-    """In an epoch of one worker that has all the data. Infinite for a stream of unknown length."""
+    """The batches in an epoch of one worker that has all the data. Infinite for a stream."""
     work: str
-    """Names what a step computes, and so is the same for all learning rates and seeds."""
+    """A hash of what a step computes, which is the same for all learning rates and seeds."""
     cpu_step: float | None
-    """None unless it was timed."""
+    """The CPU seconds of a step, or None if it was not timed."""
 
 
 def rehearse(spec: RunSpec, *, steps: bool, timed_already: Container[str]) -> Findings:
-    """Without ``steps`` it only loads a batch, as suits a model that is meant for GPUs."""
+    """Try a run's task on one CPU, or raise a UsageError that says how it failed.
+
+    Args:
+        spec: The run.
+        steps: Whether to train and score. If not, only a batch is loaded, as suits a model for GPUs.
+        timed_already: The values of ``Findings.work`` that need no timing.
+    """
     task = spec.task
     watcher = _Watcher(task, steps, timed_already)
     # Only the task: no shards, and none of the algorithm's changes to it.
@@ -74,10 +82,12 @@ def rehearse(spec: RunSpec, *, steps: bool, timed_already: Container[str]) -> Fi
 
 
 class _SeenEnough(Exception):
-    pass
+    """Ends a rehearsal that needs only the first batch."""
 
 
 class _Watcher(Callback):
+    """Examines the first batch, times the steps, and stops the training once it has enough."""
+
     def __init__(self, task: Task, steps: bool, timed_already: Container[str]) -> None:
         self._task = task
         self._steps = steps
@@ -86,12 +96,15 @@ class _Watcher(Callback):
         self.timing = False
         self.times: list[float] = []
 
-    def on_train_batch_start(self, trainer: Any, module: Any, batch: Any, _index: int) -> None:
+    def on_train_batch_start(
+        self, trainer: Trainer, module: LightningModule, batch: Any, _index: int
+    ) -> None:
         if not self.batch_size:
             self.batch_size = extract_batch_size(batch)
             self.batches = trainer.num_training_batches
             self.work = self._name_work(module)
             if self._task.partition is not None:
+                # These raise if the data cannot be sharded.
                 samples_of(trainer.train_dataloader)
                 if self._task.partition.by == "kind":
                     kinds_of(trainer.train_dataloader)
@@ -102,12 +115,12 @@ class _Watcher(Callback):
             self.timing = self._task.step_time is None and self.work not in self._timed_already
         self._began = time.process_time()
 
-    def on_train_batch_end(self, trainer: Any, *_: Any) -> None:
+    def on_train_batch_end(self, trainer: Trainer, *_: object) -> None:
         self.times.append(time.process_time() - self._began)
         timed = self.times[_WARM_UP:]
         trainer.should_stop |= not self.timing or len(timed) >= _TIMED_STEPS or sum(timed) > _TIMED_SECONDS
 
-    def on_train_end(self, trainer: Any, module: Any) -> None:
+    def on_train_end(self, trainer: Trainer, module: LightningModule) -> None:
         self.weights = module.state_dict()
         for scheduler in trainer.lr_scheduler_configs:
             if scheduler.reduce_on_plateau and scheduler.monitor not in trainer.callback_metrics:
@@ -117,8 +130,8 @@ class _Watcher(Callback):
                     file=sys.stderr,
                 )
 
-    def _name_work(self, module: Any) -> str:
-        """Fractions among the settings are rates and the like, which cost no time."""
+    def _name_work(self, module: LightningModule) -> str:
+        """Hash what a step computes. Floats among the settings, such as rates, cost no time and stay out."""
         task = self._task
         given = flatten({"model": task.model, "data": task.data, "precision": task.trainer.get("precision")})
         settings = {key: value for key, value in given.items() if not isinstance(value, float)}

@@ -26,9 +26,9 @@ from synclab.routes.point_to_point import PointToPoint
 
 
 def check(runs: list[Run]) -> list[int]:
-    """What holds on any machine. Returns each model's number of trained parameters."""
+    """Make the checks that hold on any machine. Returns each model's number of trained parameters."""
     for run in runs:
-        _check_measure(run)
+        _check_finish_line(run)
     return _check_components([run.spec for run in runs])
 
 
@@ -38,18 +38,19 @@ def resolve(runs: list[Run]) -> tuple[list[Run], str | None]:
     wanted = [
         run for run in runs if run.spec.cluster.launcher == "emulated" and run.spec.timing != "predicted"
     ]
-    obstacle = emulation_obstacle() if wanted else None
+    no_emulation_reason = emulation_obstacle() if wanted else None
     resolved = []
     for run in runs:
-        update = {"cluster": with_devices(run.spec.cluster), "timing": _timing(run.spec, obstacle)}
+        update = {"cluster": with_devices(run.spec.cluster), "timing": _timing(run.spec, no_emulation_reason)}
         resolved.append(run.spec.model_copy(update=update))
     specs = map(with_links, completed(resolved), sizes)
     runs = [replace(run, spec=spec) for run, spec in zip(runs, specs, strict=True)]
     _check_same_devices([run for run in runs if run.trial is not None])
-    return runs, obstacle
+    return runs, no_emulation_reason
 
 
-def _check_measure(run: Run) -> None:
+def _check_finish_line(run: Run) -> None:
+    """Refuse a cluster or a tuning that does not go with the task's ``steps`` or ``target``."""
     task = run.spec.task
     cluster = run.spec.cluster
     if task.steps is None:
@@ -64,7 +65,9 @@ def _check_measure(run: Run) -> None:
             f"The time to DDP's quality is searched for on one machine, and {cluster.name!r} has launcher: "
             f"{cluster.launcher}. Set task.steps=null and a task.target."
         )
-    for key in run.trial.values if run.trial else ():
+    if run.trial is None:
+        return
+    for key in run.trial.values:
         if key.startswith("task."):
             raise UsageError(
                 f"tune: {key} would move DDP's final loss, which is the finish line of {task.name!r}. "
@@ -73,7 +76,7 @@ def _check_measure(run: Run) -> None:
 
 
 def _check_same_devices(tuned: list[Run]) -> None:
-    """A step time that is derived for each batch size would give each trial other hardware."""
+    """Refuse trials whose derived step times differ, since each would then run on other hardware."""
     step_times: dict[str, object] = {}
     for run in tuned:
         assert run.trial is not None
@@ -85,6 +88,7 @@ def _check_same_devices(tuned: list[Run]) -> None:
 
 
 def _check_components(specs: list[RunSpec]) -> list[int]:
+    """Build and check each distinct model, data module and strategy. Returns the models' sizes."""
     built: dict[str, Any] = {}
     sizes = []
     for spec in specs:
@@ -109,9 +113,8 @@ def _check_components(specs: list[RunSpec]) -> list[int]:
         _check_shards(spec, stated)
         _check_faults(spec, stated)
         _check_wiring(spec, stated.route)
-        sizes.append(
-            sum(each.numel() for each in model.parameters() if each.requires_grad and not is_lazy(each))
-        )
+        trained = [weight for weight in model.parameters() if weight.requires_grad and not is_lazy(weight)]
+        sizes.append(sum(weight.numel() for weight in trained))
     return sizes
 
 
@@ -142,7 +145,7 @@ def _check_shards(spec: RunSpec, stated: Spec) -> None:
 
 
 def _check_faults(spec: RunSpec, stated: Spec) -> None:
-    """A run must outlive its cluster's faults, and an elastic one must have a goodput."""
+    """Refuse a run that its cluster's faults would end, or an elastic one whose goodput is undefined."""
     cluster = spec.cluster
     name = spec.algorithm.name
     if not spec.elastic:
@@ -166,7 +169,7 @@ def _check_faults(spec: RunSpec, stated: Spec) -> None:
 
 
 def _check_wiring(spec: RunSpec, route: object) -> None:
-    """The route's groups must fit the switches, or its ranks would wait for peers that they cannot reach."""
+    """Refuse a route that does not fit the switches: its ranks would wait for peers out of their reach."""
     if spec.cluster.launcher != "emulated":
         return
     if spec.algorithm.wiring is not None and spec.algorithm.wiring.ports > 1 and spec.cluster.network.sites:
@@ -179,8 +182,9 @@ def _check_wiring(spec: RunSpec, route: object) -> None:
     where = f"The algorithm {spec.algorithm.name!r} on {cluster.name!r}"
     try:
         wired = [cluster.network.switches(cluster.nodes, port) for port in range(len(names))]
-        for port, interface in enumerate(route.interfaces if isinstance(route, PointToPoint) else ()):
-            assert isinstance(route, PointToPoint)
+        if not isinstance(route, PointToPoint):
+            return
+        for port, interface in enumerate(route.interfaces):
             needed = route.switches(port, cluster.nodes)
             if interface is not None and interface not in names:
                 raise ValueError(unknown("network interface", interface, names))
@@ -195,32 +199,36 @@ def _check_wiring(spec: RunSpec, route: object) -> None:
         raise UsageError(f"{where}: {error}") from None
 
 
-def _timing(spec: RunSpec, obstacle: str | None) -> str:
+def _timing(spec: RunSpec, no_emulation_reason: str | None) -> str:
+    """How the run is timed here: measured, emulated or predicted."""
     possible = ["emulated", "predicted"] if spec.cluster.launcher == "emulated" else ["measured"]
     network = spec.cluster.network
-    predicted = spec.cluster.launcher == "emulated" and (obstacle or spec.timing == "predicted")
+    predicted = spec.cluster.launcher == "emulated" and (no_emulation_reason or spec.timing == "predicted")
     # A prediction from the ranks' payloads knows neither where they went nor what was lost.
     if predicted and (network.sites or network.loss):
-        fix = obstacle or "Remove timing: predicted, or ask synclab plan."
+        fix = no_emulation_reason or "Remove timing: predicted, or ask synclab plan."
         raise UsageError(f"The sites or the loss of {spec.cluster.name!r} need emulated links. {fix}")
     if spec.timing == "auto":
-        return possible[-1] if obstacle else possible[0]
+        return possible[-1] if no_emulation_reason else possible[0]
     if spec.timing not in possible:
         choices = " or ".join(possible)
         raise UsageError(
             f"timing: launcher: {spec.cluster.launcher} gives {choices} times, not {spec.timing}."
         )
-    if spec.timing == "emulated" and obstacle:
-        raise UsageError(f"timing: emulated is not possible here. {obstacle}")
+    if spec.timing == "emulated" and no_emulation_reason:
+        raise UsageError(f"timing: emulated is not possible here. {no_emulation_reason}")
     return spec.timing
 
 
 def with_devices(cluster: Cluster) -> Cluster:
+    """The cluster with its ``auto`` accelerator and device count replaced by what this machine has."""
     # A login node says nothing about the devices of a SLURM job, which checks them itself.
     if cluster.launcher in ("emulated", "slurm"):
         return cluster
     gpus = torch.cuda.device_count()
-    accelerator = cluster.accelerator if cluster.accelerator != "auto" else "gpu" if gpus else "cpu"
+    accelerator = cluster.accelerator
+    if accelerator == "auto":
+        accelerator = "gpu" if gpus else "cpu"
     devices = cluster.devices_per_node
     if devices == "auto":
         devices = max(gpus, 1) if accelerator == "gpu" else automatic_cpu_workers()
@@ -235,13 +243,14 @@ def with_devices(cluster: Cluster) -> Cluster:
 
 
 def _torchrun_node(cluster: Cluster) -> int:
+    """This process's node. Raises a UsageError unless torchrun started the ranks as the cluster has them."""
     size = len(cluster.workers)
     if os.environ.get("WORLD_SIZE") != str(size) or "RANK" not in os.environ:
         counts = cluster.devices
-        each = counts[0] if len(set(counts)) == 1 else f"({'|'.join(map(str, counts))})"
+        per_node = counts[0] if len(set(counts)) == 1 else f"({'|'.join(map(str, counts))})"
         raise UsageError(
             f"The cluster {cluster.name!r} has {size} ranks, which torchrun must start. On each host run: "
-            f"torchrun --nnodes {cluster.nodes} --nproc-per-node {each} --node-rank NUMBER "
+            f"torchrun --nnodes {cluster.nodes} --nproc-per-node {per_node} --node-rank NUMBER "
             f"--master-addr FIRST_HOST --no-python synclab train cluster={cluster.name} ..."
         )
     worker = cluster.workers[int(os.environ["RANK"])]

@@ -1,6 +1,6 @@
-"""The base of every description: unknown keys and wrong values are refused with the nearest choice."""
+"""The pydantic base class and number types with which task, cluster and algorithm files are validated."""
 
-from typing import Annotated, Any, Literal, Self, get_args, get_origin
+from typing import Annotated, Literal, Self, get_args, get_origin
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
@@ -8,8 +8,8 @@ from synclab._checks import unknown
 from synclab.lab.errors import UsageError
 
 
-def _whole(number: Any) -> Any:
-    """YAML reads 1e4 as a fraction."""
+def _whole(number: object) -> object:
+    """A float without a fraction as an int, since YAML reads 1e4 as a float."""
     return int(number) if isinstance(number, float) and number.is_integer() else number
 
 
@@ -19,11 +19,13 @@ Positive = Annotated[float, Field(gt=0, strict=True)]
 
 
 class Description(BaseModel):
+    """A frozen section of the config. An unknown key or choice is refused with the nearest valid one."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     @model_validator(mode="before")
     @classmethod
-    def _refuse_unknown_names(cls, given: Any) -> Any:
+    def _refuse_unknown_names(cls, given: object) -> object:
         if not isinstance(given, dict):
             return given
         given = dict(given)
@@ -38,7 +40,7 @@ class Description(BaseModel):
         return given
 
     @classmethod
-    def checked(cls, given: Any, files: dict[str, str] | None = None) -> Self:
+    def checked(cls, given: object, files: dict[str, str] | None = None) -> Self:
         """Validate, or raise a UsageError. ``files`` names the file behind each top-level key."""
         try:
             return cls.model_validate(given)

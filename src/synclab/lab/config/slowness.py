@@ -1,4 +1,7 @@
-"""A link's slowness, R: the time of an fp32 ring all-reduce of the gradient, over the balanced step."""
+"""Converts between a link's bandwidth and its slowness, either of which a cluster file may state.
+
+The slowness R is the time of an fp32 ring all-reduce of the gradient, over the time of a balanced step.
+"""
 
 from typing import TypeVar
 
@@ -12,12 +15,12 @@ _Linked = TypeVar("_Linked", Network, Site)
 
 
 def ring_bits(parameters: int, nodes: int) -> float:
-    """What each node sends in an all-reduce, without headers."""
+    """The bits that each node sends in an fp32 ring all-reduce, without headers."""
     return 2 * (nodes - 1) / nodes * 32 * parameters
 
 
 def balanced_step(task: Task, cluster: Cluster, batch_size: int) -> float:
-    """Seconds, on undisturbed emulated devices that share the samples perfectly."""
+    """Seconds for a step on undisturbed emulated devices that share the samples perfectly."""
     assert task.step_time is not None
     speeds = [worker.speed for worker in cluster.workers]
     batch = task.step_time.fixed + task.step_time.per_sample * batch_size * len(speeds) / sum(speeds)
@@ -43,7 +46,7 @@ def slowness_of(spec: RunSpec) -> float | None:
 
 
 def with_links(spec: RunSpec, parameters: int) -> RunSpec:
-    """With the bandwidth that its slowness asks for, and with what ``slowness_of`` needs."""
+    """The run with the bandwidths that its slowness asks for, and its model's size for ``slowness_of``."""
     task = spec.task
     cluster = spec.cluster
     if not cluster.network.has_slowness and task.steps is None:
@@ -59,7 +62,8 @@ def with_slowness(cluster: Cluster, task: Task, batch_size: int, parameters: int
     network = cluster.network
     if not network.has_slowness or cluster.nodes == 1:
         return cluster
-    if not parameters or not (step := balanced_step(task, cluster, batch_size)):
+    step = balanced_step(task, cluster, batch_size) if parameters else 0.0
+    if not step:
         raise UsageError(
             f"cluster.network.slowness needs a model that makes its layers in __init__, and a step_time "
             f"above 0. For {task.name!r}, give cluster.network.bandwidth."
@@ -88,5 +92,5 @@ def with_bandwidth(cluster: Cluster, bits_per_second: float) -> Cluster:
 
 
 def _rounded(bits_per_second: float) -> float:
-    """To four digits, since a run is named by its rates."""
+    """A rate to four digits, so that rounding noise does not change a run's name."""
     return float(f"{bits_per_second:.4g}")

@@ -14,25 +14,36 @@ from synclab.lab.config.task import Component, Task
 
 
 class Algorithm(Description):
+    """The content of an algorithm file."""
+
     name: str
     strategy: Component | None
+    """The Lightning strategy. None trains on one device."""
     scope: Literal["cluster", "node", "device"] = "cluster"
+    """What it trains on: the whole cluster, or only the fastest node or device."""
     wiring: Wiring | None = None
+    """The ports and topology that it needs in place of the cluster's own."""
     baseline: bool = False
     timing_dependent: bool = False
+    """Whether its updates depend on the speeds of the devices and links."""
     python: str | None = None
+    """The line that selects it in a user's script, where that does not follow from ``strategy``."""
     model: dict[str, Any] = {}  # noqa: RUF012 - pydantic copies it
+    """Replaces arguments of the task's model, such as its learning rate."""
     data: dict[str, Any] = {}  # noqa: RUF012
-    """These two replace arguments of the task's, as online mode does its batch size and learning rate."""
+    """Replaces arguments of the task's data module, such as its batch size."""
 
     @field_validator("strategy")
     @classmethod
     def _name_parts_in_full(cls, strategy: Component | None) -> Component | None:
-        return strategy and with_parts_in_full(strategy)
+        return with_parts_in_full(strategy) if strategy else strategy
 
 
 def with_parts_in_full(strategy: dict[str, Any]) -> dict[str, Any]:
-    """``codec: my_codecs.Sign`` names a class, as ``model:`` does. Our own parts' names have no dot."""
+    """The strategy with a codec or route such as ``my_codecs.Sign`` written out as a ``_target_``.
+
+    The names of the built-in ones have no dot, and stay as they are.
+    """
     named = {key: strategy.get(key) for key in ("codec", "route")}
     return strategy | {
         key: {"_target_": name} for key, name in named.items() if isinstance(name, str) and "." in name
@@ -40,6 +51,8 @@ def with_parts_in_full(strategy: dict[str, Any]) -> dict[str, Any]:
 
 
 class RunSpec(Description):
+    """All that decides a run: what trains, how it synchronises, on what, and how it is timed."""
+
     task: Task
     algorithm: Algorithm
     cluster: Cluster
@@ -48,6 +61,7 @@ class RunSpec(Description):
 
     @property
     def used_task(self) -> Task:
+        """The task with the algorithm's changes to its model and data."""
         task = self.task
         own = self.algorithm
         model = task.model | (task.alone if own.scope == "device" else {}) | own.model
@@ -55,7 +69,7 @@ class RunSpec(Description):
 
     @property
     def batch_size(self) -> int:
-        """For each worker. Known once the run is resolved."""
+        """The batch size of one worker. It is known once the run is resolved."""
         stated = self.used_task.data.get("batch_size")
         measured = self.task.measured
         if measured is not None and "batch_size" not in self.algorithm.data:
@@ -84,6 +98,7 @@ class RunSpec(Description):
 
     @property
     def used_cluster(self) -> Cluster:
+        """The cluster as the algorithm uses it: rewired, cut to its scope, or with a server node added."""
         cluster = self.cluster.rewired(self.algorithm.wiring).restricted(self.algorithm.scope)
         return cluster.with_node_in_front() if self._adds_a_node else cluster
 
@@ -93,9 +108,10 @@ class RunSpec(Description):
         return asked and self.cluster.interaction_node == "dedicated" and self.cluster.launcher == "emulated"
 
     def speeds_over_time(self) -> list[SpeedOverTime]:
-        """For each rank. With one seed, a device is disturbed alike under every algorithm."""
+        """Each rank's speed over time. With one seed, a device is disturbed alike under every algorithm."""
         cluster = self.cluster
-        return [SpeedOverTime(1.0, [], None, "")] * self._adds_a_node + [
+        server = [SpeedOverTime(1.0, [], None, "")] if self._adds_a_node else []
+        return server + [
             SpeedOverTime(
                 worker.speed,
                 [slowdown for slowdown in cluster.slowdowns if slowdown.device == worker.rank],
@@ -106,7 +122,10 @@ class RunSpec(Description):
         ]
 
     def strategy_config(self, loopback: str | None = None) -> dict[str, Any] | None:
-        """With each ``auto`` taken from the cluster, and with every interface as ``loopback`` if given."""
+        """The strategy's config, with each ``auto`` filled in from the cluster.
+
+        If ``loopback`` is given, it replaces every network interface.
+        """
 
         def filled(key: str, value: Any) -> Any:
             if isinstance(value, dict):
@@ -122,7 +141,7 @@ class RunSpec(Description):
 
     @property
     def settings(self) -> dict[str, Any]:
-        """Under dotted keys, those that a sweep could have varied."""
+        """The settings that a sweep could have varied, under dotted keys."""
         labels = {
             "algorithm": {"name", "python", "baseline"},
             "task": {"name", "measured"},
@@ -133,7 +152,7 @@ class RunSpec(Description):
 
     @property
     def folder_name(self) -> str:
-        """Readable, and different as soon as a setting that affects the run differs."""
+        """The run's name: its task, cluster, algorithm and seed, and a hash of all that affects it."""
         without_effect = {"algorithm": {"python", "baseline"}, "task": {"measured"}}
         settings = self.model_dump(exclude_defaults=True, exclude=without_effect)
         digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:8]

@@ -12,7 +12,10 @@ Section = type[BaseModel] | None
 
 
 def respelled(settings: dict[str, Any], under: str | None = None) -> dict[str, Any]:
-    """Nested or dotted keys of a run, or of its group ``under``."""
+    """The settings with their keys, nested or dotted, spelt as in the schema.
+
+    The keys are those of a whole run, or else those of the group ``under``.
+    """
     result: dict[str, Any] = _respelled(settings, RunSpec if under is None else _follow(RunSpec, under)[1])
     return result
 
@@ -46,7 +49,8 @@ def _follow(section: Section, key: str) -> tuple[str, Section]:
     return ".".join(words), section
 
 
-def _section_in(annotation: Any) -> Section:
+def _section_in(annotation: object) -> Section:
+    """The pydantic model inside a field's type, as in ``list[Site] | None``, or None."""
     if not get_args(annotation):
         return annotation if isinstance(annotation, type) and issubclass(annotation, BaseModel) else None
     return next(filter(None, map(_section_in, get_args(annotation))), None)

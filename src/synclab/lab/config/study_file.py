@@ -1,4 +1,4 @@
-"""From a study file to the values that it sweeps."""
+"""Reads a study file into the axes that ``sweep.expand`` turns into runs."""
 
 from typing import Any
 
@@ -12,6 +12,7 @@ from synclab.lab.errors import UsageError
 
 FORMAT = 1
 PAPERS = ("bml", "boa", "model_averaging", "mean_fusion", "cnn")
+# Keys whose one value is a list, even if the cluster's file does not set them.
 _LIST_KEYS = {
     "cluster.speeds",
     "cluster.slowdowns",
@@ -23,7 +24,7 @@ _LIST_KEYS = {
 
 
 def study_axes(catalogue: Catalogue, name: object, overrides: list[str] | None = None) -> Axes:
-    """In a study file, a list is swept, unless the key itself holds a list."""
+    """The axes of a study, with the command line's overrides on top."""
     where = catalogue.file_name("study", name)
     if {"{", "}"} & set(str(name)):
         raise UsageError(
@@ -34,7 +35,10 @@ def study_axes(catalogue: Catalogue, name: object, overrides: list[str] | None =
 
 
 def _parts(catalogue: Catalogue, name: object, including: list[str]) -> list[dict[str, Any]]:
-    """With those of the studies that it includes. The keys beside ``study`` replace that study's."""
+    """A study's parts, with those of the studies that it includes through the key ``study``.
+
+    The keys beside ``study`` replace the included study's. ``including`` holds the files that led here.
+    """
     study = catalogue.load("study", name)
     where = catalogue.file_name("study", name)
     if where in including:
@@ -45,18 +49,23 @@ def _parts(catalogue: Catalogue, name: object, including: list[str]) -> list[dic
     if not given or not isinstance(given, list) or not all(isinstance(part, dict) for part in given):
         raise UsageError(f"{where}: parts must be a list, each entry with keys and values as a study has.")
     parts = []
-    for part in (study | each for each in given):
+    for own_keys in given:
+        part = study | own_keys
         if "parts" in part:
             raise UsageError(f"{where}: a part has no parts of its own. It can name a study that has.")
-        for other in _listed(part.pop("study"), "study", where) if "study" in part else [None]:
+        if "study" not in part:
+            parts.append(part)
+            continue
+        for other in _listed(part.pop("study"), "study", where):
             included = [{}] if other is None else _parts(catalogue, other, [*including, where])
-            parts += [each | part for each in included]
+            parts += [inherited | part for inherited in included]
             if len(parts) > MAX_RUNS:
                 raise UsageError(f"{where} has more than {MAX_RUNS} parts. Split it into several studies.")
     return parts
 
 
 def _axes_of(catalogue: Catalogue, part: dict[str, Any], where: str) -> Axes:
+    """The axes of one part. A list is swept, unless it is the one value of a key that holds a list."""
     tune = part.pop("tune", None)
     paper = part.pop("paper", None)
     if paper is not None and paper not in PAPERS:
@@ -75,7 +84,7 @@ def _axes_of(catalogue: Catalogue, part: dict[str, Any], where: str) -> Axes:
     return axes | {"paper": [paper], "tune": [None if tune is None else Tuning.read(tune, axes, where)]}
 
 
-def _listed(value: Any, key: str, where: str) -> list[Any]:
+def _listed(value: object, key: str, where: str) -> list[Any]:
     if value == []:
         raise UsageError(f"{where}: {key} is an empty list. Give it a value, or remove it.")
     return value if isinstance(value, list) else [value]

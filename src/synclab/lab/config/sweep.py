@@ -21,33 +21,43 @@ DEFAULTS: dict[str, list[Any]] = {"task": ["fashion_mnist"], "cluster": ["emulat
 ABOUT_THE_MODEL = {"find_unused_parameters", "static_graph"}
 
 Axes = dict[str, list[Any]]
-"""Each key's values. The runs are all combinations. ``parts`` holds further axes, whose runs add up."""
+"""The values of each dotted key, whose combinations are the runs.
+
+The key ``parts`` holds several such mappings, whose runs add up. The other keys then apply to every part.
+"""
 
 
 @dataclass(frozen=True)
 class Run:
+    """A run's description, with its place in the study."""
+
     spec: RunSpec
     swept: dict[str, Any]
-    """Its values of the keys, other than the groups and the seed, that vary in its study."""
+    """Its values of the keys that vary in its study, other than the groups and the seed."""
     paper: str | None = None
+    """The paper whose experiment it belongs to."""
     trial: Trial | None = None
 
 
 def expand(catalogue: Catalogue, axes: Axes) -> list[Run]:
-    """All combinations, validated, each once. A key of some algorithms leaves the others alone."""
+    """The distinct, validated runs that the axes ask for.
+
+    A key under ``algorithm.strategy`` is applied only to the algorithms that have it.
+    """
     overrides = {key: values for key, values in axes.items() if key != "parts"}
     given = [{"seed": [0], **DEFAULTS, **part, **overrides} for part in axes.get("parts", [{}])]
-    # With those that an override leaves out, whose tuned keys must not fall to the rest.
+    # Algorithms that an override leaves out count too, or their tuned keys would fall to the others.
     named = (name for part in (*given, *axes.get("parts", ())) for name in part.get("algorithm", ()))
-    everyone = list({str(name): name for name in named}.values())
-    parts = [_Part(catalogue, part, set(overrides), everyone) for part in given]
+    all_algorithms = list({str(name): name for name in named}.values())
+    parts = [_Part(catalogue, part, set(overrides), all_algorithms) for part in given]
+    # Every algorithm gets the same tuning effort.
     trials = min(filter(None, (part.most_trials for part in parts)), default=0)
     if sum(part.size(trials) for part in parts) > MAX_RUNS:
         raise UsageError(f"This sweep has more than {MAX_RUNS} runs. Split it into several studies.")
     register_resolvers()
     found: dict[str, tuple[Run, dict[str, Any]]] = {}
-    # A run that is also a candidate of some tuning must not depend on being chosen.
-    for part in sorted(parts, key=lambda each: each.most_trials is not None):
+    # Parts without tuning come first. A run that is also a tuning's candidate then runs even if not chosen.
+    for part in sorted(parts, key=lambda part: part.most_trials is not None):
         for run, settings in part.runs(trials):
             found.setdefault(json.dumps(run.spec.model_dump(), sort_keys=True), (run, settings))
     runs, settings_of_runs = zip(*found.values(), strict=True)
@@ -55,35 +65,44 @@ def expand(catalogue: Catalogue, axes: Axes) -> list[Run]:
 
 
 def told_apart(runs: list[Run], settings: list[dict[str, Any]]) -> list[Run]:
-    """Marks as swept each setting that differs among like runs, which would otherwise count as one."""
+    """The runs, with every setting in which comparable runs differ added to their ``swept``.
 
-    def kin(spec: RunSpec, key: str) -> tuple[str, ...]:
-        return spec.task.name, spec.cluster.name, spec.algorithm.name * key.startswith("algorithm.")
-
+    Without that, a report would take them for repetitions. ``settings`` holds what each run was given.
+    """
     tuned = {key for run in runs if run.trial for key in run.trial.values}
-    keys = [key for key in dict.fromkeys(key for own in settings for key in own) if key not in tuned]
-    meanings = [
-        {key: repr(_resolved(dump, key)) for key in keys} for dump in (r.spec.model_dump() for r in runs)
-    ]
-    met = defaultdict(set)
-    written = dict[tuple[Any, ...], Any]()
-    for run, own, meaning in zip(runs, settings, meanings, strict=True):
+    keys = [key for key in dict.fromkeys(itertools.chain(*settings)) if key not in tuned]
+    # Values are compared once validated, so that 1Gbps and 125MB/s are one.
+    dumps = [run.spec.model_dump() for run in runs]
+    validated = [{key: repr(_value_at(dump, key)) for key in keys} for dump in dumps]
+    seen: dict[tuple[str, ...], set[str]] = defaultdict(set)
+    as_written: dict[tuple[str, ...], object] = {}
+    for run, given, values in zip(runs, settings, validated, strict=True):
         for key in keys:
-            met[key, kin(run.spec, key)].add(meaning[key])
-            if key in own:
-                written.setdefault((key, kin(run.spec, key), meaning[key]), own[key])
+            comparison = _comparison(run.spec, key)
+            seen[comparison].add(values[key])
+            if key in given:
+                as_written.setdefault((*comparison, values[key]), given[key])
 
-    def swept(run: Run, meaning: dict[str, str]) -> dict[str, Any]:
-        """As some run wrote it, so that one which left a value to its default races the others."""
-        places = ((key, kin(run.spec, key), meaning[key]) for key in keys if key not in ("seed", "timing"))
-        differing = {at[0]: written[at] for at in places if at in written and len(met[at[:2]]) > 1}
-        found = run.swept | differing
-        return {key: found[key] for key in (*keys, *found) if key in found}
+    marked = []
+    for run, values in zip(runs, validated, strict=True):
+        swept = dict(run.swept)
+        for key in keys:
+            comparison = _comparison(run.spec, key)
+            # A run that left the key at its default takes the spelling of one that wrote the same value.
+            spelling = (*comparison, values[key])
+            if key not in ("seed", "timing") and len(seen[comparison]) > 1 and spelling in as_written:
+                swept[key] = as_written[spelling]
+        marked.append(replace(run, swept={key: swept[key] for key in (*keys, *swept) if key in swept}))
+    return marked
 
-    return [replace(run, swept=swept(run, meaning)) for run, meaning in zip(runs, meanings, strict=True)]
+
+def _comparison(spec: RunSpec, key: str) -> tuple[str, ...]:
+    """Identifies the runs among which a key's values are compared."""
+    algorithm = spec.algorithm.name if key.startswith("algorithm.") else ""
+    return key, spec.task.name, spec.cluster.name, algorithm
 
 
-def _resolved(settings: Any, key: str) -> Any:
+def _value_at(settings: object, key: str) -> object:
     for word in key.split("."):
         if isinstance(settings, dict):
             settings = settings.get(word)
@@ -91,8 +110,18 @@ def _resolved(settings: Any, key: str) -> Any:
 
 
 class _Part:
-    def __init__(self, catalogue: Catalogue, axes: Axes, overrides: set[str], everyone: list[Any]) -> None:
-        """``everyone`` holds the algorithms of all parts, since one ``tune`` may serve them all."""
+    """One part of a study: a product of axes, with the trials of its ``tune`` key.
+
+    Args:
+        catalogue: Where the files come from.
+        axes: The part's axes, with the overrides applied.
+        overrides: The keys that the command line sets, which are therefore not tuned.
+        all_algorithms: The algorithms of all parts, since one ``tune`` key may serve them all.
+    """
+
+    def __init__(
+        self, catalogue: Catalogue, axes: Axes, overrides: set[str], all_algorithms: list[Any]
+    ) -> None:
         self._catalogue = catalogue
         self._axes = axes
         (self._paper,) = axes.pop("paper", [None])
@@ -106,9 +135,9 @@ class _Part:
         for key in grid:
             axes.pop(key, None)
         keys = [key for key in (*axes, *grid) if key not in GROUPS]
-        _check_roots(catalogue, axes, keys)
-        self._owners = {
-            key: algorithms_with(catalogue, everyone if key in grid else axes["algorithm"], key)
+        _check_keys(catalogue, axes, keys)
+        self._algorithms_with = {
+            key: algorithms_with(catalogue, all_algorithms if key in grid else axes["algorithm"], key)
             for key in keys
         }
         self._grids: dict[str, Grid] = {}
@@ -119,43 +148,48 @@ class _Part:
                     f"{tuning.where}: seed {shared[0]} would both tune and be reported. Change tune.seed."
                 )
             for name in axes["algorithm"]:
-                common = {key: grid[key] for key in grid if name in self._owners[key]}
+                common = {key: grid[key] for key in grid if name in self._algorithms_with[key]}
                 self._grids[str(name)] = own_grids.get(catalogue.name("algorithm", name), common)
             self.most_trials = tuning.most_trials(self._grids)
 
     def size(self, trials: int) -> int:
+        """An upper bound on the number of runs, with so many trials for each algorithm."""
         size = math.prod(map(len, self._axes.values()))
         if self._tuning is None or not self._grids:
             return size
         return trials * (size + size // len(self._axes["seed"]) * len(self._tuning.seeds))
 
     def runs(self, trials: int) -> Iterator[tuple[Run, dict[str, Any]]]:
-        """Each run, with the settings that it was given. Tuned ones are not among them."""
+        """Each run, with the settings that it was given, apart from the tuned ones."""
         tried = {name: spread(grid, trials) if grid else [] for name, grid in self._grids.items()}
         for values in itertools.product(*self._axes.values()):
             chosen = dict(zip(self._axes, values, strict=True))
             names = {group: chosen.pop(group) for group in GROUPS}
-            own = {key: value for key, value in chosen.items() if names["algorithm"] in self._owners[key]}
+            algorithm = names["algorithm"]
+            own = {key: value for key, value in chosen.items() if algorithm in self._algorithms_with[key]}
             swept = {key: value for key, value in own.items() if key != "seed" and len(self._axes[key]) > 1}
-            for settings, trial in self._variants(names, own, tried.get(str(names["algorithm"]))):
+            for settings, trial in self._variants(names, own, tried.get(str(algorithm))):
                 yield Run(compose_run(self._catalogue, names, settings), swept, self._paper, trial), own
 
     def _variants(
         self, names: dict[str, Any], own: dict[str, Any], tried: list[dict[str, Any]] | None
     ) -> Iterator[tuple[dict[str, Any], Trial | None]]:
+        """The settings of one combination: as they are, or once for each of the ``tried`` values."""
         if self._tuning is None or tried is None:
             yield own, None
             return
         entrant = json.dumps([names, own | {"seed": None}], sort_keys=True, default=str)
         if not tried:
             yield own, Trial(entrant, {}, decides=False)
-        replaced = flatten({"algorithm": self._catalogue.load("algorithm", names["algorithm"])})
+        algorithm_keys = flatten({"algorithm": self._catalogue.load("algorithm", names["algorithm"])})
         for values in tried:
             # An algorithm's own learning rate replaces the task's, so that is the one to tune.
             theirs = {key.replace("task.", "algorithm.", 1): value for key, value in values.items()}
-            settings = own | values | {key: value for key, value in theirs.items() if key in replaced}
-            for seed in self._tuning.seeds if own["seed"] is self._axes["seed"][0] else ():
-                yield settings | {"seed": seed}, Trial(entrant, values, decides=True)
+            settings = own | values | {key: value for key, value in theirs.items() if key in algorithm_keys}
+            # The runs on the tuning seeds serve all reported seeds, so they come with the first.
+            if own["seed"] is self._axes["seed"][0]:
+                for seed in self._tuning.seeds:
+                    yield settings | {"seed": seed}, Trial(entrant, values, decides=True)
             yield settings, Trial(entrant, values, decides=False)
 
 
@@ -163,8 +197,8 @@ def _without(grid: Grid, keys: set[str]) -> Grid:
     return {key: values for key, values in grid.items() if key not in keys}
 
 
-def _check_roots(catalogue: Catalogue, axes: Axes, settings: list[str]) -> None:
-    """A key outside the schema may be a nested one with its front missing, as ``lr`` is."""
+def _check_keys(catalogue: Catalogue, axes: Axes, settings: list[str]) -> None:
+    """Refuse a key outside the schema, and suggest the full key for one such as ``lr``."""
     known = set(RunSpec.model_fields)
     for group in GROUPS:
         for name in axes[group]:
@@ -184,13 +218,17 @@ def _check_roots(catalogue: Catalogue, axes: Axes, settings: list[str]) -> None:
 
 
 def algorithms_with(catalogue: Catalogue, algorithms: list[Any], key: str) -> list[Any]:
+    """The algorithms to which a key applies.
+
+    A strategy's argument goes to those whose files set it. If none does, it goes to all but the baselines.
+    """
     if not key.startswith("algorithm.strategy."):
         return algorithms
 
     if key.removeprefix("algorithm.strategy.") in ABOUT_THE_MODEL:
         return [name for name in algorithms if catalogue.load("algorithm", name).get("strategy")]
 
-    def has_key(name: Any) -> bool:
+    def has_key(name: object) -> bool:
         keys = flatten({"algorithm": catalogue.load("algorithm", name)})
         return any(own == key or own.startswith(f"{key}.") for own in keys)
 

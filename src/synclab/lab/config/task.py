@@ -1,4 +1,4 @@
-"""What a task file says."""
+"""The schema of a task file: the model, the data, and the finish line to which algorithms race."""
 
 import re
 from difflib import get_close_matches
@@ -11,8 +11,10 @@ from synclab.lab.config.schema import Count, Description, Positive, Whole
 from synclab.lab.units import Duration
 
 DEFAULT_EPOCHS = 10
+# Names of metrics that improve by falling, and by rising.
 _FALLING = r"loss|err(or)?|perplexity|ppl|nll|entropy|r?mse|mae|mape|wer|cer|bpc|bpd|fid"
 _RISING = r"acc(uracy)?|f1|(roc)?auc|auroc|precision|recall|m?iou|dice|bleu|rouge|m?ap|r2|psnr|ssim"
+# Arguments of the Trainer that a task must not set, under what decides them.
 _SET_ELSEWHERE = {
     "the algorithm": ("strategy",),
     "the cluster": ("accelerator", "devices", "num_nodes"),
@@ -22,7 +24,7 @@ _SET_ELSEWHERE = {
 }
 
 
-def _from_name(component: Any) -> Any:
+def _from_name(component: object) -> object:
     return {"_target_": component} if isinstance(component, str) else component
 
 
@@ -42,15 +44,16 @@ class StepTime(Description):
     per_sample: Duration
 
     def seconds(self, samples: float, devices: list[SpeedOverTime], start: float) -> float:
-        """For devices that share the samples perfectly."""
+        """The time for so many samples from the moment ``start``, if the devices share them perfectly."""
         return self.fixed + seconds_for(self.per_sample * samples, start + self.fixed, devices)
 
 
 class Partition(Description):
-    """Gives the workers shards of unlike data."""
+    """How the training set is split into non-IID shards, one for each worker."""
 
     by: Literal["label", "dirichlet", "kind"] = "dirichlet"
     alpha: Positive = 0.5
+    """The concentration of the Dirichlet distribution. A smaller one makes the shards less alike."""
     label: str | int | None = None
     """The key or position of the labels in a batch."""
     amounts: list[Positive] | None = None
@@ -69,9 +72,9 @@ class Partition(Description):
 
     def in_words(self) -> str:
         how = f"Dirichlet shards (alpha {self.alpha:g})" if self.by == "dirichlet" else f"shards by {self.by}"
-        return how + (
-            f", in amounts of {':'.join(f'{each:g}' for each in self.amounts)}" if self.amounts else ""
-        )
+        if not self.amounts:
+            return how
+        return f"{how}, in amounts of {':'.join(f'{amount:g}' for amount in self.amounts)}"
 
 
 class Measured(Description):
@@ -81,14 +84,14 @@ class Measured(Description):
     cpu_step: Duration | None = None
     """A step's time on one core, if ``step_time`` was derived from that."""
     parameters: Whole | None = None
-    """The trained ones, where a link's slowness is asked for or reported."""
+    """The number of trained parameters, where a link's slowness is asked for or reported."""
 
 
 class Search(Description):
     """How to look for the shortest training that ends at DDP's quality. Lengths are in DDP's samples."""
 
     tolerance: Annotated[float, Field(ge=0, strict=True)] = 0.01
-    """A share of DDP's perplexity, which is the exponential of its loss."""
+    """How far above DDP's perplexity, the exponential of its loss, a training may end, as a share of it."""
     first: Positive = 1.0
     longest: Positive = 3.0
     tries: Count = 3
@@ -101,31 +104,35 @@ class Search(Description):
 
 
 class Task(Description):
+    """The content of a task file."""
+
     name: str
     model: Component
     data: Component
     trainer: dict[str, Any] = {}  # noqa: RUF012 - pydantic copies it
+    """Arguments of Lightning's Trainer."""
     dataset: str | None = None
+    """The entry of ``data/sources.yaml`` to fetch before training."""
     partition: Partition | None = None
     metric: str
     higher_is_better: bool = True
     target: Annotated[float, Field(strict=True)] | None = None
     steps: Count | None = None
-    """Of DDP's whole training. With it, DDP's final loss is the finish line, and ``target`` is not used."""
+    """The length of DDP's training. If set, DDP's final loss is the finish line, and not ``target``."""
     search: Search = Search()
     alone: dict[str, Any] = {}  # noqa: RUF012
     """Replaces arguments of the model on one device, whose smaller batch wants a rate of its own."""
     epochs: Count
     stop_at_target: bool = True
     snapshot_samples: Whole = 0
-    """Planning replaces 0."""
+    """The samples between two snapshots of the model, which are scored later. With 0, planning chooses."""
     step_time: StepTime | None = None
     measured: Measured | None = None
 
     @model_validator(mode="before")
     @classmethod
-    def _with_defaults(cls, given: Any) -> Any:
-        """Not as the fields' defaults, which a run's name leaves out."""
+    def _with_defaults(cls, given: object) -> object:
+        """Fill in the metric and the epochs. As fields' defaults they would be left out of a run's name."""
         if not isinstance(given, dict) or given.keys() - cls.model_fields.keys():
             return given
         given = {"metric": "loss", "epochs": DEFAULT_EPOCHS, **given}
@@ -141,8 +148,8 @@ class Task(Description):
     @classmethod
     def _check_flags(cls, flags: dict[str, Any]) -> dict[str, Any]:
         for owner, names in _SET_ELSEWHERE.items():
-            for name in flags.keys() & names:
-                raise ValueError(f"Remove {name}: {owner} decides it.")
+            if refused := flags.keys() & names:
+                raise ValueError(f"Remove {min(refused)}: {owner} decides it.")
         return flags
 
     @model_validator(mode="after")
@@ -154,8 +161,9 @@ class Task(Description):
             )
         if self.steps is None and self.search != Search():
             raise ValueError("search looks for DDP's quality, and so needs steps. Add it, or remove search.")
-        for name in self.trainer.keys() & {"max_steps", "max_time"} if self.steps else ():
-            raise ValueError(f"Remove trainer.{name}: steps decides how long a training is.")
+        limits = self.trainer.keys() & {"max_steps", "max_time"}
+        if self.steps and limits:
+            raise ValueError(f"Remove trainer.{min(limits)}: steps decides how long a training is.")
         return self
 
     @property
@@ -175,6 +183,8 @@ class Task(Description):
 
 
 def _rises(metric: str) -> bool:
+    """Whether a metric improves by rising, judged by its name. Raises a ValueError if that is unclear."""
+
     def named(pattern: str) -> bool:
         return re.search(rf"(?<![a-z])({pattern})(?![a-z])", metric.lower()) is not None
 

@@ -1,8 +1,9 @@
-"""What a study's ``tune`` key says, and the settings that each algorithm tries."""
+"""Reads a study's ``tune`` key, and chooses the settings that each algorithm tries."""
 
 import itertools
 import math
 import random
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,15 +20,21 @@ _EXAMPLE = "such as task.model.lr: [0.001, 0.003, 0.01]"
 
 @dataclass(frozen=True)
 class Tuning:
+    """The content of a ``tune`` key."""
+
     grid: Grid
+    """The values to try, under dotted keys."""
     seeds: list[Any]
+    """The seeds on which the values are compared. They are not reported."""
     trials: int | None
     where: str
+    """The study's file, for messages."""
     own_grids: dict[str, Grid] = field(default_factory=dict)
-    """By algorithm. Each replaces ``grid`` for that algorithm."""
+    """Grids that replace ``grid`` for one algorithm, under its name."""
 
     @classmethod
-    def read(cls, given: Any, swept: Grid, where: str) -> "Tuning":
+    def read(cls, given: object, swept: Grid, where: str) -> "Tuning":
+        """Validate a ``tune`` key. ``swept`` holds the axes beside it, which cannot be tuned as well."""
         if not isinstance(given, dict) or not given.keys() - {"seed", "trials"}:
             raise UsageError(f"{where}: tune needs keys with the values to try, {_EXAMPLE}.")
         grid = dict(given)
@@ -39,13 +46,13 @@ class Tuning:
             raise UsageError(f"{where}: tune.trials must be a whole number of 2 or more, not {trials!r}.")
         own = {}
         for name in [key for key, value in grid.items() if isinstance(value, dict) and "." not in key]:
-            own[name] = _checked({str(key): each for key, each in grid.pop(name).items()}, swept, where)
+            own[name] = _checked({str(key): values for key, values in grid.pop(name).items()}, swept, where)
         return cls(
             _checked(grid, swept, where), seeds if isinstance(seeds, list) else [seeds], trials, where, own
         )
 
     def most_trials(self, grids: dict[str, Grid]) -> int | None:
-        """That each of these algorithms can have. None if none has anything to tune."""
+        """The number of trials that each of these grids allows, or None if all are empty."""
         sizes = {name: _size(grid) for name, grid in grids.items() if grid}
         for name, size in sizes.items():
             if size < (self.trials or 0):
@@ -69,7 +76,7 @@ class Trial:
 
 
 def _checked(grid: Grid, swept: Grid, where: str) -> Grid:
-    """With its numbers in order."""
+    """The validated grid, with its lists of numbers sorted."""
     for key, values in grid.items():
         if not key.startswith(_TUNABLE):
             starts = ", ".join(_TUNABLE)
@@ -80,7 +87,7 @@ def _checked(grid: Grid, swept: Grid, where: str) -> Grid:
             raise UsageError(f"{where}: {key} is both swept and tuned. Keep one of the two.")
     if _size(grid) > _LARGEST_GRID:
         raise UsageError(f"{where}: tune has more than {_LARGEST_GRID} combinations. List fewer values.")
-    return {key: sorted(each) if all(map(is_number, each)) else each for key, each in grid.items()}
+    return {key: sorted(values) if all(map(is_number, values)) else values for key, values in grid.items()}
 
 
 def _size(grid: Grid) -> int:
@@ -88,17 +95,17 @@ def _size(grid: Grid) -> int:
 
 
 def spread(grid: Grid, count: int) -> list[dict[str, Any]]:
-    """``count`` points, among which each key's values come up as evenly as they can."""
+    """``count`` points of the grid, among which each key's values come up as evenly as they can."""
+    # A point holds, for each key, the index of its value.
     points = list(itertools.product(*(range(len(values)) for values in grid.values())))
     if count < len(points):
         random.Random(0).shuffle(points)
         left = points
         points = []
-        uses = [[0] * len(values) for values in grid.values()]
+        uses = Counter[tuple[int, int]]()
         while len(points) < count:
-            point = min(left, key=lambda each: sum(used[at] for used, at in zip(uses, each, strict=True)))
-            left.remove(point)
-            points.append(point)
-            for used, at in zip(uses, point, strict=True):
-                used[at] += 1
+            least_used = min(left, key=lambda point: sum(uses[choice] for choice in enumerate(point)))
+            left.remove(least_used)
+            points.append(least_used)
+            uses.update(enumerate(least_used))
     return [{key: grid[key][at] for key, at in zip(grid, point, strict=True)} for point in sorted(points)]

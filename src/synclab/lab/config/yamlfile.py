@@ -16,6 +16,7 @@ _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "latin_1"]
 
 
 def read_text(path: Path) -> str:
+    """The text of a file in UTF-8, UTF-16, UTF-32 or Latin-1."""
     with path.open("rb") as file:
         content = file.read(MAX_BYTES + 1)
     if len(content) > MAX_BYTES:
@@ -27,7 +28,7 @@ def read_text(path: Path) -> str:
 
 
 def parse(text: str) -> dict[str, Any]:
-    """Interpolations are left for later."""
+    """The mapping that a YAML text holds. Interpolations stay unresolved."""
     try:
         _check_size(text)
         root = yaml.compose(text, yaml.SafeLoader)
@@ -37,7 +38,7 @@ def parse(text: str) -> dict[str, Any]:
         content = OmegaConf.to_container(OmegaConf.load(io.StringIO(text)), resolve=False)
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-        tabs = " Indent with spaces, not tabs." * (repr("\t") in str(error.problem))
+        tabs = " Indent with spaces, not tabs." if repr("\t") in str(error.problem) else ""
         raise ValueError(f"{line}{', '.join(filter(None, (error.context, error.problem)))}.{tabs}") from None
     except (yaml.YAMLError, LookupError, TypeError, AttributeError, AssertionError) as error:
         # PyYAML's constructors fail in their own ways on a value that does not fit its tag.
@@ -47,13 +48,19 @@ def parse(text: str) -> dict[str, Any]:
 
 
 def _check_size(text: str) -> None:
-    """On the parser's events, since building the values is what would exhaust the stack or the memory."""
+    """Refuse a text that is nested too deeply, or has too many values once its aliases are written out.
+
+    This reads the parser's events, since building the values is what would exhaust the stack or the memory.
+    """
     values = 0
     deepest = 0
+    # The number of values and the depth that an alias of each anchor stands for.
     anchors: dict[str | None, tuple[int, int]] = {}
+    # For each open list or mapping: its anchor, and the two counts from before it began.
     unclosed: list[tuple[str | None, int, int]] = []
     for event in yaml.parse(text, yaml.SafeLoader):
         if isinstance(event, yaml.CollectionStartEvent):
+            # An alias inside its own anchor would never end.
             anchors[event.anchor] = MAX_VALUES, 0
             unclosed.append((event.anchor, values, deepest))
             values = values + 1
@@ -73,6 +80,7 @@ def _check_size(text: str) -> None:
 
 
 def _check_keys(node: yaml.Node) -> None:
+    """Refuse a key that stands twice in one mapping."""
     if isinstance(node, yaml.SequenceNode):
         for item in node.value:
             _check_keys(item)

@@ -1,4 +1,4 @@
-"""Around Hydra's jobs: every run is checked before they start, and reported after they end."""
+"""The body of ``synclab train``: checks every run, has Hydra launch the jobs, and reports on them."""
 
 import os
 import shutil
@@ -29,29 +29,38 @@ from synclab.lab.tasks.sources import fetch_by_name
 
 @dataclass(frozen=True)
 class _Request:
+    """What one command line asks for."""
+
     words: list[str]
+    """The overrides, in Hydra's form."""
     hydra: DictConfig
+    """Hydra's own settings."""
     multirun: bool
     runs: list[Run]
-    """Of a search, those at the ends of its ranges."""
+    """The runs. For a searching sweeper, only those at the ends of its ranges."""
     swept: list[str]
+    """The keys that vary, other than the groups and the seed."""
 
     @property
     def remote(self) -> bool:
+        """Whether submitit sends the jobs to other machines."""
         return submitit.uses_slurm(self.hydra.launcher)
 
     @property
     def plain(self) -> bool:
+        """Whether Hydra's built-in launcher and sweeper run the jobs, in turn and in this process."""
         return _is_basic(self.hydra.launcher) and _is_basic(self.hydra.sweeper)
 
 
 def train(words: list[str], *, multirun: bool) -> int:
+    """Train the runs of a command line. Returns the exit status."""
     catalogue = Catalogue()
     request = _read(catalogue, words, multirun)
     _check_place(request)
     if placement.is_spare():
         return 0
     planned = _prepare(request)
+    # Under torchrun, only node 0 keeps records. The others assist in training.
     assists = placement.under_torchrun() and placement.Placement.here().node > 0
     with ExitStack() as stack:
         if assists:
@@ -116,6 +125,7 @@ def _read(catalogue: Catalogue, given: list[str], multirun: bool) -> _Request:
 
 
 def _check_place(request: _Request) -> None:
+    """Refuse runs that do not go with the way this command was started: by hand, torchrun or srun."""
     launchers = {run.spec.cluster.launcher for run in request.runs}
     if placement.under_torchrun() and launchers != {"torchrun"}:
         raise UsageError(
@@ -133,7 +143,10 @@ def _check_place(request: _Request) -> None:
 
 
 def _prepare(request: _Request) -> list[Run] | None:
-    """Checks the runs and fetches their data. Returns them fitted, unless only their jobs can fit them."""
+    """Check the runs and fetch their data.
+
+    Returns the runs fitted to this machine, or None if their jobs go to other machines and fit them there.
+    """
     specs = [run.spec for run in request.runs]
     on_slurm = [spec for spec in specs if spec.cluster.launcher == "slurm"]
     planned = None
@@ -151,13 +164,17 @@ def _prepare(request: _Request) -> list[Run] | None:
             return planned
     for dataset in {spec.task.dataset for spec in specs} - {None}:
         fetch_by_name(str(dataset))
-    if elsewhere := specs if request.remote else on_slurm:
+    elsewhere = specs if request.remote else on_slurm
+    if elsewhere:
         isolated("synclab.lab.runs.fitting:prepare_data", elsewhere)
     return planned
 
 
 def _folder(request: _Request) -> tuple[str, Path]:
-    """The study's name and its folder. Unless the user chose one, a sweep's only links to its runs."""
+    """Make the folder for the results. Returns the study's name and that folder.
+
+    A sweep's default folder holds only its report, and a link to the runs that all such sweeps share.
+    """
     root = Path(str(request.hydra.sweep.dir if request.multirun else request.hydra.run.dir))
     try:
         with explaining_full_disk(root):
@@ -177,8 +194,11 @@ def _folder(request: _Request) -> tuple[str, Path]:
 
 
 def _launch(request: _Request, jobs: Jobs) -> None:
+    """Have Hydra run the jobs, and turn its launchers' errors into one line."""
     root = quoted(str(jobs.study.root).replace("${", r"\${"))
-    words = [*request.words, f"hydra.sweep.dir={root}", f"hydra.run.dir={root}", *["-m"] * request.multirun]
+    words = [*request.words, f"hydra.sweep.dir={root}", f"hydra.run.dir={root}"]
+    if request.multirun:
+        words.append("-m")
     try:
         if not request.remote:
             source.run_hydra(words, jobs.job)
@@ -195,6 +215,7 @@ def _launch(request: _Request, jobs: Jobs) -> None:
 
 
 def _conclude(request: _Request, study: Study) -> int:
+    """Report on a sweep's finished runs. Returns the exit status, which is 1 if any run failed."""
     if request.multirun and study.runs:
         write_roster(study.root, study.runs)
         study.foreign_report.touch()

@@ -1,4 +1,4 @@
-"""Hydra completes overrides, and knows nothing of the command that stands before them."""
+"""Shell completion. This module completes the command's name, and Hydra the overrides that follow it."""
 
 import os
 import re
@@ -11,7 +11,7 @@ from synclab.lab.hydra_app.source import run_hydra
 
 
 def complete(words: list[str], commands: list[str]) -> None:
-    """``words`` is such as ``install=bash``, or the ``query=bash`` of the script which that prints."""
+    """Answer ``synclab -sc WORD``. ``install=bash`` prints a script, which then asks with ``query=bash``."""
     if len(words) != 1 or not re.fullmatch(r"(install|uninstall|query)=(bash|zsh|fish)", words[0]):
         raise UsageError('Write: eval "$(synclab -sc install=bash)". zsh and fish are the other shells.')
     if not words[0].startswith("query="):

@@ -1,4 +1,4 @@
-"""A job: from the config that Hydra composed to a trained run, in whichever process its launcher chose."""
+"""The job that Hydra calls for each config of a sweep. It trains one run, wherever the launcher puts it."""
 
 import math
 import multiprocessing
@@ -30,7 +30,7 @@ from synclab.lab.study import Study
 
 
 class Stop(BaseException):
-    """Hydra would note an Exception, and go on to the next job."""
+    """Ends the whole sweep. It is no Exception, since Hydra would note one and go on to the next job."""
 
 
 @dataclass
@@ -38,54 +38,61 @@ class Jobs:
     """What the jobs of one command share. Launchers pickle it."""
 
     catalogue: Catalogue
-    """With the files as they were read at the start, whatever has become of conf/ since."""
+    """The config files as they were read at the start, whatever has become of conf/ since."""
     study: Study
     """The runs that are known beforehand. A searching sweeper asks for others."""
     asked: list[Run]
-    """The same, as they were written."""
+    """The known runs as the user wrote them."""
     fitted: list[Run] | None
-    """The same, fitted to this machine, unless the jobs go to others."""
+    """The known runs fitted to this machine, or None if the jobs go to other machines."""
     swept: list[str]
+    """The keys that vary in the sweep."""
     ledger: Path
-    """Holds a file for each run that has ended. Jobs that come to the same run train it once."""
+    """A folder with a file for each finished run, so that jobs that come to the same run train it once."""
     command: int | None
-    """The process that started the jobs, if they are on its machine."""
+    """The id of the process that started the jobs, if they are on its machine."""
     countdown: Countdown | None = None
     stop_at_errors: bool = False
 
     def job(self, config: DictConfig) -> float:
-        """Returns the seconds to the target, which a sweeper minimises. What has none takes for ever."""
-        apart = self.command != os.getpid()
-        if apart:
+        """Train one run. Returns its seconds to the target, or infinity, for a sweeper to minimise."""
+        in_worker = self.command != os.getpid()
+        if in_worker:
             _prepare_process(self.command)
         try:
             asked = self._asked(config)
             # Imports, checks and scoring would take cores from another job's timed run, so they wait too.
-            holds = apart and asked.spec.cluster.launcher != "slurm"
-            with machine_to_ourselves() if holds else nullcontext():
-                return self._run(self._fitted(asked), has_machine=holds)
+            has_machine = in_worker and asked.spec.cluster.launcher != "slurm"
+            with machine_to_ourselves() if has_machine else nullcontext():
+                return self._run(self._fitted(asked), has_machine=has_machine)
         except (Crash, UsageError) as error:
             if self.stop_at_errors:
                 raise Stop(str(error)) from None
             raise
 
     def ended(self) -> dict[str, Run]:
+        """The finished runs by folder name, in the order of their jobs."""
         entries = sorted(pickle.loads(path.read_bytes()) for path in self.ledger.glob("*.run"))
         return {name: run for _, name, run in entries}
 
     def _asked(self, config: DictConfig) -> Run:
+        """The run that a job's config stands for, without the keys that only other algorithms have."""
         hydra = _hydra()
         catalogue = self.catalogue
         given = override_axes(catalogue, list(filter(is_setting, hydra.overrides.task)))
         axes = from_files(catalogue, config, hydra, given)
         axes |= {key: values for key, values in given.items() if key not in GROUPS}
         name = catalogue.name("algorithm", axes["algorithm"][0])
-        everyone = [name, *{run.spec.algorithm.name for run in self.asked} & {*catalogue.names("algorithm")}]
-        own = {key: axes[key] for key in axes if name in algorithms_with(catalogue, everyone, key)}
+        algorithms = [
+            name,
+            *{run.spec.algorithm.name for run in self.asked} & {*catalogue.names("algorithm")},
+        ]
+        own = {key: axes[key] for key in axes if name in algorithms_with(catalogue, algorithms, key)}
         (run,) = expand(catalogue, own)
         return replace(run, swept={key: own[key][0] for key in self.swept if key in own})
 
     def _fitted(self, asked: Run) -> Run:
+        """The run with every ``auto`` settled for this machine."""
         for index, known in enumerate(self.asked):
             if known.spec == asked.spec:
                 if self.fitted is not None:
@@ -105,7 +112,10 @@ class Jobs:
         assists = placement.under_torchrun() and placement.Placement.here().node > 0
         with exclusively(entry.with_suffix(".lock")):
             if not entry.exists():
-                _assist(run) if assists else self._train(study, name, has_machine)
+                if assists:
+                    _assist(run)
+                else:
+                    self._train(study, name, has_machine)
                 with replacing(entry) as partial:
                     partial.write_bytes(pickle.dumps((_hydra().job.get("num", 0), name, run)))
         if assists:
@@ -127,7 +137,8 @@ class Jobs:
         study.publish([name])
         path = study.folder(name).path
         shown = os.path.relpath(path.resolve()) if path.parent.is_symlink() else path
-        print(shown, *([] if value is None else [f"(test {spec.task.metric} {value:.4g})"]), flush=True)
+        score = "" if value is None else f" (test {spec.task.metric} {value:.4g})"
+        print(f"{shown}{score}", flush=True)
 
 
 def _hydra() -> DictConfig:
@@ -135,7 +146,7 @@ def _hydra() -> DictConfig:
 
 
 def _assist(run: Run) -> None:
-    """Node 0 keeps the record, and its exit status tells of failed runs."""
+    """Train this host's ranks of a run under torchrun. Node 0 keeps the record and reports failures."""
     if run.spec.used_cluster.spans_hosts:
         with tempfile.TemporaryDirectory() as scratch:
             isolated("synclab.lab.runs.train:assist", run.spec, Path(scratch))
@@ -143,6 +154,7 @@ def _assist(run: Run) -> None:
 
 @cache
 def _prepare_process(command: int | None) -> None:
+    """Set up a launcher's worker process, once. It exits when the process ``command`` does."""
     # The fork server's children would look for joblib's own start method, and not find it.
     multiprocessing.set_start_method("forkserver", force=True)
 

@@ -1,4 +1,4 @@
-"""What the jobs of Hydra's submitit launcher ask of SLURM."""
+"""Adapts Hydra's submitit launcher to timed runs, which need whole SLURM nodes to themselves."""
 
 import shutil
 import uuid
@@ -18,6 +18,7 @@ def uses_slurm(launcher: DictConfig) -> bool:
 
 
 def check(launcher: DictConfig, specs: list[RunSpec]) -> None:
+    """Raise a UsageError if the launcher cannot start these runs from here."""
     if shutil.which("sbatch") is None:
         raise UsageError("submitit_slurm needs SLURM, and sbatch is not here. Start on a login node.")
     if (launcher.nodes, launcher.tasks_per_node) != (1, 1):
@@ -34,7 +35,7 @@ def check(launcher: DictConfig, specs: list[RunSpec]) -> None:
 
 @contextmanager
 def whole_nodes(launcher: DictConfig, specs: list[RunSpec]) -> Iterator[list[str]]:
-    """Yields overrides of the launcher. Jobs that an error or Ctrl-C leaves behind are cancelled."""
+    """Yield the overrides that ask for whole nodes. Jobs that an error or Ctrl-C leaves are cancelled."""
     mark = f"synclab_{uuid.uuid4().hex}"
     options = ["--exclusive", f"--comment={mark} {launcher.comment or ''}".strip()]
     words = []
@@ -42,7 +43,8 @@ def whole_nodes(launcher: DictConfig, specs: list[RunSpec]) -> Iterator[list[str
         options += slurm.options(max(specs, key=lambda spec: spec.used_cluster.nodes))
         # The job calls srun itself, whose ranks submitit's warning of the time limit would kill.
         words = ["++hydra.launcher.use_srun=false", "hydra.launcher.signal_delay_s=0"]
-    for key, _, value in (option.removeprefix("--").partition("=") for option in options):
+    for option in options:
+        key, _, value = option.removeprefix("--").partition("=")
         if key not in launcher.additional_parameters:
             words.append(f"++hydra.launcher.additional_parameters.{key}={quoted(value) if value else 'true'}")
     try:
