@@ -62,7 +62,7 @@ def test_a_whole_step_updates_once_and_advances_global_step(optimizer):
 def test_no_graph_is_used_where_the_trainer_needs_the_gradients(flags, obstacle):
     module = LeNet(graphed=True)
     module.trainer = Trainer(accelerator="cpu", **QUIET, **flags)
-    assert module._graph_obstacle() == obstacle
+    assert module._eager_reason() == obstacle
 
 
 def test_mistakes_are_refused():

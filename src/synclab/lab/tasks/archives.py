@@ -39,20 +39,22 @@ def strings_in_wheel(wheel: Path) -> Iterator[bytes]:
 
 
 def _bible_text(content: bytes) -> bytes:
-    """The Bible Retrieval System's file: a count of blocks, their offsets, and the compressed blocks."""
+    """Unpack the Bible Retrieval System's file: a count of blocks, their offsets, and LZW blocks."""
     (blocks,) = struct.unpack_from(">I", content, _BIBLE_BLOCK_COUNT_AT)
     offsets = struct.unpack_from(f">{blocks + 1}I", content, _BIBLE_BLOCK_COUNT_AT + 4)
     return b"".join(_expand_lzw(content[start:end]) for start, end in pairwise(offsets))
 
 
 def _expand_lzw(block: bytes) -> bytes:
-    """The coding of Unix ``compress``, less its header, up to the code that clears the table."""
+    """Decode LZW as Unix ``compress`` writes it, without its header, up to the code that clears the table."""
     table = [bytes([byte]) for byte in range(256)] + [b""]
     pieces: list[bytes] = []
     bit = 0
     width = _LZW_FIRST_WIDTH
     while bit + width <= 8 * len(block):
-        code = int.from_bytes(block[bit // 8 : bit // 8 + 3], "little") >> bit % 8 & (1 << width) - 1
+        byte, offset = divmod(bit, 8)
+        three_bytes = int.from_bytes(block[byte : byte + 3], "little")
+        code = (three_bytes >> offset) & ((1 << width) - 1)
         if code == _LZW_CLEAR:
             break
         bit += width

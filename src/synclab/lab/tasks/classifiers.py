@@ -1,4 +1,4 @@
-"""Image classifiers."""
+"""The image classifiers that the shipped tasks train, as LightningModules."""
 
 from itertools import pairwise
 
@@ -11,6 +11,8 @@ from synclab.lab.tasks.parts import Optimised
 
 
 class Classifier(Optimised):
+    """Trains ``network`` with cross-entropy, and logs its accuracy and loss on held-out images."""
+
     metric_names = ("accuracy", "loss")
 
     def __init__(self, network: nn.Module, optimizer: str, lr: float, warmup: float | None = None) -> None:
@@ -83,6 +85,8 @@ class VGG(Classifier):
 
 
 class _Residual(nn.Module):
+    """ResNet's basic block, from ``before`` channels to ``width``."""
+
     def __init__(self, before: int, width: int) -> None:
         super().__init__()
         stride = 1 if before == width else 2
@@ -117,9 +121,11 @@ class ResNet(Classifier):
 
 
 def _normed(before: int, width: int, kernel: int, stride: int) -> list[nn.Module]:
+    """A convolution followed by batch normalisation."""
     return [nn.Conv2d(before, width, kernel, stride, kernel // 2, bias=False), nn.BatchNorm2d(width)]
 
 
 def _dense(widths: list[int]) -> list[nn.Module]:
+    """A flattening, then linear layers with ReLUs between them."""
     layers = [layer for pair in pairwise(widths) for layer in (nn.Linear(*pair), nn.ReLU())]
     return [nn.Flatten(), *layers[:-1]]

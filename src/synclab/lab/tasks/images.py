@@ -15,7 +15,7 @@ _SCORING_BATCH = 1000
 
 
 class _Images(Dataset[Batch]):
-    """Bytes in memory, and standardised floats in a batch."""
+    """Images that are stored as bytes, and handed out as whole batches of standardised floats."""
 
     def __init__(self, pixels: Tensor, labels: Tensor, mean: float, deviation: float) -> None:
         self._pixels = pixels
@@ -36,7 +36,7 @@ def _already_a_batch(batch: Batch) -> Batch:
 
 
 class _ImageData(InMemory):
-    """``batch_size`` is for each worker. An epoch's order depends on the seed alone."""
+    """Base of the image data modules. ``batch_size`` is for each worker."""
 
     mean: float
     deviation: float
@@ -48,6 +48,7 @@ class _ImageData(InMemory):
         self._splits: dict[str, _Images] = {}
 
     def load(self) -> dict[str, Batch]:
+        """The pixels and labels of ``train``, ``val`` and ``test``."""
         raise NotImplementedError
 
     def prepare_data(self) -> None:

@@ -51,6 +51,7 @@ class KindsOfText(TextData):
             self._splits[split] = _Mixture([self._windows(split, text[split]) for text in texts])
 
     def _splits_of(self, kind: str, amount: int) -> dict[str, str]:
+        """One kind's text for each split, in the share that its ``amount`` gives it."""
         source, name = _KINDS[kind]
         text = (fetch_by_name(source) / name).read_text("latin-1")
         starts = iter(np.random.RandomState(0).permutation(len(text) // _RUN) * _RUN)
@@ -66,6 +67,8 @@ class KindsOfText(TextData):
 
 
 class _Mixture(TensorDataset):
+    """Several data sets end to end. ``kinds`` holds the number of each sample's data set."""
+
     def __init__(self, parts: list[TensorDataset]) -> None:
         super().__init__(*map(torch.cat, zip(*(part.tensors for part in parts), strict=True)))
         self.kinds = np.repeat(np.arange(len(parts)), [len(part) for part in parts])

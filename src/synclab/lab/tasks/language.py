@@ -1,4 +1,4 @@
-"""What language models share, and a recurrent one. They predict words or characters."""
+"""The base class of the language models, and an LSTM. They predict words or characters."""
 
 import torch
 from torch import Tensor, nn
@@ -37,7 +37,7 @@ class LanguageModel(Optimised):
         gradient_clip_val: float | None = None,
         gradient_clip_algorithm: str | None = None,
     ) -> None:
-        """The trainer's own ``gradient_clip_val``, if it has one, goes before ``clip``."""
+        """Clip to the trainer's ``gradient_clip_val`` if it has one, and otherwise to ``clip``."""
         bound = self._clip if gradient_clip_val is None else gradient_clip_val
         self.clip_gradients(optimizer, bound, gradient_clip_algorithm)
 
@@ -61,7 +61,7 @@ class LanguageModel(Optimised):
         self._scored_tokens += following.numel()
 
     def _log_scores(self, split: str) -> None:
-        """Of all ranks' tokens together: a mean of the batches' perplexities would be too high."""
+        """Log loss and perplexity over all ranks' tokens. A mean of batches' perplexities is too high."""
         own = torch.tensor([self._summed_loss, self._scored_tokens], dtype=torch.float32, device=self.device)
         self._summed_loss = 0.0
         self._scored_tokens = 0
@@ -71,7 +71,10 @@ class LanguageModel(Optimised):
 
 
 class LSTMLanguageModel(LanguageModel):
-    """Every window starts from a zero state. ``tied`` makes the embeddings the output layer's weights too."""
+    """An LSTM that starts every window from a zero state.
+
+    With ``tied``, the output layer shares its weights with the embeddings.
+    """
 
     def __init__(
         self,

@@ -42,6 +42,7 @@ class LeNet(LeNet5):
         return cross_entropy(self(images), labels)
 
     def graphed_step(self, optimizer: torch.optim.Optimizer) -> GraphedStep:
+        """A whole training step, with this optimiser, that is replayed from a CUDA graph."""
         for group in optimizer.param_groups:
             # Fused Adam counts its steps on the device in any case; this only permits the capture.
             if "capturable" in group:
@@ -52,8 +53,8 @@ class LeNet(LeNet5):
         self._online_step = None
         if not self._graphed or self.device.type != "cuda":
             return
-        if obstacle := self._graph_obstacle():
-            warnings.warn(f"The step runs eagerly, since a graphed one {obstacle}.", stacklevel=2)
+        if reason := self._eager_reason():
+            warnings.warn(f"The step runs eagerly, since a graphed one {reason}.", stacklevel=2)
         else:
             self._online_step = self.graphed_step(self.trainer.optimizers[0])
 
@@ -71,7 +72,8 @@ class LeNet(LeNet5):
     def on_train_end(self) -> None:
         self._online_step = None
 
-    def _graph_obstacle(self) -> str | None:
+    def _eager_reason(self) -> str | None:
+        """Why this trainer cannot use a graphed step, or None if it can."""
         trainer = self.trainer
         stated = spec_of(trainer.strategy)
         if not isinstance(trainer.strategy, SingleDeviceStrategy) and not (
@@ -86,6 +88,7 @@ class LeNet(LeNet5):
 
 
 def _with_local_gradient(layer: nn.Conv2d, local_gradient: str) -> Conv2d:
+    """synclab's convolution in place of PyTorch's ``layer``, with the same parameters."""
     # On the meta device it draws no random numbers, so whatever is drawn next is as for LeNet5.
     shape: Any = layer.in_channels, layer.out_channels, layer.kernel_size, layer.stride, layer.padding
     ours = Conv2d(*shape, device="meta", local_gradient=local_gradient)  # type: ignore[misc]

@@ -18,7 +18,7 @@ _DECAY = 0.1
 
 @dataclass(frozen=True)
 class Settings:
-    """What an optimiser is built from. ``warmup_steps`` serves those that take no scheduler."""
+    """The arguments from which an optimiser is built. ``warmup_steps`` is for those without a scheduler."""
 
     model: nn.Module
     lr: float
@@ -47,7 +47,7 @@ class Combined(optim.Optimizer):
         with torch.enable_grad():
             loss = None if closure is None else closure()
         for part, group in zip(self._parts, self.param_groups, strict=True):
-            # At every step, because load_state_dict replaces both.
+            # Shared anew at every step, because load_state_dict replaces the groups and the state.
             part.param_groups = [group]
             part.state = self.state
             part.step()
@@ -79,10 +79,11 @@ def _muon(given: Settings) -> optim.Optimizer:
     return Combined(Muon(hidden, given.lr, weight_decay=_DECAY), _adamw(rest, given))
 
 
-def _lion(given: Settings) -> Any:
+def _lion(given: Settings) -> optim.Optimizer:
     from lion_pytorch import Lion
 
-    return Lion(given.parameters, given.lr, (0.9, 0.99), weight_decay=_DECAY)
+    lion: optim.Optimizer = Lion(given.parameters, given.lr, (0.9, 0.99), weight_decay=_DECAY)
+    return lion
 
 
 def _schedule_free(given: Settings) -> Any:
@@ -93,7 +94,7 @@ def _schedule_free(given: Settings) -> Any:
 
 
 def is_schedule_free(optimizer: optim.Optimizer) -> bool:
-    """Whether it has a train mode and an eval mode, and so takes no scheduler."""
+    """Whether an optimiser has a train mode and an eval mode, and so takes no scheduler."""
     return hasattr(optimizer, "eval")
 
 

@@ -1,4 +1,4 @@
-"""Gives each worker a shard of its own, of one kind, or in which some labels are commoner than others."""
+"""Splits a training set into non-IID shards, one for each worker, as ``task.partition`` asks."""
 
 import hashlib
 from collections.abc import Iterator, Mapping
@@ -24,7 +24,7 @@ _LABELS_AT_ONCE = 256
 
 
 class Shards:
-    """The samples of a training loader, dealt out. Every rank works out the same deal for itself."""
+    """The workers' shards of a training loader's samples. Every rank computes the same shards by itself."""
 
     def __init__(self, loader: Any, partition: Partition, workers: int, seed: int) -> None:
         self._loader = loader
@@ -43,6 +43,7 @@ class Shards:
         self._places = deal(self._classes, partition, workers, seed)
 
     def loader(self, worker: int) -> DataLoader[Any]:
+        """A copy of the training loader that draws from one worker's shard."""
         sampler = _Shuffled(self._samples[self._places[worker]], (self._seed, worker))
         size = self._loader.batch_sampler.batch_size
         drop_last = self._loader.batch_sampler.drop_last
@@ -50,6 +51,8 @@ class Shards:
         return with_batch_sampler(self._loader, batches)
 
     def record(self) -> dict[str, Any]:
+        """Each shard's size, label counts and hash, for the run's folder."""
+
         def described(places: Integers) -> dict[str, Any]:
             classes, counts = np.unique(self._classes[places], return_counts=True)
             indices = np.sort(self._samples[places]).astype("<i8")
@@ -67,7 +70,10 @@ class Shards:
 
 
 def deal(classes: Integers, partition: Partition, workers: int, seed: int) -> list[Integers]:
-    """Positions in ``classes``, which count from 0, for each worker. Fewer than ``workers`` are left over."""
+    """Each worker's shard, as positions in ``classes``, which holds each sample's class, counted from 0.
+
+    Fewer than ``workers`` samples are left out, so that the shards have exactly their sizes.
+    """
     kinds = int(classes.max()) + 1
     amounts = np.bincount(classes) if partition.by == "kind" else np.array(partition.amounts or [1] * workers)
     if len(amounts) != workers:
@@ -80,28 +86,38 @@ def deal(classes: Integers, partition: Partition, workers: int, seed: int) -> li
     random = np.random.default_rng(seed)
     sizes = (len(classes) * amounts // amounts.sum()).astype(np.int64)
     kept = random.permutation(len(classes))[: sizes.sum()]
+    # Sorted by class, with the classes in a random order.
     kept = kept[np.argsort(random.permutation(kinds)[classes[kept]], kind="stable")]
     if partition.by == "label":
         return np.split(kept, sizes.cumsum()[:-1])
+    by_class = np.split(kept, np.flatnonzero(np.diff(classes[kept])) + 1)
+    return _dirichlet_shards(by_class, sizes, partition.alpha, random)
 
-    groups = np.split(kept, np.flatnonzero(np.diff(classes[kept])) + 1)
-    counts = np.array([[len(group)] for group in groups])
-    shares = random.dirichlet([partition.alpha] * workers, len(groups)).clip(1e-12)
+
+def _dirichlet_shards(
+    by_class: list[Integers], sizes: Integers, alpha: float, random: np.random.Generator
+) -> list[Integers]:
+    """Shards of the given sizes, among which each class is divided by a Dirichlet draw."""
+    counts = np.array([[len(samples)] for samples in by_class])
+    shares = random.dirichlet([alpha] * len(sizes), len(by_class)).clip(1e-12)
     # Scaling rows and columns in turn gives the shards their sizes, and keeps the draw's odds ratios.
     for _ in range(_FITTING_ROUNDS):
         shares *= sizes / shares.sum(axis=0)
         shares *= counts / shares.sum(axis=1, keepdims=True)
     ends = shares.cumsum(axis=1)[:, :-1].round().astype(np.int64)
-    pieces = [np.split(group, cuts) for group, cuts in zip(groups, ends, strict=True)]
-    hands = [random.permutation(np.concatenate(own)) for own in zip(*pieces, strict=True)]
-    spare = np.concatenate([hand[size:] for hand, size in zip(hands, sizes, strict=True)])
-    extras = np.split(spare, (sizes - list(map(len, hands))).clip(0).cumsum()[:-1])
+    pieces = [np.split(samples, cuts) for samples, cuts in zip(by_class, ends, strict=True)]
+    shards = [random.permutation(np.concatenate(own)) for own in zip(*pieces, strict=True)]
+    # Rounding leaves some shards a little too large. Their surplus fills up the others.
+    surplus = np.concatenate([shard[size:] for shard, size in zip(shards, sizes, strict=True)])
+    extras = np.split(surplus, (sizes - list(map(len, shards))).clip(0).cumsum()[:-1])
     return [
-        np.concatenate([hand[:size], extra]) for hand, size, extra in zip(hands, sizes, extras, strict=True)
+        np.concatenate([shard[:size], extra])
+        for shard, size, extra in zip(shards, sizes, extras, strict=True)
     ]
 
 
 def kinds_of(loader: Any) -> NDArray[Any]:
+    """The kind of each sample, from the data set's attribute ``kinds``."""
     if not hasattr(loader.dataset, "kinds"):
         raise UsageError(
             "task.partition: by: kind needs a training set with the attribute kinds, which has an entry for "
@@ -127,12 +143,13 @@ def samples_of(loader: Any) -> Integers:
     return np.arange(len(loader.dataset), dtype=np.int64)
 
 
-def labels_in(batch: Any, key: str | int | None) -> NDArray[Any]:
+def labels_in(batch: object, key: str | int | None) -> NDArray[Any]:
+    """The class of each sample in a batch: under ``key``, or else under a usual name or in second place."""
     if not isinstance(batch, Mapping | list | tuple):
         raise UsageError(f"task.partition finds labels in a tuple or a dict, not a {type(batch).__name__}.")
     parts = dict(batch) if isinstance(batch, Mapping) else dict(enumerate(batch))
     if key is None:
-        key = next((each for each in (*_LABEL_KEYS, 1) if each in parts), "label")
+        key = next((usual for usual in (*_LABEL_KEYS, 1) if usual in parts), "label")
     if key not in parts:
         raise UsageError(f"task.partition.label: {unknown('part of a batch', key, map(str, parts))}")
     labels = np.asarray(parts[key])
@@ -147,6 +164,8 @@ def labels_in(batch: Any, key: str | int | None) -> NDArray[Any]:
 
 
 class _Shuffled:
+    """A sampler of the given indices, in an order that depends on the seed and the epoch."""
+
     def __init__(self, indices: Integers, seed: tuple[int, int]) -> None:
         self._indices = indices
         self._seed = seed

@@ -1,4 +1,4 @@
-"""What the image tasks and the language tasks share."""
+"""Base classes, the learning-rate schedule and the loader that the image and language tasks share."""
 
 import copy
 import math
@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from pytorch_lightning import LightningDataModule, LightningModule, Trainer
+from pytorch_lightning.utilities.types import OptimizerLRScheduler
 from torch.optim.lr_scheduler import LambdaLR
 from torch.utils.data import DataLoader, Dataset, DistributedSampler
 
@@ -17,7 +18,7 @@ from synclab.lab.tasks.optimizers import OPTIMIZERS, Settings, is_schedule_free
 
 
 def rate_factor(step: int, steps: float, warmup: float, floor: float = 0.0) -> float:
-    """Rises in a line over the share ``warmup`` of the steps, and falls to ``floor`` as a cosine."""
+    """The learning rate's factor: linear warm-up for a share of the steps, then a cosine to ``floor``."""
     rising = warmup * steps
     if step < rising:
         return min(1.0, (step + 1) / rising)
@@ -26,7 +27,7 @@ def rate_factor(step: int, steps: float, warmup: float, floor: float = 0.0) -> f
 
 
 class Optimised(LightningModule):
-    """Has one of the optimisers, by name. With ``warmup`` its rate follows ``rate_factor``.
+    """A LightningModule whose optimiser is chosen by name. With ``warmup`` the rate follows ``rate_factor``.
 
     A schedule-free optimiser (https://arxiv.org/abs/2405.15682) only warms up. It trains other weights than
     it is judged by, so validation, checkpoints and the end of training put it in its eval mode.
@@ -45,7 +46,7 @@ class Optimised(LightningModule):
         self._warmup = warmup
         self._floor = floor
 
-    def configure_optimizers(self) -> Any:
+    def configure_optimizers(self) -> OptimizerLRScheduler:
         fused = True
         steps = None
         # Under mixed precision, Lightning refuses to clip for a fused optimiser. A benchmark has no trainer.
@@ -61,7 +62,7 @@ class Optimised(LightningModule):
         )
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
-    def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
+    def on_train_batch_start(self, batch: object, batch_idx: int) -> None:
         for optimizer in self._schedule_free():
             optimizer.train()
 
@@ -88,7 +89,7 @@ class Optimised(LightningModule):
 
 
 class InMemory(LightningDataModule):
-    """Loads in ``prepare_data``, before the ranks are forked, so that they share one copy."""
+    """A data module that loads in ``prepare_data``, before the ranks are forked, so they share one copy."""
 
     def setup(self, stage: str) -> None:
         # Ranks that were not forked have loaded nothing yet.
@@ -98,7 +99,7 @@ class InMemory(LightningDataModule):
 def training_loader(
     samples: Dataset[Any], batch_size: int, collate: Callable[[Any], Any], trainer: Trainer | None
 ) -> DataLoader[Any]:
-    """An epoch's order depends on the seed alone."""
+    """A loader of this rank's share of the samples. An epoch's order depends on the seed alone."""
     assert trainer is not None
     sampler: DistributedSampler[Any] = DistributedSampler(
         samples, trainer.world_size, trainer.global_rank, seed=1000 * torch.initial_seed(), drop_last=True

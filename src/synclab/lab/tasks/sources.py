@@ -24,6 +24,8 @@ _RETRIES = 3
 
 @dataclass(frozen=True)
 class Source:
+    """A data set's entry in ``data/sources.yaml``."""
+
     name: str
     credit: str
     licence: str
@@ -32,6 +34,7 @@ class Source:
     published_as: dict[str, str] = field(default_factory=dict)
     """The publisher's name for a file, where that is not NAME.gz."""
     home: str | None = None
+    """The URL of the publisher's folder."""
     debian_package: str | None = None
     installed_at: str | None = None
     """The folder, or the one file, in which the Debian package puts the data."""
@@ -49,7 +52,7 @@ def catalogue_of_sources() -> dict[str, Source]:
 
 
 def fetch(source: Source, root: Path = Path("data")) -> Path:
-    """The folder that holds every file of ``source``, decompressed and checked."""
+    """Fetch what is missing of ``source``. Returns the folder with all its files, unpacked and checked."""
     folder = root / source.name
     if not missing_files(source, folder):
         return folder
@@ -79,7 +82,7 @@ def fetch_by_name(name: str) -> Path:
 
 @contextmanager
 def _scratch(path: Path) -> Iterator[Path]:
-    """At a fixed place, so that the next fetch removes what a killed one left."""
+    """A temporary folder at a fixed path, so that the next fetch removes what a killed one left."""
     shutil.rmtree(path, ignore_errors=True)
     path.mkdir()
     try:
@@ -89,6 +92,7 @@ def _scratch(path: Path) -> Iterator[Path]:
 
 
 def missing_files(source: Source, folder: Path) -> list[str]:
+    """The files of ``source`` that the folder lacks, or has with the wrong hash."""
     return [
         name
         for name, digest in source.files.items()
@@ -97,7 +101,7 @@ def missing_files(source: Source, folder: Path) -> list[str]:
 
 
 def _origins(source: Source, root: Path, scratch: Path) -> Iterator[tuple[str, Callable[[], Path]]]:
-    """Each origin, as a function that gives a folder to search."""
+    """The places to try, in order: each with a label, and a function that returns a folder to search."""
     yield "your data folder", lambda: root
     if source.installed_at is not None:
         yield "the installed package", lambda: Path(str(source.installed_at))
@@ -114,7 +118,9 @@ def _adopt(source: Source, origin: Path, folder: Path) -> list[str]:
     problems = []
     for name in missing_files(source, folder):
         names = dict.fromkeys([name, f"{name}.gz", source.published_name(name)])
-        for candidate in filter(Path.is_file, [origin, *(p for each in names for p in origin.rglob(each))]):
+        found = [path for file_name in names for path in origin.rglob(file_name)]
+        # An origin may itself be the one file.
+        for candidate in filter(Path.is_file, [origin, *found]):
             content = decompressed(candidate.read_bytes())
             if hashlib.sha256(content).hexdigest() != source.files[name]:
                 problems.append(f"{candidate} is cut short or altered")
@@ -135,7 +141,7 @@ def _run(folder: Path, *command: str | Path, check: bool = True) -> None:
 
 
 def _unpack_debian(package: str, scratch: Path) -> Path:
-    """With lists and a cache of its own, apt needs no root."""
+    """Download and unpack a Debian package. With lists and a cache of its own, apt needs no root."""
     for folder in ("lists/partial", "cache/archives/partial"):
         (scratch / folder).mkdir(parents=True)
     options = [
@@ -154,7 +160,10 @@ def _unpack_debian(package: str, scratch: Path) -> Path:
 
 
 def _unpack_wheel(source: Source, scratch: Path) -> Path:
-    """Only a wheel will do: pip would run the set-up code of a source archive."""
+    """Download a wheel, and write out those of its strings that are the wanted files.
+
+    Only a wheel will do, since pip would run the set-up code of a source archive.
+    """
     folder = scratch / "wheel"
     folder.mkdir()
     options = ["--no-deps", "--only-binary=:all:", "--disable-pip-version-check", "--no-input"]

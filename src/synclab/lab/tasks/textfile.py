@@ -1,4 +1,4 @@
-"""Reads a user's text file."""
+"""Reads the text file on which the task ``text`` trains a language model."""
 
 import gzip
 import hashlib

@@ -20,11 +20,15 @@ _END_OF_LINE = "<eos>"
 _UNITS = ("word", "character")
 # More would push a word model's logits out of the cache.
 _SCORING_TOKENS = 1024
+# A text is cut into this many parts, of which one validates and one tests.
 _PARTS = 20
 
 
 class TextData(InMemory):
-    """A sample is ``window`` tokens, and the token that follows each. ``batch_size`` is for each worker.
+    """Base of the text data modules. ``batch_size`` is for each worker.
+
+    A sample is ``window`` tokens, with the token that follows each as its target.
+
 
     The vocabulary is ``<unk>``, which stands for all the rest, and the whole training split's commonest
     tokens. ``train_tokens``, ``val_tokens`` and ``test_tokens`` keep only the start of their split.
@@ -97,7 +101,7 @@ class TextData(InMemory):
         return [_UNKNOWN, *(token for token, _ in counts.most_common(self.vocabulary_size - 1))]
 
     def _windows(self, split: str, tokens: Sequence[str]) -> TensorDataset:
-        """The first token is never predicted, and neither is a rest that is shorter than a window."""
+        """Cut a split into windows of inputs and targets. A rest that is shorter than a window is dropped."""
         predicted = min(len(tokens) - 1, self._limits[split] or len(tokens))
         numbers = {token: number for number, token in enumerate(self.vocabulary)}
         ids = torch.from_numpy(np.fromiter(map(numbers.get, tokens, repeat(0)), np.int64, predicted + 1))

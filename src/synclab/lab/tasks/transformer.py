@@ -14,6 +14,8 @@ _AT_WIDTH = 768
 
 
 class _Block(nn.Module):
+    """Causal self-attention and an MLP, each after a layer norm and with a residual connection."""
+
     def __init__(self, width: int, heads: int, bias: bool) -> None:
         super().__init__()
         self._heads = heads
@@ -34,10 +36,11 @@ class _Block(nn.Module):
 
 
 class Transformer(LanguageModel):
-    """Has learned positions for ``window`` tokens. ``tied`` makes the embeddings the output layer's too.
+    """A GPT-2 style language model, with learned positions for ``window`` tokens.
 
-    ``bias`` is that of the norms, since no other layer has one. The matrices start with the standard
-    ``deviation``, by default GPT-2's scaled to the width, and those that add to the residuals with less.
+    With ``tied``, the output layer shares its weights with the embeddings. ``bias`` applies to the layer
+    norms, since no other layer has one. ``deviation`` is the standard deviation of the initial matrices, by
+    default GPT-2's scaled to the width. Matrices that add to the residual stream start smaller.
     """
 
     def __init__(
