@@ -14,14 +14,16 @@ import synclab.lab.commands
 from synclab import __version__
 from synclab.lab.errors import UsageError
 
-_SIGNS_OF_EXTRAS = {
-    "launch": ("hydra", "pydantic", *(["pyroute2"] if sys.platform == "linux" else [])),
-    "lab": ("hydra", "snakemake", "mlflow"),
+# The modules whose presence shows that an extra is installed.
+_MODULES_OF_EXTRAS = {
+    "launch": ("charset_normalizer", "hydra", "pydantic", *(["pyroute2"] if sys.platform == "linux" else [])),
+    "lab": ("hydra", "mlflow", "pooch", "snakemake"),
 }
 _WITH_A_CLUSTER = ("bench", "doctor", "plan", "report", "run", "train")
 
 
 def main(argv: list[str] | None = None) -> int:
+    """Run a command, and return its exit status: 2 after a user's mistake, and 130 after Ctrl-C."""
     argv = sys.argv[1:] if argv is None else argv
     # Hydra's completion scripts call the program without its command.
     arguments, rest = _parser().parse_known_args(["train", *argv] if argv[:1] == ["-sc"] else argv)
@@ -29,12 +31,7 @@ def main(argv: list[str] | None = None) -> int:
     if flags:
         _parser().error(f"unrecognized arguments: {' '.join(flags)}")
     try:
-        extra = getattr(arguments, "extra", "lab")
-        needs = _SIGNS_OF_EXTRAS[extra] if extra and not getattr(arguments, "kernels", False) else ()
-        if not all(map(find_spec, needs)):
-            raise UsageError(
-                f"This command needs the {extra} extra. In synclab's folder: pip install '.[{extra}]'"
-            )
+        _require_extra(arguments)
         return int(arguments.command(arguments, _words(arguments, rest)))
     except UsageError as error:
         print(f"synclab: {error}", file=sys.stderr)
@@ -44,7 +41,19 @@ def main(argv: list[str] | None = None) -> int:
         return 130
 
 
+def _require_extra(arguments: argparse.Namespace) -> None:
+    extra = getattr(arguments, "extra", "lab")
+    # synclab bench --kernels needs only the library.
+    if extra is None or getattr(arguments, "kernels", False):
+        return
+    if not all(map(find_spec, _MODULES_OF_EXTRAS[extra])):
+        raise UsageError(
+            f"This command needs the {extra} extra. In synclab's folder: pip install '.[{extra}]'"
+        )
+
+
 def _words(arguments: argparse.Namespace, rest: list[str]) -> list[str]:
+    """The command's positional words, with ``--cluster NAME`` as the override ``cluster=NAME``."""
     words = [*getattr(arguments, "words", ()), *rest]
     if (cluster := getattr(arguments, "cluster_flag", None)) is None:
         return words

@@ -1,4 +1,4 @@
-"""Rows as CSV, as LaTeX, or as aligned text."""
+"""Formats the tables of reports and commands as CSV, as LaTeX, or as aligned text."""
 
 import csv
 import io
@@ -13,6 +13,7 @@ _IN_LATEX = str.maketrans(
 
 
 def as_csv(rows: list[dict[str, Any]]) -> str:
+    """CSV with a column for every key that any row has."""
     text = io.StringIO()
     columns = list(dict.fromkeys(key for row in rows for key in row))
     writer = csv.writer(text)
@@ -21,11 +22,13 @@ def as_csv(rows: list[dict[str, Any]]) -> str:
     return text.getvalue()
 
 
-def _cell(value: Any) -> str:
+def _cell(value: object) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, float):
-        return "" if math.isnan(value) else f"{value:.0f}" if 1e7 <= value < 1e15 else f"{value:.7g}"
+        if math.isnan(value):
+            return ""
+        return f"{value:.0f}" if 1e7 <= value < 1e15 else f"{value:.7g}"
     if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")):
         # A spreadsheet would run it as a formula.
         return f"'{value}"
@@ -33,12 +36,13 @@ def _cell(value: Any) -> str:
 
 
 def as_latex(rows: list[list[str]]) -> str:
-    """A header and its rows, for the booktabs package."""
+    """A ``tabular`` for the booktabs package. The first row is the header."""
     header, *body = (" & ".join(cell.translate(_IN_LATEX) for cell in row) + r" \\" for row in rows)
     start = rf"\begin{{tabular}}{{{'l' * len(rows[0])}}}"
     return "\n".join([start, r"\toprule", header, r"\midrule", *body, r"\bottomrule", r"\end{tabular}", ""])
 
 
 def aligned(rows: list[list[str]]) -> list[str]:
+    """One line for each row, with the columns padded to equal widths."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

@@ -1,4 +1,4 @@
-"""What the fork server imports, once for all runs."""
+"""Imported by the fork server of ``lab.isolation``, so that each run starts with the slow imports done."""
 
 import gc
 import logging
@@ -15,7 +15,7 @@ os.environ.update(FORKABLE)
 # Ctrl-C in mid-import should end this process without a traceback.
 signal.signal(signal.SIGINT, signal.SIG_DFL)
 
-# Collections take a third of the import time, and later ones would copy the pages that forks share.
+# Garbage collections take a third of the import time, and later ones would copy the pages that forks share.
 gc.disable()
 for _module in ("runs.train", "runs.evaluate", "config.resolve", "report.build", "quality.rhythm"):
     import_module(f"synclab.lab.{_module}")
@@ -24,7 +24,7 @@ for _module in ("classifiers", "images", "language", "texts", "transformer"):
 # MLflow would import this in every process that opens the store, for more than a second.
 with suppress(ImportError):
     import_module("mlflow.store.tracking.sqlalchemy_workspace_store")
-# Once for all ranks, and of the source as it was imported.
+# Hash synclab's source now, while it is what was imported. All ranks inherit the cached result.
 identity()
 gc.freeze()
 gc.enable()

@@ -1,4 +1,4 @@
-"""Bandwidths, durations, sizes and losses, as people write them."""
+"""Parses and formats bandwidths, durations, sizes and packet losses, and offers them as pydantic types."""
 
 import re
 from typing import Annotated
@@ -39,6 +39,7 @@ _LARGEST_LOSS = 0.5
 
 
 def _split(text: object, example: str) -> tuple[float, str]:
+    """A quantity's number and its unit, which may be empty."""
     match = _QUANTITY.fullmatch(" ".join(str(text).split()))
     if match is None or float(match[1]) > _LARGEST:
         raise ValueError(f"{text!r} is not a number of 0 or more with a unit. Write it like {example!r}.")
@@ -46,7 +47,7 @@ def _split(text: object, example: str) -> tuple[float, str]:
 
 
 def parse_bandwidth(text: object) -> float:
-    """Bits a second."""
+    """Bits a second, from text such as ``1Gbps``, ``125 MB/s`` or ``10GbE``."""
     number, unit = _split(text, "100 Mbit/s")
     if _BITS_OR_BYTES.fullmatch(unit):
         prefix = unit[:1].upper().strip("B") or "M"
@@ -64,7 +65,7 @@ def parse_bandwidth(text: object) -> float:
 
 
 def parse_duration(text: object) -> float:
-    """Seconds."""
+    """Seconds, from text such as ``0.5ms`` or ``2 minutes``."""
     number, unit = _split(text, "0.5 ms")
     if not unit and number > _LARGEST_BARE_SECONDS:
         raise ValueError(f"{text!r} has no unit. Write '{number:g} ms' or '{number:g} s'.")
@@ -74,7 +75,7 @@ def parse_duration(text: object) -> float:
 
 
 def parse_size(text: object) -> int:
-    """Bytes."""
+    """Bytes, from text such as ``16 kB`` or ``64KiB``."""
     number, unit = _split(text, "16 kB")
     if not unit:
         raise ValueError(f"{text!r} has no unit. Write '{number:g} B' or '{number:g} kB'.")
@@ -85,7 +86,7 @@ def parse_size(text: object) -> int:
 
 
 def parse_loss(text: object) -> float:
-    """The share of packets that a link loses."""
+    """The share of packets that a link loses, from text such as ``1%``."""
     number, unit = _split(text, "1%")
     if not unit and number > _LARGEST_BARE_LOSS:
         raise ValueError(f"{text!r} has no unit. Write a percentage, such as '{number:g}%'.")
@@ -98,7 +99,7 @@ def parse_loss(text: object) -> float:
 
 
 def _tidy(value: float) -> float:
-    """Two spellings of one quantity must give one float, since a run is named by its settings."""
+    """Round to 12 digits, so that two spellings of a quantity give one float and one name for the run."""
     return float(f"{value:.12g}")
 
 

@@ -1,15 +1,15 @@
-"""``synclab bench``."""
+"""``synclab bench``: times routes and codecs on a cluster, or the kernels on one device."""
 
 import argparse
 import os
 from contextlib import nullcontext, suppress
 from pathlib import Path
-from typing import Any
 
+from synclab.lab.commands import Commands
 from synclab.lab.errors import UsageError
 
 
-def add_to(commands: Any) -> None:
+def add_to(commands: Commands) -> None:
     bench = commands.add_parser("bench", help="time routes and codecs over message sizes, or the kernels")
     bench.add_argument("words", nargs="*", metavar="key=value", help="such as cluster=bcube cluster.nodes=4")
     bench.add_argument("--routes", type=_names, help="such as ring,bml (default: all that fit the network)")
@@ -27,6 +27,7 @@ def _names(text: str) -> list[str]:
 
 
 def _sizes(text: str) -> list[int]:
+    """Message sizes in bytes, rounded down to whole fp32 values."""
     with suppress(ValueError):
         sizes = [float(size) for size in text.split(",")]
         if all(4 <= size <= 2**32 for size in sizes):

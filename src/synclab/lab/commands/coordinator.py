@@ -1,15 +1,15 @@
-"""``synclab coordinator``"""
+"""``synclab coordinator``: keeps an elastic job's membership outside its nodes, so that any may be lost."""
 
 import argparse
 import logging
 import signal
 import threading
-from typing import Any
 
+from synclab.lab.commands import Commands
 from synclab.lab.errors import UsageError
 
 
-def add_to(commands: Any) -> None:
+def add_to(commands: Commands) -> None:
     parser = commands.add_parser("coordinator", help="let an elastic job outlive any of its nodes")
     parser.add_argument("--bind", default="0.0.0.0", help="the address to listen at (default: all of IPv4)")
     parser.add_argument("--port", type=int, default=29510, help="default: %(default)s")

@@ -1,14 +1,14 @@
-"""``synclab doctor``."""
+"""``synclab doctor``: checks a machine or a cluster, and writes its cluster file. See ``lab.doctor``."""
 
 import argparse
 import os
 import re
-from typing import Any
 
+from synclab.lab.commands import Commands
 from synclab.lab.errors import UsageError
 
 
-def add_to(commands: Any) -> None:
+def add_to(commands: Commands) -> None:
     doctor = commands.add_parser(
         "doctor", help="check this machine, or under torchrun or srun a cluster, and write its cluster file"
     )
@@ -35,6 +35,7 @@ def _doctor(arguments: argparse.Namespace, names: list[str]) -> int:
         )
     if not 0 < arguments.timeout <= 86_400:
         raise UsageError(f"--timeout must be above 0 and at most a day, not {arguments.timeout:g}.")
+    # Only the first process of each node takes part.
     by_srun = placement.under_srun() and not placement.under_torchrun()
     if placement.is_spare() or (by_srun and os.environ["SLURM_LOCALID"] != "0"):
         return 0

@@ -1,16 +1,16 @@
-"""``synclab launch``."""
+"""``synclab launch``: runs a user's script on an emulated cluster, as torchrun would on a real one."""
 
 import argparse
 import itertools
 import re
 import sys
 from pathlib import Path
-from typing import Any
 
+from synclab.lab.commands import Commands
 from synclab.lab.errors import UsageError
 
 
-def add_to(commands: Any) -> None:
+def add_to(commands: Commands) -> None:
     launch = commands.add_parser(
         "launch",
         help="run a torchrun-style script on an emulated cluster",

@@ -1,26 +1,32 @@
-"""``synclab plan``."""
+"""``synclab plan``: predicts which algorithm suits a model on a cluster, without training it."""
 
 import argparse
 import math
 import re
 import sys
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING
 
+from synclab.lab.commands import Commands
 from synclab.lab.errors import UsageError
 from synclab.lab.planning.sizes import STATE_COPIES, VALUE_BYTES
 
+if TYPE_CHECKING:
+    from synclab.lab.config.catalogue import Catalogue
+    from synclab.lab.config.sweep import Axes
+
 ALONE = "single_node"
 # From mildest to most lossy, which is how ties are broken.
-USUAL = (
-    *("ddp", "boa", "ring", "sharded_ps", "auto", "int8", "torch_powersgd", "powersgd"),
+_EXACT = ("ddp", "boa", "ring", "sharded_ps")
+_LOSSY = (
+    *("auto", "int8", "torch_powersgd", "powersgd"),
     *("streaming", "torch_post_local", "diloco", "diloco_steps", "delta_fusion"),
 )
 _MULTIPLES = {"k": 1e3, "m": 1e6, "b": 1e9, "g": 1e9}
 _DEFAULT_BATCH = 32
 
 
-def add_to(commands: Any) -> None:
+def add_to(commands: Commands) -> None:
     plan = commands.add_parser("plan", help="predict which algorithm suits a model on a cluster")
     plan.add_argument(
         "words", nargs="*", metavar="key=value", help="such as task=resnet cluster=emulated_mixed"
@@ -42,6 +48,7 @@ def add_to(commands: Any) -> None:
         "--optimizer", type=str.lower, choices=STATE_COPIES, default="adamw", help="for its memory"
     )
     plan.add_argument(
+        "--integration",
         "--door",
         choices=["lightning", "hf", "loop"],
         default="lightning",
@@ -70,7 +77,9 @@ def _sizes(text: str) -> tuple[float, ...]:
 
 def _bytes(text: str) -> float:
     if found := re.fullmatch(r"(\d+\.?\d*) ?([MGT])(i?)B", text.strip(), re.IGNORECASE):
-        return float(found[1]) * float((1024 if found[3] else 1000) ** (2 + "MGT".index(found[2].upper())))
+        number, prefix, binary = found.groups()
+        power = {"M": 2, "G": 3, "T": 4}[prefix.upper()]
+        return float(number) * float((1024 if binary else 1000) ** power)
     raise argparse.ArgumentTypeError("give a size with its unit, such as 24GB or 512MiB")
 
 
@@ -86,24 +95,14 @@ def _step_seconds(text: str | None) -> float | None:
     return seconds
 
 
-def _plan(arguments: argparse.Namespace, overrides: list[str]) -> int:
-    from synclab.lab.config.catalogue import Catalogue
-    from synclab.lab.config.overrides import override_axes
-    from synclab.lab.config.sweep import expand
-    from synclab.lab.files import SHIPPED
-    from synclab.lab.isolation import isolated
-    from synclab.lab.planning.pilot import steps_multiples
-    from synclab.lab.planning.question import Flags
-    from synclab.lab.report.records import label_of
-
-    catalogue = Catalogue()
-    seconds = _step_seconds(arguments.step_time)
-    axes = override_axes(catalogue, overrides)
-    bare = "--parameters" if arguments.parameters else "--model" if arguments.model else None
+def _check_arguments(arguments: argparse.Namespace, axes: "Axes") -> None:
+    """Refuse options and overrides that do not go together."""
     if arguments.parameters and arguments.model:
         raise UsageError("Give --parameters or --model, not both.")
-    if bare and (seconds is None or any(key.startswith("task") for key in axes)):
-        raise UsageError(f"{bare} stands in for a task. Give --step-time with it, and no task.")
+    bare = bool(arguments.parameters or arguments.model)
+    if bare and (arguments.step_time is None or any(key.startswith("task") for key in axes)):
+        option = "--parameters" if arguments.parameters else "--model"
+        raise UsageError(f"{option} stands in for a task. Give --step-time with it, and no task.")
     if arguments.batch_size and not bare:
         raise UsageError("--batch-size goes with --parameters. For a task, set task.data.batch_size.")
     if arguments.lora_rank and not arguments.model:
@@ -112,27 +111,50 @@ def _plan(arguments: argparse.Namespace, overrides: list[str]) -> int:
         if len(values) > 1 and not key.startswith("algorithm"):
             raise UsageError(f"A plan is for one task on one cluster, but {key} has several values.")
 
+
+def _default_algorithms(catalogue: "Catalogue", axes: "Axes") -> list[str]:
+    """The usual algorithms, one that uses all ports if there are several, and the user's own."""
+    from synclab.lab.config.sweep import expand
+    from synclab.lab.files import SHIPPED
+    from synclab.lab.isolation import isolated
+
+    (run,) = expand(catalogue, {key: axes[key] for key in axes if not key.startswith("algorithm")})
+    network = run.spec.cluster.network
+    on_all_ports = []
+    if network.ports > 1:
+        on_all_ports = ["bml" if network.topology == "bcube" else "striped"]
+    packaged = SHIPPED / "conf" / "algorithm"
+    names = catalogue.names("algorithm")
+    own = [name for name in names if catalogue.path("algorithm", name).parent != packaged]
+    if own:
+        for name, error in isolated("synclab.lab.planning.candidates:broken", own, axes).items():
+            print(f"Skipping the algorithm {name!r}. {error}", file=sys.stderr)
+            own.remove(name)
+    return [*_EXACT, *on_all_ports, *_LOSSY, *own]
+
+
+def _plan(arguments: argparse.Namespace, overrides: list[str]) -> int:
+    from synclab.lab.config.catalogue import Catalogue
+    from synclab.lab.config.overrides import override_axes
+    from synclab.lab.config.sweep import expand
+    from synclab.lab.isolation import isolated
+    from synclab.lab.planning.pilot import steps_multiples
+    from synclab.lab.planning.question import Flags
+    from synclab.lab.report.records import label_of
+
+    catalogue = Catalogue()
+    seconds = _step_seconds(arguments.step_time)
+    axes = override_axes(catalogue, overrides)
+    _check_arguments(arguments, axes)
+    # A bare model is given by its size or its name, with no task.
+    bare = bool(arguments.parameters or arguments.model)
     if bare and "cluster" not in axes:
         # The emulator's limit on nodes has no bearing on a bare size.
         axes.setdefault("cluster.launcher", ["torchrun"])
     named = axes.pop("algorithm", None)
     for_pilot = named or ["auto"]
     if named is None:
-        (run,) = expand(catalogue, {key: axes[key] for key in axes if not key.startswith("algorithm")})
-        network = run.spec.cluster.network
-        on_all_ports = ["bml" if network.topology == "bcube" else "striped"] * (network.ports > 1)
-        packaged = SHIPPED / "conf" / "algorithm"
-        own = [
-            name
-            for name in catalogue.names("algorithm")
-            if catalogue.path("algorithm", name).parent != packaged
-        ]
-        for name, why in (
-            isolated("synclab.lab.planning.candidates:broken", own, axes) if own else {}
-        ).items():
-            print(f"Skipping the algorithm {name!r}. {why}", file=sys.stderr)
-            own.remove(name)
-        named = [*USUAL[:4], *on_all_ports, *USUAL[4:], *own]
+        named = _default_algorithms(catalogue, axes)
     runs = expand(catalogue, {"algorithm": list(dict.fromkeys([ALONE, *named])), **axes})
     flags = Flags(
         parameters=arguments.parameters,
@@ -144,7 +166,7 @@ def _plan(arguments: argparse.Namespace, overrides: list[str]) -> int:
         host_memory=arguments.host_memory,
         precision=arguments.precision,
         optimizer=arguments.optimizer,
-        door=arguments.door,
+        integration=arguments.integration,
     )
     piloted = {}
     if arguments.pilot:

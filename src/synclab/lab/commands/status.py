@@ -1,10 +1,10 @@
-"""``synclab status``"""
+"""``synclab status``: shows the user's jobs on this machine, from the status files that they write."""
 
 import argparse
 import socket
 import sys
-from typing import Any
 
+from synclab.lab.commands import Commands
 from synclab.lab.errors import UsageError
 from synclab.lab.plain_tables import aligned
 from synclab.live.files import Entry, read_entries
@@ -16,10 +16,10 @@ _STALLED_STEPS = 10
 _MOST_STOPPED_JOBS = 3
 
 Job = list[Entry]
-"""Its processes on this machine. The first has the newest status, if any has one."""
+"""A job's processes on this machine. The first has the newest status, if any has one."""
 
 
-def add_to(commands: Any) -> None:
+def add_to(commands: Commands) -> None:
     status = commands.add_parser(
         "status",
         help="show how your jobs on this machine stand",
@@ -57,7 +57,7 @@ def _script_of(entry: Entry) -> tuple[str, str]:
 
 
 def _jobs(entries: list[Entry]) -> list[Job]:
-    """Of entries that come newest first. One without a status goes with a job of the same script."""
+    """Group entries, given newest first, into jobs. One without a status joins a job of the same script."""
     jobs: dict[object, Job] = {}
     for entry in entries:
         if entry.status is not None:
@@ -83,7 +83,7 @@ def _about_running(job: Job) -> list[str]:
 
 def _about_stopped(job: Job, *, in_full: bool) -> list[str]:
     last = min(job, key=lambda entry: entry.age)
-    # The others' errors only follow from that of a killed process, or from the first.
+    # The cause is a process that was killed, or else the first to fail. The others' errors follow from it.
     cause = max(job, key=lambda entry: (entry.process.error is None, entry.age))
     if cause.process.error is None:
         lines = [f"{_title(cause)} was killed or has crashed. Its last report is {duration(last.age)} old."]

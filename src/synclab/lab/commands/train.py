@@ -1,17 +1,17 @@
-"""``synclab train``."""
+"""``synclab train``: trains one run or a sweep, with Hydra's launchers and sweepers. See ``hydra_app``."""
 
 import argparse
 import re
 from importlib.util import find_spec
-from typing import Any
 
+from synclab.lab.commands import Commands
 from synclab.lab.errors import UsageError
 
 _SHOWN = ("all", "config", "defaults", "defaults-tree", "plugins", "searchpath")
 _PLUGINS = {"joblib": "joblib_launcher", "submitit": "submitit_launcher", "optuna": "optuna_sweeper"}
 
 
-def add_to(commands: Any) -> None:
+def add_to(commands: Commands) -> None:
     train = commands.add_parser("train", help="train and evaluate one run, or a sweep, through Hydra")
     train.add_argument("words", nargs="*", metavar="key=value", help="such as task=digits algorithm=ddp")
     train.add_argument("-m", "--multirun", action="store_true", help="sweep values such as seed=0,1,2")
@@ -46,12 +46,11 @@ def _train(arguments: argparse.Namespace, words: list[str]) -> int:
         if arguments.shell_completion:
             completion.complete(words, sorted(arguments.commands))
         else:
-            flags = [
-                f"--{flag}={value}" for flag in ("cfg", "info", "package") if (value := vars(arguments)[flag])
-            ]
-            source.run_hydra(
-                [*for_hydra(catalogue, words, to_show=True), *flags, *["--resolve"] * arguments.resolve]
-            )
+            shown = {"--cfg": arguments.cfg, "--info": arguments.info, "--package": arguments.package}
+            flags = [f"{flag}={value}" for flag, value in shown.items() if value]
+            if arguments.resolve:
+                flags.append("--resolve")
+            source.run_hydra([*for_hydra(catalogue, words, to_show=True), *flags])
     except (Crash, HydraException, OmegaConfBaseException) as error:
         said = f"{str(error).partition('Config search path:')[0]} {error.__cause__ or ''}"
         raise UsageError(" ".join(said.split())) from None
@@ -59,6 +58,7 @@ def _train(arguments: argparse.Namespace, words: list[str]) -> int:
 
 
 def _require_plugins(words: list[str]) -> None:
+    """Raise a UsageError if a word names a launcher or sweeper that is not installed."""
     for word in words:
         found = re.match(rf"hydra/(?:launcher|sweeper)=({'|'.join(_PLUGINS)})", word)
         if found and not (

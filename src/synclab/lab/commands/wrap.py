@@ -1,21 +1,21 @@
-"""``synclab wrap``"""
+"""``synclab wrap``: runs a command so that every Python process under it has called ``synclab.enable``."""
 
 import argparse
 import ast
 import os
 import signal
 from pathlib import Path
-from typing import Any
 
 import synclab
 from synclab.integrations.enabled import MARKER
 from synclab.integrations.enabling import REQUEST, algorithm_of
+from synclab.lab.commands import Commands
 from synclab.lab.errors import UsageError
 
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 
 
-def add_to(commands: Any) -> None:
+def add_to(commands: Commands) -> None:
     wrap = commands.add_parser(
         "wrap",
         help="run any training command with an algorithm in place of DDP",
@@ -30,7 +30,7 @@ def add_to(commands: Any) -> None:
 
 
 def _wrap(arguments: argparse.Namespace, words: list[str]) -> int:
-    """This process becomes the command, which so gets its signals and gives its exit status."""
+    """Replace this process with the command, so that signals and the exit status pass straight through."""
     command = words[1:] if words[:1] == ["--"] else words
     if not command:
         raise UsageError("Name a command, as in: synclab wrap --lossy torchrun --nnodes 2 train.py")
@@ -45,12 +45,17 @@ def _wrap(arguments: argparse.Namespace, words: list[str]) -> int:
     try:
         os.execvpe(command[0], command, variables)
     except OSError as error:
-        hint = f" Write `python {command[0]}`, or start it with torchrun." * command[0].endswith(".py")
+        hint = ""
+        if command[0].endswith(".py"):
+            hint = f" Write `python {command[0]}`, or start it with torchrun."
         raise UsageError(f"Cannot run {command[0]!r}: {error.strerror}.{hint}") from None
 
 
 def _request(arguments: argparse.Namespace) -> str:
-    settings = dict(map(_setting, arguments.set)) | ({"lossy": True} if arguments.lossy else {})
+    """The algorithm's name and arguments, as text for the environment of the command's processes."""
+    settings = dict(map(_setting, arguments.set))
+    if arguments.lossy:
+        settings["lossy"] = True
     request = repr((arguments.algorithm or "auto", settings))
     # Checking imports PyTorch, which takes seconds.
     if arguments.algorithm or arguments.set:
@@ -61,7 +66,7 @@ def _request(arguments: argparse.Namespace) -> str:
     return request
 
 
-def _setting(text: str) -> tuple[str, Any]:
+def _setting(text: str) -> tuple[str, object]:
     key, equals, value = (part.strip() for part in text.partition("="))
     if not equals:
         raise UsageError(f"--set takes KEY=VALUE, as in --set every=50, not {text!r}.")

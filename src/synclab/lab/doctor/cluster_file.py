@@ -1,4 +1,4 @@
-"""From measurements to a cluster file."""
+"""Writes the doctor's measurements as a cluster file, and reads an existing one to compare them with."""
 
 from pathlib import Path
 from typing import Any
@@ -11,12 +11,12 @@ from synclab.lab.config.sweep import expand
 from synclab.lab.doctor.findings import Finding
 from synclab.lab.files import write_text
 
-# Timing one device twice can differ by as much.
+# Devices above this share of the fastest count as equal: two timings of one device can differ by as much.
 _SAME_SPEED = 0.9
 
 
 def describe(cluster: Cluster, speeds: list[float], network: dict[str, Any], hosts: list[str]) -> str:
-    """The file's text. ``network`` has the entries of that key, if there are any."""
+    """The text of the cluster file. ``network`` holds the entries under that key, and may be empty."""
     devices = cluster.devices
     entries: dict[str, Any] = {"launcher": cluster.launcher, "nodes": cluster.nodes}
     entries["devices_per_node"] = devices if len(set(devices)) > 1 else devices[0]

@@ -20,19 +20,23 @@ _WINDOWS = 9
 
 
 def try_devices(cluster: Cluster) -> list[tuple[str, float, str | None]]:
-    """On node 0, each device's name, its speed with the fastest at 1, and what keeps Triton from it."""
+    """For each device: its name, its speed as a share of the fastest, and why Triton cannot run on it.
+
+    All nodes call this, and only node 0 gets the list.
+    """
     with tempfile.TemporaryDirectory() as scratch:
         found = Job(cluster, _examine, shaped=False, scratch=Path(scratch), name="devices").results()
     fastest = max((rate for _, rate, _ in found), default=1.0)
-    return [(name, float(f"{rate / fastest:.2g}"), obstacle) for name, rate, obstacle in found]
+    return [(name, float(f"{rate / fastest:.2g}"), no_triton) for name, rate, no_triton in found]
 
 
 def _examine(context: RankContext) -> tuple[str, float, str | None]:
-    # In a rank, because the question starts CUDA, after which the doctor could fork none.
+    # Asking about Triton starts CUDA, after which a process cannot fork. So a rank asks, not the doctor.
     return *try_device(context), triton_obstacle(context.device) if context.device.type == "cuda" else None
 
 
 def try_device(context: RankContext) -> tuple[str, float]:
+    """Check an all-reduce, then time a small model. Returns the device's name and its steps a second."""
     device = context.device
     on_gpu = context.cluster.accelerator == "gpu"
     total = torch.ones(1, device=device)
@@ -42,7 +46,8 @@ def try_device(context: RankContext) -> tuple[str, float]:
             f"an all-reduce of ones over {len(context.cluster.workers)} ranks gave {total.item()}"
         )
 
-    width, batch = (4096, 1024) if on_gpu else (512, 64)
+    width = 4096 if on_gpu else 512
+    batch = 1024 if on_gpu else 64
     model = nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, width)).to(device)
     inputs = torch.randn(batch, width, device=device)
 

@@ -1,4 +1,4 @@
-"""The doctor's rounds: of this machine alone, or of all the hosts that a launcher has started it on."""
+"""Runs the doctor's checks in order: on this machine alone, or on all hosts under torchrun or srun."""
 
 import os
 import socket
@@ -32,8 +32,12 @@ _CONGESTION_CONTROL = Path("/proc/sys/net/ipv4/tcp_congestion_control")
 
 @dataclass(frozen=True)
 class Request:
+    """The options of ``synclab doctor``."""
+
     name: str | None
+    """The name of the cluster file to write."""
     force: bool
+    """Whether to replace an existing file."""
     seconds: float
     """How long any one check may take."""
 
@@ -43,6 +47,7 @@ class Request:
 
 
 def examine_machine(request: Request) -> int:
+    """Check this machine, and write its cluster file if one is named. Returns the exit status."""
     findings = Findings()
     with within(request.seconds, "checking this machine"):
         machine = Machine.here()
@@ -52,20 +57,22 @@ def examine_machine(request: Request) -> int:
             *machine.check_variables(has_peers=False), check_emulation(), *check_data(), *check_disks()
         )
     if machine.gpus or request.name:
-        devices, accelerator = (machine.gpus, "gpu") if machine.gpus else (automatic_cpu_workers(), "cpu")
+        devices = machine.gpus or automatic_cpu_workers()
+        accelerator = "gpu" if machine.gpus else "cpu"
         cluster = Cluster.checked(
             {"launcher": "local", "nodes": 1, "devices_per_node": devices, "accelerator": accelerator}
         )
         speeds = _speeds(cluster, request, findings)
         if request.name and speeds:
             text = cluster_file.describe(cluster, speeds, {}, [machine.host])
-            if _may_write(text, [machine.host] * request.path.exists(), request, findings):
+            holders = [machine.host] if request.path.exists() else []
+            if _may_write(text, holders, request, findings):
                 findings.add(cluster_file.save(text, request.path, machine.host))
     return int(findings.problems > 0)
 
 
 def examine_cluster(request: Request) -> int:
-    """On each node's first process. Node 0 prints, and all end with the same status."""
+    """Check a cluster, from the first process of each node. Node 0 prints; all return the same status."""
     if placement.under_torchrun():
         nodes = int(os.environ["GROUP_WORLD_SIZE"])
     else:
@@ -75,17 +82,20 @@ def examine_cluster(request: Request) -> int:
         with hosting():
             meeting = Meeting("doctor", request.seconds)
             findings = Findings(shown=meeting.node == 0)
-            _Round(meeting, nodes, request, findings).make()
+            _ClusterExamination(meeting, nodes, request, findings).run()
             # The store must outlast every node's use of it.
             meeting.post(f"left{meeting.node}")
-            for node in range(nodes if meeting.node == 0 else 0):
-                meeting.read(f"left{node}")
+            if meeting.node == 0:
+                for node in range(nodes):
+                    meeting.read(f"left{node}")
     except dist.DistError as error:
         raise UsageError(f"The hosts lost touch with each other: {describe(error)}") from None
     return int(findings.problems > 0)
 
 
-class _Round:
+class _ClusterExamination:
+    """One node's part in checking a cluster. All nodes make the same exchanges, in the same order."""
+
     def __init__(self, meeting: Meeting, nodes: int, request: Request, findings: Findings) -> None:
         self._meeting = meeting
         self._nodes = nodes
@@ -94,10 +104,11 @@ class _Round:
         with within(request.seconds, "checking this machine"):
             self._own = Machine.here()
         told = meeting.exchange("machine", self._own.model_dump(), nodes)
-        self._machines = [Machine.model_validate(each) for each in told]
+        self._machines = [Machine.model_validate(machine) for machine in told]
         self._hosts = [machine.host for machine in self._machines]
 
-    def make(self) -> None:
+    def run(self) -> None:
+        """Check the hosts, their reach, links and devices, then write the file. A problem ends it early."""
         own = self._own
         findings = self._findings
         routed = self._meeting.address(self._nodes)
@@ -110,10 +121,11 @@ class _Round:
             *own.check_cpus(cluster.devices[self._meeting.node]),
         ]
         checks += [*own.check_variables(has_peers=self._nodes > 1), *own.check_ports(address)]
-        checks += own.check_address(routed) if self._nodes > 1 else []
-        checks += [
-            each._replace(text=f"On {own.host}, {each.text}") for each in check_disks() if each.level != "ok"
-        ]
+        if self._nodes > 1:
+            checks += own.check_address(routed)
+        for disk in check_disks():
+            if disk.level != "ok":
+                checks.append(disk._replace(text=f"On {own.host}, {disk.text}"))
         self._share("checks", checks)
         if findings.problems:
             return
@@ -143,17 +155,19 @@ class _Round:
                 )
 
     def _share(self, topic: str, own: list[Finding]) -> None:
+        """Send this node's findings to all, and add those of every node."""
         for of_node in self._meeting.exchange(topic, own, self._nodes):
-            self._findings.add(*(Finding(*each) for each in of_node))
+            self._findings.add(*(Finding(*fields) for fields in of_node))
 
     def _check_versions(self) -> Finding:
         releases = {releases_in(machine.versions) for machine in self._machines}
         if len(releases) == 1:
             return Finding("ok", "versions", f"{self._machines[0].versions_in_words()}; the others match")
-        each = "; ".join(f"{machine.host} has {machine.versions_in_words()}" for machine in self._machines)
-        return Finding("PROBLEM", "versions", f"{each}. Install the same on all.")
+        listed = "; ".join(f"{machine.host} has {machine.versions_in_words()}" for machine in self._machines)
+        return Finding("PROBLEM", "versions", f"{listed}. Install the same on all.")
 
     def _cluster(self) -> Cluster:
+        """The cluster that the launcher has started, without its speeds and its network."""
         gpus = [machine.gpus for machine in self._machines]
         entries: dict[str, object] = {"nodes": self._nodes, "accelerator": "gpu" if all(gpus) else "cpu"}
         if placement.under_torchrun():
@@ -174,16 +188,16 @@ class _Round:
         return Cluster.checked({**entries, "devices_per_node": devices})
 
     def _check_reach(self, address: str) -> None:
-        """As gloo needs it: from every host to every other, on a port that the system chooses."""
+        """Check that every host reaches every other on a port of the system's choice, as gloo needs."""
         with listen(address, [0]) as listener:
             ends = self._meeting.exchange("reach", listener.getsockname()[:2], self._nodes)
             if len({":" in place for place, _ in ends}) > 1:
-                each = ", ".join(
+                listed = ", ".join(
                     f"{host} {place}" for host, (place, _) in zip(self._hosts, ends, strict=True)
                 )
                 fix = "Set GLOO_SOCKET_IFNAME to interfaces whose first addresses are of one kind."
                 self._findings.add(
-                    Finding("PROBLEM", "interfaces", f"gloo cannot mix IPv4 and IPv6: {each}. {fix}")
+                    Finding("PROBLEM", "interfaces", f"gloo cannot mix IPv4 and IPv6: {listed}. {fix}")
                 )
                 return
             failures = []
@@ -201,7 +215,7 @@ class _Round:
             self._share("reached", failures)
 
     def _measure_links(self, address: str, interface: str) -> sites.Paths:
-        """From each node to the next, and if those differ, between all. Only one is busy at a time."""
+        """Measure from each node to the next and, if those paths differ, between all. One path at a time."""
         nodes = self._nodes
         ring = [(source, (source + 1) % nodes) for source in range(nodes) if nodes > 1]
         others = [pair for pair in permutations(range(nodes), 2) if pair not in ring]
@@ -235,7 +249,10 @@ class _Round:
     def _measure_path(
         self, source: int, target: int, ends: list[Any], listener: socket.socket, counter: links.LossCounter
     ) -> sites.Measurement | None:
-        """All nodes call this. ``ends`` has each one's address, port and interface. None after a problem."""
+        """Measure one direction between two nodes, or return None after a problem. All nodes call this.
+
+        ``ends`` holds each node's address, port and interface.
+        """
         node = self._meeting.node
         address, port, _ = ends[target]
         topic = f"link{source}-{target}"
@@ -266,7 +283,7 @@ class _Round:
         return path
 
     def _check_loss(self, paths: sites.Paths) -> list[Finding]:
-        """Reno and CUBIC take every lost packet for a full link, and slow down."""
+        """A note if this node loses packets under Reno or CUBIC, which take every loss for a full link."""
         losses = [path.loss or 0.0 for (source, _), path in paths.items() if source == self._meeting.node]
         control = ""
         with suppress(OSError):
@@ -281,7 +298,7 @@ class _Round:
         return [Finding("note", "loss", text)]
 
     def _compare_with_file(self, paths: sites.Paths) -> None:
-        """With node 0's, if it has one already."""
+        """Compare the measured paths with node 0's cluster file, if it has one already."""
         path = self._request.path
         if self._meeting.node > 0 or not paths or not path.exists():
             return
@@ -292,6 +309,7 @@ class _Round:
 
 
 def _speeds(cluster: Cluster, request: Request, findings: Findings) -> list[float]:
+    """Try a collective and time the devices. Returns their speeds, or nothing after a problem."""
     backend = "NCCL" if cluster.accelerator == "gpu" else "gloo"
     hint = ". NCCL_DEBUG=INFO shows which interface it takes" if backend == "NCCL" else ""
     try:
@@ -302,14 +320,15 @@ def _speeds(cluster: Cluster, request: Request, findings: Findings) -> list[floa
         return []
     findings.add(Finding("ok", "collective", f"{len(cluster.workers)} ranks summed with {backend}"))
     findings.add(Finding("ok", "speeds", ", ".join(f"{name} {speed:g}" for name, speed, _ in devices)))
-    for name, obstacle in dict.fromkeys((name, obstacle) for name, _, obstacle in devices if obstacle):
+    for name, reason in dict.fromkeys((name, reason) for name, _, reason in devices if reason):
         findings.add(
-            Finding("note", "triton", f"{name} gets PyTorch's slower forms of the kernels: {obstacle}")
+            Finding("note", "triton", f"{name} gets PyTorch's slower forms of the kernels: {reason}")
         )
     return [speed for _, speed, _ in devices]
 
 
 def _may_write(text: str, holders: list[str], request: Request, findings: Findings) -> bool:
+    """Whether to write the file, which the hosts in ``holders`` have already. If not, show its text."""
     if holders and not request.force:
         advice = f"exists on {', '.join(holders)}, and is kept. Give another name, or add --force to put in"
         findings.add(Finding("PROBLEM", "file", f"{request.path} {advice}:\n{text.strip()}"))

@@ -1,4 +1,4 @@
-"""What the doctor has found, and the clock that keeps it from hanging."""
+"""The lines that the doctor prints, and the timeout that keeps a check from hanging."""
 
 import os
 import sys
@@ -9,6 +9,8 @@ from typing import Literal, NamedTuple
 
 
 class Finding(NamedTuple):
+    """The outcome of one check."""
+
     level: Literal["ok", "note", "PROBLEM"]
     """A note limits what can be done here. A problem must be put right."""
     topic: str
@@ -16,13 +18,16 @@ class Finding(NamedTuple):
 
 
 class Findings:
+    """Counts the problems, and prints each finding as it comes, if ``shown``."""
+
     def __init__(self, *, shown: bool = True) -> None:
         self.problems = 0
         self._shown = shown
 
     def add(self, *findings: Finding) -> None:
         for finding in findings:
-            self.problems += finding.level == "PROBLEM"
+            if finding.level == "PROBLEM":
+                self.problems += 1
             if self._shown:
                 print(f"{finding.level:<8}{finding.topic:<12}{finding.text}", flush=True)
 

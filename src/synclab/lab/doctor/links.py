@@ -1,4 +1,8 @@
-"""Measures the path from one node to another: the rate of a TCP stream, the latency, and the loss."""
+"""Measures one direction between two nodes for a cluster file: TCP's steady rate, the latency and the loss.
+
+The probes of ``synclab.planner`` cannot serve here. They need a process group, which the doctor is yet to
+check, and they give one quick figure for all ranks and both directions together.
+"""
 
 import socket
 import statistics
@@ -20,20 +24,21 @@ _BLOCK_BYTES = 1 << 20
 _MOST_PACKETS = 2000
 _MOST_LOSS_SECONDS = 3.0
 _LEAST_GAP_SECONDS = 0.0003
-# With the headers of a VPN.
+# The size of a packet that counts losses, with the headers of a VPN.
 _PACKET_BITS = 8 * 140
 _MARK_BYTES = 32
 _LOOK_SECONDS = 0.1
 
 
 def listen(address: str, seconds: float) -> socket.socket:
+    """A listening socket for ``receive``, which gives up after so many seconds."""
     listener = open_listener(address)
     listener.settimeout(seconds)
     return listener
 
 
 def send(address: str, port: int, seconds: float) -> float:
-    """Returns the latency, one way."""
+    """Ping a node that is in ``receive``, then stream to it. Returns the one-way latency in seconds."""
     with socket.create_connection((address, port), timeout=seconds) as link:
         link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         trips: list[float] = []
@@ -53,7 +58,7 @@ def send(address: str, port: int, seconds: float) -> float:
 
 
 def receive(listener: socket.socket) -> float:
-    """Returns the link's rate in bits a second, headers included, as a cluster file gives it."""
+    """Answer a node that is in ``send``. Returns its stream's bits a second, headers included."""
     link, _ = listener.accept()
     with link:
         link.settimeout(listener.gettimeout())
@@ -62,10 +67,13 @@ def receive(listener: socket.socket) -> float:
             link.sendall(_PING)
         buffer = bytearray(_BLOCK_BYTES)
         counted = 0
-        first = start = last = time.perf_counter()
+        first = time.perf_counter()
+        start = first
+        last = first
         while count := link.recv_into(buffer):
             last = time.perf_counter()
             counted = counted + count
+            # TCP's slow start does not count.
             if last - first < _RAMP_SECONDS:
                 start = last
                 counted = 0

@@ -1,4 +1,4 @@
-"""The checks of one machine."""
+"""The doctor's checks of one machine: versions, devices, network settings, data and disks."""
 
 import os
 import platform
@@ -52,7 +52,7 @@ class Machine(BaseModel):
 
     @classmethod
     def here(cls) -> Self:
-        lightning = {each.name: each.version for each in distributions(name="lightning")}
+        lightning = {package.name: package.version for package in distributions(name="lightning")}
         return cls(
             host=socket.gethostname(),
             versions=library_versions() | lightning | {"Python": platform.python_version()},
@@ -75,6 +75,7 @@ class Machine(BaseModel):
         return Finding("ok", "devices", text)
 
     def check_variables(self, *, has_peers: bool) -> list[Finding]:
+        """Problems with the variables that name a network interface, such as ``GLOO_SOCKET_IFNAME``."""
         problems = []
         for variable, value in self.variables.items():
             named = named_by(variable, value, self.interfaces)
@@ -94,7 +95,7 @@ class Machine(BaseModel):
         return [Finding("note", "versions", f"On {self.host}, {text}") for text in texts if text]
 
     def check_cpus(self, ranks: int) -> list[Finding]:
-        """Under srun, whether this node's tasks may use the CPUs that the job has."""
+        """Under srun, a finding if this node's ranks may use too few of the job's CPUs."""
         if not under_srun() or not (tasks := slurm_tasks()):
             return []
         usable = self.cores * tasks[int(os.environ.get("SLURM_NODEID", 0))]
@@ -115,18 +116,23 @@ class Machine(BaseModel):
         return self.interfaces.get(named or "", [routed])[0]
 
     def interface_of(self, address: str) -> str:
+        """The name of the interface with this address, or a placeholder for messages."""
         return next(
             (name for name, addresses in self.interfaces.items() if address in addresses), "INTERFACE"
         )
 
     def check_address(self, routed: str) -> list[Finding]:
+        """A note if gloo would listen on another address than ``routed``, which leads to the other hosts."""
         texts = []
         interface = self.interface_of(routed)
         if (used := self.gloo_address(routed)) != routed:
-            label = f"give it a label such as {interface}:1 and set GLOO_SOCKET_IFNAME to that, or "
+            label = ""
+            # Only an IPv4 address can have a label.
+            if ":" not in routed:
+                label = f"give it a label such as {interface}:1 and set GLOO_SOCKET_IFNAME to that, or "
             texts.append(
                 f"{self.host} meets the others as {routed}, but gloo takes an interface's first address, "
-                f"{used}. If they cannot reach that: {label * (':' not in routed)}make the name {self.host} "
+                f"{used}. If they cannot reach that: {label}make the name {self.host} "
                 f"resolve to {routed} and leave GLOO_SOCKET_IFNAME unset."
             )
         elif "GLOO_SOCKET_IFNAME" not in self.variables and self.own_address != routed:
@@ -138,6 +144,7 @@ class Machine(BaseModel):
         return [Finding("note", "interfaces", text) for text in texts]
 
     def check_ports(self, address: str) -> list[Finding]:
+        """A problem if this host cannot listen on a port of the system's choice, or on one of synclab's."""
         try:
             for ports in ([0], None):
                 listen(address, ports).close()
@@ -147,9 +154,9 @@ class Machine(BaseModel):
 
 
 def check_emulation() -> Finding:
-    obstacle = emulation_obstacle()
-    if obstacle:
-        return Finding("note", "emulation", f"Times will be predicted, not emulated. {obstacle}")
+    reason = emulation_obstacle()
+    if reason:
+        return Finding("note", "emulation", f"Times will be predicted, not emulated. {reason}")
     return Finding("ok", "emulation", "private networks with shaped links can be built")
 
 
@@ -177,8 +184,8 @@ def check_disks() -> list[Finding]:
             continue
         free = shutil.disk_usage(folder).free
         text = f"{format_bytes(free)} free in {folder}"
-        enough = free >= _ENOUGH_BYTES
-        findings.append(
-            Finding("ok", "disk", text) if enough else Finding("PROBLEM", "disk", f"{text}. Free 1 GB.")
-        )
+        if free >= _ENOUGH_BYTES:
+            findings.append(Finding("ok", "disk", text))
+        else:
+            findings.append(Finding("PROBLEM", "disk", f"{text}. Free 1 GB."))
     return findings

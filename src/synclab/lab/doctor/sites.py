@@ -1,4 +1,7 @@
-"""From the paths that were measured between nodes to a cluster file's links, and what they show."""
+"""Turns the paths that the doctor measured into a cluster file's ``network``, and compares the two.
+
+A site is a group of nodes behind one uplink. The grouping is the planner's, from ``close_sets``.
+"""
 
 from itertools import combinations, permutations
 from typing import Any, NamedTuple
@@ -27,7 +30,7 @@ class Measurement(NamedTuple):
     """Bits a second."""
     latency: float
     loss: float | None
-    """None if it could not be measured."""
+    """The share of packets lost, or None if it could not be measured."""
 
     def in_words(self) -> str:
         loss = "loss unknown, since UDP does not pass"
@@ -45,7 +48,7 @@ class Measurement(NamedTuple):
 
 
 Paths = dict[tuple[int, int], Measurement]
-"""By source and target."""
+"""Measurements under their source and target nodes."""
 
 
 def rounded(value: float) -> float:
@@ -54,7 +57,7 @@ def rounded(value: float) -> float:
 
 def are_alike(paths: Paths) -> bool:
     """Whether one rate, one latency and one loss describe them all."""
-    return all(one.is_like(other) for one, other in combinations(paths.values(), 2))
+    return all(first.is_like(second) for first, second in combinations(paths.values(), 2))
 
 
 def describe_network(paths: Paths, hosts: list[str]) -> dict[str, Any]:
@@ -87,7 +90,9 @@ def about_sites(network: Network, hosts: list[str]) -> list[Finding]:
         findings.append(Finding("ok", "site", f"{names}: {link.in_words()}"))
         ratio = network.bandwidth / min(link.up, link.down)
         if min(link.up, link.down) == network.lowest_rate and ratio > _ALIKE:
-            way = "" if link.up == link.down else " up" if link.up < link.down else " down"
+            way = ""
+            if link.up != link.down:
+                way = " up" if link.up < link.down else " down"
             rate = format_bandwidth(network.lowest_rate)
             text = f"The slowest link is that of {names}: {rate}{way}, {ratio:.0f} times below the others'."
             findings.append(Finding("note", "slow link", text))
@@ -109,8 +114,8 @@ def compare(paths: Paths, stated: Cluster, hosts: list[str]) -> list[Finding]:
     return findings or [Finding("ok", "compared", "the links are as the file says")]
 
 
-def _are_alike(one: float, other: float, noise: float) -> bool:
-    return max(one, other) <= _ALIKE * (min(one, other) + noise)
+def _are_alike(first: float, second: float, noise: float) -> bool:
+    return max(first, second) <= _ALIKE * (min(first, second) + noise)
 
 
 def _names(nodes: list[int], hosts: list[str]) -> str:
@@ -118,7 +123,7 @@ def _names(nodes: list[int], hosts: list[str]) -> str:
 
 
 def _worst(paths: list[Measurement]) -> Link:
-    """The worst rate and latency set a collective's pace. One path's loss is too noisy, so that is a mean."""
+    """One link for several paths: the worst rate and latency, which pace a collective, and the mean loss."""
     rate = min(path.rate for path in paths)
     return Link(rate, rate, max(path.latency for path in paths), _mean_loss(paths))
 
@@ -152,8 +157,8 @@ def _uplinks(groups: list[list[int]], paths: Paths, common: Link) -> list[Link]:
     pairs = list(combinations(groups, 2))
     crossed = np.array([[group in pair for group in groups] for pair in pairs], dtype=float)
     sums = []
-    for one, other in pairs:
-        both_ways = between(one, other) + between(other, one)
+    for first, second in pairs:
+        both_ways = between(first, second) + between(second, first)
         latency = float(np.median([path.latency for path in both_ways]))
         sums.append([latency - common.latency, _mean_loss(both_ways) - common.loss])
     if len(groups) == 2:
@@ -171,6 +176,7 @@ def _uplinks(groups: list[list[int]], paths: Paths, common: Link) -> list[Link]:
 
 
 def _entries(link: Link) -> dict[str, str]:
+    """A link as a cluster file writes it, with one bandwidth if both directions are about equal."""
     entries = {"up": format_bandwidth(rounded(link.up)), "down": format_bandwidth(rounded(link.down))}
     if max(link.up, link.down) < 1.2 * min(link.up, link.down):
         entries = {"bandwidth": format_bandwidth(rounded(min(link.up, link.down)))}

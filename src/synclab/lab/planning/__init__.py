@@ -1,1 +1,1 @@
-"""``synclab plan``: puts tasks, cluster files and finished runs before the planner."""
+"""``synclab plan``: describes a task and a cluster file to the library's planner, and shows its answer."""

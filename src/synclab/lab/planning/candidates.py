@@ -1,4 +1,4 @@
-"""The algorithms of the catalogue, in the planner's terms."""
+"""Translates algorithm files into the ``Spec`` from which the planner predicts their costs."""
 
 from dataclasses import dataclass, replace
 
@@ -15,10 +15,12 @@ from synclab.planner.setting import Setting
 
 @dataclass(frozen=True)
 class Candidate:
+    """An algorithm that a plan considers."""
+
     label: str
     spec: RunSpec
     stated: Spec | None
-    """None for a strategy whose costs nobody has stated."""
+    """The strategy's description of itself, or None if it gives none."""
 
     @classmethod
     def of(cls, label: str, spec: RunSpec) -> "Candidate":
@@ -27,17 +29,22 @@ class Candidate:
 
     @property
     def chooses(self) -> bool:
+        """Whether it is ``Auto``, which chooses its method by the setting."""
         return self.stated is not None and self.stated.auto is not None
 
     def choice(self, setting: Setting) -> Choice | None:
+        """What ``Auto`` would choose in this setting, or None for any other algorithm."""
         if self.stated is None or self.stated.auto is None:
             return None
-        may_cut = self.spec.task.partition is None or self.spec.own_data
-        allowed = Constraints(self.stated.auto == "lossy", balance=may_cut)
+        may_balance = self.spec.task.partition is None or self.spec.own_data
+        allowed = Constraints(self.stated.auto == "lossy", balance=may_balance)
         return choose(setting, allowed)
 
     def stand_in(self, setting: Setting) -> RunSpec | None:
-        """What trains as it would, with no regard to timing. None if nothing does, or if DDP does."""
+        """A run for a pilot, which makes this candidate's updates whatever the timing.
+
+        None if there is no such run, or if the updates are DDP's.
+        """
         method = self.method(setting)
         algorithm = self.spec.algorithm
         if method is None or (method.exact and method.scope == "cluster"):
@@ -46,18 +53,20 @@ class Candidate:
             step = predict(method, setting)
             strategy = {"_target_": "synclab.PartialAveragingStrategy", "every": round(step.every, 1)}
             strategy |= {"bits": step.bits, "accelerate": method.accelerate}
-            strategy |= {"own_data": True} if self.spec.own_data else {}
+            if self.spec.own_data:
+                strategy["own_data"] = True
             algorithm = Algorithm(name="partial_averaging", strategy=strategy)
         return None if algorithm.timing_dependent else self.spec.model_copy(update={"algorithm": algorithm})
 
     def method(self, setting: Setting) -> Spec | None:
+        """The method that it would use in this setting, or None if its costs are not known."""
         if (choice := self.choice(setting)) is not None:
             return choice.method
-        return self.stated and replace(self.stated, scope=self.spec.algorithm.scope)
+        return None if self.stated is None else replace(self.stated, scope=self.spec.algorithm.scope)
 
 
 def broken(names: list[str], axes: Axes) -> dict[str, str]:
-    """Those of these algorithms that cannot be built, and why."""
+    """The error of each named algorithm that cannot be built."""
     catalogue = Catalogue()
     found = {}
     shared = {key: values for key, values in axes.items() if not key.startswith("algorithm")}

@@ -15,36 +15,40 @@ _WHAT_IS_LEARNT = {"model", "data", "trainer", "partition", "metric", "target", 
 
 
 class History:
+    """The finished runs under ``results/`` that trained the same model on the same data as ``task``."""
+
     def __init__(self, task: Task | None) -> None:
         self._runs: list[tuple[RunSpec, Result]] = []
         if task is None:
             return
+        wanted = task.model_dump(include=_WHAT_IS_LEARNT)
         for path in sorted(Path("results").glob("*/runs/*/result.json")):
             # A damaged run is its own study's business.
             with suppress(UsageError):
                 folder = RunFolder(path.parent)
                 spec = folder.read_spec()
                 result = folder.read_result()
-                same = spec.task.model_dump(include=_WHAT_IS_LEARNT) == task.model_dump(
-                    include=_WHAT_IS_LEARNT
-                )
+                same = spec.task.model_dump(include=_WHAT_IS_LEARNT) == wanted
                 if same and result.status in ("ok", "diverged"):
                     self._runs.append((spec, result))
 
     def samples_to_target(self, candidate: Candidate, workers: int, *, exact: bool) -> float | None:
-        """The median of runs on as many workers. All that make DDP's updates need as many as DDP."""
+        """The median samples that a candidate needed on so many workers, or None if it never ran.
+
+        DDP's runs count for an ``exact`` candidate, which makes the same updates.
+        """
         counts = [
             _samples_to_target(result)
             for spec, result in self._runs
             if len(spec.used_cluster.workers) == workers
             and spec.used_task.model_dump(include={"model", "data"})
             == candidate.spec.used_task.model_dump(include={"model", "data"})
-            and (_took_the_same_course(spec, candidate) or (exact and _is_ddp(spec)))
+            and (_used_the_same_method(spec, candidate) or (exact and _is_ddp(spec)))
         ]
         return statistics.median(counts) if counts else None
 
     def step_seconds(self, *, on_gpus: bool) -> float | None:
-        """Of the fastest real device that has trained the task with equal batches."""
+        """The fastest real device's step time, as the median over runs with equal batches, or None."""
         steps = [
             min(worker.compute for worker in result.workers) / result.curve[-1].step
             for spec, result in self._runs
@@ -63,8 +67,8 @@ def _samples_to_target(result: Result) -> float:
     return end.samples if result.quality is None else end.samples * result.quality.steps / end.step
 
 
-def _took_the_same_course(spec: RunSpec, candidate: Candidate) -> bool:
-    """On another cluster, AutoStrategy may have chosen another method."""
+def _used_the_same_method(spec: RunSpec, candidate: Candidate) -> bool:
+    # On another cluster, Auto may have chosen another method.
     same_choice = not candidate.chooses or spec.cluster == candidate.spec.cluster
     return same_choice and spec.algorithm.strategy == candidate.spec.algorithm.strategy
 

@@ -8,7 +8,7 @@ from synclab.lab.errors import UsageError
 
 
 def parameters_of(name: str, lora_rank: int | None) -> tuple[Layout, int]:
-    """The trained ones, and the bytes of the frozen ones. LoRA goes where PEFT puts it by default."""
+    """A model's trained parameters, and the bytes of its frozen ones. LoRA takes PEFT's default layers."""
     try:
         import peft
         import transformers
@@ -26,5 +26,5 @@ def parameters_of(name: str, lora_rank: int | None) -> tuple[Layout, int]:
             f"--model takes a name on the hub, a folder or a config.json, and {name!r} failed: "
             f"{str(error).splitlines()[0]} You can give the trained --parameters instead."
         ) from None
-    frozen = sum(each.numel() for each in model.parameters() if not each.requires_grad)
+    frozen = sum(weight.numel() for weight in model.parameters() if not weight.requires_grad)
     return Layout.of(trained_tensors(model)), frozen * getattr(config.dtype, "itemsize", 4)

@@ -1,4 +1,4 @@
-"""From a cluster file's network to the links and sites that ``Auto`` would find in it."""
+"""Derives from a cluster file's network the link speeds and sites that ``Auto`` would measure on it."""
 
 import math
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from synclab.planner.site_probe import close_sets
 _LATENCIES_IN_A_HOP = 2.0
 _TCP_SHARE = 0.98
 _SEGMENT_BYTES = 1448
-# Of Mathis et al., "The macroscopic behavior of the TCP congestion avoidance algorithm" (1997).
+# From Mathis et al., "The macroscopic behavior of the TCP congestion avoidance algorithm" (1997).
 _MATHIS_CONSTANT = math.sqrt(3 / 2)
 
 
@@ -28,7 +28,7 @@ def shape_of(network: Network, nodes: int, host_seconds: float) -> tuple[Speed, 
 
     def slowest(places: Sequence[int]) -> Speed:
         pairs = combinations((samples[place][0] for place in places), 2)
-        speeds = [_speed_of_path(network, one, other, host_seconds) for one, other in pairs]
+        speeds = [_speed_of_path(network, source, target, host_seconds) for source, target in pairs]
         return Speed(min(rate for rate, _ in speeds), max(hop for _, hop in speeds))
 
     seconds = np.zeros((len(samples), len(samples)))
@@ -42,9 +42,9 @@ def shape_of(network: Network, nodes: int, host_seconds: float) -> tuple[Speed, 
     return slowest(range(len(samples))), tuple(sites)
 
 
-def _speed_of_path(network: Network, one: int, other: int, host_seconds: float) -> Speed:
-    """Every exchange sends as much as it receives, so the slower direction counts."""
-    path = network.path(one, other)
+def _speed_of_path(network: Network, source: int, target: int, host_seconds: float) -> Speed:
+    """TCP's speed between two nodes. An exchange sends as much as it receives, so the slower way counts."""
+    path = network.path(source, target)
     rate = min(path.up, path.down) / 8 * PAYLOAD_SHARE * _TCP_SHARE
     if path.loss and path.latency:
         rate = min(rate, _MATHIS_CONSTANT * _SEGMENT_BYTES / (2 * path.latency) / math.sqrt(path.loss))

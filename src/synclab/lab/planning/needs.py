@@ -13,6 +13,8 @@ from synclab.planner.setting import Setting
 
 @dataclass(frozen=True)
 class Needs:
+    """Works out a workload's memory at the precision and with the optimiser that the flags name."""
+
     workload: Workload
     flags: Flags
 
@@ -22,10 +24,10 @@ class Needs:
 
     @property
     def bytes_alone(self) -> float:
-        """The weights, their gradient, the optimiser's state, and the frozen weights."""
+        """The bytes without any synchronisation: weights, gradient, optimiser state and frozen weights."""
         copies, fixed_bytes = STATE_COPIES[self.flags.optimizer]
-        for_each = (2 + copies) * self.value_bytes + fixed_bytes
-        return for_each * self.workload.layout.count + self.workload.frozen_bytes
+        per_weight = (2 + copies) * self.value_bytes + fixed_bytes
+        return per_weight * self.workload.layout.count + self.workload.frozen_bytes
 
     @property
     def alone_in_words(self) -> str:
@@ -37,7 +39,7 @@ class Needs:
         )
 
     def rooms(self, devices: tuple[int, ...], *, on_gpus: bool) -> tuple[Room, ...]:
-        """One for each node. Its devices share its host memory."""
+        """The memory left for an algorithm on each node's devices, in fp32 copies of the model."""
         if self.flags.host_memory and not on_gpus:
             raise UsageError("--host-memory is for nodes with GPUs. Give a CPU's as --memory.")
         copy_bytes = 4 * self.workload.layout.count
@@ -49,7 +51,7 @@ class Needs:
         )
 
     def in_words(self, label: str, method: Spec, setting: Setting) -> str:
-        """On the node that has to keep most on its devices."""
+        """A sentence on the memory that a method needs, on the node that keeps most on its devices."""
         ways = (room.placed(method, setting.workers, self.value_bytes) for room in setting.rooms)
         needs = (peak_memory(way or method, setting.workers, self.value_bytes) for way in ways)
         memory = max(needs, key=lambda need: need.device)
@@ -65,4 +67,6 @@ class Needs:
 def _for_each_node(flag: str, sizes: tuple[float, ...], nodes: int) -> tuple[float, ...]:
     if len(sizes) not in (0, 1, nodes):
         raise UsageError(f"{flag} has {len(sizes)} sizes for {nodes} nodes. Give one, or one for each.")
-    return sizes if len(sizes) == nodes else (sizes or (float("inf"),)) * nodes
+    if not sizes:
+        return (float("inf"),) * nodes
+    return sizes if len(sizes) == nodes else sizes * nodes

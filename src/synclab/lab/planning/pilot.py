@@ -11,12 +11,12 @@ from synclab.lab.quality.trainings import Failure, Trainings, unpaced
 from synclab.lab.runs.progress import Progress
 from synclab.lab.tasks.sources import fetch_by_name
 
-# Of DDP's steps.
+# A pilot's length, as a share of the task's steps.
 _SHARE = 0.25
 
 
 def steps_multiples(specs: dict[str, RunSpec]) -> dict[str, float]:
-    """Each one's steps to DDP's quality over DDP's own, when both train for a quarter as long."""
+    """Each run's steps to DDP's quality as a multiple of DDP's, found at a quarter of the task's length."""
     trainings = Trainings(Progress("pilot"))
     of_ddp = about_the_model(list(specs.values()))
     for dataset in {spec.task.dataset for spec in specs.values() if spec.task.dataset}:
@@ -44,4 +44,6 @@ def _multiple(spec: RunSpec, ddp: RunSpec, trainings: Trainings) -> float:
     first = round(steps * samples_in_a_step(ddp) / samples_in_a_step(spec))
     gaps = lengths.search(gap_at, first, min(first, steps), round(first * search.longest), search.tries)
     miss, hit = lengths.bracket(gaps)
-    return (math.inf if hit is None else hit if miss is None else lengths.crossing(gaps, miss, hit)) / steps
+    if hit is None:
+        return math.inf
+    return (hit if miss is None else lengths.crossing(gaps, miss, hit)) / steps

@@ -29,6 +29,8 @@ PAGE = Path("results", "plan.html")
 
 @dataclass(frozen=True)
 class _Question:
+    """A command line of ``synclab plan``, in the planner's terms."""
+
     workload: Workload
     cluster: Cluster
     setting: Setting
@@ -61,82 +63,100 @@ def _question(runs: list[Run], flags: Flags) -> _Question:
     needs = Needs(workload, flags)
     rooms = needs.rooms(setting.devices, on_gpus=on_gpus)
     setting = replace(setting, rooms=rooms, value_bytes=needs.value_bytes)
-    candidates = [
-        Candidate.of(label_of(run), run.spec.model_copy(update={"cluster": cluster}))
-        for run in runs
-        if python_for(flags.door, run.spec) is not None and not run.spec.mismatch_of_data
-    ]
-    candidates = [
-        each
-        for each in candidates
-        if spec.task.partition is None or not (each.stated and each.stated.balance == "batch")
-    ]
+    candidates = []
+    for run in runs:
+        if python_for(flags.integration, run.spec) is None or run.spec.mismatch_of_data:
+            continue
+        candidate = Candidate.of(label_of(run), run.spec.model_copy(update={"cluster": cluster}))
+        moves_samples = candidate.stated is not None and candidate.stated.balance == "batch"
+        if spec.task.partition is None or not moves_samples:
+            candidates.append(candidate)
     return _Question(workload, cluster, setting, candidates, history)
 
 
 def stand_ins(runs: list[Run], flags: Flags) -> dict[str, RunSpec]:
-    """What a pilot is to train, under each candidate's label."""
+    """The runs that a pilot is to train, under each candidate's label."""
     asked = _question(runs, flags)
-    found = {each.label: each.stand_in(asked.setting) for each in asked.candidates}
+    found = {candidate.label: candidate.stand_in(asked.setting) for candidate in asked.candidates}
     return {label: completed([spec])[0] for label, spec in found.items() if spec is not None}
 
 
 def plan(runs: list[Run], flags: Flags, piloted: dict[str, float]) -> str:
+    """Rank the runs' algorithms, write the page, and return the text for the terminal.
+
+    ``piloted`` holds the steps that a pilot found, as multiples of DDP's, under the candidates' labels.
+    """
     asked = _question(runs, flags)
-    workload = asked.workload
     cluster = asked.cluster
     setting = asked.setting
-    candidates = asked.candidates
-    on_gpus = setting.on_gpus
-    needs = Needs(workload, flags)
+    needs = Needs(asked.workload, flags)
     try:
-        entries = entries_of(candidates, setting)
+        predicted = entries_of(asked.candidates, setting)
     except ValueError as error:
         raise UsageError(f"On the cluster {cluster.name!r}: {error}") from None
-    too_large = [each.candidate.label for each in entries if not _fits(each, setting)]
-    if len(too_large) == len(entries):
+    too_large = [entry.candidate.label for entry in predicted if not _fits(entry, setting)]
+    if len(too_large) == len(predicted):
         raise UsageError(
             f"The model, its gradient and the optimiser take {format_bytes(needs.bytes_alone)}, and no "
             "algorithm fits beside them in --memory. Train fewer parameters, or shard the model in each node."
         )
-    known = entries
-    entries = [each for each in entries if each.candidate.label not in too_large]
-    candidates = [each for each in candidates if each.label not in too_large]
+    entries = [entry for entry in predicted if entry.candidate.label not in too_large]
     timed = [with_times(entry, asked.history, piloted) for entry in entries]
-    # A time for one node alone would win for want of rivals.
-    compared = cluster.nodes == 1 or any(
-        each.seconds_to_target for each in timed if each.method.scope == "cluster"
-    )
-    ranking = Ranking(timed if compared else entries, setting, flags.door)
+    # If only one node alone had a time, it would win for want of rivals.
+    has_rival = any(entry.seconds_to_target for entry in timed if entry.method.scope == "cluster")
+    ranking = Ranking(timed if has_rival or cluster.nodes == 1 else entries, setting, flags.integration)
+
+    unsupported = [run for run in runs if python_for(flags.integration, run.spec) is None]
+    left_out = {
+        "their costs are not known": [
+            candidate.label for candidate in asked.candidates if candidate.stated is None
+        ],
+        "they do not fit the memory": too_large,
+        "only Lightning has them": [label_of(run) for run in unsupported],
+    }
     notes = ranking.findings
-    if unknown := [each.label for each in candidates if all(entry.candidate is not each for entry in known)]:
-        notes.append(f"Left out, since their costs are not known: {', '.join(unknown)}.")
-    if too_large:
-        notes.append(f"Left out, since they do not fit the memory: {', '.join(too_large)}.")
-    if lightning_only := [label_of(run) for run in runs if python_for(flags.door, run.spec) is None]:
-        notes.append(f"Left out, since only Lightning has them: {', '.join(lightning_only)}.")
+    notes += [f"Left out, since {why}: {', '.join(labels)}." for why, labels in left_out.items() if labels]
     notes.append(needs.alone_in_words)
     notes += [needs.in_words(pick.candidate.label, pick.method, setting) for pick in ranking.picks.values()]
 
+    title = _title(asked)
+    plots = _plots(asked, [entry.candidate for entry in entries])
+    write_text(PAGE, render("plan.html", title=title, ranking=ranking, notes=notes, **plots))
+    lines = [title, ranking.basis, "", *aligned(ranking.rows), "", *notes, f"What if: {PAGE}", ""]
+    return "\n".join(lines + [f"{sentence}\n    {python}" for sentence, python in ranking.advice])
+
+
+def _title(asked: _Question) -> str:
+    workload = asked.workload
+    cluster = asked.cluster
+    setting = asked.setting
     where = cluster.in_words()
     if cluster.launcher != "emulated" and cluster.nodes > 1:
         where += f", {format_bandwidth(cluster.network.bandwidth)} links"
-    title = (
+    return (
         f"Predicted for {workload.name} ({workload.layout.count:,} trained parameters, batches of "
         f"{setting.batch_size}, {1e3 * setting.step_seconds.min():,.0f} ms a step on the fastest device) on "
-        f"{where}, with codecs on {'GPUs' if on_gpus else 'CPUs'}."
+        f"{where}, with codecs on {'GPUs' if setting.on_gpus else 'CPUs'}."
     )
-    # Nodes of their own share no cores, and even a single one would reach others by the network.
-    apart = cluster.model_copy(update={"launcher": "torchrun"})
-    linked = setting_of(workload, apart if cluster.nodes > 1 else apart.with_node_in_front(), on_gpus=on_gpus)
-    grown = replace(linked, slopes=setting.slopes, overheads=setting.overheads, devices=setting.devices)
-    grown = replace(grown, rooms=setting.rooms, value_bytes=setting.value_bytes)
-    answers = what_if.WhatIf.of(candidates, grown, cluster.network.bandwidth)
-    plots = {"winners": what_if.winners(answers), "scaling": what_if.scaling(answers)}
-    write_text(PAGE, render("plan.html", title=title, ranking=ranking, notes=notes, **plots))
 
-    lines = [title, ranking.basis, "", *aligned(ranking.rows), "", *notes, f"What if: {PAGE}", ""]
-    return "\n".join(lines + [f"{sentence}\n    {python}" for sentence, python in ranking.advice])
+
+def _plots(asked: _Question, candidates: list[Candidate]) -> dict[str, str]:
+    """The page's what-if plots, as SVG."""
+    setting = asked.setting
+    # The plots are of real nodes, which share no cores. Even a single one would reach others by the network.
+    real = asked.cluster.model_copy(update={"launcher": "torchrun"})
+    if real.nodes == 1:
+        real = real.with_node_in_front()
+    linked = replace(
+        setting_of(asked.workload, real, on_gpus=setting.on_gpus),
+        slopes=setting.slopes,
+        overheads=setting.overheads,
+        devices=setting.devices,
+        rooms=setting.rooms,
+        value_bytes=setting.value_bytes,
+    )
+    answers = what_if.WhatIf.of(candidates, linked, asked.cluster.network.bandwidth)
+    return {"winners": what_if.winners(answers), "scaling": what_if.scaling(answers)}
 
 
 def _fits(entry: Entry, setting: Setting) -> bool:

@@ -1,4 +1,4 @@
-"""From a task or a bare size, and a cluster file, to the planner's setting."""
+"""Builds the planner's ``Setting`` from a cluster file and a workload, which is a task or a model's size."""
 
 import math
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ _GPU_CODING_SPEED = 100.0
 
 @dataclass(frozen=True)
 class Flags:
-    """Of ``synclab plan``. ``parameters`` or ``model`` stands in for a task."""
+    """The options of ``synclab plan``. ``parameters`` or ``model`` stands in for a task."""
 
     parameters: int | None = None
     model: str | None = None
@@ -37,15 +37,18 @@ class Flags:
     step_seconds: float | None = None
     batch_size: int = 1
     memory: tuple[float, ...] = ()
+    """A device's free bytes: no value, one for all nodes, or one for each node."""
     host_memory: tuple[float, ...] = ()
-    """Both in bytes: none, one for all nodes, or one for each."""
+    """The free bytes of a node's host, given in the same way."""
     precision: str = "fp32"
     optimizer: str = "adamw"
-    door: str = "lightning"
+    integration: str = "lightning"
 
 
 @dataclass(frozen=True)
 class Workload:
+    """What the planner needs to know of a training: its trained tensors, its batch and its step time."""
+
     name: str
     layout: Layout
     batch_size: int
@@ -58,20 +61,23 @@ class Workload:
         module = build(task.model, "task.model")
         trained = trained_tensors(module)
         layout = Layout.of(trained)
-        frozen = bytes_in([each for each in module.parameters() if not each.requires_grad])
+        frozen = bytes_in([weight for weight in module.parameters() if not weight.requires_grad])
         accumulate = task.trainer.get("accumulate_grad_batches", 1)
         return cls(task.name, layout, batch_size, step_time, accumulate, frozen)
 
     @classmethod
     def of_size(cls, parameters: int, batch_size: int, step_time: StepTime) -> "Workload":
-        """Taken to be equal square matrices, which matters to buckets and to PowerSGD alone."""
+        """A model of this size, made of equal square matrices. Only buckets and PowerSGD depend on shapes."""
         side = max(math.isqrt(parameters // _LAYERS), 1)
         layers, rest = divmod(parameters, side * side)
-        shapes = ((side, side),) * layers + ((rest,),) * (rest > 0)
+        shapes: tuple[tuple[int, ...], ...] = ((side, side),) * layers
+        if rest:
+            shapes += ((rest,),)
         return cls("a model", Layout(tuple(map(str, range(len(shapes)))), shapes), batch_size, step_time)
 
 
 def setting_of(workload: Workload, cluster: Cluster, *, on_gpus: bool) -> Setting:
+    """The setting that ``Auto`` would measure if it trained this workload on this cluster."""
     speeds = np.array([worker.speed for worker in cluster.workers])
     host_speed = 1.0
     if on_gpus:

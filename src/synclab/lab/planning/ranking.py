@@ -1,4 +1,8 @@
-"""Ranks candidates by what the planner predicts, and says what follows."""
+"""Presents the planner's predictions for ``synclab plan``: a table, its findings, and the advice.
+
+All costs come from ``synclab.planner``. This module adds what only the laboratory knows: the user's own
+algorithm files, and the steps that finished runs or a pilot needed.
+"""
 
 import math
 from collections.abc import Callable
@@ -24,6 +28,8 @@ _MOST_STARVATION = 4
 
 @dataclass(frozen=True)
 class Entry:
+    """A candidate with its prediction: one row of the table."""
+
     candidate: Candidate
     method: Spec
     prediction: Prediction
@@ -33,16 +39,16 @@ class Entry:
     seconds_beside_steps: float = 0.0
     seconds_to_target: float | None = None
     source: Literal["runs", "DDP's", "pilot", "a guess"] = "a guess"
-    """Of the steps behind that time."""
+    """Where the number of steps behind ``seconds_to_target`` comes from."""
 
     @property
     def progress(self) -> float:
-        """DDP's steps that a second is worth."""
+        """Its rate of learning, in DDP's steps a second."""
         return 1 / (self.steps * self.prediction.seconds)
 
 
 def entries_of(candidates: list[Candidate], setting: Setting) -> list[Entry]:
-    """In the candidates' order, which breaks ties."""
+    """A prediction for each candidate whose costs are known, in the candidates' order, which breaks ties."""
     entries = []
     for candidate in candidates:
         if (method := candidate.method(setting)) is not None:
@@ -57,6 +63,7 @@ def entries_of(candidates: list[Candidate], setting: Setting) -> list[Entry]:
 
 
 def with_times(entry: Entry, history: History, piloted: dict[str, float]) -> Entry:
+    """The entry with its time to target, if finished runs or the task's ``steps`` give one."""
     samples = history.samples_to_target(entry.candidate, entry.workers, exact=entry.method.exact)
     if samples is not None:
         return replace(entry, seconds_to_target=samples / entry.prediction.throughput, source="runs")
@@ -71,22 +78,27 @@ def with_times(entry: Entry, history: History, piloted: dict[str, float]) -> Ent
 
 
 def fastest(entries: list[Entry], by: Callable[[Entry], float]) -> Entry:
+    """The first entry whose rate ``by`` is about the highest. Starved ones count only if all are."""
     entries = [entry for entry in entries if entry.prediction.starvation <= _MOST_STARVATION] or entries
     best = max(map(by, entries))
     return next(entry for entry in entries if by(entry) * (1 + TIE) >= best)
 
 
 class Ranking:
-    """Its advice is for one ``door``: ``"lightning"``, ``"hf"`` or ``"loop"``."""
+    """Entries in order of merit, with the text around them. The terminal and ``plan.html`` both show it.
 
-    def __init__(self, entries: list[Entry], setting: Setting, door: str) -> None:
-        self._door = door
+    The advice is a line of Python for one ``integration``: ``"lightning"``, ``"hf"`` or ``"loop"``.
+    """
+
+    def __init__(self, entries: list[Entry], setting: Setting, integration: str) -> None:
+        self._integration = integration
         self._entries = entries
         self._setting = setting
         self._timed = [entry for entry in entries if math.isfinite(entry.seconds_to_target or math.inf)]
 
     @property
     def pick(self) -> Entry:
+        """The entry to recommend: by time to target where any has one, and otherwise by progress."""
         if not self._timed:
             untried = [entry for entry in self._entries if entry.seconds_to_target is None]
             return fastest(untried or self._entries, lambda entry: entry.progress)
@@ -95,42 +107,43 @@ class Ranking:
 
     @property
     def rows(self) -> list[list[str]]:
+        """The table: its header, the pick, and then the others from fastest to slowest."""
+        pick = self.pick
+
         def order(entry: Entry) -> tuple[bool, float, float]:
-            return entry is not self.pick, entry.seconds_to_target or 1e300, -entry.progress
+            return entry is not pick, entry.seconds_to_target or 1e300, -entry.progress
 
         timed = any(entry.seconds_to_target for entry in self._entries)
-        rows = [["algorithm", *["time to target"] * timed, "samples/s", "step", "sent a step"]]
-        rows[0] += [
-            "a validation",
-            "extra memory",
-            "bottleneck",
-            "updates",
-            "steps from" if timed else "steps, at a guess",
-        ]
-        for entry in sorted(self._entries, key=order):
-            step = entry.prediction
-            seconds = entry.seconds_to_target
-            need = peak_memory(entry.method, entry.workers, self._setting.value_bytes)
-            memory = 4 * self._setting.layout.count * (need.device if self._setting.on_gpus else need.total)
-            target = "" if seconds is None else "missed" if math.isinf(seconds) else f"{seconds:,.1f} s"
-            rows.append(
-                [
-                    entry.candidate.label,
-                    *[target] * timed,
-                    f"{step.throughput:,.{0 if step.throughput >= 100 else 1}f}",
-                    f"{1e3 * step.seconds:,.0f} ms",
-                    format_bytes(step.bytes_sent),
-                    f"{validation_seconds(entry.method, self._setting):,.1f} s",
-                    format_bytes(memory),
-                    step.bottleneck,
-                    "DDP's" if entry.method.exact else "lossy",
-                    entry.source * (seconds is not None) if timed else f"{entry.steps:.2f}×",
-                ]
-            )
-        return rows
+        rows = [self._cells(entry, timed) for entry in sorted(self._entries, key=order)]
+        return [list(rows[0]), *(list(row.values()) for row in rows)]
+
+    def _cells(self, entry: Entry, timed: bool) -> dict[str, str]:
+        """An entry's row, by column. A ``timed`` table shows the time to target."""
+        setting = self._setting
+        step = entry.prediction
+        copies = peak_memory(entry.method, entry.workers, setting.value_bytes)
+        memory = 4 * setting.layout.count * (copies.device if setting.on_gpus else copies.total)
+        cells = {"algorithm": entry.candidate.label}
+        if timed:
+            cells["time to target"] = _time_in_words(entry.seconds_to_target)
+        cells |= {
+            "samples/s": f"{step.throughput:,.{0 if step.throughput >= 100 else 1}f}",
+            "step": f"{1e3 * step.seconds:,.0f} ms",
+            "sent a step": format_bytes(step.bytes_sent),
+            "a validation": f"{validation_seconds(entry.method, setting):,.1f} s",
+            "extra memory": format_bytes(memory),
+            "bottleneck": step.bottleneck,
+            "updates": "DDP's" if entry.method.exact else "lossy",
+        }
+        if timed:
+            cells["steps from"] = "" if entry.seconds_to_target is None else entry.source
+        else:
+            cells["steps, at a guess"] = f"{entry.steps:.2f}×"
+        return cells
 
     @property
     def basis(self) -> str:
+        """A paragraph on what the order rests on, and how far to trust it."""
         if not self._timed:
             return (
                 "This ranks throughput over the steps needed, which are a guess: it takes half of the "
@@ -158,7 +171,9 @@ class Ranking:
 
     @property
     def findings(self) -> list[str]:
-        ddp, alone = (predict(Spec(scope=scope), self._setting) for scope in ("cluster", "node"))
+        """Sentences on DDP's bottleneck, on whether more machines help, and on what ``Auto`` would choose."""
+        ddp = predict(Spec(scope="cluster"), self._setting)
+        alone = predict(Spec(scope="node"), self._setting)
         parts = {"waiting": ddp.waiting, "transfer": ddp.transfer}
         shares = " and ".join(f"{seconds / ddp.seconds:.0%} {name}" for name, seconds in parts.items())
         lines = [f"DDP's bottleneck is {ddp.bottleneck}: its step is {shares}."]
@@ -166,8 +181,9 @@ class Ranking:
             lines.append("More machines would be no faster: train on the fastest node alone.")
         elif len(self._setting.devices) > 1 and alone.throughput > ddp.throughput:
             lines.append("Under DDP, more machines are slower than the fastest node alone.")
-        if lone := [each for each in self._entries if each.method.scope != "cluster"]:
-            lines += self._gain_over(lone[0]) if self.pick.method.scope == "cluster" else []
+        baseline = next((entry for entry in self._entries if entry.method.scope != "cluster"), None)
+        if baseline and self.pick.method.scope == "cluster" and self.pick.workers > baseline.workers:
+            lines.append(self._gain_over(baseline))
         harm = harmful_nodes(self._setting, Constraints(lossy=not self.pick.method.exact))
         if harm is not None and self.pick.method.scope == "cluster":
             lines.append(harm)
@@ -176,36 +192,43 @@ class Ranking:
                 lines.append(f"{entry.candidate.label} would choose {choice.python}.")
         return lines
 
-    def _gain_over(self, alone: Entry) -> list[str]:
+    def _gain_over(self, alone: Entry) -> str:
+        """A sentence that compares the pick with one node or device alone."""
         pick = self.pick
         samples = pick.prediction.throughput / alone.prediction.throughput
         gain = pick.progress / alone.progress
         if pick.seconds_to_target and math.isfinite(alone.seconds_to_target or math.inf):
             gain = (alone.seconds_to_target or 0.0) / pick.seconds_to_target
-        doubt = ", at a guess," if "a guess" in (pick.source, alone.source) else ""
-        return [
+        caveat = ", at a guess," if "a guess" in (pick.source, alone.source) else ""
+        return (
             f"{pick.candidate.label} trains on {samples:.1f}× the samples a second of "
-            f"{alone.candidate.label}. A larger batch needs more of them, so{doubt} it finishes "
+            f"{alone.candidate.label}. A larger batch needs more of them, so{caveat} it finishes "
             f"{gain:.1f}× as fast."
-        ] * (pick.workers > alone.workers)
+        )
 
     @property
     def picks(self) -> dict[str, Entry]:
-        """Each under the words that recommend it."""
+        """The pick and, if that is lossy, the best exact entry, each under the words that recommend it."""
         picks = {"Use": self.pick}
         exact = [
-            each
-            for each in self._entries
-            if each.method.exact and not (each.candidate.stated and each.candidate.stated.auto == "lossy")
+            entry
+            for entry in self._entries
+            if entry.method.exact and not (entry.candidate.stated and entry.candidate.stated.auto == "lossy")
         ]
         if exact and not self.pick.method.exact:
-            picks["To keep DDP's updates, use"] = Ranking(exact, self._setting, self._door).pick
+            picks["To keep DDP's updates, use"] = Ranking(exact, self._setting, self._integration).pick
         return picks
 
     @property
     def advice(self) -> list[tuple[str, str]]:
-        """Sentences, each with its line of Python."""
+        """A sentence and a line of Python for each of ``picks``."""
         return [
-            (f"{verb} {each.candidate.label}:", python_for(self._door, each.candidate.spec) or "")
-            for verb, each in self.picks.items()
+            (f"{verb} {entry.candidate.label}:", python_for(self._integration, entry.candidate.spec) or "")
+            for verb, entry in self.picks.items()
         ]
+
+
+def _time_in_words(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
+    return "missed" if math.isinf(seconds) else f"{seconds:,.1f} s"

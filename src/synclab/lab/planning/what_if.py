@@ -1,4 +1,4 @@
-"""The same devices behind other links, and more or fewer of them."""
+"""The plots of ``synclab plan``: predictions for the same devices at other bandwidths and node counts."""
 
 from dataclasses import dataclass, replace
 
@@ -22,26 +22,30 @@ _PANELS = {"with DDP's updates": True, "with any method": False}
 
 @dataclass(frozen=True)
 class WhatIf:
+    """The candidates' predictions at each of ``BANDWIDTHS`` and ``NODES``."""
+
     nodes: int
+    """The cluster's own number of nodes."""
     bandwidth: float
-    """These two are the cluster's own."""
+    """The cluster's own bandwidth."""
     grid: list[list[list[Entry]]]
-    """By bandwidth, then by nodes."""
+    """The entries by bandwidth, then by number of nodes."""
     own_link: list[list[Entry]]
+    """The entries at the cluster's own bandwidth, by number of nodes."""
 
     @classmethod
     def of(cls, candidates: list[Candidate], setting: Setting, bandwidth: float) -> "WhatIf":
-        """``setting`` must be of several nodes, so that its link is the network's."""
+        """Predict the whole grid. ``setting`` must have several nodes, so that its link is the network's."""
 
         def row(other: float) -> list[list[Entry]]:
             linked = replace(setting, bytes_per_second=setting.bytes_per_second * other / bandwidth)
             return [entries_of(candidates, with_nodes(linked, nodes)) for nodes in NODES]
 
-        return cls(len(setting.devices), bandwidth, [row(each) for each in BANDWIDTHS], row(bandwidth))
+        return cls(len(setting.devices), bandwidth, [row(other) for other in BANDWIDTHS], row(bandwidth))
 
 
 def with_nodes(setting: Setting, nodes: int) -> Setting:
-    """The cluster's nodes, repeated in order. Each device keeps its batch, and has the slowest link."""
+    """The setting with its nodes repeated in order up to so many. All get the slowest link."""
     groups = np.split(np.arange(setting.workers), np.cumsum(setting.devices)[:-1])
     chosen = [groups[node % len(groups)] for node in range(nodes)]
     ranks = np.concatenate(chosen)
@@ -55,7 +59,8 @@ def with_nodes(setting: Setting, nodes: int) -> Setting:
 
 
 def _winner(entries: list[Entry], exact: bool) -> Entry:
-    return fastest([each for each in entries if each.method.exact or not exact], lambda each: each.progress)
+    allowed = [entry for entry in entries if entry.method.exact or not exact]
+    return fastest(allowed, lambda entry: entry.progress)
 
 
 def _name(entry: Entry) -> str:
@@ -64,19 +69,26 @@ def _name(entry: Entry) -> str:
     return f"{entry.candidate.label}: {'exact' if entry.method.exact else 'partial averaging'}"
 
 
+def _nearest(ticks: tuple[float, ...], value: float) -> int:
+    """The index of the tick that is closest to a value on a logarithmic axis."""
+    return int(np.abs(np.log(np.divide(ticks, value))).argmin())
+
+
 def _efficiency(entry: Entry, entries: list[Entry]) -> float:
-    whole = max(entries, key=lambda each: each.workers).prediction
+    """An entry's throughput, as a share of the whole cluster's with a free network and perfect balance."""
+    whole = max(entries, key=lambda other: other.workers).prediction
     return entry.prediction.throughput / (whole.samples / whole.compute)
 
 
 @drawing.svg_plot
 def winners(what_if: WhatIf) -> Figure:
+    """A map of the fastest algorithm and its efficiency, with a frame around the cluster's own cell."""
     figure = Figure(figsize=(9, 8), layout="constrained")
     panels = {
         title: [[_winner(cell, exact) for cell in row] for row in what_if.grid]
         for title, exact in _PANELS.items()
     }
-    labels = list(dict.fromkeys(_name(each) for grid in panels.values() for row in grid for each in row))
+    labels = list(dict.fromkeys(_name(entry) for grid in panels.values() for row in grid for entry in row))
     colours = [colormaps["tab20"](2 * index % 20 + index // 10 % 2) for index in range(len(labels))]
     for axes, (title, grid) in zip(figure.subplots(2, sharex=True), panels.items(), strict=True):
         cells = [[labels.index(_name(entry)) for entry in row] for row in grid]
@@ -86,10 +98,8 @@ def winners(what_if: WhatIf) -> Figure:
         for y, x in np.ndindex(len(BANDWIDTHS), len(NODES)):
             share = _efficiency(grid[y][x], what_if.grid[y][x])
             axes.text(x, y, f"{share:.0%}", ha="center", va="center", fontsize=8, in_layout=False)
-        x, y = (
-            np.abs(np.log(np.divide(ticks, own))).argmin()
-            for ticks, own in ((NODES, what_if.nodes), (BANDWIDTHS, what_if.bandwidth))
-        )
+        x = _nearest(NODES, what_if.nodes)
+        y = _nearest(BANDWIDTHS, what_if.bandwidth)
         axes.fill(x + np.array([-0.5, 0.5, 0.5, -0.5]), y + np.array([-0.5, -0.5, 0.5, 0.5]), fill=False)
         axes.set_yticks(range(len(BANDWIDTHS)), map(format_bandwidth, BANDWIDTHS))
         axes.set_xticks(range(len(NODES)), [f"{nodes:,}" for nodes in NODES])
@@ -102,6 +112,7 @@ def winners(what_if: WhatIf) -> Figure:
 
 @drawing.svg_plot
 def scaling(what_if: WhatIf) -> Figure:
+    """Each algorithm's throughput over the number of nodes. Lossy ones are dashed."""
     figure = Figure(figsize=(9, 4.5), layout="constrained")
     axes = figure.add_subplot()
     lines = []
