@@ -9,7 +9,6 @@ from typing import Any
 
 import torch
 from pytorch_lightning import LightningDataModule, LightningModule, Trainer
-from pytorch_lightning.utilities.types import OptimizerLRScheduler
 from torch.optim.lr_scheduler import LambdaLR
 from torch.utils.data import DataLoader, Dataset, DistributedSampler
 
@@ -46,7 +45,7 @@ class Optimised(LightningModule):
         self._warmup = warmup
         self._floor = floor
 
-    def configure_optimizers(self) -> OptimizerLRScheduler:
+    def configure_optimizers(self) -> Any:
         fused = True
         steps = None
         # Under mixed precision, Lightning refuses to clip for a fused optimiser. A benchmark has no trainer.
