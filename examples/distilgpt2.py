@@ -18,6 +18,8 @@ import synclab  # noqa: F401 - registers the strategies' names
 
 
 class FineTuning(pl.LightningModule):
+    """A pretrained causal language model, trained on next-token loss."""
+
     def __init__(self, name: str) -> None:
         super().__init__()
         self.model = AutoModelForCausalLM.from_pretrained(name).train()
@@ -74,10 +76,9 @@ def main() -> None:
         logger=False,
         enable_checkpointing=False,
     )
-    (before,) = trainer.validate(module, validation, verbose=False)
+    before = math.exp(trainer.validate(module, validation, verbose=False)[0]["val_loss"])
     trainer.fit(module, training)
-    (after,) = trainer.validate(module, validation, verbose=False)
-    before, after = (math.exp(each["val_loss"]) for each in (before, after))
+    after = math.exp(trainer.validate(module, validation, verbose=False)[0]["val_loss"])
     trainer.print(f"held-out perplexity: {before:.1f} before, {after:.1f} after")
     if options.save and trainer.is_global_zero:
         module.model.save_pretrained(options.save)

@@ -10,6 +10,8 @@ import synclab
 
 
 class Classifier(pl.LightningModule):
+    """A small network for 8×8 images of digits."""
+
     def __init__(self) -> None:
         super().__init__()
         self.network = nn.Sequential(nn.Linear(64, 128), nn.ReLU(), nn.Linear(128, 10))

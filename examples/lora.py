@@ -34,6 +34,7 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def samples_of(options: argparse.Namespace) -> list[dict[str, torch.Tensor]]:
+    """The text as shuffled samples of ``options.length`` tokens."""
     try:
         text = options.text.read_text(encoding="utf-8") if options.text else "\n".join(topics.values())
     except (OSError, UnicodeError) as error:
@@ -78,7 +79,7 @@ def main() -> None:
     )
     trainer.train()
     trainer.save_model()
-    loss = next(each["eval_loss"] for each in reversed(trainer.state.log_history) if "eval_loss" in each)
+    loss = next(entry["eval_loss"] for entry in reversed(trainer.state.log_history) if "eval_loss" in entry)
     if trainer.is_world_process_zero():
         print(f"held-out loss {loss:.4f}, perplexity {math.exp(loss):.2f}; the result is in {options.out}")
 

@@ -33,12 +33,12 @@ if FOLDER.exists():
 
 for epoch in range(sync.epoch, EPOCHS):
     for number, (pixels, labels) in enumerate(sync.shard(loader), start=1):
-        steps = number % ACCUMULATE == 0
-        with nullcontext() if steps else sync.no_sync():
+        ends_step = number % ACCUMULATE == 0
+        with nullcontext() if ends_step else sync.no_sync():
             with torch.autocast(device.type, torch.float16, enabled=on_gpu):
                 loss = cross_entropy(sync.model(pixels.to(device)), labels.to(device))
             scaler.scale(loss / ACCUMULATE).backward()
-        if steps:
+        if ends_step:
             scaler.unscale_(optimizer)
             torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
             scaler.step(optimizer)

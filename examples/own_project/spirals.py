@@ -12,6 +12,8 @@ ARMS = 4
 
 
 class Spirals(L.LightningDataModule):
+    """Points on the spirals, labelled by their arm. The first run generates them."""
+
     def __init__(self, file="data/spirals.pt", batch_size=32):
         super().__init__()
         self.file = Path(file)
@@ -39,6 +41,8 @@ class Spirals(L.LightningDataModule):
 
 
 class Net(L.LightningModule):
+    """A network with two hidden layers that predicts a point's arm."""
+
     def __init__(self, width=256, lr=0.003):
         super().__init__()
         self.save_hyperparameters()

@@ -10,6 +10,8 @@ from torch.utils.data import DataLoader
 
 
 class LanguageModel(lightning.LightningModule):
+    """The small model from prepare.py, trained on next-token loss."""
+
     def __init__(self) -> None:
         super().__init__()
         self.net = transformers.AutoModelForCausalLM.from_pretrained(MODEL).train()

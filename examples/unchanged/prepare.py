@@ -46,7 +46,7 @@ def trainer_settings(options: argparse.Namespace) -> dict[str, object]:
 
 
 def passages(split: str) -> list[dict[str, str]]:
-    """Each has a ``prompt``, and the ``completion`` that follows it."""
+    """The passages of a split. Each has a ``prompt``, and the ``completion`` that follows it."""
     return json.loads(Path(f"{split}.json").read_text(encoding="utf-8"))
 
 
@@ -56,7 +56,7 @@ def token_rows(split: str) -> torch.Tensor:
 
 
 def report(model: torch.nn.Module, loss: float, out: str) -> None:
-    """On rank 0."""
+    """Save the weights and print the loss. Call it on rank 0 alone."""
     Path(out).mkdir(exist_ok=True)
     torch.save(model.state_dict(), Path(out, "weights.pt"))
     print(f"held-out loss {loss:.5f}")

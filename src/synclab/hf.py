@@ -1,4 +1,7 @@
-"""Hugging Face's Trainer, with any algorithm."""
+"""Hugging Face's Trainer, with any algorithm.
+
+``ElasticArguments`` is another name for ``TrainingArguments``, which now serve an elastic job as they are.
+"""
 
 try:
     from transformers import TrainingArguments as ElasticArguments

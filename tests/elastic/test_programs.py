@@ -97,7 +97,7 @@ def test_the_trainers_counts_take_nobody_twice_when_a_node_is_lost(tmp_path):
         trainer = SimpleNamespace(current_flos=100 * (rank + 1), state=states[rank])
         counts = {"_own_tokens": 10 * (rank + 1), "_counted_tokens": 0}
         training = SimpleNamespace(_sync=sync._sync, _group=life.group, _trainer=trainer, **counts)
-        Training.store_flos(training, own=None)
+        Training.store_flos(training, stock=None)
         sync.finish()
 
     with running(Job(tmp_path, program), rank_2=("kill", "step", 1)) as cluster:

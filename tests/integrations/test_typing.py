@@ -48,12 +48,12 @@ def test_a_strategys_types_are_those_of_its_algorithm(algorithm):
     assert type(strategy().algorithm) is algorithm
 
 
-def test_the_arguments_that_are_passed_on_exist():
-    upstream = {
-        *inspect.signature(DDPStrategy).parameters,
-        *inspect.signature(DistributedDataParallel).parameters,
-    }
-    assert get_type_hints(DDPArguments).keys() <= upstream
+def test_every_argument_of_ddp_has_a_type_unless_lightning_or_the_algorithm_sets_it():
+    upstream = {*inspect.signature(DDPStrategy).parameters}
+    upstream |= {*inspect.signature(DistributedDataParallel).parameters}
+    hooks = {"ddp_comm_hook", "ddp_comm_state", "ddp_comm_wrapper", "model_averaging_period"}
+    placement = {"module", "device_ids", "output_device", "process_group", "device_mesh"}
+    assert upstream - get_type_hints(DDPArguments).keys() == {*hooks, *placement, "init_sync", "kwargs"}
 
 
 @pytest.mark.slow

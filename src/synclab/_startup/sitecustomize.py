@@ -7,6 +7,7 @@ from importlib.util import find_spec
 
 
 def _start() -> None:
+    """Run the installation's own ``sitecustomize``, if it has one, and then enable synclab."""
     sys.path[:] = [folder for folder in sys.path if folder != os.path.dirname(__file__)]  # noqa: PTH120
     # The installation may have a file of this name too, which this one has hidden.
     own = sys.modules.pop(__name__)

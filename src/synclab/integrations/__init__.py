@@ -1,1 +1,1 @@
-"""All that knows a training framework."""
+"""The adapters between training frameworks and the synchroniser. No code below them knows a framework."""

@@ -1,6 +1,5 @@
 """Names for the values of a user's program whose types synclab cannot know."""
 
-import os
 from typing import Any, TypeAlias
 
 Batch: TypeAlias = Any
@@ -11,5 +10,3 @@ ModelOutput: TypeAlias = Any
 """Whatever a forward pass or a training step returns: often a loss, alone or with extras."""
 Scheduler: TypeAlias = Any
 """A learning-rate scheduler: any object with ``step``, ``state_dict`` and ``load_state_dict``."""
-StrPath: TypeAlias = str | os.PathLike[str]
-"""A path as the user gives it."""

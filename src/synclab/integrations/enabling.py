@@ -1,6 +1,6 @@
-"""``synclab.enable``, and how ``synclab wrap`` has every Python process under a command call it.
+"""``synclab.enable``, and the means by which ``synclab wrap`` has every Python process call it.
 
-A framework is changed only once the script imports it, and the library loads only when a model is wrapped.
+A framework is patched only once the script imports it, and the library loads only when a model is wrapped.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from synclab._after_import import call_after_import
 from synclab.integrations import enabled
@@ -21,13 +21,14 @@ if TYPE_CHECKING:
     from synclab.core.algorithm import Algorithm
 
 REQUEST = "SYNCLAB_WRAP"
-"""Holds the algorithm's name and arguments, as a Python literal."""
+"""The variable in which ``synclab wrap`` passes the algorithm's name and arguments, as a Python literal."""
 _TAKEOVERS = {
     "torch": "synclab.integrations.ddp.patches",
     "transformers.trainer": "synclab.integrations.hf.takeover",
     "pytorch_lightning": "synclab.integrations.lightning.takeover.patches",
     "lightning.pytorch": "synclab.integrations.lightning.takeover.patches",
 }
+"""For each framework's module, the module whose ``install`` patches it."""
 _WHAT_IS_SERVED = (
     "It takes over DistributedDataParallel, Hugging Face's Trainer and Lightning's DDP strategies, in a job "
     "of several ranks such as torchrun starts. For any other loop, call synclab.attach."
@@ -60,17 +61,21 @@ def enable(algorithm: Algorithm | None = None) -> None:
 
 
 def enable_from_environment() -> None:
+    """Enable the algorithm that ``synclab wrap`` asked for, if any. ``sitecustomize`` calls this."""
     if REQUEST not in os.environ:
         return
     if enabled.MARKER not in os.environ:
         marker = os.path.join(os.environ.get("TMPDIR", "/tmp"), f"synclab-wrap-{os.urandom(8).hex()}")  # noqa: PTH118
         os.environ[enabled.MARKER] = marker
-        atexit.register(_tell_if_nobody_has, marker, os.getpid())
+        atexit.register(_tell_if_nothing_was_taken_over, marker, os.getpid())
     _enable(partial(algorithm_of, os.environ[REQUEST]))
 
 
 def algorithm_of(request: str) -> Algorithm:
-    """A name is one of ``BY_NAME``, that of its class, or ``module:Class``."""
+    """Build the algorithm of a ``REQUEST``.
+
+    Its name is a key of ``BY_NAME``, a class name or ``module:Class``.
+    """
     from ast import literal_eval
     from pkgutil import resolve_name
 
@@ -109,7 +114,8 @@ def _watch_optimizers(_torch: ModuleType) -> None:
     register_optimizer_step_pre_hook(_tell_if_training_without_synclab)
 
 
-def _tell_if_training_without_synclab(*_: Any) -> None:
+def _tell_if_training_without_synclab(*_: object) -> None:
+    """At the first optimiser step, print a notice if nothing has been taken over."""
     if not enabled.has_spoken:
         import torch.distributed as dist
 
@@ -118,7 +124,8 @@ def _tell_if_training_without_synclab(*_: Any) -> None:
         enabled.say(f"this script trains without synclab, which found nothing to take over. {advice}")
 
 
-def _tell_if_nobody_has(marker: str, first_process: int) -> None:
+def _tell_if_nothing_was_taken_over(marker: str, first_process: int) -> None:
+    """When the first process exits, print a notice unless a process on this host has printed one."""
     if os.getpid() != first_process:
         return
     try:

@@ -29,25 +29,25 @@ class Process:
     rank: int
     script: str
     folder: str
-    """Its working folder."""
+    """The process's working folder."""
     error: str | None = None
-    """What ended its training, if it could still say so."""
+    """The error that ended its training, if it lived to report one."""
 
 
 @dataclass(frozen=True)
 class Entry:
-    """What a status file shows."""
+    """The contents of one status file, and whether its process still runs."""
 
     process: Process
     status: Status | None
-    """None until the leader has sent one. It sends them to one rank of each node."""
+    """None until the leader has sent a status, which it does to one rank of each node."""
     is_alive: bool
     age: float
-    """In seconds."""
+    """The seconds since the file was written."""
 
 
 def status_folder() -> Path:
-    """The user's own. Raises OSError if another user could read or change it."""
+    """This user's folder of status files. Raises OSError if another user could read or change it."""
     if not hasattr(os, "getuid"):
         raise OSError("Status files need Linux or macOS.")
     # Not TMPDIR, which differs between a batch job and a login to its node.
@@ -63,7 +63,7 @@ def status_folder() -> Path:
 
 
 class StatusFile:
-    """This process's file. One thread at a time uses it."""
+    """This process's status file. One thread at a time uses it."""
 
     def __init__(self) -> None:
         self._name = f"{os.getpid()}-{secrets.token_hex(4)}"
@@ -71,7 +71,7 @@ class StatusFile:
         self._descriptor: int | None = None
 
     def write(self, process: Process, status: Status | None) -> None:
-        """Replace the file with a whole one that is locked already."""
+        """Replace the file atomically with one that is locked already."""
         folder = status_folder()
         if self._path is None:
             _remove_old_files(folder)
@@ -79,9 +79,9 @@ class StatusFile:
         descriptor = os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
         try:
             os.lockf(descriptor, os.F_TLOCK, 0)
-            # The lock reaches from the start, and it would go with any descriptor that is closed.
+            # Keep the descriptor open, since closing it would release the lock.
             with os.fdopen(descriptor, "w", encoding="ascii", closefd=False) as file:
-                json.dump([_FORMAT, as_row(process), status and as_row(status)], file)
+                json.dump([_FORMAT, as_row(process), None if status is None else as_row(status)], file)
             self._path = partial.replace(folder / f"{self._name}.status")
         except OSError:
             os.close(descriptor)
@@ -91,7 +91,7 @@ class StatusFile:
         self._descriptor = descriptor
 
     def release(self) -> None:
-        """Leave the file behind, as that of a process that has stopped."""
+        """Release the lock and leave the file, which then shows a process that has stopped."""
         if self._descriptor is not None:
             os.close(self._descriptor)
         self._descriptor = None
@@ -103,7 +103,7 @@ class StatusFile:
 
 
 def this_process(rank: int) -> Process:
-    """Without the script's arguments, which may hold a secret."""
+    """Describe this process. The script's arguments are left out, since they may hold a secret."""
     folder = ""
     with suppress(OSError):
         folder = str(Path.cwd())
@@ -111,7 +111,7 @@ def this_process(rank: int) -> Process:
 
 
 def read_entries() -> tuple[list[Entry], list[Path]]:
-    """Of the user's processes on this machine, newest first, and the files that could not be understood."""
+    """The entries of this user's processes on this machine, newest first, and the unreadable files."""
     folder = status_folder()
     entries = []
     unreadable = []

@@ -30,17 +30,17 @@ class Report:
     node: int
     step_seconds: float | None = None
     work: float | None = None
-    """In a step: samples, or else batches."""
+    """The samples in a step, or the batches where ranks take unequal steps."""
     busy_seconds: float | None = None
-    """In a step, without the waiting for others."""
+    """The seconds of a step in which this rank works, and does not wait for others."""
     fixed_share: float = 0.0
     """The part of that time that a smaller batch would not save."""
     traffic: float | None = None
-    """Bytes a second, in the busier direction."""
+    """The bytes a second through its network interface, in the busier direction."""
 
 
 class _Totals(NamedTuple):
-    """Since training began."""
+    """A rank's sums since training began."""
 
     steps: int = 0
     seconds: float = 0.0
@@ -49,21 +49,26 @@ class _Totals(NamedTuple):
 
 
 class _Sample(NamedTuple):
+    """The totals at one moment. A report is the difference between two of these."""
+
     totals: _Totals
     moment: float
     interface_bytes: tuple[int, int] | None
-    """Sent and received."""
+    """The bytes that the network interface has sent and received."""
 
 
 class Meter:
-    """The training thread calls ``count_step`` and ``restart``, and another thread calls ``report``."""
+    """Measures one rank's steps, and turns them into reports.
+
+    The training thread calls ``count_step`` and ``restart``, and the reporter's thread calls ``report``.
+    """
 
     def __init__(self, shares: Shares, node: int) -> None:
         self._shares = shares
         self._node = node
         self.totals = _Totals()
         self.last_step = time.perf_counter()
-        """When it ended."""
+        """When the last step ended, by ``time.perf_counter``."""
         self._untimed_steps = _UNTIMED_STEPS
         self._first: _Totals | None = None
         """Where the figures begin, once the untimed steps are over."""
@@ -76,7 +81,7 @@ class Meter:
         stopwatch = self._shares.stopwatch
         now = time.perf_counter()
         steps, seconds, work, busy_seconds = self.totals
-        # Validations and checkpoints make the stopwatch forget, and DDP would spend that time too.
+        # Leave out validations and checkpoints, which reset the stopwatch. DDP would spend that time too.
         seconds += now - max(self.last_step, stopwatch.forgot_at)
         for lap in stopwatch.watched_laps():
             work += lap.work
@@ -87,16 +92,16 @@ class Meter:
         if self._untimed_steps == 0:
             self._first = self.totals
         if not stopwatch.enabled and not isinstance(self._shares, SharedClock):
-            # Loading the next batch is work too. Balance, where it times the steps, sees to that itself.
+            # Count loading the next batch as work. A balance that times the steps does so itself.
             stopwatch.resume()
 
     def restart(self) -> None:
-        """The steps so far say nothing of the next ones."""
+        """Measure afresh, because the steps so far say nothing of the next ones."""
         self._untimed_steps = _UNTIMED_STEPS
         self._first = None
 
     def report(self, own_address: str | None, steps_in_round: float) -> Report:
-        """Over the last half minute, or the last few rounds if those take longer."""
+        """This rank's means over the last half minute, or the last few rounds if those take longer."""
         first = self._first
         host = socket.gethostname()
         if first is None:
@@ -122,12 +127,19 @@ class Meter:
         if not steps:
             return Report(host, self._node)
         fixed_share = self._shares.speeds.fixed_share(work / steps) if self._shares.has_cut else 0.0
-        means = seconds / steps, work / steps, busy_seconds / steps
-        return Report(host, self._node, *means, fixed_share, _traffic(samples[0], latest))
+        return Report(
+            host,
+            self._node,
+            step_seconds=seconds / steps,
+            work=work / steps,
+            busy_seconds=busy_seconds / steps,
+            fixed_share=fixed_share,
+            traffic=_traffic(samples[0], latest),
+        )
 
 
 def _interface_bytes(own_address: str | None) -> tuple[int, int] | None:
-    """The kernel's count for the interface with this address, which includes other programs' traffic."""
+    """The bytes sent and received by the interface with this address, other programs' included."""
     if own_address is None or address.is_loopback(own_address):
         return None
     # Some sandboxes hide the counters.
@@ -140,6 +152,7 @@ def _interface_bytes(own_address: str | None) -> tuple[int, int] | None:
 
 
 def _traffic(first: _Sample, last: _Sample) -> float | None:
+    """The bytes a second between two samples, in the busier direction, or None if not known."""
     if first.interface_bytes is None or last.interface_bytes is None or first is last:
         return None
     counts = [now - then for now, then in zip(last.interface_bytes, first.interface_bytes, strict=True)]

@@ -22,11 +22,11 @@ from synclab.live.summary import Summary
 SHORTEST_PERIOD = 5.0
 """The seconds between two reports, on links that are fast enough."""
 _LONGEST_PERIOD = 300.0
-# On a link of unknown rate that carries next to nothing.
+# The longest period on a link of unknown rate, which may be fast and merely idle.
 _IDLE_PERIOD = 60.0
 # The share of the slowest link that the leader's notes may take.
 _LINK_SHARE = 0.005
-# Of a note's packet, and of its acknowledgement.
+# The headers of a note's packet and of its acknowledgement.
 _HEADER_BYTES = 150
 _OVERDUE_PERIODS = 3
 _CLOSING_SECONDS = 2.0
@@ -36,12 +36,15 @@ log = logging.getLogger("synclab")
 
 
 class Reporter:
-    """The training thread keeps ``situation`` up to date, and reads ``status``."""
+    """A rank's reporting thread. On the leader it also computes the status, and answers each report.
+
+    The training thread keeps ``situation`` up to date, and reads ``status``.
+    """
 
     def __init__(self, replica: Replica, meter: Meter, summary: Summary, situation: Situation) -> None:
         self.situation = situation
         self.status: Status | None = None
-        """The latest, on the leader and on one rank of each other node."""
+        """The job's latest status. Only the leader and one rank of each other node get one."""
         self._replica = replica
         self._group = replica.group
         self._meter = meter
@@ -50,17 +53,17 @@ class Reporter:
         self._file = StatusFile()
         self._period = SHORTEST_PERIOD
         self._reports: dict[int, tuple[Report, float]] = {}
-        """Each rank's latest, and when it came."""
+        """On the leader: each rank's latest report, and when it came."""
         self._unanswered: set[int] = set()
         self._notes: queue.SimpleQueue[tuple[int, Any] | None] = queue.SimpleQueue()
-        """With their senders. None ends the thread."""
+        """The notes that have arrived, each with its sender. None ends the thread."""
         self._has_warned = False
         self._group.on_note = lambda sender, note: self._notes.put((sender, note))
         self._thread = threading.Thread(target=self._run, name="synclab-live", daemon=True)
         self._thread.start()
 
     def close(self, error: str | None) -> None:
-        """After an ``error``, the status file stays and names it."""
+        """End the thread. The status file is removed, or after an ``error`` stays and names it."""
         self._group.on_note = None
         self._process = replace(self._process, error=error)
         self._notes.put(None)
@@ -82,14 +85,15 @@ class Reporter:
         due = time.monotonic() + self._period
         while True:
             try:
-                if (arrival := self._notes.get(timeout=max(due - time.monotonic(), 0))) is None:
+                arrival = self._notes.get(timeout=max(due - time.monotonic(), 0))
+                if arrival is None:
                     return
-                self._hear(*arrival)
+                self._handle_note(*arrival)
             except queue.Empty:
                 self._report()
                 due = time.monotonic() + self._period
 
-    def _hear(self, sender: int, note: Any) -> None:
+    def _handle_note(self, sender: int, note: Any) -> None:
         # A host with another version of synclab may write its notes otherwise.
         with suppress(ValueError, TypeError):
             kind, *content = note
@@ -108,11 +112,12 @@ class Reporter:
         report = self._meter.report(self._group.own_address, situation.spec.every)
         if situation.leader == self._process.rank:
             self._reports[self._process.rank] = report, time.monotonic()
-            self._lead(situation)
+            self._publish_status(situation)
         elif situation.leader is not None:
             self._group.send_note(situation.leader, [_REPORT, *as_row(report)])
 
-    def _lead(self, situation: Situation) -> None:
+    def _publish_status(self, situation: Situation) -> None:
+        """On the leader: compute the status, write it down, and answer the ranks that have reported."""
         now = time.monotonic()
         self._reports = {rank: self._reports[rank] for rank in situation.ranks if rank in self._reports}
         reports = {rank: report for rank, (report, _) in self._reports.items()}
@@ -132,9 +137,8 @@ class Reporter:
             self._period = period_for(sent_bytes, status)
         # Only answers are sent, so nothing piles up for a rank that is frozen.
         for rank in self._unanswered & reports.keys():
-            self._group.send_note(
-                rank, [_ANSWER, self._period, row if rank in first_ranks.values() else None]
-            )
+            gets_status = rank in first_ranks.values()
+            self._group.send_note(rank, [_ANSWER, self._period, row if gets_status else None])
         self._unanswered.clear()
 
     def _write(self) -> None:

@@ -19,7 +19,7 @@ _ENGINES = {
 
 @dataclass(frozen=True)
 class Situation:
-    """Ranks are those with which the job's processes were started."""
+    """A snapshot of the algorithm and the group. Ranks are numbered as when the job was started."""
 
     method: str
     """The algorithm in words."""
@@ -27,18 +27,19 @@ class Situation:
     is_ddp: bool
     """Whether the algorithm does just what DDP does."""
     loss_bound: float | None
+    """How far above DDP's the final loss is expected to be at most, or None if not known."""
     leader: int | None
-    """None while this rank is outside an elastic job."""
+    """The leader's rank. None while this rank is outside an elastic job."""
     ranks: tuple[int, ...]
-    """Without those that are lost."""
+    """The ranks that are not lost."""
     links: Links | None
-    """None where they have not been measured."""
+    """The links' speeds, or None if they have not been measured."""
     own_data: bool = False
     """Whether each node has data of its own, so that none could train alone."""
 
 
 def situation_of(algorithm: Algorithm) -> Situation:
-    """It sends no message, and reads nothing from a GPU."""
+    """Take the snapshot. This sends no message, and reads nothing from a GPU."""
     group = algorithm.replica.group
     has_cut = algorithm.replica.shares.has_cut
     spec = algorithm.spec()
@@ -60,7 +61,7 @@ def situation_of(algorithm: Algorithm) -> Situation:
 
 
 def links_of(group: ReplicaGroup, stats: Stats) -> Links | None:
-    """The group's, or else those of an algorithm that has measured one rate for all."""
+    """The links as the group has measured them, or else the one rate that the algorithm has measured."""
     if group.links is not None or stats.link is None:
         return group.links
     return Links((), Speed(*stats.link))

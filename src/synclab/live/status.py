@@ -9,6 +9,7 @@ Record = TypeVar("Record")
 # A host is called slow below this share of the fastest.
 _SLOW = 0.8
 _DIGITS = 4
+_MBIT_PER_BYTE = 8e-6
 
 
 @dataclass(frozen=True)
@@ -17,20 +18,20 @@ class Host:
 
     name: str
     number: int
-    """Of the node, or of the device's rank."""
+    """The node's number, or on a job of one node the device's rank."""
     devices: int
     speed: float | None = None
-    """Of its slowest device on an equal batch, as a share of the job's fastest."""
+    """The speed of its slowest device on an equal batch, as a share of the job's fastest."""
     share: float | None = None
-    """Of the samples."""
+    """Its share of the job's samples."""
     rate: float | None = None
     """The bytes a second that its link can carry."""
     latency: float | None = None
-    """Of its link, in seconds."""
+    """Its link's latency, in seconds."""
     traffic: float | None = None
     """The bytes a second through its network interface, in the busier direction."""
     silent_seconds: float | None = None
-    """Since its last report, if that is overdue."""
+    """The seconds since its last report, if the next is overdue."""
     site: int | None = None
     """Where links are unequal: a number that it shares with the hosts that are close to it."""
 
@@ -45,10 +46,10 @@ class Host:
 
 @dataclass(frozen=True)
 class Status:
-    """What the leader makes of all ranks' reports."""
+    """The state of a whole job, which the leader computes from all ranks' reports."""
 
     job: str
-    """Tells jobs apart, and outlasts a change of the leader."""
+    """A random ID of the job, which outlasts a change of leader."""
     method: str
     step: int
     seconds_since_step: float
@@ -56,7 +57,7 @@ class Status:
     speedup_over_ddp: float | None = None
     """The measured samples a second, over those that are predicted for DDP."""
     speedup_over_one_node: float | None = None
-    """The same, for the fastest node alone."""
+    """The measured samples a second, over those that are predicted for the fastest node alone."""
     saved_over_ddp: float | None = None
     """How many seconds more DDP is predicted to have needed for the samples so far."""
     saved_over_one_node: float | None = None
@@ -69,13 +70,13 @@ class Status:
 
     @property
     def slow_host(self) -> Host | None:
-        """The slowest, if it is clearly slower than the fastest."""
+        """The slowest host, if it is clearly slower than the fastest."""
         slow = [host for host in self.hosts if host.speed is not None and host.speed < _SLOW]
         return min(slow, key=lambda host: host.speed or 0, default=None)
 
     @property
     def sites(self) -> list[list[Host]]:
-        """The hosts that are close to each other. It is empty where all links are alike."""
+        """The hosts, grouped by site. Empty where all links are alike."""
         numbers = dict.fromkeys(host.site for host in self.hosts if host.site is not None)
         return [[host for host in self.hosts if host.site == number] for number in numbers]
 
@@ -89,7 +90,7 @@ class Status:
         """The known figures, under names that every tracker takes."""
         figures = {
             "step_seconds": self.step_seconds,
-            "between_sites_mbit_per_s": self.rate_between_sites and 8e-6 * self.rate_between_sites,
+            "between_sites_mbit_per_s": _scaled(self.rate_between_sites, _MBIT_PER_BYTE),
             "predicted/speedup_over_ddp": self.speedup_over_ddp,
             "predicted/speedup_over_one_node": self.speedup_over_one_node,
             "predicted/seconds_saved_over_ddp": self.saved_over_ddp,
@@ -101,17 +102,21 @@ class Status:
             prefix = f"{kind}{host.number}_{re.sub(r'[^A-Za-z0-9_-]', '_', host.name)}"
             figures[f"{prefix}/speed"] = host.speed
             figures[f"{prefix}/share"] = host.share
-            figures[f"{prefix}/link_mbit_per_s"] = host.rate and 8e-6 * host.rate
-            figures[f"{prefix}/link_latency_ms"] = host.latency and 1e3 * host.latency
+            figures[f"{prefix}/link_mbit_per_s"] = _scaled(host.rate, _MBIT_PER_BYTE)
+            figures[f"{prefix}/link_latency_ms"] = _scaled(host.latency, 1e3)
             figures[f"{prefix}/link_busy"] = host.busy
-            figures[f"{prefix}/traffic_mbit_per_s"] = host.traffic and 8e-6 * host.traffic
+            figures[f"{prefix}/traffic_mbit_per_s"] = _scaled(host.traffic, _MBIT_PER_BYTE)
         return {f"synclab/{name}": float(value) for name, value in figures.items() if value is not None}
 
     @classmethod
     def of(cls, row: list[Any]) -> "Status":
-        """The reverse of ``as_row``."""
+        """Rebuild a status from the list that ``as_row`` made of it."""
         *own, hosts = row
         return from_row(cls, [*own, tuple(from_row(Host, host) for host in hosts)])
+
+
+def _scaled(value: float | None, factor: float) -> float | None:
+    return None if value is None else factor * value
 
 
 def as_row(record: Any) -> list[Any]:
@@ -128,7 +133,7 @@ def as_row(record: Any) -> list[Any]:
 
 
 def from_row(kind: type[Record], row: list[Any]) -> Record:
-    """The dataclass with these values. Raises ValueError if their number or a type is wrong."""
+    """Build the dataclass ``kind`` from a list. Raises ValueError if its length or a type is wrong."""
     for field, value in zip(fields(kind), row, strict=True):  # type: ignore[arg-type]
         wanted: Any = getattr(field.type, "__origin__", field.type)
         if not isinstance(value, wanted):

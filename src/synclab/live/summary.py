@@ -1,4 +1,4 @@
-"""Makes the job's status of its ranks' reports, and predicts how DDP and one node would do."""
+"""Combines the ranks' reports into the job's status, and predicts how DDP and one node would do."""
 
 import math
 import statistics
@@ -21,7 +21,10 @@ _LONGEST_NAME = 64
 
 
 class Summary:
-    """Keeps the time that has been saved so far, which a new leader takes over from the last status."""
+    """Computes each status on the leader, and adds up the time that has been saved so far.
+
+    Other ranks keep ``latest`` up to date too, so that a new leader goes on from it.
+    """
 
     def __init__(self, start: Status, layout: Layout, value_bytes: int) -> None:
         self.latest = start
@@ -36,7 +39,7 @@ class Summary:
         step: int,
         seconds_since_step: float,
     ) -> Status:
-        """``reports`` are by rank, and ``silences`` are the ages of those that are overdue."""
+        """Compute the next status. ``reports`` are by rank, and ``silences`` the ages of overdue ones."""
         before = self.latest
         is_one_node = len({report.node for report in reports.values()}) == 1
         members: dict[int, list[int]] = {}
@@ -44,7 +47,7 @@ class Summary:
             members.setdefault(rank if is_one_node else report.node, []).append(rank)
         is_timed = all(rank in reports and reports[rank].step_seconds for rank in situation.ranks)
         equal_work = 1.0 if situation.spec.unequal_steps else _mean_work(reports)
-        alone = _seconds_alone(reports, equal_work) if is_timed else {}
+        equal_batch_seconds = _equal_batch_seconds(reports, equal_work) if is_timed else {}
         links = None if is_one_node else situation.links
         status = replace(
             before,
@@ -58,14 +61,16 @@ class Summary:
             is_one_node=is_one_node,
             rate_between_sites=float(links.between.bytes_per_second) if links and links.are_unequal else None,
             hosts=tuple(
-                _host(number, ranks, reports, alone, silences, links, is_one_node)
+                _host(number, ranks, reports, equal_batch_seconds, silences, links, is_one_node)
                 for number, ranks in sorted(members.items())
             ),
         )
-        if alone:
+        if equal_batch_seconds:
             step_seconds = statistics.median(report.step_seconds or 0.0 for report in reports.values())
             samples = _BATCH_SIZE * len(reports) * _mean_work(reports) / equal_work
-            over_ddp, over_one_node = self._speedups(situation, reports, alone, samples / step_seconds)
+            over_ddp, over_one_node = self._speedups(
+                situation, reports, equal_batch_seconds, samples / step_seconds
+            )
             seconds = max(step - before.step, 0) * step_seconds
             status = replace(
                 status,
@@ -79,17 +84,21 @@ class Summary:
         return status
 
     def _speedups(
-        self, situation: Situation, reports: dict[int, Report], alone: dict[int, float], throughput: float
+        self,
+        situation: Situation,
+        reports: dict[int, Report],
+        equal_batch_seconds: dict[int, float],
+        throughput: float,
     ) -> tuple[float | None, float | None]:
-        """Of a measured ``throughput``, over DDP and over the fastest node."""
-        ranks = sorted(alone, key=lambda rank: reports[rank].node)
+        """The measured ``throughput`` over DDP's and over the fastest node's, each None if unknown."""
+        ranks = sorted(equal_batch_seconds, key=lambda rank: reports[rank].node)
         nodes = [reports[rank].node for rank in ranks]
         # A ring is as slow as its slowest link.
         slowest = Speed(math.inf, 0.0) if situation.links is None else situation.links.between
         setting = Setting(
             self._layout,
             _BATCH_SIZE,
-            slopes=np.array([alone[rank] / _BATCH_SIZE for rank in ranks]),
+            slopes=np.array([equal_batch_seconds[rank] / _BATCH_SIZE for rank in ranks]),
             overheads=np.zeros(len(ranks)),
             devices=tuple(nodes.count(node) for node in dict.fromkeys(nodes)),
             bytes_per_second=slowest.bytes_per_second,
@@ -114,7 +123,7 @@ def _mean_work(reports: dict[int, Report]) -> float:
     return statistics.fmean(report.work or 0.0 for report in reports.values())
 
 
-def _seconds_alone(reports: dict[int, Report], equal_work: float) -> dict[int, float]:
+def _equal_batch_seconds(reports: dict[int, Report], equal_work: float) -> dict[int, float]:
     """What a step on an equal batch would take on each rank that trains, with no waiting."""
     return {
         rank: report.busy_seconds * (report.fixed_share + (1 - report.fixed_share) * equal_work / report.work)
@@ -127,21 +136,22 @@ def _host(
     number: int,
     ranks: list[int],
     reports: dict[int, Report],
-    alone: dict[int, float],
+    equal_batch_seconds: dict[int, float],
     silences: dict[int, float],
     links: Links | None,
     is_one_node: bool,
 ) -> Host:
+    """The figures of one host, from the reports of its ``ranks``."""
     first = reports[ranks[0]]
-    seconds = [alone[rank] for rank in ranks if rank in alone]
+    seconds = [equal_batch_seconds[rank] for rank in ranks if rank in equal_batch_seconds]
     work = sum(reports[rank].work or 0.0 for rank in ranks)
     link = None if links is None else links.speed_of(ranks[0])
     return Host(
         first.host[:_LONGEST_NAME],
         number,
         len(ranks),
-        speed=min(alone.values()) / max(seconds) if seconds else None,
-        share=work / len(reports) / _mean_work(reports) if alone else None,
+        speed=min(equal_batch_seconds.values()) / max(seconds) if seconds else None,
+        share=work / len(reports) / _mean_work(reports) if equal_batch_seconds else None,
         rate=None if link is None else float(link.bytes_per_second),
         latency=None if link is None else float(link.hop_seconds),
         traffic=None if is_one_node else first.traffic,
@@ -151,4 +161,5 @@ def _host(
 
 
 def _saved(before: float | None, speedup: float | None, seconds: float) -> float | None:
+    """The total time saved, after training for ``seconds`` more at ``speedup``."""
     return before if speedup is None else (before or 0.0) + (speedup - 1) * seconds

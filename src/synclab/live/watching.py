@@ -21,7 +21,7 @@ from synclab.planner.probe import value_bytes_of
 
 VARIABLE = "SYNCLAB_LIVE"
 LOG_SECONDS = 30.0
-"""Between two sets of metrics."""
+"""The seconds between two sets of logged metrics."""
 _SITUATION_SECONDS = 0.1
 # After the first line, the pauses grow by this factor, from the shortest to the longest.
 _PAUSE_GROWTH = 3
@@ -38,7 +38,10 @@ def watch(sync: Synchroniser) -> None:
 
 
 class LiveView(Watcher):
-    """It only reads what the reporter's thread has found, and so never waits."""
+    """Hears of each step from the synchroniser, and shows the job's status.
+
+    It only reads what the reporter's thread has found, and so never waits.
+    """
 
     def __init__(self, algorithm: Algorithm, records: Records, *, prints: bool) -> None:
         self._algorithm = algorithm
@@ -47,13 +50,13 @@ class LiveView(Watcher):
         self._prints = prints
         self._reporter: Reporter | None = None
         self._status: Status | None = None
-        """The latest that has all hosts' figures."""
+        """The latest status that has a step time."""
         self._next_situation = 0.0
         self._next_log = 0.0
         self._last_line: float | None = None
         self._pause = _SHORTEST_PAUSE
         self._named: list[int | None] = []
-        """The slow host of the last line, and each host's site."""
+        """What the last printed line named: the slow host, and each host's site."""
 
     def metrics(self) -> dict[str, float]:
         return {} if self._status is None else self._status.metrics()
@@ -100,11 +103,12 @@ class LiveView(Watcher):
             reporter.close(None if finished else _current_error())
 
     def _print_if_due(self, status: Status, now: float) -> None:
-        """At once, then ever more rarely, and sooner when another host or link has become the slowest."""
+        """Print the first line at once and later ones ever more rarely, but sooner for a new bottleneck."""
         slow_host = status.slow_host
         named = [None if slow_host is None else slow_host.number, *(host.site for host in status.hosts)]
         if self._last_line is not None:
-            if now - self._last_line < (self._pause if named == self._named else _SHORTEST_PAUSE):
+            pause = self._pause if named == self._named else _SHORTEST_PAUSE
+            if now - self._last_line < pause:
                 return
             self._pause = min(_PAUSE_GROWTH * self._pause, _LONGEST_PAUSE)
         self._last_line = now
@@ -115,7 +119,7 @@ class LiveView(Watcher):
 
 
 def _current_error() -> str | None:
-    """The one that is ending the training, in a line. At exit, Python has already printed it."""
+    """One line on the error that is ending the training, or None. It works in an exit handler too."""
     error = sys.exception() or getattr(sys, "last_value", None)
     if error is None or (isinstance(error, SystemExit) and not error.code):
         return None

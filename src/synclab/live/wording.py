@@ -15,6 +15,7 @@ def printable(text: str) -> str:
 
 
 def line(status: Status) -> str:
+    """The progress line that the leader prints: what was measured, and below it what is predicted."""
     start = f"synclab, at step {status.step:,}: {duration(status.step_seconds or 0)} a step."
     measured = [start, _about_hosts(status), _about_links(status)]
     predicted = [_savings(status), _quality(status)]
@@ -22,7 +23,7 @@ def line(status: Status) -> str:
 
 
 def table(status: Status) -> list[list[str]]:
-    """A header, and a row for each host."""
+    """The table of ``synclab status``: a header, and a row for each host."""
     rows = [["host", "devices", "speed", "share", "link", "latency", "traffic", "busy", ""]]
     for host in status.hosts:
         remarks = []
@@ -57,13 +58,19 @@ def conclusions(status: Status) -> list[str]:
 
 
 def duration(seconds: float) -> str:
+    """A duration in the unit that suits it, such as "4.2 ms" or "17 min"."""
     if seconds < 0.9995:
-        return f"{1e3 * seconds:.{int(seconds < 0.01)}f} ms"
+        return f"{_rounded(1e3 * seconds)} ms"
     if seconds < 120:
-        return f"{seconds:.{int(seconds < 10)}f} s"
+        return f"{_rounded(seconds)} s"
     if seconds < 7200:
         return f"{seconds / 60:.0f} min"
     return f"{seconds / 3600:,.1f} h"
+
+
+def _rounded(value: float) -> str:
+    """The value with one decimal below 10, and none from there on."""
+    return f"{value:.1f}" if value < 10 else f"{value:.0f}"
 
 
 def _label(status: Status, host: Host) -> str:
@@ -95,9 +102,10 @@ def _about_links(status: Status) -> str:
 
 
 def _about_sites(status: Status) -> str:
-    names = [
-        f"{_label(status, site[0])}{f' with {len(site) - 1} more' * (len(site) > 1)}" for site in status.sites
-    ]
+    names = []
+    for first, *others in status.sites:
+        label = _label(status, first)
+        names.append(f"{label} with {len(others)} more" if others else label)
     rate = _cell(_bandwidth, status.rate_between_sites)
     return f"The slowest link, at {rate}, lies between these sites: {'; '.join(names)}."
 
@@ -115,7 +123,8 @@ def _savings(status: Status) -> str:
             parts.append(f"as fast as {other}")
         else:
             total = f"{duration(abs(saved))} {'saved' if saved >= 0 else 'lost'}"
-            parts.append(f"{speedup:,.{1 if speedup > 1 else 2}f}× as fast as {other} ({total})")
+            decimals = 1 if speedup > 1 else 2
+            parts.append(f"{speedup:,.{decimals}f}× as fast as {other} ({total})")
     return f"Predicted, for the same samples: {' and '.join(parts)}." if parts else ""
 
 
@@ -137,5 +146,8 @@ def _percent(share: float) -> str:
 
 def _bandwidth(bytes_per_second: float) -> str:
     bits = 8 * bytes_per_second
-    size, prefix = (1e9, "G") if bits >= 1e9 else (1e6, "M") if bits >= 1e6 else (1e3, "k")
-    return f"{bits / size:.{int(bits < 10 * size)}f} {prefix}bit/s"
+    if bits >= 1e9:
+        return f"{_rounded(bits / 1e9)} Gbit/s"
+    if bits >= 1e6:
+        return f"{_rounded(bits / 1e6)} Mbit/s"
+    return f"{_rounded(bits / 1e3)} kbit/s"

@@ -1,4 +1,4 @@
-"""Watches a script's passes over its loaders, so that synclab can deal the batches of one of them."""
+"""Watches a DDP script's loader iterators, so that synclab can find the one that it trains on."""
 
 import threading
 import weakref
@@ -11,18 +11,22 @@ import torch
 from torch.utils.data import DataLoader
 
 from synclab._tensors import mapped
+from synclab.integrations.aliases import Batch
 
 
 @dataclass
 class Progress:
-    """Of one pass. It outlives the pass, whose last batches a script may train on afterwards."""
+    """How far a pass over a loader has come.
+
+    It outlives the iterator, since a script may prefetch to the end.
+    """
 
     fetched: int = 0
     is_exhausted: bool = False
 
 
 class WatchedPass:
-    """It gives the loader's own batches, until others take their place."""
+    """A loader's iterator that counts its batches, and whose source ``switch_to`` can replace."""
 
     def __init__(self, loader: DataLoader[Any], own: Iterator[Any], watch: "LoaderWatch") -> None:
         self.loader = loader
@@ -33,17 +37,17 @@ class WatchedPass:
 
     @property
     def is_first_batch_held(self) -> bool:
-        """Whether the script still has a tensor of it."""
+        """Whether the script still holds a tensor of the first batch, and so has not skipped it."""
         return any(tensor() is not None for tensor in self._first_tensors)
 
-    def go_on_with(self, batches: Iterator[Any]) -> None:
+    def switch_to(self, batches: Iterator[Any]) -> None:
         self._batches = batches
 
     def __iter__(self) -> "WatchedPass":
         return self
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
-    def __next__(self) -> Any:
+    def __next__(self) -> Batch:
         try:
             with self._watch.fetching(self):
                 batch = next(self._batches)
@@ -63,7 +67,7 @@ class WatchedPass:
 
 
 class LoaderWatch:
-    """Notes the passes from which the training thread fetches."""
+    """Wraps new loader iterators, and remembers those from which the training thread has lately fetched."""
 
     def __init__(self) -> None:
         self.is_on = True
@@ -72,13 +76,15 @@ class LoaderWatch:
         self._is_fetching = False
 
     def watch(self, loader: DataLoader[Any], batches: Iterator[Any]) -> Iterator[Any]:
-        """A pass that begins within a fetch is synclab's own, or one that the script does not see."""
+        """Wrap a new iterator, unless it is another thread's or was made inside a fetch, unseen by the
+        script.
+        """
         is_watched = self.is_on and not self._is_fetching and threading.current_thread() is self._thread
         return WatchedPass(loader, batches, self) if is_watched else batches
 
     def fresh(self) -> list[WatchedPass]:
-        """Those that the script still holds, and has fetched from since ``forget``."""
-        return [each for each in self._fresh if not each.progress.is_exhausted]
+        """The unfinished passes that the script still holds, and has fetched from since ``forget``."""
+        return [watched for watched in self._fresh if not watched.progress.is_exhausted]
 
     def forget(self) -> None:
         self._fresh.clear()

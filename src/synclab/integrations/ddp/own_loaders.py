@@ -1,7 +1,8 @@
-"""Gives a script's loaders one length on all ranks, where each node holds data of its own.
+"""Gives a DDP script's loaders the same length on all ranks, under ``own_data=True``.
 
-A script asks for that length when it likes, perhaps on one rank, and often before it wraps its model. So the
-ranks leave their counts in the job's store as they make their loaders, and none waits until it needs them.
+A script asks for that length when it likes, perhaps on one rank, and often before it wraps its model. So each
+rank writes its number of samples to the job's store when it makes a loader, and reads the others' only once
+it needs them.
 """
 
 import itertools
@@ -29,10 +30,14 @@ _PROGRESS_BARS = "tqdm", "rich"
 
 @dataclass
 class _Entry:
+    """What is known of one of the script's loaders."""
+
     number: int | None = None
-    """Among the loaders that deal from a ``DistributedSampler``, of which every rank makes the same."""
+    """Its index among the loaders with a ``DistributedSampler``, which all ranks make in the same order."""
     length: int | None = None
+    """The job's number of batches in a pass."""
     device: Device | None = None
+    """This rank's node and its place there, once the other ranks' counts have been read."""
     told_length: int | None = None
     """What ``len`` has told the script."""
 
@@ -42,17 +47,18 @@ _numbers = itertools.count()
 
 
 def note_new(loader: DataLoader[Any]) -> None:
+    """Register a loader that the script has just made."""
     if _has_own_data():
         _entries[loader] = _Entry()
         post_counts()
 
 
 def post_counts() -> None:
-    """Of the loaders that were made before there was a process group too."""
+    """Write the size of each loader to the store, including those made before the process group."""
     if not dist.is_initialized():
         return
     for loader, entry in list(_entries.items()):
-        if entry.number is None and _deals_to_all_ranks(loader):
+        if entry.number is None and _is_sharded_over_all_ranks(loader):
             entry.number = next(_numbers)
             node = socket.gethostname(), *map(os.environ.get, ("GROUP_RANK", "NODE_RANK", "SLURM_NODEID"))
             holding = OwnOrder(loader, Device(0)).holding
@@ -60,11 +66,14 @@ def post_counts() -> None:
 
 
 def length_of(loader: DataLoader[Any], own_length: int) -> int:
-    """The job's batches in a pass, if they are known, and else the ``own_length``."""
+    """The script's ``len(loader)``: the job's batches in a pass if known, else ``own_length``."""
     if not _entries:
         return own_length
     asker = next((module for module, _ in callers() if not module.startswith(__package__)), "")
-    if asker.startswith("synclab.") or (entry := _counted(loader)) is None:
+    if asker.startswith("synclab."):
+        return own_length
+    entry = _counted(loader)
+    if entry is None:
         return own_length
     length = entry.length or own_length
     if asker.partition(".")[0] not in _PROGRESS_BARS:
@@ -73,7 +82,7 @@ def length_of(loader: DataLoader[Any], own_length: int) -> int:
 
 
 def require_length(loader: DataLoader[Any], length: int) -> None:
-    """The script trains on this loader, of which synclab hands out that many batches."""
+    """Record that an epoch over ``loader`` has ``length`` batches. Raise if the script was told otherwise."""
     entry = _entries.setdefault(loader, _Entry())
     entry.length = length
     if entry.told_length not in (None, length):
@@ -86,14 +95,15 @@ def require_length(loader: DataLoader[Any], length: int) -> None:
 
 
 def has_jobs_length(loader: DataLoader[Any]) -> bool:
-    """Whether the script's own passes over it are equally long on all ranks."""
+    """Whether the script's own passes over ``loader`` are equally long on all ranks."""
     return loader in _entries and _entries[loader].device is not None
 
 
 def for_a_pass(loader: DataLoader[Any], *, position: int | None) -> DataLoader[Any]:
-    """A loader with the job's number of batches, so that a collective in each of them finds all ranks.
+    """A copy of ``loader`` with the job's number of batches, so that a collective in each finds all ranks.
 
-    For training they have the usual size, from that ``position`` on. Otherwise they hold each sample once.
+    For training, the batches have the usual size and start at ``position`` in the node's order. With None
+    they are for an evaluation, and cover each sample once.
     """
     entry = _counted(loader)
     if entry is None or entry.length is None or entry.device is None:
@@ -107,6 +117,8 @@ def for_a_pass(loader: DataLoader[Any], *, position: int | None) -> DataLoader[A
 
 @dataclass(frozen=True)
 class _Batches:
+    """A batch sampler that gives ``count`` batches of a node's order, from ``position`` on."""
+
     order: OwnOrder
     position: int
     count: int
@@ -119,7 +131,7 @@ class _Batches:
 
 
 def _counted(loader: DataLoader[Any]) -> _Entry | None:
-    """Waits for the other ranks' counts of this loader, if they make one like it."""
+    """A loader's entry, completed with the other ranks' counts. It waits for those if it has to."""
     entry = _entries.get(loader) if _entries else None
     if entry is None or entry.device is not None:
         return entry
@@ -134,8 +146,8 @@ def _counted(loader: DataLoader[Any]) -> _Entry | None:
     devices = Counter(nodes)
     holdings = [Holding(*holding) for _, holding in posts]
     shared = [
-        each._replace(samples=each.samples / devices[node])
-        for each, node in zip(holdings, nodes, strict=True)
+        holding._replace(samples=holding.samples / devices[node])
+        for holding, node in zip(holdings, nodes, strict=True)
     ]
     rank = dist.get_rank()
     own = nodes[rank]
@@ -145,19 +157,19 @@ def _counted(loader: DataLoader[Any]) -> _Entry | None:
     return entry
 
 
-def _deals_to_all_ranks(loader: DataLoader[Any]) -> bool:
+def _is_sharded_over_all_ranks(loader: DataLoader[Any]) -> bool:
     batches: Any = loader.batch_sampler
     sampler: Any = batches.sampler if type(batches) is BatchSampler else None
     return type(sampler) is DistributedSampler and sampler.num_replicas == dist.get_world_size() > 1
 
 
 @cache
-def _is_asked_for(new_algorithm: Any) -> bool:
+def _sets_own_data(new_algorithm: Any) -> bool:
     return bool(new_algorithm().own_data)
 
 
 def _has_own_data() -> bool:
-    return enabled.new_algorithm is not None and _is_asked_for(enabled.new_algorithm)
+    return enabled.new_algorithm is not None and _sets_own_data(enabled.new_algorithm)
 
 
 def _store() -> dist.Store:

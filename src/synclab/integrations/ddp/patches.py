@@ -1,4 +1,7 @@
-"""The changes that ``synclab.enable`` makes to PyTorch. They do next to nothing until a model is wrapped."""
+"""The changes that ``synclab.enable`` makes to PyTorch. They do next to nothing until a model is wrapped.
+
+Each replacement below gets the function that it replaces as its first argument, ``stock``.
+"""
 
 import inspect
 import os
@@ -14,13 +17,14 @@ from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader
 
+from synclab.integrations.aliases import Batch
 from synclab.integrations.ddp import own_loaders
 from synclab.integrations.loop.observing import observing
 from synclab.net.address import lead_gloo_to_first_host
 
 
 class Listener(Protocol):
-    """Hears what a script does beside calling its wrapped model."""
+    """The events of a script that these patches report. ``ScriptTraining`` implements it."""
 
     def before_eval(self, module: nn.Module) -> None: ...
 
@@ -35,14 +39,17 @@ class Listener(Protocol):
     def leave(self) -> None: ...
 
 
+Stock = Callable[..., Any]
+
 listeners: list[Listener] = []
-_for_good = ExitStack()
+_permanent = ExitStack()
 
 
 def install(_torch: ModuleType) -> None:
+    """Patch PyTorch for the rest of the process."""
     lead_gloo_to_first_host()
-    # Now, since a script may import a collective by its name before it wraps a model.
-    _for_good.enter_context(observing(lambda _collective, call: call()))
+    # Wrap the collectives now, since a script may import one by its name before it wraps a model.
+    _permanent.enter_context(observing(lambda _collective, call: call()))
     if hasattr(os, "register_at_fork"):
         # A loader's worker may save a file or use a model too, and must not speak for its rank.
         os.register_at_fork(after_in_child=listeners.clear)
@@ -56,8 +63,8 @@ def install(_torch: ModuleType) -> None:
     _replace(dist, "destroy_process_group", _destroy_process_group)
 
 
-def pickled_as_ddp(wrapper: DistributedDataParallel) -> Any:
-    """What ``__reduce_ex__`` returns for this wrapper, which must not be used again."""
+def pickled_as_ddp(wrapper: DistributedDataParallel) -> tuple[object, ...]:
+    """A ``__reduce_ex__`` value that rebuilds a stock wrapper. The wrapper cannot be used afterwards."""
     state = wrapper.__getstate__()
     wrapper._remove_autograd_hooks()
     return object.__new__, (DistributedDataParallel,), state
@@ -68,65 +75,65 @@ def set_static_graph(wrapper: nn.Module) -> None:
         wrapper._set_static_graph()
 
 
-def _replace(owner: Any, name: str, replacement: Callable[..., Any]) -> None:
-    own = getattr(owner, name)
+def _replace(owner: object, name: str, replacement: Callable[..., Any]) -> None:
+    stock = getattr(owner, name)
 
-    @wraps(own)
+    @wraps(stock)
     def replaced(*arguments: Any, **keywords: Any) -> Any:
-        return replacement(own, *arguments, **keywords)
+        return replacement(stock, *arguments, **keywords)
 
     setattr(owner, name, replaced)
 
 
-def _init_ddp(own: Any, wrapper: DistributedDataParallel, *arguments: Any, **keywords: Any) -> None:
+def _init_ddp(stock: Stock, wrapper: DistributedDataParallel, *arguments: Any, **keywords: Any) -> None:
     from synclab.integrations.ddp.stand_in import take_over
 
     own_loaders.post_counts()
-    _, *given = inspect.signature(own).bind(wrapper, *arguments, **keywords).arguments.items()
+    _, *given = inspect.signature(stock).bind(wrapper, *arguments, **keywords).arguments.items()
     if not take_over(wrapper, dict(given)):
-        own(wrapper, *arguments, **keywords)
+        stock(wrapper, *arguments, **keywords)
 
 
-def _init_loader(own: Any, loader: DataLoader[Any], *arguments: Any, **keywords: Any) -> None:
-    own(loader, *arguments, **keywords)
+def _init_loader(stock: Stock, loader: DataLoader[Any], *arguments: Any, **keywords: Any) -> None:
+    stock(loader, *arguments, **keywords)
     own_loaders.note_new(loader)
 
 
-def _length(own: Any, loader: DataLoader[Any]) -> int:
-    return own_loaders.length_of(loader, own(loader))
+def _length(stock: Stock, loader: DataLoader[Any]) -> int:
+    return own_loaders.length_of(loader, stock(loader))
 
 
-def _iterate(own: Any, loader: DataLoader[Any]) -> Any:
+def _iterate(stock: Stock, loader: DataLoader[Any]) -> Iterator[Batch]:
     position = listeners[-1].position_in(loader) if listeners else None
-    batches = own(own_loaders.for_a_pass(loader, position=position))
+    batches: Iterator[Batch] = stock(own_loaders.for_a_pass(loader, position=position))
     for listener in listeners:
         batches = listener.watch(loader, batches)
     return batches
 
 
-def _train(own: Any, module: nn.Module, mode: bool = True) -> Any:
+def _train(stock: Stock, module: nn.Module, mode: bool = True) -> Any:
     for listener in listeners:
         if not mode:
             listener.before_eval(module)
-    return own(module, mode)
+    return stock(module, mode)
 
 
-def _state_dict(own: Any, module: nn.Module, *arguments: Any, **keywords: Any) -> Any:
+def _state_dict(stock: Stock, module: nn.Module, *arguments: Any, **keywords: Any) -> Any:
     for listener in listeners:
-        # A module passes its own on to its children.
+        # Only the outermost call has no destination.
         if keywords.get("destination") is None:
             listener.before_state_dict(module)
-    return own(module, *arguments, **keywords)
+    return stock(module, *arguments, **keywords)
 
 
-def _save(own: Any, *arguments: Any, **keywords: Any) -> Any:
+def _save(stock: Stock, *arguments: Any, **keywords: Any) -> Any:
     for listener in listeners:
         listener.before_save()
-    return own(*arguments, **keywords)
+    return stock(*arguments, **keywords)
 
 
-def _destroy_process_group(own: Any, group: Any = None) -> None:
+def _destroy_process_group(stock: Stock, group: dist.ProcessGroup | None = None) -> None:
     if group is None or group is dist.group.WORLD:
         for listener in list(listeners):
             listener.leave()
-    own(group)
+    stock(group)

@@ -1,4 +1,4 @@
-"""Shows a script the agreed model whenever it turns from training to validating or saving."""
+"""Puts the agreed model in place whenever a DDP script turns from training to validating or saving."""
 
 from collections.abc import Callable, Hashable
 from contextlib import suppress
@@ -10,24 +10,26 @@ from synclab.core.synchroniser import Synchroniser
 from synclab.groups.vote import Ballot, Position, Vote
 from synclab.integrations.loop.step_listener import StepListener
 
-# What a script does in this many steps in a row is a part of its step, as updating an average is.
-_STEPS_OF_A_HABIT = 3
+# A sign that comes in this many steps in a row is part of the step, like updating an EMA, and no pause.
+_ROUTINE_STEPS = 3
 
 
 class Pauses:
-    """A pause lasts until the next training batch, and matters only while the replicas train alone.
+    """Handles a script's pauses in training, which matter only while the replicas' weights differ.
 
-    If all ranks come to it, the model is their mean, as under ``consensus()``. Otherwise it is this rank's
-    own estimate of that, and no other rank waits or sends anything.
+    A *sign* of a pause is a call such as ``eval()`` or ``torch.save``, and the pause lasts until the next
+    training batch. If all ranks pause, the model becomes their mean, as under ``consensus()``. Otherwise it
+    becomes this rank's own estimate of the mean, and no other rank waits or sends anything.
     """
 
-    def __init__(self, sync: Synchroniser, listener: StepListener, meet: Callable[[], None]) -> None:
-        """``meet`` makes all ranks ready for a consensus."""
+    def __init__(self, sync: Synchroniser, listener: StepListener, align_ranks: Callable[[], None]) -> None:
+        """``align_ranks`` brings all ranks to the same step, ready for a consensus."""
         self._sync = sync
         self._listener = listener
-        self._meet = meet
+        self._align_ranks = align_ranks
         self._vote = Vote(sync.group)
         self._position: Position = (0, 0)
+        """The steps taken, and the points passed since the last of them."""
         self._voted_at: Position | None = None
         self._streaks: dict[Hashable, tuple[int, int]] = {}
         """For each sign of a pause: the last step in which it came, and in how many steps in a row."""
@@ -35,26 +37,30 @@ class Pauses:
         self._has_estimate = False
 
     def go_on(self) -> None:
-        """The script passes a place that all ranks pass, and may then wait for them."""
+        """Tell ranks that wait in a pause that this one has passed on, to a point that all ranks pass."""
         steps, places = self._now()
         self._position = steps, places + 1
-        if self._matters:
+        if self._replicas_differ:
             self._vote.note(self._position)
 
     def begin(self, sign: Hashable, *, wants_model: bool = True) -> None:
-        """At a ``sign`` of a pause. A rank that only waits there lends its weights to the others."""
-        if not self._matters or self._is_habit(sign) or self._has_mean:
+        """Begin a pause at a ``sign``.
+
+        Without ``wants_model``, this rank only contributes to the others' mean.
+        """
+        if not self._replicas_differ or self._is_routine(sign) or self._has_mean:
             return
         # A forward pass may still await its backward pass, which then takes part of its gradient at the mean.
         with unseen_by_autograd(self._sync.module):
-            if not self._meet_if_all_come(wants_model) and wants_model and not self._has_estimate:
+            all_pause = self._average_if_all_pause(wants_model)
+            if not all_pause and wants_model and not self._has_estimate:
                 self._listener.before_evaluation()
-                self._has_estimate = self._matters
+                self._has_estimate = self._replicas_differ
                 if self._has_estimate:
                     self._sync.agreement.estimate()
 
     def end(self) -> None:
-        """Training goes on, from this replica's own weights unless the script has changed the model."""
+        """Resume training from this replica's own weights, unless the script has changed the model."""
         if self._has_mean or self._has_estimate:
             with unseen_by_autograd(self._sync.module):
                 self._sync.agreement.end(alone=self._has_estimate)
@@ -66,31 +72,32 @@ class Pauses:
         self.end()
 
     def leave(self) -> None:
-        """For good. The model keeps the mean, or else its estimate."""
+        """End training. The model keeps the replicas' mean, or else this rank's estimate of it."""
         # Rank 0 may have gone with the store.
         with suppress(dist.DistError):
-            if self._matters and not self._has_mean:
-                self._meet_if_all_come(True)
+            if self._replicas_differ and not self._has_mean:
+                self._average_if_all_pause(True)
             self._vote.leave()
-        if self._matters and not (self._has_mean or self._has_estimate):
+        if self._replicas_differ and not (self._has_mean or self._has_estimate):
             self._sync.agreement.estimate()
 
     @property
-    def _matters(self) -> bool:
+    def _replicas_differ(self) -> bool:
         return self._sync.running and self._sync.trains_alone
 
     def _now(self) -> Position:
         return max(self._position, (self._listener.steps_taken(), 0))
 
-    def _is_habit(self, sign: Hashable) -> bool:
+    def _is_routine(self, sign: Hashable) -> bool:
         step = self._listener.steps_taken()
         last, count = self._streaks.get(sign, (-2, 0))
         if step != last:
             count = count + 1 if step == last + 1 else 1
         self._streaks[sign] = step, count
-        return count >= _STEPS_OF_A_HABIT
+        return count >= _ROUTINE_STEPS
 
-    def _meet_if_all_come(self, wants_model: bool) -> bool:
+    def _average_if_all_pause(self, wants_model: bool) -> bool:
+        """Vote on whether all ranks pause here. If they do, put their mean in place and return True."""
         if self._voted_at == self._now():
             return False
         self._voted_at = self._now()
@@ -100,6 +107,6 @@ class Pauses:
             if not self._vote.all_meet(self._voted_at, ballot):
                 return False
             self.end()
-            self._meet()
+            self._align_ranks()
             self._has_mean = self._sync.agreement.begin()
         return True

@@ -1,4 +1,4 @@
-"""What a script holds once it has called ``DistributedDataParallel`` under ``synclab.enable``."""
+"""The object that a script gets from ``DistributedDataParallel(...)`` under ``synclab.enable``."""
 
 from typing import Any
 
@@ -10,28 +10,33 @@ from torch.nn.parallel import DistributedDataParallel
 from synclab._mixing import mix_in
 from synclab.core.wrapper import building_wrapper, builds_wrapper
 from synclab.integrations import enabled
+from synclab.integrations.aliases import ModelOutput
 from synclab.integrations.ddp.patches import pickled_as_ddp, set_static_graph
 from synclab.integrations.ddp.training import ScriptTraining
 from synclab.integrations.loop.synced_model import SyncedModel
 
-_NOT_SERVED = "device_mesh", "mixed_precision", "delay_all_reduce_named_params"
+_UNSUPPORTED_ARGUMENTS = "device_mesh", "mixed_precision", "delay_all_reduce_named_params"
 
 
 class StandIn(SyncedModel):
-    """It is apart from the training's own model, so that synclab can tell when the script has dropped it."""
+    """The script's wrapper, which reports its calls and forwards them to the training's ``SyncedModel``.
+
+    It is a separate object so that synclab can tell when the script has dropped it.
+    """
 
     def begin(self, training: ScriptTraining, ddp_arguments: dict[str, Any]) -> None:
+        """Initialise an object whose class has just been changed to this one."""
         SyncedModel.__init__(self, training.model.sync)
         self.show_ddp_attributes(ddp_arguments)
         self._training = training
         self._ddp_arguments = ddp_arguments
 
     @torch.compiler.disable(recursive=False)  # type: ignore[untyped-decorator]
-    def forward(self, *arguments: Any, **keywords: Any) -> Any:
+    def forward(self, *arguments: Any, **keywords: Any) -> ModelOutput:
         return self._model_to_call()(*arguments, **keywords)
 
-    def __reduce_ex__(self, _protocol: Any) -> Any:
-        """A copy is a stock wrapper, which opens without synclab."""
+    def __reduce_ex__(self, _protocol: object) -> tuple[Any, ...]:
+        """Pickle or copy this as a stock wrapper, which loads without synclab."""
         arguments: dict[str, Any] = self._ddp_arguments | {"init_sync": False}
         with building_wrapper():
             stock = DistributedDataParallel(self.module, **arguments)
@@ -55,13 +60,16 @@ class StandIn(SyncedModel):
 
 
 def take_over(wrapper: Any, given: dict[str, Any]) -> bool:
-    """In place of the wrapper's constructor, with that one's arguments. False if it is to stay DDP's."""
+    """Turn a new DDP ``wrapper`` into a ``StandIn``, from its constructor's arguments.
+
+    False if it stays DDP's.
+    """
     if builds_wrapper.get() or not dist.is_initialized():
         return False
     assert enabled.new_algorithm is not None
     module = given.pop("module")
     name = f"DistributedDataParallel({type(module).__name__})"
-    if reason := _reason_to_leave(module, given):
+    if reason := _unsupported_reason(module, given):
         enabled.say(f"{name} stays as it is, since {reason}.", is_leader=dist.get_rank() == 0)
         return False
     given.pop("process_group", None)
@@ -76,7 +84,8 @@ def take_over(wrapper: Any, given: dict[str, Any]) -> bool:
     return True
 
 
-def _reason_to_leave(module: nn.Module, given: dict[str, Any]) -> str | None:
+def _unsupported_reason(module: nn.Module, given: dict[str, Any]) -> str | None:
+    """Why this wrapper must stay a stock one, or None."""
     group = given.get("process_group")
     if dist.get_world_size() == 1:
         return "the job has one rank"
@@ -88,4 +97,4 @@ def _reason_to_leave(module: nn.Module, given: dict[str, Any]) -> str | None:
         return "the model lies on several devices"
     if any(isinstance(layer, DistributedDataParallel) for layer in module.modules()):
         return "it holds another wrapper"
-    return next((f"synclab cannot serve {name}=" for name in _NOT_SERVED if given.get(name)), None)
+    return next((f"synclab cannot serve {name}=" for name in _UNSUPPORTED_ARGUMENTS if given.get(name)), None)

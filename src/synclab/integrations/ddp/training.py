@@ -1,4 +1,4 @@
-"""The training of one model that a script has wrapped, as if the script had called ``attach``."""
+"""Trains one model that a DDP script has wrapped, as if the script had called ``attach``."""
 
 import atexit
 import gc
@@ -31,7 +31,7 @@ from synclab.integrations.loop.joining import require_usable, unwrapped
 from synclab.integrations.loop.observing import Collective, observing
 
 # In these a rank is likely to wait for one that validates or saves.
-_WAITS = "barrier", "monitored_barrier", "broadcast", "broadcast_object_list"
+_WAITING_COLLECTIVES = "barrier", "monitored_barrier", "broadcast", "broadcast_object_list"
 _NEEDS_LOADER = (
     "Batches can follow the devices' speeds where the training thread takes them from one DataLoader with "
     "a DistributedSampler."
@@ -53,12 +53,12 @@ _trainings: list["ScriptTraining"] = []
 
 
 class ScriptTraining(Attached):
-    """It finds the optimisers, the loader, the pauses and the end of training by watching the script."""
+    """An ``Attached`` that finds the optimisers, loader, pauses and end by watching the script."""
 
     def __init__(
         self, module: nn.Module, algorithm: Algorithm, ddp_arguments: dict[str, Any], wrapper: object
-    ):
-        """It ends when the script has dropped the ``wrapper``, wraps the module again, or ends itself."""
+    ) -> None:
+        """Training lasts until the script drops the ``wrapper``, wraps the module again, or exits."""
         _refuse_what_a_script_cannot_do(algorithm)
         require_usable(module, algorithm, ddp_arguments)
         for earlier in list(_trainings):
@@ -81,7 +81,7 @@ class ScriptTraining(Attached):
             self._hooks.callback(registry.remove, self)
 
     def before_forward(self) -> None:
-        """The script calls its wrapper."""
+        """Take a call of the wrapper for a training batch, or without gradients for a sign of a pause."""
         module = self.model.module
         if self not in _trainings:
             return
@@ -110,7 +110,10 @@ class ScriptTraining(Attached):
         self._note_pause("save")
 
     def position_in(self, loader: DataLoader[Any]) -> int | None:
-        """Where a pass over the node's own data takes it up. None if the pass is an evaluation."""
+        """Under ``own_data``, the position in the node's data at which a training pass begins.
+
+        Otherwise None.
+        """
         if not self._sync.has_own_data:
             return None
         if loader is self._sharded[0] and torch.is_grad_enabled():
@@ -121,7 +124,7 @@ class ScriptTraining(Attached):
         return self._loaders.watch(loader, batches)
 
     def leave(self) -> None:
-        """The script ends, or ends its process group."""
+        """End training, because the script exits or destroys its process group."""
         error = sys.exception() or getattr(sys, "last_value", None)
         if isinstance(error, SystemExit) and not error.code:
             error = None
@@ -139,6 +142,7 @@ class ScriptTraining(Attached):
         super()._close(error, finished=finished)
 
     def _leave_if_replaced(self, new_module: nn.Module) -> None:
+        """End this training if every rank has dropped its wrapper, or is wrapping its parameters again."""
         gc.collect()
         is_wrapped_again = not set(self.model.module.parameters()).isdisjoint(new_module.parameters())
         # A rank may wait here while another still validates.
@@ -148,15 +152,16 @@ class ScriptTraining(Attached):
             self.leave()
 
     def _note_pause(self, sign: str, *, wants_model: bool = True) -> None:
+        """Pass on a sign of a pause, if it comes from the script's training thread."""
         if not self._sync.trains_alone or threading.current_thread() is not self._thread:
             return
         if not (wants_model and _called_by_synclab()):
-            # One place in a script may read the weights in every step, and another only to save them.
+            # Signs count by call site: one may read the weights in every step, and another only to save them.
             self._pauses.begin((sign, site_outside("synclab", "torch")), wants_model=wants_model)
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def _around_collective(self, collective: Collective, call: Callable[[], Any]) -> Any:
-        if collective.name in _WAITS:
+        if collective.name in _WAITING_COLLECTIVES:
             self._note_pause(collective.name, wants_model=False)
         self._pauses.go_on()
         return call()
@@ -172,14 +177,14 @@ class ScriptTraining(Attached):
             self._find_loader()
 
     def _find_optimizers(self) -> None:
-        """They may be older than ``enable``, so no hook can have seen them being made."""
+        """Search the heap for the model's optimisers and scaler, which may be older than any hook of ours."""
         gc.collect()
         found = [
-            each for each in gc.get_objects() if issubclass(type(each), Optimizer | torch.amp.GradScaler)
+            item for item in gc.get_objects() if issubclass(type(item), Optimizer | torch.amp.GradScaler)
         ]
-        scalers = [each for each in found if not isinstance(each, Optimizer) and each.is_enabled()]
+        scalers = [item for item in found if not isinstance(item, Optimizer) and item.is_enabled()]
         self._sync.scaler = scalers[0] if len(scalers) == 1 else None
-        candidates = [unwrapped(each, "optimizer") for each in found if isinstance(each, Optimizer)]
+        candidates = [unwrapped(item, "optimizer") for item in found if isinstance(item, Optimizer)]
         self._listener.follow(optimizers_of(self.model.module, candidates), in_order=False)
         self._lacks_optimizers = not self._optimizers
 
@@ -190,9 +195,9 @@ class ScriptTraining(Attached):
         return isinstance(self._listener.own_batches, DealtPass)
 
     def _find_loader(self) -> None:
-        """Before a training batch. If it is the first of a pass, the ranks agree on who deals the rest."""
+        """At the first batch of a pass, agree with the other ranks on whether synclab deals the rest."""
         fresh = self._loaders.fresh()
-        dealable = [each for each in fresh if self._can_deal(each.loader)]
+        dealable = [watched for watched in fresh if self._can_deal(watched.loader)]
         current = self._listener.own_batches
         if isinstance(current, DealtPass) and current.has_batch(fresh, dealable):
             return
@@ -209,6 +214,7 @@ class ScriptTraining(Attached):
         return self._sync.has_own_data or obstacle_to_cutting(loader, self._group.size) is None
 
     def _keep_own_batches(self, reason: str) -> None:
+        """Leave the batches to the script from now on, and tell the user the ``reason``."""
         if self._sync.has_own_data:
             raise ValueError(_OWN_DATA_NEEDS_LOADER)
         self._passes.end_own_batch()
@@ -219,7 +225,8 @@ class ScriptTraining(Attached):
             enabled.say(f"batch sizes stay equal. {reason}", is_leader=self.is_leader)
 
     def _deal(self, watched: WatchedPass) -> None:
-        # Kept, and with it the loader's persistent workers.
+        """Take over a pass, whose further batches then come from synclab's version of its loader."""
+        # Reuse it across epochs, and with it the loader's persistent workers.
         if watched.loader is not self._sharded[0]:
             self._sharded = watched.loader, self._sync.batches.dealt_from(watched.loader, resumed=True)
             if self._sync.has_own_data:
@@ -249,11 +256,11 @@ def _refuse_what_a_script_cannot_do(algorithm: Algorithm) -> None:
 
 
 def _called_by_synclab() -> bool:
-    """Whether the library, and not the script, has asked for what this package now hears of."""
+    """Whether the patched function was called by synclab itself, and not by the script."""
     return any(module.startswith(("synclab.core.", "synclab.integrations.loop.")) for module, _ in callers())
 
 
 @atexit.register
 def _leave_at_exit() -> None:
-    for training in [each for each in _trainings if each.is_unfinished]:
+    for training in [training for training in _trainings if training.is_unfinished]:
         training.leave()

@@ -1,1 +1,1 @@
-"""``synclab.hf.Trainer``."""
+"""The integration for Hugging Face's Trainer: ``synclab.hf.Trainer``, and stock Trainers under ``enable``."""

@@ -1,4 +1,4 @@
-"""Finds a checkpoint that a copy or a kill cut short, before the Trainer fails on it in its own words."""
+"""Finds Trainer checkpoints that a copy or a kill cut short, so that resuming can skip or explain them."""
 
 import json
 import zipfile
@@ -10,17 +10,19 @@ from synclab.core.saving import damage_report
 
 
 def refuse_if_damaged(folder: Path) -> None:
+    """If a file in the checkpoint is damaged, raise an error that names it and the whole checkpoints."""
     if (path := _first_damaged(folder)) is not None:
         states = folder.parent.glob("checkpoint-*/trainer_state.json")
         raise ValueError(
-            damage_report(path, (each.parent for each in states if not _first_damaged(each.parent)))
+            damage_report(path, (state.parent for state in states if not _first_damaged(state.parent)))
         )
 
 
 def newest_whole(output_folder: Path) -> Path | None:
-    """The Trainer writes its state last, so a kill during a save leaves a folder without that."""
+    """The undamaged checkpoint with the highest step, or None."""
+    # The Trainer writes its state last, so a kill during a save leaves a folder without that.
     states = output_folder.glob("checkpoint-*/trainer_state.json")
-    steps = {each.parent: each.parent.name.removeprefix("checkpoint-") for each in states}
+    steps = {state.parent: state.parent.name.removeprefix("checkpoint-") for state in states}
     numbered = [folder for folder, step in steps.items() if step.isdigit()]
     numbered.sort(key=lambda folder: int(steps[folder]), reverse=True)
     return next((folder for folder in numbered if _first_damaged(folder) is None), None)

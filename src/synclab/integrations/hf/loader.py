@@ -1,7 +1,9 @@
-"""Decides who deals the Trainer's samples: synclab, which can move them between ranks, or Accelerate."""
+"""Builds the Trainer's training loader: sharded by synclab, which can move samples, or else by Accelerate."""
+
+from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch.utils.data import BatchSampler, DataLoader
@@ -11,14 +13,21 @@ from synclab._upstream import shadowed, with_batch_sampler
 from synclab.balance.ledger import has_indices
 from synclab.core.synchroniser import Synchroniser
 from synclab.groups.base import ReplicaGroup
+from synclab.integrations.aliases import Loader
 from synclab.integrations.loop.sharding import has_plain_order, own_shard, seeded_whole
+
+if TYPE_CHECKING:
+    from transformers import Trainer, TrainingArguments
 
 _OWN_ORDER = "The Trainer has a sampler of its own, whose batches may have to stay whole."
 _SPLITS_STREAM = "With split_batches, Accelerate deals the batches of an iterable data set."
 
 
-def training_loader(trainer: Any, sync: Synchroniser, make: Callable[[], Any]) -> tuple[Any, bool]:
-    """This rank's loader, from the Trainer's own ``make``. True if it is the one that Accelerate made."""
+def training_loader(trainer: Trainer, sync: Synchroniser, make: Callable[[], Loader]) -> tuple[Loader, bool]:
+    """This rank's loader, and whether Accelerate sharded it.
+
+    ``make`` is the stock ``get_train_dataloader``.
+    """
     accelerator = trainer.accelerator
     seed = _seed_of_order(trainer.args, sync.group)
     prepare = accelerator.prepare
@@ -50,21 +59,25 @@ def training_loader(trainer: Any, sync: Synchroniser, make: Callable[[], Any]) -
     return sync.batches.dealt_from(loader, resumed=True, splits=True), False
 
 
-def _seed_of_order(arguments: Any, group: ReplicaGroup) -> int:
-    """As Accelerate chooses it. The nodes of an elastic job must find theirs without meeting."""
+def _seed_of_order(arguments: TrainingArguments, group: ReplicaGroup) -> int:
+    """The seed of the samples' order, as Accelerate chooses it.
+
+    An elastic job finds it without a broadcast.
+    """
     if arguments.data_seed is not None:
         return int(arguments.data_seed)
     return int(arguments.seed if group.admits_nodes else group.broadcast(torch.initial_seed()))
 
 
 def _reason_to_keep(loader: DataLoader[Any], splits_batches: bool) -> str | None:
+    """Why Accelerate should shard this loader as it usually does, or None."""
     if has_indices(loader):
         return None if has_plain_order(loader) else _OWN_ORDER
     return _SPLITS_STREAM if splits_batches else None
 
 
 def _with_own_part_of_batches(loader: DataLoader[Any], ranks: int) -> DataLoader[Any]:
-    """Under ``split_batches``, the loader's batch is that of all ranks together."""
+    """A copy with one rank's batch size, for ``split_batches``, where the loader has that of all ranks."""
     batches: Any = loader.batch_sampler
     if type(batches) is not BatchSampler or batches.batch_size % ranks:
         raise ValueError(

@@ -5,12 +5,14 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch.distributed as dist
 from transformers.trainer import TRAINER_STATE_NAME
 
 from synclab.core.rank_files import FOLDER
+
+Value = TypeVar("Value")
 
 _BYTES_AT_ONCE = 1 << 26
 
@@ -19,7 +21,8 @@ def has_checkpoint(folder: str | Path) -> bool:
     return Path(folder, TRAINER_STATE_NAME).is_file()
 
 
-def from_rank_zero(value: Any) -> Any:
+def from_rank_zero(value: Value) -> Value:
+    """Rank 0's ``value``, or this rank's own where there is no process group."""
     parcel = [value]
     if dist.is_initialized():
         dist.broadcast_object_list(parcel, 0)
@@ -28,18 +31,18 @@ def from_rank_zero(value: Any) -> Any:
 
 @contextmanager
 def readable_here(checkpoint: str) -> Iterator[str]:
-    """That folder, or on a host that lacks it a copy of rank 0's, which lasts as long as the block."""
+    """Yield the checkpoint's folder, or on a host that lacks it a temporary copy of rank 0's."""
     folder = Path(checkpoint)
-    have: list[Any] = [has_checkpoint(folder)]
+    has_it: list[Any] = [has_checkpoint(folder)]
     if dist.is_initialized():
-        have *= dist.get_world_size()
-        dist.all_gather_object(have, has_checkpoint(folder))
-    if all(have) or not have[0]:
+        has_it *= dist.get_world_size()
+        dist.all_gather_object(has_it, has_checkpoint(folder))
+    if all(has_it) or not has_it[0]:
         yield checkpoint
         return
     with ExitStack() as stack:
         copy = None
-        if not have[dist.get_rank()]:
+        if not has_it[dist.get_rank()]:
             # Beside the checkpoint, since the temporary folder may be too small for a model.
             folder.parent.mkdir(parents=True, exist_ok=True)
             parent = stack.enter_context(tempfile.TemporaryDirectory(prefix="synclab-", dir=folder.parent))
@@ -52,7 +55,10 @@ def readable_here(checkpoint: str) -> Iterator[str]:
 
 
 def _send_files(folder: Path, copy: Path | None) -> None:
-    """Rank 0's, without its own state."""
+    """Broadcast rank 0's files, except its per-rank state.
+
+    A rank that needs them writes them into ``copy``.
+    """
     paths = [path.relative_to(folder) for path in sorted(folder.rglob("*")) if path.is_file()]
     for name in from_rank_zero([path for path in paths if path.parts[0] != FOLDER]):
         with ExitStack() as stack:
@@ -61,6 +67,6 @@ def _send_files(folder: Path, copy: Path | None) -> None:
             if copy is not None:
                 (copy / name).parent.mkdir(parents=True, exist_ok=True)
                 target = stack.enter_context((copy / name).open("wb"))
-            while chunk := from_rank_zero(source and source.read(_BYTES_AT_ONCE)):
+            while chunk := from_rank_zero(None if source is None else source.read(_BYTES_AT_ONCE)):
                 if target is not None:
                     target.write(chunk)

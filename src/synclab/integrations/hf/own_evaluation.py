@@ -1,10 +1,12 @@
-"""An evaluation on each node's own data. Predictions and labels stay on the node, and only scores travel."""
+"""The Trainer's evaluation under ``own_data=True``. Predictions and labels stay, and only scores travel."""
+
+from __future__ import annotations
 
 import math
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch.distributed as dist
 from accelerate.data_loader import prepare_data_loader
@@ -13,12 +15,16 @@ from torch.utils.data import DataLoader
 from synclab._tensors import mapped
 from synclab._upstream import shadowed
 
+if TYPE_CHECKING:
+    from transformers import Trainer
+
 GatherScores = Callable[[Any], dict[int, Any]]
+"""An all-gather of one value, whose result is keyed by rank."""
 
 
 @contextmanager
-def keeping_to_own_data(trainer: Any) -> Iterator[None]:
-    """In here each device evaluates all of its node's data set, as a Trainer of one process would."""
+def keeping_to_own_data(trainer: Trainer) -> Iterator[None]:
+    """A context in which each device evaluates all of its node's data, as a one-process Trainer would."""
     accelerator = trainer.accelerator
     prepare = accelerator.prepare
 
@@ -27,8 +33,11 @@ def keeping_to_own_data(trainer: Any) -> Iterator[None]:
             return prepare(part, *more, **keywords)
         return prepare_data_loader(part, accelerator.device, 1, 0, put_on_device=True, dispatch_batches=False)
 
-    def of_real_samples(values: Any, **_: Any) -> Any:
-        """The Trainer repeats the loss of a short last batch as often as that of a whole one."""
+    def without_padding(values: Any, **_: Any) -> Any:
+        """Stand in for a gather.
+
+        It only drops the entries with which the Trainer fills up a short last batch.
+        """
         state = accelerator.gradient_state
         is_short = state.end_of_dataloader and state.remainder > 0
         return mapped(lambda tensor: tensor[: state.remainder], values) if is_short else values
@@ -36,20 +45,20 @@ def keeping_to_own_data(trainer: Any) -> Iterator[None]:
     replaced = {
         "prepare": prepare_whole,
         "prepare_data_loader": prepare_whole,
-        "gather_for_metrics": of_real_samples,
-        "gather": of_real_samples,
+        "gather_for_metrics": without_padding,
+        "gather": without_padding,
         "pad_across_processes": lambda values, *_, **__: values,
     }
     with (
         shadowed(accelerator, **replaced),
-        shadowed(trainer, gather_function=of_real_samples),
+        shadowed(trainer, gather_function=without_padding),
         shadowed(trainer.args, average_tokens_across_devices=False),
     ):
         yield
 
 
 def pooled_scores(metrics: dict[str, Any], samples: int, gather: GatherScores) -> dict[str, Any]:
-    """Each number becomes the nodes' mean, in which a node counts by its samples. Other values stay."""
+    """``metrics`` with each number replaced by its mean over the nodes, weighted by their ``samples``."""
     numbers = {name: value for name, value in metrics.items() if isinstance(value, int | float)}
     # Each of a node's devices has scored all of its samples.
     weight = samples / int(os.environ.get("LOCAL_WORLD_SIZE", 1))
@@ -64,7 +73,7 @@ def pooled_scores(metrics: dict[str, Any], samples: int, gather: GatherScores) -
 
 
 def gather_on_process_group(value: Any) -> dict[int, Any]:
-    """Outside training. The node of an elastic job has no process group, and is then alone."""
+    """The ``GatherScores`` for use outside training. A node of an elastic job then gets only its own."""
     values = [value]
     if dist.is_initialized():
         values *= dist.get_world_size()

@@ -1,30 +1,41 @@
 """Lets the Trainer save and load ordinary tensors, for a model that FSDP2 has sharded inside each node."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+from torch import nn
+from torch.optim import Optimizer
 
 from synclab._upstream import shadowed
 from synclab.core import sharded
 
+if TYPE_CHECKING:
+    from synclab.integrations.hf.trainer import SyncedTrainer
 
-def saving_whole(trainer: Any, owner: Any) -> AbstractContextManager[None]:
-    """``owner`` is the model or the optimiser. All ranks call this."""
+
+def saving_whole(trainer: SyncedTrainer, owner: nn.Module | Optimizer) -> AbstractContextManager[None]:
+    """A context in which ``owner.state_dict()`` gives whole tensors. All ranks must call this."""
     if not _has_shards(trainer):
         return nullcontext()
     state = sharded.unsharded(owner.state_dict(), keep=trainer.args.should_save)
     return shadowed(owner, state_dict=lambda *_, **__: state)
 
 
-def loading_model(trainer: Any) -> AbstractContextManager[None]:
-    return _loading_cut(trainer, trainer.model, sharded.for_module)
+def loading_model(trainer: SyncedTrainer) -> AbstractContextManager[None]:
+    return _loading_shards(trainer, trainer.model, sharded.for_module)
 
 
-def loading_optimizer(trainer: Any) -> AbstractContextManager[None]:
-    return _loading_cut(trainer, trainer.optimizer, sharded.for_optimizer)
+def loading_optimizer(trainer: SyncedTrainer) -> AbstractContextManager[None]:
+    return _loading_shards(trainer, trainer.optimizer, sharded.for_optimizer)
 
 
-def _loading_cut(trainer: Any, owner: Any, cut: Callable[[Any, Any], Any]) -> AbstractContextManager[None]:
+def _loading_shards(
+    trainer: SyncedTrainer, owner: nn.Module | Optimizer, cut: Callable[[Any, Any], Any]
+) -> AbstractContextManager[None]:
+    """A context in which ``owner.load_state_dict`` takes whole tensors, and ``cut`` makes shards of them."""
     if not _has_shards(trainer):
         return nullcontext()
     load = owner.load_state_dict
@@ -35,5 +46,5 @@ def _loading_cut(trainer: Any, owner: Any, cut: Callable[[Any, Any], Any]) -> Ab
     return shadowed(owner, load_state_dict=load_state_dict)
 
 
-def _has_shards(trainer: Any) -> bool:
+def _has_shards(trainer: SyncedTrainer) -> bool:
     return trainer.synclab_algorithm is not None and bool(sharded.sharding_modules(trainer.model))

@@ -1,23 +1,34 @@
 """Shares an evaluation among the nodes of an elastic job, though the Trainer knows of only one."""
 
+from __future__ import annotations
+
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from synclab._tensors import mapped
 from synclab._upstream import shadowed
 from synclab.balance.loaders import Redirected
 from synclab.groups.base import ReplicaGroup
+from synclab.integrations.aliases import Batch, Loader
+
+if TYPE_CHECKING:
+    from transformers import Trainer
+    from transformers.trainer_utils import EvalLoopOutput
 
 
 class SharedEvaluation:
-    """Of as many batches as there are nodes, each node computes one. A lost node's is computed by all."""
+    """Runs the Trainer's evaluation loop so that each node computes only some of the batches.
 
-    def __init__(self, trainer: Any, group: ReplicaGroup) -> None:
+    Every node loops over all batches, in rows of one for each node. It computes its own batch of a row, and
+    gathers the others' results. All nodes compute the batch of one that is lost.
+    """
+
+    def __init__(self, trainer: Trainer, group: ReplicaGroup) -> None:
         self._trainer = trainer
         self._group = group
         self._own_step = trainer.prediction_step
@@ -25,15 +36,17 @@ class SharedEvaluation:
         self._batches: list[Any] = []
         self._results: deque[Any] = deque()
 
-    def loop(self, own: Any, loader: Any, *arguments: Any, **keywords: Any) -> Any:
-        """In place of the Trainer's ``own`` evaluation loop."""
+    def loop(
+        self, stock: Callable[..., EvalLoopOutput], loader: Loader, *arguments: Any, **keywords: Any
+    ) -> EvalLoopOutput:
+        """Run the ``stock`` evaluation loop on ``loader``, with the work shared."""
         trainer = self._trainer
         with ExitStack() as stack:
             steps = {"prediction_step": self._step, "preprocess_logits_for_metrics": None}
-            stack.enter_context(shadowed(trainer, **steps, gather_function=_as_it_is))
+            stack.enter_context(shadowed(trainer, **steps, gather_function=_unchanged))
             # Accelerate would cut whichever batch it is given once its loader has reached the last.
-            stack.enter_context(shadowed(trainer.accelerator, gather_for_metrics=_as_it_is))
-            return own(Redirected(loader, self._in_rows), *arguments, **keywords)
+            stack.enter_context(shadowed(trainer.accelerator, gather_for_metrics=_unchanged))
+            return stock(Redirected(loader, self._in_rows), *arguments, **keywords)
 
     def _in_rows(self, redirected: Redirected) -> Iterator[Any]:
         batches = iter(redirected.loader)
@@ -42,8 +55,10 @@ class SharedEvaluation:
             self._results.clear()
             yield from row
 
-    def _step(self, model: Any, inputs: Any, *arguments: Any, **keywords: Any) -> Any:
-        def compute(batch: Any) -> Any:
+    def _step(self, model: nn.Module, inputs: Batch, *arguments: Any, **keywords: Any) -> Any:
+        """Replace ``prediction_step``. The first call of a row computes this node's batch and gathers all."""
+
+        def compute(batch: Batch) -> Any:
             loss, logits, labels = self._own_step(model, batch, *arguments, **keywords)
             if logits is not None and self._preprocess is not None:
                 logits = self._preprocess(logits, labels)
@@ -64,5 +79,5 @@ class SharedEvaluation:
         return tensor.to(self._group.device)
 
 
-def _as_it_is(value: Any, **_: Any) -> Any:
+def _unchanged(value: Any, **_: Any) -> Any:
     return value

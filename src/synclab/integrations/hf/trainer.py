@@ -1,10 +1,11 @@
-"""``transformers.Trainer`` with one more argument."""
+"""The subclass of ``transformers.Trainer`` that trains with an algorithm."""
 
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import transformers
+from transformers.trainer_utils import EvalLoopOutput, PredictionOutput, TrainOutput
 
 from synclab._checks import require
 from synclab._upstream import shadowed
@@ -18,21 +19,30 @@ from synclab.integrations.hf.other_hosts import from_rank_zero, readable_here
 from synclab.integrations.hf.own_evaluation import gather_on_process_group, keeping_to_own_data, pooled_scores
 from synclab.integrations.hf.patches.resuming import keeping_place_in_data
 from synclab.integrations.hf.patches.training import Training, shards_over_all_nodes
-from synclab.integrations.hf.versions import too_old, warn_if_untested
+from synclab.integrations.hf.versions import too_old_reason, warn_if_untested
 
 
 class SyncedTrainer(transformers.Trainer):
-    """A Trainer that trains with its ``synclab_algorithm``. Without one, it is the stock Trainer."""
+    """A Trainer that trains with its ``synclab_algorithm``. Without one, it is the stock Trainer.
+
+    It has no constructor, so that ``synclab.enable`` can mix it into a Trainer of any class.
+    """
 
     synclab_algorithm: Algorithm | None = None
     is_taken_over = False
     """Whether the algorithm is that of ``synclab.enable``."""
     gather_scores = staticmethod(gather_on_process_group)
-    """With own data: how an evaluation's scores reach the other ranks."""
+    """How an evaluation's scores reach the other ranks, under ``own_data=True``."""
     _own_folder: str | None = None
+    """The checkpoint folder that holds this rank's state, while the rest may come from a copy of rank 0's."""
 
-    def train(self, resume_from_checkpoint: str | bool | None = None, *more: Any, **keywords: Any) -> Any:
-        """With ``resume_from_checkpoint=True`` it takes the newest checkpoint that is whole."""
+    def train(
+        self, resume_from_checkpoint: str | bool | None = None, *more: Any, **keywords: Any
+    ) -> TrainOutput:
+        """Train as the stock Trainer does.
+
+        ``resume_from_checkpoint=True`` takes the newest whole checkpoint.
+        """
         self._begin_training()
         checkpoint = resume_from_checkpoint
         if self.synclab_algorithm is not None and checkpoint is True:
@@ -47,18 +57,18 @@ class SyncedTrainer(transformers.Trainer):
         with keeping_to_own_data(self) if self._has_own_data else nullcontext():
             return super().evaluate(*arguments, **keywords)
 
-    def predict(self, *arguments: Any, **keywords: Any) -> Any:
+    def predict(self, *arguments: Any, **keywords: Any) -> PredictionOutput:
         with keeping_to_own_data(self) if self._has_own_data else nullcontext():
             return super().predict(*arguments, **keywords)
 
-    def evaluation_loop(self, *arguments: Any, **keywords: Any) -> Any:
+    def evaluation_loop(self, *arguments: Any, **keywords: Any) -> EvalLoopOutput:
         output = super().evaluation_loop(*arguments, **keywords)
         if self._has_own_data and output.metrics is not None:
             output.metrics.update(pooled_scores(output.metrics, output.num_samples or 0, self.gather_scores))
         return output
 
     def save_model(self, *arguments: Any, **keywords: Any) -> None:
-        """As the Trainer's. For a sharded model, all ranks must call it."""
+        """Save the model with whole tensors. For a sharded model, all ranks must call this."""
         with shards.saving_whole(self, self.model):
             super().save_model(*arguments, **keywords)
 
@@ -67,6 +77,7 @@ class SyncedTrainer(transformers.Trainer):
         return self.synclab_algorithm is not None and self.synclab_algorithm.own_data
 
     def _begin_training(self) -> None:
+        """Check the setup. A Trainer that was taken over drops its algorithm if it cannot use one."""
         if (algorithm := self.synclab_algorithm) is None:
             return
         warn_if_untested()
@@ -134,7 +145,7 @@ class Trainer(SyncedTrainer):
     def __init__(self, *arguments: Any, algorithm: Algorithm | None = None, **keywords: Any) -> None:
         usable = algorithm is None or isinstance(algorithm, Algorithm)
         require(usable, "algorithm", algorithm, "an object such as synclab.algorithms.Auto()")
-        if algorithm is not None and (reason := too_old()):
+        if algorithm is not None and (reason := too_old_reason()):
             raise ImportError(f"{reason} Upgrade it, or run the stock Trainer under `synclab wrap`.")
         self.algorithm = self.synclab_algorithm = algorithm
         super().__init__(*arguments, **keywords)

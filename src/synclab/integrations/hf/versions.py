@@ -1,4 +1,4 @@
-"""The releases of transformers whose Trainer synclab can change."""
+"""The releases of transformers whose Trainer synclab supports."""
 
 import warnings
 
@@ -11,8 +11,8 @@ _LAST = (5, 27)
 _RANGE = "{}.{} to {}.{}".format(*_FIRST, *_LAST)
 
 
-def too_old() -> str | None:
-    """Why this release's Trainer cannot serve, or None."""
+def too_old_reason() -> str | None:
+    """Why the installed release is too old, or None."""
     if release_of(transformers.__version__) >= _FIRST:
         return None
     return f"synclab's Trainer needs transformers {_RANGE}, and this is {transformers.__version__}."

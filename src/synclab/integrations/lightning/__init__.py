@@ -1,1 +1,1 @@
-"""Makes any algorithm a strategy of either Lightning package."""
+"""The Lightning integration: makes any algorithm a strategy of either Lightning package."""

@@ -30,12 +30,20 @@ class DDPArguments(TypedDict, total=False):
     timeout: timedelta | None
     start_method: Literal["popen", "spawn", "fork", "forkserver"]
 
-    broadcast_buffers: bool
+    batched_grad_copy: bool
+    broadcast_buffers: bool | None
     bucket_cap_mb: float | None
+    bucket_cap_mb_list: list[int] | None
+    check_reduction: bool
+    delay_all_reduce_named_params: list[tuple[str, torch.nn.Parameter]] | None
+    dim: int
     find_unused_parameters: bool
+    forward_sync_buffers: bool | None
     gradient_as_bucket_view: bool
-    static_graph: bool
+    mixed_precision: object
+    param_to_hook_all_reduce: torch.nn.Parameter | None
     skip_all_reduce_unused_params: bool
+    static_graph: bool
 
 
 class _ServerlessArguments(DDPArguments, total=False):

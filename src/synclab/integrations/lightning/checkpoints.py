@@ -1,27 +1,35 @@
-"""Whole checkpoints, and the place of the last one."""
+"""Lightning's checkpoint files: writing them atomically, explaining damage, and finding the last one."""
+
+from __future__ import annotations
 
 import os
 import zipfile
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from synclab.core.saving import damage_report, write_whole
 from synclab.groups.base import ReplicaGroup
 
+if TYPE_CHECKING:
+    from pytorch_lightning import Trainer
+    from pytorch_lightning.plugins import CheckpointIO
 
-class WholeWrites:
-    """Stands in for Lightning's checkpoint plugin during a save.
 
-    The stock one writes to the temporary folder and moves the file. Where that is another file system,
-    the move is a copy over the old checkpoint, which a kill or a full disk leaves in pieces.
+class AtomicCheckpointIO:
+    """Wraps Lightning's checkpoint plugin during a save, so that a local file is replaced atomically.
+
+    The stock plugin writes to the temporary folder and moves the file. Where that is another file system, the
+    move is a copy over the old checkpoint, which a kill or a full disk leaves in pieces.
     """
 
-    def __init__(self, plugin: Any, group: ReplicaGroup | None) -> None:
+    def __init__(self, plugin: CheckpointIO, group: ReplicaGroup | None) -> None:
         self._plugin = plugin
         self._writing = nullcontext if group is None else group.progress.writing
 
-    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
+    def save_checkpoint(
+        self, checkpoint: dict[str, Any], path: str | Path, storage_options: object = None
+    ) -> None:
         name = os.fspath(path).removeprefix("file://")
         stock = type(self._plugin).save_checkpoint.__qualname__ == "TorchCheckpointIO.save_checkpoint"
         with self._writing():
@@ -34,26 +42,29 @@ class WholeWrites:
         return getattr(self._plugin, name)
 
 
-def place_on_disk(trainer: Any, path: Any) -> Path:
-    """Beside it go the ranks' own files. For a checkpoint at a URL, they stay on the nodes."""
+def local_path_of(trainer: Trainer, path: str | Path) -> Path:
+    """The local path beside which the ranks' own files go. For a URL, it is in ``default_root_dir``."""
     name = os.fspath(path).removeprefix("file://")
+    if "://" not in name:
+        return Path(name).expanduser()
     root = trainer.default_root_dir
-    return Path("" if "://" in root else root, Path(name).name) if "://" in name else Path(name).expanduser()
+    return Path("" if "://" in root else root, Path(name).name)
 
 
 def explained(error: Exception, path: Path) -> Exception:
-    """A checkpoint is a zip file, which lacks its directory if a copy or a write was cut short."""
+    """The error to raise when loading ``path`` has failed: a report if it is cut short, else ``error``."""
+    # A checkpoint is a zip file, which lacks its directory if a copy or a write was cut short.
     if not path.is_file() or zipfile.is_zipfile(path):
         return error
     return ValueError(damage_report(path, filter(zipfile.is_zipfile, path.parent.glob(f"*{path.suffix}"))))
 
 
-def claim_last(trainer: Any) -> str:
-    """Where ``ModelCheckpoint(save_last=True)`` would save now. All ranks must call this."""
-    savers = _savers(trainer)
+def claim_last_path(trainer: Trainer) -> str:
+    """Reserve the path at which ``ModelCheckpoint(save_last=True)`` would save. All ranks must call this."""
+    savers = _model_checkpoints(trainer)
     if not savers:
-        return _without_saver(trainer)
-    saver = next((each for each in savers if each.save_last), savers[0])
+        return _default_last_path(trainer)
+    saver = next((saver for saver in savers if saver.save_last), savers[0])
     path = saver.last_model_path
     version = 0
     # A file of that name which this job neither wrote nor resumed from belongs to another.
@@ -64,13 +75,13 @@ def claim_last(trainer: Any) -> str:
     return str(path)
 
 
-def earlier_last(trainer: Any) -> str | None:
+def find_earlier_last(trainer: Trainer) -> str | None:
     """The newest last checkpoint in the places where Lightning does not look.
 
     A logger numbers its folder anew at each start, so a restarted job's own checkpoint folder is empty.
     """
-    savers = _savers(trainer)
-    found = [] if savers else [Path(_without_saver(trainer))]
+    savers = _model_checkpoints(trainer)
+    found = [] if savers else [Path(_default_last_path(trainer))]
     for saver in savers:
         if saver.dirpath is None and trainer.loggers and isinstance(trainer.loggers[0].version, int):
             logger = trainer.loggers[0]
@@ -82,10 +93,10 @@ def earlier_last(trainer: Any) -> str | None:
     return None if newest is None else str(newest)
 
 
-def _savers(trainer: Any) -> list[Any]:
-    return [each for each in trainer.checkpoint_callbacks if hasattr(each, "last_model_path")]
+def _model_checkpoints(trainer: Trainer) -> list[Any]:
+    return [saver for saver in trainer.checkpoint_callbacks if hasattr(saver, "last_model_path")]
 
 
-def _without_saver(trainer: Any) -> str:
+def _default_last_path(trainer: Trainer) -> str:
     # The folder may be a URL.
     return f"{trainer.default_root_dir}/checkpoints/last.ckpt"

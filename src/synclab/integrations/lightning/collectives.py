@@ -1,12 +1,16 @@
-"""Lightning's collectives, where the process group's would wait for ever."""
+"""Lightning's collectives on the replica group, for when the process group's would wait for ever.
+
+That is so in an elastic job, after a worker is lost, and while ranks take unequal numbers of steps.
+"""
 
 from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from synclab.groups.base import ReplicaGroup
+from synclab.integrations.lightning.patches import Patches
 
 _REDUCTIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "sum": lambda stacked: stacked.sum(0),
@@ -19,7 +23,7 @@ _REDUCTIONS: dict[str, Callable[[Tensor], Tensor]] = {
 
 
 class Collectives:
-    """Over the ranks of the group that are still there, or else over this rank alone."""
+    """A strategy's collectives over the live ranks of ``group``, or with None over this rank alone."""
 
     def __init__(self, group: ReplicaGroup | None) -> None:
         self._group = group
@@ -29,14 +33,19 @@ class Collectives:
 
     def broadcast(self, value: Any, source: int) -> Any:
         group = self._group
-        if group is None or group.has_process_group:
-            return value if group is None else group.broadcast(value, source)
-        # Lightning's ranks are the shown ones. If the source is missing, the leader's value holds.
+        if group is None:
+            return value
+        if group.has_process_group:
+            return group.broadcast(value, source)
+        # ``source`` is a rank as Lightning is shown it. If that rank is missing, the leader's value holds.
         offers = group.exchange(lambda: group.gather(_offer(group, value, source)))
-        ranked = sorted(filter(None, offers), key=lambda offer: offer[0] != source)
-        return value if not ranked or ranked[0][0] == group.shown_rank else ranked[0][1]
+        source_first = sorted(filter(None, offers), key=lambda offer: offer[0] != source)
+        if not source_first:
+            return value
+        sender, sent = source_first[0]
+        return value if sender == group.shown_rank else sent
 
-    def reduce(self, tensor: Any, _group: Any, reduce_op: Any) -> Any:
+    def reduce(self, tensor: Any, _group: object, reduce_op: object) -> Any:
         if self._group is None or not isinstance(tensor, Tensor):
             return tensor
         reduction = _REDUCTIONS[str(getattr(reduce_op, "name", reduce_op or "sum")).lower()]
@@ -46,7 +55,7 @@ class Collectives:
         votes = self._gather(bool(decision))
         return False not in votes if unanimous else True in votes
 
-    def all_gather(self, tensor: Tensor, _group: Any = None, sync_grads: bool = False) -> Tensor:
+    def all_gather(self, tensor: Tensor, _group: object = None, sync_grads: bool = False) -> Tensor:
         if self._group is None:
             raise RuntimeError(
                 "Where ranks take unequal numbers of steps, a training batch cannot call all_gather. "
@@ -58,6 +67,7 @@ class Collectives:
         return torch.stack(self.gather_tensors(tensor))
 
     def gather_tensors(self, tensor: Tensor) -> list[Tensor]:
+        """Every live rank's tensor, on this rank's device. Their shapes may differ."""
         if self._group is None:
             return [tensor]
         offers = self._group.gather_present(tensor.detach().to("cpu", copy=True))
@@ -67,18 +77,18 @@ class Collectives:
         return [value] if self._group is None else self._group.gather(value)
 
 
-class Oneself(Collectives):
-    """A group of one, as against a rank that must not meet its group."""
+class SingleRankCollectives(Collectives):
+    """The collectives of a node that works outside its elastic job, and so may call ``all_gather``."""
 
     def __init__(self) -> None:
         super().__init__(None)
 
-    def all_gather(self, tensor: Tensor, _group: Any = None, sync_grads: bool = False) -> Tensor:
+    def all_gather(self, tensor: Tensor, _group: object = None, sync_grads: bool = False) -> Tensor:
         return tensor[None] if sync_grads else tensor[None].detach()
 
 
 class _GatherWithGradients(torch.autograd.Function):
-    """A rank's tensor gets the gradient of every rank's loss, as from PyTorch's own."""
+    """An all-gather whose backward pass gives each rank's tensor the gradients of all ranks' losses."""
 
     @staticmethod
     def forward(context: Any, tensor: Tensor, collectives: Collectives, group: ReplicaGroup) -> Tensor:
@@ -94,13 +104,14 @@ class _GatherWithGradients(torch.autograd.Function):
 
 
 def _offer(group: ReplicaGroup, value: Any, source: int) -> tuple[int, Any] | None:
+    """This rank's part in a broadcast: its rank and value if it is the source or the leader, else None."""
     return (group.shown_rank, value) if group.shown_rank in (source, 0) else None
 
 
-def route_metrics(module: Any, patches: Any, group: Callable[[], ReplicaGroup | None]) -> None:
-    """TorchMetrics would gather on the process group, past the strategy.
+def route_metrics(module: nn.Module, patches: Patches, group: Callable[[], ReplicaGroup | None]) -> None:
+    """Make the module's TorchMetrics gather on ``group()``, where they would use the process group.
 
-    And a value that it cached while alone would keep this rank out of the next gathering.
+    Their caches are turned off: a value cached while alone would keep this rank out of the next gather.
     """
 
     def gather(tensor: Tensor, **_: Any) -> list[Tensor]:

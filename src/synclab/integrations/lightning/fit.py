@@ -1,11 +1,13 @@
-"""One call of ``fit``: tells the synchroniser what Lightning does."""
+"""Connects one call of Lightning's ``fit`` to the synchroniser. The strategy forwards its hooks here."""
+
+from __future__ import annotations
 
 import inspect
 import math
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from synclab._checks import is_a
 from synclab._tensors import shared_tensors
@@ -20,6 +22,7 @@ from synclab.integrations.lightning.collectives import route_metrics
 from synclab.integrations.lightning.loggers import connect_loggers
 from synclab.integrations.lightning.micro_batches import MicroBatches
 from synclab.integrations.lightning.packages import package_of
+from synclab.integrations.lightning.patches import DataFetcher
 from synclab.integrations.lightning.sigterm import OrderlyStop
 from synclab.integrations.lightning.stream_ends import StreamEnds
 from synclab.integrations.lightning.timed_hooks import ThinnedHook, thin_timed_hooks
@@ -27,14 +30,36 @@ from synclab.integrations.lightning.unequal_steps import UnequalSteps
 from synclab.integrations.loop.skipped_steps import SkippedSteps
 from synclab.live.watching import watch
 
+if TYPE_CHECKING:
+    from synclab.integrations.lightning.strategy import Adapter
+
+
+_UNUSED_HOOKS = (
+    "on_train_batch_start",
+    "on_before_zero_grad",
+    "on_before_backward",
+    "on_after_backward",
+    "on_before_optimizer_step",
+)
+
 
 class Fit:
+    """The state of one ``fit``: tells the synchroniser of batches, steps, epochs, validations and saves.
+
+    It patches the Trainer and adds a callback to it. ``close`` undoes both.
+    """
+
     _callback: Any
 
     def __init__(
-        self, strategy: Any, group: ReplicaGroup, loop: patches.LoopState, ranks_can_meet: Callable[[], bool]
+        self,
+        strategy: Adapter,
+        group: ReplicaGroup,
+        loop: patches.LoopState,
+        can_run_collectives: Callable[[], bool],
     ) -> None:
         module = strategy.lightning_module
+        assert module is not None
         self._strategy = strategy
         self._module = module
         self._trainer = module.trainer
@@ -45,14 +70,16 @@ class Fit:
         self._loop = loop
         self._timed_hooks: list[ThinnedHook] = []
         self._averagers: list[Any] = []
+        """The Trainer's weight-averaging callbacks (EMA, SWA)."""
         self._skipped: SkippedSteps | None = None
-        self._validates_the_mean = self.in_batch = False
+        self._validates_the_mean = False
+        self.in_batch = False
         scaler = getattr(strategy.precision_plugin, "scaler", None)
         replica = Replica(module, group, Shares(group), self._replay_step, module.print, scaler)
-        manual = "Under manual optimisation, the training step cannot be tried on a cut batch."
-        replica.loss_of = (
-            partial(patches.loss_aside, self._trainer) if module.automatic_optimization else manual
-        )
+        if module.automatic_optimization:
+            replica.loss_of = partial(patches.trial_loss, self._trainer)
+        else:
+            replica.loss_of = "Under manual optimisation, the training step cannot be tried on a cut batch."
         wrap = partial(patches.wrap_in_ddp, strategy)
         self.sync = Synchroniser(strategy.algorithm, replica, wrap, patches.shares_buffers(strategy))
         watch(self.sync)
@@ -70,7 +97,7 @@ class Fit:
         self._patches.allow_skipped_batches(lambda: self.sync.may_skip_batch)
         self.stop = OrderlyStop(self._trainer, group, self._patches)
         self.micro_batches = MicroBatches(self._trainer, self.sync)
-        self._ranks_can_meet = ranks_can_meet
+        self._can_run_collectives = can_run_collectives
         self._patches.set(self._trainer, save_checkpoint=partial(self._save, self._trainer.save_checkpoint))
         self._add_callback()
         if group.admits_nodes or self.sync.has_own_data:
@@ -79,9 +106,10 @@ class Fit:
             self._follow_views()
 
     def start(self) -> None:
+        """Start the algorithm, once the optimisers exist and any checkpoint is loaded."""
         trainer = self._trainer
         kinds = "WeightAveraging", "StochasticWeightAveraging"
-        self._averagers = [each for each in trainer.callbacks if is_a(each, *kinds)]
+        self._averagers = [callback for callback in trainer.callbacks if is_a(callback, *kinds)]
         if self._averagers and self.sync.leader_has_no_replica:
             raise ValueError(
                 "A weight-averaging callback would be saved from rank 0, which does not train with "
@@ -89,7 +117,7 @@ class Fit:
             )
         if self.steps is not None:
             self.steps.start()
-        # Within a rank's own turns, a timer's broadcast reaches nobody already.
+        # Under unequal steps a Timer's broadcast is local already, so it needs no thinning.
         for callback, hook in thin_timed_hooks(trainer.callbacks, timers=self.steps is None):
             self._patches.set(callback, on_train_batch_end=hook)
             self._timed_hooks.append(hook)
@@ -122,9 +150,11 @@ class Fit:
             self._skipped.note_backward(accumulates=False)
 
     def note_progress(self, phase: int) -> None:
+        """Tell the stall detector where this rank is. ``phase`` is 0 before a backward pass, and 1 in it."""
         self.sync.note_progress(2 * self._trainer.fit_loop.total_batch_idx + phase)
 
     def end_validation(self) -> None:
+        """Put this replica's own weights back, if the validation ran on the replicas' mean."""
         if self._validates_the_mean:
             self.sync.agreement.end()
         self._validates_the_mean = False
@@ -136,31 +166,40 @@ class Fit:
         self._patches.close()
         self.stop.close()
         self.sync.close()
-        self._trainer.callbacks = [each for each in self._trainer.callbacks if each is not self._callback]
+        self._trainer.callbacks = [
+            callback for callback in self._trainer.callbacks if callback is not self._callback
+        ]
         self.steps = None
         self._callback = None
         self._averagers = []
         self._skipped = None
 
     def _follow_views(self) -> None:
-        def between_steps(fetcher: Any) -> None:
+        """In an elastic job, let nodes come and go between steps, and move a new node's loop to the job's
+        place.
+        """
+
+        def between_steps(fetcher: DataFetcher) -> None:
             while (place := self.sync.between_steps(self._loop.state)) is not None:
                 self._loop.move_to(place, fetcher)
                 self._begin_epoch(fetcher)
 
         self.sync.after_view_changes(self._on_view)
         self._patches.before_each_fetch(between_steps)
-        route_metrics(self._module, self._patches, lambda: self._group if self._ranks_can_meet() else None)
+        route_metrics(
+            self._module, self._patches, lambda: self._group if self._can_run_collectives() else None
+        )
 
     def _on_view(self) -> None:
-        patches.deal_validation_anew(self._trainer)
+        patches.reset_validation_loaders(self._trainer)
         for hook in self._timed_hooks:
             hook.restart()
 
     def _count_skipped_steps(self) -> None:
-        """Under manual optimisation, ``global_step`` grows only on the ranks that step."""
+        """Keep ``global_step`` equal under manual optimisation, where only ranks that step raise it."""
 
         def steps() -> int:
+            """Runs the loop where ranks take unequal numbers of steps. None otherwise."""
             return int(self._trainer.global_step)
 
         roll_call = roll_call_of(self._group, lambda: (steps(), 0))
@@ -168,7 +207,8 @@ class Fit:
         self._skipped = SkippedSteps(self.sync, roll_call.count_steps(steps), steps)
 
     def _save(self, save: Callable[..., None], *arguments: Any, **keywords: Any) -> None:
-        if not self._ranks_can_meet():
+        """Run the Trainer's ``save_checkpoint`` with the agreed model in place."""
+        if not self._can_run_collectives():
             return save(*arguments, **keywords)
         if self.sync.running:
             # A hook may have replaced them since the last batch.
@@ -187,47 +227,51 @@ class Fit:
         return self._group.see_through(save_agreed_model)
 
     def _ends_or_validates(self) -> tuple[bool, bool]:
-        """At this step."""
+        """Whether training ends at this step, and whether a validation is due at it."""
         trainer = self._trainer
         loop = self._trainer.fit_loop
         epochs = self._trainer.check_val_every_n_epoch
         ends_epoch = trainer.is_last_batch or loop.batch_idx + 1 == trainer.num_training_batches
         ends = trainer.should_stop or 0 <= trainer.max_steps <= trainer.global_step
-        ends = ends or (ends_epoch and 0 <= trainer.max_epochs <= trainer.current_epoch + 1)
+        ends = ends or (ends_epoch and 0 <= trainer.max_epochs <= trainer.current_epoch + 1)  # type: ignore[operator]
         done = 1 + (loop.total_batch_idx if epochs is None else loop.batch_idx)
-        due = (
-            done % (trainer.val_check_batch or math.inf) == 0
-            and (trainer.current_epoch + 1) % (epochs or 1) == 0
-        )
-        return bool(ends), bool(due and trainer.enable_validation)
+        is_due_in_epoch = done % (trainer.val_check_batch or math.inf) == 0
+        is_due_epoch = (trainer.current_epoch + 1) % (epochs or 1) == 0
+        return bool(ends), bool(is_due_in_epoch and is_due_epoch and trainer.enable_validation)
 
     def _equalise_averagers(self) -> None:
-        """Each rank has averaged its own replica over time. Their mean is the average of the mean model."""
+        """Average the ranks' weight-averaging callbacks, to get the running average of the mean model."""
         for model in filter(None, map(patches.averaged_model, self._averagers)):
             self._group.average_where_different(shared_tensors(model))
 
     def _add_callback(self) -> None:
-        """For the points at which Lightning calls no strategy, or only after the user's callbacks."""
+        """Add a first callback, for the hooks that Lightning gives no strategy, or only after the user's."""
         callback = self._callback = import_module(f"{package_of(type(self._module))}.callbacks").Callback()
         # Lightning would time each of these empty hooks, in every step.
-        callback.on_train_batch_start = callback.on_before_zero_grad = callback.on_before_backward = None
-        callback.on_after_backward = callback.on_before_optimizer_step = None
+        for hook in _UNUSED_HOOKS:
+            setattr(callback, hook, None)
         callback.on_train_batch_end = None if self.steps else lambda *given: self._after_batch(given[-1])
         callback.on_train_epoch_end = lambda *_: self._after_epoch()
         callback.on_validation_start = lambda *_: self._before_validation()
         if self._group.admits_nodes:
             # Ahead of a callback that saves, which would wait for the others.
             callback.on_exception = lambda *given: self._group.explain(given[-1])
-        callback.on_train_end = lambda *_: self.sync.finish() if self.sync.trains_alone else None
+        callback.on_train_end = lambda *_: self._after_training()
         self._trainer.callbacks = [callback, *self._trainer.callbacks]
 
-    def _begin_epoch(self, fetcher: Any) -> None:
+    def _begin_epoch(self, fetcher: DataFetcher) -> None:
         trainer = self._trainer
         stream = None if self.steps is None else self.steps.stream(fetcher)
-        place = trainer.fit_loop.batch_idx + 1, trainer.num_training_batches, trainer.accumulate_grad_batches
-        reloads = bool(trainer.reload_dataloaders_every_n_epochs)
-        self.sync.begin_epoch(Epoch(trainer.train_dataloader, *place, reloads, stream=stream))
-        # An elastic group notices by itself that a rank trains on.
+        epoch = Epoch(
+            trainer.train_dataloader,
+            trainer.fit_loop.batch_idx + 1,
+            trainer.num_training_batches,
+            trainer.accumulate_grad_batches,
+            bool(trainer.reload_dataloaders_every_n_epochs),
+            stream=stream,
+        )
+        self.sync.begin_epoch(epoch)
+        # Loaders without a length may end at different batches. An elastic group notices that by itself.
         may_differ = self.steps is None and self._group.size > 1 and isinstance(self._group, FixedGroup)
         if math.isfinite(trainer.num_training_batches) or not may_differ:
             self._stream_ends = None
@@ -243,9 +287,10 @@ class Fit:
             for _ in self._skipped.end_batch():
                 patches.count_manual_step(trainer)
         sync.end_batch()
-        were_apart = sync.trains_alone
-        sync.reach_step(step := trainer.global_step)
-        if were_apart and not sync.trains_alone:
+        trained_alone = sync.trains_alone
+        step = trainer.global_step
+        sync.reach_step(step)
+        if trained_alone and not sync.trains_alone:
             self._equalise_averagers()
         if last or trainer.is_last_batch or index + 1 == trainer.num_training_batches:
             sync.end_epoch()
@@ -275,10 +320,15 @@ class Fit:
         if not self.sync.is_under_ddp:
             self._validates_the_mean = self.sync.agreement.begin()
 
+    def _after_training(self) -> None:
+        if self.sync.trains_alone:
+            self.sync.finish()
+
     def _replay_step(self, set_gradients: Callable[[], None]) -> None:
         assert self.steps is not None
         self.steps.replay_step(set_gradients)
 
     def _log(self, metrics: dict[str, float]) -> None:
-        for logger in self._trainer.loggers if metrics and self._group.is_leader else ():
-            logger.log_metrics(metrics, step=self._trainer.global_step - 1)
+        if metrics and self._group.is_leader:
+            for logger in self._trainer.loggers:
+                logger.log_metrics(metrics, step=self._trainer.global_step - 1)

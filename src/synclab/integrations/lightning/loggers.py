@@ -1,17 +1,25 @@
 """Hands synclab's records to a Lightning Trainer's loggers."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 from synclab._checks import is_a
 from synclab.core.records import Records
 
+if TYPE_CHECKING:
+    from pytorch_lightning import Trainer
 
-def connect_loggers(trainer: Any, records: Records) -> None:
-    """An MLflow logger is used through its client, from a thread in which it cannot hold up training."""
+
+def connect_loggers(trainer: Trainer, records: Records) -> None:
+    """Send the live metrics to the Trainer's loggers.
+
+    An MLflow logger is used through its client instead, from a thread, so that it cannot hold up training.
+    """
     runs_of_the_script = records.mlflow_runs
 
     def mlflow_runs() -> list[tuple[Any, str]]:
-        loggers = [logger for logger in trainer.loggers if is_a(logger, "MLFlowLogger")]
+        loggers: list[Any] = [logger for logger in trainer.loggers if is_a(logger, "MLFlowLogger")]
         return [(logger.experiment, logger.run_id) for logger in loggers] or runs_of_the_script()
 
     def log_metrics(metrics: dict[str, float], step: int) -> None:

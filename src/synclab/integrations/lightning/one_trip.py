@@ -1,4 +1,4 @@
-"""Lightning's small collectives in one trip each, where gloo's own take four to eight."""
+"""Lightning's small collectives in one network trip each, where gloo's own take four to eight."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,12 +13,15 @@ from synclab._mailbox import Mailbox, Tag, default_mailbox
 from synclab._upstream import timeout_of_default_group
 
 _NO_LIMIT = timedelta(days=10_000)
-# Lightning follows it with the barrier "run-stage", and runs no code of the user's in between.
+# A barrier that can be skipped: Lightning follows it with "run-stage", and runs no user code in between.
 _BEFORE_ANOTHER_BARRIER = "_CheckpointConnector.resume_end"
 
 
-class OneTrip:
-    """Leaves the rest to ``stock``, so that sums of floats keep the bits that they have under DDP."""
+class MailboxCollectives:
+    """Sends barriers, broadcasts, votes and counts directly between the ranks.
+
+    The rest is left to the ``stock`` strategy, so that sums of floats keep the bits that they have under DDP.
+    """
 
     def __init__(self, mailbox: Mailbox, stock: Any) -> None:
         self._mailbox = mailbox
@@ -48,7 +51,7 @@ class OneTrip:
 
 @contextmanager
 def waiting_without_limit() -> Iterator[None]:
-    """Ends with a barrier that has no time-out, since a rank may take hours to prepare its data."""
+    """A context that ends in a barrier without a timeout, since a rank may take hours to prepare its data."""
     try:
         yield
     finally:

@@ -1,4 +1,4 @@
-"""What Lightning must do otherwise where each node has validation data of its own, in unequal amounts."""
+"""Evaluation in Lightning under ``own_data=True``, where nodes hold unequal amounts of private data."""
 
 from typing import Any
 
@@ -15,19 +15,23 @@ GATHER_IN_A_BATCH = (
 
 
 def sampler_arguments(group: ReplicaGroup | None, *, is_training: bool) -> dict[str, int]:
-    """Of a ``DistributedSampler``. The training samples are shared among a node's devices later."""
+    """The ``DistributedSampler`` arguments that split a node's evaluation data among its devices.
+
+    Training data is left whole here, and split later by the synchroniser.
+    """
     nodes = None if group is None or is_training else group.nodes
     return {"num_replicas": nodes.devices, "rank": nodes.place} if nodes else {"num_replicas": 1, "rank": 0}
 
 
-def for_a_mean(value: Any, reduce_op: Any) -> Any:
-    """Lightning divides by the ranks' mean count of samples, which it would round down."""
+def float_if_averaged(value: Any, reduce_op: object) -> Any:
+    """Turn an integer count into a float before a mean. Lightning divides by it, and would round it down."""
     is_count = isinstance(value, Tensor) and value.dtype == torch.int64
     return value.to(torch.get_default_dtype()) if is_count and reduce_op in ("mean", "avg") else value
 
 
 def refuse_metrics_that_send_labels(module: nn.Module) -> None:
-    """A TorchMetrics metric with a list among its states gathers every sample's entry from all ranks."""
+    """Raise for a TorchMetrics metric with a list among its states, which gathers every sample's entry."""
+    metric: Any
     for name, metric in module.named_modules():
         if not is_a(metric, "Metric") or not getattr(metric, "sync_on_compute", False):
             continue

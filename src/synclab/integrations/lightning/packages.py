@@ -1,4 +1,7 @@
-"""Lightning comes as two packages with the same classes, and a Trainer takes only those of its own."""
+"""Moves classes between ``pytorch_lightning`` and ``lightning.pytorch``.
+
+Lightning comes as two packages with the same classes, and a Trainer accepts only those of its own package.
+"""
 
 from functools import cache
 from importlib import import_module
@@ -6,41 +9,47 @@ from importlib import import_module
 STANDALONE = "pytorch_lightning"
 UNIFIED = "lightning.pytorch"
 PARTS = {STANDALONE: (STANDALONE, "lightning_fabric"), UNIFIED: (UNIFIED, "lightning.fabric")}
-_OURS = {STANDALONE: "synclab._pytorch_lightning", UNIFIED: "synclab.lightning"}
+"""For each package, the names of its Trainer half and its Fabric half."""
+_STRATEGY_MODULES = {STANDALONE: "synclab._pytorch_lightning", UNIFIED: "synclab.lightning"}
 
 
-def package_of(kind: type) -> str | None:
-    """The package that a class derives from, if it derives from either."""
-    found = _upstream(kind)
+def package_of(cls: type) -> str | None:
+    """The Lightning package that a class derives from, or None."""
+    found = _lightning_base(cls)
     return None if found is None else found[1]
 
 
 @cache
-def rebound(kind: type, package: str) -> type:
-    """``kind``, as if it had been written for ``package``."""
-    found = _upstream(kind)
+def rebound(cls: type, package: str) -> type:
+    """The equivalent of ``cls`` that derives from ``package``'s classes.
+
+    Other classes come back as they are.
+    """
+    found = _lightning_base(cls)
     if found is None or found[1] == package:
-        return kind
+        return cls
     base, origin, part = found
-    if kind.__module__ == _OURS[origin]:
-        ours: type = getattr(import_module(_OURS[package]), kind.__name__)
+    if cls.__module__ == _STRATEGY_MODULES[origin]:
+        ours: type = getattr(import_module(_STRATEGY_MODULES[package]), cls.__name__)
         return ours
     path = base.__module__.replace(PARTS[origin][part], PARTS[package][part], 1)
     twin: type = getattr(import_module(path), base.__name__)
-    if kind is base:
+    if cls is base:
         return twin
-    # The twin comes between the class and its old base, and so answers every call of super().
+    # A user's subclass: the twin goes between it and its old base, and so answers every call of super().
     bridge = type(base.__name__, (twin, base), {"__module__": path})
-    pickled = {"__reduce__": lambda self: (_blank, (kind, package), self.__getstate__())}
-    return type(kind.__name__, (kind, bridge), {"__module__": kind.__module__, **pickled})
+    pickled = {"__reduce__": lambda self: (_blank, (cls, package), self.__getstate__())}
+    return type(cls.__name__, (cls, bridge), {"__module__": cls.__module__, **pickled})
 
 
-def _blank(kind: type, package: str) -> object:
-    return object.__new__(rebound(kind, package))
+def _blank(cls: type, package: str) -> object:
+    """An uninitialised instance of a rebound class, for pickle, which cannot find such a class by name."""
+    return object.__new__(rebound(cls, package))
 
 
-def _upstream(kind: type) -> tuple[type, str, int] | None:
-    for base in kind.__mro__:
+def _lightning_base(cls: type) -> tuple[type, str, int] | None:
+    """The nearest Lightning class among the bases, its package, and its half's index in ``PARTS``."""
+    for base in cls.__mro__:
         for package, parts in PARTS.items():
             for number, part in enumerate(parts):
                 if base.__module__.startswith(f"{part}."):

@@ -1,55 +1,74 @@
 """Every change to Lightning's behaviour, and every use of its private names.
 
-Each acts on one Trainer that has a synclab strategy. tests/test_upstream.py fails when a name changes.
+Each change acts on one Trainer that has a synclab strategy, never on a class. tests/test_upstream.py fails
+when Lightning changes one of these names.
 """
+
+from __future__ import annotations
 
 import math
 import warnings
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from datetime import timedelta
 from fractions import Fraction
 from functools import partial
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import torch.distributed as dist
 from torch import nn
+from torch.nn.parallel import DistributedDataParallel
 
 from synclab._upstream import shadowed
+from synclab.integrations.aliases import Batch, ModelOutput
 from synclab.integrations.lightning.packages import package_of
 from synclab.net.values import plain_entries
 
+if TYPE_CHECKING:
+    from pytorch_lightning import Trainer
+    from pytorch_lightning.callbacks import ModelCheckpoint
+    from pytorch_lightning.strategies import DDPStrategy
+
+DataFetcher: TypeAlias = Any
+"""Lightning's private iterator over a loader's batches."""
+
 TESTED_VERSIONS = ("2.6",)
 REFUSAL_OF_NONE = "Skipping the `training_step` by returning None"
-# What a checkpoint callback decides from, beside its state_dict.
-_OF_SAVERS = "dirpath", "_last_global_step_saved", "_last_checkpoint_saved"
+# The attributes, beside its state_dict, from which a checkpoint callback decides whether to save.
+_CHECKPOINT_CALLBACK_FIELDS = "dirpath", "_last_global_step_saved", "_last_checkpoint_saved"
 
 
 def warn_if_untested(package: str) -> None:
     version = import_module(package).__version__
     if ".".join(version.split(".")[:2]) not in TESTED_VERSIONS:
+        tested = " to ".join(f"{minor}.x" for minor in TESTED_VERSIONS)
         warnings.warn(
-            f"synclab is tested with {package} {' to '.join(f'{each}.x' for each in TESTED_VERSIONS)}, and "
-            f"this is {version}. It relies on Lightning's internals: if it fails, install that one.",
+            f"synclab is tested with {package} {tested}, and this is {version}. "
+            "It relies on Lightning's internals: if it fails, install that one.",
             stacklevel=3,
         )
 
 
 class Patches(ExitStack):
-    """Those of one ``fit``. Closing it undoes them."""
+    """The changes to a Trainer's loops for one ``fit``. Closing it undoes them."""
 
-    def __init__(self, trainer: Any) -> None:
+    def __init__(self, trainer: Trainer) -> None:
         super().__init__()
         self._trainer = trainer
         self._loop = trainer.fit_loop.epoch_loop
 
-    def set(self, owner: Any, **attributes: Any) -> None:
+    def set(self, owner: object, **attributes: Any) -> None:
+        """Replace attributes of one object until this is closed."""
         self.enter_context(shadowed(owner, **attributes))
 
     def end_lockstep(self, on_sigterm: Callable[[], None]) -> None:
-        """Stop the SIGTERM broadcast before every batch, and that of the signal's handler."""
+        """Remove Lightning's SIGTERM broadcasts, which would make all ranks wait for each other at every
+        batch.
+
+        The signal's handler calls ``on_sigterm`` instead.
+        """
         trainer = self._trainer
 
         def handler(signum: int, _frame: object) -> None:
@@ -63,7 +82,7 @@ class Patches(ExitStack):
     def defer_requeue(self, on_signal: Callable[[], None]) -> Callable[[], None]:
         """Replace the handler of SLURM's requeue signal, which would save in the middle of a step.
 
-        Returns what it does: all ranks save a checkpoint, and rank 0 asks SLURM to requeue the job.
+        Returns the stock handler, for later: all ranks save a checkpoint, and rank 0 asks SLURM to requeue.
         """
         connector = self._trainer._signal_connector
         signum = getattr(self._trainer._accelerator_connector.cluster_environment, "requeue_signal", None)
@@ -71,18 +90,23 @@ class Patches(ExitStack):
         self.set(connector, _slurm_sigusr_handler_fn=lambda *_: on_signal())
         return requeue
 
-    def before_each_epoch(self, call: Callable[[Any], None], *, instead: bool) -> None:
-        """Call with the data fetcher, after all hooks, also where training resumes in mid-epoch."""
-        self.set(self._loop, on_run_start=call if instead else _both(call, self._loop.on_run_start))
+    def before_each_epoch(self, call: Callable[[DataFetcher], None], *, instead: bool) -> None:
+        """Run ``call(fetcher)`` after an epoch's start hooks, also where training resumes in mid-epoch.
+
+        With ``instead``, Lightning does not then start the fetcher itself.
+        """
+        if not instead:
+            call = _in_sequence(call, self._loop.on_run_start)
+        self.set(self._loop, on_run_start=call)
 
     def allow_skipped_batches(self, is_allowed: Callable[[], bool]) -> None:
         """Let ``training_step`` return None, which Lightning refuses because DDP would wait for ever."""
         loop = self._loop.automatic_optimization
-        own = loop._training_step
+        stock = loop._training_step
 
         def training_step(keywords: Any) -> Any:
             try:
-                return own(keywords)
+                return stock(keywords)
             except RuntimeError as error:
                 if not (str(error).startswith(REFUSAL_OF_NONE) and is_allowed()):
                     raise
@@ -91,35 +115,40 @@ class Patches(ExitStack):
         self.set(loop, _training_step=training_step)
 
     def before_each_fetch(self, call: Callable[[Any], None]) -> None:
-        """Call with the data fetcher, before Lightning takes a training batch from it."""
+        """Run ``call(fetcher)`` before Lightning fetches each training batch."""
         loop = self._loop
-        own = loop.advance
+        stock = loop.advance
 
-        def advance(fetcher: Any) -> None:
+        def advance(fetcher: DataFetcher) -> None:
             # After a restart Lightning may have a validation to finish first.
             may_validate = loop.restarting and loop._should_check_val_fx(fetcher)
             if may_validate and (loop.val_loop.restarted_mid_evaluation or loop.restarted_on_last):
-                own(fetcher)
+                stock(fetcher)
                 return
             if may_validate:
-                # It meets the other ranks, so it must come before any of them joins.
+                # This runs a collective, so it must come before ``call`` lets any node join.
                 loop.val_loop.increment_progress_to_evaluation_end()
                 loop.restarting = False
             call(fetcher)
-            own(fetcher)
+            stock(fetcher)
 
         self.set(loop, advance=advance)
 
     def reduce_all_validation_logs(self, gather: Callable[[Any], list[Any]]) -> None:
-        """As with ``sync_dist=True``, so that every rank's schedulers and callbacks see the same scores."""
+        """Reduce validation logs as with ``sync_dist=True``, so that all ranks' callbacks see the same
+        scores.
+        """
         trainer = self._trainer
-        own = trainer._logger_connector.on_epoch_end
+        stock = trainer._logger_connector.on_epoch_end
 
         def reduce_logs() -> None:
             unsynced = {
-                key: each
-                for key, each in trainer._results.items()
-                if each.is_tensor and each.meta.on_epoch and not each.has_reset and not each.meta.sync.should
+                key: result
+                for key, result in trainer._results.items()
+                if result.is_tensor
+                and result.meta.on_epoch
+                and not result.has_reset
+                and not result.meta.sync.should
             }
             for key in sorted(set.intersection(*gather(set(unsynced)))):
                 result = unsynced[key]
@@ -131,20 +160,23 @@ class Patches(ExitStack):
         def on_epoch_end() -> None:
             if trainer.validating:
                 reduce_logs()
-            own()
+            stock()
 
         self.set(trainer._logger_connector, on_epoch_end=on_epoch_end)
 
     def after_each_batch(self, call: Callable[[], None]) -> None:
-        self.set(self._loop, on_advance_end=_both(self._loop.on_advance_end, lambda _fetcher: call()))
+        self.set(self._loop, on_advance_end=_in_sequence(self._loop.on_advance_end, lambda _fetcher: call()))
 
     def after_each_epoch(self, call: Callable[[], None]) -> None:
-        self.set(self._trainer.fit_loop, on_advance_end=_both(self._trainer.fit_loop.on_advance_end, call))
+        self.set(
+            self._trainer.fit_loop, on_advance_end=_in_sequence(self._trainer.fit_loop.on_advance_end, call)
+        )
 
     def instead_of_each_batch(self, call: Callable[[], None]) -> None:
+        """Run ``call`` wherever Lightning would fetch a batch and train on it."""
         loop = self._loop
 
-        def advance(_fetcher: Any) -> None:
+        def advance(_fetcher: DataFetcher) -> None:
             if loop.restarting:
                 try:
                     # After a restart Lightning may have a validation to finish before the next batch.
@@ -157,23 +189,30 @@ class Patches(ExitStack):
         self.set(loop, advance=advance)
 
 
-def stop_for_sigterm(trainer: Any) -> None:
+def stop_for_sigterm(trainer: Trainer) -> None:
     """Make this rank stop after its current batch."""
     trainer._signal_connector.received_sigterm = True
 
 
-def look_further_for_last(launcher: Any, find: Callable[[Any], str | None]) -> None:
-    """Where ``ckpt_path="last"`` finds nothing, ask ``find(trainer)``. Only the launcher runs so early."""
+def add_fallback_for_last(launcher: Any, find: Callable[[Any], str | None]) -> None:
+    """Use ``find(trainer)`` where ``ckpt_path="last"`` finds nothing.
+
+    The patch goes on the launcher, since no other part of a strategy runs before the path is resolved.
+    """
     launcher.launch = partial(_launch, launcher, find)
 
 
-def _launch(launcher: Any, find: Any, *arguments: Any, trainer: Any, **keywords: Any) -> Any:
+def _launch(
+    launcher: Any, find: Callable[[Trainer], str | None], *arguments: Any, trainer: Trainer, **keywords: Any
+) -> Any:
     connector = trainer._checkpoint_connector
     with shadowed(connector, _parse_ckpt_path=partial(_parse_ckpt_path, connector, find)):
         return type(launcher).launch(launcher, *arguments, trainer=trainer, **keywords)
 
 
-def _parse_ckpt_path(connector: Any, find: Any, state_fn: Any, path: Any, **keywords: Any) -> Any:
+def _parse_ckpt_path(
+    connector: Any, find: Callable[[Trainer], str | None], state_fn: Any, path: Any, **keywords: Any
+) -> Any:
     found = find(connector.trainer) if path == "last" else None
     with warnings.catch_warnings():
         if found:
@@ -181,7 +220,7 @@ def _parse_ckpt_path(connector: Any, find: Any, state_fn: Any, path: Any, **keyw
         return type(connector)._parse_ckpt_path(connector, state_fn, path, **keywords) or found
 
 
-def before_resuming(trainer: Any, choose: Callable[[Any], Any]) -> None:
+def before_resuming(trainer: Trainer, choose: Callable[[Any], Any]) -> None:
     """Let ``choose`` replace the checkpoint's path. It is also called, with None, where there is none."""
     connector = trainer._checkpoint_connector
     connector.resume_start = partial(_resume_start, connector, choose)
@@ -191,8 +230,8 @@ def _resume_start(connector: Any, choose: Callable[[Any], Any], path: Any = None
     type(connector).resume_start(connector, choose(path), **options)
 
 
-def while_data_is_prepared(trainer: Any, waiting: Callable[[], Any]) -> None:
-    """Lightning would make a process group just to wait for ``prepare_data``. ``waiting`` is a context."""
+def while_data_is_prepared(trainer: Trainer, waiting: Callable[[], AbstractContextManager[None]]) -> None:
+    """Wait for ``prepare_data`` in the context ``waiting()``. Lightning would make a process group for it."""
     connector = trainer._data_connector
     connector.prepare_data = partial(_prepare_data, connector, waiting)
 
@@ -202,40 +241,43 @@ def _prepare_data(connector: Any, waiting: Callable[[], Any]) -> None:
         type(connector).prepare_data(connector)
 
 
-def starting_on(store: dist.Store | None) -> Any:
-    """Lightning has no argument for the store on which its process group starts."""
+def starting_on(store: dist.Store | None) -> AbstractContextManager[None]:
+    """A context in which the process group starts on ``store``, for which Lightning has no argument."""
     return shadowed(dist, init_process_group=partial(dist.init_process_group, store=store))
 
 
 def accept_unequal_nodes(environment: Any) -> None:
+    """Turn off the environment's check that devices times nodes is the world size."""
     environment.validate_settings = _do_nothing
 
 
-def wrap_in_ddp(strategy: Any, module: nn.Module) -> Any:
+def wrap_in_ddp(strategy: DDPStrategy, module: nn.Module) -> DistributedDataParallel:
+    """Wrap the module as the strategy would, but without DDP's broadcast of the weights."""
     with shadowed(strategy, _ddp_kwargs=strategy._ddp_kwargs | {"init_sync": False}):
         return strategy._setup_model(module)
 
 
-def instead_of_broadcasting(package: str, call: Callable[[nn.Module], None]) -> Any:
-    """Before ``validate``, ``test`` and ``predict``, Lightning sends the whole model from rank 0."""
+def instead_of_broadcasting(package: str, call: Callable[[nn.Module], None]) -> AbstractContextManager[None]:
+    """A context in which ``call(module)`` replaces Lightning's broadcast before an evaluation."""
     return shadowed(import_module(f"{package}.strategies.ddp"), _sync_module_states=call)
 
 
-def prepared(trainer: Any, batch: Any) -> Any:
-    """A batch as it was loaded, as ``training_step`` would get it."""
+def prepared(trainer: Trainer, batch: Batch) -> Batch:
+    """Convert a batch from the loader and move it to the device, as Lightning does for ``training_step``."""
     batch = trainer.precision_plugin.convert_input(batch)
     batch = trainer.lightning_module._on_before_batch_transfer(batch, dataloader_idx=0)
     return trainer.strategy.batch_to_device(batch, dataloader_idx=0)
 
 
-def run_training_step(trainer: Any, batch: Any, others: tuple[Any, ...]) -> Any:
+def run_training_step(trainer: Trainer, batch: Batch, others: tuple[object, ...]) -> ModelOutput:
+    """Run ``training_step`` on a batch from the loader. ``others`` are its arguments after the batch."""
     batch = prepared(trainer, batch)
     with shadowed(trainer.lightning_module, _current_fx_name="training_step"):
         return trainer.strategy.training_step(batch, *others)
 
 
-def loss_aside(trainer: Any, batch: Any) -> Any:
-    """Of the module's ``training_step``, with no logging, no callback and no DDP."""
+def trial_loss(trainer: Trainer, batch: Batch) -> ModelOutput:
+    """The loss of the module's ``training_step``, computed without logging, callbacks or DDP."""
     module = trainer.lightning_module
     loop = trainer.fit_loop.epoch_loop
     arguments = loop._build_kwargs(OrderedDict(), prepared(trainer, batch), loop.batch_idx)
@@ -247,11 +289,12 @@ def loss_aside(trainer: Any, batch: Any) -> Any:
     return output["loss"] if isinstance(output, Mapping) else output
 
 
-def rescale_place_in_epoch(trainer: Any, factor: Fraction) -> None:
-    """Before a resumed epoch goes on, with ``factor`` batches for each that the checkpoint has behind it."""
+def rescale_place_in_epoch(trainer: Trainer, factor: Fraction) -> None:
+    """Multiply a resumed epoch's count of finished batches by ``factor``, as for another number of ranks."""
     progress = trainer.fit_loop.epoch_loop.batch_progress
     accumulate = trainer.accumulate_grad_batches
-    if factor == 1 or not (done := progress.current.processed):
+    done = progress.current.processed
+    if factor == 1 or not done:
         return
     # Rounded down, so that a few samples come twice and none is left out.
     wanted = min(math.floor(done * factor) // accumulate * accumulate, trainer.num_training_batches - 1)
@@ -261,34 +304,36 @@ def rescale_place_in_epoch(trainer: Any, factor: Fraction) -> None:
         setattr(progress.current, name, count + wanted - done)
 
 
-def deal_validation_anew(trainer: Any) -> None:
-    """Lightning then makes its validation loaders again, for the ranks that are there."""
+def reset_validation_loaders(trainer: Trainer) -> None:
+    """Make Lightning build its validation loaders again, for the ranks that are in the job now."""
     trainer.fit_loop.epoch_loop.val_loop._combined_loader = None
 
 
-def shares_buffers(strategy: Any) -> bool:
+def shares_buffers(strategy: DDPStrategy) -> bool:
+    """Whether the strategy's DDP arguments leave ``broadcast_buffers`` on."""
     return bool(strategy._ddp_kwargs.get("broadcast_buffers", True))
 
 
-def accumulates(trainer: Any) -> bool:
+def accumulates(trainer: Trainer) -> bool:
     """Whether this batch will end without an optimiser step."""
     return bool(trainer.lightning_module.automatic_optimization and trainer.fit_loop._should_accumulate())
 
 
-def count_manual_step(trainer: Any) -> None:
+def count_manual_step(trainer: Trainer) -> None:
     """Raise ``global_step`` by one, as an optimiser's step does under manual optimisation."""
     progress = trainer.fit_loop.epoch_loop.manual_optimization.optim_step_progress
     progress.increment_ready()
     progress.increment_completed()
 
 
-def checkpoint_interval(saver: Any) -> timedelta | None:
+def checkpoint_interval(saver: ModelCheckpoint) -> timedelta | None:
+    """A checkpoint callback's ``train_time_interval``."""
     interval: timedelta | None = saver._train_time_interval
     return interval
 
 
 def averaged_model(callback: Any) -> nn.Module | None:
-    """What a WeightAveraging or StochasticWeightAveraging callback has gathered so far."""
+    """The average that a WeightAveraging or StochasticWeightAveraging callback holds, if it has begun."""
     model: nn.Module | None = callback._average_model
     return model
 
@@ -297,7 +342,7 @@ def _do_nothing(*_: Any, **__: Any) -> None:
     pass
 
 
-def _both(first: Callable[..., None], second: Callable[..., None]) -> Callable[..., None]:
+def _in_sequence(first: Callable[..., None], second: Callable[..., None]) -> Callable[..., None]:
     def both(*arguments: Any) -> None:
         first(*arguments)
         second(*arguments)
@@ -306,9 +351,9 @@ def _both(first: Callable[..., None], second: Callable[..., None]) -> Callable[.
 
 
 class _OneBatch:
-    """Stands in for Lightning's data fetcher."""
+    """A stand-in for Lightning's data fetcher that gives one batch."""
 
-    def __init__(self, batch: Any, *, done: bool) -> None:
+    def __init__(self, batch: Batch, *, done: bool) -> None:
         self._batch = batch
         self.done = done
 
@@ -317,31 +362,33 @@ class _OneBatch:
 
 
 class _NoBatch(Exception):
-    """Stands in for the fetcher to learn whether Lightning would fetch."""
+    """A stand-in for the data fetcher that raises itself, to show that Lightning was about to fetch."""
 
     def __next__(self) -> None:
         raise self
 
 
 class ClusterLoop:
-    """Makes Lightning's loop count the cluster's batches, in each of which this rank runs any number.
+    """Makes Lightning count the cluster's batches, while ranks take unequal numbers of steps.
 
-    Lightning's counters are then the same on all ranks, and so is all that it decides from them:
-    validation, checkpoints, schedules and the end.
+    In each of the cluster's batches, this rank may train on none, one or several. Lightning's counters stay
+    the same on all ranks, and so does all that it decides from them: validation, checkpoints, schedules and
+    the end.
     """
 
-    def __init__(self, trainer: Any) -> None:
+    def __init__(self, trainer: Trainer) -> None:
         self._trainer = trainer
         self._loop = trainer.fit_loop.epoch_loop
         self.own_steps = 0
-        """By which the last ``own_step`` would have raised ``global_step``: one for each optimiser's step."""
+        """By how much the last ``own_step`` would have raised ``global_step``."""
 
     @property
     def may_stop(self) -> bool:
+        """Whether ``min_epochs`` and ``min_steps`` allow an early stop."""
         return bool(self._trainer.fit_loop._can_stop_early)
 
     def epoch_reductions(self) -> dict[str, Callable[[], object]]:
-        """What was logged in training to be reduced over the ranks. Each keeps its result once called."""
+        """For each training log that is reduced over the ranks, a call that reduces and caches it."""
         return {
             key: metric.compute
             for key, metric in self._loop._results.valid_items()
@@ -354,15 +401,22 @@ class ClusterLoop:
 
     @contextmanager
     def own_step(self, rewind: int) -> Iterator[None]:
-        """Batches run in here leave no trace in the counters, the schedulers or the checkpoints."""
+        """A context for one of this rank's own steps, which leaves counters, schedulers and checkpoints
+        alone.
+
+        ``rewind`` sets the batch counter back meanwhile, to the first of the step's accumulated batches.
+        """
         loop = self._loop
         trainer = self._trainer
         optimizer = loop.automatic_optimization.optim_progress.optimizer
         manual = loop.manual_optimization.optim_step_progress
         progresses = (loop.batch_progress, optimizer.step, optimizer.zero_grad, manual)
-        saved = [(part, dict(vars(part))) for each in progresses for part in (each.total, each.current)]
-        savers = trainer.checkpoint_callbacks
-        others = [each for each in trainer.callbacks if all(each is not saver for saver in savers)]
+        saved = []
+        for progress in progresses:
+            for part in (progress.total, progress.current):
+                saved.append((part, dict(vars(part))))
+        saver_ids = {id(saver) for saver in trainer.checkpoint_callbacks}
+        others = [callback for callback in trainer.callbacks if id(callback) not in saver_ids]
         loop.batch_progress.increment_by(-rewind)
         before = trainer.global_step
         try:
@@ -373,8 +427,11 @@ class ClusterLoop:
             for part, values in saved:
                 vars(part).update(values)
 
-    def run_batch(self, batch: Any, *, last: bool) -> bool:
-        """False if the module asked to skip the rest of the epoch."""
+    def run_batch(self, batch: Batch, *, last: bool) -> bool:
+        """Train on one batch through Lightning's loop.
+
+        False if the module asked to skip the rest of the epoch.
+        """
         try:
             type(self._loop).advance(self._loop, _OneBatch(batch, done=last))
         except StopIteration:
@@ -383,7 +440,10 @@ class ClusterLoop:
 
     @contextmanager
     def cluster_batch(self, *, steps: int, last: bool) -> Iterator[None]:
-        """Count one batch. The block runs where the callbacks' ``on_train_batch_end`` would."""
+        """Count one of the cluster's batches, with ``steps`` optimiser steps, and step the schedulers.
+
+        The block runs where the callbacks' ``on_train_batch_end`` would.
+        """
         loop = self._loop
         progress = self._loop.batch_progress
         progress.is_last_batch = last
@@ -404,31 +464,37 @@ class ClusterLoop:
 
 
 class LoopState:
-    """Moves a running Trainer to where another's is, before it fetches a step's first batch."""
+    """A running Trainer's progress, which a node that joins an elastic job takes over from the leader."""
 
-    def __init__(self, trainer: Any) -> None:
+    def __init__(self, trainer: Trainer) -> None:
         self._trainer = trainer
         self._rank = -1
-        self._numbered = [each for each in trainer.loggers if getattr(each, "_version", "") is None]
+        self._auto_versioned_loggers = [
+            logger for logger in trainer.loggers if getattr(logger, "_version", "") is None
+        ]
 
     def state(self) -> dict[str, Any]:
+        """The counters, schedulers, callbacks and metrics, as tensors and plain values."""
         trainer = self._trainer
         return {
-            "progress": [each.state_dict() for each in self._progresses],
+            "progress": [progress.state_dict() for progress in self._progresses],
             "stepped": trainer.fit_loop.epoch_loop._batches_that_stepped,
             "schedulers": [
-                plain_entries(each.scheduler.state_dict()) for each in trainer.lr_scheduler_configs
+                plain_entries(config.scheduler.state_dict()) for config in trainer.lr_scheduler_configs
             ],
-            "callbacks": {each.state_key: plain_entries(each.state_dict()) for each in trainer.callbacks},
+            "callbacks": {
+                callback.state_key: plain_entries(callback.state_dict()) for callback in trainer.callbacks
+            },
             "savers": [
-                {key: getattr(each, key, None) for key in _OF_SAVERS} for each in trainer.checkpoint_callbacks
+                {key: getattr(saver, key, None) for key in _CHECKPOINT_CALLBACK_FIELDS}
+                for saver in trainer.checkpoint_callbacks
             ],
             "metrics": trainer.callback_metrics,
             "runs": self.runs(),
         }
 
     def runs(self) -> list[str | None]:
-        """Of the loggers that have one, so that the next leader goes on in the same."""
+        """Each logger's MLflow run ID, or None, so that the next leader logs to the same runs."""
         return [getattr(logger, "_run_id", None) for logger in self._trainer.loggers]
 
     def set_runs(self, runs: list[str | None]) -> None:
@@ -436,12 +502,13 @@ class LoopState:
             if run is not None:
                 logger._run_id = run
 
-    def move_to(self, state: dict[str, Any], fetcher: Any) -> None:
+    def move_to(self, state: dict[str, Any], fetcher: DataFetcher) -> None:
+        """Take over another Trainer's ``state``, just before a step's first batch is fetched."""
         trainer = self._trainer
         loop = self._trainer.fit_loop
         epoch = self._trainer.current_epoch
-        for progress, own in zip(self._progresses, state["progress"], strict=True):
-            progress.load_state_dict(own)
+        for progress, saved in zip(self._progresses, state["progress"], strict=True):
+            progress.load_state_dict(saved)
         loop.epoch_loop._batches_that_stepped = state["stepped"]
         loop.restarting = False
         iter(fetcher)
@@ -450,24 +517,25 @@ class LoopState:
             call = import_module(f"{package_of(type(trainer))}.trainer.call")
             call._call_callback_hooks(trainer, "on_train_epoch_start")
             call._call_lightning_module_hook(trainer, "on_train_epoch_start")
-        for config, own in zip(trainer.lr_scheduler_configs, state["schedulers"], strict=True):
-            config.scheduler.load_state_dict(config.scheduler.state_dict() | own)
-        for saver, own in zip(trainer.checkpoint_callbacks, state["savers"], strict=True):
-            vars(saver).update(own)
+        for config, saved in zip(trainer.lr_scheduler_configs, state["schedulers"], strict=True):
+            config.scheduler.load_state_dict(config.scheduler.state_dict() | saved)
+        for saver, saved in zip(trainer.checkpoint_callbacks, state["savers"], strict=True):
+            vars(saver).update(saved)
         for callback in trainer.callbacks:
-            if own := state["callbacks"].get(callback.state_key):
-                callback.load_state_dict(callback.state_dict() | own)
+            if saved := state["callbacks"].get(callback.state_key):
+                callback.load_state_dict(callback.state_dict() | saved)
         trainer.callback_metrics.update(state["metrics"])
         self.set_runs(state["runs"])
 
-    def take_rank(self, rank: int) -> None:
-        """Whatever Lightning does on rank 0 alone then happens there."""
+    def set_shown_rank(self, rank: int) -> None:
+        """Make Lightning take this process for ``rank``. The leader is shown as 0, and so logs and saves."""
         trainer = self._trainer
         if rank == self._rank:
             return
-        for logger in self._numbered if rank == 0 and self._rank > 0 else ():
-            # A CSV logger would delete the file of the last leader.
-            logger._version = None
+        if rank == 0 and self._rank > 0:
+            for logger in self._auto_versioned_loggers:
+                # Take a new version, since a CSV logger would delete the file of the last leader.
+                logger._version = None
         self._rank = rank
         trainer.strategy.cluster_environment.global_rank = partial(int, rank)
         trainer.strategy.set_world_ranks()

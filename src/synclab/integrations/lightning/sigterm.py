@@ -1,5 +1,7 @@
 """After SIGTERM or SLURM's requeue signal, all ranks stop at one place and save a checkpoint there."""
 
+from __future__ import annotations
+
 import math
 import multiprocessing
 import os
@@ -10,7 +12,7 @@ from collections.abc import Callable
 from functools import cache, partial
 from importlib import import_module
 from multiprocessing.process import BaseProcess
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
 from torch.utils.data import get_worker_info
@@ -20,24 +22,34 @@ from synclab._upstream import shadowed
 from synclab.faults.gates import StopRequest
 from synclab.faults.halt import say
 from synclab.groups.base import ReplicaGroup
-from synclab.integrations.lightning.checkpoints import claim_last
+from synclab.integrations.lightning.checkpoints import claim_last_path
 from synclab.integrations.lightning.packages import package_of
 from synclab.integrations.lightning.patches import Patches, accumulates, stop_for_sigterm
 
+if TYPE_CHECKING:
+    from pytorch_lightning import Trainer
+
 # Lightning would exit with 0, which a launcher takes for a finished job, and its own spawn waits on for ever.
-_STATUS = 128 + signal.SIGTERM
+_EXIT_STATUS = 128 + signal.SIGTERM
 _WORKER_START_SECONDS = 1.0
-_stops: "WeakSet[OrderlyStop]" = WeakSet()
+_stops: WeakSet[OrderlyStop] = WeakSet()
 
 
 class OrderlyStop:
-    """There is a gate after each optimiser step, before each validation batch, and after each epoch."""
+    """Stops all ranks at the same gate after a signal, and saves a checkpoint there.
 
-    def __init__(self, trainer: Any, group: ReplicaGroup, patches: Patches) -> None:
+    A gate is a point that all ranks pass in the same order, without waiting for each other. There is one
+    after each optimiser step, before each validation batch, and after each epoch.
+    """
+
+    def __init__(self, trainer: Trainer, group: ReplicaGroup, patches: Patches) -> None:
         self._trainer = trainer
         self._group = group
         self._monitor = group.monitor
-        self.is_stopping = self.has_saved = self._validates_in_step = False
+        self.is_stopping = False
+        self.has_saved = False
+        self._validates_in_step = False
+        """Whether all ranks have as many validation batches, and so can stop between them."""
         if self._monitor is None:
             patches.end_lockstep(partial(stop_for_sigterm, trainer))
             return
@@ -52,19 +64,23 @@ class OrderlyStop:
 
     @property
     def is_armed(self) -> bool:
+        """Whether a signal would now lead to an orderly stop."""
         return self._monitor is not None
 
     @property
     def all_have_stopped(self) -> bool:
+        """Whether the stop has been saved, with no rank lost."""
         return self.has_saved and self._monitor is not None and not self._monitor.lost
 
     def begin_validation(self) -> None:
+        """Decide whether this validation has gates between its batches."""
         trainer = self._trainer
         self._validates_in_step = False
         # Such a callback has swapped its average into the module, and would be saved the wrong way round.
-        swaps = any(is_a(each, "WeightAveraging") for each in trainer.callbacks)
+        swaps = any(is_a(callback, "WeightAveraging") for callback in trainer.callbacks)
         if not trainer.sanity_checking and not accumulates(trainer) and not swaps:
-            counts = {sum(each) for each in self._group.gather(trainer.num_val_batches) if each is not None}
+            batches_by_rank = self._group.gather(trainer.num_val_batches)
+            counts = {sum(batches) for batches in batches_by_rank if batches is not None}
             self._validates_in_step = len(counts) == 1 and math.isfinite(*counts)
 
     def before_validation_batch(self) -> None:
@@ -73,6 +89,7 @@ class OrderlyStop:
             self.pass_gate(self._trainer.fit_loop.epoch_loop.val_loop.batch_progress.current.reset)
 
     def pass_gate(self, before_stopping: Callable[[], None] = lambda: None) -> None:
+        """Stop here, if this is the gate that the ranks have agreed on."""
         if self._monitor is not None and (request := self._monitor.gates.arrive()):
             before_stopping()
             self._stop(request)
@@ -90,7 +107,7 @@ class OrderlyStop:
     def _stop(self, request: StopRequest) -> None:
         trainer = self._trainer
         self.is_stopping = True
-        path = claim_last(trainer)
+        path = claim_last_path(trainer)
         trainer.save_checkpoint(path, weights_only=False)
         if trainer.is_global_zero:
             say(f'Stopped by a signal at step {trainer.global_step}. Resume with ckpt_path="last": {path}')
@@ -99,11 +116,13 @@ class OrderlyStop:
         trainer.strategy.barrier()
         self.has_saved = True
         stop_for_sigterm(trainer)
-        raise import_module(f"{package_of(type(trainer))}.utilities.exceptions").SIGTERMException(_STATUS)
+        raise import_module(f"{package_of(type(trainer))}.utilities.exceptions").SIGTERMException(
+            _EXIT_STATUS
+        )
 
 
 class _Unblocking:
-    """Unpickling it unblocks SIGTERM, and imports nothing of ours."""
+    """Unblocks SIGTERM in the process that unpickles it, without importing synclab there."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return signal.pthread_sigmask, (signal.SIG_UNBLOCK, {signal.SIGTERM})
@@ -111,10 +130,11 @@ class _Unblocking:
 
 @cache
 def _shield_loader_workers() -> None:
-    """torchrun and SLURM signal a rank's children too, and a rank fails when a loader's worker dies.
+    """Patch ``Process.start`` so that loader workers survive a SIGTERM until their rank has saved.
 
-    A worker starts with the signal blocked, as does a fork server that it brings about, whose death would
-    end it too. That server passes the block on to all its children, and so this stays after training.
+    torchrun and SLURM signal a rank's children too, and a rank fails when a loader's worker dies. So a worker
+    starts with the signal blocked, as does any fork server started for it. That server passes the block on to
+    all its children, so the patch stays after training, to unblock other processes.
     """
     start = BaseProcess.start
 
@@ -137,11 +157,12 @@ def _shield_loader_workers() -> None:
 def _run_shielded(process: BaseProcess) -> None:
     # A fork server that ran before training has passed on no block.
     signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
-    threading.Thread(target=_obey_only_the_rank, daemon=True).start()
+    threading.Thread(target=_exit_only_if_rank_signals, daemon=True).start()
     type(process).run(process)
 
 
-def _obey_only_the_rank() -> None:
+def _exit_only_if_rank_signals() -> None:
+    """Take this process's SIGTERMs. A loader's worker ignores others' for as long as its rank lives."""
     rank = multiprocessing.parent_process()
     parent = os.getppid()
     assert rank is not None
@@ -151,4 +172,4 @@ def _obey_only_the_rank() -> None:
             time.sleep(_WORKER_START_SECONDS)
         if get_worker_info() is None or os.getppid() != parent or not rank.is_alive():
             break
-    os._exit(_STATUS if get_worker_info() is None else 0)
+    os._exit(_EXIT_STATUS if get_worker_info() is None else 0)

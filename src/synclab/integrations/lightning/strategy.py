@@ -1,4 +1,8 @@
-"""The adapter between Lightning's strategy interface and an algorithm."""
+"""The Lightning strategy that trains with an algorithm. Every public strategy derives from it.
+
+It sets up the replica group, forwards the training hooks to a ``Fit``, adds the algorithm's state to
+checkpoints, and decides how Lightning's own collectives travel.
+"""
 
 import inspect
 import os
@@ -32,25 +36,45 @@ from synclab.groups.elastic.group import ElasticGroup
 from synclab.groups.elastic.views import Seat
 from synclab.groups.fixed import FixedGroup
 from synclab.integrations import enabled
+from synclab.integrations.aliases import Batch, ModelOutput
 from synclab.integrations.lightning import launching, own_data, patches
-from synclab.integrations.lightning.checkpoints import WholeWrites, earlier_last, explained, place_on_disk
-from synclab.integrations.lightning.collectives import Collectives, Oneself
+from synclab.integrations.lightning.checkpoints import (
+    AtomicCheckpointIO,
+    explained,
+    find_earlier_last,
+    local_path_of,
+)
+from synclab.integrations.lightning.collectives import Collectives, SingleRankCollectives
 from synclab.integrations.lightning.fit import Fit
-from synclab.integrations.lightning.one_trip import OneTrip, waiting_without_limit
+from synclab.integrations.lightning.one_trip import MailboxCollectives, waiting_without_limit
 from synclab.integrations.lightning.packages import package_of, rebound
 from synclab.integrations.lightning.resuming import Resumption
 from synclab.net.address import lead_gloo_to_first_host
 
 if TYPE_CHECKING:
+    from pytorch_lightning import Trainer
     from pytorch_lightning.strategies import DDPStrategy
+    from pytorch_lightning.utilities.types import STEP_OUTPUT
 else:
-    # Each package's own follows it among the bases. With their root, Python lets one of theirs change class.
+    # At run time, a subclass adds its own package's DDPStrategy after this class. Sharing their root, ABC,
+    # lets ``synclab.enable`` change the class of a stock strategy to such a subclass.
     DDPStrategy = ABC
 
 CHECKPOINT_KEY = "synclab"
 _HOOK_ARGUMENTS = {"ddp_comm_hook", "ddp_comm_state", "ddp_comm_wrapper", "model_averaging_period"}
-_TRAINER_FLAGS = """accumulate_grad_batches check_val_every_n_epoch gradient_clip_val max_epochs max_steps
-    min_epochs min_steps num_sanity_val_steps reload_dataloaders_every_n_epochs val_check_interval"""
+_TRAINER_FLAGS = (
+    "accumulate_grad_batches",
+    "check_val_every_n_epoch",
+    "gradient_clip_val",
+    "max_epochs",
+    "max_steps",
+    "min_epochs",
+    "min_steps",
+    "num_sanity_val_steps",
+    "reload_dataloaders_every_n_epochs",
+    "val_check_interval",
+)
+"""The Trainer's settings that must be equal on all ranks."""
 
 
 class Adapter(DDPStrategy):
@@ -66,24 +90,29 @@ class Adapter(DDPStrategy):
             are synchronised.
     """
 
-    taken_from: str | None = None
-    """The strategy that this was, before ``synclab.enable`` took it over."""
+    replaced_strategy: str | None = None
+    """The name of the stock strategy that ``synclab.enable`` turned into this one, if it did."""
     _given: dict[str, Any]
+    """The constructor's keyword arguments, which the ranks compare before training."""
     _group: ReplicaGroup | None = None
     _resumption: Resumption | None = None
     _fit: Fit | None = None
-    """The one that is running."""
+    """The call of ``fit`` that is running, if any."""
     _last_fit: Fit | None = None
+    """The latest call of ``fit``, kept so that a checkpoint saved after it holds the algorithm's state."""
     _loop: patches.LoopState
     _loaded_from = Path()
     _weights_only = True
     _evaluates_own_batch = False
-    """The ranks have unequal numbers of such batches, so no collective may be called meanwhile."""
+    """True in an evaluation batch of a node's own data.
+
+    Nodes have unequal numbers of those, so no collective may run.
+    """
     _place: tuple[int, int] | None = None
-    """The global rank and the world size, where they had to be asked for."""
+    """The global rank and the world size, where the nodes had to exchange device counts to find them."""
 
     def __new__(cls, *_: Any, **arguments: Any) -> Self:
-        """Notes the arguments, so that those of any subclass are compared between the ranks."""
+        """Keep the keyword arguments here, where those of a user's subclass are seen too."""
         strategy = super().__new__(cls)
         strategy._given = arguments
         return strategy
@@ -95,20 +124,23 @@ class Adapter(DDPStrategy):
         super().__init__(**ddp_arguments)
 
     def use(self, algorithm: Algorithm, timeout: timedelta | None) -> None:
+        """Set the algorithm and the timeout. ``synclab.enable`` calls this in place of the constructor."""
         self.algorithm = algorithm
         self._time_limit = require_timeout(timeout)
         self._given_timeout = timeout
 
     def spec(self) -> Spec:
+        """The algorithm's description of itself."""
         return self.algorithm.spec()
 
     def stats(self) -> Stats:
+        """The algorithm's current figures and explanation."""
         return self.algorithm.stats()
 
     @property
     def launcher(self) -> Any:
         if (launcher := super().launcher) is not None:
-            patches.look_further_for_last(launcher, earlier_last)
+            patches.add_fallback_for_last(launcher, find_earlier_last)
         return launcher
 
     @property
@@ -125,6 +157,7 @@ class Adapter(DDPStrategy):
         return {"num_replicas": group.size, "rank": group.rank}
 
     def set_world_ranks(self) -> None:
+        """Adopt the Trainer's Lightning package, and number the ranks of nodes that may differ in size."""
         # The accelerator is the first thing that shows which package the Trainer is from.
         if package := package_of(type(self.accelerator)):
             self.__class__ = rebound(type(self), package)
@@ -138,6 +171,7 @@ class Adapter(DDPStrategy):
             self.cluster_environment.set_world_size(self._place[1])
 
     def setup_environment(self) -> None:
+        """Start the replica group, and before ``fit`` check that all ranks have the same settings."""
         self._loop = patches.LoopState(self._trainer)
         if self.algorithm.elastic:
             self._set_up_without_process_group()
@@ -162,18 +196,20 @@ class Adapter(DDPStrategy):
         if trainer.state.fn == "fit":
             group.start(self._facts(), self.spec().patience, self._kill_launched_ranks)
 
-    def setup(self, trainer: Any) -> None:
+    def setup(self, trainer: "Trainer") -> None:
         if self.algorithm.own_data:
             own_data.refuse_metrics_that_send_labels(trainer.lightning_module)
         with patches.instead_of_broadcasting(package_of(type(trainer)) or "", self._share_weights):
             super().setup(trainer)
 
     def configure_ddp(self) -> None:
+        """Begin a ``Fit``, which wraps the model in DDP only while the algorithm synchronises gradients."""
         assert self._group is not None
-        enabled.note_takeover(self.taken_from, self.algorithm, self._group.is_leader)
-        self._fit = self._last_fit = Fit(self, self._group, self._loop, self._ranks_can_meet)
+        enabled.note_takeover(self.replaced_strategy, self.algorithm, self._group.is_leader)
+        self._fit = self._last_fit = Fit(self, self._group, self._loop, self._can_run_collectives)
 
     def process_dataloader(self, dataloader: object) -> object:
+        """Replace the training loader by one whose batches the algorithm can size and assign."""
         if self._fit is None or self._resumption is None or not self._trainer.training:
             return dataloader
         splits = self._trainer.lightning_module.automatic_optimization
@@ -182,53 +218,54 @@ class Adapter(DDPStrategy):
 
     def on_train_start(self) -> None:
         super().on_train_start()
-        self._running.start()
+        self._running_fit.start()
 
-    def batch_to_device(self, batch: Any, *args: Any, **kwargs: Any) -> Any:
+    def batch_to_device(self, batch: Batch, *args: Any, **kwargs: Any) -> Batch:
         if self._fit is not None:
             self._fit.sync.note_progress()
             if self._trainer.training and not self._fit.micro_batches.are_running:
                 self._fit.sync.note_batch(batch)
         return super().batch_to_device(batch, *args, **kwargs)
 
-    def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
-        self._running.begin_batch(batch_idx)
+    def on_train_batch_start(self, batch: Batch, batch_idx: int) -> None:
+        self._running_fit.begin_batch(batch_idx)
 
-    def training_step(self, *args: Any, **kwargs: Any) -> Any:
+    def training_step(self, *args: Any, **kwargs: Any) -> ModelOutput:
+        """Run the step under the synchroniser, which may repeat it with a replacement batch."""
         fit = self._fit
-        own = super().training_step
+        stock_step = super().training_step
         if fit is None or fit.micro_batches.are_running:
-            return own(*args, **kwargs)
+            return stock_step(*args, **kwargs)
 
-        def step(other: Any) -> Any:
-            return own(
-                args[0] if other is None else patches.prepared(self._trainer, other), *args[1:], **kwargs
-            )
+        def step(replacement: Batch | None) -> ModelOutput:
+            batch = args[0] if replacement is None else patches.prepared(self._trainer, replacement)
+            return stock_step(batch, *args[1:], **kwargs)
 
         fit.micro_batches.other_arguments = args[1:]
         with fit.sync.micro_batch():
             return fit.sync.supervise(step)
 
     def backward(self, closure_loss: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        """Run the backward pass on the weighted loss, and then the batch's remaining micro-batches."""
         fit = self._fit
-        own = super().backward
+        stock_backward = super().backward
         if fit is None:
-            return own(closure_loss, *args, **kwargs)
+            return stock_backward(closure_loss, *args, **kwargs)
         fit.note_progress(1)
         plugin = self.precision_plugin
-        bare = plugin.backward
+        plugin_backward = plugin.backward
         is_complete = False
 
-        def and_end_pass(*arguments: Any, **keywords: Any) -> None:
-            """As under DDP, on_after_backward then sees the mean gradient."""
+        def backward_and_end_pass(*arguments: Any, **keywords: Any) -> None:
+            """End the pass inside the plugin, so that ``on_after_backward`` sees the mean, as under DDP."""
             nonlocal is_complete
-            bare(*arguments, **keywords)
+            plugin_backward(*arguments, **keywords)
             is_complete = fit.sync.end_pass(accumulates=patches.accumulates(self._trainer))
 
-        with shadowed(plugin, backward=and_end_pass):
-            loss = own(fit.sync.begin_pass_on(closure_loss), *args, **kwargs)
+        with shadowed(plugin, backward=backward_and_end_pass):
+            loss = stock_backward(fit.sync.begin_pass_on(closure_loss), *args, **kwargs)
             for further in fit.micro_batches.further_losses():
-                own(fit.sync.begin_pass_on(further), *args, **kwargs)
+                stock_backward(fit.sync.begin_pass_on(further), *args, **kwargs)
         if is_complete:
             fit.after_backward()
         return loss
@@ -237,14 +274,14 @@ class Adapter(DDPStrategy):
         if self._fit is not None:
             self._fit.stop.begin_validation()
 
-    def validation_step(self, *args: Any, **kwargs: Any) -> Any:
+    def validation_step(self, *args: Any, **kwargs: Any) -> "STEP_OUTPUT":
         if self._fit is not None:
             self._fit.sync.note_progress()
             self._fit.stop.before_validation_batch()
         with shadowed(self, _evaluates_own_batch=self.algorithm.own_data):
             return super().validation_step(*args, **kwargs)
 
-    def test_step(self, *args: Any, **kwargs: Any) -> Any:
+    def test_step(self, *args: Any, **kwargs: Any) -> "STEP_OUTPUT":
         with shadowed(self, _evaluates_own_batch=self.algorithm.own_data):
             return super().test_step(*args, **kwargs)
 
@@ -254,8 +291,8 @@ class Adapter(DDPStrategy):
 
     def on_train_end(self) -> None:
         # A weight-averaging callback may just have put its own rank's average into the model.
-        self._running.sync.equalise()
-        self._running.stop.pass_gate()
+        self._running_fit.sync.equalise()
+        self._running_fit.stop.pass_gate()
 
     def on_exception(self, exception: BaseException) -> None:
         super().on_exception(exception)
@@ -271,32 +308,37 @@ class Adapter(DDPStrategy):
             super().teardown()
         finally:
             if self._group is not None:
-                self._group.close(finished=not self._trainer.interrupted or bool(fit and fit.stop.has_saved))
+                stopped_in_order = fit is not None and fit.stop.has_saved
+                self._group.close(finished=stopped_in_order or not self._trainer.interrupted)
 
-    def save_checkpoint(self, checkpoint: dict[str, Any], filepath: Any, storage_options: Any = None) -> None:
+    def save_checkpoint(
+        self, checkpoint: dict[str, Any], filepath: str | Path, storage_options: object = None
+    ) -> None:
+        """Write the checkpoint with whole tensors, and with the algorithm's state if all ranks take part."""
         fit = self._last_fit
-        meets = self._ranks_can_meet()
+        all_ranks_save = self._can_run_collectives()
         if sharded.meshes_of(self._trainer.lightning_module):
-            if not meets:
+            if not all_ranks_save:
                 warnings.warn(f"{filepath} was not written: the shards cannot be gathered now.", stacklevel=2)
                 return
             checkpoint = sharded.unsharded(checkpoint, keep=self.is_global_zero)
-        if fit is None or not meets or "optimizer_states" not in checkpoint:
+        if fit is None or not all_ranks_save or "optimizer_states" not in checkpoint:
             self._write(checkpoint, filepath, storage_options)
             return
-        with fit.sync.checkpoints.saving(place_on_disk(self._trainer, filepath)) as checkpoint[
-            CHECKPOINT_KEY
-        ]:
+        with fit.sync.checkpoints.saving(local_path_of(self._trainer, filepath)) as entry:
+            checkpoint[CHECKPOINT_KEY] = entry
             self._write(checkpoint, filepath, storage_options)
             self.barrier()
 
-    def remove_checkpoint(self, filepath: Any) -> None:
+    def remove_checkpoint(self, filepath: str | Path) -> None:
         super().remove_checkpoint(filepath)
         if self._fit is not None:
-            self._fit.sync.checkpoints.discard(place_on_disk(self._trainer, filepath))
+            self._fit.sync.checkpoints.discard(local_path_of(self._trainer, filepath))
 
-    def load_checkpoint(self, checkpoint_path: Any, weights_only: bool | None = None) -> dict[str, Any]:
-        self._loaded_from = place_on_disk(self._trainer, checkpoint_path)
+    def load_checkpoint(
+        self, checkpoint_path: str | Path, weights_only: bool | None = None
+    ) -> dict[str, Any]:
+        self._loaded_from = local_path_of(self._trainer, checkpoint_path)
         self._weights_only = weights_only is not False
         load = partial(super().load_checkpoint, checkpoint_path, weights_only)
 
@@ -332,7 +374,7 @@ class Adapter(DDPStrategy):
     def reduce(self, tensor: Tensor, group: Any = None, reduce_op: Any = "mean") -> Any:
         reduce = self._collectives().reduce
         if self.algorithm.own_data:
-            tensor = own_data.for_a_mean(tensor, reduce_op)
+            tensor = own_data.float_if_averaged(tensor, reduce_op)
         if self._fit is None:
             return reduce(tensor, group, reduce_op)
         with self._fit.sync.waiting() if self._fit.in_batch else nullcontext():
@@ -349,24 +391,28 @@ class Adapter(DDPStrategy):
         return self._collectives().all_gather(tensor, group, sync_grads)
 
     @property
-    def _trainer(self) -> Any:
+    def _trainer(self) -> "Trainer":
         assert self.lightning_module is not None
         return self.lightning_module.trainer
 
     @property
-    def _running(self) -> Fit:
+    def _running_fit(self) -> Fit:
         assert self._fit is not None
         return self._fit
 
     @property
     def _alone(self) -> bool:
+        """Whether this rank must do without collectives now, since the others would not answer."""
         if self._fit is None:
             # The process group has holes now, and a checkpoint after fit must not wait on it.
             return self._group is not None and self._group.has_holes
         return self._fit.micro_batches.are_running or (self._fit.steps is not None and self._fit.steps.alone)
 
     def _set_up_without_process_group(self) -> None:
-        """Outside ``fit``, a node of an elastic job works by itself."""
+        """Set up a node of an elastic job.
+
+        It joins the job only for ``fit``, and works by itself otherwise.
+        """
         with shadowed(self, setup_distributed=self.set_world_ranks):
             super().setup_environment()
         self._group = self._resumption = None
@@ -380,53 +426,59 @@ class Adapter(DDPStrategy):
                 "num_nodes and devices whose product is WORLD_SIZE."
             )
         environment: Any = self.cluster_environment
-        # Not the environment's own answer, which an earlier fit may have changed.
+        # Ask the class, since an earlier fit may have replaced this method on the instance.
         rank = type(environment).global_rank(environment)
         main = environment.main_address, environment.main_port
         seat = Seat(rank, self.world_size, self.local_rank, self.num_processes)
         admission = Admission(seat, main, self.algorithm.coordinator, self._given_timeout)
         group = self._group = ElasticGroup(self.root_device, admission, self.spec().route)
-        group.on_leader = lambda: self._loop.take_rank(group.shown_rank)
+        group.on_leader = lambda: self._loop.set_shown_rank(group.shown_rank)
         self._resumption = Resumption(trainer, group)
         group.start(self._facts(), None, self._kill_launched_ranks)
         group.note_leader()
 
     def _facts(self) -> preflight.Facts:
+        """The settings that all ranks must share."""
         facts = {"the strategy": type(self).__name__} | preflight.of_arguments(type(self), self._given)
         return facts | preflight.of_algorithm(self.algorithm) | _facts_of(self._trainer)
 
     def _collectives(self) -> Any:
+        """What runs Lightning's collectives now: this rank alone, the replica group, or the process group."""
         if self.algorithm.elastic and (self._group is None or not self._group.is_in):
-            return Oneself()
+            return SingleRankCollectives()
         if self._alone or self._evaluates_own_batch:
             return Collectives(None)
         if self._group is not None and (self._group.link is not None or not self._group.has_process_group):
             return Collectives(self._group)
         mailbox = default_mailbox(Tag.VALUES) if dist.is_initialized() else None
-        return super() if mailbox is None else OneTrip(mailbox, super())
+        return super() if mailbox is None else MailboxCollectives(mailbox, super())
 
-    def _ranks_can_meet(self) -> bool:
-        # A callback that saves on any exception would otherwise leave a newer checkpoint that holds less.
+    def _can_run_collectives(self) -> bool:
+        """Whether all ranks are at the same point, and so can save a checkpoint together."""
+        # An orderly stop raises on all ranks at once. A callback that saves on any exception would otherwise
+        # leave a newer checkpoint that holds less.
         if self._fit is not None and self._fit.stop.all_have_stopped:
             return True
         # After an exception the other ranks may be anywhere, or gone.
         has_group = dist.is_initialized() or self.algorithm.elastic
         return has_group and not self._trainer.interrupted and not self._alone
 
-    def _write(self, checkpoint: dict[str, Any], filepath: Any, storage_options: Any) -> None:
+    def _write(self, checkpoint: dict[str, Any], filepath: str | Path, storage_options: object) -> None:
         plugin = self.checkpoint_io
-        self.checkpoint_io = WholeWrites(plugin, self._group)  # type: ignore[assignment]
+        self.checkpoint_io = AtomicCheckpointIO(plugin, self._group)  # type: ignore[assignment]
         try:
             super().save_checkpoint(checkpoint, filepath, storage_options)
         finally:
             self.checkpoint_io = plugin
 
     def _share_weights(self, module: nn.Module) -> None:
+        """Give all ranks the same weights, sending only the tensors that differ."""
         if self._group is not None:
             self._group.arrange(sharded.meshes_of(module), self._group.gather)
             self._group.copy_where_different(shared_tensors(module))
 
     def _kill_launched_ranks(self) -> None:
+        """Kill the processes that Lightning's launcher started from this one."""
         if self.launcher is not None:
             # Their loader workers would take five seconds to notice.
             for rank in getattr(self.launcher, "procs", ()):
@@ -435,24 +487,29 @@ class Adapter(DDPStrategy):
             self.launcher.kill(getattr(signal, "SIGKILL", signal.SIGTERM))
 
 
-def _check_arguments(kind: type, arguments: dict[str, Any]) -> None:
-    """DDPStrategy takes any keyword and fails only in ``fit``, or never where nothing is wrapped."""
-    for name in (name for name in _HOOK_ARGUMENTS if arguments.get(name) is not None):
-        raise ValueError(f"{kind.__name__} does its own synchronising and cannot take {name}. Use codec=.")
-    signatures = (inspect.signature(owner.__init__) for owner in (*kind.__mro__, DistributedDataParallel))  # type: ignore[misc]
-    known = {p.name for each in signatures for p in each.parameters.values() if p.default is not p.empty}
+def _check_arguments(strategy: type, arguments: dict[str, Any]) -> None:
+    """Refuse hooks and unknown keywords now. ``DDPStrategy`` takes any, and fails late or never."""
+    title = strategy.__name__
+    for name in _HOOK_ARGUMENTS:
+        if arguments.get(name) is not None:
+            raise ValueError(f"{title} does its own synchronising and cannot take {name}. Use codec=.")
+    known = set()
+    for owner in (*strategy.__mro__, DistributedDataParallel):
+        for parameter in inspect.signature(owner.__init__).parameters.values():  # type: ignore[misc]
+            if parameter.default is not parameter.empty:
+                known.add(parameter.name)
     for name in arguments.keys() - known:
-        raise TypeError(unknown(f"{kind.__name__} argument", name, known - _HOOK_ARGUMENTS))
+        raise TypeError(unknown(f"{title} argument", name, known - _HOOK_ARGUMENTS))
 
 
-def _facts_of(trainer: Any) -> preflight.Facts:
+def _facts_of(trainer: "Trainer") -> preflight.Facts:
+    """The Trainer's settings that all ranks must share, by the names that an error shows."""
     # A val_check_interval in time leaves no attribute of that name.
-    facts = {f"Trainer's {flag}": repr(getattr(trainer, flag, None)) for flag in _TRAINER_FLAGS.split()}
+    facts = {f"Trainer's {flag}": repr(getattr(trainer, flag, None)) for flag in _TRAINER_FLAGS}
     # Hosts may differ in how they compute, as long as they store and scale alike.
+    weight_precision = "32-true" if trainer.precision.endswith("mixed") else trainer.precision
     return facts | {
-        "the precision of the weights": "32-true"
-        if trainer.precision.endswith("mixed")
-        else trainer.precision,
+        "the precision of the weights": weight_precision,
         "validation": "on" if trainer.limit_val_batches else "off",
         "loss scaling": "off" if getattr(trainer.precision_plugin, "scaler", None) is None else "on",
         "the number of checkpoint callbacks": str(len(trainer.checkpoint_callbacks)),

@@ -12,9 +12,10 @@ _LONGEST_PAUSE = 0.05
 
 
 class StreamEnds:
-    """Every rank notes its place in the job's store, which takes no answer. Only at its end does it read.
+    """Raises an error, in place of a hang, when the ranks' loaders end at different batches.
 
-    Lightning fetches such loaders one batch ahead, so a rank knows its last batch before it trains on it.
+    Every rank writes its place to the job's store, which needs no reply, and reads the others' only at its
+    own last batch. Lightning fetches such loaders one batch ahead, so a rank knows that batch in advance.
     """
 
     def __init__(self, group: FixedGroup) -> None:
@@ -22,10 +23,13 @@ class StreamEnds:
         assert dist.group.WORLD is not None
         self._store = dist.PrefixStore(name, dist.group.WORLD.get_group_store())
         self._timeout = group.limit.total_seconds()
-        self._place = self._end = [-1, 0]
+        # Both are [epoch, batches]: where this rank is, and where its loader last ended.
+        self._place = [-1, 0]
+        self._end = self._place
         self._post()
 
     def reach(self, epoch: int, batches: int, *, last: bool) -> None:
+        """Post this rank's place. At the ``last`` batch, wait until all ranks have ended there too."""
         self._place = [epoch, batches]
         if last:
             self._end = self._place
@@ -35,6 +39,7 @@ class StreamEnds:
                 self._await_end_of(rank)
 
     def end_epoch(self, epoch: int) -> None:
+        """Cover an epoch in which this rank's loader gave no batch."""
         if self._place[0] != epoch:
             self.reach(epoch, 0, last=True)
 

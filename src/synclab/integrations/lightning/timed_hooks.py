@@ -1,19 +1,26 @@
-"""``max_time`` and checkpoints by time, without a broadcast after every batch."""
+"""Lets ``max_time`` and checkpoints by time work without Lightning's broadcast after every batch."""
+
+from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterator
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from synclab.integrations.lightning.patches import checkpoint_interval
+
+if TYPE_CHECKING:
+    from pytorch_lightning import Trainer
+    from pytorch_lightning.callbacks import Timer
 
 _SHARE_OF_TIME_LEFT = 1 / 4
 _SHARE_OF_INTERVAL = 1 / 20
 
 
 class ThinnedHook:
-    """Stands in for a callback's ``on_train_batch_end``, and calls it only as often as its clock needs.
+    """Replaces a callback's ``on_train_batch_end``, and calls it only as often as its clock needs.
 
-    At each call rank 0 names the batch of the next, from the time that batches have taken so far.
+    At each call, rank 0 picks the batch of the next call: about ``seconds_to_spare()`` from now.
     """
 
     def __init__(self, callback: Any, seconds_to_spare: Callable[[], float]) -> None:
@@ -22,12 +29,12 @@ class ThinnedHook:
         self.restart()
 
     def restart(self) -> None:
-        """All ranks call this together."""
+        """Forget the batch times so far. All ranks call this together."""
         self._start = time.monotonic()
         self._batches = 0
         self._due = 1
 
-    def __call__(self, trainer: Any, *arguments: Any, **keywords: Any) -> None:
+    def __call__(self, trainer: Trainer, *arguments: Any, **keywords: Any) -> None:
         self._batches += 1
         if self._batches < self._due:
             return
@@ -37,13 +44,20 @@ class ThinnedHook:
         self._due += trainer.strategy.broadcast(max(1, int(min(spare, self._batches))))
 
 
+def _share_of_time_left(timer: Timer) -> float:
+    return _SHARE_OF_TIME_LEFT * (timer.time_remaining() or 0.0)
+
+
 def thin_timed_hooks(callbacks: list[Any], *, timers: bool) -> Iterator[tuple[Any, ThinnedHook]]:
-    """A subclass with a hook of its own may need every batch, and is left alone."""
-    for each in callbacks:
-        owner = type(each).on_train_batch_end.__qualname__.partition(".")[0]
-        if "on_train_batch_end" in vars(each):
+    """Yield each callback that goes by the clock, with a thinned hook for it. Timers only if ``timers``.
+
+    A subclass with a hook of its own may need every batch, and is left alone.
+    """
+    for callback in callbacks:
+        owner = type(callback).on_train_batch_end.__qualname__.partition(".")[0]
+        if "on_train_batch_end" in vars(callback):
             continue
-        if owner == "Timer" and timers and each.time_remaining() is not None:
-            yield each, ThinnedHook(each, lambda timer=each: _SHARE_OF_TIME_LEFT * timer.time_remaining())  # type: ignore[misc]
-        elif owner == "ModelCheckpoint" and (interval := checkpoint_interval(each)) is not None:
-            yield each, ThinnedHook(each, (_SHARE_OF_INTERVAL * interval).total_seconds)
+        if owner == "Timer" and timers and callback.time_remaining() is not None:
+            yield callback, ThinnedHook(callback, partial(_share_of_time_left, callback))
+        elif owner == "ModelCheckpoint" and (interval := checkpoint_interval(callback)) is not None:
+            yield callback, ThinnedHook(callback, (_SHARE_OF_INTERVAL * interval).total_seconds)

@@ -1,8 +1,10 @@
-"""Runs a shared clock inside Lightning's loop, which counts the cluster's steps."""
+"""Lightning's training loop for algorithms under which fast ranks take more steps than slow ones."""
+
+from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
@@ -11,15 +13,22 @@ from synclab.balance.feeds import OwnStream, Turn
 from synclab.core.cluster_steps import ClusterSteps
 from synclab.groups.base import ReplicaGroup
 from synclab.integrations.lightning.collectives import route_metrics
-from synclab.integrations.lightning.patches import ClusterLoop, Patches
+from synclab.integrations.lightning.patches import ClusterLoop, DataFetcher, Patches
+
+if TYPE_CHECKING:
+    from pytorch_lightning import Trainer
 
 
 class UnequalSteps:
-    """All ranks validate, save and stop together. Within its turns a rank is ``alone``."""
+    """Replaces Lightning's batch by one of the cluster's, in which this rank takes any number of turns.
+
+    A turn is one of this rank's own optimiser steps, during which it is ``alone``. All ranks still validate,
+    save and stop together.
+    """
 
     def __init__(
         self,
-        trainer: Any,
+        trainer: Trainer,
         group: ReplicaGroup,
         steps: ClusterSteps,
         patches: Patches,
@@ -32,17 +41,21 @@ class UnequalSteps:
         self._after_batch = after_batch
         self._loop = ClusterLoop(trainer)
         self._stream: tuple[Any, OwnStream] | None = None
-        self._alone = self._wants_stop = False
+        self._alone = False
+        self._wants_stop = False
         self._steps_in_turn = int(trainer.lightning_module.automatic_optimization)
+        """By how much a turn raises ``global_step``. Under manual optimisation, 0 until the first batch."""
         patches.instead_of_each_batch(self._advance)
         patches.after_each_epoch(self.agree_to_stop)
 
     @property
     def alone(self) -> bool:
+        """Whether this rank must do without collectives now."""
         # After an exception the other ranks may be anywhere.
         return self._alone or bool(self._trainer.interrupted)
 
     def start(self) -> None:
+        """Refuse the Trainer's settings that need ranks in step."""
         trainer = self._trainer
         module = self._trainer.lightning_module
         cause = "Under this strategy ranks take unequal numbers of steps, so"
@@ -53,12 +66,15 @@ class UnequalSteps:
             raise ValueError(f"{cause} schedulers that the module steps itself would drift apart. {fix}")
         route_metrics(module, self._patches, lambda: None if self.alone else self._group)
 
-    def stream(self, fetcher: Any) -> OwnStream:
+    def stream(self, fetcher: DataFetcher) -> OwnStream:
+        """This rank's own batches as a stream that can restart, and that lasts across epochs."""
         if self._stream is None or self._stream[0] is not fetcher:
             self._stream = fetcher, OwnStream(lambda: next(fetcher)[0], lambda: iter(fetcher))
         return self._stream[1]
 
     def replay_step(self, set_gradients: Callable[[], None]) -> None:
+        """Step the optimiser on the gradients that ``set_gradients`` puts in place, as a late worker must."""
+
         def closure() -> Tensor:
             set_gradients()
             # Without a loss, Lightning would not unscale the gradients.
@@ -70,35 +86,40 @@ class UnequalSteps:
             module.optimizer_step(trainer.current_epoch, self._index, module.optimizers(), closure)
 
     def agree_to_stop(self) -> None:
+        """Set ``should_stop`` on all ranks if any has set it."""
         self._trainer.should_stop = any(self._group.gather(bool(self._trainer.should_stop)))
 
     def reduce_epoch_logs(self) -> None:
-        """What is logged at some batches only may be missing on a rank, or come in another order."""
+        """Reduce the epoch's logs in one order, if ranks logged different keys.
+
+        A key that some lack stays local.
+        """
         reductions = self._loop.epoch_reductions()
         logged = [keys for keys in self._group.gather(list(reductions)) if keys is not None]
         if any(keys != logged[0] for keys in logged):
             for key in sorted(reductions):
-                with self._on_its_own(not all(key in keys for keys in logged)):
+                with self._without_collectives(not all(key in keys for keys in logged)):
                     reductions[key]()
 
     @contextmanager
-    def _on_its_own(self, alone: bool = True) -> Iterator[None]:
+    def _without_collectives(self, alone: bool = True) -> Iterator[None]:
         self._alone = alone
         yield
         self._alone = False
 
     def _advance(self) -> None:
+        """Run one of the cluster's batches. This rank takes its turns in the last batch of each step."""
         trainer = self._trainer
         index = self._index = trainer.fit_loop.batch_idx + 1
         stopping = trainer.should_stop
-        stepped = index == self._steps.span_of(index)[-1]
+        ends_step = index == self._steps.span_of(index)[-1]
         last = index + 1 == trainer.num_training_batches
         idle = True
-        if stepped:
-            with self._on_its_own(), self._steps.step(index) as step:
+        if ends_step:
+            with self._without_collectives(), self._steps.step(index) as step:
                 for turn in step.turns:
                     idle = False
-                    self._take_turn(turn, step.span)
+                    self._run_turn(turn, step.span)
                 self._defer_stop(stopping)
             if step.is_last:
                 stop = any(self._group.gather(self._wants_stop))
@@ -108,13 +129,13 @@ class UnequalSteps:
         if not self._steps_in_turn:
             # Lightning counts each optimiser's step. All ranks go by the first batch.
             self._steps_in_turn = max([1, *filter(None, self._group.gather(self._loop.own_steps))])
-        with self._loop.cluster_batch(steps=stepped * self._steps_in_turn, last=last):
+        with self._loop.cluster_batch(steps=self._steps_in_turn if ends_step else 0, last=last):
             self._after_batch(index, last)
         self._defer_stop(stopping)
-        if stepped and idle:
+        if ends_step and idle:
             self._loop.log_latest()
 
-    def _take_turn(self, turn: Turn, span: range) -> None:
+    def _run_turn(self, turn: Turn, span: range) -> None:
         with self._loop.own_step(rewind=len(span) - 1):
             for number, batch in enumerate(turn.batches, start=1):
                 # Lightning steps the optimiser early only for the last batch of an epoch.
@@ -124,7 +145,10 @@ class UnequalSteps:
                     break
 
     def _defer_stop(self, stopping: bool) -> None:
-        """One rank's ``should_stop`` must wait until all have heard of it."""
+        """Hold back a new ``should_stop`` until all ranks have heard of it.
+
+        ``stopping`` is the agreed value.
+        """
         self._wants_stop |= bool(self._trainer.should_stop) and not stopping
         if self._wants_stop and self._loop.may_stop:
             self._steps.ask_to_meet()

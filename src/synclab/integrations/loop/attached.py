@@ -1,4 +1,4 @@
-"""Any training loop, with an algorithm in place of DDP."""
+"""``synclab.attach``, and the object through which a hand-written loop trains with an algorithm."""
 
 import atexit
 import os
@@ -22,6 +22,7 @@ from synclab.core.algorithm import Algorithm, State
 from synclab.core.evaluation import own_scores_of, scores_of
 from synclab.groups import preflight
 from synclab.integrations import enabled
+from synclab.integrations.aliases import Batch, Loader, Scheduler
 from synclab.integrations.loop import files
 from synclab.integrations.loop.joining import join, require_usable, unwrapped
 from synclab.integrations.loop.own_batches import NOT_DEALT, UndealtBatches
@@ -30,6 +31,7 @@ from synclab.integrations.loop.sharding import Shard, own_shard, seed_of, seeded
 from synclab.net.values import plain_entries
 
 _unfinished: list["Attached"] = []
+"""The attached models of this process on which ``finish`` has not been called."""
 _ALL_DATA = "a DataLoader over all the data"
 _SHARED_BATCHES = "Several attached models train on the same batches."
 
@@ -38,7 +40,7 @@ def attach(
     model: nn.Module,
     optimizer: Optimizer | Sequence[Optimizer],
     algorithm: Algorithm,
-    scheduler: Any = None,
+    scheduler: Scheduler | None = None,
     *,
     scaler: torch.amp.GradScaler | None = None,
     timeout: timedelta | None = None,
@@ -67,14 +69,15 @@ def attach(
         The object through which the loop gets its model and batches, evaluates, saves and finishes.
     """
     given = optimizer if isinstance(optimizer, Sequence) else [optimizer]
-    optimizers = [unwrapped(each, "optimizer") for each in given]
-    usable = len(optimizers) > 0 and all(isinstance(each, Optimizer) for each in optimizers)
+    optimizers = [unwrapped(wrapper, "optimizer") for wrapper in given]
+    usable = len(optimizers) > 0 and all(isinstance(candidate, Optimizer) for candidate in optimizers)
     require(usable, "optimizer", optimizer, "a torch.optim optimiser, or a list of them")
     usable = scheduler is None or hasattr(scheduler, "state_dict")
     require(usable, "scheduler", scheduler, "one scheduler, such as a ChainedScheduler of several")
-    # An attempt that an error cut short would go on hearing of this model's steps.
-    for earlier in [each for each in _unfinished if each.model.module is model]:
-        earlier._close(None)
+    # An earlier attach that an error cut short would still have its hooks on this model.
+    for earlier in list(_unfinished):
+        if earlier.model.module is model:
+            earlier._close(None)
     scheduler = unwrapped(scheduler, "scheduler")
     require_usable(model, algorithm, ddp_arguments)
     enabled.note_takeover(None, algorithm, False)
@@ -98,8 +101,8 @@ class Attached:
         model: nn.Module,
         optimizers: list[Optimizer],
         algorithm: Algorithm,
-        scheduler: Any,
-        scaler: Any,
+        scheduler: Scheduler | None,
+        scaler: torch.amp.GradScaler | None,
         timeout: timedelta | None,
         ddp_arguments: dict[str, Any],
     ) -> None:
@@ -115,13 +118,16 @@ class Attached:
         self.model = self._passes.listener.model
         self.model.show_ddp_attributes(ddp_arguments)
         self.epoch = 0
-        self._sharded: tuple[Any, Any] = None, None
+        self._sharded: tuple[Loader, Loader] = None, None
+        """The last loader given to ``shard``, and this rank's version of it."""
         self._pass: object | None = None
+        """A token for the pass over ``shard`` that is under way, or None between passes."""
         self._loop_has_left = False
+        """Whether the loop has left that pass early, as by ``break``."""
         self._resumed_at = 0
         self._roll_call = self._passes.roll_call
         self._ahead: State | None = None
-        """On a node that joins: the place of the job's loop, until this one has reached its epoch."""
+        """On a node that joins: the job's place in the data, until this loop has reached that epoch."""
         self._is_late = not self._group.is_in
         self._loaded: tuple[State, Path] | None = None
         """A checkpoint that this node of an elastic job has read, and the others may not have."""
@@ -132,7 +138,7 @@ class Attached:
         """The number of optimiser steps that the cluster has taken."""
         if isinstance(self._passes, UnequalPasses) or self not in _unfinished:
             return self._sync.step
-        return self._sync.step + self._passes.listener.unheard_steps()
+        return self._sync.step + self._passes.listener.pending_steps()
 
     @property
     def is_leader(self) -> bool:
@@ -156,7 +162,7 @@ class Attached:
 
     def shard(
         self, loader: Iterable[Any], *, split: bool = True, micro_batches: bool = False
-    ) -> Iterable[Any]:
+    ) -> Iterable[Batch]:
         """This rank's batches of a loader. Each pass over them is a new epoch.
 
         Under ``consensus()`` or ``torch.no_grad()``, a pass is an evaluation: the shares are equal, and it is
@@ -180,13 +186,13 @@ class Attached:
             shared = shard_of_node(loader, self._group, seed_of(loader))
         elif split and owner is None:
             own = shared = own_shard(loader, self._group, seed_of(loader))
-        evaluated: Any = shared if self._group.has_process_group else loader
+        evaluated: Loader = shared if self._group.has_process_group else loader
 
         def evaluates() -> bool:
             return self.model.in_consensus or not torch.is_grad_enabled()
 
-        def dealt() -> Any:
-            # Kept, and with it the loader's persistent workers.
+        def dealt() -> Loader:
+            # Reuse it across epochs, and with it the loader's persistent workers.
             if loader is not self._sharded[0]:
                 splits = micro_batches or self._sync.may_extend_step
                 self._sharded = loader, self._sync.batches.dealt_from(own, resumed=True, splits=splits)
@@ -204,7 +210,7 @@ class Attached:
 
         return Shard(begin_pass, count, self)
 
-    def evaluate(self, loader: Iterable[Any], score: Callable[[Any], Any]) -> list[Any]:
+    def evaluate(self, loader: Iterable[Any], score: Callable[[Batch], Any]) -> list[Any]:
         """The list of ``score(batch)`` for every batch of a loader, in order and on every rank.
 
         The ranks share the batches, and compute on the agreed model without gradients. No sample is repeated
@@ -218,7 +224,7 @@ class Attached:
         require(isinstance(loader, Iterable) and not isinstance(loader, Shard), "loader", loader, _ALL_DATA)
         require(callable(score), "score", score, "a function of one batch")
 
-        def score_one(batch: Any) -> Any:
+        def score_one(batch: Batch) -> Any:
             self._sync.note_progress()
             return score(batch)
 
@@ -247,7 +253,7 @@ class Attached:
         is_open = self._passes.listener.open_step.is_open
         if not is_open:
             self._pause("consensus()")
-        with self._group.naming_lost_ranks(), self.model.consensus(meets=not is_open):
+        with self._group.naming_lost_ranks(), self.model.consensus(exchange=not is_open):
             yield
 
     def save(self, folder: str | os.PathLike[str]) -> None:
@@ -262,7 +268,7 @@ class Attached:
         if self._passes.listener.open_step.is_open:
             return
         self._pause("save()")
-        # Only the interaction node could get round a lost rank.
+        # After ``finish``, a job that has lost a rank has no way left to run a collective.
         alone = self._group.has_holes and self not in _unfinished
         with self._group.naming_lost_ranks():
             self._group.see_through(lambda: self._write(files.path_in(folder), alone=alone))
@@ -308,15 +314,19 @@ class Attached:
 
     @property
     def _first_index(self) -> int:
-        """Of the pass that is under way, or else of the next."""
-        return self._passes.index if self._pass is None else 0 if self._loop_has_left else self._resumed_at
+        """The index of the first batch of the pass that is under way, or else of the next pass."""
+        if self._pass is None:
+            return self._passes.index
+        return 0 if self._loop_has_left else self._resumed_at
 
-    def _epoch(self, loader: Any) -> Iterator[Any]:
+    def _epoch(self, loader: Loader) -> Iterator[Any]:
+        """One training pass over ``loader``, which first ends any pass that the loop has left."""
         self._end_pass("shard()")
         self._passes.listener.own_batches = None
         self._start_once()
         this = self._pass = object()
-        self._loop_has_left, self._resumed_at = False, self._passes.index
+        self._loop_has_left = False
+        self._resumed_at = self._passes.index
         try:
             with self._group.naming_lost_ranks():
                 yield from self._batches(loader)
@@ -327,8 +337,8 @@ class Attached:
         if self._pass is this:
             self._end_epoch()
 
-    def _batches(self, loader: Any) -> Iterator[Any]:
-        """A node that joins passes over the epochs that the job has behind it."""
+    def _batches(self, loader: Loader) -> Iterator[Any]:
+        """The epoch's batches. A node that joins gets none in the epochs that the job has finished."""
         while self.epoch >= (self._group.epoch_at_arrival if self._ahead is None else self._ahead["epoch"]):
             if self._ahead is not None:
                 self._move_ahead(self._ahead)
@@ -340,6 +350,8 @@ class Attached:
                 return
 
     def _follow_own_batches(self, reason: str = NOT_DEALT) -> None:
+        """Follow a loop that draws its own batches. ``reason`` tells the user why they stay equal in size."""
+
         def keep_equal() -> None:
             self._sync.batches.cannot_cut(reason)
             # Its batches may be another model's, and its gradients would not be weighted by their shares.
@@ -347,8 +359,9 @@ class Attached:
                 if other is not self and other._is_in_dealt_pass:
                     other._sync.batches.return_to_equal(_SHARED_BATCHES)
 
-        steps = self._start_once, self._between_own_batches, keep_equal
-        self._passes.listener.own_batches = UndealtBatches(self._sync, self._passes, *steps)
+        self._passes.listener.own_batches = UndealtBatches(
+            self._sync, self._passes, self._start_once, self._between_own_batches, keep_equal
+        )
 
     def _between_own_batches(self) -> None:
         while (ahead := self._sync.between_steps(self._place)) is not None:
@@ -356,10 +369,12 @@ class Attached:
         self._is_late = False
 
     def _place(self) -> State:
+        """This loop's place in the data and the schedule, for a node that joins."""
         scheduler = self._scheduler and plain_entries(self._scheduler.state_dict())
         return {"epoch": self.epoch, "index": self._passes.index, "scheduler": scheduler}
 
     def _move_ahead(self, place: State) -> None:
+        """Take over another loop's ``_place``."""
         self._ahead = None
         self.epoch = place["epoch"]
         self._resumed_at = self._passes.index = place["index"]
@@ -367,13 +382,22 @@ class Attached:
             self._scheduler.load_state_dict(self._scheduler.state_dict() | place["scheduler"])
 
     def _write(self, path: Path, *, alone: bool) -> None:
+        """Write the checkpoint. With ``alone``, use no collective and leave out the algorithm's state."""
         with (
             self._sync.agreement.for_checkpoint(),
             nullcontext() if alone else self._sync.checkpoints.saving(path) as entry,
         ):
-            parts = self.model.module, self._optimizers, self._scheduler, self._scaler
-            place = self.step, self.epoch, self._passes.index * self._group.job_size, self._passes.accumulate
-            saved = files.stored(*parts, *place, entry)
+            saved = files.stored(
+                self.model.module,
+                self._optimizers,
+                self._scheduler,
+                self._scaler,
+                step=self.step,
+                epoch=self.epoch,
+                batches=self._passes.index * self._group.job_size,
+                accumulate=self._passes.accumulate,
+                entry=entry,
+            )
             saved = sharded.unsharded(saved, keep=self.is_leader)
             if self.is_leader:
                 saved["optimizers"] = mapped(torch.Tensor.cpu, saved["optimizers"])
@@ -388,6 +412,7 @@ class Attached:
         return saved
 
     def _end_pass(self, call: str) -> None:
+        """End the pass that is under way, if any. ``call`` names the user's call, for error messages."""
         if self not in _unfinished:
             raise RuntimeError(f"{call} came after finish(). To train on, call synclab.attach again.")
         self._loop_has_left = True
@@ -398,11 +423,14 @@ class Attached:
     def _end_epoch(self) -> None:
         with self._group.naming_lost_ranks():
             self._sync.end_epoch()
-        self._pass, self.epoch, self._passes.index = None, self.epoch + 1, 0
+        self._pass = None
+        self.epoch += 1
+        self._passes.index = 0
 
     def _pause(self, call: str) -> None:
+        """Bring all ranks to the same step for the user's ``call``, and raise if some are making another."""
         if self._group.admits_nodes and self in _unfinished:
-            # Its ranks may have loaded unlike checkpoints.
+            # Starting settles which checkpoint holds, where the nodes have loaded different ones.
             self._start_once()
         self._passes.listener.pause()
         has_left = self._pass is not None and self._loop_has_left
@@ -411,7 +439,7 @@ class Attached:
         if self not in _unfinished:
             return
         if not isinstance(self._passes, UnequalPasses):
-            # Ranks need not meet between two epochs.
+            # Ranks need not wait for each other between two epochs.
             if call != "shard()":
                 self._roll_call.meet(call, f"Call {call} on every rank, and let all take the same steps.")
             return
@@ -423,10 +451,11 @@ class Attached:
                 f"{why}, so they cannot meet inside the loop over shard(). Call {call} after it."
             )
         advice = f"{why}. After the loop over shard(), decide on every rank from sync.step or sync.epoch."
-        calls = [each or call for each in self._group.gather(call)]
-        preflight.require_equal("loops", [{"the next call": each} for each in calls], advice)
+        calls = [theirs or call for theirs in self._group.gather(call)]
+        preflight.require_equal("loops", [{"the next call": theirs} for theirs in calls], advice)
 
     def _start_once(self) -> None:
+        """Start the algorithm unless it runs, from the furthest checkpoint that any node has loaded."""
         if self._sync.running:
             return
         loaded = self._loaded
@@ -439,7 +468,9 @@ class Attached:
         self._start(self.step)
 
     def _start(self, step: int) -> None:
-        scheduled = any("initial_lr" in group for each in self._optimizers for group in each.param_groups)
+        scheduled = any(
+            "initial_lr" in group for optimizer in self._optimizers for group in optimizer.param_groups
+        )
         if scheduled and self._scheduler is None and self._group.admits_nodes:
             raise ValueError(
                 "A node that joins needs the schedule's state. Pass yours to attach, as scheduler=."
@@ -466,19 +497,19 @@ class Attached:
 
 @atexit.register
 def _leave_the_job() -> None:
-    """Without a goodbye, the other ranks would take this one for killed."""
+    """Close unfinished trainings at exit. Otherwise the other ranks would take this one for killed."""
     error = getattr(sys, "last_value", None)
-    for each in list(_unfinished):
-        group = each._group
+    for attached in list(_unfinished):
+        group = attached._group
         if error is None and group.admits_nodes and group.is_in:
             warnings.warn(
                 "The script ended without sync.finish(), so this node counts as lost.", stacklevel=1
             )
-        elif error is None and not group.admits_nodes and not each._sync.agreement.holds:
+        elif error is None and not group.admits_nodes and not attached._sync.agreement.holds:
             warnings.warn(
                 "The script ended without sync.finish(), so the ranks' models still differ.", stacklevel=1
             )
-        each._close(error, finished=error is None and not group.admits_nodes)
+        attached._close(error, finished=error is None and not group.admits_nodes)
 
 
 if hasattr(os, "register_at_fork"):

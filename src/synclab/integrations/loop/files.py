@@ -1,4 +1,4 @@
-"""A loop's checkpoint, which only the leader needs to have on its disk."""
+"""The checkpoint file of a hand-written loop. Only the leader needs to have it on its disk."""
 
 import os
 import uuid
@@ -14,31 +14,37 @@ from torch.optim import Optimizer
 from synclab.core import sharded
 from synclab.core.saving import damage_report, send_checkpoint, write_whole
 from synclab.groups.base import ReplicaGroup
+from synclab.integrations.aliases import Scheduler
 
 FILE_NAME = "checkpoint.pt"
 FILE_VERSION = 1
 
 
 def path_in(folder: str | os.PathLike[str]) -> Path:
+    """The path of the checkpoint file in ``folder``."""
     return Path(folder, FILE_NAME).expanduser()
 
 
 def stored(
     module: nn.Module,
     optimizers: Sequence[Optimizer],
-    scheduler: Any,
-    scaler: Any,
+    scheduler: Scheduler | None,
+    scaler: torch.amp.GradScaler | None,
     step: int,
     epoch: int,
     batches: int,
     accumulate: int,
     entry: dict[str, Any] | None,
 ) -> dict[str, Any]:
-    """A loop's checkpoint. ``batches`` are those of the epoch that all ranks together have behind them."""
+    """The contents of a checkpoint.
+
+    ``batches`` counts the finished batches of the epoch, over all ranks. ``accumulate`` is the number of
+    batches in a step, and ``entry`` the algorithm's state.
+    """
     return {
         "version": FILE_VERSION,
         "model": module.state_dict(),
-        "optimizers": [each.state_dict() for each in optimizers],
+        "optimizers": [optimizer.state_dict() for optimizer in optimizers],
         "scheduler": scheduler and scheduler.state_dict(),
         "scaler": scaler and scaler.state_dict(),
         "step": step,
@@ -54,9 +60,10 @@ def restore(
     path: Path,
     module: nn.Module,
     optimizers: Sequence[Optimizer],
-    scheduler: Any,
-    scaler: Any,
+    scheduler: Scheduler | None,
+    scaler: torch.amp.GradScaler | None,
 ) -> dict[str, Any]:
+    """Load the contents of the checkpoint at ``path`` into the loop's objects, and return them."""
     if saved is None or "synclab" not in saved:
         raise FileNotFoundError(
             f"Rank 0 has no {path} from synclab. Give load the folder that save was given."
@@ -66,9 +73,9 @@ def restore(
             f"{path} has format {saved['version']}, which is newer than this one. Upgrade synclab."
         )
     module.load_state_dict(sharded.for_module(saved["model"], module))
-    # Those that the loop added later come last, and it has yet to make them again.
+    # Optimisers that the loop added later come last in the file, and it has yet to make them again.
     states = zip(optimizers, saved["optimizers"][: len(optimizers)], strict=True)
-    parts = [(each, sharded.for_optimizer(state, each)) for each, state in states]
+    parts = [(optimizer, sharded.for_optimizer(state, optimizer)) for optimizer, state in states]
     for part, state in (*parts, (scheduler, saved["scheduler"]), (scaler, saved["scaler"])):
         if part is not None and state:
             part.load_state_dict(state)
@@ -76,6 +83,7 @@ def restore(
 
 
 def read_own(path: Path) -> dict[str, Any] | None:
+    """The checkpoint on this rank's disk, or None. A damaged file raises an error that lists whole ones."""
     try:
         return torch.load(path, "cpu", weights_only=True) if path.is_file() else None
     except Exception as error:
@@ -84,11 +92,11 @@ def read_own(path: Path) -> dict[str, Any] | None:
                 f"{path} is damaged, or holds more than tensors and plain values: {error}"
             ) from None
         others = filter(zipfile.is_zipfile, path.parent.parent.glob(f"*/{path.name}"))
-        raise ValueError(damage_report(path, (each.parent for each in others))) from None
+        raise ValueError(damage_report(path, (other.parent for other in others))) from None
 
 
 def read_from_leader(group: ReplicaGroup, path: Path, module: nn.Module) -> dict[str, Any] | None:
-    """Its file, or None if it has none. Ranks that lack the same one get it over the network."""
+    """The leader's checkpoint, or None if it has none. Ranks that lack it get it over the network."""
     saved = None
     problem = None
     try:
@@ -105,7 +113,7 @@ def read_from_leader(group: ReplicaGroup, path: Path, module: nn.Module) -> dict
 
 
 def write_on_leader(group: ReplicaGroup, path: Path, saved: dict[str, Any], *, alone: bool = False) -> None:
-    """Returns, or raises, on all ranks once the file is whole."""
+    """Write the checkpoint on the leader. All ranks return once it is whole, or all raise."""
     problem = None
     try:
         if group.is_leader:
@@ -113,5 +121,7 @@ def write_on_leader(group: ReplicaGroup, path: Path, saved: dict[str, Any], *, a
                 write_whole({**saved, "id": uuid.uuid4().hex}, path)
     except OSError as error:
         problem = f"Rank {group.job_rank} could not write {path}: {error}"
-    if (problem := problem if alone else group.broadcast(problem, group.leader)) is not None:
+    if not alone:
+        problem = group.broadcast(problem, group.leader)
+    if problem is not None:
         raise OSError(problem)

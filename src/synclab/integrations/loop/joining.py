@@ -1,4 +1,4 @@
-"""Joins a model to the job's other ranks, where no framework has done so."""
+"""Sets up the replica group and the synchroniser for a model, in every integration but Lightning's."""
 
 import os
 import socket
@@ -32,13 +32,17 @@ def join(
     module: nn.Module,
     algorithm: Algorithm,
     replay_step: Callable[[Callable[[], None]], None],
-    scaler: Any,
+    scaler: torch.amp.GradScaler | None,
     timeout: timedelta | None,
     ddp_arguments: dict[str, Any],
     loss_of: LossOf | str = Replica.loss_of,
     progress: int | None = None,
 ) -> Synchroniser:
-    """``progress`` is the step of the checkpoint that the module holds already, if any rank's may."""
+    """Connect to the job's other ranks, compare settings with them, and return the model's synchroniser.
+
+    ``replay_step`` and ``loss_of`` are those of ``Replica``. Where ranks may have loaded different
+    checkpoints, ``progress`` is the step of this rank's, and the furthest wins.
+    """
     require_usable(module, algorithm, ddp_arguments)
     device = next(module.parameters()).device
     group = _group_for(algorithm, device, timeout)
@@ -61,6 +65,7 @@ def join(
 
 
 def require_usable(module: nn.Module, algorithm: Algorithm, ddp_arguments: dict[str, Any]) -> None:
+    """Raise unless the model is bare and has parameters, and the algorithm and DDP's arguments are valid."""
     require(isinstance(algorithm, Algorithm), "algorithm", algorithm, "an object such as algorithms.Auto()")
     require(
         isinstance(module, nn.Module) and any(True for _ in module.parameters()),
@@ -79,7 +84,7 @@ def require_usable(module: nn.Module, algorithm: Algorithm, ddp_arguments: dict[
 
 
 def unwrapped(part: Any, name: str) -> Any:
-    """Fabric and Accelerate wrap optimisers and schedulers, and keep the real one under this name."""
+    """The optimiser or scheduler inside Fabric's and Accelerate's wrappers, which keep it under ``name``."""
     while hasattr(part, name):
         part = getattr(part, name)
     return part
@@ -100,23 +105,28 @@ def _say(group: ReplicaGroup, text: str) -> None:
 
 
 def _start_process_group(device: torch.device, timeout: timedelta) -> None:
+    """Start the default process group from torchrun's variables, unless there is one."""
     if dist.is_initialized():
         return
-    if missing := [
+    missing = [
         name for name in ("RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT") if name not in os.environ
-    ]:
+    ]
+    if missing:
         raise RuntimeError(
             f"There is no process group, and {missing[0]} is not set. Start the script with torchrun, as in "
             "`torchrun --nproc-per-node 2 train.py`, or call torch.distributed.init_process_group first."
         )
-    place = {"rank": int(os.environ["RANK"]), "world_size": int(os.environ["WORLD_SIZE"])}
+    rank = int(os.environ["RANK"])
+    size = int(os.environ["WORLD_SIZE"])
     lead_gloo_to_first_host()
     backend = "nccl" if device.type == "cuda" else "gloo"
-    dist.init_process_group(backend, timeout=timeout, store=store_of_this_attempt(timeout), **place)  # type: ignore[arg-type]
+    dist.init_process_group(
+        backend, timeout=timeout, store=store_of_this_attempt(timeout), rank=rank, world_size=size
+    )
 
 
 def _find_node() -> tuple[int, str]:
-    """This node's number, and the address of the first. Several nodes may share one host's name."""
+    """This node's number, and the first node's address. Several nodes may share one host name."""
     given = next(filter(None, map(os.environ.get, ("GROUP_RANK", "NODE_RANK", "SLURM_NODEID"))), None)
     own = socket.gethostname(), given
     places: list[Any] = [None] * dist.get_world_size()

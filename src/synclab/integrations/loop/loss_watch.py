@@ -1,29 +1,39 @@
-"""Shows a plain loop's loss to the synchroniser, while a node is missing and its batch could be cut."""
+"""Records a hand-written loop's loss, so that the synchroniser can test whether batches may be split.
+
+An elastic job needs that while a node is missing, to share that node's samples among the others.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from torch import Tensor
 
 from synclab.core.synchroniser import Synchroniser
+from synclab.integrations.aliases import Batch
 from synclab.integrations.loop.recording import RecordedLoss, Recorder
 from synclab.integrations.loop.synced_model import SyncedModel
 
 
 class LossWatch:
-    """The ranks vote on each batch that is watched, so each shows its loss exactly once."""
+    """Reports the loss of each batch that the synchroniser asks for: exactly once, since the ranks vote on
+    it.
+    """
 
     def __init__(self, sync: Synchroniser, model: SyncedModel) -> None:
         self._sync = sync
         self._model = model
         self._recorder: Recorder | None = None
         self.pass_counts = True
-        """False if the batch was cut and should not have been. Whole ones then follow within the step."""
+        """False if the batch was split and should not have been.
+
+        Its gradient is then dropped, and whole batches follow within the step.
+        """
 
     @contextmanager
-    def around_turn(self, batch: Any) -> Iterator[None]:
-        """Around the loop's turn with the first micro-batch of a batch."""
+    def around_turn(self, batch: Batch) -> Iterator[None]:
+        """Record what the loop does with ``batch``, the first micro-batch, if the synchroniser wants its
+        loss.
+        """
         if not self._sync.batches.want_loss:
             yield
             return
@@ -39,7 +49,10 @@ class LossWatch:
             self.pass_counts = True
 
     def show_unless_shown(self) -> None:
-        """Where a backward pass has begun, or the turn has ended, and the recorder has found no loss."""
+        """Report that no loss was found, unless one was.
+
+        Called when a backward pass begins or the turn ends.
+        """
         self._show(RecordedLoss(), None)
 
     def _show(self, recorded: RecordedLoss, loss: Tensor | None) -> None:

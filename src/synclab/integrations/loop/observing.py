@@ -1,4 +1,4 @@
-"""Lets synclab hear of the collectives that a training script calls itself."""
+"""Intercepts the collectives that a training script calls itself, by wrapping ``torch.distributed``."""
 
 import inspect
 import threading
@@ -13,9 +13,26 @@ import torch.distributed as dist
 
 from synclab._frames import callers
 
-COLLECTIVES = """all_gather all_gather_into_tensor all_gather_single all_gather_object all_reduce all_to_all
-    all_to_all_single barrier broadcast broadcast_object_list gather gather_object monitored_barrier reduce
-    reduce_scatter reduce_scatter_tensor scatter scatter_object_list""".split()  # noqa: SIM905
+COLLECTIVES = (
+    "all_gather",
+    "all_gather_into_tensor",
+    "all_gather_single",
+    "all_gather_object",
+    "all_reduce",
+    "all_to_all",
+    "all_to_all_single",
+    "barrier",
+    "broadcast",
+    "broadcast_object_list",
+    "gather",
+    "gather_object",
+    "monitored_barrier",
+    "reduce",
+    "reduce_scatter",
+    "reduce_scatter_tensor",
+    "scatter",
+    "scatter_object_list",
+)
 
 
 @dataclass(frozen=True)
@@ -33,7 +50,7 @@ class Collective:
 
 
 Observer = Callable[[Collective, Callable[[], Any]], Any]
-"""It gets a call that makes the collective, and returns the result."""
+"""Gets a collective and a function that runs it, and returns the result that the script is to see."""
 
 _observers: list[tuple[threading.Thread, Observer]] = []
 _replacements = ExitStack()
@@ -41,7 +58,7 @@ _replacements = ExitStack()
 
 @contextmanager
 def observing(observer: Observer) -> Iterator[None]:
-    """In here the ``observer`` runs the collectives that this thread calls from outside synclab."""
+    """A context in which ``observer`` handles the collectives that this thread calls from outside synclab."""
     if not _observers:
         for name in filter(partial(hasattr, dist), COLLECTIVES):
             _replacements.callback(setattr, dist, name, getattr(dist, name))
@@ -62,7 +79,8 @@ def _observed(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
         if torch.compiler.is_compiling():
             return function(*arguments, **keywords)
         call: Callable[[], Any] = partial(function, *arguments, **keywords)
-        if not next(module for module, _ in callers() if module != __name__).startswith("synclab."):
+        caller = next(module for module, _ in callers() if module != __name__)
+        if not caller.startswith("synclab."):
             collective = Collective(name, function, arguments, keywords)
             for thread, observer in _observers:
                 if thread is threading.current_thread():

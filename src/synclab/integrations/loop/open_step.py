@@ -1,37 +1,46 @@
-"""A step of an elastic job that needs more batches than the loop means to give it."""
+"""Extends a step of an elastic job by further batches, which hold the samples of a missing node."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
 
+import torch
 from torch import Tensor, nn
+from torch.optim import Optimizer
 
 from synclab._upstream import shadowed
+from synclab.integrations.aliases import Scheduler
 
 
 class OpenStep:
-    """The loss is the loop's own code, so a missing node's samples come to it as further batches.
+    """Holds back a loop's optimiser step until it has also trained on a missing node's samples.
 
-    Until the last of them the step is *open*: the optimisers, the scheduler and the scaler stand still, and
-    the gradients are kept from whatever else the loop does to them.
+    The loss is the loop's own code, so those samples reach it as further batches. Until the last of them the
+    step is *open*: the optimisers, the scheduler and the scaler do nothing, and the gradients are kept safe
+    from whatever else the loop does to them.
     """
 
-    def __init__(self, module: nn.Module, scheduler: Any, scaler: Any) -> None:
+    def __init__(
+        self, module: nn.Module, scheduler: Scheduler | None, scaler: torch.amp.GradScaler | None
+    ) -> None:
         self._module = module
         self._scheduler = scheduler
         self._scaler = scaler
         self.is_open = False
-        self.stands_still = False
-        self._standstill = ExitStack()
+        self.is_paused = False
+        self._paused_parts = ExitStack()
         self._kept: dict[Tensor, Tensor] = {}
         self._passes = 0
         """The backward passes outside ``no_sync`` in this step, up to the one that opened it."""
         self._period = 0
-        """How many of those make a step. It is 0 until the loop has first called for one."""
+        """The number of such passes in a step. It is 0 until the loop has first called ``step``."""
         self._further_passes = 0
 
     def may_close(self) -> bool:
-        """After a backward pass outside ``no_sync``. A loop that counts its batches must stay in phase."""
+        """Add the kept gradients back after a backward pass outside ``no_sync``, and say if the step may end.
+
+        A loop that accumulates by counting its batches steps only at every ``_period``-th pass.
+        """
         for parameter, kept in self._kept.items():
             parameter.grad = kept if parameter.grad is None else parameter.grad.add_(kept)
         self._kept = {}
@@ -45,26 +54,28 @@ class OpenStep:
         self.is_open = False
         self._further_passes = 0
 
-    def stand_still(self, optimizers: Sequence[Any]) -> None:
-        """For the rest of this turn of the loop."""
-        self.is_open = self.stands_still = True
+    def pause_updates(self, optimizers: Sequence[Optimizer]) -> None:
+        """Open the step: keep the gradients, and disable all updates until ``end_turn``."""
+        self.is_open = True
+        self.is_paused = True
         parameters = self._module.parameters()
         self._kept = {
             parameter: parameter.grad.clone() for parameter in parameters if parameter.grad is not None
         }
         for part in filter(None, (*optimizers, self._scheduler)):
-            self._standstill.enter_context(shadowed(part, step=self._instead_of_step))
+            self._paused_parts.enter_context(shadowed(part, step=self._note_paused_step))
         if self._scaler is not None and self._scaler.is_enabled():
-            self._standstill.callback(self._scaler.load_state_dict, self._scaler.state_dict())
-        self._standstill.callback(self._module.zero_grad)
+            self._paused_parts.callback(self._scaler.load_state_dict, self._scaler.state_dict())
+        self._paused_parts.callback(self._module.zero_grad)
 
     def end_turn(self) -> None:
-        self._standstill.close()
-        self.stands_still = False
+        """Enable updates again, when the loop asks for its next batch."""
+        self._paused_parts.close()
+        self.is_paused = False
 
     def end_step(self) -> None:
         self._period = max(self._period, self._passes, 1)
         self._passes = 0
 
-    def _instead_of_step(self, *_: Any, **__: Any) -> None:
+    def _note_paused_step(self, *_: Any, **__: Any) -> None:
         self._period = self._period or self._passes + self._further_passes

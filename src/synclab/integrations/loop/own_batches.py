@@ -11,7 +11,10 @@ NOT_DEALT = "The loop does not take its batches from sync.shard(loader), so they
 
 
 class UndealtBatches:
-    """Only a step shows that the loop is one. A backward pass before its first ``shard`` may be a warm-up."""
+    """Infers the batches of such a loop from its forward passes and steps.
+
+    It waits for the first optimiser step, since a backward pass before the first ``shard`` may be a warm-up.
+    """
 
     def __init__(
         self,

@@ -1,8 +1,14 @@
-"""The batches of one epoch, and what happens between them."""
+"""Hands a loop the batches of one epoch, and tells the synchroniser where each batch and step ends.
 
+A *turn* is one run of the loop's body, from getting a batch to asking for the next.
+"""
+
+import math
 from collections.abc import Callable, Generator, Iterator
 from contextlib import nullcontext
 from typing import Any
+
+from torch.optim import Optimizer
 
 from synclab.balance.loaders import length
 from synclab.core.algorithm import State
@@ -10,6 +16,7 @@ from synclab.core.cluster_steps import ClusterSteps
 from synclab.core.shares import Epoch
 from synclab.core.synchroniser import Synchroniser
 from synclab.groups.roll_call import roll_call_of
+from synclab.integrations.aliases import Batch, Loader, Scheduler
 from synclab.integrations.loop.schedule import ClusterSchedule
 from synclab.integrations.loop.sharding import own_stream, rest_of
 from synclab.integrations.loop.step_listener import StepListener
@@ -18,21 +25,24 @@ _END = object()
 
 
 class EqualPasses:
-    """Every rank gets one batch in each of the cluster's."""
+    """Passes over the data in which all ranks get the same number of batches."""
 
-    def __init__(self, sync: Synchroniser, optimizers: list[Any], scheduler: Any) -> None:
+    def __init__(self, sync: Synchroniser, optimizers: list[Optimizer], scheduler: Scheduler | None) -> None:
         self._sync = sync
         self.handed_out = 0
         self.roll_call = roll_call_of(sync.group, lambda: (sync.step, self.handed_out))
         self.listener = StepListener(
             sync, optimizers, self.roll_call.count_steps, self._after_step, scheduler
         )
-        self.index = self.accumulate = 0
-        """The first batch of the epoch that is not done, and the batches in a step, once that is known."""
+        self.index = 0
+        """The index of the epoch's first unfinished batch."""
+        self.accumulate = 0
+        """The number of batches in a step, or 0 while that is not known."""
         self._is_open = False
+        """Whether the synchroniser has been told of a batch's start, and not yet of its end."""
 
-    def batches(self, loader: Any, place: Callable[[], State]) -> Generator[Any, None, State | None]:
-        """On a node that joins, it ends at once, and returns the ``place`` of the job's loop."""
+    def batches(self, loader: Loader, place: Callable[[], State]) -> Generator[Any, None, State | None]:
+        """Yield the rest of the epoch. On a node that joins, return the job's ``place`` at once instead."""
         sync = self._sync
         sync.begin_epoch(Epoch(loader, self.index, length(loader)))
         batches = rest_of(loader, self.index)
@@ -52,7 +62,7 @@ class EqualPasses:
             self._end_turn()
 
     def begin_own_batch(self, between_steps: Callable[[], None]) -> None:
-        """Before a forward pass of a loop that draws its batches itself. A batch may take several."""
+        """Begin a batch at a forward pass of a loop that draws its own, unless one awaits its backward."""
         if self.listener.in_batch and not self.listener.has_gradients:
             return
         self.end_own_batch()
@@ -65,13 +75,13 @@ class EqualPasses:
         self._end_turn()
 
     def begin_batch(self) -> None:
-        """One that the loop has fetched itself."""
+        """Begin a batch that the loop has fetched itself."""
         self._sync.begin_batch(self.index)
         self._is_open = True
         self._begin_turn()
 
     def leave(self) -> None:
-        """The loop has ended, though the epoch has not."""
+        """Note that the loop has left the pass before the epoch's end."""
         self.listener.in_batch = False
         if self.listener.has_gradients:
             self._end_batch()
@@ -81,13 +91,13 @@ class EqualPasses:
         self.handed_out += 1
         self._sync.note_progress(self._sync.step)
 
-    def _hand_out(self, batch: Any) -> Iterator[Any]:
+    def _hand_out(self, batch: Batch) -> Iterator[Any]:
         self._begin_turn()
         yield batch
         self.listener.end_batch()
 
     def _end_turn(self) -> None:
-        """The loop asks for its next batch."""
+        """End the batch when the loop asks for its next."""
         if self._is_open and (self.listener.awaits_backward or not self.listener.has_gradients):
             # It has skipped this one or fetches ahead, so the time so far is not that of a batch.
             self._sync.stopwatch.extend_lap()
@@ -95,7 +105,8 @@ class EqualPasses:
 
     def _end_batch(self) -> None:
         if self._is_open:
-            self._is_open, self.index = False, self.index + 1
+            self._is_open = False
+            self.index += 1
             self._sync.end_batch()
 
     def _after_step(self) -> None:
@@ -105,10 +116,17 @@ class EqualPasses:
 
 
 class UnequalPasses(EqualPasses):
-    """A rank gets the batches of its turns. The first step of training shows how many make a turn."""
+    """Passes in which a fast rank takes more optimiser steps than a slow one.
+
+    All ranks take the first step of training together, which shows how many batches the loop accumulates.
+    """
 
     def __init__(
-        self, sync: Synchroniser, optimizers: list[Any], steps: ClusterSteps, scheduler: Any
+        self,
+        sync: Synchroniser,
+        optimizers: list[Optimizer],
+        steps: ClusterSteps,
+        scheduler: Scheduler | None,
     ) -> None:
         super().__init__(sync, optimizers, scheduler)
         self._steps = steps
@@ -117,37 +135,42 @@ class UnequalPasses(EqualPasses):
         self._rest: Iterator[Any] = iter(())
         self._has_stepped = False
 
-    def batches(self, loader: Any, place: Callable[[], State]) -> Generator[Any, None, None]:
+    def batches(self, loader: Loader, place: Callable[[], State]) -> Generator[Any, None, None]:
         self._steps.take_part()
         self._rest = self._turns(loader)
-        # Closing this generator must not close that one.
+        # A loop's ``break`` closes only this outer generator, so that ``leave`` can finish the inner one.
         return (batch for batch in self._rest)
 
     def leave(self) -> None:
-        """This rank passes through the cluster's steps without training, until all have heard of it."""
+        """Pass through the cluster's steps without training, until all ranks have heard that this one has
+        left.
+        """
         self._steps.sit_out()
         for _ in self._rest:
             pass
 
-    def _turns(self, loader: Any) -> Iterator[Any]:
+    def _turns(self, loader: Loader) -> Iterator[Any]:
         own = iter(loader)
         if self._stream[0] is not loader:
             self._stream = loader, own_stream(loader, own)
-        if not self.accumulate and not (yield from self._first_step(own)):
-            return
+        if not self.accumulate:
+            has_stepped = yield from self._first_step(own)
+            if not has_stepped:
+                return
         del own
-        # From here on the clock counts the steps.
+        # From here on the cluster's shared clock counts the steps.
         self.listener.skipped.close()
-        self.index = -(-self.index // self.accumulate) * self.accumulate
+        self.index = math.ceil(self.index / self.accumulate) * self.accumulate
         yield from self._dealt_steps(loader)
         # A slow rank may have had no turn in the step at which another broke out of its loop. In the first
         # step that is dealt, all have one, and so get to test the same condition.
-        if self.index < length(loader) and {True, False} <= set(
-            self._sync.group.gather(self._steps.takes_turns)
-        ):
-            yield from self._dealt_steps(loader, only_one=True)
+        if self.index < length(loader):
+            still_training = set(self._sync.group.gather(self._steps.takes_turns))
+            if {True, False} <= still_training:
+                yield from self._dealt_steps(loader, only_one=True)
 
-    def _dealt_steps(self, loader: Any, *, only_one: bool = False) -> Iterator[Any]:
+    def _dealt_steps(self, loader: Loader, *, only_one: bool = False) -> Iterator[Any]:
+        """Yield this rank's batches in the cluster's steps, to the epoch's end or for ``only_one`` step."""
         self._sync.begin_epoch(
             Epoch(loader, self.index, length(loader), self.accumulate, stream=self._stream[1])
         )
@@ -165,6 +188,10 @@ class UnequalPasses(EqualPasses):
                 return
 
     def _first_step(self, batches: Iterator[Any]) -> Generator[Any, None, bool]:
+        """Yield batches until the loop steps, to learn how many it accumulates.
+
+        Returns whether it stepped.
+        """
         self._schedule.begin_step()
         self._has_stepped = False
         count = 0

@@ -1,22 +1,27 @@
-"""Private names by which a plain loop is followed. tests/test_upstream.py fails when one changes."""
+"""The private names of PyTorch by which a loop is followed. tests/test_upstream.py fails when one changes."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any
 
 import torch
+from torch.optim import Optimizer
 
 from synclab._upstream import shadowed
 
 
 def after_this_backward(call: Callable[[], None]) -> None:
-    """From a hook. Queued twice, it comes after DDP's own callback, which waits for the last bucket."""
+    """From a gradient hook, have ``call`` run once the backward pass and DDP's all-reduce have ended."""
     queue = torch.autograd.Variable._execution_engine.queue_callback
+    # Queued twice, it comes after DDP's own callback, which waits for the last bucket.
     queue(lambda: queue(call))
 
 
-def before_loss_scaler_steps(optimizer: Any, call: Callable[[], None]) -> AbstractContextManager[None]:
-    """A step that ``GradScaler`` skips runs no hook. But it first asks whether the optimiser unscales."""
+def before_loss_scaler_steps(optimizer: Optimizer, call: Callable[[], None]) -> AbstractContextManager[None]:
+    """A context in which ``call`` runs whenever a ``GradScaler`` is about to take or skip a step.
+
+    A skipped step runs no optimiser hook. But the scaler first tests an attribute of the optimiser, which is
+    replaced here by an object that notices the test.
+    """
     unscales = bool(getattr(optimizer, "_step_supports_amp_scaling", False))
 
     class Answer:

@@ -1,4 +1,7 @@
-"""Records how a plain loop gets from a batch to its loss, so that a trial can repeat that on others."""
+"""Records the tensor operations from a loop's batch to its loss, so that they can be replayed.
+
+The trial (``balance/trial.py``) replays them on parts of a batch, to find whether splitting changes the loss.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -11,6 +14,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from synclab._upstream import writes_to
 from synclab.balance.trial import CannotTry
+from synclab.integrations.aliases import Batch
 
 _CONSTANTS = bool, int, float, str, type(None), type(...), torch.Size, torch.dtype, torch.device
 _BACKWARD = Tensor.backward, torch.autograd.backward
@@ -20,7 +24,7 @@ _UNSEEN = "The loop computes its loss in ways that synclab cannot repeat on a cu
 
 @dataclass(frozen=True)
 class _Slot:
-    """Stands for a tensor in a call's arguments: one of the results of an earlier call."""
+    """A recorded tensor: the result of call number ``call``, at index ``place`` among its tensors."""
 
     call: int
     """The batch is the result of call -1."""
@@ -28,21 +32,23 @@ class _Slot:
 
 
 @dataclass(frozen=True, eq=False)
-class _Foreign:
-    """Stands for a tensor that is older than the batch, such as a parameter or a loss scale."""
+class _External:
+    """A recorded tensor that is older than the batch, such as a parameter or a loss scale."""
 
     tensor: Tensor
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Foreign) and other.tensor is self.tensor
+        return isinstance(other, _External) and other.tensor is self.tensor
 
 
 class _Opaque:
-    """Stands for a value whose origin cannot be told."""
+    """A recorded value of unknown origin. A loss that depends on one cannot be replayed."""
 
 
 @dataclass(frozen=True)
 class _Call:
+    """A recorded call, with a ``_Slot``, ``_External`` or ``_Opaque`` in place of each tensor argument."""
+
     function: Callable[..., Any]
     arguments: Any
     keywords: Any
@@ -52,26 +58,27 @@ class _Call:
 
 @dataclass(frozen=True)
 class RecordedLoss:
-    """The calls that lead from a batch to its loss. Two are equal if they do the very same to any batch.
+    """The calls that lead from a batch to its loss. Calling it replays them on another batch.
 
-    Numbers that the loop has worked out in Python, such as ``len(batch)``, are constants in here. So a
-    recording is true of a batch of another size only once that batch has given an equal recording.
+    Two recordings are equal if they do the same to any batch. Numbers that the loop works out in Python, such
+    as ``len(batch)``, are recorded as constants. So a recording holds for a batch of another size only once
+    such a batch has given an equal recording.
     """
 
     device_type: str = "cpu"
     calls: tuple[_Call, ...] = ()
     loss: _Slot | None = None
-    """None if the way to it was not seen."""
+    """Where the loss is among the results, or None if its computation could not be followed."""
 
-    def __call__(self, batch: Any) -> Tensor:
+    def __call__(self, batch: Batch) -> Tensor:
         if self.loss is None:
             raise CannotTry(_UNSEEN)
         results = {-1: _tensors_in(batch)}
 
-        def value_of(stand_in: _Slot | _Foreign) -> Tensor:
-            return (
-                stand_in.tensor if isinstance(stand_in, _Foreign) else results[stand_in.call][stand_in.place]
-            )
+        def value_of(stand_in: _Slot | _External) -> Tensor:
+            if isinstance(stand_in, _External):
+                return stand_in.tensor
+            return results[stand_in.call][stand_in.place]
 
         try:
             for number, call in enumerate(self.calls):
@@ -85,20 +92,27 @@ class RecordedLoss:
 
 
 class Recorder(TorchFunctionMode):
-    """Follows one batch up to its ``backward``, and hands the recording and the loss to ``on_loss`` there."""
+    """Records the calls made on one batch, and at ``backward`` gives the recording and the loss to
+    ``on_loss``.
+    """
 
-    def __init__(self, batch: Any, device_type: str, on_loss: Callable[[RecordedLoss, Tensor], None]) -> None:
+    def __init__(
+        self, batch: Batch, device_type: str, on_loss: Callable[[RecordedLoss, Tensor], None]
+    ) -> None:
         super().__init__()
         self._device_type = device_type
         self._on_loss = on_loss
         self._calls: list[_Call] = []
         self._known = WeakIdKeyDictionary()
-        """For each tensor that has come by: its slot, and how it stood then."""
-        self._foreign: list[tuple[Tensor, int]] = []
+        """For each tensor seen so far: its slot, and its write count and ``grad_fn`` at that time."""
+        self._external: list[tuple[Tensor, int]] = []
+        """The tensors from before the batch, each with its write count when it was first used."""
         self.is_recording = True
         self._note_results(-1, batch)
 
-    def __torch_function__(self, function: Any, _types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    def __torch_function__(
+        self, function: Callable[..., Any], _types: object, args: Any = (), kwargs: Any = None
+    ) -> Any:
         keywords = kwargs or {}
         if torch.compiler.is_compiling() or not self.is_recording:
             return function(*args, **keywords)
@@ -120,6 +134,7 @@ class Recorder(TorchFunctionMode):
             self._known[tensor] = _Slot(call, place), writes_to(tensor), tensor.grad_fn
 
     def _stand_ins(self, value: Any) -> Any:
+        """A copy of nested arguments in which each tensor is replaced by a note of its origin."""
         if isinstance(value, Tensor):
             return self._stand_in(value)
         if type(value) in (list, tuple):
@@ -129,28 +144,29 @@ class Recorder(TorchFunctionMode):
         parts = (value.start, value.stop, value.step) if isinstance(value, slice) else (value,)
         return value if all(isinstance(part, _CONSTANTS) for part in parts) else _Opaque()
 
-    def _stand_in(self, tensor: Tensor) -> _Slot | _Foreign | _Opaque:
+    def _stand_in(self, tensor: Tensor) -> _Slot | _External | _Opaque:
         if tensor not in self._known:
-            self._foreign.append((tensor, writes_to(tensor)))
-            return _Foreign(tensor) if tensor.grad_fn is None else _Opaque()
+            self._external.append((tensor, writes_to(tensor)))
+            return _External(tensor) if tensor.grad_fn is None else _Opaque()
         slot, writes, operation = self._known[tensor]
-        # A write through a view, or an autograd function of the user's own, is no call that gave this tensor.
+        # A write through a view, or a custom autograd function, changes a tensor without a recorded call.
         is_as_given = writes_to(tensor) == writes and tensor.grad_fn is operation
         return slot if is_as_given else _Opaque()
 
     def _end(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+        """Finish at a call of ``backward``, and report the loss if it can be replayed safely."""
         loss, *more = arguments
         self.is_recording = False
-        has_own_gradient = any(each is not None for each in (*more, *map(keywords.get, _GRADIENTS)))
+        has_own_gradient = any(given is not None for given in (*more, *map(keywords.get, _GRADIENTS)))
         # A replay must not write to what outlives the batch.
-        changes_state = any(writes_to(tensor) != writes for tensor, writes in self._foreign)
+        changes_state = any(writes_to(tensor) != writes for tensor, writes in self._external)
         if isinstance(loss, Tensor) and not has_own_gradient and not changes_state:
             self._on_loss(self._leading_to(self._stand_in(loss)), loss)
         self._calls = []
         self._known.clear()
 
     def _leading_to(self, loss: Any) -> RecordedLoss:
-        """Without the calls that the loss does not depend on, such as those for a metric."""
+        """The recording without the calls that the loss does not depend on, such as those for a metric."""
         needed: set[int] = set()
         waiting = [loss]
         while waiting:
@@ -182,8 +198,8 @@ def _tensors_in(value: Any) -> list[Tensor]:
 
 
 def _replaced(value_of: Callable[[Any], Any], value: Any) -> Any:
-    """With ``value_of`` each stand-in."""
-    if isinstance(value, _Slot | _Foreign | _Opaque):
+    """A copy of nested arguments in which each stand-in is replaced by ``value_of(stand_in)``."""
+    if isinstance(value, _Slot | _External | _Opaque):
         return value_of(value)
     if type(value) in (list, tuple):
         return type(value)(_replaced(value_of, item) for item in value)

@@ -3,39 +3,57 @@
 import copy
 from typing import Any
 
+from synclab.integrations.aliases import Scheduler
+
 
 class ClusterSchedule:
-    """It does nothing without a scheduler."""
+    """Undoes the scheduler's steps in this rank's turns, and repeats them once in each of the cluster's
+    steps.
 
-    def __init__(self, scheduler: Any) -> None:
+    A tick is one call of the scheduler's ``step``. Without a scheduler, this does nothing.
+    """
+
+    def __init__(self, scheduler: Scheduler | None) -> None:
         self._scheduler = scheduler
-        self._ticks_in_step = self._owed = 0
+        self._ticks_in_step = 0
+        self._pending_steps = 0
 
     def begin_step(self) -> None:
+        """Remember the scheduler's state and the optimiser's rates."""
         if self._scheduler is None:
             return
         groups = self._scheduler.optimizer.param_groups
         self._state = copy.deepcopy(self._scheduler.state_dict())
-        self._rates = [copy.deepcopy({key: each[key] for key in each if key != "params"}) for each in groups]
+        self._rates = [
+            copy.deepcopy({key: group[key] for key in group if key != "params"}) for group in groups
+        ]
 
     def undo_turn(self) -> None:
-        if self._scheduler is not None and (
-            ticks := _ticks(self._scheduler.state_dict()) - _ticks(self._state)
-        ):
+        """Put back what ``begin_step`` remembered, and note how often the loop ticked."""
+        if self._scheduler is None:
+            return
+        ticks = _ticks(self._scheduler.state_dict()) - _ticks(self._state)
+        if ticks:
             self._ticks_in_step = max(self._ticks_in_step, ticks)
             self._scheduler.load_state_dict(copy.deepcopy(self._state))
             for group, rates in zip(self._scheduler.optimizer.param_groups, self._rates, strict=False):
                 group.update(copy.deepcopy(rates))
 
     def end_step(self) -> None:
-        """One that the loop steps once in an epoch has never ticked in a turn, and is left alone."""
-        self._owed += 1
-        if self._ticks_in_step:
-            for _ in range(self._owed * self._ticks_in_step):
+        """Tick for the cluster's step.
+
+        A scheduler that never ticks in a turn goes by epochs, and is left alone.
+        """
+        self._pending_steps += 1
+        if self._scheduler is not None and self._ticks_in_step:
+            for _ in range(self._pending_steps * self._ticks_in_step):
                 self._scheduler.step()
-            self._owed = 0
+            self._pending_steps = 0
 
 
 def _ticks(state: dict[str, Any]) -> int:
-    """A ChainedScheduler has no count of its own."""
+    """The ticks in a scheduler's state.
+
+    A ``ChainedScheduler`` has no count of its own, so take its first's.
+    """
     return int(state["last_epoch"]) if "last_epoch" in state else _ticks(state["_schedulers"][0])

@@ -1,4 +1,7 @@
-"""Keeps a training script's own collectives right where batches are unequal, and out of its measured work."""
+"""Handles a training script's own collectives: leaves their time out of a rank's speed, and repairs gathers.
+
+An all-gather needs equal shapes, which batches that are sized by speed do not have.
+"""
 
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -20,13 +23,14 @@ _GATHERS = "all_gather", "all_gather_into_tensor", "all_gather_single"
 
 
 class ScriptCollectives:
-    """``is_training`` tells whether the script is within a training batch."""
+    """The observer of a script's collectives. ``is_training()`` tells whether it is in a training batch."""
 
     def __init__(self, sync: Synchroniser, is_training: Callable[[], bool]) -> None:
         self._sync = sync
         self._is_training = is_training
 
     def around(self, collective: Collective, call: Callable[[], Any]) -> Any:
+        """Run one collective of the script. This is the ``Observer`` for ``observing``."""
         is_training = self._is_training()
         with self._sync.waiting() if is_training else nullcontext():
             if collective.name not in _GATHERS:
@@ -34,6 +38,7 @@ class ScriptCollectives:
             return self._gather(collective.by_name(), call, is_training)
 
     def _gather(self, given: dict[str, Any], call: Callable[[], Any], is_training: bool) -> Any:
+        """Run an all-gather, and keep batches equal from now on if it seems to gather their samples."""
         sync = self._sync
         outputs, own, *_ = given.values()
         group = given.get("group")
@@ -51,7 +56,7 @@ class ScriptCollectives:
         return self._gather_unequal(outputs, own, given)
 
     def _gather_unequal(self, outputs: Tensor | list[Tensor], own: Tensor, given: dict[str, Any]) -> Any:
-        """The script has made room for tensors like its own, so the others' rows are cut off or repeated."""
+        """Fill the script's outputs, of this rank's shape, by cutting or repeating the others' rows."""
         offers = self._sync.group.gather(own.detach().to("cpu", copy=True))
         places = outputs.view(len(offers), *own.shape) if isinstance(outputs, Tensor) else outputs
         with torch.no_grad():
@@ -61,4 +66,5 @@ class ScriptCollectives:
 
 
 def _cycle(wanted: int, available: int) -> Tensor:
+    """``wanted`` indices into ``available`` rows, which start again at 0 if there are too few."""
     return torch.arange(wanted, device="cpu") % available

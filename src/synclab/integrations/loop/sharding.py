@@ -15,21 +15,22 @@ from synclab.balance.ledger import WholeBatches, has_indices
 from synclab.balance.loaders import Redirected, length, set_epoch
 from synclab.core.rng_state import seeded
 from synclab.groups.base import ReplicaGroup
+from synclab.integrations.aliases import Batch, Loader
 
 
-def own_shard(loader: Any, group: ReplicaGroup, seed: int, *, by_batch: bool = False) -> Any:
-    """``distributed`` over the ranks that the job started with."""
+def own_shard(loader: Loader, group: ReplicaGroup, seed: int, *, by_batch: bool = False) -> Loader:
+    """This rank's shard of a loader, split over the number of ranks that the job started with."""
     return distributed(loader, group.job_rank % group.job_size, group.job_size, seed, by_batch=by_batch)
 
 
-def seeded_whole(loader: Any, seed: int) -> Any:
-    """All of a node's own data, in an order that follows the ``seed``."""
+def seeded_whole(loader: Loader, seed: int) -> Loader:
+    """A loader over all of a node's own data, in an order that follows from ``seed``."""
     refuse_if_sharded(loader)
     is_plain = has_indices(loader) and math.isfinite(length(loader)) and has_plain_order(loader)
     return distributed(loader, 0, 1, seed) if is_plain else loader
 
 
-def shard_of_node(loader: Any, group: ReplicaGroup, seed: int) -> Any:
+def shard_of_node(loader: Loader, group: ReplicaGroup, seed: int) -> Loader:
     """This device's part of its node's own data, for an evaluation."""
     nodes = group.nodes
     if nodes is None or nodes.devices == 1:
@@ -37,7 +38,8 @@ def shard_of_node(loader: Any, group: ReplicaGroup, seed: int) -> Any:
     return distributed(loader, nodes.place, nodes.devices, seed)
 
 
-def refuse_if_sharded(loader: Any) -> None:
+def refuse_if_sharded(loader: Loader) -> None:
+    """Raise for a loader that Accelerate or Fabric has sharded."""
     if is_a(loader, "DataLoaderShard", "DataLoaderDispatcher", "_FabricDataLoader"):
         raise ValueError(
             "This loader is sharded already, and synclab deals the samples itself. Pass the bare loader: "
@@ -45,10 +47,10 @@ def refuse_if_sharded(loader: Any) -> None:
         )
 
 
-def distributed(loader: Any, rank: int, size: int, seed: int, *, by_batch: bool = False) -> Any:
-    """As with a ``DistributedSampler``. A loader that has one already stays as it is.
+def distributed(loader: Loader, rank: int, size: int, seed: int, *, by_batch: bool = False) -> Loader:
+    """The shard of ``rank`` among ``size``, as a ``DistributedSampler`` gives it. A loader with one is kept.
 
-    ``by_batch`` deals whole batches in turn, not samples.
+    ``by_batch`` gives the ranks whole batches in turn, not single samples.
     """
     refuse_if_sharded(loader)
     if not has_indices(loader) or math.isinf(length(loader)):
@@ -67,8 +69,8 @@ def distributed(loader: Any, rank: int, size: int, seed: int, *, by_batch: bool 
     return with_batch_sampler(loader, BatchSampler(own, batches.batch_size, batches.drop_last))
 
 
-def has_plain_order(loader: Any) -> bool:
-    """Whether it takes each sample once, in turn or shuffled, so that a batch's samples are not related."""
+def has_plain_order(loader: Loader) -> bool:
+    """Whether a loader takes each sample once, in order or shuffled, so that batches may be recut."""
     if type(loader.batch_sampler) is not BatchSampler:
         return False
     sampler: Any = loader.batch_sampler.sampler
@@ -76,27 +78,32 @@ def has_plain_order(loader: Any) -> bool:
     return (shuffles or type(sampler) is SequentialSampler) and len(sampler) == len(loader.dataset)
 
 
-def seed_of(loader: Any) -> int:
+def seed_of(loader: Loader) -> int:
+    """The seed of a loader's generator, or 0 if it has none."""
     generator = getattr(loader, "generator", None)
     return 0 if generator is None else int(generator.initial_seed() % 2**32)
 
 
-def rest_of(loader: Any, first_index: int) -> Iterator[Any]:
-    """A redirected loader leaves out the earlier batches itself, without loading them."""
+def rest_of(loader: Loader, first_index: int) -> Iterator[Any]:
+    """A loader's batches from ``first_index`` on. A ``Redirected`` loader skips without loading."""
     if first_index >= length(loader):
         return iter(())
     return iter(loader) if isinstance(loader, Redirected) else itertools.islice(loader, first_index, None)
 
 
-def own_stream(loader: Any, batches: Iterator[Any] | None = None) -> OwnStream:
-    """It goes on from ``batches``, and then starts the loader again."""
-    current = [batches]
+def own_stream(loader: Loader, batches: Iterator[Batch] | None = None) -> OwnStream:
+    """A stream of a loader's batches that can restart. It goes on from the iterator ``batches``, if given."""
 
-    def fetch() -> Any:
-        current[0] = current[0] or iter(loader)
-        return next(current[0])  # type: ignore[arg-type]
+    def fetch() -> Batch:
+        nonlocal batches
+        batches = batches or iter(loader)
+        return next(batches)
 
-    return OwnStream(fetch, lambda: current.__setitem__(0, None))
+    def restart() -> None:
+        nonlocal batches
+        batches = None
+
+    return OwnStream(fetch, restart)
 
 
 @dataclass(frozen=True)
@@ -115,7 +122,10 @@ class Shard:
 
 
 class _ShardOf(DistributedSampler[Any]):
-    """Of what another sampler draws, in runs of ``run`` items. All ranks draw it from the same seed."""
+    """One rank's part of what another sampler draws, in runs of ``run`` items.
+
+    All ranks draw from one seed.
+    """
 
     def __init__(self, sampler: Any, size: int, rank: int, seed: int, run: int = 1) -> None:
         super().__init__(sampler, size, rank, seed=seed)
@@ -136,9 +146,9 @@ class _ShardOf(DistributedSampler[Any]):
 
 
 class _EveryNth:
-    """Of a stream that all ranks read. The last few batches, which would not go round, are left out."""
+    """One rank's batches of a stream that all ranks read. A remainder too short for all is left out."""
 
-    def __init__(self, loader: Any, rank: int, size: int) -> None:
+    def __init__(self, loader: Loader, rank: int, size: int) -> None:
         self._loader = loader
         self._rank = rank
         self._size = size
@@ -147,7 +157,10 @@ class _EveryNth:
         return len(self._loader) // self._size
 
     def __iter__(self) -> Iterator[Any]:
-        return (row[self._rank] for row in zip(*[iter(self._loader)] * self._size, strict=False))
+        # Zipping one iterator with itself gives rows of consecutive batches, one for each rank.
+        batches = iter(self._loader)
+        rows = zip(*itertools.repeat(batches, self._size), strict=False)
+        return (row[self._rank] for row in rows)
 
     def set_epoch(self, epoch: int) -> None:
         set_epoch(self._loader, epoch)

@@ -1,4 +1,7 @@
-"""Learns from autograd and the optimisers what a training loop is doing."""
+"""Follows a training loop through hooks on its parameters and optimisers, without changing its code.
+
+The integrations for ``attach``, DDP and Hugging Face's Trainer all use it.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
@@ -29,7 +32,7 @@ _READS_AHEAD = (
 
 
 class OwnBatches(Protocol):
-    """What follows a loop that draws its batches itself."""
+    """The events needed to follow a loop that draws its batches itself."""
 
     def before_forward(self) -> None: ...
 
@@ -39,9 +42,10 @@ class OwnBatches(Protocol):
 
 
 class StepListener(ExitStack):
-    """A step is one of the last optimiser, or one that a loss scaler or this rank alone has skipped.
+    """Tells the synchroniser of a loop's backward passes and steps, and weights its gradients.
 
-    Closing it removes all hooks.
+    A step is one of the last optimiser, or one that a loss scaler or this rank alone has skipped. ``on_step``
+    is called after each. Closing the listener removes all hooks.
     """
 
     def __init__(
@@ -56,7 +60,7 @@ class StepListener(ExitStack):
         self._sync = sync
         self._on_step = on_step
         self.own_batches: OwnBatches | None = None
-        """Until the loop takes its batches from ``shard``."""
+        """Follows the loop until it takes its batches from ``shard``."""
         self.before_any_step: Callable[[], None] = lambda: None
         self.awaits_backward = False
         """True from a training batch's forward pass until its backward pass has ended."""
@@ -75,20 +79,28 @@ class StepListener(ExitStack):
         self._scaler_hook = self.enter_context(ExitStack())
         self._steps = 0
         self._is_deferred = False
-        """Whether the optimiser has stepped, and the synchroniser has yet to hear of it."""
+        """Whether the optimiser has stepped, and the synchroniser has yet to be told."""
         self._calls_collectives = False
         """Whether the loop has ever called a collective of its own between a step and the next batch."""
         self._collectives: int | None = None
-        self.in_batch = self.has_gradients = False
-        self._in_backward = self._scaler_was_asked = self._replays = self._dealt = False
-        self._untrained = 0
+        """The process group's count of collectives when control last went back to the loop."""
+        self.in_batch = False
+        self.has_gradients = False
+        """Whether a backward pass has begun in this batch."""
+        self._in_backward = False
+        self._scaler_is_stepping = False
+        """Whether a loss scaler has begun a step, which counts even if the scaler skips it."""
+        self._replays = False
+        self._dealt = False
+        """Whether the latest gradients come from a batch that synclab handed out."""
+        self._batches_awaiting_backward = 0
         self.skipped = SkippedSteps(sync, count_steps(self.steps_taken), self.steps_taken)
         self.callback(self.skipped.close)
         self.model = SyncedModel(sync, self._before_forward, self.skipped.note_output)
         self.loss_watch = LossWatch(sync, self.model)
-        self._unhooked = list(sync.module.parameters())
+        self._frozen_parameters = list(sync.module.parameters())
         # A late worker cannot replay the loop's clipping and unscaling, so they come before the mean.
-        self._offers_late = sync.may_come_late
+        self._reduces_before_step = sync.may_come_late
         self._hook_trained_parameters()
         self.enter_context(observing(ScriptCollectives(sync, self._is_training).around))
         if sync.weighs_shards:
@@ -97,7 +109,10 @@ class StepListener(ExitStack):
         sync.around_optimizer_steps(self._before_step, self._after_update)
 
     def follow(self, optimizers: Sequence[Optimizer], *, in_order: bool) -> None:
-        """Where they are not ``in_order``, their steps show which is the last."""
+        """Listen to these optimisers.
+
+        Unless they are ``in_order``, their steps will show which is the last.
+        """
         self._seen.update(optimizers)
         self._learns_order = not in_order
         if optimizers:
@@ -107,9 +122,12 @@ class StepListener(ExitStack):
     def begin_batch(self) -> None:
         self._hook_trained_parameters()
         self._has_completed = False
-        self.in_batch = self._dealt = True
-        self.has_gradients = self._in_backward = self.awaits_backward = False
-        self._untrained += 1
+        self.in_batch = True
+        self._dealt = True
+        self.has_gradients = False
+        self._in_backward = False
+        self.awaits_backward = False
+        self._batches_awaiting_backward += 1
         self._collectives = collectives_issued()
         if not self.open_step.is_open:
             self.skipped.begin_batch()
@@ -123,28 +141,29 @@ class StepListener(ExitStack):
             self._note_reading_ahead()
 
     def pause(self) -> None:
-        """Before the ranks meet: the synchroniser hears of every step that any of them has taken."""
+        """Tell the synchroniser of every step that any rank has taken. Call it before a collective."""
         self._catch_up(self.skipped.pause(may_lag=self.in_batch or self._has_new_gradients))
 
-    def unheard_steps(self) -> int:
-        """Those that the loop has behind it, and that the synchroniser is yet to hear of."""
+    def pending_steps(self) -> int:
+        """The steps, 0 or 1, that the loop has taken or skipped and the synchroniser has not been told of."""
         may_skip = self.in_batch and not self.open_step.is_open
-        return int(self._owes_step or (may_skip and self.skipped.is_skipping()))
+        return int(self._has_pending_step or (may_skip and self.skipped.is_skipping()))
 
     @property
     def is_in_training_mode(self) -> bool:
-        """A loop may also train a model that it has never taken out of ``eval()``."""
+        """Whether the model is in ``train()`` mode, or the loop has been training it in ``eval()`` mode."""
         return self.model.module.training or self._trains_in_eval_mode
 
     def steps_taken(self) -> int:
-        return self._steps + self._owes_step
+        return self._steps + int(self._has_pending_step)
 
     def before_evaluation(self) -> None:
         """Tell the synchroniser of the last step, unless other ranks may be in the loop's collectives."""
         if not self._calls_collectives:
-            self._settle()
+            self._report_pending_step()
 
     def replay_step(self, set_gradients: Callable[[], None]) -> None:
+        """Step the optimiser on the gradients that ``set_gradients`` puts in place, without counting it."""
         self._replays = True
         set_gradients()
         optimizer = self._sync.optimizers[0]
@@ -153,24 +172,25 @@ class StepListener(ExitStack):
         self._replays = False
 
     @property
-    def _owes_step(self) -> bool:
-        return self._scaler_was_asked or self._is_deferred
+    def _has_pending_step(self) -> bool:
+        return self._scaler_is_stepping or self._is_deferred
 
-    def _settle(self) -> None:
-        if self._owes_step:
+    def _report_pending_step(self) -> None:
+        if self._has_pending_step:
             self._after_step()
 
     def _catch_up(self, skipped_steps: Iterator[None]) -> None:
+        """Report a pending step, and then one more for each item of ``skipped_steps``."""
         if self._collectives is not None and self._sync.trains_alone:
             self._calls_collectives |= collectives_issued() != self._collectives
-        self._settle()
+        self._report_pending_step()
         for _ in skipped_steps:
             self._after_step()
         self._collectives = None
 
     def _before_forward(self) -> None:
         if torch.is_grad_enabled():
-            self._settle()
+            self._report_pending_step()
         else:
             self.before_evaluation()
         trains = torch.is_grad_enabled() and self.is_in_training_mode
@@ -186,8 +206,11 @@ class StepListener(ExitStack):
         self._sync.batches.cannot_extend_steps()
 
     def _hook_trained_parameters(self) -> None:
-        if thawed := [parameter for parameter in self._unhooked if parameter.requires_grad]:
-            self._unhooked = [parameter for parameter in self._unhooked if not parameter.requires_grad]
+        """Hook the parameters that have come to need gradients since the last call."""
+        if thawed := [parameter for parameter in self._frozen_parameters if parameter.requires_grad]:
+            self._frozen_parameters = [
+                parameter for parameter in self._frozen_parameters if not parameter.requires_grad
+            ]
             for parameter in thawed:
                 if is_sharded(parameter):
                     # Autograd sees only the gathered twin. FSDP calls this once the shard has its gradient.
@@ -199,17 +222,22 @@ class StepListener(ExitStack):
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def _weigh(self, gradient: Tensor | None) -> Tensor | None:
-        """The loss is the loop's own, so its weight is put on each gradient."""
+        """The gradient hook. It multiplies by this rank's loss weight, since the loss itself is out of reach.
+
+        Its first call in a backward pass also tells the synchroniser that the pass has begun.
+        """
         if not self._in_backward:
             if self._sync.batches.is_in_trial:
                 return None
-            if not (self.in_batch or self._untrained or self.own_batches):
+            if not (self.in_batch or self._batches_awaiting_backward or self.own_batches):
                 self._dealt = False
                 return None
-            if self._untrained and (self.has_gradients or not self.in_batch):
+            if self._batches_awaiting_backward and (self.has_gradients or not self.in_batch):
                 self._note_reading_ahead()
-            self._in_backward = self.has_gradients = self._has_new_gradients = True
-            self._untrained = max(0, self._untrained - 1)
+            self._in_backward = True
+            self.has_gradients = True
+            self._has_new_gradients = True
+            self._batches_awaiting_backward = max(0, self._batches_awaiting_backward - 1)
             self.loss_watch.show_unless_shown()
             self._weight = self._sync.begin_pass() * self.loss_watch.pass_counts
             after_this_backward(self._after_backward)
@@ -217,14 +245,16 @@ class StepListener(ExitStack):
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def _weigh_gathered(self, gradient: Tensor) -> Tensor | None:
-        """That of a sharded parameter, before FSDP averages it inside the node."""
-        weight = self._sync.loss_weight() if self.in_batch or self._untrained else 1
+        """Weight a sharded parameter's gradient, before FSDP averages it inside the node."""
+        weight = self._sync.loss_weight() if self.in_batch or self._batches_awaiting_backward else 1
         return None if weight == 1 else gradient * weight
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def _after_backward(self) -> None:
+        """End the backward pass, and hold the step open if a missing node's samples are still to come."""
         sync = self._sync
-        self._in_backward = self.awaits_backward = False
+        self._in_backward = False
+        self.awaits_backward = False
         if self.own_batches is not None:
             self.own_batches.after_backward()
         accumulates = self.model.accumulates
@@ -238,9 +268,9 @@ class StepListener(ExitStack):
             if is_complete:
                 self.open_step.close()
             elif not accumulates:
-                self.open_step.stand_still(sync.optimizers)
+                self.open_step.pause_updates(sync.optimizers)
         self._has_completed |= is_complete
-        if is_complete and not self._offers_late:
+        if is_complete and not self._reduces_before_step:
             sync.after_backward()
         self.skipped.note_backward(accumulates=not is_complete)
         self._collectives = collectives_issued()
@@ -249,7 +279,7 @@ class StepListener(ExitStack):
     def _note_scaler(self) -> None:
         if self._is_deferred:
             self._after_step()
-        self._scaler_was_asked = not self.open_step.stands_still
+        self._scaler_is_stepping = not self.open_step.is_paused
 
     def _end_steps_with(self, optimizer: Optimizer) -> None:
         self._last = optimizer
@@ -257,7 +287,10 @@ class StepListener(ExitStack):
         self._scaler_hook.enter_context(before_loss_scaler_steps(optimizer, self._note_scaler))
 
     def _ends_step(self, optimizer: Optimizer) -> bool:
-        """Once the loop has made optimisers of its own, the order of their steps shows which is the last."""
+        """Whether this optimiser's step ends the loop's.
+
+        It learns the order of optimisers that the loop made later.
+        """
         is_new = optimizer not in self._seen
         comes_again = optimizer in self._stepped
         self._seen.add(optimizer)
@@ -285,7 +318,7 @@ class StepListener(ExitStack):
                 "on the same samples. Take the batches from `for batch in sync.shard(loader)`."
             )
         self._sync.require_reduction()
-        if self._offers_late and self.in_batch:
+        if self._reduces_before_step and self.in_batch:
             if getattr(optimizer, "found_inf", None) is not None:
                 raise ValueError(
                     "A late worker cannot replay a fused optimiser's unscaling. Set fused=False."
@@ -295,10 +328,10 @@ class StepListener(ExitStack):
     def _after_update(self, optimizer: Optimizer) -> None:
         if self._replays or not self._ends_step(optimizer):
             return
-        # Another rank may have skipped this step. It cannot come to a meeting while it waits in one of the
-        # loop's own collectives, and Auto must find all loss scalers at one point of the loop.
+        # Defer the step in two cases. A rank that has skipped it cannot join an exchange while it waits in
+        # one of the loop's own collectives. And Auto must find all loss scalers at one point of the loop.
         sync = self._sync
-        waits = self._calls_collectives or (self._scaler_was_asked and sync.chooses)
+        waits = self._calls_collectives or (self._scaler_is_stepping and sync.chooses)
         if waits and sync.trains_alone and not sync.takes_unequal_steps:
             self._is_deferred = True
         else:
@@ -306,7 +339,7 @@ class StepListener(ExitStack):
 
     def _after_step(self) -> None:
         if not self._replays:
-            self._scaler_was_asked = False
+            self._scaler_is_stepping = False
             self._is_deferred = False
             self._steps += 1
             self._has_new_gradients = False

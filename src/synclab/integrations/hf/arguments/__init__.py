@@ -1,7 +1,8 @@
-"""Keeps ``TrainingArguments`` from starting a process group, which no node of an elastic job could rejoin.
+"""Importing this keeps ``TrainingArguments`` from starting a process group, which no node could rejoin.
 
-The arguments are made before anybody has seen the algorithm. So where ``SYNCLAB_SECRET`` is set, they leave
-the process group to the Trainer, which starts it unless its algorithm is elastic. Importing this does that.
+An elastic job must have none, but the arguments are made before anybody has seen the algorithm. So where
+``SYNCLAB_SECRET`` is set, they leave the process group to the Trainer, which starts it unless its algorithm
+is elastic.
 """
 
 from transformers.training_args import TrainingArguments

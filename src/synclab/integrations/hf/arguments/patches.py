@@ -1,38 +1,51 @@
 """The changes to ``TrainingArguments``. tests/integrations/test_hf.py fails when a private name changes."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from functools import cached_property, wraps
 from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 import torch.distributed as dist
 
 from synclab.integrations import enabled
 
-_OF_LAUNCHERS = """RANK LOCAL_RANK WORLD_SIZE LOCAL_WORLD_SIZE PMI_SIZE OMPI_COMM_WORLD_SIZE
-    MV2_COMM_WORLD_SIZE""".split()  # noqa: SIM905
+if TYPE_CHECKING:
+    from transformers import Trainer, TrainingArguments
+
+_LAUNCHER_VARIABLES = (
+    "RANK",
+    "LOCAL_RANK",
+    "WORLD_SIZE",
+    "LOCAL_WORLD_SIZE",
+    "PMI_SIZE",
+    "OMPI_COMM_WORLD_SIZE",
+    "MV2_COMM_WORLD_SIZE",
+)
 
 
-def is_deferred(arguments: Any) -> bool:
-    """Whether these arguments are of one of several ranks, and have started no process group."""
+def is_deferred(arguments: TrainingArguments) -> bool:
+    """Whether these arguments belong to one of several ranks, and have put off starting the process group."""
     return isinstance(getattr(arguments, "distributed_state", None), SimpleNamespace)
 
 
-def defer_process_group(kind: Any) -> None:
-    own_setup = kind._setup_devices.func
-    own_turns = kind.main_process_first
+def defer_process_group(cls: type[TrainingArguments]) -> None:
+    """Patch the class so that it reads its rank from the environment, and starts no process group."""
+    stock_setup = cls._setup_devices.func
+    stock_main_process_first = cls.main_process_first
 
-    @wraps(own_setup)
-    def set_up_devices(arguments: Any) -> torch.device:
+    @wraps(stock_setup)
+    def set_up_devices(arguments: TrainingArguments) -> torch.device:
         is_node = os.environ.get("SYNCLAB_SECRET") and os.environ.get("WORLD_SIZE", "").strip().isdecimal()
         is_fixed = enabled.new_algorithm is not None and not enabled.new_algorithm().elastic
         if not is_node or is_fixed or dist.is_initialized() or arguments.deepspeed or arguments.fsdp:
-            return torch.device(own_setup(arguments))
+            return torch.device(stock_setup(arguments))
         with _as_one_process():
-            device = torch.device(own_setup(arguments))
+            device = torch.device(stock_setup(arguments))
         arguments.distributed_state = _state_from_environment(arguments.distributed_state)
         arguments._n_gpu = min(arguments._n_gpu, 1)
         if device.type == "cuda":
@@ -40,21 +53,25 @@ def defer_process_group(kind: Any) -> None:
             torch.cuda.set_device(device)
         return device
 
-    @wraps(own_turns)
-    def main_process_first(arguments: Any, *more: Any, **keywords: Any) -> Any:
-        return nullcontext() if is_deferred(arguments) else own_turns(arguments, *more, **keywords)
+    @wraps(stock_main_process_first)
+    def main_process_first(arguments: TrainingArguments, *more: Any, **keywords: Any) -> Any:
+        return (
+            nullcontext()
+            if is_deferred(arguments)
+            else stock_main_process_first(arguments, *more, **keywords)
+        )
 
-    kind._setup_devices = cached_property(set_up_devices)
-    kind._setup_devices.__set_name__(kind, "_setup_devices")
-    kind.main_process_first = main_process_first
+    cls._setup_devices = cached_property(set_up_devices)
+    cls._setup_devices.__set_name__(cls, "_setup_devices")
+    cls.main_process_first = main_process_first
 
 
-def start_process_group_late(kind: Any) -> None:
-    """In any Trainer, so that one without an elastic algorithm trains as it would without synclab."""
-    own = kind.create_accelerator_and_postprocess
+def start_process_group_late(cls: type[Trainer]) -> None:
+    """Patch every Trainer to start the deferred process group, unless its algorithm is elastic."""
+    stock = cls.create_accelerator_and_postprocess
 
-    @wraps(own)
-    def create_accelerator(trainer: Any) -> None:
+    @wraps(stock)
+    def create_accelerator(trainer: Trainer) -> None:
         arguments = trainer.args
         is_elastic = getattr(getattr(trainer, "synclab_algorithm", None), "elastic", False)
         if is_deferred(arguments) and not is_elastic:
@@ -63,13 +80,16 @@ def start_process_group_late(kind: Any) -> None:
             state = arguments.distributed_state
             state.distributed_type = type(state.distributed_type)("NO")
         with _as_one_process() if is_deferred(arguments) else nullcontext():
-            own(trainer)
+            stock(trainer)
 
-    kind.create_accelerator_and_postprocess = create_accelerator
+    cls.create_accelerator_and_postprocess = create_accelerator
 
 
 def _state_from_environment(alone: Any) -> SimpleNamespace:
-    """Stands in for Accelerate's state. A checkpoint pickles it, so its class is none of ours."""
+    """A stand-in for Accelerate's state, from that of a single process and the launcher's variables.
+
+    A checkpoint pickles it, so its class must be one that loads without synclab.
+    """
     several = "MULTI_GPU" if alone.device.type == "cuda" else "MULTI_CPU"
     return SimpleNamespace(
         # Subclasses of the arguments adapt to several ranks by this, as in dropping a short last batch.
@@ -83,7 +103,8 @@ def _state_from_environment(alone: Any) -> SimpleNamespace:
 
 @contextmanager
 def _as_one_process() -> Iterator[None]:
-    hidden = {name: os.environ.pop(name) for name in _OF_LAUNCHERS if name in os.environ}
+    """Hide the launcher's variables, so that Accelerate takes this for a job of one process."""
+    hidden = {name: os.environ.pop(name) for name in _LAUNCHER_VARIABLES if name in os.environ}
     try:
         yield
     finally:

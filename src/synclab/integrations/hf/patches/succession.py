@@ -1,8 +1,10 @@
 """In an elastic job: brings a new node's Trainer up to date, and lets a new leader act as process 0."""
 
+from __future__ import annotations
+
 import os
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING
 
 from synclab._checks import is_a
 from synclab.core.algorithm import State
@@ -10,13 +12,19 @@ from synclab.core.records import active_run_id
 from synclab.groups.base import ReplicaGroup
 from synclab.net.values import plain_entries
 
-_OF_THIS_PROCESS = "is_local_process_zero", "is_world_process_zero", "stateful_callbacks"
+if TYPE_CHECKING:
+    from transformers import Trainer
+
+_PER_PROCESS_FIELDS = "is_local_process_zero", "is_world_process_zero", "stateful_callbacks"
 
 
 class Succession:
-    """In a fixed job it does nothing."""
+    """Hands a Trainer's progress to nodes that join, and process 0's duties to a new leader.
 
-    def __init__(self, trainer: Any, group: ReplicaGroup) -> None:
+    In a fixed job it does nothing.
+    """
+
+    def __init__(self, trainer: Trainer, group: ReplicaGroup) -> None:
         self._trainer = trainer
         self._group = group
         self._run: str | None = None
@@ -27,26 +35,29 @@ class Succession:
             self._take_rank()
 
     def learn_run(self) -> None:
-        """Before a step, on all ranks."""
+        """Learn the leader's MLflow run, once. All ranks call this before a step."""
         if not self._knows_run:
             self._knows_run = True
             self._run = self._group.broadcast(active_run_id(), self._group.leader)
 
     def progress(self) -> State:
-        """For a node that joins."""
+        """The Trainer's state, scheduler and callbacks, for a node that joins."""
         trainer = self._trainer
-        stateful = [each for each in trainer.callback_handler.callbacks if is_a(each, "ExportableState")]
+        stateful = [
+            callback for callback in trainer.callback_handler.callbacks if is_a(callback, "ExportableState")
+        ]
         return {
             "state": {
-                key: value for key, value in asdict(trainer.state).items() if key not in _OF_THIS_PROCESS
+                key: value for key, value in asdict(trainer.state).items() if key not in _PER_PROCESS_FIELDS
             },
             "loss": float(trainer._total_loss_scalar + trainer._tr_loss),
             "scheduler": plain_entries(trainer.lr_scheduler.state_dict()),
-            "callbacks": {type(each).__name__: each.state()["attributes"] for each in stateful},
+            "callbacks": {type(callback).__name__: callback.state()["attributes"] for callback in stateful},
             "run": active_run_id() or self._run,
         }
 
     def take_up(self, progress: State) -> None:
+        """Take over another Trainer's ``progress``."""
         trainer = self._trainer
         self._run = progress["run"]
         self._knows_run = True
@@ -59,7 +70,7 @@ class Succession:
         trainer._tr_loss.zero_()
 
     def _take_rank(self) -> None:
-        """Whatever the Trainer does on process 0 alone then happens on the leader."""
+        """Show the leader to its Trainer as process 0, so that it logs and saves."""
         trainer = self._trainer
         rank = self._group.shown_rank
         takes_over = rank == 0 and trainer.args.process_index > 0

@@ -1,7 +1,10 @@
-"""What stands on one Trainer during one ``train``, above a subclass's own methods.
+"""Replaces methods of one Trainer for the length of one ``train``, so that it trains with an algorithm.
 
-The loop stays the Trainer's, and counts the cluster's steps.
+The replacements sit on the instance, above a subclass's own methods. The loop stays the Trainer's, and counts
+the cluster's steps.
 """
+
+from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Iterator
@@ -9,12 +12,12 @@ from contextlib import ExitStack, suppress
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import accelerate  # noqa: F401 - the Trainer would ask for it only once it is built
 import torch
 import transformers
-from torch import Tensor
+from torch import Tensor, nn
 
 from synclab._checks import is_a
 from synclab._upstream import shadowed
@@ -27,6 +30,7 @@ from synclab.core.sharded import INSTEAD_OF_ZERO
 from synclab.core.shares import Epoch
 from synclab.core.synchroniser import Synchroniser
 from synclab.groups.roll_call import roll_call_of
+from synclab.integrations.aliases import Batch, Loader
 from synclab.integrations.hf.live_metrics import logging_metrics
 from synclab.integrations.hf.loader import training_loader
 from synclab.integrations.hf.loss_gathers import LossGathers
@@ -46,22 +50,50 @@ from synclab.integrations.loop.script_collectives import ScriptCollectives
 from synclab.integrations.loop.sharding import own_stream, rest_of
 from synclab.integrations.loop.synced_model import SyncedModel
 
+if TYPE_CHECKING:
+    from transformers import Trainer
+
 FILE_NAME = "synclab.pt"
-WRAPPED = """get_train_dataloader get_batch_samples training_step compute_loss
-    store_flos evaluate predict save_model _wrap_model _run_epoch _get_num_items_in_batch _clip_grad_norm
-    _track_num_input_tokens _get_grad_norm _maybe_log_save_evaluate _save_checkpoint
-    _finalize_training evaluation_loop""".split()  # noqa: SIM905
+WRAPPED = (
+    "get_train_dataloader",
+    "get_batch_samples",
+    "training_step",
+    "compute_loss",
+    "store_flos",
+    "evaluate",
+    "predict",
+    "save_model",
+    "_wrap_model",
+    "_run_epoch",
+    "_get_num_items_in_batch",
+    "_clip_grad_norm",
+    "_track_num_input_tokens",
+    "_get_grad_norm",
+    "_maybe_log_save_evaluate",
+    "_save_checkpoint",
+    "_finalize_training",
+    "evaluation_loop",
+)
+"""The Trainer's methods that ``Training`` replaces by its own of the same name."""
+
+Stock = Callable[..., Any]
+"""One of those methods, as the Trainer had it."""
 
 
-class _Moved(Exception):
-    """This node joins the job, and its epoch must begin again at the job's place."""
+class _RestartEpoch(Exception):
+    """Raised on a node that joins the job, whose epoch must begin again at the job's place."""
 
 
 class Training(ExitStack):
-    """Each method that ``WRAPPED`` names gets the Trainer's own as its first argument."""
+    """The replacements for one ``train``, as a context manager.
+
+    Each method that ``WRAPPED`` names gets the Trainer's own as its first argument, ``stock``. Where ranks
+    take unequal numbers of steps, the Trainer's loop runs on empty batches, and this rank takes its turns
+    (real optimiser steps) inside ``training_step``.
+    """
 
     def __init__(
-        self, trainer: Any, algorithm: Algorithm, checkpoint: str | None, own_folder: str | None
+        self, trainer: Trainer, algorithm: Algorithm, checkpoint: str | None, own_folder: str | None
     ) -> None:
         """The ``checkpoint`` may be a copy of another host's. This rank's state is in ``own_folder``."""
         super().__init__()
@@ -71,11 +103,17 @@ class Training(ExitStack):
         self._trainer = trainer
         self._algorithm = algorithm
         self._checkpoint = checkpoint
-        self._own = {name: getattr(trainer, name) for name in WRAPPED}
-        self._index = self._own_tokens = 0
-        self._loss = self._norm = torch.zeros((), device=trainer.args.device)
-        self._epoch_is_over = self._is_supervised = False
-        self._count: Any = None
+        self._stock = {name: getattr(trainer, name) for name in WRAPPED}
+        self._index = 0
+        """The index of the current batch in the epoch."""
+        self._own_tokens = 0
+        """The tokens that this rank has seen since the ranks last added theirs up."""
+        self._loss = torch.zeros((), device=trainer.args.device)
+        self._norm = self._loss
+        self._epoch_is_over = False
+        self._is_supervised = False
+        """Whether the next loss is a batch's first, which the synchroniser may check and repeat."""
+        self._count: Tensor | None = None
         """The step's ``num_items_in_batch``, as the Trainer gave it."""
         self._saved: list[Path] = []
         self._epoch = 0
@@ -85,10 +123,10 @@ class Training(ExitStack):
         self._is_in_step = False
         self._tried = TriedLoss(trainer)
 
-    def __enter__(self) -> "Training":
+    def __enter__(self) -> Training:
         trainer = self._trainer
         callback = transformers.TrainerCallback()
-        wrappers = {name: partial(getattr(self, name), own) for name, own in self._own.items()}
+        wrappers = {name: partial(getattr(self, name), stock) for name, stock in self._stock.items()}
         self.enter_context(shadowed(trainer, **wrappers, model_wrapped=trainer.model))
         self.enter_context(
             shadowed(trainer.accelerator, backward=partial(self._backward, trainer.accelerator.backward))
@@ -98,27 +136,38 @@ class Training(ExitStack):
             on_substep_end=lambda *_, **__: self._end_batch(),
             on_step_end=lambda *_, **__: self._end_step(),
             on_epoch_end=lambda *_, **__: self._sync.end_epoch(),
-            on_prediction_step=lambda *_, **__: self._tick(),
+            on_prediction_step=lambda *_, **__: self._note_progress(),
         )
         trainer.callback_handler.callbacks.insert(0, callback)
         self.callback(trainer.callback_handler.callbacks.remove, callback)
         return self
 
-    # Setting out
+    # Starting
 
-    def get_train_dataloader(self, own: Any) -> Any:
+    def get_train_dataloader(self, stock: Stock) -> Loader:
+        """Join the job and build the loader. This is the first of these methods that ``train`` calls."""
         trainer = self._trainer
         args = self._trainer.args
         accelerator = self._trainer.accelerator
         module = accelerator.prepare_model(trainer.model, evaluation_mode=True)
         ddp_arguments = {} if accelerator.ddp_handler is None else accelerator.ddp_handler.to_kwargs()
-        loss_of = partial(self._loss_aside, module)
-        is_given = self._algorithm.elastic and args.ddp_timeout != transformers.TrainingArguments.ddp_timeout
-        timeout = timedelta(seconds=args.ddp_timeout) if is_given else None
-        parts = module, self._algorithm, self._replay_step, accelerator.scaler
+        loss_of = partial(self._trial_loss, module)
+        has_timeout = (
+            self._algorithm.elastic and args.ddp_timeout != transformers.TrainingArguments.ddp_timeout
+        )
+        timeout = timedelta(seconds=args.ddp_timeout) if has_timeout else None
         saved = saved_trainer_state(self._checkpoint)
         progress = -1 if saved is None else saved.global_step
-        self._sync = join(*parts, timeout, ddp_arguments, loss_of, progress)
+        self._sync = join(
+            module,
+            self._algorithm,
+            self._replay_step,
+            accelerator.scaler,
+            timeout,
+            ddp_arguments,
+            loss_of,
+            progress,
+        )
         self._group = self._sync.group
         self._roll_call = roll_call_of(self._group, lambda: (self._sync.step, 0))
         self.push(self._leave)
@@ -138,12 +187,12 @@ class Training(ExitStack):
             # Callbacks hear of the optimiser's steps in the turns, not of the loop's own, which is empty.
             unheard = dict.fromkeys(["on_pre_optimizer_step", "on_optimizer_step"], lambda *given: given[-1])
             self.enter_context(shadowed(trainer.callback_handler, **unheard))
-        self._loader, self._keeps_stock_loader = training_loader(trainer, self._sync, own)
+        self._loader, self._keeps_stock_loader = training_loader(trainer, self._sync, stock)
         self._stream = own_stream(self._loader)
         return self._loader
 
-    def _wrap_model(self, own: Any, model: Any, training: bool = True, **keywords: Any) -> Any:
-        return self._model if training else own(model, training, **keywords)
+    def _wrap_model(self, stock: Stock, model: nn.Module, training: bool = True, **keywords: Any) -> Any:
+        return self._model if training else stock(model, training, **keywords)
 
     def _start(self) -> None:
         trainer = self._trainer
@@ -154,14 +203,18 @@ class Training(ExitStack):
         self._sync.start(optimizers, trainer.state.global_step)
         self._counted_tokens = trainer.state.num_input_tokens_seen
 
-    def _run_epoch(self, own: Any, **given: Any) -> None:
-        """A node that joins passes over the epochs that the job has behind it."""
+    def _run_epoch(self, stock: Stock, **given: Any) -> None:
+        """Run an epoch.
+
+        A node that joins skips those that the job has finished, and resumes in the current.
+        """
         self._epoch = given["epoch"]
-        self._index = given["steps_trained_in_current_epoch"] * (self._epoch == given["epochs_trained"])
+        is_first_epoch = self._epoch == given["epochs_trained"]
+        self._index = given["steps_trained_in_current_epoch"] if is_first_epoch else 0
         while self._ahead is None or self._ahead[0] <= self._epoch:
-            with ExitStack() as stack, suppress(_Moved):
+            with ExitStack() as stack, suppress(_RestartEpoch):
                 if self._ahead is not None:
-                    (_, self._index) = self._ahead
+                    self._index = self._ahead[1]
                     self._ahead = None
                     given |= {"epochs_trained": self._epoch, "steps_trained_in_current_epoch": self._index}
                     given["resume_from_checkpoint"] = "its peers"
@@ -170,7 +223,10 @@ class Training(ExitStack):
                 if not self._keeps_stock_loader:
                     stack.enter_context(skipping_batches_with(self._trainer, rest_of))
                 self._begin_epoch()
-                own(**given if self._steps is None else given | {"train_dataloader": ()})
+                if self._steps is not None:
+                    # The turns fetch their own batches.
+                    given["train_dataloader"] = ()
+                stock(**given)
                 return
 
     def _begin_epoch(self) -> None:
@@ -178,41 +234,58 @@ class Training(ExitStack):
         accumulate = self._trainer.args.gradient_accumulation_steps
         self._epoch_is_over = False
         set_epoch(loader, self._epoch)
-        place = self._index, length(loader), accumulate
-        self._sync.begin_epoch(Epoch(loader, *place, read_ahead=accumulate - 1, stream=self._stream))
+        epoch = Epoch(
+            loader, self._index, length(loader), accumulate, read_ahead=accumulate - 1, stream=self._stream
+        )
+        self._sync.begin_epoch(epoch)
 
     def _place(self) -> State:
+        """This Trainer's place in training, for a node that joins."""
         place = {"place": (self._epoch, self._index), "tokens": self._counted_tokens}
         return place | self._succession.progress()
 
     def _between_steps(self) -> None:
+        """Let nodes come and go.
+
+        On one that has just joined, take over the job's place and restart the epoch.
+        """
         self._succession.learn_run()
         if (place := self._sync.between_steps(self._place)) is not None:
             self._ahead = place["place"]
             self._counted_tokens = place["tokens"]
             self._succession.take_up(place)
-            raise _Moved
+            raise _RestartEpoch
 
     # A step
 
-    def get_batch_samples(self, own: Any, batches: Iterator[Any], count: int, device: Any) -> Any:
-        """Under a shared clock the loop gets blanks, and the turns are taken in the place of the last."""
+    def get_batch_samples(
+        self, stock: Stock, batches: Iterator[Any], count: int, device: torch.device
+    ) -> Any:
+        """The batches of one step.
+
+        Under unequal steps they are empty, and only move the Trainer's loop on.
+        """
         if self._steps is None:
             self._between_steps()
-            return own(batches, count, device)
-        return [] if self._epoch_is_over else [{}] * count, None
+            return stock(batches, count, device)
+        if self._epoch_is_over:
+            return [], None
+        return [{}] * count, None
 
-    def _get_num_items_in_batch(self, own: Any, batches: list[Any], device: Any) -> Any:
-        """The tokens of the whole step while gradients are synchronised, and else this rank's own."""
+    def _get_num_items_in_batch(self, stock: Stock, batches: list[Any], device: torch.device) -> Any:
+        """The loss's divisor: all ranks' tokens in the step while gradients are synchronised, else this
+        rank's.
+        """
         args = self._trainer.args
 
         def count_in(parts: list[Any]) -> Any:
-            # On the host, from which a GPU's count would make it wait.
+            # Count on the CPU, since reading a count from a GPU would make the host wait.
             with shadowed(args, average_tokens_across_devices=False):
-                return own(parts, torch.device("cpu"))
+                return stock(parts, torch.device("cpu"))
 
         is_global = args.average_tokens_across_devices
-        if (count := self._sync.batches.divisor(batches, self._index, count_in, is_global=is_global)) is None:
+        count = self._sync.batches.divisor(batches, self._index, count_in, is_global=is_global)
+        if count is None:
             return None
         if not is_global and self._sync.chooses:
             reason = "With average_tokens_across_devices=False, the loss depends on the cut."
@@ -221,10 +294,18 @@ class Training(ExitStack):
         processes = self._trainer.accelerator.num_processes if is_global else 1
         return (torch.as_tensor(count) * processes).to(device, non_blocking=True)
 
-    def training_step(self, own: Any, _model: Any, inputs: Any, num_items_in_batch: Any = None) -> Tensor:
+    def training_step(
+        self, stock: Stock, _model: nn.Module, inputs: Batch, num_items_in_batch: Tensor | None = None
+    ) -> Tensor:
+        """Train on one batch, in as many micro-batches as this rank's share needs.
+
+        Returns the weighted loss.
+        """
         if self._steps is not None:
-            return self._take_turns(self._steps) if self._steps_now else torch.zeros_like(self._loss)
-        self._tick()
+            return (
+                self._take_turns(self._steps) if self._is_last_batch_of_step else torch.zeros_like(self._loss)
+            )
+        self._note_progress()
         self._count = num_items_in_batch
         self._sync.note_batch(inputs)
         self._sync.begin_batch(self._index)
@@ -232,15 +313,15 @@ class Training(ExitStack):
         self._is_supervised = True
         losses = []
         for batch in sync.micro_batches(inputs):
-            loss = self._train_on(batch, self._weighted_count(), may_meet=batch is inputs)
+            loss = self._train_on(batch, self._weighted_count(), may_gather=batch is inputs)
             losses.append(loss * sync.loss_weight())
             if batch is not inputs:
                 self._trainer.current_flos += self._trainer.floating_point_ops(batch)
         return torch.stack(losses).sum()
 
-    def _train_on(self, batch: Any, count: Any, *, may_meet: bool) -> Tensor:
-        """One micro-batch. It ``may_meet`` the other ranks if each of them runs one now."""
-        self._gathers.may_meet = may_meet
+    def _train_on(self, batch: Batch, count: Tensor | None, *, may_gather: bool) -> Tensor:
+        """Train on one micro-batch. Its loss ``may_gather`` only if every rank is running one now."""
+        self._gathers.may_gather = may_gather
         with shadowed(self, _is_in_step=True):
             return self._tried.training_step(self._model, batch, count)
 
@@ -248,35 +329,43 @@ class Training(ExitStack):
         """The step's ``num_items_in_batch``, for the current micro-batch."""
         return self._sync.batches.weighted_divisor(self._count)
 
-    def compute_loss(self, own: Any, model: Any, inputs: Any, *more: Any, **keywords: Any) -> Any:
-        def step(other: Any) -> Any:
-            if other is None:
-                return self._gathers.compute(partial(own, model, inputs, *more, **keywords))
-            batch = self._trainer._prepare_inputs(other)
+    def compute_loss(self, stock: Stock, model: nn.Module, inputs: Batch, *more: Any, **keywords: Any) -> Any:
+        """Compute a training loss under the synchroniser, which may repeat it with a replacement batch."""
+
+        def step(replacement: Batch | None) -> Any:
+            if replacement is None:
+                return self._gathers.compute(partial(stock, model, inputs, *more, **keywords))
+            batch = self._trainer._prepare_inputs(replacement)
             return self._gathers.compute(
-                partial(own, model, batch, num_items_in_batch=self._weighted_count())
+                partial(stock, model, batch, num_items_in_batch=self._weighted_count())
             )
 
         if not self._is_in_step:
-            return own(model, inputs, *more, **keywords)
+            return stock(model, inputs, *more, **keywords)
         is_supervised = self._is_supervised
         self._is_supervised = False
         return self._sync.supervise(step) if is_supervised else step(None)
 
-    def _loss_aside(self, module: Any, batch: Any) -> Any:
-        """A loss that divides by the count that it is given is then a mean over samples."""
+    def _trial_loss(self, module: nn.Module, batch: Batch) -> Any:
+        """A batch's loss for the trial.
+
+        Its count goes by samples, so a loss that divides by it is their mean.
+        """
         count = None if self._count is None else samples_in(batch) * COUNT_PER_SAMPLE
         # Auto cuts batches before any step only where it resumes, and then a trial has vouched for them.
         loss_of = partial(self._tried.loss_of, module, batch, count, is_trusted=self._sync.chooses)
         return self._gathers.try_alone(loss_of)
 
-    def _backward(self, own: Any, loss: Tensor, **keywords: Any) -> None:
-        own(self._sync.begin_pass_on(loss), **keywords)
-        if self._sync.end_pass(accumulates=not self._steps_now):
+    def _backward(self, stock: Stock, loss: Tensor, **keywords: Any) -> None:
+        stock(self._sync.begin_pass_on(loss), **keywords)
+        if self._sync.end_pass(accumulates=not self._is_last_batch_of_step):
             self._sync.after_backward()
 
     def _take_turns(self, steps: ClusterSteps) -> Tensor:
-        """Returns this rank's latest loss. The Trainer's own step then finds nothing to do."""
+        """Take this rank's turns in one of the cluster's steps, and return its latest loss.
+
+        The Trainer's own optimiser step then finds nothing to do.
+        """
         with steps.step(self._index) as step:
             for turn in step.turns:
                 self._take_turn(list(turn.batches))
@@ -285,14 +374,15 @@ class Training(ExitStack):
         return self._loss
 
     def _take_turn(self, batches: list[Any]) -> None:
+        """Accumulate gradients over ``batches``, and step the optimiser."""
         trainer = self._trainer
         count = trainer._get_num_items_in_batch(batches, trainer.args.device)
         trainer.current_gradient_accumulation_steps = len(batches)
         losses = []
         for inputs in batches:
-            self._tick()
+            self._note_progress()
             trainer.accelerator.gradient_state._set_sync_gradients(inputs is batches[-1])
-            losses.append(self._train_on(inputs, count, may_meet=False))
+            losses.append(self._train_on(inputs, count, may_gather=False))
             trainer.current_flos += float(trainer.floating_point_ops(inputs))
             trainer._track_num_input_tokens(inputs)
         self._loss = torch.stack(losses).sum()
@@ -303,9 +393,10 @@ class Training(ExitStack):
         self._step_optimizer()
 
     def _step_optimizer(self) -> None:
+        """Clip, step and call the callbacks, as the Trainer's loop would."""
         clips = self._trainer.args.max_grad_norm > 0
-        norm = self._own["_clip_grad_norm"](self._model) if clips else None
-        self._norm = self._own["_get_grad_norm"](self._model, grad_norm=norm)
+        norm = self._stock["_clip_grad_norm"](self._model) if clips else None
+        self._norm = self._stock["_get_grad_norm"](self._model, grad_norm=norm)
         trainer = self._trainer
         handler = self._trainer.callback_handler
         trainer.control = type(handler).on_pre_optimizer_step(
@@ -317,8 +408,9 @@ class Training(ExitStack):
         )
         self._model.zero_grad()
 
-    def _clip_grad_norm(self, own: Any, *arguments: Any, **keywords: Any) -> Any:
-        return own(*arguments, **keywords) if self._steps is None else self._norm
+    def _clip_grad_norm(self, stock: Stock, *arguments: Any, **keywords: Any) -> Any:
+        """Clip as usual. Under unequal steps the turns have done so, and this returns their last norm."""
+        return stock(*arguments, **keywords) if self._steps is None else self._norm
 
     _get_grad_norm = _clip_grad_norm
 
@@ -339,30 +431,33 @@ class Training(ExitStack):
 
     # The Trainer's own collectives
 
-    def _track_num_input_tokens(self, own: Any, inputs: Any) -> None:
-        """Between meetings, each rank takes the others to have seen as many as it has."""
+    def _track_num_input_tokens(self, stock: Stock, inputs: Batch) -> None:
+        """Count input tokens.
+
+        In local steps, each rank assumes that the others have seen as many as it has.
+        """
         state = self._trainer.state
         if further := self._sync.batches.further(self._index):
             counted = inputs.keys() & {
                 getattr(self._trainer.model, "main_input_name", "input_ids"),
                 "attention_mask",
             }
-            inputs = {key: torch.cat([each[key].flatten() for each in (inputs, *further)]) for key in counted}
+            inputs = {key: torch.cat([part[key].flatten() for part in (inputs, *further)]) for key in counted}
         if self._sync.is_under_ddp:
             with self._sync.stopwatch.paused():
-                own(inputs)
+                stock(inputs)
             self._counted_tokens = state.num_input_tokens_seen
         elif inputs:
             state.num_input_tokens_seen = self._own_tokens
             with shadowed(self._trainer.accelerator, gather=lambda tokens: tokens):
-                own(inputs)
+                stock(inputs)
             self._own_tokens = state.num_input_tokens_seen
             state.num_input_tokens_seen = self._counted_tokens + self._group.size * self._own_tokens
 
     def _maybe_log_save_evaluate(
-        self, own: Any, loss: Tensor, norm: Any, *more: Any, **keywords: Any
+        self, stock: Stock, loss: Tensor, norm: Tensor | float | None, *more: Any, **keywords: Any
     ) -> None:
-        """Between meetings, a rank logs its own loss."""
+        """In local steps, log this rank's own loss first, so that the stock method gathers none."""
         trainer = self._trainer
         steps = trainer.state.global_step - trainer._globalstep_last_logged
         if trainer.control.should_log and steps > 0 and not self._sync.is_under_ddp:
@@ -371,67 +466,78 @@ class Training(ExitStack):
             loss.zero_()
             trainer._total_loss_scalar += total
             trainer._globalstep_last_logged = trainer.state.global_step
-            logs = {"loss": total / steps} | ({} if norm is None else {"grad_norm": float(norm)})
-            trainer.log(
-                logs | {"learning_rate": trainer._get_learning_rate() if rate is None else rate}, more[-1]
-            )
-        own(loss, norm, *more, **keywords)
+            logs = {"loss": total / steps}
+            if norm is not None:
+                logs["grad_norm"] = float(norm)
+            logs["learning_rate"] = trainer._get_learning_rate() if rate is None else rate
+            start_time = more[-1]
+            trainer.log(logs, start_time)
+        stock(loss, norm, *more, **keywords)
 
-    def store_flos(self, own: Any) -> None:
+    def store_flos(self, stock: Stock) -> None:
+        """Add up the ranks' floating-point operations, and in local steps their tokens too."""
         if self._sync.is_under_ddp:
-            own()
+            stock()
             return
         trainer = self._trainer
         counts = self._group.gather_present((float(trainer.current_flos), int(self._own_tokens)))
         flos, tokens = map(sum, zip(*counts.values(), strict=True))
         trainer.state.total_flos += flos
-        trainer.state.num_input_tokens_seen = self._counted_tokens = self._counted_tokens + tokens
-        trainer.current_flos = self._own_tokens = 0
+        self._counted_tokens += tokens
+        trainer.state.num_input_tokens_seen = self._counted_tokens
+        trainer.current_flos = 0
+        self._own_tokens = 0
 
     # The agreed model
 
-    def evaluate(self, own: Any, *arguments: Any, **keywords: Any) -> Any:
-        self._meet("an evaluation")
-        # The Trainer does so only inside, where a schedule-free optimiser would start from the mean's
-        # weights and this rank's own state, and so give each rank another model.
+    def evaluate(self, stock: Stock, *arguments: Any, **keywords: Any) -> Any:
+        """Evaluate or predict with the agreed model in place."""
+        self._require_all_ranks("an evaluation")
+        # Switch a schedule-free optimiser to eval before taking the mean. The Trainer would do it after, from
+        # the mean's weights and this rank's own state, and so give each rank another model.
         if callable(set_to_eval := getattr(self._trainer.optimizer, "eval", None)):
             set_to_eval()
         counts_as_usual = shadowed(
-            self._trainer, _get_num_items_in_batch=self._own["_get_num_items_in_batch"]
+            self._trainer, _get_num_items_in_batch=self._stock["_get_num_items_in_batch"]
         )
         with self._model.consensus(), counts_as_usual:
-            return own(*arguments, **keywords)
+            return stock(*arguments, **keywords)
 
     predict = evaluate
 
-    def evaluation_loop(self, own: Any, loader: Any, *arguments: Any, **keywords: Any) -> Any:
+    def evaluation_loop(self, stock: Stock, loader: Loader, *arguments: Any, **keywords: Any) -> Any:
         if self._sync.has_own_data:
             with shadowed(self._trainer, gather_scores=self._group.gather_present):
-                return own(loader, *arguments, **keywords)
+                return stock(loader, *arguments, **keywords)
         if not self._group.has_process_group and self._group.is_in:
-            return SharedEvaluation(self._trainer, self._group).loop(own, loader, *arguments, **keywords)
-        return own(loader, *arguments, **keywords)
+            return SharedEvaluation(self._trainer, self._group).loop(stock, loader, *arguments, **keywords)
+        return stock(loader, *arguments, **keywords)
 
-    def save_model(self, own: Any, *arguments: Any, **keywords: Any) -> None:
-        """A callback may call it on one rank, where no meeting can be held."""
+    def save_model(self, stock: Stock, *arguments: Any, **keywords: Any) -> None:
+        """Save the model, with a warning if it is not the agreed one.
+
+        A callback may call this on one rank.
+        """
         if not self._sync.agreement.holds:
             warnings.warn(
                 "save_model writes this rank's own weights now. Set control.should_save.", stacklevel=2
             )
-        own(*arguments, **keywords)
+        stock(*arguments, **keywords)
 
-    def _meet(self, call: str) -> None:
+    def _require_all_ranks(self, call: str) -> None:
+        """Wait for all ranks to reach ``call``, and raise if some have gone on without it."""
         # With a server, a rank that does not come may just be lost.
         if not self._sync.has_server:
             self._roll_call.meet(
                 call, "Let callbacks decide alike on all ranks: a logged loss is a rank's own."
             )
 
-    def _save_checkpoint(self, own: Any, model: Any, trial: Any) -> None:
-        self._meet("a checkpoint")
-        self._group.see_through(partial(self._write_checkpoint, own, model, trial))
+    def _save_checkpoint(self, stock: Stock, model: nn.Module, trial: object) -> None:
+        self._require_all_ranks("a checkpoint")
+        self._group.see_through(partial(self._write_checkpoint, stock, model, trial))
 
-    def _write_checkpoint(self, own: Any, model: Any, trial: Any) -> None:
+    def _write_checkpoint(self, stock: Stock, model: nn.Module, trial: object) -> None:
+        """Write the Trainer's checkpoint of the agreed model, and the algorithm's state beside it."""
         trainer = self._trainer
         folder = checkpoint_folder(trainer, trial)
         path = folder / FILE_NAME
@@ -442,17 +548,18 @@ class Training(ExitStack):
                     write_on_leader(self._group, path, entry)
                 self._saved.append(path)
             with self._group.progress.writing():
-                own(model, trial)
+                stock(model, trial)
         # The Trainer deletes old checkpoints on the first node alone.
-        gone = [str(each) for each in self._saved if not each.exists()]
+        gone = [str(saved) for saved in self._saved if not saved.exists()]
         gone, best = self._group.broadcast((gone, trainer.state.best_model_checkpoint), self._group.leader)
         trainer.state.best_model_checkpoint = best
-        self._saved = [each for each in self._saved if str(each) not in gone]
+        self._saved = [saved for saved in self._saved if str(saved) not in gone]
         for name in gone:
             self._sync.checkpoints.discard(Path(name))
 
-    def _finalize_training(self, own: Any, *arguments: Any, **keywords: Any) -> Any:
-        self._meet("the end of training")
+    def _finalize_training(self, stock: Stock, *arguments: Any, **keywords: Any) -> Any:
+        """Give all ranks the final or the best model, and leave the job before the Trainer's last steps."""
+        self._require_all_ranks("the end of training")
         self._sync.finish()
         self._sync.equalise()
         trainer = self._trainer
@@ -464,9 +571,9 @@ class Training(ExitStack):
         # What follows may take one rank any time, such as an upload.
         with shadowed(trainer, store_flos=lambda: None, _load_best_model=lambda: None):
             self._leave(None, None, None)
-            return own(*arguments, **keywords)
+            return stock(*arguments, **keywords)
 
-    def _leave(self, _kind: Any, error: BaseException | None, _traceback: Any) -> None:
+    def _leave(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         if error is not None:
             self._group.explain(error)
         self._roll_call.close()
@@ -474,19 +581,20 @@ class Training(ExitStack):
         self._group.close(finished=error is None)
 
     @property
-    def _steps_now(self) -> bool:
+    def _is_last_batch_of_step(self) -> bool:
         return bool(self._trainer.accelerator.sync_gradients)
 
-    def _tick(self) -> None:
+    def _note_progress(self) -> None:
         self._sync.note_progress(self._sync.step)
 
 
-def shards_over_all_nodes(trainer: Any) -> bool:
+def shards_over_all_nodes(trainer: Trainer) -> bool:
+    """Whether the Trainer uses FSDP, DeepSpeed or tensor parallelism, none of which synclab supports."""
     return bool(trainer.is_fsdp_enabled or trainer.is_deepspeed_enabled or trainer.get_tp_size() > 1)
 
 
-def _wrapper_of(trainer: Any, sync: Synchroniser) -> SyncedModel:
-    """The same object in each ``train`` of one model, since a loss may have kept it."""
+def _wrapper_of(trainer: Trainer, sync: Synchroniser) -> SyncedModel:
+    """The Trainer's ``SyncedModel``: the same object in each ``train``, since a loss may have kept it."""
     wrapper: SyncedModel | None = getattr(trainer, "_synclab_wrapper", None)
     if wrapper is None or wrapper.module is not sync.module:
         wrapper = trainer._synclab_wrapper = SyncedModel(sync)

@@ -1,4 +1,4 @@
-"""The change to Lightning's Trainer. tests/wrap/test_trainers.py fails when a private name changes."""
+"""Patches Lightning's Trainer for ``synclab.enable``. See tests/wrap/test_trainers.py."""
 
 from functools import wraps
 from importlib import import_module
@@ -13,18 +13,23 @@ from synclab.integrations.lightning.strategy import Adapter
 
 
 def install(package: ModuleType) -> None:
+    """Have every Trainer that ``package`` makes from now on pass its strategy to ``_take_over``."""
     connector = import_module(f"{package.__name__}.trainer.connectors.accelerator_connector")
-    own = connector._AcceleratorConnector._init_strategy
+    stock = connector._AcceleratorConnector._init_strategy
 
-    @wraps(own)
+    @wraps(stock)
     def init_strategy(instance: Any) -> None:
-        own(instance)
+        stock(instance)
         _take_over(instance.strategy)
 
     connector._AcceleratorConnector._init_strategy = init_strategy
 
 
 def _take_over(strategy: Any) -> None:
+    """Turn a stock DDP strategy into synclab's, in place.
+
+    Strategies that shard the model stay as they are.
+    """
     assert enabled.new_algorithm is not None
     name = f"Lightning's {type(strategy).__name__}"
     if is_a(strategy, "DeepSpeedStrategy", "FSDPStrategy", "ModelParallelStrategy"):
@@ -37,6 +42,6 @@ def _take_over(strategy: Any) -> None:
         algorithm = enabled.new_algorithm()
         mix_in(strategy, Adapter, type(strategy))
         strategy._given = dict(strategy._ddp_kwargs)
-        strategy.taken_from = name
-        # An elastic job takes a time-out for how long a node may be silent.
+        strategy.replaced_strategy = name
+        # In an elastic job the timeout is how long a node may be silent, for which DDP's is far too long.
         strategy.use(algorithm, None if algorithm.elastic else strategy._timeout)
