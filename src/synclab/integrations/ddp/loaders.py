@@ -28,7 +28,7 @@ class Progress:
 class WatchedPass:
     """A loader's iterator that counts its batches, and whose source ``switch_to`` can replace."""
 
-    def __init__(self, loader: DataLoader[Any], own: Iterator[Any], watch: "LoaderWatch") -> None:
+    def __init__(self, loader: DataLoader[Any], own: Iterator[Batch], watch: "LoaderWatch") -> None:
         self.loader = loader
         self.progress = Progress()
         self._first_tensors: list[weakref.ref[torch.Tensor]] = []
@@ -40,7 +40,7 @@ class WatchedPass:
         """Whether the script still holds a tensor of the first batch, and so has not skipped it."""
         return any(tensor() is not None for tensor in self._first_tensors)
 
-    def switch_to(self, batches: Iterator[Any]) -> None:
+    def switch_to(self, batches: Iterator[Batch]) -> None:
         self._batches = batches
 
     def __iter__(self) -> "WatchedPass":
@@ -75,7 +75,7 @@ class LoaderWatch:
         self._fresh: weakref.WeakSet[WatchedPass] = weakref.WeakSet()
         self._is_fetching = False
 
-    def watch(self, loader: DataLoader[Any], batches: Iterator[Any]) -> Iterator[Any]:
+    def watch(self, loader: DataLoader[Any], batches: Iterator[Batch]) -> Iterator[Batch]:
         """Wrap a new iterator, unless it is another thread's or was made inside a fetch, unseen by the
         script.
         """

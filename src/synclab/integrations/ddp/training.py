@@ -21,6 +21,7 @@ from synclab.balance.ledger import obstacle_to_cutting
 from synclab.core.algorithm import Algorithm
 from synclab.core.updates import optimizers_of
 from synclab.integrations import enabled
+from synclab.integrations.aliases import Batch
 from synclab.integrations.ddp import own_loaders
 from synclab.integrations.ddp.dealt_pass import DealtPass
 from synclab.integrations.ddp.loaders import LoaderWatch, WatchedPass
@@ -120,7 +121,7 @@ class ScriptTraining(Attached):
             return int(self._sharded[1].position())
         return 0 if torch.is_grad_enabled() and self._listener.is_in_training_mode else None
 
-    def watch(self, loader: DataLoader[Any], batches: Iterator[Any]) -> Iterator[Any]:
+    def watch(self, loader: DataLoader[Any], batches: Iterator[Batch]) -> Iterator[Batch]:
         return self._loaders.watch(loader, batches)
 
     def leave(self) -> None:

@@ -33,7 +33,7 @@ def keeping_to_own_data(trainer: Trainer) -> Iterator[None]:
             return prepare(part, *more, **keywords)
         return prepare_data_loader(part, accelerator.device, 1, 0, put_on_device=True, dispatch_batches=False)
 
-    def without_padding(values: Any, **_: Any) -> Any:
+    def without_padding(values: Any, **_: object) -> Any:
         """Stand in for a gather.
 
         It only drops the entries with which the Trainer fills up a short last batch.

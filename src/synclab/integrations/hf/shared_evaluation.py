@@ -33,7 +33,7 @@ class SharedEvaluation:
         self._group = group
         self._own_step = trainer.prediction_step
         self._preprocess = trainer.preprocess_logits_for_metrics
-        self._batches: list[Any] = []
+        self._batches: list[Batch] = []
         self._results: deque[Any] = deque()
 
     def loop(
@@ -48,7 +48,7 @@ class SharedEvaluation:
             stack.enter_context(shadowed(trainer.accelerator, gather_for_metrics=_unchanged))
             return stock(Redirected(loader, self._in_rows), *arguments, **keywords)
 
-    def _in_rows(self, redirected: Redirected) -> Iterator[Any]:
+    def _in_rows(self, redirected: Redirected) -> Iterator[Batch]:
         batches = iter(redirected.loader)
         while row := list(islice(batches, self._group.size)):
             self._batches = row
@@ -79,5 +79,5 @@ class SharedEvaluation:
         return tensor.to(self._group.device)
 
 
-def _unchanged(value: Any, **_: Any) -> Any:
+def _unchanged(value: Any, **_: object) -> Any:
     return value

@@ -55,22 +55,30 @@ class _ServerlessArguments(DDPArguments, total=False):
 
 
 class AutoArguments(_ServerlessArguments, total=False):
+    """The keywords of ``AutoStrategy``."""
+
     lossy: bool
     max_batch_size: int | Sequence[int] | None
     reduction: Literal["mean", "sum"] | None
 
 
 class GradientSyncArguments(_ServerlessArguments, total=False):
+    """The keywords of ``GradientSyncStrategy``."""
+
     route: str | Route
     codec: str | Codec | None
 
 
 class BMLArguments(_ServerlessArguments, total=False):
+    """The keywords of ``BMLStrategy``."""
+
     interfaces: Sequence[str]
     codec: str | Codec | None
 
 
 class BatchOrchestrationArguments(GradientSyncArguments, total=False):
+    """The keywords of ``BatchOrchestrationStrategy``."""
+
     max_batch_size: int | Sequence[int] | None
     batch_weight: Callable[[Batch], float | torch.Tensor] | None
     reduction: Literal["mean", "sum"] | None
@@ -91,20 +99,28 @@ class _RoundArguments(_ServerlessArguments, total=False):
 
 
 class ModelAveragingArguments(_RoundArguments, total=False):
+    """The keywords of ``ModelAveragingStrategy`` and ``LocalSGDStrategy``."""
+
     every: int | Literal["epoch", "end"]
 
 
 class DiLoCoArguments(_RoundArguments, total=False):
+    """The keywords of ``DiLoCoStrategy``."""
+
     every: int
 
 
 class SparseLoCoArguments(ModelAveragingArguments, total=False):
+    """The keywords of ``SparseLoCoStrategy``."""
+
     density: float
     error_decay: float
     dense_means: bool
 
 
 class PartialAveragingArguments(_ServerlessArguments, total=False):
+    """The keywords of ``PartialAveragingStrategy``."""
+
     every: float | None
     bits: int | None
     accelerate: bool
@@ -123,6 +139,8 @@ class _ServerArguments(DDPArguments, total=False):
 
 
 class MeanFusionArguments(_ServerArguments, total=False):
+    """The keywords of ``MeanFusionStrategy``."""
+
     sample_rate: float
     sampling: Literal["random", "in_turn"]
     fusion: Literal["mean", "delta"]
@@ -133,4 +151,6 @@ class MeanFusionArguments(_ServerArguments, total=False):
 
 
 class BackupWorkersArguments(_ServerArguments, total=False):
+    """The keywords of ``BackupWorkersStrategy``."""
+
     backups: int

@@ -94,6 +94,7 @@ def find_earlier_last(trainer: Trainer) -> str | None:
 
 
 def _model_checkpoints(trainer: Trainer) -> list[Any]:
+    """The checkpoint callbacks that keep a last checkpoint, as ``ModelCheckpoint`` does."""
     return [saver for saver in trainer.checkpoint_callbacks if hasattr(saver, "last_model_path")]
 
 

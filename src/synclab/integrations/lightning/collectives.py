@@ -28,7 +28,7 @@ class Collectives:
     def __init__(self, group: ReplicaGroup | None) -> None:
         self._group = group
 
-    def barrier(self, *_: Any, **__: Any) -> None:
+    def barrier(self, *_: object, **__: object) -> None:
         self._gather(None)
 
     def broadcast(self, value: Any, source: int) -> Any:
@@ -114,7 +114,7 @@ def route_metrics(module: nn.Module, patches: Patches, group: Callable[[], Repli
     Their caches are turned off: a value cached while alone would keep this rank out of the next gather.
     """
 
-    def gather(tensor: Tensor, **_: Any) -> list[Tensor]:
+    def gather(tensor: Tensor, **_: object) -> list[Tensor]:
         return Collectives(group()).gather_tensors(tensor)
 
     for metric in module.modules():

@@ -109,7 +109,7 @@ class Fit:
         """Start the algorithm, once the optimisers exist and any checkpoint is loaded."""
         trainer = self._trainer
         kinds = "WeightAveraging", "StochasticWeightAveraging"
-        self._averagers = [callback for callback in trainer.callbacks if is_a(callback, *kinds)]
+        self._averagers = [callback for callback in patches.callbacks_of(trainer) if is_a(callback, *kinds)]
         if self._averagers and self.sync.leader_has_no_replica:
             raise ValueError(
                 "A weight-averaging callback would be saved from rank 0, which does not train with "
@@ -118,7 +118,7 @@ class Fit:
         if self.steps is not None:
             self.steps.start()
         # Under unequal steps a Timer's broadcast is local already, so it needs no thinning.
-        for callback, hook in thin_timed_hooks(trainer.callbacks, timers=self.steps is None):
+        for callback, hook in thin_timed_hooks(patches.callbacks_of(trainer), timers=self.steps is None):
             self._patches.set(callback, on_train_batch_end=hook)
             self._timed_hooks.append(hook)
         if self._group.admits_nodes:
@@ -166,9 +166,8 @@ class Fit:
         self._patches.close()
         self.stop.close()
         self.sync.close()
-        self._trainer.callbacks = [
-            callback for callback in self._trainer.callbacks if callback is not self._callback
-        ]
+        callbacks = patches.callbacks_of(self._trainer)
+        patches.set_callbacks(self._trainer, [kept for kept in callbacks if kept is not self._callback])
         self.steps = None
         self._callback = None
         self._averagers = []
@@ -257,17 +256,18 @@ class Fit:
             # Ahead of a callback that saves, which would wait for the others.
             callback.on_exception = lambda *given: self._group.explain(given[-1])
         callback.on_train_end = lambda *_: self._after_training()
-        self._trainer.callbacks = [callback, *self._trainer.callbacks]
+        patches.set_callbacks(self._trainer, [callback, *patches.callbacks_of(self._trainer)])
 
     def _begin_epoch(self, fetcher: DataFetcher) -> None:
         trainer = self._trainer
         stream = None if self.steps is None else self.steps.stream(fetcher)
+        reloads = bool(trainer.reload_dataloaders_every_n_epochs)  # type: ignore[attr-defined]
         epoch = Epoch(
             trainer.train_dataloader,
             trainer.fit_loop.batch_idx + 1,
             trainer.num_training_batches,
             trainer.accumulate_grad_batches,
-            bool(trainer.reload_dataloaders_every_n_epochs),
+            reloads,
             stream=stream,
         )
         self.sync.begin_epoch(epoch)
@@ -295,7 +295,8 @@ class Fit:
         if last or trainer.is_last_batch or index + 1 == trainer.num_training_batches:
             sync.end_epoch()
         self._strategy.model = sync.model
-        due = self._group.is_leader and 0 < trainer.log_every_n_steps <= step - self._logged_step
+        log_every = trainer.log_every_n_steps  # type: ignore[attr-defined]
+        due = self._group.is_leader and 0 < log_every <= step - self._logged_step
         if due and (metrics := sync.speed_metrics(step - self._logged_step)):
             self._logged_step = step
             self._log(metrics)

@@ -28,7 +28,7 @@ class MailboxCollectives:
         self._stock = stock
         self._timeout = timeout_of_default_group(torch.device("cpu"))
 
-    def barrier(self, name: str | None = None, *_: Any, **__: Any) -> None:
+    def barrier(self, name: str | None = None, *_: object, **__: object) -> None:
         if name != _BEFORE_ANOTHER_BARRIER:
             self._mailbox.gather(None, self._timeout, "barrier")
 

@@ -15,6 +15,7 @@ from datetime import timedelta
 from fractions import Fraction
 from functools import partial
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import torch.distributed as dist
@@ -27,12 +28,15 @@ from synclab.integrations.lightning.packages import package_of
 from synclab.net.values import plain_entries
 
 if TYPE_CHECKING:
-    from pytorch_lightning import Trainer
+    from pytorch_lightning import Callback, Trainer
     from pytorch_lightning.callbacks import ModelCheckpoint
     from pytorch_lightning.strategies import DDPStrategy
 
 DataFetcher: TypeAlias = Any
 """Lightning's private iterator over a loader's batches."""
+
+ChoosePath: TypeAlias = Callable[[str | Path | None], str | Path | None]
+"""Maps the checkpoint's path that Lightning found to the one to resume from."""
 
 TESTED_VERSIONS = ("2.6",)
 REFUSAL_OF_NONE = "Skipping the `training_step` by returning None"
@@ -84,8 +88,10 @@ class Patches(ExitStack):
 
         Returns the stock handler, for later: all ranks save a checkpoint, and rank 0 asks SLURM to requeue.
         """
-        connector = self._trainer._signal_connector
-        signum = getattr(self._trainer._accelerator_connector.cluster_environment, "requeue_signal", None)
+        connector: Any = self._trainer._signal_connector
+        signum: Any = getattr(
+            self._trainer._accelerator_connector.cluster_environment, "requeue_signal", None
+        )
         requeue = partial(connector._slurm_sigusr_handler_fn, signum, None)
         self.set(connector, _slurm_sigusr_handler_fn=lambda *_: on_signal())
         return requeue
@@ -142,6 +148,7 @@ class Patches(ExitStack):
         stock = trainer._logger_connector.on_epoch_end
 
         def reduce_logs() -> None:
+            assert trainer._results is not None
             unsynced = {
                 key: result
                 for key, result in trainer._results.items()
@@ -174,7 +181,7 @@ class Patches(ExitStack):
 
     def instead_of_each_batch(self, call: Callable[[], None]) -> None:
         """Run ``call`` wherever Lightning would fetch a batch and train on it."""
-        loop = self._loop
+        loop: Any = self._loop
 
         def advance(_fetcher: DataFetcher) -> None:
             if loop.restarting:
@@ -187,6 +194,15 @@ class Patches(ExitStack):
             call()
 
         self.set(loop, advance=advance)
+
+
+def callbacks_of(trainer: Trainer) -> list[Callback]:
+    """The Trainer's callbacks. Lightning sets this attribute without declaring it."""
+    return trainer.callbacks  # type: ignore[attr-defined, no-any-return]
+
+
+def set_callbacks(trainer: Trainer, callbacks: list[Callback]) -> None:
+    trainer.callbacks = callbacks  # type: ignore[attr-defined]
 
 
 def stop_for_sigterm(trainer: Trainer) -> None:
@@ -220,23 +236,23 @@ def _parse_ckpt_path(
         return type(connector)._parse_ckpt_path(connector, state_fn, path, **keywords) or found
 
 
-def before_resuming(trainer: Trainer, choose: Callable[[Any], Any]) -> None:
+def before_resuming(trainer: Trainer, choose: ChoosePath) -> None:
     """Let ``choose`` replace the checkpoint's path. It is also called, with None, where there is none."""
-    connector = trainer._checkpoint_connector
+    connector: Any = trainer._checkpoint_connector
     connector.resume_start = partial(_resume_start, connector, choose)
 
 
-def _resume_start(connector: Any, choose: Callable[[Any], Any], path: Any = None, **options: Any) -> None:
+def _resume_start(connector: Any, choose: ChoosePath, path: str | Path | None = None, **options: Any) -> None:
     type(connector).resume_start(connector, choose(path), **options)
 
 
 def while_data_is_prepared(trainer: Trainer, waiting: Callable[[], AbstractContextManager[None]]) -> None:
     """Wait for ``prepare_data`` in the context ``waiting()``. Lightning would make a process group for it."""
-    connector = trainer._data_connector
+    connector: Any = trainer._data_connector
     connector.prepare_data = partial(_prepare_data, connector, waiting)
 
 
-def _prepare_data(connector: Any, waiting: Callable[[], Any]) -> None:
+def _prepare_data(connector: Any, waiting: Callable[[], AbstractContextManager[None]]) -> None:
     with shadowed(import_module(type(connector).__module__), _InfiniteBarrier=waiting):
         type(connector).prepare_data(connector)
 
@@ -291,7 +307,7 @@ def trial_loss(trainer: Trainer, batch: Batch) -> ModelOutput:
 
 def rescale_place_in_epoch(trainer: Trainer, factor: Fraction) -> None:
     """Multiply a resumed epoch's count of finished batches by ``factor``, as for another number of ranks."""
-    progress = trainer.fit_loop.epoch_loop.batch_progress
+    progress: Any = trainer.fit_loop.epoch_loop.batch_progress
     accumulate = trainer.accumulate_grad_batches
     done = progress.current.processed
     if factor == 1 or not done:
@@ -338,7 +354,7 @@ def averaged_model(callback: Any) -> nn.Module | None:
     return model
 
 
-def _do_nothing(*_: Any, **__: Any) -> None:
+def _do_nothing(*_: object, **__: object) -> None:
     pass
 
 
@@ -416,7 +432,7 @@ class ClusterLoop:
             for part in (progress.total, progress.current):
                 saved.append((part, dict(vars(part))))
         saver_ids = {id(saver) for saver in trainer.checkpoint_callbacks}
-        others = [callback for callback in trainer.callbacks if id(callback) not in saver_ids]
+        others = [callback for callback in callbacks_of(trainer) if id(callback) not in saver_ids]
         loop.batch_progress.increment_by(-rewind)
         before = trainer.global_step
         try:
@@ -432,8 +448,9 @@ class ClusterLoop:
 
         False if the module asked to skip the rest of the epoch.
         """
+        fetcher: DataFetcher = _OneBatch(batch, done=last)
         try:
-            type(self._loop).advance(self._loop, _OneBatch(batch, done=last))
+            type(self._loop).advance(self._loop, fetcher)
         except StopIteration:
             return False
         return True
@@ -483,7 +500,7 @@ class LoopState:
                 plain_entries(config.scheduler.state_dict()) for config in trainer.lr_scheduler_configs
             ],
             "callbacks": {
-                callback.state_key: plain_entries(callback.state_dict()) for callback in trainer.callbacks
+                callback.state_key: plain_entries(callback.state_dict()) for callback in callbacks_of(trainer)
             },
             "savers": [
                 {key: getattr(saver, key, None) for key in _CHECKPOINT_CALLBACK_FIELDS}
@@ -500,7 +517,7 @@ class LoopState:
     def set_runs(self, runs: list[str | None]) -> None:
         for logger, run in zip(self._trainer.loggers, runs, strict=False):
             if run is not None:
-                logger._run_id = run
+                logger._run_id = run  # type: ignore[attr-defined]
 
     def move_to(self, state: dict[str, Any], fetcher: DataFetcher) -> None:
         """Take over another Trainer's ``state``, just before a step's first batch is fetched."""
@@ -521,7 +538,7 @@ class LoopState:
             config.scheduler.load_state_dict(config.scheduler.state_dict() | saved)
         for saver, saved in zip(trainer.checkpoint_callbacks, state["savers"], strict=True):
             vars(saver).update(saved)
-        for callback in trainer.callbacks:
+        for callback in callbacks_of(trainer):
             if saved := state["callbacks"].get(callback.state_key):
                 callback.load_state_dict(callback.state_dict() | saved)
         trainer.callback_metrics.update(state["metrics"])
@@ -529,16 +546,16 @@ class LoopState:
 
     def set_shown_rank(self, rank: int) -> None:
         """Make Lightning take this process for ``rank``. The leader is shown as 0, and so logs and saves."""
-        trainer = self._trainer
         if rank == self._rank:
             return
         if rank == 0 and self._rank > 0:
             for logger in self._auto_versioned_loggers:
                 # Take a new version, since a CSV logger would delete the file of the last leader.
-                logger._version = None
+                logger._version = None  # type: ignore[attr-defined]
         self._rank = rank
-        trainer.strategy.cluster_environment.global_rank = partial(int, rank)
-        trainer.strategy.set_world_ranks()
+        strategy: Any = self._trainer.strategy
+        strategy.cluster_environment.global_rank = partial(int, rank)
+        strategy.set_world_ranks()
 
     @property
     def _progresses(self) -> list[Any]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any
 
 from synclab.core.saving import digests_of, send_checkpoint
@@ -66,7 +66,7 @@ class Resumption:
             return checkpoint
         return send_checkpoint(group, source, checkpoint, "state_dict", self._trainer.lightning_module)
 
-    def _choose(self, path: Any) -> Any:
+    def _choose(self, path: str | Path | None) -> str | Path | None:
         """The path that this rank should try: its own, or rank 0's where it found no "last" checkpoint
         itself.
         """

@@ -24,7 +24,7 @@ from synclab.faults.halt import say
 from synclab.groups.base import ReplicaGroup
 from synclab.integrations.lightning.checkpoints import claim_last_path
 from synclab.integrations.lightning.packages import package_of
-from synclab.integrations.lightning.patches import Patches, accumulates, stop_for_sigterm
+from synclab.integrations.lightning.patches import Patches, accumulates, callbacks_of, stop_for_sigterm
 
 if TYPE_CHECKING:
     from pytorch_lightning import Trainer
@@ -77,7 +77,7 @@ class OrderlyStop:
         trainer = self._trainer
         self._validates_in_step = False
         # Such a callback has swapped its average into the module, and would be saved the wrong way round.
-        swaps = any(is_a(callback, "WeightAveraging") for callback in trainer.callbacks)
+        swaps = any(is_a(callback, "WeightAveraging") for callback in callbacks_of(trainer))
         if not trainer.sanity_checking and not accumulates(trainer) and not swaps:
             batches_by_rank = self._group.gather(trainer.num_val_batches)
             counts = {sum(batches) for batches in batches_by_rank if batches is not None}

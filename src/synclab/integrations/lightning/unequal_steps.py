@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, cast
 
 import torch
 from torch import Tensor
+from torch.optim import Optimizer
 
 from synclab.balance.feeds import OwnStream, Turn
 from synclab.core.cluster_steps import ClusterSteps
@@ -40,7 +41,7 @@ class UnequalSteps:
         self._patches = patches
         self._after_batch = after_batch
         self._loop = ClusterLoop(trainer)
-        self._stream: tuple[Any, OwnStream] | None = None
+        self._stream: tuple[DataFetcher, OwnStream] | None = None
         self._alone = False
         self._wants_stop = False
         self._steps_in_turn = int(trainer.lightning_module.automatic_optimization)
@@ -83,7 +84,8 @@ class UnequalSteps:
         trainer = self._trainer
         module = self._trainer.lightning_module
         with self._loop.own_step(rewind=0):
-            module.optimizer_step(trainer.current_epoch, self._index, module.optimizers(), closure)
+            optimizer = cast(Optimizer, module.optimizers())
+            module.optimizer_step(trainer.current_epoch, self._index, optimizer, closure)
 
     def agree_to_stop(self) -> None:
         """Set ``should_stop`` on all ranks if any has set it."""

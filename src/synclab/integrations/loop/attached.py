@@ -198,7 +198,7 @@ class Attached:
                 self._sharded = loader, self._sync.batches.dealt_from(own, resumed=True, splits=splits)
             return self._sharded[1]
 
-        def begin_pass() -> Iterator[Any]:
+        def begin_pass() -> Iterator[Batch]:
             if evaluates():
                 return ([batch] for batch in evaluated) if micro_batches else iter(evaluated)
             self._passes.listener.takes_micro_batches = micro_batches
@@ -319,7 +319,7 @@ class Attached:
             return self._passes.index
         return 0 if self._loop_has_left else self._resumed_at
 
-    def _epoch(self, loader: Loader) -> Iterator[Any]:
+    def _epoch(self, loader: Loader) -> Iterator[Batch]:
         """One training pass over ``loader``, which first ends any pass that the loop has left."""
         self._end_pass("shard()")
         self._passes.listener.own_batches = None
@@ -337,7 +337,7 @@ class Attached:
         if self._pass is this:
             self._end_epoch()
 
-    def _batches(self, loader: Loader) -> Iterator[Any]:
+    def _batches(self, loader: Loader) -> Iterator[Batch]:
         """The epoch's batches. A node that joins gets none in the epochs that the job has finished."""
         while self.epoch >= (self._group.epoch_at_arrival if self._ahead is None else self._ahead["epoch"]):
             if self._ahead is not None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -77,5 +76,5 @@ class OpenStep:
         self._period = max(self._period, self._passes, 1)
         self._passes = 0
 
-    def _note_paused_step(self, *_: Any, **__: Any) -> None:
+    def _note_paused_step(self, *_: object, **__: object) -> None:
         self._period = self._period or self._passes + self._further_passes

@@ -41,7 +41,7 @@ class EqualPasses:
         self._is_open = False
         """Whether the synchroniser has been told of a batch's start, and not yet of its end."""
 
-    def batches(self, loader: Loader, place: Callable[[], State]) -> Generator[Any, None, State | None]:
+    def batches(self, loader: Loader, place: Callable[[], State]) -> Generator[Batch, None, State | None]:
         """Yield the rest of the epoch. On a node that joins, return the job's ``place`` at once instead."""
         sync = self._sync
         sync.begin_epoch(Epoch(loader, self.index, length(loader)))
@@ -91,7 +91,7 @@ class EqualPasses:
         self.handed_out += 1
         self._sync.note_progress(self._sync.step)
 
-    def _hand_out(self, batch: Batch) -> Iterator[Any]:
+    def _hand_out(self, batch: Batch) -> Iterator[Batch]:
         self._begin_turn()
         yield batch
         self.listener.end_batch()
@@ -131,11 +131,11 @@ class UnequalPasses(EqualPasses):
         super().__init__(sync, optimizers, scheduler)
         self._steps = steps
         self._schedule = ClusterSchedule(scheduler)
-        self._stream: tuple[Any, Any] = None, None
-        self._rest: Iterator[Any] = iter(())
+        self._stream: tuple[Loader, Any] = None, None
+        self._rest: Iterator[Batch] = iter(())
         self._has_stepped = False
 
-    def batches(self, loader: Loader, place: Callable[[], State]) -> Generator[Any, None, None]:
+    def batches(self, loader: Loader, place: Callable[[], State]) -> Generator[Batch, None, None]:
         self._steps.take_part()
         self._rest = self._turns(loader)
         # A loop's ``break`` closes only this outer generator, so that ``leave`` can finish the inner one.
@@ -149,7 +149,7 @@ class UnequalPasses(EqualPasses):
         for _ in self._rest:
             pass
 
-    def _turns(self, loader: Loader) -> Iterator[Any]:
+    def _turns(self, loader: Loader) -> Iterator[Batch]:
         own = iter(loader)
         if self._stream[0] is not loader:
             self._stream = loader, own_stream(loader, own)
@@ -169,7 +169,7 @@ class UnequalPasses(EqualPasses):
             if {True, False} <= still_training:
                 yield from self._dealt_steps(loader, only_one=True)
 
-    def _dealt_steps(self, loader: Loader, *, only_one: bool = False) -> Iterator[Any]:
+    def _dealt_steps(self, loader: Loader, *, only_one: bool = False) -> Iterator[Batch]:
         """Yield this rank's batches in the cluster's steps, to the epoch's end or for ``only_one`` step."""
         self._sync.begin_epoch(
             Epoch(loader, self.index, length(loader), self.accumulate, stream=self._stream[1])
@@ -187,7 +187,7 @@ class UnequalPasses(EqualPasses):
             if step.is_last:
                 return
 
-    def _first_step(self, batches: Iterator[Any]) -> Generator[Any, None, bool]:
+    def _first_step(self, batches: Iterator[Batch]) -> Generator[Batch, None, bool]:
         """Yield batches until the loop steps, to learn how many it accumulates.
 
         Returns whether it stepped.

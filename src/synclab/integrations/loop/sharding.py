@@ -84,7 +84,7 @@ def seed_of(loader: Loader) -> int:
     return 0 if generator is None else int(generator.initial_seed() % 2**32)
 
 
-def rest_of(loader: Loader, first_index: int) -> Iterator[Any]:
+def rest_of(loader: Loader, first_index: int) -> Iterator[Batch]:
     """A loader's batches from ``first_index`` on. A ``Redirected`` loader skips without loading."""
     if first_index >= length(loader):
         return iter(())
@@ -110,7 +110,7 @@ def own_stream(loader: Loader, batches: Iterator[Batch] | None = None) -> OwnStr
 class Shard:
     """What a loop iterates over, in place of its loader."""
 
-    begin_pass: Callable[[], Iterator[Any]]
+    begin_pass: Callable[[], Iterator[Batch]]
     count: Callable[[], int]
     owner: object
 

@@ -25,7 +25,7 @@ class SyncedModel(DistributedDataParallel):
 
     broadcast_buffers = True
     device_ids = None
-    process_group: dist.ProcessGroup | None
+    process_group: Any
     is_one_call = False
     """Whether a ``TorchFunctionMode`` is to see the module as one function, and nothing inside it."""
 
@@ -97,7 +97,7 @@ class SyncedModel(DistributedDataParallel):
         name = getattr(hook, "__name__", "of the script")
         self.sync.say(f"synclab: the algorithm takes the place of the communication hook {name}.")
 
-    def join_hook(self, **_: Any) -> NoReturn:
+    def join_hook(self, **_: object) -> NoReturn:
         raise RuntimeError(
             "synclab needs as many steps on every rank, and cannot serve DDP's join. Give the ranks equally "
             "many batches, as DistributedSampler does."

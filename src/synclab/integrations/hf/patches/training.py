@@ -259,7 +259,7 @@ class Training(ExitStack):
     # A step
 
     def get_batch_samples(
-        self, stock: Stock, batches: Iterator[Any], count: int, device: torch.device
+        self, stock: Stock, batches: Iterator[Batch], count: int, device: torch.device
     ) -> Any:
         """The batches of one step.
 
@@ -272,13 +272,13 @@ class Training(ExitStack):
             return [], None
         return [{}] * count, None
 
-    def _get_num_items_in_batch(self, stock: Stock, batches: list[Any], device: torch.device) -> Any:
+    def _get_num_items_in_batch(self, stock: Stock, batches: list[Batch], device: torch.device) -> Any:
         """The loss's divisor: all ranks' tokens in the step while gradients are synchronised, else this
         rank's.
         """
         args = self._trainer.args
 
-        def count_in(parts: list[Any]) -> Any:
+        def count_in(parts: list[Batch]) -> Any:
             # Count on the CPU, since reading a count from a GPU would make the host wait.
             with shadowed(args, average_tokens_across_devices=False):
                 return stock(parts, torch.device("cpu"))
@@ -373,7 +373,7 @@ class Training(ExitStack):
         self._trainer.accelerator.gradient_state._set_sync_gradients(False)
         return self._loss
 
-    def _take_turn(self, batches: list[Any]) -> None:
+    def _take_turn(self, batches: list[Batch]) -> None:
         """Accumulate gradients over ``batches``, and step the optimiser."""
         trainer = self._trainer
         count = trainer._get_num_items_in_batch(batches, trainer.args.device)
