@@ -1,7 +1,11 @@
-"""Measures the cluster, trains with the algorithm that suits it, and chooses again when that changes."""
+"""``Auto``, which measures the cluster, trains with the algorithm that suits it, and chooses again later.
+
+``synclab.planner`` does the measuring, predicting and choosing. This file decides when to call it, and swaps
+one algorithm for another between two steps. Every rank runs the same code, so all choose alike.
+"""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from typing import Literal
 
@@ -32,13 +36,15 @@ from synclab.planner.prediction import predict
 from synclab.planner.setting import Setting
 from synclab.planner.watch import Watch
 
-# Where an exact exchange takes longer than this, not even the first steps make one.
+# If an exact all-reduce takes longer than this, lossy=True sends less even in the steps that are being timed.
 _BEARABLE_SECONDS = 0.03
-# Copies of the weights that the first step will bring: the gradient, and an optimiser like Adam.
-_COPIES_TO_COME = 3
-# What the activations of a step on a CPU may take, before any step has shown it.
-_ACTIVATIONS = Memory(-16)
-# After a node has joined, it is timed for this many steps.
+# Copies of the weights that the first step will allocate: the gradient, and the two moments of Adam.
+_FIRST_STEP_COPIES = 3
+# Memory set aside for a CPU's activations until a step has shown what they take, in fp32 copies of the model.
+_ACTIVATION_RESERVE = Memory(-16)
+# The batch size that the planner assumes where the loader does not tell its own.
+_ASSUMED_BATCH_SIZE = 64
+# After a node has joined, it is timed for this many steps before the choice is made again.
 _STEPS_TO_TIME_A_NEWCOMER = 6
 
 
@@ -84,19 +90,20 @@ class Auto(Delegating):
         require_switch("lossy", lossy)
         self.lossy = lossy
         self._explanation = ""
-        self._news = ""
-        self._held: Algorithm = GradientSync()
+        self._latest_report = ""
+        self._delegate: Algorithm = GradientSync()
         self._loss_bound: float | None = None
         self._link: tuple[float, float] | None = None
+        """The measured bytes a second and seconds a hop."""
 
     def spec(self) -> Spec:
-        return replace(self._held.spec(), auto="lossy" if self.lossy else "exact")
+        return replace(self._delegate.spec(), auto="lossy" if self.lossy else "exact")
 
     def stats(self) -> Stats:
-        explanation = "\n".join(filter(None, (self._explanation, self._news)))
-        held = self._held.stats()
-        link = held.link or self._link
-        return replace(held, explanation=explanation, loss_bound=self._loss_bound, link=link)
+        explanation = "\n".join(filter(None, (self._explanation, self._latest_report)))
+        delegate = self._delegate.stats()
+        link = delegate.link or self._link
+        return replace(delegate, explanation=explanation, loss_bound=self._loss_bound, link=link)
 
     def attach(self, replica: Replica) -> None:
         super().attach(replica)
@@ -104,6 +111,7 @@ class Auto(Delegating):
         self._value_bytes = probe.value_bytes_of(replica)
         self._link = None
         self._rooms: tuple[Room, ...] = ()
+        """Each rank's free memory, or nothing if it has not been measured in this view."""
         self._starts_lossy = False
         self._routes: dict[str, routes.Route] = {"native": routes.Native()}
         self._measure_link()
@@ -114,50 +122,40 @@ class Auto(Delegating):
         if needs_balance(group, self.max_batch_size):
             replica.shares = self._balance
         self._lockstep_reason: str | None = None
-        self._hold(self._first_choice())
+        """Why the replicas must stay identical, which rules out partial averaging, or None."""
+        self._replace_delegate(self._initial_choice())
 
     def start(self) -> None:
         self._choice: Choice | None = None
+        """None during the first steps, which are timed under ``_initial_choice``."""
         self._watch = Watch(self.replica.group)
         self._first_step = self.replica.step
         self._batches = 0
         self._step_to_choose_again: int | None = None
-        self._explanation = self._news = ""
+        self._explanation = ""
+        self._latest_report = ""
         self._balance.follows = False
         self._balance.stopwatch.enabled = self.replica.group.copies > 1
         self._loss_bound = None
         self._lockstep_reason = lockstep_reason(self.replica)
-        self._hold(self._first_choice())
-        self._held.start()
+        self._replace_delegate(self._initial_choice())
+        self._delegate.start()
 
     def after_batch(self, weight: float) -> None:
-        self._batches += self._balance.stopwatch.has_ended_lap
+        if self._balance.stopwatch.has_ended_lap:
+            self._batches += 1
         super().after_batch(weight)
 
     def after_step(self) -> None:
-        held = self._held
-        watch = self._watch
         super().after_step()
-        watch.count_step()
+        self._watch.count_step()
         if self.replica.group.copies == 1:
             return
         if not self._balance.follows:
             self._balance.speeds.read_laps()
             if self._choice is not None and self._choice.balance:
                 self._return_to_equal_batches(self._choice)
-        if self._lockstep_reason and isinstance(held, PartialAveraging):
-            due = True
-        elif self._choice is None:
-            due = watch.has_measured()
-        elif self.replica.step == self._step_to_choose_again:
-            due = True
-        elif isinstance(held, PartialAveraging):
-            if watch.is_news(held.plan, held.observed):
-                self._tell(held)
-            due = watch.has_room(held.budget, held.plan)
-        else:
-            due = self.lossy and self._choice.method.exact and watch.has_slowed()
-        if due:
+        if self._should_choose():
             self._decide()
 
     def settle(self) -> None:
@@ -165,27 +163,27 @@ class Auto(Delegating):
         super().settle()
 
     def hand_over(self) -> Handover:
-        weights, shared = self._held.hand_over()
+        weights, delegate_state = self._delegate.hand_over()
         own = {
-            "held": asdict(self._held_choice),
-            "choice": self._choice and asdict(self._choice),
+            "held": asdict(self._delegate_choice),
+            "choice": self._choice_as_dict(),
             "lockstep_reason": self._lockstep_reason,
             "link": self._link,
             "starts_lossy": self._starts_lossy,
             "explanation": self._explanation,
         }
-        return Handover(weights, {"auto": own, "held": shared})
+        return Handover(weights, {"auto": own, "held": delegate_state})
 
     def join(self, shared: State) -> None:
         own = shared["auto"]
-        self._choice = own["choice"] and Choice(**own["choice"])
+        self._choice = Choice(**own["choice"]) if own["choice"] else None
         self._lockstep_reason = own["lockstep_reason"]
         self._link = own["link"]
         self._starts_lossy = own["starts_lossy"]
         self._explanation = own["explanation"]
         self._rooms = ()
-        self._hold(Choice(**own["held"]))
-        self._held.join(shared["held"])
+        self._replace_delegate(Choice(**own["held"]))
+        self._delegate.join(shared["held"])
 
     def on_view(self, change: ViewChange) -> None:
         self._rooms = ()
@@ -195,12 +193,13 @@ class Auto(Delegating):
         if self._link is None and self._choice is None:
             # The job has grown from one node.
             self._measure_link()
-        if self._choice is None and self._starts_lossy and self._held_choice == Choice():
-            self._hold(self._first_choice())
-            self._held.start()
+        if self._choice is None and self._starts_lossy and self._delegate_choice == Choice():
+            self._replace_delegate(self._initial_choice())
+            self._delegate.start()
         else:
-            self._held.on_view(change)
+            self._delegate.on_view(change)
         choice = self._choice
+        # A new node may call for balancing or partial averaging, where those are allowed and not yet in use.
         could_differ = choice is not None and (not choice.balance or (self.lossy and not choice.partial))
         if could_differ and (change.joined or self._step_to_choose_again):
             self._step_to_choose_again = self.replica.step + _STEPS_TO_TIME_A_NEWCOMER
@@ -210,90 +209,115 @@ class Auto(Delegating):
             self._balance.stopwatch.enabled = self.replica.group.copies > 1
 
     def finish(self) -> None:
-        if isinstance(self._held, PartialAveraging) and self._choice is not None:
-            self._tell(self._held)
+        if isinstance(self._delegate, PartialAveraging) and self._choice is not None:
+            self._report_progress(self._delegate)
         self._watch.close()
         super().finish()
 
     def shared_state(self) -> State:
-        own = {"choice": self._choice and asdict(self._choice), "lockstep_reason": self._lockstep_reason}
+        own = {"choice": self._choice_as_dict(), "lockstep_reason": self._lockstep_reason}
         return super().shared_state() | own
 
     def obstacle_to_loading(self, shared: State) -> str | None:
         choice = _stored_choice(shared)
-        usable = self.lossy or choice.method.exact
-        return None if usable else f"goes on with {choice.python}, which needs lossy=True"
+        if self.lossy or choice.method.exact:
+            return None
+        return f"goes on with {choice.python}, which needs lossy=True"
 
     def load_state(self, shared: State, local: State) -> None:
         choice = _stored_choice(shared)
         self._lockstep_reason = self._lockstep_reason or shared.get("lockstep_reason")
         if shared["choice"] or choice.partial:
-            self._hold(choice)
-            self._held.start()
-            self._held.load_state(shared, local)
+            self._replace_delegate(choice)
+            self._delegate.start()
+            self._delegate.load_state(shared, local)
         if shared["choice"]:
             self._adopt(choice)
             self.replica.say(f"synclab goes on with {choice.python}, as in the checkpoint.")
 
     def measure(self) -> Setting:
+        """Gather the devices' speeds, and probe the link if need be. All ranks call this."""
         steps = self.replica.step - self._first_step
         sizes = self._balance.sizes
-        batch_size = 64 if sizes is None else sizes.batch_size
+        batch_size = _ASSUMED_BATCH_SIZE if sizes is None else sizes.batch_size
         speeds = self._balance.speeds
-        batches = self._batches / steps
+        batches_per_step = self._batches / steps
         if self._choice is None:
-            seconds = speeds.shortest_lap()
+            batch_seconds = speeds.shortest_lap()
             link = self._link
         else:
-            self._held.settle()
-            seconds = speeds.seconds_for(1 if sizes is None else batch_size)
+            self._delegate.settle()
+            batch_seconds = speeds.seconds_for(1 if sizes is None else batch_size)
             # Partial averaging follows the link by itself, and a probe would hold it up.
             link = self._link if self._choice.partial and self._step_to_choose_again else None
         gather = self._balance.gather_with_obstacles
-        return probe.measure(
-            self.replica, self._routes["native"], gather, seconds * batches, batch_size, link
-        )
+        step_seconds = batch_seconds * batches_per_step
+        return probe.measure(self.replica, self._routes["native"], gather, step_seconds, batch_size, link)
+
+    def _should_choose(self) -> bool:
+        """Whether to choose after this step. Under partial averaging it also prints any notable change."""
+        delegate = self._delegate
+        watch = self._watch
+        if self._lockstep_reason and isinstance(delegate, PartialAveraging):
+            return True
+        if self._choice is None:
+            return watch.has_measured()
+        if self.replica.step == self._step_to_choose_again:
+            return True
+        if isinstance(delegate, PartialAveraging):
+            if watch.should_report(delegate.plan, delegate.observed):
+                self._report_progress(delegate)
+            return watch.is_link_idle(delegate.budget, delegate.plan)
+        return self.lossy and self._choice.method.exact and watch.has_slowed()
 
     def _measure_link(self) -> None:
-        """Before the first steps on several ranks, which must not wait long for a slow link."""
+        """Probe the link and the memory before the first step, to see whether to start lossy."""
         group = self.replica.group
         if not self.lossy or group.copies == 1:
             return
-        values = sum(map(Tensor.numel, self.replica.parameters().values()))
-        rooms = probe.start_measuring_rooms(self.replica, Memory(-_COPIES_TO_COME * self._value_bytes / 4))
-        self._link = probe.connect_and_measure(group, self._routes["native"], values)
-        self._rooms = rooms()
-        exchange = routes.Native().sum_cost(4 * values, group.replicas).port_bytes / self._link[0]
-        # Shards differ in size.
-        is_slow = exchange > _BEARABLE_SECONDS
+        model_values = sum(map(Tensor.numel, self.replica.parameters().values()))
+        yet_to_allocate = Memory(-_FIRST_STEP_COPIES * self._value_bytes / 4)
+        wait_for_rooms = probe.start_measuring_rooms(self.replica, yet_to_allocate)
+        self._link = probe.connect_and_measure(group, self._routes["native"], model_values)
+        self._rooms = wait_for_rooms()
+        bytes_per_second, _ = self._link
+        all_reduce_bytes = routes.Native().sum_cost(4 * model_values, group.replicas).port_bytes
+        is_slow = all_reduce_bytes / bytes_per_second > _BEARABLE_SECONDS
+        # Shards differ in size, so their ranks could disagree.
         self._starts_lossy = group.broadcast(is_slow) if group.sharded else is_slow
 
     def _measure_with_rooms(self) -> Setting:
+        """``measure``, with each rank's free memory if a lossy method, which needs some, may be chosen."""
         if not self.lossy:
             return self.measure()
-        rooms = probe.start_measuring_rooms(self.replica, held_memory(self._held.spec(), self._value_bytes))
+        in_use = held_memory(self._delegate.spec(), self._value_bytes)
+        wait_for_rooms = probe.start_measuring_rooms(self.replica, in_use)
         setting = self.measure()
-        self._rooms = rooms()
+        self._rooms = wait_for_rooms()
         return replace(setting, rooms=self._rooms)
 
-    def _first_choice(self) -> Choice:
-        """For the steps that are being timed. On a slow link it sends as little as it can."""
+    def _initial_choice(self) -> Choice:
+        """The method for the steps that are being timed. On a slow link it is the one that sends least."""
         if not self._starts_lossy:
             return Choice()
 
         def fits(method: Spec) -> bool:
             rooms = self._rooms
             if method.engine == "partial":
-                # Partial averaging can do without acceleration for a few steps.
-                rooms = tuple(room.with_more(_ACTIVATIONS) if room.host is None else room for room in rooms)
+                # Be cautious on CPUs, since partial averaging can do without acceleration for a few steps.
+                rooms = tuple(
+                    room.with_more(_ACTIVATION_RESERVE) if room.host is None else room for room in rooms
+                )
             return all(room.placed(method, self.replica.group.size, self._value_bytes) for room in rooms)
 
         ways = lossy_ways(self._constraints(), fits)
         return ways[-1] if ways else Choice()
 
     def _constraints(self) -> Constraints:
-        """What ``lossy=True`` would allow."""
-        constraints = Constraints(True, not self._balance.obstacle, lockstep_reason=self._lockstep_reason)
+        """What the model, the loader and the group would allow under ``lossy=True``."""
+        constraints = Constraints(
+            lossy=True, balance=not self._balance.obstacle, lockstep_reason=self._lockstep_reason
+        )
         group = self.replica.group
         if sparse_layers(self.replica.module):
             return replace(constraints, routes=("native",), codecs=())
@@ -303,42 +327,46 @@ class Auto(Delegating):
         return constraints
 
     def _decide(self) -> None:
+        """Measure, choose, and switch to the choice. A new choice is explained to the user."""
         replica = self.replica
         balance = self._balance
         group = self.replica.group
-        before = self._choice
+        previous = self._choice
         setting = self._measure_with_rooms()
         self._link = setting.bytes_per_second, setting.hop_seconds
-        if_lossy = self._constraints()
-        allowed = replace(if_lossy, lossy=self.lossy, balance=not balance.reason_to_stay_equal)
+        lossy_constraints = self._constraints()
+        allowed = replace(lossy_constraints, lossy=self.lossy, balance=not balance.reason_to_stay_equal)
         choice, step_seconds = self._choose(setting, allowed)
+        # The trials of the loss and of a route take time, so only a choice that depends on one pays for it.
         if choice.balance:
             balance.examine_loss()
         if choice.balance and balance.reason_to_stay_equal:
             allowed = replace(allowed, balance=False)
-            if_lossy = replace(if_lossy, balance=not balance.obstacle)
+            lossy_constraints = replace(lossy_constraints, balance=not balance.obstacle)
             choice, step_seconds = self._choose(setting, allowed)
         if choice.route != "native" and not self._is_really_faster(choice.route, setting):
-            allowed, if_lossy = (replace(each, routes=("native",)) for each in (allowed, if_lossy))
+            allowed = replace(allowed, routes=("native",))
+            lossy_constraints = replace(lossy_constraints, routes=("native",))
             choice, step_seconds = self._choose(setting, allowed)
         # Unequal batches that were dealt can only be made equal again by following the speeds.
         choice = replace(choice, balance=choice.balance or balance.follows)
-        self._watch.begin(first=before is None)
+        self._watch.begin(first=previous is None)
         self._step_to_choose_again = None
-        if choice == before:
+        if choice == previous:
             self._adopt(choice)
             return
-        self._explanation = explain(choice, setting, allowed, if_lossy, self._why_equal())
-        self._news = ""
+        self._explanation = explain(choice, setting, allowed, lossy_constraints, self._equal_batches_reason())
+        self._latest_report = ""
         replica.say(self._explanation)
         self._switch(choice)
         if choice.balance and not balance.follows and balance.sizes is not None:
+            # Start from the measured speeds, without waiting for the ranks' first regular reports.
             reports = Reports(setting.slopes, setting.overheads, *np.zeros((6, group.size)))
             balance.sizes.consider(reports, balance.next_index)
         self._adopt(choice)
-        if isinstance(self._held, PartialAveraging):
+        if isinstance(self._delegate, PartialAveraging):
             # The steps that it has timed had equal batches, which the next ones may not.
-            self._held.budget.note_step(step_seconds)
+            self._delegate.budget.note_step(step_seconds)
 
     def _choose(self, setting: Setting, allowed: Constraints) -> tuple[Choice, float]:
         """Rank 0's choice and its predicted step, since unlike CPUs might round a close call differently."""
@@ -348,7 +376,8 @@ class Auto(Delegating):
         )
         return chosen
 
-    def _why_equal(self) -> str | None:
+    def _equal_batches_reason(self) -> str | None:
+        """Why batches must stay equal, with the argument that would change that, or None."""
         balance = self._balance
         if balance.obstacle or not balance.doubt:
             return balance.obstacle
@@ -361,74 +390,100 @@ class Auto(Delegating):
 
     def _return_to_equal_batches(self, choice: Choice) -> None:
         self._choice = replace(choice, balance=False)
-        self._news = (
+        self._latest_report = (
             f"synclab, at step {self.replica.step:,}: batch sizes are equal again. {self._why_equal()}"
         )
-        self.replica.say(self._news)
+        self.replica.say(self._latest_report)
 
     def _is_really_faster(self, name: str, setting: Setting) -> bool:
-        """On a fast link the host's own work looks like latency, which no other route saves."""
-        self._held.settle()
+        """Time the route ``name`` against the native one.
+
+        A prediction could mislead: on a fast link, the work of the host looks like latency.
+        """
+        self._delegate.settle()
         group = self.replica.group
-        size = (setting.layout.count, setting.bytes_per_second)
-        gain = probe.speed_up(self._route(name), self._route("native"), group.device, *size)
+        gain = probe.speed_up(
+            self._route(name),
+            self._route("native"),
+            group.device,
+            setting.layout.count,
+            setting.bytes_per_second,
+        )
         return bool(group.broadcast(gain > MARGIN))
 
     def _switch(self, choice: Choice) -> None:
+        """Change over to the algorithm of ``choice``, after bringing the replicas back together."""
         replica = self.replica
-        held = self._held
-        if isinstance(held, PartialAveraging):
-            if choice.partial and choice.accelerate == held.accelerate:
-                held.balance = "batch" if choice.balance else None
-                self._held_choice = choice
+        delegate = self._delegate
+        if isinstance(delegate, PartialAveraging):
+            if choice.partial and choice.accelerate == delegate.accelerate:
+                delegate.balance = "batch" if choice.balance else None
+                self._delegate_choice = choice
                 return
-            held.finish()
-        if isinstance(held, PartialAveraging) and not choice.partial:
-            copy_states_from_rank_zero(replica.optimizers, replica.group)
-            if replica.scaler is not None:
-                replica.scaler.load_state_dict(replica.group.broadcast(replica.scaler.state_dict()))
-        self._hold(choice)
-        self._held.start()
+            delegate.finish()
+            if not choice.partial:
+                # Under gradient sync, replicas stay identical only if their optimisers and loss scales are.
+                copy_states_from_rank_zero(replica.optimizers, replica.group)
+                if replica.scaler is not None:
+                    replica.scaler.load_state_dict(replica.group.broadcast(replica.scaler.state_dict()))
+        self._replace_delegate(choice)
+        self._delegate.start()
 
     def _adopt(self, choice: Choice) -> None:
+        """Record ``choice`` as the current one, and turn balancing and timing on or off to match."""
         self._choice = choice
         self._balance.follows = choice.balance
         self._balance.stopwatch.enabled = choice.balance or self.lossy
-        if isinstance(self._held, PartialAveraging):
-            self._held.follow_sites()
+        if isinstance(self._delegate, PartialAveraging):
+            self._delegate.follow_sites()
 
-    def _hold(self, choice: Choice) -> None:
-        """Between two steps, while the replicas agree."""
-        self._held.close()
-        kind = PartialAveraging if choice.partial else ModelAveraging if choice.every else GradientSync
+    def _replace_delegate(self, choice: Choice) -> None:
+        """Build and attach the algorithm of ``choice``, between two steps, while the replicas agree."""
+        self._delegate.close()
+
         arguments: State = choice.arguments | {"route": self._unconnected_route(choice.route)}
         if choice.partial and self._rooms:
             room = self._rooms[self.replica.group.rank]
             arguments["offload"] = room.offloads(choice.method, self._value_bytes)
-        self._held = kind(**arguments)
-        self._held_choice = choice
-        if isinstance(self._held, PartialAveraging):
-            self._held.link = self._link
-            self._held.on_unsafe = self._note_unsafe
-        self._held.attach(self.replica)
+        self._delegate = _algorithm_class(choice)(**arguments)
+        self._delegate_choice = choice
+        if isinstance(self._delegate, PartialAveraging):
+            self._delegate.link = self._link
+            self._delegate.on_unsafe = self._note_unsafe
+        self._delegate.attach(self.replica)
 
     def _route(self, name: str) -> routes.Route:
         return self.replica.group.connect(self._unconnected_route(name))
 
     def _unconnected_route(self, name: str) -> routes.Route:
+        """The one route object of that name, which all delegates share so that it is connected only once."""
         return self._routes.setdefault(name, routes.resolve(name))
+
+    def _choice_as_dict(self) -> State | None:
+        return None if self._choice is None else asdict(self._choice)
 
     def _note_unsafe(self, reason: str) -> None:
         self._lockstep_reason = reason
 
-    def _tell(self, held: PartialAveraging) -> None:
-        bound = held.observed.loss_bound
+    def _report_progress(self, delegate: PartialAveraging) -> None:
+        """Print how often partial averaging averages, and its bound on the loss."""
+        bound = delegate.observed.loss_bound
         self._loss_bound = bound if math.isfinite(bound) else None
-        self._news = observed(self.replica.step, held.plan, held.observed)
-        self.replica.say(self._news)
+        self._latest_report = observed(self.replica.step, delegate.plan, delegate.observed)
+        self.replica.say(self._latest_report)
+
+
+def _algorithm_class(choice: Choice) -> Callable[..., Algorithm]:
+    if choice.partial:
+        return PartialAveraging
+    if choice.every:
+        return ModelAveraging
+    return GradientSync
 
 
 def _stored_choice(shared: State) -> Choice:
-    """Before the first choice, it is what the run began with."""
-    began_with = {"partial": "theta" in shared, "accelerate": shared.get("boost", {}) is not None}
-    return Choice(**shared.get("choice") or began_with)
+    """The choice in a checkpoint, or the initial method if it was saved before the first choice."""
+    if shared.get("choice"):
+        return Choice(**shared["choice"])
+    # Partial averaging stores θ, and a boost of None if it does not accelerate.
+    return Choice(partial="theta" in shared, accelerate=shared.get("boost", {}) is not None)

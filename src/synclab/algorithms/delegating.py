@@ -1,4 +1,4 @@
-"""An algorithm that passes every event on to another, which it may replace between two steps."""
+"""The base class of ``Auto``, which forwards the events of training to another algorithm."""
 
 from contextlib import AbstractContextManager
 
@@ -11,63 +11,68 @@ from synclab.core.algorithm import Algorithm, State
 
 
 class Delegating(Algorithm):
-    _held: Algorithm
+    """An algorithm that passes events on to ``_delegate``, which a subclass may replace between two steps.
+
+    The subclass itself handles attaching, starting, joining, changes of the view and loading.
+    """
+
+    _delegate: Algorithm
 
     @property
     def syncs_gradients(self) -> bool:
-        return self._held.syncs_gradients
+        return self._delegate.syncs_gradients
 
     @property
     def hears_updates(self) -> bool:
-        return self._held.hears_updates
+        return self._delegate.hears_updates
 
     def average(self, bucket: dist.GradBucket) -> torch.futures.Future[Tensor]:
-        return self._held.average(bucket)
+        return self._delegate.average(bucket)
 
     def after_backward(self) -> None:
-        self._held.after_backward()
+        self._delegate.after_backward()
 
     def before_update(self, optimizer: Optimizer) -> None:
-        self._held.before_update(optimizer)
+        self._delegate.before_update(optimizer)
 
     def after_update(self, optimizer: Optimizer) -> None:
-        self._held.after_update(optimizer)
+        self._delegate.after_update(optimizer)
 
     def after_batch(self, weight: float) -> None:
-        self._held.after_batch(weight)
+        self._delegate.after_batch(weight)
 
     def after_step(self) -> None:
-        self._held.after_step()
+        self._delegate.after_step()
 
     def on_load(self) -> None:
-        self._held.on_load()
+        self._delegate.on_load()
 
     def waiting(self) -> AbstractContextManager[None]:
-        return self._held.waiting()
+        return self._delegate.waiting()
 
     def settle(self) -> None:
-        self._held.settle()
+        self._delegate.settle()
 
     def agree(self) -> dict[str, Tensor]:
-        return self._held.agree()
+        return self._delegate.agree()
 
     def estimate_agreed(self) -> dict[str, Tensor]:
-        return self._held.estimate_agreed()
+        return self._delegate.estimate_agreed()
 
     def agree_for_checkpoint(self) -> dict[str, Tensor]:
-        return self._held.agree_for_checkpoint()
+        return self._delegate.agree_for_checkpoint()
 
     def agree_closely(self) -> dict[str, Tensor]:
-        return self._held.agree_closely()
+        return self._delegate.agree_closely()
 
     def finish(self) -> None:
-        self._held.finish()
+        self._delegate.finish()
 
     def close(self) -> None:
-        self._held.close()
+        self._delegate.close()
 
     def shared_state(self) -> State:
-        return self._held.shared_state()
+        return self._delegate.shared_state()
 
     def local_state(self) -> State:
-        return self._held.local_state()
+        return self._delegate.local_state()

@@ -1,4 +1,4 @@
-"""Mean fusion: asynchronous training around a parameter server, which its paper calls the interaction node."""
+"""Mean fusion: asynchronous training around a parameter server, the paper's *interaction node*."""
 
 import random
 from collections.abc import Iterator

@@ -1,7 +1,8 @@
-"""Measures a link with rounds in which every rank sends one message straight to each peer.
+"""Measures a link's rate and latency, with rounds in which every rank sends one message to each peer.
 
 A round takes ``hop + (bytes - burst) / rate``, where the burst is what a token-bucket shaper has saved up.
-Rounds grow until two in a row are long. The two then cancel the burst out, or the first has spent it.
+Rounds grow until two in a row are long. The difference between those two cancels the burst, or else the first
+has spent it. ``probe`` uses this for the native route.
 """
 
 import math
@@ -18,20 +19,29 @@ from synclab.groups.base import ReplicaGroup
 
 # Sizes are what one rank sends in a round. The first takes half a second at 60 kbit/s.
 _FIRST_BYTES = 4096
-# Beyond any usual burst, a quick round shows a fast link, so the next may be much larger.
+# More than a shaper's usual burst. A quick round of this size shows a fast link, so the next may be much
+# larger.
 _BURST_BYTES = 1 << 16
+# The factor by which rounds then grow.
 _MOST_GROWTH = 4
-# What a new TCP connection sends without waiting for an acknowledgement. That doubles with each round.
+# The bytes that a new TCP connection sends without waiting for an acknowledgement. That doubles with each
+# round.
 _INITIAL_WINDOW = 12_000
-# With a longer hop, rounds must be few, since each costs two hops.
+# With a longer hop than this, rounds must be few, since each costs two hops.
 _FAR_SECONDS = 0.02
+# A round is long, and so tells the rate, if its transfer takes this long.
 _LONG_SECONDS = 0.03
+# After a transfer that took longer than this, the next round shrinks to take this long.
 _AMPLE_SECONDS = 0.3
+# On a far link, rounds more than double only as long as they are expected to stay within this time.
 _MOST_SECONDS = 1.0
 
 
 def measure_directly(mailbox: Mailbox, most_bytes: int, timeout: timedelta) -> tuple[float, float]:
-    """Bytes a second, and seconds a hop, on the default group. All ranks get the same answer."""
+    """The bytes a second and seconds a hop of the default process group. All ranks get the same answer.
+
+    A rank sends at most ``most_bytes`` in a round.
+    """
     peers = mailbox.peers
     search = RateSearch(len(peers), most_bytes)
     timings = None
@@ -40,7 +50,8 @@ def measure_directly(mailbox: Mailbox, most_bytes: int, timeout: timedelta) -> t
         works: list[Any] = [
             dist.irecv(row, peer, tag=Tag.PROBE) for row, peer in zip(inbox, peers, strict=True)
         ]
-        # The notices that those are posted travel with this gather, so the round itself takes one trip.
+        # Gloo sends only once the receiver has told it of a posted receive. Those notices travel during this
+        # gather, so the round itself takes one trip.
         start = time.perf_counter()
         reports = mailbox.gather(timings, timeout, "link probe")
         gathered = time.perf_counter()
@@ -61,7 +72,7 @@ def measure_directly(mailbox: Mailbox, most_bytes: int, timeout: timedelta) -> t
 
 
 def measure_by_gathers(group: ReplicaGroup, most_bytes: int) -> tuple[float, float]:
-    """The same within an exchange of an elastic group, whose gather sends a value once for each peer."""
+    """As ``measure_directly``, inside an exchange of an elastic group, whose gather sends to each peer."""
     search = RateSearch(max(group.size - len(group.lost) - 1, 1), most_bytes)
     # The first messages make the connections.
     group.gather(None)
@@ -80,11 +91,16 @@ def measure_by_gathers(group: ReplicaGroup, most_bytes: int) -> tuple[float, flo
 
 
 class RateSearch:
-    """Chooses the size of each round, until it knows the ``rate``."""
+    """Chooses the size of each round from the times of the earlier ones, until it knows the ``rate``.
+
+    It sends nothing itself. All ranks feed it the same times, and so agree on the sizes.
+    """
 
     def __init__(self, peers: int, most_bytes: int) -> None:
         self.rate: float | None = None
+        """The bytes a second, once they are known."""
         self.hop = math.inf
+        """The shortest time seen, which is taken for the latency."""
         self._peers = peers
         self._most_bytes = most_bytes
         self._bytes = _FIRST_BYTES
@@ -93,14 +109,15 @@ class RateSearch:
 
     @property
     def message_bytes(self) -> int:
+        """The size of the message to each peer in the current round."""
         return self._bytes // self._peers
 
     def most_message_bytes(self) -> int:
-        """Of the next round, whatever the last one turns out to have shown."""
+        """An upper bound on ``message_bytes`` after the next ``note``, for posting receives ahead of it."""
         return max(_MOST_GROWTH * (self.message_bytes + 1), _INITIAL_WINDOW)
 
     def note(self, gather_seconds: float, seconds: float) -> None:
-        """The times of the small gather before a round, and of the round."""
+        """Record the times of a round and of the small gather before it, and size the next round."""
         self.hop = min(self.hop, gather_seconds, seconds)
         transfer = seconds - self.hop
         last_transfer = self._last_seconds - self.hop
@@ -115,6 +132,7 @@ class RateSearch:
         self._bytes = min(max(int(self._growth(seconds) * self._bytes), _FIRST_BYTES), self._most_bytes)
 
     def _growth(self, seconds: float) -> float:
+        """The factor from the size of a round that took ``seconds`` to that of the next."""
         transfer = seconds - self.hop
         if transfer >= _AMPLE_SECONDS:
             return _AMPLE_SECONDS / transfer
@@ -126,6 +144,7 @@ class RateSearch:
         return 1.5 if self._bytes < _BURST_BYTES else _MOST_GROWTH
 
     def _rate_of_long_rounds(self, transfer: float, last_transfer: float) -> float:
+        """The rate from the slope between two long rounds, kept within what the last one allows."""
         if self._bytes <= self._last_bytes or transfer <= last_transfer:
             # The link idled for two hops, in which a shaper saves up and a plain link does not.
             return self._bytes / (transfer + self.hop)

@@ -1,8 +1,11 @@
-"""Finds the sites of a cluster, by timing messages between all pairs of its nodes at once.
+"""Finds a cluster's sites: sets of nodes whose links to each other are far faster than those to the rest.
 
-Each node sends two messages to each peer. On a link that is shared, the second ones queue behind all the
-first ones, so even a pair that was served first looks slow. The two directions of a pair are averaged, which
-cancels the difference between the moments at which they began.
+A first round times small messages between all pairs of nodes at once, and clusters the nodes by those times.
+A second, larger round inside each candidate site confirms that its links are faster.
+
+In a round, each node sends two messages to each peer. On a link that is shared, the second ones queue behind
+all the first ones, so even a pair that was served first looks slow. The two directions of a pair are
+averaged, which cancels the difference between the moments at which they began.
 """
 
 import statistics
@@ -17,23 +20,27 @@ from synclab.groups.sites import Links, Site, Speed
 
 LEAST_ADVANTAGE = 4.0
 """Links inside a site are at least this many times as fast as those between sites."""
+# The first round is sized to take this long, at the rate measured among all nodes.
 _ROUND_SECONDS = 0.12
 _LEAST_MESSAGE_BYTES = 200
+# What the protocols add to each message on the wire.
 _HEADER_BYTES = 175
-_TICK = 1e-4
+# Times are reported as whole multiples of this.
+_TICK_SECONDS = 1e-4
+# In the second round, a node sends at most this many times what it sent to the same peers in the first.
 _MOST_GROWTH = 128.0
 # Below this, times are those of the hosts' own work, and tell nothing of the links.
-_TELLING_SECONDS = 0.04
+_LEAST_SIGNAL_SECONDS = 0.04
 
 
 def find_sites(group: ReplicaGroup, rate: float, most_bytes: int) -> Links | None:
-    """All ranks call this, and get the same answer. It is None if the links are alike.
+    """The group's sites and their speeds, or None if its links are alike. All ranks call this, and agree.
 
     Args:
         group: The ranks. Only the first of each node sends.
-        rate: The bytes a second that an exchange among all nodes has shown. With 0, the messages are
-            tiny, and show only sites that are very far apart.
-        most_bytes: What a node may send in one round.
+        rate: The bytes a second that an exchange among all nodes has shown. With 0, the messages are tiny,
+            and show only sites that are very far apart.
+        most_bytes: The most that a node may send in one round.
     """
     group.gather_by_sites(None)
     links = group.exchange(lambda: _find_sites(group, rate, most_bytes))
@@ -42,16 +49,17 @@ def find_sites(group: ReplicaGroup, rate: float, most_bytes: int) -> Links | Non
 
 
 def close_sets(seconds: Floats) -> list[list[int]]:
-    """Sets of indices whose times to each other are far below the longest in this symmetric table.
+    """Cluster the indices of a symmetric table of times into sets whose members are close to each other.
 
-    It is average-linkage clustering, so one pair with a lucky time does not join two sets.
+    Close means far below the table's longest time. It is average-linkage clustering, so one pair with a lucky
+    time does not join two sets.
     """
     sets = [[index] for index in range(len(seconds))]
     limit = seconds.max() / LEAST_ADVANTAGE
     while len(sets) > 2:
         pairs = combinations(sets, 2)
         distance, first, second = min(
-            (seconds[np.ix_(one, other)].mean(), one, other) for one, other in pairs
+            (seconds[np.ix_(some, others)].mean(), some, others) for some, others in pairs
         )
         if distance > limit:
             break
@@ -74,12 +82,15 @@ def _find_sites(group: ReplicaGroup, rate: float, most_bytes: int) -> Links | No
 
     if len(nodes) < 3:
         return None
+
+    # The first round, among all nodes, gives the candidates.
     nbytes = _message_bytes(min(rate * _ROUND_SECONDS, most_bytes), len(nodes))
     first, second = _time_pairs(group, senders, [(list(range(len(nodes))), nbytes)])
     sets = close_sets(second)
-    if len(sets) == len(nodes) or second.max() < _TELLING_SECONDS:
+    if len(sets) == len(nodes) or second.max() < _LEAST_SIGNAL_SECONDS:
         return None
 
+    # The second round runs inside each candidate, and is larger by as much as that candidate was quicker.
     group.gather_by_sites([site(members).ranks for members in sets])
     between = _rate_between(sets, first, second, nbytes)
     rounds = []
@@ -91,13 +102,15 @@ def _find_sites(group: ReplicaGroup, rate: float, most_bytes: int) -> Links | No
     sites = []
     for members, inner_bytes in rounds:
         pairs = np.ix_(members, members)
-        inner_rate = 2 * inner_bytes * (len(members) - 1) / max(inner[pairs].max(), _TICK)
+        inner_rate = 2 * inner_bytes * (len(members) - 1) / max(inner[pairs].max(), _TICK_SECONDS)
         if inner_rate > LEAST_ADVANTAGE * between:
             sites.append(site(members, Speed(float(inner_rate), _shortest(first[pairs]))))
         else:
             sites += [site([node]) for node in members]
     if len(sites) == len(nodes):
         return None
+
+    # An empty gather gives the latency between the sites.
     began = time.perf_counter()
     group.gather(None)
     # A rank that comes late waits less than a hop, and makes the others wait longer.
@@ -106,13 +119,15 @@ def _find_sites(group: ReplicaGroup, rate: float, most_bytes: int) -> Links | No
 
 
 def _message_bytes(round_bytes: float, nodes: int) -> int:
+    """The size of each message, if a node sends ``round_bytes`` in all as two messages to each peer."""
     return max(int(round_bytes / 2 / max(nodes - 1, 1)), _LEAST_MESSAGE_BYTES)
 
 
 def _time_pairs(group: ReplicaGroup, senders: list[int], rounds: list[tuple[list[int], int]]) -> Floats:
-    """For the first and the second message, a symmetric table of the nodes' seconds to each other.
+    """Run one round. Returns symmetric tables of the seconds between nodes, one for each message.
 
-    Each of the ``rounds`` is some nodes, and the bytes of the messages among them.
+    Each entry of ``rounds`` is a set of nodes that send to each other, and the size of their messages.
+    ``senders`` has the rank that sends for each node.
     """
     peers: list[int] = []
     own_bytes = 0
@@ -124,22 +139,30 @@ def _time_pairs(group: ReplicaGroup, senders: list[int], rounds: list[tuple[list
             own_bytes = nbytes
     arrivals = dict(zip(peers, group.time_messages(peers, own_bytes), strict=True))
     # Whole numbers make the shortest message.
-    own_row = [round(seconds / _TICK) for sender in senders for seconds in arrivals.get(sender, (0, 0))]
+    own_row = [
+        round(seconds / _TICK_SECONDS) for sender in senders for seconds in arrivals.get(sender, (0, 0))
+    ]
     rows = group.gather(own_row)
-    table = _TICK * np.array([rows[sender] for sender in senders]).reshape(len(senders), len(senders), 2)
+    table = _TICK_SECONDS * np.array([rows[sender] for sender in senders]).reshape(
+        len(senders), len(senders), 2
+    )
     seconds: Floats = np.maximum(table + table.transpose(1, 0, 2), 0).transpose(2, 0, 1) / 2
     return seconds
 
 
 def _rate_between(sets: list[list[int]], first: Floats, second: Floats, nbytes: int) -> float:
-    """From the first arrival to the last, the set with the fewest pairs has sent its messages at least."""
+    """The bytes a second between the sets, from the tables of ``_time_pairs``.
+
+    Between the first arrival and the last, at least the messages of the set with the fewest outside pairs
+    have crossed.
+    """
     nodes = len(first)
-    start = min(float(first[np.ix_(one, other)].min()) for one, other in combinations(sets, 2))
+    start = min(float(first[np.ix_(some, others)].min()) for some, others in combinations(sets, 2))
     pairs = min(len(members) * (nodes - len(members)) for members in sets)
     seconds = max(second.max() - start, second.max() / LEAST_ADVANTAGE)
     return float(2 * pairs * (nbytes + _HEADER_BYTES) / seconds)
 
 
 def _shortest(seconds: Floats) -> float:
-    """Of a table's pairs, which leaves out its diagonal."""
+    """The shortest time between two different nodes in a symmetric table."""
     return float(seconds[np.triu_indices(len(seconds), 1)].min())

@@ -1,4 +1,4 @@
-"""Tells when to choose: after the first steps, and when the link has changed. All ranks get one answer."""
+"""Tells ``Auto`` when to choose an algorithm, and when to report to the user."""
 
 import math
 import time
@@ -11,99 +11,118 @@ from synclab.core.partial.budget import Budget, Plan
 from synclab.core.partial.observations import Observations
 from synclab.groups.base import ReplicaGroup
 
-# Measuring ends at the first of these steps by which it has taken long enough, or else at the last.
-_CHANCES = (2, 3, 6, 12)
+# Timing ends at the first of these steps by which _ENOUGH_SECONDS have passed, or else at the last.
+_STEPS_TO_END_TIMING = (2, 3, 6, 12)
 _ENOUGH_SECONDS = 0.45
-_PERIOD = 8
+# Under gradient sync, the ranks compare their step times once in this many steps.
+_COMPARISON_PERIOD = 8
+# Steps that take this many times as long as they used to call for a new choice.
 _SLOWER = 1.25
-# With no more than this share of a step for the whole model in 8 bits, exact exchanges may be cheap too.
+# The link is idle if the whole model in 8 bits takes under this share of an exchange's steps.
 _IDLE_SHARE = 0.15
-_FIRST_PATIENCE = 32
-# A figure is news once it has been this many times more or less than what was told, for this many steps.
-_NEW_RHYTHM = 3.0
+# The idle steps in a row after which exact exchanges are considered again, and the factor on that each time.
+_FIRST_IDLE_PATIENCE = 32
+_PATIENCE_GROWTH = 4
+# The factors by which ``every`` must change, or the bound on the loss rise or fall, to be reported again.
+_NEW_EVERY = 3.0
 _HIGHER_BOUND = 1.5
 _LOWER_BOUND = 3.0
-_NEWS_STEPS = 16
+# A change is reported once it has lasted this many steps.
+_STEPS_BEFORE_REPORT = 16
+# The first report is considered after this many steps of partial averaging.
 _FIRST_BOUND_STEPS = 32
 
 
 class Watch:
+    """Follows step times and partial averaging's plans. All ranks call it alike, and get the same answers."""
+
     def __init__(self, group: ReplicaGroup) -> None:
         self._group = group
         self._steps = 0
-        self._patience = _FIRST_PATIENCE
-        self._began = self._last = time.monotonic()
-        self._in_flight: Callable[[], Floats] | None = None
-        self._shortest = math.inf
+        self._idle_patience = _FIRST_IDLE_PATIENCE
+        self._began = time.monotonic()
+        self._last_step_end = self._began
+        self._pending_gather: Callable[[], Floats] | None = None
+        self._shortest_step_seconds = math.inf
         self.begin(first=True)
 
     def begin(self, *, first: bool) -> None:
-        """With a new choice. A first one stands on a few steps, or on a checkpoint, and is checked once."""
+        """Start watching a new choice.
+
+        A ``first`` choice rests on a few steps, or on a checkpoint. So its best step time starts at 0, which
+        makes ``has_slowed`` ask for one second look.
+        """
         self.close()
-        self._best = 0.0 if first else math.inf
-        self._told: tuple[float, float, bool] | None = None
+        self._best_step_seconds = 0.0 if first else math.inf
+        self._reported: tuple[float, float, bool] | None = None
+        """The ``every``, the bound on the loss and ``is_slowed`` of the last report."""
         self._idle_steps = 0
         self._unusual_steps = 0
 
     def restart(self) -> None:
-        """For other ranks than before, all of which then count from here."""
+        """Reset the counters after the view has changed, so that old and new ranks count alike."""
         self._steps = 0
-        self._patience = _FIRST_PATIENCE
+        self._idle_patience = _FIRST_IDLE_PATIENCE
         self._idle_steps = 0
-        self._best = self._shortest = math.inf
-        self._began = self._last = time.monotonic()
+        self._best_step_seconds = math.inf
+        self._shortest_step_seconds = math.inf
+        self._began = time.monotonic()
+        self._last_step_end = self._began
 
     def close(self) -> None:
-        if self._in_flight is not None:
-            self._in_flight()
-        self._in_flight = None
+        """Wait for the gather of step times, if one is under way."""
+        if self._pending_gather is not None:
+            self._pending_gather()
+        self._pending_gather = None
 
     def count_step(self) -> None:
-        before = self._last
-        self._last = time.monotonic()
-        self._steps, self._shortest = self._steps + 1, min(self._shortest, self._last - before)
+        now = time.monotonic()
+        self._shortest_step_seconds = min(self._shortest_step_seconds, now - self._last_step_end)
+        self._last_step_end = now
+        self._steps += 1
 
     def has_measured(self) -> bool:
-        if self._steps not in _CHANCES:
+        """Whether the first steps have been timed for long enough to make the first choice."""
+        if self._steps not in _STEPS_TO_END_TIMING:
             return False
         seconds = max(self._group.gather(time.monotonic() - self._began))
-        return bool(seconds >= _ENOUGH_SECONDS or self._steps == _CHANCES[-1])
+        return bool(seconds >= _ENOUGH_SECONDS or self._steps == _STEPS_TO_END_TIMING[-1])
 
     def has_slowed(self) -> bool:
         """Whether even the shortest of the last steps took clearly longer than steps used to."""
-        if self._steps % _PERIOD == 0:
-            self._in_flight = self._group.start_gather(np.array([self._shortest]))
-            self._shortest = math.inf
-        elif self._in_flight is not None:
-            seconds = float(self._in_flight().max())
-            self._in_flight = None
-            self._best = min(self._best, seconds)
-            return seconds > _SLOWER * self._best
+        if self._steps % _COMPARISON_PERIOD == 0:
+            self._pending_gather = self._group.start_gather(np.array([self._shortest_step_seconds]))
+            self._shortest_step_seconds = math.inf
+        elif self._pending_gather is not None:
+            seconds = float(self._pending_gather().max())
+            self._pending_gather = None
+            self._best_step_seconds = min(self._best_step_seconds, seconds)
+            return seconds > _SLOWER * self._best_step_seconds
         return False
 
-    def has_room(self, budget: Budget, plan: Plan) -> bool:
-        """Whether partial averaging has long left the link idle. Each time, it waits longer to say so."""
+    def is_link_idle(self, budget: Budget, plan: Plan) -> bool:
+        """Whether partial averaging has long left the link idle. Each yes makes the next take longer."""
         idle = budget.seconds(Plan(budget.blocks, 8, every=1)) < _IDLE_SHARE * plan.lag * budget.step
         self._idle_steps = self._idle_steps + 1 if idle else 0
-        if self._idle_steps < self._patience:
+        if self._idle_steps < self._idle_patience:
             return False
-        self._patience *= 4
+        self._idle_patience *= _PATIENCE_GROWTH
         return True
 
-    def is_news(self, plan: Plan, seen: Observations) -> bool:
-        """Whether the rhythm, the bound on the loss or the pace has long been unlike what was told."""
-        if self._told is None:
-            is_unusual = seen.steps >= _FIRST_BOUND_STEPS
+    def should_report(self, plan: Plan, observed: Observations) -> bool:
+        """Whether ``every``, the bound on the loss or the pace has long differed from the last report."""
+        if self._reported is None:
+            is_unusual = observed.steps >= _FIRST_BOUND_STEPS
         else:
-            every, bound, was_slowed = self._told
+            every, bound, was_slowed = self._reported
             is_unusual = (
-                not every / _NEW_RHYTHM < plan.every < every * _NEW_RHYTHM
-                or not bound / _LOWER_BOUND <= seen.loss_bound <= bound * _HIGHER_BOUND
-                or seen.is_slowed != was_slowed
+                not every / _NEW_EVERY < plan.every < every * _NEW_EVERY
+                or not bound / _LOWER_BOUND <= observed.loss_bound <= bound * _HIGHER_BOUND
+                or observed.is_slowed != was_slowed
             )
         self._unusual_steps = self._unusual_steps + 1 if is_unusual else 0
-        if self._unusual_steps < _NEWS_STEPS:
+        if self._unusual_steps < _STEPS_BEFORE_REPORT:
             return False
-        self._told = plan.every, seen.loss_bound, seen.is_slowed
+        self._reported = plan.every, observed.loss_bound, observed.is_slowed
         self._unusual_steps = 0
         return True

@@ -1,16 +1,19 @@
-"""One fragment's way: from what a rank offers, to the correction that it gets back."""
+"""The all-reduce of partial averaging's *average*: d = Σ w q for one fragment, with q = Q(x + r − θ).
+
+``Schedule`` makes an ``Exchange`` for each fragment, and runs it in a background thread.
+"""
 
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from functools import cache
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from synclab._tensors import mapped, start_reading
 from synclab.balance.stopwatch import Stopwatch
+from synclab.core.algorithm import State
 from synclab.core.partial.blocks import WIDTH, Blocks, Change, Fragment
 from synclab.core.partial.boost import Boost
 from synclab.core.partial.budget import Plan
@@ -21,38 +24,50 @@ from synclab.routes import Route
 
 @dataclass
 class Exchange:
-    """The sum of one fragment over the ranks. ``run`` makes no host wait for a GPU."""
+    """One fragment's all-reduce, with its input, its results and its timing.
+
+    "In storage" means in ``Blocks.storage``: host memory if the algorithm offloads. ``run`` never makes the
+    host wait for a GPU.
+    """
 
     fragment: Fragment
     plan: Plan
     due: int
     """The step in which it is to arrive."""
     reported: Plan | None
-    """That of the earlier exchange of which its summary tells."""
+    """The plan of the earlier exchange whose time and norms travel with this one."""
     time_unit: float
+    """The seconds by which the times in its report are divided."""
     shortening: float
-    """As all ranks knew it when the exchange left."""
+    """The boost's k, as all ranks knew it when the exchange left."""
     channel: int = 0
     is_swap: bool = False
+    """Whether it is between exactly two sites, which swap their sums."""
     arrival: torch.futures.Future[Tensor] | None = None
-    is_taken_up: bool = False
+    is_received: bool = False
     ended: float = 0.0
-    """On the host's clock, which tells its arrival only where the route waits for the network."""
+    """When ``run`` returned. That is the time of arrival only on a route that blocks the host."""
     shift: Tensor | None = field(default=None, init=False)
-    """Stored until it has been taken up: this rank's offer, and after ``run`` its way to the ranks' mean."""
+    """In storage until it is received: x + r − θ before ``run``, and the correction d − q after it."""
     mean: Tensor | None = field(default=None, init=False)
-    """Stored from ``run`` until it has been taken up."""
+    """In storage from ``run`` until it is received: d."""
     boosts: list[Change] = field(default_factory=list, init=False)
-    """Until it has been taken up: those of the matrices whose window it completes."""
+    """The boosts of the matrices whose window it completes, until it is received."""
     squares: Tensor = field(init=False)
-    """For this rank's next report."""
+    """The squared norms of q, d, the rounding error and θ, for a later report."""
     processor_seconds: float = field(default=0.0, init=False)
-    """That its thread has taken from a CPU that also trains."""
+    """The time that its thread has taken from a CPU that also trains."""
     summary: Callable[[], Summary] = field(init=False)
+    """Returns the sum of the reports that travelled with it."""
     seconds: Callable[[], float] = field(init=False)
+    """Returns how long ``run`` took."""
 
     def run(self, route: Route, weight: float, report: Tensor, theta_square: Tensor) -> None:
-        """A part at a time, which bounds the workspace. The ``report`` travels with the last."""
+        """Sum the fragment, with this rank's ``weight`` w.
+
+        It goes a part at a time, which bounds the workspace. The ``report``'s blocks travel with the last
+        part.
+        """
         blocks = self.fragment.blocks
         stopwatch = Stopwatch(blocks.device)
         stopwatch.resume()
@@ -68,13 +83,13 @@ class Exchange:
         self.seconds = cache(stopwatch.busy_seconds)
 
     def work_out_boosts(self, boost: Boost) -> None:
-        """After ``run``, and after the earlier exchanges have had their turn."""
+        """Give d to ``boost``. Call it after ``run``, in the order in which the exchanges left."""
         assert self.mean is not None
         self.boosts = boost.add(self.fragment, self.mean, self.plan.every, self.shortening)
 
     def release(self) -> None:
-        """Once it has been taken up."""
-        self.is_taken_up = True
+        """Mark it as received, and free its buffers."""
+        self.is_received = True
         self.shift = None
         self.mean = None
         self.boosts = []
@@ -89,13 +104,13 @@ class Exchange:
         if arrival is not None:
             arrival.wait()
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         self.wait()
         return {
             "fragment": [self.fragment.first, self.fragment.count],
             "plan": asdict(self.plan),
             "due": self.due,
-            "reported": self.reported and asdict(self.reported),
+            "reported": None if self.reported is None else asdict(self.reported),
             "shortening": self.shortening,
             "shift": self.shift,
             "mean": self.mean,
@@ -106,41 +121,42 @@ class Exchange:
         }
 
     @classmethod
-    def load(cls, blocks: Blocks, state: dict[str, Any]) -> "Exchange":
+    def load(cls, blocks: Blocks, state: State) -> "Exchange":
+        """A finished exchange, from its ``state_dict``."""
         plan = Plan(**state["plan"])
-        reported = state["reported"] and Plan(**state["reported"])
+        reported = Plan(**state["reported"]) if state["reported"] else None
         fragment = Fragment(blocks, *state["fragment"])
         exchange = cls(fragment, plan, state["due"], reported, 1.0, state["shortening"])
         exchange.shift = mapped(blocks.storage.keep, state["shift"])
         exchange.mean = mapped(blocks.storage.keep, state["mean"])
         exchange.boosts = [Change(*change) for change in mapped(blocks.storage.keep, state["boosts"])]
-        exchange.is_taken_up = exchange.mean is None
+        exchange.is_received = exchange.mean is None
         exchange.squares = state["squares"].to(blocks.device)
         exchange.summary = lambda: Summary(**state["summary"])
         exchange.seconds = lambda: state["seconds"]
         return exchange
 
     def _sum(self, route: Route, rows: slice, weight: float, report: Tensor) -> Tensor:
-        """Of some of the fragment's rows. Returns the first value of each of the report's summed blocks."""
+        """All-reduce some of the fragment's rows, and the ``report``. Returns the report's summed numbers."""
         assert self.shift is not None and self.mean is not None
         part = self.fragment.within(rows)
         blocks = part.blocks
         storage = blocks.storage
         shift = self.shift[rows]
         sums = report.new_empty(part.count + len(report), WIDTH)
-        for own, _ in part.spans():
-            sums[own].copy_(storage.fetch(shift[own])).mul_(weight)
+        for piece_rows, _ in part.spans():
+            sums[piece_rows].copy_(storage.fetch(shift[piece_rows])).mul_(weight)
         sums[part.count :] = report
         residual = Quantiser(self.plan.bits).sum(route, sums)
-        for own, span in part.spans():
-            mean = sums[own]
-            error = residual[own].div_(weight)
+        for piece_rows, span in part.spans():
+            mean = sums[piece_rows]
+            error = residual[piece_rows].div_(weight)
             blocks.clear_filling(mean, span)
             blocks.clear_filling(error, span)
-            # What rounding lost stays in the replica, where it still acts, and is offered again.
-            sent = storage.fetch(shift[own], blocks.dtype).sub_(error)
+            # What rounding lost stays in the replica, where it still acts, and is sent at the next turn.
+            sent = storage.fetch(shift[piece_rows], blocks.dtype).sub_(error)
             lengths = [torch.linalg.vector_norm(values) for values in (sent, mean, error)]
             self.squares[:3] += torch.stack(lengths).square_()
-            storage.store(self.mean[rows][own], mean)
-            storage.store(shift[own], mean.sub_(sent))
+            storage.store(self.mean[rows][piece_rows], mean)
+            storage.store(shift[piece_rows], mean.sub_(sent))
         return sums[part.count :, 0].clone()

@@ -1,4 +1,7 @@
-"""The replicas' weighted mean under partial averaging, for validation and for the end of training."""
+"""The replicas' weighted mean Σ w x under partial averaging, for a validation, a checkpoint or the end.
+
+It is computed as θ + Σ w Q(x − θ), so that only a few bits a value travel. The lead is no part of it.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -14,26 +17,31 @@ from synclab.core.partial.quantiser import Quantiser
 from synclab.core.partial.weights import Weights
 from synclab.routes import Route
 
-# The mean is taken beside a whole copy that has been set aside, so its workspace is kept small.
+# The most blocks in one all-reduce. The replica's own weights are set aside meanwhile, so memory is short.
 _BLOCKS_AT_ONCE = 1 << 15
 
 
 @dataclass(frozen=True)
 class Mean:
-    """Except for an estimate, all ranks call it alike, while the route is free and θ is the same on all."""
+    """Writes the replicas' mean into the model.
+
+    All ranks call its methods together, while the route is free and θ is the same on all. Only
+    ``put_estimate`` may be called by one rank alone.
+    """
 
     replica: Replica
     weights: Weights
     route: Route
     share: float
-    """This rank's, in the mean."""
+    """This replica's weight w."""
     bits: int
-    """For each value's distance from θ."""
+    """The bits in which each value's distance from θ travels."""
 
     def put_in_model(self, differing: list[str], edited: set[str], *, keep_own: bool) -> dict[str, Tensor]:
-        """For the ``differing`` tensors. Buffers, and parameters that the loop ``edited``, travel exactly.
+        """Replace the tensors named in ``differing`` with their mean.
 
-        With ``keep_own``, it returns the values that it replaces: those of parameters in host memory.
+        Buffers, and parameters that the loop has ``edited``, travel without rounding. With ``keep_own``, it
+        returns the values that it replaces, with those of the trained parameters in host memory.
         """
         weights = self.weights
         tensors = self.replica.tensors()
@@ -48,7 +56,8 @@ class Mean:
         chosen = [values if name in rounded else None for name, values in named]
         self._replace_distances(chosen, self._average, have_leads=True)
         self.put_exactly({name: tensors[name] for name in differing if name in edited & covered})
-        if others := {name: tensors[name] for name in differing if name not in covered}:
+        others = {name: tensors[name] for name in differing if name not in covered}
+        if others:
             self.replica.group.average_where_different(others)
         return own
 
@@ -66,17 +75,19 @@ class Mean:
         return own
 
     def put_exactly(self, tensors: dict[str, Tensor]) -> None:
+        """Replace ``tensors`` with their weighted mean, without rounding."""
         if tensors:
             factor = torch.tensor(self.share * self.route.workers)
             for name, mean in edited_means(self.replica.group, self.route, tensors, factor):
                 tensors[name].copy_(mean)
 
     def put_in_shadows(self) -> None:
-        """In the place of each of the optimisers' own copies of the weights."""
-        numbers = range(len(self.weights.names))
-        found = [self.weights.shadows.of(number, self.replica.optimizers) for number in numbers]
+        """Replace each of the optimisers' own copies of the weights with its mean."""
+        indices = range(len(self.weights.names))
+        found = [self.weights.shadows.of(index, self.replica.optimizers) for index in indices]
         # A rank may never have stepped some parameter.
-        counts = [min(each) for each in zip(*self.replica.group.gather(list(map(len, found))), strict=True)]
+        counts_by_rank = self.replica.group.gather([len(copies) for copies in found])
+        counts = [min(of_parameter) for of_parameter in zip(*counts_by_rank, strict=True)]
         for copy in range(max(counts, default=0)):
             shadows = [own[copy] if copy < count else None for own, count in zip(found, counts, strict=True)]
             self._replace_distances(shadows, self._average, have_leads=False)
@@ -96,20 +107,24 @@ class Mean:
                 blocks.read(values, span, distance[rows]).sub_(weights.theta.of(span))
                 if have_leads and weights.lead is not None:
                     weights.lead.add_to(distance[rows], span, -1)
-            self._add_waiting(distance.view(-1), part.first * WIDTH)
+            self._add_pending(distance.view(-1), part.first * WIDTH)
             change(distance)
             for rows, span in part.spans():
                 blocks.write(values, span, distance[rows].add_(weights.theta.of(span)))
 
     def _parts_of(self, values: Sequence[Tensor | None]) -> Iterator[Fragment]:
         blocks = self.weights.blocks
-        for fragment in blocks.fragments([each is not None for each in values]):
+        for fragment in blocks.fragments([tensor is not None for tensor in values]):
             yield from map(fragment.within, fragment.parts(min(blocks.part, _BLOCKS_AT_ONCE)))
 
-    def _add_waiting(self, flat: Tensor, start: int) -> None:
-        """Other ranks may have made these corrections already. They cancel only if all ranks count them."""
+    def _add_pending(self, flat: Tensor, start: int) -> None:
+        """Add the pending corrections to ``flat``, the table's values from ``start`` on.
+
+        Other ranks may have made theirs already, and corrections cancel in the mean only if all ranks count
+        them.
+        """
         blocks = self.weights.blocks
-        for change in self.weights.waiting:
+        for change in self.weights.pending:
             place = blocks.place_of(change)
             first = max(place, start)
             stop = min(place + len(change.values), start + len(flat))

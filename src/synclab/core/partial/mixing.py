@@ -1,4 +1,7 @@
-"""Keeps the replicas of one site together, between the rare exchanges that cross to the other sites."""
+"""Partial averaging inside a site, a set of nodes with fast links to each other.
+
+It keeps a site's replicas together between the rare exchanges that cross to the other sites.
+"""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -15,7 +18,8 @@ from synclab.groups.sites import Links, Site
 from synclab.routes import Route
 
 BITS = 8
-"""What is rounded is the distance from θ, which is many times the drift that is to be removed."""
+"""The bits for each value. Few would not do: the distance from θ is many times the drift to be removed."""
+# Mixing gets at least this share of the memory for exchanges, whatever those between sites take.
 _LEAST_ROOM_SHARE = 0.25
 
 
@@ -27,7 +31,7 @@ class Mixing:
         q = Q(x + r − θ),    and on arrival    x ← x + Σ w q / Σ w − q.
 
     That keeps the weighted mean of the replicas as it is. So it has no state to save, and may start afresh
-    whenever the members change. It waits for its link inside ``waiting``.
+    whenever the members change. Each wait for its link is wrapped in ``while_waiting()``.
     """
 
     def __init__(
@@ -36,7 +40,7 @@ class Mixing:
         group: ReplicaGroup,
         site: Site,
         weights: Weights,
-        waiting: Callable[[], AbstractContextManager[None]],
+        while_waiting: Callable[[], AbstractContextManager[None]],
     ) -> None:
         assert site.inside is not None
         budget = Budget.of_link(route, site.nodes, len(route.channels(group.device)), *site.inside)
@@ -44,10 +48,10 @@ class Mixing:
         self.schedule = Schedule(route, group, budget, None, BITS, site_workers=workers)
         self.schedule.restart(weights.blocks)
         self._weights = weights
-        self._waiting = waiting
+        self._while_waiting = while_waiting
 
     def end_step(self, between_sites: Schedule) -> None:
-        """Take up what is due. The exchanges ``between_sites`` tell a step's time, and the memory left."""
+        """Count a step, and receive what is due. ``between_sites`` tells the step time and free memory."""
         budget = self.schedule.budget
         outer = between_sites.budget
         budget.step_seconds = budget.step_seconds or list(outer.step_seconds)
@@ -59,40 +63,42 @@ class Mixing:
         self.schedule.summaries(may_slow=False)
 
     def receive(self, step: float, *, early: bool = False) -> None:
-        """Take up what is due by that step of the ``schedule``, for the weights' next ``correct``."""
-        with self._waiting():
+        """Wait for the exchanges that are due by ``step``, and queue their corrections to the weights."""
+        with self._while_waiting():
             for exchange in self.schedule.arrivals(step, early=early):
                 assert exchange.shift is not None
-                self._weights.waiting += exchange.fragment.changes(exchange.shift)
+                self._weights.pending += exchange.fragment.changes(exchange.shift)
 
     def receive_in_update(self) -> None:
-        """Take up what has arrived by the optimiser's step."""
-        self.receive(self.schedule.steps + 1, early=self.schedule.is_patient)
+        """Receive what is due, or has arrived, by the optimiser's step."""
+        self.receive(self.schedule.steps + 1, early=self.schedule.may_overrun)
 
     def depart(self) -> Fragment | None:
         """The fragment to ``send`` after this step, if any. The weights must be corrected in between."""
         schedule = self.schedule
-        if (fragment := schedule.depart()) is not None:
-            self.receive(schedule.last_in_the_way(fragment) + schedule.is_patient * SLACK)
+        fragment = schedule.depart()
+        if fragment is not None:
+            self.receive(schedule.step_that_frees(fragment))
         return fragment
 
-    def send(self, fragment: Fragment, weight: float) -> None:
-        """Of its report only the times count, which the schedule adds."""
+    def send(self, fragment: Fragment, share: float) -> None:
+        """Start the exchange of ``fragment``. Its report has only the times that the schedule adds."""
         zero = torch.zeros((), dtype=fragment.blocks.dtype, device=fragment.blocks.device)
         report = Report(drift_loss=zero, has_jumped=zero, overwrites=False)
-        self.schedule.send(fragment, self._weights, weight, report)
+        self.schedule.send(fragment, self._weights, share, report)
 
     def close(self) -> None:
-        """What is on its way is dropped."""
+        """Wait for the exchanges in flight, drop their results, and stop their threads."""
         self.schedule.settle()
         self.schedule.close()
 
 
 def share_of_drift_left(links: Links, age: float) -> float:
-    """Of the squared drift that an exchange between sites would find, the share that mixing has left.
+    """The share of the replicas' squared drift that mixing leaves for an exchange between sites to find.
 
-    Of M replicas that move at random in K sites, mixing leaves K − 1 of the M − 1 parts of their variance.
-    Of the other parts it leaves about the last step's, in the ``age`` steps that an exchange sums up.
+    M replicas that move at random have M − 1 degrees of freedom. Mixing in K sites leaves K − 1 of them
+    alone. Of the others it leaves about the last step's move, out of the ``age`` steps that an exchange sums
+    up.
     """
     replicas = sum(site.nodes for site in links.sites)
     sites = len(links.sites)

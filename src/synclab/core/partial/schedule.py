@@ -1,4 +1,8 @@
-"""The exchanges that are on their way: when each leaves and arrives, and what the ranks learn from it."""
+"""The timing of partial averaging: which fragment leaves after which step, and when its result is due.
+
+An exchange leaves after step s, and is due in step s + lag. One step later, all ranks read the summary that
+came with it. That summary tells how an earlier exchange went, and feeds the budget and the observations.
+"""
 
 import math
 import time
@@ -25,17 +29,23 @@ from synclab.groups.base import ReplicaGroup
 from synclab.routes import Route
 
 USUAL_BITS = 4
+"""The bits for each value where ``every`` is fixed and ``bits`` is not, and in most means for validation."""
 
 
 class Schedule:
     """Sends the model's blocks in turn, with as many exchanges in flight as the link's latency needs.
 
-    Every rank reads an exchange's summary at the same step, and so all make the same plans. With ``every``
-    the plans are fixed, and else they follow the ``budget``.
+    Every rank reads an exchange's summary at the same step, and so all make the same plans. Where the model
+    is sharded, the plans are for its largest shard, and the other shards send the same share of theirs.
 
-    Where the model is sharded, the plans are for its largest shard, and the others go at the same rhythm.
-
-    With ``site_workers``, the route sums among so many ranks of one site, and there is no boost.
+    Args:
+        route: Sums over the ranks. Each of its channels carries one exchange at a time.
+        group: The ranks.
+        budget: The estimate of the link, which makes the plans unless ``every`` is given.
+        every: A fixed number of steps in which each value is sent once, or None to follow the link.
+        bits: A fixed number of bits for each value, or None to choose.
+        site_workers: For mixing inside a site, the number of replicas that ``route`` sums over. Such
+            exchanges compute no boost.
     """
 
     def __init__(
@@ -51,99 +61,107 @@ class Schedule:
         self.budget = budget
         self.observed = Observations()
         self.drift_left = 1.0
-        """The share of the replicas' squared drift that exchanges inside their sites leave to these."""
+        """The share of the replicas' squared drift that is left after mixing inside their sites."""
         self.share_in_swap: float | None = None
-        """See ``Report``."""
+        """This rank's weight in the mean of two sites' exchange times, or None unless there are two."""
         self.steps = 0
         self._group = group
-        self._device = device = group.device
+        device = group.device
+        self._device = device
         self._every = every
         self._bits = bits
         self._channels = route.channels(device)
         self._threads: dict[int, ExchangeThread] = {}
         self._in_flight: deque[Exchange] = deque()
-        """Those whose summary has yet to be read."""
+        """The exchanges whose summary has yet to be read, oldest first."""
         self._reported: Exchange | None = None
-        """The last whose summary has been read, until a report has told of it."""
+        """The finished exchange whose time and norms the next report will carry."""
         self._last_swap: tuple[Plan, float] | None = None
-        """With the sites' mean time."""
+        """Between two sites: the plan of the last exchange, and the mean of the sites' times for it."""
         self._sent = 0
         self.step_seconds = 0.0
-        """Of this rank's last step, as far as the link is free for an exchange."""
+        """The part of this rank's last step in which the link was free for an exchange."""
         self._last_arrival = 0.0
         self._since_last_arrival = 0.0
         self.stopwatch = Stopwatch(device)
-        """Of this rank's steps, without its waits for the link."""
+        """Times this rank's steps, without its waits for the link."""
         self.coding = Stopwatch(device)
-        """Of the work on fragments that training waits for."""
+        """Times the work on fragments that holds up training."""
         self._coding_seconds = 0.0
-        """Of that, for each block."""
-        self.is_patient = every is None and len(self._channels) > 1
-        """Whether an exchange may run over by a step. A node's devices must take it up in the same step,
-        and a GPU's host runs ahead, so theirs may not."""
-        self._quiet = QuietTime()
+        """The last such time, divided by its blocks."""
+        # A node's devices must apply an exchange in the same step, and a GPU's host runs ahead of it. Their
+        # routes have one channel, and so never overrun.
+        self.may_overrun = every is None and len(self._channels) > 1
+        """Whether an exchange may be ``SLACK`` steps late before training waits for it."""
+        self._quiet_time = QuietTime()
 
     def restart(self, blocks: Blocks) -> None:
-        """Drop what is on its way, and begin at the first of these blocks."""
+        """Drop the exchanges in flight, and begin again at the first of ``blocks``."""
         self.settle()
         self._in_flight.clear()
         self._reported = None
         self._blocks = blocks
-        self._first = 0
+        self._next_block = 0
         self._next_departure = self.steps + 1
-        self.budget.blocks = int(self._of_all_shards([blocks.count]).max())
+        self.budget.blocks = int(self._gather_from_shards([blocks.count]).max())
         self.plan = self._fixed_plan() or self.budget.best_plan(self._bits)
         self.stopwatch.forget()
         self.stopwatch.resume()
 
     @property
     def needs_step_time(self) -> bool:
-        """Nothing leaves until the budget knows it. A plan made on a guess could last for dozens of steps."""
+        """Whether the budget lacks a step's time. Nothing leaves until then: a guess could be far off."""
         return self._every is None and not self.budget.step_seconds
 
     @contextmanager
-    def waiting(self) -> Iterator[None]:
-        """Around a collective of the loop's. Taken for work, a wait would make the next exchange larger."""
-        with self.stopwatch.paused(), self._quiet.collective() if self.is_patient else nullcontext():
+    def loop_collective(self) -> Iterator[None]:
+        """Wrap a collective of the loop's own, whose wait must not count as a step's work."""
+        noted = self._quiet_time.collective() if self.may_overrun else nullcontext()
+        with self.stopwatch.paused(), noted:
             yield
 
     def end_step(self) -> None:
+        """Count a training step, and record its time."""
         self.steps += 1
-        self._quiet.end_step()
+        self._quiet_time.end_step()
         self.stopwatch.lap(1)
         self.stopwatch.resume()
         laps = [lap.busy for lap in self.stopwatch.finished_laps()]
         # The first step pays for compiling and allocating.
         if laps and self.steps > 1:
-            self.step_seconds = min(laps) * self._quiet.share
+            self.step_seconds = min(laps) * self._quiet_time.share
 
     def next_to_arrive(self) -> Exchange | None:
-        """If it may do so in the step that is under way."""
-        exchange = next((each for each in self._in_flight if not each.is_taken_up), None)
+        """The oldest exchange not yet received, if it may be received in the step that is under way."""
+        exchange = next((exchange for exchange in self._in_flight if not exchange.is_received), None)
         if exchange is None:
             return None
         return exchange if exchange.due <= self.steps + 1 + SLACK or exchange.has_arrived else None
 
     def arrivals(self, step: float, *, early: bool = False) -> Iterator[Exchange]:
-        """Those to take up in that step, in order.
+        """Wait for each exchange that must be received by ``step``, and yield it, oldest first.
 
-        A patient rank lets one run over by a step before it waits. With ``early``, it also takes those
-        that are here before it need wait.
+        With ``early``, it also yields those that have arrived already. An exchange's buffers are freed when
+        the caller asks for the next.
         """
         for exchange in self._in_flight:
-            if exchange.is_taken_up:
+            if exchange.is_received:
                 continue
-            if step < exchange.due + self.is_patient * SLACK and not (early and exchange.has_arrived):
+            if step < exchange.due + self._slack and not (early and exchange.has_arrived):
                 return
             if exchange is self._in_flight[-1]:
-                self._quiet.begin_now()
+                self._quiet_time.begin_now()
             with self.stopwatch.paused():
                 exchange.wait()
             yield exchange
             exchange.release()
 
     def summaries(self, *, may_slow: bool) -> list[Summary]:
-        """Read those that are due. On a GPU they arrived a step ago, so the device keeps its work."""
+        """Read the summaries that are due, learn from them, and return them.
+
+        They arrived a step ago, so reading them does not leave a GPU idle. With ``may_slow``, they may lower
+        the pace.
+        """
         read = []
         while self._in_flight and self._in_flight[0].due + SLACK <= self.steps:
             exchange = self._in_flight.popleft()
@@ -152,55 +170,60 @@ class Schedule:
                 self._reported = exchange
             self._since_last_arrival = exchange.ended - self._last_arrival
             self._last_arrival = exchange.ended
-            read.append(Summary.of_shards(self._of_all_shards(astuple(exchange.summary()))))
+            read.append(Summary.of_shards(self._gather_from_shards(astuple(exchange.summary()))))
             self._learn(read[-1], exchange, may_slow)
         return read
 
     def depart(self) -> Fragment | None:
-        """The fragment to ``send`` after this step, if there is one."""
+        """Plan the exchange that leaves after this step, and return its fragment for ``send``, or None."""
         if self.steps < self._next_departure or self.needs_step_time:
             return None
         self.plan = self._fixed_plan() or self.budget.next_plan(self._sent, self._bits)
         return self._next_fragment()
 
-    def last_in_the_way(self, fragment: Fragment) -> int:
-        """The step in which the last exchange is due that holds one of the fragment's blocks, or 0."""
-        room = self._blocks.count - fragment.count
+    def step_that_frees(self, fragment: Fragment) -> int:
+        """The step to pass to ``arrivals`` so that none of the fragment's blocks is in flight any more."""
+        other_blocks = self._blocks.count - fragment.count
         for exchange in reversed(self._in_flight):
-            room -= exchange.fragment.count
-            if room < 0:
-                return exchange.due
-        return 0
+            other_blocks -= exchange.fragment.count
+            if other_blocks < 0:
+                return exchange.due + self._slack
+        return self._slack
 
-    def send(self, fragment: Fragment, weights: Weights, weight: float, own: Report) -> None:
-        """``own`` is this rank's report, to which the schedule adds what it knows of times and exchanges."""
+    def send(self, fragment: Fragment, weights: Weights, share: float, own: Report) -> None:
+        """Start the exchange of ``fragment`` in the background.
+
+        ``share`` is this replica's weight w in the sum. ``own`` is its report, to which this adds the times
+        and norms.
+        """
         reported = self._reported
         self._reported = None
-        self._complete(own, reported)
+        self._fill_in_report(own, reported)
         due = max([self.steps + self.plan.lag, *(earlier.due for earlier in self._in_flight)])
-        unit = self.budget.step * self.plan.lag
+        time_unit = self.budget.step * self.plan.lag
         reported_plan = None if reported is None else reported.plan
-        exchange = Exchange(fragment, self.plan, due, reported_plan, unit, self._unmixed_shortening)
-        self._first = (self._first + fragment.count) % max(self._blocks.count, 1)
+        exchange = Exchange(fragment, self.plan, due, reported_plan, time_unit, self._unmixed_shortening)
+        self._next_block = (self._next_block + fragment.count) % max(self._blocks.count, 1)
         with self.coding.running():
             exchange.shift, theta_square = weights.offer(fragment)
             weights.theta.work_ahead(self._next_fragment())
-        self._read_coding(self.plan.blocks)
+        self._record_coding_time(self.plan.blocks)
         exchange.channel = self._free_channel()
         exchange.is_swap = self.share_in_swap is not None
         route = self._channels[exchange.channel]
-        report = own.blocks(weight, self._site_workers or route.workers, unit, like=theta_square)
+        report = own.blocks(share, self._site_workers or route.workers, time_unit, like=theta_square)
         boost = None if self._site_workers else weights.boost
         earlier_arrival = self._in_flight[-1].arrival if self._in_flight else None
 
-        await_quiet = self._quiet.waiter()
+        wait_for_quiet_time = self._quiet_time.waiter()
 
         def run() -> None:
-            await_quiet()
+            wait_for_quiet_time()
             began = time.thread_time()
-            share = _share_of_sum(route, weight, like=report) if self._site_workers else weight
-            exchange.run(route, share, report, theta_square)
-            # Here it overlaps with training. On several channels, the earlier exchange may end later.
+            weight = _share_of_sum(route, share, like=report) if self._site_workers else share
+            exchange.run(route, weight, report, theta_square)
+            # The boost is computed in this thread, to overlap with training. It needs the means in order, and
+            # on several channels the earlier exchange may end later.
             if earlier_arrival is not None:
                 earlier_arrival.wait()
             if boost is not None:
@@ -217,7 +240,7 @@ class Schedule:
 
     def settle(self) -> None:
         """Wait until the route is free."""
-        self._quiet.begin_now()
+        self._quiet_time.begin_now()
         with self.stopwatch.paused():
             for exchange in self._in_flight:
                 exchange.wait()
@@ -231,29 +254,36 @@ class Schedule:
             "budget": asdict(self.budget),
             "observed": asdict(self.observed),
             "plan": asdict(self.plan),
-            "place": [self.steps, self._sent, self._first, self._next_departure],
+            "place": [self.steps, self._sent, self._next_block, self._next_departure],
             "in_flight": [exchange.state_dict() for exchange in self._in_flight],
-            "reported": self._reported and self._reported.state_dict(),
+            "reported": None if self._reported is None else self._reported.state_dict(),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        if (saved := Budget(**state["budget"])).is_like(self.budget):
+        saved = Budget(**state["budget"])
+        # The saved estimate is finer than a new probe's, but the job may have moved to another network.
+        if saved.is_like(self.budget):
             self.budget = saved
         self.observed = Observations(**state["observed"])
         self.plan = Plan(**state["plan"])
-        self.steps, self._sent, self._first, self._next_departure = state["place"]
-        self._in_flight = deque(Exchange.load(self._blocks, each) for each in state["in_flight"])
-        self._reported = state["reported"] and Exchange.load(self._blocks, state["reported"])
+        self.steps, self._sent, self._next_block, self._next_departure = state["place"]
+        self._in_flight = deque(Exchange.load(self._blocks, stored) for stored in state["in_flight"])
+        self._reported = Exchange.load(self._blocks, state["reported"]) if state["reported"] else None
+
+    @property
+    def _slack(self) -> int:
+        return SLACK if self.may_overrun else 0
 
     @property
     def _unmixed_shortening(self) -> float:
-        """The factor by which averaging shortens a replica's move, with what its site has done to it."""
+        """The boost's k as it would be without mixing, which has removed part of the drift that k goes by."""
         seen = self.observed.shortening
         if self.drift_left == 1:
             return seen
         return max(math.sqrt(min(1 + (seen**2 - 1) / self.drift_left, self._group.replicas)), seen)
 
-    def _complete(self, own: Report, reported: Exchange | None) -> None:
+    def _fill_in_report(self, own: Report, reported: Exchange | None) -> None:
+        """Add this rank's step time to its report, and the time and norms of the ``reported`` exchange."""
         own.step_seconds = self.step_seconds
         own.share_in_swap = self.share_in_swap
         if reported is None:
@@ -269,34 +299,38 @@ class Schedule:
         own.coding_seconds = self._coding_seconds + in_its_thread
 
     def _next_fragment(self) -> Fragment:
+        """The next run of blocks: the plan's number, scaled to the size of this rank's shard."""
         count = self.plan.blocks * self._blocks.count // max(self.budget.blocks, 1)
-        return Fragment(self._blocks, self._first, max(count, min(self.plan.blocks, self._blocks.count, 1)))
+        return Fragment(
+            self._blocks, self._next_block, max(count, min(self.plan.blocks, self._blocks.count, 1))
+        )
 
     def _free_channel(self) -> int:
-        """The lowest, since the allocator keeps memory for every thread that has been used."""
+        """The lowest free channel. Few are used, since the allocator keeps memory for each one's thread."""
         busy = {exchange.channel for exchange in self._in_flight}
         free = (channel for channel in range(len(self._channels)) if channel not in busy)
         return next(free, self._sent % len(self._channels))
 
-    def _read_coding(self, blocks: int) -> None:
+    def _record_coding_time(self, blocks: int) -> None:
         self.coding.lap(blocks)
         for lap in self.coding.finished_laps():
             if lap.work:
                 self._coding_seconds = lap.busy / lap.work
 
-    def _of_all_shards(self, numbers: Sequence[float]) -> Floats:
-        """A row for each shard of the model."""
+    def _gather_from_shards(self, numbers: Sequence[float]) -> Floats:
+        """A table with a row of ``numbers`` from each shard of the model. Without sharding it has one row."""
         nodes = self._group.nodes
         return nodes.gather_inside(numbers) if nodes and self._group.sharded else np.array([numbers])
 
     def _fixed_plan(self) -> Plan | None:
+        """The plan that a given ``every`` dictates, or None if the plans follow the link."""
         if self._every is None:
             return None
         blocks = math.ceil(self.budget.blocks / self._every)
         return Plan(blocks, self._bits or USUAL_BITS, self.budget.blocks / max(blocks, 1))
 
     def _seconds_of_swap(self, plan: Plan, seconds: float) -> float:
-        """Its time on the link, from the sites' mean of its whole time and of the swap's before it."""
+        """The time on the link of an exchange between two sites, from their mean whole time ``seconds``."""
         since_last_arrival = 0.0
         step = self.budget.step
         # Once training waits for the link, swaps no longer leave at their period.
@@ -307,26 +341,32 @@ class Schedule:
         return self.budget.seconds_to_report(plan, seconds, since_last_arrival)
 
     def _learn(self, summary: Summary, exchange: Exchange, may_slow: bool) -> None:
+        """Feed the ``summary`` that came with ``exchange`` to the observations and the budget."""
         plan = exchange.plan
         self.observed.is_mixed = self.drift_left < 1
         self.observed.add(summary, plan.period, plan.period / plan.every, may_slow=may_slow)
         if summary.step_seconds > 0:
             self.budget.note_step(summary.step_seconds)
-        if exchange.reported is not None and summary.exchange_seconds > 0:
+        reported = exchange.reported
+        if reported is None:
+            return
+        if summary.exchange_seconds > 0:
             seconds = summary.exchange_seconds
             if exchange.is_swap:
-                seconds = self._seconds_of_swap(exchange.reported, seconds)
-            self.budget.note_exchange(exchange.reported, seconds)
-        if exchange.reported is not None and summary.coding_seconds > 0:
-            self.budget.note_coding(exchange.reported, summary.coding_seconds)
-        if exchange.reported is not None and (drift_square := summary.sent_square - summary.mean_square) > 0:
-            self.budget.note_error(
-                exchange.reported.bits, summary.error_square * self.drift_left / drift_square
-            )
+                seconds = self._seconds_of_swap(reported, seconds)
+            self.budget.note_exchange(reported, seconds)
+        if summary.coding_seconds > 0:
+            self.budget.note_coding(reported, summary.coding_seconds)
+        drift_square = summary.sent_square - summary.mean_square
+        if drift_square > 0:
+            self.budget.note_error(reported.bits, summary.error_square * self.drift_left / drift_square)
 
 
-def _share_of_sum(route: Route, weight: float, like: Tensor) -> float:
-    """Summed exactly, since shares that did not add up to 1 would lengthen or shorten every move."""
-    total = like.new_full((1,), weight)
+def _share_of_sum(route: Route, share: float, like: Tensor) -> float:
+    """``share`` divided by its sum over the route's ranks.
+
+    That sum is not quantised, since weights that did not add up to 1 would lengthen or shorten every move.
+    """
+    total = like.new_full((1,), share)
     route.sum(total)
-    return weight / float(total)
+    return share / float(total)

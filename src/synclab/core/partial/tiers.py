@@ -1,4 +1,8 @@
-"""The routes of partial averaging: one among all nodes, or one between the sites and one inside each."""
+"""The routes of partial averaging: one among all nodes, or one between the sites and one inside each.
+
+A site is a set of nodes whose links to each other are far faster than those to the rest. The tiers decide
+only how the rule's sum Σ w q travels.
+"""
 
 from dataclasses import dataclass
 
@@ -9,21 +13,24 @@ from synclab.groups.sites import Links
 from synclab.routes import Route
 from synclab.routes.sites import BetweenSites, InsideSite
 
-# Enough to share a rounding error out, at a cost that the links inside a site hardly notice.
+# The bits in which a site's first node shares the rounding error of the site's sum with the other nodes.
 _RESIDUAL_BITS = 4
 
 
 @dataclass(frozen=True)
 class Tiers:
+    """The connected routes for one arrangement of sites."""
+
     among_all: Route
-    """Carries the exchanges that move θ, and the mean."""
+    """Carries the exchanges that move θ, and the mean for a validation."""
     links: Links | None = None
+    """The sites and their speeds, or None if all links are alike."""
     inside: Route | None = None
-    """Both are None where all links are alike."""
+    """Sums over this rank's site, or None if all links are alike."""
 
     @classmethod
     def connect(cls, group: ReplicaGroup, route: Route, links: Links | None) -> "Tiers":
-        """All ranks call this. ``route`` serves where the ``links`` are alike or unknown."""
+        """Connect the routes for ``links``, or ``route`` if those are alike or unknown. A collective."""
         if links is None or not links.are_unequal:
             return cls(group.connect(route))
         sites = [site.ranks for site in links.sites]
@@ -33,23 +40,26 @@ class Tiers:
         return cls(between, links, group.connect(InsideSite(sites, group.job_rank)))
 
     def budget(self, group: ReplicaGroup, link: tuple[float, float]) -> Budget:
-        """For the exchanges among all. ``link`` is what each node has where all are alike."""
+        """A first estimate of the link under ``among_all``. ``link`` is each node's, if all are alike."""
         channels = len(self.among_all.channels(group.device))
         if self.links is None:
             return Budget.of_link(self.among_all, group.replicas, channels, *link)
         budget = Budget.of_link(self.among_all, self.senders(group), channels, *self.links.between)
-        # Its receives are posted ahead, which saves the trip of the receiver's notice.
+        # This route's receives are posted ahead, which saves the trip of the receiver's notice.
         budget.latency = self.among_all.sum_cost(1, budget.nodes).hops * self.links.between.hop_seconds
-        # The mean of two sites' times jitters, which would pass for stalls and make the rhythm swing.
+        # The mean of two sites' times jitters, which would pass for stalls and make the plans swing.
         budget.looks_for_stalls = budget.nodes > 2
         return budget
 
     def senders(self, group: ReplicaGroup) -> int:
-        """How many nodes or sites meet over the slowest links."""
+        """The number of nodes, or of sites, that exchange over the slowest links."""
         return group.replicas if self.links is None else len(self.links.sites)
 
     def share_in_swap(self, group: ReplicaGroup) -> float | None:
-        """Where just two sites are present, this rank's share in a mean that counts both alike."""
+        """This rank's weight in a mean that counts two sites alike, or None unless there are exactly two.
+
+        Two sites *swap* their sums in one trip, which changes how an exchange is timed and rounded.
+        """
         if self.links is None:
             return None
         sites = [self.links.site_of(rank) for rank in group.job_ranks]
@@ -58,5 +68,30 @@ class Tiers:
         return group.size / group.copies / (2 * sites.count(sites[group.rank]))
 
     def gather_messages(self, group: ReplicaGroup) -> int:
-        """How many cross the slowest link when every rank sends one to every other."""
+        """The number of messages that cross the slowest link when every rank sends one to every other."""
         return group.replicas if self.links is None else self.links.pairs_across
+
+
+class Topology:
+    """Keeps the ``tiers`` in step with the sites that the group has found.
+
+    It outlives restarts of the algorithm, since connecting distant sites takes long. Without
+    ``follows_sites``, it always uses ``route``.
+    """
+
+    def __init__(self, route: Route, *, follows_sites: bool) -> None:
+        self._route = route
+        self.follows_sites = follows_sites
+        self.tiers = Tiers(route)
+
+    def is_outdated(self, group: ReplicaGroup) -> bool:
+        """Whether the group's sites differ from those that the routes were connected for."""
+        links = group.links
+        found = links if self.follows_sites and links is not None and links.are_unequal else None
+        return found != self.tiers.links
+
+    def connect(self, group: ReplicaGroup) -> Tiers:
+        """Bring the ``tiers`` up to date, and return them. All ranks call this."""
+        if self.is_outdated(group) or self.tiers.links is None:
+            self.tiers = Tiers.connect(group, self._route, group.links if self.follows_sites else None)
+        return self.tiers

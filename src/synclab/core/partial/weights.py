@@ -1,4 +1,8 @@
-"""A replica's weights under partial averaging: what it offers, and how it takes up the others' progress."""
+"""The replica's end of partial averaging's *average*: the input of an exchange, and its effect.
+
+``offer`` forms x + r − θ for a fragment. ``receive`` and ``correct`` apply θ ← θ + d and x ← x + d − q, and
+the boosts. Tensors are referred to by their index in ``Weights.names``.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,16 +16,17 @@ from synclab.core.algorithm import Replica
 from synclab.core.partial.blocks import WIDTH, Blocks, Change, Fragment
 from synclab.core.partial.boost import Boost
 from synclab.core.partial.exchange import Exchange
-from synclab.core.partial.lead import LEAD_SHARE, Lead, Tensors
+from synclab.core.partial.lead import LEAD_SHARE, Lead, TensorIndices
 from synclab.core.partial.shadows import Shadows
 from synclab.core.partial.theta import Theta
 from synclab.core.storage import Storage
 
 
 class Weights:
-    """Holds θ, the lead and the boost. It is made while the replicas agree.
+    """One replica's trained parameters, with their θ, lead and boost. Build it while the replicas agree.
 
-    Corrections wait until an optimiser steps their tensor, so that the loop's own clamps come after them.
+    A correction, which is a change to x that an exchange calls for, stays pending until an optimiser steps
+    its tensor. So whatever the loop does after its step, such as clamping, has the last word.
     """
 
     def __init__(
@@ -37,67 +42,71 @@ class Weights:
         self.theta = Theta(self.blocks, self.values())
         self.lead = Lead(self.values(), self.blocks) if accelerate else None
         self.boost = Boost(self.blocks) if accelerate else None
-        self.waiting: list[Change] = []
+        self.pending: list[Change] = []
+        """The corrections that have arrived and are not yet in the weights."""
         replica.edits.watch(dict(zip(names, self.parameters, strict=True)))
 
-    def stepped_by(self, optimizer: Optimizer) -> Tensors:
+    def stepped_by(self, optimizer: Optimizer) -> TensorIndices:
+        """The indices of the parameters that ``optimizer`` steps."""
         own = {id(parameter) for group in optimizer.param_groups for parameter in group["params"]}
-        return tuple(number for number, parameter in enumerate(self.parameters) if id(parameter) in own)
+        return tuple(index for index, parameter in enumerate(self.parameters) if id(parameter) in own)
 
-    def before_update(self, optimizer: Optimizer, numbers: Tensors) -> None:
+    def before_update(self, optimizer: Optimizer, indices: TensorIndices) -> None:
         if self.lead is not None:
-            self.lead.before_update(numbers, self.values(numbers), unless=self._jump())
-        self.shadows.before_update(optimizer, numbers)
+            self.lead.before_update(indices, self.values(indices), unless=self._load_flag())
+        self.shadows.before_update(optimizer, indices)
 
-    def after_update(self, optimizer: Optimizer, numbers: Tensors, age: float, pace: float) -> None:
-        self.shadows.after_update(optimizer, numbers)
+    def after_update(self, optimizer: Optimizer, indices: TensorIndices, age: float, pace: float) -> None:
+        self.shadows.after_update(optimizer, indices)
         if self.lead is not None:
-            self.lead.after_update(numbers, self.values(numbers), age, pace, unless=self._jump())
+            self.lead.after_update(indices, self.values(indices), age, pace, unless=self._load_flag())
 
     def offer(self, fragment: Fragment) -> tuple[Tensor, Tensor]:
-        """The stored distance from θ to where momentum is taking the fragment, and θ's squared length."""
+        """The fragment's x + r − θ, in storage, and the squared norm of its θ."""
         blocks = self.blocks
         offer = self._storage.empty((fragment.count, WIDTH), blocks.move_dtype)
         theta_square = torch.zeros((), dtype=blocks.dtype, device=blocks.device)
         values = self.values()
-        jump = self._jump()
+        load_flag = self._load_flag()
         for rows, span in fragment.spans():
             theta = self.theta.of(span)
             distance = blocks.read(values, span).sub_(theta)
             theta_square += torch.linalg.vector_norm(theta).square()
             if self.lead is not None:
+                # The model holds x + LEAD_SHARE · r, so this adds the rest of r.
                 self.lead.add_to(distance, span, 1 / LEAD_SHARE - 1)
-            if jump is not None:
-                distance.masked_fill_(jump, 0)
+            if load_flag is not None:
+                distance.masked_fill_(load_flag, 0)
             self._storage.store(offer[rows], distance)
         return offer, theta_square
 
-    def take_up(self, exchange: Exchange) -> None:
-        """Move θ, and the weights at the next ``correct``."""
+    def receive(self, exchange: Exchange) -> None:
+        """Queue a finished exchange's changes: d for θ, d − q for the weights, and the boosts for both."""
         assert exchange.mean is not None and exchange.shift is not None
         fragment = exchange.fragment
         for rows, span in fragment.spans(fragment.count):
             self.theta.add(span.start * WIDTH, exchange.mean[rows].view(-1))
         for change in exchange.boosts:
             self.theta.add(self.blocks.place_of(change), change.values)
-        self.waiting += fragment.changes(exchange.shift)
-        self.waiting += exchange.boosts
+        self.pending += fragment.changes(exchange.shift)
+        self.pending += exchange.boosts
 
-    def correct(self, numbers: Tensors | None = None) -> None:
-        """Make the corrections that wait for these tensors, or else for all."""
-        chosen = set(range(len(self.parameters)) if numbers is None else numbers)
+    def correct(self, indices: TensorIndices | None = None) -> None:
+        """Add the pending corrections to these tensors, or to all, and to the optimisers' copies of them."""
+        chosen = set(range(len(self.parameters)) if indices is None else indices)
         has_shadows = bool(self.shadows)
-        jump = self._jump()
-        for change in self.waiting:
+        load_flag = self._load_flag()
+        for change in self.pending:
             if change.tensor in chosen:
                 tensors = self.values([change.tensor])
                 if has_shadows:
                     tensors += self.shadows.of(change.tensor, self._replica.optimizers)
                 for tensor in tensors:
-                    self.blocks.add(change, tensor, unless=jump)
-        self.waiting = [change for change in self.waiting if change.tensor not in chosen]
+                    self.blocks.add(change, tensor, unless=load_flag)
+        self.pending = [change for change in self.pending if change.tensor not in chosen]
 
     def gradient(self, fragment: Fragment) -> Tensor:
+        """A copy of the fragment's gradient, as blocks. A missing or sparse gradient reads as zeros."""
         dense = [None if p.grad is None or p.grad.is_sparse else as_real(p.grad) for p in self.parameters]
         gradient = torch.empty(fragment.count, WIDTH, dtype=self.blocks.dtype, device=self.blocks.device)
         for rows, span in fragment.spans(fragment.count):
@@ -106,26 +115,29 @@ class Weights:
 
     def state_dict(self) -> dict[str, Any]:
         return {
-            "lead": self.lead and self.lead.state_dict(),
-            "waiting": [tuple(change) for change in self.waiting],
+            "lead": None if self.lead is None else self.lead.state_dict(),
+            "waiting": [tuple(change) for change in self.pending],
             "shadows": self.shadows.state_dict(),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         if self.lead is not None and state["lead"]:
             self.lead.load_state_dict(state["lead"])
-        self.waiting = [Change(*change) for change in mapped(self._storage.keep, state["waiting"])]
+        self.pending = [Change(*change) for change in mapped(self._storage.keep, state["waiting"])]
         self.shadows.load_state_dict(state["shadows"])
 
     def hand_over(self) -> dict[str, Any]:
-        """For a node that joins, while no exchange is on its way. The boost starts afresh on all ranks."""
+        """Round θ to 8 bits and restart the boost, and return both for a node that joins.
+
+        All ranks call this, while no exchange is in flight.
+        """
         state = {"theta": self.theta.round_to_bytes(), "shadows": self.shadows.state_dict()}
         if self.boost is not None:
             self.boost.restart(self.boost.trust)
-        return state | {"trust": self.boost and self.boost.trust}
+        return state | {"trust": None if self.boost is None else self.boost.trust}
 
     def join(self, state: dict[str, Any]) -> None:
-        """The weights become θ."""
+        """Take over the state from ``hand_over``, and set the weights to θ."""
         self.theta.set_from_bytes(*state["theta"])
         values = self.values()
         for _, span in Fragment(self.blocks, 0, self.blocks.count).spans():
@@ -134,15 +146,16 @@ class Weights:
         if self.boost is not None:
             self.boost.restart(state["trust"])
 
-    def values(self, numbers: Sequence[int] | None = None) -> list[Tensor]:
-        """For use without autograd."""
-        chosen = self.parameters if numbers is None else [self.parameters[number] for number in numbers]
-        return [as_real(each) if each.is_complex() or is_sharded(each) else each for each in chosen]
+    def values(self, indices: Sequence[int] | None = None) -> list[Tensor]:
+        """The parameters as real, local tensors that share their memory. Use them without autograd."""
+        chosen = self.parameters if indices is None else [self.parameters[index] for index in indices]
+        return [as_real(tensor) if tensor.is_complex() or is_sharded(tensor) else tensor for tensor in chosen]
 
-    def _jump(self) -> Tensor | None:
-        """A flag that the loop has loaded other weights, to which leads and corrections do not belong.
+    def _load_flag(self) -> Tensor | None:
+        """A flag on the device: whether the loop has loaded weights, which get no lead or correction.
 
-        None where it is known not to be set. On a GPU, looking would make the host wait.
+        It is None if it is known to be false. On a GPU it stays a tensor, since reading it would make the
+        host wait.
         """
         has_jumped = self._replica.edits.has_jumped
         if has_jumped.is_cpu and not has_jumped:
