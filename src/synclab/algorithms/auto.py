@@ -390,9 +390,8 @@ class Auto(Delegating):
 
     def _return_to_equal_batches(self, choice: Choice) -> None:
         self._choice = replace(choice, balance=False)
-        self._latest_report = (
-            f"synclab, at step {self.replica.step:,}: batch sizes are equal again. {self._why_equal()}"
-        )
+        reason = self._equal_batches_reason()
+        self._latest_report = f"synclab, at step {self.replica.step:,}: batch sizes are equal again. {reason}"
         self.replica.say(self._latest_report)
 
     def _is_really_faster(self, name: str, setting: Setting) -> bool:

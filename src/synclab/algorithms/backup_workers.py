@@ -48,7 +48,7 @@ class BackupWorkers(Algorithm):
         self.backups = backups
         self.patience = patience
         self.dedicated_node = dedicated_node
-        self._apart = False
+        self._may_differ = False
         self._metrics: dict[str, float] = {}
 
     def spec(self) -> Spec:
@@ -59,9 +59,11 @@ class BackupWorkers(Algorithm):
 
     def attach(self, replica: Replica) -> None:
         super().attach(replica)
-        if 1 < (workers := replica.group.size - self.dedicated_node) <= self.backups:
+        workers = replica.group.size - 1 if self.dedicated_node else replica.group.size
+        if 1 < workers <= self.backups:
             raise ValueError(f"backups={self.backups} leaves none of {workers} gradients. Use fewer backups.")
-        self._clock = replica.shares = _TurnsInTime(self)
+        self._clock = _OwnShardClock(self)
+        replica.shares = self._clock
 
     def start(self) -> None:
         optimizers = self.replica.optimizers
@@ -71,50 +73,60 @@ class BackupWorkers(Algorithm):
                 "and L-BFGS do not allow. Batch orchestration takes both."
             )
         self._link = self.replica.group.serve(self._offer_services, dedicated=self.dedicated_node)
-        self._applied = self._open = self._used = 0
+        self._applied_steps = 0
+        """The steps whose mean gradient this worker has applied."""
+        self._open_step = 0
+        """The step for which the server was collecting gradients when it last answered."""
+        self._used_gradients = 0
+        """How many of this worker's gradients have arrived in time in this epoch."""
         self._has_mean = False
+        """Whether this worker has received the mean gradient of the current step."""
 
     @property
     def is_in_time(self) -> bool:
-        return self._applied >= self._open and self.replica.group.trains
+        """Whether this worker's next gradient could still count, as far as it knows."""
+        return self._applied_steps >= self._open_step and self.replica.group.trains
 
     def after_backward(self) -> None:
         with self._clock.stopwatch.paused():
-            self._swap_gradients(offer=self.replica.group.trains)
+            self._exchange_gradients(offer=self.replica.group.trains)
 
     def catch_up(self) -> None:
-        """At the end of each of the cluster's steps."""
+        """End one of the cluster's steps. A worker that sat it out fetches and applies its mean."""
         if not self._has_mean:
-            self.replica.replay_step(lambda: self._swap_gradients(offer=False))
+            self.replica.replay_step(lambda: self._exchange_gradients(offer=False))
         self._has_mean = False
-        self._apart = True
+        self._may_differ = True
 
     def after_epoch(self) -> None:
-        counts = enumerate(self.replica.group.gather(self._used))
-        self._used = 0
+        counts = enumerate(self.replica.group.gather(self._used_gradients))
+        self._used_gradients = 0
         self._metrics = {f"backup/used/rank{rank}": count for rank, count in counts if count is not None}
 
     def agree(self) -> dict[str, Tensor]:
         # Weights differ too, if a batch hook changes them: a worker that catches up runs none.
-        if self._apart:
-            self._apart = False
+        if self._may_differ:
+            self._may_differ = False
             self.replica.group.average_where_different(self.replica.tensors())
         return {}
 
     def _offer_services(self, members: Members, services: dict[int, Service]) -> None:
         services[Kind.GRADIENT] = Gradients(members, min(self.backups, len(members.training) - 1))
 
-    def _swap_gradients(self, *, offer: bool) -> None:
-        """A gradient is followed by one flag for each parameter, so that an unused one stays None."""
+    def _exchange_gradients(self, *, offer: bool) -> None:
+        """Replace the parameters' gradients with the step's mean, from the server. ``offer`` sends the own.
+
+        The flat gradient is followed by one flag for each parameter, so that an unused one's stays None.
+        """
         groups = self.replica.optimizers[0].param_groups
         clock = self._clock
         parameters = [p for group in groups for p in group["params"] if p.requires_grad]
         reals = list(map(as_real, parameters))
-        wide = any(each.dtype == torch.float64 for each in reals)
-        sizes = [*(each.numel() for each in reals), len(parameters)]
+        is_fp64 = any(real.dtype == torch.float64 for real in reals)
+        sizes = [*(real.numel() for real in reals), len(parameters)]
         payload = no_bytes()
         if offer and any(p.grad is not None for p in parameters):
-            flat = torch.zeros(sum(sizes), dtype=DTYPES[wide])
+            flat = torch.zeros(sum(sizes), dtype=DTYPES[is_fp64])
             *parts, flags = flat.split(sizes)
             flags.copy_(torch.tensor([p.grad is not None for p in parameters]))
             for part, parameter in zip(parts, parameters, strict=True):
@@ -122,13 +134,17 @@ class BackupWorkers(Algorithm):
                     part.copy_(as_real(parameter.grad.to_dense()).flatten())
             payload = as_bytes(flat)
 
-        numbers = self._applied, wide, clock.epochs_begun if clock.wants_cut else 0
+        epoch_to_cut = clock.epochs_begun if clock.wants_cut else 0
+        numbers = (self._applied_steps, is_fp64, epoch_to_cut)
         answer = self._link.data.ask(Message(Kind.GRADIENT, numbers, payload))
-        used, self._open, cut, _ = answer.numbers
-        self._applied, self._used, self._has_mean = self._applied + 1, self._used + used, True
+        used, self._open_step, cut, _ = answer.numbers
+        self._applied_steps += 1
+        self._used_gradients += used
+        self._has_mean = True
+        # Some worker has asked for this epoch to end early, and all end it at this step.
         if cut and cut == clock.epochs_begun:
             clock.last_step = clock.step
-        mean = answer.payload.view(DTYPES[wide]) if len(answer.payload) else torch.zeros(sum(sizes))
+        mean = answer.payload.view(DTYPES[is_fp64]) if len(answer.payload) else torch.zeros(sum(sizes))
         *parts, flags = mean.split(sizes)
         for part, parameter, real, flag in zip(parts, parameters, reals, flags.tolist(), strict=True):
             gradient = torch.empty_like(real).copy_(part.view(real.shape))
@@ -136,8 +152,8 @@ class BackupWorkers(Algorithm):
             parameter.grad = gradient if flag else None
 
 
-class _TurnsInTime(SharedClock):
-    """A worker keeps to its own shard, and trains in the steps that are still open."""
+class _OwnShardClock(SharedClock):
+    """Gives a worker the batches of its own shard, in those steps for which it is not already late."""
 
     moves_samples = False
     step = 0
@@ -147,7 +163,8 @@ class _TurnsInTime(SharedClock):
         self._algorithm = algorithm
 
     def deal(self, steps: range, lookahead: int) -> Turns:
-        for self.step in steps:
+        for step in steps:
+            self.step = step
             # Every rank trains in every epoch, so that all have metrics to reduce at its end.
             if self._algorithm.is_in_time or self.step == steps.start:
                 yield self.group.rank

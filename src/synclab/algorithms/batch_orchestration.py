@@ -1,12 +1,13 @@
 """Batch orchestration: gradient sync in which each device's batch size follows its speed."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from typing import Literal
 
 from torch import Tensor
 
 from synclab._checks import require, require_largest_batch, require_reduction
 from synclab.algorithms.gradient_sync import GradientSync
+from synclab.balance.loaders import Batch
 from synclab.codecs import Codec
 from synclab.core.algorithm import Replica
 from synclab.core.batch_balance import needs_balance
@@ -52,7 +53,7 @@ class BatchOrchestration(GradientSync):
         route: str | Route = "native",
         codec: str | Codec | None = None,
         max_batch_size: int | Sequence[int] | None = None,
-        batch_weight: Callable[[Any], float | Tensor] | None = None,
+        batch_weight: Callable[[Batch], float | Tensor] | None = None,
         reduction: Literal["mean", "sum"] | None = None,
         elastic: bool = False,
         coordinator: str | None = None,
@@ -76,12 +77,17 @@ class BatchOrchestration(GradientSync):
 
     def attach(self, replica: Replica) -> None:
         super().attach(replica)
-        if needs_balance(replica.group, caps := self.max_batch_size):
-            group = replica.group
-            module = replica.module
-            weigh = self.batch_weight
-            check = None if weigh else CutCheck(group, module, replica.loss_of, self.reduction)
-            balance = replica.shares = balance_type(self.own_data)(group, module, caps, weigh, check=check)
-            assert balance.sizes is not None
-            # A training step that was written for this argument may rely on one call for each batch.
-            balance.sizes.keeps_within_caps = caps is not None
+        group = replica.group
+        if not needs_balance(group, self.max_batch_size):
+            return
+        # With batch_weight the user has said what the loss is a mean over, so it needs no trial.
+        check = (
+            None if self.batch_weight else CutCheck(group, replica.module, replica.loss_of, self.reduction)
+        )
+        balance = balance_type(self.own_data)(
+            group, replica.module, self.max_batch_size, self.batch_weight, check=check
+        )
+        replica.shares = balance
+        assert balance.sizes is not None
+        # A training step may rely on one call for each batch, so micro-batches are the last resort.
+        balance.sizes.keeps_within_caps = self.max_batch_size is not None

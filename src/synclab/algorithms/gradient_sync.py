@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -19,6 +18,7 @@ from synclab.routes import Native, Route
 from synclab.routes.two_level import TwoLevel
 
 Names = tuple[str, ...]
+"""The names of the parameters in one of DDP's buckets."""
 _SPARSE = (
     "{} has a sparse gradient, which only the native route without a codec can send. "
     "Build the layer with sparse=False."
@@ -75,8 +75,10 @@ class GradientSync(Algorithm):
         }
         self._buckets: list[Names] = []
         self._resumed_buckets: list[Names] = []
+        """The buckets of the run that saved the checkpoint, during the first step after resuming."""
 
     def average(self, bucket: dist.GradBucket) -> torch.futures.Future[Tensor]:
+        """Start averaging one of DDP's buckets. This is the communication hook."""
         flat = bucket.buffer()
         route = self.route
         codec = self.codec
@@ -93,7 +95,8 @@ class GradientSync(Algorithm):
             return self._exchanges.submit(lambda: route.sum(flat.div_(route.workers)), flat)
         layout = Layout(tuple(self._names[p] for p in parameters), tuple(map(_real_shape, parameters)))
         self._buckets[bucket.index() :] = [layout.names]
-        # DDP starts with other buckets than it settles on, and a codec's rounding depends on them.
+        # DDP's first step has other buckets than the later ones, and a codec's rounding depends on them. So a
+        # resumed run cuts its first bucket as the saved run did, and gets the same result.
         earlier = [names for names in self._resumed_buckets if set(names) <= set(layout.names)]
         if bucket.is_last():
             self._resumed_buckets = []
@@ -105,10 +108,12 @@ class GradientSync(Algorithm):
         return self._exchanges.submit(lambda: average(flat, layout, route, loss_scale), flat)
 
     def agree(self) -> dict[str, Tensor]:
-        """The buffers are rank 0's, as DDP makes them before each batch."""
+        """Put rank 0's buffers in the model, as DDP does. The parameters are equal already."""
         tensors = self.replica.tensors()
         parameters = set(self._names.values())
-        differing = self.replica.group.differing({k: v for k, v in tensors.items() if k not in parameters})
+        differing = self.replica.group.differing(
+            {name: tensors[name] for name in tensors if name not in parameters}
+        )
         buffers = {name: tensors[name].clone() for name in differing}
         self.replica.group.copy_from_rank_zero(buffers)
         return self.replica.adopt(buffers)
@@ -164,16 +169,19 @@ class BML(GradientSync):
         self.interfaces = interfaces
 
 
-def _average_in_parts(parts: list[Names], codec: Codec, flat: Tensor, layout: Layout, *rest: Any) -> None:
+def _average_in_parts(
+    parts: list[Names], codec: Codec, flat: Tensor, layout: Layout, route: Route, loss_scale: Tensor | None
+) -> None:
+    """Average a bucket with one exchange for each of ``parts``, which together hold all its parameters."""
     views = layout.views(flat)
     for names in parts:
         part = Layout.of({name: views[name] for name in names})
         values = torch.cat([views[name].flatten() for name in names])
-        codec.average(values, part, *rest)
+        codec.average(values, part, route, loss_scale)
         for name, mean in part.views(values).items():
             views[name].copy_(mean)
 
 
 def _real_shape(parameter: Tensor) -> tuple[int, ...]:
-    """DDP's buckets hold complex numbers as pairs of reals."""
+    """A parameter's shape in DDP's buckets, which hold complex numbers as pairs of reals."""
     return tuple(as_real(parameter).shape)

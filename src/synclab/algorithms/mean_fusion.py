@@ -71,14 +71,14 @@ class MeanFusion(Algorithm):
         dedicated_node: bool = False,
         own_data: bool = False,
     ) -> None:
-        likely = is_number(sample_rate) and 0 < sample_rate <= 1
-        require(likely, "sample_rate", sample_rate, "above 0 and at most 1")
+        is_probability = is_number(sample_rate) and 0 < sample_rate <= 1
+        require(is_probability, "sample_rate", sample_rate, "above 0 and at most 1")
         if sampling not in ("random", "in_turn"):
             raise ValueError(unknown("sampling", sampling, ["random", "in_turn"]))
         if fusion not in ("mean", "delta"):
             raise ValueError(unknown("fusion", fusion, ["mean", "delta"]))
-        bounded = max_staleness in (None, 0) or is_count(max_staleness)
-        require(bounded, "max_staleness", max_staleness, "a whole number of 0 or more, or None")
+        is_bound = max_staleness in (None, 0) or is_count(max_staleness)
+        require(is_bound, "max_staleness", max_staleness, "a whole number of 0 or more, or None")
         require_outer_step(outer_lr, outer_momentum)
         require_server(patience, dedicated_node, own_data)
         self.sample_rate = sample_rate
@@ -97,11 +97,12 @@ class MeanFusion(Algorithm):
         return replace(rule, patience=self.patience, dedicated=self.dedicated_node)
 
     def stats(self) -> Stats:
-        return Stats(not self._apart, metrics=self._metrics, agreed_weights=self._fused_weights)
+        return Stats(not self._replicas_differ, metrics=self._metrics, agreed_weights=self._fused_weights)
 
     def attach(self, replica: Replica) -> None:
         super().attach(replica)
-        self._claiming = replica.shares = Claiming(replica.group, self._take_turn, self.dedicated_node)
+        self._claiming = Claiming(replica.group, self._take_turn, self.dedicated_node)
+        replica.shares = self._claiming
 
     def start(self) -> None:
         group = self.replica.group
@@ -109,25 +110,31 @@ class MeanFusion(Algorithm):
         self.close()
         self._link = group.serve(self._offer_services, dedicated=self.dedicated_node)
         self._claiming.counter = self._link.control
-        self._draws = random.Random(f"{torch.initial_seed()} {group.rank} {step}")
-        self._due = group.rank / group.size
+        self._random = random.Random(f"{torch.initial_seed()} {group.rank} {step}")
+        self._turn_credit = group.rank / group.size
+        """For ``"in_turn"``: it grows by the sample rate at each step, and the worker is sampled at 1."""
         self._sampled = False
-        self._view_step = step
-        self._asked_step = step
+        """Whether this worker has been sampled, and has yet to start that exchange."""
+        self._fused_at_step = step
+        """The cluster's step at which this worker asked for the fused model that it trains from."""
+        self._asked_at_step = step
+        """The same for the exchange that is under way."""
         self._begin_fusing({})
 
     def before_epoch(self) -> None:
+        # Layers may have been frozen or unfrozen.
         if self._trained().keys() != self._neuron.parameters.keys():
             self.agree()
             self._begin_fusing(self._momenta())
 
     def _take_turn(self, turn: Turn) -> Iterator[Turn]:
+        """Wrap one optimiser step: adopt a fused model before it, and perhaps start an exchange after it."""
         step = self.replica.step
         self._finish_exchange(wait=False)
-        while self.max_staleness is not None and step - self._view_step > self.max_staleness:
+        while self.max_staleness is not None and step - self._fused_at_step > self.max_staleness:
             self._start_exchange()
             self._finish_exchange(wait=True)
-        self._staleness.append(step - self._view_step)
+        self._staleness.append(step - self._fused_at_step)
         yield turn
         self._finish_exchange(wait=False)
         self._sampled |= self._is_sampled()
@@ -136,17 +143,19 @@ class MeanFusion(Algorithm):
 
     def _is_sampled(self) -> bool:
         if self.sampling == "random":
-            return self._draws.random() < self.sample_rate
-        sampled, self._due = divmod(self._due + self.sample_rate, 1)
+            return self._random.random() < self.sample_rate
+        sampled, self._turn_credit = divmod(self._turn_credit + self.sample_rate, 1)
         return bool(sampled)
 
     def after_step(self) -> None:
-        self._apart = True
+        self._replicas_differ = True
 
     def after_epoch(self) -> None:
         ages = self._staleness
         self._staleness = []
-        own = ages and {"steps": len(ages), "staleness": sum(ages) / len(ages), "max_staleness": max(ages)}
+        own = None
+        if ages:
+            own = {"steps": len(ages), "staleness": sum(ages) / len(ages), "max_staleness": max(ages)}
         self._metrics = {
             f"fusion/{name}/rank{rank}": value
             for rank, figures in enumerate(self.replica.group.gather(own))
@@ -155,34 +164,42 @@ class MeanFusion(Algorithm):
 
     def agree(self) -> dict[str, Tensor]:
         """All workers send the rest of their progress, and go on from the fused model."""
-        if self._apart:
+        if self._replicas_differ:
             group = self.replica.group
             fused = self._neuron.parameters
-            self._apart = False
+            self._replicas_differ = False
             if group.trains:
                 self._neuron.send_all_progress()
-            group.average_where_different({k: v for k, v in self.replica.tensors().items() if k not in fused})
-            self._neuron.adopt(group.broadcast(self._server and self._server.settle()))
-            self._view_step = self.replica.step
+            group.average_where_different(
+                {name: tensor for name, tensor in self.replica.tensors().items() if name not in fused}
+            )
+            final = None if self._server is None else self._server.settle()
+            self._neuron.adopt(group.broadcast(final))
+            self._fused_at_step = self.replica.step
         return {}
 
     def agree_for_checkpoint(self) -> dict[str, Tensor]:
-        """The fused model so far. The buffers are averaged, since rank 0 may not be training."""
-        if not self._apart:
+        """Put the fused model so far in place on rank 0. Buffers are averaged, as rank 0 may not train."""
+        if not self._replicas_differ:
             return {}
-        rest = {k: v for k, v in self.replica.tensors().items() if k not in self._neuron.parameters}
+        rest = {
+            name: tensor
+            for name, tensor in self.replica.tensors().items()
+            if name not in self._neuron.parameters
+        }
         rest = {name: rest[name].clone() for name in self.replica.group.differing(rest)}
         self.replica.group.average_where_different(rest)
         fused = self._neuron.layout.views(self._server.current()) if self._server else {}
         return self.replica.adopt(rest | fused)
 
     def close(self) -> None:
-        self._apart = False
+        self._replicas_differ = False
         self._metrics = {}
         self._staleness = []
         vars(self).pop("_neuron", None)
         self._server: Fusion | None = None
-        self._offered: tuple[Members, dict[int, Service]] | None = None
+        """The interaction node's side of the exchanges. Only rank 0 has one."""
+        self._served: tuple[Members, dict[int, Service]] | None = None
 
     def shared_state(self) -> State:
         return {"momenta": self._momenta()}
@@ -196,47 +213,57 @@ class MeanFusion(Algorithm):
     def _start_exchange(self) -> None:
         if not self._neuron.is_exchanging:
             self._neuron.start_exchange()
-            self._sampled, self._asked_step = False, self.replica.step
+            self._sampled = False
+            self._asked_at_step = self.replica.step
 
     def _finish_exchange(self, *, wait: bool) -> None:
         if self._neuron.finish_exchange(wait=wait):
-            self._view_step = self._asked_step
+            self._fused_at_step = self._asked_at_step
 
     def _trained(self) -> dict[str, Tensor]:
+        """The parameters that are fused: those that require a gradient and that DDP would not ignore."""
         named = self.replica.named_parameters().items()
         shared = self.replica.tensors()
-        return {name: p for name, p in named if p.requires_grad and name in shared}
+        return {name: parameter for name, parameter in named if parameter.requires_grad and name in shared}
 
     def _offer_services(self, members: Members, services: dict[int, Service]) -> None:
+        """On rank 0, add the counter from which workers claim batches to the interaction node's services."""
         claims = Claims(members)
-        self._offered = (members, services)
+        self._served = (members, services)
         services |= {Kind.CLAIM: claims.claim, Kind.FOLLOW: claims.follow}
 
     def _begin_fusing(self, momenta: dict[str, Tensor]) -> None:
+        """Set up the worker's side (the paper's *neuron node*), and on rank 0 the server's."""
         self._neuron = NeuronNode(self._trained(), self.codec, self._link)
-        if self._offered is not None:
-            (members, services) = self._offered
+        if self._served is not None:
+            members, services = self._served
             theta = self._neuron.view.clone()
             layout = self._neuron.layout
             if self.fusion == "mean":
                 rule: Rule = LatestMean(theta, members.training)
             else:
                 rule = DelayedMomentum(theta, self.outer_lr, self.outer_momentum)
-            self._server = services[Kind.FUSE] = Fusion(members, rule, layout, self.codec)
+            self._server = Fusion(members, rule, layout, self.codec)
+            services[Kind.FUSE] = self._server
             for name, momentum in self._momenta().items():
                 momentum.copy_(momenta.get(name, momentum))
         # No worker may ask before the node can answer.
         self.replica.group.gather(None)
 
     def _momenta(self) -> dict[str, Tensor]:
-        rule = self._server and self._server.rule
+        """Views of the server's momentum by parameter name. Empty except on rank 0 with ``"delta"``."""
+        rule = None if self._server is None else self._server.rule
         return self._neuron.layout.views(rule.momentum) if isinstance(rule, DelayedMomentum) else {}
 
     def _fused_weights(self) -> dict[Tensor, Tensor]:
-        if self._server is None or not self._apart:
+        """On rank 0, the fused value of each parameter, for ``Stats.agreed_weights``."""
+        if self._server is None or not self._replicas_differ:
             return {}
         values = self._neuron.layout.views(self._server.current())
-        named = ((name, p) for name, p in self.replica.named_parameters().items() if name in values)
+        named = (
+            (name, parameter) for name, parameter in self.replica.named_parameters().items() if name in values
+        )
         return {
-            p: torch.view_as_complex(values[name]) if p.is_complex() else values[name] for name, p in named
+            parameter: torch.view_as_complex(values[name]) if parameter.is_complex() else values[name]
+            for name, parameter in named
         }

@@ -124,16 +124,27 @@ class ModelAveraging(Algorithm):
         self._fragments = fragment_count(int(every), unequal_steps=balance == "steps") if overlap else 1
         self._warm_up = GradientSync(route=self.route, codec=self.codec)
         self._agreed: AgreedModel | None = None
+        """θ and the outer optimiser. None before ``start``, and during the warm-up."""
         self._mid_round = False
+        """Whether this replica has trained since the replicas last held the same weights."""
 
     def spec(self) -> Spec:
-        shape = self._period, self.every == "end", self.overlap, self.outer_momentum > 0
-        return Spec("round", self.route, self.codec, self.balance, *shape, offload=self.offload)
+        return Spec(
+            "round",
+            self.route,
+            self.codec,
+            self.balance,
+            every=self._period,
+            one_shot=self.every == "end",
+            overlap=self.overlap,
+            momentum=self.outer_momentum > 0,
+            offload=self.offload,
+        )
 
     def stats(self) -> Stats:
         # With overlap the replicas never agree, but all hold the same θ.
-        streams = isinstance(self._agreed, StreamedModel) and self._mid_round
-        return Stats(not self._mid_round, agreed_weights=self._agreed_weights if streams else dict)
+        is_streaming = isinstance(self._agreed, StreamedModel) and self._mid_round
+        return Stats(not self._mid_round, agreed_weights=self._agreed_weights if is_streaming else dict)
 
     @property
     def syncs_gradients(self) -> bool:
@@ -155,11 +166,12 @@ class ModelAveraging(Algorithm):
 
     def start(self) -> None:
         self.close()
-        self._round_start = self._next_fragment = 0
+        self._round_start = 0
+        self._next_fragment = 0
         self._samples: list[float] = [0]
-        """Of this round, or of this fragment's turn and those before it."""
+        """This replica's samples in the round. With overlap: in each fragment's turn, the latest first."""
         self._has_result = False
-        """Whether all of θ comes from a round."""
+        """Whether every part of θ has been averaged at least once."""
         if not self.syncs_gradients:
             self._begin_rounds()
 
@@ -191,7 +203,7 @@ class ModelAveraging(Algorithm):
             self._end_round()
 
     def on_load(self) -> None:
-        """The round keeps its place, so that rounds end at the same steps as without the load."""
+        """Make the loaded weights θ. Rounds still end at the same steps as without the load."""
         if self._agreed is None:
             return
         self._agreed.settle()
@@ -233,7 +245,10 @@ class ModelAveraging(Algorithm):
         return self._warm_up.agree() if self._agreed is None else self._adopt_mean(self._agreed)
 
     def estimate_agreed(self) -> dict[str, Tensor]:
-        """θ, plus a share of this replica's progress: between all of it and the 1/M that is its own."""
+        """Guess the mean without a message: θ, plus 1/√M of this replica's progress, for M replicas.
+
+        The true share lies between 1, if all replicas move alike, and the 1/M that is this replica's own.
+        """
         if self._agreed is None or not self._mid_round or not self._has_result:
             return {}
         edited = self.replica.edits.edited() | self.replica.edits.pending()
@@ -246,7 +261,7 @@ class ModelAveraging(Algorithm):
         return replaced
 
     def agree_for_checkpoint(self) -> dict[str, Tensor]:
-        """The last round's result. Before there is one, or where an edit has made it stale, the mean."""
+        """Put the last round's θ in place, or the mean if there is none yet or an edit has outdated it."""
         if self._agreed is None:
             return {}
         if not self._has_result or self._agreed.edited_anywhere():
@@ -255,7 +270,7 @@ class ModelAveraging(Algorithm):
         return self._agreed.adopt_last() if stored and self._mid_round else {}
 
     def agree_closely(self) -> dict[str, Tensor]:
-        """One exchange of top-k or PowerSGD would drop most of the last round."""
+        """Put the mean in place, in int8 if the codec, like top-k or PowerSGD, would drop most of it."""
         if self._agreed is None:
             return self.agree()
         return self._adopt_mean(self._agreed, in_int8=self.spec().validates_roughly)
@@ -309,12 +324,14 @@ class ModelAveraging(Algorithm):
             self._agreed.load_momenta(shared["agreed"])
 
     @property
-    def _weight(self) -> float | None:
-        # A rank that takes more steps has moved further already, and must not count for more again.
+    def _weight_in_mean(self) -> float | None:
+        """This replica's weight in the mean, or None if all count alike."""
+        # With balance="steps", a rank that takes more steps has moved further already, and is not weighted.
         is_uneven = self.balance == "batch" or self.replica.group.is_elastic or self.own_data
         return sum(self._samples) if is_uneven else None
 
     def _agreed_weights(self) -> dict[Tensor, Tensor]:
+        """θ's value for each parameter and buffer, for ``Stats.agreed_weights``."""
         theta = self._agreed.values() if self._agreed else {}
         module = self.replica.module
         return {
@@ -324,9 +341,11 @@ class ModelAveraging(Algorithm):
         }
 
     def _starts_round_in(self, steps: int) -> bool:
+        """Whether a round begins ``steps`` steps from now."""
         return not self.overlap and (self.replica.step + steps - self._round_start) % self._period == 0
 
     def _begin_rounds(self) -> AgreedModel:
+        """End the warm-up, if there was one, and make the current weights θ."""
         if self.warmup_steps:
             self._warm_up.finish()
             self._warm_up.close()
@@ -341,25 +360,27 @@ class ModelAveraging(Algorithm):
         return StreamedModel(*rule, fragments=self._fragments) if self.overlap else AgreedModel(*rule)
 
     def _adopt_mean(self, agreed: AgreedModel, *, in_int8: bool = False) -> dict[str, Tensor]:
+        """Put the replicas' mean in the model without ending the round. Returns the values it replaces."""
         edited = agreed.edited_anywhere()
         if self._mid_round:
-            return agreed.adopt_mean(edited, self._weight, in_int8=in_int8)
+            return agreed.adopt_mean(edited, self._weight_in_mean, in_int8=in_int8)
         return agreed.adopt_mean_of_edits(edited)
 
     def _end_round(self) -> None:
         assert self._agreed is not None
-        self._agreed.outer_step(self._weight)
+        self._agreed.outer_step(self._weight_in_mean)
         self._round_start = self.replica.step
         self._samples = [0]
         self._mid_round = False
         self._has_result = True
 
     def _send_due_fragments(self, agreed: StreamedModel) -> None:
+        """With overlap, send the fragments whose turn has come. Turns are spread evenly over the round."""
         step = self.replica.step
         fragments = self._fragments
         every = int(self.every)
         while (step - self._round_start) * fragments >= (self._next_fragment + 1) * every:
-            agreed.send(self._next_fragment, self._weight)
+            agreed.send(self._next_fragment, self._weight_in_mean)
             self._has_result |= agreed.sent > fragments
             self._samples = [0, *self._samples][:fragments]
             self._next_fragment = (self._next_fragment + 1) % fragments

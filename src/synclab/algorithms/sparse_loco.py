@@ -69,5 +69,5 @@ class SparseLoCo(ModelAveraging):
         return super().agree_closely() if self.dense_means and self._mid_round else super().agree()
 
     def agree_closely(self) -> dict[str, Tensor]:
-        """Training ends with the model that a validation at its last step sees."""
+        """The same as ``agree``, so that training ends with the model that its last validation saw."""
         return self.agree()

@@ -1,4 +1,9 @@
-"""Batch sizes by speed: each global batch is cut so that all workers finish together."""
+"""Balancing by batch size: each global batch is split so that all ranks finish together.
+
+``synclab.core.batch_balance`` drives this from the training loop. A batch is *cut* if the ranks' shares of it
+differ from the batches that their own loaders would give, and *whole* otherwise. An *index* is a global
+batch's number in the epoch.
+"""
 
 import math
 from collections import deque
@@ -12,23 +17,21 @@ import numpy as np
 from synclab._piggyback import Piggyback
 from synclab.balance.deals import Deal
 from synclab.balance.ledger import Gather, Ledger, obstacle_to_cutting
-from synclab.balance.loaders import Indices, Redirected
+from synclab.balance.loaders import Batch, Indices, Redirected
+from synclab.balance.share_limits import ShareLimits
 from synclab.balance.solver import Floats, split
 from synclab.balance.speeds import Reports
 from synclab.balance.stopwatch import Stopwatch
 
-# A new cut must promise more than this share of a step, and more than half the timing noise. Beyond
-# that, it is adopted once waiting has cost _REGRET of a step: at once for a large gain.
+# New shares must save more than this share of a step, and more than half the timing noise.
 _LEAST_GAIN = 0.01
+# They are adopted once the savings missed so far add up to this share of a step: at once for a large gain.
 _REGRET = 0.05
-# A report costs a millisecond or two, so they are rarer while the cut is right and steps are short.
+# A report of the speeds costs a millisecond or two. While the shares are right, one is sent only after this
+# many seconds or this many batches, whichever comes first.
 _QUIET_SECONDS = 0.6
 _MOST_QUIET_BATCHES = 8
-# Micro-batches change BatchNorm's statistics, so they must gain this much over shares that fit.
-_MICRO_BATCH_GAIN = 1.1
-# A careless squeeze() fails on a batch of one sample, so a share of one must gain as much.
-_SINGLE_SAMPLE_GAIN = 1.1
-_WAY_OUT = (
+_ADVICE = (
     "Model averaging with balance='steps' takes any loader, and balances by the number of steps instead."
 )
 
@@ -39,6 +42,8 @@ class CannotCut(ValueError):
 
 @dataclass(frozen=True)
 class _Plan:
+    """The ranks' shares from the batch ``first_index`` on, and the speeds that they were made for."""
+
     first_index: int
     shares: list[int]
     slopes: Floats
@@ -48,12 +53,19 @@ class _Plan:
 
 
 class BatchSizes:
-    """All ranks hold the same plans. A new one starts beyond the batches that any loader has prefetched.
+    """Plans the ranks' shares of each global batch, and loads this rank's.
 
-    ``lockstep`` lists sets of equally many ranks that meet in every pass, as the devices of a sharded node
-    do. Those get equal shares, in equally many micro-batches.
+    All ranks hold the same plans. A new plan starts beyond the batches that any loader has prefetched.
 
-    In an elastic job, a global batch is ``job_size`` of the loader's batches, however many ranks are there.
+    Args:
+        rank: This rank's index in the view.
+        workers: The number of ranks in the view.
+        caps: The user's ``max_batch_size``. With None, ``limit`` may set estimates later.
+        stopwatch: Is resumed whenever a batch is loaded, since loading is part of a rank's work.
+        lockstep: Sets of equally many ranks that synchronise in every pass, as the devices of a sharded node
+            do. Those get equal shares, in equally many micro-batches.
+        job_size: In an elastic job, the number of the loader's batches in a global batch, however many ranks
+            are present.
     """
 
     _caps: Floats
@@ -74,43 +86,55 @@ class BatchSizes:
         self._stopwatch = stopwatch
         self._job_size = job_size or workers
         self._given_caps = caps
-        self._known: dict[int, tuple[float, float, float]] = {}
+        self._known_ranks: dict[int, tuple[float, float, float]] = {}
         """The slope, the overhead and the cap of each rank that has been in the job."""
         self._arrange(rank, list(range(workers)), lockstep)
         self._backlog: Indices = []
-        """Samples whose training was lost with a node. From the first index on, each batch takes up some."""
-        self._dealings = 0
-        """How often all that was named ahead has been dropped."""
+        """Samples whose training was lost with a node. Each batch from the first index on adds some."""
+        self._generation = 0
+        """Grows whenever the batches that were requested from the loader in advance become invalid."""
         self._ledger: Ledger | None = None
         self._plans: list[_Plan] = []
-        self._lookahead = self._first_index = self._furthest = self._held = 0
+        self._lookahead = 0
+        """The most batches that any rank's loader prefetches."""
+        self._first_index = 0
+        self._furthest_requested = 0
+        self._batches_held_by_loop = 0
+        """The epoch's first batches, which the loop had fetched before balancing began, and so are whole."""
         self._regret = 0.0
+        """The time lost by keeping the current shares, in steps."""
         self.caps_are_given = caps is not None
         self.splits = False
-        """``splits``: whether the training loop can run a share as several micro-batches."""
+        """Whether the training loop can run a share as several micro-batches."""
         self.keeps_within_caps = False
-        """Whether it does so only where the caps cannot hold the global batch."""
+        """Whether micro-batches are used only where the caps cannot hold the global batch."""
         self.least_fractions: dict[int, float] = {}
-        """Of a global batch, by rank in the job. A rank gets at least that, or an equal share."""
+        """By rank in the job: the fraction of a global batch that it must get, up to an equal share."""
         self.takes_one_sample = False
         """Whether the model can train on a single sample, which BatchNorm cannot."""
-        self.micro_batches: dict[int, list[tuple[Any, range]]] = {}
-        """Of the batches that were loaded in several, with their spans. The loader gives the first alone."""
-        self.gave_up = self.pads = False
-        """With ``pads``, a global batch is DDP's, repeats included, and so are the ranks' equal shares."""
+        self.micro_batches: dict[int, list[tuple[Batch, range]]] = {}
+        """By index: a share's micro-batches and spans, if it has several. ``batches`` yields the first."""
+        self.gave_up = False
+        """Whether the loader turned out not to allow cutting, so that it gives its own batches again."""
+        self.pads = False
+        """Whether a global batch is exactly DDP's, with the repeats that fill up the shards."""
         self.stays_equal = False
         """Whether the loader's batches are dealt whole from now on."""
 
-    def recut(self, loader: Any, uncut: Callable[[Redirected], Iterator[Any]]) -> Redirected:
-        """Once it ``gave_up``, the loader gives the batches of ``uncut``."""
-        if (obstacle := obstacle_to_cutting(loader, self._job_size)) is not None:
-            raise CannotCut(f"The training loader {obstacle}, so its batches cannot be re-cut. {_WAY_OUT}")
+    def recut(self, loader: Any, uncut: Callable[[Redirected], Iterator[Batch]]) -> Redirected:
+        """A stand-in for ``loader`` that yields this rank's shares, or raise ``CannotCut``.
+
+        Once ``gave_up`` is set, it yields the batches of ``uncut``.
+        """
+        reason = obstacle_to_cutting(loader, self._job_size)
+        if reason is not None:
+            raise CannotCut(f"The training loader {reason}, so its batches cannot be re-cut. {_ADVICE}")
         ledger = Ledger(loader, self._job_size, pads=self.pads)
         self.fit_caps_to(ledger.batch_size)
         return Redirected(loader, lambda own: uncut(own) if self.gave_up else self.batches(own), len(ledger))
 
     def fit_caps_to(self, batch_size: int) -> None:
-        """Raise if the given caps cannot hold a global batch of the loader's batches."""
+        """Raise estimated caps to ``batch_size``. Given caps that cannot hold a global batch are an error."""
         if not self.caps_are_given:
             self._caps = np.maximum(self._caps, batch_size)
         if self._caps.sum() < batch_size * self._workers and not self.splits:
@@ -121,75 +145,87 @@ class BatchSizes:
                 "shard(loader, micro_batches=True) in a loop."
             )
 
-    def draw(self, loader: Any, is_first: bool, gather: Gather, read_ahead: int = 0) -> tuple[Ledger, int]:
-        """The next epoch's ledger, and the furthest that any rank's loader reads ahead."""
+    def draw(self, loader: object, is_first: bool, gather: Gather, read_ahead: int = 0) -> tuple[Ledger, int]:
+        """Agree on the next epoch's order. Returns its ledger, and the most that any loader prefetches."""
         if not isinstance(loader, Redirected):
-            raise CannotCut(f"Several training loaders cannot be cut into one global batch. {_WAY_OUT}")
+            raise CannotCut(f"Several training loaders cannot be cut into one global batch. {_ADVICE}")
         ledger = Ledger(loader.loader, self._job_size, pads=self.pads)
         with_lookahead = Piggyback(gather, loader.lookahead + read_ahead)
-        if obstacle := ledger.draw(0 if is_first else 1, with_lookahead):
-            raise CannotCut(f"{obstacle}, so samples cannot move. {_WAY_OUT}")
+        reason = ledger.draw(0 if is_first else 1, with_lookahead)
+        if reason:
+            raise CannotCut(f"{reason}, so samples cannot move. {_ADVICE}")
         return ledger, max(with_lookahead.extras)
 
     def begin_epoch(self, ledger: Ledger, lookahead: int, first_index: int) -> None:
-        before = self._ledger
-        is_alike = before is not None and before.global_size == ledger.global_size
-        backlog = self.backlog_at(len(before)) if before and before.samples == ledger.samples else []
+        """Start an epoch at batch ``first_index``, keeping the shares and backlog if they still apply."""
+        previous = self._ledger
+        has_same_size = previous is not None and previous.global_size == ledger.global_size
+        backlog = self.backlog_at(len(previous)) if previous and previous.samples == ledger.samples else []
         self._ledger = ledger
-        self._held = 0
-        self._lookahead = max(self._lookahead, lookahead) if is_alike else lookahead
-        self.deal_anew(first_index, backlog, self._plans[-1].shares if is_alike else None)
+        self._batches_held_by_loop = 0
+        self._lookahead = max(self._lookahead, lookahead) if has_same_size else lookahead
+        self.deal_anew(first_index, backlog, self._plans[-1].shares if has_same_size else None)
 
     def deal_anew(self, first_index: int, backlog: Indices, shares: list[int] | None = None) -> None:
-        """From that batch on. A loader that has run ahead starts again there."""
+        """Drop all plans, and deal with ``shares``, or the best ones, from ``first_index`` on.
+
+        A loader that has prefetched beyond that batch starts again there.
+        """
         if self._ledger is None:
             return
         shares = shares or self._split(self._ledger.global_size, *self._speeds)
         self._plans = [self._plan(0, shares)]
         self._backlog = [] if self.stays_equal else backlog
         self._first_index = first_index
-        self._furthest = first_index - 1
+        self._furthest_requested = first_index - 1
         self.micro_batches = {}
-        self._dealings += 1
+        self._generation += 1
 
-    def batches(self, loader: Redirected) -> Iterator[Any]:
-        """This rank's, for the rest of the epoch."""
+    def batches(self, loader: Redirected) -> Iterator[Batch]:
+        """Yield this rank's share of each remaining batch of the epoch."""
         self._stopwatch.resume()
-        dealing = None
-        while dealing != self._dealings:
-            dealing = self._dealings
-            named: deque[tuple[int, list[range]]] = deque()
-            loaded = loader.load(self._own_indices(named), in_mid_epoch=self._first_index > 0)
+        generation = None
+        while generation != self._generation:
+            generation = self._generation
+            requested: deque[tuple[int, list[range]]] = deque()
+            loaded = loader.load(self._own_indices(requested), in_mid_epoch=self._first_index > 0)
             for batch in loaded:
-                index, spans = named.popleft()
+                index, spans = requested.popleft()
                 if len(spans) > 1:
                     batches = [batch, *islice(loaded, len(spans) - 1)]
                     self.micro_batches[index] = list(zip(batches, spans, strict=True))
                 yield batch
                 self._stopwatch.resume()
-                if dealing != self._dealings:
+                if generation != self._generation:
                     break
 
     def begin_after(self, count: int) -> None:
-        """The loop holds the epoch's first batches already, which are equal."""
-        self._first_index = self._held = count
+        """Leave the epoch's first ``count`` batches whole, since the loop has fetched them already."""
+        self._first_index = self._batches_held_by_loop = count
 
     def backlog_at(self, index: int) -> Indices:
+        """The lost samples that are still to be trained on when batch ``index`` begins."""
         return self._backlog[max(index - self._first_index, 0) * self.batch_size :] if self._backlog else []
 
     def regroup(self, rank: int, job_ranks: list[int]) -> None:
-        """For the ranks of another view. One that is new is taken to be as fast as the others on average."""
-        self._remember()
+        """Adapt to the ranks of a new view. A new rank is taken to be as fast as the others on average."""
+        self._remember_speeds()
         self._arrange(rank, job_ranks, None)
         self._regret = 0.0
 
     def hand_over(self) -> dict[str, Any]:
-        self._remember()
-        drawn = self._ledger and self._ledger.drawn
-        return {"known": self._known, "drawn": drawn, "stays_equal": self.stays_equal, "splits": self.splits}
+        """The state that ``join`` needs on a node that joins."""
+        self._remember_speeds()
+        drawn = self._ledger.drawn if self._ledger else None
+        return {
+            "known": self._known_ranks,
+            "drawn": drawn,
+            "stays_equal": self.stays_equal,
+            "splits": self.splits,
+        }
 
     def join(self, state: dict[str, Any]) -> None:
-        self._known = state["known"]
+        self._known_ranks = state["known"]
         self._arrange(self._rank, self._job_ranks, None)
         self.stays_equal = state["stays_equal"]
         self.splits = state["splits"]
@@ -201,6 +237,7 @@ class BatchSizes:
 
     @property
     def samples(self) -> int:
+        """The samples in an epoch, or 0 before the first."""
         return 0 if self._ledger is None else self._ledger.samples
 
     @property
@@ -214,36 +251,41 @@ class BatchSizes:
         return int(min(self.batch_size, self._caps[self._rank]))
 
     def samples_to_try(self, index: int) -> Indices:
-        """Two or more, and otherwise no more than fit this rank's device."""
+        """This rank's samples of batch ``index`` for a trial: as many as fit, and at least two."""
         assert self._ledger is not None
         own = self._ledger.own_batch(index, self._job_ranks[self._rank] % self._job_size)
         own = own[: self.fitting_batch_size]
         return own if len(own) > 1 else (2 * self._ledger.global_batch(0))[:2]
 
     def is_cut(self, index: int) -> bool:
-        """Whether the ranks' batches are other than the loader's."""
-        return index >= self._held and (self._plan_of(index).cuts or bool(self.backlog_at(index)))
+        """Whether the ranks' shares of batch ``index`` differ from their loaders' own batches."""
+        return index >= self._batches_held_by_loop and (
+            self._plan_of(index).cuts or bool(self.backlog_at(index))
+        )
 
     def return_to_equal(self, next_index: int) -> None:
-        """For good. The batches that are cut already must be replaced by those of ``whole_deal``."""
+        """Stop cutting for good. The caller replaces batches that are cut already with ``whole_deal``'s."""
         self.stays_equal = True
         self.plan_equal_shares(next_index)
 
     def plan_equal_shares(self, next_index: int) -> None:
-        """From the first batch that no loader can have fetched."""
+        """Plan equal shares, from the first batch that no loader can have prefetched."""
         self._speeds = np.ones(self._workers), np.zeros(self._workers)
         self._plans.append(self._plan(next_index + self._lookahead, [self.batch_size] * self._workers))
 
     def limit(self, caps: Floats) -> None:
-        """To estimates, unless the user has given the caps."""
-        self._caps = self._caps if self.caps_are_given else self._alike(caps, np.min)
+        """Use these estimated caps, unless the user has given some."""
+        if not self.caps_are_given:
+            self._caps = self._equal_in_lockstep(caps, np.min)
 
     def holds(self, batch_size: int) -> bool:
+        """Whether the user's caps, if any, let every rank run ``batch_size`` samples at once."""
         return not self.caps_are_given or bool(self._caps.min() >= batch_size)
 
     def deal(self, index: int) -> Deal:
+        """The samples of batch ``index``, with any from the backlog, and each rank's share of them."""
         assert self._ledger is not None
-        if index < self._held or (self.pads and not self.is_cut(index)):
+        if index < self._batches_held_by_loop or (self.pads and not self.is_cut(index)):
             return self.whole_deal(index)
         plan = self._plan_of(index)
         samples = self._ledger.global_batch(index) + self.backlog_at(index)[: self.batch_size]
@@ -253,7 +295,7 @@ class BatchSizes:
         )
 
     def whole_deal(self, index: int) -> Deal:
-        """Each rank gets the batch that it would under DDP. Absent ranks' go to the others in turn."""
+        """Deal batch ``index`` as DDP would. The batches of absent ranks go to the others in turn."""
         assert self._ledger is not None
         absent = list(range(self._job_size))
         slots: list[list[int]] = []
@@ -268,7 +310,7 @@ class BatchSizes:
         return Deal(samples, [size * len(own) for own in slots], size)
 
     def parts_of(self, deal: Deal, span: range) -> list[range]:
-        """The micro-batches in which this rank trains on some of a deal's samples."""
+        """Cut ``span`` of a deal's samples into the micro-batches in which this rank trains on them."""
         if not span or not self.splits:
             return [span]
         size = deal.batch_size or len(span)
@@ -277,12 +319,15 @@ class BatchSizes:
         return [range(start, stop) for start, stop in pairwise([*edges, span.stop])]
 
     def indices_of(self, deal: Deal, span: range) -> Indices:
-        """A rank without a share still has to take the step, and does so on a few samples."""
+        """The samples to load for ``span``. With an empty one, the rank takes the step on a few fillers."""
         filler = deal.batch_size or int(min(2, self.batch_size, self._caps[self._rank]))
         return deal.samples_in(span) or deal.samples[:filler]
 
     def share_of_gap(self, deal: Deal, gap: range, takers: list[int], turn: int) -> range:
-        """This rank's, of samples that were dealt to another first."""
+        """This rank's part of ``gap``: samples of a lost rank, which ``takers`` split among them by speed.
+
+        ``turn`` rotates the order among equally fast ranks.
+        """
         slopes = self._speeds[0]
         unit = deal.batch_size or 1
         count = len(gap) // unit
@@ -297,29 +342,33 @@ class BatchSizes:
         return gap[unit * sum(counts[:own]) :][: unit * counts[own]]
 
     def consider(self, reports: Reports, next_index: int, work_per_sample: float = 1.0) -> int:
-        """Returns the batches for which the next report can wait."""
+        """Plan new shares if ``reports`` show that they pay. Returns the batches until the next report.
+
+        ``next_index`` is the next batch to be trained on. ``work_per_sample`` converts samples to the
+        reports' unit of work, such as tokens.
+        """
         if not reports.complete or self.stays_equal:
             return 1
-        slopes = self._alike(reports.slopes * work_per_sample, np.max)
-        overheads = self._alike(reports.overheads, np.max)
+        slopes = self._equal_in_lockstep(reports.slopes * work_per_sample, np.max)
+        overheads = self._equal_in_lockstep(reports.overheads, np.max)
         current = self._plans[-1].shares
         seconds = (slopes * current + overheads).max()
         slack = max(_LEAST_GAIN, math.fsum(reports.noises) / self._workers / 2)
-        # No cut beats the one into fractions of samples, which takes no solver.
+        # A lower bound on a step's time, without the solver: that of shares that may be fractions of samples.
         bound = (sum(current) + math.fsum(overheads / slopes)) / math.fsum(1 / slopes)
-        # No further back than to an equal share, so that all can have theirs.
-        floors = self._alike(np.round(reports.floors / work_per_sample), np.max)
+        # A floor is at most an equal share, so that all ranks can have theirs.
+        floors = self._equal_in_lockstep(np.round(reports.floors / work_per_sample), np.max)
         self._floors = np.minimum(floors, self._caps.clip(max=self.batch_size))
-        in_vain = bool((current < self._floors).any())
-        is_right = 1 - bound / seconds <= slack and not in_vain
-        best = current if is_right else self._split(sum(current), slopes, overheads)
+        is_below_floor = bool((current < self._floors).any())
+        is_near_best = 1 - bound / seconds <= slack and not is_below_floor
+        best = current if is_near_best else self._split(sum(current), slopes, overheads)
         gain = 1 - (slopes * best + overheads).max() / seconds
         self._regret = max(0.0, self._regret + gain - slack)
-        if self._regret <= _REGRET and not in_vain:
+        if self._regret <= _REGRET and not is_below_floor:
             return 1 if self._regret else min(math.ceil(_QUIET_SECONDS / seconds), _MOST_QUIET_BATCHES)
-        if self._furthest >= next_index + self._lookahead:
+        if self._furthest_requested >= next_index + self._lookahead:
             raise RuntimeError(
-                f"The training loader reads further ahead than its prefetch_factor says. {_WAY_OUT}"
+                f"The training loader reads further ahead than its prefetch_factor says. {_ADVICE}"
             )
         self._regret = 0.0
         self._speeds = (slopes, overheads)
@@ -337,14 +386,21 @@ class BatchSizes:
         self.limit(np.array(state["caps"]))
 
     def _arrange(self, rank: int, job_ranks: list[int], lockstep: list[list[int]] | None) -> None:
+        """Set the speeds and caps for these ranks, from what is known of each or else of the others."""
         self._rank = rank
         self._job_ranks = job_ranks
         self._workers = len(job_ranks)
         self._lockstep = np.array(lockstep or [[number] for number in range(self._workers)])
         self._floors = np.zeros(self._workers)
-        known = np.array([self._known[key] for key in sorted(self._known)] or [(1.0, 0.0, math.inf)])
-        usual = math.fsum(known[:, 0]) / len(known), math.fsum(known[:, 1]) / len(known), known[:, 2].min()
-        slopes, overheads, caps = np.array([self._known.get(job_rank, usual) for job_rank in job_ranks]).T
+        known = np.array(
+            [self._known_ranks[key] for key in sorted(self._known_ranks)] or [(1.0, 0.0, math.inf)]
+        )
+        mean_slope = math.fsum(known[:, 0]) / len(known)
+        mean_overhead = math.fsum(known[:, 1]) / len(known)
+        usual = (mean_slope, mean_overhead, known[:, 2].min())
+        slopes, overheads, caps = np.array(
+            [self._known_ranks.get(job_rank, usual) for job_rank in job_ranks]
+        ).T
         self._speeds = slopes, overheads
         given = self._given_caps
         if isinstance(given, Sequence):
@@ -354,14 +410,14 @@ class BatchSizes:
             )
         elif given is not None:
             caps = np.full(self._workers, float(given))
-        self._caps = self._alike(caps, np.min)
+        self._caps = self._equal_in_lockstep(caps, np.min)
 
-    def _remember(self) -> None:
+    def _remember_speeds(self) -> None:
         rows = zip(self._speeds[0].tolist(), self._speeds[1].tolist(), self._caps.tolist(), strict=True)
         if (self._speeds[0] != 1).any():
-            # Those that were never timed would keep their slope of 1 beside real ones.
-            self._known = {rank: row for rank, row in self._known.items() if row[0] != 1}
-        self._known |= dict(zip(self._job_ranks, rows, strict=True))
+            # Ranks that were never timed would keep their slope of 1 beside real ones.
+            self._known_ranks = {rank: row for rank, row in self._known_ranks.items() if row[0] != 1}
+        self._known_ranks |= dict(zip(self._job_ranks, rows, strict=True))
 
     def _plan(self, first_index: int, shares: list[int]) -> _Plan:
         cuts = not self.stays_equal and (len(set(shares)) > 1 or self._workers != self._job_size)
@@ -371,62 +427,29 @@ class BatchSizes:
         return next((plan for plan in reversed(self._plans) if plan.first_index <= index), self._plans[0])
 
     def _split(self, samples: int, slopes: Floats, overheads: Floats) -> list[int]:
-        # BatchNorm cannot train on one sample, so a short last batch goes to fewer ranks.
-        takers = np.argsort(slopes + overheads, kind="stable")[: samples // 2]
-        if 0 < len(takers) < self._workers and self.batch_size > 1 and self._caps[takers].min() > 2:
-            shares = np.zeros(self._workers, int)
-            shares[takers] = 2
-            shares[takers[0]] += samples % 2
-            return list(map(int, shares))
-        shares_of_two = self._split_with(2, samples, slopes, overheads)
-        if not self.takes_one_sample or min(shares_of_two) != 2:
-            return shares_of_two
-        shares_of_one = self._split_with(1, samples, slopes, overheads)
-        gain = (slopes * shares_of_two + overheads).max() / (slopes * shares_of_one + overheads).max()
-        return shares_of_one if gain > _SINGLE_SAMPLE_GAIN else shares_of_two
-
-    def _split_with(self, least_share: int, samples: int, slopes: Floats, overheads: Floats) -> list[int]:
-        least = np.full(
-            self._workers, int(min(least_share, samples // self._workers, self._caps.min())), float
+        limits = ShareLimits(
+            batch_size=self.batch_size,
+            caps=self._caps,
+            floors=self._floors,
+            least_fractions=np.array([self.least_fractions.get(rank, 0.0) for rank in self._job_ranks]),
+            lockstep=self._lockstep,
+            allows_single_samples=self.takes_one_sample,
+            may_exceed_caps=self.splits and not self.keeps_within_caps,
         )
-        wanted = np.array([self.least_fractions.get(rank, 0.0) for rank in self._job_ranks]) * samples
-        least = np.maximum(
-            least, np.minimum(wanted.round(), np.minimum(samples // self._workers, self._caps))
-        )
-        if np.maximum(least, self._floors).sum() <= samples:
-            least = np.maximum(least, self._floors)
-        fitting = None
-        if self._caps.sum() >= samples:
-            fitting = self._solve(samples, slopes, overheads, self._caps, least)
-        if fitting is not None and not (
-            self.splits and not self.keeps_within_caps and (fitting >= self._caps).any()
-        ):
-            return fitting
-        free = self._solve(samples, slopes, overheads, np.full(self._workers, math.inf), least)
-        seconds = (slopes * free + overheads * np.ceil(free / self._caps)).max()
-        if fitting is None or _MICRO_BATCH_GAIN * seconds < (slopes * fitting + overheads).max():
-            return free
-        return fitting
+        return limits.split(samples, slopes, overheads)
 
-    def _solve(self, samples: int, *of_each_rank: Floats) -> list[int]:
-        """``split``, for the first of each set of ranks in lockstep."""
-        firsts = self._lockstep[:, 0]
-        shares = np.zeros(self._workers, int)
-        of_firsts = split(samples // self._lockstep.shape[1], *(values[firsts] for values in of_each_rank))
-        shares[self._lockstep] = np.array(of_firsts)[:, None]
-        return list(map(int, shares))
-
-    def _alike(self, values: Floats, reduce: Callable[..., Floats]) -> Floats:
-        """With one value for all ranks that are in lockstep."""
+    def _equal_in_lockstep(self, values: Floats, reduce: Callable[..., Floats]) -> Floats:
+        """``values``, with those of each lockstep set replaced by their ``reduce``, such as their maximum."""
         alike = np.empty(self._workers)
         alike[self._lockstep] = reduce(values[self._lockstep], axis=1, keepdims=True)
         return alike
 
-    def _own_indices(self, named: deque[tuple[int, list[range]]]) -> Iterator[Indices]:
+    def _own_indices(self, requested: deque[tuple[int, list[range]]]) -> Iterator[Indices]:
+        """Yield each of this rank's micro-batches' samples, and note indices and spans in ``requested``."""
         assert self._ledger is not None
         for index in range(self._first_index, len(self._ledger)):
-            self._furthest = index
+            self._furthest_requested = index
             deal = self.deal(index)
             spans = self.parts_of(deal, deal.span(self._rank))
-            named.append((index, spans))
+            requested.append((index, spans))
             yield from (self.indices_of(deal, span) for span in spans)

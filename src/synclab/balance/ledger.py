@@ -1,4 +1,4 @@
-"""The ledger: which samples the cluster trains on in an epoch, whichever rank takes them."""
+"""The order of an epoch's samples, on which all ranks agree so that any rank can train on any of them."""
 
 import copy
 import itertools
@@ -12,19 +12,24 @@ from torch.utils.data import BatchSampler, DataLoader, DistributedSampler, Itera
 from synclab.balance.loaders import Indices
 
 Gather = Callable[[Any], list[Any]]
-"""Every rank's value, in rank order. None stands for a lost rank."""
+"""Gathers a value from every rank, in rank order. None stands for a lost rank."""
 Pool = Callable[[int, int], Indices]
-"""The samples of a batch index and a slot, of which there is one for each rank. It may be empty."""
+"""Maps a global batch's index and one of its slots, one for each rank, to samples. There may be none."""
+# Ranks that share a data set draw different samples, apart from some padding: at least this share is
+# distinct.
+_LEAST_DISTINCT = 0.75
 
 
 class WholeBatches(DistributedSampler[Any]):
-    """Deals a batch to each rank in turn, and fills up the last ones, as Hugging Face's Trainer does."""
+    """Deals whole batches to the ranks in turn, and pads the last, as Hugging Face's Trainer does."""
 
     deals_batches = True
 
     def __init__(self, plain: DistributedSampler[Any], batches: BatchSampler) -> None:
         super().__init__(plain.dataset, plain.num_replicas, plain.rank, plain.shuffle, plain.seed)
-        self.run, steps = batches.batch_size, len(batches.sampler) / (batches.batch_size * self.num_replicas)  # type: ignore[arg-type]
+        self.run = batches.batch_size
+        """How many consecutive samples go to one rank."""
+        steps = len(batches.sampler) / (batches.batch_size * self.num_replicas)  # type: ignore[arg-type]
         self.num_samples = self.run * (math.floor(steps) if batches.drop_last else math.ceil(steps))
 
     def __iter__(self) -> Iterator[Any]:
@@ -34,17 +39,19 @@ class WholeBatches(DistributedSampler[Any]):
 
 
 def is_seeded(sampler: object) -> bool:
-    """Whether its seed and epoch alone decide what every rank draws."""
+    """Whether the sampler's seed and epoch alone decide what every rank draws."""
     return type(sampler) in (DistributedSampler, WholeBatches)
 
 
 def _order_of(sampler: Any, seed: int, epoch: int, count: int) -> Indices:
+    """The first ``count`` samples of a seeded sampler's order over all ranks, repeated if it is shorter."""
     whole: Any = DistributedSampler(sampler.dataset, 1, 0, sampler.shuffle, seed)
     whole.set_epoch(epoch)
     return list(itertools.islice(itertools.cycle(whole), count))
 
 
 def has_indices(loader: object) -> bool:
+    """Whether ``loader`` is a DataLoader that fetches batches by their samples' indices."""
     return (
         isinstance(loader, DataLoader)
         and not isinstance(loader.dataset, IterableDataset)
@@ -52,8 +59,8 @@ def has_indices(loader: object) -> bool:
     )
 
 
-def obstacle_to_cutting(loader: Any, workers: int) -> str | None:
-    """Why the ranks' batches are not parts of one order of samples, if they are not."""
+def obstacle_to_cutting(loader: object, workers: int) -> str | None:
+    """Why the loader's batches cannot be split anew, or None. It completes "The training loader ..."."""
     if not isinstance(loader, DataLoader):
         return f"is a {type(loader).__name__}, not a DataLoader"
     if isinstance(loader.dataset, IterableDataset):
@@ -63,16 +70,20 @@ def obstacle_to_cutting(loader: Any, workers: int) -> str | None:
     sampler = loader.batch_sampler.sampler
     if not isinstance(sampler, DistributedSampler) or sampler.num_replicas != workers:
         return "gives this rank a shard of its own (it has no DistributedSampler over all ranks)"
-    if not is_seeded(sampler) and abs(len(sampler) * workers - len(sampler.dataset)) >= workers:  # type: ignore[arg-type]
+    if is_seeded(sampler):
+        return None
+    if abs(len(sampler) * workers - len(sampler.dataset)) >= workers:  # type: ignore[arg-type]
         return "has a sampler that leaves out or repeats samples"
     return None
 
 
 class Ledger:
-    """An epoch's samples in global batches of ``batch_size × workers``. Rank 0 decides their order."""
+    """An epoch's samples in global batches of ``batch_size × workers``. Rank 0 decides their order.
+
+    With ``pads``, it includes the repeats that make a DistributedSampler's shards equal, as under DDP.
+    """
 
     def __init__(self, loader: Any, workers: int, *, pads: bool = False) -> None:
-        """With ``pads``, it holds the repeats that make a DistributedSampler's shards equal, as under DDP."""
         self._sampler = loader.batch_sampler.sampler
         self._pads = pads
         self._workers = workers
@@ -86,6 +97,7 @@ class Ledger:
 
     @property
     def samples(self) -> int:
+        """The number of samples in the epoch."""
         if self._pads:
             return len(self._sampler) * self._workers
         count = len(self._sampler.dataset)
@@ -96,13 +108,18 @@ class Ledger:
         return whole + (1 if rest and not self._whole_batches else 0)
 
     def draw(self, rank: int, gather: Gather) -> str | None:
-        """Fix this epoch's order, or say why there is none. ``rank`` is 0 on the first that is there."""
+        """Agree on this epoch's order. Returns why that is impossible, or None.
+
+        All ranks call this. The one that passes a ``rank`` of 0 decides, and must be the first in the gather.
+        """
         sampler = self._sampler
         seeded = is_seeded(self._sampler)
         count = len(self._sampler.dataset)
-        own = None if rank > 0 else (sampler.seed, sampler.epoch) if seeded else _whole_epoch(sampler)
+        own = None
+        if rank == 0:
+            own = (sampler.seed, sampler.epoch) if seeded else _whole_epoch(sampler)
         offers = [offer for offer in gather((count, own)) if offer is not None]
-        if len({each for each, _ in offers}) > 1:
+        if len({length for length, _ in offers}) > 1:
             return "The ranks hold different data sets"
         drawn = offers[0][1]
         if not seeded and len(drawn) < min(count, self.samples):
@@ -111,13 +128,14 @@ class Ledger:
         return None
 
     def adopt(self, drawn: Any) -> None:
+        """Set the order from the deciding rank's ``drawn``."""
         self.drawn = drawn
         sampler = self._sampler
         order = _order_of(sampler, drawn[0], drawn[1], self.samples) if is_seeded(sampler) else drawn
         self._order = list(itertools.islice(itertools.cycle(order), self.samples))
 
     def own_batch(self, index: int, rank: int) -> Indices:
-        """What the rank's own loader would give."""
+        """The samples that the rank's own loader would give as batch ``index``."""
         samples = self.global_batch(index)
         if getattr(self._sampler, "deals_batches", False):
             size = -(-len(samples) // self._workers)
@@ -128,6 +146,7 @@ class Ledger:
         return self._order[index * self.global_size : (index + 1) * self.global_size]
 
     def slot(self, index: int, slot: int) -> Indices:
+        """One slot's samples of batch ``index``, for balancing by steps. A short batch leaves some empty."""
         samples = self.global_batch(index)
         if len(samples) < self.global_size and not self._whole_batches:
             # BatchNorm cannot train on one sample. In an epoch's first step, though, every rank needs a turn.
@@ -139,10 +158,11 @@ class Ledger:
 
 
 def draw_pool(loader: Any, rank: int, workers: int, gather: Gather) -> Pool | None:
-    """The epoch's batches, if any rank can load any of them. Otherwise each must keep to its own."""
+    """Agree on the epoch's batches, if any rank can load any of them. None if each must keep to its own."""
     if obstacle_to_cutting(loader, workers) is None:
         ledger = Ledger(loader, workers)
         return None if ledger.draw(rank, gather) else ledger.slot
+    # With a custom batch sampler, the ranks pool the batches that their own samplers draw.
     if not has_indices(loader) or type(loader.batch_sampler) is BatchSampler:
         return None
     if not hasattr(loader.dataset, "__len__") or not hasattr(loader.batch_sampler, "__len__"):
@@ -150,14 +170,17 @@ def draw_pool(loader: Any, rank: int, workers: int, gather: Gather) -> Pool | No
     offers = gather((len(loader.dataset), [list(map(_plain, batch)) for batch in loader.batch_sampler]))
     batches: list[list[Indices]] = [[] if offer is None else offer[1] for offer in offers]
     named = [index for of_rank in batches for batch in of_rank for index in batch]
-    # Ranks that share a data set name different samples of it, apart from some padding.
-    if len({offer[0] for offer in offers if offer is not None}) > 1 or len(set(named)) < 0.75 * len(named):
+    lengths = {offer[0] for offer in offers if offer is not None}
+    if len(lengths) > 1 or len(set(named)) < _LEAST_DISTINCT * len(named):
         return None
     return lambda index, slot: batches[slot][index] if index < len(batches[slot]) else []
 
 
 def _whole_epoch(sampler: Any) -> Indices:
-    """From a copy that takes itself for the only rank. One that has drawn already gives too few, or fails."""
+    """A custom sampler's order over all ranks, from a copy that is told that it is the only rank.
+
+    A sampler that has drawn its rank's samples already gives too few, or none.
+    """
     whole = copy.copy(sampler)
     whole.num_replicas = 1
     whole.rank = 0
@@ -171,7 +194,8 @@ def _whole_epoch(sampler: Any) -> Indices:
         return []
 
 
-def _plain(index: Any) -> Any:
+def _plain(index: Any) -> object:
+    """``index`` as a Python int if it is any kind of integer, and else as it is."""
     try:
         return operator.index(index)
     except TypeError:

@@ -1,4 +1,4 @@
-"""Fetching chosen samples through the user's own DataLoader."""
+"""Loads chosen samples through the user's own DataLoader, with its workers and its ``collate_fn``."""
 
 import io
 import math
@@ -11,25 +11,30 @@ from torch.utils.data import DataLoader
 
 from synclab._upstream import with_batch_sampler
 
+Batch = Any
+"""Whatever the user's loader yields."""
 Indices = list[Any]
+"""Samples, as the keys by which their data set is indexed."""
 
 
 def length(loader: Any) -> float:
+    """``len(loader)``, or infinity if it has none."""
     try:
         return len(loader)
     except TypeError:
         return math.inf
 
 
-def set_epoch(loader: Any, epoch: int) -> None:
+def set_epoch(loader: object, epoch: int) -> None:
+    """Call ``set_epoch`` on the loader, its data set and its samplers, wherever they have it."""
     batches = getattr(loader, "batch_sampler", None)
     for part in (loader, getattr(loader, "dataset", None), batches, getattr(batches, "sampler", None)):
         if hasattr(part, "set_epoch"):
-            part.set_epoch(epoch)  # type: ignore[union-attr]
+            part.set_epoch(epoch)
 
 
-def loaded_aside(loader: DataLoader[Any], indices: Indices, collate: Callable[[Any], Any]) -> Any:
-    """One batch with another ``collate`` function, past those that are on their way."""
+def loaded_aside(loader: DataLoader[Any], indices: Indices, collate: Callable[[Any], Batch]) -> Batch:
+    """Load one batch with another ``collate`` function, without disturbing the loader's own iteration."""
     twin = with_batch_sampler(loader, [indices])
     # A data set that is read by workers may open files, which later workers must not inherit.
     vars(twin).update(num_workers=min(loader.num_workers, 1), persistent_workers=False, pin_memory=False)
@@ -38,8 +43,8 @@ def loaded_aside(loader: DataLoader[Any], indices: Indices, collate: Callable[[A
     return batch
 
 
-class _Handed:
-    """A batch sampler that gives what it was last handed."""
+class _GivenBatches:
+    """A batch sampler that yields whatever has been put in ``batches``."""
 
     batches: Iterator[Indices]
 
@@ -48,59 +53,63 @@ class _Handed:
 
 
 class Redirected:
-    """Stands in for a training loader, and loads the batches that a strategy names.
+    """Stands in for a training loader, and loads the batches that the balance chooses.
 
-    It starts at the first batch, not at ``iter()``, which Lightning calls before the epoch is set.
+    Iterating over it calls ``batches``, which in turn calls ``load``. That happens at the first batch, not at
+    ``iter()``, which Lightning calls before the epoch is set. All other attributes are the loader's.
     """
 
     loader: DataLoader[Any]
-    _handed: _Handed
+    _given: _GivenBatches
     _twin: list[DataLoader[Any]]
-    _batches: Callable[["Redirected"], Iterator[Any]] | None
+    _batches: Callable[["Redirected"], Iterator[Batch]] | None
     _length: int | None
 
     def __init__(
         self,
         loader: DataLoader[Any],
-        batches: Callable[["Redirected"], Iterator[Any]] | None = None,
+        batches: Callable[["Redirected"], Iterator[Batch]] | None = None,
         length: int | None = None,
     ) -> None:
-        vars(self).update(loader=loader, _handed=_Handed(), _twin=[], _batches=batches, _length=length)
+        # __setattr__ writes to the loader, so this object's own attributes bypass it.
+        vars(self).update(loader=loader, _given=_GivenBatches(), _twin=[], _batches=batches, _length=length)
 
     def __getattr__(self, name: str) -> Any:
         if name == "loader":
             raise AttributeError(name)
         return getattr(self.loader, name)
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         setattr(self.loader, name, value)
 
     def __len__(self) -> int:
         return len(self.loader) if self._length is None else self._length
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[Batch]:
         yield from self.loader if self._batches is None else self._batches(self)
 
     @property
     def lookahead(self) -> int:
-        """How many batches are named before they are needed."""
+        """How many batches the loader prefetches, and so how early their samples must be chosen."""
         return self.loader.num_workers * (self.loader.prefetch_factor or 0)
 
-    def load(self, batches: Iterator[Indices], *, in_mid_epoch: bool = False) -> Iterator[Any]:
-        # Made late, after Lightning has set the workers' seeding, and kept for persistent workers.
+    def load(self, batches: Iterator[Indices], *, in_mid_epoch: bool = False) -> Iterator[Batch]:
+        """Yield the loaded batch for each list of samples in ``batches``."""
+        # The loader's copy is made late, after Lightning has set its seeding, and kept for persistent
+        # workers.
         if not self._twin:
-            self._twin.append(with_batch_sampler(self.loader, self._handed))
-        self._handed.batches = batches
+            self._twin.append(with_batch_sampler(self.loader, self._given))
+        self._given.batches = batches
         # Starting a loader draws a number, which an unbroken run does at the start of the epoch alone.
         with torch.random.fork_rng(devices=[], enabled=in_mid_epoch):
             started = iter(self._twin[0])
         yield from started
 
-    def load_aside(self, indices: Indices) -> Callable[[slice], Any]:
-        """Past the batches that are on their way. What it returns makes a batch of some of the samples."""
+    def load_aside(self, indices: Indices) -> Callable[[slice], Batch]:
+        """Load samples outside the iteration. Returns a function that collates a slice of them afresh."""
         fetched = loaded_aside(self.loader, indices, _pickled)
 
-        def batch_of(part: slice) -> Any:
+        def batch_of(part: slice) -> Batch:
             samples = pickle.loads(fetched)
             if len(indices[part]) == len(indices):
                 return self.loader.collate_fn(samples)
@@ -113,12 +122,14 @@ class Redirected:
 
 
 class _Pickler(pickle.Pickler):
+    """Pickles tensors as clones, since a view would bring its whole data set along."""
+
     def reducer_override(self, value: Any) -> Any:
-        """A view would drag the whole data set along."""
         is_tensor = isinstance(value, torch.Tensor)
         return value.clone().__reduce_ex__(pickle.DEFAULT_PROTOCOL) if is_tensor else NotImplemented
 
 
 def _pickled(samples: list[Any]) -> bytes:
-    _Pickler(stream := io.BytesIO()).dump(samples)
+    stream = io.BytesIO()
+    _Pickler(stream).dump(samples)
     return stream.getvalue()

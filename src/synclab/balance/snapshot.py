@@ -1,4 +1,4 @@
-"""Puts back what a training step has changed in a model, other than its parameters."""
+"""Undoes what a trial run of the training step has changed in a model, other than its parameters."""
 
 import copy
 import sys
@@ -12,25 +12,30 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+# The folders of Python's own and of installed code. Classes from elsewhere are the user's.
 _LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
-# Larger ones hold data, not state.
+# Containers with more items than this, and tensors with more values, are taken for data and not followed.
 _MOST_ITEMS = 256
 _MOST_VALUES = 1 << 24
 
 
 class Snapshot:
-    """Of a module's attributes and their containers. A ``deep`` one follows them, and copies tensors."""
+    """Records a module's attributes and the containers among them, so that ``restore`` can put them back.
+
+    A ``deep`` one also follows submodules, containers and objects of the user's classes, and copies the
+    values of tensors that are not trained.
+    """
 
     def __init__(self, module: nn.Module, *, deep: bool) -> None:
         self._undo: list[Callable[[], object]] = []
         self._seen: set[int] = set()
-        self._note(vars(module), sys.maxsize if deep else 1)
+        self._record(vars(module), sys.maxsize if deep else 1)
 
     def restore(self) -> None:
         for undo in self._undo:
             undo()
 
-    def _note(self, value: Any, depth: int) -> None:
+    def _record(self, value: Any, depth: int) -> None:
         if id(value) in self._seen or depth < 0:
             return
         self._seen.add(id(value))
@@ -38,19 +43,23 @@ class Snapshot:
             self._undo.append(partial(_refill, value, copy.copy(value)))
         if isinstance(value, dict | list | deque | tuple):
             items = value.values() if isinstance(value, dict) else value
-            for item in items if len(items) <= _MOST_ITEMS else ():
-                self._note(item, depth - 1)
+            if len(items) <= _MOST_ITEMS:
+                for item in items:
+                    self._record(item, depth - 1)
         elif isinstance(value, torch.Generator):
             self._undo.append(partial(value.set_state, value.get_state()))
         elif depth and isinstance(value, Tensor):
             if not (value.requires_grad or isinstance(value, nn.Parameter) or value.numel() > _MOST_VALUES):
                 self._undo.append(partial(_put_back, value, value.clone()))
         elif depth and (isinstance(value, nn.Module | SimpleNamespace) or _is_the_users(value)):
-            self._note(vars(value), depth)
+            self._record(vars(value), depth)
 
 
 def _is_the_users(value: Any) -> bool:
-    """A library's objects, such as a logger, may be changed by other threads meanwhile."""
+    """Whether ``value`` is an instance of one of the user's classes.
+
+    A library's objects, such as a logger, are left alone, since other threads may change them meanwhile.
+    """
     package = type(value).__module__
     path = getattr(sys.modules.get(package), "__file__", None) or _LIBRARIES[0]
     ours = package.partition(".")[0] == "synclab"
@@ -58,6 +67,7 @@ def _is_the_users(value: Any) -> bool:
 
 
 def _refill(container: Any, contents: Any) -> None:
+    """Give a list, dict, set or deque its earlier ``contents`` again, in place."""
     if isinstance(container, dict):
         # The heartbeat thread may be reading a module, so no key that stays is ever missing.
         for key in container.keys() - contents.keys():
@@ -65,12 +75,15 @@ def _refill(container: Any, contents: Any) -> None:
         for key, value in contents.items():
             if key not in container or container[key] is not value:
                 container[key] = value
+    elif isinstance(container, set):
+        container.clear()
+        container.update(contents)
     else:
         container.clear()
-        (container.update if isinstance(container, set) else container.extend)(contents)
+        container.extend(contents)
 
 
 def _put_back(tensor: Tensor, values: Tensor) -> None:
-    # Only where needed: some cannot be written to, and a pending backward pass would refuse the others.
+    # Only changed tensors are written: some are read-only, and others are saved for a pending backward pass.
     if tensor.layout == torch.strided and not torch.allclose(tensor, values, 0, 0, equal_nan=True):
         tensor.data.copy_(values)

@@ -1,4 +1,4 @@
-"""The integer min–max program of batch orchestration."""
+"""Solves batch orchestration's integer min–max program: the split with which all finish soonest."""
 
 import heapq
 
@@ -9,19 +9,23 @@ Floats = NDArray[np.float64]
 
 
 def split(total: int, slopes: Floats, overheads: Floats, caps: Floats, least: int | Floats = 0) -> list[int]:
-    """Whole shares bᵢ from ``least`` to ``caps`` that sum to ``total`` and minimise max(aᵢbᵢ + cᵢ).
+    """The whole shares, from ``least`` to ``caps``, of ``total`` that minimise max(slope·share + overhead).
 
-    Giving each next sample to the worker that would finish it first is optimal. Bisection on the
-    finishing time hands out all but a few at once. Every operation is elementwise or on whole numbers,
-    so unlike CPUs get the same answer.
+    Giving each next sample to the worker that would finish it first is optimal. Bisection on the finishing
+    time hands out all but a few at once. Every operation is elementwise or on whole numbers, so unlike CPUs
+    get the same answer.
     """
-    caps, floors = np.minimum(caps, total), np.broadcast_to(least, len(caps)).astype(float)
+    caps = np.minimum(caps, total)
+    floors = np.broadcast_to(least, len(caps)).astype(float)
     if not (caps >= floors).all() or not floors.sum() <= total <= caps.sum():
         raise ValueError(f"{total} cannot be split into shares from {least} to {caps.tolist()}.")
     early = 0.0
     late = float((slopes * caps + overheads).max())
     shares = floors
-    while total - shares.sum() > len(caps) and early < (middle := (early + late) / 2) < late:
+    while total - shares.sum() > len(caps):
+        middle = (early + late) / 2
+        if not early < middle < late:
+            break
         finished = np.clip(np.floor((middle - overheads) / slopes), floors, caps)
         if finished.sum() <= total:
             early = middle
@@ -29,15 +33,20 @@ def split(total: int, slopes: Floats, overheads: Floats, caps: Floats, least: in
         else:
             late = middle
 
+    # The last few samples go one by one. Python's numbers are faster at that than NumPy's.
     whole = [int(share) for share in shares.tolist()]
-    a = slopes.tolist()
-    c = overheads.tolist()
-    room = caps.tolist()
-    queue = [(a[i] * (share + 1) + c[i], i) for i, share in enumerate(whole) if share < room[i]]
+    slope = slopes.tolist()
+    overhead = overheads.tolist()
+    cap = caps.tolist()
+    queue = [
+        (slope[rank] * (share + 1) + overhead[rank], rank)
+        for rank, share in enumerate(whole)
+        if share < cap[rank]
+    ]
     heapq.heapify(queue)
     for _ in range(total - sum(whole)):
-        _, i = heapq.heappop(queue)
-        whole[i] += 1
-        if whole[i] < room[i]:
-            heapq.heappush(queue, (a[i] * (whole[i] + 1) + c[i], i))
+        _, rank = heapq.heappop(queue)
+        whole[rank] += 1
+        if whole[rank] < cap[rank]:
+            heapq.heappush(queue, (slope[rank] * (whole[rank] + 1) + overhead[rank], rank))
     return whole

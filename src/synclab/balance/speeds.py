@@ -1,4 +1,7 @@
-"""What the workers tell each other about their speeds."""
+"""Measures this rank's speed, and gathers all ranks' speeds in the background, for both kinds of balancing.
+
+*Work* is a batch's size in the unit that its time grows with: samples, or what ``batch_weight`` counts.
+"""
 
 import math
 from collections.abc import Callable
@@ -13,27 +16,32 @@ from synclab.balance.time_model import Floor, TimeModel
 
 @dataclass(frozen=True)
 class Reports:
-    """One entry for each rank. All ranks get the same bits, and so make the same plans."""
+    """All ranks' reports, with one entry for each rank. All get the same bits, and so make the same plans."""
 
     slopes: Floats
     overheads: Floats
+    """A batch takes slope × work + overhead seconds. The slope is 0 until it is known."""
     noises: Floats
+    """The standard deviation of a batch's time, as a share of that time."""
     work: Floats
+    """The work done since the last report."""
     idle: Floats
-    """Like ``work``, since the last report."""
+    """The seconds spent waiting since the last report."""
     weights: Floats
-    """Of the batch that was about to run."""
+    """The work in the batch that was about to run."""
     stops: Floats
+    """1 if the rank wants training to stop, and else 0."""
     floors: Floats
     """The work below which the rank is no faster, or 0."""
 
     @property
     def complete(self) -> bool:
+        """Whether every rank knows its speed."""
         return bool(self.slopes.all())
 
 
 class Speeds:
-    """Each rank fits its own time model. Reports travel in the background."""
+    """Fits this rank's time model to the stopwatch's laps, and exchanges it with the other ranks."""
 
     def __init__(self, stopwatch: Stopwatch, start_gather: Callable[[Floats], Callable[[], Floats]]):
         self._stopwatch = stopwatch
@@ -42,21 +50,24 @@ class Speeds:
         self._warm = False
         self._shortest = math.inf
         self._unreported = np.zeros(2)
+        """This rank's work and idle seconds since its last report."""
         self._most_work = 0.0
         self._floor = Floor()
         self._in_flight: Callable[[], Floats] | None = None
         self._unlogged: Floats = np.zeros((2, 1))
+        """Every rank's work and idle seconds since the last call of ``metrics``."""
 
     def post(self, *, weight: float = 0.0, stop: bool = False) -> None:
-        """Start a report. The last one must have been collected."""
+        """Start gathering the ranks' reports. The last ones must have been collected."""
         self.read_laps()
         model = self._model
-        (work, idle) = self._unreported
+        work, idle = self._unreported
         self._unreported = np.zeros(2)
         own = [model.slope, model.overhead, model.noise, work, idle, weight, stop, self._floor.work]
         self._in_flight = self._start_gather(np.array(own, np.float64))
 
     def collect(self) -> Reports | None:
+        """Wait for the reports that ``post`` started, and return them. None if there are none under way."""
         if self._in_flight is None:
             return None
         in_flight = self._in_flight
@@ -67,12 +78,12 @@ class Speeds:
         return Reports(*table)
 
     def forget_reports(self) -> None:
-        """For other ranks than before."""
+        """Drop the sums for ``metrics``, after the view has changed."""
         self._unlogged = np.zeros((2, 1))
 
     def metrics(self, steps: int) -> dict[str, float]:
         """Each rank's share of the work and its idle seconds in a step, over the last ``steps``."""
-        (work, idle) = self._unlogged
+        work, idle = self._unlogged
         self._unlogged = np.zeros((2, 1))
         columns = {"share": work / work.sum(), "waiting": idle / steps} if work.any() else {}
         return {
@@ -88,16 +99,17 @@ class Speeds:
         return self._shortest
 
     def seconds_for(self, work: float) -> float:
-        """This rank's, at its present speed."""
+        """This rank's predicted seconds for ``work``, or its shortest lap while its speed is not known."""
         shortest = self.shortest_lap()
         return self._model.slope * work + self._model.overhead or shortest
 
     def fixed_share(self, work: float) -> float:
-        """Of this rank's time for that work, the part that less work would not save. 0 until it is known."""
+        """The overhead's share in this rank's time for ``work``, or 0 until it is known."""
         seconds = self._model.slope * work + self._model.overhead
         return self._model.overhead / seconds if seconds else 0.0
 
     def read_laps(self) -> None:
+        """Feed the stopwatch's finished laps to the time model."""
         for lap in self._stopwatch.finished_laps():
             self._unreported += (lap.work, lap.idle)
             if lap.work >= self._most_work:

@@ -1,38 +1,54 @@
-"""Times a worker's own work, without making the host wait for a GPU."""
+"""Times a rank's own work, without its waits for others, and without making the host wait for a GPU."""
 
 import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
-_Laps = deque[tuple[float, Any, list[Any]]]
-"""Each has its work, the mark at which the one before it ended, and its own marks."""
+_Mark = Any
+"""A point in time: a CUDA event on a GPU, and else a reading of ``time.perf_counter``."""
+
+
+class _RecordedLap(NamedTuple):
+    """A lap whose marks a GPU may not have passed yet."""
+
+    work: float
+    start: _Mark
+    """The end of the lap before it."""
+    marks: list[_Mark]
+    """The moments at which the stopwatch was resumed and paused, in turn."""
 
 
 @dataclass(frozen=True)
 class Lap:
+    """One timed batch or step: its size, the seconds of work in it, and the seconds of waiting."""
+
     work: float
     busy: float
     idle: float
 
 
 class Stopwatch:
-    """On a GPU its marks are events in the stream, and a lap is read once the stream has passed them."""
+    """Adds up the time between ``resume`` and ``pause``, in laps.
+
+    On a GPU its marks are events in the stream, and a lap can be read once the stream has passed them.
+    """
 
     def __init__(self, device: torch.device, *, enabled: bool = True) -> None:
         self._device = device
         self.enabled = enabled
-        self._marks: list[Any] = []
-        self._last_end: Any = None
+        self._marks: list[_Mark] = []
+        """The current lap's marks. Their number is odd while the stopwatch runs."""
+        self._last_end: _Mark = None
         self._is_extended = False
         self.has_ended_lap = True
-        """In the last call of ``lap``."""
-        self._laps: _Laps = deque()
-        self._watched: _Laps | None = None
+        """Whether the last call of ``lap`` ended a lap, and did not extend it."""
+        self._laps: deque[_RecordedLap] = deque()
+        self._watched: deque[_RecordedLap] | None = None
         self.forgot_at = 0.0
         """When ``forget`` was last called, by ``time.perf_counter``."""
 
@@ -63,15 +79,16 @@ class Stopwatch:
         self.pause()
 
     def extend_lap(self) -> None:
-        """The next ``lap`` ends none, since the work in it is not complete."""
+        """Make the next call of ``lap`` only pause, since the lap's work is not complete."""
         self._is_extended = True
 
     def lap(self, work: float) -> None:
+        """Pause, and end a lap in which ``work`` was done."""
         self.pause()
         self.has_ended_lap = not self._is_extended
         self._is_extended = False
         if self._marks and self.has_ended_lap:
-            lap = work, self._last_end or self._marks[0], self._marks
+            lap = _RecordedLap(work, self._last_end or self._marks[0], self._marks)
             if self.enabled:
                 self._laps.append(lap)
             if self._watched is not None:
@@ -80,7 +97,7 @@ class Stopwatch:
             self._marks = []
 
     def forget(self) -> None:
-        """What happened since the last lap was neither work nor waiting."""
+        """Discard the time since the last lap, which was neither work nor waiting."""
         self._last_end = None
         self._marks = []
         self.forgot_at = time.perf_counter()
@@ -90,27 +107,29 @@ class Stopwatch:
             torch.cuda.current_stream(self._device).synchronize()
 
     def busy_seconds(self) -> float:
-        """Of the laps so far. It waits until the device has passed them, and no longer."""
+        """Consume the unread laps, and return their seconds of work. It waits until a GPU has passed them."""
         if self._laps and self._device.type == "cuda":
-            self._laps[-1][2][-1].synchronize()
+            self._laps[-1].marks[-1].synchronize()
         return sum(lap.busy for lap in self.finished_laps())
 
     def finished_laps(self) -> Iterator[Lap]:
+        """Yield the unread laps that the device has passed. Each is yielded once."""
         return self._finished(self._laps)
 
     def watched_laps(self) -> Iterator[Lap]:
+        """As ``finished_laps``, from the separate queue that ``watch`` started."""
         return self._finished(self._watched or deque())
 
-    def _finished(self, laps: _Laps) -> Iterator[Lap]:
-        while laps and (self._device.type != "cuda" or laps[0][2][-1].query()):
+    def _finished(self, laps: deque[_RecordedLap]) -> Iterator[Lap]:
+        while laps and (self._device.type != "cuda" or laps[0].marks[-1].query()):
             work, start, marks = laps.popleft()
             busy = sum(map(self._between, marks[::2], marks[1::2]))
             yield Lap(work, busy, max(0.0, self._between(start, marks[-1]) - busy))
 
-    def _now(self) -> Any:
+    def _now(self) -> _Mark:
         if self._device.type == "cuda":
             return torch.cuda.current_stream(self._device).record_event(torch.cuda.Event(enable_timing=True))
         return time.perf_counter()
 
-    def _between(self, start: Any, end: Any) -> float:
+    def _between(self, start: _Mark, end: _Mark) -> float:
         return float(start.elapsed_time(end) / 1e3 if self._device.type == "cuda" else end - start)

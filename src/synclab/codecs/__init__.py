@@ -1,4 +1,7 @@
-"""Codecs: what is sent in place of a gradient or a delta."""
+"""The codecs, which compress the gradients or pseudo-gradients that an algorithm sends.
+
+Each keeps what it did not send, its *error*, and adds it to the next exchange. ``base`` has the interfaces.
+"""
 
 import pkgutil
 from importlib import import_module
@@ -12,15 +15,27 @@ from synclab.codecs.powersgd import PowerSGD
 from synclab.codecs.sparse import QuantisedTopK
 from synclab.codecs.topk import TopK
 
-__all__ = ["BF16", "FP16", "Codec", "Gathered", "Int4", "Int8", "Layout", "PowerSGD", "Requantised", "TopK"]
-__all__ += ["QuantisedTopK"]
+__all__ = [
+    "BF16",
+    "FP16",
+    "Codec",
+    "Gathered",
+    "Int4",
+    "Int8",
+    "Layout",
+    "PowerSGD",
+    "QuantisedTopK",
+    "Requantised",
+    "TopK",
+]
 
-# A new file in this folder needs no other edit to be known by its name.
+# Importing a module registers its codecs' names, so a new file in this folder needs no other edit.
 for _module in pkgutil.iter_modules(__path__):
     import_module(f"{__name__}.{_module.name}")
 
 
 def resolve(codec: str | Codec | None) -> Codec | None:
+    """The codec that an algorithm's ``codec`` argument stands for: a new one if it is a name."""
     if codec is None or isinstance(codec, Codec):
         return codec
     if not isinstance(codec, str) or codec not in Codec.by_name:

@@ -1,4 +1,11 @@
-"""What every codec offers, and the error feedback that they share."""
+"""The interfaces of codecs, and the error feedback that they share.
+
+A codec subclasses one of three classes, by how its payloads can be combined:
+
+- ``Codec`` itself, if an all-reduce can add them, as for fp16 and PowerSGD.
+- ``Requantised``, if they must be decoded, added and encoded again on the way, as for int8.
+- ``Gathered``, if every rank needs every payload, as for top-k.
+"""
 
 import math
 from abc import ABC, abstractmethod
@@ -15,20 +22,22 @@ from synclab.routes.two_level import TwoLevel
 
 @dataclass(frozen=True)
 class Layout:
-    """The named tensors that lie end to end in a flat one."""
+    """The names and shapes of the tensors that lie end to end in one flat tensor."""
 
     names: tuple[str, ...]
     shapes: tuple[tuple[int, ...], ...]
 
     @classmethod
     def of(cls, tensors: dict[str, Tensor]) -> "Layout":
-        return cls(tuple(tensors), tuple(tuple(each.shape) for each in tensors.values()))
+        return cls(tuple(tensors), tuple(tuple(tensor.shape) for tensor in tensors.values()))
 
     @cached_property
     def count(self) -> int:
+        """The number of values in the flat tensor."""
         return sum(math.prod(shape) for shape in self.shapes)
 
     def views(self, flat: Tensor) -> dict[str, Tensor]:
+        """Each tensor as a view of ``flat``, by name."""
         parts = flat.split([math.prod(shape) for shape in self.shapes])
         return {
             name: part.view(shape) for name, part, shape in zip(self.names, parts, self.shapes, strict=True)
@@ -38,15 +47,15 @@ class Layout:
 class Codec(ABC):
     """Averages a flat tensor over the ranks in fewer bytes. What is not sent now is sent later.
 
-    A summable codec subclasses this and calls ``route.sum`` as often as it needs. State is keyed by
-    parameter, because DDP rearranges its buckets after the first step.
+    A subclass implements ``exchange`` and ``cost``. ``class Mine(Codec, name="mine")`` makes ``codec="mine"``
+    work. State is keyed by parameter, because DDP rearranges its buckets after the first step.
     """
 
     by_name: ClassVar[dict[str, type["Codec"]]] = {}
     seconds_per_value: ClassVar[float] = 6e-9
-    """For the planner: an exchange's arithmetic on one CPU core."""
+    """For the planner: the time of an exchange's arithmetic for each value, on one CPU core."""
     extra_models: ClassVar[float] = 1.0
-    """For the planner: its error and its workspace, as multiples of the fp32 values."""
+    """For the planner: the memory of its error and its workspace, in fp32 copies of the values."""
     dense: ClassVar[bool] = False
     """Whether one exchange comes close for every value, with no help from the errors of earlier ones."""
 
@@ -70,7 +79,10 @@ class Codec(ABC):
         """The traffic of one exchange of fp32 values."""
 
     def average(self, flat: Tensor, layout: Layout, route: Route, loss_scale: Tensor | None = None) -> None:
-        """Replace ``flat`` with an estimate of its mean over the ranks."""
+        """Replace ``flat`` with an estimate of its mean over the ranks, with error feedback.
+
+        ``loss_scale`` is the factor that a gradient scaler has applied to ``flat``, if there is one.
+        """
         values = flat.to(torch.promote_types(flat.dtype, torch.float32))
         error = self._error_for(layout, values)
         # Errors are stored unscaled, since the loss scale changes between steps.
@@ -80,7 +92,7 @@ class Codec(ABC):
         if loss_scale is not None:
             error.div_(loss_scale)
         # A step with an overflow is skipped, and must not spoil the following ones.
-        # On a CPU, looking is cheaper than mending; on a GPU it would make the host wait.
+        # On a CPU, checking first is cheaper than always cleaning. On a GPU it would make the host wait.
         if error.device.type != "cpu" or not error.sum().isfinite():
             error.nan_to_num_(0.0, 0.0, 0.0)
         if values is not flat:
@@ -91,11 +103,12 @@ class Codec(ABC):
         return {"errors": dict(self._errors)}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """Take up a ``state_dict``. An empty one starts afresh."""
+        """Restore a ``state_dict``. An empty one resets the codec."""
         self._errors = dict(state.get("errors", {}))
         self._flat_errors = {}
 
     def _error_for(self, layout: Layout, like: Tensor) -> Tensor:
+        """The flat error for ``layout``. For a new layout, each parameter's error moves into it."""
         if layout not in self._flat_errors:
             flat = torch.zeros_like(like)
             for name, view in layout.views(flat).items():
@@ -141,7 +154,10 @@ class Requantised(Codec):
 
 
 class _ToMean:
-    """Adds the error as it encodes, and divides as it decodes the finished sum: two passes fewer."""
+    """Wraps a codec for a route, so that encoding adds the error and the last decoding divides the sum.
+
+    That saves two passes over the values.
+    """
 
     def __init__(self, codec: Requantised, workers: int) -> None:
         self.block = codec.block
@@ -166,11 +182,12 @@ class Gathered(Codec):
         """Move part of ``wanted`` into the bytes ``payload``, leaving the rest."""
 
     @abstractmethod
-    def add_decoded(self, payload: Tensor, values: Tensor, weight: float) -> None: ...
+    def add_decoded(self, payload: Tensor, values: Tensor, weight: float) -> None:
+        """Add ``weight`` times what ``payload`` holds to ``values``."""
 
     def exchange(self, values: Tensor, error: Tensor, layout: Layout, route: Route) -> None:
         if isinstance(route, TwoLevel):
-            # Only nodes compress.
+            # A node's devices sum exactly, and each compresses one slice of that sum for the network.
             values.add_(error)
             error.zero_()
             route.in_slices(
@@ -198,7 +215,7 @@ CACHED_ELEMENTS = 1 << 17
 
 
 def stretches(values: Tensor) -> list[slice]:
-    """Cut ``values`` so that multi-pass work is fast on their device."""
+    """Slices that cut ``values`` for work in several passes: cache-sized on a CPU, and one on a GPU."""
     count = values.numel()
     step = CACHED_ELEMENTS if values.device.type == "cpu" else max(count, 1)
     return [slice(start, min(start + step, count)) for start in range(0, count, step)]

@@ -7,6 +7,7 @@ from torch.nn.functional import pad
 from synclab.codecs.integers import Integers
 from synclab.codecs.packing import pack, unpack
 
+# Codes run from -7 to 7, and are stored with this added, as unsigned numbers.
 _OFFSET = 7
 
 

@@ -1,4 +1,4 @@
-"""What int8 and int4 share: whole numbers, with a scale for each block that fits its largest value."""
+"""What the int8 and int4 codecs share: rounding to integers, with a scale for each block."""
 
 from abc import abstractmethod
 from collections.abc import Iterator
@@ -12,7 +12,11 @@ from synclab.kernels.availability import can_fuse
 
 
 class Integers(Requantised):
-    """A payload is the blocks' fp32 scales, and then the codes."""
+    """Base of the codecs that scale each block by its largest magnitude, and round it to ``bits`` bits.
+
+    A payload is the blocks' fp32 scales, and then the codes. On a GPU with Triton, a fused kernel does the
+    work.
+    """
 
     bits: ClassVar[int]
 
@@ -38,11 +42,11 @@ class Integers(Requantised):
 
     @abstractmethod
     def _write_codes(self, codes: Tensor, stored: Tensor) -> None:
-        """From flat floats."""
+        """Store ``codes``, which are whole numbers in a flat float tensor, in the bytes ``stored``."""
 
     @abstractmethod
     def _read_codes(self, stored: Tensor, count: int) -> Tensor:
-        """As int8."""
+        """The first ``count`` codes in ``stored``, as int8."""
 
     def _encode(self, values: Tensor, payload: Tensor, error: Tensor, *, feedback: bool) -> None:
         if can_fuse(values, error):
@@ -65,10 +69,10 @@ class Integers(Requantised):
         return -(-count // self.block)
 
     def _fields(self, payload: Tensor, count: int) -> tuple[Tensor, Tensor]:
-        head = 4 * self._blocks(count)
-        return payload[:head].view(torch.float32), payload[head:].view(
-            torch.int8 if self.bits == 8 else torch.uint8
-        )
+        """Views of the scales and of the stored codes, in a payload for ``count`` values."""
+        scale_bytes = 4 * self._blocks(count)
+        code_dtype = torch.int8 if self.bits == 8 else torch.uint8
+        return payload[:scale_bytes].view(torch.float32), payload[scale_bytes:].view(code_dtype)
 
     def _stretches(self, payload: Tensor, values: Tensor) -> Iterator[tuple[slice, Tensor, Tensor]]:
         """Stretches of ``values``, each with its column of scales and its blocks' stored codes."""

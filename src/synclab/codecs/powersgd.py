@@ -14,8 +14,10 @@ from synclab.codecs.base import CACHED_ELEMENTS, Codec, Layout
 from synclab.kernels.availability import can_fuse
 from synclab.routes.base import Cost, Route
 
-_MIXERS = "."  # no parameter has this name
-# Of a row's squared length. Where P lacks full rank, a factorisation would otherwise fail.
+# A *mixer* is the rank × rank matrix that orthogonalises a P. They travel under this name, which no parameter
+# has.
+_MIXERS = "."
+# The share added to the diagonal of PᵀP. Where P lacks full rank, its factorisation would otherwise fail.
 _DAMPING = 1e-13
 
 
@@ -51,6 +53,7 @@ class PowerSGD(Codec, name="powersgd"):
         rights = second_layout.views(second)
         sent_mixers = rights.pop(_MIXERS)
 
+        # The first all-reduce sums each matrix's AQ, and the tensors that go whole.
         vectors = [name for name in lefts if name not in rights]
         for name, right in rights.items():
             torch.mm(self._basis(name, right), wanted[name].flatten(1).T, out=lefts[name])
@@ -65,22 +68,31 @@ class PowerSGD(Codec, name="powersgd"):
             divide_each(whole, route.workers)
         if not rights:
             return
-        # The thin factors of all matrices are worked on together, since a GPU's time goes to launches.
-        factors = _at_most_one(_stacked([lefts[name] for name in rights]))
+
+        # The second sums each AᵀP, and the mixers. All matrices' factors are stacked, to save kernel
+        # launches.
+        factors = _scaled_to_one(_stacked([lefts[name] for name in rights]))
         mixers = _orthogonalisers(factors)
-        sent_mixers.copy_(_in_two(mixers))
+        sent_mixers.copy_(_split_for_exact_sum(mixers))
         for (name, right), basis in zip(rights.items(), (mixers @ factors).to(values.dtype), strict=True):
             torch.mm(basis[:, : len(wanted[name])], wanted[name].flatten(1), out=right)
         route.sum(second)
         mixers = sent_mixers.sum(dim=0, dtype=torch.float64) / route.workers
         second.div_(route.workers)
 
+        # The estimate is PQᵀ, and the rest of A stays in the error.
         means = _stacked(list(rights.values()))
-        short_factors = zip(_shortened(_product_in_order(mixers, factors)), _shortened(means), strict=True)
+        short_factors = zip(
+            _rounded_for_exact_product(_product_in_order(mixers, factors)),
+            _rounded_for_exact_product(means),
+            strict=True,
+        )
         for name, (left, right) in zip(rights, short_factors, strict=True):
             rows, columns = wanted[name].flatten(1).shape
             _move_product(left[:, :rows], right[:, :columns], estimates[name], wanted[name])
-        # A zero or overflowed direction would never recover, so it keeps its old value.
+
+        # Q is kept for the next exchange. A zero or overflowed column would never recover, and is not
+        # updated.
         bases = [self._bases[name] for name in rights]
         units = means / means.norm(dim=2, keepdim=True)
         units = units.where(units.sum(dim=2, keepdim=True).isfinite(), _stacked(bases))
@@ -99,8 +111,9 @@ class PowerSGD(Codec, name="powersgd"):
         self._bases = dict(state.get("bases", {}))
 
     def _messages(self, layout: Layout) -> tuple[Layout, Layout]:
-        first = {}
-        second = {}
+        """The layouts of the two all-reduces: each P and the tensors that go whole, then Q and the mixers."""
+        first: dict[str, tuple[int, ...]] = {}
+        second: dict[str, tuple[int, ...]] = {}
         for name, shape in zip(layout.names, layout.shapes, strict=True):
             rows = math.prod(shape[:1])
             columns = math.prod(shape[1:])
@@ -108,11 +121,12 @@ class PowerSGD(Codec, name="powersgd"):
                 first[name] = (self.rank, rows)
                 second[name] = (self.rank, columns)
             else:
-                first[name] = shape  # type: ignore[assignment]
-        second[_MIXERS] = 2, len(second), self.rank, self.rank  # type: ignore[assignment]
+                first[name] = shape
+        second[_MIXERS] = (2, len(second), self.rank, self.rank)
         return Layout(tuple(first), tuple(first.values())), Layout(tuple(second), tuple(second.values()))
 
     def _basis(self, name: str, like: Tensor) -> Tensor:
+        """The matrix's Q from the last exchange, transposed. The first one is random."""
         if name not in self._bases or self._bases[name].shape != like.shape:
             # Its own generator: the same on all ranks, and the user's random stream is left alone.
             generator = torch.Generator().manual_seed(zlib.crc32(name.encode()))
@@ -122,14 +136,15 @@ class PowerSGD(Codec, name="powersgd"):
 
 
 def _stacked(factors: list[Tensor]) -> Tensor:
-    """Filled up with zeros to one length."""
+    """Stack transposed factors into one tensor, padding the shorter ones with zeros."""
     longest = max(factor.shape[1] for factor in factors)
     stack = factors[0].new_zeros(len(factors), len(factors[0]), longest)
     copy_each([row[:, : factor.shape[1]] for row, factor in zip(stack, factors, strict=True)], factors)
     return stack
 
 
-def _at_most_one(factors: Tensor) -> Tensor:
+def _scaled_to_one(factors: Tensor) -> Tensor:
+    """The factors in fp64, with each row divided by its largest magnitude."""
     largest = factors.abs().amax(dim=2, keepdim=True)
     return factors.double() / largest.clamp(min=torch.finfo(factors.dtype).tiny)
 
@@ -145,20 +160,21 @@ def _orthogonalisers(factors: Tensor) -> Tensor:
     return inverses
 
 
-def _in_two(wide: Tensor) -> Tensor:
-    """A head of 16 bits, whose sum over the ranks is exact in fp32, and the rest."""
-    head = (large := wide * (2.0**37 + 1)) - (large - wide)
+def _split_for_exact_sum(wide: Tensor) -> Tensor:
+    """Split fp64 values into their leading 16 bits, which sum exactly in fp32, and the rest."""
+    large = wide * (2.0**37 + 1)
+    head = large - (large - wide)
     return torch.stack([head, wide - head])
 
 
 def _product_in_order(mixers: Tensor, factors: Tensor) -> Tensor:
-    """Each operation is rounded by itself, and so alike on every device."""
+    """``mixers @ factors``, with each operation rounded by itself, so that all devices agree."""
     terms = (mixers[:, :, inner, None] * factors[:, None, inner] for inner in range(mixers.shape[2]))
     return functools.reduce(torch.add, terms)
 
 
-def _shortened(factors: Tensor) -> Tensor:
-    """In fp64, with about 24 bits in each column, so that fp64 holds every partial sum of two's product."""
+def _rounded_for_exact_product(factors: Tensor) -> Tensor:
+    """The factors in fp64, cut to about 24 bits a column, so that the product of two is exact."""
     shift = 2.0 ** math.ceil((55 + math.log2(factors.shape[1])) / 2)
     large = factors.abs().amax(dim=1, keepdim=True).double() * shift
     return (factors + large).sub_(large)

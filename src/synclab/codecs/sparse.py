@@ -1,4 +1,4 @@
-"""Sparsification and 2-bit quantisation together, as in SparseLoCo."""
+"""The codec of SparseLoCo: top-k sparsification, with the chosen values quantised to 2 bits."""
 
 import math
 from collections.abc import Iterator
@@ -13,6 +13,8 @@ from synclab.codecs.topk import largest
 from synclab.routes.base import Route
 
 CHUNK = 4096
+"""The values among which the largest are chosen, as in the paper."""
+# A chunk's two magnitudes, its *levels*, in bf16.
 _LEVEL_BYTES = 4
 _VALUE_BITS = 2
 
@@ -66,10 +68,11 @@ class QuantisedTopK(Gathered):
         return _Format(size, math.ceil(self.density * size))
 
     def _chunks(self, values: Tensor, payload: Tensor) -> Iterator[tuple[Tensor, Tensor, "_Format"]]:
-        """Chunks of one size as rows, with their records in the payload as rows. The last may be short."""
+        """Yield rows of equally long chunks, their records in ``payload``, and the records' format."""
         whole = len(values) - len(values) % CHUNK
         for part in (*stretches(values[:whole]), slice(whole, len(values))):
-            if count := part.stop - part.start:
+            count = part.stop - part.start
+            if count:
                 form = self._format(min(count, CHUNK))
                 records = payload[self.encoded_bytes(part.start) : self.encoded_bytes(part.stop)]
                 yield values[part].view(-1, form.size), records.view(-1, form.nbytes), form
@@ -107,6 +110,7 @@ class _Format:
         return _LEVEL_BYTES + 4 * self.words
 
     def pack(self, indices: Tensor, codes: Tensor) -> Tensor:
+        """The records' bytes after the levels, from a row of sorted indices and of codes for each chunk."""
         order = torch.arange(self.kept, device=indices.device)
         fields = (indices << _VALUE_BITS | codes) & (2**self.field_bits - 1)
         marks = self.kept * self.field_bits + (indices >> self.low_bits) + order
@@ -119,6 +123,7 @@ class _Format:
         return words.int().view(torch.uint8)
 
     def unpack(self, packed: Tensor) -> tuple[Tensor, Tensor]:
+        """The indices and codes that ``pack`` was given."""
         words = packed.view(torch.int32).long() & (2**32 - 1)
         words[:, :-1] |= words[:, 1:] << 32
         order = torch.arange(self.kept, device=packed.device)

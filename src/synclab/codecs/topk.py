@@ -46,25 +46,35 @@ class TopK(Gathered, name="topk"):
             rows.scatter_add_(1, places[entries].view(len(rows), -1), weighted[entries].view(len(rows), -1))
 
     def _stretches(self, values: Tensor) -> Iterator[tuple[Tensor, slice]]:
-        """As rows, with their entries in the payload. A GPU takes all whole ones at once."""
+        """Yield stretches of ``values`` as rows, with their slice of the payload's entries.
+
+        On a GPU, all stretches but a short last one come at once.
+        """
         whole = len(values) - len(values) % CACHED_ELEMENTS
         for part in (*stretches(values[:whole]), slice(whole, len(values))):
-            if count := part.stop - part.start:
+            count = part.stop - part.start
+            if count:
                 rows = values[part].view(-1, min(count, CACHED_ELEMENTS))
                 yield rows, slice(self._entries(part.start), self._entries(part.stop))
 
     def _entries(self, count: int) -> int:
+        """The number of entries that are sent for ``count`` values."""
         whole, rest = divmod(count, CACHED_ELEMENTS)
         return whole * math.ceil(self.fraction * CACHED_ELEMENTS) + math.ceil(self.fraction * rest)
 
 
 def _fields(payload: Tensor) -> tuple[Tensor, Tensor]:
+    """Views of a payload's int32 indices and fp32 values."""
     half = payload.numel() // 2
     return payload[:half].view(torch.int32), payload[half:].view(torch.float32)
 
 
 def largest(magnitudes: Tensor, k: int) -> Tensor:
-    """The indices of each row's k largest, which lie in the k groups with the largest maxima."""
+    """The indices of each row's ``k`` largest magnitudes, in no order.
+
+    It is faster than ``topk`` on the whole row: the row is cut into groups, and only the k groups with the
+    largest maxima can hold any of them.
+    """
     rows, count = magnitudes.shape
     members = math.isqrt(count // k)
     if members < 3:

@@ -1,8 +1,8 @@
-"""Chooses DDP's updates where they are about as fast as anything, and else a method that sends less."""
+"""``Auto``'s choice: DDP's updates where they are about as fast as anything, and else a lossy method."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Literal
 
 from synclab import codecs, routes
 from synclab.core.spec import Spec
@@ -10,8 +10,8 @@ from synclab.planner.prediction import predict
 from synclab.planner.setting import Setting
 from synclab.planner.steps import guessed_steps
 
-# Predictions are no better than this, so a smaller gain does not buy a more unusual method.
 MARGIN = 1.05
+"""The factor by which a more unusual method must be predicted faster. Predictions are no more exact."""
 
 
 @dataclass(frozen=True)
@@ -24,12 +24,16 @@ class Constraints:
     lockstep_reason: str | None = None
     """Why the replicas cannot safely train alone, if they cannot."""
     codecs: tuple[str, ...] = ("int8", "int4")
-    """For the gradients, where partial averaging cannot serve."""
+    """The codecs for gradient sync where partial averaging is ruled out, with the strongest last."""
 
 
 @dataclass(frozen=True)
 class Choice:
-    """Checkpoints hold one. Only those of release 8528d6f have rounds or an outer step."""
+    """An algorithm and its arguments, in plain values. The defaults are DDP's updates.
+
+    Checkpoints store the fields under their names. ``every`` and the outer step stand for model averaging,
+    which only checkpoints of release 8528d6f ask for.
+    """
 
     route: str = "native"
     codec: str | None = None
@@ -42,8 +46,14 @@ class Choice:
 
     @property
     def method(self) -> Spec:
+        """The description from which its costs are predicted."""
+        engine: Literal["gradient", "round", "partial"] = "gradient"
+        if self.partial:
+            engine = "partial"
+        elif self.every:
+            engine = "round"
         return Spec(
-            engine="partial" if self.partial else "round" if self.every else "gradient",
+            engine=engine,
             route=routes.resolve(self.route),
             codec=codecs.resolve(self.codec),
             balance="batch" if self.balance else None,
@@ -56,48 +66,76 @@ class Choice:
         )
 
     @property
-    def arguments(self) -> dict[str, Any]:
-        """Those of its algorithm that are not the defaults."""
-        arguments: dict[str, Any] = {"route": self.route != "native" and self.route, "codec": self.codec}
+    def arguments(self) -> dict[str, object]:
+        """The arguments of its algorithm that differ from the defaults."""
+        arguments: dict[str, object] = {}
+        if self.every:
+            arguments["every"] = self.every
+            arguments["overlap"] = True
         if self.every or self.partial:
-            outer = {"outer_lr": self.outer_lr != 1 and self.outer_lr, "outer_momentum": self.outer_momentum}
-            rounds = {"every": self.every, "overlap": self.every > 0, "balance": self.balance and "batch"}
-            arguments = rounds | outer | arguments
-        given = {key: value for key, value in arguments.items() if value}
-        return given if self.accelerate else given | {"accelerate": False}
+            if self.balance:
+                arguments["balance"] = "batch"
+            if self.outer_lr != 1:
+                arguments["outer_lr"] = self.outer_lr
+            if self.outer_momentum:
+                arguments["outer_momentum"] = self.outer_momentum
+        if self.route != "native":
+            arguments["route"] = self.route
+        if self.codec:
+            arguments["codec"] = self.codec
+        if not self.accelerate:
+            arguments["accelerate"] = False
+        return arguments
 
     @property
     def python(self) -> str:
-        name = "ModelAveraging" if self.every else "BatchOrchestration" if self.balance else "GradientSync"
-        given = ", ".join(f"{key}={value!r}" for key, value in self.arguments.items())
-        return f"{'PartialAveraging' if self.partial else name}Strategy({given})"
+        """The expression for the Lightning strategy that does the same."""
+        if self.partial:
+            name = "PartialAveraging"
+        elif self.every:
+            name = "ModelAveraging"
+        elif self.balance:
+            name = "BatchOrchestration"
+        else:
+            name = "GradientSync"
+        arguments = ", ".join(f"{key}={value!r}" for key, value in self.arguments.items())
+        return f"{name}Strategy({arguments})"
 
 
 def choose(setting: Setting, constraints: Constraints) -> Choice:
+    """The most ordinary choice that is predicted to reach DDP's quality within ``MARGIN`` of the soonest.
+
+    It first picks the best of each family, such as the exact methods, and then among those.
+    """
     balances = (False, True) if constraints.balance else (False,)
-    kinds = [[Choice(route, balance=balance) for balance in balances for route in constraints.routes]]
+    families = [[Choice(route, balance=balance) for balance in balances for route in constraints.routes]]
     if constraints.lossy and setting.workers > 1:
-        for way in lossy_ways(constraints, setting.holds):
-            kinds.append([replace(way, balance=balance) for balance in balances])
-    best = (_first_near_best({way: _seconds(way, setting) for way in ways}) for ways in kinds)
-    return _first_near_best(dict(best))[0]
+        for lossy in lossy_ways(constraints, setting.holds):
+            families.append([replace(lossy, balance=balance) for balance in balances])
+    finalists = {}
+    for family in families:
+        seconds = {choice: _seconds(choice, setting) for choice in family}
+        best = _first_near_best(seconds)
+        finalists[best] = seconds[best]
+    return _first_near_best(finalists)
 
 
 def lossy_ways(constraints: Constraints, fits: Callable[[Spec], bool]) -> list[Choice]:
-    """Those that are allowed and fit the memory, with the one that sends least at the end."""
+    """The lossy choices that are allowed and fit the memory. The last one sends least."""
     if constraints.lockstep_reason is not None:
         coded = [Choice(codec=name) for name in constraints.codecs]
         return [way for way in coded if fits(way.method)]
-    # The lean form needs about DDP's memory, so nothing would be gained by refusing it.
+    # Without acceleration it needs about DDP's memory, so nothing would be gained by refusing it.
     return [Choice(partial=True, accelerate=fits(Choice(partial=True).method))]
 
 
 def _seconds(choice: Choice, setting: Setting) -> float:
-    """For the progress of one step of DDP."""
+    """The predicted time in which ``choice`` makes the progress of one step of DDP."""
     step = predict(choice.method, setting)
     return step.seconds * guessed_steps(choice.method, step.every, setting.workers, setting)
 
 
-def _first_near_best(seconds: dict[Choice, float]) -> tuple[Choice, float]:
+def _first_near_best(seconds: dict[Choice, float]) -> Choice:
+    """The first choice whose time is within ``MARGIN`` of the least."""
     limit = MARGIN * min(seconds.values())
-    return next(entry for entry in seconds.items() if entry[1] <= limit)
+    return next(choice for choice in seconds if seconds[choice] <= limit)

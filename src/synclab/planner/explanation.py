@@ -1,4 +1,4 @@
-"""Tells the user what was chosen, and why."""
+"""The messages in which ``Auto`` tells the user what it has chosen and why, and how training is going."""
 
 import math
 from collections.abc import Sequence
@@ -15,6 +15,9 @@ from synclab.planner.prediction import Prediction, predict
 from synclab.planner.setting import NodeSite, Setting
 from synclab.planner.steps import guessed_steps
 
+# Waiting, transfer and coding are named if they take more than this share of a step.
+_NOTABLE_SHARE = 0.05
+
 
 def explain(
     choice: Choice,
@@ -23,6 +26,15 @@ def explain(
     if_lossy: Constraints,
     unbalanced_because: str | None,
 ) -> str:
+    """The message for a new choice: what was measured and predicted, and what the user could change.
+
+    Args:
+        choice: What was chosen.
+        setting: The measured model and cluster.
+        constraints: What the choice was allowed.
+        if_lossy: What it would have been allowed with ``lossy=True``.
+        unbalanced_because: Why batches must stay equal, or None.
+    """
     chosen = predict(choice.method, setting)
     ddp = predict(Spec(), setting)
     fastest = setting.step_seconds.min()
@@ -32,8 +44,8 @@ def explain(
         f"synclab chose {choice.python}.",
         f"Measured: devices take {_ms(fastest)} to {_ms(slowest)} for a step alone, and {link} carries "
         f"{_megabits(setting.bytes_per_second)}.",
-        f"Predicted: {_ms(chosen.seconds)} a step{_losses(chosen)}, against DDP's "
-        f"{_ms(ddp.seconds)}{_losses(ddp)}.",
+        f"Predicted: {_ms(chosen.seconds)} a step{_overheads(chosen)}, against DDP's "
+        f"{_ms(ddp.seconds)}{_overheads(ddp)}.",
     ]
     lines += [_site_in_words(site, setting) for site in setting.sites]
     if choice.balance:
@@ -43,8 +55,8 @@ def explain(
     if choice.partial:
         more = guessed_steps(choice.method, chosen.every, setting.workers, setting) - 1
         lines.append(
-            f"It will average {_rhythm(chosen.every, chosen.bits)}, and follow the link. Its updates are not "
-            f"DDP's: at a guess, DDP's quality takes {more:.0%} more steps."
+            f"It will average {_frequency(chosen.every, chosen.bits)}, and follow the link. "
+            f"Its updates are not DDP's: at a guess, DDP's quality takes {more:.0%} more steps."
         )
         if setting.sites:
             lines.append("Each site sends one sum, and averages more often among its own nodes.")
@@ -63,8 +75,10 @@ def explain(
     if not constraints.lossy:
         other = choose(setting, replace(if_lossy, lossy=True))
         gain = chosen.seconds / predict(other.method, setting).seconds
-        gains = f"would make steps {gain:.1f}× as fast, with {other.python}"
-        lines.append(f"lossy=True {gains if gain > MARGIN else 'would gain nothing'}.")
+        if gain > MARGIN:
+            lines.append(f"lossy=True would make steps {gain:.1f}× as fast, with {other.python}.")
+        else:
+            lines.append("lossy=True would gain nothing.")
     alone = predict(Spec(scope="node"), setting)
     if len(setting.devices) > 1 and alone.throughput > chosen.throughput:
         gain = alone.throughput / chosen.throughput
@@ -75,22 +89,25 @@ def explain(
 
 
 def harmful_nodes(setting: Setting, constraints: Constraints) -> str | None:
-    """A sentence on the nodes without which training is predicted to end sooner, if there are such."""
+    """A sentence that names the nodes without which training is predicted to end sooner, or None.
+
+    It tries the cluster without its slowest node, and each site alone.
+    """
     nodes = range(len(setting.devices))
     if len(nodes) < 3:
         return None
     slowest = int(np.repeat(nodes, setting.devices)[setting.step_seconds.argmax()])
-    ways = [[node for node in nodes if node != slowest], *(list(site.nodes) for site in setting.sites)]
+    subsets = [[node for node in nodes if node != slowest], *(list(site.nodes) for site in setting.sites)]
 
     def seconds(kept: Sequence[int]) -> float:
-        """For the progress of one step of DDP on the whole cluster."""
+        """The time in which the nodes ``kept`` make the progress of one step of DDP on the whole cluster."""
         smaller = setting.only(kept)
         method = choose(smaller, constraints).method
         step = predict(method, smaller)
         drift = guessed_steps(method, step.every, smaller.workers, smaller)
         return step.seconds * drift * guessed_steps(Spec(), 1, smaller.workers, setting)
 
-    kept = min(ways, key=seconds)
+    kept = min(subsets, key=seconds)
     gain = seconds(nodes) / seconds(kept)
     if gain <= MARGIN:
         return None
@@ -110,7 +127,8 @@ def _site_in_words(site: NodeSite, setting: Setting) -> str:
 
 
 def observed(step: int, plan: Plan, seen: Observations) -> str:
-    lines = [f"synclab, at step {step:,}: averaging {_rhythm(plan.every, plan.bits)}."]
+    """The message on partial averaging's progress: how often it averages, and what that costs in loss."""
+    lines = [f"synclab, at step {step:,}: averaging {_frequency(plan.every, plan.bits)}."]
     if math.isfinite(seen.loss_bound):
         lines.append(
             f"Measured: drift has kept the replicas' loss {seen.drift_loss:.2g} from that of their mean. "
@@ -134,9 +152,10 @@ def observed(step: int, plan: Plan, seen: Observations) -> str:
 
 
 def _shortage(method: Spec, setting: Setting) -> str:
-    """Ends a sentence whose subject is the method, which does not fit."""
+    """The end of a sentence about a method that does not fit: "needs … MB of memory, and rank … has …"."""
     sizes = setting.workers, setting.value_bytes
-    rank, room = next(each for each in enumerate(setting.rooms) if not each[1].placed(method, *sizes))
+    rank = next(rank for rank, room in enumerate(setting.rooms) if not room.placed(method, *sizes))
+    room = setting.rooms[rank]
     needed = peak_memory(method, *sizes)
     if room.host is None:
         kind = "memory"
@@ -150,24 +169,32 @@ def _shortage(method: Spec, setting: Setting) -> str:
         kind = "device memory"
         wanted = needed.device
         free = room.device
-    copy = 4e-6 * setting.layout.count
-    return f"needs {wanted * copy:,.1f} MB of {kind}, and rank {rank} has {free * copy:,.1f} MB to spare."
+    megabytes_a_copy = 4e-6 * setting.layout.count
+    wanted *= megabytes_a_copy
+    free *= megabytes_a_copy
+    return f"needs {wanted:,.1f} MB of {kind}, and rank {rank} has {free:,.1f} MB to spare."
 
 
-def _rhythm(every: float, bits: int) -> str:
-    when = "at every step" if every < 1.05 else f"once in {every:,.{int(every < 10)}f} steps"
+def _frequency(every: float, bits: int) -> str:
+    decimals = 1 if every < 10 else 0
+    when = "at every step" if every < 1.05 else f"once in {every:,.{decimals}f} steps"
     return f"each weight {when}, in {bits} bits"
 
 
 def _megabits(bytes_per_second: float) -> str:
-    return f"{8e-6 * bytes_per_second:,.{int(bytes_per_second < 1.25e6)}f} Mbit/s"
+    decimals = 1 if bytes_per_second < 1.25e6 else 0
+    return f"{8e-6 * bytes_per_second:,.{decimals}f} Mbit/s"
 
 
 def _ms(seconds: float) -> str:
-    return f"{1e3 * seconds:,.{0 if seconds >= 0.01 else 1}f} ms"
+    decimals = 0 if seconds >= 0.01 else 1
+    return f"{1e3 * seconds:,.{decimals}f} ms"
 
 
-def _losses(prediction: Prediction) -> str:
+def _overheads(prediction: Prediction) -> str:
+    """A parenthesis with the notable parts of a step that are not computation, or an empty string."""
     parts = {"waiting": prediction.waiting, "transfer": prediction.transfer, "coding": prediction.coding}
-    large = [f"{_ms(part)} of {name}" for name, part in parts.items() if part > 0.05 * prediction.seconds]
+    large = [
+        f"{_ms(part)} of {name}" for name, part in parts.items() if part > _NOTABLE_SHARE * prediction.seconds
+    ]
     return f" ({', '.join(large)})" if large else ""

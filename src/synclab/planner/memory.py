@@ -1,4 +1,7 @@
-"""The memory that a method needs on its busiest rank, beyond the model, its gradient and the optimiser."""
+"""Predicts a method's memory on its busiest rank, beyond the model, its gradient and the optimiser.
+
+All sizes are in fp32 copies of the trained parameters. ``benchmarks/memory.py`` compares them with runs.
+"""
 
 import math
 from dataclasses import dataclass, replace
@@ -7,22 +10,23 @@ from synclab.codecs.fragments import fragment_count
 from synclab.core.partial.budget import LEAN_ROOM, ROOM
 from synclab.core.spec import Spec
 
-# Of the weights' own size: DDP's buckets, and partial averaging's workspace on the device.
+# DDP's buckets, and partial averaging's workspace on the device, as multiples of the weights' own size.
 _BUCKETS = 1.1
 _WORKSPACE = 0.2
+# The boost's state, in fp32 copies: its moves in bf16, and three sums for each block.
 _BOOST = 0.55
 
 
 @dataclass(frozen=True)
 class Memory:
-    """In fp32 copies of the trained parameters."""
+    """An amount of memory on the device and on the host, in fp32 copies of the trained parameters."""
 
     device: float
     host: float = 0.0
 
     @property
     def total(self) -> float:
-        """Where the device is a CPU."""
+        """Both together, which is what counts where the device is a CPU."""
         return self.device + self.host
 
 
@@ -42,7 +46,7 @@ class Room:
         return memory.device <= self.device and memory.host <= self.host
 
     def placed(self, method: Spec, workers: int, value_bytes: int) -> Spec | None:
-        """The method as it fits: partial averaging stays on the device if only that has room."""
+        """The method in a form that fits, or None. Partial averaging stops offloading if only that fits."""
         ways = [method, replace(method, offload=False)] if method.engine == "partial" else [method]
         return next((way for way in ways if self.holds(peak_memory(way, workers, value_bytes))), None)
 
@@ -57,13 +61,13 @@ class Room:
         return Room(self.device + memory.device, self.host + memory.host)
 
     def at_least_ddps(self, value_bytes: int) -> "Room":
-        """A job is taken to fit under DDP. Beside those buckets, a fragment's workspace hardly counts."""
+        """This room, raised to DDP's buckets and a small workspace, since the job fits under DDP."""
         least = (1 + _WORKSPACE) * value_bytes / 4
         return Room(max(self.device, least), None if self.host is None else max(self.host, 0.0))
 
 
 def peak_memory(method: Spec, workers: int, value_bytes: int = 4) -> Memory:
-    """Of a step, a validation or a checkpoint. ``value_bytes`` is the size of a weight."""
+    """The most memory in a step, a validation or a checkpoint. ``value_bytes`` is the size of a weight."""
     if method.scope == "device":
         return Memory(0.0)
     weights = value_bytes / 4
@@ -76,28 +80,32 @@ def peak_memory(method: Spec, workers: int, value_bytes: int = 4) -> Memory:
     if method.engine == "round":
         return _of_rounds(method, coding)
     if method.engine == "fusion":
-        # Each worker has a view and a message there, and under the paper's rule its latest model too.
+        # The server keeps two copies for each worker, and under the paper's rule its latest model too.
         return Memory(8.2 + 2 * workers if method.momentum else 7.2 + 3 * workers)
+    # The server of backup workers may hold a gradient from each.
     return Memory(1.6 + workers)
 
 
 def held_memory(method: Spec, value_bytes: int) -> Memory:
-    """Between two steps of gradient sync or partial averaging."""
+    """The memory that gradient sync or partial averaging holds between two steps."""
     weights = value_bytes / 4
     if method.engine != "partial":
-        return Memory(weights + (method.codec is not None))
-    lead = weights * method.accelerate
-    stored = 1 + _BOOST * method.accelerate
+        codec_error = 0 if method.codec is None else 1
+        return Memory(weights + codec_error)
+    lead = weights if method.accelerate else 0.0
+    stored = 1 + _BOOST if method.accelerate else 1.0
     return Memory(lead, stored) if method.offload else Memory(lead + stored)
 
 
 def _of_partial_averaging(method: Spec, weights: float) -> Memory:
     held = held_memory(method, round(4 * weights))
-    share = min(2 / method.every, (ROOM if method.accelerate else LEAN_ROOM) if method.follows_link else 1)
-    # An exchange has a mean, a shift and a boost, each in bf16. A validation sets the own weights aside.
-    in_flight = share * (1 + 0.5 * method.accelerate)
+    room = ROOM if method.accelerate else LEAN_ROOM
+    share = min(2 / method.every, room if method.follows_link else 1)
+    # For its share of the model, an exchange has a mean, a correction and perhaps a boost, each in bf16.
+    in_flight = share * (1.5 if method.accelerate else 1.0)
     device = held.device + _WORKSPACE * weights
-    set_aside = weights * method.accelerate
+    # A validation sets the replica's own weights aside.
+    set_aside = weights if method.accelerate else 0.0
     if method.offload:
         return Memory(device, held.host + in_flight + set_aside)
     return Memory(device + in_flight, set_aside)
@@ -109,5 +117,6 @@ def _of_rounds(method: Spec, coding: float) -> Memory:
         # The codec's error is whole, and its workspace is a fragment's.
         fragments = fragment_count(int(method.every), unequal_steps=method.balance == "steps")
         workspace = min(coding, 1) + 2 / fragments
-    stored = 1 + method.momentum
+    # θ, and the outer momentum.
+    stored = 2 if method.momentum else 1
     return Memory(1.2 + workspace, stored) if method.offload else Memory(1.2 + workspace + stored)

@@ -1,4 +1,8 @@
-"""The time and traffic of a step, from the costs that routes and codecs state."""
+"""Predicts the time and traffic of a training step, from the costs that routes and codecs state.
+
+``predict`` starts from the step with a free network, and one function for each kind of algorithm adds its
+transfer and coding.
+"""
 
 import math
 from dataclasses import dataclass, replace
@@ -20,46 +24,57 @@ from synclab.routes.native import CHANNELS
 # DDP's defaults: a bucket closes once it holds this much.
 _FIRST_BUCKET_BYTES = 1 << 20
 _BUCKET_BYTES = 25 << 20
+# The backward pass's share of both passes.
 _BACKWARD_SHARE = 2 / 3
-_UNIT = 1 << 20
-# On one CPU core, for each value: filling DDP's buckets and emptying them, and a round's arithmetic.
+# The size of the message for which a route is asked its cost, to learn the cost of a byte.
+_UNIT_VALUES = 1 << 20
+
+# Seconds on one CPU core.
+# For each value: filling DDP's buckets and emptying them.
 _BUCKET_SECONDS = 1.5e-9
+# For each value: the arithmetic of a round, or of an exchange with a server.
 _ROUND_SECONDS = 4e-9
+# For each call of a codec.
 _CODEC_CALL_SECONDS = 2e-3
-# Partial averaging's at every step, for each value and each tensor of the model.
+# Partial averaging's lead at every step: for each value, and for each tensor.
 _LEAD_SECONDS = 3e-9
 _LEAD_TENSOR_SECONDS = 1e-4
-# For each value that it sends: all its work on a CPU core, the quantiser's part, and a GPU's bus.
+# For each value that partial averaging sends: all its work, and the quantiser's part of that.
 _SENDING_SECONDS = 3.5e-8
 _QUANTISER_SECONDS = 1e-8
+
+# The seconds on a GPU's bus for each value that partial averaging sends, if it offloads.
 _BUS_SECONDS = 0.7e-9
-# Counted in emulated runs of Auto. The bytes are those of one pair of ranks, with headers and notices.
+# The small gathers of a whole training outside its steps, as counted in emulated runs of Auto.
 _GATHERS_BESIDE_STEPS = 22
+# The bytes of such a gather for one pair of ranks, with headers and notices.
 _GATHER_BYTES = 450
 
 
 @dataclass(frozen=True)
 class Prediction:
-    """Of one step, in which the devices in use train on one batch each, on average."""
+    """The predicted cost of one step, in which each device in use trains on one batch, on average."""
 
     samples: int
+    """The samples that the step trains on."""
     compute: float
-    """With perfect balance."""
+    """The seconds of computation, with perfect balance."""
     waiting: float
-    """For the slowest device."""
+    """The seconds of waiting for the slowest device."""
     transfer: float = 0.0
-    """Where it does not hide behind compute."""
+    """The seconds on the link that computation does not hide."""
     coding: float = 0.0
+    """The seconds of the algorithm's own arithmetic."""
     bytes_sent: float = 0.0
-    """By all nodes together."""
+    """The bytes that all nodes send together."""
     latency_share: float = 0.0
-    """Of an exchange's time."""
+    """Latency's share of an exchange's time."""
     starvation: float = 1.0
-    """How many times rarer than asked a worker's exchanges are, where nobody waits for them."""
+    """Under mean fusion, the factor by which a full link makes exchanges rarer than was asked for."""
     every: float = 1.0
     """The steps in which each weight is averaged once."""
     bits: int = 32
-    """For each value, under partial averaging."""
+    """The bits for each value, under partial averaging."""
 
     @property
     def seconds(self) -> float:
@@ -67,11 +82,12 @@ class Prediction:
 
     @property
     def throughput(self) -> float:
+        """Samples a second."""
         return self.samples / self.seconds
 
     @property
     def bottleneck(self) -> str:
-        """The largest loss, unless all are small."""
+        """The name of what slows the step most, or "compute" if little does."""
         if self.starvation > 1.5:
             return f"bandwidth: fuses {self.starvation:,.0f}× less often"
         link = "latency" if self.latency_share > 0.5 else "bandwidth"
@@ -80,25 +96,26 @@ class Prediction:
 
 
 def predict(method: Spec, setting: Setting) -> Prediction:
+    """The cost of one step of ``method`` in ``setting``."""
     if method.scope != "cluster":
         setting = setting.fastest(method.scope)
     busy = _busy_seconds(method, setting)
     ideal = min(setting.balanced_seconds, busy)
-    alone = Prediction(setting.batch_size * setting.workers, ideal, busy - ideal, every=method.every)
+    no_network = Prediction(setting.batch_size * setting.workers, ideal, busy - ideal, every=method.every)
     if setting.workers == 1 or math.isinf(method.every):
-        return alone
+        return no_network
     engines = {
-        "gradient": _gradient,
-        "round": _round,
-        "partial": _partial,
-        "fusion": _fusion,
-        "backup": _backup,
+        "gradient": _gradient_sync,
+        "round": _model_averaging,
+        "partial": _partial_averaging,
+        "fusion": _mean_fusion,
+        "backup": _backup_workers,
     }
-    return engines[method.engine](method, setting, alone)
+    return engines[method.engine](method, setting, no_network)
 
 
 def validation_seconds(method: Spec, setting: Setting) -> float:
-    """On the link, to agree on one model in mid-round. A checkpoint needs no exchange."""
+    """The time on the link in which the replicas agree on one model for a validation in mid-round."""
     if method.scope != "cluster" or setting.workers == 1 or not method.local_optimizers:
         return 0.0
     if method.engine == "fusion":
@@ -110,7 +127,7 @@ def validation_seconds(method: Spec, setting: Setting) -> float:
 
 
 def seconds_beside_steps(method: Spec, setting: Setting) -> float:
-    """Of a whole training: the small gathers in which the ranks meet and measure, and the last mean."""
+    """A whole training's time on the link outside its steps: small gathers, and the final mean."""
     nodes = len(setting.devices)
     if method.scope != "cluster" or nodes == 1:
         return 0.0
@@ -120,6 +137,7 @@ def seconds_beside_steps(method: Spec, setting: Setting) -> float:
 
 
 def _busy_seconds(method: Spec, setting: Setting) -> float:
+    """The time of a step with a free network, under the method's way of balancing."""
     seconds = setting.step_seconds
     if method.engine == "backup":
         return float(np.sort(seconds)[max(setting.workers - method.backups, 1) - 1])
@@ -137,7 +155,7 @@ def _busy_seconds(method: Spec, setting: Setting) -> float:
 
 
 def _cost(method: Spec, setting: Setting, layout: Layout, value_bytes: int = 4) -> Cost:
-    """Between nodes, however many devices each has. On one node, between its devices."""
+    """The traffic of one exchange of ``layout``: between the nodes, or a single node's devices."""
     nodes = len(setting.devices)
     codec = method.codec
     workers = setting.workers if nodes == 1 else nodes
@@ -147,7 +165,7 @@ def _cost(method: Spec, setting: Setting, layout: Layout, value_bytes: int = 4) 
         cost = codec.cost(layout, method.route, workers)
     if nodes == 1:
         return replace(cost, total_bytes=0.0)
-    # The first half goes from everyone to everyone, in one hop.
+    # On the native route, a requantised codec's reduce-scatter is one all-to-all hop.
     at_once = isinstance(method.route, Native) and isinstance(codec, Requantised)
     if setting.sites and (at_once or isinstance(method.route, ShardedParameterServer)):
         # A ring leaves a site once. Here all of a site's nodes send to all the others, over its one link.
@@ -166,15 +184,18 @@ def _coding_seconds(method: Spec, setting: Setting, count: int) -> float:
     return (_CODEC_CALL_SECONDS + method.codec.seconds_per_value * count) / setting.host_speed
 
 
-def _with_traffic(alone: Prediction, cost: Cost, setting: Setting, steps: float) -> Prediction:
+def _with_traffic(no_network: Prediction, cost: Cost, setting: Setting, steps: float) -> Prediction:
+    """``no_network`` with the bytes and the latency of an exchange of ``cost`` once in ``steps`` steps."""
     share = cost.hops * setting.hop_seconds / (_link_seconds(cost, setting) or 1.0)
-    return replace(alone, bytes_sent=cost.total_bytes / steps, latency_share=share)
+    return replace(no_network, bytes_sent=cost.total_bytes / steps, latency_share=share)
 
 
 @lru_cache(maxsize=8)
 def _buckets(layout: Layout, value_bytes: int) -> list[Layout]:
+    """The buckets that DDP makes of these parameters, in the order in which the backward pass fills them."""
     buckets: list[Layout] = []
-    start = size = 0
+    start = 0
+    size = 0
     names = layout.names[::-1]
     shapes = layout.shapes[::-1]
     for stop, shape in enumerate(shapes, start=1):
@@ -186,9 +207,9 @@ def _buckets(layout: Layout, value_bytes: int) -> list[Layout]:
     return buckets
 
 
-def _gradient(method: Spec, setting: Setting, alone: Prediction) -> Prediction:
+def _gradient_sync(method: Spec, setting: Setting, no_network: Prediction) -> Prediction:
     """A bucket leaves once the slowest device has filled it, and the one before has arrived."""
-    passes = alone.seconds - setting.update_seconds
+    passes = no_network.seconds - setting.update_seconds
     count = setting.layout.count
     done = 0.0
     left = count
@@ -205,11 +226,12 @@ def _gradient(method: Spec, setting: Setting, alone: Prediction) -> Prediction:
     coding = min(exposed, _coding_seconds(method, setting, count))
     copying = _BUCKET_SECONDS * count / setting.host_speed
     return replace(
-        _with_traffic(alone, total, setting, 1), transfer=exposed - coding, coding=coding + copying
+        _with_traffic(no_network, total, setting, 1), transfer=exposed - coding, coding=coding + copying
     )
 
 
-def _round(method: Spec, setting: Setting, alone: Prediction) -> Prediction:
+def _model_averaging(method: Spec, setting: Setting, no_network: Prediction) -> Prediction:
+    """A round's cost is spread over its steps. With overlap, only what those steps cannot hide counts."""
     layout = setting.layout
     steps = method.every
     if method.overlap:
@@ -223,44 +245,48 @@ def _round(method: Spec, setting: Setting, alone: Prediction) -> Prediction:
     coding = _coding_seconds(method, setting, layout.count)
     arithmetic = _ROUND_SECONDS * layout.count / setting.host_speed
     if method.overlap:
-        link = max(0.0, link + coding - steps * alone.seconds)
+        link = max(0.0, link + coding - steps * no_network.seconds)
         coding = 0.0
-    sent = _with_traffic(alone, cost, setting, steps)
+    sent = _with_traffic(no_network, cost, setting, steps)
     return replace(sent, transfer=link / steps, coding=(coding + arithmetic) / steps)
 
 
-def _partial(method: Spec, setting: Setting, alone: Prediction) -> Prediction:
+def _partial_averaging(method: Spec, setting: Setting, no_network: Prediction) -> Prediction:
+    """Asks the algorithm's own ``Budget`` for the plan that it would make on this link."""
     shapes = setting.layout.shapes
     blocks = sum(-(-math.prod(shape) // WIDTH) for shape in shapes)
     lead = _LEAD_SECONDS * setting.layout.count / setting.host_speed + _LEAD_TENSOR_SECONDS * len(shapes)
-    for_a_value = _SENDING_SECONDS / setting.host_speed + _BUS_SECONDS * (setting.on_gpus and method.offload)
-    # Its bytes take the way of any requantised codec's, of which int8 has about one for each value.
+    seconds_a_value = _SENDING_SECONDS / setting.host_speed
+    if setting.on_gpus and method.offload:
+        seconds_a_value += _BUS_SECONDS
     sites = setting.sites if method.follows_link and isinstance(method.route, Native) else ()
     senders = setting.places if sites else setting.replicas
     among_senders = replace(setting, devices=(1,) * senders, sites=()) if sites else setting
-    unit = _cost(replace(method, codec=Int8()), among_senders, Layout(("unit",), ((_UNIT,),)))
+    # Its bytes travel like any requantised codec's, and int8 has about one for each value.
+    unit = _cost(replace(method, codec=Int8()), among_senders, Layout(("unit",), ((_UNIT_VALUES,),)))
     per_byte = (
-        unit.port_bytes / setting.bytes_per_second / _UNIT + 2 * _QUANTISER_SECONDS / setting.host_speed
+        unit.port_bytes / setting.bytes_per_second / _UNIT_VALUES
+        + 2 * _QUANTISER_SECONDS / setting.host_speed
     )
-    step = alone.seconds + lead
+    step = no_network.seconds + lead
     in_messages = (
         isinstance(method.route, Native) and not setting.on_gpus and setting.replicas == setting.workers
     )
     latency = (TRIPS if in_messages else unit.hops) * setting.hop_seconds
     if sites:
-        # Their receives are posted ahead, and two sites swap their sums in one trip.
+        # Between sites, receives are posted ahead, and two sites swap their sums in one trip.
         latency = min(senders - 1, 2) * setting.hop_seconds
     budget = Budget(blocks, senders, CHANNELS if in_messages else 1, 1 / per_byte, latency, [step])
-    budget.coding_seconds = WIDTH * for_a_value
+    budget.coding_seconds = WIDTH * seconds_a_value
     budget.room = ROOM if method.accelerate else LEAN_ROOM
     given = Plan(math.ceil(blocks / method.every), method.bits or 4, method.every)
     plan = budget.best_plan(method.bits) if method.follows_link else given
     sending = budget.coding_seconds * plan.blocks / plan.period
     inside = [_mixing(site, budget) for site in sites]
     mixing_seconds = max((seconds for seconds, _ in inside), default=0.0)
-    bytes_sent = unit.total_bytes * budget.message_bytes(plan) / _UNIT / plan.period
+    bytes_sent = unit.total_bytes * budget.message_bytes(plan) / _UNIT_VALUES / plan.period
     return replace(
-        alone,
+        no_network,
         coding=lead + sending + mixing_seconds,
         transfer=max(0.0, budget.seconds(plan) / plan.lag - step - sending),
         bytes_sent=bytes_sent + sum(nbytes for _, nbytes in inside),
@@ -285,21 +311,22 @@ def _mixing(site: NodeSite, between_sites: Budget) -> tuple[float, float]:
 
 
 def _one_way_bytes(method: Spec, setting: Setting) -> float:
+    """The size of one message between a worker and the server."""
     if method.codec is None:
         return 4 * setting.layout.count
     # Between two workers, each sends the whole payload once.
     return method.codec.cost(setting.layout, Native(), 2).port_bytes
 
 
-def _fusion(method: Spec, setting: Setting, alone: Prediction) -> Prediction:
+def _mean_fusion(method: Spec, setting: Setting, no_network: Prediction) -> Prediction:
     """Nobody waits: when the interaction node's link is full, exchanges become rarer."""
     size = _one_way_bytes(method, setting)
     remote = setting.workers - setting.devices[0]
-    exchanges = min(remote / method.every, alone.seconds * setting.bytes_per_second / size)
+    exchanges = min(remote / method.every, no_network.seconds * setting.bytes_per_second / size)
     arithmetic = _ROUND_SECONDS * setting.layout.count / setting.host_speed
     starvation = remote / method.every / exchanges if remote else 1.0
     return replace(
-        alone,
+        no_network,
         coding=arithmetic / method.every,
         bytes_sent=2 * size * exchanges,
         starvation=starvation,
@@ -307,14 +334,14 @@ def _fusion(method: Spec, setting: Setting, alone: Prediction) -> Prediction:
     )
 
 
-def _backup(method: Spec, setting: Setting, alone: Prediction) -> Prediction:
+def _backup_workers(method: Spec, setting: Setting, no_network: Prediction) -> Prediction:
     """The gradients that count go up one link, and the mean comes down it for everyone."""
     size = _one_way_bytes(method, setting)
     remote = setting.workers - setting.devices[0]
     used = max(setting.workers - method.backups, 1)
     cost = Cost((min(used, remote) / 2 + remote) * size, 2 * remote * size, 2)
     return replace(
-        _with_traffic(alone, cost, setting, 1),
+        _with_traffic(no_network, cost, setting, 1),
         samples=used * setting.batch_size,
         transfer=_link_seconds(cost, setting),
         coding=_ROUND_SECONDS * setting.layout.count / setting.host_speed,

@@ -1,4 +1,4 @@
-"""What a prediction starts from: a model on a cluster."""
+"""The planner's input: a description of one model on one cluster, measured or read from a cluster file."""
 
 import math
 from collections.abc import Sequence
@@ -17,40 +17,43 @@ from synclab.planner.memory import Room
 
 @dataclass(frozen=True)
 class NodeSite:
-    """Several nodes that are close to each other."""
+    """A site: several nodes whose links to each other, ``inside``, are far faster than those to the rest."""
 
     nodes: tuple[int, ...]
-    """Places in ``Setting.devices``."""
+    """Indices into ``Setting.devices``."""
     inside: Speed
 
 
 @dataclass(frozen=True)
 class Setting:
+    """A model on a cluster. Arrays have an entry for each rank, and a node's ranks are consecutive."""
+
     layout: Layout
-    """Of the trained parameters, in the module's order."""
+    """The trained parameters, in the module's order."""
     batch_size: int
     """A device's samples in an optimiser step."""
     slopes: Floats
     overheads: Floats
     """A device's forward and backward passes take slope × samples + overhead."""
     devices: tuple[int, ...]
-    """How many each node has."""
+    """The number of devices of each node."""
     bytes_per_second: float
     """The payload that a port carries."""
     hop_seconds: float
-    """For a small message between nodes, with its handshake."""
+    """The time of a small message between nodes, with its handshake."""
     update_seconds: float = 0.0
     """The rest of a step on a device alone: the optimiser and the loop."""
     host_speed: float = 1.0
-    """At arithmetic on whole models, as a multiple of one CPU core."""
+    """The speed of arithmetic on whole models, such as coding, as a multiple of one CPU core's."""
     value_bytes: int = 4
+    """The size of one weight."""
     rooms: tuple[Room, ...] = ()
-    """One for each rank, or one for each node. Without any, all fits."""
+    """The free memory of each rank, or of each node. If it is empty, everything fits."""
     on_gpus: bool = False
     sites: tuple[NodeSite, ...] = ()
-    """Where links are unequal. ``bytes_per_second`` and ``hop_seconds`` are then those between sites."""
+    """The sites, if links are unequal. ``bytes_per_second`` and ``hop_seconds`` then hold between them."""
     names: tuple[str, ...] = ()
-    """Of the nodes, where they have any."""
+    """The nodes' names for messages, if they have any."""
 
     @property
     def workers(self) -> int:
@@ -58,7 +61,7 @@ class Setting:
 
     @property
     def replicas(self) -> int:
-        """Where there are several nodes, each one's devices train as one."""
+        """The models that train apart: one for each node, or for each device if there is only one node."""
         return len(self.devices) if len(self.devices) > 1 else self.workers
 
     @property
@@ -68,21 +71,23 @@ class Setting:
 
     @property
     def step_seconds(self) -> Floats:
-        """Of each device alone."""
+        """The time of a step on each device alone."""
         return self.slopes * self.batch_size + self.overheads + self.update_seconds
 
     @cached_property
     def balanced_seconds(self) -> float:
-        """Of a step whose samples are shared out by speed."""
+        """The time of a step whose samples are shared out by speed, with a free network."""
         samples = self.batch_size * self.workers
         caps = np.full(self.workers, float(samples))
         shares = split(samples, self.slopes, self.overheads, caps, min(2, self.batch_size))
         return float((self.slopes * shares + self.overheads).max()) + self.update_seconds
 
     def holds(self, method: Spec) -> bool:
+        """Whether ``method`` fits every rank's memory."""
         return all(room.placed(method, self.workers, self.value_bytes) for room in self.rooms)
 
     def fastest(self, scope: Literal["node", "device"]) -> "Setting":
+        """The setting that has only the fastest node, or only the fastest device."""
         sizes = self.devices if scope == "node" else (1,) * self.workers
         starts = np.cumsum(sizes) - sizes
         best = int((sizes / np.maximum.reduceat(self.step_seconds, starts)).argmax())
@@ -102,7 +107,8 @@ class Setting:
         ranks = np.isin(node_of_each_rank, nodes)
         sites = []
         for site in self.sites:
-            if len(kept := [nodes.index(node) for node in site.nodes if node in nodes]) > 1:
+            kept = [nodes.index(node) for node in site.nodes if node in nodes]
+            if len(kept) > 1:
                 sites.append(NodeSite(tuple(kept), site.inside))
         smaller = replace(
             self,

@@ -1,4 +1,13 @@
-"""A model's tensors as one table of blocks, and the run of blocks that travels at a time."""
+"""The layout in which partial averaging sees a model: one table, with a row for each block of 64 values.
+
+θ, the offers and the means are all stored in this layout. Its words are used throughout ``core.partial``:
+
+- A *block* is a row of the table, and has one scale when it is quantised.
+- A *span* is a slice of the table's rows.
+- A *fragment* is the run of blocks that one exchange carries. It may wrap around the table's end.
+- A *part* is as much of a fragment as one all-reduce takes, which bounds the device's workspace.
+- A *stretch* is as much as is computed on at once, which on a CPU stays in the cache.
+"""
 
 import math
 from bisect import bisect_left, bisect_right
@@ -15,24 +24,26 @@ from synclab.core.storage import Storage
 from synclab.routes.base import cut
 
 WIDTH = 64
+"""The values in a block."""
 PARTS = 24
-"""The device works on one part of the model at a time, which in fp32 has this share of the weights' bytes."""
+"""A part, in the table's dtype, takes the bytes of the model's weights divided by this."""
 LEAST_PART = 1 << 13
-"""In blocks. For fewer, time goes to calls and messages, and the memory is not worth saving."""
+"""The fewest blocks in a part. With fewer, time goes to calls and messages, and little memory is saved."""
+# On a GPU, a stretch is a part divided by this.
 _STRETCHES_IN_A_PART = 4
 
 
 class Piece(NamedTuple):
-    """What one tensor has in some rows of the table."""
+    """The values of one tensor that lie in a span: its index, and their place in it and in the span."""
 
     tensor: int
     in_tensor: slice
     in_rows: slice
-    """Both count values of the flattened form."""
+    """Both slices count values of the flattened form."""
 
 
 class Change(NamedTuple):
-    """Stored values to add to one of the tensors, from an offset into its flattened form."""
+    """Values in storage, to be added to the tensor of that index from an offset into its flat form."""
 
     tensor: int
     offset: int
@@ -40,9 +51,9 @@ class Change(NamedTuple):
 
 
 class Blocks:
-    """The blocks of some tensors. Each tensor starts a new block, and its last is filled up with zeros.
+    """Maps between tensors and the table. Each tensor starts a new block, and its last is padded with zeros.
 
-    A span is a slice of the table's rows.
+    It holds no values itself. ``storage`` is where tables in this layout are kept: on the host or the device.
     """
 
     def __init__(self, tensors: Sequence[Tensor], storage: Storage) -> None:
@@ -55,78 +66,83 @@ class Blocks:
         """For storing differences of weights, of which the link carries 8 bits at most."""
         counts = [math.ceil(shape.numel() / WIDTH) for shape in self.shapes]
         self.starts = [0, *accumulate(counts)]
+        """The first block of each tensor, and then the table's end."""
         self.count = sum(counts)
         weights_bytes = sum(tensor.nbytes for tensor in tensors)
         self.part = max(weights_bytes // (PARTS * WIDTH * self.dtype.itemsize), LEAST_PART)
-        """The most blocks in one sum over the ranks."""
+        """The most blocks in one all-reduce."""
         in_cache = CACHED_ELEMENTS // WIDTH
         self.stretch = in_cache if self.device.type == "cpu" else self.part // _STRETCHES_IN_A_PART
         """The most blocks to compute on at once."""
-        self._filling = [
+        self._padding = [
             place
             for start, stop, shape in zip(self.starts, self.starts[1:], self.shapes, strict=False)
             for place in range(start * WIDTH + shape.numel(), stop * WIDTH)
         ]
-        self._filling_on_device = torch.tensor(self._filling, dtype=torch.int64, device=self.device)
+        self._padding_on_device = torch.tensor(self._padding, dtype=torch.int64, device=self.device)
 
     def fragments(self, wanted: Sequence[bool]) -> Iterator["Fragment"]:
-        """Those that cover the tensors that are ``wanted``."""
+        """One fragment for each run of consecutive tensors that are ``wanted``."""
         for is_wanted, run in groupby(range(len(wanted)), key=wanted.__getitem__):
-            numbers = list(run)
-            first = self.starts[numbers[0]]
+            indices = list(run)
+            first = self.starts[indices[0]]
             if is_wanted:
-                yield Fragment(self, first, self.starts[numbers[-1] + 1] - first)
+                yield Fragment(self, first, self.starts[indices[-1] + 1] - first)
 
     def pieces(self, span: slice) -> Iterator[Piece]:
+        """The tensors' pieces that make up ``span``, in order."""
         block = span.start
         while block < span.stop:
-            number = bisect_right(self.starts, block) - 1
-            stop = min(self.starts[number + 1], span.stop)
-            offset = (block - self.starts[number]) * WIDTH
+            index = bisect_right(self.starts, block) - 1
+            stop = min(self.starts[index + 1], span.stop)
+            offset = (block - self.starts[index]) * WIDTH
             place = (block - span.start) * WIDTH
-            length = min((stop - block) * WIDTH, self.shapes[number].numel() - offset)
-            yield Piece(number, slice(offset, offset + length), slice(place, place + length))
+            length = min((stop - block) * WIDTH, self.shapes[index].numel() - offset)
+            yield Piece(index, slice(offset, offset + length), slice(place, place + length))
             block = stop
 
     def place_of(self, change: Change) -> int:
-        """Of its first value, in the flattened table."""
+        """The position of the change's first value in the flattened table."""
         return self.starts[change.tensor] * WIDTH + change.offset
 
     def read(self, tensors: Sequence[Tensor | None], span: slice, rows: Tensor | None = None) -> Tensor:
-        """A span of tensors that have the model's shapes, into ``rows`` or new ones. None reads as zeros."""
+        """Copy ``span`` out of ``tensors``, into ``rows`` or a new table. A None reads as zeros."""
         if rows is None:
             rows = torch.empty(span.stop - span.start, WIDTH, dtype=self.dtype, device=self.device)
         flat = rows.view(-1)
-        for number, in_tensor, in_rows in self.pieces(span):
-            tensor = tensors[number]
+        for index, in_tensor, in_rows in self.pieces(span):
+            tensor = tensors[index]
             flat[in_rows] = 0 if tensor is None else tensor.reshape(-1)[in_tensor]
-        self.clear_filling(rows, span)
+        self.clear_padding(rows, span)
         return rows
 
     def write(self, tensors: Sequence[Tensor | None], span: slice, rows: Tensor) -> None:
-        for number, in_tensor, in_rows in self.pieces(span):
-            if (tensor := tensors[number]) is not None:
-                in_order = tensor.contiguous()
-                in_order.view(-1)[in_tensor] = rows.view(-1)[in_rows]
-                _write_back(tensor, in_order)
+        """Copy ``rows`` into the ``span`` of ``tensors``. A None is skipped."""
+        for index, in_tensor, in_rows in self.pieces(span):
+            tensor = tensors[index]
+            if tensor is not None:
+                contiguous = tensor.contiguous()
+                contiguous.view(-1)[in_tensor] = rows.view(-1)[in_rows]
+                _write_back(tensor, contiguous)
 
-    def clear_filling(self, rows: Tensor, span: slice) -> None:
-        first = bisect_left(self._filling, span.start * WIDTH)
-        last = bisect_left(self._filling, span.stop * WIDTH)
+    def clear_padding(self, rows: Tensor, span: slice) -> None:
+        """Zero the values of ``rows``, which hold ``span``, that belong to no tensor."""
+        first = bisect_left(self._padding, span.start * WIDTH)
+        last = bisect_left(self._padding, span.stop * WIDTH)
         if first < last:
-            rows.view(-1).index_fill_(0, self._filling_on_device[first:last] - span.start * WIDTH, 0)
+            rows.view(-1).index_fill_(0, self._padding_on_device[first:last] - span.start * WIDTH, 0)
 
     def add(self, change: Change, tensor: Tensor, unless: Tensor | None = None) -> None:
-        """To its tensor, or to one of that shape. ``unless`` is a flag on the device."""
-        in_order = tensor.contiguous()
-        target = in_order.view(-1)[change.offset : change.offset + len(change.values)]
+        """Add ``change`` to ``tensor``, unless the flag ``unless``, on the device, is set."""
+        contiguous = tensor.contiguous()
+        target = contiguous.view(-1)[change.offset : change.offset + len(change.values)]
         for own, stored in self.in_stretches(target, change.values):
             values = self.storage.fetch(stored)
             own.add_((values if unless is None else values.masked_fill(unless, 0)).to(own.device))
-        _write_back(tensor, in_order)
+        _write_back(tensor, contiguous)
 
     def in_stretches(self, first: Tensor, second: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-        """Two flat tensors of one length, side by side."""
+        """Cut two flat tensors of one length into pairs of matching stretches."""
         values = self.stretch * WIDTH
         if len(first) <= values:
             return iter([(first, second)])
@@ -135,22 +151,23 @@ class Blocks:
 
 @dataclass(frozen=True)
 class Fragment:
-    """``count`` blocks from ``first`` on. The model's first block follows its last."""
+    """A run of ``count`` blocks from ``first`` on. The table's first block follows its last."""
 
     blocks: Blocks
     first: int
     count: int
 
     def within(self, rows: slice) -> "Fragment":
+        """The smaller fragment that has these of this one's rows."""
         first = (self.first + rows.start) % max(self.blocks.count, 1)
         return Fragment(self.blocks, first, rows.stop - rows.start)
 
     def parts(self, most: int) -> list[slice]:
-        """Its rows, cut evenly into one run or more of ``most`` blocks or fewer."""
+        """Cut its rows evenly into one or more slices of at most ``most`` blocks."""
         return cut(self.count, max(math.ceil(self.count / most), 1))
 
     def spans(self, most: int | None = None) -> Iterator[tuple[slice, slice]]:
-        """Runs of its own rows, each with its span. By default they are at most a stretch long."""
+        """Yield slices of its own rows, each with its span in the table, of ``most`` blocks or a stretch."""
         done = 0
         while done < self.count:
             first = (self.first + done) % self.blocks.count
@@ -159,14 +176,14 @@ class Fragment:
             done += count
 
     def changes(self, stored: Tensor) -> list[Change]:
-        """What adds these rows to the model's tensors."""
+        """The changes that add ``stored``, which has a row for each of its blocks, to the model's tensors."""
         return [
-            Change(number, in_tensor.start, stored[rows].view(-1)[in_rows])
+            Change(index, in_tensor.start, stored[rows].view(-1)[in_rows])
             for rows, span in self.spans(self.count)
-            for number, in_tensor, in_rows in self.blocks.pieces(span)
+            for index, in_tensor, in_rows in self.blocks.pieces(span)
         ]
 
 
-def _write_back(tensor: Tensor, in_order: Tensor) -> None:
-    if in_order is not tensor:
-        tensor.copy_(in_order)
+def _write_back(tensor: Tensor, contiguous: Tensor) -> None:
+    if contiguous is not tensor:
+        tensor.copy_(contiguous)

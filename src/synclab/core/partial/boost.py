@@ -1,38 +1,55 @@
-"""Lengthens the replicas' mean move in the directions in which each matrix has hardly moved."""
+"""Partial averaging's *boost*: an outer step in the directions in which each matrix has moved least.
+
+A matrix's means d are added up to D over a *window*: whole passes through the model, of n ≥ LEAST_STEPS
+steps. At the window's end, with μ = MEMORYⁿ,
+
+    B ← F(μ B + D),    and θ and x move by    GAIN · (1 − μ) · (k − 1/k) · t · p · B.
+
+F is ``_flattened``, k the shortening from ``observations``, t the trust, and p falls with the flatness. This
+is DiLoCo's outer momentum (https://arxiv.org/abs/2311.08105) on a spectrum that is flattened, as in IsoLoCo
+(https://arxiv.org/abs/2607.03011). ``benchmarks/simulator.py`` tries other values of the constants.
+"""
 
 import math
 from bisect import bisect_right
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor
 
+from synclab.core.algorithm import State
 from synclab.core.partial.blocks import WIDTH, Blocks, Change, Fragment
 
 GAIN = 9.0
+"""The factor on the whole boost."""
 KNEE = 0.37
 """Directions whose squared singular value is this share of the mean one get half of the gain."""
 MEMORY = 0.89
-"""Of the boost's momentum, for each step."""
+"""The share of B that is kept for each step: the outer momentum."""
 LEAST_STEPS = 3.5
-"""Between two boosts of a matrix."""
+"""The shortest window, and so the fewest steps between two boosts of a matrix."""
 OPPOSED = -0.08
-"""The cosine between a boost and the next move, below which the replicas are undoing the boost."""
+"""The cosine between B and the next d below which the replicas are undoing the boost, so that trust falls."""
 PEAKED = 0.6
 """The flatness up to which a move gets the whole boost. White noise has a flatness of 1."""
 FLAT = 1.1
-"""The flatness from which it gets none."""
+"""The flatness from which a move gets no boost."""
 LEAST_SIDE = 4
+"""A tensor with fewer rows or columns than this, such as a vector, gets no boost."""
+# The most rows or columns on a slab's short side, which bounds the arithmetic for each value.
 _LARGEST_SIDE = 128
-# A matrix that has stopped moving is taken for zero before its squares lose their digits.
+# A slab whose mean squared singular value is below this counts as zero, before its squares underflow.
 _LEAST_SQUARE = 1e-28
+# The most values in one batch of slabs, which bounds the workspace.
 _MOST_VALUES_AT_ONCE = 1 << 22
 
 
 @dataclass(frozen=True)
 class _Slabs:
-    """``count`` runs of a matrix's rows that follow one another, each of which is boosted on its own."""
+    """A batch of ``count`` consecutive slabs of one tensor. A slab is a run of rows, boosted as one matrix.
+
+    ``offset`` is the first value's position in the flattened tensor, and ``blocks`` the batch's span.
+    """
 
     tensor: int
     offset: int
@@ -43,7 +60,7 @@ class _Slabs:
 
 
 class Boost:
-    """An outer step, which every rank computes from the same means, a few slabs at a time.
+    """Computes the boosts. Every rank does so from the same means, so that nothing more has to travel.
 
     The mean of unlike moves is shorter than each. Lengthening all of it would overshoot where the loss is
     steep, and those are the directions in which a matrix moves most. So only the others are lengthened. An
@@ -53,24 +70,32 @@ class Boost:
     def __init__(self, blocks: Blocks) -> None:
         self._blocks = blocks
         self._storage = blocks.storage
-        self._slabs = [slabs for number in range(len(blocks.shapes)) for slabs in _slabs_of(blocks, number)]
+        self._slabs = [
+            slabs for tensor_index in range(len(blocks.shapes)) for slabs in _slabs_of(blocks, tensor_index)
+        ]
         self._stops = [slabs.blocks.stop for slabs in self._slabs]
         self._moves = self._storage.empty((blocks.count, WIDTH), blocks.move_dtype).zero_()
-        """The last boost's direction, to which the means of this window are added."""
+        """B, which during a window becomes μ B + D."""
         self._products = self._storage.empty((blocks.count, 3), blocks.dtype).zero_()
-        """For each block: that direction times the first mean that followed, and the square of each."""
+        """For each block: B · d, |B|² and |d|², with d the window's first mean, for the trust."""
         count = sum(slabs.count for slabs in self._slabs)
         self.trust = torch.ones(count, dtype=blocks.dtype, device=blocks.device)
-        """For each slab, the share of the gain that it gets."""
+        """t: for each slab, the share of the gain that it gets."""
         self._trusts = self.trust.split([slabs.count for slabs in self._slabs]) if self._slabs else ()
-        self._steps = math.inf
-        """Of the window, with the pass through the model that is under way."""
-        self._opens = True
-        self._kept = 0.0
+        self._window_steps = math.inf
+        """n: the window's steps, including the pass through the model that is under way."""
+        self._opens_window = True
+        """Whether the pass that is under way is its window's first."""
+        self._kept_share = 0.0
+        """μ, from the length of the previous window."""
         self._ignored_blocks = 0
 
     def add(self, fragment: Fragment, mean: Tensor, every: float, shortening: float) -> list[Change]:
-        """Take in a fragment's stored mean. Returns the boosts of the slabs whose window it completes."""
+        """Add a fragment's d to the window. Returns the boosts of the slabs whose window that completes.
+
+        ``mean`` is d, in storage. ``every`` is the steps of one pass through the model, and ``shortening`` is
+        k.
+        """
         changes = []
         for rows, span in fragment.spans():
             if self._ignored_blocks > 0:
@@ -79,51 +104,52 @@ class Boost:
             if span.start == 0:
                 self._begin_pass(every)
             self._add_to_moves(span, self._storage.fetch(mean[rows], self._blocks.dtype))
-            if self._steps >= LEAST_STEPS:
-                gain = GAIN * (1 - MEMORY**self._steps) * (shortening - 1 / shortening)
+            if self._window_steps >= LEAST_STEPS:
+                gain = GAIN * (1 - MEMORY**self._window_steps) * (shortening - 1 / shortening)
                 complete = range(bisect_right(self._stops, span.start), bisect_right(self._stops, span.stop))
                 changes += [self._boost(index, gain) for index in complete]
         return changes
 
     def restart(self, trust: Tensor) -> None:
-        """After θ has been rounded. The next pass through the model makes up for that, and is no move."""
+        """Forget B, after θ was rounded for a joiner. The next pass only undoes that, and is ignored."""
         self._storage.await_copies()
         self._moves.zero_()
         self._products.zero_()
         self.trust.copy_(trust)
-        self._steps = math.inf
+        self._window_steps = math.inf
         self._ignored_blocks = self._blocks.count
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         tensors = {"moves": self._moves, "products": self._products, "trust": self.trust}
-        window = {"steps": self._steps, "opens": self._opens, "kept": self._kept}
+        window = {"steps": self._window_steps, "opens": self._opens_window, "kept": self._kept_share}
         return tensors | window | {"ignored_blocks": self._ignored_blocks}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         self._moves.copy_(state["moves"])
         self._products.copy_(state["products"])
         self.trust.copy_(state["trust"])
-        self._steps = state["steps"]
-        self._opens = state["opens"]
-        self._kept = state["kept"]
+        self._window_steps = state["steps"]
+        self._opens_window = state["opens"]
+        self._kept_share = state["kept"]
         self._ignored_blocks = state["ignored_blocks"]
 
     def _begin_pass(self, every: float) -> None:
-        self._opens = self._steps >= LEAST_STEPS
-        if self._opens:
-            self._kept = MEMORY**self._steps
-            self._steps = 0.0
-        self._steps += every
+        self._opens_window = self._window_steps >= LEAST_STEPS
+        if self._opens_window:
+            self._kept_share = MEMORY**self._window_steps
+            self._window_steps = 0.0
+        self._window_steps += every
 
     def _add_to_moves(self, span: slice, mean: Tensor) -> None:
         with self._storage.changing(self._moves[span], self._blocks.dtype) as moves:
-            if self._opens:
+            if self._opens_window:
                 squares = [torch.linalg.vector_norm(rows, dim=1).square_() for rows in (moves, mean)]
                 products = torch.stack([(moves * mean).sum(dim=1), *squares], dim=1)
                 self._storage.store(self._products[span], products)
-            torch.add(mean, moves, alpha=self._kept if self._opens else 1.0, out=moves)
+            torch.add(mean, moves, alpha=self._kept_share if self._opens_window else 1.0, out=moves)
 
     def _boost(self, index: int, gain: float) -> Change:
+        """End the window of one batch of slabs: apply F, update the trust, and return the boost."""
         slabs = self._slabs[index]
         storage = self._storage
         values = slabs.count * slabs.rows * slabs.columns
@@ -141,9 +167,11 @@ class Boost:
 
 
 def _flattened(matrices: Tensor) -> tuple[Tensor, Tensor]:
-    """Each matrix with its singular values s divided by 1 + s² / (KNEE · mean s²), and its flatness before.
+    """F of a batch of matrices, and each one's flatness before F.
 
-    The flatness is (mean s²)² / mean s⁴, as a multiple of what white noise of that shape has.
+    F divides each singular value s by 1 + s² / (KNEE · mean s²). With G the Gram matrix of the short side,
+    that is a product with (I + G / (KNEE · mean s²))⁻¹, which needs no SVD. The flatness is (mean s²)² / mean
+    s⁴, as a multiple of what white noise of that shape has.
     """
     _, rows, columns = matrices.shape
     side = min(rows, columns)
@@ -159,12 +187,13 @@ def _flattened(matrices: Tensor) -> tuple[Tensor, Tensor]:
     identity = torch.eye(side, dtype=gram.dtype, device=gram.device)
     root = torch.linalg.solve_triangular(lower, identity, upper=False)
     inverse = (root.mT @ root).masked_fill_(has_faded, 0)
-    return inverse @ matrices if rows <= columns else matrices @ inverse, flatness
+    flattened = inverse @ matrices if rows <= columns else matrices @ inverse
+    return flattened, flatness
 
 
-def _slabs_of(blocks: Blocks, number: int) -> list[_Slabs]:
-    """Slabs are short on one side, which bounds the arithmetic for each value."""
-    shape = blocks.shapes[number]
+def _slabs_of(blocks: Blocks, tensor_index: int) -> list[_Slabs]:
+    """Cut one tensor, seen as a matrix of its first dimension by all the others, into batches of slabs."""
+    shape = blocks.shapes[tensor_index]
     total_rows = shape[0] if len(shape) > 1 else 0
     columns = math.prod(shape[1:])
     if min(total_rows, columns) < LEAST_SIDE:
@@ -177,8 +206,8 @@ def _slabs_of(blocks: Blocks, number: int) -> list[_Slabs]:
     while total_rows - row >= LEAST_SIDE:
         rows = min(most_rows, total_rows - row)
         count = min(at_once, (total_rows - row) // rows)
-        first = blocks.starts[number] + row * columns // WIDTH
-        own = slice(first, first + math.ceil(count * rows * columns / WIDTH))
-        found.append(_Slabs(number, row * columns, count, rows, columns, own))
+        first = blocks.starts[tensor_index] + row * columns // WIDTH
+        span = slice(first, first + math.ceil(count * rows * columns / WIDTH))
+        found.append(_Slabs(tensor_index, row * columns, count, rows, columns, span))
         row += count * rows
     return found

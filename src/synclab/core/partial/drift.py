@@ -1,4 +1,8 @@
-"""Measures how far drift keeps a replica's loss above that of the replicas' mean."""
+"""Measures the *drift loss*: how far the replicas' loss lies above the loss of their mean.
+
+It changes nothing in the rule. ``observations`` turns it into the bound on the final loss that the user is
+told.
+"""
 
 import random
 
@@ -9,25 +13,30 @@ from synclab.core.partial.blocks import Blocks
 from synclab.core.partial.exchange import Exchange
 from synclab.core.partial.weights import Weights
 
+# The fewest steps between two measurements, each of which copies a part of the gradient.
 _STEPS_BETWEEN = 3
 
 
 class DriftLoss:
-    """On a quadratic loss it is half of the product of a replica's gradient and its drift, on average."""
+    """Estimates this replica's term of the drift loss, from a random part of one fragment at a time.
+
+    On a quadratic loss, the drift loss is the replicas' mean of g · (x − mean x) / 2, for gradients g. An
+    exchange's correction d − q stands for mean x − x.
+    """
 
     def __init__(self, blocks: Blocks) -> None:
         self._blocks = blocks
         self.latest = torch.zeros((), dtype=blocks.dtype, device=blocks.device)
         """This rank's term, from the last fragment that arrived."""
         self._gradient: tuple[Exchange, slice, Tensor] | None = None
-        """For some rows of an exchange that is on its way."""
+        """An exchange in flight, some of its rows, and the gradient there."""
         self._steps_since = _STEPS_BETWEEN
 
     @torch.no_grad()
     def note_gradient(
         self, exchange: Exchange | None, weights: Weights, scaler: torch.amp.GradScaler | None
     ) -> None:
-        """After a backward pass, and so before clipping. ``exchange`` is the next to arrive."""
+        """Keep a part of the unclipped gradient where ``exchange``, the next to arrive, has its blocks."""
         self._steps_since += 1
         if exchange is not None and exchange.fragment.count and self._steps_since >= _STEPS_BETWEEN:
             self._gradient = None
@@ -38,6 +47,7 @@ class DriftLoss:
             self._gradient = exchange, rows, gradient
 
     def note_arrival(self, exchange: Exchange) -> None:
+        """If a gradient was kept for ``exchange``, compute ``latest``, scaled up to the whole model."""
         if self._gradient is None or self._gradient[0] is not exchange:
             return
         assert exchange.shift is not None

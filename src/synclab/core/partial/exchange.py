@@ -151,8 +151,8 @@ class Exchange:
         for piece_rows, span in part.spans():
             mean = sums[piece_rows]
             error = residual[piece_rows].div_(weight)
-            blocks.clear_filling(mean, span)
-            blocks.clear_filling(error, span)
+            blocks.clear_padding(mean, span)
+            blocks.clear_padding(error, span)
             # What rounding lost stays in the replica, where it still acts, and is sent at the next turn.
             sent = storage.fetch(shift[piece_rows], blocks.dtype).sub_(error)
             lengths = [torch.linalg.vector_norm(values) for values in (sent, mean, error)]

@@ -1,14 +1,14 @@
-"""Opens the checkpoints of partial averaging's first rule, which read momentum from the optimiser."""
+"""Opens the checkpoints of an earlier form of partial averaging, which read the optimiser's momentum."""
 
-from typing import Any
-
+from synclab.core.algorithm import State
 from synclab.core.partial.weights import Weights
 
 
-def load_first_rule(weights: Weights, local: dict[str, Any]) -> None:
-    """The replica's own weights and θ are in place already, and the weights ran ahead by a share of a step.
+def load_first_rule(weights: Weights, local: State) -> None:
+    """Restore the lead from such a checkpoint's ``local`` state. The weights and θ are in place already.
 
-    An exchange that was on its way had changed neither, so its fragment is simply offered again.
+    The weights then ran ahead by a share of the last step, which becomes the reach. An exchange in flight had
+    changed neither the weights nor θ, so it is dropped, and its fragment is sent at its next turn.
     """
     if weights.lead is None:
         return

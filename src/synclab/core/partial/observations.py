@@ -1,4 +1,7 @@
-"""What the ranks learn about the training from their reports, and what they change in answer."""
+"""The statistics that partial averaging keeps of the replicas' drift, from the ranks' reports.
+
+They give the boost its k, the replicas their pace, and the user a bound on the final loss.
+"""
 
 import math
 from dataclasses import dataclass
@@ -6,18 +9,26 @@ from dataclasses import dataclass
 from synclab.core.partial.report import Summary
 
 FASTEST_FORGETTING = 0.3
-# Replicas that are further apart than this share of the weights' length gain less than they lose.
+"""The largest share of the moving sums that one exchange replaces."""
+# The spread beyond which the pace falls: replicas that are further apart gain less than they lose.
 _WIDEST_SPREAD = 0.2
+# The pace never falls below this.
 _LEAST_PACE = 0.5
+# Below this pace, the user is told that the replicas have been slowed.
 _NOTABLE_PACE = 0.9
+# The bound on the final loss above DDP's, as a multiple of the drift loss. It is empirical, not proven.
 _BOUND_FACTOR = 2.5
-# With fewer, each replica has trained much as it would alone, and its drift tells little of the loss.
+# The averages of each weight before there is a bound. Until then, a replica has trained much as it would
+# alone.
 _LEAST_PASSES = 6
 
 
 @dataclass
 class Observations:
-    """The squares are sums that forget, over about one pass through the model."""
+    """Running statistics that are the same on all ranks. Checkpoints store the fields under their names.
+
+    The squares are moving sums, over about one pass through the model, of Σ w |q|², |d|² and |θ|².
+    """
 
     sent_square: float = 0.0
     mean_square: float = 0.0
@@ -32,7 +43,10 @@ class Observations:
     """Whether sites average inside themselves, which hides most of the drift that the bound goes by."""
 
     def add(self, summary: Summary, steps: int, share_of_model: float, *, may_slow: bool) -> None:
-        """Take in the summary of an exchange, which left ``steps`` after the one before it."""
+        """Add the summary of an exchange that stands for ``steps`` steps and carried ``share_of_model``.
+
+        With ``may_slow``, it also moves the pace towards the one that keeps the spread at its limit.
+        """
         self.steps += steps
         self.passes += share_of_model
         self.summed_drift_loss += steps * summary.drift_loss
@@ -48,12 +62,12 @@ class Observations:
 
     @property
     def shortening(self) -> float:
-        """A replica's move over the mean move: 1 where all move alike, √M where M move at random."""
+        """k, a replica's move over the mean move: 1 if all move alike, and √M if M move at random."""
         return math.sqrt(max(self.sent_square / self.mean_square, 1.0)) if self.mean_square else 1.0
 
     @property
     def spread(self) -> float:
-        """The replicas' distance from their mean, as a share of the weights' length."""
+        """The replicas' root-mean-square distance from their mean, as a share of the weights' norm."""
         drift_square = max(self.sent_square - self.mean_square, 0.0)
         return math.sqrt(drift_square / self.weights_square) if self.weights_square else 0.0
 

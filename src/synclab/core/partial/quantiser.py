@@ -1,4 +1,7 @@
-"""A few bits a value, with levels that suit a bell curve."""
+"""Partial averaging's quantiser Q: 2, 4 or 8 bits a value, with a scale for each block.
+
+The levels are evenly spaced and symmetric about zero, at a spacing that suits normally distributed values.
+"""
 
 from collections.abc import Iterator
 
@@ -12,27 +15,32 @@ from synclab.kernels.availability import can_fuse
 from synclab.routes import Route
 from synclab.routes.two_level import TwoLevel
 
-# Between two levels, in deviations of a block. For 2 and 4 bits, it is the least squared error on a Gaussian
-# (Max, "Quantizing for minimum distortion", 1960). With 8, no value of a block is out of range.
+# For each number of bits, the distance between two levels, in units of a block's root mean square. For 2 and
+# 4 bits it gives the least squared error on a Gaussian (Max, "Quantizing for minimum distortion", 1960). With
+# 8, no value of a block is out of range.
 _SPACING = {2: 0.996, 4: 0.335, 8: 1 / 16}
 DISTORTION = {2: 0.119, 4: 0.0115, 8: 0.0003}
-"""The share of a Gaussian's variance that is lost."""
+"""For each number of bits, the share of a Gaussian's variance that rounding loses."""
 _SCALE_BYTES = 2
 
 
 def block_bytes(bits: int) -> int:
+    """The size of one encoded block, with its scale."""
     return WIDTH * bits // 8 + _SCALE_BYTES
 
 
 class Quantiser:
-    """Sums blocks of values over the ranks. A payload is each block's scale in bf16, and then the codes."""
+    """All-reduces blocks of values in a few bits. A payload is each block's scale in bf16, then the codes.
+
+    The route calls ``encode`` and ``decode``, and adds in full precision in between.
+    """
 
     block = WIDTH
 
     def __init__(self, bits: int) -> None:
         self._bits = bits
         self._spacing = _SPACING[bits] / WIDTH**0.5
-        """Between two levels, as a share of a block's length."""
+        """The distance between two levels, as a share of a block's norm."""
 
     def sum(self, route: Route, rows: Tensor) -> Tensor:
         """Replace ``rows`` with their sum, and return this rank's residual.
@@ -42,7 +50,7 @@ class Quantiser:
         residual = torch.zeros_like(rows)
         route.sum_encoded(rows.view(-1), residual.view(-1), self)
         if isinstance(route, TwoLevel):
-            # It stays in the replica, whose devices must not drift apart.
+            # The residual stays in the replica, whose devices must not drift apart.
             route.mean_inside(residual)
         return residual
 
@@ -50,6 +58,7 @@ class Quantiser:
         return count // WIDTH * block_bytes(self._bits)
 
     def encode(self, values: Tensor, payload: Tensor, residual: Tensor) -> None:
+        """Round ``values + residual`` into ``payload``, and leave what that loses in ``residual``."""
         if can_fuse(values, residual):
             from synclab.kernels.quantiser_triton import encode
 
@@ -69,7 +78,7 @@ class Quantiser:
             wanted.addcmul_(levels, scales.to(wanted.dtype), value=-1)
 
     def decode(self, payload: Tensor, values: Tensor, *, add: bool = False) -> None:
-        """The products are exact, so all devices decode the same bits."""
+        """Write the payload's values into ``values``, or ``add`` them. All devices decode the same bits."""
         if can_fuse(values):
             from synclab.kernels.quantiser_triton import decode
 
@@ -91,6 +100,7 @@ class Quantiser:
             yield part, scales[own], packed[own]
 
     def _fields(self, payload: Tensor) -> tuple[Tensor, Tensor]:
+        """Views of a payload: the column of scales, and a row of packed codes for each block."""
         blocks = len(payload) // block_bytes(self._bits)
         scales, codes = payload.split([_SCALE_BYTES * blocks, len(payload) - _SCALE_BYTES * blocks])
         return scales.view(torch.bfloat16).view(-1, 1), codes.view(blocks, -1)

@@ -1,4 +1,8 @@
-"""The few numbers that travel with each exchange, from which all ranks draw the same conclusions."""
+"""The timings and norms that travel with each exchange of partial averaging, in a few extra blocks.
+
+Each rank sends a ``Report``, and all receive their sum as a ``Summary``. So all ranks make the same plans and
+the same k, without any message of their own.
+"""
 
 import math
 from dataclasses import dataclass, fields
@@ -10,50 +14,60 @@ from synclab._tensors import on_device
 from synclab.balance.solver import Floats
 from synclab.core.partial.blocks import WIDTH
 
-# Only sums travel. A mean of high powers is close to the greatest time, and of negative ones to the least.
+# An all-reduce gives only sums. A mean of the times to this power stands in for their maximum, and a mean of
+# the times to its negative for their minimum.
 _POWER = 8
+# Times are clipped to within this factor of their unit, so that those powers do not overflow.
 _LARGEST_RATIO = 100.0
 
 
 @dataclass(frozen=True)
 class Summary:
-    """The sum of all ranks' reports. A square is that of a fragment's length, averaged over the ranks."""
+    """The sum of all ranks' reports. The squares are squared norms over one fragment, weighted by w."""
 
     step_seconds: float
-    """About the slowest rank's."""
+    """About the slowest rank's time for a step."""
     exchange_seconds: float
-    """About that of the last rank to begin, which waited for the link alone. Of a swap, the sites' mean."""
+    """About the shortest time for an exchange, which is that of the rank that waited for no other.
+
+    Between two sites it is the mean of their times.
+    """
     sent_square: float
+    """Σ w |q|²."""
     mean_square: float
+    """|d|²."""
     error_square: float
-    """Of what rounding left behind."""
+    """The squared norm of what rounding left behind."""
     weights_square: float
+    """|θ|²."""
     drift_loss: float
     """How far the replicas' loss is above that of their mean."""
     jumps: float
-    """Above 0 if some rank's weights have been replaced."""
+    """Above 0 if the loop has replaced some rank's weights, as by loading a checkpoint."""
     overwrites: float
     """Above 0 if some rank's optimiser overwrites the weights."""
     coding_seconds: float = 0.0
-    """That a block takes from a rank's training, on average."""
+    """The time that coding one block takes from training, on average over the ranks."""
 
     @classmethod
     def of(cls, sums: list[float], unit: float, *, is_swap: bool = False) -> "Summary":
-        """From the first value of each summed block. ``unit`` is the one that the reports were made with."""
+        """Decode the summed numbers of the reports. ``unit`` is the one given to ``Report.blocks``."""
         step, exchange, *others = (number if math.isfinite(number) else 0.0 for number in sums)
-        exchange_seconds = unit * exchange ** (1 if is_swap else -1 / _POWER) if exchange > 0 else 0.0
+        exponent = 1 if is_swap else -1 / _POWER
+        exchange_seconds = unit * exchange**exponent if exchange > 0 else 0.0
         return cls(unit * max(step, 0.0) ** (1 / _POWER), exchange_seconds, *others)
 
     @classmethod
     def of_shards(cls, table: Floats) -> "Summary":
-        """Of the whole model, from a row of fields for each of a node's shards."""
-        names = [each.name for each in fields(cls)]
+        """Combine a row of fields from each shard: the longest times, and the sums of the rest."""
+        names = [field.name for field in fields(cls)]
         times = dict(zip(names, table.max(axis=0).tolist(), strict=True))
         sums = dict(zip(names, table.sum(axis=0).tolist(), strict=True))
         return cls(**{name: times[name] if name.endswith("_seconds") else sums[name] for name in names})
 
 
 REPORT_BLOCKS = len(fields(Summary))
+"""The blocks that a report adds to an exchange: one for each number."""
 
 
 @dataclass
@@ -72,7 +86,7 @@ class Report:
     The site that begins later waits for less than the link takes, and the other for as much more.
     """
     squares: Tensor | None = None
-    """Of what was sent, the mean, the error and the weights."""
+    """The squared norms of q, d, the rounding error and θ in an earlier exchange."""
 
     def blocks(self, weight: float, ranks: int, unit: float, like: Tensor) -> Tensor:
         """A block of equal values for each number, which the quantiser keeps to the precision of bf16.
@@ -96,5 +110,5 @@ class Report:
 
 
 def _power(ratio: float, exponent: int) -> float:
-    """0 for a time that has not been measured."""
+    """``ratio``, clipped, to the power ``exponent``. A time that has not been measured is 0, and stays so."""
     return float(min(max(ratio, 1 / _LARGEST_RATIO), _LARGEST_RATIO) ** exponent) if ratio else 0.0

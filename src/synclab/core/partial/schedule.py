@@ -10,13 +10,13 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, astuple
-from typing import Any
 
 import numpy as np
 from torch import Tensor
 
 from synclab.balance.solver import Floats
 from synclab.balance.stopwatch import Stopwatch
+from synclab.core.algorithm import State
 from synclab.core.exchange_thread import ExchangeThread
 from synclab.core.partial.blocks import Blocks, Fragment
 from synclab.core.partial.budget import SLACK, Budget, Plan
@@ -249,7 +249,7 @@ class Schedule:
         while self._threads:
             self._threads.popitem()[1].close()
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         return {
             "budget": asdict(self.budget),
             "observed": asdict(self.observed),
@@ -259,7 +259,7 @@ class Schedule:
             "reported": None if self._reported is None else self._reported.state_dict(),
         }
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         saved = Budget(**state["budget"])
         # The saved estimate is finer than a new probe's, but the job may have moved to another network.
         if saved.is_like(self.budget):

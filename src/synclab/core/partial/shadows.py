@@ -1,4 +1,8 @@
-"""Optimisers that keep weights of their own: schedule-free ones, Lookahead, and fp32 master weights."""
+"""Finds *shadows*: an optimiser's own copies of the weights, which partial averaging must correct too.
+
+Schedule-free optimisers, Lookahead and fp32 master weights all compute the weights from such a copy. Without
+this, their next step would undo the rule's x ← x + d − q.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,59 +13,69 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from synclab._tensors import as_real, is_sharded
+from synclab.core.algorithm import State
 from synclab.core.optimizer_states import is_plain_tensor, tensors_in
 
+# A tensor is compared with a parameter on this many of their first values.
 _COMPARED_VALUES = 1024
+# It is a shadow if their distance is below this share of the parameter's norm.
 _NEAR = 0.3
-# A warm-up may leave the first updates too small to tell anything.
+# The search runs after each of this many first updates, since a warm-up may leave the first too small to
+# tell.
 _SEARCHED_UPDATES = 3
+# The overwrite trial nudges this many values, by this many times their largest step.
 _NUDGED_VALUES = 8
 _NUDGE_STEPS = 16
 
 
 class Shadows:
-    """Finds an optimiser's own copies of the parameters, since a correction must move those too.
+    """The shadows of some parameters. It is true if any have been found.
 
-    A copy is a tensor that stays near its parameter. Where there is none, a trial shows whether a change to
-    the weights outlives an update.
+    A shadow is a tensor of the optimiser's that stays near its parameter. Where there is none, a trial shows
+    whether a change to the weights outlives an update.
     """
 
     def __init__(self, parameters: Sequence[Tensor]) -> None:
         self._parameters = parameters
-        self._keys: set[str] = set()
-        """Those of an optimiser's state under which it keeps them."""
-        self._others: WeakKeyDictionary[Optimizer, dict[int, list[Tensor]]] = WeakKeyDictionary()
-        """Those that it keeps elsewhere, by their parameter's number."""
+        self._state_keys: set[str] = set()
+        """The keys of ``optimizer.state[parameter]`` that hold shadows."""
+        self._in_optimizer: WeakKeyDictionary[Optimizer, dict[int, list[Tensor]]] = WeakKeyDictionary()
+        """The shadows in each optimiser's other attributes, by their parameter's index."""
         self._updates: WeakKeyDictionary[Optimizer, int] = WeakKeyDictionary()
         self._known_keys: set[str] = set()
         self._tried: set[str] = set()
-        self._trial: _Trial | None = None
+        """The names of the optimiser classes that have had their trial."""
+        self._trial: _OverwriteTrial | None = None
         self.are_overwritten = False
         """Whether an optimiser computes the weights from something that could not be found."""
 
     def __bool__(self) -> bool:
-        return bool(self._keys or any(self._others.values()))
+        return bool(self._state_keys or any(self._in_optimizer.values()))
 
-    def of(self, number: int, optimizers: Sequence[Optimizer]) -> list[Tensor]:
-        """Those of one parameter, in an order that is the same on all ranks."""
-        parameter = self._parameters[number]
+    def of(self, index: int, optimizers: Sequence[Optimizer]) -> list[Tensor]:
+        """The shadows of one parameter, in an order that is the same on all ranks."""
+        parameter = self._parameters[index]
         found = []
         for optimizer in optimizers:
             state = _state_of(optimizer, parameter)
-            found += [state[key] for key in sorted(self._keys) if _has_shape_of(parameter, state.get(key))]
-            found += self._others.get(optimizer, {}).get(number, [])
+            found += [
+                state[key] for key in sorted(self._state_keys) if _has_shape_of(parameter, state.get(key))
+            ]
+            found += self._in_optimizer.get(optimizer, {}).get(index, [])
         return [as_real(tensor) for tensor in found]
 
-    def before_update(self, optimizer: Optimizer, numbers: Sequence[int]) -> None:
+    def before_update(self, optimizer: Optimizer, indices: Sequence[int]) -> None:
+        """Start or continue the overwrite trial of this optimiser's class."""
         kind = type(optimizer).__qualname__
         if self._trial is None and kind not in self._tried:
             self._tried.add(kind)
-            largest = max((self._parameters[number] for number in numbers), key=_own_count)
-            self._trial = _Trial(kind, largest) if _own_count(largest) >= _NUDGED_VALUES else None
+            largest = max((self._parameters[index] for index in indices), key=_own_count)
+            self._trial = _OverwriteTrial(kind, largest) if _own_count(largest) >= _NUDGED_VALUES else None
         if self._trial is not None and self._trial.kind == kind:
             self._trial.before_update()
 
-    def after_update(self, optimizer: Optimizer, numbers: Sequence[int]) -> None:
+    def after_update(self, optimizer: Optimizer, indices: Sequence[int]) -> None:
+        """Continue the trial, and search for shadows if the optimiser is new or its state has new keys."""
         if self._trial is not None and self._trial.kind == type(optimizer).__qualname__:
             overwrites = self._trial.after_update()
             if overwrites is not None:
@@ -69,48 +83,56 @@ class Shadows:
                 self._trial = None
         self._updates[optimizer] = self._updates.get(optimizer, 0) + 1
         # Lookahead makes its copy only after some steps.
-        keys = set(_state_of(optimizer, self._parameters[numbers[0]]))
+        keys = set(_state_of(optimizer, self._parameters[indices[0]]))
         if self._updates[optimizer] <= _SEARCHED_UPDATES or not keys <= self._known_keys:
             self._known_keys |= keys
-            self._keys |= self._keys_in_state(optimizer, numbers)
-            self._others[optimizer] = self._in_attributes(optimizer, numbers)
+            self._state_keys |= self._keys_in_state(optimizer, indices)
+            self._in_optimizer[optimizer] = self._in_attributes(optimizer, indices)
             if self:
                 self._trial = None
 
-    def state_dict(self) -> dict[str, Any]:
-        return {"keys": sorted(self._keys), "tried": sorted(self._tried)}
+    def state_dict(self) -> State:
+        return {"keys": sorted(self._state_keys), "tried": sorted(self._tried)}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._keys = set(state["keys"])
+    def load_state_dict(self, state: State) -> None:
+        self._state_keys = set(state["keys"])
         self._tried = set(state["tried"])
 
-    def _keys_in_state(self, optimizer: Optimizer, numbers: Sequence[int]) -> set[str]:
+    def _keys_in_state(self, optimizer: Optimizer, indices: Sequence[int]) -> set[str]:
+        """The keys of the optimiser's state whose tensors are near their parameters, over all of them."""
         squares: dict[str, Tensor] = {}
-        for parameter in (self._parameters[number] for number in numbers):
+        for parameter in (self._parameters[index] for index in indices):
             for key, value in _state_of(optimizer, parameter).items():
                 if _has_shape_of(parameter, value):
                     squares[key] = _squares(parameter, value) + squares.get(key, 0)
         return {key for key, pair in squares.items() if _is_near(pair)}
 
-    def _in_attributes(self, optimizer: Optimizer, numbers: Sequence[int]) -> dict[int, list[Tensor]]:
+    def _in_attributes(self, optimizer: Optimizer, indices: Sequence[int]) -> dict[int, list[Tensor]]:
+        """Match the tensors in the optimiser's attributes with the parameters that they are near."""
         seen = {as_real(parameter).data_ptr() for parameter in self._parameters}
         found: dict[int, list[Tensor]] = {}
         for tensor in tensors_in(optimizer):
-            alike = [number for number in numbers if _has_shape_of(self._parameters[number], tensor)]
+            alike = [index for index in indices if _has_shape_of(self._parameters[index], tensor)]
             if not alike or tensor.data_ptr() in seen:
                 continue
             seen.add(tensor.data_ptr())
-            squares = torch.stack([_squares(self._parameters[number], tensor) for number in alike])
+            squares = torch.stack([_squares(self._parameters[index], tensor) for index in alike])
             # Parameters that are still equal, such as the scales of two norms, get their copies in order.
-            taken = torch.tensor([len(found.get(number, [])) for number in alike])
-            nearest = min(range(len(alike)), key=lambda at: (float(squares[at, 0]), int(taken[at])))
+            taken = torch.tensor([len(found.get(index, [])) for index in alike])
+            nearest = min(
+                range(len(alike)), key=lambda position: (float(squares[position, 0]), int(taken[position]))
+            )
             if _is_near(squares[nearest]):
                 found.setdefault(alike[nearest], []).append(tensor)
         return found
 
 
-class _Trial:
-    """Watches a few values through two updates. In the third it nudges them, and looks if that stays."""
+class _OverwriteTrial:
+    """Finds out whether an optimiser overwrites the weights, or adds its step to them.
+
+    It watches a few values through two updates. Before the third it nudges them, and looks if the nudge
+    stays.
+    """
 
     def __init__(self, kind: str, parameter: Tensor) -> None:
         self.kind = kind
@@ -122,7 +144,7 @@ class _Trial:
 
     @property
     def _weights(self) -> Tensor:
-        """An optimiser may give the parameter new memory at each step."""
+        """The parameter's values, looked up anew since an optimiser may give it new memory at each step."""
         return as_real(self._parameter)
 
     def before_update(self) -> None:
@@ -147,11 +169,12 @@ class _Trial:
 
 
 def _own_count(parameter: Tensor) -> int:
+    """The number of the parameter's real values that this rank holds."""
     return as_real(parameter).numel()
 
 
-def _state_of(optimizer: Optimizer, parameter: Tensor) -> dict[str, Any]:
-    state: dict[str, Any] = getattr(optimizer, "state", {}).get(parameter, {})
+def _state_of(optimizer: Optimizer, parameter: Tensor) -> State:
+    state: State = getattr(optimizer, "state", {}).get(parameter, {})
     return state
 
 
@@ -162,9 +185,13 @@ def _has_shape_of(parameter: Tensor, value: Any) -> bool:
 
 
 def _squares(parameter: Tensor, other: Tensor) -> Tensor:
-    """Of the distance between the first values of the two, and of the parameter's length there."""
-    own, theirs = (as_real(each).reshape(-1)[:_COMPARED_VALUES].cpu().double() for each in (parameter, other))
-    return torch.stack([(own - theirs).square().sum(), own.square().sum()])
+    """The squared distance between the two tensors' first values, and the parameter's squared norm there."""
+    own = _first_values(parameter)
+    return torch.stack([(own - _first_values(other)).square().sum(), own.square().sum()])
+
+
+def _first_values(tensor: Tensor) -> Tensor:
+    return as_real(tensor).reshape(-1)[:_COMPARED_VALUES].cpu().double()
 
 
 def _is_near(squares: Tensor) -> bool:

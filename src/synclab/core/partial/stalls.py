@@ -3,51 +3,62 @@
 A stall lasts a round trip or more, however little was sent. Taken for a narrow link, it would make the
 exchanges shrink without end. So here, as in BBR (https://doi.org/10.1145/3009824), only the quickest of
 several exchanges tells the rate. The others tell how long a margin every exchange needs.
+``Budget`` hands its estimate over to this while it sees stalls.
 """
 
 import math
 from dataclasses import dataclass, field
 from itertools import pairwise
 
+# The number of exchanges whose delays are remembered.
 _MEMORY = 64
-# The share of exchanges that the margin is to cover, and its limit as a multiple of the latency.
+# The share of those that the margin is to cover, and the margin's limit as a multiple of the latency.
 _COVERED = 0.95
 _MOST_MARGIN = 3.0
-# The two trips of an exchange share the link with those of its neighbours, and take so much longer.
+# An exchange's two trips share the link with those of its neighbours, and so take this many times as long.
 _SHARING = 1.5
-# An exchange is heard of long after it left, so near the link's limit the rate rises slowly.
-_CAREFUL_GROWTH = 1.01
+# The factor by which the rate may rise in a step. Near the link's limit it is the careful one, since an
+# exchange's time is known only long after it left.
 _GROWTH = 1.05
-_MOST_GROWTHS = 4
+_CAREFUL_GROWTH = 1.01
+# The most steps of growth for one exchange.
+_MOST_GROWTH_STEPS = 4
+# The factor on the rate after a run of late exchanges.
 _DECREASE = 0.8
-# A link that looks this much narrower has changed. Less may be the queue that a slight excess has left.
+# A link that looks this many times narrower has changed. Less may be the queue that a slight excess has left.
 _FALL = 4.0
 # One stall makes all exchanges in flight late, so it takes this many more to show a narrow link.
 _FURTHER_LATE = 4
-# Behind a stall, each exchange is less late than the one before. On a link that has fallen, each is later.
+# This many exchanges in a row, each later than the one before, show that the rate has fallen. Behind a stall,
+# each would be less late.
 _RISES = 3
+# After this many exchanges without a stall, ``Budget`` takes the estimate back.
 _CALM_EXCHANGES = 200
 
 
 @dataclass
 class Stalls:
-    """Hears the whole time of each exchange. All ranks feed it the same numbers."""
+    """The estimate of a link that stalls, from the whole time of each exchange.
+
+    All ranks feed it the same numbers. Checkpoints store the fields under their names.
+    """
 
     rate: float
-    """Bytes a second."""
+    """The estimated bytes a second."""
     latency: float = math.inf
     """The least time of an exchange."""
     top_rate: float = 0.0
-    """Since ``latency`` was last forgotten."""
+    """The highest ``rate`` since ``latency`` was last reset."""
     delays: list[float] = field(default_factory=list)
-    """Of the last exchanges, beyond their latency and their time on the link."""
+    """The seconds that the last exchanges took beyond their latency and their time on the link."""
     late_rates: list[float] = field(default_factory=list)
-    """Those that the last exchanges showed, for as long as all were below ``rate``."""
+    """The rates that the last exchanges showed, for as long as all were below ``rate``."""
     rising_seconds: list[float] = field(default_factory=list)
     """The times of the last exchanges, for as long as each was far longer than the one before."""
     outdated: int = 0
-    """The exchanges yet to be heard of that left before ``rate`` was lowered."""
+    """The exchanges that left before ``rate`` was lowered, and whose times are still to come."""
     since_stall: int = 0
+    """The exchanges since the last stall."""
 
     @property
     def margin(self) -> float:
@@ -65,7 +76,10 @@ class Stalls:
         self.latency = min(self.latency, seconds)
 
     def note_exchange(self, size: int, seconds: float, period: int, step: float, in_flight: int) -> None:
-        """An exchange of ``size`` bytes, one of ``in_flight`` that leave every ``period`` steps."""
+        """Update the estimate from an exchange of ``size`` bytes that took ``seconds``.
+
+        Exchanges leave every ``period`` steps of ``step`` seconds, and ``in_flight`` of them travel at once.
+        """
         self.latency = min(self.latency, seconds)
         delay = max(seconds - self.latency - size / self.rate, 0.0)
         self.delays = [*self.delays, delay][-_MEMORY:]
@@ -88,7 +102,7 @@ class Stalls:
         # An exchange that leaves most of the link idle says nothing of what more it would carry.
         elif rate >= self.rate and size / self.rate > period * step / 2:
             growth = _GROWTH if rate > 2 * _SHARING * self.rate else _CAREFUL_GROWTH
-            self.rate = min(rate, self.rate * growth ** min(period, _MOST_GROWTHS))
+            self.rate = min(rate, self.rate * growth ** min(period, _MOST_GROWTH_STEPS))
 
     def _lower_rate(self, rate: float, in_flight: int) -> None:
         self.top_rate = max(self.top_rate, self.rate)

@@ -1,4 +1,8 @@
-"""θ, the part of the weights that all ranks know, where it takes none of the device's memory."""
+"""Partial averaging's θ: the weights that all replicas know, from which each sends its distance.
+
+It is a table of blocks in ``Blocks.storage``, which by default is host memory, so that it takes none of a
+GPU's.
+"""
 
 from collections.abc import Sequence
 
@@ -8,11 +12,16 @@ from torch import Tensor
 from synclab.core.exchange_thread import ExchangeThread
 from synclab.core.partial.blocks import WIDTH, Blocks, Fragment
 
+# The largest magnitude of the int8 codes in which θ travels to a node that joins.
 _LARGEST_CODE = 127
 
 
 class Theta:
-    """Changes wait for ``work_ahead``, which on a GPU runs beside the next step, on a stream of its own."""
+    """Stores θ, starting from ``values``, and applies θ ← θ + d lazily.
+
+    Changes stay pending until ``work_ahead``, or until their span is read. On a GPU that work runs on a
+    stream of its own, beside the next step.
+    """
 
     def __init__(self, blocks: Blocks, values: Sequence[Tensor]) -> None:
         self._blocks = blocks
@@ -20,35 +29,35 @@ class Theta:
         self._rows = self._storage.empty((blocks.count, WIDTH), blocks.dtype)
         for _, span in Fragment(blocks, 0, blocks.count).spans():
             self._storage.store(self._rows[span], blocks.read(values, span))
-        self._changes: list[tuple[int, Tensor]] = []
+        self._pending: list[tuple[int, Tensor]] = []
         self._stream = ExchangeThread(blocks.device, threaded=False)
         self._token = torch.zeros((), device=blocks.device)
         self._work: torch.futures.Future[Tensor] | None = None
-        self._ahead: tuple[slice, Tensor] | None = None
-        """A span that is on the device already."""
+        self._prefetched: tuple[slice, Tensor] | None = None
+        """A span, and its rows on the device."""
 
     def add(self, place: int, stored: Tensor) -> None:
-        """These flat values, from a place in the flattened table on."""
-        self._changes.append((place, stored))
+        """Queue the addition of the values ``stored``, from position ``place`` of the flat table."""
+        self._pending.append((place, stored))
 
     def of(self, span: slice) -> Tensor:
-        """On the device, to read."""
+        """The up-to-date rows of ``span``, on the device. They must not be written to."""
         start = span.start * WIDTH
         stop = span.stop * WIDTH
-        if any(place < stop and start < place + len(values) for place, values in self._changes):
+        if any(place < stop and start < place + len(values) for place, values in self._pending):
             self.work_ahead()
         self._await_work()
-        if self._ahead is not None:
-            fetched, rows = self._ahead
+        if self._prefetched is not None:
+            fetched, rows = self._prefetched
             if fetched.start <= span.start and span.stop <= fetched.stop:
                 return rows[span.start - fetched.start : span.stop - fetched.start]
         return self._storage.fetch(self._rows[span])
 
     def work_ahead(self, upcoming: Fragment | None = None) -> None:
-        """Make the changes, and fetch the beginning of the fragment that will be read next."""
-        changes = self._changes
-        self._changes = []
-        self._ahead = None
+        """Start applying the pending changes, and prefetching the beginning of the fragment ``upcoming``."""
+        changes = self._pending
+        self._pending = []
+        self._prefetched = None
         first_span = None if upcoming is None else next(upcoming.spans(self._blocks.part // 2), None)
 
         def work() -> None:
@@ -59,13 +68,13 @@ class Theta:
                         theta.add_(self._storage.fetch(change))
             if first_span is not None:
                 _, span = first_span
-                self._ahead = span, self._storage.fetch(self._rows[span])
+                self._prefetched = span, self._storage.fetch(self._rows[span])
 
         self._await_work()
         self._work = self._stream.submit(work, self._token)
 
     def whole(self) -> Tensor:
-        """The stored table, which the host may read or overwrite."""
+        """The whole up-to-date table in storage, which the host may read or overwrite."""
         self.work_ahead()
         self._await_work()
         self._storage.await_copies()
@@ -88,6 +97,7 @@ class Theta:
         return codes, scales
 
     def set_from_bytes(self, codes: Tensor, scales: Tensor) -> None:
+        """Set θ to the values that ``round_to_bytes`` returned."""
         rows = self.whole()
         for _, span in Fragment(self._blocks, 0, self._blocks.count).spans():
             rows[span] = codes[span].to(rows.dtype).mul_(scales[span].to(rows.dtype))

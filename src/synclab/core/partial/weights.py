@@ -5,14 +5,13 @@ the boosts. Tensors are referred to by their index in ``Weights.names``.
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
 from synclab._tensors import as_real, is_sharded, mapped
-from synclab.core.algorithm import Replica
+from synclab.core.algorithm import Replica, State
 from synclab.core.partial.blocks import WIDTH, Blocks, Change, Fragment
 from synclab.core.partial.boost import Boost
 from synclab.core.partial.exchange import Exchange
@@ -113,20 +112,20 @@ class Weights:
             self.blocks.read(dense, span, gradient[rows])
         return gradient
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         return {
             "lead": None if self.lead is None else self.lead.state_dict(),
             "waiting": [tuple(change) for change in self.pending],
             "shadows": self.shadows.state_dict(),
         }
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         if self.lead is not None and state["lead"]:
             self.lead.load_state_dict(state["lead"])
         self.pending = [Change(*change) for change in mapped(self._storage.keep, state["waiting"])]
         self.shadows.load_state_dict(state["shadows"])
 
-    def hand_over(self) -> dict[str, Any]:
+    def hand_over(self) -> State:
         """Round θ to 8 bits and restart the boost, and return both for a node that joins.
 
         All ranks call this, while no exchange is in flight.
@@ -136,7 +135,7 @@ class Weights:
             self.boost.restart(self.boost.trust)
         return state | {"trust": None if self.boost is None else self.boost.trust}
 
-    def join(self, state: dict[str, Any]) -> None:
+    def join(self, state: State) -> None:
         """Take over the state from ``hand_over``, and set the weights to θ."""
         self.theta.set_from_bytes(*state["theta"])
         values = self.values()
