@@ -134,7 +134,7 @@ class Auto(Delegating):
         self._step_to_choose_again: int | None = None
         self._explanation = ""
         self._latest_report = ""
-        self._balance.follows = False
+        self._balance.rebalancing = False
         self._balance.stopwatch.enabled = self.replica.group.copies > 1
         self._loss_bound = None
         self._lockstep_reason = lockstep_reason(self.replica)
@@ -151,7 +151,7 @@ class Auto(Delegating):
         self._watch.count_step()
         if self.replica.group.copies == 1:
             return
-        if not self._balance.follows:
+        if not self._balance.rebalancing:
             self._balance.speeds.read_laps()
             if self._choice is not None and self._choice.balance:
                 self._return_to_equal_batches(self._choice)
@@ -218,7 +218,7 @@ class Auto(Delegating):
         own = {"choice": self._choice_as_dict(), "lockstep_reason": self._lockstep_reason}
         return super().shared_state() | own
 
-    def obstacle_to_loading(self, shared: State) -> str | None:
+    def incompatibility(self, shared: State) -> str | None:
         choice = _stored_choice(shared)
         if self.lossy or choice.method.exact:
             return None
@@ -226,7 +226,7 @@ class Auto(Delegating):
 
     def load_state(self, shared: State, local: State) -> None:
         choice = _stored_choice(shared)
-        self._lockstep_reason = self._lockstep_reason or shared.get("lockstep_reason")
+        self._lockstep_reason = self._lockstep_reason or shared["lockstep_reason"]
         if shared["choice"] or choice.partial:
             self._replace_delegate(choice)
             self._delegate.start()
@@ -250,7 +250,7 @@ class Auto(Delegating):
             batch_seconds = speeds.seconds_for(1 if sizes is None else batch_size)
             # Partial averaging follows the link by itself, and a probe would hold it up.
             link = self._link if self._choice.partial and self._step_to_choose_again else None
-        gather = self._balance.gather_with_obstacles
+        gather = self._balance.gather_with_reasons
         step_seconds = batch_seconds * batches_per_step
         return probe.measure(self.replica, self._routes["native"], gather, step_seconds, batch_size, link)
 
@@ -316,7 +316,7 @@ class Auto(Delegating):
     def _constraints(self) -> Constraints:
         """What the model, the loader and the group would allow under ``lossy=True``."""
         constraints = Constraints(
-            lossy=True, balance=not self._balance.obstacle, lockstep_reason=self._lockstep_reason
+            lossy=True, balance=not self._balance.unsplittable_reason, lockstep_reason=self._lockstep_reason
         )
         group = self.replica.group
         if sparse_layers(self.replica.module):
@@ -342,14 +342,14 @@ class Auto(Delegating):
             balance.examine_loss()
         if choice.balance and balance.reason_to_stay_equal:
             allowed = replace(allowed, balance=False)
-            lossy_constraints = replace(lossy_constraints, balance=not balance.obstacle)
+            lossy_constraints = replace(lossy_constraints, balance=not balance.unsplittable_reason)
             choice, step_seconds = self._choose(setting, allowed)
         if choice.route != "native" and not self._is_really_faster(choice.route, setting):
             allowed = replace(allowed, routes=("native",))
             lossy_constraints = replace(lossy_constraints, routes=("native",))
             choice, step_seconds = self._choose(setting, allowed)
         # Unequal batches that were dealt can only be made equal again by following the speeds.
-        choice = replace(choice, balance=choice.balance or balance.follows)
+        choice = replace(choice, balance=choice.balance or balance.rebalancing)
         self._watch.begin(first=previous is None)
         self._step_to_choose_again = None
         if choice == previous:
@@ -359,7 +359,7 @@ class Auto(Delegating):
         self._latest_report = ""
         replica.say(self._explanation)
         self._switch(choice)
-        if choice.balance and not balance.follows and balance.sizes is not None:
+        if choice.balance and not balance.rebalancing and balance.sizes is not None:
             # Start from the measured speeds, without waiting for the ranks' first regular reports.
             reports = Reports(setting.slopes, setting.overheads, *np.zeros((6, group.size)))
             balance.sizes.consider(reports, balance.next_index)
@@ -379,13 +379,13 @@ class Auto(Delegating):
     def _equal_batches_reason(self) -> str | None:
         """Why batches must stay equal, with the argument that would change that, or None."""
         balance = self._balance
-        if balance.obstacle or not balance.doubt:
-            return balance.obstacle
-        if not balance.doubts_loss:
-            return f"{balance.doubt} lossy=True allows unequal ones."
+        if balance.unsplittable_reason or not balance.inexact_reason:
+            return balance.unsplittable_reason
+        if not balance.loss_is_unverified:
+            return f"{balance.inexact_reason} lossy=True allows unequal ones."
         return (
-            f"{balance.doubt} lossy=True allows unequal ones, and so does reduction='mean' or 'sum', which "
-            "says that the loss is one of the samples' own terms."
+            f"{balance.inexact_reason} lossy=True allows unequal ones, and so does reduction='mean' "
+            "or 'sum', which says that the loss is one of the samples' own terms."
         )
 
     def _return_to_equal_batches(self, choice: Choice) -> None:
@@ -431,7 +431,7 @@ class Auto(Delegating):
     def _adopt(self, choice: Choice) -> None:
         """Record ``choice`` as the current one, and turn balancing and timing on or off to match."""
         self._choice = choice
-        self._balance.follows = choice.balance
+        self._balance.rebalancing = choice.balance
         self._balance.stopwatch.enabled = choice.balance or self.lossy
         if isinstance(self._delegate, PartialAveraging):
             self._delegate.follow_sites()

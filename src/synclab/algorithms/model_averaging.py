@@ -180,7 +180,7 @@ class ModelAveraging(Algorithm):
 
     def after_backward(self) -> None:
         if self._agreed is not None:
-            self._agreed.notice_thawed()
+            self._agreed.notice_unfrozen()
 
     def after_batch(self, weight: float) -> None:
         if self._agreed is not None:
@@ -237,7 +237,7 @@ class ModelAveraging(Algorithm):
     def join(self, shared: State) -> None:
         self.start()
         if self._agreed is not None:
-            own = {"mid_round": shared["mid_round"], "local": {}, "round_samples": 0, "earlier_samples": []}
+            own = {"mid_round": shared["mid_round"], "round_samples": 0, "earlier_samples": []}
             self.load_state(shared, own | shared["joining"])
             self._agreed.join(shared["joining"])
 
@@ -314,7 +314,7 @@ class ModelAveraging(Algorithm):
         agreed.load_state_dict(shared["agreed"])
         agreed.load_local_state(local)
         self._round_start = shared["round_start"]
-        self._mid_round = local.get("mid_round", bool(local["local"]))
+        self._mid_round = local["mid_round"]
         self._next_fragment = shared["next_fragment"] % self._fragments
         self._has_result = shared.get("has_result", self._round_start > self.warmup_steps)
         self._samples = [local["round_samples"], *local["earlier_samples"]]

@@ -84,7 +84,7 @@ class AgreedModel:
         self._has_reported_constraints = False
         replica.edits.watch(self._parameters)
 
-    def notice_thawed(self) -> None:
+    def notice_unfrozen(self) -> None:
         """Remember the values of newly unfrozen parameters. Call it before each update."""
         for name in self._digests:
             if name in self._parameters and self._parameters[name].requires_grad and name not in self._thawed:

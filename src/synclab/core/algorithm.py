@@ -271,7 +271,7 @@ class Algorithm(ABC):
         """The state for a checkpoint that belongs to this rank alone."""
         return {}
 
-    def obstacle_to_loading(self, shared: State) -> str | None:
+    def incompatibility(self, shared: State) -> str | None:
         """Why this state cannot be loaded, or None. The reason continues the words "The checkpoint"."""
         return None
 

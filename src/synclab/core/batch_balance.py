@@ -79,8 +79,15 @@ class BatchBalance(SpeedBalance):
         verdict = None if self._check is None else self._check.verdict
         # If the missing batches divide evenly among those present, cutting them gains nothing.
         would_gain = self.can_redeal and self.group.job_size % self.group.size > 0
-        lacks_only_trial = self.needs_reduction and verdict is not None and self.doubt == verdict.reason
-        return would_gain and lacks_only_trial and not self.obstacle and self._fits_whole(self._loader)
+        lacks_only_trial = (
+            self.needs_reduction and verdict is not None and self.inexact_reason == verdict.reason
+        )
+        return (
+            would_gain
+            and lacks_only_trial
+            and not self.unsplittable_reason
+            and self._fits_whole(self._loader)
+        )
 
     def show_loss(self, loss_of: LossOf, loss: Tensor | None) -> bool:
         """Keep the first recording of the loss, and check each later one against it.
@@ -112,7 +119,7 @@ class BatchBalance(SpeedBalance):
         if self._shown is not None and self._check is not self._shown.check and self.sizes is not None:
             self._check = self._shown.check
             self._verdict = Verdict("mean")
-            self.doubt = None
+            self.inexact_reason = None
             self.sizes.stays_equal = False
             self._deal_among_those_here(self.sizes, [])
 
@@ -123,8 +130,8 @@ class BatchBalance(SpeedBalance):
         if self._shown is not None and self.sizes is not None:
             self._check = self._shown.usual_check
             self._verdict = self._check.verdict or self._verdict
-            self.doubt = self._verdict.reason
-            self.follows = False
+            self.inexact_reason = self._verdict.reason
+            self.rebalancing = False
             self.sizes.return_to_equal(self.next_index)
         self._shown = None
 
@@ -214,9 +221,9 @@ class BatchBalance(SpeedBalance):
         checked = self._check and self._check.verdict
         return super().hand_over() | {
             "sizes": self.sizes and self.sizes.hand_over(),
-            "reasons": [self.obstacle, self.doubt],
+            "reasons": [self.unsplittable_reason, self.inexact_reason],
             "verdicts": [asdict(self._verdict), checked and asdict(checked)],
-            "follows": self.follows,
+            "follows": self.rebalancing,
             "times": self.stopwatch.enabled,
             "least_report_period": self.least_report_period,
             "work_per_sample": self._work_per_sample,
@@ -226,12 +233,12 @@ class BatchBalance(SpeedBalance):
         super().join(state)
         if self.sizes is not None:
             self.sizes.join(state["sizes"])
-        self.obstacle, self.doubt = state["reasons"]
+        self.unsplittable_reason, self.inexact_reason = state["reasons"]
         applied, checked = state["verdicts"]
         self._verdict = Verdict(**applied)
         if self._check is not None:
             self._check.verdict = checked and Verdict(**checked)
-        self.follows = state["follows"]
+        self.rebalancing = state["follows"]
         self.stopwatch.enabled = state["times"]
         self.least_report_period = state["least_report_period"]
         self._work_per_sample = state["work_per_sample"]

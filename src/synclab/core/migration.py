@@ -30,6 +30,9 @@ def upgraded_rank_state(shared: State | None, own: State) -> tuple[State | None,
         # It was saved before training had started.
         return None, own
     own = {"local": {}, "edits": {}} | own
+    if "choice" in shared:
+        # The state is Auto's, and also holds that of the algorithm that it has chosen.
+        shared = {"lockstep_reason": None} | shared
     if "agreed" in shared and "round_start" in shared:
         return _upgraded_model_averaging(shared, own)
     return shared, own

@@ -228,7 +228,7 @@ class SavedState:
                 if not state:
                     state = received | {"own": _borrowed(received["own"])}
         shared, own = migration.upgraded_rank_state(state["shared"], state["own"])
-        if reason := self._algorithm.obstacle_to_loading(shared or {}):
+        if reason := self._algorithm.incompatibility(shared or {}):
             return reason
         return shared, own
 

@@ -67,7 +67,7 @@ class SpeedBalance(Shares):
     ) -> None:
         super().__init__(group)
         self.stopwatch.enabled = True
-        self.follows = not optional
+        self.rebalancing = not optional
         """Whether the batch sizes currently follow the devices' speeds."""
         self.optional = optional
         lockstep = group.nodes.members if group.nodes is not None and group.sharded else None
@@ -77,9 +77,9 @@ class SpeedBalance(Shares):
         self.sizes: BatchSizes | None = sizes
         # Only a padded last batch can be shared equally among a node's devices.
         sizes.pads = optional or group.sharded
-        self.obstacle: str | None = None
+        self.unsplittable_reason: str | None = None
         """Why batches cannot be cut at all, or None."""
-        self.doubt = _CHANGES_BATCH_NORM if exact and has_batch_norm(module) else None
+        self.inexact_reason = _CHANGES_BATCH_NORM if exact and has_batch_norm(module) else None
         """Why unequal batches would not give exactly DDP's updates, or None."""
         self._exact = exact
         self._check = check
@@ -117,9 +117,11 @@ class SpeedBalance(Shares):
         self._deals_in_any_case = False
         """Whether synclab assigns the samples even while batches stay whole, as an elastic job needs."""
         if any(isinstance(layer, nn.SyncBatchNorm) for layer in module.modules()):
-            self.obstacle = "SyncBatchNorm makes all wait for the slowest, and so hides the devices' speeds."
+            self.unsplittable_reason = (
+                "SyncBatchNorm makes all wait for the slowest, and so hides the devices' speeds."
+            )
             if not optional:
-                warnings.warn(f"{self.obstacle} Use plain BatchNorm or GroupNorm.", stacklevel=2)
+                warnings.warn(f"{self.unsplittable_reason} Use plain BatchNorm or GroupNorm.", stacklevel=2)
 
     def allow_single_samples(self, allowed: bool) -> None:
         """Allow a rank a batch of one sample where that gains much, unless the model has BatchNorm."""
@@ -129,12 +131,12 @@ class SpeedBalance(Shares):
     def cannot_cut(self, reason: str) -> None:
         if not self.optional:
             raise CannotCut(reason)
-        self.obstacle = self.obstacle or reason
+        self.unsplittable_reason = self.unsplittable_reason or reason
 
     def return_to_equal(self, reason: str) -> None:
         self.cannot_cut(reason)
-        if self.sizes is not None and self.follows:
-            self.follows = False
+        if self.sizes is not None and self.rebalancing:
+            self.rebalancing = False
             self.sizes.plan_equal_shares(self.next_index)
 
     @property
@@ -152,14 +154,14 @@ class SpeedBalance(Shares):
                 self._apply_verdict(self._check.examine(lambda: self._samples_to_try(0)))
 
     @property
-    def doubts_loss(self) -> bool:
+    def loss_is_unverified(self) -> bool:
         """Whether the loss was not found to be a mean or a sum over its samples."""
         return self._verdict.reduction is None
 
     @property
     def reason_to_stay_equal(self) -> str | None:
         """Why an optional balance keeps batches whole, or None."""
-        return (self.obstacle or self.doubt) if self.optional else None
+        return (self.unsplittable_reason or self.inexact_reason) if self.optional else None
 
     def wrap(self, loader: Any, *, resumed: bool, splits: bool = False) -> Any:
         """A loader that follows the deals, or else the user's own if its batches must stay whole."""
@@ -167,12 +169,12 @@ class SpeedBalance(Shares):
             self._deals_in_any_case = False
             if self.sizes is not None and (self.group.is_elastic or not self.reason_to_stay_equal):
                 # SyncBatchNorm would pair one rank's second micro-batch with another's next step.
-                self.sizes.splits = splits and not self.obstacle
+                self.sizes.splits = splits and not self.unsplittable_reason
                 recut = self.sizes.recut(loader, self._rest_of_epoch)
                 self._deals_in_any_case = self.group.is_elastic
                 if not self._exact or is_seeded(loader.batch_sampler.sampler) or not self._fits_whole(loader):
                     return recut
-                self.doubt = _OWN_SAMPLER
+                self.inexact_reason = _OWN_SAMPLER
                 if self._deals_in_any_case:
                     return recut
         except CannotCut as error:
@@ -189,7 +191,7 @@ class SpeedBalance(Shares):
         if self.sizes is None:
             return
         if self.optional and not has_new_loader:
-            self.gather_with_obstacles(None)
+            self.gather_with_reasons(None)
         try:
             if self._deals_in_any_case or not self.reason_to_stay_equal:
                 drawn = self.group.exchange(partial(self._draw, epoch))
@@ -209,17 +211,17 @@ class SpeedBalance(Shares):
         self._part = None
         self._own = 1
         self._work = 1.0
-        if self.follows:
-            self.follows = False
+        if self.rebalancing:
+            self.rebalancing = False
             self.stopwatch.enabled = False
 
-    def gather_with_obstacles(self, value: Any) -> list[Any]:
+    def gather_with_reasons(self, value: Any) -> list[Any]:
         """Gather ``value``, and in the same message agree on the reasons against cutting batches."""
-        with_reasons = Piggyback(self.group.gather, (self.obstacle, self.doubt))
+        with_reasons = Piggyback(self.group.gather, (self.unsplittable_reason, self.inexact_reason))
         values = with_reasons(value)
         unsplittable_reasons, inexact_reasons = zip(*with_reasons.extras, strict=True)
-        self.obstacle = next(filter(None, unsplittable_reasons), None)
-        self.doubt = next(filter(None, inexact_reasons), None)
+        self.unsplittable_reason = next(filter(None, unsplittable_reasons), None)
+        self.inexact_reason = next(filter(None, inexact_reasons), None)
         return values
 
     def count(self, batch: Any) -> None:
@@ -237,7 +239,7 @@ class SpeedBalance(Shares):
         self.stopwatch.resume()
         if self.sizes is None:
             return
-        if self.follows or not self._fits_whole(self._loader):
+        if self.rebalancing or not self._fits_whole(self._loader):
             self.examine_loss()
         self._in_rounds = not syncs_gradients
         if self.reason_to_stay_equal and self.sizes.stays_equal and self.sizes.is_cut(index):
@@ -254,7 +256,7 @@ class SpeedBalance(Shares):
             parts = [Part(deal, span, work)]
         self._begin(deal, parts)
         self._until_report -= 1
-        if self.follows and syncs_gradients:
+        if self.rebalancing and syncs_gradients:
             self._read_reports()
             if self._weigh or self._until_report <= 0:
                 self.speeds.post(weight=self._work)
@@ -354,7 +356,7 @@ class SpeedBalance(Shares):
         # A report is read a period later, so that ranks may drift that far apart.
         self._since_report += 1
         is_due = self._since_report >= max(REPORT_PERIOD, self.least_report_period)
-        if self.follows and self._in_rounds and is_due:
+        if self.rebalancing and self._in_rounds and is_due:
             self._since_report = 0
             self._read_reports()
             self.speeds.post(weight=self._work)
@@ -370,7 +372,7 @@ class SpeedBalance(Shares):
     @property
     def _cuts(self) -> bool:
         """Whether the coming batches may be unequal."""
-        return self.follows
+        return self.rebalancing
 
     @property
     def _awaits_trial(self) -> bool:
@@ -386,10 +388,10 @@ class SpeedBalance(Shares):
         """Whether each step on a cut batch must be checked for a change in the loss."""
         watchable = self._exact and self._check is not None and self._check.is_needed
         # A step is run again on a whole batch, which must fit.
-        return watchable and self._cuts and not self.doubts_loss and self._fits_whole(self._loader)
+        return watchable and self._cuts and not self.loss_is_unverified and self._fits_whole(self._loader)
 
     def _gather_before_epoch(self, value: Any) -> list[Any]:
-        return self.gather_with_obstacles(value)
+        return self.gather_with_reasons(value)
 
     def _fits_whole(self, loader: Any) -> bool:
         """Whether a batch of the loader's own size is within the ranks' caps."""
@@ -409,10 +411,10 @@ class SpeedBalance(Shares):
         if verdict.reduction is not None or not is_new:
             return
         if self.optional and (self._exact or verdict.fatal) and self._fits_whole(self._loader):
-            self.obstacle = verdict.reason if verdict.fatal else None
-            self.doubt = None if verdict.fatal else verdict.reason
+            self.unsplittable_reason = verdict.reason if verdict.fatal else None
+            self.inexact_reason = None if verdict.fatal else verdict.reason
             self.sizes.return_to_equal(self.next_index)
-            self.follows = False
+            self.rebalancing = False
         elif (self._exact or not self.optional) and self.group.is_leader:
             warnings.warn(
                 f"Batches are cut, so the updates may not be DDP's. {verdict.reason} If the loss is a mean "

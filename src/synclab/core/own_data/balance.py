@@ -83,7 +83,7 @@ class OwnBalance(BatchBalance):
         self._deals_in_any_case = self.sizes is not None and reason is None
         batches: Callable[[Any], Iterator[Any]] = self._whole_batches
         if self.sizes is not None and reason is None:
-            self.sizes.splits = splits and not self.obstacle
+            self.sizes.splits = splits and not self.unsplittable_reason
             self.sizes.fit_caps_to(order.holding.batch_size)
             batches = self.sizes.batches
         return OwnLoader(loader, batches, batches_in_epoch(holdings), order, lambda: self._position)
