@@ -237,7 +237,7 @@ class MeanFusion(Algorithm):
         self._neuron = NeuronNode(self._trained(), self.codec, self._link)
         if self._served is not None:
             members, services = self._served
-            theta = self._neuron.view.clone()
+            theta = self._neuron.base.clone()
             layout = self._neuron.layout
             if self.fusion == "mean":
                 rule: Rule = LatestMean(theta, members.training)

@@ -1,25 +1,34 @@
-"""Places at which training can stop. All ranks pass the same ones, though not at the same time."""
+"""Lets all ranks of a fixed job stop at the same step after a signal, with no collective in each step.
+
+A *gate* is a place in the loop at which training can stop. All ranks pass the same gates, though not at the
+same time. When any rank gets a signal, rank 0's monitor asks every rank for its next gate, and tells all to
+stop at the furthest of those.
+"""
 
 import threading
 from enum import IntFlag
 
 NEVER = 2**62
+"""A gate that no rank reaches: the answer when the ranks cannot stop together."""
 
 
 class StopRequest(IntFlag):
+    """What a signal asks for: to stop, or to have the scheduler requeue the job. Zero is neither."""
+
     STOP = 1
     REQUEUE = 2
 
 
 class Gates:
-    """Ranks stop at the first gate that none had passed when it was asked.
+    """Counts one rank's gates, between its training thread and its monitor thread.
 
-    So that this stays true, a rank that has been asked passes no gate until it knows the answer.
+    A rank that has been asked for its next gate, or has had a signal, passes no gate until it knows the
+    answer. Otherwise it could run past the gate that is chosen.
     """
 
     def __init__(self) -> None:
         self.requested = StopRequest(0)
-        """Set without the lock, by signal handlers."""
+        """What this rank's own signals have asked for. Signal handlers set it, without the lock."""
         self._changed = threading.Condition()
         self._passed = 0
         self._asked = False
@@ -27,7 +36,7 @@ class Gates:
         self._agreed = StopRequest(0)
 
     def arrive(self) -> StopRequest:
-        """On the training thread: what all ranks do here, if anything."""
+        """Pass a gate, on the training thread. Returns what all ranks have agreed to do here, if anything."""
         with self._changed:
             if self._asked or self.requested:
                 self._changed.wait_for(lambda: self._target is not None)
@@ -36,12 +45,13 @@ class Gates:
             return self._agreed if due else StopRequest(0)
 
     def ask(self) -> int:
-        """The next gate."""
+        """Return the number of this rank's next gate, and hold it there until ``answer`` is called."""
         with self._changed:
             self._asked = True
             return self._passed + 1
 
     def answer(self, target: int, request: int) -> None:
+        """Have this rank act on ``request`` at gate number ``target``. Only the first answer counts."""
         with self._changed:
             if self._target is None:
                 self._target = target

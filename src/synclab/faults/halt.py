@@ -1,4 +1,4 @@
-"""Ends a rank's training from another thread."""
+"""Stops a rank's training from the monitor thread: by an exception if possible, or else by exiting."""
 
 import atexit
 import faulthandler
@@ -12,8 +12,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 LOST_RANK_STATUS = 75
-"""EX_TEMPFAIL: the job may be started again."""
-# Ignored by default, so one that comes late does no harm, and no launcher or scheduler uses it.
+"""The exit status after a lost rank. It is EX_TEMPFAIL, which says that the job may be started again."""
+# SIGURG is ignored by default, so one that comes late does no harm, and no launcher or scheduler uses it.
 # Windows has no such signal, and there a lost rank always makes the others exit.
 _SIGNAL = getattr(signal, "SIGURG", 0)
 _EXIT_SECONDS = 5
@@ -25,7 +25,7 @@ class RankLost(RuntimeError):
 
 
 class Halt:
-    """Make it on the training thread."""
+    """Interrupts or ends the training thread. Create it on that thread, since it sets a signal handler."""
 
     _pending: Callable[[], str | None] | None = None
 
@@ -37,13 +37,16 @@ class Halt:
             signal.signal(_SIGNAL, Halt._raise)
 
     def interrupt(self, message: Callable[[], str | None]) -> None:
-        """Raise in the training thread once it next runs Python, unless ``message`` then gives None."""
+        """Raise ``RankLost(message())`` in the training thread when it next runs Python code.
+
+        Nothing is raised if ``message`` then returns None, or if training is not on the main thread.
+        """
         if self._can_raise:
             Halt._pending = message
             signal.pthread_kill(threading.main_thread().ident or 0, _SIGNAL)
 
     def exit(self) -> None:
-        """For a thread inside a collective, which nothing can interrupt."""
+        """End this process and its children at once, for a training thread that is stuck in a collective."""
         for loader_worker in multiprocessing.active_children():
             loader_worker.kill()
         self.kill_others()
@@ -51,14 +54,17 @@ class Halt:
 
     @staticmethod
     def limit_shutdown() -> None:
-        """At exit, a process group waits for its unfinished work, which a frozen peer never completes."""
+        """Give the interpreter's shutdown only a few seconds.
+
+        At exit a process group waits for its unfinished work, which a frozen peer never completes.
+        """
         atexit.unregister(_start_exit_timer)
         atexit.register(_start_exit_timer)
 
     @staticmethod
     @contextmanager
     def unless_it_hangs() -> Iterator[None]:
-        """Ends the process if the block does not end soon."""
+        """A context that ends the process if its block does not finish within a few seconds."""
         _start_exit_timer(_ABORT_SECONDS)
         try:
             yield
@@ -74,14 +80,14 @@ class Halt:
 
 
 def kill_children_of(pid: int) -> None:
-    """Where Linux lists them."""
+    """Kill the direct children of a process. It does nothing where there is no Linux ``/proc``."""
     with suppress(OSError):
         for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
             os.kill(int(child), signal.SIGKILL)
 
 
 def say(text: str) -> None:
-    """Past Python's own streams, whose lock a stuck thread may hold."""
+    """Write a line straight to standard error, since a stuck thread may hold the lock of ``sys.stderr``."""
     with suppress(OSError):
         os.write(2, f"synclab: {text}\n".encode(sys.getfilesystemencoding(), "replace"))
 

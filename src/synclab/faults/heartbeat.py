@@ -27,7 +27,7 @@ class Heartbeat:
         now = time.monotonic()
         self._last_beat = now
         self.next_beat = now
-        """When it is due, on the monotonic clock."""
+        """When the next beat is due, on the monotonic clock."""
         self._listening_since = now
         self._expected_since: dict[Hashable, float] = {}
         self._heard_at: dict[Hashable, float] = {}
@@ -35,12 +35,12 @@ class Heartbeat:
 
     @property
     def since_last_beat(self) -> float:
-        """In seconds."""
+        """The seconds since this process's last beat."""
         return time.monotonic() - self._last_beat
 
     @property
     def has_stood_still(self) -> bool:
-        """Whether this process has missed so many beats that the silences mean nothing until its next."""
+        """Whether this process has missed so many beats that the silences are void until its next one."""
         return self.since_last_beat > self._timeout / 2
 
     def beat(self, period: float) -> None:
@@ -64,30 +64,32 @@ class Heartbeat:
             self._heard_at[peer] = max(moment, self._heard_at.get(peer, moment))
 
     def silence(self, peer: Hashable) -> float:
-        """The seconds since a peer's last sign of life. One that is new is expected from now."""
+        """The seconds since a peer's last sign of life. An unknown peer is timed from this call."""
         now = time.monotonic()
         expected_since = self._expected_since.setdefault(peer, now)
         return now - max(expected_since, self._listening_since, self._heard_at.get(peer, expected_since))
 
 
 class HoldUps(Generic[Rank]):
-    """Counts the beats for which each rank has held up the others.
+    """Counts the beats for which each rank has held up the others by staying busy in its own code.
 
-    A rank does so only while another gets on or waits: all may compile or load for any time.
+    A beat counts only if another rank is moving, waiting or further ahead. So all ranks together may compile
+    or load data for any length of time.
     """
 
     def __init__(self) -> None:
         self.beats: dict[Rank, int] = {}
-        """Of the ranks that are busy now."""
+        """The count of each rank that is busy now."""
 
     def count(self, readings: Mapping[Rank, Reading], limit: int) -> set[Rank]:
         """Call once in each beat. Returns the ranks that are stuck: those that have reached ``limit``."""
         all_busy = all(reading.state == State.BUSY for reading in readings.values())
         # On a GPU a rank waits wherever it next reads a result, and shows that only by being ahead.
         front = max(reading.place for reading in readings.values())
-        self.beats = {
-            rank: self.beats.get(rank, 0) + (not all_busy or reading.place < front)
-            for rank, reading in readings.items()
-            if reading.state == State.BUSY
-        }
-        return {rank for rank, beats in self.beats.items() if beats >= limit}
+        counts = {}
+        for rank, reading in readings.items():
+            if reading.state == State.BUSY:
+                holds_up_others = not all_busy or reading.place < front
+                counts[rank] = self.beats.get(rank, 0) + int(holds_up_others)
+        self.beats = counts
+        return {rank for rank, beats in counts.items() if beats >= limit}

@@ -1,4 +1,7 @@
-"""Decides, from the ranks' readings, which one holds up the job."""
+"""Decides whether a fixed job is stuck, and words the error that names the rank at fault.
+
+The heartbeat monitor calls it with each rank's ``Reading``. It has no threads and sends nothing.
+"""
 
 from collections.abc import Container, Iterable, Mapping
 from typing import NamedTuple
@@ -7,19 +10,22 @@ from synclab.faults.heartbeat import HoldUps
 from synclab.faults.progress import Reading, State
 
 BEATS_PER_TIMEOUT = 20
-# A fault shows up to two beats late.
+# The share of the time-out after which a rank is blamed. A fault is noticed up to two beats after it began.
 _ALARM = (BEATS_PER_TIMEOUT - 2) / BEATS_PER_TIMEOUT
+_MOST_LISTED = 8
 _ADVICE = "If that is normal for this job, raise the timeout."
 
 
 class Verdict(NamedTuple):
+    """The decision to stop the job, with the sentence that says why."""
+
     text: str
     delay: float = 0.0
-    """Seconds for which a rank goes on, because it may be about to raise the same error itself."""
+    """The seconds before a rank is interrupted, because it may be about to raise the same error itself."""
 
 
 class Judge:
-    """Names the rank for which a fixed job stops, and says why."""
+    """Names the rank for which a fixed job stops. ``period`` is the seconds between two heartbeats."""
 
     def __init__(self, timeout: float, period: float) -> None:
         self.limit = round(_ALARM * timeout / period)
@@ -27,15 +33,22 @@ class Judge:
         self._span = f"{_ALARM * timeout:g} s"
         self._hold_ups = HoldUps[int]()
         self._all_waited = 0
+        """For how many beats in a row all ranks have been waiting."""
         self.stuck: set[int] = set()
+        """The ranks that have held up the others for ``limit`` beats."""
         self.spared: Container[int] = ()
-        """The job goes on without these."""
+        """The ranks that are never blamed, because the job can go on without them."""
 
     def consider(self, readings: Mapping[int, Reading], whereabouts: Mapping[int, str]) -> Verdict | None:
-        """Call once in each beat, with the ranks that are still there."""
+        """Return a verdict if a rank is stuck, or if all wait for each other. Call it once in each beat.
+
+        Args:
+            readings: The latest reading of each rank that is still there.
+            whereabouts: For each rank, the function and line in which its training thread stands.
+        """
         self.stuck = self._hold_ups.count(readings, self.limit)
         if any(rank not in self.spared for rank in self.stuck):
-            # The one that is furthest behind may stand in a backward pass, and so look as if it waited.
+            # Blame the rank that is furthest behind, even if it seems to wait: its backward pass may hang.
             still = (rank for rank, reading in readings.items() if reading.state != State.MOVING)
             suspects = (rank for rank in still if rank not in self.spared)
             beats = self._hold_ups.beats
@@ -51,20 +64,28 @@ class Judge:
         return None
 
     def silent(self, ranks: Iterable[int]) -> Verdict:
+        """The verdict for ranks whose heartbeats have stopped."""
         first, *others = sorted(ranks)
-        also = f" Neither {'have ranks' if others[1:] else 'has rank'} {_listed(others)}." if others else ""
-        return Verdict(f"Rank {first} has not answered for {self._span}: it is frozen, or cut off.{also}")
+        text = f"Rank {first} has not answered for {self._span}: it is frozen, or cut off."
+        if len(others) == 1:
+            text += f" Neither has rank {others[0]}."
+        elif others:
+            text += f" Neither have ranks {_listed(others)}."
+        return Verdict(text)
 
     def cut_off(self, rank: int) -> Verdict:
-        """For a rank that hears nobody, and so cannot tell whose link is at fault."""
-        other = "any other rank" if rank == 0 else "rank 0"
-        cause = "its own link is cut, or they are frozen"
-        if rank > 0:
+        """The verdict of a rank that hears nobody, and so cannot tell whose link is at fault."""
+        if rank == 0:
+            other = "any other rank"
+            cause = "its own link is cut, or they are frozen"
+        else:
+            other = "rank 0"
             cause = "rank 0 is frozen, or the link of either is cut"
         return Verdict(f"Rank {rank} has not heard from {other} for {self._span}: {cause}.")
 
 
 def _places(whereabouts: Mapping[int, str], ranks: Iterable[int]) -> str:
+    """Sentences that say which ranks stand in which place."""
     by_place: dict[str, list[int]] = {}
     for rank in sorted(ranks):
         by_place.setdefault(whereabouts[rank], []).append(rank)
@@ -72,4 +93,6 @@ def _places(whereabouts: Mapping[int, str], ranks: Iterable[int]) -> str:
 
 
 def _listed(ranks: list[int]) -> str:
-    return ", ".join(map(str, ranks[:8])) + (f" and {len(ranks) - 8} more" if ranks[8:] else "")
+    text = ", ".join(map(str, ranks[:_MOST_LISTED]))
+    hidden = len(ranks) - _MOST_LISTED
+    return f"{text} and {hidden} more" if hidden > 0 else text

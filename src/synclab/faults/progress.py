@@ -1,4 +1,8 @@
-"""What a rank tells of its training thread."""
+"""Observes a rank's training thread, so that heartbeats can say whether it moves, waits or is stuck.
+
+The training thread only raises a few counters. If they have not changed between two heartbeats, the heartbeat
+thread looks at that thread's stack to tell waiting for other ranks from being busy in its own code.
+"""
 
 import re
 import threading
@@ -15,50 +19,66 @@ from synclab._upstream import current_frame
 _LONGEST_WRITE_SECONDS = 1800.0
 # A step that takes this many times the longest so far, and longer than the patience, has stalled.
 _STALLED = 10
+# Frames of these modules say nothing about what a thread is doing, and are skipped.
 _PLUMBING = {"threading", "queue", "socket", "selectors", "contextlib", "concurrent"}
 # A thread that stands in one of these is in a collective, or in a backward pass that ends with one.
 _COLLECTIVE = ("torch.distributed.", "torch.nn.parallel.", "torch.autograd.", "torch.futures.")
-# So is one in synclab, apart from where that holds a model's own code.
+# A thread in synclab's code waits for other ranks too, except in the packages that hold a model's own code.
 _OURS = re.compile(r"synclab\.(?!kernels|testing|lab\.(?!cluster\.meter))")
 
 
 class State(IntEnum):
+    """What a training thread was doing at a heartbeat."""
+
     MOVING = 0
+    """It has made progress since the last reading."""
     WAITING = 1
-    """For other ranks."""
+    """It is waiting for other ranks."""
     BUSY = 2
-    """In code of its own, and in the same batch or hook as at the last reading."""
+    """It is in code of its own, and in the same batch or hook as at the last reading."""
 
 
 class Reading(NamedTuple):
+    """A rank's state at one heartbeat, and how far it has come."""
+
     state: State
     place: int
-    """Rises through training, alike on all ranks."""
+    """A counter that rises through training in the same way on all ranks."""
 
 
 class Progress:
-    """The thread that makes it adds to ``ticks`` as it goes. Another thread reads it."""
+    """Counters that the training thread raises and the heartbeat thread reads. Create it on the former."""
 
     def __init__(self) -> None:
-        self.ticks = self.place = self.buckets = 0
-        self.collectives: Callable[[], int] = int
-        """The count of those that were queued on a GPU. The host runs ahead of them."""
+        self.ticks = 0
+        """Raised at any sign of progress."""
+        self.place = 0
+        """How far the training loop has come, in a count that is the same on all ranks."""
+        self.buckets = 0
+        """Raised for each bucket of gradients."""
+        self.collectives: Callable[[], int] = lambda: 0
+        """Returns how many collectives have been queued on the GPU. The host runs ahead of them."""
         self.thread = threading.get_ident()
         self._ticks_read = -1
         self._write_began: float | None = None
-        self._in_step = self._has_stepped = False
-        self._still = self._longest_step = 0
+        self._in_step = False
+        self._has_stepped = False
+        self._still = 0
+        """For how many beats the current step has shown no progress."""
+        self._longest_step = 0
+        """The highest that ``_still`` has been in an earlier step."""
         self.fetch_began: float | None = None
-        """While the thread waits for its loader's next training batch: since when."""
+        """When the thread began to wait for its loader's next training batch. None if it is not waiting."""
 
     @property
     def is_writing(self) -> bool:
+        """Whether a checkpoint is being written, and has not yet taken implausibly long."""
         began = self._write_began
         return began is not None and time.monotonic() - began < _LONGEST_WRITE_SECONDS
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        """Writing a checkpoint counts as moving."""
+        """A context for writing a checkpoint, during which the rank counts as moving."""
         self._write_began = time.monotonic()
         try:
             yield
@@ -68,14 +88,14 @@ class Progress:
 
     @contextmanager
     def stepping(self) -> Iterator[None]:
-        """Around a rank's own steps, where others do not wait for it."""
+        """A context for a step that no other rank waits for, which ``has_stalled`` then watches."""
         self._in_step = True
         yield
         self._in_step = False
         self._has_stepped = True
 
     def read(self) -> Reading:
-        """Call once in each beat."""
+        """The training thread's state since the last call. Call it once in each beat."""
         before = self._ticks_read
         self._ticks_read = self.ticks
         moved = before != self._ticks_read or self.is_writing
@@ -87,19 +107,26 @@ class Progress:
         else:
             self._still += 1
         place = self.place + self.buckets + self.collectives()
-        return Reading(State.MOVING if moved else State.WAITING if waits else State.BUSY, place)
+        if moved:
+            return Reading(State.MOVING, place)
+        return Reading(State.WAITING if waits else State.BUSY, place)
 
     def has_stalled(self, patience: int) -> bool:
-        """In beats. The first step may compile, and has nothing to be compared with."""
+        """Whether the current step has lasted over ``patience`` beats, and far longer than any before.
+
+        The first step never stalls: it may compile, and has nothing to be compared with.
+        """
         return self._has_stepped and self._still > max(patience, _STALLED * self._longest_step)
 
     def whereabouts(self) -> str:
+        """The function, file and line in which the training thread stands, for an error message."""
         return self._innermost()[1]
 
     def _innermost(self) -> tuple[str, str]:
         """The module in which the thread stands, and the place in words."""
         start = current_frame(self.thread)
-        for frame, line in traceback.walk_stack(start) if start is not None else ():
+        stack = () if start is None else traceback.walk_stack(start)
+        for frame, line in stack:
             module = str(frame.f_globals.get("__name__"))
             code = frame.f_code
             if module.partition(".")[0] not in _PLUMBING:

@@ -1,4 +1,8 @@
-"""Lets one rank ask how many steps the others have taken, while they train on or wait in a collective."""
+"""Lets one rank ask how many optimiser steps the others have taken, without a collective.
+
+A user's loop may skip a step on one rank only, say for a loss that is not finite. That rank must find out
+whether the others took the step, while they train on or already wait for it in a collective.
+"""
 
 import json
 import math
@@ -17,23 +21,25 @@ _LONGEST_PAUSE = 0.02
 
 
 class Count(NamedTuple):
-    """How one rank stands with respect to a point."""
+    """A rank's step count at one point of the loop. It is the form of both questions and answers."""
 
     point: int = 0
     steps: int = 0
-    """Those that it took before the point, so far."""
+    """The steps that it took before the point, or so far if it has not reached the point."""
     has_arrived: bool = True
+    """Whether it has reached the point, so that ``steps`` is final."""
     collectives: float = 0
-    """How many it has called. Infinite while it waits for the others' counts."""
+    """How many collectives it has issued. Infinite while it waits for the others' counts."""
     is_open: bool = False
-    """Of a question: whether the rank still waits for answers."""
+    """In a question: whether the rank still waits for answers."""
 
 
 class StepCounts:
-    """Points are numbered places in the loop that all ranks pass, such as the end of each batch.
+    """Asks and answers questions about step counts, through the job's key-value store.
 
-    Questions and answers lie in the job's store. A rank that has no question sends nothing itself:
-    a thread of its own must call ``answer`` now and then.
+    A *point* is a numbered place in the loop that all ranks pass, such as the end of each batch. The training
+    thread writes to the store only when it has a question. A background thread must call ``answer`` now and
+    then. All ranks create this object together.
     """
 
     def __init__(self, group: ReplicaGroup, store: dist.Store, steps: Callable[[], int]) -> None:
@@ -44,21 +50,24 @@ class StepCounts:
         self._point = 0
         self._steps_at: dict[int, int] = {}
         self._answered = dict.fromkeys(self._others, 0)
+        """For each other rank, the last point about which it has been given a final answer."""
         self._write(f"question/{self._rank}", Count())
         for other in self._others:
             self._write(f"answer/{other}/{self._rank}", Count())
-        # Reading a key that does not exist yet would block the store for both threads.
+        # A barrier, because reading a key that does not exist yet would block the store for both threads.
         group.gather(None)
 
     def pass_point(self) -> None:
+        """Record this rank's step count at the next point."""
         self._steps_at[self._point + 1] = self._steps()
         self._steps_at.pop(self._point - _POINTS_KEPT, None)
         self._point += 1
 
     def most_steps(self) -> Iterator[int]:
-        """The most that another rank took before the last point, again and again until all have passed it.
+        """Yield the most steps that any other rank took before the last point, until all have passed it.
 
-        Another rank may wait for this one to take a step, and only then go on to the point.
+        The count is yielded as it grows, since another rank may need this one to take a step before it can go
+        on.
         """
         question = Count(self._point, self._steps_at[self._point])
         for counts in self._ask(question):
@@ -68,7 +77,10 @@ class StepCounts:
         self._write(f"question/{self._rank}", question)
 
     def is_behind(self) -> bool:
-        """Whether another rank takes a further step before the next point, or before it needs this one."""
+        """Whether another rank takes more steps than this one has, before the next point.
+
+        It waits until one has, or until each has reached that point or a collective that needs this rank.
+        """
         own = self._steps()
         issued = collectives_issued()
         question = Count(self._point + 1, own, False, math.inf)
@@ -80,7 +92,7 @@ class StepCounts:
         return is_behind
 
     def answer(self) -> bool:
-        """Returns whether any question was open."""
+        """Answer the other ranks' open questions, and return whether there were any."""
         questions = self._read([f"question/{other}" for other in self._others])
         is_asked = False
         for other, question in zip(self._others, questions, strict=True):
@@ -93,7 +105,7 @@ class StepCounts:
         return is_asked
 
     def _count_at(self, point: int) -> Count:
-        # In this order, since training goes on meanwhile.
+        # Training goes on meanwhile, so the order matters: the steps must not be older than the collectives.
         issued = collectives_issued()
         steps = self._steps()
         if self._point >= point:
@@ -101,6 +113,7 @@ class StepCounts:
         return Count(point, steps, False, issued)
 
     def _ask(self, question: Count) -> Iterator[list[Count]]:
+        """Post a question, and yield the other ranks' latest counts for as long as the caller iterates."""
         self._write(f"question/{self._rank}", question._replace(is_open=True))
         keys = [key for rank in self._others for key in (f"question/{rank}", f"answer/{self._rank}/{rank}")]
         pause = _FIRST_PAUSE
@@ -119,5 +132,6 @@ class StepCounts:
 
 
 def _newest(point: int, counts: list[Count]) -> Count:
+    """The furthest of the counts that are about ``point``, or an empty one if none is."""
     about_it = [count for count in counts if count.point == point]
     return max(about_it, default=Count(point, 0, False))

@@ -1,4 +1,9 @@
-"""Finds out whether all ranks have stopped at one place in a script, and holds up none that has not."""
+"""A vote on whether to average the replicas at a pause in an unchanged DDP script, such as an evaluation.
+
+Averaging is a collective, so it may happen only if all ranks have paused at the same place. A script often
+evaluates or saves on one rank alone. The vote finds that out through the job's key-value store, and never
+holds up a rank that has not paused. ``integrations/ddp`` uses it.
+"""
 
 import json
 import math
@@ -11,44 +16,53 @@ import torch.distributed as dist
 from synclab.groups.base import ReplicaGroup
 
 Position = tuple[int, int]
-"""The steps that a rank has taken, and the places that it has passed since the last."""
+"""How many steps a rank has taken, and how many pauses it has passed since the last step."""
 _FIRST_PAUSE = 0.0002
 _LONGEST_PAUSE = 0.01
-# A rank that neither comes nor goes on for this long may wait for this one, in a way that synclab cannot see.
+# The vote fails if no rank moves for this long: one may be waiting for this one, where synclab cannot see it.
 _PATIENCE_SECONDS = 30.0
 
 
 class Ballot(NamedTuple):
+    """One rank's vote."""
+
     wants_mean: bool
+    """Whether this rank wants the averaged model here."""
     has_edited: bool
     """Whether the script has put weights of its own choice into this rank's model since the last step."""
 
 
 Note = tuple[Position, Ballot | None]
+"""What a rank last wrote to the store: its position, and its ballot if it is voting there."""
 
 
 class Vote:
-    """Each rank notes its position in the job's store. All ranks that vote at one position get one result."""
+    """One rank's end of the vote. All ranks that vote at the same position get the same result."""
 
     def __init__(self, group: ReplicaGroup) -> None:
-        """All ranks make it together."""
+        """All ranks create it together."""
         assert dist.group.WORLD is not None
         name = group.broadcast(f"synclab/{uuid.uuid4().hex}")
         self._store = dist.PrefixStore(name, dist.group.WORLD.get_group_store())
         self._rank = group.rank
         self._size = group.size
-        # Reading waits for a key that does not exist yet.
+        # Write at once, because reading a key that does not exist blocks.
         self._write((-1, 0), None)
 
     def note(self, position: Position) -> None:
-        """This rank has gone on to there. It waits for no answer."""
+        """Publish that this rank has gone on to ``position`` without voting. It does not wait."""
         self._write(position, None)
 
     def leave(self) -> None:
+        """Publish that this rank will never vote again."""
         self._write((math.inf, 0), None)
 
     def all_meet(self, position: Position, ballot: Ballot) -> bool:
-        """Whether all ranks vote at this position, one wants the mean, and all or none have edited."""
+        """Vote at ``position``, and return whether to average here.
+
+        That needs all ranks to vote at this position, at least one to want the mean, and either all or none
+        to have edited their weights.
+        """
         self._write(position, ballot)
         notes: list[Note] = []
         deadline = math.inf
@@ -60,23 +74,28 @@ class Vote:
             notes = self._read()
             if notes != earlier:
                 deadline = time.monotonic() + _PATIENCE_SECONDS
-        # The first result holds: a rank that has seen all votes may have gone on, and one may have given up.
+        # Ranks may disagree, as when one has given up waiting. The first to write decides for all.
         key = "result/{}/{}".format(*position)
         return self._store.compare_set(key, "", "meet" if result else "apart") == b"meet"
 
     def _read(self) -> list[Note]:
-        notes = map(json.loads, self._store.multi_get([f"position/{rank}" for rank in range(self._size)]))
-        return [((steps, places), ballot and Ballot(*ballot)) for (steps, places), ballot in notes]
+        notes: list[Note] = []
+        for text in self._store.multi_get([f"position/{rank}" for rank in range(self._size)]):
+            (steps, pauses), ballot = json.loads(text)
+            notes.append(((steps, pauses), None if ballot is None else Ballot(*ballot)))
+        return notes
 
     def _write(self, position: tuple[float, int], ballot: Ballot | None) -> None:
         self._store.set(f"position/{self._rank}", json.dumps([position, ballot]))
 
 
 def _result(notes: list[Note], position: Position) -> bool | None:
-    """None while a rank is still on its way."""
-    if any(place > position for place, _ in notes):
+    """The outcome of the vote at ``position``, or None while some rank has yet to get there."""
+    if any(reached > position for reached, _ in notes):
         return False
-    ballots = [ballot for place, ballot in notes if place == position and ballot is not None]
+    ballots = [ballot for reached, ballot in notes if reached == position and ballot is not None]
     if not ballots or len(ballots) < len(notes):
         return None
-    return any(each.wants_mean for each in ballots) and len({each.has_edited for each in ballots}) == 1
+    return (
+        any(ballot.wants_mean for ballot in ballots) and len({ballot.has_edited for ballot in ballots}) == 1
+    )

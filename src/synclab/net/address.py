@@ -1,4 +1,7 @@
-"""Finding the address and the interface that the job uses."""
+"""Chooses the IP address, network interface and port on which this host talks to the job's other hosts.
+
+It follows what the user has told gloo or NCCL, and otherwise the kernel's route to the other host.
+"""
 
 import errno
 import ipaddress
@@ -18,7 +21,7 @@ VARIABLES = ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME")
 def interfaces() -> dict[str, list[str]]:
     """The addresses of each interface that has any. Given an interface, gloo takes the first."""
     found = {
-        name: [each.address for each in entries if each.family in (socket.AF_INET, socket.AF_INET6)]
+        name: [entry.address for entry in entries if entry.family in (socket.AF_INET, socket.AF_INET6)]
         for name, entries in psutil.net_if_addrs().items()
     }
     return {name: addresses for name, addresses in found.items() if addresses}
@@ -29,32 +32,40 @@ def is_loopback(address: str) -> bool:
 
 
 def named_by(variable: str, value: str, known: dict[str, list[str]]) -> list[str]:
-    """The interfaces that one of ``VARIABLES`` names, as its library reads it."""
+    """The interfaces that this ``value`` of one of ``VARIABLES`` selects, as gloo or NCCL reads it."""
     if variable.startswith("GLOO"):
         return value.split(",")
     # NCCL takes prefixes, whole names after "=", and exclusions after "^".
     excluding = value.startswith("^")
     exact = value.removeprefix("^").startswith("=")
     words = tuple(value.lstrip("^=").split(","))
-    named = [name for name in known if (name in words if exact else name.startswith(words)) != excluding]
-    # It takes loopback last.
+
+    def matches(name: str) -> bool:
+        return name in words if exact else name.startswith(words)
+
+    named = [name for name in known if matches(name) != excluding]
+    # NCCL takes loopback last.
     return sorted(named, key=lambda name: is_loopback(known[name][0]))
 
 
 def own_address(towards: str) -> str:
-    """The one on the way to a host, unless gloo or NCCL was told to use an interface that lacks it."""
+    """This host's address for talking to the host ``towards``.
+
+    It is the one on the route to that host, unless gloo or NCCL was told to use an interface that lacks it.
+    """
     routed = address_towards(towards)
     for variable in filter(os.environ.get, VARIABLES):
         known = interfaces()
         names = named_by(variable, os.environ[variable], known)
-        # A link-local address, which ends in its interface, means nothing on another host.
-        if named := [each for name in names for each in known.get(name, []) if "%" not in each]:
+        # A link-local address, such as fe80::1%eth0, means nothing on another host.
+        named = [address for name in names for address in known.get(name, []) if "%" not in address]
+        if named:
             return routed if routed in named else named[0]
     return routed
 
 
 def address_towards(host: str) -> str:
-    """This host's address on the way to ``host``. No packet is sent."""
+    """This host's address on the route to ``host``, or loopback if there is none. No packet is sent."""
     with suppress(OSError):
         for family, kind, _, _, target in socket.getaddrinfo(host.strip("[]"), 9, type=socket.SOCK_DGRAM):
             with suppress(OSError), socket.socket(family, kind) as probe:
@@ -81,10 +92,15 @@ def address_of_host_name() -> str | None:
 
 
 def interface_for_gloo(address: str) -> str | None:
-    """The one that has ``address``. None if only the host's name would make gloo listen there."""
+    """The interface to give gloo so that it listens on ``address``, or None to leave gloo alone.
+
+    Given an interface, gloo takes its first address. So it is left alone if ``address`` is a later one to
+    which the host's name resolves.
+    """
     for name, addresses in interfaces().items():
         if address in addresses:
-            return name if address == addresses[0] or address != address_of_host_name() else None
+            only_by_host_name = address != addresses[0] and address == address_of_host_name()
+            return None if only_by_host_name else name
     return None
 
 
@@ -94,12 +110,8 @@ def lead_gloo_to_first_host() -> None:
     gloo listens where the host's name resolves to. That is often loopback, and hardly ever a VPN's address.
     """
     first_host = os.environ.get("MASTER_ADDR")
-    ranks = os.environ.get("WORLD_SIZE", "1")
-    if (
-        "GLOO_SOCKET_IFNAME" in os.environ
-        or not first_host
-        or ranks == os.environ.get("LOCAL_WORLD_SIZE", "1")
-    ):
+    is_one_host = os.environ.get("WORLD_SIZE", "1") == os.environ.get("LOCAL_WORLD_SIZE", "1")
+    if "GLOO_SOCKET_IFNAME" in os.environ or not first_host or is_one_host:
         return
     routed = address_towards(first_host)
     interface = interface_for_gloo(routed)
@@ -108,7 +120,7 @@ def lead_gloo_to_first_host() -> None:
     by_name = address_of_host_name()
     state = psutil.net_if_stats().get(interface)
     is_tunnel = state is not None and "pointopoint" in state.flags.split(",")
-    # Any other address of the name may be a faster network, which the user has meant.
+    # Otherwise leave gloo alone: the name may resolve to a faster network, which the user intends.
     if by_name is None or is_loopback(by_name) or is_tunnel:
         os.environ["GLOO_SOCKET_IFNAME"] = interface
 
@@ -116,20 +128,27 @@ def lead_gloo_to_first_host() -> None:
 def interface_to_peers(
     node: int, main_address: str, from_all_ranks: Callable[[Any], list[Any]]
 ) -> str | None:
-    """The one that gloo must be given to reach the other nodes, if any. All ranks call this."""
-    places = from_all_ranks((node, own_address(main_address)))
-    peers = [place for other, place in places if other != node]
+    """The interface that gloo must be given to reach the other nodes, or None if it needs none.
+
+    All ranks call this, with an all-gather as ``from_all_ranks``.
+    """
+    node_addresses = from_all_ranks((node, own_address(main_address)))
+    peers = [address for other, address in node_addresses if other != node]
     if not peers:
         return None
-    return interface_for_gloo(listening_address(peers) if node == places[0][0] else dict(places)[node])
+    first_node, _ = node_addresses[0]
+    own = listening_address(peers) if node == first_node else dict(node_addresses)[node]
+    return interface_for_gloo(own)
 
 
 def fixed_ports() -> range | None:
-    """Those that the user has opened in a firewall."""
-    if not (text := os.environ.get("SYNCLAB_PORTS")):
+    """The ports that ``SYNCLAB_PORTS`` allows, as for a firewall, or None if it is not set."""
+    text = os.environ.get("SYNCLAB_PORTS")
+    if not text:
         return None
     found = re.fullmatch(r"\s*([0-9]{1,5})(?:-([0-9]{1,5}))?\s*", text)
-    first, last = (int(found[1]), int(found[2] or found[1])) if found else (0, 0)
+    first = int(found[1]) if found else 0
+    last = int(found[2] or found[1]) if found else 0
     if not 0 < first <= last < 2**16:
         raise ValueError(
             f"SYNCLAB_PORTS={text} is not a port or a range of ports from 1 to 65535. "
@@ -139,7 +158,10 @@ def fixed_ports() -> range | None:
 
 
 def listen(host: str, ports: Iterable[int] | None = None) -> socket.socket:
-    """On the first free one of ``ports``: by default the user's, or else one that the system chooses."""
+    """A socket that listens at ``host`` on the first free one of ``ports``.
+
+    By default those are ``SYNCLAB_PORTS``, or else any port that the system chooses.
+    """
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     failure = ""
     fixed = None if ports else fixed_ports()

@@ -25,7 +25,7 @@ class Refused(ConnectionError):
 
 
 def job_secret() -> bytes:
-    """That of an elastic job, from the environment."""
+    """An elastic job's secret, from ``SYNCLAB_SECRET``. Raises ValueError if it is missing or too weak."""
     secret = os.environ.get("SYNCLAB_SECRET", "").strip()
     if not secret:
         raise ValueError(
@@ -40,16 +40,19 @@ def job_secret() -> bytes:
 
 
 def dial(address: tuple[str, int], secret: bytes, timeout: float) -> socket.socket:
-    """A connection to a ``Listener`` with the same secret. It keeps the time-out."""
+    """Connect to a ``Listener`` and make the handshake. The socket keeps ``timeout``.
+
+    Raises ``Refused`` if the other end has another secret or protocol.
+    """
     connection = prepared(socket.create_connection(address, timeout))
     try:
         if wire.read(connection, len(GREETING)).tobytes() != GREETING:
             raise Refused("it does not speak this version of synclab's protocol")
         challenge = wire.read(connection, NONCE_BYTES).tobytes()
-        own = secrets.token_bytes(NONCE_BYTES)
-        connection.sendall(own + _proof(secret, b"caller", challenge, own))
+        nonce = secrets.token_bytes(NONCE_BYTES)
+        connection.sendall(nonce + _proof(secret, b"caller", challenge, nonce))
         proof = wire.read(connection, PROOF_BYTES).tobytes()
-        if not hmac.compare_digest(proof, _proof(secret, b"listener", challenge, own)):
+        if not hmac.compare_digest(proof, _proof(secret, b"listener", challenge, nonce)):
             raise Refused("it has another SYNCLAB_SECRET")
     except OSError:
         connection.close()
@@ -66,9 +69,11 @@ def reply_to(answer: bytes, challenge: bytes, secret: bytes) -> bytes | None:
 
 
 def prepared(connection: socket.socket) -> socket.socket:
+    """Set a new connection to send without delay, and to be closed in forked children."""
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return wire.keep_from_children(connection)
 
 
 def _proof(secret: bytes, role: bytes, challenge: bytes, nonce: bytes) -> bytes:
+    """An HMAC of both random values. ``role`` keeps one side's proof from being replayed as the other's."""
     return hmac.digest(secret, role + challenge + nonce, "sha256")

@@ -1,4 +1,4 @@
-"""A port that serves only those who know the secret."""
+"""Listening sockets that admit only callers who pass the handshake (``handshake.py``)."""
 
 import secrets
 import selectors
@@ -11,17 +11,22 @@ from dataclasses import dataclass, field
 from synclab.net import handshake, wire
 
 MOST_STRANGERS = 256
-"""Of the connections that have yet to prove themselves, the oldest makes room for a further one."""
+"""The most connections that may be in the handshake at once. Beyond that, the oldest is closed."""
 
 
 @dataclass
 class _Stranger:
+    """A caller that has not passed the handshake yet: its challenge, and its answer so far."""
+
     challenge: bytes = field(default_factory=lambda: secrets.token_bytes(handshake.NONCE_BYTES))
     answer: bytes = b""
 
 
 class Listener:
-    """One thread makes all handshakes, and gives each connection that passes to ``admit``."""
+    """Accepts connections on ``bound``, and passes each one that knows the ``secret`` to ``admit``.
+
+    One thread makes all handshakes without blocking, so a caller that stalls keeps nobody else out.
+    """
 
     def __init__(self, bound: socket.socket, secret: bytes, admit: Callable[[socket.socket], None]) -> None:
         self.address: tuple[str, int] = bound.getsockname()[:2]
@@ -30,29 +35,33 @@ class Listener:
         self._secret = secret
         self._admit = admit
         self._strangers: dict[socket.socket, _Stranger] = {}
-        self._bell, self._bell_pull = socket.socketpair()
+        self._wake_reader, self._wake_writer = socket.socketpair()
         self._selector = selectors.DefaultSelector()
         self._selector.register(self._socket, selectors.EVENT_READ)
-        self._selector.register(self._bell, selectors.EVENT_READ)
+        self._selector.register(self._wake_reader, selectors.EVENT_READ)
         self._thread = threading.Thread(target=self._run, name="synclab-listener", daemon=True)
         self._thread.start()
 
     def close(self) -> None:
-        """The port is free when this returns."""
-        wire.hang_up(self._bell_pull)
+        """Stop listening. The port is free when this returns."""
+        wire.hang_up(self._wake_writer)
         self._thread.join()
 
     def _run(self) -> None:
-        while self._bell not in (ready := [key.fileobj for key, _ in self._selector.select()]):
+        while True:
+            ready = [key.fileobj for key, _ in self._selector.select()]
+            if self._wake_reader in ready:
+                break
             for connection in [stranger for stranger in self._strangers if stranger in ready]:
                 self._hear(connection)
             if self._socket in ready:
                 self._accept()
         self._selector.close()
-        for connection in (self._socket, self._bell, *self._strangers):
+        for connection in (self._socket, self._wake_reader, *self._strangers):
             wire.hang_up(connection)
 
     def _accept(self) -> None:
+        """Accept a connection, and send it the greeting and a challenge."""
         with suppress(OSError):
             connection = handshake.prepared(self._socket.accept()[0])
             connection.setblocking(False)
@@ -64,6 +73,7 @@ class Listener:
             self._turn_away(next(iter(self._strangers)))
 
     def _hear(self, connection: socket.socket) -> None:
+        """Read more of a caller's answer. Once that is whole, admit the caller or turn it away."""
         stranger = self._strangers[connection]
         with suppress(OSError):
             arrived = connection.recv(handshake.ANSWER_BYTES - len(stranger.answer))

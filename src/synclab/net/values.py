@@ -1,4 +1,7 @@
-"""Python values as messages: their structure goes into the header, and their tensors into the bytes."""
+"""Serialises Python values for the elastic group's messages.
+
+A value's structure becomes the message's JSON header, and its tensors become the raw bytes after that.
+"""
 
 import hmac
 import pickle
@@ -22,11 +25,11 @@ _MAPPINGS: dict[str, type] = {"dict": dict, "OrderedDict": OrderedDict, "Counter
 _NAMES = {kind: name for name, kind in (_SEQUENCES | _MAPPINGS).items()}
 
 
-def pack(value: Any, secret: bytes) -> Packet:
-    """Whatever is neither a tensor nor plain data is pickled, and signed with the job's secret."""
+def pack(value: object, secret: bytes) -> Packet:
+    """Serialise a value. What is neither a tensor nor plain data is pickled, and signed with ``secret``."""
     blocks: list[Bytes] = []
 
-    def structure_of(value: Any) -> Any:
+    def structure_of(value: Any) -> object:
         kind = type(value)
         if value is None or kind in (str, int, float, bool):
             return value
@@ -34,7 +37,8 @@ def pack(value: Any, secret: bytes) -> Packet:
             return {_NAMES[kind]: [structure_of(item) for item in value]}
         if _NAMES.get(kind) in _MAPPINGS:
             return {_NAMES[kind]: [[structure_of(key), structure_of(item)] for key, item in value.items()]}
-        if (form := form_of(value)) is not None:
+        form = form_of(value)
+        if form is not None:
             blocks.append(bytes_of(value))
             return {"tensor": form}
         pickled = pickle.dumps(value)
@@ -46,7 +50,7 @@ def pack(value: Any, secret: bytes) -> Packet:
 
 
 def unpack(packet: Packet, secret: bytes) -> Any:
-    """A copy of the value, with its tensors in host memory. Only what the secret has signed is unpickled."""
+    """The inverse of ``pack``, with tensors on the CPU. Only what ``secret`` has signed is unpickled."""
     structure, data = packet
     start = 0
 
@@ -67,8 +71,9 @@ def unpack(packet: Packet, secret: bytes) -> Any:
             tensor = empty_tensor(content)
             bytes_of(tensor)[:] = next_bytes(tensor.nbytes)
             return tensor
-        pickled = next_bytes(content[0]).tobytes()
-        if not hmac.compare_digest(content[1], _signature(pickled, secret)):
+        size, signature = content
+        pickled = next_bytes(size).tobytes()
+        if not hmac.compare_digest(signature, _signature(pickled, secret)):
             raise RuntimeError("A message was changed on its way between two nodes. Check the network.")
         return pickle.loads(pickled)
 
@@ -76,29 +81,30 @@ def unpack(packet: Packet, secret: bytes) -> Any:
 
 
 def form_of(value: Any) -> Form | None:
-    """None for anything but a plain dense tensor."""
+    """The dtype and shape of a plain dense tensor, or None for any other value."""
     if type(value) not in (Tensor, torch.nn.Parameter) or value.layout != torch.strided:
         return None
     return str(value.dtype).removeprefix("torch."), list(value.shape)
 
 
 def empty_tensor(form: Form) -> Tensor:
+    """An uninitialised CPU tensor of this dtype and shape."""
     dtype, shape = form
     return torch.empty(shape, dtype=getattr(torch, dtype), device="cpu")
 
 
 def bytes_of(tensor: Tensor) -> Bytes:
-    """In host memory. They are the tensor's own if it lies there in one piece."""
+    """A tensor's bytes in host memory. For a contiguous CPU tensor they are a view, and can be written."""
     return as_bytes(tensor.detach().cpu()).numpy() if tensor.numel() else np.empty(0, np.uint8)
 
 
 def plain_entries(state: dict[Any, Any]) -> dict[Any, Any]:
-    """A ``state_dict`` without what each process must keep for itself, such as a scheduler's function."""
+    """A ``state_dict`` with only plain data and tensors, and so without, say, a scheduler's function."""
     entries = {key: plain_entries(value) if type(value) is dict else value for key, value in state.items()}
     return {key: value for key, value in entries.items() if _is_plain(value)}
 
 
-def _is_plain(value: Any) -> bool:
+def _is_plain(value: object) -> bool:
     if isinstance(value, dict):
         return all(map(_is_plain, value.values()))
     if isinstance(value, list | tuple | set):

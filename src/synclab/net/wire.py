@@ -1,4 +1,4 @@
-"""The wire format. A message is a header in JSON, and then raw bytes."""
+"""The wire format of synclab's own TCP connections: two lengths, a header in JSON, and then raw bytes."""
 
 import json
 import os
@@ -14,13 +14,16 @@ from numpy.typing import NDArray
 
 Bytes = NDArray[np.uint8]
 NO_BYTES: Bytes = np.empty(0, np.uint8)
+# The lengths of the header and of the bytes.
 _SIZES = struct.Struct("!IQ")
 # Up to this size, copying the bytes behind the header costs less than a packet of their own.
 _JOINED_BYTES = 1 << 16
+# The sockets that a forked child must close.
 _open: "weakref.WeakSet[socket.socket]" = weakref.WeakSet()
 
 
-def send(connection: socket.socket, header: Any, data: Bytes = NO_BYTES) -> None:
+def send(connection: socket.socket, header: object, data: Bytes = NO_BYTES) -> None:
+    """Send one message. ``header`` is anything that JSON can hold."""
     text = json.dumps(header, separators=(",", ":")).encode()
     head = _SIZES.pack(len(text), len(data)) + text
     if len(data) <= _JOINED_BYTES:
@@ -31,13 +34,14 @@ def send(connection: socket.socket, header: Any, data: Bytes = NO_BYTES) -> None
 
 
 def receive(connection: socket.socket, on_bytes: Callable[[], None] = lambda: None) -> tuple[Any, Bytes]:
-    """The next header and its bytes. ``on_bytes`` is called whenever some have arrived."""
+    """Wait for the next message's header and bytes. ``on_bytes`` is called whenever some have arrived."""
     text_size, data_size = _SIZES.unpack(read(connection, _SIZES.size, on_bytes).tobytes())
     header = json.loads(read(connection, text_size, on_bytes).tobytes())
     return header, read(connection, data_size, on_bytes)
 
 
 def read(connection: socket.socket, count: int, on_bytes: Callable[[], None] = lambda: None) -> Bytes:
+    """Wait for exactly ``count`` bytes. Raises ConnectionResetError if the connection closes first."""
     data = np.empty(count, np.uint8)
     rest = data.data
     while rest:
@@ -57,7 +61,8 @@ class Inbox:
 
     def take(self, connection: socket.socket) -> list[Any]:
         """Call when the connection is readable. Returns the headers of the messages that are now whole."""
-        if not (arrived := connection.recv(_JOINED_BYTES)):
+        arrived = connection.recv(_JOINED_BYTES)
+        if not arrived:
             raise ConnectionResetError("the connection was closed")
         self._bytes += arrived
         headers = []
@@ -72,7 +77,10 @@ class Inbox:
 
 
 def keep_from_children(connection: socket.socket) -> socket.socket:
-    """A loader's worker would hold it open after this process was killed, and so hide the death."""
+    """Have forked children close their copy of this socket, and return it.
+
+    A data loader's worker would otherwise hold it open after this process was killed, and so hide the death.
+    """
     _open.add(connection)
     return connection
 

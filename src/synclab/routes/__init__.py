@@ -1,4 +1,7 @@
-"""Routes: how bytes travel between ranks."""
+"""Routes: the ways in which an all-reduce's bytes travel between ranks, such as a ring or a server.
+
+An algorithm's ``route=`` takes one of these objects, or its name. ``base`` has the interface.
+"""
 
 from synclab._checks import unknown
 from synclab.routes.base import Cost, Route
@@ -11,6 +14,7 @@ __all__ = ["BML", "Cost", "Native", "ParameterServer", "Ring", "Route", "Sharded
 
 
 def resolve(route: str | Route) -> Route:
+    """The route for a ``route=`` argument: the object itself, or a new route of that name."""
     if isinstance(route, Route):
         return route
     if not isinstance(route, str) or route not in Route.by_name:

@@ -1,4 +1,8 @@
-"""BML, for BCube networks (NeurIPS 2018)."""
+"""The route of the paper "BML: A High-performance, Low-cost Gradient Synchronization Algorithm".
+
+NeurIPS 2018,
+https://papers.nips.cc/paper/7678-bml-a-high-performance-low-cost-gradient-synchronization-algorithm-for-dml-training
+"""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""The backend's own collectives: NCCL on GPUs, gloo on CPUs."""
+"""The default route, which uses the backend's own collectives: NCCL on GPUs, gloo on CPUs."""
 
 import copy
 
@@ -10,6 +10,7 @@ from synclab._groups import is_nccl, own_group, release
 from synclab.routes.base import Carrier, Cost, Encoding, Place, Route, cut, even_cost
 
 CHANNELS = 16
+"""How many encoded sums may be in flight at once on CPUs. See ``Route.channels``."""
 
 
 class Native(Route, name="native"):
@@ -24,6 +25,7 @@ class Native(Route, name="native"):
     def __init__(self) -> None:
         self._group: dist.ProcessGroup | None = None
         self._queues = False
+        """Whether calls only queue work on a CUDA stream, as NCCL's do."""
         self._channel = 0
         self._carrier: Carrier | None = None
 
@@ -59,7 +61,7 @@ class Native(Route, name="native"):
             flat.copy_(whole)
 
     def start_sum(self, flat: Tensor) -> torch.futures.Future[Tensor]:
-        """As ``sum``, on the backend's own threads or stream."""
+        """Start a ``sum`` on the backend's own threads or stream, and return its future."""
         work = dist.all_reduce(flat, group=self._group, async_op=True)
         summed: torch.futures.Future[Tensor] = work.get_future().then(lambda done: done.value()[0])
         return summed
@@ -73,39 +75,41 @@ class Native(Route, name="native"):
         return list(channels)
 
     def sum_encoded(self, flat: Tensor, residual: Tensor, encoding: Encoding) -> None:
+        """A reduce-scatter and an all-gather of encoded pieces, in which rank r sums piece r."""
         if self._carrier is not None:
             self._carrier.sum_encoded(self, flat, residual, encoding)
             return
         rank = dist.get_rank(self._group)
         pieces = cut(flat.numel(), self.workers, encoding.block)
         sizes = [encoding.encoded_bytes(piece.stop - piece.start) for piece in pieces]
-        # Equal slots, because every backend has the equal-sized collectives.
+        # Rows are padded to one size, because not every backend has collectives for unequal sizes.
         outbox, parts, sums = flat.new_zeros((3, self.workers, max(sizes)), dtype=torch.uint8)
         peers = [peer for peer in range(self.workers) if peer != rank]
-        in_messages = self._sends_messages(flat.device) and flat.numel() > 0
-        if in_messages:
+        point_to_point = self._sends_messages(flat.device) and flat.numel() > 0
+        if point_to_point:
             # gloo sends only once it has heard that the receiver is ready, so that notice goes first.
-            awaited = [self._receive(parts, peers, phase=0), self._receive(sums, peers, phase=1)]
+            awaited_parts = self._receive(parts, peers, phase=0)
+            awaited_sums = self._receive(sums, peers, phase=1)
         for peer in peers:
             encoding.encode(flat[pieces[peer]], outbox[peer, : sizes[peer]], residual[pieces[peer]])
-        if in_messages:
-            _wait_for(self._send(outbox, peers, phase=0) + awaited[0])
+        if point_to_point:
+            _wait_for(self._send(outbox, peers, phase=0) + awaited_parts)
         else:
             dist.all_to_all_single(parts, outbox, group=self._group)
         own = flat[pieces[rank]]
         for peer in peers:
             encoding.decode(parts[peer, : sizes[rank]], own, add=True)
         encoding.encode(own, outbox[rank, : sizes[rank]], residual[pieces[rank]])
-        if in_messages:
+        if point_to_point:
             sums[rank] = outbox[rank]
-            _wait_for(self._send(outbox[rank].expand_as(sums), peers, phase=1) + awaited[1])
+            _wait_for(self._send(outbox[rank].expand_as(sums), peers, phase=1) + awaited_sums)
         else:
             self.all_gather(outbox[rank], sums)
         for owner, piece in enumerate(pieces):
             encoding.decode(sums[owner, : sizes[owner]], flat[piece])
 
     def _sends_messages(self, device: torch.device) -> bool:
-        """Whether a coded sum goes by gloo's own messages, which take one hop where its ring takes many."""
+        """Whether an encoded sum uses point-to-point messages: one hop, where gloo's ring takes many."""
         return device.type == "cpu" and not self._queues
 
     def _receive(self, rows: Tensor, peers: list[int], phase: int) -> list[dist.Work | None]:

@@ -1,10 +1,16 @@
-"""Who sends what to whom: each route's algorithm as data, for a chunk cut into atoms."""
+"""Each route's all-reduce as data: who sends which part to whom, in which order.
+
+A chunk of a tensor is cut into equal *atoms*. A plan first reduces each atom onto the node that owns it, and
+then gathers the finished atoms to all nodes. The functions here return one node's ``Plan``, and send nothing.
+``pipeline.py`` runs the plans.
+"""
 
 from dataclasses import dataclass
 from functools import cache
 
 Transfer = tuple[int, range]
 """A peer node, and the atoms that go to it or come from it."""
+# In each round of the circulant plan, the atoms that a node holds grow by this factor.
 _RADIX = 4
 
 
@@ -17,12 +23,16 @@ class Stage:
     receives: list[Transfer]
 
     def reversed(self) -> "Stage":
+        """The same transfers in the opposite direction, which turns a reduce stage into a gather stage."""
         return Stage(self.port, self.receives, self.sends)
 
 
 @dataclass(frozen=True)
 class Plan:
-    """One node's part. After ``reduce``, atom a is complete on node ``owners[a]``; ``gather`` spreads it."""
+    """One node's part in a sum.
+
+    After the ``reduce`` stages, atom a is complete on node ``owners[a]``. The ``gather`` stages spread it.
+    """
 
     owners: list[int]
     reduce: list[Stage]
@@ -34,6 +44,8 @@ def _atom(index: int) -> range:
 
 
 def ring(node: int, nodes: int, port: int = 0) -> Plan:
+    """A ring all-reduce: in every stage, each node passes one atom to the next node."""
+
     def passing_on(first: int) -> list[Stage]:
         atoms = [_atom((first - step) % nodes) for step in range(nodes)]
         after = (node + 1) % nodes
@@ -45,10 +57,10 @@ def ring(node: int, nodes: int, port: int = 0) -> Plan:
 
 @cache
 def circulant_rounds(nodes: int) -> list[list[tuple[int, int]]]:
-    """The rounds of Bruck's all-gather (https://doi.org/10.1109/71.642949), as distances and lengths.
+    """The rounds of Bruck's all-gather (https://doi.org/10.1109/71.642949), as (distance, length) pairs.
 
-    A node holds its own item and those of the next nodes. From the node at each distance ahead, it gets the
-    first so many of those that that one holds. Up to four nodes take one round.
+    A node holds its own item followed by those of the next nodes. For each pair of a round, it receives the
+    first ``length`` items that the node ``distance`` ahead holds. Up to four nodes take one round.
     """
     rounds = []
     held = 1
@@ -61,10 +73,11 @@ def circulant_rounds(nodes: int) -> list[list[tuple[int, int]]]:
 
 @cache
 def circulant(node: int, nodes: int) -> Plan:
-    """A ring's bytes, in a number of messages that grows only with the logarithm of the nodes."""
+    """An all-reduce by Bruck's rounds: a ring's bytes, in a number of stages logarithmic in the nodes."""
 
     def transfers(peer: int, first: int, length: int) -> list[Transfer]:
         first %= nodes
+        # Atoms that wrap around the end are two runs.
         runs = range(first, min(first + length, nodes)), range(first + length - nodes)
         return [(peer % nodes, atoms) for atoms in runs if atoms]
 
@@ -79,7 +92,7 @@ def circulant(node: int, nodes: int) -> Plan:
 
 
 def server(node: int, nodes: int) -> Plan:
-    """Node 0 is the server, besides being a worker."""
+    """A sum on one parameter server: node 0, which is a worker too."""
     if node == 0:
         upload = Stage(0, [], [(peer, _atom(0)) for peer in range(1, nodes)])
     else:
@@ -88,7 +101,7 @@ def server(node: int, nodes: int) -> Plan:
 
 
 def server_gather(node: int, nodes: int) -> Plan:
-    """Each node's atom goes to node 0, which hands every node the others."""
+    """An all-gather through node 0, which collects each node's atom and hands every node the others."""
 
     def others(peer: int) -> list[range]:
         return [range(peer), range(peer + 1, nodes)]
@@ -103,7 +116,7 @@ def server_gather(node: int, nodes: int) -> Plan:
 
 
 def among(node: int, members: list[int]) -> Plan:
-    """A sharded parameter server on some of the nodes."""
+    """A sharded parameter server among ``members``, which are some of the nodes."""
     plan = levels(members.index(node), len(members), [0])
 
     def renumbered(stage: Stage) -> Stage:
@@ -114,7 +127,10 @@ def among(node: int, members: list[int]) -> Plan:
 
 
 def through_gateways(node: int, sites: list[list[int]]) -> Plan:
-    """The first node of each site is its gateway: it adds up the site's chunks, and serves one shard."""
+    """A sum in which only the first node of each site, its gateway, talks to other sites.
+
+    A gateway adds up its site's chunks, and then the gateways act as a sharded parameter server.
+    """
     gateways = [site[0] for site in sites]
     gateway, *others = next(site for site in sites if node in site)
     whole = range(len(sites))

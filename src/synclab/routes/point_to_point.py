@@ -1,4 +1,4 @@
-"""The base of the routes that send their own messages: inside each node first, then once across."""
+"""The base class of the routes that send their own messages over gloo: rings, servers and BML."""
 
 import warnings
 from abc import abstractmethod
@@ -17,31 +17,37 @@ from synclab.routes.plans import Plan
 
 
 class PointToPoint(Route):
-    """A node's devices reduce to its first rank, and only first ranks use the network.
+    """A route that follows plans (``plans.py``). A subclass gives its ``lanes`` and its costs.
 
-    In ``sum_cost`` and ``gather_cost``, workers are therefore nodes.
+    A node's devices first reduce to its first rank, the node's *leader*, and only leaders use the network. In
+    ``sum_cost`` and ``gather_cost``, workers are therefore nodes.
     """
 
     takes_teams = True
     interfaces: Sequence[str | None] = (None,)
-    """One for each port. None leaves the choice to gloo."""
+    """The network interface of each port. None leaves the choice to gloo."""
 
     def __init__(self) -> None:
         self._groups: list[dist.ProcessGroup] = []
+        """On a leader, the group of its switch on each port."""
         self._inside: dist.ProcessGroup | None = None
+        """The group of this node's ranks, if it has several."""
         self._pipeline: Pipeline | None = None
+        """Set only on a leader, and only if there are several nodes."""
         self._queues = False
+        """Whether calls only queue work on a CUDA stream, as NCCL's do."""
         self._carrier: Carrier | None = None
 
     @abstractmethod
     def lanes(self, node: int, nodes: int) -> list[Plan]:
-        """The plans that are in flight together."""
+        """This node's plans for a sum. They run at once, each on an equal share of the tensor."""
 
     def gather_lanes(self, node: int, nodes: int) -> list[Plan]:
+        """This node's plans for an all-gather. By default they are the second half of those for a sum."""
         return [replace(plan, reduce=[]) for plan in self.lanes(node, nodes)]
 
     def switches(self, port: int, nodes: int) -> list[list[int]]:
-        """The sets of nodes that meet on ``port``. Raises ValueError for a count that cannot work."""
+        """The nodes on each switch of ``port``. Raises ValueError for a node count that cannot work."""
         return [list(range(nodes))]
 
     def connect(self, place: Place) -> None:
@@ -52,17 +58,18 @@ class PointToPoint(Route):
         rank = dist.get_rank()
         reports: list[Any] = [None] * dist.get_world_size()
         dist.all_gather_object(reports, (place.node, ports.unknown_interface(self.interfaces)))
-        numbers = sorted({node for node, _ in reports})
+        node_numbers = sorted({node for node, _ in reports})
         problems = [f"On rank {other}: {problem}" for other, (_, problem) in enumerate(reports) if problem]
-        if problems and len(numbers) > 1:
+        if problems and len(node_numbers) > 1:
             raise ValueError(problems[0])
         if problems and rank == 0:
             warnings.warn(f"{problems[0]} A job on one node uses no interface, and goes on.", stacklevel=2)
         for team in place.teams or [list(range(len(reports)))]:
-            self._connect_team(place, [[r for r in team if reports[r][0] == number] for number in numbers])
+            by_node = [[member for member in team if reports[member][0] == node] for node in node_numbers]
+            self._connect_team(place, by_node)
 
     def _connect_team(self, place: Place, team: list[list[int]]) -> None:
-        """``team`` has its ranks on each node."""
+        """Create the groups of a team, given as its ranks on each node. All ranks call this for each."""
         rank = dist.get_rank()
         nodes = len(team)
         leaders = [members[0] for members in team]
@@ -91,10 +98,8 @@ class PointToPoint(Route):
                     self._groups.append(group)
         if rank in leaders:
             self._pipeline = Pipeline(self._node, leaders, self._groups)
-            self._lanes, self._gather_lanes = (
-                self.lanes(self._node, nodes),
-                self.gather_lanes(self._node, nodes),
-            )
+            self._lanes = self.lanes(self._node, nodes)
+            self._gather_lanes = self.gather_lanes(self._node, nodes)
 
     def close(self) -> None:
         release(*self._groups, self._inside)
@@ -121,7 +126,7 @@ class PointToPoint(Route):
             self._carrier.sum_encoded(self, flat, residual, encoding)
             return
         if self._pipeline is None:
-            # This rank encodes nothing, so all that it owes goes to its node's first rank.
+            # This rank encodes nothing, so its whole residual goes into the exact sum inside the node.
             flat.add_(residual)
             residual.zero_()
         self._in_and_across(
@@ -132,25 +137,30 @@ class PointToPoint(Route):
         if self._carrier is not None:
             self._carrier.all_gather(self, flat, gathered)
             return
-        most = max(map(len, self._members))
+        most_devices = max(map(len, self._members))
         ranks = sorted(rank for members in self._members for rank in members)
-        places = [list(map(ranks.index, members)) for members in self._members]
-        in_place = [place for each in places for place in each] == list(range(len(places) * most))
-        # Otherwise nodes are unequal or their ranks are scattered, and each gets a padded row.
-        rows = gathered if in_place else flat.new_zeros(len(self._members) * most, flat.numel())
-        own = rows[self._node * most :][: len(self._members[self._node])]
+        rows_by_node = [list(map(ranks.index, members)) for members in self._members]
+        in_place = [row for of_node in rows_by_node for row in of_node] == list(
+            range(len(rows_by_node) * most_devices)
+        )
+        # If nodes are unequal or their ranks are scattered, gather into padded rows and reorder afterwards.
+        rows = gathered if in_place else flat.new_zeros(len(self._members) * most_devices, flat.numel())
+        own = rows[self._node * most_devices :][: len(self._members[self._node])]
         if self._inside is None:
             own[0] = flat
         elif flat.numel():
             dist.all_gather(list(own), flat.contiguous(), group=self._inside)
         if self._pipeline is not None:
-            self._pipeline.all_gather(self._gather_lanes, rows.view(len(self._members), most * flat.numel()))
+            self._pipeline.all_gather(
+                self._gather_lanes, rows.view(len(self._members), most_devices * flat.numel())
+            )
         self._share(rows)
         if not in_place:
-            for node, members in enumerate(places):
-                gathered[members] = rows[node * most :][: len(members)]
+            for node, members in enumerate(rows_by_node):
+                gathered[members] = rows[node * most_devices :][: len(members)]
 
     def _in_and_across(self, flat: Tensor, cross: Callable[[Pipeline], None]) -> None:
+        """Reduce to the node's leader, have it run ``cross`` between the nodes, and share the result."""
         if self._inside is not None and flat.numel():
             dist.reduce(flat, self._members[self._node][0], group=self._inside)
         if self._pipeline is not None:
@@ -158,5 +168,6 @@ class PointToPoint(Route):
         self._share(flat)
 
     def _share(self, tensor: Tensor) -> None:
+        """Broadcast from the node's leader to its other ranks."""
         if self._inside is not None and tensor.numel():
             dist.broadcast(tensor, self._members[self._node][0], group=self._inside)

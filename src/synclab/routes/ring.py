@@ -1,4 +1,4 @@
-"""Rings, on one port or on several at once."""
+"""The ring all-reduce, on one network or on several at once."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""Parameter servers that run on the workers."""
+"""Routes that sum as a parameter server does, with the servers running on the training nodes."""
 
 from synclab.routes import plans
 from synclab.routes.base import Cost, even_cost
@@ -19,10 +19,10 @@ class ParameterServer(PointToPoint, name="ps"):
         return [plans.server_gather(node, nodes)]
 
     def sum_cost(self, nbytes: int, workers: int) -> Cost:
-        return Cost((workers - 1) * nbytes, 2 * (workers - 1) * nbytes, 2 * (workers > 1))
+        return Cost((workers - 1) * nbytes, 2 * (workers - 1) * nbytes, 2 if workers > 1 else 0)
 
     def gather_cost(self, nbytes: int, workers: int) -> Cost:
-        return Cost((workers - 1) ** 2 * nbytes, workers * (workers - 1) * nbytes, 2 * (workers > 1))
+        return Cost((workers - 1) ** 2 * nbytes, workers * (workers - 1) * nbytes, 2 if workers > 1 else 0)
 
 
 class ShardedParameterServer(PointToPoint, name="sharded_ps"):

@@ -1,12 +1,14 @@
-"""Routes for a cluster whose nodes stand in several places, with slow links between those."""
+"""Routes for a cluster whose nodes stand in several sites, with slow links between the sites.
+
+Partial averaging uses them to average often inside each site, and less often between the sites.
+"""
 
 import copy
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import count
-from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -17,7 +19,7 @@ from synclab._mailbox import Tag, can_send_directly
 from synclab.routes import plans
 from synclab.routes.base import Carrier, Cost, Encoding, Place, Route, even_cost
 from synclab.routes.native import CHANNELS
-from synclab.routes.pipeline import TAGS, Pipeline, Receipt
+from synclab.routes.pipeline import TAGS, Pending, Pipeline, Post, Receipt
 from synclab.routes.plans import Plan, Stage
 
 _MOST_ROUTES = 1024
@@ -26,10 +28,10 @@ _route_numbers = count()
 
 
 class SiteRoute(Route):
-    """Sums by a plan that follows the ``sites``, each of which is the job's ranks in one place.
+    """The base of routes that sum by a plan over ``sites``, each of which lists the job ranks in one place.
 
-    Its messages have tags of their own, and so can go over the job's gloo group: connecting another one
-    over a slow link takes seconds.
+    Its messages have tags of their own, and so can use the job's gloo group. Connecting another group over a
+    slow link would take seconds.
     """
 
     takes_teams = True
@@ -43,7 +45,7 @@ class SiteRoute(Route):
 
     @abstractmethod
     def plan(self, ranks: list[int], rank: int) -> Plan:
-        """The part of ``rank`` in a sum among these ``ranks`` of the job."""
+        """The plan of job rank ``rank`` for a sum among these job ``ranks``."""
 
     def connect(self, place: Place) -> None:
         self._carrier = place.carrier
@@ -53,6 +55,7 @@ class SiteRoute(Route):
             self._own_group = joined_group(timeout=place.timeout, backend="gloo")
         group = self._own_group or dist.group.WORLD
         assert group is not None
+        # Every route gets its own range of tags: for each channel, TAGS for long and TAGS for short messages.
         first_tag = Tag.ROUTES + next(_route_numbers) % _MOST_ROUTES * CHANNELS * 2 * TAGS
         self._rank = dist.get_rank()
         teams = place.teams or [list(range(dist.get_world_size()))]
@@ -100,7 +103,7 @@ class SiteRoute(Route):
         raise TypeError(f"{type(self).__name__} only sums.")
 
     def _sum_encoded_by(self, route: "SiteRoute", flat: Tensor, residual: Tensor, encoding: Encoding) -> None:
-        """By the plan of ``route``, over this one's connections."""
+        """Make an encoded sum by the plan of ``route``, over this route's connections."""
         if self._carrier is not None:
             self._carrier.sum_encoded(route, flat, residual, encoding)
             return
@@ -132,10 +135,10 @@ class InsideSite(SiteRoute):
 
 
 class BetweenSites(SiteRoute):
-    """Sums over all nodes. Only each site's sum crosses to the others, so ``sum_cost`` counts sites.
+    """Sums over all nodes, but sends only each site's sum to the other sites. ``sum_cost`` counts sites.
 
-    A site's nodes share the residual of its rounded sum evenly. That takes a sum inside the site, whose
-    encoding is at least as precise as ``fine``.
+    What encoding loses of a site's sum is shared evenly among the residuals of its nodes. That takes a sum
+    inside the site, whose encoding is at least as precise as ``fine``.
     """
 
     def __init__(self, sites: Sequence[Sequence[int]], rank: int, fine: Encoding) -> None:
@@ -152,17 +155,17 @@ class BetweenSites(SiteRoute):
     def sum_encoded(self, flat: Tensor, residual: Tensor, encoding: Encoding) -> None:
         ranks = self._team if self._carrier is None else self._carrier.ranks
         sites = sorted(self._places_by_site(ranks))
-        own = next(number for number, site in enumerate(sites) if ranks.index(self._rank) in site)
-        nodes = len(sites[own])
-        fine = max(self._fine, encoding, key=lambda each: each.encoded_bytes(flat.numel()))
+        own_site = next(number for number, site in enumerate(sites) if ranks.index(self._rank) in site)
+        nodes = len(sites[own_site])
+        fine = max(self._fine, encoding, key=lambda candidate: candidate.encoded_bytes(flat.numel()))
         if len(sites) > 2:
             self._sum_encoded_by(self, flat, residual, encoding)
-            lost = residual.clone()
-            self._sum_inside(lost, residual.zero_(), fine, nodes)
+            rounding_error = residual.clone()
+            self._sum_inside(rounding_error, residual.zero_(), fine, nodes)
         else:
             self._sum_inside(flat, residual, fine, nodes)
-            lost = self._swap(flat, encoding, own, len(sites))
-        residual.add_(lost, alpha=1 / nodes)
+            rounding_error = self._swap(flat, encoding, own_site, len(sites))
+        residual.add_(rounding_error, alpha=1 / nodes)
 
     def sum_cost(self, nbytes: int, workers: int) -> Cost:
         return even_cost(2 * nbytes / self._site_count, self._site_count, 1 if self._site_count == 2 else 2)
@@ -175,9 +178,9 @@ class BetweenSites(SiteRoute):
             residual.zero_()
 
     def _swap(self, flat: Tensor, encoding: Encoding, own: int, sites: int) -> Tensor:
-        """Replace the sum of the site ``own`` with that of all, and return what rounding took from it.
+        """For up to two sites: replace the sum of site ``own`` with the total, and return its rounding error.
 
-        Two sites that swap their sums send no more than two that each serve a shard, in one trip for two.
+        Swapping the two sums takes one trip. Serving a shard each would send as many bytes, in two.
         """
         payloads = flat.new_empty((sites, encoding.encoded_bytes(flat.numel())), dtype=torch.uint8)
         encoding.encode(flat, payloads[own], torch.zeros_like(flat))
@@ -188,14 +191,14 @@ class BetweenSites(SiteRoute):
             plan = replace(self.plan(self._team, self._rank), reduce=[])
             self._pipelines[self._channel].all_gather([plan], payloads)
         encoding.decode(payloads[own], flat.neg_(), add=True)
-        lost = flat.neg()
+        rounding_error = flat.neg()
         for number, payload in enumerate(payloads):
             encoding.decode(payload, flat, add=number > 0)
-        return lost
+        return rounding_error
 
 
 class _ReadyPipeline(Pipeline):
-    """Keeps a receive posted for the next short message from each of the ``far`` nodes.
+    """A pipeline that keeps a receive posted for the next short message from each of the ``far`` nodes.
 
     gloo sends nothing until it has heard that the receiver is ready, which would take another trip.
     """
@@ -203,20 +206,23 @@ class _ReadyPipeline(Pipeline):
     def __init__(self, node: int, team: list[int], group: dist.ProcessGroup, first_tag: int, far: set[int]):
         super().__init__(node, team, [group], first_tag)
         self._far = far
-        self._posted: dict[tuple[int, int], tuple[Any, Tensor]] = {}
+        self._posted: dict[tuple[int, int], tuple[Pending, Tensor]] = {}
+        """The receive that is posted ahead, and its buffer, by peer and tag."""
 
-    def _post(self, call: Callable[..., Any], stage: Stage, peer: int, tensor: Tensor, tag: int) -> Any:
+    def _post(self, call: Post, stage: Stage, peer: int, tensor: Tensor, tag: int) -> Pending | None:
         post = partial(super()._post, call, stage, peer)
         if peer not in self._far or not 0 < tensor.nbytes <= _SHORT_BYTES:
             return post(tensor, tag)
-        # Under a tag of their own, since a long message would not fit what is posted.
+        # Short messages have tags of their own, since a long one would not fit the buffer that is posted.
         tag += TAGS
         if call is dist.isend:
             return post(tensor, tag)
 
-        def post_receive() -> tuple[Any, Tensor]:
+        def post_receive() -> tuple[Pending, Tensor]:
             inbox = torch.empty(_SHORT_BYTES, dtype=torch.uint8, device="cpu")
-            return post(inbox, tag), inbox
+            work = post(inbox, tag)
+            assert work is not None
+            return work, inbox
 
         work, inbox = self._posted.get((peer, tag)) or post_receive()
         self._posted[peer, tag] = post_receive()

@@ -1,4 +1,7 @@
-"""Exact inside each node, and across the nodes in slices: one for each device."""
+"""A hierarchical all-reduce for nodes of several devices: exact inside each node, then across the nodes.
+
+The fixed group wraps the user's route in it.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -13,10 +16,10 @@ from synclab.routes.native import Native
 
 
 class TwoLevel(Route):
-    """The j-th devices of all nodes are a team, which sums slice j through ``across``.
+    """Sums inside each node, and then has the j-th devices of all nodes sum slice j through ``across``.
 
-    So the bytes that leave a node do not grow with its devices. There are as many slices as the smallest
-    node has devices.
+    So the bytes that leave a node do not grow with its devices. There are as many slices as the smallest node
+    has devices. ``nodes`` lists the ranks of each node.
     """
 
     def __init__(self, across: Route, nodes: list[list[int]]) -> None:
@@ -32,10 +35,10 @@ class TwoLevel(Route):
         teams = [list(team) for team in zip(*self._nodes, strict=False)]
         self._rank = dist.get_rank()
         self._own = next(node for node in self._nodes if self._rank in node)
-        self._carriers = self._own[: len(teams)]
+        self._slice_owners = self._own[: len(teams)]
         self.workers = dist.get_world_size()
         self.across.connect(replace(place, teams=teams))
-        # Such a route runs in a thread, and two threads must not both call NCCL.
+        # A route that blocks the host runs in a thread, and two threads must not both call NCCL.
         backend = "gloo" if self.across.blocks_host else None
         self._among_all.connect(replace(place, backend=backend))
         self._inside = own_group(self._nodes, timeout=place.timeout, backend=backend)
@@ -47,22 +50,26 @@ class TwoLevel(Route):
         self._inside = None
 
     def in_slices(self, flat: Tensor, cross: Callable[[slice], None], block: int = 1) -> None:
-        """``cross`` is to replace that slice of the node's sum with the result."""
-        parts = zip(self._carriers, cut(flat.numel(), len(self._carriers), block), strict=True)
-        slices = {carrier: part for carrier, part in parts if part.stop > part.start}
+        """Sum ``flat`` inside the node, run ``cross`` on this device's slice, and share all slices.
+
+        ``cross`` must replace that slice of the node's sum with the sum over all nodes.
+        """
+        parts = zip(self._slice_owners, cut(flat.numel(), len(self._slice_owners), block), strict=True)
+        slices = {owner: part for owner, part in parts if part.stop > part.start}
         if slices:
             dist.all_reduce(flat, group=self._inside)
         if self._rank in slices:
             cross(slices[self._rank])
-        for carrier, part in slices.items():
-            dist.broadcast(flat[part], carrier, group=self._inside)
+        for owner, part in slices.items():
+            dist.broadcast(flat[part], owner, group=self._inside)
 
     def mean_inside(self, flat: Tensor) -> None:
+        """Replace ``flat`` with its mean over this node's devices."""
         dist.all_reduce(flat.div_(len(self._own)), group=self._inside)
 
     @property
     def for_exact_sums(self) -> Route:
-        """NCCL goes through the nodes in two levels by itself, and then needs no further group."""
+        """The route for sums without a codec. Under NCCL it is the native one, which is hierarchical too."""
         return self._among_all if isinstance(self.across, Native) and not self.blocks_host else self
 
     def sum(self, flat: Tensor) -> None:

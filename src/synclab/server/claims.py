@@ -1,50 +1,62 @@
-"""The counter from which workers claim the epoch's batches."""
+"""The interaction node's counter from which workers claim batches, so that faster workers take more."""
 
 from synclab.server.members import Members
 from synclab.server.messages import Message
 
 NONE_LEFT = -1
+"""Stands for the slot in an answer that gives none."""
 
 
 class Claims:
-    """Slots are numbered through the epoch, one for each rank in each of the cluster's steps.
+    """Hands out the *slots* of an epoch in order. With M ranks, slot s is batch s % M of step s // M.
 
-    A request holds the epoch's number, the first open step, the last step, and a wish to cut the epoch
-    short. The answer holds a slot and the last step. A cut falls on the next slot's step, which no
-    worker can have passed.
+    A request's numbers are the epoch, the first step that is still open, the epoch's last step, and whether
+    the worker wants to end the epoch early. An answer's are a slot and the last step. An early end falls on
+    the step of the next slot, which no worker can have passed.
     """
 
     def __init__(self, members: Members) -> None:
         self._members = members
         self._epoch = -1
-        self._next = self._last_step = 0
+        self._next = 0
+        self._last_step = 0
 
     def claim(self, _rank: int, request: Message) -> Message:
+        """Answer with the next slot, or with ``NONE_LEFT`` if the worker's epoch is used up or over."""
         with self._members.changed:
-            self._hear(request)
-            slot = NONE_LEFT if self._exhausted() or request.numbers[0] < self._epoch else self._next
-            self._next += slot != NONE_LEFT
+            self._update(request)
+            epoch = request.numbers[0]
+            if self._exhausted() or epoch < self._epoch:
+                slot = NONE_LEFT
+            else:
+                slot = self._next
+                self._next += 1
             self._members.changed.notify_all()
             return Message(numbers=(slot, self._last_step))
 
     def follow(self, _rank: int, request: Message) -> Message:
-        """For a rank that does not train: answers once the others have claimed beyond its open step."""
+        """For a rank that does not train: answer once the workers have claimed beyond its open step."""
         members = self._members
         with members.changed:
-            self._hear(request)
+            self._update(request)
+
+            open_step = request.numbers[1]
 
             def passed() -> bool:
                 if max(members.present, default=0) < members.first_trainer:
                     raise RuntimeError("every worker was lost")
-                return self._exhausted() or self._next > (request.numbers[1] + 1) * members.workers
+                return self._exhausted() or self._next > (open_step + 1) * members.workers
 
             members.wait_until(passed)
             return Message(numbers=(NONE_LEFT, self._last_step))
 
-    def _hear(self, request: Message) -> None:
+    def _update(self, request: Message) -> None:
+        """Begin the request's epoch if it is new, and end it early if the request asks for that."""
         epoch, open_step, last_step, wants_cut = request.numbers
         if epoch > self._epoch:
-            self._epoch, self._next, self._last_step = epoch, open_step * self._members.workers, last_step
+            self._epoch = epoch
+            self._next = open_step * self._members.workers
+            self._last_step = last_step
         if wants_cut and epoch == self._epoch:
             self._last_step = min(self._last_step, self._next // self._members.workers)
 

@@ -1,4 +1,8 @@
-"""The two rules by which the interaction node fuses the workers' models."""
+"""The server's side of mean fusion: it merges each worker's progress into the shared model θ as it arrives.
+
+``Fusion`` is the service, and a ``Rule`` says how θ changes. The worker's side is in ``neuron_node.py``. A
+worker's *base* is θ as that worker last received it, and its *delta* is the base minus its own model.
+"""
 
 import threading
 from dataclasses import dataclass
@@ -15,28 +19,34 @@ from synclab.server.one_sender import OneWay
 
 
 class Rule(Protocol):
+    """How the workers' models change ``theta``. ``training`` is always the ranks that train at present."""
+
     theta: Tensor
 
-    def add(self, rank: int, view: Tensor, delta: Tensor, training: set[int]) -> None:
-        """Take in a worker's model, which is ``view − delta``."""
+    def add(self, rank: int, base: Tensor, delta: Tensor, training: set[int]) -> None:
+        """Take in a worker's model, which is ``base − delta``."""
 
-    def keep_only(self, training: set[int]) -> None: ...
+    def keep_only(self, training: set[int]) -> None:
+        """Drop the contributions of the workers that no longer train."""
 
     def restart(self, training: set[int]) -> None:
-        """Every worker now holds θ."""
+        """Note that every worker now holds θ."""
 
 
 class LatestMean:
-    """The paper's rule: θ is the mean of every worker's latest model, kept as a running sum."""
+    """The rule of the paper on mean fusion: θ is the mean of every worker's latest model.
+
+    It keeps a copy of each worker's model, and their running sum.
+    """
 
     def __init__(self, theta: Tensor, training: set[int]) -> None:
         self.theta = theta
         self.restart(training)
 
-    def add(self, rank: int, view: Tensor, delta: Tensor, training: set[int]) -> None:
+    def add(self, rank: int, base: Tensor, delta: Tensor, training: set[int]) -> None:
         if rank in self._copies:
             self._add_to_total(self._copies.pop(rank), -1)
-        self._copies[rank] = view - delta
+        self._copies[rank] = base - delta
         self._add_to_total(self._copies[rank], 1)
         self.keep_only(training | {rank})
 
@@ -48,17 +58,21 @@ class LatestMean:
 
     def restart(self, training: set[int]) -> None:
         self._copies = dict.fromkeys(training, self.theta.clone())
-        # In fp32 its rounding errors would add up, and push every later mean the same way.
+        # The sum is in fp64. In fp32 its rounding errors would add up, and bias every later mean.
         self._total = self.theta.to(torch.float64, copy=True).mul_(len(training))
 
     def _add_to_total(self, model: Tensor, sign: int) -> None:
-        # All at once, the model would first be copied whole into fp64.
+        # In stretches, because a single add would first copy the whole model into fp64.
         for part in stretches(model):
             self._total[part].add_(model[part], alpha=sign)
 
 
 class DelayedMomentum:
-    """Each delta moves θ by ηΔ/M at once. Every M-th also does m ← βm + ΣΔ/M, θ ← θ − ηβm."""
+    """The delayed Nesterov update of https://arxiv.org/abs/2401.09135, an outer optimiser for θ.
+
+    With M workers, rate η and momentum factor β, each delta Δ moves θ by −ηΔ/M at once. Every M-th delta also
+    updates the momentum, m ← βm + ΣΔ/M, and applies it, θ ← θ − ηβm.
+    """
 
     def __init__(self, theta: Tensor, lr: float, beta: float) -> None:
         self.theta = theta
@@ -67,7 +81,7 @@ class DelayedMomentum:
         self.momentum = torch.zeros_like(theta)
         self._arrivals = 0
 
-    def add(self, rank: int, view: Tensor, delta: Tensor, training: set[int]) -> None:
+    def add(self, rank: int, base: Tensor, delta: Tensor, training: set[int]) -> None:
         workers = len(training | {rank})
         self.theta.sub_(delta, alpha=self._lr / workers)
         # Decaying first lets the deltas add up in m itself.
@@ -88,14 +102,20 @@ class DelayedMomentum:
 
 @dataclass
 class _Worker:
-    view: Tensor
-    """θ as this worker last heard it. Both ends hold it, and send differences from it."""
+    """What the server keeps for one worker: its base, and the codecs from it and to it."""
+
+    base: Tensor
+    """θ as this worker last received it. Both ends hold it, and send differences from it."""
     up: OneWay
     down: OneWay
 
 
 class Fusion:
-    """An exchange makes a fixed number of passes over the model. Only the rule's passes hold the lock."""
+    """The service that takes a worker's delta, and answers with how θ differs from that worker's base.
+
+    An exchange makes a fixed number of passes over the model, however many workers there are. Only the rule's
+    passes hold the lock, so workers encode and decode in parallel.
+    """
 
     def __init__(self, members: Members, rule: Rule, layout: Layout, codec: Codec | None) -> None:
         self._members = members
@@ -108,31 +128,33 @@ class Fusion:
         }
 
     def __call__(self, rank: int, request: Message) -> Message:
-        """A closing delta is exact and gets no model back: ``settle`` follows."""
+        """Serve one delta. A *closing* one is not encoded and gets no update, since ``settle`` follows."""
         worker = self._workers[rank]
         closing = request.numbers[0]
-        delta = request.payload.view(worker.view.dtype) if closing else worker.up.unpack(request.payload)
+        delta = request.payload.view(worker.base.dtype) if closing else worker.up.unpack(request.payload)
         with self._lock:
-            self.rule.add(rank, worker.view, delta, self._training())
+            self.rule.add(rank, worker.base, delta, self._training())
             if closing:
                 return Message()
-            news = torch.sub(self.rule.theta, worker.view, out=delta)
-        payload = worker.down.pack(news)
-        worker.view.add_(news)
+            update = torch.sub(self.rule.theta, worker.base, out=delta)
+        # Packing rounds the update in place, so that both ends move the base by the same amount.
+        payload = worker.down.pack(update)
+        worker.base.add_(update)
         return Message(payload=payload)
 
     def current(self) -> Tensor:
+        """A copy of θ."""
         with self._lock:
             return self.rule.theta.clone()
 
     def settle(self) -> Tensor:
-        """The fused model, which all workers are about to adopt."""
+        """Return the final θ of a round, and make it every worker's base. All workers must then adopt it."""
         with self._lock:
             training = self._training()
             self.rule.keep_only(training)
             self.rule.restart(training)
             for worker in self._workers.values():
-                worker.view.copy_(self.rule.theta)
+                worker.base.copy_(self.rule.theta)
             return self.rule.theta.clone()
 
     def _training(self) -> set[int]:

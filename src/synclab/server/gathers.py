@@ -1,4 +1,7 @@
-"""Collectives that go on without lost workers."""
+"""An all-gather through the interaction node, which unlike a process group's survives lost workers.
+
+While an algorithm has an interaction node, the fixed group's gathers and broadcasts use this.
+"""
 
 import io
 import struct
@@ -16,7 +19,11 @@ EVERYONE = -1
 
 
 class Gathers:
-    """Passes each worker's bytes to the others, or to one of them, without reading them."""
+    """The service: it waits for every present worker's bytes, and passes them on without reading them.
+
+    A request's one number is the rank that is to get the result, or ``EVERYONE``. The answer's payload is
+    each rank's size as 8 bytes, followed by each rank's bytes. A lost rank's size is 0.
+    """
 
     def __init__(self, members: Members) -> None:
         self._members = members
@@ -29,6 +36,7 @@ class Gathers:
             offers[rank] = request.payload
 
             def complete() -> bool:
+                # The first thread to find the gather complete starts the next one, with a new dict.
                 if offers is self._offers:
                     members.drop_silent(members.present - offers.keys())
                     if members.present <= offers.keys():
@@ -39,13 +47,16 @@ class Gathers:
             members.wait_until(complete)
         if request.numbers[0] not in (EVERYONE, rank):
             return Message()
-        parts = [offers.get(each, no_bytes()) for each in range(members.workers)]
+        parts = [offers.get(worker, no_bytes()) for worker in range(members.workers)]
         sizes = bytearray(struct.pack(f"!{len(parts)}Q", *map(len, parts)))
         return Message(payload=torch.cat([torch.frombuffer(sizes, dtype=torch.uint8), *parts]))
 
 
-def gather_through_node(channel: Channel, value: Any, workers: int, to: int = EVERYONE) -> dict[int, Any]:
-    """The value of each rank that is still there. Only tensors and plain values are read."""
+def gather_through_node(channel: Channel, value: object, workers: int, to: int = EVERYONE) -> dict[int, Any]:
+    """The worker's side: return the value of each rank that is still there, by rank.
+
+    With ``to``, all other ranks get an empty dict. Values may hold only tensors, plain data and paths.
+    """
     buffer = io.BytesIO()
     torch.save(value, buffer)
     own = torch.frombuffer(buffer.getbuffer(), dtype=torch.uint8)

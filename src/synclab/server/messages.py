@@ -13,6 +13,8 @@ _NUMBERS = 4
 
 
 class Kind(IntEnum):
+    """What a message is: an answer, or a request for one of the node's services."""
+
     ANSWER = 0
     DROPPED = 1
     """The answer to a worker that the others have gone on without."""
@@ -25,14 +27,17 @@ class Kind(IntEnum):
 
 
 def no_bytes() -> Tensor:
+    """An empty payload."""
     return torch.empty(0, dtype=torch.uint8)
 
 
 @dataclass(frozen=True)
 class Message:
+    """A request or an answer. Each service says what its numbers and its payload of bytes mean."""
+
     kind: int = Kind.ANSWER
     numbers: tuple[int, ...] = ()
-    """Up to four. They arrive padded with zeros."""
+    """Up to four whole numbers. They arrive padded to four with zeros."""
     payload: Tensor = field(default_factory=no_bytes)
 
 
@@ -42,5 +47,6 @@ def send(connection: socket.socket, message: Message) -> None:
 
 def receive(connection: socket.socket) -> Message:
     (kind, *numbers), data = wire.receive(connection)
-    padded = (*numbers, *[0] * _NUMBERS)[:_NUMBERS]
+    zeros = [0] * _NUMBERS
+    padded = tuple(numbers + zeros)[:_NUMBERS]
     return Message(kind, padded, torch.from_numpy(data) if len(data) else no_bytes())

@@ -1,4 +1,4 @@
-"""The interaction node: serves each of the ranks' connections from a thread of its own."""
+"""The interaction node's server loop, which serves each of the ranks' connections from its own thread."""
 
 import socket
 import threading
@@ -13,10 +13,16 @@ from synclab.server.members import Closed, Members
 from synclab.server.messages import Kind, Message
 
 Service = Callable[[int, Message], Message]
+"""Returns the answer to a rank's request. It may block until other workers have sent theirs."""
 _LINGER_SECONDS = 20.0
 
 
 class InteractionNode:
+    """Passes each request to the service for its kind. An algorithm adds its own to ``services``.
+
+    If a service raises, the node keeps the error in ``failure`` and hangs up on all workers.
+    """
+
     def __init__(self, members: Members, connections: list[tuple[int, socket.socket]]) -> None:
         """Each connection comes with the rank at its other end."""
         self.members = members
@@ -24,15 +30,17 @@ class InteractionNode:
         self.services: dict[int, Service] = {Kind.GATHER: Gathers(members)}
         self.failure: BaseException | None = None
         self._threads = [
-            threading.Thread(None, self._serve, "synclab-node", each, daemon=True) for each in connections
+            threading.Thread(target=self._serve, name="synclab-node", args=(rank, connection), daemon=True)
+            for rank, connection in connections
         ]
         for thread in self._threads:
             thread.start()
 
     def close(self, *, linger: bool) -> None:
-        """With ``linger``, the workers first get time to read their last answers."""
+        """Hang up on all workers. With ``linger``, they first get time to read their answers and leave."""
+        seconds = _LINGER_SECONDS if linger else 0
         with self.members.changed:
-            self.members.changed.wait_for(lambda: not self.members.present, _LINGER_SECONDS * linger)
+            self.members.changed.wait_for(lambda: not self.members.present, seconds)
         self._hang_up()
         for thread in self._threads:
             thread.join(timeout=1)
@@ -51,7 +59,9 @@ class InteractionNode:
         except (ConnectionError, Closed):
             pass
         except Exception as error:
-            if not self.members.closed and not (isinstance(error, OSError) and error.errno):
+            # A socket error loses only this worker. Anything else is the node's own failure.
+            is_socket_error = isinstance(error, OSError) and error.errno
+            if not self.members.closed and not is_socket_error:
                 self.failure = error
                 self._hang_up()
         finally:

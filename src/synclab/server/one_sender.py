@@ -1,7 +1,7 @@
-"""Any codec, from one sender to one receiver.
+"""Adapts any codec, which is written for an all-reduce, to a message from one sender to one receiver.
 
-A codec's estimate follows from the results of its calls to the route. So the sender runs it as a
-cluster of one and records those results, and the receiver runs it again on the recording.
+A codec's output depends only on the results of its calls to the route. So the sender runs it as a cluster of
+one and records those results, and the receiver runs it again on the recording.
 """
 
 import copy
@@ -15,6 +15,8 @@ from synclab.routes.base import Cost, Encoding, Place, Route
 
 
 class _Tape(Route):
+    """A route of one worker that records each result in ``parts``, or replays a ``recording`` of them."""
+
     workers = 1
 
     def __init__(self, recording: Tensor | None = None) -> None:
@@ -52,7 +54,11 @@ class _Tape(Route):
 
 
 class OneWay:
-    """One end of one direction of a link. It keeps no error: what was not sent stays in the difference."""
+    """One end of one direction of a compressed link.
+
+    It keeps no residual. Both ends send differences from a shared model, so what was left out stays in the
+    next.
+    """
 
     def __init__(self, codec: Codec | None, layout: Layout, dtype: torch.dtype) -> None:
         self._codec = copy.deepcopy(codec)
@@ -60,7 +66,7 @@ class OneWay:
         self._dtype = dtype
 
     def pack(self, values: Tensor) -> Tensor:
-        """The bytes to send. ``values`` become what the receiver will make of them."""
+        """The bytes to send. ``values`` are changed in place to what the receiver will decode."""
         if self._codec is None:
             return as_bytes(values)
         tape = _Tape()
@@ -68,6 +74,7 @@ class OneWay:
         return torch.cat(tape.parts)
 
     def unpack(self, payload: Tensor) -> Tensor:
+        """The flat values that the other end's ``pack`` has encoded."""
         if self._codec is None:
             return payload.view(self._dtype)
         values = torch.zeros(self._layout.count, dtype=self._dtype)

@@ -1,4 +1,15 @@
-"""How a process finds its job, and gets into a view."""
+"""How a process gets into an elastic job: by founding it with the others, or by joining it later.
+
+Every process first calls ``Admission.found``, which enrols it with the coordinator. When all ranks are
+waiting, the coordinator makes them the first view. If a job is running already, the process checks that its
+settings match, and stays out while it sets up its training loop.
+
+Before its first step, such a process calls ``Admission.join``, as does one that was evicted. The node's first
+device checks that every member answers it, and then asks the coordinator to append the whole node to the
+view. From there on, ``Transactions`` brings it onto the roster.
+
+All of this polls the coordinator. A poll that must be repeated returns a string that says what it waits for.
+"""
 
 import logging
 import os
@@ -26,7 +37,7 @@ from synclab.net.address import address_towards, is_loopback, own_address
 
 Result = TypeVar("Result")
 DEFAULT_TIMEOUT_SECONDS = 15.0
-_ASK_SECONDS = 0.05
+_POLL_SECONDS = 0.05
 _REMIND_SECONDS = 30.0
 # After a job has finished, a rank that it had lost waits this long for a new job's other ranks.
 _LATE_SECONDS = 20.0
@@ -34,20 +45,29 @@ log = logging.getLogger("synclab")
 
 
 class _Script(threading.local):
-    """What the jobs of one script have in common."""
+    """The state that the elastic jobs of one script share. Thread-local, so that a thread can be a node."""
 
     def __init__(self) -> None:
         self.slots: set[int] = set()
-        """Those of the jobs that are open."""
+        """The coordinator's slots that this script's open jobs use."""
         self.coordinator: Coordinator | None = None
+        """The coordinator that this script hosts, if any."""
         self.past_jobs: set[str] = set()
+        """The names of the jobs that this script has left, which its next job must not join."""
 
 
 _script = _Script()
 
 
 class Admission:
-    """Without a ``coordinator``, rank 0 runs one in a thread, at ``main``."""
+    """One process's way into one elastic job.
+
+    Args:
+        seat: The process's rank and node, as the launcher gave them.
+        main: The host and port of rank 0. Without a ``coordinator``, rank 0 runs one there, in a thread.
+        coordinator: The "host:port" of a standalone coordinator.
+        timeout: How long a member may be silent before it is evicted.
+    """
 
     def __init__(
         self,
@@ -62,11 +82,11 @@ class Admission:
         self.ranks = seat.ranks
         self.has_nodes = self.seat.devices > 1
         self.has_gpus = False
-        """This and ``has_nodes`` are the process's own until it has found its ``Job``."""
+        """This and ``has_nodes`` describe this process until it has found its ``Job``, and then the job."""
         self.epoch = 0
-        """The job's, at that time."""
+        """The epoch that the job had reached when this process found it."""
         self._tally: list[list[float]] = []
-        """Filled in place, since the membership tells it to a coordinator that has restarted."""
+        """Filled in place, because the ``Membership`` shares this list and reports it to the coordinator."""
         self._secret = handshake.job_secret()
         self._timeout = require_timeout(timeout).total_seconds() if timeout else DEFAULT_TIMEOUT_SECONDS
         self._is_hosted = coordinator is None
@@ -74,21 +94,24 @@ class Admission:
         self._job: Job | None = None
         self._hosted: Coordinator | None = None
         if self._is_hosted and self.rank == 0:
-            self._hosted = _script.coordinator = _script.coordinator or self._host()
+            if _script.coordinator is None:
+                _script.coordinator = self._start_coordinator()
+            self._hosted = _script.coordinator
         self._open_slots = _script.slots
         self._slot: int | None = min(set(range(len(_script.slots) + 1)) - _script.slots)
+        """The lowest slot that was free, which is the same on all ranks. None once closed."""
         self._open_slots.add(self._slot)
         self._link = CoordinatorLink(self._address, self._slot, self._secret, self._timeout)
 
     def found(self, facts: preflight.Facts, wiring: Wiring) -> Membership | None:
-        """In a job that starts with this process, once all its ranks are there. None if one is running."""
+        """Wait for all ranks, and start the job with them. Returns None if the job is running already."""
         membership = self._enter(facts, wiring, lambda _: self._enrol)
         if not self.has_nodes:
             self.seat = Seat(self.rank, self.ranks)
         return membership
 
-    def meet_node(self, note: Any) -> list[Any]:
-        """That of each device of this process's node."""
+    def gather_in_node(self, note: object) -> list[Any]:
+        """All-gather ``note`` among the devices of this process's node, through the coordinator."""
         seat = self.seat
         ranks = list(range(seat.node, seat.node + seat.devices))
         name = secrets.token_hex(8)
@@ -96,18 +119,18 @@ class Admission:
         def ask(_waited: float) -> list[Any] | str:
             answer = self._link.call("meet", name=name, rank=seat.rank, ranks=ranks, note=note)
             if answer is None:
-                return "the coordinator at {}:{}".format(*self._address)
+                return self._the_coordinator
             return list(answer["notes"]) if "notes" in answer else f"ranks {answer['missing']} of its node"
 
-        return self._repeat(ask)
+        return self._poll(ask)
 
     def tally(self, numbers: list[float]) -> list[list[float]]:
-        """The first that each of the job's members has given. It waits until all have."""
+        """The numbers of all the job's founders, once all have given theirs. See ``ReplicaGroup.tally``."""
 
         def ask(waited: float) -> list[list[float]] | str:
             answer = self._link.call("tally", rank=self.rank, numbers=numbers)
             if answer is None:
-                return "the coordinator at {}:{}".format(*self._address)
+                return self._the_coordinator
             if "tally" in answer:
                 return list(answer["tally"])
             if answer.get("finished") or (
@@ -118,18 +141,22 @@ class Admission:
             return f"ranks {answer['missing']} to count their data"
 
         if not self._tally:
-            self._tally += self._repeat(ask)
+            self._tally += self._poll(ask)
         return self._tally
 
     def join(
         self, facts: preflight.Facts, wiring: Wiring, node_of: Callable[[Member], list[Member]]
     ) -> Membership:
-        """In the job that is running, with the node's other members. Raises ``Finished`` if it is over."""
-        membership = self._enter(facts, wiring, lambda mesh: partial(self._knock, node_of(mesh.own)))
+        """Get into the view of the running job. Raises ``Finished`` if the job is over.
+
+        All devices of a node call this together. ``node_of`` all-gathers their new ``Member`` records.
+        """
+        membership = self._enter(facts, wiring, lambda mesh: partial(self._ask_to_join, node_of(mesh.own)))
         assert membership is not None
         return membership
 
     def close(self) -> None:
+        """Free the slot, and stop the hosted coordinator if this was the script's last open job."""
         self._link.close()
         if self._slot is None:
             return
@@ -141,22 +168,23 @@ class Admission:
             self._hosted.close()
             _script.coordinator = None
 
-    def _host(self) -> Coordinator:
+    def _start_coordinator(self) -> Coordinator:
         host, port = self._address
-        # The others call this address, whichever interface their data is to take.
+        # The others dial this address, whichever interface their data is to take.
         own = address_towards(host)
-        # A host's name often stands for loopback on the host itself.
+        # On the host itself its name often resolves to loopback, where no other host could connect.
         everywhere = is_loopback(own) and host.strip("[]") not in (own, "localhost")
         return Coordinator("0.0.0.0" if everywhere else own, port, self._secret)
 
     def _enter(
-        self, facts: preflight.Facts, wiring: Wiring, asker: Callable[[Mesh], "_Ask"]
+        self, facts: preflight.Facts, wiring: Wiring, asker: Callable[[Mesh], "_Poll"]
     ) -> Membership | None:
+        """Open a new member's mesh, and repeat the poll that ``asker`` makes for it until that decides."""
         hosts = [own_address(self._address[0]), *wiring.addresses]
         mesh = Mesh(self.seat, hosts, self._secret, self._timeout)
         offer = Job(secrets.token_hex(8), self.ranks, facts, self._timeout, self.has_nodes, self.has_gpus)
         try:
-            found = self._repeat(partial(asker(mesh), mesh, offer))
+            found = self._poll(partial(asker(mesh), mesh, offer))
         except BaseException:
             mesh.close()
             raise
@@ -167,13 +195,18 @@ class Admission:
         self._job = job
         self._take_up(job)
         link = self._link.with_timeout(max(job.timeout / 4, 1.0))
-        membership = Membership(mesh, link, job, view, job.founders[0] if self._is_hosted else None, wiring)
+        host = job.founders[0] if self._is_hosted else None
+        membership = Membership(mesh, link, job, view, host, wiring)
         membership.tally = self._tally
         return membership
 
-    def _repeat(self, ask: Callable[[float], Result | str]) -> Result:
-        """``ask`` gets the seconds so far. It returns a text for as long as it waits for something."""
-        start = reminded = time.monotonic()
+    def _poll(self, ask: Callable[[float], Result | str]) -> Result:
+        """Call ``ask`` with the seconds waited so far, until it returns something other than a string.
+
+        A string says what it is waiting for, and goes into the reminders and the time-out's error.
+        """
+        start = time.monotonic()
+        reminded = start
         while isinstance(outcome := ask(time.monotonic() - start), str):
             now = time.monotonic()
             if now - start > LONGEST_WAIT_SECONDS:
@@ -182,17 +215,23 @@ class Admission:
             if now - reminded > _REMIND_SECONDS:
                 reminded = now
                 log.warning("synclab: rank %d is waiting for %s.", self.rank, outcome)
-            time.sleep(_ASK_SECONDS)
+            time.sleep(_POLL_SECONDS)
         return outcome
 
+    @property
+    def _the_coordinator(self) -> str:
+        host, port = self._address
+        return f"the coordinator at {host}:{port}"
+
     def _enrol(self, mesh: Mesh, offer: Job, waited: float) -> "_Outcome":
+        """One poll of ``found``."""
         answer = self._link.call("enrol", name=mesh.own.name, member=vars(mesh.own), job=asdict(offer))
         if answer is None:
-            return "the coordinator at {}:{}".format(*self._address)
+            return self._the_coordinator
         if "refusal" in answer:
             raise ValueError(answer["refusal"])
         if "job" not in answer:
-            # A rank that the finished job had lost, as against the first of a new job.
+            # A rank that a finished job had lost looks like the first of a new job, until nobody follows it.
             if answer["finished"] and answer.get("was_lost") and waited > _LATE_SECONDS:
                 raise Finished
             return f"ranks {answer['missing']} to start"
@@ -201,20 +240,24 @@ class Admission:
         if mesh.own.name in job.founders:
             # The view may have moved on, and every founder starts from the first.
             return job, View.of(answer["first_view"])
-        if job.name in _script.past_jobs or not any(map(self._answers, view.members)):
+        if job.name in _script.past_jobs or not any(map(self._is_reachable, view.members)):
             return "the last job to end"
         self._check_job(job, offer)
         self._take_up(job)
         self.epoch = answer["epoch"]
         return None
 
-    def _knock(self, node: list[Member], mesh: Mesh, offer: Job, waited: float) -> "_Outcome":
-        """A node joins only once it has heard from every member, so that it cannot hold them up."""
+    def _ask_to_join(self, node: list[Member], mesh: Mesh, offer: Job, waited: float) -> "_Outcome":
+        """One poll of ``join``, for the members of one ``node``.
+
+        The node is added to the view only once it has heard from every member, so that it cannot hold them
+        up.
+        """
         answer = self._link.call("ask")
         if answer is None:
             if self._is_hosted and self._link.was_turned_away and waited > 1:
                 raise RuntimeError("Rank 0, which was the job's coordinator, has ended, and the job with it.")
-            return "the coordinator at {}:{}".format(*self._address)
+            return self._the_coordinator
         if "job" not in answer:
             if answer["finished"]:
                 raise Finished
@@ -227,18 +270,19 @@ class Admission:
         own_ranks = {member.rank for member in node}
         if any(member.rank in own_ranks and member not in node for member in view.members):
             return "another process with its rank to leave the job"
-        is_first = mesh.own == node[0] and mesh.own.name not in view.names
-        if is_first and self._hears_all(mesh, view, job.timeout):
+        should_propose = mesh.own == node[0] and mesh.own.name not in view.names
+        if should_propose and self._hears_all(mesh, view, job.timeout):
             larger = asdict(view.joined_by(node))
             answer = self._link.call("replace", job=job.name, old=asdict(view), new=larger) or {}
             view = View.of(answer["view"]) if "view" in answer else view
         return (job, view) if mesh.own.name in view.names else "all of the job's nodes to answer"
 
     def _hears_all(self, mesh: Mesh, view: View, timeout: float) -> bool:
+        """Ping every member of the view, and return whether all have answered lately."""
         for member in view.members:
             mesh.introduce(member)
             mesh.tell(member.name, "knock")
-        time.sleep(_ASK_SECONDS)
+        time.sleep(_POLL_SECONDS)
         fresh = time.monotonic() - timeout / 2
         return all(mesh.heard.get((name, CONTROL), 0) > fresh for name in view.names)
 
@@ -246,8 +290,8 @@ class Admission:
         self.has_nodes = job.has_nodes
         self.has_gpus = job.has_gpus
 
-    def _answers(self, member: Member) -> bool:
-        """The coordinator takes a while to give up a job whose nodes have all died."""
+    def _is_reachable(self, member: Member) -> bool:
+        """Whether a member accepts a connection. The coordinator is slow to give up a job that has died."""
         try:
             handshake.dial(member.addresses[0], self._secret, self._timeout / 4).close()
         except OSError:
@@ -255,18 +299,19 @@ class Admission:
         return True
 
     def _check_job(self, job: Job, offer: Job) -> None:
+        """Raise unless the running ``job`` is the one that this process belongs to, with equal settings."""
         if self._job is not None and job.name != self._job.name:
             raise RuntimeError("The coordinator has given this node's job up, and serves another now.")
         refuse_if_different(job.settings, offer.settings)
 
 
 _Outcome = tuple[Job, View] | str | None
-"""A job and a view with this process in it, or what it waits for, or None if it is late."""
-_Ask = Callable[[Mesh, Job, float], _Outcome]
+"""A job and a view with this process in it; or what it waits for; or None if the job began without it."""
+_Poll = Callable[[Mesh, Job, float], _Outcome]
 
 
 def refuse_if_different(theirs: preflight.Facts, own: preflight.Facts) -> None:
-    """``theirs`` are the running job's."""
+    """Raise a ValueError if this node's facts differ from ``theirs``, which are the running job's."""
     for key in theirs | own:
         if preflight.differ(key, theirs, own):
             advice = "Start it with the job's script and arguments, or give its own job another coordinator."
@@ -280,24 +325,28 @@ def refuse_if_different(theirs: preflight.Facts, own: preflight.Facts) -> None:
 
 
 def _address_of_rank_zero(main: tuple[str, int] | None) -> tuple[str, int]:
+    """Where rank 0 hosts the coordinator: at ``main``, or on the next port if that one is taken."""
     if main is None:
         raise RuntimeError(
             "An elastic node must find its job. Set MASTER_ADDR and MASTER_PORT, or pass coordinator=."
         )
     # torchrun, or the script's own process group, listens on that port already.
     is_taken = os.environ.get("TORCHELASTIC_USE_AGENT_STORE") == "True" or dist.is_initialized()
-    return main[0], main[1] + is_taken
+    host, port = main
+    return host, port + 1 if is_taken else port
 
 
 def from_environment(coordinator: str | None, timeout: timedelta | None) -> Admission:
-    """By the variables that torchrun would set."""
+    """The ``Admission`` of this process, from the environment variables that torchrun would set."""
     if dist.is_initialized():
         warnings.warn(
             "The script has started a process group, which a restarted node would wait in vain to join. "
             "An elastic job needs none: leave out init_process_group.",
             stacklevel=6,
         )
-    wanted = ["RANK", "WORLD_SIZE", *(["MASTER_ADDR", "MASTER_PORT"] if coordinator is None else [])]
+    wanted = ["RANK", "WORLD_SIZE"]
+    if coordinator is None:
+        wanted += ["MASTER_ADDR", "MASTER_PORT"]
     values = {name: os.environ.get(name, "").strip() for name in wanted}
     for name, value in values.items():
         if (

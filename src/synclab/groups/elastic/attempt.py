@@ -1,4 +1,8 @@
-"""One try at an exchange, among the members of one view."""
+"""One attempt at an exchange: messages and gathers among the members of one view.
+
+``Transactions`` creates the attempts. Every wait in one raises ``ViewChanged`` once its view is out of date,
+which is how a collective is given up when a member is lost.
+"""
 
 import time
 from collections.abc import Callable, Sequence
@@ -14,17 +18,24 @@ from synclab.groups.elastic.views import View, rank_of
 from synclab.net.values import Packet
 from synclab.routes.plans import circulant_rounds
 
-_LOOK_SECONDS = 0.5
+Label = list[Any]
+"""The name of a call, and how many gates its caller has passed."""
+_POLL_SECONDS = 0.5
 
 
 class ViewChanged(Exception):
-    """The members are no longer those of the attempt."""
+    """The attempt's view is no longer current, or this member's stay has ended."""
 
 
 class Attempt:
-    """Its messages belong to a ``view`` and a ``lane``, so none can reach another attempt.
+    """Sends and receives messages that are keyed by view and lane, so none can reach another attempt.
 
-    Without a ``membership``, this member is the only one, and nothing is sent.
+    Args:
+        membership: None for a member that is out. It is then alone, and nothing is sent.
+        view: The view for which the attempt is valid.
+        names: The members that take part.
+        name: This member.
+        lane: The sequence of exchanges to which the attempt belongs.
     """
 
     def __init__(self, membership: Membership | None, view: View, names: list[str], name: str, lane: str):
@@ -34,11 +45,13 @@ class Attempt:
         self.name = name
         self.lane = lane
         self.sites: Sequence[Sequence[int]] | None = None
-        """The members' ranks, site by site, if a gather is to cross only once between those."""
+        """The members' job ranks by site, if a gather is to cross only once between sites."""
         self.is_given_up = False
-        self.label: Any = None
-        """What this member has come for. It travels with the first gather, and is None after that."""
-        self.on_labels: Callable[[dict[str, Any]], None] = lambda labels: None
+        """Whether ``ViewChanged`` has been raised."""
+        self.label: Label | None = None
+        """Which call this member is making. It travels with the first gather, and is None after that."""
+        self.on_labels: Callable[[dict[str, Label]], None] = lambda labels: None
+        """Called with all members' labels, for ``Lockstep`` to compare."""
         self.on_waiting: Callable[[], None] = lambda: None
         """Called now and then while a message is awaited."""
 
@@ -49,7 +62,7 @@ class Attempt:
 
     @cached_property
     def nodes(self) -> list[list[str]]:
-        """The names, node by node."""
+        """The names of the members that take part, grouped by node."""
         node_of = {member.name: member.node for member in self.view.members}
         nodes: dict[int | None, list[str]] = {}
         for name in self.names:
@@ -57,16 +70,15 @@ class Attempt:
         return list(nodes.values())
 
     def gather(self, value: Any, topic: str = "note") -> dict[str, Any]:
-        """A copy of every member's value, by name."""
+        """All-gather ``value``, and return every member's by name."""
         label = self.label
         self.label = None
         if len(self.names) == 1:
             return {self.name: value}
         mesh = self.membership.mesh
         own = mesh.unpack(mesh.pack([label, value]))
-        pairs = (
-            self._gather_in_rounds(own, topic) if self.sites is None else self._gather_by_sites(own, topic)
-        )
+        all_gather = self._gather_in_rounds if self.sites is None else self._gather_by_sites
+        pairs = all_gather(own, topic)
         if label is not None:
             self.on_labels({name: their_label for name, (their_label, _) in pairs.items()})
         return {name: their_value for name, (_, their_value) in pairs.items()}
@@ -76,7 +88,7 @@ class Attempt:
         if len(self.names) == 1:
             return []
         mesh = self.membership.mesh
-        # The first messages make the connections.
+        # Connections open at their first message, which must therefore not be timed.
         for peer in peers:
             self.send(peer, "greeting", None, [(peer, DATA)])
         for peer in peers:
@@ -90,9 +102,9 @@ class Attempt:
 
         def have_arrived() -> bool:
             for peer, seconds in arrivals.items():
-                place = self.view.number, peer, f"{self.lane}:timed"
-                while len(seconds) < 2 and mesh.has(*place):
-                    mesh.take(*place)
+                key = self.view.number, peer, f"{self.lane}:timed"
+                while len(seconds) < 2 and mesh.has(*key):
+                    mesh.take(*key)
                     seconds.append(mesh.heard[peer, DATA] - began)
             return all(len(seconds) == 2 for seconds in arrivals.values())
 
@@ -102,14 +114,16 @@ class Attempt:
         return [(first, second) for first, second in arrivals.values()]
 
     def compare_labels(self) -> None:
-        """Before any message that is not a gather's."""
+        """Gather the labels, unless a gather has done so. Call it before sending any other message."""
         if self.label is not None:
             self.gather(None)
 
-    def send(self, addressee: str, topic: str, value: Any, path: Sequence[Hop] | None = None) -> None:
+    def send(self, addressee: str, topic: str, value: object, path: Sequence[Hop] | None = None) -> None:
+        """Send a value without blocking, along ``path`` or else along the shortest one."""
         self.send_packet(addressee, topic, self.membership.mesh.pack(value), path)
 
     def receive(self, sender: str, topic: str) -> Any:
+        """Wait for the next value from ``sender`` under ``topic``."""
         return self.membership.mesh.unpack(self.receive_packet(sender, topic))
 
     def send_packet(self, addressee: str, topic: str, packet: Packet, path: Sequence[Hop] | None) -> None:
@@ -118,24 +132,28 @@ class Attempt:
 
     def receive_packet(self, sender: str, topic: str) -> Packet:
         mesh = self.membership.mesh
-        place = self.view.number, sender, f"{self.lane}:{topic}"
+        key = self.view.number, sender, f"{self.lane}:{topic}"
         with mesh.changed:
-            self.wait_until(lambda: mesh.has(*place), sender)
-            return mesh.take(*place)
+            self.wait_until(lambda: mesh.has(*key), sender)
+            return mesh.take(*key)
 
     def wait_until(self, holds: Callable[[], bool], awaited: str) -> None:
-        """Under the mesh's lock. ``awaited`` is the member that is to make it hold."""
+        """Wait, under the mesh's lock, until ``holds()`` or until the view changes.
+
+        ``awaited`` names the member that is waited for. After a very long wait, it is proposed for eviction.
+        """
         start = time.monotonic()
         while not holds():
             self.check_view()
             if time.monotonic() - start > LONGEST_WAIT_SECONDS:
                 minutes = LONGEST_WAIT_SECONDS / 60
                 self.membership.accuse(awaited, f"it kept the others waiting for {minutes:g} minutes")
-            self.membership.mesh.changed.wait(_LOOK_SECONDS)
-            if time.monotonic() - start > _LOOK_SECONDS:
+            self.membership.mesh.changed.wait(_POLL_SECONDS)
+            if time.monotonic() - start > _POLL_SECONDS:
                 self.on_waiting()
 
     def check_view(self) -> None:
+        """Raise ``ViewChanged`` if the attempt is out of date, or the job's error if it has stopped."""
         end = self.membership.end
         if end is not None and not isinstance(end, Evicted | Finished):
             raise end
@@ -144,7 +162,7 @@ class Attempt:
             raise ViewChanged
 
     def _gather_in_rounds(self, value: Any, topic: str) -> dict[str, Any]:
-        """A member sends three messages for each factor of four in their number."""
+        """Bruck's all-gather, in which a member sends three messages for each factor of four members."""
         count = len(self.names)
         own = self.names.index(self.name)
         held = [value]

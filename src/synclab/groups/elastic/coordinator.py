@@ -1,4 +1,17 @@
-"""The one place where a job's views are decided. No model data passes through it."""
+"""The coordinator: a small server that decides the sequence of an elastic job's views, and its client.
+
+It runs in a thread of rank 0, or standalone as ``synclab coordinator``. No model data passes through it, and
+it stores nothing on disk: after a restart it learns the job again from the members' reports.
+
+It answers every call at once, so a client that waits for something asks repeatedly. The calls are:
+
+- ``enrol``: wait to found a job, or learn that one is running.
+- ``ask``: get the running job and its view.
+- ``replace``: compare-and-swap the view, to remove members or to add them.
+- ``report``: a member's sign of life. The answer has the current view if the member's is older.
+- ``meet``: all-gather among the devices of one node, before they have a process group.
+- ``tally``: gather a few numbers from the founders, and keep them for nodes that join later.
+"""
 
 import logging
 import socket
@@ -7,7 +20,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from synclab.groups import preflight
 from synclab.groups.elastic.views import Member, View
@@ -15,7 +28,9 @@ from synclab.net import handshake, wire
 from synclab.net.address import listen
 from synclab.net.listener import Server
 
-# A node that waits to start asks again many times in this span.
+Answer = dict[str, Any]
+"""The coordinator's reply to a call, as JSON."""
+# A process that has not repeated its ``enrol`` for this long is no longer waiting.
 _WAITING_SECONDS = 2.0
 log = logging.getLogger("synclab.coordinator")
 
@@ -26,7 +41,7 @@ class Job:
 
     name: str
     ranks: int
-    """How many it started with, and so how many batches of the loader make a global batch."""
+    """How many ranks it started with, and so how many batches of the loader make a global batch."""
     facts: preflight.Facts
     timeout: float
     has_nodes: bool
@@ -34,6 +49,7 @@ class Job:
     has_gpus: bool
     """Whether one of the founders trains on a GPU."""
     founders: Sequence[str] = ()
+    """The names of the members of the first view."""
 
     @property
     def settings(self) -> preflight.Facts:
@@ -41,8 +57,16 @@ class Job:
         return self.facts | {"WORLD_SIZE": str(self.ranks)}
 
 
+class _Enrolment(NamedTuple):
+    """A process that waits to found a job."""
+
+    asked_at: float
+    member: Member
+    offer: Job
+
+
 class Coordinator:
-    """Serves one script's jobs. It has several where it trains several models at once, each in a *slot*."""
+    """The server, for one script. A script that trains several models at once has a ``Slot`` for each."""
 
     def __init__(self, host: str, port: int, secret: bytes) -> None:
         self.slots: dict[int, Slot] = defaultdict(Slot)
@@ -57,13 +81,14 @@ class Coordinator:
         self.address = self._server.address
 
     def close(self) -> None:
-        """Those for whom an answer is ready get it first."""
+        """Stop serving, after a short wait for clients to collect the answers that are ready for them."""
         deadline = time.monotonic() + _WAITING_SECONDS
-        while any(slot.untold for slot in list(self.slots.values())) and time.monotonic() < deadline:
+        while any(slot.undelivered for slot in list(self.slots.values())) and time.monotonic() < deadline:
             time.sleep(0.01)
         self._server.close()
 
     def _serve(self, connection: socket.socket) -> None:
+        """Answer one client's calls until it hangs up."""
         name = None
         try:
             while True:
@@ -72,8 +97,8 @@ class Coordinator:
                 with self._lock:
                     answer = self.slots[number].answer(call, arguments)
                 wire.send(connection, answer)
-                if answer is self.slots[number].untold.get(name):
-                    self.slots[number].untold.pop(name, None)
+                if answer is self.slots[number].undelivered.get(name):
+                    self.slots[number].undelivered.pop(name, None)
         finally:
             with self._lock:
                 for slot in self.slots.values():
@@ -81,97 +106,113 @@ class Coordinator:
 
 
 class Slot:
-    """Holds one job at a time. After a restart it learns the job again from its members."""
+    """The coordinator's state for one job at a time. Its methods run under the coordinator's lock."""
 
     def __init__(self) -> None:
         self.view: Any = None
+        """The current view as a JSON record, or None before the first job."""
         self._first_view: Any = None
         self._job: Job | None = None
         self._heard = 0.0
+        """When a member with the current view last reported."""
         self._epoch = 0
         self._tallied: dict[int, list[float]] = {}
+        """The numbers that each job rank has given for the tally."""
         self._tally: list[list[float]] = []
-        """Those numbers, once all members had given theirs."""
+        """The finished tally. Empty until all members have given their numbers."""
         self._has_finished = False
-        self._waiting: dict[int, tuple[float, Member, Job]] = {}
-        self._meeting: dict[int, tuple[str, Any]] = {}
+        self._waiting: dict[int, _Enrolment] = {}
+        self._node_notes: dict[int, tuple[str, object]] = {}
         """By rank, the name and the note of each device that waits for the others of its node."""
-        self.untold: dict[str | None, dict[str, Any]] = {}
-        """Answers that hold for several processes, by the name of each that has yet to ask again."""
+        self.undelivered: dict[str | None, Answer] = {}
+        """Answers decided for several processes at once, by the name of each that has yet to ask again."""
 
-    def answer(self, call: str, arguments: dict[str, Any]) -> dict[str, Any]:
-        calls: dict[str, Callable[..., dict[str, Any]]] = {
+    def answer(self, call: str, arguments: dict[str, Any]) -> Answer:
+        """Carry out one call, unless an answer is already waiting for the caller."""
+        calls: dict[str, Callable[..., Answer]] = {
             "ask": self._ask,
             "enrol": self._enrol,
-            "meet": self._meet,
+            "meet": self._gather_in_node,
             "report": self._report,
             "replace": self._replace,
             "tally": self._add_to_tally,
         }
-        return self.untold.get(arguments.get("name")) or calls[call](**arguments)
+        return self.undelivered.get(arguments.get("name")) or calls[call](**arguments)
 
     def forget(self, name: str | None) -> None:
-        """A job must not start with a node that has stopped waiting."""
-        self._waiting = {rank: entry for rank, entry in self._waiting.items() if entry[1].name != name}
-        self._meeting = {rank: entry for rank, entry in self._meeting.items() if entry[0] != name}
-        self.untold.pop(name, None)
+        """Drop a client that has hung up, so that no job starts with a process that has stopped waiting."""
+        self._waiting = {rank: entry for rank, entry in self._waiting.items() if entry.member.name != name}
+        self._node_notes = {rank: entry for rank, entry in self._node_notes.items() if entry[0] != name}
+        self.undelivered.pop(name, None)
 
     @property
     def _is_running(self) -> bool:
+        """Whether there is an unfinished job whose members have reported within its time-out."""
         is_heard = self._job is not None and time.monotonic() - self._heard < self._job.timeout
         return is_heard and not self._has_finished
 
-    def _ask(self) -> dict[str, Any]:
+    def _ask(self) -> Answer:
         if self._job is None or not self._is_running:
             return {"finished": self._has_finished}
         views = {"view": self.view, "first_view": self._first_view}
         return {"job": asdict(self._job), "epoch": self._epoch, **views}
 
-    def _meet(self, name: str, rank: int, ranks: list[int], note: Any) -> dict[str, Any]:
-        """The notes of a node's devices, which have these ``ranks``, once all are waiting."""
-        self._meeting[rank] = name, note
-        if missing := [each for each in ranks if each not in self._meeting]:
+    def _gather_in_node(self, name: str, rank: int, ranks: list[int], note: object) -> Answer:
+        """Answer with the notes of a node's devices, which have these ``ranks``, once all have called."""
+        self._node_notes[rank] = name, note
+        missing = [other for other in ranks if other not in self._node_notes]
+        if missing:
             return {"missing": missing}
-        names, notes = zip(*map(self._meeting.pop, ranks), strict=True)
-        self.untold |= {each: {"notes": notes} for each in names}
-        return self.untold[name]
+        names, notes = zip(*map(self._node_notes.pop, ranks), strict=True)
+        self.undelivered |= {caller: {"notes": notes} for caller in names}
+        return self.undelivered[name]
 
-    def _add_to_tally(self, rank: int, numbers: list[float]) -> dict[str, Any]:
+    def _add_to_tally(self, rank: int, numbers: list[float]) -> Answer:
+        """Take a member's numbers, and answer with the tally once all members have given theirs."""
         if not self._is_running:
             return {"finished": self._has_finished, "missing": []}
         self._tallied[rank] = numbers
-        missing = [each.rank for each in View.of(self.view).members if each.rank not in self._tallied]
+        missing = [member.rank for member in View.of(self.view).members if member.rank not in self._tallied]
         if not self._tally and not missing:
-            self._tally = [self._tallied[each] for each in sorted(self._tallied)]
+            self._tally = [self._tallied[job_rank] for job_rank in sorted(self._tallied)]
         return {"tally": self._tally} if self._tally else {"missing": missing}
 
-    def _enrol(self, name: str, member: dict[str, Any], job: dict[str, Any]) -> dict[str, Any]:
-        """A job starts once all its ranks are waiting, and no other is running."""
+    def _enrol(self, name: str, member: dict[str, Any], job: dict[str, Any]) -> Answer:
+        """Note that a process waits to start ``job``, which starts once all its ranks are waiting."""
         if self._is_running:
             return self._ask()
         now = time.monotonic()
-        own = Member.of(member)
+        caller = Member.of(member)
         offer = Job(**job)
-        self._waiting[own.rank] = now, own, offer
-        waiting = {rank: each for rank, each in self._waiting.items() if now - each[0] < _WAITING_SECONDS}
-        if missing := [rank for rank in range(offer.ranks) if rank not in waiting]:
-            stayed = {each.rank for each in View.of(self.view).members} if self._has_finished else None
-            return self._ask() | {"missing": missing, "was_lost": stayed and stayed.isdisjoint(waiting)}
-        _, members, jobs = zip(*(waiting[rank] for rank in range(offer.ranks)), strict=True)
+        self._waiting[caller.rank] = _Enrolment(now, caller, offer)
+        waiting = {
+            rank: entry for rank, entry in self._waiting.items() if now - entry.asked_at < _WAITING_SECONDS
+        }
+        missing = [rank for rank in range(offer.ranks) if rank not in waiting]
+        if missing:
+            # If no rank that finished the last job is waiting, the caller may be one that it had lost.
+            finishers = {last.rank for last in View.of(self.view).members} if self._has_finished else None
+            return self._ask() | {"missing": missing, "was_lost": finishers and finishers.isdisjoint(waiting)}
+        return self._found(name, [waiting[rank] for rank in range(offer.ranks)])
+
+    def _found(self, name: str, enrolments: list[_Enrolment]) -> Answer:
+        """Start a job, or refuse all its ranks if their settings differ, and answer the caller ``name``."""
+        founders = tuple(entry.member for entry in enrolments)
+        offers = [entry.offer for entry in enrolments]
         try:
-            facts = [each.settings for each in jobs]
+            facts = [offer.settings for offer in offers]
             preflight.require_equal("settings", facts, "Start every rank with the same script and arguments.")
         except ValueError as difference:
-            self.untold |= {each.name: {"refusal": str(difference)} for each in members}
+            self.undelivered |= {founder.name: {"refusal": str(difference)} for founder in founders}
             self._waiting = {}
-            return self.untold[name]
-        founded = replace(
-            jobs[0],
-            has_nodes=any(each.has_nodes for each in jobs),
-            has_gpus=any(each.has_gpus for each in jobs),
-            founders=[each.name for each in members],
+            return self.undelivered[name]
+        job = replace(
+            offers[0],
+            has_nodes=any(offer.has_nodes for offer in offers),
+            has_gpus=any(offer.has_gpus for offer in offers),
+            founders=[founder.name for founder in founders],
         )
-        self._begin(founded, asdict(View(1, members)))
+        self._begin(job, asdict(View(1, founders)))
         self._first_view = self.view
         self._waiting = {}
         return self._ask()
@@ -184,33 +225,41 @@ class Slot:
         finished: bool,
         whole: dict[str, Any] | None = None,
         tally: Sequence[list[float]] = (),
-    ) -> dict[str, Any]:
-        """A member's sign of life. It gives the ``whole`` job and view where they are wanted."""
+    ) -> Answer:
+        """Take a sign of life from a member of ``job`` whose view has this ``number``.
+
+        If the coordinator does not know the job, or has an older view, it answers ``wants_whole``. The
+        member's next report then has the job and the view in ``whole``.
+        """
         is_known = self._job is not None and self._job.name == job
-        if whole is not None and (number > self.view["number"] if is_known else not self._is_running):
+        is_news = number > self.view["number"] if is_known else not self._is_running
+        if whole is not None and is_news:
             self._begin(Job(**whole["job"]), whole["view"])
         elif not is_known:
             return {"replaced": self._is_running, "wants_whole": True}
         self._tally = self._tally or list(tally)
-        if number == (view := self.view)["number"]:
-            self._heard, self._epoch = time.monotonic(), max(self._epoch, epoch)
+        view = self.view
+        if number == view["number"]:
+            self._heard = time.monotonic()
+            self._epoch = max(self._epoch, epoch)
         if finished and not self._has_finished:
             log.info("The job has finished.")
             self._has_finished = True
         return {"view": view} if view["number"] > number else {"wants_whole": view["number"] < number}
 
-    def _replace(self, job: str, old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
-        """Of several proposals for the same view, the first holds."""
+    def _replace(self, job: str, old: dict[str, Any], new: dict[str, Any]) -> Answer:
+        """Make ``new`` the view if ``old`` is still current. The answer has the resulting view."""
         if self._job is None or self._job.name != job:
             return {}
         if self._has_finished:
             return {"finished": True}
         if View.of(old) == View.of(self.view):
             self.view = new
-            self._tell()
+            self._log_view()
         return {"view": self.view}
 
     def _begin(self, job: Job, view: dict[str, Any]) -> None:
+        """Serve ``job`` from this view on."""
         if self._job is None or self._job.name != job.name:
             self._tallied = {}
             self._tally = []
@@ -219,15 +268,15 @@ class Slot:
         self._epoch = 0
         self._has_finished = False
         self.view = view
-        self._tell()
+        self._log_view()
 
-    def _tell(self) -> None:
+    def _log_view(self) -> None:
         view = View.of(self.view)
-        log.info("View %d: ranks %s.", view.number, ", ".join(str(each.rank) for each in view.members))
+        log.info("View %d: ranks %s.", view.number, ", ".join(str(member.rank) for member in view.members))
 
 
 class CoordinatorLink:
-    """A node's connection to the coordinator, for one thread. It is made again whenever it fails."""
+    """A client of the coordinator, for use by one thread. It reconnects after a failure."""
 
     def __init__(self, address: tuple[str, int], slot: int, secret: bytes, timeout: float) -> None:
         self.address = address
@@ -236,14 +285,17 @@ class CoordinatorLink:
         self._timeout = timeout
         self._connection: socket.socket | None = None
         self.was_turned_away = False
-        """Whether the last failure was its host's word that nothing listens there."""
+        """Whether the last failure was a refused connection: the host is up, but the coordinator is not."""
 
     def with_timeout(self, timeout: float) -> "CoordinatorLink":
         """A further link to the same slot."""
         return CoordinatorLink(self.address, self._slot, self._secret, timeout)
 
-    def call(self, name: str, /, **arguments: Any) -> dict[str, Any] | None:
-        """None if there is no answer now. Raises ``Refused`` if there never will be."""
+    def call(self, name: str, /, **arguments: object) -> Answer | None:
+        """Make a call, and return its answer, or None if the coordinator cannot be reached now.
+
+        Raises ``Refused`` if the other end has another secret or protocol, since trying again cannot help.
+        """
         try:
             connection = self._connection or handshake.dial(self.address, self._secret, self._timeout)
             self._connection = connection

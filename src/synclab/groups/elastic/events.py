@@ -1,4 +1,4 @@
-"""Who left and who joined, for the log and for the experiment's tracker."""
+"""Records the changes of an elastic job's members and links, for the log and the experiment tracker."""
 
 import logging
 from dataclasses import dataclass
@@ -10,6 +10,8 @@ log = logging.getLogger("synclab")
 
 @dataclass(frozen=True)
 class Event:
+    """One change: its ``kind`` ("left", "joined" or "link"), the job rank concerned, and a sentence."""
+
     kind: str
     rank: int
     text: str
@@ -26,16 +28,19 @@ class Events:
         self._kept.append(Event(kind, rank, text))
 
     def record_losses(self, before: View, view: View) -> None:
+        """Record the members that have left between two views, and the links that went down or came back."""
         for name in before.names:
             if name not in view.names:
                 reason = view.reasons.get(name, "it did not answer")
                 self.record("left", rank_of(name), f"rank {rank_of(name)} has left: {reason}")
-        for one, other, port in set(view.broken) ^ set(before.broken):
-            state = "is down" if (one, other, port) in view.broken else "is in use again"
-            if {one, other} <= set(view.names):
-                text = f"the link of ranks {rank_of(one)} and {rank_of(other)} on port {port} {state}"
-                self.record("link", rank_of(one), text)
+        for link in set(view.broken) ^ set(before.broken):
+            first, second, port = link
+            state = "is down" if link in view.broken else "is in use again"
+            if {first, second} <= set(view.names):
+                text = f"the link of ranks {rank_of(first)} and {rank_of(second)} on port {port} {state}"
+                self.record("link", rank_of(first), text)
 
     def take(self) -> list[Event]:
-        # Another thread may be adding one.
+        """Remove and return the events so far."""
+        # Popped singly, because the heartbeat thread may be appending.
         return [self._kept.pop(0) for _ in range(len(self._kept))]

@@ -1,4 +1,18 @@
-"""The elastic group's heartbeat thread, whose policy is to evict, and the change to the next view."""
+"""Keeps one member's view up to date: sends heartbeats, detects failures, and proposes the next view.
+
+Two background threads do the work. One sends heartbeats to all other members. The other talks to the
+coordinator, which may be slow or unreachable and so must not delay the heartbeats. A view changes like this:
+
+1. A member finds that another has closed its connection, has been silent for the time-out, or has said that
+   it leaves. The other devices of that member's node go with it.
+2. If it still hears a majority, it proposes a view without them. With a standalone coordinator a minority may
+   propose too, but only after a few beats.
+3. The coordinator accepts the first proposal for the current view, and answers every later one with the view
+   that it has accepted. So at most one side of a network partition trains on.
+4. A member that gets a new view from the coordinator adopts it, and passes it on to all the others.
+
+A member that finds itself missing from a view has been evicted, and may join again as a new member.
+"""
 
 import logging
 import threading
@@ -9,16 +23,16 @@ from typing import Any
 
 from synclab.faults.heartbeat import Heartbeat, HoldUps
 from synclab.faults.progress import Progress, Reading, State
-from synclab.groups.elastic.coordinator import CoordinatorLink, Job
+from synclab.groups.elastic.coordinator import Answer, CoordinatorLink, Job
 from synclab.groups.elastic.mesh import Mesh
 from synclab.groups.elastic.views import Link, View, link_between, rank_of
 from synclab.groups.elastic.wiring import Wiring
 from synclab.net.handshake import Refused
 
 LONGEST_WAIT_SECONDS = 1800.0
-"""For a node that lives but never comes, and for a network that stays apart."""
+"""The longest wait for a node that is alive but never arrives, or for a partition to heal."""
 _BEATS_IN_TIMEOUT = 10
-# A member sends no more than this many in a second, unless the time-out needs them.
+# A member sends at most this many heartbeats a second to all peers together, unless the time-out needs more.
 _BEATS_IN_SECOND = 12
 _SHORTEST_BEAT_SECONDS = 0.25
 _GOODBYE_SECONDS = 2.0
@@ -35,9 +49,15 @@ class Finished(Exception):
 
 
 class Membership:
-    """A closed connection is a dead member, and silence on all connections is a frozen or cut-off one.
+    """One member's failure detector and its current view, for one stay in the job.
 
-    ``host`` names the member that is the coordinator too, if one is.
+    Args:
+        mesh: The connections to the other members. Its condition ``changed`` also guards the view.
+        link: The connection to the coordinator.
+        job: The job's fixed settings.
+        view: The first view that has this member.
+        host: The member in whose process the coordinator runs, or None if the coordinator is standalone.
+        wiring: The links of the route, which are watched too.
     """
 
     def __init__(
@@ -57,35 +77,46 @@ class Membership:
         self.view = View(0, ())
         self.name = mesh.own.name
         self.end: Exception | None = None
-        """What every wait raises from now on."""
+        """Why this stay has ended: ``Evicted``, ``Finished`` or the job's error. None while it lasts."""
         self.first_view = view
         self.epoch = 0
         self.on_note: Callable[[int, Any], None] = lambda sender, note: None
         self.tally: list[list[float]] = []
-        """The job's, once it has one. The coordinator keeps it for nodes that come later."""
+        """The result of ``ReplicaGroup.tally``, which is reported so that a restarted coordinator has it."""
         self.position: Callable[[], list[int]] = list
-        """How far this member has come, for its heartbeats."""
+        """Returns how far this member has come, for its heartbeats. ``Lockstep`` sets it."""
         self.positions: dict[str, list[int]] = {}
-        """What the others' last heartbeats said."""
+        """The position in each peer's last heartbeat."""
         self._loading: set[str] = set()
-        """The others that wait for their loaders."""
+        """The peers that are waiting for a batch from their data loaders."""
         self._heartbeat = Heartbeat(job.timeout)
         self._hold_ups = HoldUps[str]()
         self._reasons: dict[str, str] = {}
+        """The members given to ``accuse``, each with the reason for removing it."""
         self._mended_since: dict[Link, float] = {}
-        """Of the broken links that carry heartbeats again."""
+        """For each broken link that carries heartbeats again, since when it has."""
         self._were_silent: set[str] = set()
-        self._whole_at = time.monotonic()
+        """The peers that were recently out of reach. If one hangs up, it may be alive and have evicted us."""
+        self._silence_noted_at = time.monotonic()
         self._minority_since: float | None = None
+        """Since when this member has wanted another view."""
         self._wake = threading.Event()
+        """Set to have the coordinator consulted now, and not at the next beat."""
         self._ended = threading.Event()
         self._has_warned = False
         self._has_asked_after_host = False
-        """Whether the coordinator was called once the connection to its member had closed."""
-        self._threads = [threading.Thread(target=each, daemon=True) for each in (self._watch, self._consult)]
+        """Whether the coordinator has been called since the connection to the host member closed."""
+        self._threads = [
+            threading.Thread(target=loop, daemon=True)
+            for loop in (self._send_heartbeats, self._consult_coordinator)
+        ]
 
     def start(self, on_view: Callable[[View, View], None], progress: Progress) -> None:
-        """``on_view`` gets the old view and the new one, under the mesh's lock."""
+        """Adopt the first view, and start the threads.
+
+        ``on_view`` is called with the old and the new view at each change, under the mesh's lock.
+        ``progress`` shows whether the training thread is stuck in its data loader.
+        """
         self._on_view = on_view
         self._progress = progress
         self.mesh.on_news = self._hear
@@ -95,15 +126,17 @@ class Membership:
 
     @property
     def peers(self) -> list[str]:
+        """The names of the view's other members."""
         return [name for name in self.view.names if name != self.name]
 
-    def send_note(self, rank: int, note: Any) -> None:
+    def send_note(self, rank: int, note: object) -> None:
         """See ``ReplicaGroup.send_note``."""
         for name in self.peers:
             if rank_of(name) == rank and self.end is None:
                 self.mesh.tell(name, "note", note)
 
     def accuse(self, name: str, reason: str) -> None:
+        """Have the next proposal remove the member ``name``, for this reason."""
         self._reasons.setdefault(name, reason)
         self._wake.set()
 
@@ -113,7 +146,7 @@ class Membership:
         self._stop(Evicted(reason))
 
     def leave(self, reason: str | None) -> None:
-        """Without a reason, the job has finished."""
+        """Tell the others why this member leaves, and close its connections. None means the job is done."""
         was_in = self.end is None
         self._stop(Evicted(reason))
         if isinstance(self.end, Finished):
@@ -126,25 +159,31 @@ class Membership:
             link = self._link.with_timeout(_GOODBYE_SECONDS)
             link.call("report", job=self._job.name, number=self.view.number, epoch=0, finished=True)
             link.close()
-        self.mesh.close(0 if isinstance(self.end, Evicted) and not was_in else _GOODBYE_SECONDS)
+        was_evicted = isinstance(self.end, Evicted) and not was_in
+        self.mesh.close(linger=0 if was_evicted else _GOODBYE_SECONDS)
 
     @property
-    def _beat(self) -> float:
+    def _period(self) -> float:
         """The seconds between two heartbeats."""
         wanted = max(_SHORTEST_BEAT_SECONDS, len(self.peers) / _BEATS_IN_SECOND)
         return min(self._job.timeout / _BEATS_IN_TIMEOUT, wanted)
 
-    def _tell_all(self, topic: str, value: Any) -> None:
-        """On the route's ports too, since in a BCube the main network runs over those links and servers."""
+    def _tell_all(self, topic: str, value: object) -> None:
+        """Send news to all peers, and again to the neighbours on each of the route's links.
+
+        In a BCube the main network is relayed by other nodes, so it can fail while a direct link works.
+        """
         for name in self.peers:
             self.mesh.tell(name, topic, value)
         for name, port in self.wiring.neighbours(self.view, self.name):
             self.mesh.tell(name, topic, value, port)
 
     def _hear(self, sender: str, topic: str, value: Any) -> None:
+        """Handle news from another process. It runs in the mesh's receiving threads."""
         if topic == "view":
             self._adopt(View.of(value), announce=bool(self.wiring.addresses))
         elif topic == "knock":
+            # A node that wants to join is checking that it can reach this member.
             self.mesh.tell(sender, "beat")
         elif sender not in self.view.names:
             return
@@ -161,15 +200,20 @@ class Membership:
         elif topic == "closed":
             self._wake.set()
 
-    def _hear_beat(self, sender: str, is_loading: bool, position: list[int] | None, silences: Any) -> None:
+    def _hear_beat(
+        self, sender: str, is_loading: bool, position: list[int] | None, silences: dict[str, float] | None
+    ) -> None:
+        """Take in a heartbeat. ``silences`` are the seconds since the sender last heard each of its peers."""
+        # A new set, since another thread may be reading the old one.
         self._loading = self._loading | {sender} if is_loading else self._loading - {sender}
         if position:
             self.positions[sender] = position
         for name, silence in (silences or {}).items():
-            # News ages a little at each hop, or it would echo for ever.
-            self._heartbeat.hear(name, time.monotonic() - silence - self._beat / 4)
+            # A second-hand sign of life ages a little at each hop, or it would echo for ever.
+            self._heartbeat.hear(name, time.monotonic() - silence - self._period / 4)
 
     def _adopt(self, view: View, *, announce: bool = False) -> None:
+        """Make ``view`` current if it is newer. With ``announce``, send it to its members and the evicted."""
         with self.mesh.changed:
             if view.number <= self.view.number or self.end is not None:
                 return
@@ -192,50 +236,56 @@ class Membership:
             self.mesh.changed.notify_all()
 
     def _stop(self, end: Exception) -> None:
+        """End this stay, and wake all waits. Only the first cause is kept."""
         with self.mesh.changed:
             self.end = self.end or end
             self.mesh.changed.notify_all()
         self._wake.set()
         self._ended.set()
 
-    def _watch(self) -> None:
+    def _send_heartbeats(self) -> None:
+        """The heartbeat thread."""
         while self.end is None:
             if self._heartbeat.has_stood_still:
                 self._mended_since.clear()
             if self._heartbeat.since_last_beat > self._job.timeout:
-                # The others may have gone on without this member, and hung up though they live.
+                # This process was suspended. The others may have evicted it and hung up, yet be alive.
                 self._were_silent |= set(self.peers)
-            self._heartbeat.beat(self._beat)
+            self._heartbeat.beat(self._period)
             # Where members relay for each other, they also tell whom they have heard.
             silences = self._silences() if self.wiring.addresses else None
             began = self._progress.fetch_began
-            is_loading = began is not None and time.monotonic() - began > self._beat
+            is_loading = began is not None and time.monotonic() - began > self._period
             self._tell_all("beat", [is_loading, self.position(), silences])
             self._leave_if_stuck(is_loading)
-            if self._verdict() is not None:
+            if self._proposal() is not None:
                 self._wake.set()
             self._ended.wait(self._heartbeat.next_beat - time.monotonic())
 
     def _leave_if_stuck(self, is_loading: bool) -> None:
-        """A long step or validation is no fault, but a loader that gives no batch is."""
+        """Withdraw if this member's data loader has given no batch for the time-out, while others get on.
+
+        A long step or validation is no fault.
+        """
         loading = self._loading | {self.name} if is_loading else self._loading
         readings = {
             name: Reading(State.BUSY if name in loading else State.MOVING, place=0)
             for name in self.view.names
         }
-        # A fault shows up to two beats late.
-        limit = round(self._job.timeout / self._beat) - 2
+        # A stall is noticed up to two beats after it began.
+        limit = round(self._job.timeout / self._period) - 2
         if self.name in self._hold_ups.count(readings, limit):
             self.withdraw(f"its loader has given no batch for {self._job.timeout:g} s")
 
-    def _consult(self) -> None:
-        """In a thread of its own, since the coordinator may not answer."""
+    def _consult_coordinator(self) -> None:
+        """The coordinator's thread: in each beat, propose the next view or else report the current one."""
+        # A coordinator that has restarted, or is behind, asks for the whole job and view.
         wants_whole = False
         while self.end is None:
             self._wake.clear()
             is_host_closed = self._host in self.mesh.closed
             view = self.view
-            proposal = self._verdict()
+            proposal = self._proposal()
             job = self._job
             whole = {"job": asdict(job), "view": asdict(view)} if wants_whole and self._has_majority else None
             try:
@@ -245,31 +295,40 @@ class Membership:
                         answer is not None and answer.get("view", {}).get("number", 0) <= view.number
                     )
                 else:
-                    place = {"number": view.number, "epoch": self.epoch, "finished": False}
-                    answer = self._link.call("report", job=job.name, whole=whole, tally=self.tally, **place)
+                    status = {"number": view.number, "epoch": self.epoch, "finished": False}
+                    answer = self._link.call("report", job=job.name, whole=whole, tally=self.tally, **status)
                     wants_whole = bool(answer and answer.get("wants_whole"))
             except Refused:
                 answer = None
-            if answer and answer.get("replaced"):
-                self._stop(RuntimeError("The coordinator has given this job up, and serves another now."))
-            elif answer and answer.get("finished"):
-                # This member came too late for the others to tell it.
-                self._stop(Finished())
-            elif answer and "view" in answer:
-                self._adopt(View.of(answer["view"]), announce=True)
+            if answer:
+                self._follow(answer)
             self._has_asked_after_host = is_host_closed
-            self._wake.wait(self._beat)
+            self._wake.wait(self._period)
         self._link.close()
 
+    def _follow(self, answer: Answer) -> None:
+        """Act on the coordinator's answer to a proposal or a report."""
+        if answer.get("replaced"):
+            self._stop(RuntimeError("The coordinator has given this job up, and serves another now."))
+        elif answer.get("finished"):
+            # This member joined too late for the others to tell it.
+            self._stop(Finished())
+        elif "view" in answer:
+            self._adopt(View.of(answer["view"]), announce=True)
+
     def _silences(self) -> dict[str, float]:
-        """Bytes on any connection are a sign of life."""
+        """The seconds since each peer's last sign of life. Bytes on any connection count as one."""
         for (name, _), heard in self.mesh.heard.copy().items():
             self._heartbeat.hear(name, heard)
         return {name: self._heartbeat.silence(name) for name in self.peers}
 
     @property
     def _has_majority(self) -> bool:
-        """Among those that are not known to be dead. Of two equal halves, the coordinator's goes on."""
+        """Whether this member and those it hears are a majority of the members not known to be dead.
+
+        Of two equal halves, the one with the coordinator's host counts. With a standalone coordinator both
+        do.
+        """
         silences = self._silences()
         dead = self.mesh.closed - self._were_silent
         living = [name for name in silences if name not in dead]
@@ -279,20 +338,21 @@ class Membership:
         half = (len(living) + 1) / 2
         return len(heard) + 1 > half or (len(heard) + 1 == half and self._host in (None, self.name, *heard))
 
-    def _verdict(self) -> View | None:
-        """The view that should follow, if one should."""
+    def _proposal(self) -> View | None:
+        """The view to propose next, or None if nothing has changed or this member may not propose."""
         stood_still = self._heartbeat.has_stood_still
         view = self.view
         silences = self._silences()
         timeout = self._job.timeout
         now = time.monotonic()
-        # Asked before and after, since the other thread's beat may fall in between.
+        # After a suspension the silences mean nothing. That is checked before and after reading them, since
+        # the heartbeat thread may reset the flag in between.
         if stood_still or self._heartbeat.has_stood_still:
             return None
         closed = self.mesh.closed & silences.keys()
         silent = {name for name in silences if silences[name] > timeout} - closed
-        if now - self._whole_at > timeout or silent:
-            self._whole_at = now
+        if now - self._silence_noted_at > timeout or silent:
+            self._silence_noted_at = now
             self._were_silent = silent | (self._were_silent & closed)
         reasons = dict.fromkeys(silent, f"it was silent for {timeout:g} s, so it is frozen or cut off")
         reasons |= dict.fromkeys(closed, "its connection closed, so its process has ended")
@@ -306,13 +366,19 @@ class Membership:
         return view.without(reasons, broken) if self._may_go_on(reasons) else None
 
     def _may_go_on(self, reasons: dict[str, str]) -> bool:
+        """Whether this member may propose a view without the members in ``reasons``.
+
+        It also stops the job where waiting is pointless: the coordinator's host is lost, or a partition has
+        lasted too long.
+        """
         now = time.monotonic()
         has_majority = self._has_majority
         closed = self.mesh.closed
-        waited = now - (since := self._minority_since or now)
+        since = self._minority_since or now
+        waited = now - since
         self._minority_since = since
         if self._host in closed and not self._has_asked_after_host:
-            # It also hangs up on a member that it has gone on without.
+            # The host may be alive, and have hung up because it evicted this member. Ask before concluding.
             self._wake.set()
             return False
         if self._host in self._reasons and waited < _OWN_ERROR_SECONDS:
@@ -334,15 +400,19 @@ class Membership:
             self._has_warned = True
             ranks = sorted(map(rank_of, reasons))
             log.warning("synclab: ranks %s are out of reach, and this node may not go on. It waits.", ranks)
-        # A majority that can reach the coordinator gets there first.
-        return self.end is None and (has_majority or (self._host is None and waited > 3 * self._beat))
+        # A minority waits a few beats, so that a majority that can reach the coordinator gets there first.
+        return self.end is None and (has_majority or (self._host is None and waited > 3 * self._period))
 
     def _stop_all(self, message: str) -> None:
+        """Stop the whole job with this error."""
         self._tell_all("stops", message)
         self._stop(RuntimeError(message))
 
     def _broken_links(self, silences: dict[str, float]) -> set[Link]:
-        """Those that carry nothing, though the member at their other end lives."""
+        """The route's links that carry nothing, although the members at both ends are alive.
+
+        This member judges only its own links, and takes the rest from the view. It redials its broken ones.
+        """
         now = time.monotonic()
         timeout = self._job.timeout
         view = self.view
@@ -355,7 +425,7 @@ class Membership:
             if link not in broken and quiet > timeout and silences.get(name, quiet) < quiet - timeout / 4:
                 broken.add(link)
             elif link in broken and now - heard < timeout / 4:
-                # Both ends must have found it mended, so the other gets time to.
+                # Wait a whole time-out, so that the other end finds it mended too.
                 if now - self._mended_since.setdefault(link, now) > timeout:
                     broken.remove(link)
             elif link in broken:

@@ -1,20 +1,23 @@
-"""The roll call of an elastic group, whose exchanges notice by themselves who does not come."""
+"""The elastic counterpart of ``groups/roll_call.py``: a barrier that notices ranks that are out of step."""
 
 from synclab.groups.base import ReplicaGroup
 
 
 class ElasticRollCall:
+    """A roll call that is only an empty exchange, since ``Lockstep`` checks every exchange anyway."""
+
     def __init__(self, group: ReplicaGroup) -> None:
         self._group = group
 
     def count_steps(self, steps: object) -> None:
-        """There is no store in which to ask the other ranks."""
+        """Return None: an elastic job has no store through which to ask for the others' step counts."""
 
     def meet(self, call: str, advice: str) -> None:
+        """Wait until all ranks have reached ``call``. ``Lockstep`` gives its own advice if they do not."""
         self._group.exchange(lambda: None, call=call)
 
     def note_position(self) -> None:
-        pass
+        """Do nothing: the heartbeats carry this rank's position."""
 
     def close(self) -> None:
         pass

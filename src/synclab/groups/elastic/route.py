@@ -1,4 +1,8 @@
-"""Any route, among the members of whichever view is current."""
+"""Runs any of synclab's routes in an elastic job, among the members of the current view.
+
+``ViewRoute`` wraps the user's route and makes each call a transaction. The route, which has no process group
+here, hands the call to a ``MeshCarrier``. That runs the route's plan over the members' own connections.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -14,7 +18,7 @@ from synclab.groups.elastic.views import rank_of
 from synclab.groups.elastic.wiring import Wiring
 from synclab.net.values import bytes_of
 from synclab.routes.base import Cost, Encoding, Place, Route
-from synclab.routes.pipeline import Pipeline, Receipt
+from synclab.routes.pipeline import Pending, Pipeline, Post, Receipt
 from synclab.routes.plans import Plan, Stage
 
 if TYPE_CHECKING:
@@ -22,10 +26,16 @@ if TYPE_CHECKING:
 
 
 class ViewRoute(Route):
-    """Inside ``group.exchange``, a call is part of that exchange. Outside, it is an exchange of its own."""
+    """A route whose calls are atomic. Inside ``group.exchange`` a call is part of that exchange.
+
+    Args:
+        route: The route to wrap. Its public attributes show through.
+        group: The group whose exchanges the calls become.
+        lane: The lane for calls that are made outside any exchange.
+        team: A carrier that limits the route to some of the members.
+    """
 
     def __init__(self, route: Route, group: "ElasticGroup", lane: str, team: "MeshCarrier | None" = None):
-        """With a ``team``, it runs among some of the members only."""
         self._route = route
         self._group = group
         self._lane = lane
@@ -42,7 +52,7 @@ class ViewRoute(Route):
 
     @property
     def workers(self) -> int:  # type: ignore[override]
-        """Inside an exchange, those that take part in it. Outside, those that are known to be there."""
+        """How many members take part in the current exchange, or outside one, how many are not lost."""
         attempt = self._group.attempt
         if attempt is None:
             return self._group.size - len(self._group.lost)
@@ -61,7 +71,7 @@ class ViewRoute(Route):
         self._run(lambda: self._route.sum_encoded(flat, residual, encoding), undo=[flat, residual])
 
     def all_gather(self, flat: Tensor, gathered: Tensor) -> None:
-        """Rows that no member is left to fill repeat the first."""
+        """Gather a row from each member that takes part. Any further rows repeat the first."""
 
         def gather() -> None:
             count = self.workers
@@ -79,10 +89,9 @@ class ViewRoute(Route):
         return self._route.gather_cost(nbytes, workers)
 
     def channels(self, device: torch.device) -> list[Route]:
-        # All members need equally many, whatever their own devices.
-        channels = enumerate(
-            self._route.channels(torch.device("cuda" if self._group.admission.has_gpus else "cpu"))
-        )
+        # All members need equally many channels, so the job's kind of device counts, not this member's.
+        job_device = torch.device("cuda" if self._group.admission.has_gpus else "cpu")
+        channels = enumerate(self._route.channels(job_device))
         return [ViewRoute(route, self._group, f"{self._lane}.{number}") for number, route in channels]
 
     def state_dict(self) -> dict[str, Any]:
@@ -100,7 +109,13 @@ class ViewRoute(Route):
 
 
 class MeshCarrier:
-    """Carries out routes' plans over the members' own connections, within the current attempt."""
+    """The ``Carrier`` of an elastic job: runs a route's plans over the mesh, in the current attempt.
+
+    Args:
+        wiring: Chooses the plans and the paths.
+        current: Returns the calling thread's attempt.
+        among: Picks the members that take part from an attempt. By default all do.
+    """
 
     def __init__(
         self,
@@ -153,6 +168,7 @@ class MeshCarrier:
         return attempt
 
     def _plans(self, route: Route, nbytes: int) -> tuple[Pipeline, list[Plan], list[Plan]]:
+        """This lane's pipeline, set up for the current attempt, and the plans for a sum and a gather."""
         attempt = self._attempt
         attempt.compare_labels()
         pipeline = self._pipelines[attempt.lane]
@@ -162,16 +178,19 @@ class MeshCarrier:
 
 
 class _OverMesh(Pipeline):
+    """A ``Pipeline`` whose messages travel as an attempt's mail, instead of through gloo."""
+
     def __init__(self, wiring: Wiring) -> None:
         super().__init__(0, [], [])
         self._wiring = wiring
 
     def begin(self, attempt: Attempt, names: list[str]) -> None:
+        """Use this attempt for the next calls, with ``names`` as the plans' nodes."""
         self._attempt = attempt
         self._names = names
         self._node = names.index(attempt.name)
 
-    def _post(self, call: Callable[..., Any], stage: Stage, peer: int, tensor: Tensor, tag: int) -> Any:
+    def _post(self, call: Post, stage: Stage, peer: int, tensor: Tensor, tag: int) -> Pending | None:
         attempt = self._attempt
         name = self._names[peer]
         topic = f"{tag}/{stage.port}"

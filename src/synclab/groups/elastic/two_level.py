@@ -1,4 +1,4 @@
-"""The two levels of a route, among the nodes of whichever view is current."""
+"""The elastic counterpart of ``routes/two_level.py``: a sum inside each node, then across the nodes."""
 
 from collections.abc import Callable
 from functools import partial
@@ -18,7 +18,10 @@ if TYPE_CHECKING:
 
 
 class ViewTwoLevel(TwoLevel):
-    """Both levels go over the members' own connections, so that an exchange can be given up anywhere."""
+    """``TwoLevel`` among the nodes of the current view.
+
+    Both levels use the mesh, not the node's process group, so that an exchange can be given up at any point.
+    """
 
     def __init__(self, route: Route, group: "ElasticGroup", wiring: Wiring) -> None:
         self._group = group
@@ -56,7 +59,7 @@ class ViewTwoLevel(TwoLevel):
         self._in_node.sum(Native(), flat)
         if own.stop > own.start:
             cross(own)
-        # A sum with zeros spreads each slice.
+        # Each device keeps only its slice, so a sum inside the node gives all devices all slices.
         flat[: own.start] = 0
         flat[own.stop :] = 0
         self._in_node.sum(Native(), flat)
@@ -78,7 +81,7 @@ class ViewTwoLevel(TwoLevel):
 
     @property
     def _nodes_to_plan_for(self) -> int:
-        """A node that is left alone keeps the plans that it had with a second."""
+        """The node count for cost estimates. At least 2, so that a node left alone keeps its settings."""
         return max(self._group.replicas, 2)
 
     def _run(self, work: Callable[[], None], *changed: Tensor) -> None:
@@ -86,10 +89,11 @@ class ViewTwoLevel(TwoLevel):
 
 
 def _own_node(attempt: Attempt) -> list[str]:
+    """The members on this member's node."""
     return next(node for node in attempt.nodes if attempt.name in node)
 
 
 def _own_team(attempt: Attempt) -> list[str]:
-    """The devices that have the same place in their nodes."""
+    """The members that have the same index in their nodes as this one."""
     place = _own_node(attempt).index(attempt.name)
     return [node[place] for node in attempt.nodes if place < len(node)]
