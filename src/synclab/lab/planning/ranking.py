@@ -1,7 +1,7 @@
 """Presents the planner's predictions for ``synclab plan``: a table, its findings, and the advice.
 
-All costs come from ``synclab.planner``. This module adds what only the laboratory knows: the user's own
-algorithm files, and the steps that finished runs or a pilot needed.
+The costs and the rule that picks among them are those of ``synclab.planner``, which ``Auto`` uses too. This
+module adds what only the laboratory knows: algorithm files, and the steps that runs or a pilot needed.
 """
 
 import math
@@ -13,9 +13,8 @@ from synclab.core.spec import Spec
 from synclab.lab.planning.candidates import Candidate
 from synclab.lab.planning.history import History
 from synclab.lab.report.python_line import python_for
-from synclab.lab.report.races import TIE
 from synclab.lab.units import format_bytes
-from synclab.planner.choice import Constraints
+from synclab.planner.choice import MARGIN, Constraints, _first_near_best
 from synclab.planner.explanation import harmful_nodes
 from synclab.planner.memory import peak_memory
 from synclab.planner.prediction import Prediction, predict, seconds_beside_steps, validation_seconds
@@ -80,8 +79,12 @@ def with_times(entry: Entry, history: History, piloted: dict[str, float]) -> Ent
 def fastest(entries: list[Entry], by: Callable[[Entry], float]) -> Entry:
     """The first entry whose rate ``by`` is about the highest. Starved ones count only if all are."""
     entries = [entry for entry in entries if entry.prediction.starvation <= _MOST_STARVATION] or entries
-    best = max(map(by, entries))
-    return next(entry for entry in entries if by(entry) * (1 + TIE) >= best)
+    return _soonest(entries, [1 / rate if rate else math.inf for rate in map(by, entries)])
+
+
+def _soonest(entries: list[Entry], seconds: list[float]) -> Entry:
+    """The entry that ``Auto``'s rule picks, given each one's seconds."""
+    return entries[_first_near_best(dict(enumerate(seconds)))]  # type: ignore
 
 
 class Ranking:
@@ -102,8 +105,7 @@ class Ranking:
         if not self._timed:
             untried = [entry for entry in self._entries if entry.seconds_to_target is None]
             return fastest(untried or self._entries, lambda entry: entry.progress)
-        best = min(entry.seconds_to_target or 0.0 for entry in self._timed)
-        return next(entry for entry in self._timed if (entry.seconds_to_target or 0.0) <= (1 + TIE) * best)
+        return _soonest(self._timed, [entry.seconds_to_target or 0.0 for entry in self._timed])
 
     @property
     def rows(self) -> list[list[str]]:
@@ -164,7 +166,7 @@ class Ranking:
             entry.candidate.label
             for entry in self._entries
             if entry.seconds_to_target is None
-            and entry.prediction.throughput > (1 + TIE) * self.pick.prediction.throughput
+            and entry.prediction.throughput > MARGIN * self.pick.prediction.throughput
         ]
         untried = f" Higher in throughput, but never run: {', '.join(faster)}." if faster else ""
         return f"Times to target take the samples that finished runs needed.{untried}"
