@@ -1,5 +1,6 @@
-"""The time to DDP's quality against the link's slowness, for all algorithms."""
+"""Plots the time to DDP's quality against the link's slowness R, with a line for each algorithm."""
 
+import math
 from collections import defaultdict
 from typing import Any
 
@@ -29,32 +30,39 @@ _TICKS = (0.5, 1, 1.5, 2, 3, 5, 10, 20, 50, 100, 200, 500, 1000)
 _PANELS_IN_A_ROW = 3
 
 Panels = list[list[Standings]]
+"""For each panel of a plot, its races in the order of R."""
 
 
 def series(all_standings: list[Standings]) -> dict[str, Panels]:
-    """For each task, a panel for each cluster, with its races in the order of R."""
+    """The panels of each task's plot, by the plot's title. Each cluster has a panel."""
     found: dict[tuple[str, str], dict[str, list[Standings]]] = defaultdict(lambda: defaultdict(list))
-    for each in all_standings:
-        if each.slowness is not None and any(standing.by_seed for standing in each.ranked):
-            setting = [part for part in each.race.example.setting if part.partition("=")[0] not in LINK_KEYS]
-            found[setting[0], setting[2]][title_of(setting)].append(each)
+    for standings in all_standings:
+        if standings.slowness is not None and any(standing.by_seed for standing in standings.ranked):
+            setting = [
+                part for part in standings.race.example.setting if part.partition("=")[0] not in LINK_KEYS
+            ]
+            found[setting[0], setting[2]][title_of(setting)].append(standings)
     return {
-        f"{task}, {timing}": [sorted(panel, key=lambda each: each.slowness or 0) for panel in panels.values()]
+        f"{task}, {timing}": [
+            sorted(panel, key=lambda standings: standings.slowness or 0) for panel in panels.values()
+        ]
         for (task, timing), panels in found.items()
     }
 
 
 def devices_in_words(cluster: Cluster) -> str:
+    """Such as "4 mixed nodes"."""
     kind = "equal" if len({worker.speed for worker in cluster.workers}) == 1 else "mixed"
     return f"{cluster.nodes} {kind} nodes"
 
 
 def draw(panels: Panels) -> drawing.Plot:
+    """Times as multiples of the ideal, on logarithmic axes that all panels share."""
     columns = min(len(panels), _PANELS_IN_A_ROW)
-    lines = -(-len(panels) // columns)
+    lines = math.ceil(len(panels) / columns)
     figure = Figure(figsize=(drawing.WIDTH, 0.9 + 3.3 * lines), layout="constrained")
     grid = figure.subplots(lines, columns, sharex=True, sharey=True, squeeze=False)
-    labels = {_label(each): each for panel in panels for race in panel for each in race.ranked}
+    labels = {_label(standing): standing for panel in panels for race in panel for standing in race.ranked}
     order = dict.fromkeys([*NAMES, *sorted(labels, key=lambda label: labels[label].entrant.order)])
     styles = {label: _style(labels[label]) for label in order if label in labels}
     titles = [devices_in_words(panel[0].race.example.spec.cluster) for panel in panels]
@@ -83,7 +91,7 @@ def draw(panels: Panels) -> drawing.Plot:
 
 
 def _label(standing: Standing) -> str:
-    """Tuning may choose other values at each R, and they lie on one line."""
+    """The algorithm's label without its tuned values, which differ with R but lie on one line."""
     return label_of(standing.entrant.records[0].run, tuned=False)
 
 
@@ -93,23 +101,31 @@ def _style(standing: Standing) -> dict[str, Any]:
 
 
 def _line(axes: Axes, panel: list[Standings], label: str, style: dict[str, Any]) -> list[dict[str, Any]]:
+    """Draw one algorithm's line in one panel, and return its points as rows."""
     rows: list[dict[str, Any]] = []
     for race in panel:
-        for each in (each for each in race.ranked if _label(each) == label and each.by_seed):
+        for standing in race.ranked:
+            if _label(standing) != label or not standing.by_seed:
+                continue
             slowness = race.slowness or 0
-            multiple = each.multiple
-            (low, high) = each.multiple.range
+            multiple = standing.multiple
+            low, high = multiple.range
             marker: dict[str, Any] = {"marker": "^", "mfc": "white"} if multiple.is_bound else {"marker": "o"}
             axes.vlines(slowness, low, high, color=style["color"], linewidth=1)
             axes.plot(slowness, multiple.median, color=style["color"], zorder=5, **marker)
             row = {"slowness": slowness, "median": multiple.median, "low": low, "high": high}
-            facts = {"lower_bound": multiple.is_bound, "seeds": len(each.by_seed), "training": each.obtained}
+            facts = {
+                "lower_bound": multiple.is_bound,
+                "seeds": len(standing.by_seed),
+                "training": standing.obtained,
+            }
             rows.append(row | facts)
     axes.plot([row["slowness"] for row in rows], [row["median"] for row in rows], **style)
     return rows
 
 
 def _set_scales(axes: Axes, rows: list[dict[str, Any]]) -> None:
+    """Fit the shared axes and their ticks to the points that were drawn."""
     places = sorted({row["slowness"] for row in rows})
     axes.set_xticks(places, [f"{place:.3g}" for place in places])
     axes.set_xlim(places[0] / 1.5, places[-1] * 1.5)

@@ -19,9 +19,12 @@ Entries = list[tuple[RunFolder, Run]]
 
 
 def build_report(study: str, entries: Entries, root: Path, trials: Entries | None = None) -> None:
-    """Runs that have not ended are left out, and the report says how many."""
+    """Write report.html, summary.csv, ranking.txt and any claims.csv into ``root``.
+
+    Runs that have not ended are left out, and the report says how many.
+    """
     records = finished(entries)
-    (standings, races) = split(records)
+    standings, races = split(records)
     choices = list(tuning.choices(trials or []).values())
     claims = papers.claims(races)
     warnings = doubts([record.result for record in records]) + tuning.warnings_of(choices, records)
@@ -50,7 +53,8 @@ def build_report(study: str, entries: Entries, root: Path, trials: Entries | Non
         environment=environment_of(records),
     )
     lines = ["", f"Report: {root / 'report.html'}"]
-    lines += ["", *aligned(tuning.choice_rows(choices))] if choices else []
+    if choices:
+        lines += ["", *aligned(tuning.choice_rows(choices))]
     lines += [f"! {warning}" for warning in warnings]
     lines += tables.standings_lines(standings) + tables.ranking_lines(races) + churn.lines(records)
     if claims:
@@ -64,6 +68,7 @@ def build_report(study: str, entries: Entries, root: Path, trials: Entries | Non
 
 
 def export_plots(entries: Entries, folder: Path) -> None:
+    """Write every plot as SVG, PDF, PNG and CSV, and every table as LaTeX."""
     standings, races = split(finished(entries))
     gallery.export(standings, races, folder)
     for exhibit in papers.exhibits(races):
@@ -71,15 +76,17 @@ def export_plots(entries: Entries, folder: Path) -> None:
 
 
 def finished(entries: Entries) -> list[Record]:
+    """The records of the runs that have been trained and evaluated."""
     return read_records([(folder, run) for folder, run in entries if folder.evaluation.exists()])
 
 
 def environment_of(records: list[Record]) -> dict[str, str]:
-    """Each fact with all its values, since a study may go on under other code or on another machine."""
+    """The versions and machines behind these runs. A fact lists all its values, where runs differ."""
     facts: dict[str, dict[str, None]] = {}
     for record in records:
         for key, value in record.result.environment.items():
             if key != "host" and not key.startswith("sha256."):
+                # A commit keeps ten digits of its hash, and any "-dirty" after it.
                 short = value[:10] + value[40:] if key.startswith("commit.") else value
                 facts.setdefault(key.removeprefix("version.").replace(".", " of "), {})[short] = None
         for device in set(record.result.devices) - {record.result.environment.get("processor")}:

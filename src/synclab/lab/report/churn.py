@@ -1,16 +1,17 @@
-"""What faults cost each algorithm: a table, and their marks on the timelines."""
+"""What faults cost each elastic algorithm: a table of goodput, and the faults' marks on the timelines."""
 
 import statistics
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any
 
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from synclab.lab.plain_tables import aligned
+from synclab.lab.report.races import title_of
 from synclab.lab.report.records import Record
 from synclab.lab.runs.folder import Result
+from synclab.lab.runs.goodput import Goodput
 
 NOTE = (
     "Goodput is the samples in the final model, over what the living nodes could have done at the run's own "
@@ -24,27 +25,27 @@ _WORDS = {"kill": "killed", "freeze": "frozen", "cut": "cut off"}
 def rows(records: list[Record]) -> list[list[str]]:
     """A header, then a row for each algorithm and setting with faults. Empty if there is none."""
     usable = [record for record in records if record.counts and record.result.goodput]
-    calm = {
-        _but_for_faults(each): each.evaluation.value for each in usable if not each.spec.cluster.has_faults
-    }
-    struck: dict[tuple[str, ...], list[Record]] = defaultdict(list)
+    undisturbed_scores = {}
+    with_faults: dict[tuple[str, str], list[Record]] = defaultdict(list)
     for record in usable:
         if record.spec.cluster.has_faults:
-            task, cluster, _, *swept = record.setting
-            struck[", ".join([f"{task} on {cluster}", *swept]), record.label].append(record)
+            with_faults[title_of(record.setting), record.label].append(record)
+        else:
+            undisturbed_scores[_settings_without_faults(record)] = record.evaluation.value
     table = []
-    for names, own in struck.items():
-        found = [record.result.goodput for record in own if record.result.goodput]
-        waits = ([fault.next_step for fault in each.faults if fault.next_step is not None] for each in found)
+    for (title, label), seeds in with_faults.items():
+        goodputs = [record.result.goodput for record in seeds if record.result.goodput]
+        undisturbed = (undisturbed_scores.get(_settings_without_faults(record)) for record in seeds)
         table.append(
             [
-                *names,
-                _median((len(each.faults) for each in found), "g"),
-                _median((each.share for each in found), ".1%"),
-                _median((each.seconds_lost for each in found), ".1f"),
-                _median((max(each, default=None) for each in waits), ".1f"),
-                _median((record.evaluation.value for record in own), ".4f"),
-                _median((calm.get(_but_for_faults(record)) for record in own), ".4f"),
+                title,
+                label,
+                _median((len(goodput.faults) for goodput in goodputs), "g"),
+                _median((goodput.share for goodput in goodputs), ".1%"),
+                _median((goodput.seconds_lost for goodput in goodputs), ".1f"),
+                _median(map(_longest_wait, goodputs), ".1f"),
+                _median((record.evaluation.value for record in seeds), ".4f"),
+                _median(undisturbed, ".4f"),
             ]
         )
     metric = "/".join(sorted({record.spec.task.metric for record in usable}))
@@ -53,12 +54,13 @@ def rows(records: list[Record]) -> list[list[str]]:
 
 
 def lines(records: list[Record]) -> list[str]:
+    """The same table for the terminal."""
     table = rows(records)
     return ["", "Under faults (emulated):", "", *aligned(table)] if table else []
 
 
-def columns(result: Result) -> dict[str, Any]:
-    """For the summary."""
+def columns(result: Result) -> dict[str, object]:
+    """The columns that an elastic run adds to summary.csv."""
     found = result.goodput
     if found is None:
         return {}
@@ -68,7 +70,9 @@ def columns(result: Result) -> dict[str, Any]:
 def mark_faults(axes: Axes, record: Record) -> dict[str, Artist]:
     """Cover the rows of each node while it was away. Returns the marks, for a legend."""
     marks: dict[str, Artist] = {}
-    for fault in record.result.goodput.faults if record.result.goodput else ():
+    if record.result.goodput is None:
+        return marks
+    for fault in record.result.goodput.faults:
         end = record.result.curve[-1].seconds if fault.end is None else fault.end
         ranks = [worker.rank for worker in record.spec.cluster.workers if worker.node == fault.node]
         span = [(fault.start, end - fault.start)]
@@ -78,7 +82,13 @@ def mark_faults(axes: Axes, record: Record) -> dict[str, Artist]:
     return marks
 
 
-def _but_for_faults(record: Record) -> str:
+def _longest_wait(goodput: Goodput) -> float | None:
+    """The most seconds from a fault to the survivors' next useful step."""
+    return max((fault.next_step for fault in goodput.faults if fault.next_step is not None), default=None)
+
+
+def _settings_without_faults(record: Record) -> str:
+    """A key that a run with faults shares with the same run without them."""
     return record.spec.model_dump_json(exclude={"cluster": {"name", "faults", "churn", "coordinator"}})
 
 

@@ -1,4 +1,4 @@
-"""The validation score over the course of training, with a band over the seeds."""
+"""Plots the validation score over the course of training, with a band over the seeds."""
 
 import math
 from dataclasses import dataclass
@@ -20,6 +20,8 @@ Values = NDArray[np.float64]
 
 @dataclass(frozen=True)
 class Band:
+    """An algorithm's scores at the places ``at`` of an axis: their median and range over its seeds."""
+
     at: Values
     median: Values
     lowest: Values
@@ -28,45 +30,58 @@ class Band:
 
 
 def band(entrant: Entrant, field: str) -> Band | None:
-    """Straight between snapshots. A run that has ended keeps its last score until the others end."""
-    scored = ([point for point in each.result.curve if point.value is not None] for each in entrant.counted)
-    # Where an axis stands still, as one-shot averaging's bytes do, the latest score counts.
-    curves = [sorted({getattr(p, field): p.value for p in points}.items()) for points in scored if points]
+    """The entrant's scores against a field of its curves' points, or None if it has no score.
+
+    Scores are interpolated between snapshots. A run that has ended keeps its last score until the others end.
+    """
+    curves = []
+    for record in entrant.counted:
+        # Where an axis stands still, as one-shot averaging's bytes do, the latest score counts.
+        scores = {
+            getattr(point, field): point.value for point in record.result.curve if point.value is not None
+        }
+        if scores:
+            curves.append(sorted(scores.items()))
     if not curves:
         return None
     at = np.unique([x for curve in curves for x, _ in curve]).astype(float)
     at = at[at >= max(curve[0][0] for curve in curves)]
-    at = np.linspace(at[0], at[-1], _MOST_POINTS) if len(at) > _MOST_POINTS else at
+    if len(at) > _MOST_POINTS:
+        at = np.linspace(at[0], at[-1], _MOST_POINTS)
     values = np.array([np.interp(at, *np.array(curve, float).T) for curve in curves])
     return Band(at, np.median(values, axis=0), values.min(axis=0), values.max(axis=0), len(curves))
 
 
 def quality(race: Race, against: str) -> Plot:
+    """A line for each algorithm, with the target and the ideal time. ``against`` is a key of ``AXES``."""
     figure, axes = canvas(4.2)
     spec = race.example.spec
     field = AXES[against]
     handles = []
     labels = []
     rows = list[dict[str, Any]]()
-    for entrant in sorted(race.entrants, key=lambda each: each.order):
-        if (own := band(entrant, field)) is None:
+    for entrant in sorted(race.entrants, key=lambda entrant: entrant.order):
+        scores = band(entrant, field)
+        if scores is None:
             continue
         hue = entrant.colour
         dashes = "--" if entrant.baseline else "-"
-        marker = "D" if len(own.at) == 1 else None
-        handles += axes.plot(own.at, own.median, dashes, color=hue, linewidth=1.8, marker=marker)
+        marker = "D" if len(scores.at) == 1 else None
+        handles += axes.plot(scores.at, scores.median, dashes, color=hue, linewidth=1.8, marker=marker)
         labels.append(entrant.label)
-        if own.seeds > 1:
-            axes.fill_between(own.at, own.lowest, own.highest, color=hue, alpha=0.18, linewidth=0)
-        if entrant.finished and len(own.at) > 1:
+        if scores.seeds > 1:
+            axes.fill_between(scores.at, scores.lowest, scores.highest, color=hue, alpha=0.18, linewidth=0)
+        if entrant.finished and len(scores.at) > 1:
             reached = entrant.to_target(field)
             # The snapshot that first meets the target may lie well beyond it.
-            score = np.interp(reached, own.at, own.median)
+            score = np.interp(reached, scores.at, scores.median)
             axes.plot(reached, score, "o", color=hue, markeredgecolor="white", zorder=5)
         shared = {"algorithm": entrant.label, "metric": spec.task.metric, "timing": spec.timing}
         rows += [
-            {**shared, "seeds": own.seeds, field: x, "median": middle, "lowest": low, "highest": high}
-            for x, middle, low, high in np.transpose([own.at, own.median, own.lowest, own.highest]).tolist()
+            {**shared, "seeds": scores.seeds, field: x, "median": middle, "lowest": low, "highest": high}
+            for x, middle, low, high in np.transpose(
+                [scores.at, scores.median, scores.lowest, scores.highest]
+            ).tolist()
         ]
     handles.append(axes.axhline(spec.task.stated_target, color="black", linewidth=0.8))
     labels.append(f"target, {spec.task.stated_target:g}")

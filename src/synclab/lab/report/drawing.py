@@ -1,4 +1,4 @@
-"""The look that all plots share, and their SVG, PDF, PNG and CSV."""
+"""The style that all plots share, and how a plot becomes SVG, PDF, PNG and CSV."""
 
 import io
 from collections.abc import Callable
@@ -35,12 +35,16 @@ _DOTS_AN_INCH = 200
 
 @dataclass(frozen=True)
 class Plot:
+    """A figure with its data."""
+
     figure: Figure
     rows: list[dict[str, Any]]
-    """The numbers that it shows."""
+    """The numbers that the figure shows, for the exported CSV."""
 
 
 def svg_plot(draw: Callable[..., Figure]) -> Callable[..., str]:
+    """A decorator that makes a function draw in the shared style, and return its figure as SVG."""
+
     @wraps(draw)
     def drawn(*arguments: object) -> str:
         with mpl.rc_context(_STYLE):
@@ -50,11 +54,13 @@ def svg_plot(draw: Callable[..., Figure]) -> Callable[..., str]:
 
 
 def as_svg(draw: Callable[..., Plot], *arguments: object) -> str:
+    """Call ``draw(*arguments)`` in the shared style, and return its figure as SVG."""
     with mpl.rc_context(_STYLE):
         return _svg(draw(*arguments).figure)
 
 
 def export(stem: Path, draw: Callable[..., Plot], *arguments: object) -> None:
+    """Call ``draw(*arguments)`` in the shared style, and write the four files beside ``stem``."""
     with mpl.rc_context(_STYLE):
         plot = draw(*arguments)
         write_text(stem.with_suffix(".svg"), _svg(plot.figure))
@@ -67,11 +73,12 @@ def export(stem: Path, draw: Callable[..., Plot], *arguments: object) -> None:
 
 
 def colour(index: int) -> str:
-    """For ranks and the like. An algorithm has a colour of its own."""
+    """The palette's colour for a rank or the like. Algorithms get theirs from ``colours_of``."""
     return PALETTE[index % len(PALETTE)]
 
 
 def canvas(height: float) -> tuple[Figure, Axes]:
+    """A figure of the page's width with one pair of axes. The height is in inches."""
     figure = Figure(figsize=(WIDTH, height), layout="constrained")
     return figure, figure.add_subplot()
 

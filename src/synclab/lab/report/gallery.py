@@ -1,11 +1,10 @@
-"""Which plots a study has: those on its page, and those that it exports."""
+"""Chooses a study's plots: the few that its page has room for, and all that it exports."""
 
 import re
 import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from itertools import accumulate
 from pathlib import Path
 
 from synclab.lab.files import write_text
@@ -25,6 +24,8 @@ _BASELINES_IN_A_PLOT = 4
 
 @dataclass(frozen=True)
 class Exhibit:
+    """A plot that has yet to be drawn, with its heading, its note, and any table of its numbers."""
+
     name: str
     heading: str
     note: str
@@ -36,6 +37,7 @@ class Exhibit:
 
 
 def exhibits(whole: Race, against: tuple[str, ...] = ("time",)) -> list[Exhibit]:
+    """The plots of one race. ``against`` names the horizontal axes of its quality curves."""
     race = _front_of(whole)
     found = list[Exhibit]()
 
@@ -68,6 +70,7 @@ def exhibits(whole: Race, against: tuple[str, ...] = ("time",)) -> list[Exhibit]
 
 
 def scaling_exhibits(races: list[Race]) -> list[Exhibit]:
+    """A plot for each series of races that differ only in the cluster's size."""
     note = "Time to target and throughput against the number of workers."
     return [
         Exhibit(title, f"Scaling: {title}", note, partial(plots.scaling, list(map(_front_of, series))))
@@ -76,7 +79,7 @@ def scaling_exhibits(races: list[Race]) -> list[Exhibit]:
 
 
 def slowness_exhibits(standings: list[Standings]) -> list[Exhibit]:
-    """For the tasks that raced at several values of R."""
+    """A plot for each task that raced to DDP's quality at several values of R."""
     note = "Time to DDP's quality against the link's slowness: the median over seeds, and their range."
     return [
         Exhibit(name, f"Time against R: {name}", note, partial(against_slowness.draw, panels))
@@ -86,44 +89,47 @@ def slowness_exhibits(standings: list[Standings]) -> list[Exhibit]:
 
 
 def sweep_exhibits(found: list[sweeps.Sweep]) -> list[Exhibit]:
+    """A plot and a table for each swept key."""
     note = (
         "The median, and the range of the seeds that met the target. An algorithm without the key is level."
     )
     return [
-        Exhibit(each.name, f"Against {each.name}", note, partial(sweeps.draw, each), each.table())
-        for each in found
+        Exhibit(sweep.name, f"Against {sweep.name}", note, partial(sweeps.draw, sweep), sweep.table())
+        for sweep in found
     ]
 
 
 def sweeps_for_the_page(standings: list[Standings], races: list[Race]) -> list[Exhibit]:
-    """Without those that the plots against R and against the cluster's size show."""
-    found = [each for each in sweeps.sweeps(races) if each.key not in SIZE_KEYS]
-    whole = sweeps.sweeps([each.race for each in standings])
-    found += [each for each in whole if each.key not in against_slowness.LINK_KEYS]
+    """The page's sweeps, without those of R and of the cluster's size, which have their own plots."""
+    found = [sweep for sweep in sweeps.sweeps(races) if sweep.key not in SIZE_KEYS]
+    whole = sweeps.sweeps([ranking.race for ranking in standings])
+    found += [sweep for sweep in whole if sweep.key not in against_slowness.LINK_KEYS]
     return sweep_exhibits(found[:_SCALINGS_ON_A_PAGE])
 
 
 def for_the_page(races: list[Race]) -> tuple[list[Exhibit], list[list[Exhibit] | None]]:
     """The scaling plots, and each race's: None for a race that the page has no room to draw."""
-    drawn = accumulate(len(_front_of(race).entrants) for race in races)
-    return scaling_exhibits(races)[:_SCALINGS_ON_A_PAGE], [
-        exhibits(race) if index < _RACES_ON_A_PAGE and entrants <= _ENTRANTS_ON_A_PAGE else None
-        for index, (race, entrants) in enumerate(zip(races, drawn, strict=True))
-    ]
+    of_races: list[list[Exhibit] | None] = []
+    entrants = 0
+    for index, race in enumerate(races):
+        entrants += len(_front_of(race).entrants)
+        has_room = index < _RACES_ON_A_PAGE and entrants <= _ENTRANTS_ON_A_PAGE
+        of_races.append(exhibits(race) if has_room else None)
+    return scaling_exhibits(races)[:_SCALINGS_ON_A_PAGE], of_races
 
 
 def export(standings: list[Standings], races: list[Race], folder: Path) -> None:
-    """Each folder's number is that of its race on the page, and keeps like names apart."""
+    """Replace ``folder`` with every plot and table. Names start with a number, to keep like ones apart."""
     shutil.rmtree(folder, ignore_errors=True)
     for number, exhibit in enumerate(slowness_exhibits(standings), start=1):
         drawing.export(folder / "slowness" / f"{number}-{_slug(exhibit.name)}", exhibit.draw)
-    found = sweeps.sweeps(races) + sweeps.sweeps([each.race for each in standings])
+    found = sweeps.sweeps(races) + sweeps.sweeps([ranking.race for ranking in standings])
     for number, exhibit in enumerate(sweep_exhibits(found), start=1):
         stem = folder / "sweeps" / f"{number}-{_slug(exhibit.name)}"
         drawing.export(stem, exhibit.draw)
         write_text(stem.with_suffix(".tex"), as_latex(exhibit.table or []))
-    for number, each in enumerate(standings, start=1):
-        write_text(folder / "standings" / f"{number}-{_slug(each.title)}.tex", as_latex(each.rows()))
+    for number, ranking in enumerate(standings, start=1):
+        write_text(folder / "standings" / f"{number}-{_slug(ranking.title)}.tex", as_latex(ranking.rows()))
     for number, race in enumerate(races, start=1):
         write_text(folder / f"{number}-{_slug(race.title)}" / "ranking.tex", as_latex(ranking_rows(race)))
         for exhibit in exhibits(race, tuple(curves.AXES)):
@@ -133,6 +139,7 @@ def export(standings: list[Standings], races: list[Race], folder: Path) -> None:
 
 
 def _front_of(race: Race) -> Race:
+    """The race cut to what one plot can show: its fastest entrants, and a few slower baselines."""
     fastest = race.entrants[:_FASTEST_IN_A_PLOT]
     rest = race.entrants[_FASTEST_IN_A_PLOT:]
     return Race(fastest + [entrant for entrant in rest if entrant.baseline][:_BASELINES_IN_A_PLOT])

@@ -1,4 +1,4 @@
-"""Fills the HTML templates."""
+"""Fills the HTML templates that lie in this folder."""
 
 import base64
 from urllib.parse import quote
@@ -19,5 +19,5 @@ def render(template: str, **values: object) -> str:
 
 
 def _embedded(svg: str) -> str:
-    """As an image, an SVG can run no script and its ids cannot clash with another's."""
+    """An SVG as a data URL. As an image it can run no script, and its ids cannot clash with another's."""
     return f"data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()}"

@@ -21,6 +21,7 @@ _IDLE = "#DDDDDD"
 
 
 def where_time_went(race: Race) -> Plot:
+    """A bar for each worker of each algorithm's typical run: compute, transfer and waiting."""
     shown = [
         (entrant.typical_label, entrant.typical.result.workers)
         for entrant in race.entrants
@@ -50,6 +51,7 @@ def where_time_went(race: Race) -> Plot:
 
 
 def _with_timelines(race: Race) -> list[tuple[str, dict[int, list[Stretch]]]]:
+    """The label and the ranks' timelines of each typical run that has several ranks."""
     shown = (
         (entrant.typical_label, entrant.typical.result.timelines)
         for entrant in race.entrants
@@ -63,6 +65,7 @@ def has_timelines(race: Race) -> bool:
 
 
 def _with_unequal_shares(race: Race) -> list[tuple[str, dict[int, list[Stretch]]]]:
+    """Those of ``_with_timelines`` in which the ranks took different numbers of samples."""
     return [
         (label, timelines)
         for label, timelines in _with_timelines(race)
@@ -75,6 +78,7 @@ def has_unequal_shares(race: Race) -> bool:
 
 
 def _stretches(race: Race, shown: list[tuple[str, dict[int, list[Stretch]]]]) -> list[dict[str, object]]:
+    """The timelines as rows of the exported CSV."""
     return [
         {"algorithm": label, "timing": race.example.spec.timing, "rank": rank, **stretch.model_dump()}
         for label, timelines in shown
@@ -84,6 +88,7 @@ def _stretches(race: Race, shown: list[tuple[str, dict[int, list[Stretch]]]]) ->
 
 
 def _panels(race: Race, count: int, height: float) -> tuple[Figure, list[Axes]]:
+    """A figure of ``count`` panels, one above the other, that share the axis of time."""
     figure = Figure(figsize=(WIDTH, 0.5 + count * height), layout="constrained")
     panels = list(figure.subplots(count, sharex=True, squeeze=False)[:, 0])
     panels[-1].set_xlabel(f"seconds ({race.example.spec.timing})")
@@ -91,12 +96,15 @@ def _panels(race: Race, count: int, height: float) -> tuple[Figure, list[Axes]]:
 
 
 def shares_over_time(race: Race) -> Plot:
+    """Each rank's share of the samples over time, for the algorithms that balance their ranks."""
     shown = _with_unequal_shares(race)
     figure, panels = _panels(race, len(shown), 1.8)
     legend: dict[int, Artist] = {}
     for axes, (label, timelines) in zip(panels, shown, strict=True):
         ends = np.median([[stretch.seconds for stretch in own] for own in timelines.values()], axis=0)
-        samples = np.array([[own[0].samples, *(each.samples for each in own)] for own in timelines.values()])
+        samples = np.array(
+            [[own[0].samples, *(stretch.samples for stretch in own)] for own in timelines.values()]
+        )
         shares = 100 * samples / samples.sum(axis=0).clip(min=1)
         bands = axes.stackplot(
             [0, *ends], shares, colors=list(map(colour, timelines)), step="pre", linewidth=0
@@ -113,20 +121,26 @@ def shares_over_time(race: Race) -> Plot:
 
 
 def timelines(race: Race) -> Plot:
+    """A row for each rank that shows when it computed, when it did not, and any faults."""
     shown = _with_timelines(race)
     rows = max(len(timelines) for _, timelines in shown)
     figure, panels = _panels(race, len(shown), 0.45 + min(0.14 * rows, 2.5))
     for axes, (label, timelines) in zip(panels, shown, strict=True):
         for rank, own in timelines.items():
             starts = [0.0, *(stretch.seconds for stretch in own)]
-            busy = [(at, each.seconds - at - each.blocked) for at, each in zip(starts, own, strict=False)]
+            busy = [
+                (start, stretch.seconds - start - stretch.blocked)
+                for start, stretch in zip(starts, own, strict=False)
+            ]
             idle = axes.broken_barh([(0, starts[-1])], (rank - 0.4, 0.8), color=_IDLE, linewidth=0)
             computing = axes.broken_barh(busy, (rank - 0.4, 0.8), color=_PARTS["compute"], linewidth=0)
         axes.set(ylim=(max(timelines) + 0.5, -0.5), ylabel="rank", yticks=[0, max(timelines)])
         axes.set_title(label, loc="left", fontsize=10)
     panels[-1].set_xlim(left=0)
     typical = (
-        each.typical for each in race.entrants if each.typical and len(each.typical.result.timelines) > 1
+        entrant.typical
+        for entrant in race.entrants
+        if entrant.typical and len(entrant.typical.result.timelines) > 1
     )
     legend: dict[str, Artist] = {"compute": computing, "transfer or\nwaiting": idle}
     for axes, record in zip(panels, typical, strict=True):
@@ -136,6 +150,7 @@ def timelines(race: Race) -> Plot:
 
 
 def scaling(races: list[Race]) -> Plot:
+    """The time to the target and the throughput, against the number of workers."""
     figure = Figure(figsize=(WIDTH, 3.2), layout="constrained")
     to_target, throughput = figure.subplots(1, 2)
     series = defaultdict(list)
@@ -171,11 +186,12 @@ def scaling(races: list[Race]) -> Plot:
 
 
 def bytes_sent(race: Race) -> Plot:
-    entrants = [each for each in race.entrants if each.typical]
-    shown = [(each.label, each.at_end(lambda end: end.bytes_sent)) for each in entrants]
+    """A bar for each algorithm, of what all its nodes sent together."""
+    entrants = [entrant for entrant in race.entrants if entrant.typical]
+    shown = [(entrant.label, entrant.at_end(lambda end: end.bytes_sent)) for entrant in entrants]
     figure, axes = canvas(0.9 + 0.3 * len(shown))
     counts = [count for _, count in shown]
-    bars = axes.barh(range(len(shown)), counts, 0.65, color=[each.colour for each in entrants])
+    bars = axes.barh(range(len(shown)), counts, 0.65, color=[entrant.colour for entrant in entrants])
     axes.bar_label(bars, [format_bytes(count) for count in counts], padding=4)
     axes.set_yticks(range(len(shown)), [label for label, _ in shown])
     axes.invert_yaxis()

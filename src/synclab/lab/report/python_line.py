@@ -1,4 +1,4 @@
-"""The line of Python that trains as a run did."""
+"""Writes the line of Python with which a user's own program would train as a run did."""
 
 import re
 from typing import Any
@@ -7,33 +7,31 @@ from synclab.lab.config.spec import RunSpec, flatten
 from synclab.lab.report.records import in_short
 
 _TRAINER = re.compile(r"(.*\bTrainer\(.*?)(\)\s*(?:#.*)?)", re.DOTALL)
-# The line for stock DDP, and that for an algorithm.
-_DOORS = {
+# For each integration but Lightning: its line for stock DDP, and its line for one of our algorithms.
+_LINES = {
     "hf": ("transformers.Trainer(model, arguments)", "synclab.hf.Trainer(model, arguments, algorithm={})"),
     "loop": ("model = DistributedDataParallel(model)", "sync = synclab.attach(model, optimizer, {})"),
 }
 
 
 def python_of(spec: RunSpec) -> str:
-    """It takes ``Trainer`` and ``synclab`` to be imported."""
+    """The line for Lightning. It takes ``Trainer`` and ``synclab`` to be imported already."""
     line = _with_devices(spec.algorithm.python or _from_config(spec.strategy_config()), spec)
     alone = spec.task.alone if spec.algorithm.scope == "device" else {}
     return f"{line}  # with {in_short(alone)}" if alone else line
 
 
-def python_for(door: str, spec: RunSpec) -> str | None:
-    """For ``"lightning"``, ``"hf"`` or ``"loop"``. None where only Lightning has that strategy."""
-    if door == "lightning":
+def python_for(integration: str, spec: RunSpec) -> str | None:
+    """The line for ``"lightning"``, ``"hf"`` or ``"loop"``. None where only Lightning has that strategy."""
+    if integration == "lightning":
         return python_of(spec)
     strategy = spec.strategy_config() or {"_target_": "DDPStrategy"}
     target = strategy["_target_"]
-    stock, with_algorithm = _DOORS[door]
+    stock, with_algorithm = _LINES[integration]
     if target.endswith("DDPStrategy"):
-        return (
-            stock
-            if spec.algorithm.scope == "cluster"
-            else f"{stock}  # on the fastest {spec.algorithm.scope}"
-        )
+        if spec.algorithm.scope == "cluster":
+            return stock
+        return f"{stock}  # on the fastest {spec.algorithm.scope}"
     if target == "synclab.SyncStrategy":
         return with_algorithm.format(_as_python(strategy["algorithm"]))
     if named := re.fullmatch(r"synclab\.(\w+)Strategy", target):
@@ -42,6 +40,7 @@ def python_for(door: str, spec: RunSpec) -> str | None:
 
 
 def _from_config(strategy: dict[str, Any] | None) -> str:
+    """A ``Trainer(...)`` call with this strategy, after the imports of any classes of the user's own."""
     named = (str(value) for key, value in flatten(strategy or {}).items() if key.endswith("_target_"))
     modules = {name.rpartition(".")[0] for name in named if not name.startswith("synclab.")}
     imports = f"import {', '.join(sorted(modules))}; " if modules else ""
@@ -49,7 +48,9 @@ def _from_config(strategy: dict[str, Any] | None) -> str:
 
 
 def _with_devices(line: str, spec: RunSpec) -> str:
-    if (call := _TRAINER.fullmatch(line.strip())) is None:
+    """Add the cluster's ``num_nodes`` and ``devices`` to the line's ``Trainer(...)``, unless it has them."""
+    call = _TRAINER.fullmatch(line.strip())
+    if call is None:
         return line
     cluster = spec.used_cluster
     counts = {"num_nodes": cluster.nodes} if cluster.nodes > 1 else {}
@@ -61,7 +62,8 @@ def _with_devices(line: str, spec: RunSpec) -> str:
     return f"{call[1]}{comma}{', '.join(added)}{call[2]}"
 
 
-def _as_python(value: Any) -> str:
+def _as_python(value: object) -> str:
+    """A config value as Python source. One with a ``_target_`` becomes a call of that class."""
     if isinstance(value, dict) and "_target_" in value:
         given = (
             f"{key}={_as_python(item)}"

@@ -1,4 +1,4 @@
-"""Ranks the algorithms that ran in one setting."""
+"""Groups a study's runs into races, one for each setting, and ranks the algorithms in each by time."""
 
 import math
 import statistics
@@ -18,47 +18,53 @@ SIZE_KEYS = ("cluster.nodes", "cluster.devices_per_node")
 
 @dataclass(frozen=True)
 class Entrant:
-    """One algorithm's runs, over its seeds."""
+    """One algorithm in one race, with a record for each seed."""
 
     label: str
     records: list[Record]
 
     @cached_property
     def counted(self) -> list[Record]:
+        """The records that may be ranked."""
         return [record for record in self.records if record.counts]
 
     @cached_property
     def times(self) -> list[float]:
+        """The counted runs' times to the target, in rising order. A miss is infinite."""
         return sorted(record.seconds_to_target for record in self.counted)
 
     @cached_property
     def seconds(self) -> float:
+        """The median time to the target."""
         return statistics.median(self.times) if self.times else math.inf
 
     @property
     def finished(self) -> bool:
+        """Whether its median run reached the target."""
         return math.isfinite(self.seconds)
 
     def to_target(self, field: str) -> float:
-        """The median of a field of the curve's points, in which a miss is infinite."""
+        """The median of a field of the curve's points at the target. A miss is infinite."""
         return statistics.median([record.to_target(field) for record in self.counted] or [math.inf])
 
     def at_end(self, figure: Callable[[Point], float]) -> float:
-        """The median where the runs ended. It needs a ``typical`` one."""
+        """The median of a figure of the runs' last points. Call it only if there is a ``typical`` run."""
         return statistics.median(figure(record.result.curve[-1]) for record in self._usable)
 
     @cached_property
     def _usable(self) -> list[Record]:
+        """The counted runs that did not diverge, fastest first."""
         usable = (record for record in self.counted if record.result.status == "ok")
-        return sorted(usable, key=lambda each: each.seconds_to_target)
+        return sorted(usable, key=lambda record: record.seconds_to_target)
 
     @property
     def typical(self) -> Record | None:
-        """The run with the median time, for what cannot be summed up over seeds."""
+        """The run with the median time, for what cannot be averaged over seeds, such as a timeline."""
         return self._usable[len(self._usable) // 2] if self._usable else None
 
     @property
     def typical_label(self) -> str:
+        """The label, with the typical run's seed if there are several."""
         typical = self.typical
         return f"{self.label}, seed {typical.spec.seed}" if typical and len(self.records) > 1 else self.label
 
@@ -72,7 +78,7 @@ class Entrant:
 
     @property
     def choice(self) -> str:
-        """What it said that it chose, and why."""
+        """What the strategy of the typical run said that it chose, and why. Only Auto says so."""
         return self.typical.result.choice if self.typical else ""
 
     @property
@@ -81,26 +87,33 @@ class Entrant:
 
     @property
     def test_value(self) -> float | None:
+        """The median score on the test split."""
         return _median(record.evaluation.value for record in self.records)
 
     @property
     def outcome(self) -> str:
-        if self.finished:
-            spread = (
-                f" ({_seconds(self.times[0])} to {_seconds(self.times[-1])})" if len(self.times) > 1 else ""
-            )
-            left_out = len(self.records) - len(self.counted)
-            return f"{_seconds(self.seconds)} s{spread}" + (f", {left_out} left out" if left_out else "")
-        states = {record.result.status for record in self.counted or self.records}
-        return ", ".join(sorted({"ok": "missed" if self.counted else "invalid"}.get(s, s) for s in states))
+        """The median time and its range, or else a word for why there is none."""
+        if not self.finished:
+            statuses = {record.result.status for record in self.counted or self.records}
+            if_ok = "missed" if self.counted else "invalid"
+            return ", ".join(sorted(if_ok if status == "ok" else status for status in statuses))
+        text = f"{_seconds(self.seconds)} s"
+        if len(self.times) > 1:
+            text += f" ({_seconds(self.times[0])} to {_seconds(self.times[-1])})"
+        if left_out := len(self.records) - len(self.counted):
+            text += f", {left_out} left out"
+        return text
 
     @property
     def python(self) -> str:
+        """The line of Python that trains with this algorithm."""
         return python_of(self.records[0].spec)
 
 
 @dataclass(frozen=True)
 class Race:
+    """The algorithms that ran in one setting."""
+
     entrants: list[Entrant]
     """Fastest first."""
 
@@ -110,6 +123,7 @@ class Race:
 
     @property
     def example(self) -> Record:
+        """Any one record, for the settings that all of them share."""
         return self.entrants[0].records[0]
 
     @property
@@ -122,6 +136,7 @@ class Race:
 
     @property
     def conditions(self) -> str:
+        """A sentence that states the target, the cluster, the kind of timing and the seeds."""
         spec = self.example.spec
         seeds = len({record.spec.seed for record in self.records})
         sample = "one seed" if seeds == 1 else f"median and range of {seeds} seeds"
@@ -141,7 +156,7 @@ class Race:
 
     @property
     def runners_up(self) -> list[Entrant]:
-        """Those too close to the winner to call."""
+        """The entrants that are too close to the winner to be called slower."""
         limit = (1 + TIE) * self.entrants[0].seconds
         return [entrant for entrant in self.entrants[1:] if entrant.finished and entrant.seconds <= limit]
 
@@ -150,27 +165,28 @@ class Race:
         return _median({record.spec.seed: record.ideal_seconds for record in self.records}.values())
 
     def named(self, algorithm: str) -> list[Entrant]:
+        """The entrants of this algorithm: several, if one of its settings is swept."""
         return [entrant for entrant in self.entrants if entrant.records[0].spec.algorithm.name == algorithm]
 
     @cached_property
     def reference(self) -> Entrant | None:
+        """DDP's entrant, if it took part."""
         return next(iter(self.named(REFERENCE)), None)
 
     def gain(self, entrant: Entrant) -> float | None:
-        """How many times sooner than DDP."""
+        """How many times sooner than DDP the entrant reached the target. None unless both did."""
         reference = self.reference
-        return (
-            reference.seconds / entrant.seconds
-            if reference and reference.finished and entrant.finished
-            else None
-        )
+        if reference is None or not reference.finished or not entrant.finished:
+            return None
+        return reference.seconds / entrant.seconds
 
     def distance(self, entrant: Entrant) -> float | None:
-        """Its time as a multiple of the ideal."""
+        """The entrant's time as a multiple of the ideal."""
         return entrant.seconds / self.ideal_seconds if self.ideal_seconds and entrant.finished else None
 
     @property
     def verdict(self) -> str:
+        """A sentence that names the winner, or says why there is none."""
         if self.winner is None:
             if not any(entrant.typical for entrant in self.entrants):
                 return "No run gave a usable time."
@@ -182,24 +198,30 @@ class Race:
         given = self.example.spec.cluster
         if used.network.ports > given.network.ports:
             parts[0] += f" on {used.wiring_in_words()}"
-        parts += [f"{gain:.1f}× sooner than DDP"] if gain and gain > 1 else []
-        parts += [f"{distance:.2f}× the ideal time"] if distance else []
-        level = (
-            f" Level with it: {', '.join(each.label for each in self.runners_up)}." if self.runners_up else ""
-        )
-        return f"{', '.join(parts)}.{level}"
+        if gain and gain > 1:
+            parts.append(f"{gain:.1f}× sooner than DDP")
+        if distance:
+            parts.append(f"{distance:.2f}× the ideal time")
+        text = f"{', '.join(parts)}."
+        if self.runners_up:
+            text += f" Level with it: {', '.join(entrant.label for entrant in self.runners_up)}."
+        return text
 
 
 def races_of(records: list[Record]) -> list[Race]:
+    """Group records by their setting, and within it by their algorithm."""
     grouped: dict[tuple[str, ...], dict[str, list[Record]]] = defaultdict(lambda: defaultdict(list))
     for record in records:
         grouped[record.setting][record.label].append(record)
-    fields = ([Entrant(*entry) for entry in field.items()] for field in grouped.values())
-    return [Race(sorted(field, key=lambda each: (each.seconds, each.typical is None))) for field in fields]
+    races = []
+    for by_label in grouped.values():
+        entrants = [Entrant(label, own) for label, own in by_label.items()]
+        races.append(Race(sorted(entrants, key=lambda entrant: (entrant.seconds, entrant.typical is None))))
+    return races
 
 
 def scalings(races: list[Race]) -> dict[str, list[Race]]:
-    """Races that differ only in the cluster's size, smallest first, under what they share."""
+    """Series of races that differ only in the cluster's size, smallest first, by their shared title."""
     series = defaultdict(list)
     for race in races:
         shared = [part for part in race.example.setting if part.partition("=")[0] not in SIZE_KEYS]
@@ -212,6 +234,7 @@ def scalings(races: list[Race]) -> dict[str, list[Race]]:
 
 
 def title_of(setting: Sequence[str]) -> str:
+    """A record's ``setting`` as "task on cluster, key=value"."""
     task, cluster, _, *swept = setting
     return ", ".join([f"{task} on {cluster}", *swept])
 
@@ -222,4 +245,6 @@ def _median(values: Iterable[float | None]) -> float | None:
 
 
 def _seconds(seconds: float) -> str:
-    return "never" if math.isinf(seconds) else f"{seconds:.1f}" if seconds >= 1 else f"{seconds:.2g}"
+    if math.isinf(seconds):
+        return "never"
+    return f"{seconds:.1f}" if seconds >= 1 else f"{seconds:.2g}"

@@ -1,4 +1,4 @@
-"""Ranks the algorithms that raced to DDP's quality. Each figure is worked out for a seed, then summed up."""
+"""Ranks the algorithms of a race to DDP's quality. Each figure is found for a seed, then summarised."""
 
 import math
 import statistics
@@ -19,9 +19,10 @@ LEGEND = (
 
 @dataclass(frozen=True)
 class Spread:
-    """Over seeds: each figure, and whether it is only a lower bound."""
+    """A figure's values over the seeds."""
 
     figures: list[tuple[float, bool]]
+    """Each seed's value, and whether it is only a lower bound because the run missed the target."""
 
     @property
     def median(self) -> float:
@@ -29,25 +30,33 @@ class Spread:
 
     @property
     def is_bound(self) -> bool:
-        return self.median < statistics.median(math.inf if more else each for each, more in self.figures)
+        """Whether the median is only a lower bound: it would rise if the missed runs took for ever."""
+        at_worst = (math.inf if is_bound else figure for figure, is_bound in self.figures)
+        return self.median < statistics.median(at_worst)
 
     @property
     def range(self) -> tuple[float, float]:
         return min(self.figures)[0], max(self.figures)[0]
 
     def text(self, form: str, unit: str = "") -> str:
+        """The median and the range in the format ``form``, with ">" before each lower bound."""
+
+        def written(figure: float, is_bound: bool) -> str:
+            return f">{figure:{form}}" if is_bound else f"{figure:{form}}"
+
         if not self.figures:
             return ""
-        middle = f"{'>' * self.is_bound}{self.median:{form}}{unit}"
+        median = written(self.median, self.is_bound) + unit
         if len(self.figures) == 1:
-            return middle
-        (low, low_is_bound) = min(self.figures)
-        open_ended = any(more for _, more in self.figures)
-        return f"{middle} ({'>' * low_is_bound}{low:{form}} to {'>' * open_ended}{self.range[1]:{form}})"
+            return median
+        open_ended = any(is_bound for _, is_bound in self.figures)
+        return f"{median} ({written(*min(self.figures))} to {written(self.range[1], open_ended)})"
 
 
 @dataclass(frozen=True)
 class Standing:
+    """One algorithm's times to DDP's quality, over its seeds."""
+
     entrant: Entrant
 
     @cached_property
@@ -56,39 +65,49 @@ class Standing:
         return {seed: quality for seed, quality in found.items() if quality is not None}
 
     def spread(self, figure: Callable[[Quality], float]) -> Spread:
-        return Spread([(figure(each), not each.reached) for each in self.by_seed.values()])
+        return Spread([(figure(quality), not quality.reached) for quality in self.by_seed.values()])
 
     @property
     def seconds(self) -> Spread:
-        return self.spread(lambda each: each.seconds)
+        return self.spread(lambda quality: quality.seconds)
 
     @property
     def multiple(self) -> Spread:
-        """Of the ideal."""
-        return self.spread(lambda each: each.seconds / each.ideal_seconds)
+        """The time as a multiple of the ideal."""
+        return self.spread(lambda quality: quality.seconds / quality.ideal_seconds)
 
     @property
     def finished(self) -> bool:
+        """Whether its median run reached DDP's quality."""
         return bool(self.by_seed) and not self.seconds.is_bound
 
     @property
     def obtained(self) -> str:
-        return ", ".join(sorted({each.obtained for each in self.by_seed.values()}))
+        """How its times were found: from "whole" timed trainings, or from "unpaced" ones."""
+        return ", ".join(sorted({quality.obtained for quality in self.by_seed.values()}))
 
     def gain_over(self, other: "Standing") -> Spread:
-        """How many times sooner, seed by seed."""
-        pairs = ((own, other.by_seed.get(seed)) for seed, own in self.by_seed.items() if own.reached)
-        return Spread([(its.seconds / own.seconds, not its.reached) for own, its in pairs if its is not None])
+        """How many times sooner than ``other`` it reached DDP's quality, with each seed that both have."""
+        gains = []
+        for seed, ours in self.by_seed.items():
+            theirs = other.by_seed.get(seed)
+            if ours.reached and theirs is not None:
+                gains.append((theirs.seconds / ours.seconds, not theirs.reached))
+        return Spread(gains)
 
 
 @dataclass(frozen=True)
 class Standings:
+    """A race to DDP's quality, with the texts and the table that the report shows of it."""
+
     race: Race
 
     @cached_property
     def ranked(self) -> list[Standing]:
-        def order(each: Standing) -> tuple[bool, float]:
-            return not each.finished, each.seconds.median if each.by_seed else math.inf
+        """Fastest first, and those that missed the target last."""
+
+        def order(standing: Standing) -> tuple[bool, float]:
+            return not standing.finished, standing.seconds.median if standing.by_seed else math.inf
 
         return sorted(map(Standing, self.race.entrants), key=order)
 
@@ -101,50 +120,57 @@ class Standings:
 
     @property
     def slowness(self) -> float | None:
+        """R: the time of an fp32 all-reduce on the slowest link, over that of a balanced step."""
         return slowness_of(self.race.example.spec)
 
     @property
     def title(self) -> str:
         task, cluster, _, *swept = self.race.example.setting
-        words = [each for each in swept if not each.startswith("cluster.network.slowness=")]
-        words += [] if self.slowness is None else [f"R = {self.slowness:.3g}"]
+        words = [setting for setting in swept if not setting.startswith("cluster.network.slowness=")]
+        if self.slowness is not None:
+            words.append(f"R = {self.slowness:.3g}")
         return ", ".join([f"{task} on {cluster}", *words])
 
     @property
     def conditions(self) -> str:
+        """A sentence that states the target, the cluster, the ideal and the kind of timing."""
         spec = self.race.example.spec
-        facts = [
-            f"Time to within {spec.task.search.tolerance:.1%} of DDP's perplexity at {spec.task.steps} steps"
-        ]
-        if spec.task.metric != "perplexity":
-            slack = math.log1p(spec.task.search.tolerance)
-            facts = [f"Time to within {slack:.3f} of DDP's loss at {spec.task.steps} steps"]
+        tolerance = spec.task.search.tolerance
+        if spec.task.metric == "perplexity":
+            facts = [f"Time to within {tolerance:.1%} of DDP's perplexity at {spec.task.steps} steps"]
+        else:
+            facts = [f"Time to within {math.log1p(tolerance):.3f} of DDP's loss at {spec.task.steps} steps"]
         facts.append(spec.cluster.in_words())
-        if ideals := [each.ideal_seconds for standing in self.ranked for each in standing.by_seed.values()]:
+        ideals = [run.ideal_seconds for standing in self.ranked for run in standing.by_seed.values()]
+        if ideals:
             facts.append(f"the ideal is {statistics.median(ideals):.1f} s")
         return f"{'; '.join(facts)}; {spec.timing}, median and range over seeds."
 
     @property
     def verdict(self) -> str:
+        """A sentence that names the winner, or says why there is none."""
         winner = self.winner
         ddp = self.named(REFERENCE)
         if winner is None:
-            if not any(each.by_seed for each in self.ranked):
+            if not any(standing.by_seed for standing in self.ranked):
                 return "No run gave a usable time."
             return "No algorithm reached DDP's quality. Raise task.search.longest."
         parts = [f"{winner.entrant.label} wins in {winner.seconds.median:.1f} s"]
         gain = winner.gain_over(ddp) if ddp else Spread([])
-        parts += [f"{gain.median:.1f}× sooner than DDP"] if gain.figures and gain.median > 1 else []
+        if gain.figures and gain.median > 1:
+            parts.append(f"{gain.median:.1f}× sooner than DDP")
         parts.append(f"{winner.multiple.median:.2f}× the ideal time")
-        close = [each for each in self.ranked[1:] if each.by_seed]
-        close = [each for each in close if each.seconds.median <= (1 + TIE) * winner.seconds.median]
-        level = (
-            f" Not shown to be slower: {', '.join(each.entrant.label for each in close)}." if close else ""
-        )
-        return f"{', '.join(parts)}.{level}"
+        text = f"{', '.join(parts)}."
+        limit = (1 + TIE) * winner.seconds.median
+        close = [other for other in self.ranked[1:] if other.by_seed and other.seconds.median <= limit]
+        if close:
+            text += f" Not shown to be slower: {', '.join(other.entrant.label for other in close)}."
+        return text
 
     @property
     def warnings(self) -> list[str]:
+        """A line for each run in which something went wrong."""
+
         def left_out(record: Record) -> str:
             quality = record.result.quality
             if quality is None or record.counts:
@@ -153,7 +179,9 @@ class Standings:
             return f" Left out: {multiple.text('.2f', '×')} the ideal."
 
         noted = (record for record in self.race.records if record.reason)
-        return [f"{each.label}, seed {each.spec.seed}: {each.reason}{left_out(each)}" for each in noted]
+        return [
+            f"{record.label}, seed {record.spec.seed}: {record.reason}{left_out(record)}" for record in noted
+        ]
 
     def rows(self) -> list[list[str]]:
         """A header, then a row for each algorithm. Loss and metric are those of a training that ran."""
@@ -161,44 +189,43 @@ class Standings:
         ddp = self.named(REFERENCE)
         header = ["", "algorithm", "time / ideal", "seconds", "gain over DDP", "steps", "loss over DDP's"]
         rows = [[*header, metric, "seeds", "training"]]
-        for place, each in enumerate(self.ranked, start=1):
-            gaps = [(one.gap, False) for one in each.by_seed.values() if one.gap is not None]
-            ends = (record.result.curve[-1].value for record in each.entrant.counted)
+        for place, standing in enumerate(self.ranked, start=1):
+            gaps = [quality.gap for quality in standing.by_seed.values() if quality.gap is not None]
+            ends = (record.result.curve[-1].value for record in standing.entrant.counted)
             values = [value for value in ends if value is not None]
             rows.append(
                 [
-                    str(place) if each.finished else "",
-                    each.entrant.label + " *" * each.entrant.baseline,
-                    each.multiple.text(".2f", "×") or each.entrant.outcome,
-                    each.seconds.text(".1f"),
-                    each.gain_over(ddp).text(".1f", "×") if ddp else "",
-                    each.spread(lambda one: one.steps).text(".0f"),
-                    f"{Spread(gaps).median:+.3f}" if gaps else "",
+                    str(place) if standing.finished else "",
+                    f"{standing.entrant.label} *" if standing.entrant.baseline else standing.entrant.label,
+                    standing.multiple.text(".2f", "×") or standing.entrant.outcome,
+                    standing.seconds.text(".1f"),
+                    standing.gain_over(ddp).text(".1f", "×") if ddp else "",
+                    standing.spread(lambda quality: quality.steps).text(".0f"),
+                    f"{statistics.median(gaps):+.3f}" if gaps else "",
                     f"{statistics.median(values):.4g}" if values else "",
-                    str(len(each.by_seed)),
-                    each.obtained,
+                    str(len(standing.by_seed)),
+                    standing.obtained,
                 ]
             )
         return rows
 
     def attempts(self) -> list[tuple[Record, str]]:
-        """Each run, with the lengths that it tried."""
+        """Each run, with its loss over DDP's and its time at each length that it tried."""
+        return [(record, _attempts_in_words(record.result.quality)) for record in self.race.records]
 
-        def tried(quality: Quality) -> str:
-            return "; ".join(
-                f"{each.steps} steps: "
-                + ("diverged" if each.loss is None else f"{each.loss - quality.ddp_loss:+.4f}")
-                + f" in {each.seconds:.1f} s"
-                for each in quality.attempts
-            )
 
-        return [
-            (each, tried(each.result.quality) if each.result.quality else "") for each in self.race.records
-        ]
+def _attempts_in_words(quality: Quality | None) -> str:
+    if quality is None:
+        return ""
+    parts = []
+    for attempt in quality.attempts:
+        gap = "diverged" if attempt.loss is None else f"{attempt.loss - quality.ddp_loss:+.4f}"
+        parts.append(f"{attempt.steps} steps: {gap} in {attempt.seconds:.1f} s")
+    return "; ".join(parts)
 
 
 def split(records: list[Record]) -> tuple[list[Standings], list[Race]]:
-    """The races to DDP's quality, and those to a target."""
+    """Sort records into races to DDP's quality, and races to a stated target."""
     whole = [record for record in records if record.spec.task.steps is not None]
     rest = [record for record in records if record.spec.task.steps is None]
     return list(map(Standings, races_of(whole))), races_of(rest)

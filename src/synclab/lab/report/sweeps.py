@@ -20,6 +20,8 @@ _MOST_LINES = 16
 
 @dataclass(frozen=True)
 class Sweep:
+    """The algorithms' results at each value of one swept key, with all other settings alike."""
+
     key: str
     setting: str
     lines: dict[str, dict[str | None, Entrant]]
@@ -31,6 +33,7 @@ class Sweep:
 
     @property
     def values(self) -> list[str]:
+        """The key's values, in rising order."""
         return sorted(
             {value for line in self.lines.values() for value in line if value is not None}, key=quantity
         )
@@ -41,8 +44,14 @@ class Sweep:
 
     @property
     def points(self) -> list[tuple[str, str | None, Entrant]]:
+        """The label, the key's value and the entrant of every point of every line."""
         order = [None, *self.values]
-        return [(label, at, line[at]) for label, line in self.lines.items() for at in order if at in line]
+        return [
+            (label, value, line[value])
+            for label, line in self.lines.items()
+            for value in order
+            if value in line
+        ]
 
     def table(self) -> list[list[str]]:
         """A header, then a row for each algorithm and value."""
@@ -57,25 +66,36 @@ class Sweep:
 
 
 def sweeps(races: list[Race]) -> list[Sweep]:
-    """One for each swept key, in each setting of the keys that all algorithms share."""
-    entrants = sorted((each for race in races for each in race.entrants), key=lambda each: each.order)
+    """A sweep for each swept key in each setting, if it has several values and some run finished."""
+    entrants = sorted(
+        (entrant for race in races for entrant in race.entrants), key=lambda entrant: entrant.order
+    )
     found: dict[tuple[str, tuple[str, ...]], dict[str, dict[str | None, Entrant]]] = defaultdict(dict)
     for key in dict.fromkeys(key for entrant in entrants for key in entrant.records[0].swept):
         for entrant in entrants:
             record = entrant.records[0]
-            rest = replace(record.run, swept={k: v for k, v in record.swept.items() if k != key})
+            rest = replace(
+                record.run, swept={other: value for other, value in record.swept.items() if other != key}
+            )
             value = str(record.swept[key]) if key in record.swept else None
             lines = found[key, replace(record, run=rest).setting]
             lines.setdefault(label_of(rest, tuned=False), {})[value] = entrant
     every = (Sweep(key, title_of(setting), lines) for (key, setting), lines in found.items())
-    return [each for each in every if len(each.values) > 1 and any(e.finished for *_, e in each.points)]
+    return [
+        sweep
+        for sweep in every
+        if len(sweep.values) > 1 and any(entrant.finished for _, _, entrant in sweep.points)
+    ]
 
 
 def draw(sweep: Sweep) -> Plot:
+    """Two panels: the seconds and the steps to the target, against the swept key."""
     figure = Figure(figsize=(WIDTH, 3.6), layout="constrained")
     panels = dict(zip(("seconds", "step"), figure.subplots(1, 2), strict=True))
     places = _places(sweep.values, list(panels.values()))
-    fastest = sorted(sweep.lines, key=lambda label: min(each.seconds for each in sweep.lines[label].values()))
+    fastest = sorted(
+        sweep.lines, key=lambda label: min(entrant.seconds for entrant in sweep.lines[label].values())
+    )
     shown = [label for label in sweep.lines if label in fastest[:_MOST_LINES]]
     keys = []
     missed = False
@@ -83,7 +103,9 @@ def draw(sweep: Sweep) -> Plot:
         line = sweep.lines[label]
         first = next(iter(line.values()))
         # A line that runs through an algorithm's shades takes the hue that they are shades of.
-        hue = first.colour if len({each.colour for each in line.values()}) == 1 else first.records[0].hue
+        hue = (
+            first.colour if len({entrant.colour for entrant in line.values()}) == 1 else first.records[0].hue
+        )
         style: dict[str, Any] = {"color": hue, "ls": "--" if first.baseline else "-"}
         style["marker"] = "" if list(line) == [None] else MARKERS[index % len(MARKERS)]
         keys.append(Line2D([], [], label=label, **style))
@@ -93,16 +115,15 @@ def draw(sweep: Sweep) -> Plot:
             missed |= _line(axes, line, places, field, style)
     if missed:
         keys.append(Line2D([], [], marker="x", color="0.3", ls="", label="missed the target"))
-    for axes, what in zip(
-        panels.values(), (f"seconds to target ({sweep.timing})", "steps to target"), strict=True
-    ):
-        axes.set(xlabel=sweep.key, ylabel=what, ylim=(0, 1.08 * axes.get_ylim()[1]))
+    titles = {"seconds": f"seconds to target ({sweep.timing})", "step": "steps to target"}
+    for field, axes in panels.items():
+        axes.set(xlabel=sweep.key, ylabel=titles[field], ylim=(0, 1.08 * axes.get_ylim()[1]))
     figure.legend(handles=keys, loc="outside upper center", ncols=4)
     return Plot(figure, [_row(sweep, *point) for point in sweep.points])
 
 
 def _places(values: list[str], panels: list[Axes]) -> dict[str, float]:
-    """To scale where all values are numbers or quantities, and else evenly."""
+    """Set the panels' ticks, and return each value's place: to scale for quantities, and else evenly."""
     places = [quantity(value)[0] for value in values]
     if not all(map(math.isfinite, places)) or len(set(places)) < len(places):
         places = [float(index) for index in range(len(values))]
@@ -112,7 +133,7 @@ def _places(values: list[str], panels: list[Axes]) -> dict[str, float]:
         slanted: dict[str, Any] = {"rotation": 30, "ha": "right"} if len("".join(values)) > 32 else {}
         axes.set_xticks(places, values, **slanted)
         axes.set_xticks([], minor=True)
-        # Or a value at which all missed would fall outside.
+        # Without this, a value at which every run missed would fall outside the axis.
         axes.update_datalim([(place, 0) for place in places])
     return dict(zip(values, places, strict=True))
 
@@ -120,29 +141,32 @@ def _places(values: list[str], panels: list[Axes]) -> dict[str, float]:
 def _line(
     axes: Axes, line: dict[str | None, Entrant], places: dict[str, float], field: str, style: dict[str, Any]
 ) -> bool:
-    """Returns whether it marked a miss."""
-    if (level := line.get(None)) is not None and level.finished:
+    """Draw one algorithm's line, with a cross at the top for each miss. Returns whether it drew any."""
+    level = line.get(None)
+    if level is not None and level.finished:
         axes.axhline(level.to_target(field), **style | {"lw": 1.2})
-    met = [(place, line[value]) for value, place in places.items() if value in line]
-    medians = [each.to_target(field) if each.finished else math.nan for _, each in met]
-    axes.plot([place for place, _ in met], medians, **style)
-    for place, each in met:
-        if each.finished:
-            axes.vlines(place, *_ends(each, field, finite=True), color=style["color"], linewidth=1)
-    misses = [place for place, each in met if each.counted and not each.finished]
+    points = [(place, line[value]) for value, place in places.items() if value in line]
+    medians = [entrant.to_target(field) if entrant.finished else math.nan for _, entrant in points]
+    axes.plot([place for place, _ in points], medians, **style)
+    for place, entrant in points:
+        if entrant.finished:
+            axes.vlines(place, *_ends(entrant, field, finite=True), color=style["color"], linewidth=1)
+    misses = [place for place, entrant in points if entrant.counted and not entrant.finished]
     along_the_top = {"transform": axes.get_xaxis_transform(), "scaley": False}
     axes.plot(misses, [0.97] * len(misses), "x", color=style["color"], **along_the_top)  # type: ignore[arg-type]
     return bool(misses)
 
 
 def _ends(entrant: Entrant, field: str, *, finite: bool = False) -> tuple[float, float]:
+    """The lowest and the highest value of a field at the target. With ``finite``, misses are left out."""
     values = [record.to_target(field) for record in entrant.counted]
     values = [value for value in values if math.isfinite(value) or not finite]
     return min(values, default=math.nan), max(values, default=math.nan)
 
 
-def _row(sweep: Sweep, label: str, value: str | None, entrant: Entrant) -> dict[str, Any]:
-    row: dict[str, Any] = {"algorithm": label, sweep.key: value, "timing": sweep.timing}
+def _row(sweep: Sweep, label: str, value: str | None, entrant: Entrant) -> dict[str, object]:
+    """One point's row of the exported CSV."""
+    row: dict[str, object] = {"algorithm": label, sweep.key: value, "timing": sweep.timing}
     row["seeds"] = len(entrant.counted)
     for field, name in (
         ("seconds", "time_to_target_s"),

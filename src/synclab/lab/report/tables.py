@@ -1,7 +1,6 @@
-"""The summary file, and the ranking that the terminal and the page share."""
+"""The report's tables: summary.csv, and the ranking that the terminal and the page share."""
 
 import math
-from typing import Any
 
 from synclab._bcube import bcube_radix
 from synclab.lab.cluster.description import Cluster
@@ -17,15 +16,16 @@ SUMMARY_FORMAT = 1
 
 
 def summary_csv(records: list[Record]) -> str:
+    """The text of summary.csv: a row for each run."""
     swept = list(dict.fromkeys(key for record in records for key in record.swept | record.tuned))
     return as_csv([_row(record, swept) for record in records])
 
 
-def _row(record: Record, swept: list[str]) -> dict[str, Any]:
+def _row(record: Record, swept: list[str]) -> dict[str, object]:
     spec = record.spec
     result = record.result
     last = result.curve[-1] if result.curve else None
-    row = {
+    row: dict[str, object] = {
         "task": spec.task.name,
         "cluster": spec.cluster.name,
         "algorithm": spec.algorithm.name,
@@ -40,8 +40,8 @@ def _row(record: Record, swept: list[str]) -> dict[str, Any]:
         "final_value": record.evaluation.value,
         "time_to_target_s": result.seconds_to_target,
         "ideal_time_s": record.ideal_seconds,
-        "train_time_s": last and last.seconds,
-        "bytes_sent": last and last.bytes_sent,
+        "train_time_s": last.seconds if last else None,
+        "bytes_sent": last.bytes_sent if last else None,
         "steps_to_target": result.target_step,
         "run": record.folder,
         "format": SUMMARY_FORMAT,
@@ -50,7 +50,8 @@ def _row(record: Record, swept: list[str]) -> dict[str, Any]:
     return row if result.quality is None else row | _of_quality(result.quality)
 
 
-def _of_quality(quality: Quality) -> dict[str, Any]:
+def _of_quality(quality: Quality) -> dict[str, object]:
+    """The columns that a race to DDP's quality adds to the summary, or replaces in it."""
     return {
         "target": None,
         "steps_to_target": round(quality.steps) if quality.reached else None,
@@ -64,13 +65,16 @@ def _of_quality(quality: Quality) -> dict[str, Any]:
 def ranking_rows(race: Race) -> list[list[str]]:
     """A header, then a row for each algorithm."""
     task = race.example.spec.task
-    # A run that stops at the target ends there, unless it misses.
-    ends_apart = not task.stop_at_target or any(
-        record.result.at_target is None for each in race.entrants for record in each.counted
-    )
-    rows = [["", "algorithm", "time to target", "gain over DDP", "time / ideal"]]
-    rows[0] += ["steps to target", "sent to target", *["steps at end", "sent at end"] * ends_apart]
-    rows[0].append(f"test {task.metric}{' at end' * ends_apart}")
+    # A run that stops at the target ends there, unless it misses. Otherwise its end gets columns too.
+    has_misses = any(record.result.at_target is None for record in race.records if record.counts)
+    ends_apart = has_misses or not task.stop_at_target
+    header = ["", "algorithm", "time to target", "gain over DDP", "time / ideal"]
+    header += ["steps to target", "sent to target"]
+    if ends_apart:
+        header += ["steps at end", "sent at end", f"test {task.metric} at end"]
+    else:
+        header.append(f"test {task.metric}")
+    rows = [header]
     for place, entrant in enumerate(race.entrants, start=1):
         gain = race.gain(entrant)
         distance = race.distance(entrant)
@@ -102,18 +106,22 @@ def _at_end(entrant: Entrant) -> list[str]:
 
 
 def _add_hardware(rows: list[list[str]], race: Race) -> None:
+    """Append each entrant's network, switches and cables to the rows, if any has several ports."""
     clusters = [entrant.records[0].spec.used_cluster for entrant in race.entrants]
     if all(cluster.network.ports == 1 for cluster in clusters):
         return
-    bcubes = (each for each in clusters if each.network.topology == "bcube")
-    radix = next((bcube_radix(each.nodes, each.network.ports) for each in bcubes), None)
+    bcubes = (cluster for cluster in clusters if cluster.network.topology == "bcube")
+    radix = next((bcube_radix(bcube.nodes, bcube.network.ports) for bcube in bcubes), None)
     rows[0] += ["network", "switches" if radix is None else f"{radix}-port switches", "cables"]
     for row, cluster in zip(rows[1:], clusters, strict=True):
         row += [cluster.wiring_in_words() if cluster.nodes > 1 else "", *map(str, hardware(cluster, radix))]
 
 
 def hardware(cluster: Cluster, radix: int | None) -> tuple[int, int]:
-    """Switches and cables. With a radix, full networks count as Fat-Trees, as in BML's paper."""
+    """The cluster's numbers of switches and of cables.
+
+    With a ``radix``, a full network counts as a Fat-Tree of switches with that many ports, as in BML's paper.
+    """
     nodes = cluster.nodes
     ports = cluster.network.ports
     if nodes == 1:
@@ -124,32 +132,34 @@ def hardware(cluster: Cluster, radix: int | None) -> tuple[int, int]:
 
 
 def choice_lines(race: Race) -> list[str]:
-    """The first line of an explanation names the choice."""
-    chose = (each for each in race.entrants if each.choice)
-    return [f"   {each.typical_label}: {each.choice.splitlines()[0]}" for each in chose]
+    """What each strategy that chooses for itself has chosen, which is the first line of its explanation."""
+    choosers = (entrant for entrant in race.entrants if entrant.choice)
+    return [f"   {entrant.typical_label}: {entrant.choice.splitlines()[0]}" for entrant in choosers]
 
 
-def standings_lines(standings: list[Standings]) -> list[str]:
+def standings_lines(all_standings: list[Standings]) -> list[str]:
+    """The terminal's ranking of the races to DDP's quality."""
     lines = []
-    for each in standings:
-        lines += ["", f"{each.title}. {each.conditions}", *(f"! {warning}" for warning in each.warnings)]
-        lines += ["", *aligned(each.rows()), f"   {LEGEND}", *choice_lines(each.race), "", each.verdict]
-        lines += [f"    {each.winner.entrant.python}"] if each.winner else []
+    for standings in all_standings:
+        lines += ["", f"{standings.title}. {standings.conditions}"]
+        lines += [f"! {warning}" for warning in standings.warnings]
+        lines += ["", *aligned(standings.rows()), f"   {LEGEND}", *choice_lines(standings.race)]
+        lines += ["", standings.verdict]
+        if standings.winner:
+            lines.append(f"    {standings.winner.entrant.python}")
     return lines
 
 
 def ranking_lines(races: list[Race]) -> list[str]:
+    """The terminal's ranking of the races to a stated target."""
     lines = []
     for race in races:
         lines += ["", f"{race.title}. {race.conditions}"]
-        lines += [
-            f"! {each.label}, seed {each.spec.seed}: {each.reason}" for each in race.records if each.reason
-        ]
-        lines += [
-            "",
-            *aligned(ranking_rows(race)),
-            "   * a baseline",
-            *choice_lines(race),
-        ]
-        lines += ["", race.verdict, *([f"    {race.winner.python}"] if race.winner else [])]
+        for record in race.records:
+            if record.reason:
+                lines.append(f"! {record.label}, seed {record.spec.seed}: {record.reason}")
+        lines += ["", *aligned(ranking_rows(race)), "   * a baseline", *choice_lines(race)]
+        lines += ["", race.verdict]
+        if race.winner:
+            lines.append(f"    {race.winner.python}")
     return lines

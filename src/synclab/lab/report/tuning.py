@@ -17,6 +17,8 @@ FORMAT = 1
 
 @dataclass(frozen=True)
 class Choice:
+    """The trials of one algorithm in one setting. The first is the one that is chosen."""
+
     trials: list[Entrant]
     """Best first: by the time to the target, and among misses by the best validation score."""
 
@@ -25,7 +27,8 @@ class Choice:
         return self.trials[0].records[0]
 
     @property
-    def values(self) -> dict[str, Any]:
+    def values(self) -> dict[str, object]:
+        """The chosen values of the tuned keys."""
         return self.example.tuned
 
     @property
@@ -34,12 +37,14 @@ class Choice:
 
     @property
     def warnings(self) -> list[str]:
+        """Reasons to distrust the choice: a winner at the edge of its range, or unusable trials."""
         found = []
         for key, value in self.values.items():
-            tried = [trial.records[0].tuned[key] for trial in self.trials]
-            # Nothing lies below no warm-up or no momentum.
+            tried: list[Any] = [trial.records[0].tuned[key] for trial in self.trials]
+            # A winner of 0, such as no warm-up or no momentum, has no smaller value to try.
             if all(map(is_number, tried)) and value != 0 and value in (min(tried), max(tried)):
-                edge, beyond = ("largest", "above") if value == max(tried) else ("smallest", "below")
+                edge = "largest" if value == max(tried) else "smallest"
+                beyond = "above" if value == max(tried) else "below"
                 found.append(
                     f"The best {key}, {value}, is the {edge} that was tried. Add values {beyond} it."
                 )
@@ -52,7 +57,7 @@ class Choice:
 
 
 def choices(entries: list[tuple[RunFolder, Run]]) -> dict[str, Choice]:
-    """By entrant, for those whose trials have all run."""
+    """The choice of each tuned entrant whose trials have all run, by ``Trial.entrant``."""
     trials: dict[str, list[tuple[RunFolder, Run]]] = defaultdict(list)
     for folder, run in entries:
         if run.trial is not None and run.trial.decides:
@@ -69,30 +74,35 @@ def _choice(entries: list[tuple[RunFolder, Run]]) -> Choice:
     for folder, run in entries:
         record = Record(folder.path.name, run, folder.read_result(), Evaluation())
         by_values[in_short(record.tuned)].append(record)
-    trials = [Entrant(*each) for each in by_values.items()]
+    trials = [Entrant(label, records) for label, records in by_values.items()]
     return Choice(sorted(trials, key=lambda trial: (trial.seconds, _shortfall(trial))))
 
 
 def _shortfall(trial: Entrant) -> float:
+    """The trial's median best validation score, with its sign such that lower is better."""
     sign = -1 if trial.records[0].spec.task.higher_is_better else 1
     best = (record.best_value if record.result.status == "ok" else None for record in trial.records)
     return statistics.median(math.inf if value is None else sign * value for value in best)
 
 
 def warnings_of(made: list[Choice], records: list[Record]) -> list[str]:
+    """The choices' warnings, and a note that names the algorithms that had nothing to tune."""
     untuned = {record.label for record in records if record.run.trial and not record.tuned}
     notes = [f"Not tuned, as no key under tune applies: {', '.join(sorted(untuned))}."] if untuned else []
     return [warning for choice in made for warning in choice.warnings] + notes
 
 
 def choice_rows(made: list[Choice]) -> list[list[str]]:
+    """A header, then a row for each choice."""
     rows = [["tuned", "trials", "chosen", "on the tuning seeds"]]
     return rows + [
-        [each.title, str(len(each.trials)), each.trials[0].label, each.trials[0].outcome] for each in made
+        [choice.title, str(len(choice.trials)), choice.trials[0].label, choice.trials[0].outcome]
+        for choice in made
     ]
 
 
-def trial_rows(made: list[Choice]) -> list[dict[str, Any]]:
+def trial_rows(made: list[Choice]) -> list[dict[str, object]]:
+    """The rows of tuning.csv: one for each run of each trial."""
     return [
         {
             "task": record.spec.task.name,
@@ -103,7 +113,7 @@ def trial_rows(made: list[Choice]) -> list[dict[str, Any]]:
             "status": record.result.status,
             "valid": record.result.valid,
             "timing": record.spec.timing,
-            "time_to_target_s": record.result.at_target and record.seconds_to_target,
+            "time_to_target_s": record.seconds_to_target if record.result.at_target else None,
             "best_validation_value": record.best_value,
             "run": record.folder,
             "format": FORMAT,
