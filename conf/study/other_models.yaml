@@ -1,5 +1,5 @@
-# The headline's race with a convolutional network under SGD, and with an LSTM.
-task: [resnet_sgd, lstm]
+# The headline's race with a convolutional network under SGD, an LSTM, and a fully connected network.
+task: [resnet_sgd, lstm, mlp]
 seed: [0, 1, 2]
 cluster: emulated_mixed
 cluster.network.slowness: 20

@@ -3,5 +3,5 @@ task: transformer
 task.search.first: 0.75
 seed: [0, 1, 2]
 cluster: emulated_mixed
-cluster.network.slowness: [5, 50]
-algorithm: [auto, ddp_lead, ddp]
+cluster.network.slowness: 50
+algorithm: [auto, ddp_lead]

@@ -32,26 +32,28 @@ def claims_of(*arguments):
 
 
 @pytest.mark.slow
-def test_papers_holds_every_run_of_the_five_studies_and_judges_each_paper():
-    whole = {run.spec.folder_name for run in runs_of("papers")}
-    for name in papers.PAPERS:
-        assert {run.spec.folder_name for run in runs_of(name)} <= whole
+def test_papers_judges_each_paper():
     claims = claims_of("papers", lambda spec: {}, "seed=0")
-    assert len({claim.paper for claim in claims}) == 5
+    assert len(claims) == 18 and len({claim.paper for claim in claims}) == 5
     # Where all runs are alike, nothing is faster, and nothing loses quality.
     holding = [claim.says for claim in claims if claim.bars.verdict(claim.gain) != "does not hold"]
     assert len(holding) == 6 and all("switches" in says or "1%" in says for says in holding)
-    untested = [claim.says for claim in claims if claim.verdict == "cannot be tested"]
-    assert len(untested) == 1 and "local gradients" in untested[0]
-    assert {claim.verdict for claim in claims if claim.basis != "counted" and claim.testable} == {"undecided"}
+    assert {claim.verdict for claim in claims if claim.basis != "counted"} == {"undecided"}
 
 
 @pytest.mark.slow
-def test_every_run_of_papers_has_three_seeds():
+def test_every_run_of_papers_has_three_seeds_unless_it_only_times_ddps_step():
     seeds = defaultdict(set)
     for run in runs_of("papers"):
-        seeds[run.spec.model_copy(update={"seed": 0}).folder_name].add(run.spec.seed)
-    assert all(each == {0, 1, 2} for each in seeds.values())
+        if not (run.spec.algorithm.name == "ddp" and "limit_train_batches" in run.spec.task.trainer):
+            seeds[run.spec.model_copy(update={"seed": 0}).folder_name].add(run.spec.seed)
+    assert all(of_setting == {0, 1, 2} for of_setting in seeds.values())
+
+
+def test_runs_on_a_cpu_cannot_test_the_local_gradients():
+    overrides = ["cluster=emulated", "cluster.nodes=1"]
+    (claim,) = (claim for claim in claims_of("cnn", lambda spec: {}, *overrides) if "local" in claim.says)
+    assert claim.verdict == "cannot be tested"
 
 
 def test_bml_is_judged_by_its_transfer_its_switches_and_its_best_job_against_each_server():
@@ -72,17 +74,18 @@ def test_bml_is_judged_by_its_transfer_its_switches_and_its_best_job_against_eac
 @pytest.mark.parametrize(
     ("boa", "ours", "judgement"),
     [
-        ([5, 6, 7.85], "40% (22% to 50%); emulated, 3 seeds", "holds"),
-        ([5, 6, 7.9], "40% (21% to 50%); emulated, 3 seeds", "undecided: the seeds disagree"),
-        ([7.9, 8, 8.68], "20% (13% to 21%); emulated, 3 seeds", "holds in part"),
-        ([8, 8, 8.72], "20% (13% to 20%); emulated, 3 seeds", "undecided: the seeds disagree"),
-        ([8.72, None, None], "never (never to 13%); emulated, 3 seeds", "does not hold"),
+        ([5, 5.5, 6], "45% (36% to 53%); emulated, 3 seeds", "holds"),
+        ([5, 6, 7.85], "38% (9% to 58%); emulated, 3 seeds", "undecided: needs more seeds"),
+        ([8.2, 8.3, 8.4], "17% (15% to 19%); emulated, 3 seeds", "holds in part"),
+        ([9.4, 9.5, 9.6], "5% (3% to 7%); emulated, 3 seeds", "does not hold"),
+        ([8.72, None, None], "never (no interval); emulated, 3 seeds", "undecided: needs more seeds"),
+        ([None, None, None], "never (never to never); emulated, 3 seeds", "does not hold"),
         ([5, 5, "invalid"], "50% (50% to 50%); emulated, 2 seeds", "undecided: two seeds"),
         ([20, "invalid", "absent"], "-100%; emulated, one seed", "undecided: one seed"),
         (["invalid"] * 3, "", "undecided: no usable runs"),
     ],
 )
-def test_a_verdict_needs_three_seeds_on_one_side_of_every_line(boa, ours, judgement):
+def test_a_verdict_needs_three_seeds_and_an_interval_that_crosses_no_line(boa, ours, judgement):
     def outcome(spec):
         seconds = boa[spec.seed] if spec.algorithm.name == "boa" else 10
         return {"invalid": {"valid": False}, "absent": None}.get(seconds, {"seconds": seconds})
@@ -135,3 +138,9 @@ def test_a_divergence_counts_against_a_claim():
     for study, more in (("model_averaging_links", []), ("mean_fusion", ["task.stop_at_target=false"])):
         claims = claims_of(study, outcome, "seed=0,1,2", *more)
         assert claims and all(claim.verdict == "does not hold" and len(claim.gains) == 3 for claim in claims)
+
+
+def test_seeds_with_which_both_sides_miss_count_as_tried():
+    seeds = f"seed={','.join(map(str, range(10)))}"
+    (claim,) = claims_of("boa", lambda spec: {"seconds": None}, "cluster=eight_mixed", seeds)
+    assert claim.verdict == "open" and "missed its target with 10 of 10 seeds" in claim.why

@@ -1,10 +1,10 @@
-"""Batch orchestration against one backup worker."""
+"""The claim of the batch orchestration paper, which compares its method with one backup worker."""
 
 from collections.abc import Iterator
 
 from synclab.lab.papers import figures
 from synclab.lab.papers.claims import Bars, Claim, Paper, sooner
-from synclab.lab.papers.figures import middle, ratios
+from synclab.lab.papers.figures import median, ratios
 from synclab.lab.report.races import Race
 
 PAPER = Paper(
@@ -17,20 +17,21 @@ PAPER = Paper(
 
 
 def claims(races: list[Race]) -> Iterator[Claim]:
+    """The paper's one claim, once for each race."""
     for race, backup, boa in figures.pairs(races, "backup_workers", "boa"):
         spec = race.example.spec
         stragglers = "passing" if spec.cluster.stalls or spec.cluster.slowdowns else "lasting"
-        step, steps = (
-            middle(ratios(boa, backup, each)) for each in (figures.a_step, figures.steps_to_target)
-        )
+        step = median(ratios(boa, backup, figures.seconds_per_step))
+        steps = median(ratios(boa, backup, figures.steps_to_target))
         yield Claim(
             PAPER,
-            f"23% better than one backup worker; here with {stragglers} stragglers",
-            ratios(backup, boa, figures.to_target),
-            Bars.of_published(1 / (1 - 0.23)),
-            sooner,
-            spec.timing,
-            figures.setting_of([race]),
-            f"Its step takes {step:.2f}× as long, and it needs {steps:.2f}× the steps. A backup worker "
-            "still waits for the second slowest device.",
+            says=f"23% better than one backup worker; here with {stragglers} stragglers",
+            gains=ratios(backup, boa, figures.seconds_to_target),
+            bars=Bars.of_published(1 / (1 - 0.23)),
+            unit=sooner,
+            basis=spec.timing,
+            setting=figures.setting_of([race]),
+            explanation=f"Its step takes {step:.2f}× as long, and it needs {steps:.2f}× the steps. A backup "
+            "worker still waits for the second slowest device.",
+            entrants=[backup, boa],
         )

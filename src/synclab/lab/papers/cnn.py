@@ -1,10 +1,13 @@
-"""The CUDA-cluster paper. No figures of it are known to us, so the bars are ours."""
+"""The claims of the paper on training a CNN on a CUDA cluster.
 
-from collections.abc import Iterator
+None of its figures is known to us, so the bars are ours.
+"""
+
+from collections.abc import Iterator, Sequence
 
 from synclab.lab.papers import figures
 from synclab.lab.papers.claims import Bars, Claim, Paper, times
-from synclab.lab.papers.figures import across, middle, ratios
+from synclab.lab.papers.figures import BySeed, Pair, across, median, ratios
 from synclab.lab.report.races import TIE, Entrant, Race, scalings
 
 PAPER = Paper(
@@ -18,54 +21,76 @@ _MODES = ("batch_mode", "online_mode")
 
 def claims(races: list[Race]) -> Iterator[Claim]:
     if series := list(scalings(races).values()):
-        fewest, *_, most = max(series, key=lambda each: each[0].example.spec.cluster.network.bandwidth)
+        on_fastest_link = max(series, key=lambda sizes: sizes[0].example.spec.cluster.network.bandwidth)
+        fewest, *_, most = on_fastest_link
         for mode in _MODES:
             if fewest.named(mode) and most.named(mode):
                 yield _scaling(mode, fewest, most)
-    kernels = [
-        (race, push, pull)
-        for race in races
-        for mode in _MODES
-        for push in _with_gradient(race, mode, "push")[:1]
-        for pull in _with_gradient(race, mode, "pull")[:1]
-    ]
-    if kernels:
-        spec = kernels[0][0].example.spec
-        why = "Pulling spares the colliding writes of thousands of threads."
-        if spec.cluster.accelerator != "gpu":
-            why += " These runs are on a CPU, which has no such writes, so they cannot settle it for GPUs."
-        yield Claim(
-            PAPER,
-            "The other algorithm for local gradients is more parallel; our bar is a faster step for pull",
-            across(ratios(push, pull, figures.a_step) for _, push, pull in kernels),
-            Bars.of_ours(1 + TIE),
-            times,
-            spec.timing,
-            figures.setting_of(race for race, _, _ in kernels),
-            why,
-            testable=spec.cluster.accelerator == "gpu",
+    if kernels := list(_push_and_pull(races)):
+        spec = kernels[0].race.example.spec
+        yield local_gradients(
+            across(pair.gains(figures.seconds_per_step) for pair in kernels),
+            figures.setting_of(pair.race for pair in kernels),
+            basis=spec.timing,
+            on_gpu=spec.cluster.accelerator == "gpu",
+            entrants=figures.entrants_of(kernels),
         )
 
 
-def _scaling(mode: str, fewest: Race, most: Race) -> Claim:
-    small = fewest.named(mode)[0]
-    large = most.named(mode)[0]
-    more = most.workers / fewest.workers
-    step, steps = (middle(ratios(large, small, each)) for each in (figures.a_step, figures.steps_to_target))
+def local_gradients(
+    gains: BySeed, setting: str, *, basis: str, on_gpu: bool, entrants: Sequence[Entrant] = ()
+) -> Claim:
+    """The claim that pulling local gradients beats pushing them. A gain is push's step over pull's."""
+    why = "Pulling spares the colliding writes of thousands of threads."
+    if not on_gpu:
+        why += " These runs are on a CPU, which has no such writes, so they cannot settle it for GPUs."
     return Claim(
         PAPER,
-        f"{mode.replace('_', ' ').capitalize()} maps efficiently to a cluster; our bar is {more / 2:g}× "
-        f"sooner on {more:g}× the workers",
-        ratios(small, large, figures.to_target),
-        Bars.of_ours(max(more / 2, 1 + TIE)),
-        times,
-        most.example.spec.timing,
-        figures.setting_of([most]),
-        f"A step takes {step:.2f}× as long. With {more:g}× the patterns in each, it needs {steps:.2f}× the "
-        f"steps, where {1 / more:.2f}× would be in proportion.",
+        says="The other algorithm for local gradients is more parallel; our bar is a faster step for pull",
+        gains=gains,
+        bars=Bars.of_ours(1 + TIE),
+        unit=times,
+        basis=basis,
+        setting=setting,
+        explanation=why,
+        entrants=entrants,
+        testable=on_gpu,
     )
 
 
-def _with_gradient(race: Race, mode: str, kind: str) -> list[Entrant]:
-    specs = ((entrant, entrant.records[0].spec) for entrant in race.named(mode))
-    return [entrant for entrant, spec in specs if spec.used_task.model.get("local_gradient") == kind]
+def _scaling(mode: str, fewest: Race, most: Race) -> Claim:
+    """The claim that a mode scales, from the races with the fewest and the most workers."""
+    small = fewest.named(mode)[0]
+    large = most.named(mode)[0]
+    more = most.workers / fewest.workers
+    step = median(ratios(large, small, figures.seconds_per_step))
+    steps = median(ratios(large, small, figures.steps_to_target))
+    return Claim(
+        PAPER,
+        says=f"{mode.replace('_', ' ').capitalize()} maps efficiently to a cluster; our bar is {more / 2:g}× "
+        f"sooner on {more:g}× the workers",
+        gains=ratios(small, large, figures.seconds_to_target),
+        bars=Bars.of_ours(max(more / 2, 1 + TIE)),
+        unit=times,
+        basis=most.example.spec.timing,
+        setting=figures.setting_of([most]),
+        explanation=f"A step takes {step:.2f}× as long. With {more:g}× the patterns in each, it needs "
+        f"{steps:.2f}× the steps, where {1 / more:.2f}× would be in proportion.",
+        entrants=[small, large],
+    )
+
+
+def _push_and_pull(races: list[Race]) -> Iterator[Pair]:
+    for race in races:
+        for mode in _MODES:
+            push = _with_local_gradient(race, mode, "push")
+            pull = _with_local_gradient(race, mode, "pull")
+            if push is not None and pull is not None:
+                yield Pair(race, baseline=push, method=pull)
+
+
+def _with_local_gradient(race: Race, mode: str, kind: str) -> Entrant | None:
+    for entrant in race.named(mode):
+        if entrant.records[0].spec.used_task.model.get("local_gradient") == kind:
+            return entrant
+    return None

@@ -1,4 +1,4 @@
-"""The paper's fusion rule against synchronous training."""
+"""The claims of the mean fusion paper, which compares its asynchronous rule with synchronous training."""
 
 import math
 import statistics
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from synclab.lab.papers import figures
 from synclab.lab.papers.claims import Bars, Claim, Paper, times
-from synclab.lab.papers.figures import BySeed, Figure, across, middle, ratios
+from synclab.lab.papers.figures import BySeed, Pair, across, median
 from synclab.lab.report.races import Race
 from synclab.lab.report.records import Record
 
@@ -17,60 +17,76 @@ PAPER = Paper(
     "a recurrent network on two language-modelling data sets. Its sampling rule is not known to us.",
 )
 _WITHIN_A_PERCENT = Bars(1 / 1.01, 1 / 1.02)
-_READINGS = {"mean_fusion": "at random", "mean_fusion_in_turn": "in turn"}
+_SAMPLING = {"mean_fusion": "at random", "mean_fusion_in_turn": "in turn"}
+"""Our two readings of how the paper samples its workers, by the algorithm's name."""
 
 
 def claims(races: list[Race]) -> Iterator[Claim]:
-    met = [race for race in races if race.named("ddp") and race.named("mean_fusion")]
-    if timed := [race for race in met if race.example.spec.task.stop_at_target]:
-        fewer = middle(_over(timed, "mean_fusion", figures.steps_to_target))
-        steps = 1 / fewer if fewer else math.inf
-        yield Claim(
-            PAPER,
-            "Training is much faster; our bar is 2×",
-            _over(timed, "mean_fusion", figures.to_target),
-            Bars.of_ours(2),
-            times,
-            timed[0].example.spec.timing,
-            figures.setting_of(timed),
-            f"The median over the settings, against DDP. Fusion needs {steps:.1f}× the steps, "
-            "but sends a quantised model now and then, and waits for no other worker.",
-        )
-    whole = [race for race in races if not race.example.spec.task.stop_at_target and race.named("ddp")]
-    for rule, reading in _READINGS.items():
-        if own := [race for race in whole if race.named(rule)]:
-            yield _accuracy(own, rule, reading)
+    to_target = [race for race in races if race.example.spec.task.stop_at_target]
+    to_the_end = [race for race in races if not race.example.spec.task.stop_at_target]
+    if pairs := list(figures.pairs(to_target, "ddp", "mean_fusion")):
+        yield _speed(pairs)
+    for algorithm in _SAMPLING:
+        if pairs := list(figures.pairs(to_the_end, "ddp", algorithm)):
+            yield _accuracy(pairs, algorithm)
 
 
-def _accuracy(whole: list[Race], rule: str, reading: str) -> Claim:
-    task = whole[0].example.spec.task
-    each = (f"{race.example.spec.task.name} {_cost(middle(_over([race], rule, _best)))}" for race in whole)
-    why = f"The best validation {task.metric} in {task.epochs} epochs, against DDP's: {', '.join(each)}."
-    if middle(_over(whole, rule, _best)) < _WITHIN_A_PERCENT.holds:
-        why += " Workers' old copies hold the mean back, so it needs more steps than it had."
-    if rule == "mean_fusion" and (delta := _over(whole, "delta_fusion", _best)):
-        why += f" Fusing deltas gives {_cost(middle(delta))}."
+def _speed(pairs: list[Pair]) -> Claim:
+    # The median over the settings, since one miss would decide a mean.
+    gains = across((pair.gains(figures.seconds_to_target) for pair in pairs), statistics.median)
+    gain_in_steps = median(across((pair.gains(figures.steps_to_target) for pair in pairs), statistics.median))
+    more_steps = 1 / gain_in_steps if gain_in_steps else math.inf
     return Claim(
         PAPER,
-        f"It loses under 1% of accuracy on average; here as a loss in {task.metric}, sampled {reading}",
-        _over(whole, rule, _best),
-        _WITHIN_A_PERCENT,
-        _cost,
-        whole[0].example.spec.timing,
-        figures.setting_of(whole),
-        why,
+        says="Training is much faster; our bar is 2×",
+        gains=gains,
+        bars=Bars.of_ours(2),
+        unit=times,
+        basis=pairs[0].race.example.spec.timing,
+        setting=figures.setting_of(pair.race for pair in pairs),
+        explanation=f"The median over the settings, against DDP. Fusion needs {more_steps:.1f}× the steps, "
+        "but sends a quantised model now and then, and waits for no other worker.",
+        entrants=figures.entrants_of(pairs),
     )
 
 
-def _over(races: list[Race], rule: str, figure: Figure) -> BySeed:
-    """The paper averages its losses. For times, one miss would make a mean infinite."""
-    each = (ratios(ddp, fusion, figure) for _, ddp, fusion in figures.pairs(races, "ddp", rule))
-    return across(each, statistics.mean if figure is _best else statistics.median)
+def _accuracy(pairs: list[Pair], algorithm: str) -> Claim:
+    races = [pair.race for pair in pairs]
+    spec = races[0].example.spec
+    metric = spec.task.metric
+    gains = _quality_gains(pairs)
+    by_task = ", ".join(
+        f"{pair.race.example.spec.task.name} {_as_cost(median(_quality_gains([pair])))}" for pair in pairs
+    )
+    why = f"The best validation {metric} in {spec.task.epochs} epochs, against DDP's: {by_task}."
+    if median(gains) < _WITHIN_A_PERCENT.holds:
+        why += " Workers' old copies hold the mean back, so it needs more steps than it had."
+    with_deltas = _quality_gains(list(figures.pairs(races, "ddp", "delta_fusion")))
+    if algorithm == "mean_fusion" and with_deltas:
+        why += f" Fusing deltas gives {_as_cost(median(with_deltas))}."
+    return Claim(
+        PAPER,
+        says=f"It loses under 1% of accuracy on average; here as a loss in {metric}, "
+        f"sampled {_SAMPLING[algorithm]}",
+        gains=gains,
+        bars=_WITHIN_A_PERCENT,
+        unit=_as_cost,
+        basis=spec.timing,
+        setting=figures.setting_of(races),
+        explanation=why,
+        entrants=figures.entrants_of(pairs),
+    )
 
 
-def _best(record: Record) -> float | None:
+def _quality_gains(pairs: list[Pair]) -> BySeed:
+    """DDP's best loss over fusion's, averaged over the settings, as the paper averages its own."""
+    return across(pair.gains(_best_loss) for pair in pairs)
+
+
+def _best_loss(record: Record) -> float | None:
     return figures.as_a_loss(record, record.best_value)
 
 
-def _cost(gain: float) -> str:
+def _as_cost(gain: float) -> str:
+    """A gain in quality as the rise of the loss: 0.98 is "+2.0%"."""
     return f"{1 / gain - 1:+.1%}" if gain else "diverged"

@@ -1,4 +1,7 @@
-"""One average at the end, against one device and against data parallelism."""
+"""The claims of the model averaging paper, whose workers train alone and are averaged once at the end.
+
+It compares that one-shot averaging with one device, and with data parallelism.
+"""
 
 from collections.abc import Iterator
 from functools import partial
@@ -6,9 +9,10 @@ from functools import partial
 from synclab.lab.config.task import Task
 from synclab.lab.papers import figures, one_shot
 from synclab.lab.papers.claims import Bars, Claim, Paper, times
-from synclab.lab.papers.figures import middle, ratios
+from synclab.lab.papers.figures import Pair, median
 from synclab.lab.report.gallery import Exhibit
 from synclab.lab.report.races import Entrant, Race
+from synclab.lab.report.records import Record
 
 PAPER = Paper(
     "Model averaging",
@@ -17,58 +21,30 @@ PAPER = Paper(
     "a fully connected network on two and four GPUs, averaged once by the CPU.",
 )
 _OVER_ONE_DEVICE = {2: 1.6, 4: 1.8}
+"""The published speed-ups, by the number of workers."""
 _ALIKE_FROM_ALPHA = 100
+"""From this Dirichlet parameter on, all shards have about the same mix of labels."""
 
 
 def claims(races: list[Race]) -> Iterator[Claim]:
-    met = [(race, once, _alone(race, races)) for race in races for once in race.named("one_shot")]
-    alike = [each for each in met if _alike(each[0]) and each[0].workers in _OVER_ONE_DEVICE]
-    for race, once, alone in alike:
-        if alone is None:
-            continue
-        same = middle(ratios(alone, once, figures.to_target))
-        target = f"{race.example.spec.task.metric} {race.example.spec.task.target:g}"
-        why = f"To one {target} for both, the gain is {times(same)}."
-        why = why if same else f"The average never reaches {target}."
-        why = f"Each converges to a quality of its own. {why}"
-        published = _OVER_ONE_DEVICE[race.workers]
-        yield Claim(
-            PAPER,
-            f"{race.workers} workers converge {published:g}× sooner than one device",
-            ratios(alone, once, one_shot.to_convergence),
-            Bars.of_published(published),
-            times,
-            race.example.spec.timing,
-            figures.setting_of([race]),
-            why,
-        )
-    for _, points in _speed_ups(races):
-        yield _over_data_parallelism(points)
-    for race, once, alone in met:
-        if alone is None:
-            continue
-        others = (
-            f"{each.label} {each.test_value:.3f}" for each in [alone, *race.entrants] if each.test_value
-        )
-        yield Claim(
-            PAPER,
-            f"Implied: one average is as good as one device, within 1%; {race.workers} workers with "
-            f"{'like' if _alike(race) else 'unlike'} shards",
-            ratios(alone, once, lambda record: figures.as_a_loss(record, record.evaluation.value)),
-            Bars(0.99, 0.98),
-            lambda gain: f"{gain - 1:+.1%}",
-            race.example.spec.timing,
-            figures.setting_of([race]),
-            f"Test {race.example.spec.task.metric}: {', '.join(others)}.",
-        )
+    with_one_device = list(_pairs_with_one_device(races))
+    for pair in with_one_device:
+        if _has_like_shards(pair.race) and pair.race.workers in _OVER_ONE_DEVICE:
+            yield _speed_over_one_device(pair)
+    for pair in _pairs_with_ddp(races):
+        yield _speed_over_data_parallelism(pair, one_shot.speed_ups(pair, races))
+    for pair in with_one_device:
+        yield _quality(pair)
 
 
 def exhibits(races: list[Race]) -> list[Exhibit]:
-    known = (
-        (once, [each for each in points if each.slowness and each.gains])
-        for once, points in _speed_ups(races)
-    )
-    if not (series := [(once, points) for once, points in known if len(points) > 1]):
+    """The plot of the speed-up over DDP against R, if DDP was timed on several links."""
+    series = []
+    for pair in _pairs_with_ddp(races):
+        points = [point for point in one_shot.speed_ups(pair, races) if point.slowness and point.gains]
+        if len(points) > 1:
+            series.append((pair.method, points))
+    if not series:
         return []
     heading = "One-shot averaging's speed-up against the ratio of transfer to compute"
     note = (
@@ -77,51 +53,107 @@ def exhibits(races: list[Race]) -> list[Exhibit]:
     return [Exhibit("one-shot", heading, note, partial(one_shot.draw, series))]
 
 
-def _speed_ups(races: list[Race]) -> list[tuple[Entrant, list[one_shot.SpeedUp]]]:
-    return [
-        (once, one_shot.speed_ups(race, once, ddp, races))
-        for race, once, ddp in figures.pairs(races, "one_shot", "ddp")
-        if _alike(race) and race.workers in one_shot.PUBLISHED
-    ]
+def _speed_over_one_device(pair: Pair) -> Claim:
+    race = pair.race
+    task = race.example.spec.task
+    target = f"{task.metric} {task.target:g}"
+    to_same_target = median(pair.gains(figures.seconds_to_target))
+    if to_same_target:
+        at_target = f"To one {target} for both, the gain is {times(to_same_target)}."
+    else:
+        at_target = f"The average never reaches {target}."
+    published = _OVER_ONE_DEVICE[race.workers]
+    return Claim(
+        PAPER,
+        says=f"{race.workers} workers converge {published:g}× sooner than one device",
+        gains=pair.gains(one_shot.seconds_to_convergence),
+        bars=Bars.of_published(published),
+        unit=times,
+        basis=race.example.spec.timing,
+        setting=figures.setting_of([race]),
+        explanation=f"Each converges to a quality of its own. {at_target}",
+        entrants=[pair.baseline, pair.method],
+    )
 
 
-def _over_data_parallelism(points: list[one_shot.SpeedUp]) -> Claim:
-    """At the ratio that the published figure implies. On a slower link, any figure could be had."""
-    workers = points[0].race.workers
+def _speed_over_data_parallelism(pair: Pair, points: list[one_shot.SpeedUp]) -> Claim:
+    """Judged on the link that the published figure implies. On a slower link, any figure could be had."""
+    workers = pair.race.workers
     published = one_shot.PUBLISHED[workers]
-    fitting = [each for each in points if each.slowness == published - 1]
-    point = (fitting or points)[0]
+    on_implied_link = [point for point in points if point.slowness == published - 1]
+    point = on_implied_link[0] if on_implied_link else points[0]
     why = (
         f"The ratio belongs to the link. With equal steps, {published}× needs a transfer {published - 1} "
         f"times as long as the compute, or {1 - 1 / published:.0%} of DDP's time. "
         f"Here it is {point.transfer:.0%}."
     )
-    if fitting:
+    if on_implied_link:
         why += " The link was sized for that, so this tests only whether the steps allow it."
     if figures.is_cut_short(point.race):
         why += " DDP's time is its steps to convergence, times a step that was timed on this link."
     return Claim(
         PAPER,
-        f"{workers} workers converge {published}× sooner than data parallelism",
-        point.gains,
-        Bars.of_published(published),
-        times,
-        point.race.example.spec.timing,
-        figures.setting_of([point.race]),
-        why,
-        testable=bool(fitting),
+        says=f"{workers} workers converge {published}× sooner than data parallelism",
+        gains=point.gains,
+        bars=Bars.of_published(published),
+        unit=times,
+        basis=point.race.example.spec.timing,
+        setting=figures.setting_of([point.race]),
+        explanation=why,
+        # The timed step serves all seeds, so its runs need no more of them.
+        entrants=[pair.baseline, pair.method],
+        testable=bool(on_implied_link),
     )
 
 
-def _alone(race: Race, races: list[Race]) -> Entrant | None:
-    """One device on the same task. It has all the data, and no use for a network."""
+def _quality(pair: Pair) -> Claim:
+    race = pair.race
+    scored = [entrant for entrant in (pair.baseline, *race.entrants) if entrant.test_value]
+    scores = ", ".join(f"{entrant.label} {entrant.test_value:.3f}" for entrant in scored)
+    shards = "like" if _has_like_shards(race) else "unlike"
+    return Claim(
+        PAPER,
+        says=f"Implied: one average is as good as one device, within 1%; {race.workers} workers with "
+        f"{shards} shards",
+        gains=pair.gains(_test_loss),
+        bars=Bars(holds=0.99, in_part=0.98),
+        unit=lambda gain: f"{gain - 1:+.1%}",
+        basis=race.example.spec.timing,
+        setting=figures.setting_of([race]),
+        explanation=f"Test {race.example.spec.task.metric}: {scores}.",
+        entrants=[pair.baseline, pair.method],
+    )
 
-    def task(each: Race) -> Task:
-        return each.example.spec.task.model_copy(update={"partition": None})
 
-    return next((one for other in races if task(other) == task(race) for one in other.named("single")), None)
+def _test_loss(record: Record) -> float | None:
+    return figures.as_a_loss(record, record.evaluation.value)
 
 
-def _alike(race: Race) -> bool:
+def _pairs_with_ddp(races: list[Race]) -> list[Pair]:
+    """One-shot averaging beside DDP, in the settings for which the paper gives a speed-up."""
+    pairs = figures.pairs(races, "ddp", "one_shot")
+    return [pair for pair in pairs if _has_like_shards(pair.race) and pair.race.workers in one_shot.PUBLISHED]
+
+
+def _pairs_with_one_device(races: list[Race]) -> Iterator[Pair]:
+    for race in races:
+        single = _one_device(race, races)
+        if single is not None:
+            yield from (Pair(race, single, averaged) for averaged in race.named("one_shot"))
+
+
+def _one_device(race: Race, races: list[Race]) -> Entrant | None:
+    """One device on the race's task, from any race: it has all the data, and no use for a network."""
+    for other in races:
+        if _without_shards(other) == _without_shards(race) and other.named("single"):
+            return other.named("single")[0]
+    return None
+
+
+def _without_shards(race: Race) -> Task:
+    return race.example.spec.task.model_copy(update={"partition": None})
+
+
+def _has_like_shards(race: Race) -> bool:
     partition = race.example.spec.task.partition
     return partition is None or (partition.by == "dirichlet" and partition.alpha >= _ALIKE_FROM_ALPHA)
