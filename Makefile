@@ -7,15 +7,21 @@ FIND_CHROMIUM := { command -v chromium || command -v chromium-browser || command
 # pip compiles nothing here, so Python must keep what it compiles on import.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run results test pytest test-all test-versions test-slurm gpu-check slurm-packages lint ui browser system-browser lock
+.PHONY: run results results-build results-status test pytest test-all test-versions test-slurm gpu-check slurm-packages lint ui browser system-browser lock
 
 run: .venv/.compiled
 	@$(BIN)/synclab run "$(STUDY)"
 
+# Trains the published runs that have no current record, then rebuilds the pages.
+# STUDIES="places papers" chooses studies, and MINUTES=30 sets a time limit.
 results: .venv/.compiled
-	for study in headline other_models changing_link held_out optimizers frontier shakespeare own_data places peers papers; do \
-		$(BIN)/synclab run $$study --retry || exit; done
-	$(BIN)/python benchmarks/results.py
+	@exec $(BIN)/python -m benchmarks.results train $(STUDIES) $(if $(MINUTES),--minutes $(MINUTES))
+
+results-build: .venv/.compiled
+	@$(BIN)/python -m benchmarks.results build $(STUDIES)
+
+results-status: .venv/.compiled
+	@$(BIN)/python -m benchmarks.results status $(STUDIES)
 
 # apt works beside pip, and then mypy fills the time in which tests wait. make reports any part that fails.
 test:

@@ -17,6 +17,7 @@ from functools import partial
 from importlib import metadata
 from pathlib import Path
 
+import gpu_local_gradients
 import gpu_partial
 import gpu_shakespeare
 import gpu_steps
@@ -25,7 +26,7 @@ import torch
 from tests.gpu.ranks import Ranks, gpus
 
 ROOT = Path(__file__).resolve().parents[1]
-# They run side by side, since each leaves the GPU mostly idle.
+# They run side by side, since each of them leaves the GPU mostly idle.
 FIRST_TESTS = {"fused passes": "fused_pass", "partial averaging": "test_partial.py and not gloo"}
 TESTS = {
     "kernels": "(test_kernels.py and not fused_pass) or test_trial.py or side_stream",
@@ -41,7 +42,9 @@ PACKAGES = "torch", "triton", "pytorch-lightning", "transformers"
 
 
 def machine(device):
-    versions = {each.name.lower().replace("_", "-"): each.version for each in metadata.distributions()}
+    """Lines that name the machine and its packages."""
+    installed = metadata.distributions()
+    versions = {package.name.lower().replace("_", "-"): package.version for package in installed}
     lines = [f"Python {platform.python_version()} on {platform.platform()}, {os.cpu_count()} CPUs"]
     lines.append(", ".join(f"{name} {versions.get(name, 'absent')}" for name in PACKAGES))
     if device.type == "cuda":
@@ -51,6 +54,7 @@ def machine(device):
 
 
 def tests(device, folder, groups):
+    """Run each group of tests/gpu in a pytest of its own, all at once, and yield their output."""
     command = [sys.executable, "-m", "pytest", "tests/gpu", "-q", "--tb=short", f"--device={device.type}"]
     logs = {name: folder / f"{number}.log" for number, name in enumerate(groups)}
     running = []
@@ -85,27 +89,52 @@ def kernels(device, folder):
 
 
 def on_ranks(device, count, measure):
-    backend, devices = ("nccl", gpus(count)) if device.type == "cuda" else ("gloo", [device] * count)
+    """Start ``count`` ranks, and yield the lines that ``measure`` makes with them."""
+    backend = "nccl" if device.type == "cuda" else "gloo"
+    devices = gpus(count) if device.type == "cuda" else [device] * count
     with closing(Ranks(backend, devices, TRAINING_SECONDS)) as ranks:
         yield from measure(ranks)
+
+
+def local_gradients(record, ranks):
+    """In a rank's process, so that a kernel that hangs or crashes costs this section alone."""
+    return ranks.run(gpu_local_gradients.measure, record.resolve())[0]
+
+
+def default_record(device, report):
+    """A CPU's record does not count, so it must not replace a GPU's."""
+    if device.type == "cuda":
+        return ROOT / gpu_local_gradients.RECORD
+    return report.with_name(gpu_local_gradients.RECORD.name)
+
+
+def is_chosen(title, only):
+    if only is None or title == "Machine":
+        return True
+    if only == "local-gradients":
+        return title == "Local gradients"
+    return title.startswith("Tests") == (only == "tests")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda", help="cpu tries this script")
-    parser.add_argument("--only", choices=["tests", "benchmarks"])
+    parser.add_argument("--only", choices=["tests", "benchmarks", "local-gradients"])
     parser.add_argument("--out", type=Path, default=Path("results", "gpu-check.txt"))
+    parser.add_argument("--record", type=Path, help=f"where else to write {gpu_local_gradients.RECORD}")
     arguments = parser.parse_args()
     device = torch.device(arguments.device)
     count = torch.cuda.device_count()
     if device.type == "cuda" and not count:
         sys.exit(f"PyTorch {torch.__version__} sees no GPU here. Check nvidia-smi, and PyTorch's CUDA build.")
     several = f"{count} GPUs" if count > 1 else "two ranks that take turns on the device, over TCP"
+    record = arguments.record or default_record(device, arguments.out)
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         on_one = partial(on_ranks, device, 1)
         sections = {
             "Machine": partial(machine, device),
+            "Local gradients": partial(on_one, partial(local_gradients, record)),
             "Tests of partial averaging": partial(tests, device, folder, FIRST_TESTS),
             "Partial averaging's own work": partial(on_one, gpu_partial.own_work),
             "Coders": partial(on_one, gpu_partial.coders),
@@ -117,17 +146,16 @@ def main():
             f"Steps on {several}": partial(on_ranks, device, max(count, 2), gpu_steps.steps),
             "Kernels": partial(kernels, device, folder),
         }
-        if arguments.only:
-            wants_tests = arguments.only == "tests"
-            kept = ["Machine", *(title for title in sections if title.startswith("Tests") == wants_tests)]
-            sections = {title: sections[title] for title in kept}
+        sections = {title: section for title, section in sections.items() if is_chosen(title, arguments.only)}
         failed = run(sections, arguments.out)
+    if "Local gradients" in sections and "Local gradients" not in failed:
+        print(f"The record of the local gradients is {record}")
     print(f"{'Failed: ' + ', '.join(failed) if failed else 'All passed'}. The report is {arguments.out}")
     sys.exit(bool(failed))
 
 
 def run(sections, out):
-    """Each gives lines of text. Returns the titles of those that failed."""
+    """Write each section's lines to the report as they come. Returns the titles of those that failed."""
     out.parent.mkdir(parents=True, exist_ok=True)
     failed = []
     with out.open("w", encoding="utf-8") as report:

@@ -1,0 +1,45 @@
+"""Guards the published records: a behaviour that changes must get a new revision."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from benchmarks.results import behaviours
+from benchmarks.results.studies import PUBLISHED
+from synclab.lab.config.catalogue import Catalogue
+from synclab.lab.config.study_file import study_axes
+from synclab.lab.config.sweep import expand
+from tests.published import probes
+
+STORED = behaviours.read(probes.FILE)
+# CPUs round differently, by far less than this. Bytes also hold a few small messages of varying length.
+TOLERANCE = 0.002
+
+
+@pytest.mark.parametrize("name", [name for name, entry in STORED.items() if "curves" in entry])
+def test_a_behaviour_is_as_it_was_at_its_revision(name):
+    stored = STORED[name]["curves"]
+    assert probes.curves_of(name) == {case: pytest.approx(stored[case], rel=TOLERANCE) for case in stored}, (
+        f"{name} has changed since its revision {STORED[name]['revision']}. If you meant that, raise the "
+        f"revision with `python -m tests.published.probes {name}`, and then run `make results`."
+    )
+
+
+def test_raising_a_revision_outdates_only_the_records_that_used_it():
+    file = Path(shutil.copy(probes.FILE, "behaviours.yaml"))
+    before = behaviours.Revisions(file).of(STORED)
+    probes.raise_revisions(["emulator"], file)
+    after = behaviours.Revisions(file)
+    assert not after.are_current(before, ["emulator", "measure"])
+    assert after.are_current(before, STORED.keys() - {"emulator"})
+
+
+@pytest.mark.slow
+def test_the_file_names_just_the_behaviours_that_published_runs_use():
+    catalogue = Catalogue()
+    used = {"kernels"}
+    for study in PUBLISHED:
+        for run in expand(catalogue, study_axes(catalogue, study.name, [*study.all_overrides, "seed=0"])):
+            used.update(behaviours.used_by(run.spec))
+    assert used == STORED.keys()
