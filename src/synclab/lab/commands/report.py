@@ -1,13 +1,17 @@
-"""``synclab report``."""
+"""``synclab report``: writes the report of the runs that have ended, and trains nothing."""
 
 import argparse
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
+from synclab.lab.commands import Commands
 from synclab.lab.errors import UsageError
 
+if TYPE_CHECKING:
+    from synclab.lab.study import Study
 
-def add_to(commands: Any) -> None:
+
+def add_to(commands: Commands) -> None:
     report = commands.add_parser("report", help="report on the runs that have ended, and train nothing")
     report.add_argument(
         "words",
@@ -22,27 +26,10 @@ def add_to(commands: Any) -> None:
 
 
 def _report(arguments: argparse.Namespace, words: list[str]) -> int:
-    from synclab.lab.config.catalogue import Catalogue
-    from synclab.lab.config.overrides import override_axes
-    from synclab.lab.config.study_file import study_axes
     from synclab.lab.isolation import Crash
     from synclab.lab.runs.listing import has_store
-    from synclab.lab.study import Study
 
-    name = words.pop(0) if words and ("=" not in words[0] or Path(words[0]).is_dir()) else "default"
-    folder = Path("results", name) if name == "train" else Path(name)
-    if name == "train" and words:
-        catalogue = Catalogue()
-        study = Study.plan(name, catalogue, override_axes(catalogue, words))
-    elif name == "train" or "/" in name or (folder / "runs").is_dir():
-        if words:
-            raise UsageError(
-                f"{words[0]} could only change a study. A folder's runs are reported as they are."
-            )
-        study = Study.found_in(folder)
-    else:
-        catalogue = Catalogue()
-        study = Study.plan(name, catalogue, study_axes(catalogue, name, words))
+    study = _study_named_by(words)
     if not any(study.folder(run).evaluation.exists() for run in study.reported()):
         raise UsageError(
             f"{study.root / 'runs'} holds no finished run with these settings. "
@@ -60,3 +47,28 @@ def _report(arguments: argparse.Namespace, words: list[str]) -> int:
     except Crash as crash:
         raise UsageError(str(crash)) from None
     return 0
+
+
+def _study_named_by(words: list[str]) -> "Study":
+    """The runs that the command line names: a study's, one sweep's of ``synclab train``, or a folder's."""
+    from synclab.lab.config.catalogue import Catalogue
+    from synclab.lab.config.overrides import override_axes
+    from synclab.lab.config.study_file import study_axes
+    from synclab.lab.study import Study
+
+    name = "default"
+    overrides = list(words)
+    if words and ("=" not in words[0] or Path(words[0]).is_dir()):
+        name = overrides.pop(0)
+    catalogue = Catalogue()
+    if name == "train":
+        if overrides:
+            return Study.plan(name, catalogue, override_axes(catalogue, overrides))
+        return Study.found_in(Path("results", name))
+    if "/" in name or Path(name, "runs").is_dir():
+        if overrides:
+            raise UsageError(
+                f"{overrides[0]} could only change a study. A folder's runs are reported as they are."
+            )
+        return Study.found_in(Path(name))
+    return Study.plan(name, catalogue, study_axes(catalogue, name, overrides))
