@@ -10,10 +10,12 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from benchmarks.results import behaviours, records
 from benchmarks.results.ledger import Ledger
+from synclab.lab.cluster.namespaces import die_with
 from synclab.lab.config.sweep import Run
 from synclab.lab.errors import UsageError
 from synclab.lab.files import SHIPPED
@@ -80,7 +82,9 @@ class Training:
         print(f"== {ledger.name}, seed {seed}: training {len(pending)} of its runs", flush=True)
         command = _snakemake(ledger, seed, [folder.evaluation for folder in pending.values()])
         # In a group of its own, so that one signal reaches its whole tree of processes.
-        workflow = subprocess.Popen(command, stdin=subprocess.DEVNULL, process_group=0)
+        workflow = subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, process_group=0, preexec_fn=partial(die_with, os.getpid())
+        )
         self._last_end = time.monotonic()
         try:
             while workflow.poll() is None and not self._should_stop():

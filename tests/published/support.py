@@ -62,4 +62,6 @@ def write_made_up_record(spec, seconds):
 
 
 if __name__ == "__main__":
+    # A busy machine makes times invalid, and no test may depend on speed.
+    records.unpublishable_reason = lambda result, evaluation: None if result.status == "ok" else result.reason
     sys.exit(main(sys.argv[1:], TINY))

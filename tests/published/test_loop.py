@@ -16,11 +16,10 @@ from tests.published.support import copy_the_published_files
 from tests.support import eventually
 
 COMMAND = [sys.executable, "-m", "tests.published.support"]
-# One node and long steps, so that the times are valid on a busy machine too.
 STUDY = """
 task: digits
-task.step_time.fixed: 300 ms
 task.data.batch_size: 256
+task.step_time.per_sample: 0.1 ms
 cluster.nodes: 1
 algorithm: single
 parts:

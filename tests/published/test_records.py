@@ -2,17 +2,17 @@
 
 import json
 import re
+import sys
 from pathlib import Path
 
 import pytest
 import torch
 
 from benchmarks import gpu_local_gradients
-from benchmarks.results import behaviours, gpu_record, records
+from benchmarks.results import behaviours, gpu_record, records, training
 from benchmarks.results.__main__ import main
 from benchmarks.results.ledger import Ledger
 from benchmarks.results.studies import PUBLISHED, Publication, with_one_block
-from benchmarks.results.training import Training
 from synclab.lab.errors import UsageError
 from synclab.lab.runs.folder import Evaluation, Result
 from tests.lab.support import write_conf
@@ -29,9 +29,9 @@ def train_with_made_up_runs(studies, seconds_of=lambda spec: 10):
     """The loop of `make results`. Returns the specs of each batch."""
     revisions = behaviours.Revisions()
     ledgers = [Ledger(study, revisions, Path("scratch", study.name)) for study in studies]
-    training = Training(ledgers, revisions, minutes=None)
+    loop = training.Training(ledgers, revisions, minutes=None)
     batches = []
-    while batch := training.next_batch():
+    while batch := loop.next_batch():
         ledger, names = batch
         batches.append([ledger.runs[name].spec for name in names])
         for spec in batches[-1]:
@@ -133,6 +133,32 @@ def test_a_record_that_cannot_be_read_is_named(text, message):
     records.path_of("run").write_text(text)
     with pytest.raises(UsageError, match=f"run.yaml.*{message}"):
         records.read("run")
+
+
+WRITES_INVALID_RUNS = """
+import pathlib, sys
+for evaluation in map(pathlib.Path, sys.argv[1:]):
+    evaluation.parent.mkdir(parents=True)
+    result = evaluation.with_name("result.json")
+    result.write_text('{"format": 1, "id": "x", "status": "ok", "reason": "Late."}')
+    evaluation.write_text('{"format": 1}')
+"""
+
+
+@pytest.mark.parametrize(
+    ("workflow", "status", "message"),
+    [(WRITES_INVALID_RUNS, 1, "(attempt 3 of 3). Late."), ("raise SystemExit(1)", 2, "The workflow ended")],
+    ids=["invalid", "broken"],
+)
+def test_training_that_gets_nowhere_ends_and_publishes_nothing(
+    workflow, status, message, monkeypatch, capsys
+):
+    write_conf("study/places", "task: transformer\nalgorithm: auto")
+    monkeypatch.setattr(
+        training, "_snakemake", lambda _, seed, targets: [sys.executable, "-c", workflow, *targets]
+    )
+    assert main(["train", "places"]) == status
+    assert message in capsys.readouterr().err and not records.FOLDER.exists()
 
 
 def test_an_unknown_study_is_refused(capsys):
