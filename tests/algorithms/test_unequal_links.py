@@ -15,7 +15,8 @@ from torch.nn.utils import parameters_to_vector
 from torch.utils.data import DataLoader
 
 import synclab
-from synclab.algorithms import Auto, PartialAveraging, partial_averaging
+from synclab.algorithms import Auto, PartialAveraging
+from synclab.core.partial import averager
 from synclab.core.partial.budget import Budget
 from synclab.core.partial.mixing import share_of_drift_left
 from synclab.core.partial.quantiser import Quantiser
@@ -228,7 +229,7 @@ def test_an_elastic_job_in_sites_outlives_a_sites_first_node_and_takes_it_back(t
 
 def on_unequal_links(context):
     # Its last mean then has 4 bits, however rarely it has averaged.
-    with patch.object(partial_averaging, "_RARE_STEPS", float("inf")):
+    with patch.object(averager, "_RARE_STEPS", float("inf")):
         return train(context, Auto(lossy=True), side=1000, pause=0.02)
 
 
