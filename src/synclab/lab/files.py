@@ -1,4 +1,4 @@
-"""Where the shipped files are, and how to write and lock safely."""
+"""The laboratory's file helpers: the shipped files' place, atomic writes, a full disk, and locks."""
 
 import errno
 import os
@@ -21,18 +21,19 @@ _LEAST_SPACE = 2**20
 
 
 class DiskFull(UsageError):
-    """Not the fault of a run, and so never recorded as its result."""
+    """The disk has no space left. That is no fault of a run, so it is never recorded as its result."""
 
     _WORDS = "has no space left"
 
     @classmethod
     def shows_in(cls, text: str) -> bool:
-        """For an error that has passed between processes as text."""
+        """Whether an error that has passed between processes as text says that a disk is full."""
         system_words = os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT), "database or disk is full"
         return any(words in text for words in (cls._WORDS, *system_words))
 
     @classmethod
     def at(cls, path: Path) -> "DiskFull":
+        """The error for the disk that holds ``path``."""
         return cls(
             f"The disk that holds {path.absolute()} {cls._WORDS}. Free some, and run the same command again: "
             "finished runs are kept."
@@ -52,12 +53,14 @@ def replacing(path: Path, *, durable: bool = False) -> Iterator[Path]:
 
 
 def write_text(path: Path, text: str) -> None:
+    """Write UTF-8 text, whole or not at all."""
     with replacing(path, durable=True) as partial:
         partial.write_text(text, encoding="utf-8", newline="")
 
 
 @contextmanager
 def explaining_full_disk(path: Path) -> Iterator[None]:
+    """Turn the block's errors for lack of space into ``DiskFull``."""
     try:
         yield
     except (OSError, RuntimeError) as error:
@@ -67,17 +70,20 @@ def explaining_full_disk(path: Path) -> Iterator[None]:
 
 
 def require_space(path: Path) -> None:
+    """Raise ``DiskFull`` if the disk of ``path``, which need not exist yet, is all but full."""
     existing = next(folder for folder in (path, *path.absolute().parents) if folder.exists())
     disk = os.statvfs(existing)
     # Root may use the reserved blocks. Some network file systems report no sizes at all.
     blocks = disk.f_bfree if os.geteuid() == 0 else disk.f_bavail
-    if (disk.f_blocks and blocks * disk.f_frsize < _LEAST_SPACE) or (disk.f_files and not disk.f_ffree):
+    lacks_bytes = disk.f_blocks > 0 and blocks * disk.f_frsize < _LEAST_SPACE
+    lacks_inodes = disk.f_files > 0 and disk.f_ffree == 0
+    if lacks_bytes or lacks_inodes:
         raise DiskFull.at(path)
 
 
 @contextmanager
 def exclusively(path: Path, waiting_for: str | None = None) -> Iterator[None]:
-    """Hold a lock that the kernel releases when the process dies."""
+    """Hold a file lock, which ends with the process. A wait for it is announced, given ``waiting_for``."""
     lock = FileLock(path)
     try:
         lock.acquire(blocking=False)
@@ -92,6 +98,6 @@ def exclusively(path: Path, waiting_for: str | None = None) -> Iterator[None]:
 
 
 def machine_to_ourselves() -> AbstractContextManager[None]:
-    """Timed work that overlapped would time itself, whichever study or command started it."""
+    """The lock that keeps one user's timed runs from overlapping, whichever command started them."""
     lock = Path(tempfile.gettempdir(), f"synclab-{os.getuid()}.lock")
     return exclusively(lock, waiting_for="another timed run on this machine")

@@ -1,4 +1,7 @@
-"""What each run is to its study. A run's folder does not say, since studies can differ and share a run."""
+"""A study's study.json: the role of each run, such as its swept values and whether it is a tuning trial.
+
+``synclab report FOLDER`` reads it. A run's own folder cannot say this, since studies may share a run.
+"""
 
 import json
 from dataclasses import asdict
@@ -15,15 +18,18 @@ _FILE = "study.json"
 
 
 def write_roster(root: Path, runs: dict[str, Run]) -> None:
-    roles = {
-        name: {"swept": run.swept, "paper": run.paper, "trial": run.trial and asdict(run.trial)}
-        for name, run in runs.items()
-    }
+    roles = {}
+    for name, run in runs.items():
+        trial = None if run.trial is None else asdict(run.trial)
+        roles[name] = {"swept": run.swept, "paper": run.paper, "trial": trial}
     write_text(root / _FILE, json.dumps({"format": FORMAT, "runs": roles}, default=str))
 
 
 def runs_in(root: Path) -> dict[str, Run]:
-    """Those that have ended, of the study last started there. Without one, all, swept where they differ."""
+    """The ended runs of the study that last started in ``root``.
+
+    Without a study.json these are all ended runs there, and the settings in which they differ count as swept.
+    """
     ended = {path.parent.name: RunFolder(path.parent) for path in sorted(root.glob("runs/*/result.json"))}
     if not (root / _FILE).exists():
         specs = [folder.read_spec() for folder in ended.values()]
@@ -38,7 +44,7 @@ def runs_in(root: Path) -> dict[str, Run]:
                 ended[name].read_spec(),
                 role["swept"],
                 role["paper"],
-                role["trial"] and Trial(**role["trial"]),
+                Trial(**role["trial"]) if role["trial"] else None,
             )
             for name, role in stored["runs"].items()
             if name in ended

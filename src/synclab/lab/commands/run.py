@@ -1,4 +1,4 @@
-"""``synclab run``."""
+"""``synclab run``: checks a study, then replaces this process with a Snakemake that runs it."""
 
 import argparse
 import json
@@ -29,12 +29,11 @@ def _run(arguments: argparse.Namespace, words: list[str]) -> int:
     catalogue = Catalogue()
     runs = expand(catalogue, study_axes(catalogue, study, words))
     require_space(Path.cwd())
-    config = [f"study={study}", f"retry={arguments.retry}", f"overrides={json.dumps(words)}"]
-    paths = ["--snakefile", SHIPPED / "Snakefile", "--workflow-profile", profile_for(runs)]
-    command = [sys.executable, "-m", "snakemake", *map(str, paths), "--cores", "all"]
+    command = [sys.executable, "-m", "snakemake", "--cores", "all"]
+    command += ["--snakefile", str(SHIPPED / "Snakefile"), "--workflow-profile", str(profile_for(runs))]
     if arguments.rerun:
         command.append("--forceall")
     if arguments.unlock:
         command.append("--unlock")
-    command += ["--config", *config]
+    command += ["--config", f"study={study}", f"retry={arguments.retry}", f"overrides={json.dumps(words)}"]
     os.execv(sys.executable, command)

@@ -9,7 +9,10 @@ from synclab.lab.runs.baselines import TorchPostLocalSGD
 
 
 def rhythm_of(spec: RunSpec) -> tuple[int, int] | None:
-    """The steps that come before its repeating part, and the steps of that part. None if there is none."""
+    """The algorithm's lead-in and period in steps, or None if its steps do not repeat.
+
+    After the lead-in, every period takes the same time. This builds the strategy, so it needs PyTorch.
+    """
     strategy = build(spec.strategy_config(), "algorithm.strategy")
     stated = spec_of(strategy)
     if stated is None or not _repeats(stated):
@@ -24,5 +27,6 @@ def rhythm_of(spec: RunSpec) -> tuple[int, int] | None:
 
 
 def _repeats(stated: Spec) -> bool:
+    """Whether the algorithm exchanges at fixed steps, and waits for each exchange."""
     follows_timing = stated.auto or stated.balance or stated.has_server
     return not (follows_timing or stated.overlap) and math.isfinite(stated.every)

@@ -1,5 +1,6 @@
-"""Baselines: PyTorch's own communication hooks, set up to run on CPUs too, and DDP with our lead."""
+"""Strategies that studies compare with: PyTorch's own communication hooks, and DDP with a lead."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -28,19 +29,24 @@ _FREE_LINK = Plan(blocks=1, bits=8, every=2)
 
 
 class _Hooked(DDPStrategy):
-    def __init__(self, state: object, hook: Any, **arguments: Any) -> None:
+    """DDP with a communication hook, on CPUs too."""
+
+    def __init__(self, state: object, hook: Callable[..., Any], **arguments: Any) -> None:
         super().__init__(ddp_comm_state=state, ddp_comm_hook=hook, **arguments)
-        self._hook = state, hook
+        self._hook_state = state
+        self._hook = hook
 
     def configure_ddp(self) -> None:
         super().configure_ddp()
         # Lightning registers the hook on CUDA alone, and elsewhere drops it without a word.
         if self.root_device.type != "cuda":
             assert isinstance(self.model, DistributedDataParallel)
-            self.model.register_comm_hook(*self._hook)
+            self.model.register_comm_hook(self._hook_state, self._hook)
 
 
 class TorchPowerSGD(_Hooked):
+    """PyTorch's hook for PowerSGD (https://arxiv.org/abs/1905.13727), from step ``start_step`` on."""
+
     def __init__(self, *, rank: int = 4, start_step: int = 2, **ddp_arguments: Any) -> None:
         require_count("rank", rank)
         require(is_count(start_step) and start_step >= 2, "start_step", start_step, "2 or more")
@@ -54,6 +60,11 @@ class TorchPowerSGD(_Hooked):
 
 
 class TorchPostLocalSGD(_Hooked):
+    """PyTorch's post-local SGD (https://arxiv.org/abs/1808.07217).
+
+    It is DDP for ``warmup_steps``, and then averages the replicas once in ``every`` steps.
+    """
+
     def __init__(self, *, every: int = 32, warmup_steps: int = 0, **ddp_arguments: Any) -> None:
         require_count("every", every)
         require(warmup_steps == 0 or is_count(warmup_steps), "warmup_steps", warmup_steps, "0 or more")
@@ -75,7 +86,7 @@ class TorchPostLocalSGD(_Hooked):
         return local_steps > 0 and (local_steps - 1) % self._every != 0
 
     def average_now(self) -> None:
-        """PyTorch leaves the replicas apart when training ends in mid-round."""
+        """Average the replicas, which PyTorch leaves apart when training ends in mid-round."""
         assert self.lightning_module is not None and dist.group.WORLD is not None
         if self._replicas_differ():
             average_parameters(self.lightning_module.parameters(), dist.group.WORLD)
@@ -85,7 +96,9 @@ class _LeadingGradientSync(GradientSync):
     """DDP's updates, with gradients taken as far ahead as partial averaging takes them on a free link."""
 
     def start(self) -> None:
-        self._parameters = [each for each in self.replica.module.parameters() if each.requires_grad]
+        self._parameters = [
+            parameter for parameter in self.replica.module.parameters() if parameter.requires_grad
+        ]
         self._numbers = tuple(range(len(self._parameters)))
         storage = Storage(self.replica.group.device, offload=False)
         self._lead = Lead(self._parameters, Blocks(self._parameters, storage))
@@ -100,7 +113,10 @@ class _LeadingGradientSync(GradientSync):
 
 
 class DDPWithLead(Adapter, DDPStrategy):
-    """Shows how much of partial averaging's quality is open to DDP too, on tasks with one optimiser."""
+    """DDP that takes gradients at extrapolated weights, as partial averaging does with its *lead*.
+
+    It shows how much of partial averaging's quality is open to DDP too, on tasks with one optimiser.
+    """
 
     def __init__(self, **ddp_arguments: Any) -> None:
         super().__init__(_LeadingGradientSync(), **ddp_arguments)

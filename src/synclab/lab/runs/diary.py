@@ -1,4 +1,7 @@
-"""What a rank that may be killed at any moment writes down as it trains. Each start has a file of its own."""
+"""Diaries: the logs of steps that the ranks of an elastic run write, since they may be killed at any time.
+
+Each start of a rank has a file of its own. The launcher works out the run's times and goodput from them.
+"""
 
 import json
 import math
@@ -15,6 +18,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Entry:
+    """One line of a diary: a rank's weights at one moment, and its work since the line before."""
+
     time: float
     """On the monotonic clock, which the nodes of one host share."""
     model: int
@@ -24,8 +29,9 @@ class Entry:
     busy: float = 0.0
     """The device's seconds for them."""
     late: float = 0.0
-    """By how much the host overran those."""
+    """Seconds by which the host overran ``busy``."""
     final: bool = False
+    """Whether these are the weights that ``fit`` ended with."""
     step: int = 0
     """The optimiser steps that the cluster has taken."""
     agreed: bool = False
@@ -35,10 +41,12 @@ class Entry:
 
 
 Diaries = list[tuple[int, list[Entry]]]
-"""Each with its rank."""
+"""The rank and the entries of each diary."""
 
 
 class Diary:
+    """Writes the diary of one start of one rank."""
+
     def __init__(self, folder: Path, rank: int, parameters: Iterable["Tensor"]) -> None:
         self._parameters = list(parameters)
         self._path = folder / f"diary-{rank}-{time.monotonic_ns()}.jsonl"
@@ -55,12 +63,14 @@ class Diary:
 
 
 def read_diaries(folder: Path) -> Diaries:
-    """A line that a kill cut short is left out."""
-    return [
-        (int(path.name.split("-")[1]), [Entry(**json.loads(line)) for line in lines])
-        for path in sorted(folder.glob("diary-*.jsonl"))
-        if (lines := path.read_text(encoding="utf-8").split("\n")[:-1])
-    ]
+    """The diaries in a folder, without empty ones and without a line that a kill cut short."""
+    diaries = []
+    for path in sorted(folder.glob("diary-*.jsonl")):
+        rank = int(path.name.split("-")[1])
+        whole_lines = path.read_text(encoding="utf-8").split("\n")[:-1]
+        if whole_lines:
+            diaries.append((rank, [Entry(**json.loads(line)) for line in whole_lines]))
+    return diaries
 
 
 def first_starts(folder: Path) -> dict[int, float]:

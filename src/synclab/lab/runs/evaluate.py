@@ -1,4 +1,4 @@
-"""Scores a model in one process, so that every sample counts once."""
+"""Scores a model on the validation or the test split, in one process so that every sample counts once."""
 
 import math
 import re
@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import torch
-from pytorch_lightning import Callback, seed_everything
+from pytorch_lightning import Callback, LightningModule, Trainer, seed_everything
 from pytorch_lightning.plugins.environments import LightningEnvironment
 
 from synclab._checks import unknown
@@ -22,14 +22,17 @@ _SCORING_FLAGS = ("precision", "inference_mode", "limit_val_batches", "limit_tes
 
 
 class Scorer:
-    """Takes ``data`` over at the first score, so ranks that are to use it must be forked before."""
+    """Scores weights with the task's own ``validation_step`` or ``test_step``.
+
+    The first score changes ``data``, so ranks that are to use it must be forked before.
+    """
 
     def __init__(self, task: Task, data: Any, seed: int = 0) -> None:
         self._task = task
         self._data = data
         self._seed = seed
         self._module = seeded_module(task, seed)
-        self._loader = _Loader()
+        self._loader = _WeightLoader()
         self._set_up: set[str] = set()
         self._setup = data.setup
         flags = {key: task.trainer[key] for key in _SCORING_FLAGS if key in task.trainer}
@@ -38,6 +41,7 @@ class Scorer:
         self._trainer = trainer_for(self._module, data, callbacks=[self._loader], **flags)
 
     def can_score(self, split: Split) -> bool:
+        """Whether the task has both a step and a data loader for this split."""
         overrides = lightning(str(package_of(type(self._module)))).utilities.model_helpers.is_overridden
         step = "validation_step" if split == "val" else "test_step"
         loader = f"{split}_dataloader"
@@ -45,7 +49,7 @@ class Scorer:
             overrides(loader, owner) for owner in (self._data, self._module)
         )
 
-    def score(self, state_dict: dict[str, Any], split: Split) -> float | None:
+    def score(self, state_dict: dict[str, torch.Tensor], split: Split) -> float | None:
         """The task's metric, or None where the model or the metric is not a number."""
         trained = (state_dict.get(name) for name, _ in self._module.named_parameters())
         if not all(tensor is None or tensor.isfinite().all() for tensor in trained):
@@ -58,13 +62,14 @@ class Scorer:
         run(self._module, datamodule=self._data, verbose=False)
         return self._logged(self._task.metric, split, "task.metric")
 
-    def score_with_loss(self, state_dict: dict[str, Any]) -> tuple[float | None, float | None]:
+    def score_with_loss(self, state_dict: dict[str, torch.Tensor]) -> tuple[float | None, float | None]:
         """The task's metric and the loss, on the validation split."""
         value = self.score(state_dict, "val")
         where = "task.steps compares losses, so validation_step must log val_loss"
         return value, None if value is None else self._logged("loss", "val", where)
 
     def _logged(self, metric: str, split: Split, where: str) -> float | None:
+        """The value that the module logged for ``metric``. If it logged none, the error begins ``where``."""
         logged = self._trainer.callback_metrics
         name = next((name for name in _names(metric, split) if name in logged), None)
         if name is None:
@@ -73,7 +78,7 @@ class Scorer:
         return float(logged[name]) if math.isfinite(logged[name]) else None
 
     def _set_up_data(self, stage: str) -> None:
-        """Once, and as in the ranks: many data modules make their validation split under ``"fit"`` alone."""
+        """Call the data's ``setup`` once for a stage. Many make their validation split only under "fit"."""
         if stage not in self._set_up:
             self._set_up.add(stage)
             self._data.trainer = self._trainer
@@ -83,22 +88,25 @@ class Scorer:
             self._setup(stage=stage)
 
 
-class _Loader(Callback):
+class _WeightLoader(Callback):
     """Loads the weights late, since a module may make its layers in ``setup`` or ``configure_model``."""
 
-    state_dict_to_load: dict[str, Any]
+    state_dict_to_load: dict[str, torch.Tensor]
 
-    def on_validation_start(self, _trainer: Any, module: Any) -> None:
+    def on_validation_start(self, _trainer: Trainer, module: LightningModule) -> None:
         module.load_state_dict(self.state_dict_to_load)
 
-    def on_test_start(self, _trainer: Any, module: Any) -> None:
+    def on_test_start(self, _trainer: Trainer, module: LightningModule) -> None:
         module.load_state_dict(self.state_dict_to_load)
 
 
 def _names(metric: str, split: Split) -> list[str]:
     """What a module may have logged the metric as, the likeliest first."""
-    own = re.sub(r"(?<![a-z])(val(id(ation)?)?|dev|eval)(?![a-z])", "test", metric)
-    return [f"{split}_{metric}", f"{split}/{metric}", *([own] if split == "test" else []), metric]
+    names = [f"{split}_{metric}", f"{split}/{metric}"]
+    if split == "test":
+        # A metric called valid_acc is test_acc there.
+        names.append(re.sub(r"(?<![a-z])(val(id(ation)?)?|dev|eval)(?![a-z])", "test", metric))
+    return [*names, metric]
 
 
 def evaluate(path: Path) -> Evaluation:

@@ -45,12 +45,13 @@ def prepare_data(specs: list[RunSpec]) -> None:
 
 
 def seeded_module(task: Task, seed: int) -> Any:
+    """The task's LightningModule, of either Lightning package, with the seed's initial weights."""
     seed_everything(seed, verbose=False)
     return build(task.model, "task.model")
 
 
 def trainer_for(module: Any, data: Any, **flags: Any) -> Any:
-    """``data``, and the callbacks and plugins among the flags, may come from either package."""
+    """A Trainer of the module's Lightning package. The data, callbacks and plugins may be of the other."""
     package = package_of(type(module))
     assert package is not None, "checked when a run is planned"
     moved(data, package)
@@ -63,7 +64,7 @@ def trainer_for(module: Any, data: Any, **flags: Any) -> Any:
         raise UsageError(f"task.trainer: {error}") from None
 
 
-def do_nothing(*_: Any, **__: Any) -> None:
+def do_nothing(*_: object, **__: object) -> None:
     pass
 
 
@@ -77,27 +78,30 @@ def fit(
 ) -> Any:
     """Train as one rank, without validating, and return the module.
 
-    ``flags`` say where; the task's own are added to them.
+    ``flags`` are the Trainer's arguments that say where to train. The task's own are added to them.
     """
     task = spec.used_task
     module = seeded_module(task, spec.seed)
     package = package_of(type(module))
-    own = build(task.trainer, "task.trainer", package)
+    task_flags = build(task.trainer, "task.trainer", package)
     for key in ("callbacks", "plugins"):
-        theirs = own.pop(key, None) or []
-        flags[key] = [*flags.get(key, ()), *(theirs if isinstance(theirs, list) else [theirs])]
+        of_task = task_flags.pop(key, None) or []
+        if not isinstance(of_task, list):
+            of_task = [of_task]
+        flags[key] = [*flags.get(key, ()), *of_task]
     flags["callbacks"].append(_WithoutValidation())
     if task.partition is not None and (spec.own_data or not task.partition.is_unequal):
-        own["use_distributed_sampler"] = False
+        task_flags["use_distributed_sampler"] = False
         _give_shards(spec, data, scratch, serving=int((strategy or {}).get("dedicated_node") is True))
-    ours = {"max_epochs": task.epochs, "limit_val_batches": 0, "num_sanity_val_steps": 0}
+    lab_flags = {"max_epochs": task.epochs, "limit_val_batches": 0, "num_sanity_val_steps": 0}
     if task.steps is not None:
-        ours |= {"max_epochs": -1, "max_steps": task.steps}
+        lab_flags |= {"max_epochs": -1, "max_steps": task.steps}
     # With one of these present, Lightning adds no ModelCheckpoint.
     saver = lightning(str(package)).callbacks.Checkpoint
-    ours["enable_checkpointing"] = any(isinstance(moved(c, str(package)), saver) for c in flags["callbacks"])
+    callbacks = (moved(callback, str(package)) for callback in flags["callbacks"])
+    lab_flags["enable_checkpointing"] = any(isinstance(callback, saver) for callback in callbacks)
     chosen = build(strategy, "algorithm.strategy", package) or "auto"
-    trainer = trainer_for(module, data, strategy=chosen, **{**own, **ours, **flags})
+    trainer = trainer_for(module, data, strategy=chosen, **{**task_flags, **lab_flags, **flags})
     # DDP does the same. So a random split in setup() is one and the same for all algorithms and for scoring.
     seed_everything(spec.seed, verbose=False)
     before_fit()
@@ -106,7 +110,10 @@ def fit(
 
 
 def _give_shards(spec: RunSpec, data: Any, scratch: Path, serving: int) -> None:
-    """A rank that only serves still counts its batches, so it is shown the first worker's."""
+    """Make ``data`` load this rank's shard of the task's partition.
+
+    The first ``serving`` ranks do not train. They still count batches, so they get the first worker's shard.
+    """
     whole = data.train_dataloader
     partition = spec.task.partition
     assert partition is not None
@@ -128,11 +135,13 @@ def _give_shards(spec: RunSpec, data: Any, scratch: Path, serving: int) -> None:
 
 
 class _WithoutValidation(Callback):
-    """Snapshots are scored elsewhere, so whatever watches a validation metric would stop with an error."""
+    """Disarms whatever watches a validation metric: the ranks log none, as the launcher does the scoring."""
 
-    def on_fit_start(self, trainer: Any, _module: Any) -> None:
+    def on_fit_start(self, trainer: Any, _module: object) -> None:
         trainer.callbacks = [
-            each for each in trainer.callbacks if not is_a(each, "EarlyStopping", "ModelCheckpoint")
+            callback
+            for callback in trainer.callbacks
+            if not is_a(callback, "EarlyStopping", "ModelCheckpoint")
         ]
         for scheduler in trainer.lr_scheduler_configs:
             scheduler.strict = False

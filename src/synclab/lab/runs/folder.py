@@ -1,6 +1,7 @@
 """The run folder: the record from which the summary, the report and MLflow are made."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
 
@@ -27,6 +28,8 @@ class Point(BaseModel):
 
 
 class WorkerTime(BaseModel):
+    """One worker's seconds up to the last point of the curve, by what it spent them on."""
+
     compute: float
     transfer: float
     waiting: float
@@ -66,22 +69,28 @@ class Quality(BaseModel):
     ddp_value: float
     ideal_seconds: float
     slowness: float | None
+    """R: the time of an fp32 ring all-reduce of the gradient over the time of the balanced step."""
 
 
 class Result(BaseModel):
+    """The content of result.json, for a run or a shared training."""
+
     format: int = FORMAT
     id: str
     """Unique to this training, and a tag of its MLflow run."""
     status: Literal["ok", "diverged", "failed", "skipped"]
     reason: str = ""
     valid: bool = False
+    """Whether its times can be trusted. They cannot if the host fell behind the cluster that it emulated."""
     curve: list[Point] = []
     """Ends at the model in the checkpoint."""
     target_step: int | None = None
+    """The step of the first point that meets the target."""
     workers: list[WorkerTime] = []
     timelines: dict[int, list[Stretch]] = {}
     """By rank. All are cut at the same steps."""
     checks: dict[str, float] = {}
+    """The figures behind ``valid``."""
     uplink_bytes: dict[str, dict[str, int]] = {}
     """By site: the bytes ``up`` and ``down`` its emulated uplink from the first step on, headers included.
 
@@ -119,12 +128,14 @@ class Result(BaseModel):
         return None if self.at_target is None else self.at_target.seconds
 
     def best_value(self, higher_is_better: bool) -> float | None:
-        """On the validation split, at any time."""
+        """The best score on the validation split, at any point of the curve."""
         values = (point.value for point in self.curve if point.value is not None)
-        return (max if higher_is_better else min)(values, default=None)
+        return max(values, default=None) if higher_is_better else min(values, default=None)
 
 
 class Evaluation(BaseModel):
+    """The content of evaluation.json."""
+
     format: int = FORMAT
     value: float | None = None
     """The task's metric on the test split."""
@@ -132,6 +143,8 @@ class Evaluation(BaseModel):
 
 
 class RunFolder:
+    """The files of one run. It has ended once it has a result, and is reported once it has an evaluation."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.config = path / "config.yaml"
@@ -162,7 +175,7 @@ class RunFolder:
     def read_evaluation(self) -> Evaluation:
         return Evaluation.model_validate(self._read(self.evaluation, json.loads))
 
-    def _read(self, path: Path, parse: Any) -> dict[str, Any]:
+    def _read(self, path: Path, parse: Callable[[str], Any]) -> dict[str, Any]:
         try:
             stored: dict[str, Any] = parse(path.read_text(encoding="utf-8"))
             newer = stored["format"] > FORMAT

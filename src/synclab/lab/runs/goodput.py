@@ -23,15 +23,15 @@ class Round:
 
     end: float
     steps: dict[int, list[Entry]]
-    """Of each rank that took part."""
+    """The diary's entries for its steps, by each rank that took part."""
 
     @property
     def samples(self) -> int:
-        return sum(step.samples for own in self.steps.values() for step in own)
+        return sum(step.samples for steps in self.steps.values() for step in steps)
 
 
-class Blow(BaseModel):
-    """A fault as it was carried out, in seconds since the first step."""
+class FaultCost(BaseModel):
+    """A fault as it was carried out, in seconds since the first step, and how long recovery took."""
 
     kind: Kind
     node: int
@@ -46,7 +46,9 @@ class Blow(BaseModel):
 
 
 class Goodput(BaseModel):
-    faults: list[Blow]
+    """How much of an elastic run's work reached its final model."""
+
+    faults: list[FaultCost]
     samples: int
     """In the final model."""
     calm_rate: float | None = None
@@ -61,110 +63,141 @@ class Goodput(BaseModel):
     """What the strategy logged."""
 
     def metrics(self) -> list[tuple[str, float | None, float, int]]:
-        """For MLflow: name, value, seconds and step."""
+        """Rows for MLflow, each with a name, a value, seconds and a step."""
         rows: list[tuple[str, float | None, float, int]] = [
             ("nodes_by_ms", nodes, seconds, round(seconds * 1e3)) for seconds, nodes in self.members
         ]
-        rows += [("next_step_s", each.next_step, each.start, at) for at, each in enumerate(self.faults)]
+        rows += [
+            ("next_step_s", fault.next_step, fault.start, index) for index, fault in enumerate(self.faults)
+        ]
         return [*rows, ("goodput", self.share, 0.0, 0), ("seconds_lost", self.seconds_lost, 0.0, 0)]
 
 
 def rounds_of(diaries: Diaries, workers: list[Worker]) -> list[Round]:
-    """Those that led to the final model."""
-    holders = defaultdict(set)
-    born = dict[int, float]()
+    """The rounds that led to the final model, in order. Models go by their checksums."""
+    nodes_of = defaultdict(set)
+    first_seen: dict[int, float] = {}
     for rank, entries in diaries:
         for entry in entries:
-            holders[entry.model].add(workers[rank].node)
-            born[entry.model] = min(entry.time, born.get(entry.model, math.inf))
+            nodes_of[entry.model].add(workers[rank].node)
+            first_seen[entry.model] = min(entry.time, first_seen.get(entry.model, math.inf))
     finals = {entry.model for _, entries in diaries for entry in entries if entry.final}
     if len(finals) != 1:
         raise ValueError("The ranks ended with different models." if finals else "No rank finished.")
-    agreed = finals | {model for model, nodes in holders.items() if len(nodes) > 1}
-    agreed.add(min(born, key=born.__getitem__))
+    initial = min(first_seen, key=first_seen.__getitem__)
+    agreed = {initial, *finals} | {model for model, nodes in nodes_of.items() if len(nodes) > 1}
 
-    ways: dict[int, dict[int, dict[int, list[Entry]]]] = defaultdict(lambda: defaultdict(dict))
+    # steps_to[model][parent][rank] holds that rank's steps from one agreed model to the other.
+    steps_to: dict[int, dict[int, dict[int, list[Entry]]]] = defaultdict(lambda: defaultdict(dict))
     for rank, entries in diaries:
         parent = None
         steps = []
         for entry in entries:
-            steps += [entry] if entry.samples else []
+            if entry.samples:
+                steps.append(entry)
             if entry.model in agreed:
-                if parent is not None and steps and born[parent] < born[entry.model]:
-                    ways[entry.model][parent][rank] = steps
+                if parent is not None and steps and first_seen[parent] < first_seen[entry.model]:
+                    steps_to[entry.model][parent][rank] = steps
                 parent = entry.model
                 steps = []
 
     rounds = []
     (model,) = finals
-    while model in ways:
+    while model in steps_to:
         # A node that catches up jumps here from an older model, and brings nothing.
-        parent = max(ways[model], key=born.__getitem__)
-        rounds.append(Round(born[model], ways[model][parent]))
+        parent = max(steps_to[model], key=first_seen.__getitem__)
+        rounds.append(Round(first_seen[model], steps_to[model][parent]))
         model = parent
     return rounds[::-1]
 
 
 def goodput_of(rounds: list[Round], workers: list[Worker], faults: list[Fault], zero: float) -> Goodput:
-    """``zero`` is when the faults' clock began. The first round with all ranks in it ends the start-up."""
-    blows = [_blow(fault, rounds, workers, faults, zero) for fault in faults]
-    found = Goodput(faults=blows, samples=sum(each.samples for each in rounds))
-    for nodes, alike in groupby(rounds, key=lambda each: len({workers[rank].node for rank in each.steps})):
-        found.members.append((round(max(0.0, next(alike).end - zero), 3), nodes))
-    calm = [
-        (after.samples, after.end - before.end)
-        for before, after in pairwise(rounds)
-        if len(before.steps) == len(after.steps) == len(workers)
-        and not any(before.end - zero < fault.until and fault.start < after.end - zero for fault in faults)
-    ]
-    if not calm:
-        return found
-    rate = sum(samples for samples, _ in calm) / sum(seconds for _, seconds in calm)
-    first = next(each.end for each in rounds if len(each.steps) == len(workers))
-    begin = first - zero
+    """A run's goodput since its first round with all ranks. The faults' clock began at ``zero``."""
+    costs = [_cost_of(fault, rounds, workers, faults, zero) for fault in faults]
+    goodput = Goodput(faults=costs, samples=sum(round_.samples for round_ in rounds))
+    for nodes, alike in groupby(rounds, key=lambda round_: len(_nodes_in(round_, workers))):
+        since = max(0.0, next(alike).end - zero)
+        goodput.members.append((round(since, 3), nodes))
+    rate = _calm_rate(rounds, len(workers), faults, zero)
+    if rate is None:
+        return goodput
+    first_full_end = next(round_.end for round_ in rounds if len(round_.steps) == len(workers))
+    begin = first_full_end - zero
     end = rounds[-1].end - zero
-    seconds = end - begin
-    speed = sum(worker.speed for worker in workers)
+    # Both are in seconds of the whole cluster.
+    available = end - begin
+    used = sum(round_.samples for round_ in rounds if round_.end > first_full_end) / rate
+    total_speed = sum(worker.speed for worker in workers)
     for fault in faults:
         away = max(0.0, min(end, fault.until) - max(begin, fault.start))
-        seconds -= away * sum(worker.speed for worker in workers if worker.node == fault.node) / speed
-    used = sum(each.samples for each in rounds if each.end > first) / rate
-    return found.model_copy(
-        update={"calm_rate": rate, "share": used / seconds, "seconds_lost": seconds - used}
+        available -= away * sum(worker.speed for worker in workers if worker.node == fault.node) / total_speed
+    return goodput.model_copy(
+        update={"calm_rate": rate, "share": used / available, "seconds_lost": available - used}
     )
 
 
-def _blow(fault: Fault, rounds: list[Round], workers: list[Worker], faults: list[Fault], zero: float) -> Blow:
-    blow = Blow(kind=fault.kind, node=fault.node, start=fault.start, end=fault.end)
+def _nodes_in(round_: Round, workers: list[Worker]) -> set[int]:
+    return {workers[rank].node for rank in round_.steps}
+
+
+def _calm_rate(rounds: list[Round], ranks: int, faults: list[Fault], zero: float) -> float | None:
+    """Samples a second in the rounds that had all ranks and no fault, or None if there was no such round."""
+    calm = [
+        (after.samples, after.end - before.end)
+        for before, after in pairwise(rounds)
+        if len(before.steps) == len(after.steps) == ranks
+        and not any(before.end - zero < fault.until and fault.start < after.end - zero for fault in faults)
+    ]
+    if not calm:
+        return None
+    return sum(samples for samples, _ in calm) / sum(seconds for _, seconds in calm)
+
+
+def _cost_of(
+    fault: Fault, rounds: list[Round], workers: list[Worker], faults: list[Fault], zero: float
+) -> FaultCost:
     start = zero + fault.start
-    back = zero + fault.until
-    until = zero + min((other.start for other in faults if other.start > fault.start), default=math.inf)
+    returned = zero + fault.until
+    next_fault = zero + min((other.start for other in faults if other.start > fault.start), default=math.inf)
     away = {other.node for other in faults if other.start <= fault.start < other.until}
+    survivors = [worker.rank for worker in workers if worker.node not in away]
 
-    def has_the_node(each: Round) -> bool:
-        return any(workers[rank].node == fault.node for rank in each.steps)
+    def has_the_node(round_: Round) -> bool:
+        return fault.node in _nodes_in(round_, workers)
 
-    # An exchange that was nearly over may still end well, which shows nothing.
-    later = [each for each in rounds if each.end > back or not has_the_node(each)]
+    def step_ends(rank: int, among: list[Round]) -> list[float]:
+        return [step.time for round_ in among for step in round_.steps.get(rank, ())]
+
+    # An exchange that was nearly over may still end well, which shows no recovery.
+    recovered = [round_ for round_ in rounds if round_.end > returned or not has_the_node(round_)]
     waits = []
     pauses = []
-    for rank in (worker.rank for worker in workers if worker.node not in away):
-        ends = (step.time for each in later for step in each.steps.get(rank, ()))
-        waits += [min((end - start for end in ends if end > start), default=math.inf)]
-        kept = (step.time for each in rounds for step in each.steps.get(rank, ()))
-        gaps = ((before, after) for before, after in pairwise(kept) if after > start)
-        pauses += [after - before for before, after in gaps if after <= until or before <= start]
-    blow.next_step = max(filter(math.isfinite, waits), default=None)
-    blow.longest_pause = max(pauses, default=None)
-    blow.rejoined = next((each.end - back for each in rounds if each.end > back and has_the_node(each)), None)
-    return blow
+    for rank in survivors:
+        if later_ends := [end for end in step_ends(rank, recovered) if end > start]:
+            waits.append(min(later_ends) - start)
+        for before, after in pairwise(step_ends(rank, rounds)):
+            if after > start and (after <= next_fault or before <= start):
+                pauses.append(after - before)
+    after_return = (round_.end for round_ in rounds if round_.end > returned and has_the_node(round_))
+    rejoined_at = next(after_return, None)
+    return FaultCost(
+        kind=fault.kind,
+        node=fault.node,
+        start=fault.start,
+        end=fault.end,
+        next_step=max(waits, default=None),
+        longest_pause=max(pauses, default=None),
+        rejoined=None if rejoined_at is None else rejoined_at - returned,
+    )
 
 
 def paced_and_late_seconds(diaries: Diaries, rank: int) -> tuple[float, float]:
     """How long a rank's steps were to take, and by how much the host overran that."""
     paced = 0.0
     late = 0.0
-    for entries in (entries for owner, entries in diaries if owner == rank):
+    for owner, entries in diaries:
+        if owner != rank:
+            continue
         # PyTorch sets itself up in a process's first step.
         for step in [entry for entry in entries if entry.samples][1:]:
             paced += step.busy

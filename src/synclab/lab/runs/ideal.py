@@ -7,9 +7,10 @@ from synclab.lab.runs.folder import Result
 
 
 def ideal_seconds(spec: RunSpec, ddp: Result, steps: int) -> float:
+    """The ideal's time for ``steps``. On real devices, their speeds are read from DDP's result."""
     last = ddp.curve[-1]
     if spec.timing == "measured":
-        return steps * statistics.harmonic_mean([each.compute / last.step for each in ddp.workers])
+        return steps * statistics.harmonic_mean([worker.compute / last.step for worker in ddp.workers])
     assert spec.task.step_time is not None
     seconds = 0.0
     devices = spec.speeds_over_time()

@@ -1,10 +1,9 @@
-"""Fills a run's folder, whole or not at all."""
+"""Turns a training into the files of its folder, which gets all of them or none, and even for a failure."""
 
 import shutil
 import time
 import uuid
 from collections.abc import Callable
-from typing import Any
 
 from synclab.lab.config.spec import RunSpec
 from synclab.lab.errors import UsageError
@@ -14,7 +13,7 @@ from synclab.lab.runs.folder import Result, RunFolder
 
 
 def keep(spec: RunSpec, folder: RunFolder, work: Callable[[], Result]) -> Result:
-    """``work`` leaves its files in the folder's scratch space."""
+    """Call ``work``, move the files that it leaves in the folder's scratch space, and write its result."""
     shutil.rmtree(folder.scratch, ignore_errors=True)
     if not folder.result.exists():
         # Snakemake deletes an outdated result before its job, and leaves the evaluation.
@@ -25,7 +24,7 @@ def keep(spec: RunSpec, folder: RunFolder, work: Callable[[], Result]) -> Result
         reason = reason_to_skip(spec)
         result = Result(id=uuid.uuid4().hex, status="skipped", reason=reason) if reason else work()
         blame_the_disk(folder, result.reason, failed=result.status == "failed")
-        # The result goes first and comes last, so that it never stands beside another run's files.
+        # The old result is deleted first and the new one written last, so neither has the other's files.
         for path in (folder.result, folder.evaluation):
             path.unlink(missing_ok=True)
         for path in (folder.checkpoint, folder.log, folder.partition):
@@ -40,7 +39,7 @@ def keep(spec: RunSpec, folder: RunFolder, work: Callable[[], Result]) -> Result
 
 
 def reason_to_skip(spec: RunSpec) -> str | None:
-    """Why a run cannot be measured. That is no error, so that a sweep over all algorithms goes on."""
+    """Why a run cannot be measured, or None. That is no error, so a sweep over all algorithms goes on."""
     if spec.timing == "predicted" and spec.algorithm.timing_dependent:
         return "Its course depends on timing, which a run over loopback does not have."
     if spec.mismatch_of_data or not spec.elastic:
@@ -52,7 +51,7 @@ def reason_to_skip(spec: RunSpec) -> str | None:
     return None
 
 
-def attempt(launcher: str, spec: RunSpec, folder: RunFolder, *arguments: Any) -> Result:
+def attempt(launcher: str, spec: RunSpec, folder: RunFolder, *arguments: object) -> Result:
     """Call a function of ``runs/train.py`` in a process of its own. Whatever goes wrong is its result."""
     identity = uuid.uuid4().hex
     started = time.time()
@@ -66,6 +65,7 @@ def attempt(launcher: str, spec: RunSpec, folder: RunFolder, *arguments: Any) ->
 
 
 def blame_the_disk(folder: RunFolder, reason: str, *, failed: bool) -> None:
+    """Raise ``DiskFull`` if a full disk is the likely cause of a run's failure or warning."""
     if DiskFull.shows_in(reason):
         raise DiskFull.at(folder.path)
     if failed:

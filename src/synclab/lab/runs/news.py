@@ -19,16 +19,18 @@ def record_news(folder: Path, rank: int) -> None:
 def read_news(folder: Path, zero: float) -> list[str]:
     """One line for each event, with its seconds since ``zero``."""
     news = []
-    said_at: dict[str, float] = {}
+    logged_at: dict[str, float] = {}
     for line in (folder / _FILE_NAME).read_text(encoding="utf-8").splitlines():
         moment, rank, text = line.split(" ", 2)
-        if text not in said_at or float(moment) > said_at[text] + _ECHO_SECONDS:
-            said_at[text] = float(moment)
-            news.append(f"{said_at[text] - zero:.1f} s, on rank {rank}: {text}")
+        if text not in logged_at or float(moment) > logged_at[text] + _ECHO_SECONDS:
+            logged_at[text] = float(moment)
+            news.append(f"{logged_at[text] - zero:.1f} s, on rank {rank}: {text}")
     return news
 
 
 class _NewsFile(logging.FileHandler):
+    """Writes each message as one line of the monotonic time, the rank and the text."""
+
     def __init__(self, path: Path, rank: int) -> None:
         super().__init__(path, encoding="utf-8")
         self._rank = rank

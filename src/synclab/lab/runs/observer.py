@@ -15,23 +15,28 @@ _POLL_SECONDS = 0.1
 
 @dataclass(frozen=True)
 class Score:
+    """A snapshot's value of the task's metric on the validation split, or None if that is not finite."""
+
     step: int
     train_loss: float | None
     value: float | None
 
 
 class Observer:
-    """Its scores end at the snapshot that decides the run, so they do not depend on when the ranks hear."""
+    """A thread that scores snapshots, and asks the ranks to stop at the target or after a divergence.
+
+    Its scores end at the snapshot that decides the run, so they do not depend on when the ranks stop.
+    """
 
     def __init__(
-        self, spec: RunSpec, scorer: Scorer, snapshots: Snapshots, tell: Callable[[Score], None]
+        self, spec: RunSpec, scorer: Scorer, snapshots: Snapshots, on_score: Callable[[Score], None]
     ) -> None:
         self.scores: list[Score] = []
         self.last: Snapshot | None = None
         self._task = spec.task
         self._scorer = scorer
         self._snapshots = snapshots
-        self._tell = tell
+        self._on_score = on_score
         self._ranks_are_timed = spec.timing != "predicted"
         self._decided = False
         self._error: Exception | None = None
@@ -69,6 +74,6 @@ class Observer:
                 self._snapshots.ask_to_stop()
             self.last = snapshot
             self.scores.append(Score(snapshot["step"], snapshot["train_loss"], value))
-            self._tell(self.scores[-1])
+            self._on_score(self.scores[-1])
             if until():
                 return

@@ -11,29 +11,28 @@ _SECONDS_BETWEEN_LOGGED_LINES = 15
 
 @dataclass(frozen=True)
 class Heading:
-    """Its text changes with the time."""
+    """A run's label with its number and the study's time left, which ``str`` works out anew each time."""
 
     label: str
     number: int
     total: int
     began: float
     mean_seconds: float | None
-    """Of the runs before this one."""
+    """The mean time of the runs before this one."""
 
     def __str__(self) -> str:
         left = "time left not known yet"
         if self.mean_seconds is not None:
             spent = time.time() - self.began
             # A run that takes longer than the mean is taken to be four fifths done.
-            seconds = (
-                max(self.mean_seconds - spent, spent / 4) + (self.total - self.number) * self.mean_seconds
-            )
+            rest_of_run = max(self.mean_seconds - spent, spent / 4)
+            seconds = rest_of_run + (self.total - self.number) * self.mean_seconds
             left = f"about {_duration(seconds)} left"
         return f"run {self.number} of {self.total}, {left}. {self.label}"
 
 
 class Countdown:
-    """Counts the runs that one command trains."""
+    """Counts the runs that one command trains. ``due`` lists them, and may change as tuning chooses."""
 
     def __init__(self, due: Callable[[], Iterable[str]]) -> None:
         self._due = due
@@ -65,7 +64,7 @@ def _duration(seconds: float) -> str:
 
 
 class Progress:
-    """Rewrites its line on a terminal, and adds one now and then to a log."""
+    """Shows how one run stands. On a terminal it rewrites one line, and to a log it adds one now and then."""
 
     def __init__(self, label: str | Heading) -> None:
         self._label = label

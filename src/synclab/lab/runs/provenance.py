@@ -21,11 +21,12 @@ _PACKAGES = ("synclab", "torch", "pytorch-lightning", "lightning", "numpy", "sci
 
 
 def provenance(task: Task) -> dict[str, str]:
+    """A result's ``environment``."""
     return {**_versions(), **_code(), **_data(task), **_machine()}
 
 
 def own_code(spec: RunSpec) -> dict[str, str]:
-    """The user's modules that a run names, and those that they import."""
+    """The hashes of the user's modules that a run names, and of those that they import."""
     task = spec.used_task
     import_targets([task.model, task.data, task.trainer, spec.algorithm.strategy])
     return fingerprints.of_own_code()
@@ -46,8 +47,8 @@ def _versions() -> dict[str, str]:
 
 
 def _code() -> dict[str, str]:
-    """A wheel has no commit, and a clone may have changes, so the source is hashed as well."""
-    found = {"sha256.synclab": fingerprints.of_synclab()}
+    """The commits, and a hash of synclab's source, since a wheel has no commit and a clone may be edited."""
+    found = {fingerprints.SOURCE: fingerprints.of_synclab()}
     if (SHIPPED / ".git").exists():
         found["commit.synclab"] = _commit(SHIPPED)
     if Path.cwd().resolve() != SHIPPED:
@@ -56,6 +57,7 @@ def _code() -> dict[str, str]:
 
 
 def _commit(folder: Path) -> str:
+    """The folder's git commit, with "-dirty" if it has changes. Empty if there is none."""
     command = ["git", "describe", "--always", "--abbrev=40", "--dirty", "--exclude=*"]
     try:
         return subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=10).stdout.strip()
@@ -64,12 +66,15 @@ def _commit(folder: Path) -> str:
 
 
 def _data(task: Task) -> dict[str, str]:
-    """A shipped data set has just been checked against its hashes."""
+    """The hashes of the task's data set, and of each file or folder that its data's arguments name."""
+    # A shipped data set has just been checked against these.
     hashes = dict(catalogue_of_sources()[task.dataset].files) if task.dataset else {}
     for value in flatten(task.data).values():
-        for text in value if isinstance(value, list) else [value]:
-            if isinstance(text, str) and (digest := fingerprints.of_data(text)):
-                hashes[text] = digest
+        arguments = value if isinstance(value, list) else [value]
+        for argument in arguments:
+            digest = fingerprints.of_data(argument) if isinstance(argument, str) else None
+            if digest is not None:
+                hashes[argument] = digest
     return {fingerprints.DATA + name: digest for name, digest in hashes.items()}
 
 

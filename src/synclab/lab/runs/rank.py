@@ -1,4 +1,4 @@
-"""What each rank of a run does."""
+"""The program of each rank of a run, which the launcher in ``train`` starts."""
 
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from synclab.lab.runs.trace import Trace
 
 
 def train_rank(spec: RunSpec, data: LightningDataModule, scratch: Path, context: RankContext) -> Trace:
+    """Fit the task under the run's strategy, and return what this rank recorded."""
     recorder = Recorder(spec, context, scratch)
     strategy = spec.strategy_config(LOOPBACK if spec.timing == "predicted" else None)
     if spec.elastic:

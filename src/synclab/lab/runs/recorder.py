@@ -1,4 +1,8 @@
-"""The callback that paces a rank, times its steps, and takes the snapshots."""
+"""The Lightning callback in each rank of a run.
+
+It paces the rank to its emulated device's speed, records the time and traffic of its steps, and takes the
+snapshots of the model that the launcher scores.
+"""
 
 import threading
 import time
@@ -14,6 +18,7 @@ from pytorch_lightning.callbacks import Checkpoint
 from pytorch_lightning.utilities.data import extract_batch_size
 from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
+from torch.optim import Optimizer
 
 from synclab.core.spec import Spec, Stats
 from synclab.lab.cluster import counters
@@ -31,11 +36,12 @@ from synclab.lab.runs.step_clock import StepClock
 from synclab.lab.runs.trace import Step, Trace
 from synclab.routes.point_to_point import PointToPoint
 
+# The snapshots that may wait for scoring.
 _MAX_BACKLOG = 8
 
 
 def _stats(trainer: Any) -> Stats:
-    """Lightning's own strategies state none."""
+    """The strategy's statistics, or the defaults for Lightning's own strategies, which have none."""
     stats: Stats = trainer.strategy.stats() if hasattr(trainer.strategy, "stats") else Stats()
     return stats
 
@@ -45,13 +51,16 @@ def _is_last_batch(trainer: Trainer) -> bool:
 
 
 class _StepEnd(Checkpoint):
-    """Checkpoint callbacks hear of every step of the cluster, however many batches this rank ran in it."""
+    """Tells the recorder that a step of the cluster has ended.
+
+    It is a ``Checkpoint``, since those are called once a step, however many batches this rank ran in it.
+    """
 
     def __init__(self, recorder: "Recorder") -> None:
         self._recorder = recorder
 
     def on_train_batch_end(
-        self, trainer: Trainer, module: LightningModule, outputs: Any, batch: Any, index: int
+        self, trainer: Trainer, module: LightningModule, outputs: object, batch: object, index: int
     ) -> None:
         self._recorder.end_step(trainer, module)
 
@@ -77,18 +86,23 @@ class Recorder(Callback):
         if not spec.elastic:
             self._meter.install()
         self._diary: Diary | None = None
-        """Of an elastic run, from the start of training."""
+        """Only an elastic run has one, from the start of training."""
         self._clock = StepClock(on_gpu=self._on_gpu)
         self._losses: list[Tensor] = []
         self._step = 0
-        """The cluster's, as the curve counts it."""
-        self._global_batch = self._step_samples = self._snapshot_step = self._intervals = 0
-        self._batch_of_pass: Any = None
+        """The cluster's step, as the curve counts it."""
+        self._global_batch = 0
+        self._step_samples = 0
+        self._snapshot_step = 0
+        self._intervals = 0
+        """How many times the task's ``snapshot_samples`` had passed at the last snapshot."""
+        self._batch_of_pass: object = None
         """What ``training_step`` was last given, within the batch that is under way."""
         self._in_batch = False
         self._has_updated = False
         """Whether an optimiser has stepped since the diary's last entry."""
         self._metered = (0.0, 0, 0.0)
+        """The meter's bytes, hops and broadcast seconds at the end of the last step."""
         self._awaits_broadcast = False
         self._link_factor = 1.0
         self._fit_began = 0.0
@@ -103,12 +117,13 @@ class Recorder(Callback):
         return bool(self.trace.steps) or self._diary is not None
 
     def begin_fit(self) -> None:
+        """Start the time of ``fit``, on all ranks at once where it is a training's result."""
         if self._task.steps is not None and not self._spec.elastic:
             dist.barrier(group=self._context.control)
         self._fit_began = time.monotonic()
 
     def end_fit(self, module: LightningModule) -> None:
-        """A whole training has one snapshot: the model that the user holds once ``fit`` has returned."""
+        """For a task with ``steps``, take its one snapshot: the model that the user holds after ``fit``."""
         if self._diary is not None:
             self._note(step=module.global_step, final=True)
         if self._task.steps is None:
@@ -118,8 +133,9 @@ class Recorder(Callback):
         if self._context.worker.rank == 0 and not self._spec.elastic:
             last_tenth = self._losses[-(len(self._losses) // 10 + 1) :]
             loss = float(torch.stack(last_tenth).mean()) if last_tenth else None
-            facts = {"step": len(self.trace.steps), "epoch": module.current_epoch, "train_loss": loss}
-            self._snapshots.take(module, {}, of_rank=None, **facts)
+            self._snapshots.take(
+                module, {}, step=len(self.trace.steps), epoch=module.current_epoch, train_loss=loss
+            )
             self._snapshots.flush()
 
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
@@ -140,7 +156,7 @@ class Recorder(Callback):
         self.trace.device = device_name(module.device)
         self.trace.averages_once = stated.one_shot
         self.trace.has_server = stated.has_server
-        self._shares_clock = stated.unequal_steps
+        self._has_unequal_steps = stated.unequal_steps
 
     def on_train_batch_start(self, trainer: Trainer, module: LightningModule, batch: Any, index: int) -> None:
         samples = extract_batch_size(batch)
@@ -170,7 +186,9 @@ class Recorder(Callback):
         if type(strategy).__name__ == "DDPStrategy" and strategy.model.require_backward_grad_sync:
             self._meter.count("all_reduce", sum(parameter.nbytes for parameter in self._trained))
 
-    def on_before_optimizer_step(self, trainer: Trainer, module: LightningModule, optimizer: Any) -> None:
+    def on_before_optimizer_step(
+        self, trainer: Trainer, module: LightningModule, optimizer: Optimizer
+    ) -> None:
         self._clock.batch.optimizer_start = self._clock.now()
 
     def on_train_batch_end(
@@ -183,6 +201,7 @@ class Recorder(Callback):
             self._losses.append(outputs["loss"].detach())
 
     def end_step(self, trainer: Trainer, module: LightningModule) -> None:
+        """Record a step of the cluster, and take a snapshot if one is due."""
         self._clock.end_step()
         self.trace.overlaps |= (spec_of(trainer.strategy) or Spec()).overlap
         # An interaction node always holds an agreed model.
@@ -204,7 +223,11 @@ class Recorder(Callback):
             if len(self.trace.steps) == self._task.steps // 2:
                 self.trace.loss_bound = _stats(trainer).loss_bound
             self._follow_link_changes(trainer)
-            return
+        else:
+            self._snapshot_if_due(trainer, module, agreed)
+
+    def _snapshot_if_due(self, trainer: Trainer, module: LightningModule, agreed: bool) -> None:
+        """Take a snapshot after every ``snapshot_samples``, and stop if the launcher has asked for that."""
         if self._diary is not None and _is_last_batch(trainer):
             # The last snapshot must be of the final model, so it waits for the closing exchange.
             return
@@ -254,20 +277,21 @@ class Recorder(Callback):
             # The main thread's queueing is refunded by the pacer, or shows as lateness.
             del spent[str(threading.get_native_id())]
             self.trace.queued_seconds = max(spent.values(), default=0.0)
-            self.trace.paced_seconds, self.trace.late_seconds = (
-                self._pacer.paced_seconds,
-                self._pacer.late_seconds,
-            )
+            self.trace.paced_seconds = self._pacer.paced_seconds
+            self.trace.late_seconds = self._pacer.late_seconds
 
-    def _training_step(self, own: Callable[..., Any], batch: Any, *arguments: Any, **keywords: Any) -> Any:
-        """Paces a batch's further micro-batches, such as a lost node's samples, which have no batch hook."""
+    def _training_step(
+        self, original: Callable[..., object], batch: Any, *arguments: object, **keywords: object
+    ) -> object:
+        """Wraps the strategy's, to pace micro-batches that have no batch hook, as a lost node's samples."""
         # An optimiser may evaluate its closure on the same batch again, and that brings no new samples.
         if self._batch_of_pass is not None and batch is not self._batch_of_pass:
             self._begin_pass(extract_batch_size(batch))
         self._batch_of_pass = batch
-        return own(batch, *arguments, **keywords)
+        return original(batch, *arguments, **keywords)
 
     def _begin_pass(self, samples: int) -> None:
+        """Count the samples of a forward and backward pass, and tell the pacer how long it is to take."""
         self._step_samples += samples
         if self._pacer is not None:
             assert self._task.step_time is not None
@@ -276,7 +300,7 @@ class Recorder(Callback):
             self._pacer.start_step(duration, len(self._trained))
 
     def _open_diary(self) -> None:
-        """A rank that is started again goes by the run's clock and global batch, not by its first batch."""
+        """Start the diary. The clock and the global batch are the run's, as this rank may have restarted."""
         self._diary = Diary(self._scratch, self._context.worker.rank, self._trained)
         self._clock.start = min(first_starts(self._scratch).values(), default=time.monotonic())
         batches = self._task.batches_in_a_step * len(self._context.cluster.workers)
@@ -302,6 +326,7 @@ class Recorder(Callback):
         self._diary.note(port_bytes=sum(counters.port_bytes().values()), **facts)
 
     def _start_clock(self) -> None:
+        """Start the clock and the counters, on all ranks at once."""
         dist.barrier(group=self._context.control)
         self._uplinks_at_start = self._context.uplink_bytes()
         if self._pacer is not None:
@@ -312,22 +337,22 @@ class Recorder(Callback):
         self._clock.start = self._clock.now()
 
     def _follow_link_changes(self, trainer: Trainer) -> None:
+        """On rank 0, set the emulated links to the bandwidth that the cluster's file gives this step."""
         context = self._context
-        network = self._context.cluster.network
-        if self._pacer is None or context.worker.rank or not network.changes:
+        network = context.cluster.network
+        if self._pacer is None or context.worker.rank != 0 or not network.changes:
             return
         assert self._task.steps is not None and context.set_bandwidth is not None
         # The closing exchange travels at the last step's rate.
-        factor = link_factor(
-            network.changes, min(trainer.global_step, self._task.steps - 1) / self._task.steps
-        )
+        share_done = min(trainer.global_step, self._task.steps - 1) / self._task.steps
+        factor = link_factor(network.changes, share_done)
         if factor != self._link_factor:
             self._link_factor = factor
             context.set_bandwidth(factor * network.bandwidth)
             self.trace.link_factors.append((self._clock.since_start(self._clock.now()), factor))
 
-    def _forward_begins(self, *_: Any) -> None:
-        """DDP has just broadcast the buffers, or in the second step its buckets. That is no compute."""
+    def _forward_begins(self, *_: object) -> None:
+        """Count the time so far as DDP's broadcast of its buffers, or in the second step of its buckets."""
         if self._pacer is not None and self._awaits_broadcast:
             self._awaits_broadcast = False
             self._meter.broadcast_seconds += self._pacer.start_computing()
@@ -337,7 +362,7 @@ class Recorder(Callback):
             self._pacer.gradient_ready()
         self._clock.batch.last_gradient = self._clock.now()
 
-    def _optimizer_done(self, *_: Any) -> None:
+    def _optimizer_done(self, *_: object) -> None:
         self._clock.batch.optimizer_done = self._clock.now()
         self._has_updated = True
 
@@ -346,21 +371,24 @@ class Recorder(Callback):
         payload, hops, broadcasting = self._metered
         meter = self._meter
         self._metered = (meter.bytes, meter.hops, meter.broadcast_seconds)
-        blocked = 0.0 if self._shares_clock else meter.broadcast_seconds - broadcasting
+        blocked = 0.0 if self._has_unequal_steps else meter.broadcast_seconds - broadcasting
         return Step(0.0, blocked, samples, self._metered[0] - payload, meter.hops - hops, agreed)
 
     def _read_clock(self) -> None:
+        """Fill in the steps' times, and record what followed the last of them."""
         finished = self._clock.now()
-        readings = self._clock.read_steps(one_batch_each=not self._shares_clock)
+        readings = self._clock.read_steps(one_batch_each=not self._has_unequal_steps)
         for step, (end, blocked) in zip(self.trace.steps, readings, strict=True):
             step.end = end
-            if step.payload or self._shares_clock:
+            if step.payload or self._has_unequal_steps:
                 step.blocked += blocked
-        closing = self.trace.closing = self._metered_step(0, agreed=True)
+        closing = self._metered_step(0, agreed=True)
         closing.end = self._clock.since_start(finished)
         closing.blocked = closing.end - self.trace.steps[-1].end
+        self.trace.closing = closing
 
     def _snapshot(self, trainer: Trainer, module: LightningModule, agreed: bool) -> None:
+        """Copy the leader's model, or each rank's if they differ, to be averaged after the training."""
         self._snapshot_step = self._step
         rank = self._context.worker.rank
         if self._diary is None:
@@ -388,17 +416,19 @@ class Recorder(Callback):
             self.trace.uplink_bytes[site] = {way: count - before[way] for way, count in counts.items()}
 
     def _told_to_stop(self) -> bool:
+        """Whether the launcher has asked to stop. All ranks get the same answer, and wait if scoring lags."""
         if self.trace.has_server:
             # The interaction node passes the wish on.
             return self._snapshots.asked_to_stop()
-        starved = self._pacer is None and self._snapshots.backlog() >= _MAX_BACKLOG
-        # The ranks have just met, so these two bytes make none of them wait.
-        news = torch.tensor([self._snapshots.asked_to_stop(), starved])
-        dist.broadcast(news, src=0, group=self._context.control)
-        if news[1]:
+        scoring_lags = self._pacer is None and self._snapshots.backlog() >= _MAX_BACKLOG
+        # The ranks have just synchronised, so these two bytes make none of them wait.
+        flags = torch.tensor([self._snapshots.asked_to_stop(), scoring_lags])
+        dist.broadcast(flags, src=0, group=self._context.control)
+        should_stop, should_pause = flags.tolist()
+        if should_pause:
             # Scoring has only idle CPU cores. Without this pause the copies would pile up without end.
             with self._clock.stopped():
                 if self._context.worker.rank == 0:
                     self._snapshots.await_scoring()
                 dist.barrier(group=self._context.control)
-        return bool(news[0])
+        return bool(should_stop)

@@ -49,17 +49,18 @@ def _entries_by_step(rounds: list[Round], last_step: int) -> list[dict[int, Entr
 
 
 def _steps_of(rank: int, by_step: list[dict[int, Entry]], zero: float) -> list[Step]:
-    """A rank that is away is blocked until the others have ended the step."""
+    """One rank's part in each step. While it is away, it is blocked until the others have ended the step."""
     steps = []
     start = 0.0
     for entries in by_step:
         own = entries.get(rank)
-        ended = own.time if own else max(map(_time_of, entries.values()), default=zero)
-        end = max(start, ended - zero)
-        blocked = max(0.0, end - start - (own.busy if own else 0.0))
+        if own is None:
+            own = Entry(time=max(map(_time_of, entries.values()), default=zero), model=0)
+        end = max(start, own.time - zero)
+        blocked = max(0.0, end - start - own.busy)
         # A step of which nothing counts has no entry to say so, and needs no closing exchange.
         agreed = all(entry.agreed for entry in entries.values())
-        steps.append(Step(end, blocked, own.samples if own else 0, payload=0.0, hops=0, agreed=agreed))
+        steps.append(Step(end, blocked, own.samples, payload=0.0, hops=0, agreed=agreed))
         start = end
     return steps
 

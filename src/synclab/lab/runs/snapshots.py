@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 import torch
 import torch.distributed as dist
@@ -12,35 +12,57 @@ from torch import Tensor, nn
 
 from synclab.lab.files import replacing
 
-Snapshot = dict[str, Any]
-"""``step``, ``epoch``, ``train_loss`` and ``state_dict``."""
+
+class Snapshot(TypedDict):
+    """A copy of the model after one step."""
+
+    step: int
+    epoch: int
+    train_loss: float | None
+    state_dict: dict[str, Tensor]
 
 
 class Snapshots:
+    """A run's scratch folder as a queue: ranks put snapshots in, and the launcher takes them out."""
+
     def __init__(self, scratch: Path) -> None:
         self._scratch = scratch
-        self._stop_sign = scratch / "stop"
+        self._stop_file = scratch / "stop"
         self._writer: ThreadPoolExecutor | None = None
         self._writes: dict[Path, Future[None]] = {}
         self._held_back: list[Path] = []
 
     def take(
-        self, module: nn.Module, instead: dict[Tensor, Tensor], *, of_rank: int | None = None, **facts: Any
+        self,
+        module: nn.Module,
+        instead: dict[Tensor, Tensor],
+        *,
+        step: int,
+        epoch: int,
+        train_loss: float | None,
+        of_rank: int | None = None,
     ) -> None:
-        """Copy the model now, and write it from a thread. One ``of_rank`` awaits ``publish_means``."""
+        """Copy the model now, and write it from a thread.
+
+        ``instead`` maps parameters to the values to store for them. A snapshot ``of_rank`` is that rank's
+        alone, and is held back until ``publish_means``.
+        """
         state = {
             name: instead.get(value, value).detach().to("cpu", copy=True)
             for name, value in module.state_dict(keep_vars=True).items()
         }
-        path = self._path(facts["step"], of_rank)
+        path = self._path(step, of_rank)
         if of_rank is not None:
             self._held_back.append(path)
         self._writer = self._writer or ThreadPoolExecutor(max_workers=1)
-        self._writes[path] = self._writer.submit(_save, {**facts, "state_dict": state}, path)
+        snapshot = Snapshot(step=step, epoch=epoch, train_loss=train_loss, state_dict=state)
+        self._writes[path] = self._writer.submit(_save, snapshot, path)
 
     def flush(self) -> None:
+        """Wait until all snapshots are written."""
         while self._writes:
-            self._writes.popitem()[1].result()
+            _, write = self._writes.popitem()
+            write.result()
 
     def publish_means(self, group: dist.ProcessGroup) -> None:
         """Average the ranks' own snapshots, as a round at each of those moments would have."""
@@ -63,7 +85,7 @@ class Snapshots:
             yield snapshot
 
     def backlog(self) -> int:
-        """Those that wait for scoring, on the disk or still in memory."""
+        """How many snapshots wait for scoring, on the disk or still in memory."""
         unwritten = {path for path, write in self._writes.items() if not write.done()}
         return len(unwritten.union(self._scratch.glob("agreed-*.pt")))
 
@@ -73,13 +95,14 @@ class Snapshots:
             time.sleep(0.02)
 
     def ask_to_stop(self) -> None:
-        self._stop_sign.touch()
+        self._stop_file.touch()
 
     def asked_to_stop(self) -> bool:
-        return self._stop_sign.exists()
+        return self._stop_file.exists()
 
     def _path(self, step: int, rank: int | None = None) -> Path:
-        return self._scratch / f"{'agreed' if rank is None else f'rank{rank}'}-{step:012d}.pt"
+        owner = "agreed" if rank is None else f"rank{rank}"
+        return self._scratch / f"{owner}-{step:012d}.pt"
 
 
 def _save(snapshot: Snapshot, path: Path) -> None:

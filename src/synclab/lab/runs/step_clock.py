@@ -8,29 +8,34 @@ from typing import Any
 
 import torch
 
+Moment = Any
+"""Seconds on a CPU. On a GPU, an event with the seconds that the clock had been stopped. None if unknown."""
+
 
 @dataclass
 class Moments:
-    """Of one batch."""
+    """When each phase of one batch was reached."""
 
-    start: Any = None
-    last_gradient: Any = None
-    backward_done: Any = None
-    optimizer_start: Any = None
-    optimizer_done: Any = None
-    end: Any = None
+    start: Moment = None
+    last_gradient: Moment = None
+    backward_done: Moment = None
+    optimizer_start: Moment = None
+    optimizer_done: Moment = None
+    end: Moment = None
 
 
 class StepClock:
+    """Keeps the moments of a rank's batches and steps, and turns them into seconds after the training."""
+
     def __init__(self, *, on_gpu: bool) -> None:
         self._on_gpu = on_gpu
         self._stopped_seconds = 0.0
-        self.start: Any = None
+        self.start: Moment = None
         self.batch = Moments()
         self._batches: list[Moments] = []
-        self._steps: list[tuple[list[Moments], Any]] = []
+        self._steps: list[tuple[list[Moments], Moment]] = []
 
-    def now(self) -> Any:
+    def now(self) -> Moment:
         if self._on_gpu and torch.cuda.is_current_stream_capturing():
             # An event inside a CUDA graph has no time.
             return None
@@ -40,6 +45,7 @@ class StepClock:
 
     @contextmanager
     def stopped(self) -> Iterator[None]:
+        """Leave the block's time out of all later moments."""
         if self._on_gpu:
             # Work that is still queued is on the clock.
             torch.cuda.synchronize()
@@ -60,7 +66,7 @@ class StepClock:
         self._steps.append((self._batches, self.now()))
         self._batches = []
 
-    def since_start(self, moment: Any) -> float:
+    def since_start(self, moment: Moment) -> float:
         if self._on_gpu:
             torch.cuda.synchronize()
         return self._between(self.start, moment)
@@ -76,17 +82,17 @@ class StepClock:
                 blocked = self._between(batch.last_gradient, batch.backward_done)
                 blocked += self._between(batch.optimizer_done, batch.end)
             else:
-                blocked = end - before - sum(self._between(each.start, each.end) for each in batches)
-                blocked += sum(self._between(each.backward_done, each.optimizer_start) for each in batches)
+                blocked = end - before - sum(self._between(batch.start, batch.end) for batch in batches)
+                blocked += sum(self._between(batch.backward_done, batch.optimizer_start) for batch in batches)
             readings.append((end, blocked))
             before = end
         return readings
 
-    def _between(self, start: Any, end: Any) -> float:
+    def _between(self, start: Moment, end: Moment) -> float:
         if start is None or end is None:
             return 0.0
         if not self._on_gpu:
             return float(end - start)
-        (first, stopped_before) = start
-        (last, stopped_after) = end
+        first, stopped_before = start
+        last, stopped_after = end
         return float(first.elapsed_time(last) / 1e3 - (stopped_after - stopped_before))

@@ -5,21 +5,26 @@ from dataclasses import dataclass, field
 
 @dataclass
 class Step:
+    """One step, as one rank saw it."""
+
     end: float
     """Seconds since the first step began."""
     blocked: float
     """Seconds of this step spent in synchronisation: coding, sending, or waiting for others."""
     samples: int
-    """That this rank trained on. Where ranks take unequal steps, a step is the cluster's."""
+    """The samples that this rank trained on. Where ranks take unequal steps, a step is the cluster's."""
     payload: float
     """Bytes that this rank sent in this step, without headers."""
     hops: int
+    """How many times in a row those bytes paid the link's latency."""
     agreed: bool
     """Whether all ranks held the same model at its end."""
 
 
 @dataclass
 class Trace:
+    """One rank's steps, and the facts that the launcher needs to turn them into a result."""
+
     steps: list[Step] = field(default_factory=list)
     closing: Step | None = None
     """What followed the last batch: the final average, if there was one."""
@@ -31,8 +36,9 @@ class Trace:
     overlaps: bool = False
     """Whether a step's payload travels during the next steps."""
     choice: str = ""
-    loss_bound: float | None = None
     """What the strategy said that it chose."""
+    loss_bound: float | None = None
+    """How far above DDP's the loss was to end, as the strategy said half-way."""
     ports: int = 1
     """How many ports shared the payload."""
     messages: int = 0
@@ -45,6 +51,8 @@ class Trace:
     fit_seconds: float = 0.0
     """From the start of ``fit`` to its end, for a task with ``steps``."""
     paced_seconds: float = 0.0
+    """How long the emulated device was to compute."""
     late_seconds: float = 0.0
+    """By how much the host overran that."""
     queued_seconds: float = 0.0
     """Time without a core that pacing did not make up for, in the worst thread."""

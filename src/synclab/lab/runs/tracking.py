@@ -32,11 +32,14 @@ _UNLESS_SET = {
 
 
 class Tracker:
-    """A failure of MLflow is reported once, and costs no run: ``publish`` can make up for it later."""
+    """Writes one study's runs to MLflow, each under a parent run that stands for the study.
+
+    A failure of MLflow is reported once, and costs no run: ``publish`` can make up for it later.
+    """
 
     def __init__(self, listing: Listing | None) -> None:
-        """For the runs of this one's study. Without one, it does nothing."""
-        self._broken = listing is None
+        """Open the experiment and the parent run of ``listing``. Without one, the tracker does nothing."""
+        self._disabled = listing is None
         self._uploading = True
         if listing is None:
             return
@@ -55,7 +58,7 @@ class Tracker:
 
     def begin(self, spec: RunSpec, folder: RunFolder, identity: str, environment: dict[str, str]) -> None:
         """Open the run, which shows as running from now on."""
-        if self._broken:
+        if self._disabled:
             return
         with self._tolerant():
             where = f"tags.folder = '{folder.path.name}' and attributes.status = 'RUNNING'"
@@ -67,7 +70,7 @@ class Tracker:
             self._describe(run, spec, self._listing)
 
     def log(self, step: int, values: dict[str, float | None]) -> None:
-        if self._broken:
+        if self._disabled:
             return
         with self._tolerant():
             now = int(time.time() * 1e3)
@@ -80,11 +83,10 @@ class Tracker:
         """Bring MLflow up to what the folder holds, wherever an earlier try was cut short."""
         spec = folder.read_spec()
         result = folder.read_result()
-        if self._broken or result.status == "skipped":
+        if self._disabled or result.status == "skipped":
             return
-        metrics = _metrics(
-            spec, result, folder.read_evaluation().value if folder.evaluation.exists() else None
-        )
+        test_value = folder.read_evaluation().value if folder.evaluation.exists() else None
+        metrics = _metrics(spec, result, test_value)
         with self._tolerant():
             found = self._client.search_runs([self._experiment], f"tags.id = '{result.id}'", ViewType.ALL)
             run = found[0] if found else self._create(folder, result.id, result.environment, result.started)
@@ -94,11 +96,11 @@ class Tracker:
             tags = run.data.tags
             self._describe(run, spec, listing)
             if "status" in tags:
-                missing = [each for each in metrics if each.key not in run.data.metrics]
+                missing = [metric for metric in metrics if metric.key not in run.data.metrics]
             else:
                 histories = (self._client.get_metric_history(identity, key) for key in run.data.metrics)
-                logged = {(each.key, each.step) for history in histories for each in history}
-                missing = [each for each in metrics if (each.key, each.step) not in logged]
+                logged = {(metric.key, metric.step) for history in histories for metric in history}
+                missing = [metric for metric in metrics if (metric.key, metric.step) not in logged]
             if missing:
                 self._client.log_batch(identity, metrics=missing)
             if "status" not in tags:
@@ -111,7 +113,8 @@ class Tracker:
                 self._tag(identity, {"artifacts": "uploaded"})
 
     def attach_report(self) -> None:
-        if self._broken or self._parent is None or self._listing.parent is None:
+        """Upload the files in the study's folder to its parent run."""
+        if self._disabled or self._parent is None or self._listing.parent is None:
             return
         with self._tolerant():
             self._upload(self._parent, sorted(self._listing.parent.glob("[!.]*")))
@@ -127,6 +130,7 @@ class Tracker:
         return str(found.experiment_id)
 
     def _open_parent(self, folder: Path) -> str:
+        """The id of the run that stands for the study in ``folder``, which is created if need be."""
         # A path may hold any character, and a filter may not.
         identity = hashlib.sha256(os.fsencode(folder.resolve())).hexdigest()[:32]
         if found := self._client.search_runs([self._experiment], f"tags.study = '{identity}'"):
@@ -142,12 +146,15 @@ class Tracker:
         return self._client.create_run(self._experiment, int(started * 1e3), tags)
 
     def _describe(self, run: Run, spec: RunSpec, listing: Listing) -> None:
-        """A study that grows may need more words for a run. Until then, a user's own name stays."""
+        """Give a run its parameters, its parent and its name.
+
+        The name is set again only when a grown study needs more words for it, so a user's own name stays.
+        """
         if not run.data.params:
             chosen = flatten(spec.model_dump(exclude={"algorithm": {"python", "baseline"}}))
             params = [Param(_key(key.removesuffix(".name")), str(value)) for key, value in chosen.items()]
             self._client.log_batch(run.info.run_id, params=params)
-        tags = dict[str, str]()
+        tags: dict[str, str] = {}
         parent = self._parent
         if parent and _PARENT not in run.data.tags:
             tags[_PARENT] = parent
@@ -158,7 +165,7 @@ class Tracker:
         self._tag(run.info.run_id, tags)
 
     def _mark_replaced(self, folder: str) -> None:
-        """An earlier try of a run stays, but must not pass for the one in the report."""
+        """Rename the earlier tries of a run, which stay but must not pass for the one in the report."""
         where = f"tags.folder = '{folder}' and tags.`{_PARENT}` = '{self._parent}'"
         for earlier in self._client.search_runs([self._experiment], where):
             if "replaced" not in earlier.data.tags:
@@ -171,11 +178,13 @@ class Tracker:
             self._client.log_batch(identity, tags=[RunTag(*tag) for tag in tags.items()])
 
     def _upload(self, identity: str, paths: list[Path], membership: str = "") -> bool:
-        """Files often go to another service than metrics do, which can fail by itself."""
+        """Upload files, and say whether that worked. They may go to another service than metrics do."""
+        if not self._uploading:
+            return False
         try:
-            for path in filter(Path.is_file, paths if self._uploading else []):
+            for path in filter(Path.is_file, paths):
                 self._client.log_artifact(identity, str(path))
-            if membership and self._uploading:
+            if membership:
                 self._client.log_text(identity, membership, "membership.txt")
         except Exception as error:
             self._uploading = False
@@ -184,10 +193,11 @@ class Tracker:
 
     @contextmanager
     def _tolerant(self) -> Iterator[None]:
+        """Turn an error of MLflow's into one warning, after which the tracker does nothing."""
         try:
             yield
         except Exception as error:
-            self._broken = True
+            self._disabled = True
             print(
                 f"MLflow is not being updated ({describe(error)}). The run folders are complete, "
                 "and synclab report sends what it lacks.",
@@ -196,6 +206,7 @@ class Tracker:
 
 
 def _metrics(spec: RunSpec, result: Result, test_value: float | None) -> list[Metric]:
+    """A run's curves, both by step and by millisecond, and its final figures."""
     metric = spec.task.metric
     rows: list[tuple[str, float | None, float, int]] = []
     for point in result.curve:
@@ -206,11 +217,14 @@ def _metrics(spec: RunSpec, result: Result, test_value: float | None) -> list[Me
         rows += [(f"{name}_by_ms", value, point.seconds, moment) for name, value in curves.items()]
     end = result.curve[-1].seconds if result.curve else 0.0
     quality = result.quality
-    steps = result.target_step if quality is None else round(quality.steps) if quality.reached else None
+    steps = result.target_step
+    if quality is not None:
+        steps = round(quality.steps) if quality.reached else None
     finals = {f"test_{metric}": test_value, "train_time_s": end or None, **result.checks}
     finals |= {"time_to_target_s": result.seconds_to_target, "steps_to_target": steps}
     rows += [(name, value, end, 0) for name, value in finals.items()]
-    rows += result.goodput.metrics() if result.goodput else []
+    if result.goodput is not None:
+        rows += result.goodput.metrics()
     return [
         Metric(_key(name), value, int((result.started + seconds) * 1e3), step)
         for name, value, seconds, step in rows
@@ -219,7 +233,7 @@ def _metrics(spec: RunSpec, result: Result, test_value: float | None) -> list[Me
 
 
 def _create_store(store: Path) -> None:
-    """Under another name, because MLflow cannot open a store whose making was cut short."""
+    """Create the database under another name first, as MLflow cannot open one whose making was cut short."""
     draft = store.with_name(f"{store.name}.partial")
     for leftover in store.parent.glob(f"{draft.name}*"):
         leftover.unlink()
@@ -228,11 +242,12 @@ def _create_store(store: Path) -> None:
 
 
 def _key(name: str) -> str:
+    """The name without the characters that MLflow refuses in a key."""
     return re.sub(r"[^\w.\- ]", "_", name)
 
 
 def publish(runs: list[tuple[RunFolder, Listing]], with_report: bool) -> None:
-    """The runs are of one study."""
+    """Bring MLflow up to date with these runs of one study."""
     tracker = Tracker(runs[0][1] if runs else None)
     for folder, listing in runs:
         tracker.publish(folder, listing)

@@ -1,4 +1,8 @@
-"""The launcher of one run: starts its ranks, watches them, and works out its result."""
+"""The launcher of one training: starts its ranks, watches them, and works out its result.
+
+``train`` races to a target, and scores snapshots on the way. ``train_whole`` trains a fixed number of steps,
+and scores only the final model. Both start the same ranks with the same recorder.
+"""
 
 import math
 import time
@@ -55,13 +59,13 @@ def _train(
     tracker.begin(spec, folder, identity, result.environment)
     scorer = Scorer(spec.used_task, data, spec.seed)
 
-    def tell(score: Score) -> None:
+    def show(score: Score) -> None:
         tracker.log(score.step, {f"val_{task.metric}": score.value, "train_loss": score.train_loss})
         if score.value is not None:
             progress.update(f"step {score.step}, {task.metric} {score.value:.4g} (target {task.target:g})")
 
     job = _start(spec, data, folder.scratch, folder.scratch / folder.log.name)
-    observer = Observer(spec, scorer, Snapshots(folder.scratch), tell)
+    observer = Observer(spec, scorer, Snapshots(folder.scratch), show)
     try:
         outcomes = job.results()
     except RankFailure as failure:
@@ -76,8 +80,8 @@ def _train(
     assert observer.last is not None
     _save_checkpoint(observer.last, folder.scratch / folder.checkpoint.name)
     findings = _findings(spec, traces, observer.scores) | {"goodput": goodput}
-    losses = (f"The run went on after {each}." for each in outcomes if isinstance(each, RankFailure))
-    findings["reason"] = " ".join([str(findings["reason"]), *losses]).strip()
+    notes = (f"The run went on after {lost}." for lost in outcomes if isinstance(lost, RankFailure))
+    findings["reason"] = " ".join([str(findings["reason"]), *notes]).strip()
     return _end(result, spec, findings)
 
 
@@ -92,14 +96,15 @@ def train_whole(spec: RunSpec, folder: RunFolder, identity: str, only_timed: boo
     goodput = None
     if spec.elastic:
         # The rank that has been there longest knows the whole training's time.
-        traces = sorted(
-            (each for each in outcomes if isinstance(each, Trace)), key=lambda each: -each.fit_seconds
-        )
+        traces = [outcome for outcome in outcomes if isinstance(outcome, Trace)]
+        traces.sort(key=lambda trace: -trace.fit_seconds)
         outcomes, goodput = _from_diaries(spec, folder.scratch, traces, job.faults)
-    for lost in (outcome for outcome in outcomes if isinstance(outcome, RankFailure)):
-        return _end(result, spec, {"status": "failed", "reason": str(lost)})
+    for outcome in outcomes:
+        if isinstance(outcome, RankFailure):
+            return _end(result, spec, {"status": "failed", "reason": str(outcome)})
     (last,) = Snapshots(folder.scratch).collect()
-    value = loss = None
+    value = None
+    loss = None
     if not only_timed:
         value, loss = Scorer(spec.used_task, data, spec.seed).score_with_loss(last["state_dict"])
         _save_checkpoint(last, folder.scratch / folder.checkpoint.name)
@@ -109,8 +114,9 @@ def train_whole(spec: RunSpec, folder: RunFolder, identity: str, only_timed: boo
 
 
 def _begin(spec: RunSpec, identity: str) -> tuple[Result, pytorch_lightning.LightningDataModule]:
-    """The code is hashed first, so that an edit during the run counts as a change."""
+    """A result that holds only the run's provenance so far, and the prepared data."""
     started = time.time()
+    # The code is hashed first, so that an edit during the run counts as a change.
     code = own_code(spec)
     data = prepared_data(spec.used_task)
     record = {"id": identity, "started": started, "own_code": code, "environment": provenance(spec.used_task)}
@@ -118,7 +124,7 @@ def _begin(spec: RunSpec, identity: str) -> tuple[Result, pytorch_lightning.Ligh
 
 
 def _end(result: Result, spec: RunSpec, findings: dict[str, object]) -> Result:
-    """Building and scoring the model may have imported more."""
+    """The result with its ``findings``, and with the user's modules that were imported since it began."""
     return result.model_copy(update=findings | {"own_code": own_code(spec) | result.own_code})
 
 
@@ -143,6 +149,7 @@ def _raise(error: Exception, _context: object) -> None:
 def _start(
     spec: RunSpec, data: pytorch_lightning.LightningDataModule, scratch: Path, log: Path | None
 ) -> Job:
+    """Start this host's ranks, with the schedule of faults if the run is elastic."""
     work = partial(train_rank, spec, data, scratch)
     shaped = spec.timing == "emulated"
     stated = spec_of(build(spec.strategy_config(), "algorithm.strategy"))
@@ -182,7 +189,7 @@ def _from_diaries(
 
 
 def _require_final_score(scores: list[Score], last_step: int) -> None:
-    """Scores end with the last step, or earlier with a model that is not finite."""
+    """Raise unless the scores end with the last step, or earlier with a model that is not finite."""
     if not scores or (scores[-1].step < last_step and scores[-1].value is not None):
         raise UsageError("The leader was lost while it wrote the final model. Train the run again.")
 
@@ -190,7 +197,8 @@ def _require_final_score(scores: list[Score], last_step: int) -> None:
 def _findings(
     spec: RunSpec, traces: list[Trace], scores: list[Score], only_timed: bool = False
 ) -> dict[str, object]:
-    checks = dict[str, float]()
+    """The fields of a result that follow from the ranks' traces and the snapshots' scores."""
+    checks: dict[str, float] = {}
     reason = ""
     if spec.elastic:
         checks, reason = validity.check_lateness(traces)
@@ -209,10 +217,12 @@ def _findings(
         )
         for score in scores
     ]
-    met = (score.step for score in scores if score.value is not None and spec.task.meets_target(score.value))
+    steps_at_target = (
+        score.step for score in scores if score.value is not None and spec.task.meets_target(score.value)
+    )
     findings: dict[str, object] = {
         "curve": curve,
-        "target_step": None if spec.task.steps else next(met, None),
+        "target_step": None if spec.task.steps else next(steps_at_target, None),
         "workers": timeline.worker_times(curve[-1].step),
         "timelines": timeline.stretches(curve[-1].step),
         "checks": checks,
@@ -223,7 +233,8 @@ def _findings(
         "valid": not reason,
         "reason": reason,
     }
-    if not only_timed and (warning := _about_rounds(spec, len(traces[0].steps))):
+    warning = "" if only_timed else _warning_of_long_round(spec, len(traces[0].steps))
+    if warning:
         findings["reason"] = f"{reason} {warning}".strip()
     if spec.task.steps is not None:
         columns = zip(*(trace.steps for trace in traces), strict=False)
@@ -236,7 +247,8 @@ def _findings(
     return findings
 
 
-def _about_rounds(spec: RunSpec, steps: int) -> str:
+def _warning_of_long_round(spec: RunSpec, steps: int) -> str:
+    """A warning if the run ended before its first round did, and else an empty text."""
     stated = spec_of(build(spec.strategy_config(), "algorithm.strategy"))
     if stated is None or stated.engine != "round" or not steps < stated.every < math.inf:
         return ""
@@ -247,7 +259,7 @@ def _about_rounds(spec: RunSpec, steps: int) -> str:
 
 
 def _save_checkpoint(snapshot: Snapshot, path: Path) -> None:
-    """In the form of Lightning's weights-only checkpoints."""
+    """Save the snapshot in the form of Lightning's weights-only checkpoints."""
     checkpoint = {
         "state_dict": snapshot["state_dict"],
         "global_step": snapshot["step"],

@@ -4,19 +4,19 @@ In a browser that has not been there, MLflow's own address leads to its pages fo
 """
 
 import os
-from pathlib import Path
 
-_STORE = Path("mlflow.db")
+from synclab.lab.runs.listing import STORE, has_store
+
 _FOR_TRAINING = "?workflowType=machine_learning"
 
 
 def address_of_runs(server: str) -> str:
+    """The address of the page, on this MLflow server, that lists the experiment of the latest run."""
     from mlflow import MlflowClient
 
-    uri = os.environ.get("MLFLOW_TRACKING_URI") or (_STORE.exists() and f"sqlite:///{_STORE.resolve()}")
     latest = []
-    if uri:
-        client = MlflowClient(uri)
+    if has_store():
+        client = MlflowClient(os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{STORE.resolve()}")
         experiments = [experiment.experiment_id for experiment in client.search_experiments()]
         latest = client.search_runs(experiments, order_by=["attributes.start_time DESC"], max_results=1)
     page = f"experiments/{latest[0].info.experiment_id}/runs" if latest else "experiments"

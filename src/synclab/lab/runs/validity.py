@@ -1,5 +1,10 @@
-"""Whether the host kept up with the cluster that it emulated."""
+"""Whether the host kept up with the cluster that it emulated. If it did not, the run is marked invalid.
 
+*Lateness* is the share by which steps overran their emulated time. *Queueing* is the share of the run that a
+thread for communication waited for a core.
+"""
+
+from dataclasses import dataclass
 from itertools import pairwise
 
 from synclab.lab.cluster.description import Cluster
@@ -12,6 +17,19 @@ MAX_QUEUEING = 0.15
 MAX_OVERHEAD = 0.12
 MAX_BYTES_PER_MESSAGE = 2048
 _ADVICE = "Close other programs, emulate fewer devices, or raise task.step_time."
+
+
+@dataclass(frozen=True)
+class _Traffic:
+    """One node's bytes over a whole run."""
+
+    node: int
+    sent: float
+    """As the kernel counted them at the node's ports."""
+    payload: float
+    """As the algorithm accounts for them."""
+    ports: int
+    """How many ports the route used."""
 
 
 def check_lateness(traces: list[Trace]) -> tuple[dict[str, float], str]:
@@ -30,8 +48,6 @@ def check(traces: list[Trace], cluster: Cluster, *, only_timed: bool = False) ->
     lateness = _lateness(traces)
     if only_timed:
         lateness = max(trace.late_seconds for trace in traces) / seconds
-    spans = pairwise([(0.0, 1.0), *traces[0].link_factors, (seconds, 1.0)])
-    at_full_rate = sum(factor * (end - start) for (start, factor), (end, _) in spans)
     queueing = max(trace.queued_seconds for trace in traces) / seconds
     reasons = []
     if lateness > MAX_LATENESS:
@@ -42,7 +58,8 @@ def check(traces: list[Trace], cluster: Cluster, *, only_timed: bool = False) ->
             f"{MAX_QUEUEING:.0%}. {_ADVICE}"
         )
 
-    sent_in_all = payload_in_all = 0.0
+    total_sent = 0.0
+    total_payload = 0.0
     by_rank = {trace.rank: trace for trace in traces}
     workers = cluster.workers
     for node in range(cluster.nodes):
@@ -50,37 +67,53 @@ def check(traces: list[Trace], cluster: Cluster, *, only_timed: bool = False) ->
         if not by_rank.keys() >= set(ranks):
             # A lost rank took its counts with it.
             continue
-        own = [by_rank[rank] for rank in ranks]
-        steps = [step for trace in own for step in (*trace.steps, trace.closing) if step is not None]
-        sent = max(own[0].port_bytes.values())
-        payload = sum(step.payload for step in steps)
-        sent_in_all = sent_in_all + sent
-        payload_in_all = payload_in_all + payload
-        slack = MAX_BYTES_PER_MESSAGE * (max(trace.messages for trace in traces) + 4 * len(traces))
-        # Ranks of one node also talk to each other, which no port sees.
-        least = 0.98 * payload if max(cluster.devices) == 1 else 0.0
-        most = payload * (1 + MAX_OVERHEAD) + slack
-        if cluster.network.has_loss:
-            # Lost packets are sent again, and while one is missing each of the others is acknowledged.
-            loss = max(cluster.network.path(node, other).loss for other in range(cluster.nodes))
-            most *= (1 + MAX_OVERHEAD) / (1 - loss) ** 2
-        if cluster.network.topology == "bcube" and own[0].ports == 1:
-            # A route that ignores the BCube has its traffic forwarded, by any node.
-            most *= cluster.nodes
-        if not least <= sent <= most:
-            reasons.append(
-                f"Node {node} sent {format_bytes(sent)}, but the algorithm accounts for "
-                f"{format_bytes(payload)}: a hook did not run, or other traffic shared the link."
-            )
-            break
-        allowed = cluster.network.own_link(node).up / 8 * at_full_rate + (cluster.network.burst or 0)
-        if sent > 1.05 * cluster.network.ports * allowed + slack:
-            reasons.append(f"Node {node} sent faster than its link allows.")
+        of_node = [by_rank[rank] for rank in ranks]
+        steps = [step for trace in of_node for step in (*trace.steps, trace.closing) if step is not None]
+        traffic = _Traffic(
+            node=node,
+            sent=max(of_node[0].port_bytes.values()),
+            payload=sum(step.payload for step in steps),
+            ports=of_node[0].ports,
+        )
+        total_sent += traffic.sent
+        total_payload += traffic.payload
+        if reason := _implausible_reason(traffic, traces, cluster, seconds):
+            reasons.append(reason)
             break
     figures = {"lateness": lateness, "queueing": queueing}
-    if payload_in_all:
-        figures["port_bytes_over_payload"] = sent_in_all / payload_in_all
+    if total_payload:
+        figures["port_bytes_over_payload"] = total_sent / total_payload
     return figures, " ".join(reasons)
+
+
+def _implausible_reason(
+    traffic: _Traffic, traces: list[Trace], cluster: Cluster, seconds: float
+) -> str | None:
+    """Why a node's bytes fit neither its algorithm nor its link in a run of ``seconds``, or None."""
+    network = cluster.network
+    node = traffic.node
+    slack = MAX_BYTES_PER_MESSAGE * (max(trace.messages for trace in traces) + 4 * len(traces))
+    # Ranks of one node also talk to each other, which no port sees.
+    least = 0.98 * traffic.payload if max(cluster.devices) == 1 else 0.0
+    most = traffic.payload * (1 + MAX_OVERHEAD) + slack
+    if network.has_loss:
+        # Lost packets are sent again, and while one is missing each of the others is acknowledged.
+        loss = max(network.path(node, other).loss for other in range(cluster.nodes))
+        most *= (1 + MAX_OVERHEAD) / (1 - loss) ** 2
+    if network.topology == "bcube" and traffic.ports == 1:
+        # A route that ignores the BCube has its traffic forwarded, by any node.
+        most *= cluster.nodes
+    if not least <= traffic.sent <= most:
+        return (
+            f"Node {node} sent {format_bytes(traffic.sent)}, but the algorithm accounts for "
+            f"{format_bytes(traffic.payload)}: a hook did not run, or other traffic shared the link."
+        )
+    phases = pairwise([(0.0, 1.0), *traces[0].link_factors, (seconds, 1.0)])
+    seconds_at_full_rate = sum(factor * (end - start) for (start, factor), (end, _) in phases)
+    allowed = network.own_link(node).up / 8 * seconds_at_full_rate + (network.burst or 0)
+    if traffic.sent > 1.05 * network.ports * allowed + slack:
+        return f"Node {node} sent faster than its link allows."
+    return None
 
 
 def _lateness(traces: list[Trace]) -> float:

@@ -2,8 +2,9 @@
 
 import logging
 import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Protocol
 
 from synclab.lab.cluster import slurm
 from synclab.lab.isolation import isolated
@@ -11,7 +12,15 @@ from synclab.lab.slurm import nodes
 from synclab.lab.study import Study
 
 
+class _Wildcards(Protocol):
+    """Snakemake's wildcards of a run's job."""
+
+    run: str
+
+
 class SlurmJobs:
+    """Submits a study's runs through Snakemake's SLURM executor, and records the jobs that fail."""
+
     def __init__(self, study: Study) -> None:
         self._study = study
         self._plan = study.root / ".plan"
@@ -19,11 +28,12 @@ class SlurmJobs:
         self._rule = study.slurm_rule
         self._errors: dict[str, str] = {}
 
-    def resource(self, key: str) -> Any:
+    def resource(self, key: str) -> Callable[[_Wildcards], object]:
+        """A function for a rule's ``resources``, which gives this resource of a run's job."""
         return lambda wildcards: slurm.resources(self._study.runs[wildcards.run].spec)[key]
 
     def prepare(self) -> list[str]:
-        """Before any job is submitted. Returns the ``--config`` of the jobs' own Snakemakes."""
+        """Get ready to submit jobs, and return the ``--config`` of the Snakemakes that run inside them."""
         if left := slurm.cancel_jobs_left_behind(f"rule_{self._rule}_wildcards_"):
             print(f"Cancelled the jobs that this study left behind: {', '.join(left)}.", file=sys.stderr)
         specs = [self._study.runs[run].spec for run in self.runs]
@@ -37,13 +47,14 @@ class SlurmJobs:
         nodes.train(self._study, run, self._plan)
 
     def publish(self, run: str) -> None:
+        """Send a SLURM run to MLflow and print its status, which its nodes could not do."""
         if run in self.runs:
             self._study.publish([run])
             result = self._study.folder(run).read_result()
             print(f"{run}: {result.status}. {result.reason}".strip(), file=sys.stderr)
 
     def make_up_for_failures(self) -> bool:
-        """Give each job that failed a row. True if that completes the study, whose report is then made."""
+        """Record a failed result for each failed job. If that completes the study, report it and say True."""
         study = self._study
         for run, reason in self._errors.items():
             folder = study.folder(run)
@@ -63,7 +74,7 @@ class SlurmJobs:
         return complete
 
     def _note_error(self, record: logging.LogRecord) -> bool:
-        """Snakemake tells which job failed, and why, only to its log."""
+        """A logging filter that keeps why a job failed, which Snakemake tells only to its log."""
         if getattr(record, "event", None) != "job_error" or getattr(record, "rule_name", None) != self._rule:
             return True
         facts = vars(record)

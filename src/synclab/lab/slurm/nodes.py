@@ -1,4 +1,8 @@
-"""A run on SLURM's nodes: srun starts this module once on each. No node opens the tracking store."""
+"""Trains one run on SLURM's nodes, none of which opens the tracking store.
+
+``train`` gets an allocation and runs this module in it with ``start``. That calls srun, which runs this
+module on each node with ``node``.
+"""
 
 import os
 import pickle
@@ -25,7 +29,7 @@ _THIS_MODULE = (sys.executable, "-m", "synclab.lab.slurm.nodes")
 
 
 def save_plan(study: Study, path: Path) -> None:
-    """Jobs follow the plan as it was when they were submitted, whatever has become of conf/ since."""
+    """Store the planned study for its jobs, so that a later edit of conf/ does not reach them."""
     with replacing(path) as partial:
         partial.write_bytes(pickle.dumps(study))
 
@@ -36,16 +40,17 @@ def load_plan(path: Path) -> Study:
 
 
 def train(study: Study, run: str, plan: Path) -> Result:
-    """Whatever becomes of the nodes, the run's folder gets a result."""
+    """Train the run under srun. Its folder gets a result whatever becomes of the nodes."""
     folder = study.folder(run)
-    before = folder.read_result().id if folder.result.exists() else None
+    earlier_id = folder.read_result().id if folder.result.exists() else None
     command = [*slurm.allocation(study.runs[run].spec), *_THIS_MODULE, "start", str(plan), run]
     complaints = []
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stderr=subprocess.PIPE, text=True, errors="replace"
     ) as step:
         try:
-            for line in step.stderr or ():
+            assert step.stderr is not None
+            for line in step.stderr:
                 print(line, end="", file=sys.stderr, flush=True)
                 if line.startswith(("salloc: error", "srun: error", "slurmstepd", "synclab:")):
                     complaints.append(line.strip())
@@ -54,7 +59,7 @@ def train(study: Study, run: str, plan: Path) -> Result:
             raise
     # Listing a folder makes NFS forget that a file was missing.
     written = folder.path.is_dir() and folder.result in folder.path.iterdir()
-    if not written or folder.read_result().id == before:
+    if not written or folder.read_result().id == earlier_id:
         if DiskFull.shows_in(" ".join(complaints)):
             raise DiskFull.at(folder.path)
         record_failure(study, run, f"srun ended with status {step.returncode}. {' '.join(complaints[:2])}")
@@ -62,7 +67,7 @@ def train(study: Study, run: str, plan: Path) -> Result:
 
 
 def record_failure(study: Study, run: str, reason: str) -> None:
-    """For a job that ended before its first node could say so."""
+    """Write a failed result for a job that ended before its first node could write one."""
     folder = study.folder(run)
     for path in (folder.evaluation, folder.checkpoint):
         path.unlink(missing_ok=True)
@@ -76,12 +81,13 @@ def record_failure(study: Study, run: str, reason: str) -> None:
 
 
 def _start_nodes(plan: Path, run: str) -> NoReturn:
-    """Inside the job, since only there is it known what the job has."""
+    """Become the srun that starts the nodes. Only inside the job is it known what the job was given."""
     command = [*slurm.srun(load_plan(plan).runs[run].spec), *_THIS_MODULE, "node", str(plan), run]
     os.execvp(command[0], command)
 
 
-def _be_a_node(plan: Path, run: str) -> int:
+def _run_node(plan: Path, run: str) -> int:
+    """Run this node's ranks, and return the exit status. Node 0 keeps the record."""
     threading.Thread(target=_exit_with_caller, daemon=True).start()
     study = load_plan(plan)
     spec = study.runs[run].spec
@@ -98,13 +104,19 @@ def _be_a_node(plan: Path, run: str) -> int:
 
 
 def _exit_with_caller() -> None:
-    """Whoever started srun holds its input open, and the kernel closes it however that process ends."""
+    """Exit when srun's caller has ended, however it did: the kernel then closes our standard input."""
     os.read(sys.stdin.fileno(), 1)
     os._exit(1)
 
 
-if __name__ == "__main__":
+def _main(stage: str, plan: str, run: str) -> NoReturn:
     try:
-        sys.exit({"start": _start_nodes, "node": _be_a_node}[sys.argv[1]](Path(sys.argv[2]), sys.argv[3]))
+        if stage == "start":
+            _start_nodes(Path(plan), run)
+        sys.exit(_run_node(Path(plan), run))
     except (Crash, UsageError) as error:
         sys.exit(f"synclab: {error}")
+
+
+if __name__ == "__main__":
+    _main(*sys.argv[1:])
