@@ -24,8 +24,8 @@ from synclab.lab.runs.reuse import Outdated
 from synclab.lab.study import Study
 
 if TYPE_CHECKING:
-    from snakemake.checkpoints import Checkpoint
-    from snakemake.workflow import Workflow
+    from snakemake.checkpoints import Checkpoint  # type: ignore[import-untyped]
+    from snakemake.workflow import Workflow  # type: ignore[import-untyped]
 
 
 class JobGraph:

@@ -24,7 +24,7 @@ from synclab.lab.slurm.nodes import load_plan
 from synclab.lab.study import Study
 
 if TYPE_CHECKING:
-    from snakemake.workflow import Workflow
+    from snakemake.workflow import Workflow  # type: ignore[import-untyped]
 
 _SWITCHES = ("retry", "rerun")
 # Snakemake's own way to silence these lines, --quiet all, hides its errors too.

@@ -34,7 +34,7 @@ Rhythms = dict[str, tuple[int, int] | None]
 
 def about_the_model(specs: list[RunSpec]) -> dict[str, object]:
     """The arguments, such as ``find_unused_parameters``, that these runs' model needs under DDP too."""
-    arguments = {}
+    arguments: dict[str, object] = {}
     for spec in specs:
         strategy = spec.algorithm.strategy or {}
         arguments |= {key: strategy[key] for key in ABOUT_THE_MODEL if strategy.get(key)}
