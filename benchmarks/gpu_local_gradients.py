@@ -12,6 +12,7 @@ from pathlib import Path
 import torch
 
 from benchmarks.results import behaviours
+from synclab.kernels.availability import can_fuse
 from synclab.lab.bench.stopwatch import Call, side_by_side
 from synclab.lab.files import write_text
 from synclab.lab.tasks.lenet import LeNet
@@ -28,6 +29,8 @@ BATCH_SIZES = {"batch_mode": 16, "online_mode": 1}
 
 def measure(device: torch.device, record: Path) -> list[str]:
     """Write the record, and return a line of text for each seed and mode."""
+    if device.type == "cuda" and not can_fuse(torch.ones(1, device=device)):
+        raise RuntimeError("Push and pull would not be the GPU's kernels. Install Triton and a C compiler.")
     lines = []
     runs = []
     for seed in range(SEEDS):
