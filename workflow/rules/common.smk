@@ -1,4 +1,4 @@
-# Input functions. src/synclab/lab/job_graph.py says what each job needs.
+# The rules' helpers. src/synclab/lab/job_graph.py says what each job needs.
 
 
 def data_of_run(wildcards):
@@ -38,6 +38,10 @@ def of_reported_runs(file):
         return graph.files_of(study.reported(), file)
 
     return paths
+
+
+def list_files(files, listing):
+    write_text(Path(listing), "".join(f"{file}\n" for file in files))
 
 
 def evaluate_run(run):

@@ -29,7 +29,7 @@ checkpoint search:
     priority: BEFORE_TRAININGS
     run:
         with logged(log[0]):
-            write_text(Path(output[0]), "".join(f"{path}\n" for path in input))
+            list_files(input, output[0])
 
 
 # Works a run's result out from its trainings, and copies the deciding model into the run's folder.

@@ -5,10 +5,11 @@ import json
 import os
 import sys
 from pathlib import Path
-from typing import Any
+
+from synclab.lab.commands import Commands
 
 
-def add_to(commands: Any) -> None:
+def add_to(commands: Commands) -> None:
     run = commands.add_parser("run", help="run a study: data, train, evaluate, report")
     run.add_argument("words", nargs="*", metavar="[STUDY] key=value", help="a study, and overrides of it")
     run.add_argument("--retry", action="store_true", help="train failed and invalid runs again")
