@@ -3,6 +3,7 @@
 import os
 import time
 from dataclasses import replace
+from types import SimpleNamespace
 from unittest.mock import patch
 
 import numpy as np
@@ -17,9 +18,10 @@ from torch.utils.data import DataLoader
 import synclab
 from synclab.algorithms import Auto, PartialAveraging
 from synclab.core.partial import averager
-from synclab.core.partial.budget import Budget
+from synclab.core.partial.budget import Budget, Plan
 from synclab.core.partial.mixing import share_of_drift_left
 from synclab.core.partial.quantiser import Quantiser
+from synclab.core.partial.schedule import Schedule
 from synclab.groups.sites import Links, Site, Speed
 from synclab.lab.cluster.description import Cluster
 from synclab.planner import probe
@@ -243,3 +245,19 @@ def test_auto_finds_the_sites_and_sends_one_sum_between_them(emulator, near, far
     assert_same_bits([rank["final"] for rank in ranks])
     # The last mean is 64,000 values in 4 bits. All nodes sending to all would make it 1.3 or 3 times as much.
     assert 34_000 < ranks[0]["bytes_of_mean"] < 44_000
+
+
+def test_a_node_that_joins_two_sites_reads_a_swaps_time_as_the_others_do():
+    """Otherwise their budgets part, and they send messages of different sizes."""
+    cpu = torch.device("cpu")
+    route = SimpleNamespace(channels=lambda _device: [None, None])
+    group = SimpleNamespace(device=cpu, nodes=None)
+    plan = Plan(blocks=10, bits=2, every=10, lag=4)
+    veteran, joiner = (
+        Schedule(route, group, Budget(100, 2, 2, 1e5, 0.0, [0.1]), None, None) for _ in range(2)
+    )
+    veteran._seconds_of_swap(plan, 0.3)
+    for schedule in (veteran, joiner):
+        schedule.restart(SimpleNamespace(count=100))
+    joiner.load_state_dict(veteran.state_dict())
+    assert joiner._seconds_of_swap(plan, 0.3) == veteran._seconds_of_swap(plan, 0.3)

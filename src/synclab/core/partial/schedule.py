@@ -100,6 +100,8 @@ class Schedule:
         self.settle()
         self._in_flight.clear()
         self._reported = None
+        # A node that joins has seen no earlier swap, and all ranks must feed their budgets the same times.
+        self._last_swap = None
         self._blocks = blocks
         self._next_block = 0
         self._next_departure = self.steps + 1
