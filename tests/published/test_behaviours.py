@@ -13,14 +13,23 @@ from synclab.lab.config.sweep import expand
 from tests.published import probes
 
 STORED = behaviours.read(probes.FILE)
-# CPUs round differently, by far less than this. Bytes also hold a few small messages of varying length.
+# CPUs round differently, by far less than this.
 TOLERANCE = 0.002
+# The ranks also exchange a few pickled messages, whose length changes with the names in the code.
+SPARE_BYTES = 256
+
+
+def close_to(stored):
+    """A case's stored losses, or its stored count of bytes, with the tolerance for that kind."""
+    if isinstance(stored, list):
+        return pytest.approx(stored, rel=TOLERANCE)
+    return pytest.approx(stored, abs=SPARE_BYTES)
 
 
 @pytest.mark.parametrize("name", [name for name, entry in STORED.items() if "curves" in entry])
 def test_a_behaviour_is_as_it_was_at_its_revision(name):
     stored = STORED[name]["curves"]
-    assert probes.curves_of(name) == {case: pytest.approx(stored[case], rel=TOLERANCE) for case in stored}, (
+    assert probes.curves_of(name) == {case: close_to(stored[case]) for case in stored}, (
         f"{name} has changed since its revision {STORED[name]['revision']}. If you meant that, raise the "
         f"revision with `python -m tests.published.probes {name}`, and then run `make results`."
     )
