@@ -52,6 +52,16 @@ _LOST_PEER = re.compile(r"Connection (closed|reset)|Broken pipe|gloo|NCCL|The in
 _VERDICT_SECONDS = 2.0
 
 
+def gather_from_all(value: object, device: torch.device) -> list[Any]:
+    """Each rank's value, over the default process group. Over gloo that takes a single one-way trip."""
+    mailbox = default_mailbox(Tag.VALUES)
+    if mailbox is not None:
+        return mailbox.gather(value, timeout_of_default_group(device))
+    values: list[Any] = [None] * dist.get_world_size()
+    dist.all_gather_object(values, value)
+    return values
+
+
 class FixedGroup(ReplicaGroup):
     """The replica group over ``torch.distributed``, whose default process group must exist already.
 
@@ -168,12 +178,9 @@ class FixedGroup(ReplicaGroup):
             offers = gather_through_node(self.link.gathers, value, self.size, EVERYONE if to is None else to)
             self._lost |= set(range(len(values))) - offers.keys()
             return [offers.get(rank) for rank in range(len(values))]
-        if to is None and (mailbox := default_mailbox(Tag.VALUES)) is not None:
-            return mailbox.gather(value, timeout_of_default_group(self.device))
         if to is None:
-            dist.all_gather_object(values, value)
-        else:
-            dist.gather_object(value, values or None, to, self._for_large_values())
+            return gather_from_all(value, self.device)
+        dist.gather_object(value, values or None, to, self._for_large_values())
         return values
 
     def start_gather(self, numbers: Floats) -> Callable[[], Floats]:

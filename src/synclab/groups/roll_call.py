@@ -68,8 +68,7 @@ class RollCall:
         own_call = f"{call} at step {step}"
         self._barriers += 1
         self._store.set(f"{self._barriers}/{rank}", own_call)
-        for other in range(self._group.size):
-            their_call = self._await_call(other, step, batches)
+        for other, their_call in self._await_calls(step, batches).items():
             if their_call != own_call:
                 raise RuntimeError(
                     f"Rank {rank} came to {own_call}, but rank {other} to {their_call}. {advice}"
@@ -79,20 +78,33 @@ class RollCall:
         self._closing.set()
         see_off(self._thread)
 
-    def _await_call(self, rank: int, own_step: int, own_batches: int) -> str:
-        """Wait until ``rank`` has reached this barrier or trained past it, and say what it came to."""
-        call_key = f"{self._barriers}/{rank}"
-        position_key = f"position/{rank}"
+    def _await_calls(self, own_step: int, own_batches: int) -> dict[int, str]:
+        """Wait until all ranks have reached this barrier, or one has trained past it.
+
+        Returns what those ranks came to. A question to the store costs a round trip, so it covers all ranks.
+        """
+        keys = [f"{self._barriers}/{rank}" for rank in range(self._group.size)]
         pause = _FIRST_PAUSE
-        while not self._store.check([call_key]):
-            if pause == _LONGEST_PAUSE and self._store.check([position_key]):
-                step, batches = json.loads(self._store.get(position_key))
-                # Look for its call again: it may have passed this barrier properly since the last look.
-                if (step > own_step or batches > own_batches) and not self._store.check([call_key]):
-                    return f"more training, at step {step}"
+        next_look = time.monotonic() + _SECONDS_BETWEEN_NOTES
+        while not self._store.check(keys):
+            if time.monotonic() > next_look:
+                for rank, key in enumerate(keys):
+                    step = self._step_if_ahead(rank, own_step, own_batches)
+                    # It may have passed this barrier properly since the last question.
+                    if step is not None and not self._store.check([key]):
+                        return {rank: f"more training, at step {step}"}
+                next_look = time.monotonic() + _SECONDS_BETWEEN_NOTES
             time.sleep(pause)
             pause = min(2 * pause, _LONGEST_PAUSE)
-        return self._store.get(call_key).decode()
+        return {rank: call.decode() for rank, call in enumerate(self._store.multi_get(keys))}
+
+    def _step_if_ahead(self, rank: int, own_step: int, own_batches: int) -> int | None:
+        """The step that ``rank`` has published, or None unless it has trained further than this rank."""
+        key = f"position/{rank}"
+        if not self._store.check([key]):
+            return None
+        step, batches = json.loads(self._store.get(key))
+        return int(step) if step > own_step or batches > own_batches else None
 
     def note_position(self) -> None:
         """Publish this rank's steps and batches now."""

@@ -24,7 +24,7 @@ from typing import Any
 from synclab.faults.heartbeat import Heartbeat, HoldUps
 from synclab.faults.progress import Progress, Reading, State
 from synclab.groups.elastic.coordinator import Answer, CoordinatorLink, Job
-from synclab.groups.elastic.mesh import Mesh
+from synclab.groups.elastic.mesh import DATA, Mesh
 from synclab.groups.elastic.views import Link, View, link_between, rank_of
 from synclab.groups.elastic.wiring import Wiring
 from synclab.net.handshake import Refused
@@ -121,6 +121,8 @@ class Membership:
         self._progress = progress
         self.mesh.on_news = self._hear
         self._adopt(self.first_view, announce=True)
+        for name in self.peers:
+            self.mesh.dial_ahead(name, DATA)
         for thread in self._threads:
             thread.start()
 

@@ -114,6 +114,10 @@ class Mesh:
                 self._outboxes.pop(hop).close(0)
             self.closed |= gone
 
+    def dial_ahead(self, name: str, channel: Channel) -> None:
+        """Connect in the background, so that the first message does not wait for a handshake."""
+        self._outbox(name, channel)
+
     def redial(self, hop: Hop) -> None:
         """Drop a connection, so that the next message opens a new one.
 
@@ -136,16 +140,22 @@ class Mesh:
 
     def _pass_on(self, path: Sequence[Hop], label: list[Any], data: wire.Bytes) -> None:
         """Queue a message for the first hop of ``path``, with the remaining hops in its header."""
-        name, channel = path[0]
+        with self.changed:
+            outbox = self._outbox(*path[0])
+            if outbox is not None:
+                outbox.put([*label, path[1:]], data)
+
+    def _outbox(self, name: str, channel: Channel) -> "_Outbox | None":
+        """The connection to a member, which is dialled at its first use. None if the member is gone."""
         with self.changed:
             if not self._is_open or name in self.closed or name not in self._peers:
-                return
+                return None
             if (name, channel) not in self._outboxes:
                 address = self._peers[name].addresses[channel + 1 if isinstance(channel, int) else 0]
                 self._outboxes[name, channel] = _Outbox(
                     lambda: self._dial(name, address, channel), lambda: self._lose(name, channel)
                 )
-            self._outboxes[name, channel].put([*label, path[1:]], data)
+            return self._outboxes[name, channel]
 
     def _dial(self, name: str, address: tuple[str, int], channel: Channel) -> socket.socket:
         connection = handshake.dial(address, self.secret, self._timeout)

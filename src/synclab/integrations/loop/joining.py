@@ -23,7 +23,7 @@ from synclab.groups import preflight
 from synclab.groups.base import ReplicaGroup
 from synclab.groups.elastic.admission import from_environment
 from synclab.groups.elastic.group import ElasticGroup
-from synclab.groups.fixed import FixedGroup
+from synclab.groups.fixed import FixedGroup, gather_from_all
 from synclab.live.watching import watch
 from synclab.net.address import lead_gloo_to_first_host
 
@@ -96,7 +96,7 @@ def _group_for(algorithm: Algorithm, device: torch.device, timeout: timedelta | 
     if algorithm.elastic:
         return ElasticGroup(device, from_environment(algorithm.coordinator, timeout), algorithm.spec().route)
     _start_process_group(device, require_timeout(timeout))
-    return FixedGroup(device, *_find_node(), timeout or timeout_of_default_group(device))
+    return FixedGroup(device, *_find_node(device), timeout or timeout_of_default_group(device))
 
 
 def _say(group: ReplicaGroup, text: str) -> None:
@@ -125,11 +125,10 @@ def _start_process_group(device: torch.device, timeout: timedelta) -> None:
     )
 
 
-def _find_node() -> tuple[int, str]:
+def _find_node(device: torch.device) -> tuple[int, str]:
     """This node's number, and the first node's address. Several nodes may share one host name."""
     given = next(filter(None, map(os.environ.get, ("GROUP_RANK", "NODE_RANK", "SLURM_NODEID"))), None)
     own = socket.gethostname(), given
-    places: list[Any] = [None] * dist.get_world_size()
-    dist.all_gather_object(places, own)
+    places = gather_from_all(own, device)
     nodes = list(dict.fromkeys(places))
     return nodes.index(own), os.environ.get("MASTER_ADDR", places[0][0] if len(nodes) > 1 else "127.0.0.1")
