@@ -5,9 +5,13 @@ cluster.network.slowness: 50
 algorithm: own_data
 parts:
   - cluster: emulated
-  # These two ask whether the quality is reached at all, so each trains once, for longer than DDP.
+  # The other clusters ask whether the quality is reached at all, so they begin with more steps than DDP's.
   - cluster: slowest_first
     task.search: {first: 1.4, tries: 1}
-  - cluster: rebooting
+  - &rebooting
+    task: kinds_of_text
+    cluster: rebooting
     algorithm.strategy.elastic: true
     task.search: {first: 1.4, tries: 1}
+  # While the node is away, so are the labels that only it has, so this one searches on.
+  - {<<: *rebooting, task: skewed_labels, task.search: {first: 1.4}}
