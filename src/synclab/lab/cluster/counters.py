@@ -1,4 +1,7 @@
-"""The Linux kernel's own counts of bytes and of time spent queueing for a core."""
+"""Reads the Linux kernel's counters of network bytes and of time spent waiting for a CPU core.
+
+Reports take an emulated node's traffic from here, and the pacer the time by which other ranks delayed it.
+"""
 
 from contextlib import suppress
 from pathlib import Path
@@ -29,4 +32,5 @@ def queued_seconds(task: Path = Path("/proc/thread-self")) -> float:
 
 
 def queued_seconds_by_thread() -> dict[str, float]:
+    """``queued_seconds`` for every thread of this process, by thread id."""
     return {task.name: queued_seconds(task) for task in Path("/proc/self/task").iterdir()}

@@ -1,10 +1,14 @@
-"""What a cluster file says. The same keys describe a real cluster and an emulated one."""
+"""The validated contents of a cluster file, ``conf/cluster/*.yaml``.
+
+The same keys describe a real cluster and an emulated one. The launcher, the emulator, planning and the
+reports all read a ``Cluster``.
+"""
 
 import heapq
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
@@ -32,11 +36,16 @@ MAX_PORTS = 6
 # Two full Ethernet frames. A shaper drops a frame that is larger than its burst.
 LEAST_BURST_BYTES = 3200
 _MOST_BURST_BYTES = 1_000_000
-# TCP's payload in a full Ethernet frame.
+# The fraction of a full Ethernet frame that is TCP payload.
 PAYLOAD_SHARE = 1448 / 1514
 
 
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}s" if count > 1 else f"{count} {noun}"
+
+
 def _parse_time_limit(text: object) -> float:
+    """Convert a limit such as "90 min" to seconds."""
     # YAML reads SLURM's own 1:30:00 as a number, which must not pass for minutes.
     match = re.fullmatch(r"([0-9]+\.?[0-9]*) ?(min|h|d)", str(text).strip())
     if match is None or float(match[1]) == 0:
@@ -45,7 +54,11 @@ def _parse_time_limit(text: object) -> float:
 
 
 class Wiring(Description):
-    """With ``switch``, each port is on a full network of its own."""
+    """How the nodes' network ports are connected.
+
+    With ``switch``, each port is on a separate network that reaches all nodes. With ``bcube``, each port
+    reaches only the nodes whose numbers differ from its node's in that port's digit.
+    """
 
     topology: Literal["switch", "bcube"] = "switch"
     ports: Annotated[Count, Field(le=MAX_PORTS)] = 1
@@ -56,13 +69,15 @@ class Wiring(Description):
 
 
 class Network(Wiring):
+    """The links between the nodes: their wiring, bandwidth in bits a second, latency and loss."""
+
     interfaces: list[str] | None = None
     bandwidth: Bandwidth = 100e6
     slowness: Positive | None = None
-    """R, an fp32 ring all-reduce over the balanced step. Planning sets ``bandwidth`` from it."""
+    """R: an fp32 ring all-reduce's time divided by a balanced step's. Planning derives ``bandwidth``."""
     latency: Duration = 0.0
     loss: Loss = 0.0
-    """Like ``latency``, it is one way, from port to port. The uplinks on the way add theirs."""
+    """The fraction of packets lost. Like ``latency``, it is one way, and sites' uplinks add their own."""
     burst: Size | None = None
     """The bytes that an emulated link passes at once after a pause. By default it follows the rate."""
     changes: list[LinkChange] = []  # noqa: RUF012 - pydantic copies it
@@ -108,7 +123,7 @@ class Network(Wiring):
 
     @property
     def lowest_rate(self) -> float:
-        """Bits a second, in the slowest direction of any link."""
+        """The rate of the slowest direction of any link, in bits a second."""
         uplinks = [self.uplink(site) for site in self.sites]
         return min([self.bandwidth, *(min(link.up, link.down) for link in uplinks)])
 
@@ -152,7 +167,10 @@ class Network(Wiring):
 
 
 class Slurm(Description):
-    """An account or a time limit changes no result, so neither is recorded or names a run."""
+    """The ``slurm`` section of a cluster file.
+
+    An account or a time limit changes no result, so neither is recorded or is part of a run's identity.
+    """
 
     partition: str | None = None
     hosts: list[Annotated[str, Field(pattern=r"^[\w.-]+$")]] | None = None
@@ -164,6 +182,8 @@ class Slurm(Description):
 
 @dataclass(frozen=True)
 class Worker:
+    """One device of a cluster, and the rank that runs on it. ``speed`` is relative to the other devices."""
+
     rank: int
     node: int
     local_rank: int
@@ -171,6 +191,8 @@ class Worker:
 
 
 class Cluster(Description):
+    """A cluster's nodes, devices and network, how its ranks are started, and what disturbs them."""
+
     name: str = "cluster"
     launcher: Literal["emulated", "local", "torchrun", "slurm"] = "emulated"
     nodes: Annotated[Count, Field(le=MAX_WORKERS)]
@@ -189,7 +211,7 @@ class Cluster(Description):
 
     @model_validator(mode="before")
     @classmethod
-    def _settle_slurm(cls, given: Any) -> Any:
+    def _fill_slurm_defaults(cls, given: object) -> object:
         if not isinstance(given, dict) or str(given.get("launcher")).lower() != "slurm":
             return given
         # A login node has no GPU by which to choose.
@@ -198,7 +220,7 @@ class Cluster(Description):
 
     @field_validator("devices_per_node", mode="before")
     @classmethod
-    def _check_devices(cls, given: Any) -> Any:
+    def _check_devices(cls, given: object) -> object:
         if given == "auto" or is_count(given) or (isinstance(given, list) and all(map(is_count, given))):
             return given
         raise ValueError(f"Give a whole number of 1 or more, one for each node, or 'auto', not {given!r}.")
@@ -266,20 +288,20 @@ class Cluster(Description):
         return bool(self.faults or self.churn)
 
     def faults_in_turn(self, seed: int = 0) -> Iterator[Fault]:
-        """With one seed, every algorithm meets the same."""
+        """The listed faults and those of the churn, by start time. A seed gives every algorithm the same."""
         drawn = self.churn.faults(self.nodes, seed) if self.churn else ()
         listed = sorted(self.faults, key=lambda fault: fault.start)
         return iter(heapq.merge(listed, drawn, key=lambda fault: fault.start))
 
     @property
     def devices(self) -> list[int]:
-        """How many each node has."""
+        """The number of devices on each node."""
         per_node = self.devices_per_node
         assert per_node != "auto", "resolved when a run is planned"
         return per_node if isinstance(per_node, list) else [per_node] * self.nodes
 
     def require_plain_links(self) -> None:
-        """For the commands that have no task."""
+        """Raise if a link is defined relative to training steps. For commands that train nothing."""
         for number, site in enumerate(self.network.sites):
             if site.slowness:
                 raise UsageError(
@@ -294,11 +316,12 @@ class Cluster(Description):
 
     @property
     def spans_hosts(self) -> bool:
-        """Whether something else starts a process on each node."""
+        """Whether the nodes are real hosts, on each of which torchrun or srun starts a process."""
         return self.launcher in ("torchrun", "slurm")
 
     @property
     def workers(self) -> list[Worker]:
+        """All devices, in the order of their ranks."""
         places = [(node, local) for node, count in enumerate(self.devices) for local in range(count)]
         speeds = self.speeds or [1.0] * len(places)
         return [Worker(rank, node, local, speeds[rank]) for rank, (node, local) in enumerate(places)]
@@ -307,12 +330,12 @@ class Cluster(Description):
         """The workers of the whole cluster, or only of its fastest node or device."""
         groups: dict[int, list[Worker]] = {}
         for worker in self.workers:
-            groups.setdefault({"cluster": 0, "node": worker.node, "device": worker.rank}[scope], []).append(
-                worker
-            )
+            key = {"cluster": 0, "node": worker.node, "device": worker.rank}[scope]
+            groups.setdefault(key, []).append(worker)
         return max(groups.values(), key=lambda group: sum(worker.speed for worker in group))
 
     def restricted(self, scope: str) -> "Cluster":
+        """A cluster of only the workers ``fastest(scope)``, for baselines that use one node or device."""
         if scope == "cluster":
             return self
         speeds = [worker.speed for worker in self.fastest(scope)]
@@ -332,7 +355,7 @@ class Cluster(Description):
         return self.model_copy(update={**grown, "network": network})
 
     def rewired(self, wiring: Wiring | None) -> "Cluster":
-        """Only an emulated cluster can be, and only if its file has neither several ports nor sites."""
+        """The cluster with another wiring. One that is real, or has several ports or sites, is unchanged."""
         if wiring is None or self.launcher != "emulated" or self.network.ports > 1 or self.network.sites:
             return self
         return self.model_copy(update={"network": self.network.model_copy(update=wiring.model_dump())})
@@ -341,12 +364,13 @@ class Cluster(Description):
         ports = self.network.ports
         if self.network.topology == "bcube":
             return f"BCube({bcube_radix(self.nodes, ports)},{ports})"
-        return f"{ports} full network{'s' * (ports > 1)}"
+        return _counted(ports, "full network")
 
     def in_words(self) -> str:
+        """A one-line description of the cluster, for messages and reports."""
         kind = "GPU" if self.accelerator == "gpu" else "device"
         size = len(self.workers)
-        words = f"{size} {kind}{'s' * (size > 1)} on {self.nodes} node{'s' * (self.nodes > 1)}"
+        words = f"{_counted(size, kind)} on {_counted(self.nodes, 'node')}"
         if self.speeds is not None and set(self.speeds) != {1}:
             words += f" at speeds {', '.join(f'{speed:g}' for speed in self.speeds)}"
         if changes := [name for name in ("slowdowns", "stalls") if getattr(self, name)]:
@@ -366,7 +390,7 @@ class Cluster(Description):
         for site in self.network.sites:
             words += f", {site.label} behind a link ({self.network.uplink(site).in_words()})"
         if self.faults:
-            words += f", {len(self.faults)} listed fault{'s' * (len(self.faults) > 1)}"
+            words += f", {_counted(len(self.faults), 'listed fault')}"
         if self.churn:
             words += f", a {self.churn.kind} every {self.churn.every:g} s for {self.churn.lasting:g} s"
         if self.interaction_node == "dedicated":

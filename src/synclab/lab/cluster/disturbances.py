@@ -1,4 +1,8 @@
-"""Emulated devices and links whose speed changes: on a schedule, and in seeded random stalls."""
+"""Changes in the speed of emulated devices and links: scheduled ones, and seeded random stalls.
+
+``Slowdown``, ``Stalls`` and ``LinkChange`` are entries of a cluster file. ``SpeedOverTime`` turns the first
+two into the speed at which the emulator paces a device.
+"""
 
 import bisect
 import math
@@ -14,7 +18,7 @@ _Factor = Annotated[float, Field(ge=0, strict=True)]
 
 
 class Slowdown(Description):
-    """From ``start`` until ``end``, counted from the first step, a device's speed is multiplied."""
+    """Multiplies a device's speed by ``factor`` from ``start`` to ``end``, in seconds from the first step."""
 
     device: Annotated[int, Field(ge=0, strict=True)]
     factor: _Factor
@@ -31,7 +35,10 @@ class Slowdown(Description):
 
 
 class Stalls(Description):
-    """Each device stalls on its own, after exponentially distributed gaps of mean ``every``."""
+    """Random periods of ``lasting`` seconds, in which a device's speed is multiplied by ``factor``.
+
+    Each device stalls independently, after exponentially distributed gaps of mean ``every``.
+    """
 
     every: Annotated[Duration, Field(ge=0.01)]
     lasting: Annotated[Duration, Field(gt=0)]
@@ -39,7 +46,7 @@ class Stalls(Description):
 
 
 class LinkChange(Description):
-    """From ``start`` until ``end``, as shares of a training's steps, every link's rate is multiplied."""
+    """Multiplies every link's rate by ``factor`` from ``start`` to ``end``, as fractions of the steps."""
 
     factor: Positive
     start: _Factor = 0.0
@@ -53,20 +60,23 @@ class LinkChange(Description):
 
 
 def link_factor(changes: list[LinkChange], progress: float) -> float:
+    """The factor on the links' rates once the fraction ``progress`` of the steps is done."""
     return math.prod(change.factor for change in changes if change.start <= progress < change.end)
 
 
 class SpeedOverTime:
+    """One emulated device's speed as a function of time, given its slowdowns and stalls."""
+
     def __init__(self, speed: float, slowdowns: list[Slowdown], stalls: Stalls | None, seed: str) -> None:
         self._speed = speed
         self._slowdowns = slowdowns
         self._stalls = stalls
         self._random = random.Random(seed)
         self._stall_edges = [0.0]
-        """The end of a stall, then the start of the next, and so on."""
+        """The stalls drawn so far, as times: 0, then the start and the end of each."""
 
     def at(self, moment: float) -> tuple[float, float]:
-        """The speed, and until when it holds."""
+        """The speed at ``moment``, and the time at which it next may change."""
         speed = self._speed
         until = math.inf
         for slowdown in self._slowdowns:
@@ -81,13 +91,15 @@ class SpeedOverTime:
                 start = self._stall_edges[-1] + self._random.expovariate(1 / self._stalls.every)
                 self._stall_edges += [start, start + self._stalls.lasting]
             edge = bisect.bisect_right(self._stall_edges, moment)
-            speed *= 1.0 if edge % 2 else self._stalls.factor
+            is_stalled = edge % 2 == 0
+            if is_stalled:
+                speed *= self._stalls.factor
             until = min(until, self._stall_edges[edge])
         return speed, until
 
 
 def seconds_for(work: float, start: float, devices: list[SpeedOverTime]) -> float:
-    """How long the devices together take from ``start``, for what takes ``work`` seconds at speed 1."""
+    """Seconds that ``devices`` need together, from ``start``, for ``work`` seconds of work at speed 1."""
     moment = start
     while work > 0:
         speeds, limits = zip(*(device.at(moment) for device in devices), strict=True)

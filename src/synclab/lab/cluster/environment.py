@@ -1,4 +1,4 @@
-"""Tells Lightning that the ranks exist already, and who they are."""
+"""Tells Lightning that the laboratory's launcher has started the ranks, so that it starts none itself."""
 
 from pytorch_lightning.plugins.environments import ClusterEnvironment
 
@@ -6,6 +6,8 @@ from synclab.lab.cluster.rank_context import RankContext
 
 
 class RankEnvironment(ClusterEnvironment):
+    """A Lightning cluster environment that reads the rank, node and addresses from a ``RankContext``."""
+
     def __init__(self, context: RankContext) -> None:
         self._worker = context.worker
         self._size = len(context.cluster.workers)
@@ -40,7 +42,7 @@ class RankEnvironment(ClusterEnvironment):
         return self._worker.node
 
     def set_world_size(self, size: int) -> None:
-        """Lightning's arithmetic assumes equal nodes, so it is ignored."""
+        """Ignore the world size that Lightning computes, since it assumes equal nodes."""
 
     def set_global_rank(self, rank: int) -> None:
-        """As for the world size."""
+        """Ignore the rank that Lightning computes, since it assumes equal nodes."""

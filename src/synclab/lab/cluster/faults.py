@@ -1,4 +1,7 @@
-"""Emulated nodes that are killed, frozen or cut off: on a schedule, and at a seeded rate."""
+"""The ``faults`` and ``churn`` of a cluster file: when emulated nodes are killed, frozen or cut off.
+
+This module describes and validates them. ``nodes.Nodes`` carries them out.
+"""
 
 import itertools
 import math
@@ -15,7 +18,7 @@ Kind = Literal["kill", "freeze", "cut"]
 
 
 class Fault(Description):
-    """A node is away from ``start``, and returns at ``end`` if there is one."""
+    """Takes a node away at ``start``, and brings it back at ``end`` if there is one."""
 
     kind: Kind = "kill"
     node: Whole
@@ -30,11 +33,15 @@ class Fault(Description):
 
     @property
     def until(self) -> float:
+        """The time at which the node returns. Infinite if it never does."""
         return math.inf if self.end is None else self.end
 
 
 class Churn(Description):
-    """One fault in each period of ``every``, which is over within that period."""
+    """Random faults: in each period of ``every`` seconds, one node is away for ``lasting`` seconds.
+
+    The nodes in ``spare`` are never chosen.
+    """
 
     kind: Kind = "kill"
     every: Annotated[Duration, Field(ge=0.1)]
@@ -49,7 +56,7 @@ class Churn(Description):
         return self
 
     def faults(self, nodes: int, run_seed: int = 0) -> Iterator[Fault]:
-        """Without end. They start in the middle half of the room, so that a node has time to catch up."""
+        """Yield faults without end. None is near the edge of its period, so a node has time to catch up."""
         draws = random.Random(f"{self.seed} {run_seed}")
         exposed = [node for node in range(nodes) if node not in self.spare]
         for period in itertools.count():
@@ -59,6 +66,7 @@ class Churn(Description):
 
 
 def check_faults(faults: list[Fault], churn: Churn | None, nodes: int) -> None:
+    """Raise a ValueError if the faults name unknown nodes, could overlap on a node, or leave none."""
     named = {"faults": [fault.node for fault in faults], "churn.spare": churn.spare if churn else []}
     for key, numbers in named.items():
         if max(numbers, default=0) >= nodes:

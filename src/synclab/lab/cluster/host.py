@@ -1,4 +1,4 @@
-"""What this machine has, and whether it can emulate a cluster."""
+"""This machine's cores and GPUs, and whether it can emulate a cluster. Checked before a run starts."""
 
 import os
 import sys
@@ -15,10 +15,12 @@ if sys.platform == "linux":
 
 
 def cores() -> int:
+    """The number of CPU cores that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def automatic_cpu_workers() -> int:
+    """The number of ranks for ``devices_per_node: auto`` on a machine without GPUs."""
     return min(cores(), 8)
 
 

@@ -1,4 +1,9 @@
-"""Starts a function on every rank of a cluster, by forking. No rank outlives its launcher."""
+"""Runs a function on every rank of a cluster. Trainings, benchmarks and the doctor all start a ``Job``.
+
+A job forks a supervisor process, which builds the emulated network if there is one, forks the ranks, and
+collects their outcomes. On a real cluster each node has a supervisor, and node 0's collects for all. No rank
+outlives its launcher.
+"""
 
 import multiprocessing
 import os
@@ -31,8 +36,11 @@ if sys.platform == "linux":
     from synclab.lab.cluster import network, scripts
     from synclab.lab.cluster.nodes import Nodes
 
+# After the first failure, the other ranks have this long to report theirs.
 _GRACE_SECONDS = 1.0
-_LAST_WORDS_SECONDS = 3.0
+# In a tolerant job, the other ranks have this long to finish after rank 0.
+_STRAGGLER_SECONDS = 3.0
+# Matches errors that are only a consequence of another rank's failure.
 _LOST_PEER = re.compile(
     r"Connection (closed|reset)|Broken pipe|gloo/transport|NCCL|The interaction node"
     r"|RankLost|that shows as|exited with status 75"
@@ -41,20 +49,20 @@ _LOST_PEER = re.compile(
 
 @dataclass(frozen=True)
 class FaultSchedule:
-    """What is to strike the emulated nodes of an elastic job. It may be nothing."""
+    """The faults for the emulated nodes of an elastic job. There may be none."""
 
     faults: Iterator[Fault]
     clock: Callable[[], float | None]
-    """The seconds by which the faults are timed. They wait while it gives None."""
+    """Returns the time, in seconds, on which the faults are scheduled. None holds them back."""
 
 
 class Job:
-    """``work(context)``, running on every rank. Create it before this process computes or touches CUDA."""
+    """Starts ``work(context)`` on every rank. It forks, so create it before using threads or CUDA."""
 
     def __init__(
         self,
         cluster: Cluster,
-        work: Callable[[RankContext], Any],
+        work: Callable[[RankContext], object],
         *,
         shaped: bool,
         scratch: Path,
@@ -62,22 +70,24 @@ class Job:
         name: str = "job",
         tolerant: bool = False,
         elastic: FaultSchedule | None = None,
-        returns: Any = Any,
+        returns: object = Any,
     ) -> None:
-        """``name`` keeps apart the jobs that follow one another under one torchrun.
+        """Start the job. With ``shaped``, each node gets a network namespace and rate-limited links.
+
+        ``log`` takes the ranks' output. ``name`` keeps apart successive jobs under one torchrun.
 
         Between real hosts, the work's value must be plain data, or else of the dataclasses in ``returns``.
 
         A ``tolerant`` job lasts as long as rank 0. Another rank that fails has a RankFailure as its value.
 
-        An ``elastic`` job runs on shaped links and has no process group. Its nodes are struck and brought
+        An ``elastic`` job runs on shaped links and has no process group. Its nodes fail and come
         back as the schedule says. A rank that does not see the end has the value None.
         """
         self.faults: list[Fault] = []
-        """Those that were carried out, once ``results`` has returned."""
+        """The faults that were carried out, once ``results`` has returned."""
         self._rendezvous = Path(tempfile.mkdtemp(prefix="rendezvous-", dir=scratch))
 
-        def supervise() -> tuple[list[Any], list[Fault]]:
+        def supervise() -> tuple[list[object], list[Fault]]:
             if log is not None:
                 _send_output_to(log)
             if elastic is not None:
@@ -102,33 +112,36 @@ class Job:
         return list(values)
 
 
-class _Elsewhere:
-    """A rank on another host, whose report comes through the store."""
+class _RemoteRank:
+    """Stands in for the ``Child`` of a rank on another host, whose outcome arrives through the store."""
 
-    def __init__(self, returns: Any) -> None:
+    def __init__(self, returns: object) -> None:
         self.pipe, self.sender = multiprocessing.Pipe(duplex=False)
         self._returns = returns
 
-    def outcome(self) -> tuple[bool, Any]:
+    def outcome(self) -> outcomes.Outcome:
         return outcomes.decoded(self.pipe.recv_bytes(), self._returns)
 
 
 class GroupLeader:
     """A forked rank that leads a process group, so that ``Nodes`` can signal it with all that it starts."""
 
-    def __init__(self, work: Callable[[], Any]) -> None:
+    def __init__(self, work: Callable[[], object]) -> None:
         self._child = Child(work)
         self.pid = self._child.process.pid or 0
         os.setpgid(self.pid, self.pid)
         self._code: int | None = None
         self.value: Any = None
-        """Once it has ended: what its work returned, or how it failed."""
+        """Once the rank has ended: what its work returned, or how it failed."""
 
     def poll(self) -> int | None:
-        """Its exit status, or None while it runs."""
+        """The rank's exit status, or None while it runs."""
         if self._code is None and self._child.pipe.poll():
             succeeded, self.value = self._child.outcome()
-            self._code = 0 if succeeded else self._child.process.exitcode or 1
+            if succeeded:
+                self._code = 0
+            else:
+                self._code = self._child.process.exitcode or 1
             self._child.stop()
         return self._code
 
@@ -141,12 +154,13 @@ def _send_output_to(log: Path) -> None:
 
 def _supervise(
     cluster: Cluster,
-    work: Callable[[RankContext], Any],
+    work: Callable[[RankContext], object],
     shaped: bool,
     rendezvous: Path,
     tolerant: bool,
-    returns: Any,
-) -> list[Any]:
+    returns: object,
+) -> list[object]:
+    """Run a job with a fixed set of ranks, and return their values."""
     if cluster.spans_hosts:
         try:
             return _supervise_node(cluster, work, rendezvous, tolerant, returns)
@@ -155,19 +169,23 @@ def _supervise(
             if cluster.launcher == "slurm" and Placement.here().node > 0:
                 return []
             raise
-    hosts, relay, change_rate = network.build(cluster.nodes, cluster.network) if shaped else (None,) * 3
-    wishes, wisher = multiprocessing.Pipe(duplex=False)
+    hosts = None
+    relay = None
+    change_rate = None
+    if shaped:
+        hosts, relay, change_rate = network.build(cluster.nodes, cluster.network)
+    rate_requests, rate_requester = multiprocessing.Pipe(duplex=False)
     ranks = {}
     for worker in cluster.workers:
         host = None if hosts is None else hosts[worker.node]
         ranks[worker.rank] = Child(
-            partial(run_rank, cluster, worker, work, host, rendezvous, tolerant, wisher.send)
+            partial(run_rank, cluster, worker, work, host, rendezvous, tolerant, rate_requester.send)
         )
     if change_rate is not None and cluster.network.changes:
-        serve = partial(_change_rates, wishes.recv, change_rate)
-        threading.Thread(target=_relay_or_die, args=(serve,), daemon=True).start()
+        serve = partial(_change_rates, rate_requests.recv, change_rate)
+        threading.Thread(target=_serve_or_exit, args=(serve,), daemon=True).start()
     if relay is not None:
-        threading.Thread(target=_relay_or_die, args=(relay.serve,), daemon=True).start()
+        threading.Thread(target=_serve_or_exit, args=(relay.serve,), daemon=True).start()
     try:
         return _collect(ranks, tolerant)
     finally:
@@ -176,9 +194,9 @@ def _supervise(
 
 
 def _supervise_under_faults(
-    cluster: Cluster, work: Callable[[RankContext], Any], schedule: FaultSchedule
-) -> tuple[list[Any], list[Fault]]:
-    """The value of each rank's last start, and the faults that were carried out."""
+    cluster: Cluster, work: Callable[[RankContext], object], schedule: FaultSchedule
+) -> tuple[list[object], list[Fault]]:
+    """Run an elastic job. Returns the value of each rank's last start, and the faults carried out."""
     nodes = Nodes(cluster, partial(print, flush=True))
     ranks: dict[int, GroupLeader] = {}
     with scripts.coordinator(cluster) as variables:
@@ -196,56 +214,59 @@ def _supervise_under_faults(
     return [rank.value if rank.poll() == 0 else None for rank in ranks.values()], nodes.faults
 
 
-def _change_rates(next_wish: Callable[[], float], change_rate: Callable[[float], None]) -> None:
+def _change_rates(next_request: Callable[[], float], change_rate: Callable[[float], None]) -> None:
+    """Set the links' bandwidth whenever a rank asks for it."""
     # The pipe closes when the ranks have ended.
     with suppress(EOFError):
         while True:
-            change_rate(next_wish())
+            change_rate(next_request())
 
 
 def _supervise_node(
-    cluster: Cluster, work: Callable[[RankContext], Any], rendezvous: Path, tolerant: bool, returns: Any
-) -> list[Any]:
-    meeting = Meeting(rendezvous.name)
-    if not meeting.begins():
+    cluster: Cluster, work: Callable[[RankContext], object], rendezvous: Path, tolerant: bool, returns: object
+) -> list[object]:
+    """Run this host's ranks of a real cluster. Returns all ranks' values on node 0, and [] elsewhere."""
+    store = Meeting(rendezvous.name)
+    if not store.begins():
         return []
     own = {
         worker.rank: Child(partial(run_rank, cluster, worker, work, None, rendezvous, tolerant))
         for worker in cluster.workers
-        if worker.node == meeting.node
+        if worker.node == store.node
     }
     try:
-        if meeting.node > 0:
-            _pass_on(own, meeting)
+        if store.node > 0:
+            _forward_outcomes(own, store)
             return []
-        others = {worker.rank: _Elsewhere(returns) for worker in cluster.workers if worker.node > 0}
+        others = {worker.rank: _RemoteRank(returns) for worker in cluster.workers if worker.node > 0}
         listen = partial(
             Meeting(rendezvous.name).outcomes,
             cluster,
             lambda rank, report: others[rank].sender.send_bytes(report),
         )
-        threading.Thread(target=_relay_or_die, args=(listen,), daemon=True).start()
+        threading.Thread(target=_serve_or_exit, args=(listen,), daemon=True).start()
         try:
             return _collect({**own, **others}, tolerant)
         finally:
-            meeting.post("over")
+            store.post("over")
     finally:
         for child in own.values():
             child.stop()
 
 
-def _pass_on(ranks: dict[int, Child], meeting: Meeting) -> None:
+def _forward_outcomes(ranks: dict[int, Child], store: Meeting) -> None:
+    """Send this node's heartbeat and its ranks' outcomes to node 0, until the job is over."""
     pending = {child.pipe: rank for rank, child in ranks.items()}
-    while pending and not meeting.has("over"):
-        meeting.beat()
+    while pending and not store.has("over"):
+        store.beat()
         ready = wait(list(pending), POLL_SECONDS)
-        for pipe in [each for each in pending if each in ready]:
+        for pipe in [pipe for pipe in pending if pipe in ready]:
             rank = pending.pop(pipe)
-            meeting.post(f"rank{rank}", outcomes.encoded(ranks[rank].outcome()))
+            store.post(f"rank{rank}", outcomes.encoded(ranks[rank].outcome()))
 
 
-def _relay_or_die(serve: Callable[[], None]) -> None:
-    """Without the relay the ranks would wait for ever."""
+def _serve_or_exit(serve: Callable[[], None]) -> None:
+    """Run a background service, and end the supervisor if it fails, or the ranks would wait for ever."""
     try:
         serve()
     except Exception:
@@ -253,21 +274,25 @@ def _relay_or_die(serve: Callable[[], None]) -> None:
         os._exit(1)
 
 
-def _collect(ranks: Mapping[int, Child | _Elsewhere], tolerant: bool) -> list[Any]:
+def _collect(ranks: Mapping[int, Child | _RemoteRank], tolerant: bool) -> list[object]:
+    """Wait for the ranks' values. On failure, raise RankFailure for the rank that most likely caused it."""
     pending = {child.pipe: rank for rank, child in ranks.items()}
-    values: dict[int, Any] = {}
+    values: dict[int, object] = {}
     errors: dict[int, str] = {}
     deadline = None
     while pending:
         ready = wait(list(pending), None if deadline is None else max(0.0, deadline - time.monotonic()))
         if not ready:
             break
-        for pipe in [each for each in pending if each in ready]:
+        for pipe in [pipe for pipe in pending if pipe in ready]:
             rank = pending.pop(pipe)
             succeeded, value = ranks[rank].outcome()
-            (values if succeeded else errors)[rank] = value
+            if succeeded:
+                values[rank] = value
+            else:
+                errors[rank] = value
         if tolerant and 0 in values:
-            deadline = deadline or time.monotonic() + _LAST_WORDS_SECONDS
+            deadline = deadline or time.monotonic() + _STRAGGLER_SECONDS
         elif errors and deadline is None and (0 in errors or not tolerant):
             # The first to report may only have lost its peer; the cause follows within moments.
             deadline = time.monotonic() + _GRACE_SECONDS

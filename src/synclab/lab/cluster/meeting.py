@@ -1,4 +1,8 @@
-"""How the nodes of a real cluster find each other, and pass on what became of their ranks."""
+"""The rendezvous of a real cluster's nodes, through a ``TCPStore`` on node 0.
+
+The launcher and the doctor use it to check that all hosts planned the same runs, to start a job together, and
+to bring each rank's outcome to node 0.
+"""
 
 import json
 import os
@@ -29,7 +33,7 @@ _PIECE_BYTES = 4_000_000
 
 @contextmanager
 def hosting() -> Iterator[None]:
-    """On node 0, run the store, unless torchrun does."""
+    """Serve the store for the length of the block, if this is node 0 and torchrun does not serve it."""
     place = Placement.here()
     server = None
     if place.node == 0 and os.environ.get("TORCHELASTIC_USE_AGENT_STORE") != "True":
@@ -41,7 +45,7 @@ def hosting() -> Iterator[None]:
 
 
 class Meeting:
-    """One named part of the store."""
+    """A client of the store, whose keys are prefixed with a job's ``name``. It waits up to ``seconds``."""
 
     def __init__(self, name: str, seconds: float = ARRIVAL_SECONDS) -> None:
         place = Placement.here()
@@ -54,6 +58,7 @@ class Meeting:
         self.store = dist.PrefixStore(f"synclab/{restarts}/{name}", client)
 
     def post(self, key: str, content: bytes = b"") -> None:
+        """Store ``content`` under ``key``. The key itself is set last, so readers never see a part."""
         starts = range(0, len(content), _PIECE_BYTES)
         for index, start in enumerate(starts):
             self.store.set(f"{key}/{index}", content[start : start + _PIECE_BYTES])  # type: ignore[arg-type]
@@ -63,10 +68,11 @@ class Meeting:
         return self.store.check([key])
 
     def read(self, key: str) -> bytes:
+        """Wait for ``key``, and return what was posted under it."""
         return b"".join(self.store.get(f"{key}/{index}") for index in range(int(self.store.get(key))))
 
-    def exchange(self, topic: str, value: Any, nodes: int) -> list[Any]:
-        """Every node's plain value."""
+    def exchange(self, topic: str, value: object, nodes: int) -> list[Any]:
+        """All-gather a value that JSON can hold. Returns every node's, in the order of the nodes."""
         self.post(f"{topic}/node{self.node}", json.dumps(value).encode())
         deadline = time.monotonic() + self._seconds
         while missing := [node for node in range(nodes) if not self.has(f"{topic}/node{node}")]:
@@ -79,7 +85,7 @@ class Meeting:
         return [json.loads(self.read(f"{topic}/node{node}")) for node in range(nodes)]
 
     def address(self, nodes: int) -> str:
-        """This node's, on the way to the others. gloo would go by the host's name, often loopback."""
+        """This node's IP address on the route to the others. Its host name often resolves to loopback."""
         towards = self._first_host
         if self.node > 0:
             self.post(f"address{self.node}", own_address(towards).encode())
@@ -88,7 +94,7 @@ class Meeting:
         return own_address(towards)
 
     def outcomes(self, cluster: Cluster, deliver: Callable[[int, bytes], None]) -> None:
-        """On node 0: hand over the report of each rank of the other nodes, or word of its node's loss."""
+        """On node 0: call ``deliver(rank, outcome)`` for each remote rank. A silent node's ranks fail."""
         pending = {worker.rank: worker.node for worker in cluster.workers if worker.node > 0}
         heard = dict.fromkeys(pending.values(), (0, time.monotonic()))
         while pending:
@@ -108,7 +114,10 @@ class Meeting:
             time.sleep(POLL_SECONDS)
 
     def begins(self) -> bool:
-        """Wait until node 0 starts this job or calls it off. It may be busy with a long run of its own."""
+        """Wait until node 0 starts this job (True) or cancels it (False). There is no time limit.
+
+        Node 0 may be busy with a long run that does not involve this node.
+        """
         if self.node == 0:
             self.post("begun")
         while not self.has("begun") and not self.has("over"):
@@ -116,16 +125,17 @@ class Meeting:
         return not self.has("over")
 
     def beat(self) -> None:
+        """Send this node's heartbeat, which ``outcomes`` watches."""
         self.store.add(f"beats{self.node}", 1)
 
 
 def library_versions() -> dict[str, str]:
-    """Of this host. Commits of synclab may share a version, so its source stands for that."""
+    """The versions installed on this host. synclab's identifies its source, as commits may share one."""
     return {name: version(name) for name in LIBRARIES} | {"synclab": identity()}
 
 
 def releases_in(versions: dict[str, str]) -> tuple[str, ...]:
-    """What must be the same on all hosts. PyTorch's build, after the plus sign, need not be."""
+    """The parts of the versions that all hosts must share. PyTorch's build, after the +, may differ."""
     return tuple(without_origin(versions[name]).partition("+")[0] for name in LIBRARIES)
 
 
@@ -134,14 +144,18 @@ def in_words(versions: dict[str, str]) -> str:
 
 
 def agree_on_runs(clusters: list[Cluster], runs: list[str]) -> None:
-    """Hosts share no disk, and with different settings each would wait for a run that no other starts."""
+    """Raise unless all hosts have the same library versions and have planned the same runs.
+
+    Hosts share no disk, and with different settings each would wait for a run that no other starts.
+    """
     for cluster in clusters:
         check_layout(cluster)
     own = {"runs": runs, "versions": library_versions()}
     first, *others = Meeting("plan").exchange("plan", own, clusters[0].nodes)
     for node, other in enumerate(others, start=1):
         if releases_in(other["versions"]) != releases_in(first["versions"]):
-            here, there = (in_words(each["versions"]) for each in (first, other))
+            here = in_words(first["versions"])
+            there = in_words(other["versions"])
             raise UsageError(f"Node 0 has {here}, but node {node} has {there}. Install the same.")
         if other["runs"] != first["runs"]:
             raise UsageError(
@@ -156,7 +170,7 @@ def call_off(name: str) -> None:
 
 
 def _await_listener(place: Placement, seconds: float) -> None:
-    """PyTorch would retry too, with pages of warnings."""
+    """Wait until node 0's store accepts connections. PyTorch would retry too, with pages of warnings."""
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
         with suppress(OSError), socket.create_connection((place.address, place.port), timeout=seconds):

@@ -1,4 +1,8 @@
-"""Counts the payload that a rank hands to ``torch.distributed`` or the interaction node's sockets."""
+"""Counts the payload that a rank hands to ``torch.distributed`` or sends to the interaction node.
+
+The laboratory records these counts with a run. They are computed from the calls' arguments, so unlike the
+kernel's counters they need no emulated network.
+"""
 
 import inspect
 import socket
@@ -15,8 +19,8 @@ from synclab.lab.cluster.rank_context import RankContext
 from synclab.routes.point_to_point import PointToPoint
 from synclab.server import messages
 
-# For each call: the argument that is sent; then, given the group's size, the multiple of it that a
-# rank sends, and the messages that follow one another.
+# For each collective: the name of the argument that is sent, and a function of the group's size. That gives
+# the bytes that a rank sends, as a multiple of the argument's, and the number of hops.
 _CALLS: dict[str, tuple[str, Callable[[int], tuple[float, int]]]] = {
     "all_reduce": ("tensor", lambda size: (2 * (size - 1) / size, 2 * (size - 1))),
     "all_gather": ("tensor", lambda size: (size - 1, size - 1)),
@@ -28,7 +32,10 @@ _CALLS: dict[str, tuple[str, Callable[[int], tuple[float, int]]]] = {
 
 
 class Meter:
-    """Counts nothing until ``install`` is called."""
+    """One rank's totals of bytes, messages and hops. It counts nothing until ``install`` is called.
+
+    Hops are messages that must wait for one another, so each costs one latency.
+    """
 
     def __init__(self, context: RankContext) -> None:
         self.bytes = 0.0
@@ -46,10 +53,11 @@ class Meter:
         """Wrap the collectives, for the rest of this process's life."""
         self._counted[self._context.control] = False
         for name in _CALLS:
-            setattr(dist, name, self._counting(name, getattr(dist, name)))
+            setattr(dist, name, self._with_counting(name, getattr(dist, name)))
         messages.send = partial(self._send, messages.send)
 
     def count(self, call: str, nbytes: int, group: dist.ProcessGroup | None = None) -> None:
+        """Add one collective named ``call``, on a tensor of ``nbytes``, to the totals."""
         size = dist.get_world_size(group)
         if size > 1:
             multiple, hops = _CALLS[call][1](size)
@@ -59,10 +67,11 @@ class Meter:
                 self.messages += max(hops, 1)
 
     def watch(self, route: PointToPoint) -> None:
-        """Single messages do not show which of them wait for one another, so the route's cost says."""
-        self.ports, nodes = len(route.interfaces), self._context.cluster.nodes
+        """Count the hops of ``route`` from its stated cost, since single messages do not reveal them."""
+        self.ports = len(route.interfaces)
+        nodes = self._context.cluster.nodes
 
-        def with_hops(original: Callable[..., None], hops: int, *arguments: Any) -> None:
+        def with_hops(original: Callable[..., None], hops: int, *arguments: object) -> None:
             self.hops += hops
             original(*arguments)
 
@@ -73,26 +82,27 @@ class Meter:
     def _send(
         self, original: Callable[..., None], connection: socket.socket, message: messages.Message
     ) -> None:
+        """Send a message to or from the interaction node. Traffic inside one of several nodes is free."""
         if self._context.cluster.nodes == 1 or connection.getpeername()[:1] != connection.getsockname()[:1]:
             with self._lock:
                 self.bytes += message.payload.numel()
                 self.messages += 1
         original(connection, message)
 
-    def _counts(self, group: dist.ProcessGroup | None) -> bool:
-        """In a cluster of several nodes, a group inside one uses no link."""
+    def _is_counted(self, group: dist.ProcessGroup | None) -> bool:
+        """Whether a group's traffic counts. With several nodes, a group inside one node uses no link."""
         if group not in self._counted:
             cluster = self._context.cluster
             nodes = {cluster.workers[rank].node for rank in dist.get_process_group_ranks(group)}
             self._counted[group] = len(nodes) > 1 or cluster.nodes == 1
         return self._counted[group]
 
-    def _counting(self, name: str, original: Callable[..., Any]) -> Callable[..., Any]:
+    def _with_counting(self, name: str, original: Callable[..., object]) -> Callable[..., object]:
         parameters = list(inspect.signature(original).parameters)
 
-        def counted(*args: Any, **kwargs: Any) -> Any:
+        def counted(*args: Any, **kwargs: Any) -> object:
             given = {**dict(zip(parameters, args, strict=False)), **kwargs}
-            if not self._counts(given.get("group")):
+            if not self._is_counted(given.get("group")):
                 return original(*args, **kwargs)
             sent: Tensor = given[_CALLS[name][0]]
             self.count(name, sent.numel() * sent.element_size(), given.get("group"))

@@ -1,4 +1,7 @@
-"""The Linux calls behind the emulator. Python has them only from 3.12."""
+"""Linux system calls for the emulator's network namespaces, through ctypes: ``os`` has them from 3.12.
+
+A namespace is passed around as an open file descriptor.
+"""
 
 import ctypes
 import os
@@ -13,13 +16,14 @@ _SET_PARENT_DEATH_SIGNAL = 1
 
 
 def _call(name: str, *arguments: int) -> None:
+    """Call a function of the C library, and raise OSError if it fails."""
     if getattr(ctypes.CDLL(None, use_errno=True), name)(*arguments) != 0:
         number = ctypes.get_errno()
         raise OSError(number, f"{name}: {os.strerror(number)}")
 
 
 def leave_host_network() -> None:
-    """Move this single-threaded process, for good, to where it may make networks."""
+    """Move this single-threaded process, for good, into namespaces in which it may create networks."""
     try:
         # Root needs no user namespace, and in one would lose its access to other users' files.
         _call("unshare", _NEW_NET)
@@ -39,10 +43,12 @@ def new_network() -> int:
 
 
 def current_network() -> int:
+    """Open a descriptor of this thread's network namespace."""
     return os.open("/proc/thread-self/ns/net", os.O_RDONLY)
 
 
 def enter_network(descriptor: int) -> None:
+    """Move this thread into a network namespace."""
     _call("setns", descriptor, _NEW_NET)
 
 

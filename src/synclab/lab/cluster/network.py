@@ -1,10 +1,14 @@
-"""An emulated network: a namespace for each node, joined by links that the kernel shapes."""
+"""Builds an emulated cluster's network: a namespace for each node, joined by rate-limited links.
+
+A cable is a veth pair, a switch is a Linux bridge, and a token bucket filter (tbf) limits each direction of a
+link. All switches are in one further namespace. A cable with latency or loss passes through the ``Relay``.
+The host's own network is never changed.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from pyroute2 import IPRoute
 
@@ -16,10 +20,10 @@ from synclab.lab.cluster.sites import Link, combined_loss
 
 DATA_PORT = "eth0"
 CONTROL_PORT = "ctl0"
-"""Unshaped, for the laboratory's own messages, so that the data ports carry training alone."""
+"""A port without a rate limit for the laboratory's own messages, so that data ports carry only training."""
 SWITCH_ADDRESS = "10.100.0.254"
 
-_SETTINGS = {
+_SYSCTLS = {
     # With the kernel's defaults TCP reaches two thirds of a shaped link; with these, all of it.
     "ipv4/tcp_congestion_control": "reno",
     "ipv4/tcp_slow_start_after_idle": "0",
@@ -105,12 +109,15 @@ def _set_rates(command: str, shapers: list[_Shaper], network: Network, bandwidth
 
 
 def node_address(node: int, nodes: int, network: Network) -> str:
-    """Where every node reaches this one, over the shaped links."""
+    """The IP address at which the other nodes reach ``node`` over the shaped links."""
     return _address(0, network.switches(nodes, 0), node)
 
 
 def plug(node: int, nodes: int, network: Network, *, connected: bool) -> None:
-    """From the switches' namespace. The node's ports stay up, so its packets vanish without an error."""
+    """Connect or disconnect a node's cables. Call it from the switches' namespace.
+
+    The node's ports stay up, so its packets vanish without an error.
+    """
     with IPRoute() as netlink:
         for port in range(network.ports):
             _attach(
@@ -134,7 +141,10 @@ def uplink_bytes(network: Network, switches: int) -> dict[str, dict[str, int]]:
 
 
 def give_switch_its_address() -> None:
-    """From the switches' namespace, which then serves as a host that no fault strikes."""
+    """Give the main switch ``SWITCH_ADDRESS``, so that it can host a coordinator that no fault strikes.
+
+    Call it from the switches' namespace.
+    """
     with IPRoute() as netlink:
         (switch,) = netlink.link_lookup(ifname=f"{DATA_PORT}-sw0")
         # A bridge would borrow the hardware address of a cable, and change it when that is pulled.
@@ -143,6 +153,7 @@ def give_switch_its_address() -> None:
 
 
 def _address(port: int, switches: list[list[int]], node: int) -> str:
+    """The IP address of a node's port: 10.(100 + port).(switch).(node + 1)."""
     switch = next(number for number, members in enumerate(switches) if node in members)
     return f"10.{100 + port}.{switch}.{node + 1}"
 
@@ -156,13 +167,13 @@ def _switch_of(node: int, nodes: int, network: Network, port: int) -> str:
     return f"eth{port}-sw{number}"
 
 
-def _add_switch(netlink: Any, name: str) -> None:
+def _add_switch(netlink: IPRoute, name: str) -> None:
     # A bridge that snoops announces itself at random moments, which would shift the relay's seeded draws.
     netlink.link("add", ifname=name, kind="bridge", br_mcast_snooping=0)
     _bring_up(netlink, name)
 
 
-def _add_site(netlink: Any, hub: int, number: int, uplink: Link, relay: Relay) -> list[_Shaper]:
+def _add_site(netlink: IPRoute, hub: int, number: int, uplink: Link, relay: Relay) -> list[_Shaper]:
     """Give a site a switch, and join that to the main one."""
     switch = f"site{number}"
     cable = f"up{number}"
@@ -176,11 +187,15 @@ def _add_site(netlink: Any, hub: int, number: int, uplink: Link, relay: Relay) -
 
 
 def _lay_cable(
-    netlink: Any, name: str, port: str, host: int, relayed: tuple[Relay, Impairment, Impairment] | None = None
+    netlink: IPRoute,
+    name: str,
+    port: str,
+    host: int,
+    relayed: tuple[Relay, Impairment, Impairment] | None = None,
 ) -> None:
     """Make a cable from ``port``, in the namespace ``host``, to an interface ``name`` in this one.
 
-    ``relayed`` has what is to happen to frames from the port, and to those towards it.
+    ``relayed`` holds the relay, and the impairments of the frames from the port and to the port.
     """
     far_end = {"ifname": port, "net_ns_fd": host}
     if relayed is None or relayed[1] == relayed[2] == Impairment():
@@ -197,14 +212,17 @@ def _lay_cable(
     relay.carry(switch_side, port_side, to_port)
 
 
-def _attach(netlink: Any, cable: str, switch: str | None) -> None:
+def _attach(netlink: IPRoute, cable: str, switch: str | None) -> None:
     """Plug a cable into a switch, or with None pull it out."""
     master = 0 if switch is None else netlink.link_lookup(ifname=switch)[0]
     netlink.link("set", index=_bring_up(netlink, cable), master=master)
 
 
-def _route_through_neighbours(netlink: Any, node: int, nodes: int, network: Network) -> None:
-    """Let every node reach every first port, by correcting the highest differing digit at each hop."""
+def _route_through_neighbours(netlink: IPRoute, node: int, nodes: int, network: Network) -> None:
+    """Add a BCube node's IP routes to every other node's first port.
+
+    Node numbers are read as digits. Each hop goes to the neighbour that corrects the highest differing one.
+    """
     radix = bcube_radix(nodes, network.ports)
     wiring = [network.switches(nodes, port) for port in range(network.ports)]
     for number, members in enumerate(wiring[0]):
@@ -223,7 +241,7 @@ def _route_through_neighbours(netlink: Any, node: int, nodes: int, network: Netw
 def new_host() -> int:
     """Enter a new namespace with the emulator's TCP settings, and return it."""
     host = namespaces.new_network()
-    for name, value in _SETTINGS.items():
+    for name, value in _SYSCTLS.items():
         Path("/proc/sys/net", name).write_text(value)
     # IPv6 would chatter on idle ports.
     ipv6_off = Path("/proc/sys/net/ipv6/conf/default/disable_ipv6")
@@ -234,13 +252,15 @@ def new_host() -> int:
     return host
 
 
-def _bring_up(netlink: Any, name: str) -> int:
+def _bring_up(netlink: IPRoute, name: str) -> int:
+    """Bring an interface up, and return its index."""
     index: int = netlink.link_lookup(ifname=name)[0]
     netlink.link("set", index=index, state="up")
     return index
 
 
-def _shape(netlink: Any, command: str, name: str, bits_per_second: float, network: Network) -> None:
+def _shape(netlink: IPRoute, command: str, name: str, bits_per_second: float, network: Network) -> None:
+    """Limit the rate at which the interface ``name`` sends. ``command`` is tc's "add" or "change"."""
     (index,) = netlink.link_lookup(ifname=name)
     rate = max(1, int(bits_per_second / 8))
     burst = network.burst

@@ -1,4 +1,7 @@
-"""The nodes of an emulated cluster: starts their ranks, carries out the faults, and says how it ended."""
+"""Supervises an emulated cluster's nodes: starts their ranks, injects faults, and reports the ending.
+
+``synclab launch`` uses it for scripts, and ``launcher.Job`` for elastic trainings.
+"""
 
 import math
 import os
@@ -21,12 +24,12 @@ _POLL_SECONDS = 0.02
 _GRACE_SECONDS = 5.0
 # A node that returned this shortly before the others finished may be waiting to join them for ever.
 _JOINING_SECONDS = 60.0
-_STRUCK = {"kill": "is killed", "freeze": "freezes", "cut": "is cut off"}
-_BACK = {"kill": "is started again", "freeze": "thaws", "cut": "is connected again"}
+_FAULT_WORDS = {"kill": "is killed", "freeze": "freezes", "cut": "is cut off"}
+_RETURN_WORDS = {"kill": "is started again", "freeze": "thaws", "cut": "is connected again"}
 
 
 class Process(Protocol):
-    """The leader of a process group."""
+    """A rank's process, which leads a process group. ``subprocess.Popen`` is one."""
 
     @property
     def pid(self) -> int: ...
@@ -36,14 +39,16 @@ class Process(Protocol):
 
 @dataclass(frozen=True)
 class Ending:
+    """How a job ended. The defaults mean success."""
+
     code: int = 0
-    """As ``subprocess`` gives it: negative for a signal."""
+    """The exit status, as ``subprocess`` gives it: negative for a signal."""
     rank: int | None = None
-    """The first that failed."""
+    """The rank whose failure ended the job."""
 
 
 class Nodes:
-    """Making one takes this process out of the host's network for good, to the cluster's switch."""
+    """The emulated nodes. Creating this moves the process for good into the switches' namespace."""
 
     def __init__(self, cluster: Cluster, say: Callable[[str], None], seed: int = 0) -> None:
         self.cluster = cluster
@@ -54,18 +59,22 @@ class Nodes:
         self.stop_signals: list[int] = []
         """A signal that is added here is passed on to the ranks, and ends ``run``."""
         self.faults: list[Fault] = []
-        """Those carried out, with the times at which that happened."""
+        """The faults that were carried out, with the times at which that happened."""
         self._ranks: dict[Worker, Process] = {}
         self._away: dict[int, tuple[int, float]] = {}
-        """By node: its fault's place in ``faults``, and when it is to return."""
+        """For each node that is away: its fault's index in ``faults``, and when it is to return."""
 
     def inside(self, node: int) -> AbstractContextManager[None]:
+        """Context in which this thread, and any process that it starts, is in a node's namespace."""
         return namespaces.inside_network(self.hosts[node])
 
     def run(
         self, start: Callable[[Worker], Process], faults: Iterator[Fault], clock: Callable[[], float | None]
     ) -> Ending:
-        """Until all ranks have ended, or one has failed. The faults wait while ``clock`` gives None."""
+        """Call ``start`` for each worker, and inject ``faults`` until all ranks end or one fails.
+
+        ``clock`` gives the time on which the faults are scheduled. They wait while it gives None.
+        """
         self._start = start
         try:
             for node in range(self.cluster.nodes):
@@ -73,41 +82,49 @@ class Nodes:
             threading.Thread(target=self._serve_relay, daemon=True).start()
             return self._watch(faults, clock)
         finally:
-            self._end(list(self._ranks), signal.SIGKILL)
+            self._signal_and_wait(list(self._ranks), signal.SIGKILL)
 
     def _watch(self, faults: Iterator[Fault], clock: Callable[[], float | None]) -> Ending:
-        due = next(faults, None)
+        """Poll the ranks and carry out the faults that are due, until the job ends."""
+        next_fault = next(faults, None)
         deadline = math.inf
-        late: set[int] | None = None
+        # None until the first rank succeeds. From then on no fault is injected, and these nodes may fail.
+        still_joining: set[int] | None = None
         while not self.stop_signals:
             codes = {worker: process.poll() for worker, process in self._ranks.items()}
             now = clock()
-            if late is None and 0 in codes.values():
-                late = self._finish_faults(now or 0.0)
+            if still_joining is None and 0 in codes.values():
+                still_joining = self._finish_faults(now or 0.0)
                 continue
-            counted = {worker: code for worker, code in codes.items() if worker.node not in (late or ())}
+            counted = {
+                worker: code for worker, code in codes.items() if worker.node not in (still_joining or ())
+            }
             # A rank that lost a peer exits with 1, so any other code is the cause.
-            if failed := sorted((code == 1, worker.rank, code) for worker, code in counted.items() if code):
-                self._end(list(self._ranks), signal.SIGTERM)
-                return Ending(failed[0][2], failed[0][1])
-            if late is not None and None not in counted.values():
+            failures = [(code == 1, worker.rank, code) for worker, code in counted.items() if code]
+            if failures:
+                self._signal_and_wait(list(self._ranks), signal.SIGTERM)
+                _, failed_rank, failed_code = min(failures)
+                return Ending(failed_code, failed_rank)
+            if still_joining is not None and None not in counted.values():
                 deadline = min(deadline, time.monotonic() + _GRACE_SECONDS)
                 if None not in codes.values() or time.monotonic() > deadline:
                     for node in sorted({worker.node for worker, code in codes.items() if code != 0}):
                         self._say(f"Node {node} had only just returned, and did not finish with the others.")
                     return Ending()
-            if late is None and now is not None:
+            if still_joining is None and now is not None:
                 for node in [node for node, (_, until) in self._away.items() if until <= now]:
                     self._bring_back(node, now)
-                while due is not None and due.start <= now and due.node not in self._away:
-                    self._strike(due, now)
-                    due = next(faults, None)
+                while (
+                    next_fault is not None and next_fault.start <= now and next_fault.node not in self._away
+                ):
+                    self._strike(next_fault, now)
+                    next_fault = next(faults, None)
             time.sleep(_POLL_SECONDS)
-        self._end(list(self._ranks), self.stop_signals[0])
+        self._signal_and_wait(list(self._ranks), self.stop_signals[0])
         return Ending(-self.stop_signals[0])
 
     def _finish_faults(self, now: float) -> set[int]:
-        """The job is ending, so nodes that are away stay so. Returns those that may still be joining."""
+        """Kill the nodes that are away, as the job is ending. Returns those that may still be joining."""
         for node in self._away:
             self._kill(node)
         recent = {fault.node for fault in self.faults if fault.until > now - _JOINING_SECONDS}
@@ -117,23 +134,24 @@ class Nodes:
         if fault.kind == "kill":
             self._kill(fault.node)
         elif fault.kind == "freeze":
-            self._signal(self._of(fault.node), signal.SIGSTOP)
+            self._signal(self._workers_of(fault.node), signal.SIGSTOP)
         else:
             network.plug(fault.node, self.cluster.nodes, self.cluster.network, connected=False)
         self._away[fault.node] = len(self.faults), fault.until
         self.faults.append(fault.model_copy(update={"start": round(now, 3), "end": None}))
-        self._say(f"At {now:.1f} s, node {fault.node} {_STRUCK[fault.kind]}.")
+        self._say(f"At {now:.1f} s, node {fault.node} {_FAULT_WORDS[fault.kind]}.")
 
     def _bring_back(self, node: int, now: float) -> None:
-        place, _ = self._away.pop(node)
-        fault = self.faults[place] = self.faults[place].model_copy(update={"end": round(now, 3)})
+        index, _ = self._away.pop(node)
+        fault = self.faults[index].model_copy(update={"end": round(now, 3)})
+        self.faults[index] = fault
         if fault.kind == "kill":
             self._start_node(node)
         elif fault.kind == "freeze":
-            self._signal(self._of(node), signal.SIGCONT)
+            self._signal(self._workers_of(node), signal.SIGCONT)
         else:
             network.plug(node, self.cluster.nodes, self.cluster.network, connected=True)
-        self._say(f"At {now:.1f} s, node {node} {_BACK[fault.kind]}.")
+        self._say(f"At {now:.1f} s, node {node} {_RETURN_WORDS[fault.kind]}.")
 
     def _start_node(self, node: int) -> None:
         with self.inside(node):
@@ -141,17 +159,17 @@ class Nodes:
                 if worker.node == node:
                     self._ranks[worker] = self._start(worker)
 
-    def _of(self, node: int) -> list[Worker]:
+    def _workers_of(self, node: int) -> list[Worker]:
         return [worker for worker in self._ranks if worker.node == node]
 
     def _kill(self, node: int) -> None:
-        workers = self._of(node)
-        self._end(workers, signal.SIGKILL)
+        workers = self._workers_of(node)
+        self._signal_and_wait(workers, signal.SIGKILL)
         for worker in workers:
             del self._ranks[worker]
 
-    def _end(self, workers: list[Worker], number: int) -> None:
-        """Signal them, and give them a moment."""
+    def _signal_and_wait(self, workers: list[Worker], number: int) -> None:
+        """Signal the workers, thaw any that are frozen, and wait a few seconds for them to exit."""
         self._signal(workers, number)
         self._signal([worker for worker in workers if worker.node in self._away], signal.SIGCONT)
         deadline = time.monotonic() + _GRACE_SECONDS
@@ -159,11 +177,13 @@ class Nodes:
             time.sleep(_POLL_SECONDS / 10)
 
     def _signal(self, workers: list[Worker], number: int) -> None:
-        """A rank's group holds what it started, unless that made a group of its own, as torchrun's do."""
+        """Signal the workers' process groups, and those of their descendants: torchrun makes its own."""
         groups = {self._ranks[worker].pid for worker in workers}
         for process in (self._ranks[worker] for worker in workers):
             with suppress(psutil.Error):
-                for child in psutil.Process(process.pid).children(True) if process.poll() is None else ():
+                if process.poll() is not None:
+                    continue
+                for child in psutil.Process(process.pid).children(recursive=True):
                     with suppress(ProcessLookupError):
                         groups.add(os.getpgid(child.pid))
         for group in groups - {os.getpgrp()}:
@@ -171,7 +191,7 @@ class Nodes:
                 os.killpg(group, number)
 
     def _serve_relay(self) -> None:
-        """Without the relay the ranks would wait for ever."""
+        """Run the relay, and stop the job if it fails, since the ranks would wait for ever."""
         try:
             self._relay.serve()
         except Exception:

@@ -1,7 +1,7 @@
-"""What became of a rank, as it passes between hosts.
+"""Serialises a rank's outcome, its value or its failure, for the way from its host to node 0.
 
-It goes through PyTorch's store, to which anybody on the network can write. So it is JSON, and is checked
-against the type that the job expects.
+It goes through PyTorch's store, to which anybody on the network can write. So it is JSON and not a pickle,
+and is checked against the type that the job expects.
 """
 
 import json
@@ -18,7 +18,7 @@ def encoded(outcome: Outcome) -> bytes:
 
 
 def decoded(content: bytes, returns: Any) -> Outcome:
-    """``returns`` is the type of the work's value. Whatever else was sent counts as a failure."""
+    """Parse an outcome whose value has the type ``returns``. Anything else counts as a failure."""
     expected: TypeAdapter[Outcome] = TypeAdapter(tuple[Literal[True], returns] | tuple[Literal[False], str])
     try:
         return expected.validate_python(json.loads(content))

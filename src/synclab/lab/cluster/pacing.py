@@ -1,4 +1,4 @@
-"""Makes a CPU core behave as a slower device, by sleeping inside the forward and backward passes."""
+"""Emulates a slower device on a CPU core, by sleeping inside a rank's forward and backward passes."""
 
 import time
 
@@ -17,35 +17,43 @@ class Pacer:
 
     def __init__(self) -> None:
         self.paced_seconds = 0.0
+        """The sum of the steps' intended durations."""
         self.late_seconds = 0.0
+        """The time by which steps overran those, because the CPU could not keep up."""
         self._shares: list[float] = []
+        """For each gradient of the last step: the fraction of its CPU time after which it was ready."""
         self._cpu_times: list[float] = []
+        """For each gradient of this step so far: the CPU seconds after which it was ready."""
         self._queued_before: float | None = None
-        self._start = self._duration = self._cpu_start = 0.0
-        self._expected = 0
+        self._start = 0.0
+        self._duration = 0.0
+        self._cpu_start = 0.0
+        self._expected_gradients = 0
         self._running = False
 
     def start_step(self, duration: float, gradients: int) -> None:
-        self._start = time.monotonic() - self._refund()
+        """Begin a step that is to last ``duration`` seconds, and to produce that many gradients."""
+        self._start = time.monotonic() - self._queued_since_last_step()
         self._duration = duration
         self._cpu_start = time.thread_time()
         self._cpu_times = []
-        self._expected = gradients
+        self._expected_gradients = gradients
         self._running = True
 
     def start_computing(self) -> float:
-        """The seconds for which the step has so far waited for others. They are no part of its duration."""
-        worked = time.thread_time() - self._cpu_start + self._refund()
+        """Return the seconds that this step has waited for other ranks, and extend the step by them."""
+        worked = time.thread_time() - self._cpu_start + self._queued_since_last_step()
         waited = max(0.0, time.monotonic() - worked - self._start) if self._running else 0.0
         self._start += waited
         return waited
 
     def gradient_ready(self) -> None:
+        """Sleep until the emulated device would have this gradient. The last one finishes the step."""
         if not self._running:
             return
         index = len(self._cpu_times)
         self._cpu_times.append(time.thread_time() - self._cpu_start)
-        if index + 1 >= self._expected:
+        if index + 1 >= self._expected_gradients:
             self.finish_step()
         elif index < len(self._shares):
             # The last gradients arrive together, and need a little of the step left for them.
@@ -54,6 +62,7 @@ class Pacer:
                 time.sleep(early)
 
     def finish_step(self) -> None:
+        """Sleep for the rest of the step's duration, and remember when its gradients were ready."""
         if not self._running:
             return
         self._running = False
@@ -65,5 +74,5 @@ class Pacer:
         self.late_seconds += max(0.0, -early)
         time.sleep(max(0.0, early))
 
-    def _refund(self) -> float:
+    def _queued_since_last_step(self) -> float:
         return 0.0 if self._queued_before is None else queued_seconds() - self._queued_before

@@ -1,4 +1,7 @@
-"""Where torchrun or srun has put this process. One process a node does the work, and forks its ranks."""
+"""Reads from the environment where torchrun or srun has started this process on a real cluster.
+
+Only one process on each node does any work. It forks that node's ranks.
+"""
 
 import os
 from dataclasses import dataclass
@@ -9,13 +12,15 @@ from synclab.lab.errors import UsageError
 
 @dataclass(frozen=True)
 class Placement:
+    """This node's number, and the address and port of the rendezvous store on node 0."""
+
     node: int
     address: str
     port: int
-    """Of the store on node 0, through which the nodes meet."""
 
     @classmethod
     def here(cls) -> "Placement":
+        """This process's placement, from torchrun's environment variables."""
         try:
             node, address, port = (os.environ[name] for name in ("GROUP_RANK", "MASTER_ADDR", "MASTER_PORT"))
         except KeyError:
@@ -23,7 +28,7 @@ class Placement:
         return cls(int(node), address, int(port))
 
     def export(self) -> None:
-        """In torchrun's terms, for the processes that this one starts."""
+        """Set torchrun's environment variables to this placement, for the processes that this one starts."""
         os.environ.update(GROUP_RANK=str(self.node), MASTER_ADDR=self.address, MASTER_PORT=str(self.port))
 
 
@@ -37,11 +42,12 @@ def under_srun() -> bool:
 
 
 def is_spare() -> bool:
-    """torchrun starts a process for each device. All but a node's first have nothing to do."""
+    """Whether this process has nothing to do: torchrun starts one per device, and only the first works."""
     return under_torchrun() and os.environ["LOCAL_RANK"] != "0"
 
 
 def check_layout(cluster: Cluster) -> None:
+    """Raise unless torchrun started as many processes on this node as the cluster gives it devices."""
     node = Placement.here().node
     started = int(os.environ["LOCAL_WORLD_SIZE"])
     if cluster.devices[node : node + 1] != [started]:

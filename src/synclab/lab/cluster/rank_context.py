@@ -1,4 +1,7 @@
-"""What a rank does before its work: enters its node's network, and joins the process groups if it has any."""
+"""Prepares a rank that the launcher has forked: its network namespace, device and process groups.
+
+The job's function then runs with a ``RankContext``.
+"""
 
 import os
 import sys
@@ -26,14 +29,14 @@ LOOPBACK = "lo" if sys.platform == "linux" else "lo0"
 
 @dataclass(frozen=True)
 class RankContext:
-    """What a rank is told. Its default process group is ready, unless the job is elastic."""
+    """A rank's place in its job. The default process group is ready, unless the job is elastic."""
 
     cluster: Cluster
     worker: Worker
     control_group: dist.ProcessGroup | None
     """None in an elastic job, since a process group would not outlive a killed rank."""
     set_bandwidth: Callable[[float], None] | None = None
-    """Of all links, in an emulated cluster whose network has ``changes``. It does not wait."""
+    """Asks for a new bandwidth on all links, without waiting. For emulated networks with ``changes``."""
     main: tuple[str, int] = ("127.0.0.1", 0)
     """Rank 0's address, and in an elastic job the port on which it may be the coordinator."""
     coordinator: str | None = None
@@ -62,34 +65,38 @@ class RankContext:
 def run_rank(
     cluster: Cluster,
     worker: Worker,
-    work: Callable[[RankContext], Any],
+    work: Callable[[RankContext], object],
     host: int | None,
     rendezvous: Path,
     tolerant: bool,
     set_bandwidth: Callable[[float], None] | None = None,
-) -> Any:
+) -> object:
+    """Join the job's process groups, and return ``work(context)``.
+
+    ``host`` is the node's network namespace, or None without shaped links. On one machine the ranks find each
+    other through the file ``rendezvous``. Between hosts, its name is their prefix in the store.
+    """
     emulated = cluster.launcher == "emulated"
     switches = None if host is None else namespaces.current_network()
     torch.set_num_threads(1 if emulated else max(1, cores() // cluster.devices[worker.node]))
     gpu = torch.device("cuda", worker.local_rank) if cluster.accelerator == "gpu" else None
     if gpu:
         torch.cuda.set_device(gpu)
-    # With device_id, as Lightning starts it, so that a study meets what its user will.
-    place = {"rank": worker.rank, "world_size": len(cluster.workers), "device_id": gpu}
-    start: Any = partial(dist.init_process_group, "nccl" if gpu else "gloo", **place)  # type: ignore[arg-type]
+    # With device_id, as Lightning starts it, so that a study runs as a user's training would.
+    arguments = {"rank": worker.rank, "world_size": len(cluster.workers), "device_id": gpu}
+    start: Any = partial(dist.init_process_group, "nccl" if gpu else "gloo", **arguments)  # type: ignore[arg-type]
     if cluster.spans_hosts:
-        meeting = Meeting(rendezvous.name, dist.default_pg_timeout.total_seconds())
-        if interface := interface_for_gloo(meeting.address(cluster.nodes)):
+        client = Meeting(rendezvous.name, dist.default_pg_timeout.total_seconds())
+        if interface := interface_for_gloo(client.address(cluster.nodes)):
             os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
-        start(store=meeting.store)
+        start(store=client.store)
         control = joined_group(timeout=None, backend="gloo")
     else:
         if host is not None:
             namespaces.enter_network(host)
         # gloo reads the interface when a group is made, and takes it from nowhere else.
-        data_port, control_port = (
-            (LOOPBACK,) * 2 if host is None else (network.DATA_PORT, network.CONTROL_PORT)
-        )
+        data_port = LOOPBACK if host is None else network.DATA_PORT
+        control_port = LOOPBACK if host is None else network.CONTROL_PORT
         os.environ["GLOO_SOCKET_IFNAME"] = data_port
         start(store=dist.FileStore(str(rendezvous), len(cluster.workers)))
         os.environ["GLOO_SOCKET_IFNAME"] = control_port
@@ -105,10 +112,10 @@ def run_rank(
 def run_elastic_rank(
     cluster: Cluster,
     worker: Worker,
-    work: Callable[[RankContext], Any],
+    work: Callable[[RankContext], object],
     variables: dict[str, str],
     switches: int,
-) -> Any:
+) -> object:
     """Do the work of a rank that may start at any time, and is in its node's network already.
 
     Returns None if the job has finished without this rank. ``variables`` are those of the coordinator.

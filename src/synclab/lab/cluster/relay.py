@@ -1,4 +1,8 @@
-"""Latency and loss, for kernels without netem: a relay that holds each frame for a while, or drops it."""
+"""Adds latency and packet loss to emulated links, without needing the kernel's netem.
+
+``network.build`` splits such a cable in two. The relay reads Ethernet frames from one half with a raw socket,
+and drops them or writes them to the other half after a delay.
+"""
 
 import heapq
 import itertools
@@ -9,6 +13,7 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 
+# Linux's constants for packet sockets. The first is ETH_P_ALL.
 _ALL_PROTOCOLS = 0x0003
 _SOL_PACKET = 263
 _PACKET_VNET_HDR = 15
@@ -22,7 +27,7 @@ _ARP = b"\x08\x06"
 
 @dataclass(frozen=True)
 class Impairment:
-    """What the relay does to one direction of a cable."""
+    """The latency in seconds, and the fraction of frames lost, in one direction of a cable."""
 
     latency: float = 0.0
     loss: float = 0.0
@@ -39,6 +44,7 @@ class _Direction:
         self._senders = [_packet_socket(interface, 0)]
 
     def drops(self, frame: bytes) -> bool:
+        """Draw whether this frame is lost."""
         # On a real path, ARP stays at either end. A lost request would stop all traffic for a second.
         return self._loss > 0 and frame[_ETHER_TYPE] != _ARP and self._random.random() < self._loss
 
@@ -57,7 +63,7 @@ class _Direction:
 
 
 class Relay:
-    """Stands in the middle of cables. With one seed, each loses the same places in its stream of packets."""
+    """Forwards the frames of all impaired cables. The seed fixes which frames of each stream are lost."""
 
     def __init__(self, seed: int = 0) -> None:
         self._seed = seed
@@ -70,6 +76,7 @@ class Relay:
 
     def serve(self) -> None:
         """Relay for ever, from a thread in the namespace of the cables."""
+        # A heap of (time to send, order of arrival, direction, frame).
         held: list[tuple[float, int, _Direction, bytes]] = []
         arrivals = itertools.count()
         taps = list(self._directions)

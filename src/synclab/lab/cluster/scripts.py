@@ -1,4 +1,4 @@
-"""Runs anyone's script on every device of an emulated cluster, as torchrun would on a real one."""
+"""``synclab launch``: runs a user's script on every device of an emulated cluster, as torchrun would."""
 
 import os
 import secrets
@@ -23,23 +23,27 @@ from synclab.lab.isolation import how_it_ended
 # No other process shares the nodes' networks, so the ports are always free.
 MAIN_PORT = 29500
 SERVICE_PORT = 29400
-_STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-_OFFLINE = ("HF_HUB_OFFLINE", "HF_DATASETS_OFFLINE", "TRANSFORMERS_OFFLINE")
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_OFFLINE_VARIABLES = ("HF_HUB_OFFLINE", "HF_DATASETS_OFFLINE", "TRANSFORMERS_OFFLINE")
 _SERVICE_START_SECONDS = 120.0
 
 
 def launch(cluster: Cluster, script: list[str]) -> int:
-    """The first failing rank's exit code, or 0. This process leaves the host's network for good."""
+    """Run ``script`` on all ranks. Returns the first failing rank's exit code, or 0.
+
+    This process leaves the host's network for good.
+    """
     try:
         nodes = Nodes(cluster, _say)
     except Exception as error:
-        raise UsageError(f"This machine cannot emulate a cluster. {_obstacle() or describe(error)}") from None
-    _say(f"Emulating {_links_of(cluster).in_words()}.")
-    ignored = ", so the cluster's speeds, slowdowns and stalls are ignored"
-    _say(f"Every rank computes at this CPU's own speed{ignored * _has_speeds(cluster)}.")
+        reason = _no_emulation_reason() or describe(error)
+        raise UsageError(f"This machine cannot emulate a cluster. {reason}") from None
+    _say(f"Emulating {_without_speeds(cluster).in_words()}.")
+    ignored = ", so the cluster's speeds, slowdowns and stalls are ignored" if _has_speeds(cluster) else ""
+    _say(f"Every rank computes at this CPU's own speed{ignored}.")
 
     with coordinator(cluster) as shared:
-        for number in _STOPPING:
+        for number in _STOP_SIGNALS:
             signal.signal(number, lambda received, _: nodes.stop_signals.append(received))
         began = time.monotonic()
         run_id = uuid.uuid4().hex
@@ -52,13 +56,14 @@ def launch(cluster: Cluster, script: list[str]) -> int:
         )
     if ending.rank is not None:
         _say(f"Rank {ending.rank} {how_it_ended(ending.code)}.")
-    _report(nodes, time.monotonic() - began)
+    _print_traffic(nodes, time.monotonic() - began)
     return ending.code if ending.code >= 0 else 128 - ending.code
 
 
 def spawn(
     command: list[str], variables: dict[str, str], output: IO[bytes] | None = None
 ) -> subprocess.Popen[bytes]:
+    """Start a command that leads a process group of its own, and dies with this process."""
     return subprocess.Popen(
         command,
         env=variables,
@@ -84,30 +89,31 @@ def coordinator(cluster: Cluster, output: IO[bytes] | None = None) -> Iterator[d
 
 @contextmanager
 def service(command: list[str], variables: dict[str, str], output: IO[bytes] | None = None) -> Iterator[None]:
-    """Run a server on the switch, from when it listens on ``SERVICE_PORT``."""
+    """Run a server on the switch for the length of the block, once it listens on ``SERVICE_PORT``."""
     network.give_switch_its_address()
     process = spawn(command, {"TORCH_CPP_LOG_LEVEL": "ERROR", **os.environ, **variables}, output)
     try:
         deadline = time.monotonic() + _SERVICE_START_SECONDS
-        while not _listens():
+        while not _service_is_listening():
             if process.poll() is not None or time.monotonic() > deadline:
                 raise UsageError("The coordinator did not start. Its own output may say why.")
             time.sleep(0.05)
         yield
     finally:
-        # With whatever it has started.
+        # Kill the whole group, so that the server's own children end too.
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
         process.wait()
 
 
-def _listens() -> bool:
+def _service_is_listening() -> bool:
     with suppress(OSError), socket.create_connection((network.SWITCH_ADDRESS, SERVICE_PORT), timeout=1):
         return True
     return False
 
 
 def environment(cluster: Cluster, worker: Worker, run_id: str) -> dict[str, str]:
+    """The environment of a worker's process: this one's, with the variables that torchrun would set."""
     size = len(cluster.workers)
     place = {
         **dict.fromkeys(("RANK", "ROLE_RANK"), worker.rank),
@@ -123,18 +129,19 @@ def environment(cluster: Cluster, worker: Worker, run_id: str) -> dict[str, str]
         "TORCHELASTIC_MAX_RESTARTS": 0,
         "TORCHELASTIC_USE_AGENT_STORE": False,
         "GLOO_SOCKET_IFNAME": network.DATA_PORT,
-        # NCCL would see one host, and pass the links by.
+        # NCCL would see one host, and bypass the emulated links.
         "CUDA_VISIBLE_DEVICES": "",
     }
     # The nodes have no names, about which PyTorch's store would warn for every connection.
     defaults = {"OMP_NUM_THREADS": "1", "TORCH_CPP_LOG_LEVEL": "ERROR"}
     # They reach no hub either, and Hugging Face's libraries would retry for minutes before using their cache.
-    if not any(name in os.environ for name in _OFFLINE):
-        defaults |= dict.fromkeys(_OFFLINE, "1")
+    if not any(name in os.environ for name in _OFFLINE_VARIABLES):
+        defaults |= dict.fromkeys(_OFFLINE_VARIABLES, "1")
     return {**defaults, **os.environ, **{name: str(value) for name, value in place.items()}}
 
 
-def _report(nodes: Nodes, seconds: float) -> None:
+def _print_traffic(nodes: Nodes, seconds: float) -> None:
+    """Print the bytes that each port and uplink carried in a job of ``seconds``."""
     links = nodes.cluster.network
 
     def columns(sent: int, received: int, link: Link) -> tuple[str, str, str]:
@@ -160,13 +167,13 @@ def _has_speeds(cluster: Cluster) -> bool:
     return bool(set(cluster.speeds or ()) - {1} or cluster.slowdowns or cluster.stalls)
 
 
-def _links_of(cluster: Cluster) -> Cluster:
+def _without_speeds(cluster: Cluster) -> Cluster:
     return cluster.model_copy(
         update={"speeds": None, "slowdowns": [], "stalls": None, "interaction_node": "shared"}
     )
 
 
-def _obstacle() -> str | None:
+def _no_emulation_reason() -> str | None:
     # Imported late, since it brings PyTorch.
     from synclab.lab.cluster.host import emulation_obstacle
 

@@ -1,4 +1,4 @@
-"""Sites: groups of nodes that share one link to the rest of their cluster."""
+"""A cluster file's ``network.sites``: groups of nodes that share one uplink to the main switch."""
 
 from dataclasses import dataclass
 from typing import Annotated, Self
@@ -14,7 +14,7 @@ class Link:
     """The rates of a link in bits a second, and the latency and loss of each of its directions."""
 
     up: float
-    """Towards the main switch."""
+    """The rate towards the main switch."""
     down: float
     latency: float = 0.0
     loss: float = 0.0
@@ -44,7 +44,7 @@ class Site(Description):
     up: Bandwidth | None = None
     down: Bandwidth | None = None
     slowness: Positive | None = None
-    """R, as if all of the cluster's links were like this one. Planning sets ``bandwidth`` from it."""
+    """The slowness R, as if every link were like this one. Planning sets ``bandwidth`` from it."""
     latency: Duration = 0.0
     loss: Loss = 0.0
 
@@ -94,7 +94,7 @@ def check_sites(sites: list[Site], nodes: int) -> None:
 
 
 def combined_loss(*losses: float) -> float:
-    """The share of packets that are lost on links in a row."""
+    """The fraction of packets lost on a path whose links lose the fractions ``losses``."""
     total = 0.0
     for loss in losses:
         total += (1 - total) * loss

@@ -1,4 +1,4 @@
-"""What a run asks of SLURM, and the few commands that are put to it."""
+"""Turns a run into a SLURM resource request, and wraps the SLURM commands that the workflow calls."""
 
 import math
 import os
@@ -14,11 +14,11 @@ from synclab.lab.config.spec import RunSpec
 from synclab.lab.errors import UsageError
 
 _COMMAND_SECONDS = 60
-# Below the ports that the kernel hands out.
+# A job's rendezvous port follows from its id, and lies below the kernel's ephemeral ports.
 _FIRST_PORT = 20_000
 _PORTS = 10_000
 # srun takes these for its own options. They describe a job's tasks, but one of ours holds a node's ranks.
-_OF_EACH_TASK = re.compile(
+_PER_TASK_VARIABLE = re.compile(
     r"S(LURM|RUN)_((CPUS|GPUS|TRES)_PER_TASK|CPUS_PER_GPU|NTASKS_PER_(CORE|GPU|SOCKET)|(GPU|TRES)_BIND|EXACT)"
 )
 
@@ -46,7 +46,7 @@ def resources(spec: RunSpec) -> dict[str, Any]:
 
 
 def options(spec: RunSpec) -> list[str]:
-    """The same job, in the terms of sbatch and salloc, without its tasks."""
+    """The run's resources as options of sbatch and salloc, without the number of tasks."""
     asked = resources(spec)
     flags = {"nodes": "nodes", "gres": "gres", "runtime": "time"}
     flags |= {"slurm_partition": "partition", "slurm_account": "account"}
@@ -67,7 +67,7 @@ def allocation(spec: RunSpec) -> list[str]:
 
 
 def srun(spec: RunSpec) -> list[str]:
-    """In a job: starts one task on each node, with all the CPUs and GPUs that the job has there."""
+    """The command prefix that starts one task on each node of the job, with all its CPUs and GPUs."""
     cluster = spec.used_cluster
     step = [f"--nodes={cluster.nodes}", f"--ntasks={cluster.nodes}", "--ntasks-per-node=1", "--cpu-bind=none"]
     step += [option for option in options(spec) if option.startswith("--nodelist")]
@@ -78,7 +78,10 @@ def srun(spec: RunSpec) -> list[str]:
         held = "".join(re.findall(r"JOB_GRES=(\S+)", job))
         if gpus := sum(map(int, re.findall(r"\bgpu:(?:[^:,]+:)?(\d+)", held))):
             step.append(f"--gpus={gpus}")
-    unset = [word for name in filter(_OF_EACH_TASK.fullmatch, os.environ) for word in ("-u", name)]
+    unset = []
+    for name in os.environ:
+        if _PER_TASK_VARIABLE.fullmatch(name):
+            unset += ["-u", name]
     return ["env", *unset, "srun", *step, "--kill-on-bad-exit=1", "--wait=0"]
 
 
@@ -101,7 +104,10 @@ def check_requests(specs: list[RunSpec]) -> None:
 
 
 def cancel_jobs_left_behind(comment: str) -> list[str]:
-    """Those of a study in this folder whose Snakemake was killed. They would write over their successors."""
+    """Cancel the jobs that a killed Snakemake left in this folder, and return their ids.
+
+    They are the ones whose comment starts with ``comment``. They would overwrite their successors' results.
+    """
     rows = (
         line.split("|", 2) for line in ask("squeue", "--me", "--noheader", "--format=%F|%k|%Z").split("\n")
     )
@@ -112,17 +118,19 @@ def cancel_jobs_left_behind(comment: str) -> list[str]:
 
 
 def step_hosts() -> list[str]:
+    """The host names of the current srun step, in SLURM's order."""
     return ask("scontrol", "show", "hostnames", os.environ["SLURM_STEP_NODELIST"]).split()
 
 
 def placement(cluster: Cluster | None = None) -> Placement:
-    """Of a task of srun. Nodes are numbered as the cluster file lists them, or else as SLURM does."""
+    """The placement of this srun task. Nodes are numbered as in the cluster file, or else as by SLURM."""
     hosts = cluster.slurm.hosts if cluster and cluster.slurm and cluster.slurm.hosts else step_hosts()
     port = os.environ.get("MASTER_PORT") or _FIRST_PORT + int(os.environ["SLURM_JOB_ID"]) % _PORTS
     return Placement(hosts.index(os.environ["SLURMD_NODENAME"]), hosts[0], int(port))
 
 
 def ask(*command: str) -> str:
+    """Run a SLURM command and return its output. A failure or time-out raises UsageError."""
     try:
         done = subprocess.run(command, capture_output=True, text=True, timeout=_COMMAND_SECONDS)
     except (OSError, subprocess.TimeoutExpired) as error:
