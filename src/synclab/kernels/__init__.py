@@ -1,6 +1,7 @@
-"""A convolution whose local gradient is pushed or pulled, and a training step in a CUDA graph.
+"""GPU kernels and their PyTorch equivalents: a convolution, CUDA graphs, and fused passes for codecs.
 
-The ``*_triton`` modules need Triton, so they are imported only once a tensor can use them.
+``Conv2d`` and ``GraphedStep`` are public. The ``*_triton`` modules need Triton, so they are imported only
+once a tensor can use them.
 """
 
 from synclab.kernels.conv import Conv2d

@@ -1,4 +1,4 @@
-"""Where the Triton kernels can run. Everywhere else, a PyTorch form takes their place."""
+"""Decides whether the Triton kernels can run on a device. If not, callers use PyTorch's operations."""
 
 import warnings
 from functools import cache
@@ -10,25 +10,28 @@ from torch import Tensor
 
 @cache
 def triton_obstacle(device: torch.device) -> str | None:
-    """Why tensors on ``device`` cannot use the Triton kernels, if they cannot."""
+    """Why ``device`` cannot run the Triton kernels, as a phrase like "needs Triton", or None if it can."""
     if device.type != "cuda" or torch.version.cuda is None:
         return "needs an NVIDIA GPU"
     if find_spec("triton") is None:
         return "needs Triton: pip install triton"
     if torch.cuda.get_device_capability(device) < (8, 0):
         return "needs a GPU of compute capability 8.0 or later"
-    return _obstacle_to_building(device)
+    return _build_failure_reason(device)
 
 
 def can_fuse(*tensors: Tensor) -> bool:
-    """Whether a coder's kernel can take these: fp32 values in a row, on a device that has Triton."""
+    """Whether a codec's kernel can take these tensors: contiguous, non-empty fp32 on a device with Triton."""
     return triton_obstacle(tensors[0].device) is None and all(
         tensor.dtype == torch.float32 and tensor.is_contiguous() and tensor.numel() for tensor in tensors
     )
 
 
-def _obstacle_to_building(device: torch.device) -> str | None:
-    """Triton imports without a C compiler, and fails at the first launch."""
+def _build_failure_reason(device: torch.device) -> str | None:
+    """Launch one small kernel, and return why that failed, or None.
+
+    Triton imports without a C compiler, and fails only at the first launch.
+    """
     try:
         from synclab.kernels.codecs_triton import quantise
 
@@ -38,7 +41,7 @@ def _obstacle_to_building(device: torch.device) -> str | None:
         raise
     except Exception as failure:
         cause = str(failure).strip().partition("\n")[0][:200]
-        obstacle = f"needs a C compiler and Python's headers, and Triton could not build one ({cause})"
-        warnings.warn(f"PyTorch's slower forms take the kernels' place. A kernel {obstacle}.", stacklevel=2)
-        return obstacle
+        reason = f"needs a C compiler and Python's headers, and Triton could not build one ({cause})"
+        warnings.warn(f"PyTorch's slower forms take the kernels' place. A kernel {reason}.", stacklevel=2)
+        return reason
     return None

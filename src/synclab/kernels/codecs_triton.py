@@ -1,9 +1,9 @@
 # mypy: disable-error-code="no-untyped-def, untyped-decorator"
 # Triton reads a kernel's annotations as its own types, so pointers and sizes can have none.
-"""The dense codecs' work on every value, with error feedback, in one pass over memory.
+"""Triton kernels for ``synclab.codecs``, which fuse encoding and error feedback into one pass over memory.
 
-Each kernel writes the bits of its PyTorch form. None uses a fused multiply-add, which rounds once where
-PyTorch rounds twice.
+Each kernel gives the same bits as the codec's PyTorch code. None uses a fused multiply-add, which rounds once
+where PyTorch rounds twice.
 """
 
 import torch
@@ -13,7 +13,7 @@ from torch import Tensor
 
 from synclab.kernels.packing_triton import bits_of_bf16, load_packed, store_packed, value_of_bf16
 
-VALUES_A_PROGRAM = 2048
+VALUES_PER_PROGRAM = 2048
 _TILE_ROWS = 16
 _TILE_COLUMNS = 128
 _SMALLEST_SCALE = tl.constexpr(torch.finfo(torch.float32).tiny)
@@ -33,28 +33,29 @@ def quantise_kernel(
     BLOCK: tl.constexpr,
     BLOCKS: tl.constexpr,
 ):
+    """Round each block of values to integer codes, with a scale from its largest magnitude."""
     LEVELS: tl.constexpr = (1 << (BITS - 1)) - 1
     block = tl.program_id(0).to(tl.int64) * BLOCKS + tl.arange(0, BLOCKS)
-    place = block[:, None] * BLOCK + tl.arange(0, BLOCK)[None, :]
-    present = place < count
-    wanted = tl.load(values + place, mask=present, other=0.0)
+    offsets = block[:, None] * BLOCK + tl.arange(0, BLOCK)[None, :]
+    in_bounds = offsets < count
+    corrected = tl.load(values + offsets, mask=in_bounds, other=0.0)
     if FEEDBACK:
-        wanted += tl.load(error + place, mask=present, other=0.0)
+        corrected += tl.load(error + offsets, mask=in_bounds, other=0.0)
 
     # Compared as integers, NaN is the largest of all. A maximum of floats would hide it from the scaler.
-    largest = tl.max(wanted.to(tl.int32, bitcast=True) & 0x7FFFFFFF, axis=1).to(tl.float32, bitcast=True)
+    largest = tl.max(corrected.to(tl.int32, bitcast=True) & 0x7FFFFFFF, axis=1).to(tl.float32, bitcast=True)
     ones = tl.full((BLOCKS,), 1.0, tl.float32)
     scale = tl.div_rn(largest, ones * LEVELS)
     scale = tl.where(scale < _SMALLEST_SCALE, ones * _SMALLEST_SCALE, scale)
-    code = (wanted * tl.div_rn(ones, scale)[:, None] + _ROUNDER) - _ROUNDER
-    whole = tl.where(code == code, code, 0.0).to(tl.int32)
+    code = (corrected * tl.div_rn(ones, scale)[:, None] + _ROUNDER) - _ROUNDER
+    integer_code = tl.where(code == code, code, 0.0).to(tl.int32)
 
     tl.store(scales + block, scale, mask=block * BLOCK < count)
     if BITS == 8:
-        tl.store(codes + place, whole.to(tl.int8), mask=present)
+        tl.store(codes + offsets, integer_code.to(tl.int8), mask=in_bounds)
     else:
-        store_packed(codes, block, block * BLOCK < count, whole + LEVELS, BITS)
-    tl.store(error + place, wanted - code * scale[:, None], mask=present)
+        store_packed(codes, block, block * BLOCK < count, integer_code + LEVELS, BITS)
+    tl.store(error + offsets, corrected - code * scale[:, None], mask=in_bounds)
 
 
 @triton.jit
@@ -69,38 +70,40 @@ def dequantise_kernel(
     BLOCK: tl.constexpr,
     BLOCKS: tl.constexpr,
 ):
+    """Decode the blocks of ``quantise_kernel``, multiplied by ``weight``."""
     block = tl.program_id(0).to(tl.int64) * BLOCKS + tl.arange(0, BLOCKS)
-    place = block[:, None] * BLOCK + tl.arange(0, BLOCK)[None, :]
-    present = place < count
+    offsets = block[:, None] * BLOCK + tl.arange(0, BLOCK)[None, :]
+    in_bounds = offsets < count
     if BITS == 8:
-        code = tl.load(codes + place, mask=present, other=0).to(tl.int32)
+        code = tl.load(codes + offsets, mask=in_bounds, other=0).to(tl.int32)
     else:
         code = load_packed(codes, block, block * BLOCK < count, BLOCK, BITS) - ((1 << (BITS - 1)) - 1)
     scale = tl.load(scales + block, mask=block * BLOCK < count, other=0.0) * weight
     decoded = code.to(tl.float32) * scale[:, None]
     if ADD:
-        decoded += tl.load(values + place, mask=present, other=0.0)
-    tl.store(values + place, decoded, mask=present)
+        decoded += tl.load(values + offsets, mask=in_bounds, other=0.0)
+    tl.store(values + offsets, decoded, mask=in_bounds)
 
 
 @triton.jit
 def cast_kernel(values, error, narrow, count, workers, limit, BF16: tl.constexpr, VALUES: tl.constexpr):
-    place = tl.program_id(0).to(tl.int64) * VALUES + tl.arange(0, VALUES)
-    present = place < count
-    wanted = tl.load(error + place, mask=present, other=0.0) + tl.load(
-        values + place, mask=present, other=0.0
+    """Round (values + error) / workers to bf16 or fp16, clamped to ``limit``, and keep the error."""
+    offsets = tl.program_id(0).to(tl.int64) * VALUES + tl.arange(0, VALUES)
+    in_bounds = offsets < count
+    corrected = tl.load(error + offsets, mask=in_bounds, other=0.0) + tl.load(
+        values + offsets, mask=in_bounds, other=0.0
     )
-    share = tl.div_rn(wanted, tl.full((VALUES,), 1.0, tl.float32) * workers)
+    share = tl.div_rn(corrected, tl.full((VALUES,), 1.0, tl.float32) * workers)
     # Zero times infinity is NaN, so the cap does not hide an overflow from the loss scaler.
-    share = tl.minimum(tl.maximum(share, -limit), limit) + wanted * 0.0
+    share = tl.minimum(tl.maximum(share, -limit), limit) + corrected * 0.0
     if BF16:
         bits = bits_of_bf16(share)
         sent = value_of_bf16(bits)
     else:
         bits = share.to(tl.float16).to(tl.int16, bitcast=True)
         sent = share.to(tl.float16).to(tl.float32)
-    tl.store(narrow + place, bits.to(tl.int16), mask=present)
-    tl.store(error + place, wanted - sent * workers, mask=present)
+    tl.store(narrow + offsets, bits.to(tl.int16), mask=in_bounds)
+    tl.store(error + offsets, corrected - sent * workers, mask=in_bounds)
 
 
 @triton.jit
@@ -117,29 +120,30 @@ def product_kernel(
     ROWS: tl.constexpr,
     COLUMNS: tl.constexpr,
 ):
+    """Compute one tile of PowerSGD's low-rank estimate, and subtract it from the error."""
     across = tl.cdiv(columns, COLUMNS)
     row = (tl.program_id(0) // across).to(tl.int64) * ROWS + tl.arange(0, ROWS)
     column = (tl.program_id(0) % across) * COLUMNS + tl.arange(0, COLUMNS)
     total = tl.zeros((ROWS, COLUMNS), tl.float64)
     for direction in range(RANK):
-        of_rows = tl.load(left + direction * left_stride + row, mask=row < rows, other=0.0)
-        of_columns = tl.load(right + direction * right_stride + column, mask=column < columns, other=0.0)
-        total += of_rows[:, None] * of_columns[None, :]
-    place = row[:, None] * columns + column[None, :]
-    present = (row < rows)[:, None] & (column < columns)[None, :]
+        left_values = tl.load(left + direction * left_stride + row, mask=row < rows, other=0.0)
+        right_values = tl.load(right + direction * right_stride + column, mask=column < columns, other=0.0)
+        total += left_values[:, None] * right_values[None, :]
+    offsets = row[:, None] * columns + column[None, :]
+    in_bounds = (row < rows)[:, None] & (column < columns)[None, :]
     product = total.to(tl.float32)
-    tl.store(estimate + place, product, mask=present)
-    tl.store(error + place, tl.load(error + place, mask=present, other=0.0) - product, mask=present)
+    tl.store(estimate + offsets, product, mask=in_bounds)
+    tl.store(error + offsets, tl.load(error + offsets, mask=in_bounds, other=0.0) - product, mask=in_bounds)
 
 
 def quantise(
     values: Tensor, error: Tensor, scales: Tensor, codes: Tensor, bits: int, block: int, *, feedback: bool
 ) -> None:
-    """Encode flat fp32 ``values``, plus ``error`` with ``feedback``. What that loses replaces ``error``."""
+    """Encode flat fp32 ``values``, plus ``error`` if ``feedback``. The new error overwrites ``error``."""
     count = values.numel()
-    blocks = VALUES_A_PROGRAM // block
+    blocks = VALUES_PER_PROGRAM // block
     with torch.cuda.device_of(values):
-        quantise_kernel[(triton.cdiv(count, VALUES_A_PROGRAM),)](
+        quantise_kernel[(triton.cdiv(count, VALUES_PER_PROGRAM),)](
             values, error, scales, codes, count, feedback, bits, block, blocks, enable_fp_fusion=False
         )
 
@@ -147,21 +151,22 @@ def quantise(
 def dequantise(
     scales: Tensor, codes: Tensor, values: Tensor, bits: int, block: int, weight: float, *, add: bool
 ) -> None:
+    """Write ``weight`` times the decoded codes into ``values``, or with ``add`` add it to them."""
     count = values.numel()
-    blocks = VALUES_A_PROGRAM // block
+    blocks = VALUES_PER_PROGRAM // block
     with torch.cuda.device_of(values):
-        dequantise_kernel[(triton.cdiv(count, VALUES_A_PROGRAM),)](
+        dequantise_kernel[(triton.cdiv(count, VALUES_PER_PROGRAM),)](
             scales, codes, values, count, float(weight), add, bits, block, blocks, enable_fp_fusion=False
         )
 
 
 def cast(values: Tensor, error: Tensor, narrow: Tensor, workers: int, limit: float) -> None:
-    """Write a worker's share of ``values + error`` into ``narrow``, and what that loses into ``error``."""
+    """Write ``(values + error) / workers`` into the 16-bit ``narrow``, and the new error into ``error``."""
     count = values.numel()
     bits = narrow.view(torch.int16)
     is_bf16 = narrow.dtype == torch.bfloat16
     with torch.cuda.device_of(values):
-        cast_kernel[(triton.cdiv(count, VALUES_A_PROGRAM),)](
+        cast_kernel[(triton.cdiv(count, VALUES_PER_PROGRAM),)](
             values,
             error,
             bits,
@@ -169,7 +174,7 @@ def cast(values: Tensor, error: Tensor, narrow: Tensor, workers: int, limit: flo
             float(workers),
             limit,
             is_bf16,
-            VALUES_A_PROGRAM,
+            VALUES_PER_PROGRAM,
             enable_fp_fusion=False,
         )
 

@@ -1,5 +1,11 @@
-"""The layer, and the choice of a form for its local gradient."""
+"""A convolution layer whose backward pass uses synclab's own *local gradient*: that of the input.
 
+Pushing and pulling that gradient follow "Efficient mapping of the training of Convolutional Neural Networks
+to a CUDA-based cluster" (2012). This module chooses between the implementations in ``conv_triton`` and
+``conv_torch``.
+"""
+
+from types import ModuleType
 from typing import Any, Literal
 
 import torch
@@ -91,26 +97,28 @@ class Conv2d(nn.Conv2d):
 def input_gradient(
     way: str, gradient: Tensor, weight: Tensor, size: Pair, stride: Pair, padding: Pair
 ) -> Tensor:
-    """The local gradient for input maps of ``size``, from the ``gradient`` of the output."""
+    """The gradient for input maps of ``size``, from the output's. ``way`` is "pull" or "push"."""
     shape = (len(gradient), weight.shape[1], *size)
     if not gradient.numel():
         return gradient.new_zeros(shape)
-    forms: Any = conv_torch
+    implementation: ModuleType = conv_torch
     if (
         triton_obstacle(gradient.device) is None
         and gradient.dtype in _TRITON_DTYPES
         and max(gradient.numel(), weight.numel(), torch.Size(shape).numel()) <= _MOST_TRITON_ELEMENTS
-        # Atomic additions land in any order.
+        # The push kernel's atomic additions land in any order, so it is not deterministic.
         and not (way == "push" and torch.are_deterministic_algorithms_enabled())
     ):
         from synclab.kernels import conv_triton
 
-        forms = conv_triton
-    result: Tensor = getattr(forms, way)(gradient, weight, size, stride, padding)
+        implementation = conv_triton
+    result: Tensor = getattr(implementation, way)(gradient, weight, size, stride, padding)
     return result
 
 
 class _Convolution(torch.autograd.Function):
+    """PyTorch's convolution, with ``input_gradient`` in its backward pass."""
+
     @staticmethod
     def forward(
         ctx: Any, maps: Tensor, weight: Tensor, bias: Tensor | None, stride: Pair, padding: Pair, way: str
@@ -122,20 +130,25 @@ class _Convolution(torch.autograd.Function):
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        (maps, weight) = ctx.saved_tensors
-        (stride, padding, way) = ctx.settings
-        of_weight = of_bias = None
+        maps, weight = ctx.saved_tensors
+        stride, padding, way = ctx.settings
+        weight_gradient = None
+        bias_gradient = None
         wanted = (False, *ctx.needs_input_grad[1:3])
         if any(wanted):
-            _, of_weight, of_bias = torch.ops.aten.convolution_backward(
+            _, weight_gradient, bias_gradient = torch.ops.aten.convolution_backward(
                 gradient, maps, weight, weight.shape[:1], stride, padding, (1, 1), False, (0, 0), 1, wanted
             )
-        of_maps = input_gradient(way, gradient, weight, maps.shape[2:], stride, padding)
-        return of_maps, of_weight if wanted[1] else None, of_bias if wanted[2] else None, None, None, None
+        maps_gradient = input_gradient(way, gradient, weight, maps.shape[2:], stride, padding)
+        if not wanted[1]:
+            weight_gradient = None
+        if not wanted[2]:
+            bias_gradient = None
+        return maps_gradient, weight_gradient, bias_gradient, None, None, None
 
 
 def _as_autocast_would(tensor: Tensor | None) -> Tensor | None:
-    """Cast outside the function, so that autograd casts the gradients back."""
+    """Cast a tensor as autocast would. Done outside ``_Convolution``, so autograd casts gradients back."""
     if tensor is None or tensor.dtype == torch.float64:
         return tensor
     kind = tensor.device.type
@@ -144,5 +157,6 @@ def _as_autocast_would(tensor: Tensor | None) -> Tensor | None:
 
 
 def _is_size(value: object, least: int) -> bool:
+    """Whether ``value`` is an integer of at least ``least``, or a pair of such."""
     sides = value if isinstance(value, tuple | list) and len(value) == 2 else [value]
     return all(isinstance(side, int) and not isinstance(side, bool) and side >= least for side in sides)

@@ -1,9 +1,13 @@
 # mypy: disable-error-code="no-untyped-def, untyped-decorator"
 # Triton reads a kernel's annotations as its own types, so pointers and sizes can have none.
-"""The local gradient as Triton kernels. Each program takes a tile of units, across a block of maps.
+"""A convolution's input gradient as Triton kernels, for ``Conv2d`` on NVIDIA GPUs.
 
-Both are matrix products whose operands are addressed in place. A layer's shape is compiled in; the
-batch and the size of the maps are not. The first call of each size tries all tilings and keeps the best.
+A *unit* is a position in an image, a *tap* is one weight of a filter, and ``MAPS`` counts the output
+channels. Each program computes a tile of ``UNITS`` units by ``ACROSS`` channels or taps, as a matrix product
+that sums ``TERMS`` terms at a time and addresses its operands in place.
+
+A layer's shape is compiled in, but the batch size and image size are not. The first call of each size tries
+all tilings and keeps the best. The argument ``magnitude`` serves only as the autotuner's key.
 """
 
 from typing import Any
@@ -25,7 +29,7 @@ def pull_kernel(
 ):  # fmt: skip
     """A tile of input units gathers from the outputs that read it, and is stored once.
 
-    The units of a tile lie a stride apart, so that all meet the same weights and none is wasted.
+    The units of a tile lie a stride apart, so that all use the same weights and none is wasted.
     """
     first_y = tl.program_id(2) // STRIDE_X
     first_x = tl.program_id(2) % STRIDE_X
@@ -120,6 +124,7 @@ def push_kernel(
 
 
 def _tilings(*choices: tuple[int, int, int]) -> list[triton.Config]:
+    """The autotuner's configurations, from triples of (units, terms, warps)."""
     return [
         triton.Config({"UNITS": units, "TERMS": terms}, num_warps=warps, num_stages=2)
         for units, terms, warps in choices
@@ -135,6 +140,7 @@ tuned_push = triton.autotune(PUSH_TILINGS, _KEY, reset_to_zero=["result"])(push_
 
 
 def pull(gradient: Tensor, weight: Tensor, size: Pair, stride: Pair, padding: Pair) -> Tensor:
+    """The gradient for input maps of ``size``, gathered by each input unit from the output's ``gradient``."""
     result = gradient.new_empty(len(gradient), weight.shape[1], *size)
     units = len(gradient) * -(-size[0] // stride[0]) * -(-size[1] // stride[1])
     extent = units, weight.shape[1], stride[0] * stride[1]
@@ -143,6 +149,7 @@ def pull(gradient: Tensor, weight: Tensor, size: Pair, stride: Pair, padding: Pa
 
 
 def push(gradient: Tensor, weight: Tensor, size: Pair, stride: Pair, padding: Pair) -> Tensor:
+    """The gradient for input maps of ``size``, scattered by each output unit and summed in fp32."""
     result = gradient.new_zeros(len(gradient), weight.shape[1], *size, dtype=torch.float32)
     extent = gradient.numel() // len(weight), weight.numel() // len(weight), 1
     _launch(tuned_push, extent, gradient, weight, result, stride, padding)
@@ -158,7 +165,7 @@ def _launch(
     stride: Pair,
     padding: Pair,
 ) -> None:
-    """``extent`` counts the units, what each is worked out across (channels or taps), and the phases."""
+    """Launch a kernel. ``extent`` counts the units, the channels or taps of each, and the stride's phases."""
     units, breadth, phases = extent
     maps, channels, rows, columns = weight.shape
     across = 16 if breadth <= 16 else 32 if breadth <= 32 else 64

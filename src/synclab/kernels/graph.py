@@ -1,7 +1,6 @@
-"""A whole training step as one CUDA graph."""
+"""Captures a whole training step as one CUDA graph, which saves a small model the cost of launches."""
 
 from collections.abc import Callable
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -30,7 +29,7 @@ class GraphedStep:
         self._optimizer = optimizer
         self._stream: torch.cuda.Stream | None = None
         self._graph: torch.cuda.CUDAGraph | None = None
-        self._constants: list[Any] = []
+        self._constants: list[object] = []
         self._eager_steps = 0
 
     @property
@@ -51,20 +50,25 @@ class GraphedStep:
             if self._eager_steps < EAGER_STEPS:
                 return self._warm_up(self._stream, batch)
             self._graph = self._capture(self._stream, batch)
-        for place, tensor in zip(self._batch, batch, strict=True):
-            place.copy_(tensor)
+        for captured_input, tensor in zip(self._batch, batch, strict=True):
+            captured_input.copy_(tensor)
         self._graph.replay()
-        # The next replay overwrites it.
+        # Copy the loss, since the next replay overwrites it.
         return self._result.clone()
 
-    def _constants_of(self, batch: tuple[Tensor, ...]) -> list[Any]:
-        """What a capture fixes. A setting that is a tensor is read at each replay."""
-        settings = (
-            id(value) if isinstance(value, Tensor) else len(value) if key == "params" else value
-            for group in self._optimizer.param_groups
-            for key, value in group.items()
-        )
-        return [*((tensor.shape, tensor.dtype) for tensor in batch), *settings]
+    def _constants_of(self, batch: tuple[Tensor, ...]) -> list[object]:
+        """What a captured graph depends on: the batch's shapes and dtypes, and the optimiser's settings."""
+        constants: list[object] = [(tensor.shape, tensor.dtype) for tensor in batch]
+        for group in self._optimizer.param_groups:
+            for key, value in group.items():
+                if isinstance(value, Tensor):
+                    # Each replay reads a tensor's current value, so only its identity matters.
+                    constants.append(id(value))
+                elif key == "params":
+                    constants.append(len(value))
+                else:
+                    constants.append(value)
+        return constants
 
     def _step(self, *batch: Tensor) -> Tensor:
         self._optimizer.zero_grad()
@@ -76,17 +80,17 @@ class GraphedStep:
         return loss.detach()
 
     def _warm_up(self, stream: torch.cuda.Stream, batch: tuple[Tensor, ...]) -> Tensor:
-        """On the stream of the capture, since libraries keep their workspaces by stream."""
+        """Take an eager step on the capture's stream, since libraries keep a workspace for each stream."""
         self._eager_steps += 1
-        callers = torch.cuda.current_stream(stream.device)
-        stream.wait_stream(callers)
+        caller_stream = torch.cuda.current_stream(stream.device)
+        stream.wait_stream(caller_stream)
         with torch.cuda.stream(stream):
             loss = self._step(*batch)
-        callers.wait_stream(stream)
+        caller_stream.wait_stream(stream)
         return loss.clone()
 
     def _capture(self, stream: torch.cuda.Stream, batch: tuple[Tensor, ...]) -> torch.cuda.CUDAGraph:
-        """Records a step without running it."""
+        """Record a step into a graph, without running it."""
         graph = torch.cuda.CUDAGraph()
         self._batch = [tensor.clone() for tensor in batch]
         # Other threads, such as NCCL's watchdog and a loader's pinning, go on making CUDA calls.

@@ -1,4 +1,8 @@
-"""The two passes over the model that partial averaging makes at every step."""
+"""The two passes over the weights that apply and remove partial averaging's *lead* at every step.
+
+Between updates, the weights run ahead by a multiple, the *reach*, of the optimiser's last step.
+``core.partial.lead`` explains why, and sets the reaches. This module does the arithmetic.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -19,7 +23,9 @@ _ALIGNMENT = 16
 
 
 class LeadPasses:
-    """Works on tensor number n of the weights, with ``steps[n]`` and the factor ``reaches[n]``.
+    """Moves weights ahead and back in place. The model's tensor n has ``steps[n]`` and ``reaches[n]``.
+
+    Both passes take one optimiser's ``weights``, and the ``indices`` of those among the model's tensors.
 
     With Triton, one launch serves all tensors of a precision, and reads and writes each value once.
     """
@@ -30,65 +36,66 @@ class LeadPasses:
         self._reach_of = reaches.unbind()
         self._fuses = reaches.dtype == torch.float32 and triton_obstacle(reaches.device) is None
         self._lists: dict[tuple[int, ...], tuple[list[int], list[TensorList], list[int]]] = {}
-        """For each optimiser: its weights' addresses, their fused lists, and the places of the others."""
+        """For each optimiser: its weights' addresses, their fused lists, and the positions of the rest."""
 
-    def step_back(self, numbers: tuple[int, ...], weights: list[Tensor], unless: Tensor | None) -> None:
-        """weights -= reach * step, ``unless`` that flag is set. Then step = weights."""
-        fused, others = self._sorted(numbers, weights)
+    def step_back(self, indices: tuple[int, ...], weights: list[Tensor], unless: Tensor | None) -> None:
+        """Before an update: weights -= reach * step, ``unless`` that flag is set. Then step = weights."""
+        fused, unfused = self._partition(indices, weights)
         if unless is not None:
             self._reaches.masked_fill_(unless, 0)
         for tensors in fused:
             tensors.step_back(self._reaches)
-        for place in others:
-            number = numbers[place]
-            for weight, step in _in_cache(weights[place], self._steps[number]):
+        for position in unfused:
+            index = indices[position]
+            for weight, step in _cache_sized_chunks(weights[position], self._steps[index]):
                 if unless is not None:
                     # The step of weights that had diverged may be NaN.
                     step.masked_fill_(unless, 0)
-                weight.addcmul_(step, self._reach_of[number], value=-1)
+                weight.addcmul_(step, self._reach_of[index], value=-1)
                 step.copy_(weight)
 
-    def run_ahead(self, numbers: tuple[int, ...], weights: list[Tensor], pace: float) -> None:
-        """step = weights - step. Then weights += (reach + pace - 1) * step."""
-        fused, others = self._sorted(numbers, weights)
+    def run_ahead(self, indices: tuple[int, ...], weights: list[Tensor], pace: float) -> None:
+        """After an update: step = weights - step. Then weights += (reach + pace - 1) * step."""
+        fused, unfused = self._partition(indices, weights)
         factors = self._reaches + (pace - 1)
         for tensors in fused:
             tensors.run_ahead(factors)
-        for place in others:
-            factor = factors[numbers[place]]
-            for weight, step in _in_cache(weights[place], self._steps[numbers[place]]):
+        for position in unfused:
+            factor = factors[indices[position]]
+            for weight, step in _cache_sized_chunks(weights[position], self._steps[indices[position]]):
                 weight.addcmul_(torch.sub(weight, step, out=step), factor)
 
-    def _sorted(
-        self, numbers: tuple[int, ...], weights: list[Tensor]
+    def _partition(
+        self, indices: tuple[int, ...], weights: list[Tensor]
     ) -> tuple[list["TensorList"], Sequence[int]]:
-        """The lists for Triton, and the places of the weights that it cannot take."""
+        """Split ``weights`` into lists for Triton, and the positions of those that it cannot take."""
         if not self._fuses:
-            return [], range(len(numbers))
+            return [], range(len(indices))
         # An optimiser may give a parameter new memory at each step.
         addresses = [weight.data_ptr() for weight in weights]
-        if numbers not in self._lists or self._lists[numbers][0] != addresses:
+        if indices not in self._lists or self._lists[indices][0] != addresses:
             from synclab.kernels.lead_triton import TensorList
 
             by_dtype: dict[torch.dtype, list[tuple[int, Tensor, Tensor]]] = {}
-            others = []
-            for place, (number, weight) in enumerate(zip(numbers, weights, strict=True)):
-                if _can_fuse(weight, self._steps[number]):
-                    by_dtype.setdefault(weight.dtype, []).append((number, weight, self._steps[number]))
+            unfused = []
+            for position, (index, weight) in enumerate(zip(indices, weights, strict=True)):
+                if _can_fuse(weight, self._steps[index]):
+                    by_dtype.setdefault(weight.dtype, []).append((index, weight, self._steps[index]))
                 else:
-                    others.append(place)
-            self._lists[numbers] = addresses, [TensorList(members) for members in by_dtype.values()], others
-        return self._lists[numbers][1:]
+                    unfused.append(position)
+            self._lists[indices] = addresses, [TensorList(members) for members in by_dtype.values()], unfused
+        return self._lists[indices][1:]
 
 
 def _can_fuse(weight: Tensor, step: Tensor) -> bool:
-    """Whether both are runs of memory with their values in one order. A step has no gaps, by its making."""
+    """Whether the kernel can treat both as flat, aligned arrays in the same order. A step is always dense."""
     is_alike = (weight.dtype, weight.device, weight.stride()) == (step.dtype, step.device, step.stride())
     is_aligned = weight.data_ptr() % _ALIGNMENT == 0
     return is_alike and is_aligned and weight.dtype in _FUSED_DTYPES and weight.numel() > 0
 
 
-def _in_cache(weight: Tensor, step: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+def _cache_sized_chunks(weight: Tensor, step: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+    """Split both tensors into matching chunks that fit a CPU's cache. On a GPU they stay whole."""
     if not weight.is_cpu or weight.numel() <= _CACHED_VALUES:
         return iter([(weight, step)])
     rows = math.ceil(len(weight) * _CACHED_VALUES / weight.numel())

@@ -1,1 +1,1 @@
-"""``synclab bench``: routes, codecs and kernels beside PyTorch's own and their bounds."""
+"""``synclab bench``: times routes, codecs and kernels against PyTorch's own and against their bounds."""

@@ -1,4 +1,4 @@
-"""What a benchmark measures on a given cluster."""
+"""Chooses the *cells* that ``synclab bench`` times on a cluster: combinations of route, codec and size."""
 
 import math
 from dataclasses import dataclass
@@ -12,12 +12,15 @@ from synclab.lab.config.components import build
 from synclab.lab.errors import UsageError
 
 EXACT = "none"
+"""The codec name that stands for uncompressed values."""
 _Part = TypeVar("_Part")
 _LARGEST_WITHOUT_A_LINK = 1 << 26
 
 
 @dataclass(frozen=True)
 class Cell:
+    """One all-reduce to time: ``nbytes`` of fp32 values, over a route and with a codec, both by name."""
+
     route: str
     codec: str
     nbytes: int
@@ -28,13 +31,13 @@ class Cell:
 
     @property
     def layout(self) -> codecs.Layout:
-        """A near-square matrix, and the rest as a vector: PowerSGD needs shapes."""
+        """The values' shapes: a near-square matrix, which PowerSGD needs, and the rest as a vector."""
         count = self.nbytes // 4
         side = math.isqrt(count)
         return codecs.Layout(("matrix", "rest"), ((side, count // side), (count % side,)))
 
     def cost(self, cluster: Cluster) -> routes.Cost:
-        """On the network. The backend's own collectives are counted as if each node were one worker."""
+        """The cell's predicted network cost. The backend's collectives count each node as one worker."""
         route = make_route(self.route, cluster.network.port_names)
         codec = make_codec(self.codec)
         if codec is None:
@@ -44,6 +47,8 @@ class Cell:
 
 @dataclass(frozen=True)
 class Timing:
+    """The median time of a cell's all-reduce, and its traffic."""
+
     cell: Cell
     seconds: float
     port_bytes: list[dict[str, float]]
@@ -51,19 +56,21 @@ class Timing:
 
 
 def make_route(name: str, interfaces: list[str]) -> routes.Route:
+    """Build a route from its name, or from the dotted path of a user's class."""
     if "." in name:
-        return _own(name, routes.Route, "--routes")  # type: ignore[type-abstract]
+        return _build_users_class(name, routes.Route, "--routes")  # type: ignore[type-abstract]
     with_ports = {"bml": routes.BML, "striped": routes.Striped}
     return with_ports[name](interfaces=interfaces) if name in with_ports else routes.resolve(name)
 
 
 def make_codec(name: str) -> codecs.Codec | None:
+    """Build a codec from its name, or from the dotted path of a user's class. None for ``EXACT``."""
     if "." in name:
-        return _own(name, codecs.Codec, "--codecs")  # type: ignore[type-abstract]
+        return _build_users_class(name, codecs.Codec, "--codecs")  # type: ignore[type-abstract]
     return None if name == EXACT else codecs.resolve(name)
 
 
-def _own(name: str, kind: type[_Part], option: str) -> _Part:
+def _build_users_class(name: str, kind: type[_Part], option: str) -> _Part:
     part = build({"_target_": name}, option)
     if not isinstance(part, kind):
         raise UsageError(f"{option}: {name} is not a {kind.__name__}.")
@@ -73,9 +80,10 @@ def _own(name: str, kind: type[_Part], option: str) -> _Part:
 def choose_cells(
     cluster: Cluster, route_names: list[str] | None, codec_names: list[str] | None, sizes: list[int] | None
 ) -> list[Cell]:
-    """Every route with exact values, and every codec on native, or on BML in a BCube.
+    """The cells to time. The native route without a codec is always among them, as the baseline.
 
-    Lists that are given are crossed.
+    By default they are every route without a codec, and every codec on the native route, or on BML in a
+    BCube. If routes or codecs are named, each of those routes is paired with each of those codecs.
     """
     usable = _usable_routes(cluster)
     all_codecs = [EXACT, *sorted(codecs.Codec.by_name)]
@@ -94,10 +102,11 @@ def choose_cells(
         carrier = "bml" if cluster.network.topology == "bcube" else "native"
         pairs = [(route, EXACT) for route in usable] + [(carrier, codec) for codec in all_codecs[1:]]
     pairs = list(dict.fromkeys([("native", EXACT), *pairs]))
-    return [Cell(*pair, nbytes) for pair in pairs for nbytes in sizes or _ladder(cluster)]
+    return [Cell(*pair, nbytes) for pair in pairs for nbytes in sizes or _default_sizes(cluster)]
 
 
 def _usable_routes(cluster: Cluster) -> list[str]:
+    """The names of the routes that the cluster's wiring allows."""
     network = cluster.network
     if network.topology == "bcube":
         return ["native", "bml"]
@@ -112,8 +121,8 @@ def _usable_routes(cluster: Cluster) -> list[str]:
     return names
 
 
-def _ladder(cluster: Cluster) -> list[int]:
-    """From 4 bytes to what one port carries in a second: an all-reduce of that takes about two."""
+def _default_sizes(cluster: Cluster) -> list[int]:
+    """Sizes from 4 bytes to what one port carries in a second, whose all-reduce takes about two."""
     top = int(cluster.network.bytes_per_second) // 4 * 4 if cluster.nodes > 1 else _LARGEST_WITHOUT_A_LINK
     top = max(4, min(top, 1 << 30))
     return [size for size in (4 * 16**power for power in range(8)) if 2 * size <= top] + [top]

@@ -1,4 +1,4 @@
-"""Takes the timings."""
+"""The measurements of ``synclab bench``: all-reduces on a cluster's ranks, and codecs on one core."""
 
 import statistics
 import time
@@ -19,54 +19,62 @@ from synclab.lab.runs.progress import Progress
 from synclab.routes import Native, Route
 from synclab.routes.base import Encoding, Place
 
-_SECONDS_A_CELL = 4.0
+_SECONDS_PER_CELL = 4.0
 _MOST_REPEATS = 9
 CODEC_FLOATS = 10_000_000
 
 
-def time_cells(cells: list[Cell], interfaces: list[str], counted: bool, context: RankContext) -> list[Timing]:
-    """Runs on every rank."""
+def time_cells(
+    cells: list[Cell], interfaces: list[str], counts_bytes: bool, context: RankContext
+) -> list[Timing]:
+    """Time each cell. Runs on every rank. ``counts_bytes`` also reads the emulated ports' counters."""
     device = context.device
     timings = []
     progress = Progress("bench")
-    for name, own in groupby(cells, key=lambda cell: cell.route):
+    for name, route_cells in groupby(cells, key=lambda cell: cell.route):
         route = make_route(name, interfaces)
         route.connect(Place(device, context.worker.node))
-        for cell in own:
+        for cell in route_cells:
             if context.worker.rank == 0:
                 progress.update(f"{cell.label}, {cell.nbytes} bytes")
-            timings.append(_time_cell(cell, route, device, counted, context))
+            timings.append(_time_cell(cell, route, device, counts_bytes, context))
         route.close()
     if context.worker.rank == 0:
         progress.finish(f"{len(cells)} cells timed")
     return timings
 
 
-def _time_cell(cell: Cell, route: Route, device: torch.device, counted: bool, context: RankContext) -> Timing:
+def _time_cell(
+    cell: Cell, route: Route, device: torch.device, counts_bytes: bool, context: RankContext
+) -> Timing:
+    """Time a cell several times, after a warm-up that also sets the number of repeats."""
     codec = make_codec(cell.codec)
     layout = cell.layout
     gradient = torch.randn(layout.count, device=device)
     flat = torch.empty_like(gradient)
 
-    def once() -> float:
-        """Until the last rank has the result."""
+    def time_exchange() -> float:
+        """Run one all-reduce, and return the seconds until the last rank has the result."""
         flat.copy_(gradient)
         wait_for(device)
         dist.barrier(group=context.control)
         start = time.monotonic()
-        route.sum(flat) if codec is None else codec.average(flat, layout, route)
+        if codec is None:
+            route.sum(flat)
+        else:
+            codec.average(flat, layout, route)
         wait_for(device)
         seconds = torch.tensor(time.monotonic() - start, dtype=torch.float64)
         # Ranks that have finished must not take the cores from those that have not.
         dist.all_reduce(seconds, dist.ReduceOp.MAX, group=context.control)
         return float(seconds)
 
-    repeats = max(1, min(_MOST_REPEATS, int(_SECONDS_A_CELL / once())))
-    before = port_bytes() if counted else {}
-    seconds = statistics.median(once() for _ in range(repeats))
+    repeats = max(1, min(_MOST_REPEATS, int(_SECONDS_PER_CELL / time_exchange())))
+    before = port_bytes() if counts_bytes else {}
+    seconds = statistics.median(time_exchange() for _ in range(repeats))
     sent = {port: (port_bytes()[port] - count) / repeats for port, count in before.items()}
-    if not counted:
-        # Real hosts would unpickle what the gather below brings.
+    if not counts_bytes:
+        # The gather below uses pickle, which is not safe between real hosts.
         return Timing(cell, seconds, [])
     by_rank = [sent] * len(context.cluster.workers)
     dist.all_gather_object(by_rank, sent, group=context.control)
@@ -74,7 +82,7 @@ def _time_cell(cell: Cell, route: Route, device: torch.device, counted: bool, co
     return Timing(cell, seconds, [by_rank[rank] for rank in leaders])
 
 
-class _Alone(Native):
+class _RouteWithoutPeers(Native):
     """A route with no peers and no traffic, which still has every value encoded and decoded."""
 
     workers = 1
@@ -95,7 +103,7 @@ class _Alone(Native):
 
 
 def codec_speeds(names: list[str]) -> dict[str, float]:
-    """Bytes of fp32 a second on one core, for a whole exchange: error feedback, encoding and decoding."""
+    """Each codec's speed on one core, in fp32 bytes a second, for error feedback, encoding and decoding."""
     layout = Layout(("matrix",), ((2500, CODEC_FLOATS // 2500),))
     gradient = torch.randn(CODEC_FLOATS)
     flat = torch.empty_like(gradient)
@@ -110,6 +118,6 @@ def codec_speeds(names: list[str]) -> dict[str, float]:
     for name in names:
         codec = make_codec(name)
         assert codec is not None
-        exchange = partial(codec.average, flat, layout, _Alone())
+        exchange = partial(codec.average, flat, layout, _RouteWithoutPeers())
         speeds[name] = flat.nbytes / statistics.median([seconds(exchange) for _ in range(8)][1:])
     return speeds

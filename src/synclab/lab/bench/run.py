@@ -1,4 +1,4 @@
-"""Runs a benchmark, and writes its table and page."""
+"""``synclab bench``: times all-reduces on a cluster, and writes the results as a table, CSV and HTML."""
 
 import sys
 import tempfile
@@ -32,35 +32,36 @@ Row = dict[str, Any]
 def bench(
     cluster: Cluster, routes: list[str] | None, codecs: list[str] | None, sizes: list[int] | None, out: Path
 ) -> str:
-    """Returns the table, on the rank that keeps the record."""
+    """Run the benchmark and write its files into ``out``. Returns the tables, or "" except on node 0."""
     cluster = with_devices(cluster)
     if cluster.launcher == "torchrun":
         check_layout(cluster)
     if len(cluster.workers) < 2:
         raise UsageError(f"The cluster {cluster.name!r} has one device, and a benchmark needs two or more.")
     cells = choose_cells(cluster, routes, codecs, sizes)
-    obstacle = emulation_obstacle() if cluster.launcher == "emulated" else None
-    if obstacle:
-        print(f"Measuring loopback instead of the emulated links. {obstacle}", file=sys.stderr)
-    shaped = cluster.launcher == "emulated" and not obstacle
-    interfaces = [LOOPBACK] * cluster.network.ports if obstacle else cluster.network.port_names
+    no_emulation_reason = emulation_obstacle() if cluster.launcher == "emulated" else None
+    if no_emulation_reason:
+        print(f"Measuring loopback instead of the emulated links. {no_emulation_reason}", file=sys.stderr)
+    shaped = cluster.launcher == "emulated" and not no_emulation_reason
+    interfaces = [LOOPBACK] * cluster.network.ports if no_emulation_reason else cluster.network.port_names
     with tempfile.TemporaryDirectory() as scratch:
         work = partial(time_cells, cells, interfaces, shaped)
         try:
-            of_each_rank = Job(
+            timings_by_rank = Job(
                 cluster, work, shaped=shaped, scratch=Path(scratch), returns=list[Timing]
             ).results()
         except RankFailure as failure:
             raise UsageError(str(failure)) from None
-    if not of_each_rank:
+    if not timings_by_rank:
         return ""
 
-    timings = of_each_rank[0]
-    timing = "emulated" if shaped else "measured"
-    rows = [_row(each, cluster, timing, has_link=cluster.nodes > 1 and not obstacle) for each in timings]
+    timings = timings_by_rank[0]
+    label = "emulated" if shaped else "measured"
+    has_link = cluster.nodes > 1 and not no_emulation_reason
+    rows = [_row(timing, cluster, label, has_link) for timing in timings]
     speeds = codec_speeds(sorted({cell.codec for cell in cells} - {EXACT}))
-    setting = f"{len(cluster.workers)} ranks over loopback" if obstacle else cluster.in_words()
-    title = f"{cluster.name}: {setting}; {timing}"
+    setting = f"{len(cluster.workers)} ranks over loopback" if no_emulation_reason else cluster.in_words()
+    title = f"{cluster.name}: {setting}; {label}"
     tables = [_table(rows)]
     if speeds:
         header = [f"codec, {CODEC_FLOATS:,} floats on one core", "encode and decode (measured)"]
@@ -75,6 +76,7 @@ def bench(
 
 
 def _row(timing: Timing, cluster: Cluster, label: str, has_link: bool) -> Row:
+    """A cell's row of bench.csv, with its theoretical bound where the route's cost describes the network."""
     cell = timing.cell
     network = cluster.network
     ranks = len(cluster.workers)
@@ -83,10 +85,10 @@ def _row(timing: Timing, cluster: Cluster, label: str, has_link: bool) -> Row:
     # Nor does a cost know of unequal links, or of packets that are sent again.
     bounded &= not (network.sites or network.loss)
     cost = cell.cost(cluster) if bounded else None
-    busiest = {
-        f"{port}_bytes": round(max(node[port] for node in timing.port_bytes))
-        for port in (timing.port_bytes[0] if timing.port_bytes else ())
-    }
+    busiest = {}
+    if timing.port_bytes:
+        for port in timing.port_bytes[0]:
+            busiest[f"{port}_bytes"] = round(max(node[port] for node in timing.port_bytes))
     return {
         "name": cell.label,
         "route": cell.route,
@@ -104,6 +106,7 @@ def _row(timing: Timing, cluster: Cluster, label: str, has_link: bool) -> Row:
 
 
 def _table(rows: list[Row]) -> list[list[str]]:
+    """The rows as text cells under a header, with each time relative to the native route and the bound."""
     ports = [key for key in rows[0] if key.startswith("eth")]
     native = {row["bytes"]: row["seconds"] for row in rows if row["name"] == "native"}
     table = [["", "size", "time", "bus bandwidth", "time / native", "time / bound", "port, in theory"]]
@@ -126,15 +129,16 @@ def _table(rows: list[Row]) -> list[list[str]]:
 
 @drawing.svg_plot
 def _plot(rows: list[Row], cluster: Cluster) -> Figure:
+    """Plot bus bandwidth and time against message size, with a line for each route and codec."""
     figure = Figure(figsize=(9, 7.5), layout="constrained")
     bandwidth, duration = figure.subplots(2, sharex=True)
     for index, name in enumerate(dict.fromkeys(row["name"] for row in rows)):
-        own = [row for row in rows if row["name"] == name]
-        sizes = [row["bytes"] for row in own]
-        dashes = "-" if own[0]["codec"] == EXACT else "--"
+        series = [row for row in rows if row["name"] == name]
+        sizes = [row["bytes"] for row in series]
+        dashes = "-" if series[0]["codec"] == EXACT else "--"
         style = {"color": drawing.colour(index), "linestyle": dashes, "marker": "."}
-        bandwidth.loglog(sizes, [row["bus_bytes_per_s"] for row in own], label=name, **style)
-        duration.loglog(sizes, [row["seconds"] * 1e3 for row in own], **style)
+        bandwidth.loglog(sizes, [row["bus_bytes_per_s"] for row in series], label=name, **style)
+        duration.loglog(sizes, [row["seconds"] * 1e3 for row in series], **style)
     if any(row["bound_s"] for row in rows):
         rate = cluster.network.bytes_per_second
         ports = cluster.network.ports

@@ -1,4 +1,4 @@
-"""Times short calls on one device."""
+"""Times short calls on one device, for ``synclab bench`` and the scripts in benchmarks/."""
 
 import statistics
 import time
@@ -9,13 +9,13 @@ import torch
 Call = Callable[[], object]
 SECONDS_A_SAMPLE = 0.01
 SAMPLES = 9
-# Past compiling, tuning, and the capture of a graphed step.
+# Enough to get past compiling, tuning, and the capture of a graphed step.
 _WARM_UP_CALLS = 5
-_CALLS_A_GRAPH = 50
+_CALLS_PER_GRAPH = 50
 
 
 def side_by_side(calls: dict[str, Call], device: torch.device) -> dict[str, float]:
-    """Median seconds a call. The calls take turns, so that a change in the machine's speed hits all."""
+    """The median seconds of each call. They take turns, so that a change in the machine's speed hits all."""
 
     def seconds(call: Call, repeats: int) -> float:
         wait_for(device)
@@ -39,12 +39,13 @@ def without_launches(calls: dict[str, Call], device: torch.device) -> dict[str, 
     for name, call in calls.items():
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph):
-            for _ in range(_CALLS_A_GRAPH):
+            for _ in range(_CALLS_PER_GRAPH):
                 call()
         replays[name] = graph.replay
-    return {name: seconds / _CALLS_A_GRAPH for name, seconds in side_by_side(replays, device).items()}
+    return {name: seconds / _CALLS_PER_GRAPH for name, seconds in side_by_side(replays, device).items()}
 
 
 def wait_for(device: torch.device) -> None:
+    """Wait until the device has finished all queued work."""
     if device.type == "cuda":
         torch.cuda.synchronize(device)
