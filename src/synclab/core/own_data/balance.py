@@ -1,16 +1,21 @@
-"""Shares of nodes that hold data of their own: speed sizes a batch, and the amount of data weights it."""
+"""Batches and loss weights for ``own_data=True``, where no sample may leave its node.
+
+A rank's speed may set the size of its batch, but the amount of data that it holds sets its weight. Algorithms
+install ``OwnBalance`` in place of ``BatchBalance``, through ``balance_type``.
+"""
 
 import logging
 import math
 import pickle
 from collections.abc import Callable, Iterator
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from torch import Tensor
 
 from synclab.balance.batch_sizes import BatchSizes
+from synclab.balance.loaders import Batch, Indices
 from synclab.core.batch_balance import BatchBalance
 from synclab.core.copies import difference, summary_of
 from synclab.core.layers import has_batch_norm
@@ -26,25 +31,27 @@ _NOT_DEALT = (
 )
 _KEEPS_BATCHES = "A node's loader makes its batches in a way of its own, so their sizes cannot change."
 _KEEPS_SIZES = "The nodes' loaders have batch sizes of their own, which stay as they are."
-# However slow a rank is, its batch is not cut below this share of one in proportion to its data. A few
-# samples that count for half of a step would make the gradient several times as noisy as DDP's.
-_LEAST_PROPORTION = 0.5
-# The user hears again when a step is worth less than this share of what was last said.
-_NOTABLY_LESS = 0.7
+# However slow a rank is, its part of the global batch is at least this multiple of its part of the data. A
+# few samples that count for half of a step would make the gradient several times as noisy as DDP's.
+_MIN_PROPORTION = 0.5
+# Warn when the effective batch size falls below this fraction of the real one, or of the last warning's.
+_WARN_AGAIN_BELOW = 0.7
+_Value = TypeVar("_Value")
 log = logging.getLogger("synclab")
 
 
 def balance_type(own_data: bool) -> type[BatchBalance]:
+    """The class that divides batches among the ranks, for pooled data or for data of their own."""
     return OwnBalance if own_data else BatchBalance
 
 
 class OwnBalance(BatchBalance):
-    """Rank i holds the share wᵢ of the samples of all that are there, and counts by that whatever its batch.
+    """Weights rank i by wᵢ, its fraction of all present ranks' samples, whatever its batch size.
 
     While gradients are synchronised, the update is Σ wᵢ gᵢ, where gᵢ is the mean gradient of its batch. While
-    replicas train alone, wᵢ is their weight in the average, since an optimiser like Adam would ignore one on
-    the loss. An epoch is as long as DDP's on the pooled data. Each rank goes through its own data at its own
-    pace, and takes that up in the next epoch where it left off.
+    replicas train alone, wᵢ is their weight in the average, since an optimiser like Adam would ignore a
+    weight on the loss. An epoch is as long as DDP's on the pooled data. Each rank cycles through its own data
+    at its own pace, and continues in the next epoch where it left off.
     """
 
     own_data = True
@@ -53,35 +60,40 @@ class OwnBalance(BatchBalance):
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         super().__init__(*arguments, **keywords)
         self._holdings: list[Holding] = []
-        """Of the ranks that are there."""
+        """How much data each rank of the current view holds."""
         self._common_batch_size: int | None = None
         self._weights = np.full(self.group.size, 1 / self.group.size)
         self._position = 0
+        """How far this rank has come in its ``OwnOrder``."""
         self._counted_batches = 0
-        """The cluster's, from which a rank without a position of its own guesses one."""
+        """The batches that the job has trained on. A rank with no saved position estimates it from this."""
         self._has_position = False
         self._epoch_start = 0
-        """The position at which this epoch began, or was taken up."""
+        """The position at which this epoch began, or was resumed."""
         self._first_fetched = 0
-        """The index of the first batch that the loop did not hold then."""
-        self._told_worth = math.inf
+        """The index of the first batch that the loop had not fetched at that time."""
+        self._warned_effective_size = math.inf
 
     def start(self, step: int) -> None:
         self._counted_batches = step
         self._has_position = False
 
     def wrap(self, loader: Any, *, resumed: bool, splits: bool = False) -> Any:
+        """Share the ranks' amounts of data, and return a loader of the same length on all of them."""
         order = OwnOrder(loader, self._device_sharing(loader))
-        holdings = [Holding(*each) for each in self.group.tally(list(order.holding))]
+        holdings = [Holding(*fields) for fields in self.group.tally(list(order.holding))]
         _require_countable(dict(enumerate(holdings)), order.holding)
-        batch_sizes = {each.batch_size for each in holdings}
+        batch_sizes = {holding.batch_size for holding in holdings}
         self._common_batch_size = min(batch_sizes) if len(batch_sizes) == 1 else None
-        reason = _KEEPS_SIZES if len(batch_sizes) > 1 else None
-        reason = reason if all(each.can_cut for each in holdings) else _KEEPS_BATCHES
+        reason = None
+        if not all(holding.can_cut for holding in holdings):
+            reason = _KEEPS_BATCHES
+        elif len(batch_sizes) > 1:
+            reason = _KEEPS_SIZES
         if reason is not None:
             self.cannot_cut(reason if self.optional else f"{reason} Leave out balancing, or use Auto.")
         self._deals_in_any_case = self.sizes is not None and reason is None
-        batches: Callable[[Any], Iterator[Any]] = self._whole_batches
+        batches: Callable[[OwnLoader], Iterator[Batch]] = self._whole_batches
         if self.sizes is not None and reason is None:
             self.sizes.splits = splits and not self.unsplittable_reason
             self.sizes.fit_caps_to(order.holding.batch_size)
@@ -115,14 +127,15 @@ class OwnBalance(BatchBalance):
     def begin_batch(self, index: int, *, syncs_gradients: bool) -> None:
         super().begin_batch(index, syncs_gradients=syncs_gradients)
         self._in_rounds = not syncs_gradients
-        can_try = self._common_batch_size is None and all(each.can_cut for each in self._holdings)
+        can_try = self._common_batch_size is None and all(holding.can_cut for holding in self._holdings)
         if can_try and syncs_gradients and self._check is not None:
-            # A sum needs another weight than a mean, where the batches differ in size.
+            # With unequal batches, a summed loss needs another weight than a mean, so find out which it is.
             with self.stopwatch.paused():
                 self._verdict = self._check.examine(lambda: self._samples_to_try(index))
-        self._tell_of_noise()
+        self._warn_of_noise()
 
     def loss_weight(self) -> float:
+        """Factor for this micro-batch's loss, so that the ranks' mean gradient is Σ wᵢ gᵢ."""
         part = self._part
         if part is not None and self._weigh is not None:
             return self.sample_weight() * super().loss_weight()
@@ -130,28 +143,35 @@ class OwnBalance(BatchBalance):
             return 0.0
         group = self.group
         sizes = self._batch_sizes()
-        own = sizes[group.rank]
+        own_size = sizes[group.rank]
         weight = self._weights[group.rank] / self.fraction() if self._in_rounds else self.held_weight()
         if self._verdict.reduction == "sum":
-            return float(weight * sum(sizes) / group.size / own)
-        return float(weight * (1 if part is None else len(part.span) / own))
+            return float(weight * sum(sizes) / group.size / own_size)
+        micro_batch_fraction = 1 if part is None else len(part.span) / own_size
+        return float(weight * micro_batch_fraction)
 
     def sample_weight(self) -> float:
         return self._sample_weight_in(self._batch_sizes())
 
-    def total(self, own: float, count: Callable[[Any], float], indices: range) -> float:
-        tables = [self._batch_sizes() if self.sizes is None else self.sizes.deal(at).shares for at in indices]
-        weight = math.fsum(map(self._sample_weight_in, tables)) / len(tables)
+    def total(self, own: float, count: Callable[[Batch], float], indices: range) -> float:
+        """As in ``Shares``, with each rank's count multiplied by the mean weight of its samples."""
+        if self.sizes is None:
+            sizes_by_batch = [self._batch_sizes() for _ in indices]
+        else:
+            sizes_by_batch = [self.sizes.deal(index).shares for index in indices]
+        weight = math.fsum(map(self._sample_weight_in, sizes_by_batch)) / len(sizes_by_batch)
         return Shares.total(self, weight * own, count, indices)
 
     def fraction(self) -> float:
         nodes = self.group.nodes
-        return float(self._weights[[self.group.rank] if nodes is None else nodes.own].mean())
+        replica_ranks = [self.group.rank] if nodes is None else nodes.own
+        return float(self._weights[replica_ranks].mean())
 
     def held_weight(self) -> float:
         return float(self.group.size * self._weights[self.group.rank])
 
     def end_batch(self) -> float:
+        """Advance the position. Returns the number of samples that this rank holds, which is its weight."""
         order = self._loader.order
         samples = super().end_batch()
         self._position += order.unit if self.sizes is None else int(samples)
@@ -179,8 +199,10 @@ class OwnBalance(BatchBalance):
         self._epoch_start = self._position
 
     def state_dict(self) -> dict[str, Any]:
-        own = {"position": self._position, "batches": self._counted_batches}
-        return super().state_dict() | ({"own_data": own} if self._has_position else {})
+        state = super().state_dict()
+        if not self._has_position:
+            return state
+        return state | {"own_data": {"position": self._position, "batches": self._counted_batches}}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
@@ -189,13 +211,14 @@ class OwnBalance(BatchBalance):
             self._counted_batches = state["own_data"]["batches"]
             self._has_position = True
 
-    def _device_sharing(self, loader: Any) -> Device:
+    def _device_sharing(self, loader: object) -> Device:
+        """This rank's place among the devices of its node. Raises if those hold different data."""
         group = self.group
         nodes = group.nodes
         if nodes is None or nodes.devices == 1:
             return Device(group.job_rank)
         summaries = _gather_inside(nodes, summary_of(loader))
-        if reason := difference({f"its device {place}": each for place, each in enumerate(summaries)}):
+        if reason := difference({f"its device {place}": summary for place, summary in enumerate(summaries)}):
             raise ValueError(
                 f"The devices of this node hold different data: {reason}. With own_data=True, give each "
                 "of them all of the node's data, which synclab then shares among them."
@@ -203,11 +226,12 @@ class OwnBalance(BatchBalance):
         return Device(group.node, nodes.place, nodes.devices)
 
     def _guess_position(self, loader: OwnLoader) -> None:
-        """So that a node which often restarts does not train on its first samples again and again."""
+        """Estimate the position, so that a node which often restarts does not repeat its first samples."""
         self._position = self._counted_batches * loader.order.unit
         self._has_position = True
 
-    def _whole_batches(self, loader: OwnLoader) -> Iterator[Any]:
+    def _whole_batches(self, loader: OwnLoader) -> Iterator[Batch]:
+        """The rest of the epoch's batches at the loader's own size, for when speed does not size them."""
         order = loader.order
         count = max(len(loader) - self._first_fetched, 0)
         start = self._epoch_start + (self._first_fetched - self._first_index) * order.unit
@@ -216,34 +240,38 @@ class OwnBalance(BatchBalance):
         return map(order.batch_at, range(start, start + count))
 
     def _weigh_ranks(self) -> None:
+        """Gather how much data each rank holds, and set the weights wᵢ from that."""
         own = list(self._loader.order.holding)
-        holdings = [Holding(*each) for each in self.group.gather(own)]
+        holdings = [Holding(*fields) for fields in self.group.gather(own)]
         is_first = not self._holdings
         self._holdings = holdings
-        amounts = np.array([each.samples for each in holdings], float)
+        amounts = np.array([holding.samples for holding in holdings], float)
         self._weights = amounts / math.fsum(amounts)
         if self.sizes is not None:
-            fractions = (_LEAST_PROPORTION * self._weights).tolist()
+            fractions = (_MIN_PROPORTION * self._weights).tolist()
             self.sizes.least_fractions = dict(zip(self.group.job_ranks, fractions, strict=True))
         if is_first and self.group.is_leader and self.group.size > 1:
-            self._tell_of_holdings()
+            self._log_holdings()
 
     def _batch_sizes(self) -> list[int]:
-        return [each.batch_size for each in self._holdings] if self._part is None else self._part.deal.shares
+        """Every rank's number of samples in the current batch."""
+        if self._part is None:
+            return [holding.batch_size for holding in self._holdings]
+        return self._part.deal.shares
 
     def _sample_weight_in(self, batch_sizes: list[int]) -> float:
         rank = self.group.rank
         return float(self._weights[rank] * sum(batch_sizes) / batch_sizes[rank])
 
-    def _tell_of_holdings(self) -> None:
+    def _log_holdings(self) -> None:
         batches = len(self._loader)
         log.warning(
             "synclab: the ranks hold %s of %s samples, and count by that. In an epoch of %s batches they "
             "go through their own data %s times.",
             ", ".join(f"{weight:.1%}" for weight in self._weights),
-            f"{sum(each.samples for each in self._holdings):,.0f}",
+            f"{sum(holding.samples for holding in self._holdings):,.0f}",
             f"{batches:,}",
-            ", ".join(f"{batches * each.batch_size / each.samples:.2g}" for each in self._holdings),
+            ", ".join(f"{batches * holding.batch_size / holding.samples:.2g}" for holding in self._holdings),
         )
         if has_batch_norm(self._module):
             log.warning(
@@ -251,37 +279,39 @@ class OwnBalance(BatchBalance):
                 "that costs quality, and GroupNorm or LayerNorm would not."
             )
 
-    def _tell_of_noise(self) -> None:
-        """Where the batches are far from the data's proportions, the same quality takes more steps."""
+    def _warn_of_noise(self) -> None:
+        """Warn if batch sizes are far from the data's proportions, which makes the gradient noisier."""
         sizes = self._batch_sizes()
-        worth = 1 / float((self._weights**2 / sizes).sum())
-        if self.group.is_leader and worth < _NOTABLY_LESS * min(self._told_worth, sum(sizes)):
-            self._told_worth = worth
+        effective_size = 1 / float((self._weights**2 / sizes).sum())
+        threshold = _WARN_AGAIN_BELOW * min(self._warned_effective_size, sum(sizes))
+        if self.group.is_leader and effective_size < threshold:
+            self._warned_effective_size = effective_size
             log.warning(
                 "synclab: the batches of %s samples are not in proportion to the ranks' data, so they are "
                 "as noisy as %.0f samples of the pooled data. Train for more steps than DDP would need.",
                 ", ".join(map(str, sizes)),
-                worth,
+                effective_size,
             )
 
-    def _samples_to_try(self, index: int) -> tuple[Callable[[slice], Any], int]:
+    def _samples_to_try(self, index: int) -> tuple[Callable[[slice], Batch], int]:
+        """Samples on which to test the loss's reduction: a function that loads a slice, and their number."""
         order = self._loader.order
         fitting = order.unit if self.sizes is None else self.sizes.fitting_batch_size
         indices = order.take(self._position, max(fitting, 2))
         return self._loader.load_aside(indices), len(indices)
 
-    def _deal_among_those_here(self, sizes: BatchSizes, backlog: list[Any]) -> None:
+    def _deal_among_those_here(self, sizes: BatchSizes, backlog: Indices) -> None:
         sizes.stays_equal |= bool(self.reason_to_stay_equal) and self._fits_whole(self._loader)
         sizes.deal_anew(self.next_index, [])
 
-    def _total_work(self, weigh: Callable[[Any], float | Tensor]) -> float:
+    def _total_work(self, weigh: Callable[[Batch], float | Tensor]) -> float:
         with self.stopwatch.paused():
             return self.total(self._work, lambda _: 0.0, range(self.next_index - 1, self.next_index))
 
 
 def _require_countable(holdings: dict[int, Holding], own: Holding) -> None:
-    """``own`` is not among them on a node that comes late."""
-    named = {f"Rank {rank}'s": each for rank, each in holdings.items()} | {"This rank's": own}
+    """Raise if a rank's data is empty or has no length. ``holdings`` lacks ``own`` on a joining node."""
+    named = {f"Rank {rank}'s": holding for rank, holding in holdings.items()} | {"This rank's": own}
     for whose, holding in named.items():
         if math.isinf(holding.samples):
             raise ValueError(
@@ -292,8 +322,8 @@ def _require_countable(holdings: dict[int, Holding], own: Holding) -> None:
             raise ValueError(f"{whose} training loader has no samples. Leave its node out of the job.")
 
 
-def _gather_inside(nodes: Nodes, value: Any) -> list[Any]:
-    """Among the devices of one node, so that nothing of it leaves the node."""
+def _gather_inside(nodes: Nodes, value: _Value) -> list[_Value]:
+    """All-gather an object among the devices of one node, so that nothing of it leaves the node."""
     own = pickle.dumps(value)
     longest = int(nodes.gather_inside([len(own)]).max())
     return [

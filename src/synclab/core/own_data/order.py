@@ -1,4 +1,4 @@
-"""The order in which a rank goes through its node's data, again and again."""
+"""The endless order in which a rank reads its node's data with ``own_data=True``. Used by ``OwnBalance``."""
 
 import copy
 import itertools
@@ -12,18 +12,18 @@ from torch.utils.data import BatchSampler, DataLoader, DistributedSampler
 
 from synclab.balance.feeds import samples_in
 from synclab.balance.ledger import has_indices, is_seeded
-from synclab.balance.loaders import Indices, length, set_epoch
+from synclab.balance.loaders import Batch, Indices, length, set_epoch
 from synclab.core.rng_state import seeded
 
-# Between the seeds of two nodes, so that their passes do not come to the same ones.
+# The distance between two nodes' seeds. Each pass adds 1, and two nodes must not reach the same seed.
 _SEED_GAP = 1_000_003
 
 
 class Holding(NamedTuple):
-    """All that the other nodes learn of a rank's data."""
+    """How much data a rank holds, and how it is batched. Other nodes learn nothing else of that data."""
 
     samples: float
-    """Its part of the node's. Infinite where the loader has no length."""
+    """The rank's part of its node's samples. Infinite if the loader has no length."""
     batch_size: int
     drops_last: bool = False
     can_cut: bool = False
@@ -31,16 +31,16 @@ class Holding(NamedTuple):
 
 
 def batches_in_epoch(holdings: Sequence[Holding]) -> int:
-    """As many as DDP takes for the pooled data, with the same global batch."""
-    batches = sum(each.samples for each in holdings) / sum(each.batch_size for each in holdings)
-    rounded = math.floor if all(each.drops_last for each in holdings) else math.ceil
+    """The length of an epoch: as many batches as DDP takes for the pooled data at the same global batch."""
+    batches = sum(holding.samples for holding in holdings) / sum(holding.batch_size for holding in holdings)
+    rounded = math.floor if all(holding.drops_last for holding in holdings) else math.ceil
     # A device's part of its node's samples may be a fraction.
     return max(1, rounded(round(batches, 6)))
 
 
 @dataclass(frozen=True)
 class Device:
-    """Where a rank stands among those that share its data."""
+    """A rank's ``place`` among the ``devices`` of its node, which divide that node's data among them."""
 
     node: int
     """A number that its node's devices have in common."""
@@ -49,7 +49,7 @@ class Device:
 
 
 class OwnOrder:
-    """Pass follows pass without end, each in the order that the loader's sampler draws for it.
+    """An endless sequence of passes over a rank's data, each in the order that the loader's sampler draws.
 
     A position counts this rank's samples from the start of training, or its batches where the loader makes
     those in a way of its own.
@@ -61,14 +61,14 @@ class OwnOrder:
         self.has_indices = has_indices(loader) and math.isfinite(length(loader))
         self._can_cut = self.has_indices and type(loader.batch_sampler) is BatchSampler
         self._pass = lru_cache(maxsize=2)(self._draw)
-        self._stream: tuple[int, Iterator[Any]] | None = None
-        """Of a loader without indices: the position that it has reached, and its batches from there on."""
+        self._stream: tuple[int, Iterator[Batch]] | None = None
+        """For a loader without indices: the position that it has reached, and its batches from there on."""
         self.holding = self._count()
         self.unit = self.holding.batch_size if self._can_cut else 1
-        """By which one of the loader's batches moves the position."""
+        """How far one of the loader's batches advances the position."""
 
     def take(self, position: int, count: int) -> Indices:
-        """The samples from that position on, or the lists of them that are the loader's batches."""
+        """``count`` sample indices from ``position`` on, or lists of them if batches cannot be cut."""
         taken: Indices = []
         while len(taken) < count:
             number, start = divmod(position + len(taken), self._pass_length)
@@ -79,13 +79,13 @@ class OwnOrder:
         return taken
 
     def indices_from(self, position: int) -> Iterator[Indices]:
-        """Of batches of the loader's own size."""
+        """Yield, without end, the indices of batches of the loader's own size from ``position`` on."""
         for start in itertools.count(position, self.unit):
             taken = self.take(start, self.unit)
             yield taken if self._can_cut else taken[0]
 
-    def batch_at(self, position: int) -> Any:
-        """Of a loader without indices. It reads on from the last one if it can, and else up to there."""
+    def batch_at(self, position: int) -> Batch:
+        """The batch at ``position`` of a loader without indices. A jump reads that pass from its start."""
         if self._stream is None or self._stream[0] != position:
             self._stream = position, self._batches_from(position)
         batches = self._stream[1]
@@ -93,6 +93,7 @@ class OwnOrder:
         return next(batches)
 
     def _count(self) -> Holding:
+        """Count this rank's samples and find its batch size, as exactly as the loader allows."""
         loader = self._loader
         drops_last = bool(getattr(getattr(loader, "batch_sampler", None), "drop_last", False))
         if self.has_indices:
@@ -112,22 +113,22 @@ class OwnOrder:
         return Holding(batches * size / self._device.devices, size)
 
     def _draw(self, number: int) -> Indices:
-        """This device's part of a pass. The node's devices all draw the same."""
+        """This device's indices in pass ``number``. A node's devices draw one order, and take turns in it."""
         device = self._device
         batches = self._loader.batch_sampler
-        sampler = _whole(batches.sampler if self._can_cut else batches)
+        sampler = _unsharded(batches.sampler if self._can_cut else batches)
         epoch = number + _SEED_GAP * device.node if is_seeded(sampler) else number
         set_epoch(sampler, epoch)
         set_epoch(getattr(sampler, "sampler", None), epoch)
         with seeded(number + _SEED_GAP * device.node):
             return list(sampler)[device.place :: device.devices]
 
-    def _batches_from(self, position: int) -> Iterator[Any]:
-        """The node's devices all read the stream, and take its batches in turn."""
+    def _batches_from(self, position: int) -> Iterator[Batch]:
+        """This device's batches from ``position`` on. A node's devices read one stream, and take turns."""
         device = self._device
         first_pass, skipped = divmod(position * device.devices + device.place, len(self._loader))
 
-        def of_node() -> Iterator[Any]:
+        def node_batches() -> Iterator[Batch]:
             for number in itertools.count(first_pass):
                 set_epoch(self._loader, number)
                 has_batches = False
@@ -140,18 +141,18 @@ class OwnOrder:
                         "node may go through its data several times, so let __iter__ begin anew."
                     )
 
-        return itertools.islice(of_node(), skipped, None, device.devices)
+        return itertools.islice(node_batches(), skipped, None, device.devices)
 
 
-def _whole(sampler: Any) -> Any:
-    """One that draws all of the node's data, where this one was told to leave most to the other ranks."""
+def _unsharded(sampler: Any) -> Any:
+    """A version of ``sampler`` that draws all of the node's data, and not only one rank's shard of it."""
     if is_seeded(sampler):
         return DistributedSampler(sampler.dataset, 1, 0, sampler.shuffle, sampler.seed)
     inner = getattr(sampler, "sampler", None)
     if isinstance(sampler, BatchSampler) and isinstance(inner, DistributedSampler) and is_seeded(inner):
-        twin = copy.copy(sampler)
-        twin.sampler = _whole(inner)
-        return twin
+        unsharded = copy.copy(sampler)
+        unsharded.sampler = _unsharded(inner)
+        return unsharded
     for part in (sampler, inner):
         if getattr(part, "num_replicas", 1) > 1:
             raise ValueError(

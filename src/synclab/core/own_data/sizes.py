@@ -1,4 +1,7 @@
-"""Batch sizes by speed, where each rank fills its share of a global batch from its own samples."""
+"""Batch sizes by speed with ``own_data=True``: each rank fills its share from its own samples.
+
+``OwnBalance`` hands ``OwnLoader`` to the training loop, and lets ``OwnSizes`` size its batches.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -7,21 +10,21 @@ from typing import Any
 from synclab.balance.batch_sizes import BatchSizes
 from synclab.balance.deals import Deal
 from synclab.balance.ledger import Gather
-from synclab.balance.loaders import Indices, Redirected
+from synclab.balance.loaders import Batch, Indices, Redirected
 from synclab.core.own_data.order import OwnOrder
 
 
 class OwnLoader(Redirected):
-    """Has as many batches as the job's epoch, however many the node's data fills."""
+    """Wraps a node's loader, and yields as many batches as the job's epoch has, whatever the node holds."""
 
     order: OwnOrder
     position: Callable[[], int]
-    """That of the first sample that has not been trained on."""
+    """Returns the position in ``order`` of the first sample that has not been trained on."""
 
     def __init__(
         self,
         loader: Any,
-        batches: Callable[[Any], Iterator[Any]],
+        batches: Callable[[Any], Iterator[Batch]],
         length: int,
         order: OwnOrder,
         position: Callable[[], int],
@@ -37,8 +40,8 @@ class OwnLoader(Redirected):
 
 
 @dataclass
-class _Blanks:
-    """Takes the ledger's place. It knows how large a global batch is, and none of its samples."""
+class _BlankLedger:
+    """Stands in for a ``Ledger``. Its global batches have the right size, with None for every sample."""
 
     loader: OwnLoader
     workers: int
@@ -59,24 +62,24 @@ class _Blanks:
     def global_batch(self, _index: int) -> Indices:
         return [None] * self.global_size
 
-    def adopt(self, _drawn: Any) -> None:
+    def adopt(self, _drawn: object) -> None:
         pass
 
 
 class OwnSizes(BatchSizes):
-    """A deal names this rank's samples alone. A global batch has a batch for each rank that is here."""
+    """``BatchSizes`` whose deals name only this rank's samples. The global batch shrinks if ranks leave."""
 
     _ledger: Any
 
     def draw(self, loader: Any, is_first: bool, gather: Gather, read_ahead: int = 0) -> tuple[Any, int]:
-        return _Blanks(loader, self._workers), max(gather(loader.lookahead + read_ahead))
+        return _BlankLedger(loader, self._workers), max(gather(loader.lookahead + read_ahead))
 
     def deal_anew(self, first_index: int, backlog: Indices, shares: list[int] | None = None) -> None:
         if self._ledger is None:
             return
         self._ledger.workers = self._workers
         self._positions = {first_index: self._ledger.loader.position()}
-        """In the rank's order, of each batch that has been dealt, and of the next."""
+        """By batch index: where each dealt batch, and the next, starts in this rank's ``OwnOrder``."""
         super().deal_anew(first_index, [], shares)
 
     def deal(self, index: int) -> Deal:
@@ -91,12 +94,13 @@ class OwnSizes(BatchSizes):
 
     def _arrange(self, rank: int, job_ranks: list[int], lockstep: list[list[int]] | None) -> None:
         super()._arrange(rank, job_ranks, lockstep)
-        # Nobody makes up for a rank that is away.
+        # No other rank has an absent rank's samples, so the job is only as large as the view.
         self._job_size = len(job_ranks)
 
     def _filled(self, deal: Deal, index: int) -> Deal:
+        """Write this rank's next samples into its span of ``deal``, which is batch number ``index``."""
         if index not in self._positions:
-            # The loop holds the batches before it, which are whole.
+            # The loop fetched the earlier batches itself, at the loader's own size.
             last = max(self._positions)
             self._positions[index] = self._positions[last] + (index - last) * self.batch_size
         position = self._positions[index]
