@@ -119,13 +119,13 @@ def hf(context, net, rows, algorithm):
     kind(net, arguments, data_collator=collate, train_dataset=rows).train()
 
 
-def step_seconds(door, make, ranks, seconds, steps):
+def step_seconds(integration, make, ranks, seconds, steps):
     """The mean, once shares have settled. ``seconds(rank, samples)`` is a step's work."""
 
     def work(context):
         sys.stdout = sys.stderr = Path(os.devnull).open("w")  # noqa: SIM115
         net = Sleeper(partial(seconds, context.worker.rank))
-        door(context, net, Rows(ranks * BATCH * (SETTLING + steps + 1)), make and make())
+        integration(context, net, Rows(ranks * BATCH * (SETTLING + steps + 1)), make and make())
         return (net.starts[-1] - net.starts[SETTLING]) / steps
 
     return max(Job(Cluster(nodes=ranks), work, shaped=False, scratch=Path.cwd()).results())
@@ -135,33 +135,33 @@ def spread(ratios, form):
     return f"{statistics.median(ratios):{form}} ({min(ratios):{form}} to {max(ratios):{form}})"
 
 
-def equal_devices(door, repeats):
-    time_of = partial(step_seconds, door, ranks=2, seconds=lambda _rank, _samples: 0.05, steps=64)
+def equal_devices(integration, repeats):
+    time_of = partial(step_seconds, integration, ranks=2, seconds=lambda _rank, _samples: 0.05, steps=64)
     rounds = [
         {name: time_of(make) for name, make in {"ddp": None, **ALGORITHMS}.items()} for _ in range(repeats)
     ]
-    print(
-        f"{door.__name__}: stock DDP takes {1e3 * statistics.median(each['ddp'] for each in rounds):.1f} ms"
-    )
+    ddp_seconds = statistics.median(seconds["ddp"] for seconds in rounds)
+    print(f"{integration.__name__}: stock DDP takes {1e3 * ddp_seconds:.1f} ms")
     for name in ALGORITHMS:
         print(f"  {name}: {spread([each[name] / each['ddp'] for each in rounds], '.3f')} of it", flush=True)
 
 
-def unequal_devices(door, repeats):
+def unequal_devices(integration, repeats):
     def seconds(rank, samples):
         return FIXED + PER_SAMPLE * samples / SPEEDS[rank]
 
     balanced = FIXED + PER_SAMPLE * BATCH * len(SPEEDS) / sum(SPEEDS)
     steps = [
-        step_seconds(door, algorithms.BatchOrchestration, len(SPEEDS), seconds, 40) for _ in range(repeats)
+        step_seconds(integration, algorithms.BatchOrchestration, len(SPEEDS), seconds, 40)
+        for _ in range(repeats)
     ]
     # A plain loop's loss cannot be watched, so it gives its word.
-    auto = partial(algorithms.Auto, reduction="mean" if door is loop else None)
-    watched = [balanced / step_seconds(door, auto, len(SPEEDS), seconds, 40) for _ in range(repeats)]
+    auto = partial(algorithms.Auto, reduction="mean" if integration is loop else None)
+    watched = [balanced / step_seconds(integration, auto, len(SPEEDS), seconds, 40) for _ in range(repeats)]
     # Devices of the same joint speed, with nothing to balance: what the loop itself costs on this host.
-    floor = step_seconds(door, None, len(SPEEDS), lambda _rank, _samples: balanced, 40)
+    floor = step_seconds(integration, None, len(SPEEDS), lambda _rank, _samples: balanced, 40)
     reached = spread([balanced / each for each in steps], ".1%")
-    print(f"{door.__name__}: batch orchestration reaches {reached} of the balanced {1e3 * balanced:.1f} ms")
+    print(f"{integration.__name__}: orchestration reaches {reached} of the balanced {1e3 * balanced:.1f} ms")
     print(f"  Auto: {spread(watched, '.1%')}")
     print(f"  stock DDP on equal devices of the same joint speed: {balanced / floor:.1%}", flush=True)
 
@@ -169,7 +169,7 @@ def unequal_devices(door, repeats):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=["equal", "unequal"])
-    parser.add_argument("--doors", nargs="+", default=["lightning", "loop", "hf"])
+    parser.add_argument("--integrations", nargs="+", default=["lightning", "loop", "hf"])
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
     torch.set_num_threads(1)
@@ -177,8 +177,8 @@ def main():
     print("Measured over loopback: the median and the range.")
     with scratch_folder():
         for name, measure in {"equal": equal_devices, "unequal": unequal_devices}.items():
-            for door in arguments.doors if arguments.only in (None, name) else ():
-                measure({"lightning": lightning, "loop": loop, "hf": hf}[door], arguments.repeats)
+            for integration in arguments.integrations if arguments.only in (None, name) else ():
+                measure({"lightning": lightning, "loop": loop, "hf": hf}[integration], arguments.repeats)
 
 
 if __name__ == "__main__":

@@ -2,8 +2,8 @@
 
     python benchmarks/wrap.py [NAME ...] [--seeds N] [--steps N] [--slow-rank]
 
-The stock run has a fast link, and its step sets the link of the others to R = 50. `door` is the same script
-with the explicit integration put in. Times are from the first optimiser step to the end of the process.
+The stock run has a fast link, and its step sets the link of the others to R = 50. `explicit` is the same
+script with synclab's integration put in. Times are from the first optimiser step to the end of the process.
 `llamafactory` needs an environment that has it.
 
 With --slow-rank the link is fast, and rank 1 takes three times as long for each pass. It compares the step
@@ -60,11 +60,11 @@ def put_door_in(name):
         module = import_module(TRAINERS[name][0])
         title = TRAINERS[name][1]
 
-        class Door(synclab.hf.Trainer, getattr(module, title)):
+        class Explicit(synclab.hf.Trainer, getattr(module, title)):
             def __init__(self, *arguments, **keywords):
                 super().__init__(*arguments, algorithm=synclab.algorithms.Auto(lossy=True), **keywords)
 
-        setattr(module, title, Door)
+        setattr(module, title, Explicit)
 
 
 def slow_down():
@@ -115,7 +115,7 @@ def as_a_rank():
         print(f"\nstep {step} s, {time.monotonic() - ends[0]} s in all, {sizes[0]} weights", flush=True)
 
     sys.path.insert(0, str(EXAMPLES))
-    if way == "door":
+    if way == "explicit":
         put_door_in(name)
     if way == "slow" and os.environ["RANK"] == "1":
         slow_down()
@@ -125,7 +125,7 @@ def as_a_rank():
         import_module("llamafactory.train.tuner").run_exp()
         return
     script = EXAMPLES / f"{name}.py"
-    if way == "door" and name == "accelerate_loop":
+    if way == "explicit" and name == "accelerate_loop":
         text = script.read_text(encoding="utf-8")
         for old, new in WITH_ATTACH.items():
             assert old in text
@@ -156,9 +156,9 @@ def on_a_slow_link(name, steps, seeds):
         loss, step, _, weights = launched(name, "stock", steps, seed, FAST)
         link = 32 * weights / (SLOWNESS * step)
         wrapped = launched(name, "stock", steps, seed, link, [SYNCLAB, "wrap", "--lossy"])
-        door = launched(name, "door", steps, seed, link)
+        explicit = launched(name, "explicit", steps, seed, link)
         rows.append(
-            [loss, wrapped[0] / loss - 1, door[0] / loss - 1, wrapped[2] / door[2], wrapped[1] / step]
+            [loss, wrapped[0] / loss - 1, explicit[0] / loss - 1, wrapped[2] / explicit[2], wrapped[1] / step]
         )
         print(f"{name}, seed {seed}: {rows[-1]}", file=sys.stderr, flush=True)
     medians = map(statistics.median, zip(*rows, strict=True))
@@ -188,7 +188,7 @@ def main():
         if options.slow_rank:
             with_a_slow_rank("trl_sft", options.steps)
             return
-        print("| | stock loss | wrap | door | time of the door's | step of the stock's |")
+        print("| | stock loss | wrap | explicit | time of the explicit one's | step of the stock's |")
         for name in options.names or NAMES:
             on_a_slow_link(name, options.steps, options.seeds)
 

@@ -19,6 +19,8 @@ settings.load_profile("quick")
 LONGEST_FILES = (
     "strategies/test_contract.py",
     "lab/test_workflow.py",
+    "published/test_loop.py",
+    "published/test_records.py",
     "integrations/test_doors.py",
     "integrations/test_examples.py",
     "integrations/test_hf.py",
@@ -113,14 +115,14 @@ def workdir(tmp_path, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def obstacle_to_emulation():
-    return isolated("synclab.lab.cluster.host:emulation_obstacle")
+def no_emulation_reason():
+    return isolated("synclab.lab.cluster.host:emulation_unavailable_reason")
 
 
 @pytest.fixture(scope="session")
-def emulator(obstacle_to_emulation):
-    if obstacle_to_emulation:
-        pytest.skip(obstacle_to_emulation)
+def emulator(no_emulation_reason):
+    if no_emulation_reason:
+        pytest.skip(no_emulation_reason)
 
 
 @pytest.fixture(scope="session")

@@ -13,7 +13,7 @@ import synclab
 from synclab import _source
 from synclab.groups.elastic.admission import refuse_if_different
 from synclab.groups.preflight import of_algorithm
-from synclab.lab.cluster import meeting
+from synclab.lab.cluster import rendezvous
 from synclab.lab.cluster.description import Cluster
 from synclab.lab.errors import UsageError
 from tests.lab.test_real_clusters import free_port, place
@@ -46,9 +46,9 @@ def meet(context, clones, commits, port):
     checks = [
         lambda: synclab.attach(net, torch.optim.SGD(net.parameters()), algorithm).finish(),
         lambda: refuse_if_different(*facts),
-        lambda: meeting.agree_on_runs([Cluster(nodes=2)], []),
+        lambda: rendezvous.agree_on_runs([Cluster(nodes=2)], []),
     ]
-    with meeting.hosting():
+    with rendezvous.hosting():
         for check in checks:
             if commits is None:
                 check()

@@ -4,6 +4,8 @@ jobs: 50
 # Snakemake would ask for 1 GB, in place of the site's default for a whole node.
 default-resources: [mem_mb=0, disk_mb=0]
 # squeue needs no accounting database, and names a cancelled job as the executor expects.
+# Jobs are polled at gaps of up to 180 s. SLURM's MinJobAge must be longer, or a job that it has forgotten is
+# waited for without end.
 slurm-status-command: squeue
 slurm-init-seconds-before-status-checks: 2
 slurm-pass-command-as-script: true

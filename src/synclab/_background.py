@@ -40,14 +40,14 @@ class Background:
 
     def close(self) -> None:
         self._calls.put(None)
-        see_off(self._thread)
+        await_daemon_thread(self._thread)
 
     def _serve(self) -> None:
         while (call := self._calls.get()) is not None:
             call()
 
 
-def see_off(thread: threading.Thread) -> None:
+def await_daemon_thread(thread: threading.Thread) -> None:
     """Wait briefly for a daemon thread to end, and again at exit if it has not.
 
     A thread that returns from PyTorch's C++ code while the interpreter shuts down would abort the process.

@@ -19,7 +19,7 @@ from synclab.codecs import Layout, PowerSGD, TopK
 from synclab.faults.judge import Judge
 from synclab.faults.progress import Reading, State
 from synclab.groups import fixed
-from synclab.kernels.availability import triton_obstacle
+from synclab.kernels.availability import triton_unavailable_reason
 from synclab.planner import probe
 from tests.codecs.test_contract import connected, gradient
 from tests.gpu import strict
@@ -111,7 +111,7 @@ def test_where_triton_cannot_build_there_is_one_warning_and_no_kernel():
         ),
         pytest.warns(UserWarning, match="Failed to find C compiler") as heard,
     ):
-        assert all(triton_obstacle(torch.device("cuda", 7)) for _ in range(3))
+        assert all(triton_unavailable_reason(torch.device("cuda", 7)) for _ in range(3))
     assert len(heard) == 1
 
 

@@ -9,7 +9,7 @@ from tests.support import ROOT
 
 _AT_THE_ROOT = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md"]
 PAGES = {path.stem: path for path in [*_AT_THE_ROOT, *sorted(ROOT.glob("docs/*.md"))]}
-OTHER_DOORS = re.compile(r"synclab\.(attach|hf)")
+OTHER_INTEGRATIONS = re.compile(r"synclab\.(attach|hf)")
 """tests/integrations/test_hf.py runs the examples that match this, since they need a process group."""
 _BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 

@@ -20,7 +20,7 @@ from synclab.lab.config.sweep import expand
 from synclab.lab.config.task import Task
 from synclab.lab.isolation import isolated
 from tests.docs.manual import (
-    OTHER_DOORS,
+    OTHER_INTEGRATIONS,
     PAGES,
     anchors_of,
     blocks,
@@ -99,7 +99,9 @@ def run_examples(examples):
 
 
 def test_the_python_examples_run_and_their_trainers_train():
-    examples = [code for code in blocks("python") if not file_named_in(code) and not OTHER_DOORS.search(code)]
+    examples = [
+        code for code in blocks("python") if not file_named_in(code) and not OTHER_INTEGRATIONS.search(code)
+    ]
     steps = isolated("tests.docs.test_pages:run_examples", examples)
     assert steps == [2] * sum("strategy=" in code or "strategy =" in code for code in examples)
 

@@ -11,7 +11,7 @@ from torch import nn
 from torch.nn.functional import mse_loss
 
 from synclab.kernels import Conv2d, GraphedStep
-from synclab.kernels.availability import triton_obstacle
+from synclab.kernels.availability import triton_unavailable_reason
 from synclab.kernels.conv import input_gradient
 from synclab.lab.bench import kernels as bench
 from tests.gpu.exchanges import DTYPES
@@ -33,7 +33,7 @@ def triton_kernels(device):
     """The tuned kernels. On a CPU, the tests that ask for them get the PyTorch forms."""
     if device.type == "cpu":
         return {}
-    if obstacle := triton_obstacle(device):
+    if obstacle := triton_unavailable_reason(device):
         pytest.skip(f"A kernel {obstacle}.")
     from synclab.kernels import conv_triton
 
@@ -61,7 +61,7 @@ def test_the_tuned_kernel_equals_autograd_on_lenets_layers(device, triton_kernel
 
 @each_way
 def test_the_pytorch_form_serves_where_triton_is_absent(device, way):
-    with patch("synclab.kernels.conv.triton_obstacle", return_value="absent"):
+    with patch("synclab.kernels.conv.triton_unavailable_reason", return_value="absent"):
         for shape in cases.random_shapes(20):
             cases.check_local_gradient(partial(input_gradient, way), shape, device=device)
 

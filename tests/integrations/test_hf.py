@@ -18,7 +18,7 @@ from synclab.algorithms import Auto, BatchOrchestration, GradientSync, LocalSGD,
 from synclab.integrations.hf import versions
 from synclab.integrations.hf.patches.training import WRAPPED
 from tests.clock import compute_for, simulated_devices
-from tests.docs.manual import OTHER_DOORS, blocks
+from tests.docs.manual import OTHER_INTEGRATIONS, blocks
 from tests.integrations.doors import quietly, training_arguments
 from tests.support import assert_close, assert_same_bits, eventually, on_ranks, weights
 
@@ -199,7 +199,7 @@ def evaluated(context):
 
 
 def as_in_the_manual(context):
-    examples = list(filter(OTHER_DOORS.search, blocks("python")))
+    examples = list(filter(OTHER_INTEGRATIONS.search, blocks("python")))
     assert len(examples) == 2
     for code in examples:
         model, rows = language_model(), [ROWS[3]] * 8

@@ -50,8 +50,8 @@ def fusing():
     """Tensors on the CPU go to the kernels, and at least one must be launched."""
     launch = GridExecutor.__call__
     with (
-        patch("synclab.kernels.availability.triton_obstacle", return_value=None),
-        patch("synclab.kernels.lead.triton_obstacle", return_value=None),
+        patch("synclab.kernels.availability.triton_unavailable_reason", return_value=None),
+        patch("synclab.kernels.lead.triton_unavailable_reason", return_value=None),
         patch.object(GridExecutor, "__call__", autospec=True, side_effect=launch) as launches,
         np.errstate(all="ignore"),
     ):

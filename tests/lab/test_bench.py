@@ -39,7 +39,7 @@ def test_a_real_machine_is_measured_without_a_bound():
 def test_kernels_stand_beside_pytorch_and_what_needs_a_gpu_says_so(monkeypatch, capsys):
     monkeypatch.setattr(kernels, "BATCHES", (1,))
     monkeypatch.setattr(kernels, "QUANTISED_FLOATS", {"cpu": 1000})
-    monkeypatch.setattr(stopwatch, "SECONDS_A_SAMPLE", 0)
+    monkeypatch.setattr(stopwatch, "SECONDS_PER_SAMPLE", 0)
     assert main(["bench", "--kernels", "--device", "cpu"]) == 0
     with Path("results/bench/kernels.csv").open(encoding="utf-8", newline="") as table:
         rows = {(row["case"], row["form"]): row for row in csv.DictReader(table)}

@@ -96,7 +96,9 @@ def test_it_gives_speeds_beside_the_fastest_and_names_what_keeps_triton_from_a_g
     monkeypatch.setattr(devices, "Job", job)
     rates = iter([2.5, 5.0])
     monkeypatch.setattr(devices, "try_device", lambda _: ("H100", next(rates)))
-    monkeypatch.setattr(devices, "triton_obstacle", lambda device: f"needs a C compiler for {device}")
+    monkeypatch.setattr(
+        devices, "triton_unavailable_reason", lambda device: f"needs a C compiler for {device}"
+    )
     pair = Cluster(launcher="local", nodes=1, devices_per_node=2, accelerator="gpu")
     assert examine._speeds(pair, examine.Request(None, False, 60), Findings()) == [0.5, 1]
     assert capsys.readouterr().out.count("needs a C compiler for cuda:0") == 1

@@ -12,7 +12,7 @@ from synclab.lab.config.sweep import expand
 from synclab.lab.report.python_line import python_of
 from synclab.lab.runs import fingerprints
 from synclab.lab.runs.folder import RunFolder
-from synclab.lab.runs.reuse import Outdated, doubts
+from synclab.lab.runs.reuse import Outdated, report_warnings
 from tests.lab.support import TINY, made_up, plan, ready_store, write_conf
 from tests.support import SYNCLAB
 
@@ -146,11 +146,11 @@ def test_finished_runs_are_kept_dropped_or_doubted_by_what_has_changed():
     for folder, fields in zip(folders, recorded.values(), strict=True):
         made_up(folder, **fields)
     results = [folder.read_result() for folder in folders]
-    assert doubts(results[:3]) == []
+    assert report_warnings(results[:3]) == []
     send_nothing()
     Path("pictures/cats/1").write_text("a dog")
     starts = ["scales.py has changed", "pictures has changed", "These runs are from 2 versions"]
-    assert all(line.startswith(start) for line, start in zip(doubts(results), starts, strict=True))
+    assert all(line.startswith(start) for line, start in zip(report_warnings(results), starts, strict=True))
     outdated = Outdated(dict(zip(recorded, folders, strict=True)), retry=False, everything=False)
     assert "Reusing 3 runs, 1 of them from another version" in outdated.lines()[1]
     assert outdated.runs == ["edited"]

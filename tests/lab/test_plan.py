@@ -109,8 +109,11 @@ def test_half_a_billion_parameters_fit_two_cards_of_24_gb_and_beat_one(capsys):
     [
         ("--precision bf16 --optimizer adamw8bit", "one device alone holds 2.96 GB"),
         ("--optimizer Muon --memory 24GB,9GB --host-memory 64GB,3GB", "(accelerate=False)"),
-        ("--door hf", "synclab.hf.Trainer(model, arguments, algorithm=synclab.algorithms.Auto(lossy=True))"),
-        ("--door loop", "synclab.attach(model, optimizer, synclab.algorithms.Auto(lossy=True))"),
+        (
+            "--integration hf",
+            "synclab.hf.Trainer(model, arguments, algorithm=synclab.algorithms.Auto(lossy=True))",
+        ),
+        ("--integration loop", "synclab.attach(model, optimizer, synclab.algorithms.Auto(lossy=True))"),
     ],
 )
 @pytest.mark.slow(keep=".*(Muon|hf)")

@@ -14,7 +14,7 @@ import yaml
 from mlflow import MlflowClient
 
 from synclab.lab import cli
-from synclab.lab.cluster import meeting, outcomes, slurm
+from synclab.lab.cluster import outcomes, rendezvous, slurm
 from synclab.lab.cluster.children import RankFailure
 from synclab.lab.cluster.description import Cluster
 from synclab.lab.cluster.launcher import Job
@@ -101,11 +101,11 @@ def free_port():
 
 def disagree(context, port):
     place(context.worker.rank, port)
-    with meeting.hosting():
+    with rendezvous.hosting():
         with pytest.raises(UsageError, match="different runs"):
-            meeting.agree_on_runs([Cluster(nodes=2)], [f"seed{context.worker.rank}"])
+            rendezvous.agree_on_runs([Cluster(nodes=2)], [f"seed{context.worker.rank}"])
         with pytest.raises(UsageError, match=r"started 1 ranks on node \d, but .* \[2, 3\]"):
-            meeting.agree_on_runs([Cluster(nodes=2, devices_per_node=[2, 3])], [])
+            rendezvous.agree_on_runs([Cluster(nodes=2, devices_per_node=[2, 3])], [])
         dist.barrier()
 
 
@@ -115,10 +115,10 @@ def test_hosts_with_different_settings_say_so_at_once():
 
 def with_a_silent_node(port):
     place(0, port)
-    meeting.SILENCE_SECONDS = 0.5
-    with meeting.hosting():
+    rendezvous.SILENCE_SECONDS = 0.5
+    with rendezvous.hosting():
         large = os.urandom(9_000_000)
-        room = meeting.Meeting("job")
+        room = rendezvous.RendezvousClient("job")
         room.post("large", large)
         assert room.read("large") == large
         room.store.add("beats1", 1)
@@ -139,8 +139,8 @@ class Touching:
 
 def with_a_pickle_in_the_store(port):
     place(0, port)
-    with meeting.hosting():
-        meeting.Meeting("job").post("rank1", pickle.dumps((True, Touching())))
+    with rendezvous.hosting():
+        rendezvous.RendezvousClient("job").post("rank1", pickle.dumps((True, Touching())))
         with pytest.raises(RankFailure, match="rank 1 sent a report that is not synclab's"):
             Job(Cluster(nodes=2, launcher="torchrun"), print, shaped=False, scratch=Path.cwd()).results()
 

@@ -309,7 +309,7 @@ def test_ctrl_c_stops_everything_and_records_no_failure(command):
 
 
 @pytest.fixture(scope="module")
-def mixed(tmp_path_factory, obstacle_to_emulation):
+def mixed(tmp_path_factory, no_emulation_reason):
     """A study of good and bad runs, where namespaces are refused: its folder, output and summary."""
     # The limits set here belong to this new user namespace, and end with it.
     refuse = 'for kind in net user; do echo 0 > /proc/sys/user/max_${kind}_namespaces; done; exec "$@"'
@@ -330,7 +330,7 @@ def mixed(tmp_path_factory, obstacle_to_emulation):
         write_conf("algorithm/wild", wild)
         write_conf("study/trial", f"{MIXED}algorithm.strategy.outer_momentum: 0.5")
         ready_store()
-        finished = run(*([] if obstacle_to_emulation else confined), SYNCLAB, "run", "trial")
+        finished = run(*([] if no_emulation_reason else confined), SYNCLAB, "run", "trial")
         return folder, finished, summary("trial")
 
 

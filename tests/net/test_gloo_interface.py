@@ -9,7 +9,7 @@ import torch.distributed as dist
 
 import synclab
 from synclab.lab.cluster.description import Cluster
-from synclab.net.address import lead_gloo_to_first_host
+from synclab.net.address import choose_gloo_interface
 from tests.lab.hosts import needs_ip, rewire
 from tests.support import on_ranks
 
@@ -54,7 +54,7 @@ def choices(context):
         os.environ.update(
             {"MASTER_ADDR": "10.100.0.1", "WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "1"} | variables
         )
-        lead_gloo_to_first_host()
+        choose_gloo_interface()
         found.append(os.environ.pop("GLOO_SOCKET_IFNAME", None))
     return found
 

@@ -405,7 +405,9 @@ def with_workers_that_save(context):
     model = DistributedDataParallel(network())
     optimizer = torch.optim.SGD(model.parameters(), 0.1)
     loader = DataLoader(Caching(*DATA[:16]), 8, num_workers=1)
-    with patch("synclab.groups.vote.Vote.all_meet", side_effect=AssertionError("A worker has voted.")):
+    with patch(
+        "synclab.groups.vote.Vote.agree_to_average", side_effect=AssertionError("A worker has voted.")
+    ):
         for rows in chain(loader, loader):
             loss_on(model, rows).backward()
             optimizer.step()

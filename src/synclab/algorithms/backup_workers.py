@@ -134,7 +134,7 @@ class BackupWorkers(Algorithm):
                     part.copy_(as_real(parameter.grad.to_dense()).flatten())
             payload = as_bytes(flat)
 
-        epoch_to_cut = clock.epochs_begun if clock.wants_cut else 0
+        epoch_to_cut = clock.epochs_begun if clock.wants_early_sync else 0
         numbers = (self._applied_steps, is_fp64, epoch_to_cut)
         answer = self._link.data.ask(Message(Kind.GRADIENT, numbers, payload))
         used, self._open_step, cut, _ = answer.numbers

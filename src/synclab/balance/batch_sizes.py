@@ -16,7 +16,7 @@ import numpy as np
 
 from synclab._piggyback import Piggyback
 from synclab.balance.deals import Deal
-from synclab.balance.ledger import Gather, Ledger, obstacle_to_cutting
+from synclab.balance.ledger import Gather, Ledger, unsplittable_reason
 from synclab.balance.loaders import Batch, Indices, Redirected
 from synclab.balance.share_limits import ShareLimits
 from synclab.balance.solver import Floats, split
@@ -126,7 +126,7 @@ class BatchSizes:
 
         Once ``gave_up`` is set, it yields the batches of ``uncut``.
         """
-        reason = obstacle_to_cutting(loader, self._job_size)
+        reason = unsplittable_reason(loader, self._job_size)
         if reason is not None:
             raise CannotCut(f"The training loader {reason}, so its batches cannot be re-cut. {_ADVICE}")
         ledger = Ledger(loader, self._job_size, pads=self.pads)

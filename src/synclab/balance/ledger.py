@@ -59,7 +59,7 @@ def has_indices(loader: object) -> bool:
     )
 
 
-def obstacle_to_cutting(loader: object, workers: int) -> str | None:
+def unsplittable_reason(loader: object, workers: int) -> str | None:
     """Why the loader's batches cannot be split anew, or None. It completes "The training loader ..."."""
     if not isinstance(loader, DataLoader):
         return f"is a {type(loader).__name__}, not a DataLoader"
@@ -159,7 +159,7 @@ class Ledger:
 
 def draw_pool(loader: Any, rank: int, workers: int, gather: Gather) -> Pool | None:
     """Agree on the epoch's batches, if any rank can load any of them. None if each must keep to its own."""
-    if obstacle_to_cutting(loader, workers) is None:
+    if unsplittable_reason(loader, workers) is None:
         ledger = Ledger(loader, workers)
         return None if ledger.draw(rank, gather) else ledger.slot
     # With a custom batch sampler, the ranks pool the batches that their own samplers draw.

@@ -39,7 +39,7 @@ class Claiming(SharedClock):
         return self._around(turn) if self.group.trains else iter([turn])
 
     def _request(self, kind: Kind, open_step: int) -> Message:
-        return Message(kind, (self.epochs_begun, open_step, self.last_step, self.wants_cut))
+        return Message(kind, (self.epochs_begun, open_step, self.last_step, self.wants_early_sync))
 
     def _claim(self, steps: range, lookahead: int) -> Turns:
         """Yield the slots that this worker gets within each step, and None at the end of each step."""

@@ -38,7 +38,7 @@ class ClusterSteps:
     def begin_epoch(self, accumulate: int) -> None:
         """The synchroniser calls this, once the clock has dealt the turns."""
         self._accumulate = accumulate
-        self._clock.wants_cut = not self._clock.takes_turns
+        self._clock.wants_early_sync = not self._clock.takes_turns
 
     def span_of(self, index: int) -> range:
         """The batch indices of the step that holds this one."""
@@ -56,18 +56,18 @@ class ClusterSteps:
         """End a first step that all ranks have taken on their own batches, before any epoch has begun."""
         self._clock.after_turns(0)
 
-    def ask_to_meet(self) -> None:
+    def request_sync(self) -> None:
         """Ask all ranks to synchronise, at the first step that none of them has passed."""
-        self._clock.wants_cut = True
+        self._clock.wants_early_sync = True
 
-    def meet_after(self, index: int) -> None:
+    def sync_after(self, index: int) -> None:
         """Synchronise after the step that holds batch ``index``. All ranks call this together."""
         self._clock.last_step = index // self._accumulate
 
     def sit_out(self) -> None:
         """Take no turns until ``take_part``, and ask all ranks to synchronise."""
         self._clock.takes_turns = False
-        self.ask_to_meet()
+        self.request_sync()
 
     def take_part(self) -> None:
         self._clock.takes_turns = True

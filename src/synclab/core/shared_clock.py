@@ -25,8 +25,8 @@ class SharedClock(Shares, ABC):
     Every rank passes through every such step, and takes any number of *turns* in it. A turn is one optimiser
     step of its own, on the batch in one *slot* of the step. A subclass's ``deal`` assigns the slots.
 
-    A rank sets ``wants_cut`` to end the dealt steps early, such as for a validation. The subclass then sets
-    ``last_step`` to a step that no rank has passed, and all ranks synchronise there.
+    A rank sets ``wants_early_sync`` to end the dealt steps early, such as for a validation. The subclass then
+    sets ``last_step`` to a step that no rank has passed, and all ranks synchronise there.
     """
 
     moves_samples = True
@@ -37,7 +37,7 @@ class SharedClock(Shares, ABC):
         self.epochs_begun = 0
         self.last_step = 0
         self._samples = 0
-        self.wants_cut = False
+        self.wants_early_sync = False
         self.takes_turns = True
 
     @abstractmethod
@@ -72,7 +72,7 @@ class SharedClock(Shares, ABC):
         end = math.ceil(epoch.batches / epoch.accumulate) if sized else sys.maxsize // group.size
         steps = range(epoch.first_index // epoch.accumulate, end)
         self.last_step = end - 1
-        self.wants_cut = False
+        self.wants_early_sync = False
         movable = isinstance(loader, Redirected) and self.moves_samples
         pool = draw_pool(loader.loader, group.rank, group.size, group.gather) if movable else None
         if pool is not None and has_new_loader and not self._deals_one_data_set:
@@ -103,7 +103,7 @@ class SharedClock(Shares, ABC):
                         yield taken
                         self.stopwatch.lap(int(self.group.trains))
                     self._samples += turn.samples
-        self.wants_cut |= self._feed.ran_out
+        self.wants_early_sync |= self._feed.ran_out
 
     def end_step(self, step: int) -> bool:
         """End a step, and return whether it was the last before all ranks synchronise."""
@@ -154,5 +154,5 @@ class StepBalance(SharedClock):
             self._counts.consider(reports, step + 1 + self._lookahead)
             if reports.stops.any():
                 self.last_step = step
-        self.speeds.post(stop=self.wants_cut)
+        self.speeds.post(stop=self.wants_early_sync)
         self._until_report = self._counts.report_period

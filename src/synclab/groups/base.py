@@ -126,7 +126,7 @@ class ReplicaGroup(ABC):
         return self._lost
 
     @property
-    def has_holes(self) -> bool:
+    def process_group_has_lost_ranks(self) -> bool:
         """Whether the process group has lost ranks, so that a collective on it would hang."""
         return self.has_process_group and bool(self.lost)
 
@@ -230,7 +230,7 @@ class ReplicaGroup(ABC):
         if (on_note := self.on_note) is not None:
             on_note(sender, note)
 
-    def see_through(self, save: Callable[[], None]) -> None:
+    def save_despite_leader_loss(self, save: Callable[[], None]) -> None:
         """Run ``save``, and run it again if the leader was lost meanwhile.
 
         In ``save`` the leader writes a checkpoint. It must end in a collective, which reveals such a loss.

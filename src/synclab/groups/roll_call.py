@@ -13,7 +13,7 @@ from contextlib import suppress
 
 import torch.distributed as dist
 
-from synclab._background import see_off
+from synclab._background import await_daemon_thread
 from synclab.groups.base import ReplicaGroup
 from synclab.groups.elastic.roll_call import ElasticRollCall
 from synclab.groups.step_counts import StepCounts
@@ -58,7 +58,7 @@ class RollCall:
         self.step_counts = StepCounts(self._group, self._store, steps)
         return self.step_counts
 
-    def meet(self, call: str, advice: str) -> None:
+    def barrier(self, call: str, advice: str) -> None:
         """Wait until all ranks have reached ``call`` at the same step.
 
         Raises a RuntimeError that ends with ``advice`` if a rank reaches another call, or trains on.
@@ -76,7 +76,7 @@ class RollCall:
 
     def close(self) -> None:
         self._closing.set()
-        see_off(self._thread)
+        await_daemon_thread(self._thread)
 
     def _await_calls(self, own_step: int, own_batches: int) -> dict[int, str]:
         """Wait until all ranks have reached this barrier, or one has trained past it.

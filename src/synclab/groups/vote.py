@@ -57,7 +57,7 @@ class Vote:
         """Publish that this rank will never vote again."""
         self._write((math.inf, 0), None)
 
-    def all_meet(self, position: Position, ballot: Ballot) -> bool:
+    def agree_to_average(self, position: Position, ballot: Ballot) -> bool:
         """Vote at ``position``, and return whether to average here.
 
         That needs all ranks to vote at this position, at least one to want the mean, and either all or none

@@ -9,7 +9,7 @@ from torch import Tensor
 
 
 @cache
-def triton_obstacle(device: torch.device) -> str | None:
+def triton_unavailable_reason(device: torch.device) -> str | None:
     """Why ``device`` cannot run the Triton kernels, as a phrase like "needs Triton", or None if it can."""
     if device.type != "cuda" or torch.version.cuda is None:
         return "needs an NVIDIA GPU"
@@ -22,7 +22,7 @@ def triton_obstacle(device: torch.device) -> str | None:
 
 def can_fuse(*tensors: Tensor) -> bool:
     """Whether a codec's kernel can take these tensors: contiguous, non-empty fp32 on a device with Triton."""
-    return triton_obstacle(tensors[0].device) is None and all(
+    return triton_unavailable_reason(tensors[0].device) is None and all(
         tensor.dtype == torch.float32 and tensor.is_contiguous() and tensor.numel() for tensor in tensors
     )
 

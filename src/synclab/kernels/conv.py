@@ -15,7 +15,7 @@ from torch.nn.functional import conv2d, pad
 
 from synclab._checks import require, require_count, unknown
 from synclab.kernels import conv_torch
-from synclab.kernels.availability import triton_obstacle
+from synclab.kernels.availability import triton_unavailable_reason
 from synclab.kernels.conv_torch import Pair
 
 LOCAL_GRADIENTS = ("pull", "push")
@@ -103,7 +103,7 @@ def input_gradient(
         return gradient.new_zeros(shape)
     implementation: ModuleType = conv_torch
     if (
-        triton_obstacle(gradient.device) is None
+        triton_unavailable_reason(gradient.device) is None
         and gradient.dtype in _TRITON_DTYPES
         and max(gradient.numel(), weight.numel(), torch.Size(shape).numel()) <= _MOST_TRITON_ELEMENTS
         # The push kernel's atomic additions land in any order, so it is not deterministic.

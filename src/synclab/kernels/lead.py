@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
-from synclab.kernels.availability import triton_obstacle
+from synclab.kernels.availability import triton_unavailable_reason
 
 if TYPE_CHECKING:
     from synclab.kernels.lead_triton import TensorList
@@ -34,7 +34,7 @@ class LeadPasses:
         self._steps = steps
         self._reaches = reaches
         self._reach_of = reaches.unbind()
-        self._fuses = reaches.dtype == torch.float32 and triton_obstacle(reaches.device) is None
+        self._fuses = reaches.dtype == torch.float32 and triton_unavailable_reason(reaches.device) is None
         self._lists: dict[tuple[int, ...], tuple[list[int], list[TensorList], list[int]]] = {}
         """For each optimiser: its weights' addresses, their fused lists, and the positions of the rest."""
 

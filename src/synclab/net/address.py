@@ -104,7 +104,7 @@ def interface_for_gloo(address: str) -> str | None:
     return None
 
 
-def lead_gloo_to_first_host() -> None:
+def choose_gloo_interface() -> None:
     """Before a job's process group starts: set ``GLOO_SOCKET_IFNAME`` where gloo would not find the others.
 
     gloo listens where the host's name resolves to. That is often loopback, and hardly ever a VPN's address.

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, TypeVar
 
 from synclab import codecs, routes
 from synclab.core.spec import Spec
@@ -115,9 +115,9 @@ def choose(setting: Setting, constraints: Constraints) -> Choice:
     finalists = {}
     for family in families:
         seconds = {choice: _seconds(choice, setting) for choice in family}
-        best = _first_near_best(seconds)
+        best = first_near_best(seconds)
         finalists[best] = seconds[best]
-    return _first_near_best(finalists)
+    return first_near_best(finalists)
 
 
 def lossy_ways(constraints: Constraints, fits: Callable[[Spec], bool]) -> list[Choice]:
@@ -135,7 +135,10 @@ def _seconds(choice: Choice, setting: Setting) -> float:
     return step.seconds * guessed_steps(choice.method, step.every, setting.workers, setting)
 
 
-def _first_near_best(seconds: dict[Choice, float]) -> Choice:
-    """The first choice whose time is within ``MARGIN`` of the least."""
+Option = TypeVar("Option")
+
+
+def first_near_best(seconds: dict[Option, float]) -> Option:
+    """The first option whose time is within ``MARGIN`` of the least."""
     limit = MARGIN * min(seconds.values())
-    return next(choice for choice in seconds if seconds[choice] <= limit)
+    return next(option for option in seconds if seconds[option] <= limit)

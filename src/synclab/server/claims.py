@@ -52,12 +52,12 @@ class Claims:
 
     def _update(self, request: Message) -> None:
         """Begin the request's epoch if it is new, and end it early if the request asks for that."""
-        epoch, open_step, last_step, wants_cut = request.numbers
+        epoch, open_step, last_step, wants_early_sync = request.numbers
         if epoch > self._epoch:
             self._epoch = epoch
             self._next = open_step * self._members.workers
             self._last_step = last_step
-        if wants_cut and epoch == self._epoch:
+        if wants_early_sync and epoch == self._epoch:
             self._last_step = min(self._last_step, self._next // self._members.workers)
 
     def _exhausted(self) -> bool:

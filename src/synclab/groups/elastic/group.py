@@ -173,11 +173,11 @@ class ElasticGroup(ReplicaGroup):
             self.note_leader()
         return result
 
-    def see_through(self, save: Callable[[], None]) -> None:
+    def save_despite_leader_loss(self, save: Callable[[], None]) -> None:
         writer = self.leader
         save()
         if self.is_in and writer in self.lost:
-            self.see_through(save)
+            self.save_despite_leader_loss(save)
 
     def gather(self, value: Any, *, to: int | None = None) -> list[Any]:
         values = self.exchange(partial(self._gather, value))

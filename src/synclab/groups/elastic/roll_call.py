@@ -12,7 +12,7 @@ class ElasticRollCall:
     def count_steps(self, steps: object) -> None:
         """Return None: an elastic job has no store through which to ask for the others' step counts."""
 
-    def meet(self, call: str, advice: str) -> None:
+    def barrier(self, call: str, advice: str) -> None:
         """Wait until all ranks have reached ``call``. ``Lockstep`` gives its own advice if they do not."""
         self._group.exchange(lambda: None, call=call)
 

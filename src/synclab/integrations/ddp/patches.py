@@ -20,7 +20,7 @@ from torch.utils.data import DataLoader
 from synclab.integrations.aliases import Batch
 from synclab.integrations.ddp import own_loaders
 from synclab.integrations.loop.observing import observing
-from synclab.net.address import lead_gloo_to_first_host
+from synclab.net.address import choose_gloo_interface
 
 
 class Listener(Protocol):
@@ -47,7 +47,7 @@ _permanent = ExitStack()
 
 def install(_torch: ModuleType) -> None:
     """Patch PyTorch for the rest of the process."""
-    lead_gloo_to_first_host()
+    choose_gloo_interface()
     # Wrap the collectives now, since a script may import one by its name before it wraps a model.
     _permanent.enter_context(observing(lambda _collective, call: call()))
     if hasattr(os, "register_at_fork"):

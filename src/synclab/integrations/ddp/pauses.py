@@ -104,7 +104,7 @@ class Pauses:
         # A mean would spoil weights that one rank alone has loaded, such as the best ones or their average.
         ballot = Ballot(wants_model, self._sync.agreement.has_edited_weights())
         with self._sync.waiting():
-            if not self._vote.all_meet(self._voted_at, ballot):
+            if not self._vote.agree_to_average(self._voted_at, ballot):
                 return False
             self.end()
             self._align_ranks()

@@ -17,7 +17,7 @@ from torch.optim import Optimizer
 from torch.utils.data import DataLoader
 
 from synclab._frames import callers, site_outside
-from synclab.balance.ledger import obstacle_to_cutting
+from synclab.balance.ledger import unsplittable_reason
 from synclab.core.algorithm import Algorithm
 from synclab.core.updates import optimizers_of
 from synclab.integrations import enabled
@@ -212,7 +212,7 @@ class ScriptTraining(Attached):
             self._keep_own_batches(_NEEDS_LOADER)
 
     def _can_deal(self, loader: DataLoader[Any]) -> bool:
-        return self._sync.has_own_data or obstacle_to_cutting(loader, self._group.size) is None
+        return self._sync.has_own_data or unsplittable_reason(loader, self._group.size) is None
 
     def _keep_own_batches(self, reason: str) -> None:
         """Leave the batches to the script from now on, and tell the user the ``reason``."""

@@ -223,7 +223,7 @@ class Fit:
             with self.sync.agreement.for_checkpoint(ends=ends, validates=validates):
                 save(*arguments, **keywords)
 
-        return self._group.see_through(save_agreed_model)
+        return self._group.save_despite_leader_loss(save_agreed_model)
 
     def _ends_or_validates(self) -> tuple[bool, bool]:
         """Whether training ends at this step, and whether a validation is due at it."""

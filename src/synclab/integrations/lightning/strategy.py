@@ -49,7 +49,7 @@ from synclab.integrations.lightning.fit import Fit
 from synclab.integrations.lightning.one_trip import MailboxCollectives, waiting_without_limit
 from synclab.integrations.lightning.packages import package_of, rebound
 from synclab.integrations.lightning.resuming import Resumption
-from synclab.net.address import lead_gloo_to_first_host
+from synclab.net.address import choose_gloo_interface
 
 if TYPE_CHECKING:
     from pytorch_lightning import Trainer
@@ -183,7 +183,7 @@ class Adapter(DDPStrategy):
             )
         if launching.counts_its_own_ranks(self) and not dist.is_initialized():
             _store, self._place = launching.count_devices(self, self._time_limit)
-        lead_gloo_to_first_host()
+        choose_gloo_interface()
         with patches.starting_on(store_of_this_attempt(self._time_limit)):
             super().setup_environment()
         assert self.cluster_environment is not None
@@ -405,7 +405,7 @@ class Adapter(DDPStrategy):
         """Whether this rank must do without collectives now, since the others would not answer."""
         if self._fit is None:
             # The process group has holes now, and a checkpoint after fit must not wait on it.
-            return self._group is not None and self._group.has_holes
+            return self._group is not None and self._group.process_group_has_lost_ranks
         return self._fit.micro_batches.are_running or (self._fit.steps is not None and self._fit.steps.alone)
 
     def _set_up_without_process_group(self) -> None:

@@ -143,7 +143,7 @@ class UnequalSteps:
                 # Lightning steps the optimiser early only for the last batch of an epoch.
                 short = span.stop == self._trainer.num_training_batches or turn.count < len(span)
                 if not self._loop.run_batch(batch, last=number == turn.count and short):
-                    self._steps.ask_to_meet()
+                    self._steps.request_sync()
                     break
 
     def _defer_stop(self, stopping: bool) -> None:
@@ -153,5 +153,5 @@ class UnequalSteps:
         """
         self._wants_stop |= bool(self._trainer.should_stop) and not stopping
         if self._wants_stop and self._loop.may_stop:
-            self._steps.ask_to_meet()
+            self._steps.request_sync()
         self._trainer.should_stop = stopping

@@ -269,9 +269,9 @@ class Attached:
             return
         self._pause("save()")
         # After ``finish``, a job that has lost a rank has no way left to run a collective.
-        alone = self._group.has_holes and self not in _unfinished
+        alone = self._group.process_group_has_lost_ranks and self not in _unfinished
         with self._group.naming_lost_ranks():
-            self._group.see_through(lambda: self._write(files.path_in(folder), alone=alone))
+            self._group.save_despite_leader_loss(lambda: self._write(files.path_in(folder), alone=alone))
 
     def load(self, folder: str | os.PathLike[str]) -> None:
         """Resume from a checkpoint. The next pass over ``shard`` gives the rest of the saved epoch.
@@ -441,14 +441,14 @@ class Attached:
         if not isinstance(self._passes, UnequalPasses):
             # Ranks need not wait for each other between two epochs.
             if call != "shard()":
-                self._roll_call.meet(call, f"Call {call} on every rank, and let all take the same steps.")
+                self._roll_call.barrier(call, f"Call {call} on every rank, and let all take the same steps.")
             return
         why = f"Under {self._sync.algorithm_name} ranks take unequal numbers of steps"
         if has_left:
             self._end_epoch()
         elif self._pass is not None:
             raise RuntimeError(
-                f"{why}, so they cannot meet inside the loop over shard(). Call {call} after it."
+                f"{why}, so they cannot synchronise inside the loop over shard(). Call {call} after it."
             )
         advice = f"{why}. After the loop over shard(), decide on every rank from sync.step or sync.epoch."
         calls = [theirs or call for theirs in self._group.gather(call)]

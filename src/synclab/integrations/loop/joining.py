@@ -25,7 +25,7 @@ from synclab.groups.elastic.admission import from_environment
 from synclab.groups.elastic.group import ElasticGroup
 from synclab.groups.fixed import FixedGroup, gather_from_all
 from synclab.live.watching import watch
-from synclab.net.address import lead_gloo_to_first_host
+from synclab.net.address import choose_gloo_interface
 
 
 def join(
@@ -118,7 +118,7 @@ def _start_process_group(device: torch.device, timeout: timedelta) -> None:
         )
     rank = int(os.environ["RANK"])
     size = int(os.environ["WORLD_SIZE"])
-    lead_gloo_to_first_host()
+    choose_gloo_interface()
     backend = "nccl" if device.type == "cuda" else "gloo"
     dist.init_process_group(
         backend, timeout=timeout, store=store_of_this_attempt(timeout), rank=rank, world_size=size

@@ -175,7 +175,7 @@ class UnequalPasses(EqualPasses):
             Epoch(loader, self.index, length(loader), self.accumulate, stream=self._stream[1])
         )
         if only_one:
-            self._steps.meet_after(self.index)
+            self._steps.sync_after(self.index)
         while self.index < length(loader):
             self._schedule.begin_step()
             with self._steps.step(self.index) as step:

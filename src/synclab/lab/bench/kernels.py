@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from synclab.codecs import Int8
-from synclab.kernels.availability import triton_obstacle
+from synclab.kernels.availability import triton_unavailable_reason
 from synclab.kernels.conv import LOCAL_GRADIENTS, input_gradient
 from synclab.lab.bench.stopwatch import Call, side_by_side, without_launches
 from synclab.lab.errors import UsageError
@@ -63,7 +63,7 @@ def bench_kernels(device_name: str | None, out: Path) -> str:
     common = {"device": machine, "timing": "measured", "format": KERNELS_FORMAT}
     write_text(out, as_csv([asdict(row) | common for row in rows]))
 
-    no_triton_reason = triton_obstacle(device)
+    no_triton_reason = triton_unavailable_reason(device)
     forms = f"their PyTorch forms (a kernel {no_triton_reason})" if no_triton_reason else "Triton kernels"
     title = f"Kernels on {machine}, fp32, PyTorch {torch.__version__}; measured. Pull and push are {forms}."
     tables = [_table(name, list(table_rows)) for name, table_rows in groupby(rows, key=lambda row: row.table)]
@@ -136,7 +136,7 @@ def _time_quantiser(device: torch.device) -> Iterator[Row]:
     """Time int8 encoding with error feedback against a plain copy, which shows the memory bandwidth."""
     codec = Int8()
     count = QUANTISED_FLOATS[device.type]
-    no_triton_reason = triton_obstacle(device)
+    no_triton_reason = triton_unavailable_reason(device)
     values, error, copy = torch.randn(3, count, device=device)
     payload = torch.empty(codec.encoded_bytes(count), dtype=torch.uint8, device=device)
     form = "unfused" if no_triton_reason else "fused"

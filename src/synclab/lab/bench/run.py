@@ -13,7 +13,7 @@ from synclab.lab.bench.cells import EXACT, Timing, choose_cells
 from synclab.lab.bench.measure import CODEC_FLOATS, codec_speeds, time_cells
 from synclab.lab.cluster.children import RankFailure
 from synclab.lab.cluster.description import Cluster
-from synclab.lab.cluster.host import emulation_obstacle
+from synclab.lab.cluster.host import emulation_unavailable_reason
 from synclab.lab.cluster.launcher import Job
 from synclab.lab.cluster.placement import check_layout
 from synclab.lab.cluster.rank_context import LOOPBACK
@@ -39,7 +39,7 @@ def bench(
     if len(cluster.workers) < 2:
         raise UsageError(f"The cluster {cluster.name!r} has one device, and a benchmark needs two or more.")
     cells = choose_cells(cluster, routes, codecs, sizes)
-    no_emulation_reason = emulation_obstacle() if cluster.launcher == "emulated" else None
+    no_emulation_reason = emulation_unavailable_reason() if cluster.launcher == "emulated" else None
     if no_emulation_reason:
         print(f"Measuring loopback instead of the emulated links. {no_emulation_reason}", file=sys.stderr)
     shaped = cluster.launcher == "emulated" and not no_emulation_reason

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import torch
 
 Call = Callable[[], object]
-SECONDS_A_SAMPLE = 0.01
+SECONDS_PER_SAMPLE = 0.01
 SAMPLES = 9
 # Enough to get past compiling, tuning, and the capture of a graphed step.
 _WARM_UP_CALLS = 5
@@ -28,7 +28,7 @@ def side_by_side(calls: dict[str, Call], device: torch.device) -> dict[str, floa
     repeats = {}
     for name, call in calls.items():
         seconds(call, _WARM_UP_CALLS)
-        repeats[name] = max(1, int(SECONDS_A_SAMPLE / seconds(call, 1)))
+        repeats[name] = max(1, int(SECONDS_PER_SAMPLE / seconds(call, 1)))
     samples = [{name: seconds(call, repeats[name]) for name, call in calls.items()} for _ in range(SAMPLES)]
     return {name: statistics.median(sample[name] for sample in samples) for name in calls}
 

@@ -32,7 +32,7 @@ def require_gpus(needed: int) -> None:
         )
 
 
-def emulation_obstacle() -> str | None:
+def emulation_unavailable_reason() -> str | None:
     """One line on why this machine cannot emulate and how to change that, or None if it can."""
     if sys.platform != "linux":
         return "Emulation needs Linux network namespaces: run on Linux, or in a privileged Linux container."

@@ -28,9 +28,9 @@ from synclab.lab.cluster import outcomes
 from synclab.lab.cluster.children import Child, RankFailure
 from synclab.lab.cluster.description import Cluster, Worker
 from synclab.lab.cluster.faults import Fault
-from synclab.lab.cluster.meeting import POLL_SECONDS, Meeting
 from synclab.lab.cluster.placement import Placement
 from synclab.lab.cluster.rank_context import RankContext, run_elastic_rank, run_rank
+from synclab.lab.cluster.rendezvous import POLL_SECONDS, RendezvousClient
 
 if sys.platform == "linux":
     from synclab.lab.cluster import network, scripts
@@ -226,7 +226,7 @@ def _supervise_node(
     cluster: Cluster, work: Callable[[RankContext], object], rendezvous: Path, tolerant: bool, returns: object
 ) -> list[object]:
     """Run this host's ranks of a real cluster. Returns all ranks' values on node 0, and [] elsewhere."""
-    store = Meeting(rendezvous.name)
+    store = RendezvousClient(rendezvous.name)
     if not store.begins():
         return []
     own = {
@@ -240,7 +240,7 @@ def _supervise_node(
             return []
         others = {worker.rank: _RemoteRank(returns) for worker in cluster.workers if worker.node > 0}
         listen = partial(
-            Meeting(rendezvous.name).outcomes,
+            RendezvousClient(rendezvous.name).outcomes,
             cluster,
             lambda rank, report: others[rank].sender.send_bytes(report),
         )
@@ -254,7 +254,7 @@ def _supervise_node(
             child.stop()
 
 
-def _forward_outcomes(ranks: dict[int, Child], store: Meeting) -> None:
+def _forward_outcomes(ranks: dict[int, Child], store: RendezvousClient) -> None:
     """Send this node's heartbeat and its ranks' outcomes to node 0, until the job is over."""
     pending = {child.pipe: rank for rank, child in ranks.items()}
     while pending and not store.has("over"):

@@ -18,7 +18,7 @@ from synclab._groups import joined_group
 from synclab.lab.cluster import namespaces
 from synclab.lab.cluster.description import Cluster, Worker
 from synclab.lab.cluster.host import cores
-from synclab.lab.cluster.meeting import Meeting
+from synclab.lab.cluster.rendezvous import RendezvousClient
 from synclab.net.address import interface_for_gloo
 
 if sys.platform == "linux":
@@ -86,7 +86,7 @@ def run_rank(
     arguments = {"rank": worker.rank, "world_size": len(cluster.workers), "device_id": gpu}
     start: Any = partial(dist.init_process_group, "nccl" if gpu else "gloo", **arguments)  # type: ignore[arg-type]
     if cluster.spans_hosts:
-        client = Meeting(rendezvous.name, dist.default_pg_timeout.total_seconds())
+        client = RendezvousClient(rendezvous.name, dist.default_pg_timeout.total_seconds())
         if interface := interface_for_gloo(client.address(cluster.nodes)):
             os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
         start(store=client.store)

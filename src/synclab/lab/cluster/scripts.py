@@ -175,9 +175,9 @@ def _without_speeds(cluster: Cluster) -> Cluster:
 
 def _no_emulation_reason() -> str | None:
     # Imported late, since it brings PyTorch.
-    from synclab.lab.cluster.host import emulation_obstacle
+    from synclab.lab.cluster.host import emulation_unavailable_reason
 
-    return emulation_obstacle()
+    return emulation_unavailable_reason()
 
 
 def _say(text: str) -> None:

@@ -49,7 +49,6 @@ def add_to(commands: Commands) -> None:
     )
     plan.add_argument(
         "--integration",
-        "--door",
         choices=["lightning", "hf", "loop"],
         default="lightning",
         help="print the line for Lightning, for Hugging Face's Trainer or for a plain loop",

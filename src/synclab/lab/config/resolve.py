@@ -13,7 +13,7 @@ from synclab._checks import is_a, unknown
 from synclab.core.spec import Spec
 from synclab.integrations.lightning.packages import package_of
 from synclab.lab.cluster.description import Cluster
-from synclab.lab.cluster.host import automatic_cpu_workers, emulation_obstacle
+from synclab.lab.cluster.host import automatic_cpu_workers, emulation_unavailable_reason
 from synclab.lab.config.components import build, check_keywords, spec_of
 from synclab.lab.config.derive import completed
 from synclab.lab.config.slowness import with_links
@@ -38,7 +38,7 @@ def resolve(runs: list[Run]) -> tuple[list[Run], str | None]:
     wanted = [
         run for run in runs if run.spec.cluster.launcher == "emulated" and run.spec.timing != "predicted"
     ]
-    no_emulation_reason = emulation_obstacle() if wanted else None
+    no_emulation_reason = emulation_unavailable_reason() if wanted else None
     resolved = []
     for run in runs:
         update = {"cluster": with_devices(run.spec.cluster), "timing": _timing(run.spec, no_emulation_reason)}

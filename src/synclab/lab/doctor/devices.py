@@ -9,7 +9,7 @@ import torch
 import torch.distributed as dist
 from torch import nn
 
-from synclab.kernels.availability import triton_obstacle
+from synclab.kernels.availability import triton_unavailable_reason
 from synclab.lab.cluster.description import Cluster
 from synclab.lab.cluster.launcher import Job
 from synclab.lab.cluster.rank_context import RankContext
@@ -32,7 +32,9 @@ def try_devices(cluster: Cluster) -> list[tuple[str, float, str | None]]:
 
 def _examine(context: RankContext) -> tuple[str, float, str | None]:
     # Asking about Triton starts CUDA, after which a process cannot fork. So a rank asks, not the doctor.
-    return *try_device(context), triton_obstacle(context.device) if context.device.type == "cuda" else None
+    return *try_device(context), triton_unavailable_reason(
+        context.device
+    ) if context.device.type == "cuda" else None
 
 
 def try_device(context: RankContext) -> tuple[str, float]:

@@ -16,7 +16,7 @@ from synclab.lab.cluster import placement, slurm
 from synclab.lab.cluster.children import RankFailure
 from synclab.lab.cluster.description import Cluster, Network
 from synclab.lab.cluster.host import automatic_cpu_workers
-from synclab.lab.cluster.meeting import Meeting, hosting, releases_in
+from synclab.lab.cluster.rendezvous import RendezvousClient, hosting, releases_in
 from synclab.lab.doctor import cluster_file, links, sites
 from synclab.lab.doctor.devices import try_devices
 from synclab.lab.doctor.findings import Finding, Findings, within
@@ -80,14 +80,14 @@ def examine_cluster(request: Request) -> int:
         nodes = int(os.environ["SLURM_STEP_NUM_NODES"])
     try:
         with hosting():
-            meeting = Meeting("doctor", request.seconds)
-            findings = Findings(shown=meeting.node == 0)
-            _ClusterExamination(meeting, nodes, request, findings).run()
+            rendezvous = RendezvousClient("doctor", request.seconds)
+            findings = Findings(shown=rendezvous.node == 0)
+            _ClusterExamination(rendezvous, nodes, request, findings).run()
             # The store must outlast every node's use of it.
-            meeting.post(f"left{meeting.node}")
-            if meeting.node == 0:
+            rendezvous.post(f"left{rendezvous.node}")
+            if rendezvous.node == 0:
                 for node in range(nodes):
-                    meeting.read(f"left{node}")
+                    rendezvous.read(f"left{node}")
     except dist.DistError as error:
         raise UsageError(f"The hosts lost touch with each other: {describe(error)}") from None
     return int(findings.problems > 0)
@@ -96,14 +96,16 @@ def examine_cluster(request: Request) -> int:
 class _ClusterExamination:
     """One node's part in checking a cluster. All nodes make the same exchanges, in the same order."""
 
-    def __init__(self, meeting: Meeting, nodes: int, request: Request, findings: Findings) -> None:
-        self._meeting = meeting
+    def __init__(
+        self, rendezvous: RendezvousClient, nodes: int, request: Request, findings: Findings
+    ) -> None:
+        self._rendezvous = rendezvous
         self._nodes = nodes
         self._request = request
         self._findings = findings
         with within(request.seconds, "checking this machine"):
             self._own = Machine.here()
-        told = meeting.exchange("machine", self._own.model_dump(), nodes)
+        told = rendezvous.exchange("machine", self._own.model_dump(), nodes)
         self._machines = [Machine.model_validate(machine) for machine in told]
         self._hosts = [machine.host for machine in self._machines]
 
@@ -111,14 +113,14 @@ class _ClusterExamination:
         """Check the hosts, their reach, links and devices, then write the file. A problem ends it early."""
         own = self._own
         findings = self._findings
-        routed = self._meeting.address(self._nodes)
+        routed = self._rendezvous.address(self._nodes)
         address = own.gloo_address(routed)
         cluster = self._cluster()
         findings.add(self._check_versions())
         checks = [
             *own.check_versions(),
             own.check_devices(),
-            *own.check_cpus(cluster.devices[self._meeting.node]),
+            *own.check_cpus(cluster.devices[self._rendezvous.node]),
         ]
         checks += [*own.check_variables(has_peers=self._nodes > 1), *own.check_ports(address)]
         if self._nodes > 1:
@@ -139,24 +141,26 @@ class _ClusterExamination:
         findings.add(*sites.about_sites(Network.checked(network), self._hosts))
         self._share("loss", self._check_loss(measured))
         self._compare_with_file(measured)
-        speeds = self._meeting.exchange("speeds", _speeds(cluster, self._request, findings), self._nodes)[0]
+        speeds = self._rendezvous.exchange("speeds", _speeds(cluster, self._request, findings), self._nodes)[
+            0
+        ]
         if not speeds:
             findings.problems += 1
             return
         text = cluster_file.describe(cluster, speeds, network, self._hosts)
-        taken = self._meeting.exchange("taken", self._request.path.exists(), self._nodes)
+        taken = self._rendezvous.exchange("taken", self._request.path.exists(), self._nodes)
         holders = [host for host, has in zip(self._hosts, taken, strict=True) if has]
         if _may_write(text, holders, self._request, findings):
             # In turn, since the hosts may share the folder.
             for node in range(self._nodes):
-                mine = node == self._meeting.node
+                mine = node == self._rendezvous.node
                 self._share(
                     f"file{node}", [cluster_file.save(text, self._request.path, own.host)] if mine else []
                 )
 
     def _share(self, topic: str, own: list[Finding]) -> None:
         """Send this node's findings to all, and add those of every node."""
-        for of_node in self._meeting.exchange(topic, own, self._nodes):
+        for of_node in self._rendezvous.exchange(topic, own, self._nodes):
             self._findings.add(*(Finding(*fields) for fields in of_node))
 
     def _check_versions(self) -> Finding:
@@ -171,7 +175,7 @@ class _ClusterExamination:
         gpus = [machine.gpus for machine in self._machines]
         entries: dict[str, object] = {"nodes": self._nodes, "accelerator": "gpu" if all(gpus) else "cpu"}
         if placement.under_torchrun():
-            devices = self._meeting.exchange("ranks", int(os.environ["LOCAL_WORLD_SIZE"]), self._nodes)
+            devices = self._rendezvous.exchange("ranks", int(os.environ["LOCAL_WORLD_SIZE"]), self._nodes)
             entries["launcher"] = "torchrun"
         else:
             devices = gpus if all(gpus) else slurm_tasks()
@@ -190,7 +194,7 @@ class _ClusterExamination:
     def _check_reach(self, address: str) -> None:
         """Check that every host reaches every other on a port of the system's choice, as gloo needs."""
         with listen(address, [0]) as listener:
-            ends = self._meeting.exchange("reach", listener.getsockname()[:2], self._nodes)
+            ends = self._rendezvous.exchange("reach", listener.getsockname()[:2], self._nodes)
             if len({":" in place for place, _ in ends}) > 1:
                 listed = ", ".join(
                     f"{host} {place}" for host, (place, _) in zip(self._hosts, ends, strict=True)
@@ -225,7 +229,7 @@ class _ClusterExamination:
         with links.listen(address, seconds) as listener:
             port = listener.getsockname()[1]
             with closing(links.LossCounter(address, port)) as counter:
-                ends = self._meeting.exchange("ends", [address, port, interface], nodes)
+                ends = self._rendezvous.exchange("ends", [address, port, interface], nodes)
                 for pair in ring + others:
                     if len(paths) == nodes and not self._needs_all_pairs(paths):
                         break
@@ -253,7 +257,7 @@ class _ClusterExamination:
 
         ``ends`` holds each node's address, port and interface.
         """
-        node = self._meeting.node
+        node = self._rendezvous.node
         address, port, _ = ends[target]
         topic = f"link{source}-{target}"
         own: float | str | None = None
@@ -264,7 +268,7 @@ class _ClusterExamination:
                 own = links.receive(listener)
         except OSError as error:
             own = describe(error)
-        answers = self._meeting.exchange(topic, own, self._nodes)
+        answers = self._rendezvous.exchange(topic, own, self._nodes)
         latency = answers[source]
         rate = answers[target]
         link = " to ".join(f"{self._hosts[end]} ({ends[end][2]}, {ends[end][0]})" for end in (source, target))
@@ -276,15 +280,17 @@ class _ClusterExamination:
             counter.send(node, address, port, rate)
             # Until the last packets have arrived.
             time.sleep(2 * latency + 0.05)
-        self._meeting.exchange(f"{topic}/sent", None, self._nodes)
-        loss = self._meeting.exchange(f"{topic}/loss", counter.loss_from(source, rate), self._nodes)[target]
+        self._rendezvous.exchange(f"{topic}/sent", None, self._nodes)
+        loss = self._rendezvous.exchange(f"{topic}/loss", counter.loss_from(source, rate), self._nodes)[
+            target
+        ]
         path = sites.Measurement(rate, latency, loss)
         self._findings.add(Finding("ok", "link", f"{link}: {path.in_words()}"))
         return path
 
     def _check_loss(self, paths: sites.Paths) -> list[Finding]:
         """A note if this node loses packets under Reno or CUBIC, which take every loss for a full link."""
-        losses = [path.loss or 0.0 for (source, _), path in paths.items() if source == self._meeting.node]
+        losses = [path.loss or 0.0 for (source, _), path in paths.items() if source == self._rendezvous.node]
         control = ""
         with suppress(OSError):
             control = _CONGESTION_CONTROL.read_text().strip()
@@ -300,7 +306,7 @@ class _ClusterExamination:
     def _compare_with_file(self, paths: sites.Paths) -> None:
         """Compare the measured paths with node 0's cluster file, if it has one already."""
         path = self._request.path
-        if self._meeting.node > 0 or not paths or not path.exists():
+        if self._rendezvous.node > 0 or not paths or not path.exists():
             return
         try:
             self._findings.add(*sites.compare(paths, cluster_file.read(path.stem), self._hosts))

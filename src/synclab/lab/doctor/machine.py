@@ -17,9 +17,9 @@ from synclab._checks import unknown
 from synclab._versions import untested_torch
 from synclab.integrations.lightning.launching import slurm_tasks
 from synclab.integrations.lightning.patches import TESTED_VERSIONS
-from synclab.lab.cluster.host import cores, emulation_obstacle
-from synclab.lab.cluster.meeting import in_words, library_versions
+from synclab.lab.cluster.host import cores, emulation_unavailable_reason
 from synclab.lab.cluster.placement import under_srun
+from synclab.lab.cluster.rendezvous import in_words, library_versions
 from synclab.lab.doctor.findings import Finding
 from synclab.lab.tasks.sources import catalogue_of_sources, missing_files
 from synclab.lab.units import format_bytes
@@ -154,7 +154,7 @@ class Machine(BaseModel):
 
 
 def check_emulation() -> Finding:
-    reason = emulation_obstacle()
+    reason = emulation_unavailable_reason()
     if reason:
         return Finding("note", "emulation", f"Times will be predicted, not emulated. {reason}")
     return Finding("ok", "emulation", "private networks with shaped links can be built")

@@ -159,7 +159,7 @@ def _prepare(request: _Request) -> list[Run] | None:
     if placement.under_torchrun() and planned:
         clusters = [run.spec.cluster for run in planned]
         names = [run.spec.folder_name for run in planned]
-        isolated("synclab.lab.cluster.meeting:agree_on_runs", clusters, names)
+        isolated("synclab.lab.cluster.rendezvous:agree_on_runs", clusters, names)
         if placement.Placement.here().node > 0:
             return planned
     for dataset in {spec.task.dataset for spec in specs} - {None}:

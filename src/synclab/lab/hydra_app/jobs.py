@@ -132,7 +132,7 @@ class Jobs:
         else:
             study.train(name, self.countdown, has_machine=has_machine)
         if spec.cluster.launcher == "torchrun":
-            isolated("synclab.lab.cluster.meeting:call_off", name)
+            isolated("synclab.lab.cluster.rendezvous:cancel_run", name)
         value = study.evaluate(name).value
         study.publish([name])
         path = study.folder(name).path

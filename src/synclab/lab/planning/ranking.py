@@ -14,7 +14,7 @@ from synclab.lab.planning.candidates import Candidate
 from synclab.lab.planning.history import History
 from synclab.lab.report.python_line import python_for
 from synclab.lab.units import format_bytes
-from synclab.planner.choice import MARGIN, Constraints, _first_near_best
+from synclab.planner.choice import MARGIN, Constraints, first_near_best
 from synclab.planner.explanation import harmful_nodes
 from synclab.planner.memory import peak_memory
 from synclab.planner.prediction import Prediction, predict, seconds_beside_steps, validation_seconds
@@ -84,7 +84,7 @@ def fastest(entries: list[Entry], by: Callable[[Entry], float]) -> Entry:
 
 def _soonest(entries: list[Entry], seconds: list[float]) -> Entry:
     """The entry that ``Auto``'s rule picks, given each one's seconds."""
-    return entries[_first_near_best(dict(enumerate(seconds)))]  # type: ignore
+    return entries[first_near_best(dict(enumerate(seconds)))]
 
 
 class Ranking:

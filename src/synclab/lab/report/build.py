@@ -12,7 +12,7 @@ from synclab.lab.report.pages import render
 from synclab.lab.report.records import Record, read_records
 from synclab.lab.report.standings import LEGEND, split
 from synclab.lab.runs.folder import RunFolder
-from synclab.lab.runs.reuse import doubts
+from synclab.lab.runs.reuse import report_warnings
 from synclab.lab.tasks.sources import catalogue_of_sources
 
 Entries = list[tuple[RunFolder, Run]]
@@ -27,7 +27,7 @@ def build_report(study: str, entries: Entries, root: Path, trials: Entries | Non
     standings, races = split(records)
     choices = list(tuning.choices(trials or []).values())
     claims = papers.claims(races)
-    warnings = doubts([record.result for record in records]) + tuning.warnings_of(choices, records)
+    warnings = report_warnings([record.result for record in records]) + tuning.warnings_of(choices, records)
     waiting = len(entries) - len(records) + sum(not folder.result.exists() for folder, _ in trials or [])
     if waiting:
         warnings.insert(0, f"The study is unfinished: {waiting} of its runs have yet to end.")

@@ -55,7 +55,7 @@ class Outdated:
         return name in self._forced or name in self._retried or bool(self._edited[name])
 
 
-def doubts(results: list[Result]) -> list[str]:
+def report_warnings(results: list[Result]) -> list[str]:
     """Warnings for a report: code or data that has changed since its runs, and mixed versions of synclab."""
     changes = Changes()
     edited = Counter(name for result in results for name in changes.among(result.own_code | _data_of(result)))

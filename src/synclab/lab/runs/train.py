@@ -16,7 +16,7 @@ import torch
 from synclab.lab.cluster.children import RankFailure
 from synclab.lab.cluster.faults import Fault
 from synclab.lab.cluster.launcher import FaultSchedule, Job
-from synclab.lab.cluster.meeting import hosting
+from synclab.lab.cluster.rendezvous import hosting
 from synclab.lab.config.components import build, spec_of
 from synclab.lab.config.spec import RunSpec
 from synclab.lab.errors import UsageError

@@ -528,13 +528,13 @@ class Training(ExitStack):
         """Wait for all ranks to reach ``call``, and raise if some have gone on without it."""
         # With a server, a rank that does not come may just be lost.
         if not self._sync.has_server:
-            self._roll_call.meet(
+            self._roll_call.barrier(
                 call, "Let callbacks decide alike on all ranks: a logged loss is a rank's own."
             )
 
     def _save_checkpoint(self, stock: Stock, model: nn.Module, trial: object) -> None:
         self._require_all_ranks("a checkpoint")
-        self._group.see_through(partial(self._write_checkpoint, stock, model, trial))
+        self._group.save_despite_leader_loss(partial(self._write_checkpoint, stock, model, trial))
 
     def _write_checkpoint(self, stock: Stock, model: nn.Module, trial: object) -> None:
         """Write the Trainer's checkpoint of the agreed model, and the algorithm's state beside it."""

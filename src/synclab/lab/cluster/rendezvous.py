@@ -44,7 +44,7 @@ def hosting() -> Iterator[None]:
         del server
 
 
-class Meeting:
+class RendezvousClient:
     """A client of the store, whose keys are prefixed with a job's ``name``. It waits up to ``seconds``."""
 
     def __init__(self, name: str, seconds: float = ARRIVAL_SECONDS) -> None:
@@ -151,7 +151,7 @@ def agree_on_runs(clusters: list[Cluster], runs: list[str]) -> None:
     for cluster in clusters:
         check_layout(cluster)
     own = {"runs": runs, "versions": library_versions()}
-    first, *others = Meeting("plan").exchange("plan", own, clusters[0].nodes)
+    first, *others = RendezvousClient("plan").exchange("plan", own, clusters[0].nodes)
     for node, other in enumerate(others, start=1):
         if releases_in(other["versions"]) != releases_in(first["versions"]):
             here = in_words(first["versions"])
@@ -164,9 +164,9 @@ def agree_on_runs(clusters: list[Cluster], runs: list[str]) -> None:
             )
 
 
-def call_off(name: str) -> None:
+def cancel_run(name: str) -> None:
     """Release the nodes that wait for this run, however early it failed."""
-    Meeting(name).post("over")
+    RendezvousClient(name).post("over")
 
 
 def _await_listener(place: Placement, seconds: float) -> None:
