@@ -1,4 +1,4 @@
-"""Takes out of a replica's gradients what its own kind of data adds to them."""
+"""A control variate for partial averaging on unlike data: it cancels a replica's drift in its gradients."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -14,12 +14,12 @@ from synclab.core.layers import has_batch_norm
 from synclab.core.partial.exchange import Exchange
 from synclab.core.partial.weights import Weights
 
-# Four times the gain makes SGD with momentum oscillate.
 GAIN = 0.025
+"""The share of a drift that each average adds to the correction. At 0.1, SGD with momentum oscillates."""
 MEMORY = 0.985
-"""Of a correction, at each average."""
+"""The share of the correction that is kept at each average."""
 _PERIOD = 16
-"""The steps between two comparisons of the ranks' magnitudes."""
+"""The steps between two reports, in which the ranks share the sizes of their gradients and their drifts."""
 _FIRST_STEP = 8
 
 
@@ -63,6 +63,7 @@ class Correction:
             values.add_(self._values[number])
 
     def note_arrival(self, exchange: Exchange) -> None:
+        """Update the correction of the values that ``exchange`` has averaged. Its shift is d − q."""
         assert exchange.shift is not None
         for change in exchange.fragment.changes(exchange.shift):
             shift = self._blocks.storage.fetch(change.values, self._blocks.dtype).nan_to_num(0.0, 0.0, 0.0)
@@ -72,7 +73,10 @@ class Correction:
             own.copy_(shift.mul_(-GAIN * self._scales[change.tensor]).add_(own, alpha=MEMORY))
 
     def after_step(self, weight: float) -> None:
-        """``weight`` is this rank's in the average. A report travels until the next is due."""
+        """When a report is due, take the scales s from the last one, and send the next in the background.
+
+        ``weight`` is this rank's weight in the average.
+        """
         if not self._is_due(self._replica.step):
             return
         if self._report is not None:
@@ -84,6 +88,7 @@ class Correction:
         self._squares[1:] /= 4
 
     def settle(self) -> None:
+        """Wait for the report that is on its way, and keep it until it is due."""
         if self._report is not None:
             table = self._report()
             self._report = lambda: table
@@ -107,7 +112,7 @@ class Correction:
 
 
 def correction_for(replica: Replica, weights: Weights) -> Correction | None:
-    """A new one for these ranks. None without own data, and in the lean form, which has no memory for it."""
+    """A new correction, or None without own data, with ``accelerate=False``, or with BatchNorm."""
     if not replica.shares.own_data or weights.lead is None:
         return None
     # BatchNorm on unlike batches makes the exact mean gradient a worse guide than the replicas' drift.

@@ -32,9 +32,10 @@ def try_devices(cluster: Cluster) -> list[tuple[str, float, str | None]]:
 
 def _examine(context: RankContext) -> tuple[str, float, str | None]:
     # Asking about Triton starts CUDA, after which a process cannot fork. So a rank asks, not the doctor.
-    return *try_device(context), triton_unavailable_reason(
-        context.device
-    ) if context.device.type == "cuda" else None
+    name, speed = try_device(context)
+    if context.device.type != "cuda":
+        return name, speed, None
+    return name, speed, triton_unavailable_reason(context.device)
 
 
 def try_device(context: RankContext) -> tuple[str, float]:
