@@ -38,7 +38,7 @@ def megabytes(field: str) -> float:
 
 def measure_joins(found: dict) -> None:
     """From here on, a join in this process leaves its figures in ``found``."""
-    complete = Views._complete
+    complete = Views._complete_change
     beat = Heartbeat.beat
     send = Mesh.send
     gaps = []
@@ -59,7 +59,7 @@ def measure_joins(found: dict) -> None:
         Path("/proc/self/clear_refs").write_text("5")
         before = megabytes("VmRSS")
         complete(views, change)
-        found["seconds"] = time.monotonic() - views._began
+        found["seconds"] = time.monotonic() - views._change_began
         found["gap"] = max(gaps, default=0.0)
         found["sent"] = sum(sizes) / 2**20
         found["kept"] = megabytes("VmRSS") - before
@@ -67,7 +67,7 @@ def measure_joins(found: dict) -> None:
 
     patch.object(Heartbeat, "beat", noting_gap).start()
     patch.object(Mesh, "send", noting_size).start()
-    patch.object(Views, "_complete", measured).start()
+    patch.object(Views, "_complete_change", measured).start()
 
 
 def work(rank: int, name: str, layers: int, addresses, has_trained, may_go_on, results) -> None:
