@@ -6,6 +6,7 @@ import signal
 import statistics
 import time
 from contextlib import nullcontext
+from datetime import timedelta
 from functools import partial
 from pathlib import Path
 
@@ -18,6 +19,8 @@ from torch.utils.data import BatchSampler, DataLoader, IterableDataset, SubsetRa
 import synclab
 from synclab.algorithms import Auto, BackupWorkers, BatchOrchestration, GradientSync, LocalSGD, MeanFusion
 from synclab.faults.monitor import Monitor
+from synclab.groups.fixed import FixedGroup
+from synclab.groups.roll_call import RollCall
 from synclab.lab.cluster.description import Cluster
 from synclab.lab.cluster.launcher import Job
 from synclab.lab.isolation import Crash, isolated
@@ -256,6 +259,20 @@ def out_of_step(context, algorithm):
 def test_a_meeting_that_one_rank_holds_alone_is_named_at_once(algorithm):
     with pytest.raises(Crash, match=r"Rank 0 came to save\(\) at step 1, but rank 1 to more training"):
         on_ranks(2, out_of_step, algorithm)
+
+
+def at_other_calls(context):
+    group = FixedGroup(torch.device("cpu"), context.worker.node, "127.0.0.1", timedelta(seconds=HANG_SECONDS))
+    roll_call = RollCall(group, lambda: (0, 0))
+    if group.rank < 2:
+        with pytest.raises(RuntimeError, match=f"but rank {1 - group.rank} to"):
+            roll_call.barrier(["save()", "finish()"][group.rank], "")
+    group.barrier()
+    roll_call.close()
+
+
+def test_ranks_at_different_calls_are_told_so_while_a_third_is_blocked():
+    on_ranks(3, at_other_calls)
 
 
 def validating_on_shards(_context):

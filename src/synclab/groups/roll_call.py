@@ -68,7 +68,7 @@ class RollCall:
         own_call = f"{call} at step {step}"
         self._barriers += 1
         self._store.set(f"{self._barriers}/{rank}", own_call)
-        for other, their_call in self._await_calls(step, batches).items():
+        for other, their_call in self._await_calls(own_call, step, batches).items():
             if their_call != own_call:
                 raise RuntimeError(
                     f"Rank {rank} came to {own_call}, but rank {other} to {their_call}. {advice}"
@@ -78,8 +78,8 @@ class RollCall:
         self._closing.set()
         await_daemon_thread(self._thread)
 
-    def _await_calls(self, own_step: int, own_batches: int) -> dict[int, str]:
-        """Wait until all ranks have reached this barrier, or one has trained past it.
+    def _await_calls(self, own_call: str, own_step: int, own_batches: int) -> dict[int, str]:
+        """Wait until all ranks have reached this barrier, or one is at another call or has trained on.
 
         Returns what those ranks came to. A question to the store costs a round trip, so it covers all ranks.
         """
@@ -90,8 +90,11 @@ class RollCall:
             if time.monotonic() > next_look:
                 for rank, key in enumerate(keys):
                     step = self._step_if_ahead(rank, own_step, own_batches)
-                    # It may have passed this barrier properly since the last question.
-                    if step is not None and not self._store.check([key]):
+                    # Asked second, since the rank may have passed this barrier properly in the meantime.
+                    if self._store.check([key]):
+                        if (call := self._store.get(key).decode()) != own_call:
+                            return {rank: call}
+                    elif step is not None:
                         return {rank: f"more training, at step {step}"}
                 next_look = time.monotonic() + _SECONDS_BETWEEN_NOTES
             time.sleep(pause)
