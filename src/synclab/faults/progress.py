@@ -46,6 +46,11 @@ class Reading(NamedTuple):
     """A counter that rises through training in the same way on all ranks."""
 
 
+def _no_collectives() -> int:
+    """Not a lambda, since a Trainer that holds it must stay picklable."""
+    return 0
+
+
 class Progress:
     """Counters that the training thread raises and the heartbeat thread reads. Create it on the former."""
 
@@ -56,7 +61,7 @@ class Progress:
         """How far the training loop has come, in a count that is the same on all ranks."""
         self.buckets = 0
         """Raised for each bucket of gradients."""
-        self.collectives: Callable[[], int] = lambda: 0
+        self.collectives: Callable[[], int] = _no_collectives
         """Returns how many collectives have been queued on the GPU. The host runs ahead of them."""
         self.thread = threading.get_ident()
         self._ticks_read = -1

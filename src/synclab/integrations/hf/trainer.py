@@ -147,6 +147,6 @@ class Trainer(SyncedTrainer):
         require(usable, "algorithm", algorithm, "an object such as synclab.algorithms.Auto()")
         if algorithm is not None and (reason := too_old_reason()):
             raise ImportError(f"{reason} Upgrade it, or run the stock Trainer under `synclab wrap`.")
-        self.algorithm = self.synclab_algorithm = algorithm
+        self.synclab_algorithm = algorithm
         super().__init__(*arguments, **keywords)
         self._refuse_process_group_if_elastic()

@@ -103,6 +103,7 @@ class Recorder(Callback):
         """Whether an optimiser has stepped since the diary's last entry."""
         self._metered = (0.0, 0, 0.0)
         """The meter's bytes, hops and broadcast seconds at the end of the last step."""
+        self._has_unequal_steps = False
         self._awaits_broadcast = False
         self._link_factor = 1.0
         self._fit_began = 0.0
