@@ -267,7 +267,7 @@ def at_other_calls(context):
     if group.rank < 2:
         with pytest.raises(RuntimeError, match=f"but rank {1 - group.rank} to"):
             roll_call.barrier(["save()", "finish()"][group.rank], "")
-    group.barrier()
+    group.gather(None)
     roll_call.close()
 
 
