@@ -24,6 +24,7 @@ from tests.integrations.test_hf import PLAIN_SGD, language_model, trainer_for
 from tests.strategies.rows import INPUTS, TARGETS, Rows
 from tests.support import assert_close, assert_same_bits, on_ranks, weights
 
+pytestmark = pytest.mark.slow
 # The last global batch is short, and four ranks can share it without a repeat.
 ROWS = 32 * 18 + 12
 SECONDS_A_ROW = (0.002, 0.006)

@@ -78,6 +78,7 @@ def of_one_and_two(emulator, tmp_path_factory):
         return [on_ranks(cluster, on_a_wide_model) for cluster in clusters]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ALGORITHMS)
 def test_a_second_device_adds_no_bytes_and_ends_on_the_same_model(of_one_and_two, name):
     one, two = ([rank[name] for rank in ranks] for ranks in of_one_and_two)

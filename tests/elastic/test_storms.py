@@ -124,7 +124,7 @@ def tally(storms, least):
     return {point for _, point in fired}
 
 
-@pytest.mark.slow(keep="[028]]")
+@pytest.mark.slow(keep="8]")
 @pytest.mark.parametrize("seed", range(len(METHODS)))
 def test_a_few_faults(tmp_path, seed):
     assert weather(tmp_path, Thread, seed, 4)

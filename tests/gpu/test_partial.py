@@ -37,6 +37,7 @@ def pair(device):
         yield ranks
 
 
+@pytest.mark.slow
 def test_offloaded_it_holds_about_ddps_memory_on_the_device(pair):
     assert max(peak for _, peak in pair.run(large_training, True)) < 1.05
 

@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from synclab.lab.cluster.rank_context import LOOPBACK
 from tests.support import HANG_SECONDS, ROOT
 
@@ -19,6 +21,7 @@ for name in ("plain_loop", "plain_loop", "with_fabric", "with_accelerate"):
 """
 
 
+@pytest.mark.slow
 def test_the_plain_loop_trains_and_resumes_and_so_do_fabric_and_accelerate():
     Path("all.py").write_text(SCRIPT.format(folder=str(ROOT / "examples")))
     launch = [

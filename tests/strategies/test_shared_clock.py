@@ -145,7 +145,7 @@ def outcomes_of(name):
     return lambda scenario, key=None: [rank[scenario][key] if key else rank[scenario] for rank in ranks]
 
 
-@pytest.fixture(params=STRATEGIES)
+@pytest.fixture(params=["steps", "fusion", pytest.param("backup", marks=pytest.mark.slow)])
 def ran(request):
     return request.param, outcomes_of(request.param)
 
