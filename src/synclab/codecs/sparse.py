@@ -13,7 +13,7 @@ from synclab.codecs.topk import largest
 from synclab.routes.base import Route
 
 CHUNK = 4096
-"""The values among which the largest are chosen, as in the paper."""
+"""The number of consecutive values among which the largest are chosen, as in the paper."""
 # A chunk's two magnitudes, its *levels*, in bf16.
 _LEVEL_BYTES = 4
 _VALUE_BITS = 2
@@ -50,6 +50,10 @@ class QuantisedTopK(Gathered):
         return whole * self._format(CHUNK).nbytes + (self._format(rest).nbytes if rest else 0)
 
     def encode(self, wanted: Tensor, payload: Tensor) -> None:
+        """Write each chunk's largest values into ``payload``, and subtract what was sent from ``wanted``.
+
+        ``wanted`` comes in as the values plus the error, and is left as the new error.
+        """
         for chunks, records, form in self._chunks(wanted, payload):
             indices = largest(chunks.abs(), form.kept).sort().values
             chosen = chunks.gather(1, indices)
@@ -70,6 +74,7 @@ class QuantisedTopK(Gathered):
     def _chunks(self, values: Tensor, payload: Tensor) -> Iterator[tuple[Tensor, Tensor, "_Format"]]:
         """Yield rows of equally long chunks, their records in ``payload``, and the records' format."""
         whole = len(values) - len(values) % CHUNK
+        # A stretch fits the CPU's cache and holds only whole chunks. A shorter last chunk has its own format.
         for part in (*stretches(values[:whole]), slice(whole, len(values))):
             count = part.stop - part.start
             if count:
@@ -82,8 +87,9 @@ class QuantisedTopK(Gathered):
 class _Format:
     """The record of a chunk of ``size`` values, of which ``kept`` are sent.
 
-    After the two levels come 32-bit words, with each value's code and the low bits of its index. The high
-    bits follow in unary: the j-th index, in rising order, sets the bit at j plus its high part.
+    After the two levels comes one bit string, in 32-bit words. It starts with a *field* for each value: its
+    2-bit code and the low bits of its index. The high bits follow in unary: the j-th index, in rising order,
+    sets the bit at j plus its high part, which is its *mark*.
     """
 
     size: int
@@ -125,6 +131,7 @@ class _Format:
     def unpack(self, packed: Tensor) -> tuple[Tensor, Tensor]:
         """The indices and codes that ``pack`` was given."""
         words = packed.view(torch.int32).long() & (2**32 - 1)
+        # Each word gets the next as its upper half, so that one shift reads a field that spans both.
         words[:, :-1] |= words[:, 1:] << 32
         order = torch.arange(self.kept, device=packed.device)
         starts = order * self.field_bits

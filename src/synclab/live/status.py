@@ -1,4 +1,8 @@
-"""How a job stands, as plain values that travel between nodes and lie in a status file."""
+"""A running job's speeds, links and predicted gains, for ``synclab status`` and the logged metrics.
+
+They are sent between ranks and written to status files as JSON lists, so the order of the fields is part of
+those formats.
+"""
 
 import math
 import re
@@ -46,14 +50,19 @@ class Host:
 
 @dataclass(frozen=True)
 class Status:
-    """The state of a whole job, which the leader computes from all ranks' reports."""
+    """The state of a whole job, which the leader computes from all ranks' reports.
+
+    The leader is rank 0, unless an elastic job has lost that rank. A figure that is not known is None.
+    """
 
     job: str
     """A random ID of the job, which outlasts a change of leader."""
     method: str
+    """The algorithm's name, and in brackets how it synchronises at present."""
     step: int
     seconds_since_step: float
     step_seconds: float | None = None
+    """The recent time of a step: the median over the ranks."""
     speedup_over_ddp: float | None = None
     """The measured samples a second, over those that are predicted for DDP."""
     speedup_over_one_node: float | None = None
@@ -61,8 +70,12 @@ class Status:
     saved_over_ddp: float | None = None
     """How many seconds more DDP is predicted to have needed for the samples so far."""
     saved_over_one_node: float | None = None
+    """The same for the fastest node alone. Either saving is negative where the job is the slower."""
     loss_bound: float | None = None
-    """How far above DDP's the final loss is expected to be, at most. 0 where the updates are DDP's."""
+    """The most by which the final loss is expected to exceed DDP's, in the loss's own units.
+
+    0 where the updates are DDP's.
+    """
     is_one_node: bool = False
     rate_between_sites: float | None = None
     """Where links are unequal: the bytes a second of the slowest link out of a site."""
@@ -87,7 +100,7 @@ class Status:
         return alone[0] if len(alone) == 1 and len(self.sites) == 2 else None
 
     def metrics(self) -> dict[str, float]:
-        """The known figures, under names that every tracker takes."""
+        """The known figures, under names that every experiment tracker accepts."""
         figures = {
             "step_seconds": self.step_seconds,
             "between_sites_mbit_per_s": _scaled(self.rate_between_sites, _MBIT_PER_BYTE),

@@ -21,6 +21,8 @@ class AtomicCheckpointIO:
 
     The stock plugin writes to the temporary folder and moves the file. Where that is another file system, the
     move is a copy over the old checkpoint, which a kill or a full disk leaves in pieces.
+
+    While a write lasts, the fault monitor of ``group`` counts this rank as making progress, not as stuck.
     """
 
     def __init__(self, plugin: CheckpointIO, group: ReplicaGroup | None) -> None:
@@ -31,6 +33,7 @@ class AtomicCheckpointIO:
         self, checkpoint: dict[str, Any], path: str | Path, storage_options: object = None
     ) -> None:
         name = os.fspath(path).removeprefix("file://")
+        # Compared by name, since pytorch_lightning and lightning.pytorch each have a class of their own.
         stock = type(self._plugin).save_checkpoint.__qualname__ == "TorchCheckpointIO.save_checkpoint"
         with self._writing():
             if stock and storage_options is None and "://" not in name:
@@ -43,7 +46,11 @@ class AtomicCheckpointIO:
 
 
 def local_path_of(trainer: Trainer, path: str | Path) -> Path:
-    """The local path beside which the ranks' own files go. For a URL, it is in ``default_root_dir``."""
+    """The local path for the checkpoint at ``path``, beside which each rank saves its own state.
+
+    For a URL, it is the URL's file name in ``default_root_dir``, or in the working directory if that is a URL
+    too.
+    """
     name = os.fspath(path).removeprefix("file://")
     if "://" not in name:
         return Path(name).expanduser()
@@ -60,14 +67,19 @@ def explained(error: Exception, path: Path) -> Exception:
 
 
 def claim_last_path(trainer: Trainer) -> str:
-    """Reserve the path at which ``ModelCheckpoint(save_last=True)`` would save. All ranks must call this."""
+    """Choose the path of the checkpoint that a job saves when a signal stops it.
+
+    It is named as by ``ModelCheckpoint(save_last=True)`` and becomes that callback's ``last_model_path``, so
+    that ``ckpt_path="last"`` finds it. All ranks must call this, since ``file_exists`` broadcasts.
+    """
     savers = _model_checkpoints(trainer)
     if not savers:
         return _default_last_path(trainer)
     saver = next((saver for saver in savers if saver.save_last), savers[0])
     path = saver.last_model_path
     version = 0
-    # A file of that name which this job neither wrote nor resumed from belongs to another.
+    # Keep a path that this job wrote or resumed from. Otherwise take the first free one of last.ckpt,
+    # last-v1.ckpt and so on, since an existing file belongs to another job.
     while not path or (version and saver.file_exists(path, trainer)):
         path = saver.format_checkpoint_name({}, saver.CHECKPOINT_NAME_LAST, ver=version or None)
         version += 1
@@ -76,7 +88,7 @@ def claim_last_path(trainer: Trainer) -> str:
 
 
 def find_earlier_last(trainer: Trainer) -> str | None:
-    """The newest last checkpoint in the places where Lightning does not look.
+    """The fallback for ``ckpt_path="last"``: the newest last checkpoint where Lightning does not look.
 
     A logger numbers its folder anew at each start, so a restarted job's own checkpoint folder is empty.
     """

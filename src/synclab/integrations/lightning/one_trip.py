@@ -1,4 +1,8 @@
-"""Lightning's small collectives in one network trip each, where gloo's own take four to eight."""
+"""Lightning's small collectives in a single one-way trip each, where gloo's own take four to eight.
+
+On a link with high latency, the trips are most of their cost. A ``Mailbox`` saves them by sending each rank's
+value straight to the others. Its ``gather`` is an all-gather, so gathering None is a barrier.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,14 +17,16 @@ from synclab._mailbox import Mailbox, Tag, default_mailbox
 from synclab._upstream import timeout_of_default_group
 
 _NO_LIMIT = timedelta(days=10_000)
-# A barrier that can be skipped: Lightning follows it with "run-stage", and runs no user code in between.
+# The name of a barrier that can be skipped: Lightning's barrier "run-stage" follows, with no user code
+# in between.
 _BEFORE_ANOTHER_BARRIER = "_CheckpointConnector.resume_end"
 
 
 class MailboxCollectives:
-    """Sends barriers, broadcasts, votes and counts directly between the ranks.
+    """A strategy's collectives, with barriers, broadcasts, boolean decisions and int64 sums sent by mailbox.
 
-    The rest is left to the ``stock`` strategy, so that sums of floats keep the bits that they have under DDP.
+    Only a scalar is summed here. The rest is left to ``stock``, Lightning's own ``DDPStrategy`` methods, so
+    that sums of floats are bitwise equal to those under DDP.
     """
 
     def __init__(self, mailbox: Mailbox, stock: Any) -> None:
@@ -51,7 +57,10 @@ class MailboxCollectives:
 
 @contextmanager
 def waiting_without_limit() -> Iterator[None]:
-    """A context that ends in a barrier without a timeout, since a rank may take hours to prepare its data."""
+    """A context for Lightning's ``prepare_data``, which may take hours: it ends in a barrier with no timeout.
+
+    It replaces Lightning's ``_InfiniteBarrier``, which would make a new process group for that.
+    """
     try:
         yield
     finally:

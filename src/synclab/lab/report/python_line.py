@@ -1,4 +1,4 @@
-"""Writes the line of Python with which a user's own program would train as a run did."""
+"""Writes the line of Python that selects a run's algorithm in a user's script, for reports and plans."""
 
 import re
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 from synclab.lab.config.spec import RunSpec, flatten
 from synclab.lab.report.records import in_short
 
+# Splits a line before the parenthesis that closes its Trainer(...) call. A comment may follow the call.
 _TRAINER = re.compile(r"(.*\bTrainer\(.*?)(\)\s*(?:#.*)?)", re.DOTALL)
 # For each integration but Lightning: its line for stock DDP, and its line for one of our algorithms.
 _LINES = {
@@ -15,14 +16,21 @@ _LINES = {
 
 
 def python_of(spec: RunSpec) -> str:
-    """The line for Lightning. It takes ``Trainer`` and ``synclab`` to be imported already."""
+    """The ``Trainer(...)`` line for Lightning, which assumes that ``Trainer`` and ``synclab`` are imported.
+
+    A line in the algorithm's config (its ``python`` key) is preferred to one built from its strategy. For a
+    run on one device, a comment lists the model arguments that the task changes there, such as ``lr``.
+    """
     line = _with_devices(spec.algorithm.python or _from_config(spec.strategy_config()), spec)
     alone = spec.task.alone if spec.algorithm.scope == "device" else {}
     return f"{line}  # with {in_short(alone)}" if alone else line
 
 
 def python_for(integration: str, spec: RunSpec) -> str | None:
-    """The line for ``"lightning"``, ``"hf"`` or ``"loop"``. None where only Lightning has that strategy."""
+    """The line for ``"lightning"``, ``"hf"`` (Hugging Face's Trainer) or ``"loop"`` (a hand-written loop).
+
+    None if the run's strategy exists only for Lightning.
+    """
     if integration == "lightning":
         return python_of(spec)
     strategy = spec.strategy_config() or {"_target_": "DDPStrategy"}
