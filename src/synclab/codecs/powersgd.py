@@ -1,4 +1,8 @@
-"""The PowerSGD codec, which sends a low-rank approximation of each matrix."""
+"""The PowerSGD codec, which sends a low-rank approximation of each matrix.
+
+A *mixer* is the rank × rank matrix that orthogonalises a P. Each rank computes it from the same summed P, but
+different hardware rounds it differently. So the ranks average their mixers, and all decode with that mean.
+"""
 
 import functools
 import math
@@ -14,8 +18,7 @@ from synclab.codecs.base import CACHED_ELEMENTS, Codec, Layout
 from synclab.kernels.availability import can_fuse
 from synclab.routes.base import Cost, Route
 
-# A *mixer* is the rank × rank matrix that orthogonalises a P. They travel under this name, which no parameter
-# has.
+# The mixers' name in the layout of the second all-reduce. No parameter can have it.
 _MIXERS = "."
 # The share added to the diagonal of PᵀP. Where P lacks full rank, its factorisation would otherwise fail.
 _DAMPING = 1e-13
@@ -43,6 +46,7 @@ class PowerSGD(Codec, name="powersgd"):
         self._bases: dict[str, Tensor] = {}
 
     def exchange(self, values: Tensor, error: Tensor, layout: Layout, route: Route) -> None:
+        # ``wanted`` is A. It lies in ``error``, so whatever is not subtracted from it is sent later.
         wanted = layout.views(error.add_(values))
         estimates = layout.views(values)
         first_layout, second_layout = self._messages(layout)
@@ -150,9 +154,13 @@ def _scaled_to_one(factors: Tensor) -> Tensor:
 
 
 def _orthogonalisers(factors: Tensor) -> Tensor:
-    """For each factor, the square matrix that makes its rows orthonormal. The host does not wait."""
+    """For each factor, its mixer: the square matrix that makes its rows orthonormal, by Cholesky QR.
+
+    ``cholesky_ex`` checks for no errors, so the CPU need not wait for the GPU.
+    """
     grams = factors @ factors.mT
     diagonals = grams.diagonal(dim1=1, dim2=2)
+    # Each row's largest magnitude is 1, so the clamp only lifts the diagonal of a row of zeros.
     diagonals.mul_(1 + _DAMPING).clamp_(min=1)
     lower = torch.linalg.cholesky_ex(grams).L
     identity = torch.eye(grams.shape[1], dtype=grams.dtype, device=grams.device)
@@ -161,7 +169,11 @@ def _orthogonalisers(factors: Tensor) -> Tensor:
 
 
 def _split_for_exact_sum(wide: Tensor) -> Tensor:
-    """Split fp64 values into their leading 16 bits, which sum exactly in fp32, and the rest."""
+    """Split fp64 values into their leading 16 bits and the rest, by Veltkamp's method (53 - 37 = 16).
+
+    The all-reduce is in fp32, which is too coarse for a mixer. The ranks' leading parts are equal or nearly
+    so, and sum exactly, so only the small rest is rounded.
+    """
     large = wide * (2.0**37 + 1)
     head = large - (large - wide)
     return torch.stack([head, wide - head])
@@ -174,14 +186,18 @@ def _product_in_order(mixers: Tensor, factors: Tensor) -> Tensor:
 
 
 def _rounded_for_exact_product(factors: Tensor) -> Tensor:
-    """The factors in fp64, cut to about 24 bits a column, so that the product of two is exact."""
+    """The transposed factors in fp64, rounded so that ``left.T @ right`` is exact in any order of summation.
+
+    Adding and subtracting a large number puts each column on a grid of about 24 bits. A sum of ``rank``
+    products of such values then fits fp64's 53 bits.
+    """
     shift = 2.0 ** math.ceil((55 + math.log2(factors.shape[1])) / 2)
     large = factors.abs().amax(dim=1, keepdim=True).double() * shift
     return (factors + large).sub_(large)
 
 
 def _move_product(left: Tensor, right: Tensor, estimate: Tensor, error: Tensor) -> None:
-    """Write ``left.T @ right`` into ``estimate``, and take it from ``error``."""
+    """Write ``left.T @ right`` into ``estimate``, and subtract it from ``error``."""
     if can_fuse(estimate, error):
         from synclab.kernels.codecs_triton import move_product
 

@@ -2,8 +2,8 @@
 # Triton reads a kernel's annotations as its own types, so pointers and sizes can have none.
 """Triton kernels for ``synclab.codecs``, which fuse encoding and error feedback into one pass over memory.
 
-Each kernel gives the same bits as the codec's PyTorch code. None uses a fused multiply-add, which rounds once
-where PyTorch rounds twice.
+Each kernel gives the same bits as the codec's PyTorch code. So fused multiply-adds are turned off wherever a
+product is inexact: they round once where PyTorch rounds twice.
 """
 
 import torch
@@ -33,7 +33,10 @@ def quantise_kernel(
     BLOCK: tl.constexpr,
     BLOCKS: tl.constexpr,
 ):
-    """Round each block of values to integer codes, with a scale from its largest magnitude."""
+    """Round each block of values to integer codes, with a scale from its largest magnitude.
+
+    One program takes ``BLOCKS`` blocks of ``BLOCK`` values each.
+    """
     LEVELS: tl.constexpr = (1 << (BITS - 1)) - 1
     block = tl.program_id(0).to(tl.int64) * BLOCKS + tl.arange(0, BLOCKS)
     offsets = block[:, None] * BLOCK + tl.arange(0, BLOCK)[None, :]
@@ -42,12 +45,13 @@ def quantise_kernel(
     if FEEDBACK:
         corrected += tl.load(error + offsets, mask=in_bounds, other=0.0)
 
-    # Compared as integers, NaN is the largest of all. A maximum of floats would hide it from the scaler.
+    # Compared as integers, NaN is the largest of all. A maximum of floats would hide it from the loss scaler.
     largest = tl.max(corrected.to(tl.int32, bitcast=True) & 0x7FFFFFFF, axis=1).to(tl.float32, bitcast=True)
     ones = tl.full((BLOCKS,), 1.0, tl.float32)
     scale = tl.div_rn(largest, ones * LEVELS)
     scale = tl.where(scale < _SMALLEST_SCALE, ones * _SMALLEST_SCALE, scale)
     code = (corrected * tl.div_rn(ones, scale)[:, None] + _ROUNDER) - _ROUNDER
+    # A NaN has no integer code. It reaches the other ranks in the block's scale.
     integer_code = tl.where(code == code, code, 0.0).to(tl.int32)
 
     tl.store(scales + block, scale, mask=block * BLOCK < count)
@@ -139,7 +143,11 @@ def product_kernel(
 def quantise(
     values: Tensor, error: Tensor, scales: Tensor, codes: Tensor, bits: int, block: int, *, feedback: bool
 ) -> None:
-    """Encode flat fp32 ``values``, plus ``error`` if ``feedback``. The new error overwrites ``error``."""
+    """Encode flat fp32 ``values``, plus ``error`` if ``feedback``, into ``codes`` of ``bits`` bits.
+
+    Each ``block`` values share one of the ``scales``. With or without ``feedback``, what the rounding loses
+    overwrites ``error``.
+    """
     count = values.numel()
     blocks = VALUES_PER_PROGRAM // block
     with torch.cuda.device_of(values):
@@ -161,7 +169,10 @@ def dequantise(
 
 
 def cast(values: Tensor, error: Tensor, narrow: Tensor, workers: int, limit: float) -> None:
-    """Write ``(values + error) / workers`` into the 16-bit ``narrow``, and the new error into ``error``."""
+    """Write ``(values + error) / workers`` into the 16-bit ``narrow``, and the new error into ``error``.
+
+    It is clamped to ±``limit``, which the caller chooses so that the sum over the workers cannot overflow.
+    """
     count = values.numel()
     bits = narrow.view(torch.int16)
     is_bf16 = narrow.dtype == torch.bfloat16
@@ -180,7 +191,11 @@ def cast(values: Tensor, error: Tensor, narrow: Tensor, workers: int, limit: flo
 
 
 def move_product(left: Tensor, right: Tensor, estimate: Tensor, error: Tensor) -> None:
-    """Write ``left.T @ right`` of two thin fp64 factors into ``estimate``, and take it from ``error``."""
+    """Write ``left.T @ right`` into ``estimate``, and subtract it from ``error``.
+
+    The factors are fp64, of shapes (rank, rows) and (rank, columns). PowerSGD has rounded them so that their
+    product is exact, and so a fused multiply-add does no harm here.
+    """
     rank, rows = left.shape
     columns = right.shape[1]
     sizes = rows, columns, left.stride(0), right.stride(0), rank, _TILE_ROWS, _TILE_COLUMNS

@@ -1,4 +1,9 @@
-"""Builds the Trainer's training loader: sharded by synclab, which can move samples, or else by Accelerate."""
+"""Builds the training loader of Hugging Face's Trainer.
+
+synclab shards the loader itself where it can, so that it can later move samples between ranks: from slow
+devices to fast ones, or from a lost node to the others. Otherwise Accelerate shards it, and batches stay
+equal.
+"""
 
 from __future__ import annotations
 
@@ -26,12 +31,14 @@ _SPLITS_STREAM = "With split_batches, Accelerate deals the batches of an iterabl
 def training_loader(trainer: Trainer, sync: Synchroniser, make: Callable[[], Loader]) -> tuple[Loader, bool]:
     """This rank's loader, and whether Accelerate sharded it.
 
-    ``make`` is the stock ``get_train_dataloader``.
+    ``make`` is the Trainer's original ``get_train_dataloader``. It builds a loader over all the data, and
+    passes it to the accelerator to be sharded. That call is intercepted here.
     """
     accelerator = trainer.accelerator
     seed = _seed_of_order(trainer.args, sync.group)
     prepare = accelerator.prepare
     prepare_loader = accelerator.prepare_data_loader
+    # Whether Accelerate's sharding may be kept for a loader that synclab's would not suit.
     may_keep = not sync.must_deal_samples and not sync.has_own_data
     reasons: list[str] = []
 
@@ -39,6 +46,7 @@ def training_loader(trainer: Trainer, sync: Synchroniser, make: Callable[[], Loa
         if not isinstance(part, DataLoader):
             return prepare(part, *more, **keywords)
         if is_a(part.batch_sampler, "BatchRebalanceSampler"):
+            # This sampler of transformers shards the data itself.
             return part
         if may_keep and (reason := _reason_to_keep(part, accelerator.split_batches)):
             reasons.append(reason)
@@ -46,14 +54,17 @@ def training_loader(trainer: Trainer, sync: Synchroniser, make: Callable[[], Loa
         if accelerator.split_batches:
             part = _with_own_part_of_batches(part, sync.group.job_size)
         if sync.has_own_data:
+            # No other node has these samples, so there is nothing to shard.
             return seeded_whole(part, seed)
         has_own_order = has_indices(part) and not has_plain_order(part)
+        # In these cases each rank takes whole batches in turn, and so gets the samples that Accelerate gives.
         by_batch = sync.keeps_ddps_batches or accelerator.split_batches or has_own_order
         return own_shard(part, sync.group, seed, by_batch=by_batch)
 
     with shadowed(accelerator, prepare=shard, prepare_data_loader=shard):
         loader = make()
     if reasons:
+        # Batch sizes cannot follow the devices' speeds in a loader that Accelerate has sharded.
         sync.batches.cannot_cut(reasons[0])
         return loader, True
     return sync.batches.dealt_from(loader, resumed=True, splits=True), False
@@ -62,7 +73,7 @@ def training_loader(trainer: Trainer, sync: Synchroniser, make: Callable[[], Loa
 def _seed_of_order(arguments: TrainingArguments, group: ReplicaGroup) -> int:
     """The seed of the samples' order, as Accelerate chooses it.
 
-    An elastic job finds it without a broadcast.
+    An elastic job uses ``arguments.seed``, since a node that joins later would miss a broadcast.
     """
     if arguments.data_seed is not None:
         return int(arguments.data_seed)
@@ -77,7 +88,7 @@ def _reason_to_keep(loader: DataLoader[Any], splits_batches: bool) -> str | None
 
 
 def _with_own_part_of_batches(loader: DataLoader[Any], ranks: int) -> DataLoader[Any]:
-    """A copy with one rank's batch size, for ``split_batches``, where the loader has that of all ranks."""
+    """A copy of the loader with one rank's batch size. For ``split_batches``, which gives the global one."""
     batches: Any = loader.batch_sampler
     if type(batches) is not BatchSampler or batches.batch_size % ranks:
         raise ValueError(
@@ -87,5 +98,6 @@ def _with_own_part_of_batches(loader: DataLoader[Any], ranks: int) -> DataLoader
     twin = with_batch_sampler(
         loader, BatchSampler(batches.sampler, batches.batch_size // ranks, batches.drop_last)
     )
+    # A DataLoader refuses to have its batch_size set once it is built.
     vars(twin)["batch_size"] = batches.batch_size // ranks
     return twin

@@ -1,4 +1,8 @@
-"""Lets ``max_time`` and checkpoints by time work without Lightning's broadcast after every batch."""
+"""Lets ``max_time`` and ``train_time_interval`` work without Lightning's broadcast after every batch.
+
+``Timer`` and ``ModelCheckpoint`` broadcast rank 0's decision whether the time is up. After every batch, that
+would make the ranks wait for each other, even under an algorithm that lets them train alone.
+"""
 
 from __future__ import annotations
 
@@ -13,14 +17,17 @@ if TYPE_CHECKING:
     from pytorch_lightning import Trainer
     from pytorch_lightning.callbacks import Timer
 
+# The gap between two calls of a Timer. It shrinks towards the limit, so training stops on time.
 _SHARE_OF_TIME_LEFT = 1 / 4
+# The gap between two calls of a ModelCheckpoint, and so about how late a checkpoint can be.
 _SHARE_OF_INTERVAL = 1 / 20
 
 
 class ThinnedHook:
-    """Replaces a callback's ``on_train_batch_end``, and calls it only as often as its clock needs.
+    """Replaces a callback's ``on_train_batch_end``, and calls the original only after some of the batches.
 
-    At each call, rank 0 picks the batch of the next call: about ``seconds_to_spare()`` from now.
+    The original broadcasts, so all ranks must call it after the same batch. At each call, rank 0 therefore
+    picks the batch of the next: about ``seconds_to_spare()`` from now.
     """
 
     def __init__(self, callback: Any, seconds_to_spare: Callable[[], float]) -> None:
@@ -29,7 +36,7 @@ class ThinnedHook:
         self.restart()
 
     def restart(self) -> None:
-        """Forget the batch times so far. All ranks call this together."""
+        """Forget the batch times so far. All ranks call this together, as when a node joins or leaves."""
         self._start = time.monotonic()
         self._batches = 0
         self._due = 1
@@ -39,6 +46,7 @@ class ThinnedHook:
         if self._batches < self._due:
             return
         type(self._callback).on_train_batch_end(self._callback, trainer, *arguments, **keywords)
+        # The seconds to spare, as a number of batches at the mean pace so far.
         spare = self._seconds_to_spare() * self._batches / max(time.monotonic() - self._start, 1e-6)
         # The first batches say little about the rest, so the gap at most doubles.
         self._due += trainer.strategy.broadcast(max(1, int(min(spare, self._batches))))
@@ -49,11 +57,13 @@ def _share_of_time_left(timer: Timer) -> float:
 
 
 def thin_timed_hooks(callbacks: list[Any], *, timers: bool) -> Iterator[tuple[Any, ThinnedHook]]:
-    """Yield each callback that goes by the clock, with a thinned hook for it. Timers only if ``timers``.
+    """Yield each callback that goes by the clock, with a ``ThinnedHook`` for the caller to set on it.
 
-    A subclass with a hook of its own may need every batch, and is left alone.
+    These are a ``ModelCheckpoint`` with a ``train_time_interval`` and, if ``timers``, a ``Timer`` with a
+    limit. A subclass or instance with a hook of its own may need every batch, and is left alone.
     """
     for callback in callbacks:
+        # The name of the class that defines the hook, in either of Lightning's two packages.
         owner = type(callback).on_train_batch_end.__qualname__.partition(".")[0]
         if "on_train_batch_end" in vars(callback):
             continue

@@ -1,7 +1,8 @@
 """Adds latency and packet loss to emulated links, without needing the kernel's netem.
 
-``network.build`` splits such a cable in two. The relay reads Ethernet frames from one half with a raw socket,
-and drops them or writes them to the other half after a delay.
+An emulated cable is a veth pair. For one with latency or loss, ``network.build`` makes two pairs, with the
+relay between them. The relay reads Ethernet frames from one pair with a raw socket, and drops them or writes
+them to the other after a delay. It does not limit the rate: the kernel does that.
 """
 
 import heapq
@@ -45,14 +46,15 @@ class _Direction:
 
     def drops(self, frame: bytes) -> bool:
         """Draw whether this frame is lost."""
-        # On a real path, ARP stays at either end. A lost request would stop all traffic for a second.
+        # ARP is spared: it never crosses a real long-distance link, and a lost request would stop all
+        # traffic for a second.
         return self._loss > 0 and frame[_ETHER_TYPE] != _ARP and self._random.random() < self._loss
 
     def send(self, frame: bytes) -> None:
         """Send without waiting, since a wait would hold up every other cable.
 
-        A frame fills its socket's buffer for as long as it queues at any later link. So behind a slow
-        link, more sockets are needed.
+        The kernel counts a frame against its socket's send buffer for as long as the frame queues at any
+        later link. So when all buffers are full, as they can be before a slow link, another socket is opened.
         """
         for sender in self._senders:
             with suppress(BlockingIOError):
@@ -63,7 +65,7 @@ class _Direction:
 
 
 class Relay:
-    """Forwards the frames of all impaired cables. The seed fixes which frames of each stream are lost."""
+    """Forwards the frames of all impaired cables. The seed fixes which frames each direction loses."""
 
     def __init__(self, seed: int = 0) -> None:
         self._seed = seed
@@ -75,7 +77,10 @@ class Relay:
         self._directions[tap] = _Direction(target, impairment, self._seed)
 
     def serve(self) -> None:
-        """Relay for ever, from a thread in the namespace of the cables."""
+        """Relay for ever, from a thread in the namespace of the cables. Call it after the last ``carry``.
+
+        It returns at once if there is nothing to carry.
+        """
         # A heap of (time to send, order of arrival, direction, frame).
         held: list[tuple[float, int, _Direction, bytes]] = []
         arrivals = itertools.count()
