@@ -91,6 +91,7 @@ class Fit:
         if self.sync.replays_steps and not module.automatic_optimization:
             raise ValueError("A late worker cannot replay manual optimisation. Use batch orchestration.")
         self.steps: UnequalSteps | None = None
+        """Runs the loop where ranks take unequal numbers of steps. None otherwise."""
         if (steps := self.sync.cluster_steps) is not None:
             self.steps = UnequalSteps(self._trainer, group, steps, self._patches, self._after_cluster_batch)
         self._patches.before_each_epoch(self._begin_epoch, instead=self.steps is not None)
@@ -198,7 +199,6 @@ class Fit:
         """Keep ``global_step`` equal under manual optimisation, where only ranks that step raise it."""
 
         def steps() -> int:
-            """Runs the loop where ranks take unequal numbers of steps. None otherwise."""
             return int(self._trainer.global_step)
 
         roll_call = roll_call_of(self._group, lambda: (steps(), 0))
