@@ -4,7 +4,9 @@ seed: [0, 1, 2]
 cluster.network.slowness: 50
 algorithm: own_data
 parts:
-  - cluster: emulated
+  - {task: kinds_of_text, cluster: emulated}
+  # The images' final loss is noisy, so three lengths may all miss the target.
+  - {task: skewed_labels, cluster: emulated, task.search: {tries: 5}}
   # The other clusters ask whether the quality is reached at all, so they begin with more steps than DDP's.
   - cluster: slowest_first
     task.search: {first: 1.4, tries: 1}
