@@ -188,13 +188,15 @@ def test_gathers_of_speeds_are_rare_on_a_narrow_link_and_outlast_an_exchange():
         assert plan.lag < budget.steps_between_gathers(plan, budget.nodes) in range(least, 2 * least)
 
 
-def follow(rate_at, latency=0.0, burst=0.0, steps=600, first_latency=None, stalls=0.0, seed=0):
+def follow(rate_at, latency=0.0, burst=0.0, steps=600, first_latency=None, stalls=0.0, seed=0, **fields):
     """A budget on a simulated token bucket. Gives the shares of the time lost, and of the link used.
 
     The share ``stalls`` of the exchanges takes one or two round trips more, and holds up those behind it.
     """
     draw = random.Random(seed)
-    budget = Budget(2500, 4, 16, rate_at(0), latency if first_latency is None else first_latency, [STEP])
+    budget = Budget(
+        2500, 4, 16, rate_at(0), latency if first_latency is None else first_latency, [STEP], **fields
+    )
     budget.ceiling = rate_at(0)
     now = link_free = last_arrival = sent = capacity = 0.0
     in_flight = deque()
@@ -266,6 +268,13 @@ def test_a_budget_follows_a_lossy_link_that_falls_to_a_tenth_and_comes_back(seed
     # It takes several exchanges to tell a fall from a stall, and training waits for those.
     assert lost < 0.2
     assert used > 0.5
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_between_two_sites_lost_packets_do_not_shrink_the_exchanges_without_end(seed):
+    _, blind = follow(lambda _: RATE, 0.24, stalls=0.3, seed=seed, stalls_below=0.0)
+    _, used = follow(lambda _: RATE, 0.24, stalls=0.3, seed=seed, stalls_below=RATE / 2)
+    assert blind < 0.5 < used
 
 
 def test_a_budget_among_stalls_is_saved_and_goes_back_when_they_cease():

@@ -25,7 +25,7 @@ from synclab.core.partial.schedule import Schedule
 from synclab.groups.sites import Links, Site, Speed
 from synclab.lab.cluster.description import Cluster
 from synclab.planner import probe
-from synclab.planner.site_probe import close_sets
+from synclab.planner.site_probe import close_sets, least_times
 from synclab.routes import plans
 from synclab.routes.sites import BetweenSites, InsideSite
 from tests.elastic import jobs
@@ -58,6 +58,30 @@ def test_sites_are_found_in_noisy_times_with_one_lucky_pair(sites, seed):
     if len(sites[0]) > 1:
         seconds[sites[0][0], sites[1][0]] = seconds[sites[1][0], sites[0][0]] = 0.01
     assert sorted(close_sets((seconds + seconds.T) / 2)) == sorted(sites)
+
+
+@given(st.integers(3, 8), st.booleans(), st.integers(0, 1000))
+def test_lost_packets_on_links_that_are_alike_make_no_sites(nodes, knows_rate, seed):
+    """Without a known rate, a stall of all pairs of one node cannot be told from a slow link."""
+    random = np.random.default_rng(seed)
+    stalled = random.choice(np.arange(1, nodes), random.integers(1, nodes - 1 + knows_rate), replace=False)
+    stalls = [1.5, 0.0, 0.0, 0.0]
+
+    def time_round():
+        seconds = 0.06 + 0.05 * random.random((nodes, nodes))
+        seconds[0, stalled] += stalls.pop(0)
+        np.fill_diagonal(seconds, 0)
+        return np.stack([(seconds + seconds.T) / 2] * 2)
+
+    assert len(close_sets(least_times(time_round, 0.45 if knows_rate else np.inf)[1])) == nodes
+
+
+@pytest.mark.parametrize("far", [0.1, 0.0])
+def test_clear_times_take_one_round(far):
+    seconds = np.array([[0, 1, 1], [1, 0, 1], [1, 1, 0]]) * 0.003
+    seconds[2, :2] = seconds[:2, 2] = 0.003 + far
+    rounds = [np.stack([seconds] * 2)]
+    assert len(close_sets(least_times(rounds.pop, 0.45)[1])) == (2 if far else 3)
 
 
 @given(partitions)

@@ -1,6 +1,7 @@
 """Finds a cluster's sites: sets of nodes whose links to each other are far faster than those to the rest.
 
 A first round times small messages between all pairs of nodes at once, and clusters the nodes by those times.
+A lost packet can make nodes look far apart, so a round whose times are in doubt is repeated.
 A second, larger round inside each candidate site confirms that its links are faster.
 
 In a round, each node sends two messages to each peer. On a link that is shared, the second ones queue behind
@@ -8,8 +9,10 @@ all the first ones, so even a pair that was served first looks slow. The two dir
 averaged, which cancels the difference between the moments at which they began.
 """
 
+import math
 import statistics
 import time
+from collections.abc import Callable
 from itertools import combinations
 
 import numpy as np
@@ -29,6 +32,10 @@ _HEADER_BYTES = 175
 _TICK_SECONDS = 1e-4
 # In the second round, a node sends at most this many times what it sent to the same peers in the first.
 _MOST_GROWTH = 128.0
+# The first round is made at most this often.
+_MOST_ROUNDS = 4
+# The longest one-way latency that is expected between two hosts.
+_LONGEST_HOP_SECONDS = 0.2
 # Below this, times are those of the hosts' own work, and tell nothing of the links.
 _LEAST_SIGNAL_SECONDS = 0.04
 
@@ -48,6 +55,34 @@ def find_sites(group: ReplicaGroup, rate: float, most_bytes: int) -> Links | Non
     return links
 
 
+def least_times(time_round: Callable[[], Floats], longest: float) -> Floats:
+    """Each pair's least times over as many rounds as it takes to tell sites from stalls.
+
+    ``time_round`` returns the tables of ``_time_pairs``. A stall only ever adds time, and seldom meets the
+    same pair twice. A round that takes more than ``longest`` seconds has probably met one.
+    """
+    tables = time_round()
+    for _ in range(_MOST_ROUNDS - 1):
+        if not _is_doubtful(tables[1], longest):
+            break
+        tables = np.minimum(tables, time_round())
+    return tables
+
+
+def _is_doubtful(seconds: Floats, longest: float) -> bool:
+    """Whether the table shows close sets that a stall may have made.
+
+    That is so if the round took too long, or if a pair between the sets is about as quick as those inside.
+    """
+    sets = close_sets(seconds)
+    if len(sets) == len(seconds):
+        return False
+    is_inside = np.zeros(seconds.shape, dtype=bool)
+    for members in sets:
+        is_inside[np.ix_(members, members)] = True
+    return bool(seconds.max() > longest or seconds[~is_inside].min() < 2 * seconds[is_inside].max())
+
+
 def close_sets(seconds: Floats) -> list[list[int]]:
     """Cluster the indices of a symmetric table of times into sets whose members are close to each other.
 
@@ -55,6 +90,8 @@ def close_sets(seconds: Floats) -> list[list[int]]:
     time does not join two sets.
     """
     sets = [[index] for index in range(len(seconds))]
+    if seconds.max() < _LEAST_SIGNAL_SECONDS:
+        return sets
     limit = seconds.max() / LEAST_ADVANTAGE
     while len(sets) > 2:
         pairs = combinations(sets, 2)
@@ -85,9 +122,13 @@ def _find_sites(group: ReplicaGroup, rate: float, most_bytes: int) -> Links | No
 
     # The first round, among all nodes, gives the candidates.
     nbytes = _message_bytes(min(rate * _ROUND_SECONDS, most_bytes), len(nodes))
-    first, second = _time_pairs(group, senders, [(list(range(len(nodes))), nbytes)])
+    among_all = [(list(range(len(nodes))), nbytes)]
+    # The rate among all nodes is that of the slowest link already, so it foretells this round's time.
+    expected = 2 * (nbytes + _HEADER_BYTES) * (len(nodes) - 1) / rate if rate else math.inf
+    longest = 2 * expected + _LONGEST_HOP_SECONDS
+    first, second = least_times(lambda: _time_pairs(group, senders, among_all), longest)
     sets = close_sets(second)
-    if len(sets) == len(nodes) or second.max() < _LEAST_SIGNAL_SECONDS:
+    if len(sets) == len(nodes):
         return None
 
     # The second round runs inside each candidate, and is larger by as much as that candidate was quicker.

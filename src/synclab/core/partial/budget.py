@@ -146,7 +146,8 @@ class Budget:
     """The time that sending one block takes from training."""
     room: float = ROOM
     """The share of the model that may be in flight at once."""
-    looks_for_stalls: bool = True
+    stalls_below: float = math.inf
+    """Late exchanges are taken for stalls only while the estimated rate is below this."""
     stalls: Stalls | None = None
     """Takes over the estimate while exchanges stall, as on a far link that loses packets."""
     rates_before_delays: list[float] = field(default_factory=list)
@@ -173,6 +174,7 @@ class Budget:
         now = route.sum_cost(_UNIT_BYTES, max(nodes, 2)).port_bytes
         self.bytes_per_second *= before / now
         self.ceiling *= before / now
+        self.stalls_below *= before / now
         if self.stalls is not None:
             self.stalls.rate = self.bytes_per_second
         self.nodes = nodes
@@ -307,9 +309,10 @@ class Budget:
             return True
         expected = size / self.bytes_per_second
         # On a near link a lost packet is sent again within the slack.
-        is_far = self.looks_for_stalls and self.channels > 1 and self.latency > self.step / 2
+        is_far = self.channels > 1 and self.latency > self.step / 2
         is_delayed = seconds > _STALL_FACTOR * expected and seconds - expected > self.latency / TRIPS
-        rate = self.bytes_per_second if is_far and is_delayed else 0.0
+        is_suspect = is_far and is_delayed and self.bytes_per_second < self.stalls_below
+        rate = self.bytes_per_second if is_suspect else 0.0
         self.rates_before_delays = [*self.rates_before_delays, rate][-_STALL_EXCHANGES:]
         return False
 

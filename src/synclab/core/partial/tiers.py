@@ -47,8 +47,10 @@ class Tiers:
         budget = Budget.of_link(self.among_all, self.senders(group), channels, *self.links.between)
         # This route's receives are posted ahead, which saves the trip of the receiver's notice.
         budget.latency = self.among_all.sum_cost(1, budget.nodes).hops * self.links.between.hop_seconds
-        # The mean of two sites' times jitters, which would pass for stalls and make the plans swing.
-        budget.looks_for_stalls = budget.nodes > 2
+        if budget.nodes <= 2:
+            # The mean of two sites' times jitters, which would pass for stalls and make the plans swing. Lost
+            # packets show themselves by dragging the estimate far below what the probe has measured.
+            budget.stalls_below = budget.bytes_per_second / 2
         return budget
 
     def senders(self, group: ReplicaGroup) -> int:
