@@ -84,7 +84,7 @@ class Ledger:
         races = races_of(finished(self._all.entries(self._reported())))
         grouped: dict[str | None, list[Race]] = {}
         for race in races:
-            if race.example.run.paper not in incomplete:
+            if race.example.run.paper not in incomplete or self.publication.lists_seeds:
                 grouped.setdefault(race.example.run.paper, []).append(race)
         return grouped
 
