@@ -75,7 +75,7 @@ def _is_doubtful(seconds: Floats, longest: float) -> bool:
     That is so if the round took too long, or if a pair between the sets is about as quick as those inside.
     """
     sets = close_sets(seconds)
-    if len(sets) == len(seconds):
+    if len(sets) == len(seconds) or seconds.max() < _LEAST_SIGNAL_SECONDS:
         return False
     is_inside = np.zeros(seconds.shape, dtype=bool)
     for members in sets:
@@ -90,8 +90,6 @@ def close_sets(seconds: Floats) -> list[list[int]]:
     time does not join two sets.
     """
     sets = [[index] for index in range(len(seconds))]
-    if seconds.max() < _LEAST_SIGNAL_SECONDS:
-        return sets
     limit = seconds.max() / LEAST_ADVANTAGE
     while len(sets) > 2:
         pairs = combinations(sets, 2)
@@ -128,7 +126,7 @@ def _find_sites(group: ReplicaGroup, rate: float, most_bytes: int) -> Links | No
     longest = 2 * expected + _LONGEST_HOP_SECONDS
     first, second = least_times(lambda: _time_pairs(group, senders, among_all), longest)
     sets = close_sets(second)
-    if len(sets) == len(nodes):
+    if len(sets) == len(nodes) or second.max() < _LEAST_SIGNAL_SECONDS:
         return None
 
     # The second round runs inside each candidate, and is larger by as much as that candidate was quicker.
