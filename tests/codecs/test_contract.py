@@ -33,7 +33,7 @@ def gradient(layout, rank, step):
 
 
 @each_codec
-@pytest.mark.slow(keep="int8|powersgd|topk|sharded_ps")
+@pytest.mark.slow
 def test_the_contract_suite(name):
     assert check(CODECS[name](), only=[case for case in CASES if CASES[case].kind == "codec"])
 

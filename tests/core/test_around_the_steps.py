@@ -98,6 +98,7 @@ def each_traffic(context):
     return {name: sent_in_each_phase(context, name) for name in ALGORITHMS}
 
 
+@pytest.mark.slow
 def test_checkpoints_a_validation_and_the_end_of_one_step_share_one_round(emulator):
     for of_rank in on_ranks(FAST, each_traffic):
         for name, sent in of_rank.items():

@@ -91,6 +91,7 @@ def test_so_it_is_in_a_loop_that_accumulates(tmp_path, name, uses_no_sync):
     assert (max(sizes_in_the_last_batch(job, (CUT | WHOLE)[name])) > 4) == (name in CUT)
 
 
+@pytest.mark.slow
 def test_a_node_joins_while_batches_are_cut_and_another_is_still_missing(tmp_path):
     faults = {"rank_3": ("kill", "step", 1), "rank_4": ("kill", "step", 1)}
     with running(Job(tmp_path, ranks=5, epochs=2, samples=120), hold=5, **faults) as cluster:

@@ -236,6 +236,7 @@ def test_a_job_goes_on_from_its_checkpoint_with_its_outer_momentum(tmp_path):
         torch.testing.assert_close(cluster.finish()[0], diloco_in_one_process(cluster.job, 5, 0.7, 0.9))
 
 
+@pytest.mark.slow
 def test_a_job_that_is_started_again_at_once_takes_nothing_from_the_dead_one(tmp_path):
     with running(Job(tmp_path, timeout=1.5), hold=25) as cluster:
         cluster.reach(0, 25)

@@ -36,7 +36,7 @@ def assert_like_one_process(results, name, steps, tolerance):
 
 
 @pytest.mark.parametrize(("name", "route", "codec", "dtype"), list(combinations()), ids=str)
-@pytest.mark.slow(keep=r"nccl-(\w+-native-None-torch.float32|gradient_sync-(?!native))")
+@pytest.mark.slow
 def test_training_equals_one_process_and_no_step_waits_for_the_gpu(ranks, name, route, codec, dtype):
     results = ranks.run(train, name, route, codec, dtype)
     tolerance = 0.05 if codec else {torch.float32: 1e-3, torch.float16: 5e-3, torch.bfloat16: 0.03}[dtype]

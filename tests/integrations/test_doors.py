@@ -15,9 +15,9 @@ from tests.released import recorded
 from tests.released.scenario import EXACT, RANKS, REPEATABLE, SETTINGS, Net, loss_of, weights
 from tests.support import assert_close, assert_same_bits, on_ranks
 
-# These differ from another setting only in what no integration sees, so the short run takes them through one.
+# These differ from another setting only in what no integration sees, so the short run leaves them out.
 VARIANTS = "ring_topk|powersgd|bml|local_sgd|diloco|delta_fusion"
-USUAL = rf"(?!({VARIANTS})-(hf|lightning)\])"
+USUAL = rf"(?!({VARIANTS})-)"
 
 
 def the_manuals_class():

@@ -246,6 +246,7 @@ def all_cases(context):
             raise
 
 
+@pytest.mark.slow
 def test_tokens_checkpoints_adapters_and_streams():
     try:
         on_ranks(2, all_cases)

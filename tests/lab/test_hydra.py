@@ -57,6 +57,7 @@ def jobs(monkeypatch):
         "'cluster=${oc.env:HOME} à 2' algorithm=glob(int*) +task.data.new=null",
     ],
 )
+@pytest.mark.slow
 def test_hydras_jobs_are_the_runs_that_a_study_would_have_and_in_its_order(line, jobs):
     write_conf("cluster/${oc.env:HOME} à 2", "defaults: [emulated, _self_]")
     words = shlex.split(line)

@@ -219,7 +219,7 @@ def test_a_mistake_shows_before_any_run(overrides, message):
         ("mean_fusion", "cluster.interaction_node=dedicated"),
     ],
 )
-@pytest.mark.slow(keep="ddp|diloco_steps")
+@pytest.mark.slow
 def test_workers_keep_to_the_shards_that_the_run_folder_records(algorithm, extra, emulator):
     project()
     study = planned(f"algorithm={algorithm}", "cluster.nodes=2", "task.partition={alpha:0.1}", extra)

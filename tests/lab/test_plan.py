@@ -45,6 +45,7 @@ def finish(algorithm, samples):
     folder.write_result(Result(id="", status="ok", curve=[point], target_step=samples and 9))
 
 
+@pytest.mark.slow
 def test_finished_runs_give_times_to_target_and_one_node_may_win(capsys):
     finish("single", 3200)
     assert "which are a guess" in planned(capsys, "task=digits", "algorithm=ddp")
@@ -69,6 +70,7 @@ def test_a_task_with_steps_is_timed_on_the_link_that_its_slowness_asks_for(capsy
     assert (row(text, "ddp")[-1], row(text, "auto")[-1]) == ("DDP's", "a guess")
 
 
+@pytest.mark.slow
 def test_a_pilot_replaces_the_guess(capsys):
     Path("conf/task").mkdir(parents=True)
     task = Path(synclab.__file__).parents[2].joinpath("conf/task/digits.yaml").read_text()

@@ -118,6 +118,7 @@ class Rates(Callback):
             print(json.dumps([trainer.global_step, optimizer.param_groups[0]["lr"]]), file=file)
 
 
+@pytest.mark.slow
 def test_the_schedule_and_the_link_follow_the_clusters_steps(emulator):
     spec = only_spec(
         *("algorithm=diloco_steps", "algorithm.strategy.every=2", "algorithm.strategy.codec=null"),

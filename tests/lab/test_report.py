@@ -130,6 +130,7 @@ def test_a_folder_of_runs_gives_the_same_races_as_their_study():
     assert set(Path("ranking.txt").read_text(encoding="utf-8").splitlines()) == set(ranking.splitlines())
 
 
+@pytest.mark.slow
 def test_plots_export_with_their_numbers_and_a_band_over_the_seeds():
     write_conf(f"algorithm/{HOSTILE}", "defaults: [diloco, _self_]")
     write_conf("cluster/x..$(touch made) é", "nodes: 4")

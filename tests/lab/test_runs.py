@@ -132,6 +132,7 @@ def test_steps_shorter_than_the_real_work_make_the_run_invalid(emulator):
     assert result.status == "ok" and not result.valid and "late" in result.reason
 
 
+@pytest.mark.slow
 def test_the_test_score_is_that_of_the_checkpoint():
     _, evaluation, folder = train("timing=predicted", "algorithm=one_shot")
     model = MLP([64, 512, 256, 10])
@@ -154,6 +155,7 @@ def test_all_algorithms_get_the_same_data_and_initial_weights():
     assert not torch.allclose(weights("seed=1")["network.1.weight"], alone["network.1.weight"], atol=1e-2)
 
 
+@pytest.mark.slow
 def test_a_run_ends_at_the_first_snapshot_that_meets_the_target():
     common = ["cluster=local", "cluster.accelerator=cpu", "cluster.devices_per_node=2", "task.target=0.85"]
     whole, _, folder = train(*common)
@@ -183,6 +185,7 @@ class SlowToScore(MLP):
 """
 
 
+@pytest.mark.slow
 def test_ranks_on_real_cores_do_not_run_far_past_a_target_that_is_scored_late():
     Path("slow.py").write_text(SLOW_TO_SCORE)
     cluster = ["cluster=local", "cluster.accelerator=cpu", "cluster.devices_per_node=1"]

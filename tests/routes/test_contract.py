@@ -63,7 +63,7 @@ def test_sums_and_gathers_equal_one_process(name, nodes):
 
 
 @pytest.mark.parametrize("name", ["native", "sharded_ps"])
-@pytest.mark.slow(keep="int8|powersgd|topk|sharded_ps")
+@pytest.mark.slow
 def test_the_contract_suite(name):
     assert check(name, only=["sums", "odd_parameters"])
 
@@ -132,6 +132,7 @@ def buffers(context, name):
 
 
 @pytest.mark.parametrize("name", NAMES[1:])
+@pytest.mark.slow
 def test_buffers_are_reused_and_smaller_than_the_gradient(name):
     for held in on_ranks(4, buffers, name)[name == "ps" :]:
         assert held[0] == held[1] and held[2] == held[3] and all(share <= 1 for share, _ in held)

@@ -57,7 +57,7 @@ REFUSED = {
 
 
 @pytest.mark.parametrize("name", VARIANTS)
-@pytest.mark.slow(keep="|".join([*NAMES, "auto_lossy", "overlap", "elastic_auto_lossy"]))
+@pytest.mark.slow(keep="gradient_sync|boa|diloco|mean_fusion|partial_averaging|auto_lossy|elastic_auto_lossy")
 def test_no_case_fails_and_only_those_in_the_docs_are_refused(name, pytestconfig):
     part, promises = VARIANTS[name]
     hurried = pytestconfig.getoption("selection") and name in SHORTENED

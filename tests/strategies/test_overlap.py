@@ -81,6 +81,7 @@ def with_and_without_warm_up(context):
     )
 
 
+@pytest.mark.slow
 def test_streaming_and_the_warm_up_follow_their_rules():
     results = on_ranks(3, with_and_without_warm_up)
     assert_same_bits(results)

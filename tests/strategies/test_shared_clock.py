@@ -145,7 +145,9 @@ def outcomes_of(name):
     return lambda scenario, key=None: [rank[scenario][key] if key else rank[scenario] for rank in ranks]
 
 
-@pytest.fixture(params=["steps", "fusion", pytest.param("backup", marks=pytest.mark.slow)])
+@pytest.fixture(
+    params=["steps", *(pytest.param(name, marks=pytest.mark.slow) for name in ("fusion", "backup"))]
+)
 def ran(request):
     return request.param, outcomes_of(request.param)
 

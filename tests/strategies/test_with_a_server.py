@@ -239,7 +239,7 @@ def survive(*arguments):
 @pytest.mark.parametrize(
     ("name", "fault"), [*(("fusion", fault) for fault in FAULTS), ("backup", "killed"), ("backup", "frozen")]
 )
-@pytest.mark.slow(keep="fusion-killed|fusion-frozen|backup-killed")
+@pytest.mark.slow
 def test_the_others_finish_without_a_lost_worker(name, fault):
     first, lost, last = survive(name, 1, fault)
     assert isinstance(lost, RankFailure)

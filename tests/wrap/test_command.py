@@ -84,6 +84,7 @@ def test_a_process_that_never_trains_loads_no_library_and_keeps_its_own_sitecust
     assert "mine set()" in output and "had anything to take over" in output
 
 
+@pytest.mark.slow
 def test_a_script_that_trains_without_ddp_is_told_at_its_first_step():
     output = run(SYNCLAB, "wrap", sys.executable, "-c", ALONE)
     assert output.count("synclab:") == 1

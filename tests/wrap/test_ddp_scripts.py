@@ -495,6 +495,7 @@ def with_a_slow_rank(context):
         assert told(script)[1].count(advice) == (rank == 0)
 
 
+@pytest.mark.slow
 def test_batches_follow_speeds_and_the_updates_stay_ddps():
     on_ranks(2, with_a_slow_rank)
 

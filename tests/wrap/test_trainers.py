@@ -199,6 +199,7 @@ def all_cases(context):
     with_batches_that_may_not_be_cut(context)
 
 
+@pytest.mark.slow
 def test_subclasses_of_the_trainer_keep_their_habits():
     on_ranks(2, all_cases)
 
