@@ -78,7 +78,10 @@ class Ledger:
         )
 
     def complete_races(self) -> dict[str | None, list[Race]]:
-        """The races of each paper whose planned runs are all current. Runs of no paper stand under None."""
+        """The races of each paper whose planned runs are all current. Runs of no paper stand under None.
+
+        A study whose table lists each seed gives its races while some runs are still missing.
+        """
         planned = [*self._planned.trials, *self._planned.reported()]
         incomplete = {self.runs[name].paper for name in planned if name not in self._current}
         races = races_of(finished(self._all.entries(self._reported())))

@@ -24,7 +24,7 @@ TELLING = (
     "resume_in_mid",
     "streams_of",
 )
-SHORTENED = ("backup_workers", "boa", "mean_fusion", "model_averaging", "partial_averaging")
+SHORTENED = ("boa", "mean_fusion", "partial_averaging")
 COVERED_BY_OTHERS = ("gradient_sync", "bml", "synclab", "local_sgd", "diloco", "sparse_loco")
 RECUTTING = {
     "a_shard_of_its_own",

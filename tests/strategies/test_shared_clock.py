@@ -145,9 +145,7 @@ def outcomes_of(name):
     return lambda scenario, key=None: [rank[scenario][key] if key else rank[scenario] for rank in ranks]
 
 
-@pytest.fixture(
-    params=["steps", *(pytest.param(name, marks=pytest.mark.slow) for name in ("fusion", "backup"))]
-)
+@pytest.fixture(params=[pytest.param(name, marks=pytest.mark.slow(keep="steps")) for name in STRATEGIES])
 def ran(request):
     return request.param, outcomes_of(request.param)
 

@@ -13,6 +13,7 @@ import math
 import statistics
 import time
 from collections.abc import Callable
+from functools import partial
 from itertools import combinations
 
 import numpy as np
@@ -69,13 +70,19 @@ def least_times(time_round: Callable[[], Floats], longest: float) -> Floats:
     return tables
 
 
+def _candidates(seconds: Floats) -> list[list[int]] | None:
+    """The close sets of a round's table, or None if its times show no sites."""
+    sets = close_sets(seconds)
+    return None if len(sets) == len(seconds) or seconds.max() < _LEAST_SIGNAL_SECONDS else sets
+
+
 def _is_doubtful(seconds: Floats, longest: float) -> bool:
     """Whether the table shows close sets that a stall may have made.
 
     That is so if the round took too long, or if a pair between the sets is about as quick as those inside.
     """
-    sets = close_sets(seconds)
-    if len(sets) == len(seconds) or seconds.max() < _LEAST_SIGNAL_SECONDS:
+    sets = _candidates(seconds)
+    if sets is None:
         return False
     is_inside = np.zeros(seconds.shape, dtype=bool)
     for members in sets:
@@ -120,13 +127,13 @@ def _find_sites(group: ReplicaGroup, rate: float, most_bytes: int) -> Links | No
 
     # The first round, among all nodes, gives the candidates.
     nbytes = _message_bytes(min(rate * _ROUND_SECONDS, most_bytes), len(nodes))
-    among_all = [(list(range(len(nodes))), nbytes)]
+    time_all_pairs = partial(_time_pairs, group, senders, [(list(range(len(nodes))), nbytes)])
     # The rate among all nodes is that of the slowest link already, so it foretells this round's time.
     expected = 2 * (nbytes + _HEADER_BYTES) * (len(nodes) - 1) / rate if rate else math.inf
     longest = 2 * expected + _LONGEST_HOP_SECONDS
-    first, second = least_times(lambda: _time_pairs(group, senders, among_all), longest)
-    sets = close_sets(second)
-    if len(sets) == len(nodes) or second.max() < _LEAST_SIGNAL_SECONDS:
+    first, second = least_times(time_all_pairs, longest)
+    sets = _candidates(second)
+    if sets is None:
         return None
 
     # The second round runs inside each candidate, and is larger by as much as that candidate was quicker.
