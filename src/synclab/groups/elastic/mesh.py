@@ -58,6 +58,8 @@ class Mesh:
         self._is_open = True
         self._mail: dict[tuple[int, str, str], deque[Packet]] = defaultdict(deque)
         """The packets that have arrived, by view number, sender and topic."""
+        self._oldest_view = 0
+        """Mail of earlier views is dropped."""
         self._outboxes: dict[Hop, _Outbox] = {}
         self._peers: dict[str, Member] = {}
         self._listeners = [Server(listen(host), secret, self._read) for host in hosts]
@@ -108,6 +110,7 @@ class Mesh:
     def forget(self, before: int, gone: set[str]) -> None:
         """Drop the mail of views numbered below ``before``, and the connections to the members ``gone``."""
         with self.changed:
+            self._oldest_view = before
             for key in [key for key in self._mail if key[0] < before]:
                 del self._mail[key]
             for hop in [hop for hop in self._outboxes if hop[0] in gone]:
@@ -192,6 +195,9 @@ class Mesh:
 
     def _deliver(self, view: int, sender: str, topic: str, packet: Packet) -> None:
         with self.changed:
+            # A late packet of a forgotten view would be taken for an earlier one that was dropped.
+            if view < self._oldest_view:
+                return
             self._mail[view, sender, topic].append(packet)
             self.changed.notify_all()
 
