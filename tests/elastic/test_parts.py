@@ -1,4 +1,7 @@
+import threading
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from itertools import chain
 from unittest.mock import Mock
 
@@ -14,12 +17,15 @@ from synclab.balance.batch_sizes import BatchSizes
 from synclab.balance.deals import gaps_in
 from synclab.balance.stopwatch import Stopwatch
 from synclab.faults.progress import Progress
-from synclab.groups.elastic.coordinator import Job
+from synclab.groups.elastic.coordinator import CoordinatorLink, Job
 from synclab.groups.elastic.membership import Finished, Membership
-from synclab.groups.elastic.mesh import Mesh
+from synclab.groups.elastic.mesh import DATA, Mesh
 from synclab.groups.elastic.views import Seat, View
 from synclab.groups.elastic.wiring import Wiring
 from synclab.integrations.loop.sharding import distributed
+from synclab.net import wire
+from synclab.net.address import listen
+from synclab.net.listener import Server
 from synclab.routes import Ring
 from tests.support import HANG_SECONDS
 
@@ -111,3 +117,45 @@ def test_a_coordinator_that_hears_of_the_end_and_leaves_is_not_taken_for_lost():
     finally:
         first.leave(None)
         last.leave(None)
+
+
+def test_late_mail_of_a_forgotten_view_is_not_taken_for_the_mail_that_was_dropped():
+    sender, receiver = (Mesh(Seat(rank, 2), ["127.0.0.1"], b"secret", HANG_SECONDS) for rank in range(2))
+    sender.introduce(receiver.own)
+
+    def send(view, value):
+        sender.send([(receiver.own.name, DATA)], view, "sum", sender.pack(value))
+
+    def await_mail(view):
+        with receiver.changed:
+            assert receiver.changed.wait_for(lambda: receiver.has(view, sender.own.name, "sum"), HANG_SECONDS)
+
+    try:
+        send(1, "first stage")
+        await_mail(1)
+        receiver.forget(2, set())
+        send(1, "second stage")
+        # One connection keeps the order, so the second stage has been read once this is there.
+        send(2, "first stage again")
+        await_mail(2)
+        assert not receiver.has(1, sender.own.name, "sum")
+    finally:
+        sender.close()
+        receiver.close()
+
+
+def test_an_interrupted_call_to_a_silent_coordinator_returns():
+    has_called = threading.Event()
+
+    def stay_silent(connection):
+        wire.receive(connection)
+        has_called.set()
+        connection.recv(1)
+
+    server = Server(listen("127.0.0.1"), b"secret", stay_silent)
+    link = CoordinatorLink(server.address, 0, b"secret", 10 * HANG_SECONDS)
+    with ThreadPoolExecutor(1) as pool, closing(server):
+        answer = pool.submit(link.call, "report")
+        assert has_called.wait(HANG_SECONDS)
+        link.interrupt()
+        assert answer.result(HANG_SECONDS) is None

@@ -19,6 +19,7 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
 
@@ -311,6 +312,15 @@ class CoordinatorLink:
             self.was_turned_away = isinstance(error, ConnectionRefusedError)
             self.close()
             return None
+
+    def interrupt(self) -> None:
+        """From another thread, make a call that is under way return None.
+
+        It does not close the socket, since a new one could get its number before the waiting thread wakes.
+        """
+        if (connection := self._connection) is not None:
+            with suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
 
     def close(self) -> None:
         connection = self._connection

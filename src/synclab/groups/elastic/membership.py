@@ -156,7 +156,7 @@ class Membership:
             self._tell_all("finished", None)
         elif was_in:
             self._tell_all("finished" if reason is None else "leaves", reason)
-        self._link.close()
+        self._link.interrupt()
         if reason is None and self._host in (None, self.name):
             link = self._link.with_timeout(_GOODBYE_SECONDS)
             link.call("report", job=self._job.name, number=self.view.number, epoch=0, finished=True)
