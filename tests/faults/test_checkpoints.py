@@ -22,6 +22,7 @@ from benchmarks.injection import Fault
 from benchmarks.small_disk import mount_small_disk
 from synclab import _whole_files
 from synclab.core import rank_files
+from synclab.integrations.lightning.checkpoints import claim_last_path
 from synclab.lab.cluster.description import Cluster
 from synclab.lab.isolation import Crash, isolated
 from tests.integrations.doors import DOORS
@@ -221,3 +222,17 @@ def test_without_nameless_files_the_next_write_removes_what_a_kill_left(monkeypa
         partial.write_text("new")
         raise KeyboardInterrupt
     assert names_in("saved") == ["a"] and Path("saved/a").read_text() == "old"
+
+
+@pytest.mark.parametrize("enable_version_counter", [True, False])
+def test_the_checkpoint_at_a_signal_is_named_as_lightning_names_its_last(enable_version_counter):
+    def beside_another_jobs_file(folder):
+        Path(folder).mkdir()
+        Path(folder, "last.ckpt").touch()
+        saver = ModelCheckpoint(folder, save_last=True, enable_version_counter=enable_version_counter)
+        return Trainer(accelerator="cpu", logger=False, callbacks=saver, max_steps=1)
+
+    stock = beside_another_jobs_file("stock")
+    stock.fit(Toy(), DataLoader(range(1)))
+    claimed = claim_last_path(beside_another_jobs_file("claimed"))
+    assert Path(claimed).name == Path(stock.checkpoint_callback.last_model_path).name

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from synclab.core.saving import damage_report, write_whole
 from synclab.groups.base import ReplicaGroup
+from synclab.integrations.lightning.patches import numbers_its_files
 
 if TYPE_CHECKING:
     from pytorch_lightning import Trainer
@@ -79,8 +80,8 @@ def claim_last_path(trainer: Trainer) -> str:
     path = saver.last_model_path
     version = 0
     # Keep a path that this job wrote or resumed from. Otherwise take the first free one of last.ckpt,
-    # last-v1.ckpt and so on, since an existing file belongs to another job.
-    while not path or (version and saver.file_exists(path, trainer)):
+    # last-v1.ckpt and so on, unless the user has told Lightning to overwrite another job's file.
+    while not path or (version and numbers_its_files(saver) and saver.file_exists(path, trainer)):
         path = saver.format_checkpoint_name({}, saver.CHECKPOINT_NAME_LAST, ver=version or None)
         version += 1
     saver.last_model_path = path

@@ -348,6 +348,11 @@ def checkpoint_interval(saver: ModelCheckpoint) -> timedelta | None:
     return interval
 
 
+def numbers_its_files(saver: ModelCheckpoint) -> bool:
+    """A checkpoint callback's ``enable_version_counter``."""
+    return saver._enable_version_counter
+
+
 def averaged_model(callback: Any) -> nn.Module | None:
     """The average that a WeightAveraging or StochasticWeightAveraging callback holds, if it has begun."""
     model: nn.Module | None = callback._average_model
