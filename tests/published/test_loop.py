@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
+from subprocess import PIPE, STDOUT
 
 import psutil
 import pytest
@@ -48,7 +49,7 @@ def test_it_can_be_stopped_continued_in_another_folder_and_outdated(emulator, mo
     page.write_text("<!-- generated: tiny -->\nold figures\n<!-- end -->\n")
     ready_store()
 
-    with subprocess.Popen([*COMMAND, "train"], stdout=subprocess.PIPE, text=True) as first:
+    with subprocess.Popen([*COMMAND, "train"], stdout=PIPE, stderr=STDOUT, text=True) as first:
         try:
             eventually(lambda: saved() or first.poll() is not None, seconds=300)
             started = psutil.Process(first.pid).children(recursive=True)
@@ -56,6 +57,7 @@ def test_it_can_be_stopped_continued_in_another_folder_and_outdated(emulator, mo
             first.terminate()
         output, _ = first.communicate(timeout=120)
     assert first.returncode == 128 + signal.SIGTERM
+    assert "run 1 of 2" in output
     eventually(lambda: not any(map(is_alive, started)))
     before_the_stop = saved()
     assert before_the_stop and all("seed0" in name for name in before_the_stop)

@@ -44,7 +44,7 @@ class JobGraph:
         self._rerun = rerun and leading
         folders = {run: study.folder(run) for run in study.runs} if leading else {}
         self._outdated = Outdated(folders, retry=retry, everything=rerun)
-        self._runs_to_train: list[str] = []
+        self._runs_to_train: set[str] = set()
         self.countdown = Countdown(lambda: self._runs_to_train)
 
     def rule_of(self, run: str) -> str:
@@ -66,19 +66,19 @@ class JobGraph:
         """The file of this name in each run's folder. Those runs that need a search make it together."""
         self._waves.add([run for run in runs if self._searches(run)])
         # Snakemake asks again once tuning has chosen, which is when the expected runs change.
-        self._runs_to_train = [run for run in self._study.expected() if not self.is_finished(run)]
+        self._runs_to_train = {run for run in self._study.expected() if not self.is_finished(run)}
         return [self._study.folder(run).path / name for run in runs]
 
     def inputs_of_train(self, run: str) -> list[str]:
         if self.is_finished(run):
             return []
-        self._force(self._study.folder(run).result)
+        self._train_anew(run)
         return self._data(self._study.runs[run].spec)
 
     def inputs_of_measure(self, run: str, search: "Checkpoint") -> list[Path]:
         """The trainings behind a run's result. While one is pending, this raises as checkpoints do."""
         if not self.is_finished(run):
-            self._force(self._study.folder(run).result)
+            self._train_anew(run)
         if not self._searches(run):
             return []
         cohort = self._waves.cohort_of(run)
@@ -149,6 +149,11 @@ class JobGraph:
         if rule in self._forced_rules or (rule == "measure" and "train_shared" in self._forced_rules):
             return True
         return str(self._study.folder(run).result) in self._workflow.dag.forcefiles
+
+    def _train_anew(self, run: str) -> None:
+        # A command that names files as its targets never asks ``files_of``, so its runs are counted here.
+        self._runs_to_train.add(run)
+        self._force(self._study.folder(run).result)
 
     def _force(self, path: Path) -> None:
         """Have Snakemake write this file anew. A missing one needs no force, and shows as missing."""
