@@ -126,13 +126,14 @@ class Ledger:
 def _plan(publication: Publication) -> dict[str, Run]:
     """The runs under the names that the workflow gives them on a machine that can emulate."""
     catalogue = Catalogue()
-    runs = expand(catalogue, study_axes(catalogue, publication.name, publication.all_overrides))
+    runs = expand(catalogue, study_axes(catalogue, publication.name, list(publication.overrides)))
     parameter_counts = check(runs)
-    runs = [
-        replace(run, spec=with_links(run.spec, parameters))
-        for run, parameters in zip(runs, parameter_counts, strict=True)
-    ]
-    return {run.spec.folder_name: run for run in runs}
+    planned = {}
+    for run, parameters in zip(runs, parameter_counts, strict=True):
+        timing = "emulated" if run.spec.timing == "auto" else run.spec.timing
+        spec = with_links(run.spec.model_copy(update={"timing": timing}), parameters)
+        planned[spec.folder_name] = replace(run, spec=spec)
+    return planned
 
 
 def _further_seeds(planned: dict[str, Run]) -> dict[str, Run]:

@@ -25,11 +25,6 @@ class Publication:
     lists_seeds: bool = False
     """Whether its table lists each seed, and so may be built while some runs are missing."""
 
-    @property
-    def all_overrides(self) -> list[str]:
-        # A machine that cannot emulate must refuse, and not predict the times.
-        return [*self.overrides, "timing=emulated"]
-
 
 def with_one_block(
     name: str,

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from benchmarks.results import behaviours, records
 from benchmarks.results.ledger import Ledger
+from synclab.lab.cluster.host import emulation_unavailable_reason
 from synclab.lab.cluster.namespaces import die_with
 from synclab.lab.config.sweep import Run
 from synclab.lab.errors import UsageError
@@ -78,6 +79,8 @@ class Training:
                 shutil.rmtree(folder.path)
         if not pending:
             return
+        if reason := emulation_unavailable_reason():
+            raise UsageError(f"The published runs are emulated, which is not possible here. {reason}")
         seed = _reported_seed(ledger.runs[names[0]])
         print(f"== {ledger.name}, seed {seed}: training {len(pending)} of its runs", flush=True)
         command = _snakemake(ledger, seed, [folder.evaluation for folder in pending.values()])
@@ -160,7 +163,7 @@ def _can_adopt(name: str, folder: RunFolder) -> bool:
 
 def _snakemake(ledger: Ledger, seed: int, targets: list[Path]) -> list[str]:
     """The command that ``synclab run --retry`` would start, with only these files as its targets."""
-    overrides = [*ledger.publication.all_overrides, f"seed={seed}"]
+    overrides = [*ledger.publication.overrides, f"seed={seed}"]
     return [
         *(sys.executable, "-m", "snakemake", *map(str, targets)),
         *("--snakefile", str(SHIPPED / "Snakefile")),

@@ -42,11 +42,14 @@ parts:
     algorithm: diloco_steps
     algorithm.strategy.every: 8
     algorithm.strategy.outer_momentum: 0.5
-  # What asynchrony costs in the end. The link shortens DDP's run, and a faster one would overload two cores.
-  - <<: *fusion
+  # What asynchrony costs in the end.
+  - &to_the_end
+    <<: *fusion
     task.stop_at_target: false
     cluster.network.bandwidth: 200 Mbit/s
-    algorithm: [ddp, mean_fusion, mean_fusion_in_turn]
+    algorithm: [mean_fusion, mean_fusion_in_turn]
+  # Only DDP's scores are needed for that. They depend on no timing, so it trains unpaced.
+  - {<<: *to_the_end, algorithm: ddp, timing: predicted}
 
   # The claim on local gradients needs a GPU: see `make gpu-check`, or the study cnn.
   - paper: cnn

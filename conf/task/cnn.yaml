@@ -14,4 +14,5 @@ metric: accuracy
 target: 0.7
 epochs: 1
 snapshot_samples: 256
-step_time: {fixed: 22 ms, per_sample: 8 ms}
+# A batch takes 150 ms, as in the task lenet5. One pattern takes long enough for eight workers on two cores.
+step_time: {fixed: 34 ms, per_sample: 7.25 ms}

@@ -144,3 +144,13 @@ def test_seeds_with_which_both_sides_miss_count_as_tried():
     seeds = f"seed={','.join(map(str, range(10)))}"
     (claim,) = claims_of("boa", lambda spec: {"seconds": None}, "cluster=eight_mixed", seeds)
     assert claim.verdict == "open" and "missed its target with 10 of 10 seeds" in claim.why
+
+
+def test_fusions_quality_is_compared_with_ddps_unpaced_runs():
+    claims = claims_of("papers", lambda spec: {}, "seed=0")
+    on_quality = [claim for claim in claims if "loses under 1%" in claim.says]
+    assert len(on_quality) == 2
+    for claim in on_quality:
+        specs = [entrant.records[0].spec for entrant in claim.entrants]
+        baselines = [(spec.task.name, spec.timing) for spec in specs if spec.algorithm.name == "ddp"]
+        assert sorted(baselines) == [("kjv_char", "predicted"), ("ptb_word", "predicted")]

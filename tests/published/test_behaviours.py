@@ -49,6 +49,6 @@ def test_the_file_names_just_the_behaviours_that_published_runs_use():
     catalogue = Catalogue()
     used = {"kernels"}
     for study in PUBLISHED:
-        for run in expand(catalogue, study_axes(catalogue, study.name, [*study.all_overrides, "seed=0"])):
+        for run in expand(catalogue, study_axes(catalogue, study.name, [*study.overrides, "seed=0"])):
             used.update(behaviours.used_by(run.spec))
     assert used == STORED.keys()

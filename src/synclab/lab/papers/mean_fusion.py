@@ -27,8 +27,23 @@ def claims(races: list[Race]) -> Iterator[Claim]:
     if pairs := list(figures.pairs(to_target, "ddp", "mean_fusion")):
         yield _speed(pairs)
     for algorithm in _SAMPLING:
-        if pairs := list(figures.pairs(to_the_end, "ddp", algorithm)):
+        if pairs := list(_pairs_for_quality(to_the_end, algorithm)):
             yield _accuracy(pairs, algorithm)
+
+
+def _pairs_for_quality(races: list[Race], algorithm: str) -> Iterator[Pair]:
+    """Each run of ``algorithm`` beside DDP on the same task and as many workers.
+
+    DDP's scores depend on no link or timing, so a race without it borrows it from another.
+    """
+    for race in races:
+        task = race.example.spec.task
+        alike = [
+            other for other in races if other.example.spec.task == task and other.workers == race.workers
+        ]
+        baselines = [entrant for other in (race, *alike) for entrant in other.named("ddp")]
+        if baselines:
+            yield from (Pair(race, baselines[0], method) for method in race.named(algorithm))
 
 
 def _speed(pairs: list[Pair]) -> Claim:
