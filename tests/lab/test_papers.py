@@ -1,6 +1,7 @@
 """The claims' table, on made-up runs whose figures can be worked out by hand."""
 
 from collections import defaultdict
+from dataclasses import replace
 
 import pytest
 
@@ -16,7 +17,12 @@ from tests.lab.support import made_up
 
 def runs_of(name, *overrides):
     catalogue = Catalogue()
-    return expand(catalogue, study_axes(catalogue, name, ["timing=emulated", *overrides]))
+    runs = expand(catalogue, study_axes(catalogue, name, list(overrides)))
+    return [emulated(run) if run.spec.timing == "auto" else run for run in runs]
+
+
+def emulated(run):
+    return replace(run, spec=run.spec.model_copy(update={"timing": "emulated"}))
 
 
 def races_in(name, outcome, *overrides):

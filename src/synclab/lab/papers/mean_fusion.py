@@ -37,10 +37,8 @@ def _pairs_for_quality(races: list[Race], algorithm: str) -> Iterator[Pair]:
     DDP's scores depend on no link or timing, so a race without it borrows it from another.
     """
     for race in races:
-        task = race.example.spec.task
-        alike = [
-            other for other in races if other.example.spec.task == task and other.workers == race.workers
-        ]
+        same_task = [other for other in races if other.example.spec.task == race.example.spec.task]
+        alike = [other for other in same_task if other.workers == race.workers]
         baselines = [entrant for other in (race, *alike) for entrant in other.named("ddp")]
         if baselines:
             yield from (Pair(race, baselines[0], method) for method in race.named(algorithm))
