@@ -122,6 +122,9 @@ def _exiting_on_mistakes() -> Iterator[None]:
     except UsageError as error:
         print(f"synclab: {error}", file=sys.stderr)
         raise SystemExit(2) from None
+    except KeyboardInterrupt:
+        # Snakemake handles Ctrl-C only once its jobs have begun, and would print a traceback.
+        raise SystemExit(130) from None
 
 
 def _mention_full_disk() -> None:
