@@ -85,10 +85,15 @@ def keep_from_children(connection: socket.socket) -> socket.socket:
     return connection
 
 
-def hang_up(connection: socket.socket) -> None:
-    """Close the connection, and wake any thread that waits on it."""
+def shut_down(connection: socket.socket) -> None:
+    """End the connection, and wake any thread that waits on it. The socket has yet to be closed."""
     with suppress(OSError):
         connection.shutdown(socket.SHUT_RDWR)
+
+
+def hang_up(connection: socket.socket) -> None:
+    """Close the connection, and wake any thread that waits on it."""
+    shut_down(connection)
     connection.close()
 
 

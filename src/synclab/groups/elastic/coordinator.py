@@ -19,7 +19,6 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
 
@@ -319,8 +318,7 @@ class CoordinatorLink:
         It does not close the socket, since a new one could get its number before the waiting thread wakes.
         """
         if (connection := self._connection) is not None:
-            with suppress(OSError):
-                connection.shutdown(socket.SHUT_RDWR)
+            wire.shut_down(connection)
 
     def close(self) -> None:
         connection = self._connection
