@@ -1,0 +1,66 @@
+format: 1
+revisions: {auto: 1, balance: 1, emulator: 1, gradient_sync: 1, length_search: 1, measure: 1, partial_averaging: 1,
+  sites: 1, synchroniser: 1, task.transformer: 1}
+environment: {commit.synclab: d45055fa7331927805e51355d760db0b201af49c, processor: AMD EPYC, cores: '2', memory: 24
+    GiB, version.python: 3.11.7, version.torch: 2.13.0+cpu, version.pytorch-lightning: 2.6.6}
+wall_seconds: 58
+spec:
+  task:
+    name: transformer
+    model: {_target_: synclab.lab.tasks.transformer.Transformer, vocabulary_size: 64, window: 32, width: 64, layers: 2,
+      heads: 4, optimizer: adamw, lr: 0.01, warmup: 0.1}
+    data: {_target_: synclab.lab.tasks.texts.KingJamesBible, unit: character, vocabulary_size: 64, window: 32, batch_size: 8,
+      val_tokens: 32768, test_tokens: 65536}
+    dataset: king_james_bible
+    metric: perplexity
+    higher_is_better: false
+    steps: 400
+    alone: {lr: 0.005}
+    epochs: 10
+    step_time: {fixed: 8 ms, per_sample: 7 ms}
+    measured: {batch_size: 8, parameters: 109184}
+  algorithm:
+    name: auto
+    strategy: {_target_: synclab.AutoStrategy, lossy: true}
+    timing_dependent: true
+  cluster:
+    name: one_slow_link
+    nodes: 4
+    network:
+      bandwidth: 16.38 Mbit/s
+      slowness: 5.0
+      sites:
+      - nodes: [3]
+        name: home
+        bandwidth: 0.4094 Mbit/s
+        slowness: 200.0
+  timing: emulated
+result:
+  id: eb537969e0444baf989b6cdecf7766af
+  status: ok
+  valid: true
+  curve:
+    step: [400]
+    samples: [12800]
+    seconds: [30.6148]
+    bytes_sent: [107763663]
+    value: [5.37385]
+  target_step: 400
+  workers:
+    compute: [26.8378, 26.815, 26.5942, 27.9213]
+    transfer: [1.44108, 1.44108, 1.44108, 1.44108]
+    waiting: [1.57561, 1.59845, 1.81928, 0.492165]
+  checks: {lateness: 0.00110864, queueing: 0.103606, port_bytes_over_payload: 1.06588}
+  quality:
+    reached: true
+    steps: 400.0
+    seconds: 30.6148
+    obtained: whole
+    attempts:
+    - {steps: 400, loss: 1.68154, value: 5.37385, seconds: 30.6148}
+    gap: 0.000928879
+    ddp_loss: 1.68062
+    ddp_value: 5.36886
+    ideal_seconds: 25.6
+    slowness: 200.0
+evaluation: {value: 5.39574}

@@ -1,0 +1,67 @@
+format: 1
+revisions: {auto: 1, balance: 1, emulator: 1, gradient_sync: 1, length_search: 1, measure: 1, partial_averaging: 1,
+  sites: 1, synchroniser: 1, task.transformer: 1}
+environment: {commit.synclab: d45055fa7331927805e51355d760db0b201af49c, processor: AMD EPYC, cores: '2', memory: 24
+    GiB, version.python: 3.11.7, version.torch: 2.13.0+cpu, version.pytorch-lightning: 2.6.6}
+wall_seconds: 52
+spec:
+  task:
+    name: transformer
+    model: {_target_: synclab.lab.tasks.transformer.Transformer, vocabulary_size: 64, window: 32, width: 64, layers: 2,
+      heads: 4, optimizer: adamw, lr: 0.01, warmup: 0.1}
+    data: {_target_: synclab.lab.tasks.texts.KingJamesBible, unit: character, vocabulary_size: 64, window: 32, batch_size: 8,
+      val_tokens: 32768, test_tokens: 65536}
+    dataset: king_james_bible
+    metric: perplexity
+    higher_is_better: false
+    steps: 400
+    alone: {lr: 0.005}
+    epochs: 10
+    step_time: {fixed: 8 ms, per_sample: 7 ms}
+    measured: {batch_size: 8, parameters: 109184}
+  algorithm:
+    name: auto
+    strategy: {_target_: synclab.AutoStrategy, lossy: true}
+    timing_dependent: true
+  cluster:
+    name: one_slow_link
+    nodes: 4
+    network:
+      bandwidth: 16.38 Mbit/s
+      slowness: 5.0
+      sites:
+      - nodes: [3]
+        name: home
+        bandwidth: 0.4094 Mbit/s
+        slowness: 200.0
+  seed: 1
+  timing: emulated
+result:
+  id: d9096b9dae7b41b69515f2e4f9a6ede6
+  status: ok
+  valid: true
+  curve:
+    step: [400]
+    samples: [12800]
+    seconds: [31.2543]
+    bytes_sent: [112366259]
+    value: [5.26193]
+  target_step: 400
+  workers:
+    compute: [26.7669, 26.7552, 26.6692, 28.4104]
+    transfer: [1.67323, 1.67323, 1.67323, 1.67323]
+    waiting: [1.95536, 1.96712, 2.05306, 0.311888]
+  checks: {lateness: 0.00133739, queueing: 0.11784, port_bytes_over_payload: 1.06732}
+  quality:
+    reached: true
+    steps: 400.0
+    seconds: 31.2543
+    obtained: whole
+    attempts:
+    - {steps: 400, loss: 1.6605, value: 5.26193, seconds: 31.2543}
+    gap: -0.0054698
+    ddp_loss: 1.66597
+    ddp_value: 5.29079
+    ideal_seconds: 25.6
+    slowness: 200.0
+evaluation: {value: 5.32596}
