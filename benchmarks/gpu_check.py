@@ -33,7 +33,8 @@ TESTS = {
     "ranks over gloo": "gloo",
     "ranks over NCCL, under Lightning": "nccl and test_strategies.py",
     "ranks over NCCL, otherwise": "nccl and (test_exchanges.py or test_loops.py)",
-    "faults": "test_faults.py",
+    "faults, and synclab wrap": "test_faults.py or synclab_wrap",
+    "elastic": "test_elastic.py",
 }
 TEST_SECONDS = 300
 KERNEL_SECONDS = 180

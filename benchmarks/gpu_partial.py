@@ -13,7 +13,14 @@ from synclab.groups.base import ReplicaGroup
 from synclab.lab.bench.stopwatch import side_by_side
 
 # With every=None it sends as much as is worth its coding, as on a fast link.
-RHYTHMS = {"as much as pays": {}, "every 16 steps in 2 bits": {"every": 16, "bits": 2}}
+RHYTHMS = {
+    "as much as pays": {},
+    "as much as pays, without offloading": {"offload": False},
+    "every 16 steps in 2 bits": {"every": 16, "bits": 2},
+    "every 16 steps in 2 bits, without offloading": {"every": 16, "bits": 2, "offload": False},
+}
+# The first of two epochs is not timed. In it, the plans settle and the pinned memory is allocated.
+STEPS = 64
 CODED_VALUES = {"cuda": 1 << 26, "cpu": 1 << 22}
 CODERS = {
     "2 bits": Quantiser(2),
@@ -33,7 +40,7 @@ class OnAFastLink(PartialAveraging):
 def training_with_a_twin(device, arguments):
     """One rank does all the work of one of two, and sends nothing."""
     with patch.object(ReplicaGroup, "copies", 2):
-        return gpu_steps.timed_training(device, partial(OnAFastLink, **arguments))
+        return gpu_steps.timed_training(device, partial(OnAFastLink, **arguments), STEPS)
 
 
 def fused_adamw_seconds(device):

@@ -46,6 +46,7 @@ class Job:
     uses_no_sync: bool = True
     devices: int = 1
     """In each node."""
+    accelerator: str = "cpu"
 
     def build_algorithm(self):
         kind = (
@@ -95,7 +96,7 @@ def loss_of(job, net, inputs, labels):
 
 
 def weights(net):
-    return torch.cat([each.detach().flatten() for each in net.parameters()])
+    return torch.cat([each.detach().cpu().flatten() for each in net.parameters()])
 
 
 def batches_of_ddp(job, epoch):
@@ -126,13 +127,15 @@ def one_process(job):
 
 def train(job, rank, life):
     """``life`` hears of each batch and step. Returns the final weights."""
-    net = life.net = network(job, rank + life.number)
+    net = life.net = network(job, rank + life.number).to(job.accelerator)
     {"loop": _loop, "lightning": _lightning, "hf": _hf}.get(job.door, job.door)(job, rank, life, net)
     return weights(net)
 
 
 def _loss(job, life, net, inputs, labels):
     time.sleep(job.seconds)
+    inputs = inputs.to(job.accelerator)
+    labels = labels.to(job.accelerator)
     return loss_of(job, net, inputs, labels) * (life.on_batch(inputs) if torch.is_grad_enabled() else 1.0)
 
 
@@ -205,7 +208,7 @@ def _lightning(job, rank, life, net):
     ]
     trainer = pl.Trainer(
         strategy=synclab.SyncStrategy(job.build_algorithm(), timeout=timedelta(seconds=job.timeout)),
-        accelerator="cpu",
+        accelerator=job.accelerator,
         devices=job.devices,
         num_nodes=job.ranks // job.devices,
         precision="64-true",
@@ -243,7 +246,7 @@ def _hf(job, rank, life, net):
     (model := Model()).net = net
     arguments = transformers.TrainingArguments(
         job.folder,
-        use_cpu=True,
+        use_cpu=job.accelerator == "cpu",
         per_device_train_batch_size=job.batch_size,
         per_device_eval_batch_size=job.samples,
         gradient_accumulation_steps=job.accumulate,

@@ -27,9 +27,8 @@ from synclab.groups.elastic.coordinator import Coordinator, CoordinatorLink
 from synclab.groups.elastic.group import ElasticGroup
 from synclab.groups.elastic.mesh import Mesh
 from synclab.integrations.loop import attached
-from synclab.lab.isolation import PRELOAD
 from tests.elastic.jobs import SECRET, train, weights
-from tests.support import HANG_SECONDS
+from tests.gpu.ranks import HANG_SECONDS, PRELOAD
 
 POINTS = (
     "note",

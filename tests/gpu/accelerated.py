@@ -18,7 +18,8 @@ from tests.gpu.training import SYNC_WARNING, vector
 STEPS = 24
 EVERY = 2
 LAYERS = 40
-WIDTH = 512
+# On a GPU, cuBLAS takes 32 MB for each stream, which must be small beside the model.
+WIDTHS = {"cpu": 512, "cuda": 2048}
 # The first updates search the optimiser for weights of its own.
 FIRST_WATCHED_STEP = 4
 
@@ -59,22 +60,25 @@ def trained(device):
 
 
 def large_training(device, offload):
-    """The final weights of 10M parameters, and the peak of the device's memory as a share of DDP's."""
+    """The final weights of a large model, and the peak of the device's memory as a share of DDP's."""
     os.environ["GROUP_RANK"] = str(dist.get_rank())
-    values = LAYERS * WIDTH**2
+    width = WIDTHS[device.type]
+    values = LAYERS * width**2
     gc.collect()
     if device.type == "cuda":
+        # Under DDP too, the first passes leave cuBLAS's workspaces behind.
+        nn.Linear(8, 8, device=device)(torch.ones(2, 8, device=device)).sum().backward()
         held = torch.cuda.memory_allocated(device)
         torch.cuda.reset_peak_memory_stats(device)
     with counting(values) if device.type == "cpu" else nullcontext() as tally:
         torch.manual_seed(0)
-        net = nn.Sequential(*(nn.Linear(WIDTH, WIDTH, bias=False, device=device) for _ in range(LAYERS)))
+        net = nn.Sequential(*(nn.Linear(width, width, bias=False, device=device) for _ in range(LAYERS)))
         optimizer = torch.optim.AdamW(net.parameters(), fused=True)
         sync = synclab.attach(net, optimizer, synclab.algorithms.PartialAveraging(every=4, offload=offload))
         torch.manual_seed(dist.get_rank())
         for _ in sync.shard(range(4), split=False):
             optimizer.zero_grad()
-            sync.model(torch.randn(1, WIDTH, device=device)).square().sum().backward()
+            sync.model(torch.randn(1, width, device=device)).square().sum().backward()
             optimizer.step()
             if sync.step == 3:
                 sync.save(f"saved{offload}")

@@ -41,7 +41,8 @@ class Model(LightningModule):
 
 
 if __name__ == "__main__":
-    fault, device, nodes = sys.argv[1], torch.device(sys.argv[2]), int(sys.argv[3])
+    fault = sys.argv[1]
+    device = torch.device(sys.argv[2])
     timeout = timedelta(seconds=20)
     if fault == "killed":
         strategy = synclab.MeanFusionStrategy(timeout=timeout)
@@ -51,9 +52,10 @@ if __name__ == "__main__":
         strategy=strategy,
         accelerator=device.type,
         devices=[device.index] if device.type == "cuda" else 1,
-        num_nodes=nodes,
+        num_nodes=2,
         max_epochs=2,
         barebones=True,
     )
+    torch.manual_seed(0)
     trainer.fit(Model(fault), DataLoader(torch.randn(200, 8), 4))
     print("finished")

@@ -2,6 +2,7 @@
 
 import os
 from functools import partial
+from unittest.mock import patch
 
 import torch
 import torch.distributed as dist
@@ -11,6 +12,8 @@ from torch.utils.data import DataLoader, TensorDataset
 
 import synclab
 from synclab import algorithms
+from synclab.groups.sites import Links, Site, Speed
+from synclab.planner import probe
 from tests.gpu.training import BATCH, LR, STEPS, network, samples, vector
 
 ALGORITHMS = {
@@ -44,16 +47,59 @@ def in_a_loop(device, name, devices_a_node, extra=None):
         sync = synclab.attach(net, optimizer, ALGORITHMS[name][0](), bucket_cap_mb=0.002)
         if stop == STEPS:
             sync.load("saved")
-        while sync.epoch < stop:
-            for inputs, targets in sync.shard(loader):
-                mse_loss(sync.model(inputs.to(device)), targets.to(device)).backward()
-                optimizer.step()
-                optimizer.zero_grad()
+        train(sync, optimizer, loader, stop - sync.epoch, device)
         sync.save("saved")
         sync.finish()
     del os.environ["GROUP_RANK"]
     whole = (each.full_tensor() if extra == "shards" else each for each in net.parameters())
     return torch.cat([each.detach().cpu().flatten() for each in whole])
+
+
+AMOUNTS = 32, 16, 8, 8
+SITES = Links(tuple(Site(ranks, 2, Speed(1e9, 1e-4)) for ranks in [(0, 2), (1, 3)]), Speed(1e6, 1e-3))
+
+
+def own_rows(rank):
+    """One row many times, so that the oracle need not know the batches."""
+    return [each[rank].expand(AMOUNTS[rank], -1) for each in samples(1)]
+
+
+def train(sync, optimizer, loader, epochs, device):
+    for _ in range(epochs):
+        for inputs, targets in sync.shard(loader):
+            mse_loss(sync.model(inputs.to(device)), targets.to(device)).backward()
+            optimizer.step()
+            optimizer.zero_grad()
+
+
+def on_own_data(device, make, steps):
+    net = network().to(device)
+    optimizer = torch.optim.SGD(net.parameters(), LR)
+    loader = DataLoader(TensorDataset(*own_rows(dist.get_rank())), sum(AMOUNTS) // len(AMOUNTS))
+    with patch.dict(os.environ, GROUP_RANK=str(dist.get_rank())):
+        sync = synclab.attach(net, optimizer, make(own_data=True))
+        train(sync, optimizer, loader, steps, device)
+        sync.finish()
+    return vector(net)
+
+
+def in_two_sites(device, steps):
+    """The weights, and the algorithm's metrics. Loopback has no sites, so the probe is told of some."""
+    net = network().to(device)
+    optimizer = torch.optim.SGD(net.parameters(), LR)
+    algorithm = algorithms.PartialAveraging(bits=8, accelerate=False)
+    loader = DataLoader(TensorDataset(*samples(dist.get_world_size())), BATCH)
+    with (
+        patch.dict(os.environ, GROUP_RANK=str(dist.get_rank())),
+        patch.object(probe, "find_sites", return_value=SITES),
+    ):
+        sync = synclab.attach(net, optimizer, algorithm)
+        metrics = {}
+        for _ in range(steps):
+            train(sync, optimizer, loader, 1, device)
+            metrics |= algorithm.stats().metrics
+        sync.finish()
+    return vector(net), metrics
 
 
 class WithLoss(nn.Module):

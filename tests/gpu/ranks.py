@@ -6,12 +6,15 @@ import multiprocessing
 import os
 import pickle
 import socket
+import subprocess
+import sys
 import tempfile
 import traceback
 import warnings
 from contextlib import nullcontext
 from importlib.util import find_spec
 from multiprocessing.connection import wait
+from pathlib import Path
 
 import torch
 from pytorch_lightning import Trainer
@@ -20,11 +23,15 @@ from pytorch_lightning.strategies import DDPStrategy
 
 from synclab import routes
 from synclab._processes import exit_with_parent
-from synclab.lab.isolation import PRELOAD
+from synclab.lab import isolation
 from tests.gpu import strict
 
 HANG_SECONDS = int(os.environ.get("HANG_SECONDS", 120))
 LOOPBACK = "lo"
+# A GPU machine often lacks the laboratory's packages.
+PRELOAD = isolation.PRELOAD if find_spec("mlflow") else [__name__, "tests.gpu.training"]
+ROOT = Path(__file__).parents[2]
+ENVIRONMENT = {"PYTHONPATH": os.pathsep.join([str(ROOT / "src"), str(ROOT)])}
 ROUTES = [*routes.Route.by_name, "striped", "bml"]
 
 
@@ -58,6 +65,27 @@ def free_port():
         return listener.getsockname()[1]
 
 
+def two_scripts(module, arguments, device, folder, before=()):
+    """Each one's exit status and output. They get their device after ``arguments``."""
+    devices = gpus(2) if device.type == "cuda" else [device] * 2
+    port = free_port()
+    logs = [folder / f"{rank}.log" for rank in range(2)]
+    ranks = []
+    try:
+        for rank, log in enumerate(logs):
+            command = [*before, sys.executable, "-m", module, *arguments, str(devices[rank])]
+            variables = os.environ | ENVIRONMENT | variables_of(rank, devices, port)
+            with log.open("w") as out:
+                ranks.append(subprocess.Popen(command, cwd=folder, env=variables, stdout=out, stderr=out))
+        return [(rank.wait(HANG_SECONDS), log.read_text()) for rank, log in zip(ranks, logs, strict=True)]
+    finally:
+        # Its launcher would end a rank that sleeps.
+        for rank in ranks:
+            rank.kill()
+            rank.wait()
+        print(*(log.read_text() for log in logs))
+
+
 class Ranks:
     def __init__(self, backend, devices, hang_seconds=HANG_SECONDS):
         self.backend, self.devices, self.count = backend, devices, len(devices)
@@ -87,7 +115,7 @@ class Ranks:
     def _start(self):
         # A process that has used CUDA cannot be forked. The fork server never does.
         context, self._folder = multiprocessing.get_context("forkserver"), tempfile.TemporaryDirectory()
-        context.set_forkserver_preload(PRELOAD if find_spec("mlflow") else [__name__, "tests.gpu.training"])
+        context.set_forkserver_preload(PRELOAD)
         port = free_port()
         for rank in range(self.count):
             ours, theirs = context.Pipe()

@@ -3,33 +3,14 @@
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-from tests.gpu.ranks import HANG_SECONDS, free_port, gpus, variables_of
-
-ROOT = Path(__file__).parents[2]
-ENVIRONMENT = {"PYTHONPATH": os.pathsep.join([str(ROOT / "src"), str(ROOT)])}
+from tests.gpu.ranks import ENVIRONMENT, HANG_SECONDS, two_scripts
 
 
 def job(fault, device, folder):
-    """Each rank's exit status and output."""
-    devices, port = gpus(2) if device.type == "cuda" else [device] * 2, free_port()
-    logs, ranks = [folder / f"{rank}.log" for rank in range(2)], []
-    try:
-        for rank, log in enumerate(logs):
-            command = [sys.executable, "-m", "tests.gpu.faulty_job", fault, str(devices[rank]), "2"]
-            variables = os.environ | ENVIRONMENT | variables_of(rank, devices, port)
-            with log.open("w") as out:
-                ranks.append(subprocess.Popen(command, cwd=folder, env=variables, stdout=out, stderr=out))
-        # Its launcher would end a rank that sleeps.
-        return [(rank.wait(HANG_SECONDS), log.read_text()) for rank, log in zip(ranks, logs, strict=True)]
-    finally:
-        for rank in ranks:
-            rank.kill()
-            rank.wait()
-        print(*(log.read_text() for log in logs))
+    return two_scripts("tests.gpu.faulty_job", [fault], device, folder)
 
 
 @pytest.mark.slow

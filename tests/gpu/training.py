@@ -88,9 +88,10 @@ def vector(module):
     return parameters_to_vector(module.parameters()).detach().cpu()
 
 
-def one_process(workers, steps):
-    """The oracle: plain PyTorch in fp32 on a CPU, on the whole batch."""
-    net, (inputs, targets) = network(), samples(workers)
+def one_process(workers, steps, rows=None):
+    """The oracle: plain PyTorch in fp32 on a CPU, on the whole batch or on ``rows``."""
+    net = network()
+    inputs, targets = rows or samples(workers)
     optimizer = torch.optim.SGD(net.parameters(), lr=LR)
     for _ in range(steps):
         optimizer.zero_grad()

@@ -1,4 +1,4 @@
-"""The coders' and the lead's kernels against their PyTorch forms on a CPU.
+"""The kernels of the coders and of partial averaging, against PyTorch on a CPU.
 
 Each check takes the device, and a context in which that device's tensors go to the kernels.
 """
@@ -11,6 +11,8 @@ from types import SimpleNamespace
 import torch
 
 from synclab.codecs import BF16, FP16, Int4, Int8, Layout, PowerSGD
+from synclab.core.fingerprint import Fingerprint
+from synclab.core.partial.boost import KNEE, damped_inverse
 from synclab.core.partial.quantiser import Quantiser
 from synclab.kernels.lead import LeadPasses
 
@@ -147,4 +149,54 @@ def check_lead(device, fusing, dtypes=(torch.float32, torch.float16, torch.bfloa
         torch.testing.assert_close(actual, expected, rtol=rounding, atol=rounding)
 
 
-CHECKS = check_integers, check_partial_quantiser, check_casts, check_powersgd, check_lead
+def check_fingerprint(device, fusing):
+    torch.manual_seed(0)
+    shapes = 5, 4096, (70, 130), 0, 256
+    tensors = {
+        f"{shape} {dtype}": torch.randn(shape).to(device, dtype)
+        for shape, dtype in product(shapes, (torch.float32, torch.float16, torch.bfloat16))
+    }
+    on_host = Fingerprint({name: tensor.to(CPU, copy=True) for name, tensor in tensors.items()}, device)
+    with fusing():
+        fused = Fingerprint(tensors)
+        assert not on_host.changed(tensors)
+        for name, tensor in tensors.items():
+            if tensor.numel():
+                before = tensor.clone()
+                tensor.view(-1)[-1] += 0.5
+                assert fused.changed(tensors) == fused.changed({name: tensor}) == {name}
+                assert abs(fused.distance_to(Fingerprint(tensors)) - 0.5) < 0.02
+                tensor.copy_(before)
+        # A change that is undone leaves only rounding, which the blocks' norms allow for.
+        tensors["4096 torch.float32"].add_(0.3).sub_(0.3)
+        assert not fused.changed(tensors)
+
+
+def check_damped_inverse(device, fusing):
+    """Noise, one strong direction, a faded matrix and an overflow. The oracle is LAPACK in fp64."""
+    torch.manual_seed(0)
+    for side in (4, 37, 128):
+        matrices = torch.randn(4, side, 200)
+        matrices[1] += 30 * torch.randn(side, 1) * torch.randn(200)
+        matrices[2] *= 1e-17
+        matrices[3, 0, 0] = math.inf
+        gram = matrices @ matrices.mT
+        with fusing():
+            inverse, norm = damped_inverse(gram.to(device, copy=True))
+        scaled = gram[:2].double() / (KNEE * gram[:2].diagonal(dim1=1, dim2=2).mean(1))[:, None, None]
+        identity = torch.eye(side)
+        expected = [*(torch.linalg.inv(identity + each).float() for each in scaled), 0 * identity, identity]
+        torch.testing.assert_close(inverse.cpu(), torch.stack(expected), rtol=0, atol=1e-4)
+        expected_norm = torch.tensor([*torch.linalg.matrix_norm(scaled).tolist(), 0, 0])
+        torch.testing.assert_close(norm.cpu(), expected_norm, rtol=1e-4, atol=0)
+
+
+CHECKS = (
+    check_integers,
+    check_partial_quantiser,
+    check_casts,
+    check_powersgd,
+    check_fingerprint,
+    check_damped_inverse,
+    check_lead,
+)

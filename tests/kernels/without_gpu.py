@@ -16,7 +16,15 @@ import triton
 from triton.backends.compiler import GPUTarget
 from triton.runtime.interpreter import GridExecutor, interpreter_builder
 
-from synclab.kernels import codecs_triton, conv_triton, lead_triton, quantiser_triton
+from synclab.kernels import (
+    blocks_triton,
+    codecs_triton,
+    conv_triton,
+    inverse_triton,
+    lead_triton,
+    quantiser_triton,
+)
+from synclab.kernels.tensor_list import TensorList
 from tests.kernels import coders
 from tests.kernels.cases import LENET, WIDE, Shape, check_local_gradient, random_shapes
 
@@ -52,6 +60,7 @@ def fusing():
     with (
         patch("synclab.kernels.availability.triton_unavailable_reason", return_value=None),
         patch("synclab.kernels.lead.triton_unavailable_reason", return_value=None),
+        patch("synclab.core.fingerprint.triton_unavailable_reason", return_value=None),
         patch.object(GridExecutor, "__call__", autospec=True, side_effect=launch) as launches,
         np.errstate(all="ignore"),
     ):
@@ -123,10 +132,12 @@ def compile_coders(capability):
         decode = partial(quantiser_triton.decode, scales, packed, values, bits, add=True)
         launches += [(quantiser_triton.encode_kernel, encode), (quantiser_triton.decode_kernel, decode)]
     for weights in (values, values.bfloat16()):
-        tensors = lead_triton.TensorList([(0, weights, weights)])
-        launches += [
-            (lead_triton.lead_kernel, partial(way, values)) for way in (tensors.step_back, tensors.run_ahead)
-        ]
+        member = weights.data_ptr(), len(weights), weights.data_ptr(), 0
+        run_pass = partial(lead_triton.run_pass, TensorList([member], weights.dtype, weights.device), values)
+        launches += [(lead_triton.lead_kernel, partial(run_pass, ahead=ahead)) for ahead in (False, True)]
+        launches.append((blocks_triton.blocks_kernel, partial(blocks_triton.sums_and_norms, [weights], 256)))
+    invert = partial(inverse_triton.damped_inverse, torch.empty(1, 128, 128), 0.5, 1e-28)
+    launches.append((inverse_triton.inverse_kernel, invert))
     for kernel, launch in launches:
         # Memory's bandwidth is reached only in words of 16 bytes.
         assert "ld.global.v4" in assembly_of(kernel, launch, capability), kernel

@@ -109,13 +109,14 @@ class Edits:
         self._step += 1
         # A write counts even if it changed no value: the algorithm's next change could break a clamp that
         # has already run.
-        if self._writes:
+        written = [
+            name for name, writes in self._writes.items() if writes_to(self._parameters[name]) != writes
+        ]
+        self._writes = {}
+        if written:
+            # Edits are recorded in order. Only then is it worth waiting for a GPU to end its backward pass.
             self._read_comparison()
-            written = [
-                name for name, writes in self._writes.items() if writes_to(self._parameters[name]) != writes
-            ]
             self._record_edits(written, self._step)
-            self._writes = {}
 
     def state_dict(self, set_aside: Mapping[str, Tensor]) -> dict[str, Any]:
         """The state for a checkpoint. ``set_aside`` has this rank's own values of replaced parameters."""

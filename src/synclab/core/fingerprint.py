@@ -11,6 +11,8 @@ import torch
 from torch import Tensor
 
 from synclab._tensors import as_real, batched, is_sharded, on_device, start_reading
+from synclab.kernels.availability import triton_unavailable_reason
+from synclab.kernels.tensor_list import can_list
 
 _BLOCK_SIZE = 256
 # A change and its inverse, as SAM and schedule-free optimisers make them, leave a few rounding errors.
@@ -34,7 +36,15 @@ class Fingerprint:
         self._block_counts = {
             name: math.ceil(tensor.numel() / _BLOCK_SIZE) for name, tensor in self._tensors.items()
         }
-        self._sums = _reduce_blocks(torch.sum, self._tensors, device)
+        self._norms: Tensor | None = None
+        """Each block's norm, where the kernel has found it in the same pass."""
+        listed = list(self._tensors.values())
+        if _can_fuse(listed, device):
+            from synclab.kernels.blocks_triton import sums_and_norms
+
+            self._sums, self._norms = sums_and_norms(listed, _BLOCK_SIZE)
+        else:
+            self._sums = _reduce_blocks(torch.sum, self._tensors, device)
         self.device = self._sums.device
 
     def distance_to(self, later: "Fingerprint") -> Tensor:
@@ -66,7 +76,10 @@ class Fingerprint:
         if not names or (new.is_cpu and torch.equal(old, new)):
             return lambda: resized
         tensors = {name: later._tensors[name] for name in names}
-        norms = _reduce_blocks(torch.linalg.vector_norm, tensors, new.device)
+        if later._norms is None:
+            norms = _reduce_blocks(torch.linalg.vector_norm, tensors, new.device)
+        else:
+            norms = later._select(later._norms, names)
         is_double = all(tensor.dtype == torch.float64 for tensor in tensors.values())
         rounding = _TOLERANCE_IN_EPS * torch.finfo(torch.float64 if is_double else torch.float32).eps
         is_close = (new - old).abs() <= (rounding * (norms + new.abs())).nan_to_num(0.0, 0.0)
@@ -91,12 +104,25 @@ class Fingerprint:
         ]
 
     def _sums_of(self, names: list[str]) -> Tensor:
+        return self._select(self._sums, names)
+
+    def _select(self, of_blocks: Tensor, names: list[str]) -> Tensor:
+        """Out of a number for each block, those of the tensors ``names``."""
         if names == list(self._block_counts):
-            return self._sums
-        parts = dict(
-            zip(self._block_counts, self._sums.split(list(self._block_counts.values())), strict=False)
-        )
-        return torch.cat([self._sums[:0], *(parts[name] for name in names)])
+            return of_blocks
+        pieces = of_blocks.split(list(self._block_counts.values()))
+        by_name = dict(zip(self._block_counts, pieces, strict=False))
+        return torch.cat([of_blocks[:0], *(by_name[name] for name in names)])
+
+
+def _can_fuse(tensors: list[Tensor], device: torch.device | None) -> bool:
+    """Whether the Triton kernel can take all the tensors, and would leave its results on ``device``."""
+    if not tensors:
+        return False
+    device = device or tensors[0].device
+    return triton_unavailable_reason(device) is None and all(
+        tensor.device == device and tensor.is_contiguous() and can_list(tensor) for tensor in tensors
+    )
 
 
 def _reduce_blocks(

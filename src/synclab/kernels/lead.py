@@ -6,20 +6,15 @@ Between updates, the weights run ahead by a multiple, the *reach*, of the optimi
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 
 from synclab.kernels.availability import triton_unavailable_reason
-
-if TYPE_CHECKING:
-    from synclab.kernels.lead_triton import TensorList
+from synclab.kernels.tensor_list import TensorList, can_list
 
 # Two operations in a row on this many values find them in a CPU's cache.
 _CACHED_VALUES = 1 << 17
-_FUSED_DTYPES = torch.float32, torch.bfloat16, torch.float16
-_ALIGNMENT = 16
 
 
 class LeadPasses:
@@ -43,8 +38,7 @@ class LeadPasses:
         fused, unfused = self._partition(indices, weights)
         if unless is not None:
             self._reaches.masked_fill_(unless, 0)
-        for tensors in fused:
-            tensors.step_back(self._reaches)
+        _run_fused(fused, self._reaches, ahead=False)
         for position in unfused:
             index = indices[position]
             for weight, step in _cache_sized_chunks(weights[position], self._steps[index]):
@@ -58,8 +52,7 @@ class LeadPasses:
         """After an update: step = weights - step. Then weights += (reach + pace - 1) * step."""
         fused, unfused = self._partition(indices, weights)
         factors = self._reaches + (pace - 1)
-        for tensors in fused:
-            tensors.run_ahead(factors)
+        _run_fused(fused, factors, ahead=True)
         for position in unfused:
             factor = factors[indices[position]]
             for weight, step in _cache_sized_chunks(weights[position], self._steps[indices[position]]):
@@ -67,31 +60,38 @@ class LeadPasses:
 
     def _partition(
         self, indices: tuple[int, ...], weights: list[Tensor]
-    ) -> tuple[list["TensorList"], Sequence[int]]:
+    ) -> tuple[list[TensorList], Sequence[int]]:
         """Split ``weights`` into lists for Triton, and the positions of those that it cannot take."""
         if not self._fuses:
             return [], range(len(indices))
         # An optimiser may give a parameter new memory at each step.
         addresses = [weight.data_ptr() for weight in weights]
         if indices not in self._lists or self._lists[indices][0] != addresses:
-            from synclab.kernels.lead_triton import TensorList
-
-            by_dtype: dict[torch.dtype, list[tuple[int, Tensor, Tensor]]] = {}
+            by_dtype: dict[torch.dtype, list[tuple[int, ...]]] = {}
             unfused = []
             for position, (index, weight) in enumerate(zip(indices, weights, strict=True)):
-                if _can_fuse(weight, self._steps[index]):
-                    by_dtype.setdefault(weight.dtype, []).append((index, weight, self._steps[index]))
+                step = self._steps[index]
+                if _can_fuse(weight, step):
+                    member = weight.data_ptr(), weight.numel(), step.data_ptr(), index
+                    by_dtype.setdefault(weight.dtype, []).append(member)
                 else:
                     unfused.append(position)
-            self._lists[indices] = addresses, [TensorList(members) for members in by_dtype.values()], unfused
+            fused = [TensorList(members, dtype, self._reaches.device) for dtype, members in by_dtype.items()]
+            self._lists[indices] = addresses, fused, unfused
         return self._lists[indices][1:]
 
 
 def _can_fuse(weight: Tensor, step: Tensor) -> bool:
     """Whether the kernel can treat both as flat, aligned arrays in the same order. A step is always dense."""
     is_alike = (weight.dtype, weight.device, weight.stride()) == (step.dtype, step.device, step.stride())
-    is_aligned = weight.data_ptr() % _ALIGNMENT == 0
-    return is_alike and is_aligned and weight.dtype in _FUSED_DTYPES and weight.numel() > 0
+    return is_alike and can_list(weight) and weight.numel() > 0
+
+
+def _run_fused(lists: list[TensorList], factors: Tensor, *, ahead: bool) -> None:
+    for tensors in lists:
+        from synclab.kernels.lead_triton import run_pass
+
+        run_pass(tensors, factors, ahead=ahead)
 
 
 def _cache_sized_chunks(weight: Tensor, step: Tensor) -> Iterator[tuple[Tensor, Tensor]]:

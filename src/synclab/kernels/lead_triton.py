@@ -2,19 +2,14 @@
 # Triton reads a kernel's annotations as its own types, so pointers and sizes can have none.
 """The passes of ``synclab.kernels.lead`` as a Triton kernel, which updates many tensors in one launch."""
 
-import math
-from collections.abc import Sequence
-
 import torch
 import triton
 import triton.language as tl
 from torch import Tensor
 
-from synclab._tensors import on_device
+from synclab.kernels.tensor_list import VALUES_PER_PROGRAM, TensorList
 
-VALUES_PER_PROGRAM = 4096
-_TYPES = {torch.float32: tl.float32, torch.bfloat16: tl.bfloat16, torch.float16: tl.float16}
-# A row of the table: a weight's address, its step's address, its size, its first program, its factor's index.
+# A row of the table: a weight's first program, its address, its size, its step's address, its factor's index.
 _COLUMNS = tl.constexpr(5)
 
 
@@ -41,10 +36,10 @@ def lead_kernel(
 ):
     """Look up this program's tensor in ``table``, and update one chunk of it."""
     row = table + _COLUMNS * tl.load(row_of_program + tl.program_id(0))
-    weights = tl.multiple_of(tl.load(row).to(tl.pointer_type(TYPE)), 16)
-    steps = tl.multiple_of(tl.load(row + 1).to(tl.pointer_type(TYPE)), 16)
+    start = (tl.program_id(0) - tl.load(row)) * VALUES
+    weights = tl.multiple_of(tl.load(row + 1).to(tl.pointer_type(TYPE)), 16)
     count = tl.load(row + 2)
-    start = (tl.program_id(0) - tl.load(row + 3)) * VALUES
+    steps = tl.multiple_of(tl.load(row + 3).to(tl.pointer_type(TYPE)), 16)
     factor = tl.load(factors + tl.load(row + 4))
     offsets = start + tl.arange(0, VALUES)
     # Only loads without a mask are vectorised.
@@ -54,27 +49,10 @@ def lead_kernel(
         _pass_over(weights + offsets, steps + offsets, factor, offsets < count, AHEAD)
 
 
-class TensorList:
-    """A table on the GPU for ``lead_kernel``. ``members`` are (factor's index, weight, step) of one dtype."""
-
-    def __init__(self, members: Sequence[tuple[int, Tensor, Tensor]]) -> None:
-        table = []
-        row_of_program: list[int] = []
-        for row, (number, weight, step) in enumerate(members):
-            table += [weight.data_ptr(), step.data_ptr(), weight.numel(), len(row_of_program), number]
-            row_of_program += [row] * math.ceil(weight.numel() / VALUES_PER_PROGRAM)
-        self._type = _TYPES[weight.dtype]
-        self._table = on_device(table, torch.int64, weight.device)
-        self._row_of_program = on_device(row_of_program, torch.int32, weight.device)
-
-    def step_back(self, reaches: Tensor) -> None:
-        self._launch(reaches, ahead=False)
-
-    def run_ahead(self, factors: Tensor) -> None:
-        self._launch(factors, ahead=True)
-
-    def _launch(self, factors: Tensor, *, ahead: bool) -> None:
-        with torch.cuda.device_of(factors):
-            lead_kernel[(len(self._row_of_program),)](
-                self._table, self._row_of_program, factors, ahead, self._type, VALUES_PER_PROGRAM
-            )
+def run_pass(tensors: TensorList, factors: Tensor, *, ahead: bool) -> None:
+    """``LeadPasses.run_ahead`` on the listed weights if ``ahead``, and else ``LeadPasses.step_back``."""
+    value_type = getattr(tl, tensors.type_name)
+    with torch.cuda.device_of(factors):
+        lead_kernel[(len(tensors.row_of_program),)](
+            tensors.table, tensors.row_of_program, factors, ahead, value_type, VALUES_PER_PROGRAM
+        )

@@ -29,8 +29,8 @@ PARTS = 24
 """A part, in the table's dtype, takes the bytes of the model's weights divided by this."""
 LEAST_PART = 1 << 13
 """The fewest blocks in a part. With fewer, time goes to calls and messages, and little memory is saved."""
-# On a GPU, a stretch is a part divided by this.
-_STRETCHES_IN_A_PART = 4
+# On a GPU, a stretch is a part, or this many blocks. With fewer, the GPU waits for the host's launches.
+_LEAST_GPU_STRETCH = 1 << 15
 
 
 class Piece(NamedTuple):
@@ -72,7 +72,7 @@ class Blocks:
         self.part = max(weights_bytes // (PARTS * WIDTH * self.dtype.itemsize), LEAST_PART)
         """The most blocks in one all-reduce."""
         in_cache = CACHED_ELEMENTS // WIDTH
-        self.stretch = in_cache if self.device.type == "cpu" else self.part // _STRETCHES_IN_A_PART
+        self.stretch = in_cache if self.device.type == "cpu" else max(self.part, _LEAST_GPU_STRETCH)
         """The most blocks to compute on at once."""
         self._padding = [
             place

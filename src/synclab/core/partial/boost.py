@@ -19,6 +19,7 @@ from torch import Tensor
 
 from synclab.core.algorithm import State
 from synclab.core.partial.blocks import WIDTH, Blocks, Change, Fragment
+from synclab.kernels.availability import can_fuse
 
 GAIN = 9.0
 """The factor on the whole boost."""
@@ -176,19 +177,32 @@ def _flattened(matrices: Tensor) -> tuple[Tensor, Tensor]:
     _, rows, columns = matrices.shape
     side = min(rows, columns)
     gram = matrices @ matrices.mT if rows <= columns else matrices.mT @ matrices
+    inverse, norm = damped_inverse(gram)
+    flatness = (1 + side / max(rows, columns)) * side / (KNEE * norm).square()
+    flattened = inverse @ matrices if rows <= columns else matrices @ inverse
+    return flattened, flatness
+
+
+def damped_inverse(gram: Tensor) -> tuple[Tensor, Tensor]:
+    """For a batch of Gram matrices G, with H = G / (KNEE · mean s²): (I + H)⁻¹, and H's Frobenius norm.
+
+    Both are zero for a matrix that has faded to nothing. ``gram`` may be overwritten.
+    """
+    if can_fuse(gram):
+        from synclab.kernels import inverse_triton
+
+        return inverse_triton.damped_inverse(gram, KNEE, _LEAST_SQUARE)
     mean_square = gram.diagonal(dim1=1, dim2=2).mean(dim=1)
     has_faded = (mean_square < _LEAST_SQUARE)[:, None, None]
     gram.div_(KNEE * mean_square[:, None, None]).nan_to_num_(0.0, 0.0, 0.0).masked_fill_(has_faded, 0)
-    flatness = (1 + side / max(rows, columns)) * side / (KNEE * torch.linalg.matrix_norm(gram)).square()
+    norm = torch.linalg.matrix_norm(gram)
     gram.diagonal(dim1=1, dim2=2).add_(1)
     # Not linalg.inv: on a batch, MKL's fails or hangs once a script has called torch.set_num_threads.
     # The matrix is positive definite, and asking whether that held would make the host wait.
     lower = torch.linalg.cholesky_ex(gram).L
-    identity = torch.eye(side, dtype=gram.dtype, device=gram.device)
+    identity = torch.eye(gram.shape[1], dtype=gram.dtype, device=gram.device)
     root = torch.linalg.solve_triangular(lower, identity, upper=False)
-    inverse = (root.mT @ root).masked_fill_(has_faded, 0)
-    flattened = inverse @ matrices if rows <= columns else matrices @ inverse
-    return flattened, flatness
+    return (root.mT @ root).masked_fill_(has_faded, 0), norm
 
 
 def _slabs_of(blocks: Blocks, tensor_index: int) -> list[_Slabs]:

@@ -235,7 +235,9 @@ class Schedule:
 
         if exchange.channel not in self._threads:
             self._threads[exchange.channel] = ExchangeThread(self._device, threaded=route.blocks_host)
-        exchange.arrival = self._threads[exchange.channel].submit(run, report)
+        # Without a thread, training's own thread launches the exchange's kernels, and a GPU may run dry.
+        with nullcontext() if route.blocks_host else self.coding.running():
+            exchange.arrival = self._threads[exchange.channel].submit(run, report)
         self._in_flight.append(exchange)
         self._sent += 1
         self._next_departure = self.steps + self.plan.period
