@@ -78,16 +78,13 @@ class Ledger:
         )
 
     def complete_races(self) -> dict[str | None, list[Race]]:
-        """The races of each paper whose planned runs are all current. Runs of no paper stand under None.
-
-        A study whose table lists each seed gives its races while some runs are still missing.
-        """
+        """The races of each paper whose planned runs are all current. Runs of no paper stand under None."""
         planned = [*self._planned.trials, *self._planned.reported()]
         incomplete = {self.runs[name].paper for name in planned if name not in self._current}
         races = races_of(finished(self._all.entries(self._reported())))
         grouped: dict[str | None, list[Race]] = {}
         for race in races:
-            if race.example.run.paper not in incomplete or self.publication.lists_seeds:
+            if race.example.run.paper not in incomplete:
                 grouped.setdefault(race.example.run.paper, []).append(race)
         return grouped
 

@@ -22,8 +22,6 @@ class Publication:
     overrides: tuple[str, ...] = ()
     is_main: bool = False
     """Whether it stands on docs/results.md, and so is trained before the others."""
-    lists_seeds: bool = False
-    """Whether its table lists each seed, and so may be built while some runs are missing."""
 
 
 def with_one_block(
@@ -32,21 +30,20 @@ def with_one_block(
     content: Callable[[list[Race]], list] = tables.to_quality,
     overrides: tuple[str, ...] = (),
     is_main: bool = False,
-    lists_seeds: bool = False,
 ) -> Publication:
     """A study that fills the block of its own name."""
 
     def blocks(complete: Complete) -> Blocks:
         return {name: content(complete[None]) if complete else None}
 
-    return Publication(name, seconds_per_run, blocks, overrides, is_main, lists_seeds)
+    return Publication(name, seconds_per_run, blocks, overrides, is_main)
 
 
 PUBLISHED = [
     Publication("papers", 60, paper_blocks.blocks, is_main=True),
     with_one_block("headline", 35, tables.headline, is_main=True),
     with_one_block("places", 120),
-    with_one_block("own_data", 100, tables.own_data, lists_seeds=True),
+    with_one_block("own_data", 100, tables.own_data),
     with_one_block("optimizers", 80, tables.to_quality_with_bounds),
     with_one_block("other_models", 30, overrides=("algorithm=auto,single,ddp",)),
     with_one_block("frontier", 80, tables.to_quality_with_bounds),
