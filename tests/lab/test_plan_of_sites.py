@@ -39,7 +39,12 @@ def test_larger_sites_average_across_as_often_as_small_ones():
     assert small.every == pytest.approx(large.every) == pytest.approx(14.5, rel=0.15)
 
 
-def test_a_far_node_is_named_only_where_it_does_harm():
+def test_a_far_node_is_named_where_it_does_harm_or_gains_too_little_to_trust():
     setting = setting_with(4, {"nodes": [3], "bandwidth": "5 Mbit/s"})
-    assert "Without node 3," in harmful_nodes(setting, Constraints())
+    assert "does more harm than good. Without node 3," in harmful_nodes(setting, Constraints())
+    assert "may do more harm than good. Without node 3," in harmful_nodes(setting, Constraints(lossy=True))
+
+
+def test_a_far_site_that_doubles_the_devices_is_not_named():
+    setting = setting_with(4, {"nodes": [2, 3], "bandwidth": "5 Mbit/s"})
     assert harmful_nodes(setting, Constraints(lossy=True)) is None

@@ -17,6 +17,9 @@ from synclab.planner.steps import guessed_steps
 
 # Waiting, transfer and coding are named if they take more than this share of a step.
 _NOTABLE_SHARE = 0.05
+# Far nodes that are predicted to gain less than this factor may well lose. The boost then comes only as often
+# as the slow link allows, which the guess leaves out. On the laboratory's transformer it errs by this much.
+_DOUBTFUL_GAIN = 1.25
 
 
 def explain(
@@ -91,13 +94,15 @@ def explain(
 def harmful_nodes(setting: Setting, constraints: Constraints) -> str | None:
     """A sentence that names the nodes without which training is predicted to end sooner, or None.
 
-    It tries the cluster without its slowest node, and each site alone.
+    It tries the cluster without its slowest node, and each site alone. With lossy updates, it also names far
+    nodes whose predicted gain is too small to trust.
     """
     nodes = range(len(setting.devices))
     if len(nodes) < 3:
         return None
     slowest = int(np.repeat(nodes, setting.devices)[setting.step_seconds.argmax()])
-    subsets = [[node for node in nodes if node != slowest], *(list(site.nodes) for site in setting.sites)]
+    sites = [list(site.nodes) for site in setting.sites]
+    subsets = [[node for node in nodes if node != slowest], *sites]
 
     def seconds(kept: Sequence[int]) -> float:
         """The time in which the nodes ``kept`` make the progress of one step of DDP on the whole cluster."""
@@ -109,14 +114,20 @@ def harmful_nodes(setting: Setting, constraints: Constraints) -> str | None:
 
     kept = min(subsets, key=seconds)
     gain = seconds(nodes) / seconds(kept)
-    if gain <= MARGIN:
-        return None
     others = [setting.name_of(node) for node in nodes if node not in kept]
-    subject = "One node does" if len(others) == 1 else f"{len(others)} nodes do"
-    return (
-        f"{subject} more harm than good. Without {', '.join(others)}, training is predicted to reach "
-        f"the same quality {gain:.1f}× as soon."
-    )
+    if gain > MARGIN:
+        subject = "One node does" if len(others) == 1 else f"{len(others)} nodes do"
+        return (
+            f"{subject} more harm than good. Without {', '.join(others)}, training is predicted to reach "
+            f"the same quality {gain:.1f}× as soon."
+        )
+    if constraints.lossy and kept in sites and gain * _DOUBTFUL_GAIN > 1:
+        subject = "One far node" if len(others) == 1 else f"{len(others)} far nodes"
+        return (
+            f"{subject} may do more harm than good. Without {', '.join(others)}, training is predicted to "
+            f"take {1 / gain:.2f}× as long, which is within the guess's error. Time both."
+        )
+    return None
 
 
 def _site_in_words(site: NodeSite, setting: Setting) -> str:
