@@ -350,7 +350,10 @@ class ReplicaGroup(ABC):
             with_digests = Piggyback(self.gather, own_digest)
             values = with_digests(value)
             if len(set(with_digests.extras)) > 1:
-                preflight.require_equal(what, self.gather(facts), advice)
+                of_each_rank = self.gather(facts)
+                # An elastic rank that raised and left at once could cost the others that gather's result.
+                self.gather(None)
+                preflight.require_equal(what, of_each_rank, advice)
             return values
 
         return gather
