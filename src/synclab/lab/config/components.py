@@ -105,7 +105,8 @@ def _checked(component: object, where: str, package: str | None) -> object:
     if package is not None and isinstance(target, type):
         target = rebound(target, package)
     return arguments | {
-        "_target_": target,
+        # OmegaConf takes the classes dict, list and tuple for containers.
+        "_target_": component["_target_"] if target in (dict, list, tuple) else target,
         "_args_": _checked(component.get("_args_", []), where, package),
         "_partial_": bool(component.get("_partial_")),
     }
