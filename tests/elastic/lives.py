@@ -290,11 +290,9 @@ def skipping_time(shared, seconds):
     silence = Heartbeat.silence
     since_last_beat = Heartbeat.since_last_beat.fget
     beat = Heartbeat.beat
-    frozen = {}
 
     def longer_silence(heartbeat, peer):
-        # It joins again under another name.
-        is_frozen = str(peer).startswith(f"{shared.overdue}:") and frozen.setdefault("name", peer) == peer
+        is_frozen = str(peer).startswith(f"{shared.overdue}:")
         return silence(heartbeat, peer) + seconds * is_frozen
 
     def longer_standstill(heartbeat):
@@ -426,6 +424,9 @@ class Cluster:
     def admit(self, *lives):
         """Start or thaw a node's processes, and release the others once it is in the view."""
         before = self.coordinator.slots[0].view["number"]
+        # Otherwise the others would skip time for a thawed rank too, and evict it again.
+        for life in self.nodes.values():
+            life.shared.overdue = -1
         for life in lives:
             if life.has_started:
                 life.thaw()

@@ -146,10 +146,13 @@ def trains_elastic(folder, row, door, own_data):
 @pytest.mark.slow
 def test_the_manuals_table_says_what_works_together(emulator, tmp_path):
     doors = list(DOORS)
-    of_each_rank = on_ranks(Cluster(nodes=2, devices_per_node=2), try_all, doors)
-    assert_same_bits(of_each_rank)
     first = Net().layer.weight
-    trained = {key for key, state in of_each_rank[0].items() if not torch.equal(state["layer.weight"], first)}
+    trained = set()
+    # All in one job would come near the time after which a job counts as hanging.
+    for door in doors:
+        of_each_rank = on_ranks(Cluster(nodes=2, devices_per_node=2), try_all, [door])
+        assert_same_bits(of_each_rank)
+        trained |= {key for key, state in of_each_rank[0].items() if not state["layer.weight"].equal(first)}
     for number, (row, column, door) in enumerate(product(ROWS, ("elastic", "own data, elastic"), doors)):
         if trains_elastic(tmp_path / str(number), row, door, "own data" in column):
             trained.add((row, column, door))
