@@ -41,7 +41,7 @@ def local_gradients(
     gains: BySeed, setting: str, *, basis: str, on_gpu: bool, entrants: Sequence[Entrant] = ()
 ) -> Claim:
     """The claim that pulling local gradients beats pushing them. A gain is push's step over pull's."""
-    why = "Pulling spares the colliding writes of thousands of threads."
+    why = "Pulling spares the colliding writes of many threads, which gains only where those slow a step."
     if not on_gpu:
         why += " These runs are on a CPU, which has no such writes, so they cannot settle it for GPUs."
     return Claim(
