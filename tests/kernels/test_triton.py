@@ -4,7 +4,10 @@ import sys
 from importlib.util import find_spec
 
 import pytest
+import torch
+from torch.testing._internal.two_tensor import TwoTensor
 
+from synclab.kernels.tensor_list import can_list
 from tests.support import HANG_SECONDS, ROOT
 
 
@@ -23,3 +26,9 @@ def test_in_the_interpreter_the_kernels_equal_autograd_and_the_pytorch_coders(wo
 @pytest.mark.slow
 def test_the_kernels_compile_for_sm_80_and_sm_90(workdir):
     without_gpu("compile_for_gpus", workdir, interpret=False)
+
+
+def test_no_kernel_is_given_the_address_of_a_tensor_that_keeps_its_values_elsewhere():
+    values = torch.ones(8)
+    assert can_list(values) and can_list(torch.nn.Parameter(values))
+    assert not can_list(torch.nn.Parameter(TwoTensor(values, values)))

@@ -8,7 +8,7 @@ import math
 from collections.abc import Sequence
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from synclab._tensors import on_device
 
@@ -38,5 +38,7 @@ class TensorList:
 
 
 def can_list(tensor: Tensor) -> bool:
-    """Whether a kernel can load the tensor's values in words of 16 bytes."""
-    return tensor.dtype in _DTYPES and tensor.data_ptr() % _ALIGNMENT == 0
+    """Whether a kernel can load the tensor's values from its address, in words of 16 bytes."""
+    # A subclass, such as that of a quantised weight, may keep its values elsewhere, and have the address 0.
+    is_plain = type(tensor) in (Tensor, nn.Parameter)
+    return is_plain and tensor.dtype in _DTYPES and tensor.data_ptr() % _ALIGNMENT == 0
