@@ -36,11 +36,18 @@ class OnAFastLink(PartialAveraging):
         self.link = 1e9, 1e-4
         super().start()
 
+    def after_step(self):
+        super().after_step()
+        if self.plan.blocks:
+            self.last_every = self.plan.every
+
 
 def training_with_a_twin(device, arguments):
-    """One rank does all the work of one of two, and sends nothing."""
+    """One rank does all the work of one of two, and sends nothing. Also returns its last ``every``."""
+    algorithm = OnAFastLink(**arguments)
     with patch.object(ReplicaGroup, "copies", 2):
-        return gpu_steps.timed_training(device, partial(OnAFastLink, **arguments), STEPS)
+        seconds, peak = gpu_steps.timed_training(device, lambda: algorithm, STEPS)
+    return seconds, peak, algorithm.last_every
 
 
 def fused_adamw_seconds(device):
@@ -58,10 +65,11 @@ def own_work(ranks):
     yield f"A step: {1e3 * alone:.1f} ms alone, {1e3 * ddp:.1f} ms under DDP"
     yield f"A fused AdamW step: {1e3 * adamw:.2f} ms"
     for name, arguments in RHYTHMS.items():
-        ((seconds, peak),) = ranks.run(training_with_a_twin, arguments)
+        ((seconds, peak, every),) = ranks.run(training_with_a_twin, arguments)
         memory = f"; memory {peak / ddps_peak:.3f}× DDP's (limit 1.05)" if ddps_peak else ""
         yield (
-            f"{name}: own work {(seconds - alone) / adamw:.2f} fused AdamW steps (limit 1); "
+            f"{name}: averaged once in {every:.0f} steps; "
+            f"own work {(seconds - alone) / adamw:.2f} fused AdamW steps (limit 1); "
             f"step {seconds / ddp:.2f}× DDP's (limit 1.1){memory}"
         )
 
