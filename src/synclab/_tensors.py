@@ -23,6 +23,11 @@ def as_bytes(tensor: Tensor) -> Tensor:
     return tensor.contiguous().view(-1).view(torch.uint8)
 
 
+def is_plain_tensor(value: object) -> bool:
+    """Whether ``value`` is an ordinary dense tensor, and no subclass such as a quantised one."""
+    return isinstance(value, Tensor) and type(value) in (Tensor, nn.Parameter) and not value.is_sparse
+
+
 def is_sharded(tensor: object) -> bool:
     """Whether it is a DTensor. That class is not imported, which would take a second."""
     return hasattr(tensor, "to_local")

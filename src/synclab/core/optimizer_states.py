@@ -11,15 +11,10 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
-from synclab._tensors import as_real, mapped
+from synclab._tensors import as_real, is_plain_tensor, mapped
 from synclab.groups.base import ReplicaGroup
 
 _SEARCH_DEPTH = 5
-
-
-def is_plain_tensor(value: object) -> bool:
-    """Whether ``value`` is an ordinary dense tensor, and no subclass such as a quantised state."""
-    return isinstance(value, Tensor) and type(value) in (Tensor, torch.nn.Parameter) and not value.is_sparse
 
 
 def tensors_in(optimizer: Optimizer) -> Iterator[Tensor]:

@@ -8,9 +8,9 @@ import math
 from collections.abc import Sequence
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from synclab._tensors import on_device
+from synclab._tensors import is_plain_tensor, on_device
 
 VALUES_PER_PROGRAM = 4096
 _DTYPES = torch.float32, torch.bfloat16, torch.float16
@@ -40,5 +40,4 @@ class TensorList:
 def can_list(tensor: Tensor) -> bool:
     """Whether a kernel can load the tensor's values from its address, in words of 16 bytes."""
     # A subclass, such as that of a quantised weight, may keep its values elsewhere, and have the address 0.
-    is_plain = type(tensor) in (Tensor, nn.Parameter)
-    return is_plain and tensor.dtype in _DTYPES and tensor.data_ptr() % _ALIGNMENT == 0
+    return is_plain_tensor(tensor) and tensor.dtype in _DTYPES and tensor.data_ptr() % _ALIGNMENT == 0

@@ -12,9 +12,9 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
-from synclab._tensors import as_real, is_sharded
+from synclab._tensors import as_real, is_plain_tensor, is_sharded
 from synclab.core.algorithm import State
-from synclab.core.optimizer_states import is_plain_tensor, tensors_in
+from synclab.core.optimizer_states import tensors_in
 
 # A tensor is compared with a parameter on this many of their first values.
 _COMPARED_VALUES = 1024
