@@ -73,7 +73,7 @@ behaviours:
     curves:
       int8, losses: [0.15191, 0.1102, 0.059927, 0.037701]
       int8, bytes: 34528
-  sites: {revision: 1, covers: training on unequal links and across sites}
+  sites: {revision: 2, covers: training on unequal links and across sites}
   own_data: {revision: 1, covers: training on data that each node keeps}
   elastic: {revision: 1, covers: losing and admitting nodes}
   kernels: {revision: 1, covers: 'the push and pull kernels, and the graphed step'}

@@ -84,7 +84,7 @@ def test_theta_shows_every_change_however_it_is_fetched_ahead(events):
         for event, first, count in events:
             span = slice(first, first + count)
             if event == "add":
-                theta.add(first * WIDTH, torch.ones(count * WIDTH, dtype=torch.bfloat16))
+                theta.add(Fragment(blocks, first, count), torch.ones(count, WIDTH, dtype=torch.bfloat16))
                 expected[span] += 1
             elif event == "fetch":
                 theta.work_ahead(Fragment(blocks, first, count))

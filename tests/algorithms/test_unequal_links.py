@@ -17,7 +17,8 @@ from torch.utils.data import DataLoader
 
 import synclab
 from synclab.algorithms import Auto, PartialAveraging
-from synclab.core.partial import averager
+from synclab.core.partial import averager, mixing, observations
+from synclab.core.partial.boost import Boost
 from synclab.core.partial.budget import Budget, Plan
 from synclab.core.partial.mixing import share_of_drift_left
 from synclab.core.partial.quantiser import Quantiser
@@ -131,7 +132,7 @@ def bytes_from_sites(context):
     return count
 
 
-def train(context, algorithm, side=100, pause=0.004):
+def train(context, algorithm, side=100, pause=0.004, sign=1):
     os.environ["GROUP_RANK"] = str(context.worker.node)
     ranks = len(context.cluster.workers)
     net = Slope(ranks * STEPS, side)
@@ -139,7 +140,7 @@ def train(context, algorithm, side=100, pause=0.004):
     sync = synclab.attach(net, optimizer, algorithm)
     own_moves = torch.zeros(side * 64)
     for rows in sync.shard(DataLoader(range(ranks * STEPS))):
-        sync.model(rows).backward()
+        (sign * sync.model(rows)).backward()
         own_moves -= 0.1 * net.matrix.grad.flatten()
         optimizer.step()
         optimizer.zero_grad()
@@ -180,9 +181,31 @@ def finding(links):
     return patch.object(probe, "find_sites", find_sites)
 
 
+def pulling_apart(context, **arguments):
+    """The two sites train in opposite directions. Also tells what went in and out of this site's boost."""
+    moved = torch.zeros(100, 64)
+    boosted = torch.zeros(100 * 64)
+
+    class WatchedBoost(Boost):
+        def add(self, fragment, mean, *rest):
+            moved[(fragment.first + torch.arange(fragment.count)) % 100] += mean
+            changes = super().add(fragment, mean, *rest)
+            for change in changes:
+                boosted[change.offset :][: len(change.values)] += change.values
+            return changes
+
+    sign = 1 if context.worker.node in SITES[0] else -1
+    # So far apart, the replicas would shorten their steps.
+    with patch.object(mixing, "Boost", WatchedBoost), patch.object(observations, "_LEAST_PACE", 1.0):
+        seen = train(context, PartialAveraging(bits=8, **arguments), sign=sign)
+    return seen | {"moved": moved.flatten(), "boosted": boosted}
+
+
 def in_given_sites(context, links):
     with finding(links):
         seen = train(context, PartialAveraging(accelerate=False, bits=8))
+        seen["boosting"] = pulling_apart(context)
+        seen["own_data"] = pulling_apart(context, own_data=True)
     blocked = replace(links, between=Speed(1.0, 1e-3))
     with finding(blocked), patch.object(Budget, "note_exchange"):
         return seen | {"apart": train(context, PartialAveraging(accelerate=False, bits=8))}
@@ -213,6 +236,19 @@ def test_the_replicas_of_a_site_stay_together_while_nothing_crosses_to_the_other
         # Each site's mean has moved as one process would on the site's rows.
         expected = sum(ranks[rank]["apart"]["own_moves"] for rank in site)
         assert error(sum(own[rank] for rank in site), expected) < 0.05
+
+
+@pytest.mark.parametrize("site", SITES)
+def test_a_site_boosts_its_own_steps_and_not_what_other_sites_or_boosts_add(ranks, site):
+    seen = [ranks[rank]["boosting"] for rank in site]
+    # The last steps have not been mixed.
+    assert error(sum(each["moved"] for each in seen), sum(each["own_moves"] for each in seen)) < 0.15
+    assert all(each["boosted"].any() for each in seen)
+    assert_same_bits([rank["boosting"]["final"] for rank in ranks])
+
+
+def test_no_site_boosts_its_own_data(ranks):
+    assert not any(rank["own_data"]["boosted"].any() for rank in ranks)
 
 
 @pytest.mark.parametrize(
@@ -271,17 +307,44 @@ def test_auto_finds_the_sites_and_sends_one_sum_between_them(emulator, near, far
     assert 34_000 < ranks[0]["bytes_of_mean"] < 44_000
 
 
+def schedule_with(budget):
+    route = SimpleNamespace(channels=lambda _device: [None] * budget.channels)
+    return Schedule(route, SimpleNamespace(device=torch.device("cpu"), nodes=None), budget, None, None)
+
+
+@pytest.mark.parametrize("steps_ahead", [0, 1, 3])
+@pytest.mark.parametrize("first_guess", [0.7, 1.4])
+def test_the_link_between_two_sites_is_filled_however_far_one_of_them_is_ahead(steps_ahead, first_guess):
+    rate = 5e4
+    latency = 0.01
+    step = 0.07
+    budget = Budget(2000, 2, 4, first_guess * rate, latency, [step], ceiling=first_guess * rate)
+    budget.stalls_below = budget.bytes_per_second / 2
+    schedule = schedule_with(budget)
+    ahead = steps_ahead * step
+    now = 0.0
+    link_is_free = 0.0
+    on_the_link = 0.0
+    for number in range(400):
+        plan = budget.next_plan(number, 2)
+        sending = budget.message_bytes(plan) / rate
+        on_the_link += sending
+        link_is_free = max(link_is_free, now) + sending
+        seconds = link_is_free + latency - now
+        # The site that is behind may find the other's sum waiting.
+        times = max(seconds - ahead, 0.002), seconds + ahead
+        budget.note_exchange(plan, schedule._seconds_of_swap(plan, times[0], sum(times) / 2))
+        now += plan.period * step
+    assert 0.75 < on_the_link / now < 1.02
+    assert budget.latency < latency + step
+
+
 def test_a_node_that_joins_two_sites_reads_a_swaps_time_as_the_others_do():
     """Otherwise their budgets part, and they send messages of different sizes."""
-    cpu = torch.device("cpu")
-    route = SimpleNamespace(channels=lambda _device: [None, None])
-    group = SimpleNamespace(device=cpu, nodes=None)
     plan = Plan(blocks=10, bits=2, every=10, lag=4)
-    veteran, joiner = (
-        Schedule(route, group, Budget(100, 2, 2, 1e5, 0.0, [0.1]), None, None) for _ in range(2)
-    )
-    veteran._seconds_of_swap(plan, 0.3)
+    veteran, joiner = (schedule_with(Budget(100, 2, 2, 1e5, 0.0, [0.1])) for _ in range(2))
+    veteran._seconds_of_swap(plan, 0.3, 0.3)
     for schedule in (veteran, joiner):
         schedule.restart(SimpleNamespace(count=100))
     joiner.load_state_dict(veteran.state_dict())
-    assert joiner._seconds_of_swap(plan, 0.3) == veteran._seconds_of_swap(plan, 0.3)
+    assert joiner._seconds_of_swap(plan, 0.3, 0.3) == veteran._seconds_of_swap(plan, 0.3, 0.3)

@@ -83,11 +83,11 @@ def on_own_data(device, make, steps):
     return vector(net)
 
 
-def in_two_sites(device, steps):
+def in_two_sites(device, steps, accelerate):
     """The weights, and the algorithm's metrics. Loopback has no sites, so the probe is told of some."""
     net = network().to(device)
     optimizer = torch.optim.SGD(net.parameters(), LR)
-    algorithm = algorithms.PartialAveraging(bits=8, accelerate=False)
+    algorithm = algorithms.PartialAveraging(bits=8, accelerate=accelerate)
     loader = DataLoader(TensorDataset(*samples(dist.get_world_size())), BATCH)
     with (
         patch.dict(os.environ, GROUP_RANK=str(dist.get_rank())),

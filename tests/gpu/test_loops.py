@@ -74,9 +74,20 @@ def test_partial_averaging_on_own_data_counts_each_node_by_its_share(ranks):
 
 @pytest.mark.slow
 def test_two_sites_average_inside_and_end_near_one_process(ranks):
-    weights, metrics = zip(*ranks.run(in_two_sites, 20), strict=True)
+    weights, metrics = zip(*ranks.run(in_two_sites, 20, False), strict=True)
     assert all("partial/every_in_site" in each for each in metrics)
     assert_like_one_process(weights, 0.1, steps=20)
+
+
+@pytest.mark.slow
+def test_two_sites_that_boost_go_the_way_of_one_process_and_further(ranks):
+    weights, _ = zip(*ranks.run(in_two_sites, 20, True), strict=True)
+    assert all(torch.equal(each, weights[0]) for each in weights)
+    start = vector(network())
+    moved = weights[0] - start
+    expected = one_process(ranks.count, 20) - start
+    assert torch.cosine_similarity(moved, expected, dim=0) > 0.8
+    assert moved.norm() > expected.norm()
 
 
 @pytest.mark.parametrize(

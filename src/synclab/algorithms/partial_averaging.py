@@ -62,7 +62,7 @@ class PartialAveraging(Algorithm):
     further apart than a fifth of the weights' norm take a smaller share of u, the *pace*. And with
     ``every=None`` on the native route, it looks for *sites*: nodes whose links to each other are far faster
     than those to the rest. Each site's sum then crosses the slow links once, and its replicas are averaged
-    among themselves in between.
+    and boosted among themselves in between.
 
     It builds on partial model averaging (https://arxiv.org/abs/2201.03789), CocktailSGD's compressed
     distance from a shared copy (https://proceedings.mlr.press/v202/wang23t.html), DANA's gradients taken

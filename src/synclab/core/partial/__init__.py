@@ -21,7 +21,7 @@ What is sent when:
     quiet_time    Keeps exchanges out of the way of the training loop's own collectives.
 
 Special cases:
-    tiers         The routes of a cluster that has sites. ``mixing`` averages inside a site.
+    tiers         The routes of a cluster that has sites. ``mixing`` averages and boosts inside a site.
     shadows       Optimisers that keep their own copy of the weights.
     migration     Checkpoints of an earlier form of the rule.
 """

@@ -351,7 +351,7 @@ class Averager:
         if tiers.links is not None:
             schedule.drift_left = share_of_drift_left(tiers.links, schedule.plan.age)
             schedule.share_in_swap = tiers.share_in_swap(replica.group)
-        schedule.send(fragment, self._weights, self._share, report)
+        schedule.send(fragment, self._weights, self._share, report, self._weights.boost)
         if self._options.every is None and isinstance(replica.shares, BatchBalance):
             # The ranks' reports of their speeds use the same link.
             messages = tiers.gather_messages(replica.group)
@@ -375,6 +375,8 @@ class Averager:
                 if self._own_data_correction is not None:
                     self._own_data_correction.note_arrival(exchange)
                 self._weights.receive(exchange)
+                if self._mixing is not None:
+                    self._mixing.follow(exchange)
 
     def _receive_all(self) -> None:
         self._receive(math.inf)
@@ -454,7 +456,11 @@ class Averager:
         if tiers.links is not None and tiers.inside is not None:
             site = tiers.links.site_of(group.job_rank)
             if site.inside is not None:
-                self._mixing = Mixing(tiers.inside, group, site, self._weights, self._stopwatches_paused)
+                # With own data, a site's boost would favour that site's data.
+                boosts = self._options.accelerate and not self._replica.shares.own_data
+                self._mixing = Mixing(
+                    tiers.inside, group, site, self._weights, self._stopwatches_paused, boosts=boosts
+                )
 
     def _stop_mixing(self) -> None:
         if self._mixing is not None:

@@ -146,6 +146,8 @@ class Budget:
     """The time that sending one block takes from training."""
     room: float = ROOM
     """The share of the model that may be in flight at once."""
+    least_period: int = 1
+    """The fewest steps between two exchanges."""
     stalls_below: float = math.inf
     """Late exchanges are taken for stalls only while the estimated rate is below this."""
     stalls: Stalls | None = None
@@ -193,7 +195,7 @@ class Budget:
         """The plan of least staleness among a few periods and lags, with these ``bits`` or the best."""
         shortest = max(1, math.floor(self._message_bytes(0, 2) / self.bytes_per_second / self.step))
         latency_steps = math.floor(self.allowance / self.step)
-        least_period = max(shortest, latency_steps // self.channels)
+        least_period = max(self.least_period, shortest, latency_steps // self.channels)
         periods = {math.ceil(least_period * factor) + more for factor in (1, 2, 4, 8) for more in (0, 1, 2)}
         plans = [
             self._plan(width, period, lag)

@@ -41,8 +41,8 @@ class Exchange:
     shortening: float
     """The boost's k, as all ranks knew it when the exchange left."""
     channel: int = 0
-    is_swap: bool = False
-    """Whether it is between exactly two sites, which swap their sums."""
+    origin: Tensor | None = None
+    """Inside a site: in storage, the site's θ less the job's. Then q and d are counted from the site's."""
     arrival: torch.futures.Future[Tensor] | None = None
     is_received: bool = False
     ended: float = 0.0
@@ -79,7 +79,7 @@ class Exchange:
         numbers = start_reading(self._sum(route, last, weight, report))
         stopwatch.lap(1)
         self.ended = time.monotonic()
-        self.summary = lambda: Summary.of(numbers(), self.time_unit, is_swap=self.is_swap)
+        self.summary = lambda: Summary.of(numbers(), self.time_unit)
         self.seconds = cache(stopwatch.busy_seconds)
 
     def work_out_boosts(self, boost: Boost) -> None:
@@ -87,9 +87,15 @@ class Exchange:
         assert self.mean is not None
         self.boosts = boost.add(self.fragment, self.mean, self.plan.every, self.shortening)
 
+    def corrections(self) -> list[Change]:
+        """What it adds to this replica's weights: d − q, and the boosts."""
+        assert self.shift is not None
+        return [*self.fragment.changes(self.shift), *self.boosts]
+
     def release(self) -> None:
         """Mark it as received, and free its buffers."""
         self.is_received = True
+        self.origin = None
         self.shift = None
         self.mean = None
         self.boosts = []
@@ -155,6 +161,10 @@ class Exchange:
             blocks.clear_padding(error, span)
             # What rounding lost stays in the replica, where it still acts, and is sent at the next turn.
             sent = storage.fetch(shift[piece_rows], blocks.dtype).sub_(error)
+            if self.origin is not None:
+                origin = storage.fetch(self.origin[rows][piece_rows])
+                sent.sub_(origin)
+                mean.sub_(origin)
             lengths = [torch.linalg.vector_norm(values) for values in (sent, mean, error)]
             self.squares[:3] += torch.stack(lengths).square_()
             storage.store(self.mean[rows][piece_rows], mean)

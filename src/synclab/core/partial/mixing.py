@@ -7,11 +7,15 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 
 import torch
+from torch import Tensor
 
-from synclab.core.partial.blocks import Fragment
+from synclab.core.partial.blocks import WIDTH, Fragment
+from synclab.core.partial.boost import Boost
 from synclab.core.partial.budget import SLACK, Budget
+from synclab.core.partial.exchange import Exchange
 from synclab.core.partial.report import Report
 from synclab.core.partial.schedule import Schedule
+from synclab.core.partial.theta import Theta
 from synclab.core.partial.weights import Weights
 from synclab.groups.base import ReplicaGroup
 from synclab.groups.sites import Links, Site
@@ -30,8 +34,12 @@ class Mixing:
 
         q = Q(x + r − θ),    and on arrival    x ← x + Σ w q / Σ w − q.
 
-    That keeps the weighted mean of the replicas as it is. So it has no state to save, and may start afresh
-    whenever the members change. Each wait for its link is wrapped in ``while_waiting()``.
+    That keeps the weighted mean of the replicas as it is. With ``boosts``, the site's own moves are also
+    boosted, so that this does not have to wait for the slow links. The other sites see such a boost as more
+    of this site's progress.
+
+    None of its state is saved, and it starts afresh whenever the members change. Each wait for its link is
+    wrapped in ``while_waiting()``.
     """
 
     def __init__(
@@ -41,6 +49,8 @@ class Mixing:
         site: Site,
         weights: Weights,
         while_waiting: Callable[[], AbstractContextManager[None]],
+        *,
+        boosts: bool,
     ) -> None:
         assert site.inside is not None
         budget = Budget.of_link(route, site.nodes, len(route.channels(group.device)), *site.inside)
@@ -49,6 +59,7 @@ class Mixing:
         self.schedule.restart(weights.blocks)
         self._weights = weights
         self._while_waiting = while_waiting
+        self._site = _SiteProgress(weights) if boosts else None
 
     def end_step(self, between_sites: Schedule) -> None:
         """Count a step, and receive what is due. ``between_sites`` tells the step time and free memory."""
@@ -66,8 +77,16 @@ class Mixing:
         """Wait for the exchanges that are due by ``step``, and queue their corrections to the weights."""
         with self._while_waiting():
             for exchange in self.schedule.arrivals(step, early=early):
-                assert exchange.shift is not None
-                self._weights.pending += exchange.fragment.changes(exchange.shift)
+                assert exchange.mean is not None
+                self._weights.pending += exchange.corrections()
+                if self._site is not None:
+                    self._site.theta.add(exchange.fragment, exchange.mean, exchange.boosts)
+
+    def follow(self, between_sites: Exchange) -> None:
+        """Note the corrections of an exchange among all replicas, which are no progress of the site's own."""
+        assert between_sites.shift is not None
+        if self._site is not None:
+            self._site.theta.add(between_sites.fragment, between_sites.shift, between_sites.boosts)
 
     def receive_in_update(self) -> None:
         """Receive what is due, or has arrived, by the optimiser's step."""
@@ -85,12 +104,40 @@ class Mixing:
         """Start the exchange of ``fragment``. Its report has only the times that the schedule adds."""
         zero = torch.zeros((), dtype=fragment.blocks.dtype, device=fragment.blocks.device)
         report = Report(drift_loss=zero, has_jumped=zero, overwrites=False)
-        self.schedule.send(fragment, self._weights, share, report)
+        if self._site is None:
+            self.schedule.send(fragment, self._weights, share, report, boost=None)
+            return
+        with self.schedule.coding.running():
+            origin = self._site.distance_from(self._weights.theta, fragment)
+        self.schedule.send(fragment, self._weights, share, report, self._site.boost, origin)
 
     def close(self) -> None:
         """Wait for the exchanges in flight, drop their results, and stop their threads."""
         self.schedule.settle()
         self.schedule.close()
+        if self._site is not None:
+            self._site.theta.close()
+
+
+class _SiteProgress:
+    """A site's own θ and boost.
+
+    That θ is where the site's mean was at the last mixing, plus the corrections since. Those between sites
+    differ a little from replica to replica, and so do the boosts. The next mixing evens that out.
+    """
+
+    def __init__(self, weights: Weights) -> None:
+        self.theta = Theta(weights.blocks, weights.values())
+        self.boost = Boost(weights.blocks)
+
+    def distance_from(self, theta: Theta, fragment: Fragment) -> Tensor:
+        """The fragment of the site's θ less that of ``theta``, in storage."""
+        blocks = fragment.blocks
+        distance = blocks.storage.empty((fragment.count, WIDTH), blocks.move_dtype)
+        self.theta.work_ahead()
+        for rows, span in fragment.spans():
+            blocks.storage.store(distance[rows], self.theta.of(span) - theta.of(span))
+        return distance
 
 
 def share_of_drift_left(links: Links, age: float) -> float:

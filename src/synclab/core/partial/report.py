@@ -28,10 +28,7 @@ class Summary:
     step_seconds: float
     """About the slowest rank's time for a step."""
     exchange_seconds: float
-    """About the shortest time for an exchange, which is that of the rank that waited for no other.
-
-    Between two sites it is the mean of their times.
-    """
+    """About the shortest time for an exchange, which is that of the rank that waited for no other."""
     sent_square: float
     """Σ w |q|²."""
     mean_square: float
@@ -48,13 +45,14 @@ class Summary:
     """Above 0 if some rank's optimiser overwrites the weights."""
     coding_seconds: float = 0.0
     """The time that coding one block takes from training, on average over the ranks."""
+    swap_seconds: float = 0.0
+    """Only where two sites swap their sums: the mean of their times for an exchange."""
 
     @classmethod
-    def of(cls, sums: list[float], unit: float, *, is_swap: bool = False) -> "Summary":
+    def of(cls, sums: list[float], unit: float) -> "Summary":
         """Decode the summed numbers of the reports. ``unit`` is the one given to ``Report.blocks``."""
         step, exchange, *others = (number if math.isfinite(number) else 0.0 for number in sums)
-        exponent = 1 if is_swap else -1 / _POWER
-        exchange_seconds = unit * exchange**exponent if exchange > 0 else 0.0
+        exchange_seconds = unit * exchange ** (-1 / _POWER) if exchange > 0 else 0.0
         return cls(unit * max(step, 0.0) ** (1 / _POWER), exchange_seconds, *others)
 
     @classmethod
@@ -66,8 +64,8 @@ class Summary:
         return cls(**{name: times[name] if name.endswith("_seconds") else sums[name] for name in names})
 
 
-REPORT_BLOCKS = len(fields(Summary))
-"""The blocks that a report adds to an exchange: one for each number."""
+REPORT_BLOCKS = len(fields(Summary)) - 1
+"""The blocks that a report adds to an exchange: one for each number. ``swap_seconds`` takes one more."""
 
 
 @dataclass
@@ -81,10 +79,7 @@ class Report:
     exchange_seconds: float = 0.0
     coding_seconds: float = 0.0
     share_in_swap: float | None = None
-    """Where two sites swap their sums: this rank's share in the mean of their times.
-
-    The site that begins later waits for less than the link takes, and the other for as much more.
-    """
+    """Where two sites swap their sums: this rank's share in the mean of their times."""
     squares: Tensor | None = None
     """The squared norms of q, d, the rounding error and θ in an earlier exchange."""
 
@@ -95,10 +90,9 @@ class Report:
         """
         step = _power(self.step_seconds / unit, _POWER) / ranks
         exchange = _power(self.exchange_seconds / unit, -_POWER) / ranks
-        if self.share_in_swap is not None:
-            exchange = self.share_in_swap * self.exchange_seconds / unit
         coding = self.coding_seconds / ranks
-        from_host = on_device([step, exchange, self.overwrites, coding], like.dtype, like.device)
+        swap = [] if self.share_in_swap is None else [self.share_in_swap * self.exchange_seconds]
+        from_host = on_device([step, exchange, self.overwrites, coding, *swap], like.dtype, like.device)
         numbers = [
             from_host[:2],
             like.new_zeros(4) if self.squares is None else weight * self.squares,

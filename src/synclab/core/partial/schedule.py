@@ -19,6 +19,7 @@ from synclab.balance.stopwatch import Stopwatch
 from synclab.core.algorithm import State
 from synclab.core.exchange_thread import ExchangeThread
 from synclab.core.partial.blocks import Blocks, Fragment
+from synclab.core.partial.boost import Boost
 from synclab.core.partial.budget import SLACK, Budget, Plan
 from synclab.core.partial.exchange import Exchange
 from synclab.core.partial.observations import Observations
@@ -30,6 +31,9 @@ from synclab.routes import Route
 
 USUAL_BITS = 4
 """The bits for each value where ``every`` is fixed and ``bits`` is not, and in most means for validation."""
+# The share by which a swap between two sites is taken to be faster than planned, if its times allow that.
+# Otherwise a link that has widened would never be noticed while one site is ahead.
+_OPTIMISM = 0.02
 
 
 class Schedule:
@@ -44,8 +48,7 @@ class Schedule:
         budget: The estimate of the link, which makes the plans unless ``every`` is given.
         every: A fixed number of steps in which each value is sent once, or None to follow the link.
         bits: A fixed number of bits for each value, or None to choose.
-        site_workers: For mixing inside a site, the number of replicas that ``route`` sums over. Such
-            exchanges compute no boost.
+        site_workers: For mixing inside a site, the number of replicas that ``route`` sums over.
     """
 
     def __init__(
@@ -192,11 +195,19 @@ class Schedule:
                 return exchange.due + self._slack
         return self._slack
 
-    def send(self, fragment: Fragment, weights: Weights, share: float, own: Report) -> None:
+    def send(
+        self,
+        fragment: Fragment,
+        weights: Weights,
+        share: float,
+        own: Report,
+        boost: Boost | None,
+        origin: Tensor | None = None,
+    ) -> None:
         """Start the exchange of ``fragment`` in the background.
 
         ``share`` is this replica's weight w in the sum. ``own`` is its report, to which this adds the times
-        and norms.
+        and norms. ``boost`` gets the mean, counted from the exchange's ``origin``.
         """
         reported = self._reported
         self._reported = None
@@ -211,10 +222,9 @@ class Schedule:
             weights.theta.work_ahead(self._next_fragment())
         self._record_coding_time(self.plan.blocks)
         exchange.channel = self._free_channel()
-        exchange.is_swap = self.share_in_swap is not None
+        exchange.origin = origin
         route = self._channels[exchange.channel]
         report = own.blocks(share, self._site_workers or route.workers, time_unit, like=theta_square)
-        boost = None if self._site_workers else weights.boost
         earlier_arrival = self._in_flight[-1].arrival if self._in_flight else None
 
         wait_for_quiet_time = self._quiet_time.waiter()
@@ -296,7 +306,7 @@ class Schedule:
         gap = self._since_last_arrival if len(self._channels) > 1 else 0.0
         own.exchange_seconds = self.budget.seconds_to_report(reported.plan, reported.seconds(), gap)
         if self.share_in_swap is not None:
-            # Only the mean of both sites' whole times tells of the link.
+            # Only both sites' whole times together tell of the link.
             own.exchange_seconds = reported.seconds()
         own.squares = reported.squares
         in_its_thread = reported.processor_seconds / max(reported.plan.blocks, 1)
@@ -333,16 +343,33 @@ class Schedule:
         blocks = math.ceil(self.budget.blocks / self._every)
         return Plan(blocks, self._bits or USUAL_BITS, self.budget.blocks / max(blocks, 1))
 
-    def _seconds_of_swap(self, plan: Plan, seconds: float) -> float:
-        """The time on the link of an exchange between two sites, from their mean whole time ``seconds``."""
-        since_last_arrival = 0.0
-        step = self.budget.step
-        # Once training waits for the link, swaps no longer leave at their period.
-        if self._last_swap is not None and seconds < (plan.lag + SLACK) * step:
-            earlier, earlier_seconds = self._last_swap
-            since_last_arrival = earlier.period * step + seconds - earlier_seconds
-        self._last_swap = plan, seconds
-        return self.budget.seconds_to_report(plan, seconds, since_last_arrival)
+    def _seconds_of_swap(self, plan: Plan, shortest: float, mean: float) -> float:
+        """The time on the link of an exchange between two sites, from the shorter and the mean whole time.
+
+        The site that begins later waits for less than the link takes, and the other for as much more. But
+        no wait is shorter than none, so the mean is too long if one site is far ahead. The true time lies
+        between the two, so a swap counts as late only if it was late for both.
+        """
+        budget = self.budget
+        last_swap = self._last_swap
+        self._last_swap = plan, mean
+        if plan.may_stall:
+            return mean
+        expected = budget.seconds(plan)
+        if not plan.blocks:
+            return min(max(expected, shortest), mean)
+        if shortest <= expected:
+            hoped = expected - _OPTIMISM * (expected - budget.latency)
+            return budget.seconds_to_report(plan, min(hoped, mean), 0.0)
+        # Both sites had to wait, perhaps in a queue. The time between two arrivals leaves that out.
+        steps_in_flight = plan.lag + SLACK
+        if last_swap is not None and mean < steps_in_flight * budget.step:
+            earlier, earlier_mean = last_swap
+            since_last_arrival = earlier.period * budget.step + mean - earlier_mean
+        else:
+            # Once training waits for the link, a swap leaves whenever one arrives.
+            since_last_arrival = mean * plan.period / steps_in_flight
+        return budget.seconds_to_report(plan, mean, since_last_arrival)
 
     def _learn(self, summary: Summary, exchange: Exchange, may_slow: bool) -> None:
         """Feed the ``summary`` that came with ``exchange`` to the observations and the budget."""
@@ -356,8 +383,8 @@ class Schedule:
             return
         if summary.exchange_seconds > 0:
             seconds = summary.exchange_seconds
-            if exchange.is_swap:
-                seconds = self._seconds_of_swap(reported, seconds)
+            if summary.swap_seconds > 0:
+                seconds = self._seconds_of_swap(reported, seconds, summary.swap_seconds)
             self.budget.note_exchange(reported, seconds)
         if summary.coding_seconds > 0:
             self.budget.note_coding(reported, summary.coding_seconds)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from synclab.core.exchange_thread import ExchangeThread
-from synclab.core.partial.blocks import WIDTH, Blocks, Fragment
+from synclab.core.partial.blocks import WIDTH, Blocks, Change, Fragment
 
 # The largest magnitude of the int8 codes in which θ travels to a node that joins.
 _LARGEST_CODE = 127
@@ -36,9 +36,12 @@ class Theta:
         self._prefetched: tuple[slice, Tensor] | None = None
         """A span, and its rows on the device."""
 
-    def add(self, place: int, stored: Tensor) -> None:
-        """Queue the addition of the values ``stored``, from position ``place`` of the flat table."""
-        self._pending.append((place, stored))
+    def add(self, fragment: Fragment, move: Tensor, boosts: Sequence[Change] = ()) -> None:
+        """Queue the addition of ``move``, a stored row for each of the fragment's blocks, and ``boosts``."""
+        for rows, span in fragment.spans(fragment.count):
+            self._pending.append((span.start * WIDTH, move[rows].view(-1)))
+        for boost in boosts:
+            self._pending.append((self._blocks.place_of(boost), boost.values))
 
     def of(self, span: slice) -> Tensor:
         """The up-to-date rows of ``span``, on the device. They must not be written to."""

@@ -81,14 +81,9 @@ class Weights:
 
     def receive(self, exchange: Exchange) -> None:
         """Queue a finished exchange's changes: d for θ, d − q for the weights, and the boosts for both."""
-        assert exchange.mean is not None and exchange.shift is not None
-        fragment = exchange.fragment
-        for rows, span in fragment.spans(fragment.count):
-            self.theta.add(span.start * WIDTH, exchange.mean[rows].view(-1))
-        for change in exchange.boosts:
-            self.theta.add(self.blocks.place_of(change), change.values)
-        self.pending += fragment.changes(exchange.shift)
-        self.pending += exchange.boosts
+        assert exchange.mean is not None
+        self.theta.add(exchange.fragment, exchange.mean, exchange.boosts)
+        self.pending += exchange.corrections()
 
     def correct(self, indices: TensorIndices | None = None) -> None:
         """Add the pending corrections to these tensors, or to all, and to the optimisers' copies of them."""
