@@ -10,11 +10,12 @@ from hypothesis import strategies as st
 from synclab import codecs, routes
 from synclab.codecs import Layout
 from synclab.core.spec import Spec
+from synclab.groups.sites import Speed
 from synclab.planner.choice import Choice, Constraints, choose
 from synclab.planner.explanation import explain
 from synclab.planner.memory import Room
 from synclab.planner.prediction import predict
-from synclab.planner.setting import Setting
+from synclab.planner.setting import NodeSite, Setting
 
 ONE_TENSOR = Layout(("weight",), ((1000, 1000),))
 
@@ -89,6 +90,14 @@ def test_a_slow_link_gets_partial_averaging_in_whatever_room_ddp_has(room, accel
     assert choice == Choice(partial=True, accelerate=accelerates)
     assert room.offloads(choice.method, 4) == offloads
     assert ("and rank 1 has" in explain(choice, slow, allowed, allowed, None)) != accelerates
+
+
+@pytest.mark.parametrize("trait", [{"own_data": True}, {"sites": (NodeSite((0, 1), Speed(1e9, 1e-4)),)}])
+def test_the_state_for_own_data_or_a_site_must_fit_too(trait):
+    snug = replace(setting(bytes_per_second=1e6), rooms=(Room(1.3, host=4.0),))
+    allowed = Constraints(lossy=True)
+    assert choose(snug, allowed) == Choice(partial=True)
+    assert choose(replace(snug, **trait), allowed) == Choice(partial=True, accelerate=False)
 
 
 def test_replicas_in_lockstep_get_a_codec_if_that_fits_and_else_the_reason():

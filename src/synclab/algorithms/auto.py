@@ -290,7 +290,7 @@ class Auto(Delegating):
         """``measure``, with each rank's free memory if a lossy method, which needs some, may be chosen."""
         if not self.lossy:
             return self.measure()
-        in_use = held_memory(self._delegate.spec(), self._value_bytes)
+        in_use = held_memory(self._running_here(self._delegate.spec()), self._value_bytes)
         wait_for_rooms = probe.start_measuring_rooms(self.replica, in_use)
         setting = self.measure()
         self._rooms = wait_for_rooms()
@@ -302,6 +302,7 @@ class Auto(Delegating):
             return Choice()
 
         def fits(method: Spec) -> bool:
+            method = self._running_here(method)
             rooms = self._rooms
             if method.engine == "partial":
                 # Be cautious on CPUs, since partial averaging can do without acceleration for a few steps.
@@ -312,6 +313,11 @@ class Auto(Delegating):
 
         ways = lossy_ways(self._constraints(), fits)
         return ways[-1] if ways else Choice()
+
+    def _running_here(self, method: Spec) -> Spec:
+        """``method`` with the traits of this job on which its memory depends."""
+        links = self.replica.group.links
+        return replace(method, in_sites=links is not None and links.are_unequal, own_data=self.own_data)
 
     def _constraints(self) -> Constraints:
         """What the model, the loader and the group would allow under ``lossy=True``."""
@@ -443,7 +449,7 @@ class Auto(Delegating):
         arguments: State = choice.arguments | {"route": self._unconnected_route(choice.route)}
         if choice.partial and self._rooms:
             room = self._rooms[self.replica.group.rank]
-            arguments["offload"] = room.offloads(choice.method, self._value_bytes)
+            arguments["offload"] = room.offloads(self._running_here(choice.method), self._value_bytes)
         self._delegate = _algorithm_class(choice)(**arguments)
         self._delegate_choice = choice
         if isinstance(self._delegate, PartialAveraging):

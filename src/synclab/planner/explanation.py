@@ -17,8 +17,8 @@ from synclab.planner.steps import guessed_steps
 
 # Waiting, transfer and coding are named if they take more than this share of a step.
 _NOTABLE_SHARE = 0.05
-# Far nodes that are predicted to gain less than this factor may well lose. The boost then comes only as often
-# as the slow link allows, which the guess leaves out. On the laboratory's transformer it errs by this much.
+# Far nodes that are predicted to gain less than this factor may well lose. The guess leaves out the start and
+# the last mean over the slow link, and much of what sites add to a step.
 _DOUBTFUL_GAIN = 1.25
 
 
@@ -146,9 +146,7 @@ def observed(step: int, plan: Plan, seen: Observations) -> str:
             f"Expect a final loss that is at most {seen.loss_bound:.2g} above DDP's."
         )
     elif seen.is_mixed:
-        lines.append(
-            "Between sites, synclab cannot bound the loss. DDP's quality may take a fifth more steps."
-        )
+        lines.append("Between sites, synclab cannot bound the loss. DDP's quality may take more steps.")
     else:
         lines.append(
             f"So far that is {seen.passes:.1f} times in all, which is too few to bound the loss. "
@@ -164,6 +162,7 @@ def observed(step: int, plan: Plan, seen: Observations) -> str:
 
 def _shortage(method: Spec, setting: Setting) -> str:
     """The end of a sentence about a method that does not fit: "needs … MB of memory, and rank … has …"."""
+    method = setting.running(method)
     sizes = setting.workers, setting.value_bytes
     rank = next(rank for rank, room in enumerate(setting.rooms) if not room.placed(method, *sizes))
     room = setting.rooms[rank]

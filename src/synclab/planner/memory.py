@@ -15,6 +15,8 @@ _BUCKETS = 1.1
 _WORKSPACE = 0.2
 # The boost's state, in fp32 copies: its moves in bf16, and three sums for each block.
 _BOOST = 0.55
+# The correction of the gradients with own data, in bf16.
+_CORRECTION = 0.5
 
 
 @dataclass(frozen=True)
@@ -92,9 +94,14 @@ def held_memory(method: Spec, value_bytes: int) -> Memory:
     if method.engine != "partial":
         codec_error = 0 if method.codec is None else 1
         return Memory(weights + codec_error)
-    lead = weights if method.accelerate else 0.0
+    device = weights if method.accelerate else 0.0
     stored = 1 + _BOOST if method.accelerate else 1.0
-    return Memory(lead, stored) if method.offload else Memory(lead + stored)
+    if method.accelerate and method.own_data:
+        device += _CORRECTION
+    elif method.accelerate and method.in_sites and method.follows_link:
+        # A site has a θ and a boost of its own.
+        stored *= 2
+    return Memory(device, stored) if method.offload else Memory(device + stored)
 
 
 def _of_partial_averaging(method: Spec, weights: float) -> Memory:

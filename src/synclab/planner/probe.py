@@ -96,6 +96,7 @@ def measure(
         on_gpus=on_gpu,
         names=tuple(f"{hosts[rank]} (rank {group.job_ranks[rank]})" for rank in first_ranks),
         sites=_sites_by_node(group, links),
+        own_data=replica.shares.own_data,
     )
 
 

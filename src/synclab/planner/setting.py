@@ -54,6 +54,7 @@ class Setting:
     """The sites, if links are unequal. ``bytes_per_second`` and ``hop_seconds`` then hold between them."""
     names: tuple[str, ...] = ()
     """The nodes' names for messages, if they have any."""
+    own_data: bool = False
 
     @property
     def workers(self) -> int:
@@ -82,9 +83,13 @@ class Setting:
         shares = split(samples, self.slopes, self.overheads, caps, min(2, self.batch_size))
         return float((self.slopes * shares + self.overheads).max()) + self.update_seconds
 
+    def running(self, method: Spec) -> Spec:
+        """``method`` with the traits of this setting on which its memory depends."""
+        return replace(method, in_sites=bool(self.sites), own_data=self.own_data)
+
     def holds(self, method: Spec) -> bool:
         """Whether ``method`` fits every rank's memory."""
-        return all(room.placed(method, self.workers, self.value_bytes) for room in self.rooms)
+        return all(room.placed(self.running(method), self.workers, self.value_bytes) for room in self.rooms)
 
     def fastest(self, scope: Literal["node", "device"]) -> "Setting":
         """The setting that has only the fastest node, or only the fastest device."""

@@ -52,6 +52,7 @@ class Needs:
 
     def in_words(self, label: str, method: Spec, setting: Setting) -> str:
         """A sentence on the memory that a method needs, on the node that keeps most on its devices."""
+        method = setting.running(method)
         ways = (room.placed(method, setting.workers, self.value_bytes) for room in setting.rooms)
         needs = (peak_memory(way or method, setting.workers, self.value_bytes) for way in ways)
         memory = max(needs, key=lambda need: need.device)

@@ -62,7 +62,7 @@ def _question(runs: list[Run], flags: Flags) -> _Question:
     setting = setting_of(workload, cluster, on_gpus=on_gpus)
     needs = Needs(workload, flags)
     rooms = needs.rooms(setting.devices, on_gpus=on_gpus)
-    setting = replace(setting, rooms=rooms, value_bytes=needs.value_bytes)
+    setting = replace(setting, rooms=rooms, value_bytes=needs.value_bytes, own_data=spec.own_data)
     candidates = []
     for run in runs:
         if python_for(flags.integration, run.spec) is None or run.spec.mismatch_of_data:
