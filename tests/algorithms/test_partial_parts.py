@@ -80,7 +80,7 @@ def test_theta_shows_every_change_however_it_is_fetched_ahead(events):
     expected = torch.zeros(13, WIDTH)
     blocks = Blocks([expected], STORAGE)
     with TwoMemories():
-        theta = Theta(blocks, [expected])
+        theta = Theta(blocks, expected.__getitem__)
         for event, first, count in events:
             span = slice(first, first + count)
             if event == "add":

@@ -187,16 +187,24 @@ def pulling_apart(context, **arguments):
     boosted = torch.zeros(100 * 64)
 
     class WatchedBoost(Boost):
-        def add(self, fragment, mean, *rest):
-            moved[(fragment.first + torch.arange(fragment.count)) % 100] += mean
-            changes = super().add(fragment, mean, *rest)
+        def add(self, fragment, mean, every, shortening, is_progress):
+            moved[(fragment.first + torch.arange(fragment.count)) % 100] += mean * is_progress
+            changes = super().add(fragment, mean, every, shortening, is_progress)
             for change in changes:
                 boosted[change.offset :][: len(change.values)] += change.values
             return changes
 
+    def next_plan(budget, *_):
+        is_between_sites = budget.least_period > 1
+        return Plan(20, 8, every=10, period=2, lag=2) if is_between_sites else Plan(50, 8, every=2)
+
     sign = 1 if context.worker.node in SITES[0] else -1
-    # So far apart, the replicas would shorten their steps.
-    with patch.object(mixing, "Boost", WatchedBoost), patch.object(observations, "_LEAST_PACE", 1.0):
+    with (
+        patch.object(mixing, "Boost", WatchedBoost),
+        patch.object(Budget, "next_plan", next_plan),
+        # So far apart, the replicas would shorten their steps.
+        patch.object(observations, "_LEAST_PACE", 1.0),
+    ):
         seen = train(context, PartialAveraging(bits=8, **arguments), sign=sign)
     return seen | {"moved": moved.flatten(), "boosted": boosted}
 
@@ -241,10 +249,18 @@ def test_the_replicas_of_a_site_stay_together_while_nothing_crosses_to_the_other
 @pytest.mark.parametrize("site", SITES)
 def test_a_site_boosts_its_own_steps_and_not_what_other_sites_or_boosts_add(ranks, site):
     seen = [ranks[rank]["boosting"] for rank in site]
-    # The last steps have not been mixed.
-    assert error(sum(each["moved"] for each in seen), sum(each["own_moves"] for each in seen)) < 0.15
-    assert all(each["boosted"].any() for each in seen)
+    own_moves = sum(each["own_moves"] for each in seen) / len(site)
+    # It leaves out two steps in ten, after each exchange between the sites, and the first and last steps.
+    assert error(seen[0]["moved"], 0.75 * own_moves) < 0.2
     assert_same_bits([rank["boosting"]["final"] for rank in ranks])
+
+
+@pytest.mark.parametrize("site", SITES)
+def test_the_replicas_of_a_site_make_the_same_boosts(ranks, site):
+    """A difference would count as progress in the next boost, and grow."""
+    boosts = [ranks[rank]["boosting"]["boosted"] for rank in site]
+    assert boosts[0].any()
+    assert_same_bits(boosts)
 
 
 def test_no_site_boosts_its_own_data(ranks):

@@ -285,6 +285,9 @@ class Auto(Delegating):
         is_slow = all_reduce_bytes / bytes_per_second > _BEARABLE_SECONDS
         # Shards differ in size, so their ranks could disagree.
         self._starts_lossy = group.broadcast(is_slow) if group.sharded else is_slow
+        if self._starts_lossy:
+            # Sites take memory, so they must be known before the first choice.
+            probe.learn_sites(group, self._link, model_values)
 
     def _measure_with_rooms(self) -> Setting:
         """``measure``, with each rank's free memory if a lossy method, which needs some, may be chosen."""

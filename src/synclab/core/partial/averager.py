@@ -238,8 +238,9 @@ class Averager:
 
     def close(self) -> None:
         """Stop the threads. The averager cannot be used afterwards."""
-        for schedule in self._schedules():
-            schedule.close()
+        self.schedule.close()
+        if self._mixing is not None:
+            self._mixing.close()
         self._replica.edits.watch({})
         self._allow_single_samples(False)
         self._weights.theta.close()
@@ -321,6 +322,7 @@ class Averager:
         self._replica.overwrite(local["local"])
         self._restart(set(shared["names"]))
         self._weights.theta.whole().copy_(shared["theta"])
+        self._restart_mixing()
         self._share = local["weight"]
         self.replicas_differ = True
         if "schedule" not in local:
@@ -351,7 +353,7 @@ class Averager:
         if tiers.links is not None:
             schedule.drift_left = share_of_drift_left(tiers.links, schedule.plan.age)
             schedule.share_in_swap = tiers.share_in_swap(replica.group)
-        schedule.send(fragment, self._weights, self._share, report, self._weights.boost)
+        schedule.send(fragment, self._weights, self._share, report, self._weights.theta, self._weights.boost)
         if self._options.every is None and isinstance(replica.shares, BatchBalance):
             # The ranks' reports of their speeds use the same link.
             messages = tiers.gather_messages(replica.group)
@@ -374,7 +376,7 @@ class Averager:
                 self._drift.note_arrival(exchange)
                 if self._own_data_correction is not None:
                     self._own_data_correction.note_arrival(exchange)
-                self._weights.receive(exchange)
+                self._weights.receive(exchange, self._weights.theta)
                 if self._mixing is not None:
                     self._mixing.follow(exchange)
 
@@ -464,6 +466,7 @@ class Averager:
 
     def _stop_mixing(self) -> None:
         if self._mixing is not None:
+            self._mixing.schedule.settle()
             self._mixing.close()
             self._mixing = None
 

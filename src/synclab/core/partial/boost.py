@@ -91,11 +91,18 @@ class Boost:
         """μ, from the length of the previous window."""
         self._ignored_blocks = 0
 
-    def add(self, fragment: Fragment, mean: Tensor, every: float, shortening: float) -> list[Change]:
+    def add(
+        self,
+        fragment: Fragment,
+        mean: Tensor,
+        every: float,
+        shortening: float,
+        is_progress: Tensor | None = None,
+    ) -> list[Change]:
         """Add a fragment's d to the window. Returns the boosts of the slabs whose window that completes.
 
         ``mean`` is d, in storage. ``every`` is the steps of one pass through the model, and ``shortening`` is
-        k.
+        k. A block whose flag in the column ``is_progress`` is off counts as not having moved.
         """
         changes = []
         for rows, span in fragment.spans():
@@ -104,7 +111,8 @@ class Boost:
                 continue
             if span.start == 0:
                 self._begin_pass(every)
-            self._add_to_moves(span, self._storage.fetch(mean[rows], self._blocks.dtype))
+            move = self._storage.fetch(mean[rows], self._blocks.dtype)
+            self._add_to_moves(span, move if is_progress is None else move * is_progress[rows])
             if self._window_steps >= LEAST_STEPS:
                 gain = GAIN * (1 - MEMORY**self._window_steps) * (shortening - 1 / shortening)
                 complete = range(bisect_right(self._stops, span.start), bisect_right(self._stops, span.stop))

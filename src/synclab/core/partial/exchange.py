@@ -41,8 +41,8 @@ class Exchange:
     shortening: float
     """The boost's k, as all ranks knew it when the exchange left."""
     channel: int = 0
-    origin: Tensor | None = None
-    """Inside a site: in storage, the site's θ less the job's. Then q and d are counted from the site's."""
+    is_progress: Tensor | None = None
+    """A column with a flag for each block: whether it counts for the boost and the norms. None counts all."""
     arrival: torch.futures.Future[Tensor] | None = None
     is_received: bool = False
     ended: float = 0.0
@@ -85,17 +85,11 @@ class Exchange:
     def work_out_boosts(self, boost: Boost) -> None:
         """Give d to ``boost``. Call it after ``run``, in the order in which the exchanges left."""
         assert self.mean is not None
-        self.boosts = boost.add(self.fragment, self.mean, self.plan.every, self.shortening)
-
-    def corrections(self) -> list[Change]:
-        """What it adds to this replica's weights: d − q, and the boosts."""
-        assert self.shift is not None
-        return [*self.fragment.changes(self.shift), *self.boosts]
+        self.boosts = boost.add(self.fragment, self.mean, self.plan.every, self.shortening, self.is_progress)
 
     def release(self) -> None:
         """Mark it as received, and free its buffers."""
         self.is_received = True
-        self.origin = None
         self.shift = None
         self.mean = None
         self.boosts = []
@@ -161,11 +155,10 @@ class Exchange:
             blocks.clear_padding(error, span)
             # What rounding lost stays in the replica, where it still acts, and is sent at the next turn.
             sent = storage.fetch(shift[piece_rows], blocks.dtype).sub_(error)
-            if self.origin is not None:
-                origin = storage.fetch(self.origin[rows][piece_rows])
-                sent.sub_(origin)
-                mean.sub_(origin)
-            lengths = [torch.linalg.vector_norm(values) for values in (sent, mean, error)]
+            counted = [sent, mean, error]
+            if self.is_progress is not None:
+                counted = [values * self.is_progress[rows][piece_rows] for values in counted]
+            lengths = [torch.linalg.vector_norm(values) for values in counted]
             self.squares[:3] += torch.stack(lengths).square_()
             storage.store(self.mean[rows][piece_rows], mean)
             storage.store(shift[piece_rows], mean.sub_(sent))

@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager
 import torch
 from torch import Tensor
 
-from synclab.core.partial.blocks import WIDTH, Fragment
+from synclab.core.partial.blocks import Fragment
 from synclab.core.partial.boost import Boost
 from synclab.core.partial.budget import SLACK, Budget
 from synclab.core.partial.exchange import Exchange
@@ -34,9 +34,9 @@ class Mixing:
 
         q = Q(x + r − θ),    and on arrival    x ← x + Σ w q / Σ w − q.
 
-    That keeps the weighted mean of the replicas as it is. With ``boosts``, the site's own moves are also
-    boosted, so that this does not have to wait for the slow links. The other sites see such a boost as more
-    of this site's progress.
+    That keeps the weighted mean of the replicas as it is. With ``boosts``, the site runs the whole rule with
+    a θ of its own, so that the boost need not wait for the slow links. The other sites see such a boost as
+    more of this site's progress.
 
     None of its state is saved, and it starts afresh whenever the members change. Each wait for its link is
     wrapped in ``while_waiting()``.
@@ -59,7 +59,7 @@ class Mixing:
         self.schedule.restart(weights.blocks)
         self._weights = weights
         self._while_waiting = while_waiting
-        self._site = _SiteProgress(weights) if boosts else None
+        self._site = _SiteBoost(weights) if boosts else None
 
     def end_step(self, between_sites: Schedule) -> None:
         """Count a step, and receive what is due. ``between_sites`` tells the step time and free memory."""
@@ -77,16 +77,12 @@ class Mixing:
         """Wait for the exchanges that are due by ``step``, and queue their corrections to the weights."""
         with self._while_waiting():
             for exchange in self.schedule.arrivals(step, early=early):
-                assert exchange.mean is not None
-                self._weights.pending += exchange.corrections()
-                if self._site is not None:
-                    self._site.theta.add(exchange.fragment, exchange.mean, exchange.boosts)
+                self._weights.receive(exchange, None if self._site is None else self._site.theta)
 
     def follow(self, between_sites: Exchange) -> None:
         """Note the corrections of an exchange among all replicas, which are no progress of the site's own."""
-        assert between_sites.shift is not None
         if self._site is not None:
-            self._site.theta.add(between_sites.fragment, between_sites.shift, between_sites.boosts)
+            self._site.follow(between_sites)
 
     def receive_in_update(self) -> None:
         """Receive what is due, or has arrived, by the optimiser's step."""
@@ -104,40 +100,50 @@ class Mixing:
         """Start the exchange of ``fragment``. Its report has only the times that the schedule adds."""
         zero = torch.zeros((), dtype=fragment.blocks.dtype, device=fragment.blocks.device)
         report = Report(drift_loss=zero, has_jumped=zero, overwrites=False)
-        if self._site is None:
-            self.schedule.send(fragment, self._weights, share, report, boost=None)
-            return
-        with self.schedule.coding.running():
-            origin = self._site.distance_from(self._weights.theta, fragment)
-        self.schedule.send(fragment, self._weights, share, report, self._site.boost, origin)
+        weights = self._weights
+        site = self._site
+        if site is None:
+            self.schedule.send(fragment, weights, share, report, weights.theta, boost=None)
+        else:
+            is_progress = site.take_flags(fragment)
+            self.schedule.send(fragment, weights, share, report, site.theta, site.boost, is_progress)
 
     def close(self) -> None:
-        """Wait for the exchanges in flight, drop their results, and stop their threads."""
-        self.schedule.settle()
+        """Stop the threads, and drop the results of the exchanges in flight."""
         self.schedule.close()
         if self._site is not None:
             self._site.theta.close()
 
 
-class _SiteProgress:
-    """A site's own θ and boost.
+class _SiteBoost:
+    """A site's own θ and boost, which are the same on all of its replicas.
 
-    That θ is where the site's mean was at the last mixing, plus the corrections since. Those between sites
-    differ a little from replica to replica, and so do the boosts. The next mixing evens that out.
+    An exchange between sites corrects each replica a little differently, so the site's θ cannot follow it.
+    The next mixing of those blocks finds the correction in their mean, and the boost leaves that mean out.
     """
 
     def __init__(self, weights: Weights) -> None:
-        self.theta = Theta(weights.blocks, weights.values())
+        self.theta = Theta(weights.blocks, weights.theta.of)
         self.boost = Boost(weights.blocks)
+        self._is_progress = torch.zeros(
+            weights.blocks.count, 1, dtype=torch.bool, device=weights.blocks.device
+        )
+        """For each block: whether its distance from the site's θ comes from the site's own steps alone."""
 
-    def distance_from(self, theta: Theta, fragment: Fragment) -> Tensor:
-        """The fragment of the site's θ less that of ``theta``, in storage."""
-        blocks = fragment.blocks
-        distance = blocks.storage.empty((fragment.count, WIDTH), blocks.move_dtype)
-        self.theta.work_ahead()
-        for rows, span in fragment.spans():
-            blocks.storage.store(distance[rows], self.theta.of(span) - theta.of(span))
-        return distance
+    def follow(self, between_sites: Exchange) -> None:
+        self.theta.add_boosts(between_sites.boosts)
+        self._set_flags(between_sites.fragment, False)
+
+    def take_flags(self, fragment: Fragment) -> Tensor:
+        """The ``is_progress`` of a mixing that leaves now, and so brings the site's θ up to date."""
+        flags = [self._is_progress[span] for _, span in fragment.spans(fragment.count)]
+        taken = torch.cat([self._is_progress[:0], *flags])
+        self._set_flags(fragment, True)
+        return taken
+
+    def _set_flags(self, fragment: Fragment, value: bool) -> None:
+        for _, span in fragment.spans(fragment.count):
+            self._is_progress[span].fill_(value)
 
 
 def share_of_drift_left(links: Links, age: float) -> float:

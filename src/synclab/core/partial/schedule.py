@@ -9,7 +9,7 @@ import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import asdict, astuple
+from dataclasses import asdict, astuple, replace
 
 import numpy as np
 from torch import Tensor
@@ -25,6 +25,7 @@ from synclab.core.partial.exchange import Exchange
 from synclab.core.partial.observations import Observations
 from synclab.core.partial.quiet_time import QuietTime
 from synclab.core.partial.report import Report, Summary
+from synclab.core.partial.theta import Theta
 from synclab.core.partial.weights import Weights
 from synclab.groups.base import ReplicaGroup
 from synclab.routes import Route
@@ -201,13 +202,15 @@ class Schedule:
         weights: Weights,
         share: float,
         own: Report,
+        theta: Theta,
         boost: Boost | None,
-        origin: Tensor | None = None,
+        is_progress: Tensor | None = None,
     ) -> None:
         """Start the exchange of ``fragment`` in the background.
 
         ``share`` is this replica's weight w in the sum. ``own`` is its report, to which this adds the times
-        and norms. ``boost`` gets the mean, counted from the exchange's ``origin``.
+        and norms. It sends the distance from ``theta``, and ``boost`` gets the mean of the blocks for
+        which ``is_progress``.
         """
         reported = self._reported
         self._reported = None
@@ -218,11 +221,11 @@ class Schedule:
         exchange = Exchange(fragment, self.plan, due, reported_plan, time_unit, self._unmixed_shortening)
         self._next_block = (self._next_block + fragment.count) % max(self._blocks.count, 1)
         with self.coding.running():
-            exchange.shift, theta_square = weights.offer(fragment)
-            weights.theta.work_ahead(self._next_fragment())
+            exchange.shift, theta_square = weights.offer(fragment, theta)
+            theta.work_ahead(self._next_fragment())
         self._record_coding_time(self.plan.blocks)
         exchange.channel = self._free_channel()
-        exchange.origin = origin
+        exchange.is_progress = is_progress
         route = self._channels[exchange.channel]
         report = own.blocks(share, self._site_workers or route.workers, time_unit, like=theta_square)
         earlier_arrival = self._in_flight[-1].arrival if self._in_flight else None
@@ -277,7 +280,7 @@ class Schedule:
         saved = Budget(**state["budget"])
         # The saved estimate is finer than a new probe's, but the job may have moved to another network.
         if saved.is_like(self.budget):
-            self.budget = saved
+            self.budget = replace(saved, least_period=self.budget.least_period)
         self.observed = Observations(**state["observed"])
         self.plan = Plan(**state["plan"])
         self.steps, self._sent, self._next_block, self._next_departure = state["place"]
@@ -363,7 +366,10 @@ class Schedule:
             return budget.seconds_to_report(plan, min(hoped, mean), 0.0)
         # Both sites had to wait, perhaps in a queue. The time between two arrivals leaves that out.
         steps_in_flight = plan.lag + SLACK
-        if last_swap is not None and mean < steps_in_flight * budget.step:
+        if last_swap is None or len(self._channels) == 1:
+            # On a single channel, an exchange's clock starts only when the one before it has ended.
+            since_last_arrival = 0.0
+        elif mean < steps_in_flight * budget.step:
             earlier, earlier_mean = last_swap
             since_last_arrival = earlier.period * budget.step + mean - earlier_mean
         else:

@@ -4,7 +4,7 @@ It is a table of blocks in ``Blocks.storage``, which by default is host memory, 
 GPU's.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -17,18 +17,18 @@ _LARGEST_CODE = 127
 
 
 class Theta:
-    """Stores θ, starting from ``values``, and applies θ ← θ + d lazily.
+    """Stores θ, and applies θ ← θ + d lazily. ``start`` gives its first rows, for any span of the table.
 
     Changes stay pending until ``work_ahead``, or until their span is read. On a GPU that work runs on a
     stream of its own, beside the next step.
     """
 
-    def __init__(self, blocks: Blocks, values: Sequence[Tensor]) -> None:
+    def __init__(self, blocks: Blocks, start: Callable[[slice], Tensor]) -> None:
         self._blocks = blocks
         self._storage = blocks.storage
         self._rows = self._storage.empty((blocks.count, WIDTH), blocks.dtype)
         for _, span in Fragment(blocks, 0, blocks.count).spans():
-            self._storage.store(self._rows[span], blocks.read(values, span))
+            self._storage.store(self._rows[span], start(span))
         self._pending: list[tuple[int, Tensor]] = []
         self._stream = ExchangeThread(blocks.device, threaded=False)
         self._token = torch.zeros((), device=blocks.device)
@@ -36,10 +36,12 @@ class Theta:
         self._prefetched: tuple[slice, Tensor] | None = None
         """A span, and its rows on the device."""
 
-    def add(self, fragment: Fragment, move: Tensor, boosts: Sequence[Change] = ()) -> None:
-        """Queue the addition of ``move``, a stored row for each of the fragment's blocks, and ``boosts``."""
+    def add(self, fragment: Fragment, move: Tensor) -> None:
+        """Queue the addition of ``move``, which has a stored row for each of the fragment's blocks."""
         for rows, span in fragment.spans(fragment.count):
             self._pending.append((span.start * WIDTH, move[rows].view(-1)))
+
+    def add_boosts(self, boosts: Sequence[Change]) -> None:
         for boost in boosts:
             self._pending.append((self._blocks.place_of(boost), boost.values))
 

@@ -5,6 +5,7 @@ the boosts. Tensors are referred to by their index in ``Weights.names``.
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -38,7 +39,7 @@ class Weights:
         self.parameters = [named[name] for name in names]
         self.shadows = shadows
         self.blocks = Blocks(self.values(), storage)
-        self.theta = Theta(self.blocks, self.values())
+        self.theta = Theta(self.blocks, partial(self.blocks.read, self.values()))
         self.lead = Lead(self.values(), self.blocks) if accelerate else None
         self.boost = Boost(self.blocks) if accelerate else None
         self.pending: list[Change] = []
@@ -60,15 +61,15 @@ class Weights:
         if self.lead is not None:
             self.lead.after_update(indices, self.values(indices), age, pace, unless=self._load_flag())
 
-    def offer(self, fragment: Fragment) -> tuple[Tensor, Tensor]:
-        """The fragment's x + r − θ, in storage, and the squared norm of its θ."""
+    def offer(self, fragment: Fragment, origin: Theta) -> tuple[Tensor, Tensor]:
+        """The fragment's x + r − θ, in storage, and the squared norm of its θ. ``origin`` holds that θ."""
         blocks = self.blocks
         offer = self._storage.empty((fragment.count, WIDTH), blocks.move_dtype)
         theta_square = torch.zeros((), dtype=blocks.dtype, device=blocks.device)
         values = self.values()
         load_flag = self._load_flag()
         for rows, span in fragment.spans():
-            theta = self.theta.of(span)
+            theta = origin.of(span)
             distance = blocks.read(values, span).sub_(theta)
             theta_square += torch.linalg.vector_norm(theta).square()
             if self.lead is not None:
@@ -79,11 +80,14 @@ class Weights:
             self._storage.store(offer[rows], distance)
         return offer, theta_square
 
-    def receive(self, exchange: Exchange) -> None:
-        """Queue a finished exchange's changes: d for θ, d − q for the weights, and the boosts for both."""
-        assert exchange.mean is not None
-        self.theta.add(exchange.fragment, exchange.mean, exchange.boosts)
-        self.pending += exchange.corrections()
+    def receive(self, exchange: Exchange, theta: Theta | None) -> None:
+        """Queue a finished exchange's changes: d for ``theta``, d − q for x, and the boosts for both."""
+        assert exchange.mean is not None and exchange.shift is not None
+        if theta is not None:
+            theta.add(exchange.fragment, exchange.mean)
+            theta.add_boosts(exchange.boosts)
+        self.pending += exchange.fragment.changes(exchange.shift)
+        self.pending += exchange.boosts
 
     def correct(self, indices: TensorIndices | None = None) -> None:
         """Add the pending corrections to these tensors, or to all, and to the optimisers' copies of them."""
