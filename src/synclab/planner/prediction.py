@@ -13,7 +13,7 @@ import numpy as np
 from synclab.balance.solver import split
 from synclab.codecs import Int4, Int8, Layout, Requantised
 from synclab.codecs.fragments import fragment_count, fragment_layout
-from synclab.core.partial import mixing, tiers
+from synclab.core.partial import mixing
 from synclab.core.partial.blocks import WIDTH
 from synclab.core.partial.budget import LEAN_ROOM, ROOM, TRIPS, Budget, Plan
 from synclab.core.spec import Spec
@@ -278,8 +278,7 @@ def _partial_averaging(method: Spec, setting: Setting, no_network: Prediction) -
         latency = min(senders - 1, 2) * setting.hop_seconds
     budget = Budget(blocks, senders, CHANNELS if in_messages else 1, 1 / per_byte, latency, [step])
     budget.coding_seconds = WIDTH * seconds_a_value
-    if sites:
-        budget.least_period = tiers.LEAST_PERIOD
+    budget.between_sites = bool(sites)
     budget.room = ROOM if method.accelerate else LEAN_ROOM
     given = Plan(math.ceil(blocks / method.every), method.bits or 4, method.every)
     plan = budget.best_plan(method.bits) if method.follows_link else given

@@ -30,6 +30,10 @@ LEAN_ROOM = 0.125
 _LEAST_ROOM = 4 * LEAST_PART
 # The share of the link's time that a plan fills.
 _BUSY_SHARE = 0.9
+# The same for two sites. Their times show a queue only once it is long, so they plan further below the rate.
+_BUSY_SHARE_OF_SWAPS = 0.7
+# The fewest steps between two exchanges among sites. However small, each takes two more stages inside a site.
+_LEAST_PERIOD_OF_SITES = 2
 # What each message adds on the wire: headers, acknowledgements and the receiver's notice.
 _MESSAGE_BYTES = 350
 # The share of the link's time that the ranks' reports of their speeds may take.
@@ -146,8 +150,8 @@ class Budget:
     """The time that sending one block takes from training."""
     room: float = ROOM
     """The share of the model that may be in flight at once."""
-    least_period: int = 1
-    """The fewest steps between two exchanges."""
+    between_sites: bool = False
+    """Whether the link joins sites, which ``nodes`` then counts."""
     stalls_below: float = math.inf
     """Late exchanges are taken for stalls only while the estimated rate is below this."""
     stalls: Stalls | None = None
@@ -195,7 +199,9 @@ class Budget:
         """The plan of least staleness among a few periods and lags, with these ``bits`` or the best."""
         shortest = max(1, math.floor(self._message_bytes(0, 2) / self.bytes_per_second / self.step))
         latency_steps = math.floor(self.allowance / self.step)
-        least_period = max(self.least_period, shortest, latency_steps // self.channels)
+        least_period = max(shortest, latency_steps // self.channels)
+        if self.between_sites:
+            least_period = max(least_period, _LEAST_PERIOD_OF_SITES)
         periods = {math.ceil(least_period * factor) + more for factor in (1, 2, 4, 8) for more in (0, 1, 2)}
         plans = [
             self._plan(width, period, lag)
@@ -380,7 +386,8 @@ class Budget:
 
     def _plan(self, bits: int, period: int, lag: int) -> Plan:
         """The plan with this timing and as many blocks as the link, the memory and the coding time allow."""
-        seconds = min(_BUSY_SHARE * period * self.step, _BUSY_SHARE * lag * self.step - self.allowance)
+        busy_share = _BUSY_SHARE_OF_SWAPS if self.between_sites and self.nodes <= 2 else _BUSY_SHARE
+        seconds = min(busy_share * period * self.step, _BUSY_SHARE * lag * self.step - self.allowance)
         fitting = (seconds * self.bytes_per_second - self._message_bytes(0, bits)) / block_bytes(bits)
         # No block may be in two of the exchanges that are on their way.
         in_flight = math.ceil((lag + SLACK) / period)

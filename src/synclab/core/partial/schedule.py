@@ -34,7 +34,7 @@ USUAL_BITS = 4
 """The bits for each value where ``every`` is fixed and ``bits`` is not, and in most means for validation."""
 # The share by which a swap between two sites is taken to be faster than planned, if its times allow that.
 # Otherwise a link that has widened would never be noticed while one site is ahead.
-_OPTIMISM = 0.02
+_OPTIMISM = 0.005
 
 
 class Schedule:
@@ -280,7 +280,7 @@ class Schedule:
         saved = Budget(**state["budget"])
         # The saved estimate is finer than a new probe's, but the job may have moved to another network.
         if saved.is_like(self.budget):
-            self.budget = replace(saved, least_period=self.budget.least_period)
+            self.budget = replace(saved, between_sites=self.budget.between_sites)
         self.observed = Observations(**state["observed"])
         self.plan = Plan(**state["plan"])
         self.steps, self._sent, self._next_block, self._next_departure = state["place"]

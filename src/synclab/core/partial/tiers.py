@@ -15,8 +15,6 @@ from synclab.routes.sites import BetweenSites, InsideSite
 
 # The bits in which a site's first node shares the rounding error of the site's sum with the other nodes.
 _RESIDUAL_BITS = 4
-LEAST_PERIOD = 2
-"""The fewest steps between exchanges among sites. Each costs two more stages inside a site, however small."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +45,7 @@ class Tiers:
         if self.links is None:
             return Budget.of_link(self.among_all, group.replicas, channels, *link)
         budget = Budget.of_link(self.among_all, self.senders(group), channels, *self.links.between)
-        budget.least_period = LEAST_PERIOD
+        budget.between_sites = True
         # This route's receives are posted ahead, which saves the trip of the receiver's notice.
         budget.latency = self.among_all.sum_cost(1, budget.nodes).hops * self.links.between.hop_seconds
         if budget.nodes <= 2:
