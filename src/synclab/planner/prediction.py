@@ -283,7 +283,7 @@ def _partial_averaging(method: Spec, setting: Setting, no_network: Prediction) -
     given = Plan(math.ceil(blocks / method.every), method.bits or 4, method.every)
     plan = budget.best_plan(method.bits) if method.follows_link else given
     sending = budget.coding_seconds * plan.blocks / plan.period
-    inside = [_mixing(site, budget) for site in sites]
+    inside = [_mixing(site, budget, boosts=method.accelerate and not setting.own_data) for site in sites]
     mixing_seconds = max((seconds for seconds, _ in inside), default=0.0)
     bytes_sent = unit.total_bytes * budget.message_bytes(plan) / _UNIT_VALUES / plan.period
     return replace(
@@ -297,7 +297,7 @@ def _partial_averaging(method: Spec, setting: Setting, no_network: Prediction) -
     )
 
 
-def _mixing(site: NodeSite, between_sites: Budget) -> tuple[float, float]:
+def _mixing(site: NodeSite, between_sites: Budget, *, boosts: bool) -> tuple[float, float]:
     """The seconds that averaging inside a site adds to a step, and the bytes that its nodes send in one."""
     nodes = len(site.nodes)
     route = ShardedParameterServer()
@@ -306,7 +306,7 @@ def _mixing(site: NodeSite, between_sites: Budget) -> tuple[float, float]:
     budget.step_seconds = between_sites.step_seconds
     budget.coding_seconds = between_sites.coding_seconds
     budget.room = between_sites.room
-    plan = budget.best_plan(mixing.BITS)
+    plan = budget.best_plan(mixing.bits_for(boosts=boosts))
     sent = route.sum_cost(budget.message_bytes(plan), nodes).total_bytes
     return budget.coding_seconds * plan.blocks / plan.period, sent / plan.period
 

@@ -21,8 +21,6 @@ from synclab.groups.base import ReplicaGroup
 from synclab.groups.sites import Links, Site
 from synclab.routes import Route
 
-BITS = 8
-"""The bits for each value. Few would not do: the distance from θ is many times the drift to be removed."""
 # Mixing gets at least this share of the memory for exchanges, whatever those between sites take.
 _LEAST_ROOM_SHARE = 0.25
 
@@ -55,7 +53,7 @@ class Mixing:
         assert site.inside is not None
         budget = Budget.of_link(route, site.nodes, len(route.channels(group.device)), *site.inside)
         workers = sum(rank in site.ranks for rank in group.job_ranks) * group.copies // group.size
-        self.schedule = Schedule(route, group, budget, None, BITS, site_workers=workers)
+        self.schedule = Schedule(route, group, budget, None, bits_for(boosts=boosts), site_workers=workers)
         self.schedule.restart(weights.blocks)
         self._weights = weights
         self._while_waiting = while_waiting
@@ -144,6 +142,11 @@ class _SiteBoost:
     def _set_flags(self, fragment: Fragment, value: bool) -> None:
         for _, span in fragment.spans(fragment.count):
             self._is_progress[span].fill_(value)
+
+
+def bits_for(*, boosts: bool) -> int:
+    """The bits for each value. Without a θ of its own, a site sends far longer distances."""
+    return 4 if boosts else 8
 
 
 def share_of_drift_left(links: Links, age: float) -> float:
