@@ -1,9 +1,9 @@
 format: 1
 revisions: {auto: 1, balance: 1, emulator: 1, gradient_sync: 1, length_search: 1, measure: 1, partial_averaging: 1,
-  sites: 1, synchroniser: 1, task.transformer: 1}
-environment: {commit.synclab: d45055fa7331927805e51355d760db0b201af49c, processor: AMD EPYC, cores: '2', memory: 24
+  sites: 2, synchroniser: 1, task.transformer: 1}
+environment: {commit.synclab: 868e1c05c02940a2fd0db56f19f96d636a6bc85a, processor: AMD EPYC, cores: '2', memory: 24
     GiB, version.python: 3.11.7, version.torch: 2.13.0+cpu, version.pytorch-lightning: 2.6.6}
-wall_seconds: 58
+wall_seconds: 45
 spec:
   task:
     name: transformer
@@ -36,31 +36,31 @@ spec:
         slowness: 200.0
   timing: emulated
 result:
-  id: eb537969e0444baf989b6cdecf7766af
+  id: a71bb6b8746749869ae682cb10e7819f
   status: ok
   valid: true
   curve:
     step: [400]
     samples: [12800]
-    seconds: [30.6148]
-    bytes_sent: [107763663]
-    value: [5.37385]
+    seconds: [32.6223]
+    bytes_sent: [66699413]
+    value: [5.04741]
   target_step: 400
   workers:
-    compute: [26.8378, 26.815, 26.5942, 27.9213]
-    transfer: [1.44108, 1.44108, 1.44108, 1.44108]
-    waiting: [1.57561, 1.59845, 1.81928, 0.492165]
-  checks: {lateness: 0.00110864, queueing: 0.103606, port_bytes_over_payload: 1.06588}
+    compute: [27.4793, 27.6812, 27.386, 29.6799]
+    transfer: [1.65941, 1.65941, 1.65941, 1.65941]
+    waiting: [2.44226, 2.24034, 2.53559, 0.241614]
+  checks: {lateness: 0.0100618, queueing: 0.121227, port_bytes_over_payload: 1.09143}
   quality:
     reached: true
     steps: 400.0
-    seconds: 30.6148
+    seconds: 32.6223
     obtained: whole
     attempts:
-    - {steps: 400, loss: 1.68154, value: 5.37385, seconds: 30.6148}
-    gap: 0.000928879
+    - {steps: 400, loss: 1.61887, value: 5.04741, seconds: 32.6223}
+    gap: -0.0617411
     ddp_loss: 1.68062
     ddp_value: 5.36886
     ideal_seconds: 25.6
     slowness: 200.0
-evaluation: {value: 5.39574}
+evaluation: {value: 5.06784}

@@ -1,9 +1,9 @@
 format: 1
 revisions: {auto: 1, balance: 1, emulator: 1, gradient_sync: 1, length_search: 1, measure: 1, partial_averaging: 1,
-  sites: 1, synchroniser: 1, task.transformer: 1}
-environment: {commit.synclab: d45055fa7331927805e51355d760db0b201af49c, processor: AMD EPYC, cores: '2', memory: 24
+  sites: 2, synchroniser: 1, task.transformer: 1}
+environment: {commit.synclab: 868e1c05c02940a2fd0db56f19f96d636a6bc85a-dirty, processor: AMD EPYC, cores: '2', memory: 24
     GiB, version.python: 3.11.7, version.torch: 2.13.0+cpu, version.pytorch-lightning: 2.6.6}
-wall_seconds: 52
+wall_seconds: 57
 spec:
   task:
     name: transformer
@@ -37,31 +37,31 @@ spec:
   seed: 1
   timing: emulated
 result:
-  id: d9096b9dae7b41b69515f2e4f9a6ede6
+  id: fe8b235d33ac43ebb87f2d90cc5f183d
   status: ok
   valid: true
   curve:
     step: [400]
     samples: [12800]
-    seconds: [31.2543]
-    bytes_sent: [112366259]
-    value: [5.26193]
+    seconds: [32.6529]
+    bytes_sent: [66933920]
+    value: [5.03876]
   target_step: 400
   workers:
-    compute: [26.7669, 26.7552, 26.6692, 28.4104]
-    transfer: [1.67323, 1.67323, 1.67323, 1.67323]
-    waiting: [1.95536, 1.96712, 2.05306, 0.311888]
-  checks: {lateness: 0.00133739, queueing: 0.11784, port_bytes_over_payload: 1.06732}
+    compute: [28.0749, 28.0603, 28.0426, 29.9083]
+    transfer: [1.51023, 1.51023, 1.51023, 1.51023]
+    waiting: [2.17805, 2.19268, 2.2104, 0.344714]
+  checks: {lateness: 0.00550538, queueing: 0.107942, port_bytes_over_payload: 1.09093}
   quality:
     reached: true
     steps: 400.0
-    seconds: 31.2543
+    seconds: 32.6529
     obtained: whole
     attempts:
-    - {steps: 400, loss: 1.6605, value: 5.26193, seconds: 31.2543}
-    gap: -0.0054698
+    - {steps: 400, loss: 1.61716, value: 5.03876, seconds: 32.6529}
+    gap: -0.0488076
     ddp_loss: 1.66597
     ddp_value: 5.29079
     ideal_seconds: 25.6
     slowness: 200.0
-evaluation: {value: 5.32596}
+evaluation: {value: 5.0792}

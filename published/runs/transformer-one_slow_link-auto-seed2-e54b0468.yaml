@@ -1,9 +1,9 @@
 format: 1
 revisions: {auto: 1, balance: 1, emulator: 1, gradient_sync: 1, length_search: 1, measure: 1, partial_averaging: 1,
-  sites: 1, synchroniser: 1, task.transformer: 1}
-environment: {commit.synclab: d45055fa7331927805e51355d760db0b201af49c, processor: AMD EPYC, cores: '2', memory: 24
+  sites: 2, synchroniser: 1, task.transformer: 1}
+environment: {commit.synclab: 868e1c05c02940a2fd0db56f19f96d636a6bc85a-dirty, processor: AMD EPYC, cores: '2', memory: 24
     GiB, version.python: 3.11.7, version.torch: 2.13.0+cpu, version.pytorch-lightning: 2.6.6}
-wall_seconds: 52
+wall_seconds: 51
 spec:
   task:
     name: transformer
@@ -37,31 +37,31 @@ spec:
   seed: 2
   timing: emulated
 result:
-  id: f5823cd73fab48c38d246f341f7484f6
+  id: f5b9335677e84c1a90b17cdab85a2a39
   status: ok
   valid: true
   curve:
     step: [400]
     samples: [12800]
-    seconds: [31.3396]
-    bytes_sent: [112472078]
-    value: [5.29863]
+    seconds: [32.8219]
+    bytes_sent: [66318000]
+    value: [5.02852]
   target_step: 400
   workers:
-    compute: [27.0487, 27.0006, 27.0309, 28.4738]
-    transfer: [1.74024, 1.74024, 1.74024, 1.74024]
-    waiting: [1.66675, 1.71483, 1.68458, 0.241632]
-  checks: {lateness: 0.00109877, queueing: 0.108908, port_bytes_over_payload: 1.06716}
+    compute: [28.0597, 27.9275, 28.03, 29.8239]
+    transfer: [1.59877, 1.59877, 1.59877, 1.59877]
+    waiting: [2.26656, 2.39876, 2.29621, 0.502369]
+  checks: {lateness: 0.00959732, queueing: 0.109901, port_bytes_over_payload: 1.08837}
   quality:
     reached: true
     steps: 400.0
-    seconds: 31.3396
+    seconds: 32.8219
     obtained: whole
     attempts:
-    - {steps: 400, loss: 1.66745, value: 5.29863, seconds: 31.3396}
-    gap: -0.0102773
+    - {steps: 400, loss: 1.61512, value: 5.02852, seconds: 32.8219}
+    gap: -0.0626001
     ddp_loss: 1.67772
     ddp_value: 5.35336
     ideal_seconds: 25.6
     slowness: 200.0
-evaluation: {value: 5.35208}
+evaluation: {value: 5.0832}

@@ -1,9 +1,9 @@
 format: 1
 revisions: {auto: 1, balance: 1, emulator: 1, gradient_sync: 1, length_search: 1, measure: 1, partial_averaging: 1,
-  sites: 1, synchroniser: 1, task.transformer: 1}
-environment: {commit.synclab: d45055fa7331927805e51355d760db0b201af49c, processor: AMD EPYC, cores: '2', memory: 24
+  sites: 2, synchroniser: 1, task.transformer: 1}
+environment: {commit.synclab: 868e1c05c02940a2fd0db56f19f96d636a6bc85a-dirty, processor: AMD EPYC, cores: '2', memory: 24
     GiB, version.python: 3.11.7, version.torch: 2.13.0+cpu, version.pytorch-lightning: 2.6.6}
-wall_seconds: 107
+wall_seconds: 83
 spec:
   task:
     name: transformer
@@ -43,31 +43,31 @@ spec:
         latency: 74 ms
   timing: emulated
 result:
-  id: 48926f6b3cc8490badf1440c5166636c
+  id: 78a314ab25374023a9174ec7f2324b60
   status: ok
   valid: true
   curve:
     step: [400]
     samples: [25600]
-    seconds: [74.2475]
-    bytes_sent: [332106749]
-    value: [4.79359]
+    seconds: [77.1307]
+    bytes_sent: [186591624]
+    value: [4.69669]
   target_step: 400
   workers:
-    compute: [59.5258, 59.9468, 59.2855, 59.5796, 59.8436, 59.6589, 59.9066, 59.9207]
-    transfer: [3.86073, 3.86073, 3.86073, 3.86073, 3.86073, 3.86073, 3.86073, 3.86073]
-    waiting: [2.18064, 1.75957, 2.42087, 2.12682, 1.86285, 2.04752, 1.79985, 1.78574]
-  checks: {lateness: 0.00179796, queueing: 0.0994127, port_bytes_over_payload: 1.06554}
+    compute: [60.5283, 60.5206, 60.3491, 60.5357, 60.1056, 60.2103, 59.7901, 60.3266]
+    transfer: [4.47042, 4.47042, 4.47042, 4.47042, 4.47042, 4.47042, 4.47042, 4.47042]
+    waiting: [3.07734, 3.08508, 3.25652, 3.06999, 3.50007, 3.39533, 3.81561, 3.27901]
+  checks: {lateness: 0.0136648, queueing: 0.102123, port_bytes_over_payload: 1.10039}
   quality:
     reached: true
     steps: 400.0
-    seconds: 74.2475
+    seconds: 77.1307
     obtained: whole
     attempts:
-    - {steps: 400, loss: 1.56728, value: 4.79359, seconds: 74.2475}
-    gap: 0.00489223
+    - {steps: 400, loss: 1.54686, value: 4.69669, seconds: 77.1307}
+    gap: -0.0155308
     ddp_loss: 1.56239
     ddp_value: 4.7702
     ideal_seconds: 59.2
     slowness: 200.0
-evaluation: {value: 4.81417}
+evaluation: {value: 4.73912}

@@ -1,9 +1,9 @@
 format: 1
 revisions: {auto: 1, balance: 1, emulator: 1, gradient_sync: 1, length_search: 1, measure: 1, partial_averaging: 1,
-  sites: 1, synchroniser: 1, task.transformer: 1}
-environment: {commit.synclab: d45055fa7331927805e51355d760db0b201af49c, processor: AMD EPYC, cores: '2', memory: 24
+  sites: 2, synchroniser: 1, task.transformer: 1}
+environment: {commit.synclab: 868e1c05c02940a2fd0db56f19f96d636a6bc85a-dirty, processor: AMD EPYC, cores: '2', memory: 24
     GiB, version.python: 3.11.7, version.torch: 2.13.0+cpu, version.pytorch-lightning: 2.6.6}
-wall_seconds: 198
+wall_seconds: 95
 spec:
   task:
     name: transformer
@@ -44,32 +44,31 @@ spec:
   seed: 1
   timing: emulated
 result:
-  id: c26ffa813f4140d8b4f26aa3e6a803f4
+  id: fcad8002d3da45b9833f2e81e34b0f73
   status: ok
   valid: true
   curve:
-    step: [467]
-    samples: [29888]
-    seconds: [84.965]
-    bytes_sent: [384996111]
-    value: [4.64233]
-  target_step: 467
+    step: [400]
+    samples: [25600]
+    seconds: [78.2245]
+    bytes_sent: [190494244]
+    value: [4.68532]
+  target_step: 400
   workers:
-    compute: [69.8187, 70.029, 69.8529, 69.8871, 70.3227, 69.8384, 70.0643, 69.6515]
-    transfer: [3.92352, 3.92352, 3.92352, 3.92352, 3.92352, 3.92352, 3.92352, 3.92352]
-    waiting: [2.51956, 2.30927, 2.48533, 2.4512, 2.01553, 2.49986, 2.27397, 2.68673]
-  checks: {lateness: 0.00207324, queueing: 0.0887729, port_bytes_over_payload: 1.06408}
+    compute: [62.3586, 61.7322, 62.346, 61.6895, 62.447, 62.3945, 62.164, 61.8155]
+    transfer: [3.85826, 3.85826, 3.85826, 3.85826, 3.85826, 3.85826, 3.85826, 3.85826]
+    waiting: [2.91657, 3.54298, 2.92923, 3.58575, 2.82824, 2.88072, 3.11123, 3.45975]
+  checks: {lateness: 0.0114456, queueing: 0.0987501, port_bytes_over_payload: 1.09869}
   quality:
     reached: true
-    steps: 429.785
-    seconds: 79.6079
+    steps: 400.0
+    seconds: 78.2245
     obtained: whole
     attempts:
-    - {steps: 400, loss: 1.58845, value: 4.89616, seconds: 75.3203}
-    - {steps: 467, loss: 1.53522, value: 4.64233, seconds: 84.965}
-    gap: -0.0185955
+    - {steps: 400, loss: 1.54443, value: 4.68532, seconds: 78.2245}
+    gap: -0.00937808
     ddp_loss: 1.55381
     ddp_value: 4.72947
     ideal_seconds: 59.2
     slowness: 200.0
-evaluation: {value: 4.692}
+evaluation: {value: 4.73834}

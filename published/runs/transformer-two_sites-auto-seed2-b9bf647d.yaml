@@ -1,9 +1,9 @@
 format: 1
 revisions: {auto: 1, balance: 1, emulator: 1, gradient_sync: 1, length_search: 1, measure: 1, partial_averaging: 1,
-  sites: 1, synchroniser: 1, task.transformer: 1}
-environment: {commit.synclab: d45055fa7331927805e51355d760db0b201af49c, processor: AMD EPYC, cores: '2', memory: 24
+  sites: 2, synchroniser: 1, task.transformer: 1}
+environment: {commit.synclab: 868e1c05c02940a2fd0db56f19f96d636a6bc85a-dirty, processor: AMD EPYC, cores: '2', memory: 24
     GiB, version.python: 3.11.7, version.torch: 2.13.0+cpu, version.pytorch-lightning: 2.6.6}
-wall_seconds: 402
+wall_seconds: 95
 spec:
   task:
     name: transformer
@@ -44,33 +44,31 @@ spec:
   seed: 2
   timing: emulated
 result:
-  id: 462b8a7dfd7c48ef89f2b4b39a476e53
+  id: de5eb346ac4c448fb323fea83dec1efd
   status: ok
   valid: true
   curve:
-    step: [1200]
-    samples: [76800]
-    seconds: [202.0]
-    bytes_sent: [983309609]
-    value: [3.83647]
-  target_step: 1200
+    step: [400]
+    samples: [25600]
+    seconds: [78.829]
+    bytes_sent: [188941591]
+    value: [4.68008]
+  target_step: 400
   workers:
-    compute: [179.651, 179.93, 179.809, 180.278, 178.977, 179.647, 179.679, 179.349]
-    transfer: [6.89343, 6.89343, 6.89343, 6.89343, 6.89343, 6.89343, 6.89343, 6.89343]
-    waiting: [6.48942, 6.20987, 6.33114, 5.8624, 7.16281, 6.49289, 6.46097, 6.79137]
-  checks: {lateness: 0.00378125, queueing: 0.097557, port_bytes_over_payload: 1.06539}
+    compute: [61.0027, 61.1569, 62.06, 61.3227, 61.5485, 61.8148, 61.3217, 61.9308]
+    transfer: [4.34658, 4.34658, 4.34658, 4.34658, 4.34658, 4.34658, 4.34658, 4.34658]
+    waiting: [4.41643, 4.26224, 3.35911, 4.09642, 3.87061, 3.60426, 4.0974, 3.4883]
+  checks: {lateness: 0.0088746, queueing: 0.104175, port_bytes_over_payload: 1.09758}
   quality:
     reached: true
-    steps: 512.424
-    seconds: 93.2731
+    steps: 400.0
+    seconds: 78.829
     obtained: whole
     attempts:
-    - {steps: 400, loss: 1.57845, value: 4.84744, seconds: 74.359}
-    - {steps: 470, loss: 1.57345, value: 4.82328, seconds: 86.5646}
-    - {steps: 1200, loss: 1.34455, value: 3.83647, seconds: 202.0}
-    gap: -0.197848
+    - {steps: 400, loss: 1.54331, value: 4.68008, seconds: 78.829}
+    gap: 0.000913501
     ddp_loss: 1.5424
     ddp_value: 4.6758
     ideal_seconds: 59.2
     slowness: 200.0
-evaluation: {value: 3.92337}
+evaluation: {value: 4.7129}
