@@ -35,14 +35,16 @@ def test_larger_sites_average_across_as_often_as_small_ones():
         predict(PARTIAL, setting_with(2 * size, {"nodes": list(range(size)), "bandwidth": "2 Mbit/s"}))
         for size in (2, 8)
     )
-    # 10M values of 2.25 bits take 12 s on that link, and a step 0.9 s.
-    assert small.every == pytest.approx(large.every) == pytest.approx(14.5, rel=0.15)
+    # 10M values of 2.25 bits take 12 s on that link, of which two sites fill 70%, and a step 0.9 s.
+    assert small.every == pytest.approx(large.every) == pytest.approx(19, rel=0.15)
 
 
 def test_a_far_node_is_named_where_it_does_harm_or_gains_too_little_to_trust():
     setting = setting_with(4, {"nodes": [3], "bandwidth": "5 Mbit/s"})
     assert "does more harm than good. Without node 3," in harmful_nodes(setting, Constraints())
-    assert "may do more harm than good. Without node 3," in harmful_nodes(setting, Constraints(lossy=True))
+    assert harmful_nodes(setting, Constraints(lossy=True)) is None
+    one_of_six = setting_with(6, {"nodes": [5], "bandwidth": "5 Mbit/s"})
+    assert "may do more harm than good. Without node 5," in harmful_nodes(one_of_six, Constraints(lossy=True))
 
 
 def test_a_far_site_that_doubles_the_devices_is_not_named():

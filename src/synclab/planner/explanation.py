@@ -18,8 +18,9 @@ from synclab.planner.steps import guessed_steps
 # Waiting, transfer and coding are named if they take more than this share of a step.
 _NOTABLE_SHARE = 0.05
 # Far nodes that are predicted to gain less than this factor may well lose. The guess leaves out the start and
-# the last mean over the slow link, and much of what sites add to a step.
-_DOUBTFUL_GAIN = 1.25
+# the last mean over the slow link, and much of what sites add to a step. On the laboratory's transformer it
+# errs by this much.
+_DOUBTFUL_GAIN = 1.1
 
 
 def explain(
