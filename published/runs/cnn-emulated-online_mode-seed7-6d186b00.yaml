@@ -1,0 +1,45 @@
+format: 1
+revisions: {emulator: 1, measure: 1, model_averaging: 1, synchroniser: 1, task.cnn: 1}
+environment: {commit.synclab: 0fab7cd0879f5aacf0fb57b1e9bd34fa9cde130d, processor: AMD EPYC, cores: '2', memory: 24
+    GiB, version.python: 3.11.7, version.torch: 2.13.0+cpu, version.pytorch-lightning: 2.6.6}
+wall_seconds: 75
+spec:
+  task:
+    name: cnn
+    model: {_target_: synclab.lab.tasks.lenet.LeNet, local_gradient: torch, graphed: true, optimizer: adam, lr: 0.003}
+    data: {_target_: synclab.lab.tasks.images.FashionMNIST, batch_size: 16}
+    dataset: fashion_mnist
+    metric: accuracy
+    target: 0.7
+    epochs: 1
+    snapshot_samples: 256
+    step_time: {fixed: 34 ms, per_sample: 7.25 ms}
+  algorithm:
+    name: online_mode
+    strategy: {_target_: synclab.ModelAveragingStrategy, every: 32}
+    python: 'Trainer(strategy=synclab.ModelAveragingStrategy(every=32))  # with batch_size=1'
+    model: {lr: 0.001}
+    data: {batch_size: 1}
+  cluster:
+    name: emulated
+    nodes: 1
+    network: {bandwidth: 1 Gbit/s}
+  seed: 7
+  timing: emulated
+result:
+  id: 2b386cae61c841c49452578ba26dc468
+  status: ok
+  valid: true
+  curve:
+    step: [256, 512, 768, 1024, 1280]
+    samples: [256, 512, 768, 1024, 1280]
+    seconds: [11.6484, 23.5042, 35.1846, 47.4173, 59.7738]
+    bytes_sent: [0, 0, 0, 0, 0]
+    value: [0.3516, 0.6136, 0.6458, 0.6988, 0.711]
+  target_step: 1280
+  workers:
+    compute: [59.7738]
+    transfer: [0.0]
+    waiting: [0.0]
+  checks: {lateness: 0.00188691, queueing: 0.00638483}
+evaluation: {value: 0.6979}
