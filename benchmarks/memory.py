@@ -28,7 +28,7 @@ from torch.utils.data import DataLoader
 
 import synclab
 from synclab.core.spec import Spec
-from synclab.planner.memory import peak_memory
+from synclab.planner.memory import JobFacts, peak_memory
 
 RANKS = 2
 Sync = synclab.GradientSyncStrategy
@@ -112,7 +112,7 @@ def formula(name):
         accelerate=arguments.get("accelerate", True),
         momentum="outer_momentum" in arguments or arguments.get("fusion") == "delta",
     )
-    return peak_memory(method, RANKS).total
+    return peak_memory(method, RANKS, JobFacts(value_bytes=4, in_sites=False, own_data=False)).total
 
 
 def import_seconds():

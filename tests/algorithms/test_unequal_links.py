@@ -23,6 +23,7 @@ from synclab.core.partial.budget import Budget, Plan
 from synclab.core.partial.mixing import share_of_drift_left
 from synclab.core.partial.quantiser import Quantiser
 from synclab.core.partial.schedule import Schedule
+from synclab.core.partial.swaps import Swaps
 from synclab.groups.sites import Links, Site, Speed
 from synclab.lab.cluster.description import Cluster
 from synclab.planner import probe
@@ -181,6 +182,14 @@ def finding(links):
     return patch.object(probe, "find_sites", find_sites)
 
 
+def next_plan(budget, *_):
+    return Plan(20, 8, every=10, period=2, lag=2) if budget.between_sites else Plan(50, 8, every=2)
+
+
+def plan_inside_sites_only(budget, *_):
+    return Plan(0, 8, every=float("inf")) if budget.between_sites else next_plan(budget)
+
+
 def pulling_apart(context, **arguments):
     """The two sites train in opposite directions. Also tells what went in and out of this site's boost."""
     moved = torch.zeros(100, 64)
@@ -194,9 +203,6 @@ def pulling_apart(context, **arguments):
                 boosted[change.offset :][: len(change.values)] += change.values
             return changes
 
-    def next_plan(budget, *_):
-        return Plan(20, 8, every=10, period=2, lag=2) if budget.between_sites else Plan(50, 8, every=2)
-
     sign = 1 if context.worker.node in SITES[0] else -1
     with (
         patch.object(mixing, "Boost", WatchedBoost),
@@ -208,11 +214,37 @@ def pulling_apart(context, **arguments):
     return seen | {"moved": moved.flatten(), "boosted": boosted}
 
 
+def resuming(context):
+    """This rank's weights at the end of an unbroken training, and of one resumed from its middle."""
+    os.environ["GROUP_RANK"] = str(context.worker.node)
+    ends = {}
+    for name in ("unbroken", "resumed"):
+        net = Slope(len(context.cluster.workers) * STEPS)
+        optimizer = torch.optim.SGD(net.parameters(), lr=0.1)
+        sync = synclab.attach(net, optimizer, PartialAveraging(bits=8))
+        if name == "resumed":
+            sync.load("middle")
+        for step, rows in enumerate(sync.shard(DataLoader(range(len(net.gradients))))):
+            # The drift before the checkpoint is large, so that it shows if mixing forgets it.
+            is_last_saved = name == "unbroken" and step == STEPS // 2
+            ((30 if is_last_saved else 1) * sync.model(rows)).backward()
+            optimizer.step()
+            optimizer.zero_grad()
+            if is_last_saved:
+                sync.save("middle")
+                ends["saved"] = flat(net)
+        ends[name] = flat(net)
+        sync.finish()
+    return ends
+
+
 def in_given_sites(context, links):
     with finding(links):
         seen = train(context, PartialAveraging(accelerate=False, bits=8))
         seen["boosting"] = pulling_apart(context)
         seen["own_data"] = pulling_apart(context, own_data=True)
+        with patch.object(Budget, "next_plan", plan_inside_sites_only):
+            seen["resuming"] = resuming(context)
     blocked = replace(links, between=Speed(1.0, 1e-3))
     with finding(blocked), patch.object(Budget, "note_exchange"):
         return seen | {"apart": train(context, PartialAveraging(accelerate=False, bits=8))}
@@ -260,6 +292,17 @@ def test_the_replicas_of_a_site_make_the_same_boosts(ranks, site):
     boosts = [ranks[rank]["boosting"]["boosted"] for rank in site]
     assert boosts[0].any()
     assert_same_bits(boosts)
+
+
+@pytest.mark.parametrize("site", SITES)
+def test_a_site_that_boosts_draws_its_replicas_together_after_a_resume(ranks, site):
+    """It would keep them apart if each replica took its own saved weights for the site's θ."""
+
+    def distance(name):
+        return float((ranks[site[0]]["resuming"][name] - ranks[site[1]]["resuming"][name]).norm())
+
+    assert distance("resumed") < 0.2 * distance("saved")
+    assert distance("resumed") == pytest.approx(distance("unbroken"), rel=0.5)
 
 
 def test_no_site_boosts_its_own_data(ranks):
@@ -336,7 +379,7 @@ def test_the_link_between_two_sites_is_filled_however_far_one_of_them_is_ahead(s
     budget = Budget(2000, 2, 4, first_guess * rate, latency, [step], ceiling=first_guess * rate)
     budget.between_sites = True
     budget.stalls_below = budget.bytes_per_second / 2
-    schedule = schedule_with(budget)
+    swaps = Swaps(budget.channels)
     ahead = steps_ahead * step
     now = 0.0
     link_is_free = 0.0
@@ -349,7 +392,7 @@ def test_the_link_between_two_sites_is_filled_however_far_one_of_them_is_ahead(s
         seconds = link_is_free + latency - now
         # The site that is behind may find the other's sum waiting.
         times = max(seconds - ahead, 0.002), seconds + ahead
-        budget.note_exchange(plan, schedule._seconds_of_swap(plan, times[0], sum(times) / 2))
+        budget.note_exchange(plan, swaps.seconds(budget, plan, times[0], sum(times) / 2))
         now += plan.period * step
     assert 0.65 < on_the_link / now < 1.02
     assert budget.latency < latency + step
@@ -359,8 +402,12 @@ def test_a_node_that_joins_two_sites_reads_a_swaps_time_as_the_others_do():
     """Otherwise their budgets part, and they send messages of different sizes."""
     plan = Plan(blocks=10, bits=2, every=10, lag=4)
     veteran, joiner = (schedule_with(Budget(100, 2, 2, 1e5, 0.0, [0.1])) for _ in range(2))
-    veteran._seconds_of_swap(plan, 0.3, 0.3)
+
+    def late_swap(schedule):
+        return schedule._swaps.seconds(schedule.budget, plan, 0.3, 0.3)
+
+    late_swap(veteran)
     for schedule in (veteran, joiner):
         schedule.restart(SimpleNamespace(count=100))
     joiner.load_state_dict(veteran.state_dict())
-    assert joiner._seconds_of_swap(plan, 0.3, 0.3) == veteran._seconds_of_swap(plan, 0.3, 0.3)
+    assert late_swap(joiner) == late_swap(veteran)

@@ -13,7 +13,7 @@ from synclab.core.spec import Spec
 from synclab.groups.sites import Speed
 from synclab.planner.choice import Choice, Constraints, choose
 from synclab.planner.explanation import explain
-from synclab.planner.memory import Room
+from synclab.planner.memory import JobFacts, Room
 from synclab.planner.prediction import predict
 from synclab.planner.setting import NodeSite, Setting
 
@@ -88,7 +88,7 @@ def test_a_slow_link_gets_partial_averaging_in_whatever_room_ddp_has(room, accel
     allowed = Constraints(lossy=True)
     choice = choose(slow, allowed)
     assert choice == Choice(partial=True, accelerate=accelerates)
-    assert room.offloads(choice.method, 4) == offloads
+    assert room.offloads(choice.method, JobFacts(4, in_sites=False, own_data=False)) == offloads
     assert ("and rank 1 has" in explain(choice, slow, allowed, allowed, None)) != accelerates
 
 

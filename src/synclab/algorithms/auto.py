@@ -31,7 +31,7 @@ from synclab.groups.base import ViewChange
 from synclab.planner import probe
 from synclab.planner.choice import MARGIN, Choice, Constraints, choose, lossy_ways
 from synclab.planner.explanation import explain, observed
-from synclab.planner.memory import Memory, Room, held_memory
+from synclab.planner.memory import JobFacts, Memory, Room, held_memory
 from synclab.planner.prediction import predict
 from synclab.planner.setting import Setting
 from synclab.planner.watch import Watch
@@ -293,7 +293,7 @@ class Auto(Delegating):
         """``measure``, with each rank's free memory if a lossy method, which needs some, may be chosen."""
         if not self.lossy:
             return self.measure()
-        in_use = held_memory(self._running_here(self._delegate.spec()), self._value_bytes)
+        in_use = held_memory(self._delegate.spec(), self._job_facts)
         wait_for_rooms = probe.start_measuring_rooms(self.replica, in_use)
         setting = self.measure()
         self._rooms = wait_for_rooms()
@@ -305,22 +305,22 @@ class Auto(Delegating):
             return Choice()
 
         def fits(method: Spec) -> bool:
-            method = self._running_here(method)
             rooms = self._rooms
             if method.engine == "partial":
                 # Be cautious on CPUs, since partial averaging can do without acceleration for a few steps.
                 rooms = tuple(
                     room.with_more(_ACTIVATION_RESERVE) if room.host is None else room for room in rooms
                 )
-            return all(room.placed(method, self.replica.group.size, self._value_bytes) for room in rooms)
+            return all(room.placed(method, self.replica.group.size, self._job_facts) for room in rooms)
 
         ways = lossy_ways(self._constraints(), fits)
         return ways[-1] if ways else Choice()
 
-    def _running_here(self, method: Spec) -> Spec:
-        """``method`` with the traits of this job on which its memory depends."""
+    @property
+    def _job_facts(self) -> JobFacts:
         links = self.replica.group.links
-        return replace(method, in_sites=links is not None and links.are_unequal, own_data=self.own_data)
+        in_sites = links is not None and links.are_unequal
+        return JobFacts(self._value_bytes, in_sites=in_sites, own_data=self.own_data)
 
     def _constraints(self) -> Constraints:
         """What the model, the loader and the group would allow under ``lossy=True``."""
@@ -452,7 +452,7 @@ class Auto(Delegating):
         arguments: State = choice.arguments | {"route": self._unconnected_route(choice.route)}
         if choice.partial and self._rooms:
             room = self._rooms[self.replica.group.rank]
-            arguments["offload"] = room.offloads(self._running_here(choice.method), self._value_bytes)
+            arguments["offload"] = room.offloads(choice.method, self._job_facts)
         self._delegate = _algorithm_class(choice)(**arguments)
         self._delegate_choice = choice
         if isinstance(self._delegate, PartialAveraging):

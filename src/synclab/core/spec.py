@@ -50,10 +50,6 @@ class Spec:
     """Under partial averaging: the bits for each value that is sent."""
     follows_link: bool = False
     """Under partial averaging: whether the link sets ``every``, and ``bits`` where they are not given."""
-    in_sites: bool = False
-    """Under partial averaging: whether the cluster has sites. Set only for predictions of memory."""
-    own_data: bool = False
-    """Under partial averaging: whether the nodes have own data. Set only for predictions of memory."""
 
     @property
     def exact(self) -> bool:

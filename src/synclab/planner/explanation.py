@@ -163,11 +163,10 @@ def observed(step: int, plan: Plan, seen: Observations) -> str:
 
 def _shortage(method: Spec, setting: Setting) -> str:
     """The end of a sentence about a method that does not fit: "needs … MB of memory, and rank … has …"."""
-    method = setting.running(method)
-    sizes = setting.workers, setting.value_bytes
-    rank = next(rank for rank, room in enumerate(setting.rooms) if not room.placed(method, *sizes))
+    placements = [room.placed(method, setting.workers, setting.job_facts) for room in setting.rooms]
+    rank = placements.index(None)
     room = setting.rooms[rank]
-    needed = peak_memory(method, *sizes)
+    needed = peak_memory(method, setting.workers, setting.job_facts)
     if room.host is None:
         kind = "memory"
         wanted = needed.total

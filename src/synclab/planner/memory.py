@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 from synclab.codecs.fragments import fragment_count
 from synclab.core.partial.budget import LEAN_ROOM, ROOM
+from synclab.core.partial.mixing import site_boosts
 from synclab.core.spec import Spec
 
 # DDP's buckets, and partial averaging's workspace on the device, as multiples of the weights' own size.
@@ -17,6 +18,21 @@ _WORKSPACE = 0.2
 _BOOST = 0.55
 # The correction of the gradients with own data, in bf16.
 _CORRECTION = 0.5
+
+
+@dataclass(frozen=True)
+class JobFacts:
+    """The facts about a job on which a method's memory depends."""
+
+    value_bytes: int
+    """The size of a weight."""
+    in_sites: bool
+    own_data: bool
+
+    @property
+    def weights(self) -> float:
+        """The size of the trained parameters, in fp32 copies of them."""
+        return self.value_bytes / 4
 
 
 @dataclass(frozen=True)
@@ -47,14 +63,14 @@ class Room:
             return memory.total <= self.device
         return memory.device <= self.device and memory.host <= self.host
 
-    def placed(self, method: Spec, workers: int, value_bytes: int) -> Spec | None:
+    def placed(self, method: Spec, workers: int, job: JobFacts) -> Spec | None:
         """The method in a form that fits, or None. Partial averaging stops offloading if only that fits."""
         ways = [method, replace(method, offload=False)] if method.engine == "partial" else [method]
-        return next((way for way in ways if self.holds(peak_memory(way, workers, value_bytes))), None)
+        return next((way for way in ways if self.holds(peak_memory(way, workers, job))), None)
 
-    def offloads(self, method: Spec, value_bytes: int) -> bool:
+    def offloads(self, method: Spec, job: JobFacts) -> bool:
         """Whether partial averaging keeps its copies on the host. If neither fits, the roomier wins."""
-        placed = self.placed(method, 1, value_bytes)
+        placed = self.placed(method, 1, job)
         return placed.offload if placed else self.host is None or self.host > self.device
 
     def with_more(self, memory: Memory) -> "Room":
@@ -68,17 +84,16 @@ class Room:
         return Room(max(self.device, least), None if self.host is None else max(self.host, 0.0))
 
 
-def peak_memory(method: Spec, workers: int, value_bytes: int = 4) -> Memory:
-    """The most memory in a step, a validation or a checkpoint. ``value_bytes`` is the size of a weight."""
+def peak_memory(method: Spec, workers: int, job: JobFacts) -> Memory:
+    """The most memory in a step, a validation or a checkpoint."""
     if method.scope == "device":
         return Memory(0.0)
-    weights = value_bytes / 4
     coding = 0.0 if method.codec is None else method.codec.extra_models
     if method.engine == "gradient":
         # When DDP rearranges its buckets, a codec's errors exist twice.
-        return Memory(_BUCKETS * weights + coding + min(coding, 1))
+        return Memory(_BUCKETS * job.weights + coding + min(coding, 1))
     if method.engine == "partial":
-        return _of_partial_averaging(method, weights)
+        return _of_partial_averaging(method, job)
     if method.engine == "round":
         return _of_rounds(method, coding)
     if method.engine == "fusion":
@@ -88,31 +103,31 @@ def peak_memory(method: Spec, workers: int, value_bytes: int = 4) -> Memory:
     return Memory(1.6 + workers)
 
 
-def held_memory(method: Spec, value_bytes: int) -> Memory:
+def held_memory(method: Spec, job: JobFacts) -> Memory:
     """The memory that gradient sync or partial averaging holds between two steps."""
-    weights = value_bytes / 4
     if method.engine != "partial":
         codec_error = 0 if method.codec is None else 1
-        return Memory(weights + codec_error)
-    device = weights if method.accelerate else 0.0
+        return Memory(job.weights + codec_error)
+    device = job.weights if method.accelerate else 0.0
     stored = 1 + _BOOST if method.accelerate else 1.0
-    if method.accelerate and method.own_data:
+    if method.accelerate and job.own_data:
         device += _CORRECTION
-    elif method.accelerate and method.in_sites and method.follows_link:
+    mixes = job.in_sites and method.follows_link
+    if mixes and site_boosts(accelerate=method.accelerate, own_data=job.own_data):
         # A site has a θ and a boost of its own.
         stored *= 2
     return Memory(device, stored) if method.offload else Memory(device + stored)
 
 
-def _of_partial_averaging(method: Spec, weights: float) -> Memory:
-    held = held_memory(method, round(4 * weights))
+def _of_partial_averaging(method: Spec, job: JobFacts) -> Memory:
+    held = held_memory(method, job)
     room = ROOM if method.accelerate else LEAN_ROOM
     share = min(2 / method.every, room if method.follows_link else 1)
     # For its share of the model, an exchange has a mean, a correction and perhaps a boost, each in bf16.
     in_flight = share * (1.5 if method.accelerate else 1.0)
-    device = held.device + _WORKSPACE * weights
+    device = held.device + _WORKSPACE * job.weights
     # A validation sets the replica's own weights aside.
-    set_aside = weights if method.accelerate else 0.0
+    set_aside = job.weights if method.accelerate else 0.0
     if method.offload:
         return Memory(device, held.host + in_flight + set_aside)
     return Memory(device + in_flight, set_aside)

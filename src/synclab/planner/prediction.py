@@ -283,7 +283,8 @@ def _partial_averaging(method: Spec, setting: Setting, no_network: Prediction) -
     given = Plan(math.ceil(blocks / method.every), method.bits or 4, method.every)
     plan = budget.best_plan(method.bits) if method.follows_link else given
     sending = budget.coding_seconds * plan.blocks / plan.period
-    inside = [_mixing(site, budget, boosts=method.accelerate and not setting.own_data) for site in sites]
+    boosts = mixing.site_boosts(accelerate=method.accelerate, own_data=setting.own_data)
+    inside = [_mixing(site, budget, boosts=boosts) for site in sites]
     mixing_seconds = max((seconds for seconds, _ in inside), default=0.0)
     bytes_sent = unit.total_bytes * budget.message_bytes(plan) / _UNIT_VALUES / plan.period
     return replace(

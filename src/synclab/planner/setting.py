@@ -12,7 +12,7 @@ from synclab.balance.solver import Floats, split
 from synclab.codecs import Layout
 from synclab.core.spec import Spec
 from synclab.groups.sites import Speed
-from synclab.planner.memory import Room
+from synclab.planner.memory import JobFacts, Room
 
 
 @dataclass(frozen=True)
@@ -83,13 +83,13 @@ class Setting:
         shares = split(samples, self.slopes, self.overheads, caps, min(2, self.batch_size))
         return float((self.slopes * shares + self.overheads).max()) + self.update_seconds
 
-    def running(self, method: Spec) -> Spec:
-        """``method`` with the traits of this setting on which its memory depends."""
-        return replace(method, in_sites=bool(self.sites), own_data=self.own_data)
+    @property
+    def job_facts(self) -> JobFacts:
+        return JobFacts(self.value_bytes, in_sites=bool(self.sites), own_data=self.own_data)
 
     def holds(self, method: Spec) -> bool:
         """Whether ``method`` fits every rank's memory."""
-        return all(room.placed(self.running(method), self.workers, self.value_bytes) for room in self.rooms)
+        return all(room.placed(method, self.workers, self.job_facts) for room in self.rooms)
 
     def fastest(self, scope: Literal["node", "device"]) -> "Setting":
         """The setting that has only the fastest node, or only the fastest device."""

@@ -17,6 +17,7 @@ What is sent when:
     blocks        The model as a table of blocks of 64 values. A fragment is a run of blocks.
     schedule      Starts the exchanges, and tells when each is due.
     budget        Estimates the link, and sizes the next exchange. ``stalls`` does so under packet loss.
+    swaps         Tells the link's time from the waits of two sites, of which one may be ahead.
     report        The timings and norms that travel with each exchange.
     quiet_time    Keeps exchanges out of the way of the training loop's own collectives.
 

@@ -26,7 +26,7 @@ from synclab.core.partial import migration
 from synclab.core.partial.budget import LEAN_ROOM, ROOM, Budget
 from synclab.core.partial.drift import DriftLoss
 from synclab.core.partial.mean import Mean
-from synclab.core.partial.mixing import Mixing, share_of_drift_left
+from synclab.core.partial.mixing import Mixing, share_of_drift_left, site_boosts
 from synclab.core.partial.observations import Observations
 from synclab.core.partial.report import Report
 from synclab.core.partial.schedule import USUAL_BITS, Schedule
@@ -83,6 +83,7 @@ class Averager:
         """Whether an optimiser has stepped in the training step that is under way."""
         self._allow_single_samples(True)
         self._build_state(names, shadows_state=None)
+        self._restart_mixing()
 
     def after_backward(self) -> None:
         self._drift.note_gradient(self.schedule.next_to_arrive(), self._weights, self._replica.scaler)
@@ -320,9 +321,7 @@ class Averager:
 
     def load_state(self, shared: State, local: State) -> None:
         self._replica.overwrite(local["local"])
-        self._restart(set(shared["names"]))
-        self._weights.theta.whole().copy_(shared["theta"])
-        self._restart_mixing()
+        self._restart(set(shared["names"]), theta=shared["theta"])
         self._share = local["weight"]
         self.replicas_differ = True
         if "schedule" not in local:
@@ -426,14 +425,20 @@ class Averager:
         budget.room = ROOM if options.accelerate else LEAN_ROOM
         return Schedule(tiers.among_all, group, budget, options.every, options.bits)
 
-    def _restart(self, names: set[str]) -> None:
-        """Make the current weights θ, and cover the parameters ``names``. The replicas must agree."""
+    def _restart(self, names: set[str], theta: Tensor | None = None) -> None:
+        """Cover the parameters ``names``, starting from ``theta``.
+
+        Without it, the current weights become θ, and so must be equal on all replicas.
+        """
         shadows_state = self._weights.shadows.state_dict()
         self._weights.theta.close()
         self._stop_mixing()
         # Free the old copies of the model before the new ones are allocated.
         del self._weights
         self._build_state(names, shadows_state)
+        if theta is not None:
+            self._weights.theta.whole().copy_(theta)
+        self._restart_mixing()
 
     @torch.no_grad()
     def _build_state(self, names: set[str], shadows_state: State | None) -> None:
@@ -449,7 +454,6 @@ class Averager:
         self._drift = DriftLoss(self._weights.blocks)
         self._own_data_correction = correction_for(replica, self._weights)
         self.schedule.restart(self._weights.blocks)
-        self._restart_mixing()
 
     def _restart_mixing(self) -> None:
         self._stop_mixing()
@@ -458,8 +462,8 @@ class Averager:
         if tiers.links is not None and tiers.inside is not None:
             site = tiers.links.site_of(group.job_rank)
             if site.inside is not None:
-                # With own data, a site's boost would favour that site's data.
-                boosts = self._options.accelerate and not self._replica.shares.own_data
+                own_data = self._replica.shares.own_data
+                boosts = site_boosts(accelerate=self._options.accelerate, own_data=own_data)
                 self._mixing = Mixing(
                     tiers.inside, group, site, self._weights, self._stopwatches_paused, boosts=boosts
                 )

@@ -191,6 +191,11 @@ class Budget:
         return max(min(self.step_seconds, default=_FIRST_STEP_SECONDS), 1e-4)
 
     @property
+    def joins_two_sites(self) -> bool:
+        """Whether the exchanges are swaps, in which each of two sites sends its sum to the other."""
+        return self.between_sites and self.nodes <= 2
+
+    @property
     def allowance(self) -> float:
         """The seconds that a plan leaves an exchange beside its time on the link."""
         return self.latency + (self.stalls.margin if self.stalls else 0.0)
@@ -386,7 +391,7 @@ class Budget:
 
     def _plan(self, bits: int, period: int, lag: int) -> Plan:
         """The plan with this timing and as many blocks as the link, the memory and the coding time allow."""
-        busy_share = _BUSY_SHARE_OF_SWAPS if self.between_sites and self.nodes <= 2 else _BUSY_SHARE
+        busy_share = _BUSY_SHARE_OF_SWAPS if self.joins_two_sites else _BUSY_SHARE
         seconds = min(busy_share * period * self.step, _BUSY_SHARE * lag * self.step - self.allowance)
         fitting = (seconds * self.bytes_per_second - self._message_bytes(0, bits)) / block_bytes(bits)
         # No block may be in two of the exchanges that are on their way.

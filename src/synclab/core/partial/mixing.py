@@ -144,6 +144,11 @@ class _SiteBoost:
             self._is_progress[span].fill_(value)
 
 
+def site_boosts(*, accelerate: bool, own_data: bool) -> bool:
+    """Whether a site has a θ and a boost of its own. With own data, that would favour the site's data."""
+    return accelerate and not own_data
+
+
 def bits_for(*, boosts: bool) -> int:
     """The bits for each value. Without a θ of its own, a site sends far longer distances."""
     return 4 if boosts else 8

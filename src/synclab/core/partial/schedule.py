@@ -25,6 +25,7 @@ from synclab.core.partial.exchange import Exchange
 from synclab.core.partial.observations import Observations
 from synclab.core.partial.quiet_time import QuietTime
 from synclab.core.partial.report import Report, Summary
+from synclab.core.partial.swaps import Swaps
 from synclab.core.partial.theta import Theta
 from synclab.core.partial.weights import Weights
 from synclab.groups.base import ReplicaGroup
@@ -32,9 +33,6 @@ from synclab.routes import Route
 
 USUAL_BITS = 4
 """The bits for each value where ``every`` is fixed and ``bits`` is not, and in most means for validation."""
-# The share by which a swap between two sites is taken to be faster than planned, if its times allow that.
-# Otherwise a link that has widened would never be noticed while one site is ahead.
-_OPTIMISM = 0.005
 
 
 class Schedule:
@@ -80,8 +78,7 @@ class Schedule:
         """The exchanges whose summary has yet to be read, oldest first."""
         self._reported: Exchange | None = None
         """The finished exchange whose time and norms the next report will carry."""
-        self._last_swap: tuple[Plan, float] | None = None
-        """Between two sites: the plan of the last exchange, and the mean of the sites' times for it."""
+        self._swaps = Swaps(len(self._channels))
         self._sent = 0
         self.step_seconds = 0.0
         """The part of this rank's last step in which the link was free for an exchange."""
@@ -105,7 +102,7 @@ class Schedule:
         self._in_flight.clear()
         self._reported = None
         # A node that joins has seen no earlier swap, and all ranks must feed their budgets the same times.
-        self._last_swap = None
+        self._swaps = Swaps(len(self._channels))
         self._blocks = blocks
         self._next_block = 0
         self._next_departure = self.steps + 1
@@ -346,37 +343,6 @@ class Schedule:
         blocks = math.ceil(self.budget.blocks / self._every)
         return Plan(blocks, self._bits or USUAL_BITS, self.budget.blocks / max(blocks, 1))
 
-    def _seconds_of_swap(self, plan: Plan, shortest: float, mean: float) -> float:
-        """The time on the link of an exchange between two sites, from the shorter and the mean whole time.
-
-        The site that begins later waits for less than the link takes, and the other for as much more. But
-        no wait is shorter than none, so the mean is too long if one site is far ahead. The true time lies
-        between the two, so a swap counts as late only if it was late for both.
-        """
-        budget = self.budget
-        last_swap = self._last_swap
-        self._last_swap = plan, mean
-        if plan.may_stall:
-            return mean
-        expected = budget.seconds(plan)
-        if not plan.blocks:
-            return min(max(expected, shortest), mean)
-        if shortest <= expected:
-            hoped = expected - _OPTIMISM * (expected - budget.latency)
-            return budget.seconds_to_report(plan, min(hoped, mean), 0.0)
-        # Both sites had to wait, perhaps in a queue. The time between two arrivals leaves that out.
-        steps_in_flight = plan.lag + SLACK
-        if last_swap is None or len(self._channels) == 1:
-            # On a single channel, an exchange's clock starts only when the one before it has ended.
-            since_last_arrival = 0.0
-        elif mean < steps_in_flight * budget.step:
-            earlier, earlier_mean = last_swap
-            since_last_arrival = earlier.period * budget.step + mean - earlier_mean
-        else:
-            # Once training waits for the link, a swap leaves whenever one arrives.
-            since_last_arrival = mean * plan.period / steps_in_flight
-        return budget.seconds_to_report(plan, mean, since_last_arrival)
-
     def _learn(self, summary: Summary, exchange: Exchange, may_slow: bool) -> None:
         """Feed the ``summary`` that came with ``exchange`` to the observations and the budget."""
         plan = exchange.plan
@@ -390,7 +356,7 @@ class Schedule:
         if summary.exchange_seconds > 0:
             seconds = summary.exchange_seconds
             if summary.swap_seconds > 0:
-                seconds = self._seconds_of_swap(reported, seconds, summary.swap_seconds)
+                seconds = self._swaps.seconds(self.budget, reported, seconds, summary.swap_seconds)
             self.budget.note_exchange(reported, seconds)
         if summary.coding_seconds > 0:
             self.budget.note_coding(reported, summary.coding_seconds)

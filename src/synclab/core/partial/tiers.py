@@ -48,7 +48,7 @@ class Tiers:
         budget.between_sites = True
         # This route's receives are posted ahead, which saves the trip of the receiver's notice.
         budget.latency = self.among_all.sum_cost(1, budget.nodes).hops * self.links.between.hop_seconds
-        if budget.nodes <= 2:
+        if budget.joins_two_sites:
             # The mean of two sites' times jitters, which would pass for stalls and make the plans swing. Lost
             # packets show themselves by dragging the estimate far below what the probe has measured.
             budget.stalls_below = budget.bytes_per_second / 2

@@ -52,9 +52,8 @@ class Needs:
 
     def in_words(self, label: str, method: Spec, setting: Setting) -> str:
         """A sentence on the memory that a method needs, on the node that keeps most on its devices."""
-        method = setting.running(method)
-        ways = (room.placed(method, setting.workers, self.value_bytes) for room in setting.rooms)
-        needs = (peak_memory(way or method, setting.workers, self.value_bytes) for way in ways)
+        ways = (room.placed(method, setting.workers, setting.job_facts) for room in setting.rooms)
+        needs = (peak_memory(way or method, setting.workers, setting.job_facts) for way in ways)
         memory = max(needs, key=lambda need: need.device)
         copy_bytes = 4 * self.workload.layout.count
         own = memory.device if setting.on_gpus else memory.total

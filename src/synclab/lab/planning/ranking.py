@@ -123,7 +123,7 @@ class Ranking:
         """An entry's row, by column. A ``timed`` table shows the time to target."""
         setting = self._setting
         step = entry.prediction
-        copies = peak_memory(setting.running(entry.method), entry.workers, setting.value_bytes)
+        copies = peak_memory(entry.method, entry.workers, setting.job_facts)
         memory = 4 * setting.layout.count * (copies.device if setting.on_gpus else copies.total)
         cells = {"algorithm": entry.candidate.label}
         if timed:
