@@ -2,6 +2,7 @@
 
 import os
 import time
+from contextlib import suppress
 from functools import partial
 from unittest.mock import patch
 
@@ -14,6 +15,8 @@ from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 import synclab
 from synclab.algorithms import Auto, PartialAveraging
+from synclab.core.migration import optimizer_that_saved
+from synclab.core.partial.shadows import Shadows
 from synclab.planner import probe
 from tests.support import assert_same_bits, on_ranks
 
@@ -57,7 +60,36 @@ class Coded(torch.optim.Optimizer):
             parameter.sub_(momentum, alpha=0.03)
 
 
+class Lookahead(torch.optim.Optimizer):
+    """In the usual form: a wrapper that keeps the inner optimiser in ``optimizer``, and is never set up."""
+
+    def __init__(self, parameters):
+        self.optimizer = torch.optim.Adam(parameters, 0.02)
+        self.param_groups = self.optimizer.param_groups
+        self.defaults = self.optimizer.defaults
+        self.own = self.param_groups[0]["params"]
+        self.state = {parameter: {"slow": parameter.detach().clone()} for parameter in self.own}
+        self.steps = 0
+
+    @torch.no_grad()
+    def step(self):
+        self.optimizer.step()
+        self.steps += 1
+        if self.steps % 5 == 0:
+            for parameter in self.own:
+                parameter.copy_(self.state[parameter]["slow"].lerp_(parameter, 0.5))
+
+    def state_dict(self):
+        return {"fast": self.optimizer.state_dict(), "slow": [self.state[each]["slow"] for each in self.own]}
+
+    def load_state_dict(self, state):
+        self.optimizer.load_state_dict(state["fast"])
+        for parameter, slow in zip(self.own, state["slow"], strict=True):
+            self.state[parameter]["slow"].copy_(slow)
+
+
 OPTIMIZERS = {
+    "lookahead": Lookahead,
     "nadam": partial(torch.optim.NAdam, lr=0.01),
     "schedule-free": partial(schedulefree.AdamWScheduleFree, lr=0.03),
     "masters": partial(Masters, is_flat=False),
@@ -149,6 +181,31 @@ def masked(algorithm):
     return net.weight.detach()[0].tolist()
 
 
+def with_a_failing_step(fails):
+    """The final loss, where one ``step()`` runs out of memory and the loop goes on."""
+
+    class Failing(torch.optim.SGD):
+        must_fail = False
+
+        def step(self):
+            if self.must_fail:
+                self.must_fail = False
+                raise torch.OutOfMemoryError
+            super().step()
+
+    net = network()
+    optimizer = Failing(net.parameters(), 0.03, momentum=0.9)
+    sync = synclab.attach(net, optimizer, PartialAveraging(every=3, bits=8))
+    for step in sync.shard(range(20), split=False):
+        net.zero_grad()
+        loss_of(sync.model, step, 0).backward()
+        optimizer.must_fail = fails and step == 10
+        with suppress(torch.OutOfMemoryError):
+            optimizer.step()
+    sync.finish()
+    return held_out_loss(net)
+
+
 def slow_link(*_):
     return 1e4, 1e-4
 
@@ -158,6 +215,7 @@ def all_trainings(context):
     rank = context.worker.rank
     runs = {name: trained(rank, name, PartialAveraging(every=3)) for name in OPTIMIZERS}
     runs["masked"] = masked(PartialAveraging(every=2))
+    runs["failing"] = [with_a_failing_step(fails) for fails in (False, True)]
     with patch.multiple(probe, measure_link=slow_link, connect_and_measure=slow_link):
         runs["auto", "flat masters"] = trained(rank, "flat masters", Auto(lossy=True), first_pause=0.03)
         auto = Auto(lossy=True)
@@ -179,7 +237,7 @@ def ranks(tmp_path_factory):
 
 @pytest.mark.parametrize(
     "key",
-    ["nadam", "schedule-free", "masters", "coded", ("auto", "flat masters"), ("auto", "coded")],
+    ["nadam", "lookahead", "schedule-free", "masters", "coded", ("auto", "flat masters"), ("auto", "coded")],
     ids=str,
 )
 def test_all_ranks_hold_one_model_that_has_learnt_as_much_as_one_process(ranks, key):
@@ -215,3 +273,52 @@ def test_a_mask_holds_and_the_other_weight_learns(ranks):
     free, held = ranks[0]["masked"]
     assert free == pytest.approx(0.996, abs=0.01)
     assert held == 0
+
+
+def test_lookaheads_slow_weights_are_averaged_too(ranks):
+    assert_same_bits([runs["lookahead"]["state"] for runs in ranks])
+
+
+def test_a_step_that_raises_costs_that_step_alone(ranks):
+    unbroken, broken = ranks[0]["failing"]
+    assert broken == pytest.approx(unbroken, rel=0.05)
+
+
+def test_a_state_that_was_saved_from_inside_a_wrapper_goes_back_there():
+    wrapper = Lookahead(network().parameters())
+    assert optimizer_that_saved(wrapper.optimizer.state_dict(), wrapper) is wrapper.optimizer
+    assert optimizer_that_saved(wrapper.state_dict(), wrapper) is wrapper
+
+
+def searched(net, optimizer, inputs, *, restarts=False):
+    """The shadows that five updates show. With ``restarts``, a checkpoint is loaded twice among them."""
+    parameters = list(net.parameters())
+    indices = range(len(parameters))
+    shadows = Shadows(parameters)
+    for step in range(5):
+        net.zero_grad()
+        net(inputs).square().mean().backward()
+        with torch.no_grad():
+            shadows.before_update(optimizer, indices)
+            optimizer.step()
+            shadows.after_update(optimizer, indices)
+        if restarts and step in (0, 4):
+            state = shadows.state_dict()
+            shadows = Shadows(parameters)
+            shadows.load_state_dict(state)
+    return shadows
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+@pytest.mark.parametrize("overwrites", [False, True])
+def test_flat_masters_are_found_out_on_an_embeddings_padding_row(overwrites, restarts):
+    net = nn.Embedding(4, 16, padding_idx=0)
+    optimizer = OPTIMIZERS["flat masters" if overwrites else "nadam"](net.parameters())
+    assert searched(net, optimizer, torch.arange(4), restarts=restarts).are_overwritten == overwrites
+
+
+def test_the_master_of_a_wide_embedding_is_found_behind_its_padding_row():
+    net = nn.Embedding(4, 2048, padding_idx=0)
+    optimizer = OPTIMIZERS["masters"](net.parameters())
+    (shadow,) = searched(net, optimizer, torch.arange(4)).of(0, [optimizer])
+    assert shadow.data_ptr() == optimizer.masters[0].data_ptr()

@@ -105,3 +105,24 @@ def test_a_part_is_the_batch_that_the_loader_makes_of_its_samples(arrange, colla
     (expected,) = DataLoader(data, batch_sampler=[indices[part]], collate_fn=collate)
     found = Redirected(DataLoader(data, 4, collate_fn=collate)).load_aside(indices)(part)
     torch.testing.assert_close(found, expected)
+
+
+def test_rejection_sampling_ends_the_trial_where_constant_draws_would_never_end_it(monkeypatch):
+    monkeypatch.setattr("synclab.balance.trial._MOST_DRAWS", 100)
+    net = nn.Embedding(50, 4)
+
+    def loss_of(rows):
+        negatives = torch.zeros_like(rows)
+        while not negatives.any():
+            negatives = torch.randint(50, rows.shape)
+        return (net(rows) * net(negatives)).mean()
+
+    assert "keeps drawing random numbers" in verdict_on(net, loss_of).reason
+
+
+def test_an_error_that_is_not_the_losss_fault_is_raised():
+    def loss_of(_rows):
+        raise ConnectionError
+
+    with pytest.raises(ConnectionError):
+        verdict_on(nn.Embedding(50, 4), loss_of, passed_on=(ConnectionError,))

@@ -98,6 +98,29 @@ def test_ranks_follow_the_naive_rule_to_the_end_of_a_whole_round_or_a_short_one(
     assert_close(sparse, theta - sum(messages) / WORKERS, 1e-9)
 
 
+def averaged_once(context):
+    strategies = [
+        synclab.SparseLoCoStrategy(every="end"),
+        synclab.ModelAveragingStrategy(every="end", codec="topk"),
+        synclab.ModelAveragingStrategy(every="end", codec="powersgd"),
+    ]
+    results = []
+    for strategy in strategies:
+        module = Toy().double()
+        fit(context, strategy, module, batches=7)
+        results.append(parameters_to_vector(module.parameters()).detach())
+    return results
+
+
+def test_a_single_average_keeps_all_progress_although_the_codec_is_sparse():
+    results = on_ranks(WORKERS, averaged_once)
+    assert_same_bits(results)
+    start, replicas = naive_training(7, **RULE | {"every": math.inf})
+    mean = sum(replicas) / WORKERS
+    for final in results[0]:
+        assert (final - mean).norm() < 0.02 * (start - mean).norm()
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

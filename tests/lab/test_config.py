@@ -154,6 +154,7 @@ def test_an_algorithms_own_grid_replaces_the_common_one():
 
     own_grid = "sparse_loco: {algorithm.strategy.every: [2, 3]}"
     assert tried(own_grid) == {("diloco", 8), ("diloco", 16), ("sparse_loco", 2), ("sparse_loco", 3)}
+    assert tried(own_grid.replace("algorithm", "Algorithm")) == tried(own_grid)
     assert tried(own_grid, "algorithm=diloco") == {("diloco", 8), ("diloco", 16)}
     with pytest.raises(UsageError, match="Did you mean 'sparse_loco'"):
         tried(own_grid.replace("_loco", "loco"))

@@ -80,6 +80,13 @@ def test_what_swept_experiments_differ_in_tells_their_runs_apart(jobs):
     assert [run.swept for run in jobs] == [{"task.epochs": 3}, {"task.epochs": 9}]
 
 
+def test_an_experiment_keeps_a_key_that_only_another_experiments_algorithm_has_in_its_file(jobs):
+    write_conf("experiment/steps", EXPERIMENT.replace("diloco", "diloco_steps"))
+    write_conf("experiment/batch", EXPERIMENT + "algorithm: {strategy: {balance: batch}}")
+    assert cli.main(["train", "-m", "+experiment=steps,batch"]) == 0
+    assert [run.spec.algorithm.strategy["balance"] for run in jobs] == ["steps", "batch"]
+
+
 def test_cfg_job_shows_what_would_be_trained(capsys):
     words = [
         "task=text",
@@ -108,6 +115,7 @@ def test_cfg_job_shows_what_would_be_trained(capsys):
         ("-m hydra.sweep.folder=x", "Could not override 'hydra.sweep.folder'"),
         ("-m hydra.sweep.dir=a,b", "give Hydra one value"),
         ("-m task.model.lr=interval(0,1)", "hydra/sweeper=optuna"),
+        ("-m hydra/sweeper=optuna task=transformer task.model.lr=interval(0.001,0.1)", "finish line"),
         ("-m hydra/sweeper=optuna seed=0,1", "lucky seed"),
         ("-m hydra/sweeper=optuna cluster.launcher=torchrun", "same order"),
         ("-m hydra/sweeper=optuna cluster.nodes=range(0,4)", "cluster.nodes"),

@@ -109,6 +109,7 @@ def test_half_a_billion_parameters_fit_two_cards_of_24_gb_and_beat_one(capsys):
 @pytest.mark.parametrize(
     ("words", "said"),
     [
+        ("--memory 9GB", "(accelerate=False)"),
         ("--precision bf16 --optimizer adamw8bit", "one device alone holds 2.96 GB"),
         ("--optimizer Muon --memory 24GB,9GB --host-memory 64GB,3GB", "(accelerate=False)"),
         (
@@ -118,7 +119,7 @@ def test_half_a_billion_parameters_fit_two_cards_of_24_gb_and_beat_one(capsys):
         ("--integration loop", "synclab.attach(model, optimizer, synclab.algorithms.Auto(lossy=True))"),
     ],
 )
-@pytest.mark.slow(keep=".*(Muon|hf)")
+@pytest.mark.slow(keep=".*(memory 9GB|Muon|hf)")
 def test_the_answer_follows_the_users_setup(capsys, words, said):
     assert said in planned(capsys, *HALF_A_BILLION, *words.split(), "algorithm=auto")
 
@@ -129,6 +130,8 @@ def test_the_answer_follows_the_users_setup(capsys, words, said):
         ("--parameters 1M", "Give --step-time"),
         ("--parameters 1M --step-time 5", "Write '5 ms'"),
         ("task=digits --pilot", "a task that has steps"),
+        ("task=transformer cluster.launcher=torchrun cluster.nodes=128 --pilot", "at most 64 devices"),
+        ("task=kinds_of_text algorithm=auto", "own_data=true"),
         ("--lora-rank 8", "goes with --model"),
         ("--parameters 1B --step-time 1s --memory 8GB", "shard the model"),
         ("--parameters 1M --step-time 1s --memory 8GB,8GB,8GB", "one for each"),
@@ -140,3 +143,10 @@ def test_the_answer_follows_the_users_setup(capsys, words, said):
 def test_a_bad_question_is_refused_with_the_fix(capsys, words, fix):
     assert main(["plan", *words.split()]) == 2
     assert fix in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_nodes_with_data_of_their_own_get_an_algorithm_for_that_and_none_is_dropped(capsys):
+    text = planned(capsys, "task=kinds_of_text", "cluster=emulated_mixed", "cluster.network.slowness=50")
+    assert "own_data=True" in text.split("Use ")[1]
+    assert "do not suit the task's partition: single_node" in text

@@ -1,5 +1,7 @@
 """What the planner makes of unequal links."""
 
+from dataclasses import replace
+
 import pytest
 
 from synclab.lab.cluster.description import Cluster
@@ -43,6 +45,7 @@ def test_a_far_node_is_named_where_it_does_harm_or_gains_too_little_to_trust():
     setting = setting_with(4, {"nodes": [3], "bandwidth": "5 Mbit/s"})
     assert "does more harm than good. Without node 3," in harmful_nodes(setting, Constraints())
     assert harmful_nodes(setting, Constraints(lossy=True)) is None
+    assert harmful_nodes(replace(setting, own_data=True), Constraints()) is None
     one_of_six = setting_with(6, {"nodes": [5], "bandwidth": "5 Mbit/s"})
     assert "may do more harm than good. Without node 5," in harmful_nodes(one_of_six, Constraints(lossy=True))
 

@@ -2,6 +2,7 @@
 
 import random
 import warnings
+import weakref
 from dataclasses import replace
 
 import numpy as np
@@ -116,3 +117,18 @@ def stop_on_other_labels(context, doors):
 @pytest.mark.parametrize("door", trainings.DOORS)
 def test_a_job_whose_copies_differ_stops_and_names_the_argument(door):
     on_ranks(2, stop_on_other_labels, [door])
+
+
+def test_the_check_holds_one_sample_at_a_time():
+    alive = weakref.WeakValueDictionary()
+    most = 0
+
+    def note(image):
+        nonlocal most
+        copy = image.numpy().copy()
+        alive[id(copy)] = copy
+        most = max(most, len(alive))
+        return copy
+
+    assert summary_of(DataLoader(Images(change=note)))["runs"]
+    assert most <= 2

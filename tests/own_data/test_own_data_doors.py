@@ -106,6 +106,16 @@ def test_the_update_is_the_mean_gradient_weighted_by_the_nodes_data(exact, name,
             assert rank["scores"][-1] == pytest.approx(pooled_score(final, 3), rel=1e-5)
 
 
+def test_a_summed_loss_is_weighted_by_data_where_batch_samplers_make_unequal_batches():
+    unequal = {"batch_sizes": (5, 2, 1), "reduction": "sum", "has_batch_sampler": True, "epochs": 1}
+    settings = {"found": Setting(**unequal), "stated": Setting("Auto", {"reduction": "sum"}, **unequal)}
+    results = trained(3, {name: ("lightning", setting) for name, setting in settings.items()})
+    for name, setting in settings.items():
+        steps = [rank["steps"] for rank in results[name]]
+        oracle = replayed(setting, steps, shares(setting.amounts))
+        assert_close(results[name][0]["state"], oracle.state_dict(), 1e-9)
+
+
 @pytest.mark.slow
 def test_a_resumed_run_is_the_unbroken_one():
     settings = {

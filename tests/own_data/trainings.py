@@ -11,7 +11,7 @@ import torch
 import torch.distributed as dist
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
-from torch.utils.data import DataLoader, DistributedSampler
+from torch.utils.data import BatchSampler, DataLoader, DistributedSampler, RandomSampler
 
 import synclab
 from synclab.integrations.ddp.patches import listeners
@@ -37,6 +37,8 @@ class Setting:
     reduction: str = "mean"
     norm: bool = False
     workers: int = 0
+    has_batch_sampler: bool = False
+    """Whether Lightning's loader has a batch sampler of the user's own."""
     save: str | None = None
     resume: str | None = None
 
@@ -237,7 +239,14 @@ def lightning_trainer(context, setting, **flags):
     )
 
 
+class OwnBatches(BatchSampler):
+    pass
+
+
 def lightning(context, setting, net, rows, batch_size):
+    loader = DataLoader(rows, batch_size, shuffle=True, num_workers=setting.workers)
+    if setting.has_batch_sampler:
+        loader = DataLoader(rows, batch_sampler=OwnBatches(RandomSampler(rows), batch_size, drop_last=True))
     flags = {}
     if setting.save:
         saver = pl.callbacks.ModelCheckpoint(
@@ -246,7 +255,7 @@ def lightning(context, setting, net, rows, batch_size):
         flags = {"callbacks": [saver], "enable_checkpointing": True}
     lightning_trainer(context, setting, **flags).fit(
         Module(net),
-        DataLoader(rows, batch_size, shuffle=True, num_workers=setting.workers),
+        loader,
         DataLoader(validation_rows(context.worker.node), 4),
         ckpt_path=setting.resume and f"{setting.resume}/step={SAVED_STEP}.ckpt",
     )

@@ -16,6 +16,7 @@ from synclab.planner.explanation import explain
 from synclab.planner.memory import JobFacts, Room
 from synclab.planner.prediction import predict
 from synclab.planner.setting import NodeSite, Setting
+from synclab.planner.steps import guessed_step_ratio
 
 ONE_TENSOR = Layout(("weight",), ((1000, 1000),))
 
@@ -129,3 +130,9 @@ def test_a_choice_keeps_to_what_is_allowed_and_is_never_slower_than_ddp(speeds, 
     assert constraints.lossy or choice.method.exact
     assert constraints.balance or not choice.balance
     assert predict(choice.method, given).seconds <= predict(Spec(), given).seconds
+
+
+@pytest.mark.parametrize("every", [1, 32, np.inf])
+@pytest.mark.parametrize("engine", ["round", "partial"])
+def test_a_single_replica_does_not_drift(engine, every):
+    assert guessed_step_ratio(Spec(engine, every=every), every, 1, setting(speeds=(1,))) == 1

@@ -18,7 +18,7 @@ from synclab._checks import (
     unknown,
 )
 from synclab.algorithms.gradient_sync import GradientSync
-from synclab.codecs import Codec
+from synclab.codecs import Codec, Int8
 from synclab.codecs.fragments import fragment_count
 from synclab.core.agreed_model import AgreedModel, check_agreement
 from synclab.core.algorithm import Algorithm, Handover, Replica, State
@@ -42,7 +42,8 @@ class ModelAveraging(Algorithm):
     agree on it.
 
     ``every="end"`` is the method of "Training deep neural network on multiple GPUs with a model averaging
-    method", Peer-to-Peer Networking and Applications, 2018.
+    method", Peer-to-Peer Networking and Applications, 2018. Its one average travels in int8 if the codec,
+    like top-k or PowerSGD, would leave out most of it.
 
     Args:
         every: The length of a round: a number of optimiser steps, ``"epoch"``, or ``"end"`` for one average
@@ -356,7 +357,9 @@ class ModelAveraging(Algorithm):
         return self._agreed
 
     def _new_agreed_model(self) -> AgreedModel:
-        rule = self.replica, self.route, self.codec, self.outer_lr, self.outer_momentum, self.offload
+        # What a sparse codec holds back waits for the next round, and a single round has none after it.
+        codec = Int8() if self.every == "end" and self.spec().validates_roughly else self.codec
+        rule = self.replica, self.route, codec, self.outer_lr, self.outer_momentum, self.offload
         return StreamedModel(*rule, fragments=self._fragments) if self.overlap else AgreedModel(*rule)
 
     def _adopt_mean(self, agreed: AgreedModel, *, in_int8: bool = False) -> dict[str, Tensor]:

@@ -12,21 +12,25 @@ from synclab.codecs import QuantisedTopK
 class SparseLoCo(ModelAveraging):
     """SparseLoCo: rounds that send only the largest values, in 2 bits (https://arxiv.org/abs/2508.15706).
 
-    In each round, worker i adds its pseudo-gradient to its error eᵢ, and sends a part of that:
+    With θ the global model and θᵢ that of worker i, a round adds the pseudo-gradient θ − θᵢ to the worker's
+    error feedback eᵢ, and sends a part of that:
 
-        eᵢ ← error_decay · eᵢ + (θ − θᵢ);  qᵢ = quantised(top-k(eᵢ));  eᵢ ← eᵢ − qᵢ;  θ ← θ − η · mean(qᵢ)
+        eᵢ ← error_decay · eᵢ + (θ − θᵢ)
+        qᵢ = quantised(top-k(eᵢ))
+        eᵢ ← eᵢ − qᵢ
+        θ ← θ − η · mean(qᵢ)
 
     It is model averaging with the codec ``QuantisedTopK``. The mean is over all workers, also those that did
-    not send an index, so sparse rounds want an ``outer_lr`` above 1.
+    not send an index, so sparse rounds gain from an ``outer_lr`` above its default of 1.
 
     Args:
         every: The length of a round: a number of optimiser steps, ``"epoch"``, or ``"end"`` for one average
             after training.
         density: The share of each chunk of 4,096 values that is sent.
         error_decay: The share of the error that is kept from one round to the next.
-        dense_means: In mid-round, give a validation and the end of training the whole mean of the replicas,
-            in int8. ``False`` sends as little as a round does, and so misses most of the steps since the last
-            one. At the end of a learning rate that decays to zero, those hardly matter.
+        dense_means: Between two rounds, validate and end training with a dense mean of the replicas, in int8.
+            ``False`` uses top-k, which drops most of the progress since the last round. That hardly matters
+            once the learning rate has decayed to zero.
         outer_lr: The outer optimiser's learning rate η.
         outer_momentum: The outer optimiser's Nesterov momentum. The paper uses none.
         warmup_steps: The number of steps that synchronise gradients, through the same route and codec, before
@@ -66,7 +70,10 @@ class SparseLoCo(ModelAveraging):
         self.dense_means = dense_means
 
     def agree(self) -> dict[str, Tensor]:
-        return super().agree_closely() if self.dense_means and self._mid_round else super().agree()
+        """Put the replicas' mean in the model for a validation. Returns the values that it replaces."""
+        if self.dense_means and self._mid_round:
+            return super().agree_closely()
+        return super().agree()
 
     def agree_closely(self) -> dict[str, Tensor]:
         """The same as ``agree``, so that training ends with the model that its last validation saw."""

@@ -21,20 +21,28 @@ def length(loader: Any) -> float:
     """``len(loader)``, or infinity if it has none."""
     try:
         return len(loader)
-    except TypeError:
+    except (TypeError, NotImplementedError):
         return math.inf
 
 
 def set_epoch(loader: object, epoch: int) -> None:
     """Call ``set_epoch`` on the loader, its data set and its samplers, wherever they have it."""
-    batches = getattr(loader, "batch_sampler", None)
-    for part in (loader, getattr(loader, "dataset", None), batches, getattr(batches, "sampler", None)):
+    for part in (loader, getattr(loader, "dataset", None), *samplers_of(loader)):
         if hasattr(part, "set_epoch"):
             part.set_epoch(epoch)
 
 
+def samplers_of(loader: object) -> tuple[object, object]:
+    """The sampler that a loader draws from, and the one inside that. Either may be None."""
+    outer = getattr(loader, "batch_sampler", None)
+    if outer is None:
+        # With batch_size=None, each item of the plain sampler gives a whole batch.
+        outer = getattr(loader, "sampler", None)
+    return outer, getattr(outer, "sampler", None)
+
+
 def loaded_aside(loader: DataLoader[Any], indices: Indices, collate: Callable[[Any], Batch]) -> Batch:
-    """Load one batch with another ``collate`` function, without disturbing the loader's own iteration."""
+    """Load one batch with this ``collate`` function, without disturbing the loader's own iteration."""
     twin = with_batch_sampler(loader, [indices])
     # A data set that is read by workers may open files, which later workers must not inherit.
     vars(twin).update(num_workers=min(loader.num_workers, 1), persistent_workers=False, pin_memory=False)
@@ -95,15 +103,18 @@ class Redirected:
 
     def load(self, batches: Iterator[Indices], *, in_mid_epoch: bool = False) -> Iterator[Batch]:
         """Yield the loaded batch for each list of samples in ``batches``."""
-        # The loader's copy is made late, after Lightning has set its seeding, and kept for persistent
-        # workers.
-        if not self._twin:
-            self._twin.append(with_batch_sampler(self.loader, self._given))
+        # The copy is made late, since Lightning sets the seeding, and a loop may change the collate_fn.
+        if not (self._twin and self.loader.persistent_workers):
+            self._twin[:] = [with_batch_sampler(self.loader, self._given)]
         self._given.batches = batches
         # Starting a loader draws a number, which an unbroken run does at the start of the epoch alone.
         with torch.random.fork_rng(devices=[], enabled=in_mid_epoch):
             started = iter(self._twin[0])
         yield from started
+
+    def load_batch(self, indices: Indices) -> Batch:
+        """Load one batch outside the iteration."""
+        return loaded_aside(self.loader, indices, self.loader.collate_fn)
 
     def load_aside(self, indices: Indices) -> Callable[[slice], Batch]:
         """Load samples outside the iteration. Returns a function that collates a slice of them afresh."""

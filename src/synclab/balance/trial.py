@@ -1,7 +1,8 @@
 """The trial that tells whether a loss allows unequal batches.
 
-It runs the user's training step on a batch, whole and in two unequal parts. If the parts' gradients add up to
-the whole's, as a mean or as a sum, it does not matter how the global batch is split.
+It runs the user's training step on a batch, whole and in two parts, which are unequal if its size allows.
+If the parts' gradients add up to the whole's, as a mean or as a sum, it does not matter how the global batch
+is split.
 ``synclab.core.cut_check`` decides when to run it.
 """
 
@@ -43,6 +44,8 @@ _LOSSES_OVER_LABELS = ("nll_loss_forward", "nll_loss2d_forward")
 # ATen's number for reduction="mean", and the endings of the operators whose default that is.
 _MEAN_REDUCTION = 1
 _MEAN_LOSSES = "mse_loss", "l1_loss", "huber_loss", "binary_cross_entropy", "with_logits"
+# A trial makes random numbers constant, so rejection sampling would never end without this limit.
+_MOST_DRAWS = 20_000
 
 
 @dataclass(frozen=True)
@@ -83,6 +86,8 @@ class Trial:
     """Whether samples have been seen that differ in their number of ignored labels."""
     traits: set[Hashable] = field(default_factory=set)
     """The ``traits_of`` all the losses that it has computed."""
+    passed_on: tuple[type[Exception], ...] = ()
+    """The errors that say nothing of the loss, and so are raised as they are."""
 
     def run(self, load: Callable[[slice], Batch], count: int) -> Verdict:
         """Try the loss on ``count`` samples. ``load`` makes a batch of a slice of them."""
@@ -106,6 +111,8 @@ class Trial:
                         )
                         # Not between the two parts: state that is carried from batch to batch must show.
                         before.restore()
+        except self.passed_on:
+            raise
         except CallsCollective:
             return Verdict(reason=GATHERS, fatal=True)
         except CannotTry as reason:
@@ -207,6 +214,7 @@ class _TrialMode(OperatorMode):
         self.dtypes: set[torch.dtype] = set()
         self._divisions: set[int] = set()
         """The autograd numbers of divisions by a count in the data."""
+        self._draws = 0
         self.divides_by_count = False
         """Whether a loss is divided by a count in the data. Equal counts in this batch would hide that."""
 
@@ -242,6 +250,9 @@ class _TrialMode(OperatorMode):
         tf32 = result.is_cuda and result.dtype == torch.float32
         self.dtypes.add(torch.float16 if tf32 else result.dtype)
         if torch.Tag.nondeterministic_seeded in operator.tags and not rates and result.numel():
+            self._draws += 1
+            if self._draws > _MOST_DRAWS:
+                raise CannotTry("The training step keeps drawing random numbers, perhaps until one suits it.")
             _make_constant(name, result, given)
         return result
 
@@ -277,7 +288,10 @@ def _divides_by_count(name: str, given: dict[str, Any], known: tuple[float, ...]
 
 
 def _make_constant(name: str, drawn: Tensor, given: dict[str, Any]) -> None:
-    """Overwrite what the random operator ``name`` has drawn with valid values that are always the same."""
+    """Overwrite what the random operator ``name`` has drawn with fixed values.
+
+    Those are a reversed order, the lowest integer, 1 for Bernoulli, and otherwise 0.5 whatever the range.
+    """
     if name == "randperm":
         drawn.copy_(torch.arange(len(drawn) - 1, -1, -1))
     elif name.startswith(("randint", "random")):

@@ -14,7 +14,7 @@ from synclab.routes.base import Route
 
 CHUNK = 4096
 """The number of consecutive values among which the largest are chosen, as in the paper."""
-# A chunk's two magnitudes, its *levels*, in bf16.
+# Each chunk has two quantisation levels, of 2 bytes each in bf16.
 _LEVEL_BYTES = 4
 _VALUE_BITS = 2
 
@@ -23,8 +23,8 @@ class QuantisedTopK(Gathered):
     """Sends the largest values of each chunk of 4,096, in 2 bits each (https://arxiv.org/abs/2508.15706).
 
     With e the error and g the values: e ← decay · e + g; q = quantised(top-k(e)); e ← e − q. A value is sent
-    as its sign and one of two magnitudes: the means of the chunk's chosen magnitudes below and above their
-    mean. The indices take at most 2 + log₂(1 / density) bits each, in the Elias–Fano code.
+    as its sign and one of two levels. For those, a chunk's chosen magnitudes are split at their mean, and
+    each group is averaged. The indices take at most 2 + log₂(1 / density) bits each, in the Elias–Fano code.
 
     Payloads are gathered, so the traffic grows with the number of workers.
 
@@ -43,7 +43,8 @@ class QuantisedTopK(Gathered):
         self.error_decay = error_decay
 
     def exchange(self, values: Tensor, error: Tensor, layout: Layout, route: Route) -> None:
-        super().exchange(values, error.mul_(self.error_decay), layout, route)
+        error.mul_(self.error_decay)
+        super().exchange(values, error, layout, route)
 
     def encoded_bytes(self, count: int) -> int:
         whole, rest = divmod(count, CHUNK)
@@ -73,9 +74,9 @@ class QuantisedTopK(Gathered):
 
     def _chunks(self, values: Tensor, payload: Tensor) -> Iterator[tuple[Tensor, Tensor, "_Format"]]:
         """Yield rows of equally long chunks, their records in ``payload``, and the records' format."""
-        whole = len(values) - len(values) % CHUNK
-        # A stretch fits the CPU's cache and holds only whole chunks. A shorter last chunk has its own format.
-        for part in (*stretches(values[:whole]), slice(whole, len(values))):
+        full_chunks_end = len(values) - len(values) % CHUNK
+        # Full chunks come in slices that fit the CPU's cache. A shorter last chunk has its own format.
+        for part in (*stretches(values[:full_chunks_end]), slice(full_chunks_end, len(values))):
             count = part.stop - part.start
             if count:
                 form = self._format(min(count, CHUNK))
@@ -87,9 +88,10 @@ class QuantisedTopK(Gathered):
 class _Format:
     """The record of a chunk of ``size`` values, of which ``kept`` are sent.
 
-    After the two levels comes one bit string, in 32-bit words. It starts with a *field* for each value: its
-    2-bit code and the low bits of its index. The high bits follow in unary: the j-th index, in rising order,
-    sets the bit at j plus its high part, which is its *mark*.
+    After the two levels comes one bit string, in 32-bit words, with the indices in the Elias–Fano code. It
+    starts with a *field* for each value: its 2-bit code and the low bits of its index. The high bits follow
+    in unary: the j-th index, in rising order, sets the bit at j plus its high part, which is its *mark*. With
+    2 low bits, the indices 5 and 14 have the high parts 1 and 3, and so set the bits 0 + 1 and 1 + 3.
     """
 
     size: int
@@ -118,13 +120,14 @@ class _Format:
     def pack(self, indices: Tensor, codes: Tensor) -> Tensor:
         """The records' bytes after the levels, from a row of sorted indices and of codes for each chunk."""
         order = torch.arange(self.kept, device=indices.device)
-        fields = (indices << _VALUE_BITS | codes) & (2**self.field_bits - 1)
+        fields = ((indices << _VALUE_BITS) | codes) & (2**self.field_bits - 1)
         marks = self.kept * self.field_bits + (indices >> self.low_bits) + order
         numbers = torch.cat([fields, torch.ones_like(marks)], dim=1)
         starts = torch.cat([(order * self.field_bits).expand_as(marks), marks], dim=1)
-        # No two numbers share a bit, so adding them sets their bits. One may spill into the next word.
+        # No two numbers share a bit, so adding them sets their bits.
         words = indices.new_zeros((len(indices), self.words))
         words.scatter_add_(1, starts >> 5, numbers << (starts & 31))
+        # The words are int64 so far. Carry each one's overflow into the next, and keep the low 32 bits.
         words[:, 1:] |= words[:, :-1] >> 32
         return words.int().view(torch.uint8)
 
@@ -134,27 +137,35 @@ class _Format:
         # Each word gets the next as its upper half, so that one shift reads a field that spans both.
         words[:, :-1] |= words[:, 1:] << 32
         order = torch.arange(self.kept, device=packed.device)
-        starts = order * self.field_bits
-        fields = words.index_select(1, starts >> 5) >> (starts & 31) & (2**self.field_bits - 1)
+        fields = _read_bits(words, order * self.field_bits, self.field_bits)
 
         places = torch.arange(self.unary_bits, device=packed.device)
-        starts = self.kept * self.field_bits + places
-        marks = words.index_select(1, starts >> 5) >> (starts & 31) & 1
+        marks = _read_bits(words, self.kept * self.field_bits + places, 1)
         # The place of the j-th mark goes to column j, and all others to column 0. Unlike nonzero(), this has
         # a shape that is known beforehand, so the host need not wait for a GPU.
-        found = words.new_empty((len(words), 1 + self.kept))
-        found.scatter_(1, marks.cumsum(1) * marks, places.expand_as(marks))
-        indices = (found[:, 1:] - order) << self.low_bits | fields >> _VALUE_BITS
+        mark_places = words.new_empty((len(words), 1 + self.kept))
+        mark_places.scatter_(1, marks.cumsum(1) * marks, places.expand_as(marks))
+        high_parts = mark_places[:, 1:] - order
+        indices = (high_parts << self.low_bits) | (fields >> _VALUE_BITS)
         return indices, fields & (2**_VALUE_BITS - 1)
+
+
+def _read_bits(words: Tensor, starts: Tensor, width: int) -> Tensor:
+    """From each row of 32-bit ``words``, the numbers of ``width`` bits that begin at the bits ``starts``."""
+    shifted = words.index_select(1, starts >> 5) >> (starts & 31)
+    return shifted & (2**width - 1)
 
 
 def _quantise(values: Tensor) -> tuple[Tensor, Tensor]:
     """Each row's two magnitudes in bf16, and for each value a code: 2 if it is negative, plus 1 if large."""
     magnitudes = values.abs()
     is_large = magnitudes > magnitudes.mean(1, keepdim=True)
-    means = [magnitudes.where(own, 0).sum(1) / own.sum(1).clamp(min=1) for own in (~is_large, is_large)]
-    return torch.stack(means, dim=1).bfloat16(), 2 * (values < 0) + is_large
+    means = [magnitudes.where(mask, 0).sum(1) / mask.sum(1).clamp(min=1) for mask in (~is_large, is_large)]
+    levels = torch.stack(means, dim=1).bfloat16()
+    codes = 2 * (values < 0) + is_large
+    return levels, codes
 
 
 def _dequantise(levels: Tensor, codes: Tensor) -> Tensor:
+    """The values for the codes 0 to 3: the small level, the large one, and the negative of each."""
     return torch.cat([levels, -levels], dim=1).gather(1, codes)

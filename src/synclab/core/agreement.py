@@ -104,7 +104,7 @@ class Agreement:
             self.end()
 
     def finish(self) -> None:
-        """End training with the agreed model."""
+        """End training with the agreed model, unless each rank is to keep its own buffers."""
         self.end()
         if self.is_training and not self._wrapper.keeps_own_buffers:
             spec = self._algorithm.spec()

@@ -44,7 +44,7 @@ class Consensus:
     def begin(self, set_aside: dict[str, Tensor], *, keep: bool) -> None:
         """Record that the agreed model has replaced the values ``set_aside``.
 
-        ``keep`` caches it at the end.
+        With ``keep``, ``end`` caches the agreed model for ``recall``.
         """
         self.set_aside = set_aside
         self.is_in_place = True
@@ -100,6 +100,7 @@ class Consensus:
         # A schedule-free optimiser's eval() or train() may have changed the agreed weights. That is undone
         # here, and then applied to the replica's own weights.
         with in_modes(self._modes):
+            self._refuse_removed_tensors()
             changed = (
                 set() if self._fingerprint is None else self._fingerprint.changed(self._replica.tensors())
             )
@@ -122,6 +123,14 @@ class Consensus:
     def forget(self) -> None:
         """Drop the cached mean."""
         self._cached_mean = None
+
+    def _refuse_removed_tensors(self) -> None:
+        if self.set_aside and (removed := self.set_aside.keys() - self._replica.tensors().keys()):
+            self._reset()
+            raise RuntimeError(
+                f"{min(removed)} was removed while the model held the replicas' mean, so training cannot go "
+                "on. Change a copy of the model, or wait until training has finished."
+            )
 
     def _reset(self) -> None:
         self.set_aside = {}

@@ -29,7 +29,8 @@ ADVICE = (
     "If each node holds data of its own, set own_data=True. Otherwise give all the same files, and the same "
     "seed for whatever splits or makes the data."
 )
-# Samples are read in chunks that end at these counts. A further chunk begins only within the time budget.
+# Samples are read in chunks that end at these counts. The first is always read, and a further one begins
+# only within the time budget.
 _CHUNK_ENDS = 32, 128, 512, 2048
 _TIME_BUDGET_SECONDS = 0.02
 _MAX_VALUES_PER_FIELD = 256
@@ -132,17 +133,41 @@ class _Summariser:
 
 def _field_signatures(dataset: Any, indices: list[int], seed: int) -> dict[str, Signature]:
     """Load the samples under ``seed``, and return the signature of each of their fields."""
+    fields: dict[str, list[_Excerpt]] = defaultdict(list)
     with seeded(seed):
-        load_all = getattr(dataset, "__getitems__", None)
-        samples = load_all(indices) if load_all else [dataset[index] for index in indices]
-    if not (isinstance(samples, list) and len(samples) == len(indices)):
-        # The data set has made a batch of them.
-        samples = [samples]
-    fields: dict[str, list[_Array]] = defaultdict(list)
-    for sample in samples:
-        for name, values in _fields_of(sample, "sample"):
-            fields[name].append(values)
-    return {name: _signature_of(parts) for name, parts in fields.items()}
+        # One at a time, since a sample may be a whole video.
+        for index in indices:
+            for name, values in _fields_of(_load(dataset, index), "sample"):
+                if values.dtype.kind in "biuf":
+                    fields[name].append(_Excerpt.of(values))
+    return {name: _signature_of(excerpts) for name, excerpts in fields.items()}
+
+
+def _load(dataset: Any, index: int) -> object:
+    """One sample, loaded as a ``DataLoader`` would. The data set may make it a batch of one."""
+    load_several = getattr(dataset, "__getitems__", None)
+    if not load_several:
+        return dataset[index]
+    loaded = load_several([index])
+    return loaded[0] if isinstance(loaded, list) and len(loaded) == 1 else loaded
+
+
+@dataclass(frozen=True)
+class _Excerpt:
+    """What is kept of one field of one sample."""
+
+    values: _Array
+    """A few hundred of its values."""
+    digest: str | None
+    """A hash of all its values, or None for floats and images, which hosts may decode differently."""
+
+    @classmethod
+    def of(cls, values: _Array) -> "_Excerpt":
+        is_image = values.dtype == np.uint8 and values.ndim > 1
+        is_exact = values.dtype.kind != "f" and not is_image
+        # The stride is odd, so that it does not hit the same few columns in every row.
+        stride = (values.size // _MAX_VALUES_PER_FIELD) | 1
+        return cls(values.ravel()[::stride].astype(np.float64), _hash_of([values]) if is_exact else None)
 
 
 def _fields_of(value: object, name: str) -> Iterator[tuple[str, _Array]]:
@@ -169,15 +194,12 @@ def _fields_of(value: object, name: str) -> Iterator[tuple[str, _Array]]:
         yield name, np.asarray(value)
 
 
-def _signature_of(parts: Sequence[_Array]) -> Signature:
-    numbers = [part for part in parts if part.dtype.kind in "biuf"]
-    has_floats = any(part.dtype.kind == "f" for part in numbers)
-    has_images = any(part.dtype == np.uint8 and part.ndim > 1 for part in numbers)
-    if not has_floats and not has_images:
-        return _hash_of(numbers)
-    # The stride is odd, so that it does not hit the same few columns in every row.
-    samples = [part.ravel()[:: part.size // _MAX_VALUES_PER_FIELD | 1] for part in numbers]
-    values = np.nan_to_num(np.concatenate(samples).astype(np.float64), nan=0.0, posinf=0.0, neginf=0.0)
+def _signature_of(excerpts: Sequence[_Excerpt]) -> Signature:
+    digests = [excerpt.digest for excerpt in excerpts]
+    if None not in digests:
+        return hashlib.sha256(str(digests).encode()).hexdigest()[:8]
+    values = np.concatenate([excerpt.values for excerpt in excerpts])
+    values = np.nan_to_num(values, nan=0.0, posinf=0.0, neginf=0.0)
     signs = 2.0 * np.random.RandomState(0).randint(2, size=(_PROJECTIONS, len(values))) - 1
     return [float(np.linalg.norm(values)), *(signs * values).sum(axis=1).tolist()]
 

@@ -150,7 +150,7 @@ class CutCheck:
 
     def _run_trial(self, samples: Samples) -> Verdict:
         assert callable(self._loss_of)
-        trial = Trial(self._module, self._loss_of, self._labels_are_uneven, self._trial_traits)
+        trial = Trial(self._module, self._loss_of, self._labels_are_uneven, self._trial_traits, (RankLost,))
         state = rng_state(self._group.device)
         self.is_in_trial = True
         try:

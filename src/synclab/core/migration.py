@@ -7,10 +7,13 @@ lies in the entry or in that rank's own file. ``SavedState`` passes both through
 The releases differ from today as follows, and tests/released holds files that each of them wrote.
 
 - 8528d6f wrote format 1. Its entry holds all rank states, and does not give the job's size.
-- e998c05 wrote format 2 with fewer keys. Its elastic jobs had an entry of their own.
+- e998c05 wrote format 2 with fewer keys. Its elastic jobs had an entry of their own. Of a wrapper such as
+  Lookahead, its loops and its Trainer stored only the optimiser inside.
 
 ``synclab.core.partial.migration`` converts the state of partial averaging's earlier update rule.
 """
+
+from torch.optim import Optimizer
 
 from synclab.core.algorithm import State
 
@@ -21,6 +24,14 @@ def upgraded_entry(entry: State, state_name: str) -> State:
         entry = _from_elastic_entry(entry, state_name)
     size = entry.get("size") or len(entry["ranks"])
     return {"size": size, "job_size": size, "batch_size": None} | entry
+
+
+def optimizer_that_saved(state: State, optimizer: Optimizer) -> Optimizer:
+    """``optimizer``, or the one that it wraps if ``state`` does not have the wrapper's keys."""
+    inner = getattr(optimizer, "optimizer", None)
+    if isinstance(inner, Optimizer) and state.keys() != optimizer.state_dict().keys():
+        return optimizer_that_saved(state, inner)
+    return optimizer
 
 
 def upgraded_rank_state(shared: State | None, own: State) -> tuple[State | None, State]:

@@ -74,7 +74,10 @@ class Records:
         _call_or_warn(warn, self._start_for_each_run, to_mlflow, warn, self._event_threads)
 
     def log(self, metrics: dict[str, float], step: int) -> None:
-        """Log periodic metrics. Some are dropped if a tracker is slow."""
+        """Log periodic metrics, unless MLflow is still busy with the last.
+
+        After each call, the loop's own loggers are left out for a thousand times as long as it took.
+        """
 
         def to_mlflow(client: _MlflowClient, run: str) -> None:
             metric = sys.modules["mlflow"].entities.Metric
@@ -97,10 +100,8 @@ class Records:
             _call_or_warn(warn, self._start_for_each_run, to_mlflow, warn, self._metric_threads)
 
     def close(self) -> None:
-        while self._event_threads:
-            self._event_threads.pop().join(_LAST_EVENTS_SECONDS)
-        while self._metric_threads:
-            self._metric_threads.pop().join(_LAST_METRICS_SECONDS)
+        _join_all(self._event_threads, _LAST_EVENTS_SECONDS)
+        _join_all(self._metric_threads, _LAST_METRICS_SECONDS)
         # A trainer that has finished may be pickled, which its loggers' closures cannot.
         self.mlflow_runs = _active_runs
         self.log_metrics = None
@@ -127,6 +128,13 @@ def active_run_id() -> str | None:
 def _active_runs() -> list[tuple[_MlflowClient, str]]:
     run = active_run_id()
     return [] if run is None else [(sys.modules["mlflow"].MlflowClient(), run)]
+
+
+def _join_all(threads: list[threading.Thread], seconds: float) -> None:
+    """Wait for the threads, at most ``seconds`` for all together, and empty the list."""
+    deadline = time.monotonic() + seconds
+    while threads:
+        threads.pop().join(max(deadline - time.monotonic(), 0))
 
 
 def _call_or_warn(warn: Callable[[Exception], None], call: Callable[..., None], *arguments: object) -> None:

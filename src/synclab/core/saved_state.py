@@ -136,7 +136,8 @@ class SavedState:
         if scale and self._replica.scaler is not None:
             self._replica.scaler.load_state_dict(scale)
         for optimizer, state in zip(optimizers, own.get("optimizers", ()), strict=False):
-            optimizer.load_state_dict(sharded.for_optimizer(state, optimizer))
+            owner = migration.optimizer_that_saved(state, optimizer)
+            owner.load_state_dict(sharded.for_optimizer(state, owner))
 
     def batches_for_each_saved(self, loader: object) -> Fraction:
         """The checkpoint's global batch size over this job's, by which to convert its place in the epoch."""

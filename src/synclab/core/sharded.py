@@ -15,7 +15,7 @@ from synclab._checks import is_a
 from synclab._tensors import is_sharded, mapped
 from synclab.core.algorithm import Algorithm
 
-INSTEAD_OF_ZERO = (
+ADVICE_ON_SHARDING = (
     "synclab cannot carry a model that DeepSpeed or the Trainer shards over all nodes. Shard it with FSDP2 "
     "inside each node instead: see 'Coming from ZeRO' in docs/in-your-project.md."
 )

@@ -464,7 +464,7 @@ class SpeedBalance(Shares):
         """Load a span of a deal's samples now, outside the loader's own order."""
         assert self.sizes is not None
         self.group.progress.fetch_began = time.monotonic()
-        batch = self._loader.load_aside(self.sizes.indices_of(deal, span))(slice(None))
+        batch = self._loader.load_batch(self.sizes.indices_of(deal, span))
         self.group.progress.fetch_began = None
         return self._part_of(deal, span, batch)
 

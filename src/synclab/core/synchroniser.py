@@ -82,7 +82,7 @@ class Synchroniser(Traits):
         shares_buffers: bool = True,
     ) -> None:
         if is_a(replica.module, "DeepSpeedEngine"):
-            raise ValueError(sharded.INSTEAD_OF_ZERO)
+            raise ValueError(sharded.ADVICE_ON_SHARDING)
         super().__init__(algorithm, replica)
         self.module = replica.module
         self._in_epoch = False

@@ -1,12 +1,12 @@
-"""Yes-or-no questions about the current algorithm, so that integrations need not know which it is."""
+"""Facts about the current algorithm, so that integrations need not know which it is."""
 
 from synclab.core.algorithm import Algorithm, Replica
 
 
 class Traits:
-    """The base class of ``Synchroniser`` that answers them.
+    """The base class of ``Synchroniser`` with the properties that follow from its algorithm.
 
-    Under ``Auto``, answers can change between steps.
+    They can change between steps: under ``Auto``, or when model averaging's warm-up ends.
     """
 
     def __init__(self, algorithm: Algorithm, replica: Replica) -> None:
@@ -21,12 +21,12 @@ class Traits:
 
     @property
     def trains_alone(self) -> bool:
-        """Whether each replica currently steps on its own gradients, without an all-reduce."""
+        """Whether steps currently have no all-reduce of gradients, since they are local or use a server."""
         return not self.algorithm.syncs_gradients
 
     @property
     def is_under_ddp(self) -> bool:
-        """Whether DDP keeps the replicas equal, buffers included, so that they need no agreed model."""
+        """Whether DDP keeps the replicas equal, buffers included, so that a validation needs no mean."""
         return self.algorithm.syncs_gradients and not self.group.is_elastic
 
     @property
@@ -45,24 +45,26 @@ class Traits:
         return self.algorithm.spec().unequal_steps
 
     @property
-    def chooses(self) -> bool:
+    def is_auto(self) -> bool:
         """Whether this is ``Auto``, which may switch methods and make batches unequal by itself."""
         return self.algorithm.spec().auto is not None
 
     @property
-    def must_deal_samples(self) -> bool:
+    def must_assign_samples(self) -> bool:
         """Whether the algorithm cannot do without moving samples between ranks."""
         spec = self.algorithm.spec()
-        return self.group.is_elastic or spec.unequal_steps or (spec.balance is not None and not spec.auto)
+        # Auto can do without balancing.
+        always_balances = spec.balance is not None and not spec.auto
+        return self.group.is_elastic or spec.unequal_steps or always_balances
 
     @property
-    def keeps_ddps_batches(self) -> bool:
+    def keeps_ddp_sample_order(self) -> bool:
         """Whether each rank must get the same samples as without synclab, while batches are equal."""
         return self.algorithm.spec().auto == "exact" or self.group.is_elastic
 
     @property
     def may_skip_batch(self) -> bool:
-        """Whether this rank may skip a batch, since no other rank waits for its gradient."""
+        """Whether this rank may skip a batch, since no rank, server or shard of its model waits for it."""
         return self.trains_alone and not self.has_server and not self.group.sharded
 
     @property
@@ -71,8 +73,8 @@ class Traits:
         return self.group.is_elastic and not self.has_own_data
 
     @property
-    def weighs_shards(self) -> bool:
-        """Whether a sharded parameter's gradient needs the loss weight before its node averages it."""
+    def scales_sharded_gradients(self) -> bool:
+        """Whether FSDP2's gradients must be multiplied by the loss weight before their reduce-scatter."""
         spec = self.algorithm.spec()
         return self.group.sharded and bool(spec.balance or spec.auto or self.has_own_data)
 
@@ -82,7 +84,7 @@ class Traits:
         return self.algorithm.spec().engine == "backup"
 
     @property
-    def may_come_late(self) -> bool:
+    def gradient_may_be_dropped(self) -> bool:
         """Whether the other ranks may complete a step without this one's gradient."""
         spec = self.algorithm.spec()
         return self.replays_steps and (spec.backups > 0 or spec.dedicated)
@@ -91,4 +93,5 @@ class Traits:
     def leader_has_no_replica(self) -> bool:
         """Whether rank 0 only serves, so that its weights take no part in the others' steps."""
         spec = self.algorithm.spec()
+        # The server of backup workers has a replica even if it is dedicated, since it replays their steps.
         return spec.dedicated and spec.local_optimizers

@@ -72,13 +72,13 @@ class JobGraph:
     def inputs_of_train(self, run: str) -> list[str]:
         if self.is_finished(run):
             return []
-        self._train_anew(run)
+        self._mark_for_training(run)
         return self._data(self._study.runs[run].spec)
 
     def inputs_of_measure(self, run: str, search: "Checkpoint") -> list[Path]:
         """The trainings behind a run's result. While one is pending, this raises as checkpoints do."""
         if not self.is_finished(run):
-            self._train_anew(run)
+            self._mark_for_training(run)
         if not self._searches(run):
             return []
         cohort = self._waves.cohort_of(run)
@@ -150,7 +150,7 @@ class JobGraph:
             return True
         return str(self._study.folder(run).result) in self._workflow.dag.forcefiles
 
-    def _train_anew(self, run: str) -> None:
+    def _mark_for_training(self, run: str) -> None:
         # A command that names files as its targets never asks ``files_of``, so its runs are counted here.
         self._runs_to_train.add(run)
         self._force(self._study.folder(run).result)

@@ -14,7 +14,7 @@ from synclab.lab.errors import UsageError
 from synclab.lab.files import explaining_full_disk, machine_to_ourselves, write_text
 from synclab.lab.isolation import Crash, isolated
 from synclab.lab.plain_tables import as_csv
-from synclab.lab.quality.measure import Measurement, Rhythms, about_the_model
+from synclab.lab.quality.measure import Measurement, Rhythms, required_ddp_arguments
 from synclab.lab.quality.trainings import Store
 from synclab.lab.report import tuning
 from synclab.lab.report.records import in_short
@@ -231,7 +231,7 @@ class Study:
         by_task: dict[str, list[RunSpec]] = {}
         for run in self.runs.values():
             by_task.setdefault(run.spec.task.name, []).append(run.spec)
-        return {task: about_the_model(specs) for task, specs in by_task.items()}
+        return {task: required_ddp_arguments(specs) for task, specs in by_task.items()}
 
     @cached_property
     def _rhythms(self) -> Rhythms:

@@ -7,7 +7,7 @@ those formats.
 import math
 import re
 from dataclasses import astuple, dataclass, fields
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_origin
 
 Record = TypeVar("Record")
 # A host is called slow below this share of the fastest.
@@ -148,7 +148,7 @@ def as_row(record: Any) -> list[Any]:
 def from_row(kind: type[Record], row: list[Any]) -> Record:
     """Build the dataclass ``kind`` from a list. Raises ValueError if its length or a type is wrong."""
     for field, value in zip(fields(kind), row, strict=True):  # type: ignore[arg-type]
-        wanted: Any = getattr(field.type, "__origin__", field.type)
+        wanted: Any = tuple if get_origin(field.type) is tuple else field.type
         if not isinstance(value, wanted):
             raise ValueError(f"{field.name} cannot be {value!r}")
     return kind(*row)

@@ -8,7 +8,7 @@ from synclab import codecs, routes
 from synclab.core.spec import Spec
 from synclab.planner.prediction import predict
 from synclab.planner.setting import Setting
-from synclab.planner.steps import guessed_steps
+from synclab.planner.steps import guessed_step_ratio
 
 MARGIN = 1.05
 """The factor by which a more unusual method must be predicted faster. Predictions are no more exact."""
@@ -103,25 +103,21 @@ class Choice:
 
 
 def choose(setting: Setting, constraints: Constraints) -> Choice:
-    """The most ordinary choice that is predicted to reach DDP's quality within ``MARGIN`` of the soonest.
-
-    It first picks the best of each family, such as the exact methods, and then among those.
-    """
+    """The most ordinary choice that is predicted to reach DDP's quality within ``MARGIN`` of the soonest."""
     balances = (False, True) if constraints.balance else (False,)
-    families = [[Choice(route, balance=balance) for balance in balances for route in constraints.routes]]
+    choices = [Choice(route, balance=balance) for balance in balances for route in constraints.routes]
     if constraints.lossy and setting.workers > 1:
         for lossy in lossy_ways(constraints, setting.holds):
-            families.append([replace(lossy, balance=balance) for balance in balances])
-    finalists = {}
-    for family in families:
-        seconds = {choice: _seconds(choice, setting) for choice in family}
-        best = first_near_best(seconds)
-        finalists[best] = seconds[best]
-    return first_near_best(finalists)
+            choices += [replace(lossy, balance=balance) for balance in balances]
+    return first_near_best({choice: _seconds(choice, setting) for choice in choices})
 
 
 def lossy_ways(constraints: Constraints, fits: Callable[[Spec], bool]) -> list[Choice]:
-    """The lossy choices that are allowed and fit the memory. The last one sends least."""
+    """The lossy choices, of which the last sends least.
+
+    If the replicas must stay identical, those are the codecs that fit the memory. Otherwise it is partial
+    averaging, without acceleration if memory is short.
+    """
     if constraints.lockstep_reason is not None:
         coded = [Choice(codec=name) for name in constraints.codecs]
         return [way for way in coded if fits(way.method)]
@@ -132,7 +128,7 @@ def lossy_ways(constraints: Constraints, fits: Callable[[Spec], bool]) -> list[C
 def _seconds(choice: Choice, setting: Setting) -> float:
     """The predicted time in which ``choice`` makes the progress of one step of DDP."""
     step = predict(choice.method, setting)
-    return step.seconds * guessed_steps(choice.method, step.every, setting.workers, setting)
+    return step.seconds * guessed_step_ratio(choice.method, step.every, setting.workers, setting)
 
 
 Option = TypeVar("Option")

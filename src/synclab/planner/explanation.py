@@ -13,7 +13,7 @@ from synclab.planner.choice import MARGIN, Choice, Constraints, choose
 from synclab.planner.memory import peak_memory
 from synclab.planner.prediction import Prediction, predict
 from synclab.planner.setting import NodeSite, Setting
-from synclab.planner.steps import guessed_steps
+from synclab.planner.steps import guessed_step_ratio
 
 # Waiting, transfer and coding are named if they take more than this share of a step.
 _NOTABLE_SHARE = 0.05
@@ -27,7 +27,7 @@ def explain(
     choice: Choice,
     setting: Setting,
     constraints: Constraints,
-    if_lossy: Constraints,
+    lossy_constraints: Constraints,
     unbalanced_because: str | None,
 ) -> str:
     """The message for a new choice: what was measured and predicted, and what the user could change.
@@ -36,7 +36,7 @@ def explain(
         choice: What was chosen.
         setting: The measured model and cluster.
         constraints: What the choice was allowed.
-        if_lossy: What it would have been allowed with ``lossy=True``.
+        lossy_constraints: What it would have been allowed with ``lossy=True``.
         unbalanced_because: Why batches must stay equal, or None.
     """
     chosen = predict(choice.method, setting)
@@ -57,7 +57,7 @@ def explain(
     elif unbalanced_because and chosen.waiting > (MARGIN - 1) * chosen.seconds:
         lines.append(f"Batch sizes stay equal. {unbalanced_because}")
     if choice.partial:
-        more = guessed_steps(choice.method, chosen.every, setting.workers, setting) - 1
+        more = guessed_step_ratio(choice.method, chosen.every, setting.workers, setting) - 1
         lines.append(
             f"It will average {_frequency(chosen.every, chosen.bits)}, and follow the link. "
             f"Its updates are not DDP's: at a guess, DDP's quality takes {more:.0%} more steps."
@@ -77,14 +77,14 @@ def explain(
             shortage = _shortage(coded, setting)
             lines.append(f"{constraints.lockstep_reason} Gradients go uncompressed, since a codec {shortage}")
     if not constraints.lossy:
-        other = choose(setting, replace(if_lossy, lossy=True))
+        other = choose(setting, replace(lossy_constraints, lossy=True))
         gain = chosen.seconds / predict(other.method, setting).seconds
         if gain > MARGIN:
             lines.append(f"lossy=True would make steps {gain:.1f}× as fast, with {other.python}.")
         else:
             lines.append("lossy=True would gain nothing.")
     alone = predict(Spec(scope="node"), setting)
-    if len(setting.devices) > 1 and alone.throughput > chosen.throughput:
+    if len(setting.devices) > 1 and not setting.own_data and alone.throughput > chosen.throughput:
         gain = alone.throughput / chosen.throughput
         lines.append(f"The fastest node alone would train on {gain:.1f}× as many samples a second.")
     elif (harm := harmful_nodes(setting, constraints)) is not None:
@@ -96,10 +96,10 @@ def harmful_nodes(setting: Setting, constraints: Constraints) -> str | None:
     """A sentence that names the nodes without which training is predicted to end sooner, or None.
 
     It tries the cluster without its slowest node, and each site alone. With lossy updates, it also names far
-    nodes whose predicted gain is too small to trust.
+    nodes whose predicted gain is too small to trust. A node with data of its own is always needed.
     """
     nodes = range(len(setting.devices))
-    if len(nodes) < 3:
+    if len(nodes) < 3 or setting.own_data:
         return None
     slowest = int(np.repeat(nodes, setting.devices)[setting.step_seconds.argmax()])
     sites = [list(site.nodes) for site in setting.sites]
@@ -110,8 +110,8 @@ def harmful_nodes(setting: Setting, constraints: Constraints) -> str | None:
         smaller = setting.only(kept)
         method = choose(smaller, constraints).method
         step = predict(method, smaller)
-        drift = guessed_steps(method, step.every, smaller.workers, smaller)
-        return step.seconds * drift * guessed_steps(Spec(), 1, smaller.workers, setting)
+        drift = guessed_step_ratio(method, step.every, smaller.workers, smaller)
+        return step.seconds * drift * guessed_step_ratio(Spec(), 1, smaller.workers, setting)
 
     kept = min(subsets, key=seconds)
     gain = seconds(nodes) / seconds(kept)

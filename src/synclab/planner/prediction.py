@@ -133,7 +133,8 @@ def seconds_beside_steps(method: Spec, setting: Setting) -> float:
         return 0.0
     pairs = max((len(site.nodes) * (nodes - len(site.nodes)) for site in setting.sites), default=nodes - 1)
     gather = pairs * _GATHER_BYTES / setting.bytes_per_second + setting.hop_seconds / 2
-    return _GATHERS_BESIDE_STEPS * gather + validation_seconds(method, setting)
+    final_mean = replace(method, codec=Int8()) if method.validates_roughly else method
+    return _GATHERS_BESIDE_STEPS * gather + validation_seconds(final_mean, setting)
 
 
 def _busy_seconds(method: Spec, setting: Setting) -> float:

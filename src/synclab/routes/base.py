@@ -54,7 +54,7 @@ class Place:
     backend: str | None = None
     """The backend that the native route is to use in place of the job's."""
     in_order: bool = False
-    """Whether the route is only ever called from the training thread, unless it ``blocks_host`` itself."""
+    """If true, a route without ``blocks_host`` is called only from the training thread."""
     carrier: "Carrier | None" = None
     """In an elastic job, which has no process group: what carries a route's messages."""
 

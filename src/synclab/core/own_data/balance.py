@@ -1,7 +1,8 @@
 """Batches and loss weights for ``own_data=True``, where no sample may leave its node.
 
 A rank's speed may set the size of its batch, but the amount of data that it holds sets its weight. Algorithms
-install ``OwnBalance`` in place of ``BatchBalance``, through ``balance_type``.
+install ``OwnBalance`` in place of ``BatchBalance``, through ``balance_type``. The weights are those of FedAvg
+(https://arxiv.org/abs/1602.05629). ``core.speed_balance`` defines *cut*, *deal* and *whole*.
 """
 
 import logging
@@ -16,6 +17,7 @@ from torch import Tensor
 
 from synclab.balance.batch_sizes import BatchSizes
 from synclab.balance.loaders import Batch, Indices
+from synclab.balance.trial import CannotTry
 from synclab.core.batch_balance import BatchBalance
 from synclab.core.copies import difference, summary_of
 from synclab.core.layers import has_batch_norm
@@ -29,8 +31,8 @@ _NOT_DEALT = (
     "With own_data=True, synclab must count and hand out the training batches. Train on one DataLoader, and "
     "in a loop take its batches from sync.shard(loader)."
 )
-_KEEPS_BATCHES = "A node's loader makes its batches in a way of its own, so their sizes cannot change."
-_KEEPS_SIZES = "The nodes' loaders have batch sizes of their own, which stay as they are."
+_CUSTOM_BATCHES = "A node's loader makes its batches in a way of its own, so their sizes cannot change."
+_UNEQUAL_BATCH_SIZES = "The nodes' loaders have batch sizes of their own, which stay as they are."
 # However slow a rank is, its part of the global batch is at least this multiple of its part of the data. A
 # few samples that count for half of a step would make the gradient several times as noisy as DDP's.
 _MIN_PROPORTION = 0.5
@@ -70,9 +72,10 @@ class OwnBalance(BatchBalance):
         self._has_position = False
         self._epoch_start = 0
         """The position at which this epoch began, or was resumed."""
-        self._first_fetched = 0
+        self._first_unfetched = 0
         """The index of the first batch that the loop had not fetched at that time."""
         self._warned_effective_size = math.inf
+        self._has_warned_of_reduction = False
 
     def start(self, step: int) -> None:
         self._counted_batches = step
@@ -87,9 +90,9 @@ class OwnBalance(BatchBalance):
         self._common_batch_size = min(batch_sizes) if len(batch_sizes) == 1 else None
         reason = None
         if not all(holding.can_cut for holding in holdings):
-            reason = _KEEPS_BATCHES
+            reason = _CUSTOM_BATCHES
         elif len(batch_sizes) > 1:
-            reason = _KEEPS_SIZES
+            reason = _UNEQUAL_BATCH_SIZES
         if reason is not None:
             self.cannot_cut(reason if self.optional else f"{reason} Leave out balancing, or use Auto.")
         self._deals_in_any_case = self.sizes is not None and reason is None
@@ -120,32 +123,33 @@ class OwnBalance(BatchBalance):
         has_new_loader = self._has_new_loader(epoch)
         super().begin_epoch(epoch)
         self._epoch_start = self._position
-        self._first_fetched = max(epoch.first_index, epoch.held_batches)
+        self._first_unfetched = max(epoch.first_index, epoch.held_batches)
         if has_new_loader:
             self._weigh_ranks()
 
     def begin_batch(self, index: int, *, syncs_gradients: bool) -> None:
         super().begin_batch(index, syncs_gradients=syncs_gradients)
         self._in_rounds = not syncs_gradients
-        can_try = self._common_batch_size is None and all(holding.can_cut for holding in self._holdings)
-        if can_try and syncs_gradients and self._check is not None:
-            # With unequal batches, a summed loss needs another weight than a mean, so find out which it is.
-            with self.stopwatch.paused():
-                self._verdict = self._check.examine(lambda: self._samples_to_try(index))
+        if syncs_gradients and self._common_batch_size is None:
+            self._find_reduction(index)
         self._warn_of_noise()
 
     def loss_weight(self) -> float:
         """Factor for this micro-batch's loss, so that the ranks' mean gradient is Σ wᵢ gᵢ."""
         part = self._part
         if part is not None and self._weigh is not None:
+            # The user's batch_weight counts something else than samples, such as tokens.
             return self.sample_weight() * super().loss_weight()
         if part is not None and not part.span:
+            # A filler, which only keeps this rank in step with the others.
             return 0.0
         group = self.group
         sizes = self._batch_sizes()
         own_size = sizes[group.rank]
+        # In local steps this is 1, unless the devices of the replica hold unequal amounts.
         weight = self._weights[group.rank] / self.fraction() if self._in_rounds else self.held_weight()
         if self._verdict.reduction == "sum":
+            # Scale the sum to one over a batch of the mean size, as DDP's would be.
             return float(weight * sum(sizes) / group.size / own_size)
         micro_batch_fraction = 1 if part is None else len(part.span) / own_size
         return float(weight * micro_batch_fraction)
@@ -163,11 +167,13 @@ class OwnBalance(BatchBalance):
         return Shares.total(self, weight * own, count, indices)
 
     def fraction(self) -> float:
+        """The mean wᵢ of this replica's devices."""
         nodes = self.group.nodes
         replica_ranks = [self.group.rank] if nodes is None else nodes.own
         return float(self._weights[replica_ranks].mean())
 
     def held_weight(self) -> float:
+        """This rank's wᵢ times the number of ranks, which turns their plain mean into Σ wᵢ gᵢ."""
         return float(self.group.size * self._weights[self.group.rank])
 
     def end_batch(self) -> float:
@@ -182,7 +188,9 @@ class OwnBalance(BatchBalance):
         self.end_reduction()
 
     def facts(self) -> dict[str, str]:
-        return {"the batch size": str(self._common_batch_size and self.batch_size)}
+        """What a joining node must have in common with the others. Unequal batch sizes are not compared."""
+        batch_size = None if self._common_batch_size is None else self.batch_size
+        return {"the batch size": str(batch_size)}
 
     def on_view(self, change: ViewChange) -> None:
         # The weights first, since the new deal depends on them.
@@ -233,10 +241,11 @@ class OwnBalance(BatchBalance):
     def _whole_batches(self, loader: OwnLoader) -> Iterator[Batch]:
         """The rest of the epoch's batches at the loader's own size, for when speed does not size them."""
         order = loader.order
-        count = max(len(loader) - self._first_fetched, 0)
-        start = self._epoch_start + (self._first_fetched - self._first_index) * order.unit
+        count = max(len(loader) - self._first_unfetched, 0)
+        start = self._epoch_start + (self._first_unfetched - self._first_index) * order.unit
         if order.has_indices:
-            return loader.load(islice(order.indices_from(start), count), in_mid_epoch=self._first_fetched > 0)
+            indices = islice(order.indices_from(start), count)
+            return loader.load(indices, in_mid_epoch=self._first_unfetched > 0)
         return map(order.batch_at, range(start, start + count))
 
     def _weigh_ranks(self) -> None:
@@ -266,7 +275,7 @@ class OwnBalance(BatchBalance):
     def _log_holdings(self) -> None:
         batches = len(self._loader)
         log.warning(
-            "synclab: the ranks hold %s of %s samples, and count by that. In an epoch of %s batches they "
+            "synclab: the ranks hold %s of %s samples, and are weighted so. In an epoch of %s batches they "
             "go through their own data %s times.",
             ", ".join(f"{weight:.1%}" for weight in self._weights),
             f"{sum(holding.samples for holding in self._holdings):,.0f}",
@@ -275,13 +284,27 @@ class OwnBalance(BatchBalance):
         )
         if has_batch_norm(self._module):
             log.warning(
-                "synclab: BatchNorm normalises each node's batches apart. Where the nodes' data is unlike, "
+                "synclab: BatchNorm normalises each node's batches separately. Where their data differs, "
                 "that costs quality, and GroupNorm or LayerNorm would not."
+            )
+
+    def _find_reduction(self, index: int) -> None:
+        """Find out whether the loss is a mean or a sum, which unequal batches weight differently."""
+        if self._check is None:
+            return
+        with self.stopwatch.paused():
+            self._verdict = self._check.examine(lambda: self._samples_to_try(index))
+        if self.loss_is_unverified and self.group.is_leader and not self._has_warned_of_reduction:
+            self._has_warned_of_reduction = True
+            log.warning(
+                "synclab: the nodes' batch sizes differ, and the loss is taken to be a mean over the batch. "
+                "If it is a sum, use Auto(reduction='sum'), or give all nodes one batch size."
             )
 
     def _warn_of_noise(self) -> None:
         """Warn if batch sizes are far from the data's proportions, which makes the gradient noisier."""
         sizes = self._batch_sizes()
+        # Kish's effective sample size.
         effective_size = 1 / float((self._weights**2 / sizes).sum())
         threshold = _WARN_AGAIN_BELOW * min(self._warned_effective_size, sum(sizes))
         if self.group.is_leader and effective_size < threshold:
@@ -296,11 +319,19 @@ class OwnBalance(BatchBalance):
     def _samples_to_try(self, index: int) -> tuple[Callable[[slice], Batch], int]:
         """Samples on which to test the loss's reduction: a function that loads a slice, and their number."""
         order = self._loader.order
-        fitting = order.unit if self.sizes is None else self.sizes.fitting_batch_size
-        indices = order.take(self._position, max(fitting, 2))
+        if not order.has_indices:
+            raise CannotTry("The loader's samples have no indices.")
+        if order.holding.can_cut:
+            fitting = order.unit if self.sizes is None else self.sizes.fitting_batch_size
+            indices = order.take(self._position, max(fitting, 2))
+        else:
+            # The order holds the batch sampler's own batches. Take one, or two if it has a single sample.
+            first, second = order.take(self._position, 2)
+            indices = [*first] if len(first) > 1 else [*first, *second]
         return self._loader.load_aside(indices), len(indices)
 
     def _deal_among_those_here(self, sizes: BatchSizes, backlog: Indices) -> None:
+        """Size the batches anew. The ``backlog`` is dropped, since no other node has a lost one's samples."""
         sizes.stays_equal |= bool(self.reason_to_stay_equal) and self._fits_whole(self._loader)
         sizes.deal_anew(self.next_index, [])
 
@@ -311,7 +342,8 @@ class OwnBalance(BatchBalance):
 
 def _require_countable(holdings: dict[int, Holding], own: Holding) -> None:
     """Raise if a rank's data is empty or has no length. ``holdings`` lacks ``own`` on a joining node."""
-    named = {f"Rank {rank}'s": holding for rank, holding in holdings.items()} | {"This rank's": own}
+    named = {f"Rank {rank}'s": holding for rank, holding in holdings.items()}
+    named["This rank's"] = own
     for whose, holding in named.items():
         if math.isinf(holding.samples):
             raise ValueError(
@@ -326,6 +358,6 @@ def _gather_inside(nodes: Nodes, value: _Value) -> list[_Value]:
     """All-gather an object among the devices of one node, so that nothing of it leaves the node."""
     own = pickle.dumps(value)
     longest = int(nodes.gather_inside([len(own)]).max())
-    return [
-        pickle.loads(row.astype("uint8").tobytes()) for row in nodes.gather_inside(list(own.ljust(longest)))
-    ]
+    # A gather needs equal lengths, and pickle ignores the padding.
+    rows = nodes.gather_inside(list(own.ljust(longest)))
+    return [pickle.loads(row.astype("uint8").tobytes()) for row in rows]

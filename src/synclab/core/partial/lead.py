@@ -57,6 +57,8 @@ class Lead:
     ) -> None:
         """Take the lead back, and remember the weights."""
         self._passes.step_back(indices, weights, unless)
+        # If the optimiser raises, ``steps`` is left with the weights, which must not pass for a lead.
+        self.reaches.index_fill_(0, self._on_device(indices), 0)
 
     def after_update(
         self,
@@ -71,9 +73,7 @@ class Lead:
         reach = momentum * (1 - momentum**age) / (1 - momentum) * (LEAD_SHARE * pace)
         if unless is not None:
             reach.masked_fill_(unless, 0)
-        if indices not in self._indices_on_device:
-            self._indices_on_device[indices] = on_device(indices, torch.int64, self._blocks.device)
-        self.reaches.index_copy_(0, self._indices_on_device[indices], reach.expand(len(indices)))
+        self.reaches.index_copy_(0, self._on_device(indices), reach.expand(len(indices)))
         self._passes.run_ahead(indices, weights, pace)
 
     def add_to(self, rows: Tensor, span: slice, factor: float) -> None:
@@ -96,6 +96,11 @@ class Lead:
             tuple(indices): (sample.to(device), mean.to(device), count)
             for indices, sample, mean, count in state["momenta"]
         }
+
+    def _on_device(self, indices: TensorIndices) -> Tensor:
+        if indices not in self._indices_on_device:
+            self._indices_on_device[indices] = on_device(indices, torch.int64, self._blocks.device)
+        return self._indices_on_device[indices]
 
     def _estimate_momentum(self, indices: TensorIndices, weights: list[Tensor]) -> Tensor:
         """c: the mean cosine between steps, or the latest if less, so that oscillation ends the lead."""

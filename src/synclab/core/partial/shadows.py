@@ -16,7 +16,7 @@ from synclab._tensors import as_real, is_plain_tensor, is_sharded
 from synclab.core.algorithm import State
 from synclab.core.optimizer_states import tensors_in
 
-# A tensor is compared with a parameter on this many of their first values.
+# A tensor is compared with a parameter on this many of their values.
 _COMPARED_VALUES = 1024
 # It is a shadow if their distance is below this share of the parameter's norm.
 _NEAR = 0.3
@@ -26,6 +26,8 @@ _SEARCHED_UPDATES = 3
 # The overwrite trial nudges this many values, by this many times their largest step.
 _NUDGED_VALUES = 8
 _NUDGE_STEPS = 16
+# Values that are zero and never move, like an embedding's padding row, are nudged as if they were this large.
+_LEAST_MAGNITUDE = 1e-3
 
 
 class Shadows:
@@ -44,7 +46,7 @@ class Shadows:
         self._updates: WeakKeyDictionary[Optimizer, int] = WeakKeyDictionary()
         self._known_keys: set[str] = set()
         self._tried: set[str] = set()
-        """The names of the optimiser classes that have had their trial."""
+        """The names of the optimiser classes whose trial has ended, or is not needed."""
         self._trial: _OverwriteTrial | None = None
         self.are_overwritten = False
         """Whether an optimiser computes the weights from something that could not be found."""
@@ -62,15 +64,18 @@ class Shadows:
                 state[key] for key in sorted(self._state_keys) if _has_shape_of(parameter, state.get(key))
             ]
             found += self._in_optimizer.get(optimizer, {}).get(index, [])
-        return [as_real(tensor) for tensor in found]
+        # SAM makes its saved copy the parameter's memory, which must not be corrected twice.
+        return [as_real(tensor) for tensor in found if not _shares_memory(tensor, parameter)]
 
     def before_update(self, optimizer: Optimizer, indices: Sequence[int]) -> None:
         """Start or continue the overwrite trial of this optimiser's class."""
         kind = type(optimizer).__qualname__
         if self._trial is None and kind not in self._tried:
-            self._tried.add(kind)
             largest = max((self._parameters[index] for index in indices), key=_own_count)
-            self._trial = _OverwriteTrial(kind, largest) if _own_count(largest) >= _NUDGED_VALUES else None
+            if _own_count(largest) >= _NUDGED_VALUES:
+                self._trial = _OverwriteTrial(kind, largest)
+            else:
+                self._tried.add(kind)
         if self._trial is not None and self._trial.kind == kind:
             self._trial.before_update()
 
@@ -80,7 +85,7 @@ class Shadows:
             overwrites = self._trial.after_update()
             if overwrites is not None:
                 self.are_overwritten |= overwrites
-                self._trial = None
+                self._end_trial()
         self._updates[optimizer] = self._updates.get(optimizer, 0) + 1
         # Lookahead makes its copy only after some steps.
         keys = set(_state_of(optimizer, self._parameters[indices[0]]))
@@ -89,14 +94,24 @@ class Shadows:
             self._state_keys |= self._keys_in_state(optimizer, indices)
             self._in_optimizer[optimizer] = self._in_attributes(optimizer, indices)
             if self:
-                self._trial = None
+                self._end_trial()
 
     def state_dict(self) -> State:
-        return {"keys": sorted(self._state_keys), "tried": sorted(self._tried)}
+        return {
+            "keys": sorted(self._state_keys),
+            "tried": sorted(self._tried),
+            "are_overwritten": self.are_overwritten,
+        }
 
     def load_state_dict(self, state: State) -> None:
         self._state_keys = set(state["keys"])
         self._tried = set(state["tried"])
+        self.are_overwritten = state["are_overwritten"]
+
+    def _end_trial(self) -> None:
+        if self._trial is not None:
+            self._tried.add(self._trial.kind)
+            self._trial = None
 
     def _keys_in_state(self, optimizer: Optimizer, indices: Sequence[int]) -> set[str]:
         """The keys of the optimiser's state whose tensors are near their parameters, over all of them."""
@@ -150,7 +165,8 @@ class _OverwriteTrial:
     def before_update(self) -> None:
         self._before = self._weights[self._places]
         if len(self._steps) == 2:
-            rounding = torch.finfo(self._before.dtype).eps * self._before.abs().max()
+            magnitude = self._before.abs().max().clamp(min=_LEAST_MAGNITUDE)
+            rounding = torch.finfo(self._before.dtype).eps * magnitude
             size = _NUDGE_STEPS * torch.stack([*self._steps, rounding]).max()
             self._nudge = size * (-1) ** torch.arange(_NUDGED_VALUES, device=size.device)
             self._weights[self._places] = self._before + self._nudge
@@ -178,6 +194,10 @@ def _state_of(optimizer: Optimizer, parameter: Tensor) -> State:
     return state
 
 
+def _shares_memory(tensor: Tensor, parameter: Tensor) -> bool:
+    return _own_count(parameter) > 0 and as_real(tensor).data_ptr() == as_real(parameter).data_ptr()
+
+
 def _has_shape_of(parameter: Tensor, value: Any) -> bool:
     if not (is_plain_tensor(value) or is_sharded(value)) or value.shape != parameter.shape:
         return False
@@ -185,13 +205,16 @@ def _has_shape_of(parameter: Tensor, value: Any) -> bool:
 
 
 def _squares(parameter: Tensor, other: Tensor) -> Tensor:
-    """The squared distance between the two tensors' first values, and the parameter's squared norm there."""
-    own = _first_values(parameter)
-    return torch.stack([(own - _first_values(other)).square().sum(), own.square().sum()])
+    """On a sample of their values: the two tensors' squared distance, and the parameter's squared norm."""
+    own = _sample_of(parameter)
+    return torch.stack([(own - _sample_of(other)).square().sum(), own.square().sum()])
 
 
-def _first_values(tensor: Tensor) -> Tensor:
-    return as_real(tensor).reshape(-1)[:_COMPARED_VALUES].cpu().double()
+def _sample_of(tensor: Tensor) -> Tensor:
+    """Values from all over the tensor, since a whole row may be zero."""
+    values = as_real(tensor).reshape(-1)
+    stride = max(len(values) // _COMPARED_VALUES, 1)
+    return values[::stride][:_COMPARED_VALUES].cpu().double()
 
 
 def _is_near(squares: Tensor) -> bool:

@@ -91,7 +91,7 @@ class ScriptTraining(Attached):
         elif self._listener.is_in_training_mode or not self._sync.running:
             self._pauses.go_on()
             self._pauses.end()
-            self._begin_training()
+            self._check_setup()
         self._loaders.forget()
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
@@ -169,7 +169,7 @@ class ScriptTraining(Attached):
 
     # The optimisers
 
-    def _begin_training(self) -> None:
+    def _check_setup(self) -> None:
         is_first = not self._sync.running
         if is_first or (self._lacks_optimizers and self._optimizers):
             self._find_optimizers()
@@ -233,7 +233,7 @@ class ScriptTraining(Attached):
             if self._sync.has_own_data:
                 own_loaders.require_length(watched.loader, len(self._sharded[1]))
         last = self._listener.own_batches
-        if not isinstance(last, DealtPass) and (self._sync.chooses or not self._sync.has_own_data):
+        if not isinstance(last, DealtPass) and (self._sync.is_auto or not self._sync.has_own_data):
             enabled.say(_MAY_DIFFER.format(watched.loader.batch_size), is_leader=self.is_leader)
         depth = last.depth if isinstance(last, DealtPass) else 0
         self._listener.own_batches = DealtPass(self._sync, self._passes, watched, self._sharded[1], depth)

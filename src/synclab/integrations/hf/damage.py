@@ -18,7 +18,7 @@ def refuse_if_damaged(folder: Path) -> None:
         )
 
 
-def newest_whole(output_folder: Path) -> Path | None:
+def newest_intact(output_folder: Path) -> Path | None:
     """The undamaged checkpoint with the highest step, or None."""
     # The Trainer writes its state last, so a kill during a save leaves a folder without that.
     states = output_folder.glob("checkpoint-*/trainer_state.json")

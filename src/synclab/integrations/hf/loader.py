@@ -39,7 +39,7 @@ def training_loader(trainer: Trainer, sync: Synchroniser, make: Callable[[], Loa
     prepare = accelerator.prepare
     prepare_loader = accelerator.prepare_data_loader
     # Whether Accelerate's sharding may be kept for a loader that synclab's would not suit.
-    may_keep = not sync.must_deal_samples and not sync.has_own_data
+    may_keep = not sync.must_assign_samples and not sync.has_own_data
     reasons: list[str] = []
 
     def shard(part: Any, *more: Any, **keywords: Any) -> Any:
@@ -58,7 +58,7 @@ def training_loader(trainer: Trainer, sync: Synchroniser, make: Callable[[], Loa
             return seeded_whole(part, seed)
         has_own_order = has_indices(part) and not has_plain_order(part)
         # In these cases each rank takes whole batches in turn, and so gets the samples that Accelerate gives.
-        by_batch = sync.keeps_ddps_batches or accelerator.split_batches or has_own_order
+        by_batch = sync.keeps_ddp_sample_order or accelerator.split_batches or has_own_order
         return own_shard(part, sync.group, seed, by_batch=by_batch)
 
     with shadowed(accelerator, prepare=shard, prepare_data_loader=shard):

@@ -30,7 +30,7 @@ def from_rank_zero(value: Value) -> Value:
 
 
 @contextmanager
-def readable_here(checkpoint: str) -> Iterator[str]:
+def local_copy(checkpoint: str) -> Iterator[str]:
     """Yield the checkpoint's folder, or on a host that lacks it a temporary copy of rank 0's."""
     folder = Path(checkpoint)
     has_it: list[Any] = [has_checkpoint(folder)]

@@ -10,12 +10,12 @@ from transformers.trainer_utils import EvalLoopOutput, PredictionOutput, TrainOu
 from synclab._checks import require
 from synclab._upstream import shadowed
 from synclab.core.algorithm import Algorithm
-from synclab.core.sharded import INSTEAD_OF_ZERO
+from synclab.core.sharded import ADVICE_ON_SHARDING
 from synclab.integrations import enabled
 from synclab.integrations.hf import shards
 from synclab.integrations.hf.arguments.patches import is_deferred
-from synclab.integrations.hf.damage import newest_whole, refuse_if_damaged
-from synclab.integrations.hf.other_hosts import from_rank_zero, readable_here
+from synclab.integrations.hf.damage import newest_intact, refuse_if_damaged
+from synclab.integrations.hf.other_hosts import from_rank_zero, local_copy
 from synclab.integrations.hf.own_evaluation import gather_on_process_group, keeping_to_own_data, pooled_scores
 from synclab.integrations.hf.patches.resuming import keeping_place_in_data
 from synclab.integrations.hf.patches.training import Training, shards_over_all_nodes
@@ -30,27 +30,28 @@ class SyncedTrainer(transformers.Trainer):
 
     synclab_algorithm: Algorithm | None = None
     is_taken_over = False
-    """Whether the algorithm is that of ``synclab.enable``."""
+    """Whether ``synclab.enable`` has given it the algorithm, and not the user."""
     gather_scores = staticmethod(gather_on_process_group)
-    """How an evaluation's scores reach the other ranks, under ``own_data=True``."""
+    """Gathers an evaluation's metrics under ``own_data=True``. Training swaps in its own group's gather."""
     _own_folder: str | None = None
-    """The checkpoint folder that holds this rank's state, while the rest may come from a copy of rank 0's."""
+    """The checkpoint as the user named it, with this rank's state. The rest may be a copy of rank 0's."""
 
     def train(
         self, resume_from_checkpoint: str | bool | None = None, *more: Any, **keywords: Any
     ) -> TrainOutput:
         """Train as the stock Trainer does.
 
-        ``resume_from_checkpoint=True`` takes the newest whole checkpoint.
+        ``resume_from_checkpoint=True`` takes the newest checkpoint that is not damaged.
         """
-        self._begin_training()
+        self._check_setup()
         checkpoint = resume_from_checkpoint
         if self.synclab_algorithm is not None and checkpoint is True:
-            newest = from_rank_zero(newest_whole(Path(self.args.output_dir or "")))
+            newest = from_rank_zero(newest_intact(Path(self.args.output_dir or "")))
+            # If there is none, the stock Trainer raises its own error.
             checkpoint = str(newest) if newest else True
         if self.synclab_algorithm is None or not checkpoint or checkpoint is True:
             return super().train(checkpoint, *more, **keywords)
-        with readable_here(checkpoint) as folder, shadowed(self, _own_folder=checkpoint):
+        with local_copy(checkpoint) as folder, shadowed(self, _own_folder=checkpoint):
             return super().train(folder, *more, **keywords)
 
     def evaluate(self, *arguments: Any, **keywords: Any) -> Any:
@@ -68,7 +69,7 @@ class SyncedTrainer(transformers.Trainer):
         return output
 
     def save_model(self, *arguments: Any, **keywords: Any) -> None:
-        """Save the model with whole tensors. For a sharded model, all ranks must call this."""
+        """Save the model with unsharded tensors. For a sharded model, all ranks must call this."""
         with shards.saving_whole(self, self.model):
             super().save_model(*arguments, **keywords)
 
@@ -76,14 +77,14 @@ class SyncedTrainer(transformers.Trainer):
     def _has_own_data(self) -> bool:
         return self.synclab_algorithm is not None and self.synclab_algorithm.own_data
 
-    def _begin_training(self) -> None:
+    def _check_setup(self) -> None:
         """Check the setup. A Trainer that was taken over drops its algorithm if it cannot use one."""
         if (algorithm := self.synclab_algorithm) is None:
             return
         warn_if_untested()
         name = type(self).__name__
         if self.is_taken_over and shards_over_all_nodes(self):
-            enabled.say(f"{name} stays as it is. {INSTEAD_OF_ZERO}")
+            enabled.say(f"{name} stays as it is. {ADVICE_ON_SHARDING}")
             self.synclab_algorithm = None
         elif self.is_taken_over and self.args.world_size == 1 and not algorithm.elastic:
             enabled.say(
@@ -122,9 +123,11 @@ class SyncedTrainer(transformers.Trainer):
     def _inner_training_loop(self, *arguments: Any, **keywords: Any) -> Any:
         if (algorithm := self.synclab_algorithm) is None:
             return super()._inner_training_loop(*arguments, **keywords)
-        name = type(self).__name__ if self.is_taken_over else None
-        enabled.note_takeover(name, algorithm, self.is_world_process_zero())
+        # Only a Trainer that did not ask for synclab is announced.
+        announced_name = type(self).__name__ if self.is_taken_over else None
+        enabled.note_takeover(announced_name, algorithm, self.is_world_process_zero())
         checkpoint = keywords.get("resume_from_checkpoint")
+        # While it is entered, ``Training`` patches this Trainer to use the algorithm in place of DDP.
         with Training(self, algorithm, checkpoint, self._own_folder), keeping_place_in_data(self, checkpoint):
             return super()._inner_training_loop(*arguments, **keywords)
 
@@ -139,7 +142,7 @@ class Trainer(SyncedTrainer):
         *arguments: The positional arguments of ``transformers.Trainer``.
         algorithm: An object from ``synclab.algorithms``, or your own. With None, this is the stock Trainer.
         **keywords: The keyword arguments of ``transformers.Trainer``. Training arguments that ask for
-            ``fsdp``, ``deepspeed`` or tensor parallelism are refused: shard inside each node instead.
+            ``fsdp``, ``deepspeed`` or tensor parallelism are refused: use FSDP2 inside each node instead.
     """
 
     def __init__(self, *arguments: Any, algorithm: Algorithm | None = None, **keywords: Any) -> None:

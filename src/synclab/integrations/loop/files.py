@@ -11,7 +11,7 @@ import torch
 from torch import nn
 from torch.optim import Optimizer
 
-from synclab.core import sharded
+from synclab.core import migration, sharded
 from synclab.core.saving import damage_report, send_checkpoint, write_whole
 from synclab.groups.base import ReplicaGroup
 from synclab.integrations.aliases import Scheduler
@@ -74,9 +74,11 @@ def restore(
         )
     module.load_state_dict(sharded.for_module(saved["model"], module))
     # Optimisers that the loop added later come last in the file, and it has yet to make them again.
-    states = zip(optimizers, saved["optimizers"][: len(optimizers)], strict=True)
-    parts = [(optimizer, sharded.for_optimizer(state, optimizer)) for optimizer, state in states]
-    for part, state in (*parts, (scheduler, saved["scheduler"]), (scaler, saved["scaler"])):
+    for optimizer, state in zip(optimizers, saved["optimizers"][: len(optimizers)], strict=True):
+        if state:
+            owner = migration.optimizer_that_saved(state, optimizer)
+            owner.load_state_dict(sharded.for_optimizer(state, owner))
+    for part, state in ((scheduler, saved["scheduler"]), (scaler, saved["scaler"])):
         if part is not None and state:
             part.load_state_dict(state)
     return saved

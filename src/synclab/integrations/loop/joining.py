@@ -11,8 +11,9 @@ import torch
 import torch.distributed as dist
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
+from torch.optim import Optimizer
 
-from synclab._checks import require, require_timeout, unknown
+from synclab._checks import is_a, require, require_timeout, unknown
 from synclab._upstream import timeout_of_default_group
 from synclab.balance.trial import LossOf
 from synclab.core.algorithm import Algorithm, Replica
@@ -26,6 +27,8 @@ from synclab.groups.elastic.group import ElasticGroup
 from synclab.groups.fixed import FixedGroup, gather_from_all
 from synclab.live.watching import watch
 from synclab.net.address import choose_gloo_interface
+
+_FRAMEWORK_WRAPPERS = "AcceleratedOptimizer", "_FabricOptimizer", "LightningOptimizer"
 
 
 def join(
@@ -84,8 +87,11 @@ def require_usable(module: nn.Module, algorithm: Algorithm, ddp_arguments: dict[
 
 
 def unwrapped(part: Any, name: str) -> Any:
-    """The optimiser or scheduler inside Fabric's and Accelerate's wrappers, which keep it under ``name``."""
-    while hasattr(part, name):
+    """The optimiser or scheduler inside wrappers, such as Accelerate's, that keep it under ``name``.
+
+    A wrapper that is an optimiser in its own right, such as Lookahead, stays on.
+    """
+    while hasattr(part, name) and (not isinstance(part, Optimizer) or is_a(part, *_FRAMEWORK_WRAPPERS)):
         part = getattr(part, name)
     return part
 

@@ -12,7 +12,7 @@ from synclab._checks import is_a
 from synclab._upstream import with_batch_sampler
 from synclab.balance.feeds import OwnStream
 from synclab.balance.ledger import WholeBatches, has_indices
-from synclab.balance.loaders import Redirected, length, set_epoch
+from synclab.balance.loaders import Redirected, length, samplers_of, set_epoch
 from synclab.core.rng_state import seeded
 from synclab.groups.base import ReplicaGroup
 from synclab.integrations.aliases import Batch, Loader
@@ -53,12 +53,12 @@ def distributed(loader: Loader, rank: int, size: int, seed: int, *, by_batch: bo
     ``by_batch`` gives the ranks whole batches in turn, not single samples.
     """
     refuse_if_sharded(loader)
+    if any(hasattr(sampler, "num_replicas") for sampler in samplers_of(loader)):
+        return loader
     if not has_indices(loader) or math.isinf(length(loader)):
         return _EveryNth(loader, rank, size)
     batches = loader.batch_sampler
     sampler: Any = getattr(batches, "sampler", None)
-    if hasattr(batches, "num_replicas") or hasattr(sampler, "num_replicas"):
-        return loader
     if type(batches) is not BatchSampler:
         return with_batch_sampler(loader, _ShardOf(batches, size, rank, seed))
     if has_plain_order(loader):

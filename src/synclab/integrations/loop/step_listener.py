@@ -100,13 +100,13 @@ class StepListener(ExitStack):
         self.loss_watch = LossWatch(sync, self.model)
         self._frozen_parameters = list(sync.module.parameters())
         # A late worker cannot replay the loop's clipping and unscaling, so they come before the mean.
-        self._reduces_before_step = sync.may_come_late
+        self._reduces_before_step = sync.gradient_may_be_dropped
         self._hook_trained_parameters()
         self.enter_context(observing(ScriptCollectives(sync, self._is_training).around))
-        if sync.weighs_shards:
+        if sync.scales_sharded_gradients:
             self.enter_context(hooking_gathered(sync.module, self._weigh_gathered))
         self.follow(optimizers, in_order=True)
-        sync.around_optimizer_steps(self._before_step, self._after_update)
+        sync.around_optimizer_steps(self._on_step_begin, self._on_step_end)
 
     def follow(self, optimizers: Sequence[Optimizer], *, in_order: bool) -> None:
         """Listen to these optimisers.
@@ -177,7 +177,7 @@ class StepListener(ExitStack):
 
     def _report_pending_step(self) -> None:
         if self._has_pending_step:
-            self._after_step()
+            self._count_step()
 
     def _catch_up(self, skipped_steps: Iterator[None]) -> None:
         """Report a pending step, and then one more for each item of ``skipped_steps``."""
@@ -185,7 +185,7 @@ class StepListener(ExitStack):
             self._calls_collectives |= collectives_issued() != self._collectives
         self._report_pending_step()
         for _ in skipped_steps:
-            self._after_step()
+            self._count_step()
         self._collectives = None
 
     def _before_forward(self) -> None:
@@ -278,7 +278,7 @@ class StepListener(ExitStack):
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def _note_scaler(self) -> None:
         if self._is_deferred:
-            self._after_step()
+            self._count_step()
         self._scaler_is_stepping = not self.open_step.is_paused
 
     def _end_steps_with(self, optimizer: Optimizer) -> None:
@@ -302,12 +302,15 @@ class StepListener(ExitStack):
             self._end_steps_with(optimizer)
         return optimizer is self._last and self._has_new_gradients
 
-    def _before_step(self, optimizer: Optimizer) -> None:
+    def _on_step_begin(self, optimizer: Optimizer) -> None:
         self._sync.refuse_capture()
         self._trains_in_eval_mode = not self.model.module.training
         self.before_any_step()
         if self._is_deferred:
-            self._after_step()
+            self._count_step()
+        if self._reduces_before_step and optimizer not in self._seen:
+            # The loop has replaced its only optimiser, whose first step needs the mean gradient too.
+            self._end_steps_with(optimizer)
         if self._replays or optimizer is not self._last:
             return
         if self.own_batches is not None and self._sync.running:
@@ -325,19 +328,19 @@ class StepListener(ExitStack):
                 )
             self._sync.after_backward()
 
-    def _after_update(self, optimizer: Optimizer) -> None:
+    def _on_step_end(self, optimizer: Optimizer) -> None:
         if self._replays or not self._ends_step(optimizer):
             return
         # Defer the step in two cases. A rank that has skipped it cannot join an exchange while it waits in
         # one of the loop's own collectives. And Auto must find all loss scalers at one point of the loop.
         sync = self._sync
-        waits = self._calls_collectives or (self._scaler_is_stepping and sync.chooses)
+        waits = self._calls_collectives or (self._scaler_is_stepping and sync.is_auto)
         if waits and sync.trains_alone and not sync.takes_unequal_steps:
             self._is_deferred = True
         else:
-            self._after_step()
+            self._count_step()
 
-    def _after_step(self) -> None:
+    def _count_step(self) -> None:
         if not self._replays:
             self._scaler_is_stepping = False
             self._is_deferred = False

@@ -11,10 +11,10 @@ from synclab.lab.units import Bandwidth, Duration, Loss, format_bandwidth, forma
 
 @dataclass(frozen=True)
 class Link:
-    """The rates of a link in bits a second, and the latency and loss of each of its directions."""
+    """A link's rates in bits a second, its one-way latency in seconds, and the share of packets it loses."""
 
     up: float
-    """The rate towards the main switch."""
+    """The rate towards the main switch, or on a path between two nodes from the first to the second."""
     down: float
     latency: float = 0.0
     loss: float = 0.0
@@ -31,12 +31,15 @@ class Link:
 
 
 def _number_as_text(name: object) -> object:
-    """YAML reads the name of room 101 as a number."""
+    """Accept ``name: 101``, which YAML reads as a number."""
     return str(name) if type(name) is int else name
 
 
 class Site(Description):
-    """Some nodes, and their uplink. Without a rate of its own, the uplink has the network's."""
+    """Some nodes, and their uplink.
+
+    Without a rate of its own, the uplink has the network's. Its latency and loss add to the network's.
+    """
 
     nodes: list[Whole]
     name: Annotated[str, Field(min_length=1), BeforeValidator(_number_as_text)] | None = None
@@ -44,7 +47,7 @@ class Site(Description):
     up: Bandwidth | None = None
     down: Bandwidth | None = None
     slowness: Positive | None = None
-    """The slowness R, as if every link were like this one. Planning sets ``bandwidth`` from it."""
+    """R, an all-reduce's time over a step's if all links were like this one. It replaces ``bandwidth``."""
     latency: Duration = 0.0
     loss: Loss = 0.0
 
@@ -72,18 +75,19 @@ class Site(Description):
         return f"nodes {', '.join(map(str, nodes))}"
 
 
-def check_sites(sites: list[Site], nodes: int) -> None:
-    """Raise a ValueError unless the sites are separate parts of a cluster of that many nodes."""
+def check_sites(sites: list[Site], node_count: int) -> None:
+    """Raise a ValueError unless the sites are disjoint, smaller than the cluster, and uniquely named."""
     placed: set[int] = set()
     labels: set[str] = set()
     for site in sites:
         for node in site.nodes:
-            if node >= nodes:
-                raise ValueError(f"network.sites names node {node}, but the nodes run from 0 to {nodes - 1}.")
+            if node >= node_count:
+                last = node_count - 1
+                raise ValueError(f"network.sites names node {node}, but the nodes run from 0 to {last}.")
             if node in placed:
                 raise ValueError(f"network.sites names node {node} twice. A node is in one site at most.")
             placed.add(node)
-        if len(site.nodes) == nodes:
+        if len(site.nodes) == node_count:
             raise ValueError(
                 f"The site {site.label!r} holds every node, so nothing would cross its link. "
                 "Remove it, and describe the links under network."
@@ -94,7 +98,7 @@ def check_sites(sites: list[Site], nodes: int) -> None:
 
 
 def combined_loss(*losses: float) -> float:
-    """The fraction of packets lost on a path whose links lose the fractions ``losses``."""
+    """The fraction of packets lost on a path whose links lose the fractions pᵢ: 1 − ∏(1 − pᵢ)."""
     total = 0.0
     for loss in losses:
         total += (1 - total) * loss

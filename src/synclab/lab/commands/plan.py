@@ -53,7 +53,7 @@ def add_to(commands: Commands) -> None:
         default="lightning",
         help="print the line for Lightning, for Hugging Face's Trainer or for a plain loop",
     )
-    plan.add_argument("--step-time", help="of a device of speed 1 alone, such as 200ms")
+    plan.add_argument("--step-time", help="of one batch on a device of speed 1, such as 200ms")
     plan.add_argument(
         "--batch-size", type=_count, help=f"with --parameters or --model (default: {_DEFAULT_BATCH})"
     )
@@ -103,7 +103,7 @@ def _check_arguments(arguments: argparse.Namespace, axes: "Axes") -> None:
         option = "--parameters" if arguments.parameters else "--model"
         raise UsageError(f"{option} stands in for a task. Give --step-time with it, and no task.")
     if arguments.batch_size and not bare:
-        raise UsageError("--batch-size goes with --parameters. For a task, set task.data.batch_size.")
+        raise UsageError("--batch-size goes with --parameters or --model. A task has task.data.batch_size.")
     if arguments.lora_rank and not arguments.model:
         raise UsageError("--lora-rank goes with --model.")
     for key, values in axes.items():
@@ -125,11 +125,14 @@ def _default_algorithms(catalogue: "Catalogue", axes: "Axes") -> list[str]:
     packaged = SHIPPED / "conf" / "algorithm"
     names = catalogue.names("algorithm")
     own = [name for name in names if catalogue.path("algorithm", name).parent != packaged]
-    if own:
-        for name, error in isolated("synclab.lab.planning.candidates:broken", own, axes).items():
-            print(f"Skipping the algorithm {name!r}. {error}", file=sys.stderr)
-            own.remove(name)
-    return [*_EXACT, *on_all_ports, *_LOSSY, *own]
+    broken = isolated("synclab.lab.planning.candidates:broken", own, axes) if own else {}
+    for name, error in broken.items():
+        print(f"Skipping the algorithm {name!r}. {error}", file=sys.stderr)
+    usual = [*_EXACT, *on_all_ports, *_LOSSY]
+    partition = run.spec.task.partition
+    if partition is not None and partition.is_unequal:
+        usual = ["ddp", "own_data"]
+    return [name for name in (*usual, *own) if name not in broken]
 
 
 def _plan(arguments: argparse.Namespace, overrides: list[str]) -> int:
@@ -151,7 +154,7 @@ def _plan(arguments: argparse.Namespace, overrides: list[str]) -> int:
         # The emulator's limit on nodes has no bearing on a bare size.
         axes.setdefault("cluster.launcher", ["torchrun"])
     named = axes.pop("algorithm", None)
-    for_pilot = named or ["auto"]
+    for_pilot = [catalogue.name("algorithm", name) for name in named or ["auto", "own_data"]]
     if named is None:
         named = _default_algorithms(catalogue, axes)
     runs = expand(catalogue, {"algorithm": list(dict.fromkeys([ALONE, *named])), **axes})

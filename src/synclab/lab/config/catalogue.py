@@ -18,7 +18,7 @@ from omegaconf.errors import OmegaConfBaseException
 from synclab._checks import unknown
 from synclab.lab.config import yamlfile
 from synclab.lab.config.spec import with_parts_in_full
-from synclab.lab.config.spelling import respelled
+from synclab.lab.config.spelling import normalise_keys
 from synclab.lab.errors import UsageError
 from synclab.lab.files import SHIPPED
 
@@ -104,7 +104,7 @@ class Catalogue:
         """A file's own content, and the package in its ``# @package`` header, if it has one."""
         try:
             text = yamlfile.read_text(path)
-            content = respelled(yamlfile.parse(text), group if group in GROUPS else None)
+            content = normalise_keys(yamlfile.parse(text), group if group in GROUPS else None)
         except _UNREADABLE as error:
             raise _unreadable(path, error) from None
         header = re.search(r"^#\s*@package\s+(\S+)", text, re.MULTILINE)

@@ -10,7 +10,7 @@ from hydra.core.override_parser.types import Glob, IntervalSweep, Override, Quot
 from hydra.errors import HydraException
 
 from synclab.lab.config.catalogue import GROUPS, Catalogue
-from synclab.lab.config.spelling import STUDY_KEYS, respelled
+from synclab.lab.config.spelling import STUDY_KEYS, normalise_keys
 from synclab.lab.config.sweep import MAX_RUNS, Axes
 from synclab.lab.errors import UsageError
 
@@ -46,7 +46,7 @@ def override_axes(catalogue: Catalogue, overrides: list[str], *, only_ends: bool
     axes: Axes = {}
     for word in overrides:
         override = parse_override(word)
-        (key,) = respelled({override.key_or_group: None})
+        (key,) = normalise_keys({override.key_or_group: None})
         if key in STUDY_KEYS:
             raise UsageError(f"{key} belongs in a study file.")
         if override.is_interval_sweep() and not only_ends:

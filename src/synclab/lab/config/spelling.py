@@ -1,4 +1,4 @@
-"""Puts synclab's own keys in lower case. The arguments of a user's classes keep theirs."""
+"""Normalises synclab's own config keys to lower case with underscores. A user's class keeps its arguments."""
 
 from typing import Any, get_args
 
@@ -7,36 +7,45 @@ from pydantic import BaseModel
 from synclab.lab.config.spec import RunSpec
 
 STUDY_KEYS = ("parts", "study", "paper", "tune")
+"""The keys that a study file has beside those of a run."""
+# The keys that are not fields of ``RunSpec``: Hydra's, the file's version, one of ``tune``, and a study's.
 _OUTSIDE_THE_SCHEMA = ("defaults", "format", "trials", *STUDY_KEYS)
 Section = type[BaseModel] | None
+"""The schema of a part of the config, or None where any key may stand."""
 
 
-def respelled(settings: dict[str, Any], under: str | None = None) -> dict[str, Any]:
+def normalise_keys(settings: dict[str, Any], under: str | None = None) -> dict[str, Any]:
     """The settings with their keys, nested or dotted, spelt as in the schema.
 
-    The keys are those of a whole run, or else those of the group ``under``.
+    The keys are those of a whole run, or else those of the Hydra config group ``under``, such as ``task``.
     """
-    result: dict[str, Any] = _respelled(settings, RunSpec if under is None else _follow(RunSpec, under)[1])
+    section: Section = RunSpec
+    if under is not None:
+        _, section = _resolve_key(RunSpec, under)
+    result: dict[str, Any] = _normalised(settings, section)
     return result
 
 
-def _respelled(value: Any, section: Section) -> Any:
+def _normalised(value: Any, section: Section, *, is_tune: bool = False) -> Any:
     if isinstance(value, list):
-        return [_respelled(item, section) for item in value]
+        return [_normalised(item, section) for item in value]
     if section is None or not isinstance(value, dict):
         return value
     result = {}
-    written = dict[str, str]()
+    original_keys = dict[str, str]()
     for key, item in value.items():
-        name, inner = _follow(section, str(key))
-        if name in written:
-            raise ValueError(f"duplicate key {name}. Keep {written[name]!r} or {key!r}.")
-        result[name] = _respelled(item, section if name in ("parts", "tune") else inner)
-        written[name] = key
+        name, inner = _resolve_key(section, str(key))
+        if name in original_keys:
+            raise ValueError(f"duplicate key {name}. Keep {original_keys[name]!r} or {key!r}.")
+        # A study's parts, its tuning grid, and one algorithm's grid inside that hold a run's keys again.
+        if name in ("parts", "tune") or (is_tune and isinstance(item, dict)):
+            inner = section
+        result[name] = _normalised(item, inner, is_tune=name == "tune")
+        original_keys[name] = key
     return result
 
 
-def _follow(section: Section, key: str) -> tuple[str, Section]:
+def _resolve_key(section: Section, key: str) -> tuple[str, Section]:
     """The key as the schema spells it, and the section that it leads to."""
     if key.lower() in _OUTSIDE_THE_SCHEMA:
         return key.lower(), None
@@ -53,4 +62,7 @@ def _section_in(annotation: object) -> Section:
     """The pydantic model inside a field's type, as in ``list[Site] | None``, or None."""
     if not get_args(annotation):
         return annotation if isinstance(annotation, type) and issubclass(annotation, BaseModel) else None
-    return next(filter(None, map(_section_in, get_args(annotation))), None)
+    for argument in get_args(annotation):
+        if section := _section_in(argument):
+            return section
+    return None

@@ -123,6 +123,7 @@ class Task(Description):
     alone: dict[str, Any] = {}  # noqa: RUF012
     """Replaces arguments of the model on one device, whose smaller batch wants a rate of its own."""
     epochs: Count
+    """The longest training of a task with a ``target``. A task with ``steps`` goes by those."""
     stop_at_target: bool = True
     snapshot_samples: Whole = 0
     """The samples between two snapshots of the model, which are scored later. With 0, planning chooses."""

@@ -40,6 +40,8 @@ class _Request:
     """The runs. For a searching sweeper, only those at the ends of its ranges."""
     swept: list[str]
     """The keys that vary, other than the groups and the seed."""
+    algorithms: list[str]
+    """The algorithms that the command line names."""
 
     @property
     def remote(self) -> bool:
@@ -73,7 +75,9 @@ def train(words: list[str], *, multirun: bool) -> int:
             ledger = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix=".jobs-", dir=root)))
         command = None if request.remote else os.getpid()
         for_jobs = replace(study, tracked=not request.remote)
-        jobs = Jobs(catalogue, for_jobs, request.runs, planned, request.swept, ledger, command)
+        jobs = Jobs(
+            catalogue, for_jobs, request.runs, planned, request.swept, request.algorithms, ledger, command
+        )
         if request.plain:
             jobs.stop_at_errors = True
             jobs.countdown = Countdown(study.runs.keys) if len(study.runs) > 1 else None
@@ -120,8 +124,22 @@ def _read(catalogue: Catalogue, given: list[str], multirun: bool) -> _Request:
         )
     parts = [from_files(catalogue, config, config.hydra, axes) for config in configs]
     runs = expand(catalogue, {"parts": parts, **axes})
-    swept = dict.fromkeys([*several, *(key for run in runs for key in run.swept)])
-    return _Request(words, hydra, multirun, runs, [key for key in swept if key not in ("seed", *GROUPS)])
+    if searches:
+        _refuse_moving_target(several, runs)
+    varying = dict.fromkeys([*several, *(key for run in runs for key in run.swept)])
+    swept = [key for key in varying if key not in ("seed", *GROUPS)]
+    algorithms = [catalogue.name("algorithm", name) for name in axes.get("algorithm", [])]
+    return _Request(words, hydra, multirun, runs, swept, algorithms)
+
+
+def _refuse_moving_target(searched: list[str], runs: list[Run]) -> None:
+    """Refuse a search over a task's keys if DDP's final loss is its target: the worst setting would win."""
+    of_task = [key for key in searched if key.startswith("task.")]
+    if of_task and any(run.spec.task.steps is not None for run in runs):
+        raise UsageError(
+            f"{of_task[0]} would move DDP's final loss, which is the finish line of this task. "
+            "Sweep it with algorithm=ddp and without a searching sweeper."
+        )
 
 
 def _check_place(request: _Request) -> None:

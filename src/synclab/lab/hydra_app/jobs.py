@@ -47,6 +47,8 @@ class Jobs:
     """The known runs fitted to this machine, or None if the jobs go to other machines."""
     swept: list[str]
     """The keys that vary in the sweep."""
+    algorithms: list[str]
+    """The algorithms that the command line names, among which a strategy's argument is shared out."""
     ledger: Path
     """A folder with a file for each finished run, so that jobs that come to the same run train it once."""
     command: int | None
@@ -83,10 +85,7 @@ class Jobs:
         axes = from_files(catalogue, config, hydra, given)
         axes |= {key: values for key, values in given.items() if key not in GROUPS}
         name = catalogue.name("algorithm", axes["algorithm"][0])
-        algorithms = [
-            name,
-            *{run.spec.algorithm.name for run in self.asked} & {*catalogue.names("algorithm")},
-        ]
+        algorithms = [name, *self.algorithms]
         own = {key: axes[key] for key in axes if name in algorithms_with(catalogue, algorithms, key)}
         (run,) = expand(catalogue, own)
         return replace(run, swept={key: own[key][0] for key in self.swept if key in own})
@@ -119,6 +118,7 @@ class Jobs:
                 with replacing(entry) as partial:
                     partial.write_bytes(pickle.dumps((_hydra().job.get("num", 0), name, run)))
         if assists:
+            # Only node 0 has the result, and no sweeper runs under torchrun.
             return math.inf
         result = study.folder(name).read_result()
         seconds = result.seconds_to_target

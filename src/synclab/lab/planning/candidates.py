@@ -28,9 +28,14 @@ class Candidate:
         return cls(label, spec, spec_of(build(spec.strategy_config(), where)))
 
     @property
-    def chooses(self) -> bool:
+    def is_auto(self) -> bool:
         """Whether it is ``Auto``, which chooses its method by the setting."""
         return self.stated is not None and self.stated.auto is not None
+
+    def adapted(self, setting: Setting) -> Setting:
+        """``setting`` with this candidate's ``own_data``."""
+        is_same = setting.own_data == self.spec.own_data
+        return setting if is_same else replace(setting, own_data=self.spec.own_data)
 
     def choice(self, setting: Setting) -> Choice | None:
         """What ``Auto`` would choose in this setting, or None for any other algorithm."""
@@ -38,7 +43,7 @@ class Candidate:
             return None
         may_balance = self.spec.task.partition is None or self.spec.own_data
         allowed = Constraints(self.stated.auto == "lossy", balance=may_balance)
-        return choose(setting, allowed)
+        return choose(self.adapted(setting), allowed)
 
     def stand_in(self, setting: Setting) -> RunSpec | None:
         """A run for a pilot, which makes this candidate's updates whatever the timing.
@@ -50,7 +55,7 @@ class Candidate:
         if method is None or (method.exact and method.scope == "cluster"):
             return None
         if method.engine == "partial":
-            step = predict(method, setting)
+            step = predict(method, self.adapted(setting))
             strategy = {"_target_": "synclab.PartialAveragingStrategy", "every": round(step.every, 1)}
             strategy |= {"bits": step.bits, "accelerate": method.accelerate}
             if self.spec.own_data:

@@ -6,7 +6,7 @@ from synclab.lab.config.spec import RunSpec
 from synclab.lab.errors import UsageError
 from synclab.lab.files import machine_to_ourselves
 from synclab.lab.quality import lengths
-from synclab.lab.quality.measure import about_the_model, samples_in_a_step, stock_ddp
+from synclab.lab.quality.measure import global_batch_size, required_ddp_arguments, stock_ddp
 from synclab.lab.quality.trainings import Failure, Trainings, unpaced
 from synclab.lab.runs.progress import Progress
 from synclab.lab.tasks.sources import fetch_by_name
@@ -18,13 +18,14 @@ _SHARE = 0.25
 def steps_multiples(specs: dict[str, RunSpec]) -> dict[str, float]:
     """Each run's steps to DDP's quality as a multiple of DDP's, found at a quarter of the task's length."""
     trainings = Trainings(Progress("pilot"))
-    of_ddp = about_the_model(list(specs.values()))
+    ddp_arguments = required_ddp_arguments(list(specs.values()))
     for dataset in {spec.task.dataset for spec in specs.values() if spec.task.dataset}:
         fetch_by_name(dataset)
     try:
         with machine_to_ourselves():
             return {
-                label: _multiple(spec, stock_ddp(spec, of_ddp), trainings) for label, spec in specs.items()
+                label: _multiple(spec, stock_ddp(spec, ddp_arguments), trainings)
+                for label, spec in specs.items()
             }
     except Failure as failure:
         raise UsageError(f"The pilot failed: {failure}") from None
@@ -41,7 +42,7 @@ def _multiple(spec: RunSpec, ddp: RunSpec, trainings: Trainings) -> float:
         own = trainings.result(unpaced(spec, length)).loss
         return math.inf if own is None else own - target
 
-    first = round(steps * samples_in_a_step(ddp) / samples_in_a_step(spec))
+    first = round(steps * global_batch_size(ddp) / global_batch_size(spec))
     gaps = lengths.search(gap_at, first, min(first, steps), round(first * search.longest), search.tries)
     miss, hit = lengths.bracket(gaps)
     if hit is None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from synclab.lab.cluster.description import Cluster
+from synclab.lab.cluster.description import MAX_EMULATED_WORKERS, Cluster
 from synclab.lab.config.derive import completed, shared_out
 from synclab.lab.config.resolve import with_devices
 from synclab.lab.config.slowness import with_slowness
@@ -36,6 +36,8 @@ class _Question:
     setting: Setting
     candidates: list[Candidate]
     history: History
+    unsuited: dict[str, str]
+    """The algorithms that cannot train on the data as the task deals it: the reason, by label."""
 
 
 def _question(runs: list[Run], flags: Flags) -> _Question:
@@ -55,28 +57,47 @@ def _question(runs: list[Run], flags: Flags) -> _Question:
         workload = Workload.of_size(flags.parameters, batch_size, shared_out(step_seconds, batch_size))
     else:
         # A task's own step time is that of an emulated device.
-        measured = None if cluster.launcher == "emulated" else history.step_seconds(on_gpus=on_gpus)
+        measured = None if cluster.launcher == "emulated" else history.batch_seconds(on_gpus=on_gpus)
         workload = _workload(spec, step_seconds or measured)
     task = spec.task.model_copy(update={"step_time": workload.step_time})
     cluster = with_slowness(cluster, task, workload.batch_size, workload.layout.count)
     setting = setting_of(workload, cluster, on_gpus=on_gpus)
     needs = Needs(workload, flags)
     rooms = needs.rooms(setting.devices, on_gpus=on_gpus)
-    setting = replace(setting, rooms=rooms, value_bytes=needs.value_bytes, own_data=spec.own_data)
+    setting = replace(setting, rooms=rooms, value_bytes=needs.value_bytes)
     candidates = []
+    unsuited = {}
     for run in runs:
-        if python_for(flags.integration, run.spec) is None or run.spec.mismatch_of_data:
+        if python_for(flags.integration, run.spec) is None:
             continue
         candidate = Candidate.of(label_of(run), run.spec.model_copy(update={"cluster": cluster}))
-        moves_samples = candidate.stated is not None and candidate.stated.balance == "batch"
-        if spec.task.partition is None or not moves_samples:
+        if reason := _unsuited_reason(candidate):
+            unsuited[candidate.label] = reason
+        else:
             candidates.append(candidate)
-    return _Question(workload, cluster, setting, candidates, history)
+    if not candidates:
+        raise UsageError(" ".join(f"{label}: {reason}" for label, reason in unsuited.items()))
+    return _Question(workload, cluster, setting, candidates, history, unsuited)
+
+
+def _unsuited_reason(candidate: Candidate) -> str | None:
+    """Why the candidate cannot train on the data as the task deals it, or None."""
+    spec = candidate.spec
+    if spec.mismatch_of_data or spec.own_data or spec.task.partition is None:
+        return spec.mismatch_of_data
+    if candidate.stated is not None and candidate.stated.balance == "batch":
+        return "It moves samples between workers, and task.partition gives each its own."
+    return None
 
 
 def stand_ins(runs: list[Run], flags: Flags) -> dict[str, RunSpec]:
     """The runs that a pilot is to train, under each candidate's label."""
     asked = _question(runs, flags)
+    if asked.setting.workers > MAX_EMULATED_WORKERS:
+        raise UsageError(
+            f"A pilot trains on this machine, which can stand in for at most {MAX_EMULATED_WORKERS} devices. "
+            "Leave out --pilot, or plan for a smaller cluster."
+        )
     found = {candidate.label: candidate.stand_in(asked.setting) for candidate in asked.candidates}
     return {label: completed([spec])[0] for label, spec in found.items() if spec is not None}
 
@@ -111,13 +132,15 @@ def plan(runs: list[Run], flags: Flags, piloted: dict[str, float]) -> str:
         "their costs are not known": [
             candidate.label for candidate in asked.candidates if candidate.stated is None
         ],
+        "they do not suit the task's partition": list(asked.unsuited),
         "they do not fit the memory": too_large,
         "only Lightning has them": [label_of(run) for run in unsupported],
     }
     notes = ranking.findings
     notes += [f"Left out, since {why}: {', '.join(labels)}." for why, labels in left_out.items() if labels]
     notes.append(needs.alone_in_words)
-    notes += [needs.in_words(pick.candidate.label, pick.method, setting) for pick in ranking.picks.values()]
+    for pick in ranking.picks.values():
+        notes.append(needs.in_words(pick.candidate.label, pick.method, pick.candidate.adapted(setting)))
 
     title = _title(asked)
     plots = _plots(asked, [entry.candidate for entry in entries])
@@ -161,6 +184,7 @@ def _plots(asked: _Question, candidates: list[Candidate]) -> dict[str, str]:
 
 def _fits(entry: Entry, setting: Setting) -> bool:
     method = entry.method
+    setting = entry.candidate.adapted(setting)
     return (setting if method.scope == "cluster" else setting.fastest(method.scope)).holds(method)
 
 
@@ -169,7 +193,7 @@ def _workload(spec: RunSpec, step_seconds: float | None) -> Workload:
     step_time = shared_out(step_seconds, spec.batch_size) if step_seconds else spec.task.step_time
     if step_time is None:
         raise UsageError(
-            f"Nothing says how long a step of {spec.task.name!r} takes on a device of speed 1. Give it as "
+            f"Nothing says how long a batch of {spec.task.name!r} takes on a device of speed 1. Give it as "
             "--step-time 200ms, or train the task once with cluster=local algorithm=single."
         )
     return Workload.of_task(spec.task, spec.batch_size, step_time)

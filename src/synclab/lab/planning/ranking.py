@@ -19,7 +19,7 @@ from synclab.planner.explanation import harmful_nodes
 from synclab.planner.memory import peak_memory
 from synclab.planner.prediction import Prediction, predict, seconds_beside_steps, validation_seconds
 from synclab.planner.setting import Setting
-from synclab.planner.steps import guessed_steps
+from synclab.planner.steps import guessed_step_ratio
 
 # Workers that hardly ever exchange have a fine throughput, and learn nothing together.
 _MOST_STARVATION = 4
@@ -52,9 +52,9 @@ def entries_of(candidates: list[Candidate], setting: Setting) -> list[Entry]:
     for candidate in candidates:
         if (method := candidate.method(setting)) is not None:
             used = setting if method.scope == "cluster" else setting.fastest(method.scope)
-            step = predict(method, setting)
+            step = predict(method, candidate.adapted(setting))
             counted = max(used.workers - method.backups, 1)
-            steps = guessed_steps(method, step.every, counted, setting)
+            steps = guessed_step_ratio(method, step.every, counted, setting)
             entries.append(
                 Entry(candidate, method, step, used.workers, steps, seconds_beside_steps(method, setting))
             )
@@ -121,7 +121,7 @@ class Ranking:
 
     def _cells(self, entry: Entry, timed: bool) -> dict[str, str]:
         """An entry's row, by column. A ``timed`` table shows the time to target."""
-        setting = self._setting
+        setting = entry.candidate.adapted(self._setting)
         step = entry.prediction
         copies = peak_memory(entry.method, entry.workers, setting.job_facts)
         memory = 4 * setting.layout.count * (copies.device if setting.on_gpus else copies.total)
@@ -186,7 +186,8 @@ class Ranking:
         baseline = next((entry for entry in self._entries if entry.method.scope != "cluster"), None)
         if baseline and self.pick.method.scope == "cluster" and self.pick.workers > baseline.workers:
             lines.append(self._gain_over(baseline))
-        harm = harmful_nodes(self._setting, Constraints(lossy=not self.pick.method.exact))
+        setting = self.pick.candidate.adapted(self._setting)
+        harm = harmful_nodes(setting, Constraints(lossy=not self.pick.method.exact))
         if harm is not None and self.pick.method.scope == "cluster":
             lines.append(harm)
         for entry in self._entries:

@@ -43,6 +43,12 @@ class WhatIf:
 
         return cls(len(setting.devices), bandwidth, [row(other) for other in BANDWIDTHS], row(bandwidth))
 
+    @property
+    def has_exact_everywhere(self) -> bool:
+        """Whether each cell of the grid has a candidate that makes DDP's updates."""
+        cells = [cell for row in self.grid for cell in row]
+        return all(any(entry.method.exact for entry in cell) for cell in cells)
+
 
 def with_nodes(setting: Setting, nodes: int) -> Setting:
     """The setting with its nodes repeated in order up to so many. All get the slowest link."""
@@ -64,7 +70,7 @@ def _winner(entries: list[Entry], exact: bool) -> Entry:
 
 
 def _name(entry: Entry) -> str:
-    if not entry.candidate.chooses:
+    if not entry.candidate.is_auto:
         return entry.candidate.label
     return f"{entry.candidate.label}: {'exact' if entry.method.exact else 'partial averaging'}"
 
@@ -83,14 +89,16 @@ def _efficiency(entry: Entry, entries: list[Entry]) -> float:
 @drawing.svg_plot
 def winners(what_if: WhatIf) -> Figure:
     """A map of the fastest algorithm and its efficiency, with a frame around the cluster's own cell."""
-    figure = Figure(figsize=(9, 8), layout="constrained")
     panels = {
         title: [[_winner(cell, exact) for cell in row] for row in what_if.grid]
         for title, exact in _PANELS.items()
+        if what_if.has_exact_everywhere or not exact
     }
+    figure = Figure(figsize=(9, 4 * len(panels)), layout="constrained")
+    all_axes = figure.subplots(len(panels), sharex=True, squeeze=False)[:, 0]
     labels = list(dict.fromkeys(_name(entry) for grid in panels.values() for row in grid for entry in row))
     colours = [colormaps["tab20"](2 * index % 20 + index // 10 % 2) for index in range(len(labels))]
-    for axes, (title, grid) in zip(figure.subplots(2, sharex=True), panels.items(), strict=True):
+    for axes, (title, grid) in zip(all_axes, panels.items(), strict=True):
         cells = [[labels.index(_name(entry)) for entry in row] for row in grid]
         edges = np.arange(len(NODES) + 1) - 0.5, np.arange(len(BANDWIDTHS) + 1) - 0.5
         shading = {"cmap": ListedColormap(colours), "vmin": -0.5, "vmax": len(labels) - 0.5}

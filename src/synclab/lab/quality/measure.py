@@ -1,8 +1,10 @@
 """One run's time to DDP's quality: which trainings it needs, and the result that they add up to.
 
 DDP trains the task's ``steps``, and its final loss plus a tolerance is the target. The run's algorithm trains
-several lengths, in search of the shortest that ends at the target. If a few timed steps tell the time of all
-its steps, those lengths are trained unpaced. Snakemake and ``synclab train`` follow the same ``Measurement``.
+several lengths, in search of the shortest that ends at the target. By default none is shorter than DDP's.
+So a *run* is one result, made from several *trainings*. If a few timed steps tell the time of all its steps,
+those lengths are trained *unpaced*, without the emulated devices' and links' delays. Snakemake and ``synclab
+train`` follow the same ``Measurement``.
 """
 
 import json
@@ -29,10 +31,13 @@ _DDP: dict[str, object] = {"_target_": "pytorch_lightning.strategies.DDPStrategy
 Find = Callable[[RunSpec], Result | None]
 """Gives a training's result, or None if it has yet to be trained."""
 Rhythms = dict[str, tuple[int, int] | None]
-"""A cache of ``rhythm_of`` by the strategy's config, since each answer takes a process."""
+"""By the strategy's config: its warm-up steps, and the period with which its steps repeat after those.
+
+It caches ``rhythm_of``, since each answer takes a process.
+"""
 
 
-def about_the_model(specs: list[RunSpec]) -> dict[str, object]:
+def required_ddp_arguments(specs: list[RunSpec]) -> dict[str, object]:
     """The arguments, such as ``find_unused_parameters``, that these runs' model needs under DDP too."""
     arguments: dict[str, object] = {}
     for spec in specs:
@@ -41,12 +46,12 @@ def about_the_model(specs: list[RunSpec]) -> dict[str, object]:
     return arguments
 
 
-def stock_ddp(spec: RunSpec, of_ddp: dict[str, object]) -> RunSpec:
-    """The same run under Lightning's own DDP strategy, with the arguments ``of_ddp``."""
-    return spec.model_copy(update={"algorithm": Algorithm(name="ddp", strategy=_DDP | of_ddp)})
+def stock_ddp(spec: RunSpec, ddp_arguments: dict[str, object]) -> RunSpec:
+    """The same run under Lightning's own DDP strategy, with the arguments ``ddp_arguments``."""
+    return spec.model_copy(update={"algorithm": Algorithm(name="ddp", strategy=_DDP | ddp_arguments)})
 
 
-def samples_in_a_step(spec: RunSpec) -> int:
+def global_batch_size(spec: RunSpec) -> int:
     return spec.batch_size * len(spec.cluster.fastest(spec.algorithm.scope))
 
 
@@ -59,41 +64,44 @@ class SearchState:
     pending: list[RunSpec] = field(default_factory=list)
     """The trainings that it needs next, in any order."""
     gaps: lengths.Gaps = field(default_factory=dict)
+    """For each length that was tried, how far its final loss lies above the target."""
     failure: Failure | None = None
 
 
 class Measurement:
     """The search for one run's time to DDP's quality, as a function of its trainings' results."""
 
-    def __init__(self, spec: RunSpec, of_ddp: dict[str, object], rhythms: Rhythms) -> None:
+    def __init__(self, spec: RunSpec, ddp_arguments: dict[str, object], rhythms: Rhythms) -> None:
         steps = spec.task.steps
         assert steps is not None
         self._spec = spec
-        self._stock = stock_ddp(spec, of_ddp)
+        self._stock = stock_ddp(spec, ddp_arguments)
         self._ddp = whole(self._stock, steps) if spec.timing == "measured" else unpaced(self._stock, steps)
         rhythm = _rhythm(spec, steps, rhythms)
         self._timing = None if rhythm is None else Timing(spec, *rhythm)
         self._timed = [] if self._timing is None else self._timing.trainings
 
-        # A node alone starts from DDP's samples. Its smaller batches may need fewer, so it also looks below.
-        unit = steps * samples_in_a_step(self._stock) / samples_in_a_step(spec)
-        self._first = max(1, round(unit * spec.task.search.first))
-        if spec.algorithm.name == "ddp" and unit == steps:
+        # Lengths count in the steps that cover DDP's samples. For a node alone those are more than DDP's
+        # steps, and since it may need fewer samples, its search goes down to DDP's number of steps.
+        same_samples = steps * global_batch_size(self._stock) / global_batch_size(spec)
+        self._first = max(1, round(same_samples * spec.task.search.first))
+        if spec.algorithm.name == "ddp" and same_samples == steps:
             # DDP's own length is the definition.
             self._first = steps
         self._shortest = min(self._first, steps)
-        self._longest = max(self._first, round(unit * spec.task.search.longest))
+        self._longest = max(self._first, round(same_samples * spec.task.search.longest))
 
     def state(self, find: Find) -> SearchState:
         """Follow the search from its start, as far as there are results. Nothing is trained."""
         search = self._spec.task.search
         state = SearchState()
-        # The first length does not depend on the target, so these can all be foretold.
+        # The first length does not depend on the target, so these can all be scheduled at once.
         self._read([self._ddp, *self._timed, self._training(self._first)], find, state)
         length: int | None = self._first
         while length is not None and not state.pending and state.failure is None:
             ddp_loss = state.used[self._ddp.folder_name].loss
             assert ddp_loss is not None
+            # The tolerance is a share of the perplexity, whose logarithm the loss is.
             target = ddp_loss + math.log1p(search.tolerance)
             loss = state.used[self._training(length).folder_name].loss
             state.gaps[length] = math.inf if loss is None else loss - target
@@ -105,7 +113,7 @@ class Measurement:
     def complete(self, store: Store, folder: RunFolder, progress: Progress) -> Result:
         """Train what is still pending, and give the run's result.
 
-        The files of the deciding training are copied to the scratch space of the run's ``folder``.
+        The files of the training that is reported are copied to the scratch space of the run's ``folder``.
         """
         started = time.time()
         while (state := self.state(store.find)).pending:
@@ -113,8 +121,8 @@ class Measurement:
         identity = {"id": uuid.uuid4().hex, "started": started, "trainings": list(state.used)}
         if state.failure is not None:
             return Result.model_validate({"status": "failed", "reason": str(state.failure), **identity})
-        deciding = folder_of(self._training(_deciding_length(state.gaps)))
-        for path in (deciding.checkpoint, deciding.log, deciding.partition):
+        reported = folder_of(self._training(_reported_length(state.gaps)))
+        for path in (reported.checkpoint, reported.log, reported.partition):
             if path.exists():
                 shutil.copyfile(path, folder.scratch / path.name)
         return self._result(state).model_copy(update=identity)
@@ -140,11 +148,11 @@ class Measurement:
                 return
 
     def _result(self, state: SearchState) -> Result:
-        """The deciding training's result, with what the ended search has found."""
+        """The reported training's result, with what the ended search has found."""
         tried = {length: state.used[self._training(length).folder_name] for length in state.gaps}
         miss, hit = lengths.bracket(state.gaps)
-        deciding = _deciding_length(state.gaps)
-        result = tried[deciding]
+        reported = _reported_length(state.gaps)
+        result = tried[reported]
         update: dict[str, object] = {"own_code": _oldest_own_code(list(state.used.values()))}
         if self._timing is None:
             seconds = {length: tried[length].curve[-1].seconds for length in tried}
@@ -156,7 +164,7 @@ class Measurement:
             seconds = {length: self._timing.seconds(length, timed) for length in tried}
             # The times of an unpaced training mean nothing.
             update |= {"workers": [], "timelines": {}, "step_ends": [], "checks": timed[0].checks}
-        end = result.curve[-1].model_copy(update={"seconds": seconds[deciding]})
+        end = result.curve[-1].model_copy(update={"seconds": seconds[reported]})
         update["curve"] = [end]
         update["target_step"] = None if hit is None else end.step
         update["quality"] = self._quality(state, tried, seconds)
@@ -171,12 +179,13 @@ class Measurement:
         ddp_end = ddp.curve[-1]
         assert ddp.loss is not None and ddp_end.value is not None
         miss, hit = lengths.bracket(state.gaps)
-        deciding = _deciding_length(state.gaps)
-        needed_steps = float(deciding)
-        needed_seconds = seconds[deciding]
+        reported = _reported_length(state.gaps)
+        needed_steps = float(reported)
+        needed_seconds = seconds[reported]
         if miss is not None and hit is not None:
             needed_steps = lengths.crossing(state.gaps, miss, hit)
-            needed_seconds += (needed_steps - hit) / (miss - hit) * (seconds[miss] - seconds[hit])
+            share_towards_miss = (needed_steps - hit) / (miss - hit)
+            needed_seconds += share_towards_miss * (seconds[miss] - seconds[hit])
         attempts = [
             Attempt(
                 steps=length,
@@ -187,7 +196,7 @@ class Measurement:
             )
             for length, result in sorted(tried.items())
         ]
-        loss = tried[deciding].loss
+        loss = tried[reported].loss
         return Quality(
             reached=hit is not None,
             steps=needed_steps,
@@ -202,7 +211,7 @@ class Measurement:
         )
 
 
-def _deciding_length(gaps: lengths.Gaps) -> int:
+def _reported_length(gaps: lengths.Gaps) -> int:
     """The shortest length that reached the target, or else the longest that was tried."""
     _, hit = lengths.bracket(gaps)
     return max(gaps) if hit is None else hit
@@ -211,13 +220,14 @@ def _deciding_length(gaps: lengths.Gaps) -> int:
 def _oldest_own_code(results: list[Result]) -> dict[str, str]:
     """Each module's oldest hash, so that an edit between two trainings makes their run outdated."""
     hashes: dict[str, str] = {}
+    # The newest comes first, so that older hashes overwrite its own.
     for result in sorted(results, key=lambda result: result.started, reverse=True):
         hashes |= result.own_code
     return hashes
 
 
 def _rhythm(spec: RunSpec, steps: int, rhythms: Rhythms) -> tuple[int, int] | None:
-    """The lead-in and period of the run's steps, or None if only a whole training tells its loss or time."""
+    """The warm-up and period of the run's steps, or None if only a whole training tells its loss or time."""
     cluster = spec.cluster
     if spec.timing == "measured" or spec.algorithm.timing_dependent or cluster.slowdowns or cluster.stalls:
         return None

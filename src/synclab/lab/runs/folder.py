@@ -3,10 +3,10 @@
 import json
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import yaml
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from synclab.lab.config.spec import RunSpec
 from synclab.lab.errors import UsageError
@@ -14,6 +14,7 @@ from synclab.lab.files import write_text
 from synclab.lab.runs.goodput import Goodput
 
 FORMAT = 1
+_Model = TypeVar("_Model", bound=BaseModel)
 
 
 class Point(BaseModel):
@@ -170,17 +171,26 @@ class RunFolder:
         return RunSpec.checked(stored)
 
     def read_result(self) -> Result:
-        return Result.model_validate(self._read(self.result, json.loads))
+        return self._read_json(self.result, Result)
 
     def read_evaluation(self) -> Evaluation:
-        return Evaluation.model_validate(self._read(self.evaluation, json.loads))
+        return self._read_json(self.evaluation, Evaluation)
+
+    def _read_json(self, path: Path, model: type[_Model]) -> _Model:
+        try:
+            return model.model_validate(self._read(path, json.loads))
+        except ValidationError:
+            raise self._damaged(path) from None
+
+    def _damaged(self, path: Path) -> UsageError:
+        return UsageError(f"{path} is missing or damaged. Delete {self.path} to train it again.")
 
     def _read(self, path: Path, parse: Callable[[str], Any]) -> dict[str, Any]:
         try:
             stored: dict[str, Any] = parse(path.read_text(encoding="utf-8"))
             newer = stored["format"] > FORMAT
         except (OSError, ValueError, KeyError, TypeError, yaml.YAMLError):
-            raise UsageError(f"{path} is missing or damaged. Delete {self.path} to train it again.") from None
+            raise self._damaged(path) from None
         if newer:
             raise UsageError(f"{path} has format {stored['format']}, newer than {FORMAT}. Upgrade synclab.")
         return stored

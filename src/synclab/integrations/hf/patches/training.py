@@ -26,7 +26,7 @@ from synclab.balance.loaders import length, set_epoch
 from synclab.balance.trial import COUNT_PER_SAMPLE
 from synclab.core.algorithm import Algorithm, State
 from synclab.core.cluster_steps import ClusterSteps
-from synclab.core.sharded import INSTEAD_OF_ZERO
+from synclab.core.sharded import ADVICE_ON_SHARDING
 from synclab.core.shares import Epoch
 from synclab.core.synchroniser import Synchroniser
 from synclab.groups.roll_call import roll_call_of
@@ -98,7 +98,7 @@ class Training(ExitStack):
         """The ``checkpoint`` may be a copy of another host's. This rank's state is in ``own_folder``."""
         super().__init__()
         if shards_over_all_nodes(trainer):
-            raise ValueError(INSTEAD_OF_ZERO)
+            raise ValueError(ADVICE_ON_SHARDING)
         self._own_folder = own_folder
         self._trainer = trainer
         self._algorithm = algorithm
@@ -287,7 +287,7 @@ class Training(ExitStack):
         count = self._sync.batches.divisor(batches, self._index, count_in, is_global=is_global)
         if count is None:
             return None
-        if not is_global and self._sync.chooses:
+        if not is_global and self._sync.is_auto:
             reason = "With average_tokens_across_devices=False, the loss depends on the cut."
             self._sync.batches.cannot_cut(reason)
         # The Trainer multiplies the loss by the number of its processes.
@@ -353,7 +353,7 @@ class Training(ExitStack):
         """
         count = None if self._count is None else samples_in(batch) * COUNT_PER_SAMPLE
         # Auto cuts batches before any step only where it resumes, and then a trial has vouched for them.
-        loss_of = partial(self._tried.loss_of, module, batch, count, is_trusted=self._sync.chooses)
+        loss_of = partial(self._tried.loss_of, module, batch, count, is_trusted=self._sync.is_auto)
         return self._gathers.try_alone(loss_of)
 
     def _backward(self, stock: Stock, loss: Tensor, **keywords: Any) -> None:

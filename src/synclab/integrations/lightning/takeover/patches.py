@@ -7,7 +7,7 @@ from typing import Any
 
 from synclab._checks import is_a
 from synclab._mixing import mix_in
-from synclab.core.sharded import INSTEAD_OF_ZERO
+from synclab.core.sharded import ADVICE_ON_SHARDING
 from synclab.integrations import enabled
 from synclab.integrations.lightning.strategy import Adapter
 
@@ -33,7 +33,7 @@ def _take_over(strategy: Any) -> None:
     assert enabled.new_algorithm is not None
     name = f"Lightning's {type(strategy).__name__}"
     if is_a(strategy, "DeepSpeedStrategy", "FSDPStrategy", "ModelParallelStrategy"):
-        enabled.say(f"{name} stays as it is. {INSTEAD_OF_ZERO}")
+        enabled.say(f"{name} stays as it is. {ADVICE_ON_SHARDING}")
     elif is_a(strategy, "DDPStrategy") and not isinstance(strategy, Adapter):
         if strategy._ddp_comm_hook is not None:
             name += ", without its communication hook,"

@@ -1,0 +1,147 @@
+"""What loops do besides stepping: recompute activations, change the loader, or replace the optimiser."""
+
+import os
+from functools import partial
+
+import pytest
+import torch
+from torch import nn
+from torch.nn.utils import parameters_to_vector, parametrize
+from torch.utils.checkpoint import checkpoint
+from torch.utils.data import DataLoader, DistributedSampler
+
+import synclab
+from synclab.algorithms import BackupWorkers, BatchOrchestration, GradientSync, LocalSGD, PartialAveraging
+from tests.support import assert_close, assert_same_bits, on_ranks
+
+RANKS = 2
+ROWS = torch.randn(64, 6, generator=torch.Generator().manual_seed(0))
+ALGORITHMS = {
+    "gradients": GradientSync,
+    "rounds": partial(LocalSGD, every=3),
+    "partial": partial(PartialAveraging, every=2, bits=8),
+    "backup": partial(BackupWorkers, backups=0),
+}
+
+
+class Blocks(nn.Module):
+    """All trained parameters lie in blocks that may be recomputed, as under LoRA."""
+
+    def __init__(self, *, recomputes=False):
+        super().__init__()
+        torch.manual_seed(0)
+        self.blocks = nn.ModuleList(nn.Sequential(nn.Linear(6, 6), nn.Tanh()) for _ in range(3))
+        self.recomputes = recomputes
+
+    def forward(self, rows):
+        values = rows.clone().requires_grad_()
+        for block in self.blocks:
+            values = checkpoint(block, values, use_reentrant=True) if self.recomputes else block(values)
+        return (values - rows).square().mean()
+
+
+def flat(net):
+    return parameters_to_vector(net.parameters()).detach().clone()
+
+
+def attached(algorithm, **arguments):
+    net = Blocks(**arguments)
+    optimizer = torch.optim.SGD(net.parameters(), 0.1)
+    return net, optimizer, synclab.attach(net, optimizer, algorithm)
+
+
+def epoch(sync, optimizer, loader):
+    batches = []
+    for rows in sync.shard(loader):
+        sync.model(rows).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        batches.append(rows)
+    return batches
+
+
+def recomputing(make, recomputes):
+    net, optimizer, sync = attached(make(), recomputes=recomputes)
+    epoch(sync, optimizer, DataLoader(ROWS, 4))
+    sync.finish()
+    return flat(net)
+
+
+def replacing_the_optimizer():
+    net, optimizer, sync = attached(BackupWorkers(backups=1))
+    epoch(sync, optimizer, DataLoader(ROWS, 4))
+    optimizer = torch.optim.SGD(net.parameters(), 0.05, momentum=0.9)
+    epoch(sync, optimizer, DataLoader(ROWS, 4))
+    sync.finish()
+    return flat(net), [state["momentum_buffer"] for state in optimizer.state.values()]
+
+
+def with_ready_batches():
+    _, optimizer, sync = attached(GradientSync())
+    ready = list(ROWS.split(4))
+    loader = DataLoader(ready, batch_size=None, sampler=DistributedSampler(ready))
+    epochs = [torch.cat(epoch(sync, optimizer, loader))[:, 0].tolist() for _ in range(2)]
+    sync.finish()
+    return epochs
+
+
+def changing_the_collate_function():
+    _, optimizer, sync = attached(BatchOrchestration(reduction="mean"))
+    loader = DataLoader(ROWS, 4, sampler=DistributedSampler(ROWS))
+    epoch(sync, optimizer, loader)
+    loader.collate_fn = lambda rows: 0 * torch.stack(rows)
+    batches = epoch(sync, optimizer, loader)
+    sync.finish()
+    return torch.cat(batches)
+
+
+def removing_a_parameter():
+    net = Blocks()
+    layer = nn.utils.parametrizations.weight_norm(net.blocks[0][0])
+    optimizer = torch.optim.SGD(net.parameters(), 0.1)
+    sync = synclab.attach(net, optimizer, LocalSGD(every=100))
+    epoch(sync, optimizer, DataLoader(ROWS, 4))
+    with pytest.raises(RuntimeError) as raised, sync.consensus():
+        parametrize.remove_parametrizations(layer, "weight")
+    return str(raised.value)
+
+
+def all_habits(context):
+    os.environ["GROUP_RANK"] = str(context.worker.node)
+    seen = {name: [recomputing(make, on) for on in (False, True)] for name, make in ALGORITHMS.items()}
+    seen["replacing"] = replacing_the_optimizer()
+    seen["ready"] = with_ready_batches()
+    seen["collated"] = changing_the_collate_function()
+    seen["removing"] = removing_a_parameter()
+    return seen
+
+
+@pytest.fixture(scope="module")
+def ranks():
+    return on_ranks(RANKS, all_habits)
+
+
+@pytest.mark.parametrize("name", ALGORITHMS)
+def test_reentrant_checkpointing_changes_no_update(ranks, name):
+    plain, recomputed = ranks[0][name]
+    assert_close(recomputed, plain)
+
+
+def test_backup_workers_stay_equal_when_the_loop_replaces_its_optimiser(ranks):
+    assert_same_bits([seen["replacing"] for seen in ranks])
+
+
+def test_a_loader_of_ready_batches_with_a_distributed_sampler_gives_all_data_in_a_new_order(ranks):
+    for number in range(2):
+        taken = [value for seen in ranks for value in seen["ready"][number]]
+        assert sorted(taken) == sorted(ROWS[:, 0].tolist())
+    first, second = ranks[0]["ready"]
+    assert first != second
+
+
+def test_a_new_collate_function_takes_effect_in_the_next_epoch(ranks):
+    assert not ranks[0]["collated"].any()
+
+
+def test_a_parameter_that_is_removed_during_a_consensus_is_named(ranks):
+    assert "blocks.0.0.parametrizations.weight.original0 was removed" in ranks[0]["removing"]
