@@ -28,6 +28,12 @@ def test_the_loop_still_broadcasts_through_the_replaced_method(trainer):
     assert "self._broadcast_sigterm_tensor()" in inspect.getsource(trainer.fit_loop.epoch_loop.advance)
 
 
+def test_the_loop_still_validates_by_the_clock_that_is_overruled(trainer):
+    source = inspect.getsource(trainer.fit_loop.epoch_loop._should_check_val_fx)
+    assert "trainer._val_check_time_interval" in source
+    assert "now - self.trainer._last_val_time >= interval" in source
+
+
 def test_the_replaced_handler_is_registered_and_sets_the_flag(trainer):
     connector = trainer._signal_connector
     assert "self._sigterm_notifier_fn" in inspect.getsource(connector.register_signal_handlers)

@@ -129,6 +129,13 @@ def with_batch_sampler(loader: DataLoader[Any], batch_sampler: Iterable[list[Any
     return copied
 
 
+def with_sampler(loader: DataLoader[Any], sampler: Iterable[Any]) -> DataLoader[Any]:
+    """As ``with_batch_sampler``, for a loader with ``batch_size=None``, which has only a plain sampler."""
+    copied = copy.copy(loader)
+    vars(copied).update(sampler=sampler, _iterator=None)
+    return copied
+
+
 def hook_first_after_step(optimizer: Optimizer, hook: Callable[..., None]) -> RemovableHandle:
     """Register a post-hook that runs before those that the optimiser has already."""
     handle = optimizer.register_step_post_hook(hook)

@@ -14,7 +14,7 @@ from torch.nn.functional import mse_loss
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 import synclab
-from synclab.algorithms import Auto, PartialAveraging
+from synclab.algorithms import Auto, GradientSync, PartialAveraging
 from synclab.core.migration import optimizer_that_saved
 from synclab.core.partial.shadows import Shadows
 from synclab.planner import probe
@@ -206,6 +206,25 @@ def with_a_failing_step(fails):
     return held_out_loss(net)
 
 
+def lookahead_resumed():
+    """The slow weights when a checkpoint is saved, and after a new optimiser has loaded it."""
+    slow_weights = []
+    for resumes in (False, True):
+        net = network()
+        optimizer = Lookahead(net.parameters())
+        sync = synclab.attach(net, optimizer, GradientSync())
+        if resumes:
+            sync.load("lookahead")
+        else:
+            for step in sync.shard(range(7), split=False):
+                loss_of(sync.model, step, 0).backward()
+                optimizer.step()
+            sync.save("lookahead")
+        slow_weights.append(optimizer.state_dict()["slow"])
+        sync.finish()
+    return slow_weights
+
+
 def slow_link(*_):
     return 1e4, 1e-4
 
@@ -215,6 +234,7 @@ def all_trainings(context):
     rank = context.worker.rank
     runs = {name: trained(rank, name, PartialAveraging(every=3)) for name in OPTIMIZERS}
     runs["masked"] = masked(PartialAveraging(every=2))
+    runs["lookahead resumed"] = lookahead_resumed()
     runs["failing"] = [with_a_failing_step(fails) for fails in (False, True)]
     with patch.multiple(probe, measure_link=slow_link, connect_and_measure=slow_link):
         runs["auto", "flat masters"] = trained(rank, "flat masters", Auto(lossy=True), first_pause=0.03)
@@ -279,6 +299,10 @@ def test_lookaheads_slow_weights_are_averaged_too(ranks):
     assert_same_bits([runs["lookahead"]["state"] for runs in ranks])
 
 
+def test_a_checkpoint_holds_lookaheads_slow_weights(ranks):
+    assert_same_bits(ranks[0]["lookahead resumed"])
+
+
 def test_a_step_that_raises_costs_that_step_alone(ranks):
     unbroken, broken = ranks[0]["failing"]
     assert broken == pytest.approx(unbroken, rel=0.05)
@@ -311,9 +335,10 @@ def searched(net, optimizer, inputs, *, restarts=False):
 
 @pytest.mark.parametrize("restarts", [False, True])
 @pytest.mark.parametrize("overwrites", [False, True])
-def test_flat_masters_are_found_out_on_an_embeddings_padding_row(overwrites, restarts):
+def test_flat_masters_are_found_out_although_an_embedding_begins_with_padding(overwrites, restarts):
     net = nn.Embedding(4, 16, padding_idx=0)
-    optimizer = OPTIMIZERS["flat masters" if overwrites else "nadam"](net.parameters())
+    make = OPTIMIZERS["flat masters"] if overwrites else partial(torch.optim.Adam, lr=3e-4, weight_decay=1e-4)
+    optimizer = make(net.parameters())
     assert searched(net, optimizer, torch.arange(4), restarts=restarts).are_overwritten == overwrites
 
 

@@ -188,6 +188,19 @@ def on_a_stream(context):
         assert trainer.state.global_step == 12
 
 
+def with_a_curious_callback(context):
+    class Curious(transformers.TrainerCallback):
+        def on_train_begin(self, *_, train_dataloader, **__):
+            next(iter(train_dataloader))
+
+        def on_step_end(self, *_, **__):
+            len(trainer.get_train_dataloader())
+
+    trainer = trainer_for(context, Auto(), callbacks=[Curious()], **PLAIN_SGD)
+    trainer.train()
+    assert_close(weights(trainer.model), trained(context, Auto(), **PLAIN_SGD))
+
+
 def evaluated(context):
     flags = {"learning_rate": 0.0, "eval_strategy": "epoch", "eval_on_start": True, "rows": ROWS[:25]}
     losses = []
@@ -231,6 +244,7 @@ CASES = [
     out_of_lockstep,
     opened_and_resumed,
     on_a_stream,
+    with_a_curious_callback,
     evaluated,
     as_in_the_manual,
     misused,

@@ -293,3 +293,10 @@ def test_the_correction_keeps_adam_to_the_pooled_objective():
     """Adam takes steps of one length on both nodes, so plain averages would settle below 10.6."""
     best = (300 * 1 * 10 + 100 * 9 * 12) / (300 * 1 + 100 * 9)
     assert_close(on_ranks(2, settle_under_adam)[0], torch.full((4,), best), 0.4)
+
+
+def test_a_shard_of_ready_batches_is_refused_since_no_other_node_has_the_rest():
+    ready = list(torch.arange(24).split(4))
+    loader = DataLoader(ready, batch_size=None, sampler=DistributedSampler(ready, 2, 0))
+    with pytest.raises(ValueError, match="num_replicas=1"):
+        OwnOrder(loader, Device(0))

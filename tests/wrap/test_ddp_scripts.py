@@ -5,7 +5,7 @@ import io
 import math
 from collections import deque
 from contextlib import nullcontext, redirect_stderr
-from itertools import chain, product, repeat
+from itertools import chain, cycle, islice, product, repeat
 from pathlib import Path
 from unittest.mock import patch
 
@@ -147,6 +147,39 @@ def fetching_before_backward(slow, sizes):
         optimizer.step()
         optimizer.zero_grad()
     return weights(model)
+
+
+class Halving(DataLoader):
+    def __iter__(self):
+        for inputs, targets in super().__iter__():
+            yield inputs / 2, targets
+
+
+def on_a_stream_of(stream_of, slow):
+    model = DistributedDataParallel(network())
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+    for rows in islice(stream_of(), 30):
+        compute_for(len(rows[0]) * 0.002 * (1 + slow * dist.get_rank()))
+        loss_on(model, rows).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+    return weights(model)
+
+
+def with_loaders_that_must_stay_whole(_context):
+    streams = [
+        lambda: cycle(DataLoader(DATA, 8, sampler=DistributedSampler(DATA))),
+        lambda: chain.from_iterable(repeat(Halving(DATA, 8, sampler=DistributedSampler(DATA)))),
+    ]
+    stock = [on_a_stream_of(stream_of, 0.0) for stream_of in streams]
+    for stream_of, expected in zip(streams, stock, strict=True):
+        synclab.enable(Auto(reduction="mean"))
+        with simulated_devices():
+            assert_close(on_a_stream_of(stream_of, 2.0), expected)
+
+
+def test_a_loader_that_is_cycled_or_changes_its_batches_gives_ddps_updates():
+    on_ranks(2, with_loaders_that_must_stay_whole)
 
 
 def like_a_gan(steps=6, slow=0.0):

@@ -251,7 +251,10 @@ class Auto(Delegating):
             # Partial averaging follows the link by itself, and a probe would hold it up.
             link = self._link if self._choice.partial and self._step_to_choose_again else None
         gather = self._balance.gather_with_reasons
-        step_seconds = batch_seconds * batches_per_step
+        # No batch is timed in a loop that fetches all of them before it trains on any.
+        step_seconds = (
+            batch_seconds * batches_per_step if self._batches else self._watch.shortest_step_seconds
+        )
         return probe.measure(self.replica, self._routes["native"], gather, step_seconds, batch_size, link)
 
     def _should_choose(self) -> bool:

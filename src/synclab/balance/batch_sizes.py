@@ -131,7 +131,12 @@ class BatchSizes:
             raise CannotCut(f"The training loader {reason}, so its batches cannot be re-cut. {_ADVICE}")
         ledger = Ledger(loader, self._job_size, pads=self.pads)
         self.fit_caps_to(ledger.batch_size)
-        return Redirected(loader, lambda own: uncut(own) if self.gave_up else self.batches(own), len(ledger))
+
+        def batches(own: Redirected) -> Iterator[Batch]:
+            # Before the first epoch, a callback may look at a batch.
+            return uncut(own) if self.gave_up or self._ledger is None else self.batches(own)
+
+        return Redirected(loader, batches, len(ledger))
 
     def fit_caps_to(self, batch_size: int) -> None:
         """Raise estimated caps to ``batch_size``. Given caps that cannot hold a global batch are an error."""

@@ -59,6 +59,11 @@ def has_indices(loader: object) -> bool:
     )
 
 
+def has_own_iteration(loader: object) -> bool:
+    """Whether a subclass of ``DataLoader`` has its own ``__iter__``, which may change or prefetch batches."""
+    return isinstance(loader, DataLoader) and type(loader).__iter__ is not DataLoader.__iter__
+
+
 def unsplittable_reason(loader: object, workers: int) -> str | None:
     """Why the loader's batches cannot be split anew, or None. It completes "The training loader ..."."""
     if not isinstance(loader, DataLoader):
@@ -72,6 +77,8 @@ def unsplittable_reason(loader: object, workers: int) -> str | None:
         return "gives this rank a shard of its own (it has no DistributedSampler over all ranks)"
     if is_seeded(sampler):
         return None
+    if not (hasattr(sampler, "dataset") and hasattr(sampler, "drop_last")):
+        return "has a sampler that does not say what it draws from"
     if abs(len(sampler) * workers - len(sampler.dataset)) >= workers:  # type: ignore[arg-type]
         return "has a sampler that leaves out or repeats samples"
     return None

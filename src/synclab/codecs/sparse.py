@@ -153,7 +153,7 @@ class _Format:
 def _read_bits(words: Tensor, starts: Tensor, width: int) -> Tensor:
     """From each row of 32-bit ``words``, the numbers of ``width`` bits that begin at the bits ``starts``."""
     shifted = words.index_select(1, starts >> 5) >> (starts & 31)
-    return shifted & (2**width - 1)
+    return shifted & ((1 << width) - 1)
 
 
 def _quantise(values: Tensor) -> tuple[Tensor, Tensor]:

@@ -23,7 +23,7 @@ def upgraded_entry(entry: State, state_name: str) -> State:
     if entry["engine"] == "elastic":
         entry = _from_elastic_entry(entry, state_name)
     size = entry.get("size") or len(entry["ranks"])
-    return {"size": size, "job_size": size, "batch_size": None} | entry
+    return {"size": size, "job_size": size, "batch_size": None, "optimizer_settings": []} | entry
 
 
 def optimizer_that_saved(state: State, optimizer: Optimizer) -> Optimizer:

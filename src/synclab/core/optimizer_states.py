@@ -4,6 +4,7 @@ Replicas that have trained alone need that before they go back to synchronising 
 """
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -48,7 +49,7 @@ def _state_of_first(optimizer: Optimizer, parameters: list[Tensor], group: Repli
     """Broadcast the first rank's group settings, and its state for each parameter."""
     payload = None
     if group.rank == group.first:
-        settings = [_numbers_in(own) for own in optimizer.param_groups]
+        settings = settings_of(optimizer)
         payload = (
             settings,
             mapped(Tensor.cpu, [optimizer.state.get(parameter, {}) for parameter in parameters]),
@@ -62,7 +63,7 @@ def _copy_shards(optimizer: Optimizer, parameters: list[Tensor], group: ReplicaG
     A parameter's state that some rank lacks is dropped on all.
     """
     keys = [sorted(optimizer.state.get(parameter, {})) for parameter in parameters]
-    settings = [_numbers_in(own) for own in optimizer.param_groups]
+    settings = settings_of(optimizer)
     numbers = [_scalars_in(optimizer.state.get(parameter, {})) for parameter in parameters]
     gathered = group.gather((keys, settings, numbers))
     _, settings, numbers = gathered[0]
@@ -97,6 +98,23 @@ def _nested_values(value: Any, depth: int) -> Iterator[Any]:
     if isinstance(value, list | tuple) and depth:
         for member in value:
             yield from _nested_values(member, depth - 1)
+
+
+def settings_of(optimizer: Optimizer) -> list[dict[str, Any]]:
+    """The plain numbers of each parameter group, such as its learning rate."""
+    return [_numbers_in(group) for group in optimizer.param_groups]
+
+
+@contextmanager
+def keeping_edits(optimizer: Optimizer, saved: list[dict[str, Any]]) -> Iterator[None]:
+    """A context after which the settings that now differ from the ``saved`` ones are as they are now."""
+    edits = [
+        {key: value for key, value in now.items() if before.get(key, value) != value}
+        for now, before in zip(settings_of(optimizer), saved, strict=False)
+    ]
+    yield
+    for group, edited in zip(optimizer.param_groups, edits, strict=False):
+        group.update(edited)
 
 
 def _numbers_in(settings: dict[str, Any]) -> dict[str, Any]:

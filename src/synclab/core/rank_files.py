@@ -33,7 +33,9 @@ class RankFiles:
 
     def read(self, checkpoint: Path, mark: str, *, weights_only: bool = True) -> State | None:
         """The file's contents, or None if it is missing or damaged."""
-        if (path := self._path(checkpoint, mark)).is_file():
+        expected = self._path(checkpoint, mark)
+        # If the checkpoint's name holds a score, each rank may have known it under a name of its own.
+        for path in expected.parent.parent.glob(f"*/{expected.name}"):
             try:
                 state: State = torch.load(path, "cpu", weights_only=weights_only)
                 return state

@@ -20,6 +20,7 @@ from torch.optim import Optimizer
 from synclab._tensors import bytes_in, copied_to
 from synclab.core import migration, sharded
 from synclab.core.algorithm import Algorithm, Replica, State
+from synclab.core.optimizer_states import keeping_edits, settings_of
 from synclab.core.rank_files import FOLDER, RankFiles
 from synclab.core.rng_state import rng_state, set_rng_state
 from synclab.core.shares import batch_size_of
@@ -76,6 +77,7 @@ class SavedState:
         entry: State = {"version": STATE_VERSION, "engine": self._algorithm.state_name, "size": group.size}
         entry["job_size"] = group.job_size
         entry["batch_size"] = self._replica.shares.batch_size
+        entry["optimizer_settings"] = [settings_of(optimizer) for optimizer in self._replica.optimizers]
         fits_inline = bytes_in(state) <= _INLINE_FRACTION * bytes_in(list(self._replica.module.parameters()))
         state["own"][_RNG_STATE] = rng_state(group.device)
         state["own"]["is_edited"] = is_edited
@@ -126,6 +128,7 @@ class SavedState:
                 f"codec errors, {momentum}shares and the place in the round start afresh."
             )
             return
+        assert entry is not None
         self._loaded = found
         _, own = found
         scale = own["precision"]
@@ -135,9 +138,12 @@ class SavedState:
             scale = self._group.gather(scale)[nodes.own[0]]
         if scale and self._replica.scaler is not None:
             self._replica.scaler.load_state_dict(scale)
-        for optimizer, state in zip(optimizers, own.get("optimizers", ()), strict=False):
+        saved_settings = dict(enumerate(entry["optimizer_settings"]))
+        for number, (optimizer, state) in enumerate(zip(optimizers, own.get("optimizers", ()), strict=False)):
             owner = migration.optimizer_that_saved(state, optimizer)
-            owner.load_state_dict(sharded.for_optimizer(state, owner))
+            # A learning rate that the user has changed in the checkpoint holds for all ranks.
+            with keeping_edits(owner, saved_settings.get(number, [])):
+                owner.load_state_dict(sharded.for_optimizer(state, owner))
 
     def batches_for_each_saved(self, loader: object) -> Fraction:
         """The checkpoint's global batch size over this job's, by which to convert its place in the epoch."""

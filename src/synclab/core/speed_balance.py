@@ -21,7 +21,7 @@ from synclab._checks import require
 from synclab._piggyback import Piggyback
 from synclab.balance.batch_sizes import BatchSizes, CannotCut
 from synclab.balance.deals import Deal, Part
-from synclab.balance.ledger import Ledger, is_seeded
+from synclab.balance.ledger import Ledger, has_own_iteration, is_seeded
 from synclab.balance.memory import batches_that_fit
 from synclab.balance.step_counts import REPORT_PERIOD
 from synclab.balance.trial import Verdict
@@ -36,6 +36,7 @@ _FIRST_BATCHES = 16
 # Memory is reserved for this many later copies of the trained parameters, by the optimiser and the algorithm.
 _RESERVED_COPIES = 6
 _OWN_SAMPLER = "The loader has a sampler of its own, so a rank's samples can be known only to that rank."
+_OWN_ITERATION = "The loader has an __iter__ of its own, which may fetch any number of batches ahead."
 _CHANGES_BATCH_NORM = "Unequal ones would change BatchNorm's statistics."
 
 
@@ -167,6 +168,8 @@ class SpeedBalance(Shares):
         """A loader that follows the deals, or else the user's own if its batches must stay whole."""
         try:
             self._deals_in_any_case = False
+            if self.optional and not self.group.is_elastic and has_own_iteration(loader):
+                raise CannotCut(_OWN_ITERATION)
             if self.sizes is not None and (self.group.is_elastic or not self.reason_to_stay_equal):
                 # SyncBatchNorm would pair one rank's second micro-batch with another's next step.
                 self.sizes.splits = splits and not self.unsplittable_reason

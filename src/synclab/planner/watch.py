@@ -43,7 +43,7 @@ class Watch:
         self._began = time.monotonic()
         self._last_step_end = self._began
         self._pending_gather: Callable[[], Floats] | None = None
-        self._shortest_step_seconds = math.inf
+        self.shortest_step_seconds = math.inf
         self.begin(first=True)
 
     def begin(self, *, first: bool) -> None:
@@ -65,7 +65,7 @@ class Watch:
         self._idle_patience = _FIRST_IDLE_PATIENCE
         self._idle_steps = 0
         self._best_step_seconds = math.inf
-        self._shortest_step_seconds = math.inf
+        self.shortest_step_seconds = math.inf
         self._began = time.monotonic()
         self._last_step_end = self._began
 
@@ -77,7 +77,7 @@ class Watch:
 
     def count_step(self) -> None:
         now = time.monotonic()
-        self._shortest_step_seconds = min(self._shortest_step_seconds, now - self._last_step_end)
+        self.shortest_step_seconds = min(self.shortest_step_seconds, now - self._last_step_end)
         self._last_step_end = now
         self._steps += 1
 
@@ -91,8 +91,8 @@ class Watch:
     def has_slowed(self) -> bool:
         """Whether even the shortest of the last steps took clearly longer than steps used to."""
         if self._steps % _COMPARISON_PERIOD == 0:
-            self._pending_gather = self._group.start_gather(np.array([self._shortest_step_seconds]))
-            self._shortest_step_seconds = math.inf
+            self._pending_gather = self._group.start_gather(np.array([self.shortest_step_seconds]))
+            self.shortest_step_seconds = math.inf
         elif self._pending_gather is not None:
             seconds = float(self._pending_gather().max())
             self._pending_gather = None

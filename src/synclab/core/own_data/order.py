@@ -12,7 +12,7 @@ from torch.utils.data import BatchSampler, DataLoader, DistributedSampler
 
 from synclab.balance.feeds import samples_in
 from synclab.balance.ledger import has_indices, is_seeded
-from synclab.balance.loaders import Batch, Indices, length, set_epoch
+from synclab.balance.loaders import Batch, Indices, length, samplers_of, set_epoch
 from synclab.core.rng_state import seeded
 
 # The distance between two nodes' seeds. Each pass adds 1, and two nodes must not reach the same seed.
@@ -59,6 +59,8 @@ class OwnOrder:
         self._loader = loader
         self._device = device
         self.has_indices = has_indices(loader) and math.isfinite(length(loader))
+        if not self.has_indices:
+            _refuse_shards(*samplers_of(loader))
         self._can_cut = self.has_indices and type(loader.batch_sampler) is BatchSampler
         self._pass = lru_cache(maxsize=2)(self._draw)
         self._stream: tuple[int, Iterator[Batch]] | None = None
@@ -153,10 +155,14 @@ def _unsharded(sampler: Any) -> Any:
         unsharded = copy.copy(sampler)
         unsharded.sampler = _unsharded(inner)
         return unsharded
-    for part in (sampler, inner):
+    _refuse_shards(sampler, inner)
+    return sampler
+
+
+def _refuse_shards(*samplers: object) -> None:
+    for part in samplers:
         if getattr(part, "num_replicas", 1) > 1:
             raise ValueError(
                 f"{type(part).__name__} would leave most of this node's own data to other ranks, which do "
                 "not have it. With own_data=True, give it num_replicas=1 and rank=0."
             )
-    return sampler

@@ -26,8 +26,6 @@ _SEARCHED_UPDATES = 3
 # The overwrite trial nudges this many values, by this many times their largest step.
 _NUDGED_VALUES = 8
 _NUDGE_STEPS = 16
-# Values that are zero and never move, like an embedding's padding row, are nudged as if they were this large.
-_LEAST_MAGNITUDE = 1e-3
 
 
 class Shadows:
@@ -153,7 +151,10 @@ class _OverwriteTrial:
         self.kind = kind
         self._parameter = parameter
         weights = self._weights
-        self._places = torch.unravel_index(torch.arange(_NUDGED_VALUES, device=weights.device), weights.shape)
+        # From the middle, since an embedding's first row is often padding: zeros that no nudge would move.
+        first = (weights.numel() - _NUDGED_VALUES) // 2
+        positions = torch.arange(first, first + _NUDGED_VALUES, device=weights.device)
+        self._places = torch.unravel_index(positions, weights.shape)
         self._steps: list[Tensor] = []
         self._nudge: Tensor | None = None
 
@@ -165,8 +166,7 @@ class _OverwriteTrial:
     def before_update(self) -> None:
         self._before = self._weights[self._places]
         if len(self._steps) == 2:
-            magnitude = self._before.abs().max().clamp(min=_LEAST_MAGNITUDE)
-            rounding = torch.finfo(self._before.dtype).eps * magnitude
+            rounding = torch.finfo(self._before.dtype).eps * self._before.abs().max()
             size = _NUDGE_STEPS * torch.stack([*self._steps, rounding]).max()
             self._nudge = size * (-1) ** torch.arange(_NUDGED_VALUES, device=size.device)
             self._weights[self._places] = self._before + self._nudge

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import itertools
 import math
 import multiprocessing.util
 import sys
@@ -17,7 +18,7 @@ from torch.optim import Optimizer
 from torch.utils.data import DataLoader
 
 from synclab._frames import callers, site_outside
-from synclab.balance.ledger import unsplittable_reason
+from synclab.balance.ledger import has_own_iteration, unsplittable_reason
 from synclab.core.algorithm import Algorithm
 from synclab.core.updates import optimizers_of
 from synclab.integrations import enabled
@@ -35,7 +36,7 @@ from synclab.integrations.loop.observing import Collective, observing
 _WAITING_COLLECTIVES = "barrier", "monitored_barrier", "broadcast", "broadcast_object_list"
 _NEEDS_LOADER = (
     "Batches can follow the devices' speeds where the training thread takes them from one DataLoader with "
-    "a DistributedSampler."
+    "a DistributedSampler, which has no __iter__ of its own and is not inside itertools.cycle."
 )
 _MAY_DIFFER = (
     "batch sizes may follow the devices' speeds. If the script's shapes, loss or metrics count on batches of "
@@ -206,13 +207,23 @@ class ScriptTraining(Attached):
             self._keep_own_batches(_NEEDS_REDUCTION)
         elif any(other._sync.running for other in _trainings if other is not self):
             self._keep_own_batches(_NEEDS_ONE_MODEL)
-        elif all(self._group.gather(len(fresh) == len(dealable) == 1)):
+        elif all(self._group.gather(len(fresh) == len(dealable) == 1 and not self._is_replayed(fresh[0]))):
             self._deal(dealable[0])
         else:
             self._keep_own_batches(_NEEDS_LOADER)
 
     def _can_deal(self, loader: DataLoader[Any]) -> bool:
+        # Only the stock iterator is watched, so a subclass would work on synclab's batches a second time.
+        if has_own_iteration(loader):
+            return False
         return self._sync.has_own_data or unsplittable_reason(loader, self._group.size) is None
+
+    def _is_replayed(self, watched: WatchedPass) -> bool:
+        """Whether ``itertools.cycle`` keeps this pass's batches, and would repeat unequal ones unweighted."""
+        # Such a pass is the script's first and only one, so the heap is searched once.
+        if self._is_in_dealt_pass:
+            return False
+        return any(isinstance(holder, itertools.cycle) for holder in gc.get_referrers(watched))
 
     def _keep_own_batches(self, reason: str) -> None:
         """Leave the batches to the script from now on, and tell the user the ``reason``."""

@@ -25,7 +25,7 @@ from synclab.integrations.lightning.packages import package_of
 from synclab.integrations.lightning.patches import DataFetcher
 from synclab.integrations.lightning.sigterm import OrderlyStop
 from synclab.integrations.lightning.stream_ends import StreamEnds
-from synclab.integrations.lightning.timed_hooks import ThinnedHook, thin_timed_hooks
+from synclab.integrations.lightning.timed_hooks import ThinnedHook, ValidationClock, thin_timed_hooks
 from synclab.integrations.lightning.unequal_steps import UnequalSteps
 from synclab.integrations.loop.skipped_steps import SkippedSteps
 from synclab.live.watching import watch
@@ -69,6 +69,7 @@ class Fit:
         self._stream_ends: StreamEnds | None = None
         self._loop = loop
         self._timed_hooks: list[ThinnedHook] = []
+        self._validation_clock: ValidationClock | None = None
         self._averagers: list[Any] = []
         """The Trainer's weight-averaging callbacks (EMA, SWA)."""
         self._skipped: SkippedSteps | None = None
@@ -122,6 +123,9 @@ class Fit:
         for callback, hook in thin_timed_hooks(patches.callbacks_of(trainer), timers=self.steps is None):
             self._patches.set(callback, on_train_batch_end=hook)
             self._timed_hooks.append(hook)
+        if (interval := patches.validation_interval(trainer)) is not None:
+            self._validation_clock = ValidationClock(interval)
+            self._timed_hooks.append(self._validation_clock.hook)
         if self._group.admits_nodes:
             self._loop.set_runs(self._group.broadcast(self._loop.runs(), self._group.leader))
         patches.rescale_place_in_epoch(
@@ -160,6 +164,8 @@ class Fit:
             self.sync.agreement.end()
         self._validates_the_mean = False
         self.sync.stopwatch.forget()
+        if self._validation_clock is not None:
+            self._validation_clock.after_validation()
         if self.steps is not None:
             self.steps.agree_to_stop()
 
@@ -295,6 +301,8 @@ class Fit:
         if last or trainer.is_last_batch or index + 1 == trainer.num_training_batches:
             sync.end_epoch()
         self._strategy.model = sync.model
+        if self._validation_clock is not None:
+            self._validation_clock.after_batch(trainer)
         log_every = trainer.log_every_n_steps  # type: ignore[attr-defined]
         due = self._group.is_leader and 0 < log_every <= step - self._logged_step
         if due and (metrics := sync.speed_metrics(step - self._logged_step)):

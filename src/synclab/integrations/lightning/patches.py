@@ -320,6 +320,21 @@ def rescale_place_in_epoch(trainer: Trainer, factor: Fraction) -> None:
         setattr(progress.current, name, count + wanted - done)
 
 
+def reset_training_loader(trainer: Trainer) -> None:
+    """Make Lightning build its training loader again, if it has built one already."""
+    trainer.fit_loop._combined_loader = None
+
+
+def validation_interval(trainer: Trainer) -> float | None:
+    """The seconds between two validations, or None unless ``val_check_interval`` is a time."""
+    return getattr(trainer, "_val_check_time_interval", None)
+
+
+def set_validation_due(trainer: Trainer, is_due: bool) -> None:
+    """Overrule the clock by which Lightning decides whether to validate after this batch."""
+    trainer._last_val_time = -math.inf if is_due else math.inf  # type: ignore[attr-defined]
+
+
 def reset_validation_loaders(trainer: Trainer) -> None:
     """Make Lightning build its validation loaders again, for the ranks that are in the job now."""
     trainer.fit_loop.epoch_loop.val_loop._combined_loader = None

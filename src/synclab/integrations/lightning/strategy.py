@@ -150,7 +150,7 @@ class Adapter(DDPStrategy):
             return own_data.sampler_arguments(group, is_training=self._trainer.training)
         if not self.algorithm.elastic:
             return {"num_replicas": self.world_size, "rank": self.global_rank}
-        if group is None or self._fit is None:
+        if group is None or (self._fit is None and not self._trainer.training):
             return {"num_replicas": 1, "rank": 0}
         if self._trainer.training:
             return {"num_replicas": group.job_size, "rank": group.job_rank % group.job_size}
@@ -207,6 +207,8 @@ class Adapter(DDPStrategy):
         assert self._group is not None
         enabled.note_takeover(self.replaced_strategy, self.algorithm, self._group.is_leader)
         self._fit = self._last_fit = Fit(self, self._group, self._loop, self._can_run_collectives)
+        # Reading estimated_stepping_batches in setup() builds a loader that process_dataloader has missed.
+        patches.reset_training_loader(self._trainer)
 
     def process_dataloader(self, dataloader: object) -> object:
         """Replace the training loader by one whose batches the algorithm can size and assign."""
@@ -361,7 +363,8 @@ class Adapter(DDPStrategy):
             self._last_fit.sync.checkpoints.load(
                 checkpoint.get(CHECKPOINT_KEY),
                 self._loaded_from,
-                self.optimizers,
+                # The user may have taken an optimiser's state out of the checkpoint, to start it afresh.
+                self.optimizers[: len(states)],
                 weights_only=self._weights_only,
             )
 

@@ -1,7 +1,8 @@
-"""Lets ``max_time`` and ``train_time_interval`` work without Lightning's broadcast after every batch.
+"""Makes all ranks agree on what goes by the clock, without a broadcast after every batch.
 
 ``Timer`` and ``ModelCheckpoint`` broadcast rank 0's decision whether the time is up. After every batch, that
-would make the ranks wait for each other, even under an algorithm that lets them train alone.
+would make the ranks wait for each other, even under an algorithm that lets them train alone. For a
+``val_check_interval`` in seconds, Lightning broadcasts nothing, so ranks would validate at different steps.
 """
 
 from __future__ import annotations
@@ -11,7 +12,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from synclab.integrations.lightning.patches import checkpoint_interval
+from synclab.integrations.lightning.patches import checkpoint_interval, set_validation_due
 
 if TYPE_CHECKING:
     from pytorch_lightning import Trainer
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 # The gap between two calls of a Timer. It shrinks towards the limit, so training stops on time.
 _SHARE_OF_TIME_LEFT = 1 / 4
 # The gap between two calls of a ModelCheckpoint, and so about how late a checkpoint can be.
+# The same holds for a validation.
 _SHARE_OF_INTERVAL = 1 / 20
 
 
@@ -50,6 +52,29 @@ class ThinnedHook:
         spare = self._seconds_to_spare() * self._batches / max(time.monotonic() - self._start, 1e-6)
         # The first batches say little about the rest, so the gap at most doubles.
         self._due += trainer.strategy.broadcast(max(1, int(min(spare, self._batches))))
+
+
+class ValidationClock:
+    """Lets rank 0's clock decide for all ranks when a validation is due, once in ``interval`` seconds."""
+
+    def __init__(self, interval: float) -> None:
+        self._interval = interval
+        self._last_validation = time.monotonic()
+        self._is_due = False
+        self.hook = ThinnedHook(self, lambda: _SHARE_OF_INTERVAL * interval)
+
+    def after_batch(self, trainer: Trainer) -> None:
+        self._is_due = False
+        self.hook(trainer)
+        set_validation_due(trainer, self._is_due)
+
+    def after_validation(self) -> None:
+        self._last_validation = time.monotonic()
+
+    def on_train_batch_end(self, trainer: Trainer) -> None:
+        """The part of ``after_batch`` that broadcasts, which ``hook`` calls only now and then."""
+        is_due = time.monotonic() - self._last_validation >= self._interval
+        self._is_due = trainer.strategy.broadcast(is_due)
 
 
 def _share_of_time_left(timer: Timer) -> float:

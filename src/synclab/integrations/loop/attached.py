@@ -4,8 +4,8 @@ import atexit
 import os
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -33,6 +33,10 @@ from synclab.net.values import plain_entries
 _unfinished: list["Attached"] = []
 """The attached models of this process on which ``finish`` has not been called."""
 _ALL_DATA = "a DataLoader over all the data"
+_TWO_PASSES = (
+    "A second training pass of sync.shard began inside this one, and synclab deals one loader at a time. "
+    "Join two data sets with torch.utils.data.StackDataset, and validate with sync.evaluate."
+)
 _SHARED_BATCHES = "Several attached models train on the same batches."
 
 
@@ -328,8 +332,11 @@ class Attached:
         self._loop_has_left = False
         self._resumed_at = self._passes.index
         try:
-            with self._group.naming_lost_ranks():
-                yield from self._batches(loader)
+            with self._group.naming_lost_ranks(), closing(self._batches(loader)) as batches:
+                for batch in batches:
+                    yield batch
+                    if self._pass is not this and self._sync.batches.are_dealt:
+                        raise RuntimeError(_TWO_PASSES)
         except GeneratorExit:
             # An error may be the cause, so nothing here may wait for other ranks.
             self._loop_has_left |= self._pass is this
@@ -337,7 +344,7 @@ class Attached:
         if self._pass is this:
             self._end_epoch()
 
-    def _batches(self, loader: Loader) -> Iterator[Batch]:
+    def _batches(self, loader: Loader) -> Generator[Batch, None, None]:
         """The epoch's batches. A node that joins gets none in the epochs that the job has finished."""
         while self.epoch >= (self._group.epoch_at_arrival if self._ahead is None else self._ahead["epoch"]):
             if self._ahead is not None:

@@ -6,10 +6,17 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from torch.utils.data import BatchSampler, DistributedSampler, RandomSampler, SequentialSampler
+from torch.utils.data import (
+    BatchSampler,
+    DataLoader,
+    DistributedSampler,
+    IterableDataset,
+    RandomSampler,
+    SequentialSampler,
+)
 
 from synclab._checks import is_a
-from synclab._upstream import with_batch_sampler
+from synclab._upstream import with_batch_sampler, with_sampler
 from synclab.balance.feeds import OwnStream
 from synclab.balance.ledger import WholeBatches, has_indices
 from synclab.balance.loaders import Redirected, length, samplers_of, set_epoch
@@ -55,8 +62,11 @@ def distributed(loader: Loader, rank: int, size: int, seed: int, *, by_batch: bo
     refuse_if_sharded(loader)
     if any(hasattr(sampler, "num_replicas") for sampler in samplers_of(loader)):
         return loader
-    if not has_indices(loader) or math.isinf(length(loader)):
+    if not _is_indexed(loader):
         return _EveryNth(loader, rank, size)
+    if loader.batch_sampler is None:
+        # With batch_size=None, each of the sampler's items gives a whole batch.
+        return with_sampler(loader, _ShardOf(loader.sampler, size, rank, seed))
     batches = loader.batch_sampler
     sampler: Any = getattr(batches, "sampler", None)
     if type(batches) is not BatchSampler:
@@ -67,6 +77,12 @@ def distributed(loader: Loader, rank: int, size: int, seed: int, *, by_batch: bo
     else:
         own = _ShardOf(sampler, size, rank, seed, batches.batch_size if by_batch else 1)
     return with_batch_sampler(loader, BatchSampler(own, batches.batch_size, batches.drop_last))
+
+
+def _is_indexed(loader: Loader) -> bool:
+    """Whether it is a ``DataLoader`` whose sampler draws a known number of keys of its data set."""
+    is_stream = not isinstance(loader, DataLoader) or isinstance(loader.dataset, IterableDataset)
+    return not is_stream and math.isfinite(length(loader))
 
 
 def has_plain_order(loader: Loader) -> bool:

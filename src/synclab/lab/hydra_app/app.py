@@ -26,6 +26,8 @@ from synclab.lab.runs.progress import Countdown
 from synclab.lab.study import LOOSE_RUNS, Study, fitted
 from synclab.lab.tasks.sources import fetch_by_name
 
+_MOVE_DDPS_LOSS = "task.model", "task.data", "task.trainer", "task.steps", "cluster.nodes", "cluster.devices"
+
 
 @dataclass(frozen=True)
 class _Request:
@@ -133,12 +135,12 @@ def _read(catalogue: Catalogue, given: list[str], multirun: bool) -> _Request:
 
 
 def _refuse_moving_target(searched: list[str], runs: list[Run]) -> None:
-    """Refuse a search over a task's keys if DDP's final loss is its target: the worst setting would win."""
-    of_task = [key for key in searched if key.startswith("task.")]
-    if of_task and any(run.spec.task.steps is not None for run in runs):
+    """Refuse a search over keys that change DDP's final loss, if that is the target. The worst wins."""
+    moving = [key for key in searched if key.startswith(_MOVE_DDPS_LOSS)]
+    if moving and any(run.spec.task.steps is not None for run in runs):
         raise UsageError(
-            f"{of_task[0]} would move DDP's final loss, which is the finish line of this task. "
-            "Sweep it with algorithm=ddp and without a searching sweeper."
+            f"{moving[0]} would move DDP's final loss, which is the finish line of this task. "
+            "Sweep it without a searching sweeper, or search keys under algorithm."
         )
 
 

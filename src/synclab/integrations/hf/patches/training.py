@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any
 import accelerate  # noqa: F401 - the Trainer would ask for it only once it is built
 import torch
 import transformers
+from accelerate.utils import send_to_device
 from torch import Tensor, nn
 
 from synclab._checks import is_a
@@ -119,6 +120,7 @@ class Training(ExitStack):
         self._epoch = 0
         self._ahead: tuple[int, int] | None = None
         """On a node that joins: the job's epoch and batch, until this Trainer has reached them."""
+        self._has_joined = False
         self._keeps_stock_loader = False
         self._is_in_step = False
         self._tried = TriedLoss(trainer)
@@ -146,6 +148,10 @@ class Training(ExitStack):
 
     def get_train_dataloader(self, stock: Stock) -> Loader:
         """Join the job and build the loader. This is the first of these methods that ``train`` calls."""
+        if self._has_joined:
+            # A callback or a subclass wants a loader of its own.
+            return stock()
+        self._has_joined = True
         trainer = self._trainer
         args = self._trainer.args
         accelerator = self._trainer.accelerator
@@ -267,6 +273,8 @@ class Training(ExitStack):
         """
         if self._steps is None:
             self._between_steps()
+            if type(self._trainer).get_batch_samples is not transformers.Trainer.get_batch_samples:
+                batches = map(self._on_device, batches)
             return stock(batches, count, device)
         if self._epoch_is_over:
             return [], None
@@ -323,7 +331,12 @@ class Training(ExitStack):
         """Train on one micro-batch. Its loss ``may_gather`` only if every rank is running one now."""
         self._gathers.may_gather = may_gather
         with shadowed(self, _is_in_step=True):
-            return self._tried.training_step(self._model, batch, count)
+            return self._tried.training_step(self._model, self._on_device(batch), count)
+
+    def _on_device(self, batch: Batch) -> Batch:
+        """The batch where Accelerate's loader would have put it, for a subclass that works on it itself."""
+        device = self._trainer.args.device
+        return batch if device.type == "cpu" else send_to_device(batch, device)
 
     def _weighted_count(self) -> Any:
         """The step's ``num_items_in_batch``, for the current micro-batch."""

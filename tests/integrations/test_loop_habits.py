@@ -1,7 +1,10 @@
 """What loops do besides stepping: recompute activations, change the loader, or replace the optimiser."""
 
 import os
+import time
+from collections import deque
 from functools import partial
+from itertools import islice
 
 import pytest
 import torch
@@ -11,7 +14,14 @@ from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader, DistributedSampler
 
 import synclab
-from synclab.algorithms import BackupWorkers, BatchOrchestration, GradientSync, LocalSGD, PartialAveraging
+from synclab.algorithms import (
+    Auto,
+    BackupWorkers,
+    BatchOrchestration,
+    GradientSync,
+    LocalSGD,
+    PartialAveraging,
+)
 from tests.support import assert_close, assert_same_bits, on_ranks
 
 RANKS = 2
@@ -76,10 +86,12 @@ def replacing_the_optimizer():
     return flat(net), [state["momentum_buffer"] for state in optimizer.state.values()]
 
 
-def with_ready_batches():
+def with_ready_batches(*, is_sharded):
     _, optimizer, sync = attached(GradientSync())
+    torch.manual_seed(torch.distributed.get_rank())
     ready = list(ROWS.split(4))
-    loader = DataLoader(ready, batch_size=None, sampler=DistributedSampler(ready))
+    order = {"sampler": DistributedSampler(ready)} if is_sharded else {"shuffle": True}
+    loader = DataLoader(ready, batch_size=None, **order)
     epochs = [torch.cat(epoch(sync, optimizer, loader))[:, 0].tolist() for _ in range(2)]
     sync.finish()
     return epochs
@@ -93,6 +105,61 @@ def changing_the_collate_function():
     batches = epoch(sync, optimizer, loader)
     sync.finish()
     return torch.cat(batches)
+
+
+def zipping_two_loaders():
+    _, optimizer, sync = attached(Auto(lossy=True))
+    pairs = zip(sync.shard(DataLoader(ROWS, 4)), sync.shard(DataLoader(ROWS[:32], 4)), strict=False)
+    first, second = next(pairs)
+    sync.model(torch.cat([first, second])).backward()
+    optimizer.step()
+    with pytest.raises(RuntimeError) as raised:
+        next(pairs)
+    sync.finish()
+    return str(raised.value)
+
+
+class Prefetching(DataLoader):
+    def __iter__(self):
+        stock = super().__iter__()
+        ahead = deque(islice(stock, 3))
+        while ahead:
+            yield ahead.popleft()
+            ahead.extend(islice(stock, 1))
+
+
+class BareSampler(DistributedSampler):
+    """As some of transformers' are, it is a DistributedSampler by name alone."""
+
+    def __init__(self):
+        self.num_replicas = RANKS
+
+    def __len__(self):
+        return len(ROWS) // RANKS
+
+    def __iter__(self):
+        return iter(range(torch.distributed.get_rank(), len(ROWS), RANKS))
+
+
+UNUSUAL_LOADERS = {
+    "prefetching": lambda sync: sync.shard(Prefetching(ROWS, 2)),
+    "bare sampler": lambda sync: sync.shard(DataLoader(ROWS, 2, sampler=BareSampler())),
+    "listed": lambda sync: list(sync.shard(DataLoader(ROWS, 2))),
+}
+
+
+def on_an_unusual_loader(batches_of):
+    """The rows that this rank trains on under Auto, while rank 1 is slow."""
+    _, optimizer, sync = attached(Auto(reduction="mean"))
+    taken = []
+    for rows in batches_of(sync):
+        time.sleep(0.01 * len(rows) * torch.distributed.get_rank())
+        sync.model(rows).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        taken += rows[:, 0].tolist()
+    sync.finish()
+    return taken
 
 
 def removing_a_parameter():
@@ -110,7 +177,9 @@ def all_habits(context):
     os.environ["GROUP_RANK"] = str(context.worker.node)
     seen = {name: [recomputing(make, on) for on in (False, True)] for name, make in ALGORITHMS.items()}
     seen["replacing"] = replacing_the_optimizer()
-    seen["ready"] = with_ready_batches()
+    seen["ready"] = {is_sharded: with_ready_batches(is_sharded=is_sharded) for is_sharded in (False, True)}
+    seen["zipping"] = zipping_two_loaders()
+    seen["unusual"] = {name: on_an_unusual_loader(make) for name, make in UNUSUAL_LOADERS.items()}
     seen["collated"] = changing_the_collate_function()
     seen["removing"] = removing_a_parameter()
     return seen
@@ -131,12 +200,23 @@ def test_backup_workers_stay_equal_when_the_loop_replaces_its_optimiser(ranks):
     assert_same_bits([seen["replacing"] for seen in ranks])
 
 
-def test_a_loader_of_ready_batches_with_a_distributed_sampler_gives_all_data_in_a_new_order(ranks):
+@pytest.mark.parametrize("is_sharded", [False, True])
+def test_a_loader_of_ready_batches_gives_all_data_in_a_new_order(ranks, is_sharded):
     for number in range(2):
-        taken = [value for seen in ranks for value in seen["ready"][number]]
+        taken = [value for seen in ranks for value in seen["ready"][is_sharded][number]]
         assert sorted(taken) == sorted(ROWS[:, 0].tolist())
-    first, second = ranks[0]["ready"]
+    first, second = ranks[0]["ready"][is_sharded]
     assert first != second
+
+
+def test_two_passes_at_once_are_refused_where_samples_are_dealt(ranks):
+    assert "StackDataset" in ranks[0]["zipping"]
+
+
+@pytest.mark.parametrize("name", UNUSUAL_LOADERS)
+def test_auto_trains_on_each_sample_once_where_it_cannot_size_the_batches(ranks, name):
+    taken = [value for seen in ranks for value in seen["unusual"][name]]
+    assert sorted(taken) == sorted(ROWS[:, 0].tolist())
 
 
 def test_a_new_collate_function_takes_effect_in_the_next_epoch(ranks):
