@@ -161,6 +161,12 @@ def running_step_hooks(optimizer: Optimizer) -> AbstractContextManager[None]:
     return shadowed(optimizer, **added)
 
 
+def can_give_state(optimizer: Optimizer) -> bool:
+    """Whether ``state_dict()`` works. The inherited one fails in a wrapper that skipped ``__init__``."""
+    has_own = getattr(type(optimizer), "state_dict", None) is not Optimizer.state_dict
+    return has_own or hasattr(optimizer, "_optimizer_state_dict_pre_hooks")
+
+
 def timeout_of_default_group(device: torch.device) -> timedelta:
     group: Any = dist.group.WORLD
     timeout: timedelta = group._get_backend(device).options._timeout

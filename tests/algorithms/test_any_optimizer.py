@@ -16,6 +16,7 @@ from torch.nn.utils import parameters_to_vector, vector_to_parameters
 import synclab
 from synclab.algorithms import Auto, GradientSync, PartialAveraging
 from synclab.core.migration import optimizer_that_saved
+from synclab.core.optimizer_states import state_holder
 from synclab.core.partial.shadows import Shadows
 from synclab.planner import probe
 from tests.support import assert_same_bits, on_ranks
@@ -312,6 +313,16 @@ def test_a_state_that_was_saved_from_inside_a_wrapper_goes_back_there():
     wrapper = Lookahead(network().parameters())
     assert optimizer_that_saved(wrapper.optimizer.state_dict(), wrapper) is wrapper.optimizer
     assert optimizer_that_saved(wrapper.state_dict(), wrapper) is wrapper
+
+
+def test_a_wrapper_without_a_state_of_its_own_is_saved_from_inside():
+    class Stateless(Lookahead):
+        state_dict = torch.optim.Optimizer.state_dict
+
+    stateless = Stateless(network().parameters())
+    assert state_holder(stateless) is stateless.optimizer
+    wrapper = Lookahead(network().parameters())
+    assert state_holder(wrapper) is wrapper
 
 
 def searched(net, optimizer, inputs, *, restarts=False):

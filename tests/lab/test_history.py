@@ -11,7 +11,7 @@ from synclab.lab.config.sweep import expand
 from synclab.lab.errors import UsageError
 from synclab.lab.planning.candidates import Candidate
 from synclab.lab.planning.history import History
-from synclab.lab.runs.folder import RunFolder
+from synclab.lab.runs.folder import Attempt, Quality, RunFolder
 from tests.lab.support import made_up
 
 
@@ -33,13 +33,13 @@ def samples_for(spec):
     return History(spec.task).samples_to_target(Candidate.of("ddp", spec), workers, exact=True)
 
 
-@pytest.mark.parametrize("accumulate", [1, 4])
-def test_a_measured_step_is_divided_among_its_batches(accumulate):
-    settings = {"cluster": "local", "task.trainer.accumulate_grad_batches": accumulate}
-    spec = spec_with(**settings).model_copy(update={"timing": "measured"})
-    finish(spec)
-    # The run computed for one second in 100 steps.
-    assert History(spec.task).batch_seconds(on_gpus=False) == pytest.approx(0.01 / accumulate)
+def test_the_samples_to_ddps_quality_do_not_depend_on_how_many_batches_make_a_step():
+    spec = spec_with()
+    attempts = [Attempt(steps=steps, loss=1, value=1, seconds=1) for steps in (15, 25, 40)]
+    facts = {"ddp_loss": 1, "ddp_value": 1, "ideal_seconds": 1, "slowness": 1, "gap": 0, "obtained": "whole"}
+    # The reported training has 25 steps of four batches.
+    finish(spec, quality=Quality(reached=True, steps=20, seconds=1, attempts=attempts, **facts))
+    assert samples_for(spec) == 25600 * 20 / 25
 
 
 def test_a_miss_counts_only_against_plans_that_train_no_longer():

@@ -21,7 +21,7 @@ from synclab.lab.quality import lengths, trainings
 from synclab.lab.quality.timing import Timing
 from synclab.lab.report import against_slowness
 from synclab.lab.report.build import finished
-from synclab.lab.report.standings import split
+from synclab.lab.report.standings import Spread, split
 from synclab.lab.runs.fingerprints import SOURCE, of_synclab
 from synclab.lab.runs.folder import Attempt, Point, Quality, Result, RunFolder
 from synclab.lab.runs.progress import Progress
@@ -175,6 +175,15 @@ def test_a_few_timed_steps_give_the_time_of_any_length():
     whole = 3 + ends(402, lambda step: 5 * STEP * (10 if 200 <= step < 300 else 1))[-1]
     timing = Timing(spec, 2, 4)
     assert timing.seconds(402, list(map(imagined, timing.trainings))) == pytest.approx(whole, rel=0.005)
+    # One more step begins a round, which ends with a whole exchange.
+    steady = Timing(only_spec("cluster.network.slowness=5"), 2, 4)
+    times = [steady.seconds(steps, list(map(imagined, steady.trainings))) for steps in (402, 403)]
+    assert times[1] - times[0] == pytest.approx(STEP + 5 * STEP, rel=0.005)
+
+
+def test_a_seed_that_diverges_early_counts_as_slow_and_leaves_the_median_known():
+    assert Spread([(20, True), (24, False), (26, False)]).text(".0f") == "26 (>20 to >26)"
+    assert Spread([(20, True), (24, False), (60, True)]).is_bound
 
 
 def quality_after(seconds, slowness):

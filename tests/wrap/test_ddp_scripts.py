@@ -169,6 +169,7 @@ def on_a_stream_of(stream_of, slow):
 def with_loaders_that_must_stay_whole(_context):
     streams = [
         lambda: cycle(DataLoader(DATA, 8, sampler=DistributedSampler(DATA))),
+        lambda: cycle(map(tuple, DataLoader(DATA, 8, sampler=DistributedSampler(DATA)))),
         lambda: chain.from_iterable(repeat(Halving(DATA, 8, sampler=DistributedSampler(DATA)))),
     ]
     stock = [on_a_stream_of(stream_of, 0.0) for stream_of in streams]

@@ -5,6 +5,7 @@ from torch.optim import Optimizer
 
 from synclab._tensors import copied_to
 from synclab.core.algorithm import Algorithm, Handover, State
+from synclab.core.optimizer_states import state_holder
 from synclab.groups.sites import Links
 from synclab.net.values import plain_entries
 
@@ -22,7 +23,7 @@ def job_state(algorithm: Algorithm, *, with_optimizers: bool) -> Handover:
         "step": replica.step,
         "trained": list(replica.parameters()),
         "settings": [_hyperparameters_of(optimizer) for optimizer in replica.optimizers],
-        "optimizers": [optimizer.state_dict() for optimizer in replica.optimizers]
+        "optimizers": [state_holder(optimizer).state_dict() for optimizer in replica.optimizers]
         if with_optimizers
         else None,
         "scaler": replica.scaler and replica.scaler.state_dict(),
@@ -48,7 +49,7 @@ def load_job_state(algorithm: Algorithm, weights: dict[str, Tensor], rest: State
     for number, optimizer in enumerate(replica.optimizers):
         _set_hyperparameters(optimizer, rest["settings"][number])
         if rest["optimizers"] is not None:
-            optimizer.load_state_dict(rest["optimizers"][number])
+            state_holder(optimizer).load_state_dict(rest["optimizers"][number])
     if replica.scaler is not None and rest["scaler"]:
         replica.scaler.load_state_dict(rest["scaler"])
     replica.group.links = rest["links"] and Links.load(rest["links"])

@@ -12,7 +12,8 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
-from synclab._tensors import as_real, is_plain_tensor, mapped
+from synclab._tensors import as_real, is_plain_tensor, is_sharded, mapped
+from synclab._upstream import can_give_state
 from synclab.groups.base import ReplicaGroup
 
 _SEARCH_DEPTH = 5
@@ -98,6 +99,19 @@ def _nested_values(value: Any, depth: int) -> Iterator[Any]:
     if isinstance(value, list | tuple) and depth:
         for member in value:
             yield from _nested_values(member, depth - 1)
+
+
+def state_holder(optimizer: Optimizer) -> Optimizer:
+    """The optimiser whose ``state_dict`` is stored for this one.
+
+    That is the one inside a wrapper that has no state to give, or whose parameters are sharded: only
+    PyTorch's own layout of a state can be sharded again.
+    """
+    inner = getattr(optimizer, "optimizer", None)
+    if not isinstance(inner, Optimizer):
+        return optimizer
+    has_shards = any(is_sharded(parameter) for group in inner.param_groups for parameter in group["params"])
+    return state_holder(inner) if has_shards or not can_give_state(optimizer) else optimizer
 
 
 def settings_of(optimizer: Optimizer) -> list[dict[str, Any]]:

@@ -20,7 +20,7 @@ from torch.optim import Optimizer
 from synclab._tensors import bytes_in, copied_to
 from synclab.core import migration, sharded
 from synclab.core.algorithm import Algorithm, Replica, State
-from synclab.core.optimizer_states import keeping_edits, settings_of
+from synclab.core.optimizer_states import keeping_edits, settings_of, state_holder
 from synclab.core.rank_files import FOLDER, RankFiles
 from synclab.core.rng_state import rng_state, set_rng_state
 from synclab.core.shares import batch_size_of
@@ -140,7 +140,7 @@ class SavedState:
             self._replica.scaler.load_state_dict(scale)
         saved_settings = dict(enumerate(entry["optimizer_settings"]))
         for number, (optimizer, state) in enumerate(zip(optimizers, own.get("optimizers", ()), strict=False)):
-            owner = migration.optimizer_that_saved(state, optimizer)
+            owner = migration.optimizer_that_saved(state, state_holder(optimizer))
             # A learning rate that the user has changed in the checkpoint holds for all ranks.
             with keeping_edits(owner, saved_settings.get(number, [])):
                 owner.load_state_dict(sharded.for_optimizer(state, owner))
@@ -200,7 +200,7 @@ class SavedState:
             "route": spec.route.state_dict(),
             "codec": {} if spec.codec is None else spec.codec.state_dict(),
             "codec_name": type(spec.codec).__name__,
-            "optimizers": [optimizer.state_dict() for optimizer in optimizers],
+            "optimizers": [state_holder(optimizer).state_dict() for optimizer in optimizers],
         }
         return {"shared": algorithm.shared_state(), "own": own}
 

@@ -168,7 +168,8 @@ class SpeedBalance(Shares):
         """A loader that follows the deals, or else the user's own if its batches must stay whole."""
         try:
             self._deals_in_any_case = False
-            if self.optional and not self.group.is_elastic and has_own_iteration(loader):
+            can_stay_whole = self.optional and not self.group.is_elastic and self._fits_whole(loader)
+            if can_stay_whole and has_own_iteration(loader):
                 raise CannotCut(_OWN_ITERATION)
             if self.sizes is not None and (self.group.is_elastic or not self.reason_to_stay_equal):
                 # SyncBatchNorm would pair one rank's second micro-batch with another's next step.

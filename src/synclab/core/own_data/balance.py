@@ -101,7 +101,14 @@ class OwnBalance(BatchBalance):
             self.sizes.splits = splits and not self.unsplittable_reason
             self.sizes.fit_caps_to(order.holding.batch_size)
             batches = self.sizes.batches
-        return OwnLoader(loader, batches, batches_in_epoch(holdings), order, lambda: self._position)
+
+        def batches_or_preview(own: OwnLoader) -> Iterator[Batch]:
+            # Before the first epoch, a callback may look at a batch.
+            return batches(own) if self._holdings else iter(loader)
+
+        return OwnLoader(
+            loader, batches_or_preview, batches_in_epoch(holdings), order, lambda: self._position
+        )
 
     @property
     def batch_size(self) -> int | None:

@@ -151,9 +151,9 @@ class _OverwriteTrial:
         self.kind = kind
         self._parameter = parameter
         weights = self._weights
-        # From the middle, since an embedding's first row is often padding: zeros that no nudge would move.
-        first = (weights.numel() - _NUDGED_VALUES) // 2
-        positions = torch.arange(first, first + _NUDGED_VALUES, device=weights.device)
+        # Large values, since zeros that never move, as in a padding row, would get a nudge of zero.
+        stride = _sampling_stride(weights)
+        positions = stride * weights.reshape(-1)[::stride].abs().topk(_NUDGED_VALUES).indices
         self._places = torch.unravel_index(positions, weights.shape)
         self._steps: list[Tensor] = []
         self._nudge: Tensor | None = None
@@ -213,8 +213,11 @@ def _squares(parameter: Tensor, other: Tensor) -> Tensor:
 def _sample_of(tensor: Tensor) -> Tensor:
     """Values from all over the tensor, since a whole row may be zero."""
     values = as_real(tensor).reshape(-1)
-    stride = max(len(values) // _COMPARED_VALUES, 1)
-    return values[::stride][:_COMPARED_VALUES].cpu().double()
+    return values[:: _sampling_stride(values)][:_COMPARED_VALUES].cpu().double()
+
+
+def _sampling_stride(tensor: Tensor) -> int:
+    return max(tensor.numel() // _COMPARED_VALUES, 1)
 
 
 def _is_near(squares: Tensor) -> bool:

@@ -49,7 +49,8 @@ _NEEDS_REDUCTION = (
 )
 _OWN_DATA_NEEDS_LOADER = (
     "With own_data=True, synclab must count and hand out the training batches. So let the training thread "
-    "take them from one DataLoader, for one wrapped model."
+    "take them from one DataLoader, for one wrapped model. That loader may have no __iter__ of its own, and "
+    "must not be inside itertools.cycle."
 )
 _trainings: list["ScriptTraining"] = []
 
@@ -220,10 +221,14 @@ class ScriptTraining(Attached):
 
     def _is_replayed(self, watched: WatchedPass) -> bool:
         """Whether ``itertools.cycle`` keeps this pass's batches, and would repeat unequal ones unweighted."""
-        # Such a pass is the script's first and only one, so the heap is searched once.
+        # Searching the heap takes a while, so only the first pass is checked.
         if self._is_in_dealt_pass:
             return False
-        return any(isinstance(holder, itertools.cycle) for holder in gc.get_referrers(watched))
+        holders = gc.get_referrers(watched)
+        if adapters := [holder for holder in holders if isinstance(holder, Iterator)]:
+            # As in cycle(enumerate(loader)), or with a generator between the two.
+            holders += gc.get_referrers(*adapters)
+        return any(isinstance(holder, itertools.cycle) for holder in holders)
 
     def _keep_own_batches(self, reason: str) -> None:
         """Leave the batches to the script from now on, and tell the user the ``reason``."""

@@ -320,9 +320,10 @@ def rescale_place_in_epoch(trainer: Trainer, factor: Fraction) -> None:
         setattr(progress.current, name, count + wanted - done)
 
 
-def reset_training_loader(trainer: Trainer) -> None:
-    """Make Lightning build its training loader again, if it has built one already."""
+def rebuild_training_loader(trainer: Trainer) -> None:
+    """Have Lightning build its training loader again now."""
     trainer.fit_loop._combined_loader = None
+    trainer.fit_loop.setup_data()
 
 
 def validation_interval(trainer: Trainer) -> float | None:

@@ -205,10 +205,17 @@ class Adapter(DDPStrategy):
     def configure_ddp(self) -> None:
         """Begin a ``Fit``, which wraps the model in DDP only while the algorithm synchronises gradients."""
         assert self._group is not None
+        # Reading estimated_stepping_batches in setup() builds a loader that process_dataloader has missed.
+        has_early_loader = self._trainer.train_dataloader is not None
+        if has_early_loader and self.algorithm.own_data:
+            raise ValueError(
+                "With own_data=True, the length of an epoch is not known in setup(). "
+                "Read trainer.estimated_stepping_batches in configure_optimizers."
+            )
         enabled.note_takeover(self.replaced_strategy, self.algorithm, self._group.is_leader)
         self._fit = self._last_fit = Fit(self, self._group, self._loop, self._can_run_collectives)
-        # Reading estimated_stepping_batches in setup() builds a loader that process_dataloader has missed.
-        patches.reset_training_loader(self._trainer)
+        if has_early_loader:
+            patches.rebuild_training_loader(self._trainer)
 
     def process_dataloader(self, dataloader: object) -> object:
         """Replace the training loader by one whose batches the algorithm can size and assign."""

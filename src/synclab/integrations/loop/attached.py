@@ -110,6 +110,7 @@ class Attached:
         timeout: timedelta | None,
         ddp_arguments: dict[str, Any],
     ) -> None:
+        self._passes_begun = 0
         self._sync = join(model, algorithm, self._replay_step, scaler, timeout, ddp_arguments)
         self._group = self._sync.group
         self._scheduler = scheduler
@@ -329,13 +330,16 @@ class Attached:
         self._passes.listener.own_batches = None
         self._start_once()
         this = self._pass = object()
+        self._passes_begun += 1
         self._loop_has_left = False
         self._resumed_at = self._passes.index
         try:
             with self._group.naming_lost_ranks(), closing(self._batches(loader)) as batches:
                 for batch in batches:
+                    is_dealt = self._sync.batches.are_dealt
+                    passes_begun = self._passes_begun
                     yield batch
-                    if self._pass is not this and self._sync.batches.are_dealt:
+                    if is_dealt and self._passes_begun != passes_begun:
                         raise RuntimeError(_TWO_PASSES)
         except GeneratorExit:
             # An error may be the cause, so nothing here may wait for other ranks.

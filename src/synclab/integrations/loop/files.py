@@ -12,6 +12,7 @@ from torch import nn
 from torch.optim import Optimizer
 
 from synclab.core import migration, sharded
+from synclab.core.optimizer_states import state_holder
 from synclab.core.saving import damage_report, send_checkpoint, write_whole
 from synclab.groups.base import ReplicaGroup
 from synclab.integrations.aliases import Scheduler
@@ -44,7 +45,7 @@ def stored(
     return {
         "version": FILE_VERSION,
         "model": module.state_dict(),
-        "optimizers": [optimizer.state_dict() for optimizer in optimizers],
+        "optimizers": [state_holder(optimizer).state_dict() for optimizer in optimizers],
         "scheduler": scheduler and scheduler.state_dict(),
         "scaler": scaler and scaler.state_dict(),
         "step": step,
@@ -76,7 +77,7 @@ def restore(
     # Optimisers that the loop added later come last in the file, and it has yet to make them again.
     for optimizer, state in zip(optimizers, saved["optimizers"][: len(optimizers)], strict=True):
         if state:
-            owner = migration.optimizer_that_saved(state, optimizer)
+            owner = migration.optimizer_that_saved(state, state_holder(optimizer))
             owner.load_state_dict(sharded.for_optimizer(state, owner))
     for part, state in ((scheduler, saved["scheduler"]), (scaler, saved["scaler"])):
         if part is not None and state:

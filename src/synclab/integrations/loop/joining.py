@@ -14,7 +14,6 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.optim import Optimizer
 
 from synclab._checks import is_a, require, require_timeout, unknown
-from synclab._tensors import is_sharded
 from synclab._upstream import timeout_of_default_group
 from synclab.balance.trial import LossOf
 from synclab.core.algorithm import Algorithm, Replica
@@ -92,18 +91,9 @@ def unwrapped(part: Any, name: str) -> Any:
 
     A wrapper that is an optimiser in its own right, such as Lookahead, stays on.
     """
-    while hasattr(part, name) and not _stands_alone(part):
+    while hasattr(part, name) and (not isinstance(part, Optimizer) or is_a(part, *_FRAMEWORK_WRAPPERS)):
         part = getattr(part, name)
     return part
-
-
-def _stands_alone(wrapper: object) -> bool:
-    """Whether a wrapper is an optimiser of its own, whose ``state_dict`` can go into a checkpoint."""
-    if not isinstance(wrapper, Optimizer) or is_a(wrapper, *_FRAMEWORK_WRAPPERS):
-        return False
-    # Only PyTorch's own layout of a state can be sharded again.
-    has_shards = any(is_sharded(parameter) for group in wrapper.param_groups for parameter in group["params"])
-    return type(wrapper).state_dict is not Optimizer.state_dict and not has_shards
 
 
 def _group_for(algorithm: Algorithm, device: torch.device, timeout: timedelta | None) -> ReplicaGroup:

@@ -18,7 +18,7 @@ from torch.utils.data import (
 from synclab._checks import is_a
 from synclab._upstream import with_batch_sampler, with_sampler
 from synclab.balance.feeds import OwnStream
-from synclab.balance.ledger import WholeBatches, has_indices
+from synclab.balance.ledger import WholeBatches, has_indices, has_own_iteration
 from synclab.balance.loaders import Redirected, length, samplers_of, set_epoch
 from synclab.core.rng_state import seeded
 from synclab.groups.base import ReplicaGroup
@@ -62,7 +62,8 @@ def distributed(loader: Loader, rank: int, size: int, seed: int, *, by_batch: bo
     refuse_if_sharded(loader)
     if any(hasattr(sampler, "num_replicas") for sampler in samplers_of(loader)):
         return loader
-    if not _is_indexed(loader):
+    # A subclass without a batch sampler may make its batches itself, and never ask its sampler.
+    if not _is_indexed(loader) or (loader.batch_sampler is None and has_own_iteration(loader)):
         return _EveryNth(loader, rank, size)
     if loader.batch_sampler is None:
         # With batch_size=None, each of the sampler's items gives a whole batch.

@@ -26,7 +26,16 @@ from synclab.lab.runs.progress import Countdown
 from synclab.lab.study import LOOSE_RUNS, Study, fitted
 from synclab.lab.tasks.sources import fetch_by_name
 
-_MOVE_DDPS_LOSS = "task.model", "task.data", "task.trainer", "task.steps", "cluster.nodes", "cluster.devices"
+_MOVE_DDPS_LOSS = (
+    "task.model",
+    "task.data",
+    "task.trainer",
+    "task.steps",
+    "task.search.tolerance",
+    "task.partition",
+    "cluster.nodes",
+    "cluster.devices",
+)
 
 
 @dataclass(frozen=True)

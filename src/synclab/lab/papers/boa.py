@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from synclab.lab.cluster.description import Cluster
 from synclab.lab.papers import figures
 from synclab.lab.papers.claims import Bars, Claim, Paper, sooner
 from synclab.lab.papers.figures import median, ratios
@@ -20,12 +21,11 @@ def claims(races: list[Race]) -> Iterator[Claim]:
     """The paper's one claim, once for each race."""
     for race, backup, boa in figures.pairs(races, "backup_workers", "boa"):
         spec = race.example.spec
-        stragglers = "passing" if spec.cluster.stalls or spec.cluster.slowdowns else "lasting"
         step = median(ratios(boa, backup, figures.seconds_per_step))
         steps = median(ratios(boa, backup, figures.steps_to_target))
         yield Claim(
             PAPER,
-            says=f"23% better than one backup worker; here with {stragglers} stragglers",
+            says=f"23% better than one backup worker; here with {_stragglers(spec.cluster)} stragglers",
             gains=ratios(backup, boa, figures.seconds_to_target),
             bars=Bars.of_published(1 / (1 - 0.23)),
             unit=sooner,
@@ -35,3 +35,11 @@ def claims(races: list[Race]) -> Iterator[Claim]:
             "worker still waits for the second slowest device.",
             entrants=[backup, boa],
         )
+
+
+def _stragglers(cluster: Cluster) -> str:
+    """Whether the cluster's devices are slow for good, for a while, or both."""
+    if not (cluster.stalls or cluster.slowdowns):
+        return "lasting"
+    has_unequal_speeds = len({worker.speed for worker in cluster.workers}) > 1
+    return "lasting and passing" if has_unequal_speeds else "passing"

@@ -46,7 +46,8 @@ def local_gradients(
         why += " These runs are on a CPU, which has no such writes, so they cannot settle it for GPUs."
     return Claim(
         PAPER,
-        says="The other algorithm for local gradients is more parallel; our bar is a faster step for pull",
+        says="The other algorithm for local gradients is more parallel; "
+        f"our bar is a step {TIE:.0%} faster with pull",
         gains=gains,
         bars=Bars.of_ours(1 + TIE),
         unit=times,

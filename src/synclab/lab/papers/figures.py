@@ -5,6 +5,7 @@ import statistics
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
+from synclab.lab.papers.interval import interval_of
 from synclab.lab.report.races import Entrant, Race
 from synclab.lab.report.records import Record
 
@@ -98,6 +99,11 @@ def across(settings: Iterable[BySeed], combine: Callable[[list[float]], float] =
 def median(values: BySeed) -> float:
     """The median over the seeds, or NaN if there are none."""
     return statistics.median(values.values()) if values else math.nan
+
+
+def over_seeds(values: BySeed, seeds: Iterable[int]) -> float:
+    """The geometric mean of the values of those ``seeds``, as a claim's own figure is taken."""
+    return interval_of([values[seed] for seed in seeds if seed in values]).estimate
 
 
 def pairs(races: Iterable[Race], baseline: str, method: str) -> Iterator[Pair]:

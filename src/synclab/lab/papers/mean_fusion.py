@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 from synclab.lab.papers import figures
 from synclab.lab.papers.claims import Bars, Claim, Paper, times
-from synclab.lab.papers.figures import BySeed, Pair, across, median
+from synclab.lab.papers.figures import BySeed, Pair, across, median, over_seeds
+from synclab.lab.papers.interval import is_miss
 from synclab.lab.report.races import Race
 from synclab.lab.report.records import Record
 
@@ -45,8 +46,7 @@ def _pairs_for_quality(races: list[Race], algorithm: str) -> Iterator[Pair]:
 
 
 def _speed(pairs: list[Pair]) -> Claim:
-    # The median over the settings, since one miss would decide a mean.
-    gains = across((pair.gains(figures.seconds_to_target) for pair in pairs), statistics.median)
+    gains = across((pair.gains(figures.seconds_to_target) for pair in pairs), _median_of_settings)
     gain_in_steps = median(across((pair.gains(figures.steps_to_target) for pair in pairs), statistics.median))
     more_steps = 1 / gain_in_steps if gain_in_steps else math.inf
     return Claim(
@@ -63,16 +63,22 @@ def _speed(pairs: list[Pair]) -> Claim:
     )
 
 
+def _median_of_settings(gains: list[float]) -> float:
+    """The median gain. A miss is never averaged with a hit, which would hide it."""
+    return statistics.median_low(gains) if any(map(is_miss, gains)) else statistics.median(gains)
+
+
 def _accuracy(pairs: list[Pair], algorithm: str) -> Claim:
     races = [pair.race for pair in pairs]
     spec = races[0].example.spec
     metric = spec.task.metric
     gains = _quality_gains(pairs)
     by_task = ", ".join(
-        f"{pair.race.example.spec.task.name} {_as_cost(median(_quality_gains([pair])))}" for pair in pairs
+        f"{pair.race.example.spec.task.name} {_as_cost(over_seeds(_quality_gains([pair]), gains))}"
+        for pair in pairs
     )
     why = f"The best validation {metric} in {spec.task.epochs} epochs, against DDP's: {by_task}."
-    if median(gains) < _WITHIN_A_PERCENT.holds:
+    if over_seeds(gains, gains) < _WITHIN_A_PERCENT.holds:
         why += " Workers' old copies hold the mean back, so it needs more steps than it had."
     with_deltas = _quality_gains(list(figures.pairs(races, "ddp", "delta_fusion")))
     if algorithm == "mean_fusion" and with_deltas:

@@ -9,7 +9,7 @@ from functools import partial
 from synclab.lab.config.task import Task
 from synclab.lab.papers import figures, one_shot
 from synclab.lab.papers.claims import Bars, Claim, Paper, times
-from synclab.lab.papers.figures import Pair, median
+from synclab.lab.papers.figures import BySeed, Pair, median
 from synclab.lab.report.gallery import Exhibit
 from synclab.lab.report.races import Entrant, Race
 from synclab.lab.report.records import Record
@@ -55,13 +55,6 @@ def exhibits(races: list[Race]) -> list[Exhibit]:
 
 def _speed_over_one_device(pair: Pair) -> Claim:
     race = pair.race
-    task = race.example.spec.task
-    target = f"{task.metric} {task.target:g}"
-    to_same_target = median(pair.gains(figures.seconds_to_target))
-    if to_same_target:
-        at_target = f"To one {target} for both, the gain is {times(to_same_target)}."
-    else:
-        at_target = f"The average never reaches {target}."
     published = _OVER_ONE_DEVICE[race.workers]
     return Claim(
         PAPER,
@@ -71,9 +64,18 @@ def _speed_over_one_device(pair: Pair) -> Claim:
         unit=times,
         basis=race.example.spec.timing,
         setting=figures.setting_of([race]),
-        explanation=f"Each converges to a quality of its own. {at_target}",
+        explanation=_at_one_target(race, pair.gains(figures.seconds_to_target)),
         entrants=[pair.baseline, pair.method],
     )
+
+
+def _at_one_target(race: Race, gains: BySeed) -> str:
+    """Two sentences that set a gain in the time to convergence beside the ``gains`` at equal quality."""
+    task = race.example.spec.task
+    target = f"{task.metric} {task.target:g}"
+    if gain := median(gains):
+        return f"Each converges to a quality of its own. To one {target} for both, the gain is {times(gain)}."
+    return f"Each converges to a quality of its own. The average never reaches {target}."
 
 
 def _speed_over_data_parallelism(pair: Pair, points: list[one_shot.SpeedUp]) -> Claim:
@@ -83,6 +85,7 @@ def _speed_over_data_parallelism(pair: Pair, points: list[one_shot.SpeedUp]) -> 
     on_implied_link = [point for point in points if point.slowness == published - 1]
     point = on_implied_link[0] if on_implied_link else points[0]
     why = (
+        f"{_at_one_target(pair.race, point.gains_at_target)} "
         f"The ratio belongs to the link. With equal steps, {published}× needs a transfer {published - 1} "
         f"times as long as the compute, or {1 - 1 / published:.0%} of DDP's time. "
         f"Here it is {point.transfer:.0%}."
@@ -120,7 +123,7 @@ def _quality(pair: Pair) -> Claim:
         unit=lambda gain: f"{gain - 1:+.1%}",
         basis=race.example.spec.timing,
         setting=figures.setting_of([race]),
-        explanation=f"Test {race.example.spec.task.metric}: {scores}.",
+        explanation=f"Median test {race.example.spec.task.metric}: {scores}.",
         entrants=[pair.baseline, pair.method],
     )
 

@@ -5,7 +5,7 @@ import statistics
 from dataclasses import dataclass
 
 from synclab.lab.papers import figures
-from synclab.lab.papers.figures import BySeed, Pair, by_seed, median
+from synclab.lab.papers.figures import BySeed, Figure, Pair, by_seed, median
 from synclab.lab.report.drawing import MARKERS, Plot, canvas
 from synclab.lab.report.races import Entrant, Race
 from synclab.lab.report.records import Record
@@ -27,6 +27,9 @@ class SpeedUp:
     transfer: float
     """The share of DDP's step that goes to communication."""
     gains: BySeed
+    """In the time to convergence, where each side has a quality of its own."""
+    gains_at_target: BySeed
+    """In the time to the task's target, which is the same for both."""
 
 
 def convergence(record: Record) -> Point:
@@ -53,24 +56,29 @@ def _steps_to_convergence(record: Record) -> float | None:
 
 def speed_ups(pair: Pair, races: list[Race]) -> list[SpeedUp]:
     """The gain over DDP on the pair's own link, and on each link on which DDP was timed for a few steps."""
-    found = [_speed_up(pair.race, pair.baseline, pair.gains(seconds_to_convergence))]
+    gains = pair.gains(seconds_to_convergence)
+    found = [_speed_up(pair.race, pair.baseline, gains, pair.gains(figures.seconds_to_target))]
     for race in races:
         if not _times_a_step_of(pair.race, race):
             continue
         for timed_ddp in race.named("ddp"):
             if by_seed(timed_ddp, figures.seconds_per_step):
-                found.append(_speed_up(race, timed_ddp, _gains_with_step_of(timed_ddp, pair)))
+                gains = _gains_with_step_of(timed_ddp, pair, _steps_to_convergence, seconds_to_convergence)
+                at_target = _gains_with_step_of(
+                    timed_ddp, pair, figures.steps_to_target, figures.seconds_to_target
+                )
+                found.append(_speed_up(race, timed_ddp, gains, at_target))
     return sorted(found, key=lambda speed_up: speed_up.slowness or 0)
 
 
-def _speed_up(race: Race, ddp: Entrant, gains: BySeed) -> SpeedUp:
-    return SpeedUp(race, race.example.spec.cluster.network.slowness, _transfer_share(ddp), gains)
+def _speed_up(race: Race, ddp: Entrant, gains: BySeed, at_target: BySeed) -> SpeedUp:
+    return SpeedUp(race, race.example.spec.cluster.network.slowness, _transfer_share(ddp), gains, at_target)
 
 
-def _gains_with_step_of(timed_ddp: Entrant, pair: Pair) -> BySeed:
-    """The pair's gains, had DDP's steps taken as long as those of ``timed_ddp``."""
-    ddp_steps = by_seed(pair.baseline, _steps_to_convergence)
-    one_shot_seconds = by_seed(pair.method, seconds_to_convergence)
+def _gains_with_step_of(timed_ddp: Entrant, pair: Pair, steps: Figure, seconds: Figure) -> BySeed:
+    """The pair's gains, had DDP's ``steps`` each taken as long as those of ``timed_ddp``."""
+    ddp_steps = by_seed(pair.baseline, steps)
+    one_shot_seconds = by_seed(pair.method, seconds)
     step = median(by_seed(timed_ddp, figures.seconds_per_step))
     # On that link, the one average at the end costs one of DDP's transfers.
     average = _transfer_share(timed_ddp) * step

@@ -53,8 +53,7 @@ class History:
             is_measured = spec.timing == "measured" and (spec.cluster.accelerator == "gpu") == on_gpus
             kept_batch_size = not spec.algorithm.timing_dependent and not spec.algorithm.data
             if is_measured and kept_batch_size and result.workers:
-                batches = result.curve[-1].step * spec.used_task.batches_in_a_step
-                times.append(min(worker.compute for worker in result.workers) / batches)
+                times.append(min(worker.compute for worker in result.workers) / result.curve[-1].step)
         return statistics.median(times) if times else None
 
 
@@ -79,8 +78,7 @@ def _samples_to_target(result: Result) -> float:
         return math.inf
     if result.quality is None:
         return end.samples
-    # The steps to DDP's quality are interpolated between two trainings, of which this is the longer.
-    return end.samples * result.quality.steps / end.step
+    return end.samples * result.quality.share_of_training
 
 
 def _used_the_same_method(spec: RunSpec, candidate: Candidate) -> bool:

@@ -23,6 +23,7 @@ class Timing:
         for change in changes:
             edges |= {change.start, change.end}
         self._lead_in = lead_in
+        self._period = period
         self.trainings: list[RunSpec] = []
         """One for each phase of the run in which the bandwidth is steady."""
         self._shares: list[float] = []
@@ -38,13 +39,27 @@ class Timing:
         # Setting up, a warm-up's excess, and the end of fit.
         overhead = results[0].curve[-1].seconds - lengths[0] * step_times[0]
         mean_step_time = sum(share * step for share, step in zip(self._shares, step_times, strict=True))
-        return overhead + steps * mean_step_time
+        # A last round that is cut short still ends with a whole exchange.
+        untrained_share = (self._lead_in - steps) % self._period / self._period
+        closing = untrained_share * self._exchange_time(lengths[-1], results[-1]) if untrained_share else 0.0
+        return overhead + steps * mean_step_time + closing
+
+    def _exchange_time(self, steps: int, result: Result) -> float:
+        """How much longer the last step of the last round took than the mean of its other steps."""
+        start = _end_of_step(steps - self._period, steps, result)
+        before_last = _end_of_step(steps - 1, steps, result)
+        ordinary = (before_last - start) / (self._period - 1)
+        return max(result.step_ends[-1] - before_last - ordinary, 0.0)
 
     def _step_time(self, steps: int, result: Result) -> float:
         """The mean time of a step after the lead-in."""
-        ends = result.step_ends
-        end_of_lead_in = ends[self._lead_in * len(ends) // steps - 1]
-        return (ends[-1] - end_of_lead_in) / (steps - self._lead_in)
+        end_of_lead_in = _end_of_step(self._lead_in, steps, result)
+        return (result.step_ends[-1] - end_of_lead_in) / (steps - self._lead_in)
+
+
+def _end_of_step(step: int, steps: int, result: Result) -> float:
+    """When optimiser step number ``step`` of ``steps`` ended. The result has a time for each batch."""
+    return result.step_ends[step * len(result.step_ends) // steps - 1]
 
 
 def _with_steady_links(spec: RunSpec, factor: float) -> RunSpec:

@@ -69,10 +69,7 @@ class Record:
         if field == "seconds" or point is None:
             return self.seconds_to_target
         value = float(getattr(point, field))
-        if quality is None:
-            return value
-        # The length that reaches DDP's quality lies between two that were trained.
-        return value * (quality.steps / point.step)
+        return value if quality is None else value * quality.share_of_training
 
     @property
     def reason(self) -> str:

@@ -26,13 +26,19 @@ class Spread:
 
     @property
     def median(self) -> float:
-        return statistics.median(figure for figure, _ in self.figures)
+        """The median, in which a miss counts as infinite. If that decides it, it is the bounds' median."""
+        if self.is_bound:
+            return statistics.median(figure for figure, _ in self.figures)
+        return self._median_at_worst
 
     @property
     def is_bound(self) -> bool:
-        """Whether the median is only a lower bound: it would rise if the missed runs took for ever."""
-        at_worst = (math.inf if is_bound else figure for figure, is_bound in self.figures)
-        return self.median < statistics.median(at_worst)
+        """Whether the median is only a lower bound, since at least half of the runs missed."""
+        return math.isinf(self._median_at_worst)
+
+    @property
+    def _median_at_worst(self) -> float:
+        return statistics.median(math.inf if is_bound else figure for figure, is_bound in self.figures)
 
     @property
     def range(self) -> tuple[float, float]:

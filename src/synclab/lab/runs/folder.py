@@ -21,6 +21,7 @@ class Point(BaseModel):
     """The agreed model at one moment. ``samples`` and ``bytes_sent`` are of all workers together."""
 
     step: int
+    """Where gradients are accumulated, this counts batches. Only an elastic run counts optimiser steps."""
     samples: int
     seconds: float
     bytes_sent: int
@@ -71,6 +72,12 @@ class Quality(BaseModel):
     ideal_seconds: float
     slowness: float | None
     """R: the time of an fp32 ring all-reduce of the gradient over the time of the balanced step."""
+
+    @property
+    def share_of_training(self) -> float:
+        """``steps``, which lies between two trained lengths, as a share of the longer one."""
+        longer = [attempt.steps for attempt in self.attempts if attempt.steps >= self.steps]
+        return self.steps / min(longer, default=self.steps)
 
 
 class Result(BaseModel):

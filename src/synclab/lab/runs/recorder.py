@@ -162,7 +162,8 @@ class Recorder(Callback):
     def on_train_batch_start(self, trainer: Trainer, module: LightningModule, batch: Any, index: int) -> None:
         samples = extract_batch_size(batch)
         if self._clock.start is None:
-            self._global_batch = samples * len(self._context.cluster.workers)
+            # Not from this batch's size: all ranks must find the same steps for their snapshots.
+            self._global_batch = self._spec.batch_size * len(self._context.cluster.workers)
             self._start_clock()
             self._follow_link_changes(trainer)
         # A batch that never ended was dropped with its step, when the others went on without this rank.
