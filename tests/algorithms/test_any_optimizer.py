@@ -16,8 +16,8 @@ from torch.nn.utils import parameters_to_vector, vector_to_parameters
 import synclab
 from synclab.algorithms import Auto, GradientSync, PartialAveraging
 from synclab.core.migration import optimizer_that_saved
-from synclab.core.optimizer_states import state_holder
 from synclab.core.partial.shadows import Shadows
+from synclab.core.stored_optimizers import state_holder
 from synclab.planner import probe
 from tests.support import assert_same_bits, on_ranks
 

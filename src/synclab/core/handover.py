@@ -5,7 +5,7 @@ from torch.optim import Optimizer
 
 from synclab._tensors import copied_to
 from synclab.core.algorithm import Algorithm, Handover, State
-from synclab.core.optimizer_states import state_holder
+from synclab.core.stored_optimizers import state_holder
 from synclab.groups.sites import Links
 from synclab.net.values import plain_entries
 

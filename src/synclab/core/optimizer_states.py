@@ -4,7 +4,6 @@ Replicas that have trained alone need that before they go back to synchronising 
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -12,8 +11,7 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
-from synclab._tensors import as_real, is_plain_tensor, is_sharded, mapped
-from synclab._upstream import can_give_state
+from synclab._tensors import as_real, is_plain_tensor, mapped
 from synclab.groups.base import ReplicaGroup
 
 _SEARCH_DEPTH = 5
@@ -101,34 +99,9 @@ def _nested_values(value: Any, depth: int) -> Iterator[Any]:
             yield from _nested_values(member, depth - 1)
 
 
-def state_holder(optimizer: Optimizer) -> Optimizer:
-    """The optimiser whose ``state_dict`` is stored for this one.
-
-    That is the one inside a wrapper that has no state to give, or whose parameters are sharded: only
-    PyTorch's own layout of a state can be sharded again.
-    """
-    inner = getattr(optimizer, "optimizer", None)
-    if not isinstance(inner, Optimizer):
-        return optimizer
-    has_shards = any(is_sharded(parameter) for group in inner.param_groups for parameter in group["params"])
-    return state_holder(inner) if has_shards or not can_give_state(optimizer) else optimizer
-
-
 def settings_of(optimizer: Optimizer) -> list[dict[str, Any]]:
     """The plain numbers of each parameter group, such as its learning rate."""
     return [_numbers_in(group) for group in optimizer.param_groups]
-
-
-@contextmanager
-def keeping_edits(optimizer: Optimizer, saved: list[dict[str, Any]]) -> Iterator[None]:
-    """A context after which the settings that now differ from the ``saved`` ones are as they are now."""
-    edits = [
-        {key: value for key, value in now.items() if before.get(key, value) != value}
-        for now, before in zip(settings_of(optimizer), saved, strict=False)
-    ]
-    yield
-    for group, edited in zip(optimizer.param_groups, edits, strict=False):
-        group.update(edited)
 
 
 def _numbers_in(settings: dict[str, Any]) -> dict[str, Any]:

@@ -20,10 +20,11 @@ from torch.optim import Optimizer
 from synclab._tensors import bytes_in, copied_to
 from synclab.core import migration, sharded
 from synclab.core.algorithm import Algorithm, Replica, State
-from synclab.core.optimizer_states import keeping_edits, settings_of, state_holder
+from synclab.core.optimizer_states import settings_of
 from synclab.core.rank_files import FOLDER, RankFiles
 from synclab.core.rng_state import rng_state, set_rng_state
 from synclab.core.shares import batch_size_of
+from synclab.core.stored_optimizers import keeping_edits, state_holder
 
 STATE_VERSION = 2
 _RNG_STATE = "dice"  # its key in the stored format

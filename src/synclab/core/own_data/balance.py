@@ -106,9 +106,8 @@ class OwnBalance(BatchBalance):
             # Before the first epoch, a callback may look at a batch.
             return batches(own) if self._holdings else iter(loader)
 
-        return OwnLoader(
-            loader, batches_or_preview, batches_in_epoch(holdings), order, lambda: self._position
-        )
+        length = batches_in_epoch(holdings)
+        return OwnLoader(loader, batches_or_preview, length, order, lambda: self._position)
 
     @property
     def batch_size(self) -> int | None:

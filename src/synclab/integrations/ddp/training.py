@@ -93,7 +93,7 @@ class ScriptTraining(Attached):
         elif self._listener.is_in_training_mode or not self._sync.running:
             self._pauses.go_on()
             self._pauses.end()
-            self._check_setup()
+            self._begin_training()
         self._loaders.forget()
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
@@ -171,7 +171,7 @@ class ScriptTraining(Attached):
 
     # The optimisers
 
-    def _check_setup(self) -> None:
+    def _begin_training(self) -> None:
         is_first = not self._sync.running
         if is_first or (self._lacks_optimizers and self._optimizers):
             self._find_optimizers()

@@ -12,8 +12,8 @@ from torch import nn
 from torch.optim import Optimizer
 
 from synclab.core import migration, sharded
-from synclab.core.optimizer_states import state_holder
 from synclab.core.saving import damage_report, send_checkpoint, write_whole
+from synclab.core.stored_optimizers import state_holder
 from synclab.groups.base import ReplicaGroup
 from synclab.integrations.aliases import Scheduler
 

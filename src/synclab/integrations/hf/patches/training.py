@@ -14,7 +14,6 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import accelerate  # noqa: F401 - the Trainer would ask for it only once it is built
 import torch
 import transformers
 from accelerate.utils import send_to_device
