@@ -25,7 +25,7 @@ from synclab.algorithms import (
 from tests.support import assert_close, assert_same_bits, on_ranks
 
 RANKS = 2
-ROWS = torch.randn(64, 6, generator=torch.Generator().manual_seed(0))
+ROWS = torch.randn(128, 6, generator=torch.Generator().manual_seed(0))
 ALGORITHMS = {
     "gradients": GradientSync,
     "rounds": partial(LocalSGD, every=3),
@@ -142,9 +142,9 @@ class BareSampler(DistributedSampler):
 
 
 UNUSUAL_LOADERS = {
-    "prefetching": lambda sync: sync.shard(Prefetching(ROWS, 2)),
-    "bare sampler": lambda sync: sync.shard(DataLoader(ROWS, 2, sampler=BareSampler())),
-    "listed": lambda sync: list(sync.shard(DataLoader(ROWS, 2))),
+    "prefetching": lambda sync: sync.shard(Prefetching(ROWS, 4)),
+    "bare sampler": lambda sync: sync.shard(DataLoader(ROWS, 4, sampler=BareSampler())),
+    "listed": lambda sync: list(sync.shard(DataLoader(ROWS, 4))),
 }
 
 
