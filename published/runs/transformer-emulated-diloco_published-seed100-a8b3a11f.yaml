@@ -1,0 +1,56 @@
+format: 1
+revisions: {emulator: 1, length_search: 1, measure: 1, model_averaging: 1, synchroniser: 1, task.transformer: 1}
+environment: {commit.synclab: 6b3656eab8d177fd7c140d28de77abf1abb17eeb, processor: AMD EPYC, cores: '2', memory: 24
+    GiB, version.python: 3.11.7, version.torch: 2.13.0+cpu, version.pytorch-lightning: 2.6.6}
+wall_seconds: 11
+spec:
+  task:
+    name: transformer
+    model: {_target_: synclab.lab.tasks.transformer.Transformer, vocabulary_size: 64, window: 32, width: 64, layers: 2,
+      heads: 4, optimizer: adamw, lr: 0.01, warmup: 0.1}
+    data: {_target_: synclab.lab.tasks.texts.KingJamesBible, unit: character, vocabulary_size: 64, window: 32, batch_size: 8,
+      val_tokens: 32768, test_tokens: 65536}
+    dataset: king_james_bible
+    metric: perplexity
+    higher_is_better: false
+    steps: 400
+    alone: {lr: 0.005}
+    epochs: 10
+    step_time: {fixed: 8 ms, per_sample: 7 ms}
+    measured: {batch_size: 8, parameters: 109184}
+  algorithm:
+    name: diloco_published
+    strategy: {_target_: synclab.DiLoCoStrategy, every: 4, outer_lr: 0.7, outer_momentum: 0.9}
+    baseline: true
+  cluster:
+    name: emulated
+    nodes: 4
+    network: {bandwidth: 1.638 Mbit/s, slowness: 50.0}
+  seed: 100
+  timing: emulated
+result:
+  id: 04d3ce49095a4beb9f4f633aec98a218
+  status: ok
+  valid: true
+  curve:
+    step: [1200]
+    samples: [38400]
+    seconds: [1110.38]
+    bytes_sent: [786182400]
+    value: [8.13944]
+  checks: {lateness: 0.0, queueing: 0.00594417, port_bytes_over_payload: 1.0792}
+  quality:
+    reached: false
+    steps: 1200.0
+    seconds: 1110.38
+    obtained: unpaced
+    attempts:
+    - {steps: 400, loss: 2.39053, value: 10.9192, seconds: 370.322}
+    - {steps: 1200, loss: 2.09672, value: 8.13944, seconds: 1110.38}
+    gap: 0.40777
+    ddp_loss: 1.68895
+    ddp_value: 5.4138
+    ideal_seconds: 25.6
+    slowness: 50.0
+  workers: {}
+evaluation: {value: 8.15567}

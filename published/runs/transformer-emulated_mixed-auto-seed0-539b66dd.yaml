@@ -1,0 +1,60 @@
+format: 1
+revisions: {auto: 1, balance: 1, emulator: 1, gradient_sync: 1, length_search: 1, measure: 1, partial_averaging: 1,
+  synchroniser: 1, task.transformer: 1}
+environment: {commit.synclab: 6b3656eab8d177fd7c140d28de77abf1abb17eeb, processor: AMD EPYC, cores: '2', memory: 24
+    GiB, version.python: 3.11.7, version.torch: 2.13.0+cpu, version.pytorch-lightning: 2.6.6}
+wall_seconds: 61
+spec:
+  task:
+    name: transformer
+    model: {_target_: synclab.lab.tasks.transformer.Transformer, vocabulary_size: 64, window: 32, width: 64, layers: 2,
+      heads: 4, optimizer: adamw, lr: 0.01, warmup: 0.1}
+    data: {_target_: synclab.lab.tasks.texts.KingJamesBible, unit: character, vocabulary_size: 64, window: 32, batch_size: 8,
+      val_tokens: 32768, test_tokens: 65536}
+    dataset: king_james_bible
+    metric: perplexity
+    higher_is_better: false
+    steps: 400
+    alone: {lr: 0.005}
+    epochs: 10
+    step_time: {fixed: 8 ms, per_sample: 7 ms}
+    measured: {batch_size: 8, parameters: 109184}
+  algorithm:
+    name: auto
+    strategy: {_target_: synclab.AutoStrategy, lossy: true}
+    timing_dependent: true
+  cluster:
+    name: emulated_mixed
+    nodes: 4
+    speeds: [1.0, 1.0, 0.5, 0.25]
+    network: {bandwidth: 11.72 Mbit/s, slowness: 5.0}
+  timing: emulated
+result:
+  id: 858fa5081e9f4b51afeb7ffa1dfa8c54
+  status: ok
+  valid: true
+  curve:
+    step: [400]
+    samples: [12800]
+    seconds: [42.3195]
+    bytes_sent: [75901610]
+    value: [5.05112]
+  target_step: 400
+  workers:
+    compute: [39.4948, 39.1376, 39.176, 39.2222]
+    transfer: [1.2554, 1.2554, 1.2554, 1.2554]
+    waiting: [0.728913, 1.08608, 1.04774, 1.00152]
+  checks: {lateness: 0.00583964, queueing: 0.0714198, port_bytes_over_payload: 1.09954}
+  quality:
+    reached: true
+    steps: 400.0
+    seconds: 42.3195
+    obtained: whole
+    attempts:
+    - {steps: 400, loss: 1.61961, value: 5.05112, seconds: 42.3195, loss_bound: 0.0625458}
+    gap: -0.0610052
+    ddp_loss: 1.68062
+    ddp_value: 5.36886
+    ideal_seconds: 35.7818
+    slowness: 5.0
+evaluation: {value: 5.07486}
