@@ -1,6 +1,7 @@
 """Each codec's own rule, against a plain statement of it."""
 
 import math
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -61,6 +62,21 @@ def test_powersgd_follows_the_paper(scales):
         q = sum(matrix.T @ p for matrix in matrices) / 3
         errors = [matrix - p @ q.T for matrix in matrices]
         assert_close(estimate, p @ q.T, 1e-4)
+
+
+def losing_a_rank(context):
+    """The largest value that rank 0 gets for a gradient of zero, after the other rank has gone."""
+    route = connected(context)
+    codec = PowerSGD(rank=2)
+    for step in range(50):
+        codec.average(gradient(MATRIX, context.worker.rank, step), MATRIX, route)
+    zero = torch.zeros(MATRIX.count)
+    codec.average(zero, MATRIX, SimpleNamespace(workers=1, sum=lambda flat: None))
+    return zero.abs().max()
+
+
+def test_powersgd_makes_no_gradient_out_of_errors_that_a_lost_rank_would_have_cancelled():
+    assert on_ranks(2, losing_a_rank)[0] == 0
 
 
 @given(

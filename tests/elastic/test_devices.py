@@ -45,6 +45,13 @@ def test_the_last_node_trains_on_until_the_other_is_back(tmp_path, name):
     assert sorted(finals) == [0, 1, 2, 3] and all(torch.equal(each, finals[0]) for each in finals.values())
 
 
+def test_the_last_node_takes_the_mean_of_its_devices_under_a_codec(tmp_path):
+    """Nothing is rounded, since the other node is lost in the first exchange."""
+    with Cluster(Job(tmp_path, arguments={"codec": "int8"}, ranks=4, devices=2, epochs=1)) as cluster:
+        cluster.found(rank_2=("kill", "data", 1))
+        assert_ddps_model(cluster, [0, 1])
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", METHODS)
 def test_a_node_with_a_frozen_device_joins_again_and_all_validate_one_model(tmp_path, name):

@@ -68,8 +68,8 @@ def test_the_contract_suite(name):
     assert check(name, only=["sums", "odd_parameters"])
 
 
-def with_every_codec(context, name):
-    route, outcomes = connected(name, min(context.worker.rank, 3)), {}
+def with_every_codec(context, name, nodes):
+    route, outcomes = connected(name, nodes[context.worker.rank]), {}
     for codec_name, kind in Codec.by_name.items():
         for shape in ((1,), (0,), (999, 1003)):
             codec, layout = kind(), Layout(("part",), (shape,))
@@ -85,9 +85,10 @@ def with_every_codec(context, name):
 
 
 @each_route
-@pytest.mark.slow(keep="native|bml")
-def test_every_codec_leaves_the_same_bits_and_loses_nothing(name):
-    assert_same_bits(on_ranks(5, with_every_codec, name))
+@pytest.mark.parametrize("nodes", [[0, 1, 2, 3, 3], [0, 0]], ids=["4", "one node"])
+@pytest.mark.slow(keep="4-(native|bml)|one node-ring")
+def test_every_codec_leaves_the_same_bits_and_loses_nothing(name, nodes):
+    assert_same_bits(on_ranks(len(nodes), with_every_codec, name, nodes))
 
 
 class MixedTypes(Toy):

@@ -76,6 +76,8 @@ class GradientSync(Algorithm):
         self._buckets: list[Names] = []
         self._resumed_buckets: list[Names] = []
         """The buckets of the run that saved the checkpoint, during the first step after resuming."""
+        self._unused: dict[Tensor, tuple[Tensor, Tensor | None]] = {}
+        """For each parameter without a gradient on this rank: its part of a bucket, and the loss scale."""
 
     def average(self, bucket: dist.GradBucket) -> torch.futures.Future[Tensor]:
         """Start averaging one of DDP's buckets. This is the communication hook."""
@@ -105,7 +107,19 @@ class GradientSync(Algorithm):
             average = partial(_average_in_parts, earlier, codec)
         # get_scale() would wait for the GPU.
         loss_scale = None if scaler is None else scaler.scale(torch.ones((), device=flat.device))
+        if not codec.dense and (unused := [p for p in parameters if p.grad is None]):
+            views = layout.views(flat)
+            self._unused |= {p: (views[self._names[p]], loss_scale) for p in unused}
         return self._exchanges.submit(lambda: average(flat, layout, route, loss_scale), flat)
+
+    def after_backward(self) -> None:
+        """Keep what the codec has sent for a parameter that no rank has used. DDP would discard it."""
+        while self._unused:
+            parameter, (mean, loss_scale) = self._unused.popitem()
+            if parameter.grad is None and self.codec is not None:
+                self.codec.take_back(
+                    self._names[parameter], mean if loss_scale is None else mean / loss_scale
+                )
 
     def agree(self) -> dict[str, Tensor]:
         """Put rank 0's buffers in the model, as DDP does. The parameters are equal already."""

@@ -18,7 +18,7 @@ from synclab._checks import (
     unknown,
 )
 from synclab.algorithms.gradient_sync import GradientSync
-from synclab.codecs import Codec, Int8
+from synclab.codecs import Codec
 from synclab.codecs.fragments import fragment_count
 from synclab.core.agreed_model import AgreedModel, check_agreement
 from synclab.core.algorithm import Algorithm, Handover, Replica, State
@@ -182,6 +182,8 @@ class ModelAveraging(Algorithm):
     def after_backward(self) -> None:
         if self._agreed is not None:
             self._agreed.notice_unfrozen()
+        elif self.warmup_steps:
+            self._warm_up.after_backward()
 
     def after_batch(self, weight: float) -> None:
         if self._agreed is not None:
@@ -357,8 +359,7 @@ class ModelAveraging(Algorithm):
         return self._agreed
 
     def _new_agreed_model(self) -> AgreedModel:
-        # What a sparse codec holds back waits for the next round, and a single round has none after it.
-        codec = Int8() if self.every == "end" and self.spec().validates_roughly else self.codec
+        codec = self.spec().round_codec
         rule = self.replica, self.route, codec, self.outer_lr, self.outer_momentum, self.offload
         return StreamedModel(*rule, fragments=self._fragments) if self.overlap else AgreedModel(*rule)
 

@@ -25,7 +25,7 @@ class SparseLoCo(ModelAveraging):
 
     Args:
         every: The length of a round: a number of optimiser steps, ``"epoch"``, or ``"end"`` for one average
-            after training.
+            after training, which is dense and in int8.
         density: The share of each chunk of 4,096 values that is sent.
         error_decay: The share of the error that is kept from one round to the next.
         dense_means: Between two rounds, validate and end training with a dense mean of the replicas, in int8.

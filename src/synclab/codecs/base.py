@@ -98,6 +98,11 @@ class Codec(ABC):
         if values is not flat:
             flat.copy_(values)
 
+    def take_back(self, name: str, mean: Tensor) -> None:
+        """Send a parameter's part of the last mean again later, since training has not used it."""
+        error = self._errors[name]
+        error.add_(mean.view_as(error).nan_to_num(0.0, 0.0, 0.0))
+
     def state_dict(self) -> dict[str, Any]:
         """This rank's state, as tensors and plain values."""
         return {"errors": dict(self._errors)}
@@ -147,27 +152,22 @@ class Requantised(Codec):
         self.encode(values.add_(error), payload, error)
 
     def exchange(self, values: Tensor, error: Tensor, layout: Layout, route: Route) -> None:
-        route.sum_encoded(values, error, _ToMean(self, route.workers))
+        route.sum_encoded(values, error, _WithError(self))
+        # This cannot be left to the last decoding: inside one node, a route may sum without encoding.
+        values.div_(route.workers)
 
     def cost(self, layout: Layout, route: Route, workers: int) -> Cost:
         return route.sum_cost(self.encoded_bytes(layout.count), workers)
 
 
-class _ToMean:
-    """Wraps a codec for a route, so that encoding adds the error and the last decoding divides the sum.
+class _WithError:
+    """A codec as a route's ``Encoding``, whose ``encode`` must add the error first."""
 
-    That saves two passes over the values.
-    """
-
-    def __init__(self, codec: Requantised, workers: int) -> None:
+    def __init__(self, codec: Requantised) -> None:
         self.block = codec.block
         self.encoded_bytes = codec.encoded_bytes
         self.encode = codec.encode_with_error
-        self._decode = codec.decode
-        self._weight = 1 / workers
-
-    def decode(self, payload: Tensor, values: Tensor, *, add: bool = False) -> None:
-        self._decode(payload, values, add=add, weight=1.0 if add else self._weight)
+        self.decode = codec.decode
 
 
 class Gathered(Codec):

@@ -44,8 +44,14 @@ class PowerSGD(Codec, name="powersgd"):
         require_count("rank", rank)
         self.rank = rank
         self._bases: dict[str, Tensor] = {}
+        self._workers = 0
+        """The number of ranks in the last exchange."""
 
     def exchange(self, values: Tensor, error: Tensor, layout: Layout, route: Route) -> None:
+        if route.workers < self._workers:
+            # Only the mean of the ranks' errors is small. Without a lost rank's, the rest no longer cancel.
+            zero_each(list(self._errors.values()))
+        self._workers = route.workers
         # ``wanted`` is A. It lies in ``error``, so whatever is not subtracted from it is sent later.
         wanted = layout.views(error.add_(values))
         estimates = layout.views(values)
@@ -108,11 +114,12 @@ class PowerSGD(Codec, name="powersgd"):
         return sum((route.sum_cost(4 * count, workers) for count in counts if count), Cost())
 
     def state_dict(self) -> dict[str, Any]:
-        return {**super().state_dict(), "bases": dict(self._bases)}
+        return {**super().state_dict(), "bases": dict(self._bases), "workers": self._workers}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
         self._bases = dict(state.get("bases", {}))
+        self._workers = state.get("workers", 0)
 
     def _messages(self, layout: Layout) -> tuple[Layout, Layout]:
         """The layouts of the two all-reduces: each P and the tensors that go whole, then Q and the mixers."""

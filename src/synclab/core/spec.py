@@ -6,7 +6,7 @@ from typing import Literal
 
 from torch import Tensor
 
-from synclab.codecs import Codec
+from synclab.codecs import Codec, Int8
 from synclab.routes import Native, Route
 
 
@@ -69,6 +69,14 @@ class Spec:
     def validates_roughly(self) -> bool:
         """Whether the codec makes a validation's mean too coarse to be the final model."""
         return self.engine == "round" and self.codec is not None and not self.codec.dense
+
+    @property
+    def round_codec(self) -> Codec | None:
+        """The codec in which a round travels.
+
+        What a sparse codec holds back waits for the next round. A single round has none, and so takes int8.
+        """
+        return Int8() if self.one_shot and self.validates_roughly else self.codec
 
     @property
     def checkpoints_the_mean(self) -> bool:

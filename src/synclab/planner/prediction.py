@@ -122,10 +122,7 @@ def validation_seconds(method: Spec, setting: Setting) -> float:
         return 8 * setting.layout.count * (setting.workers - setting.devices[0]) / setting.bytes_per_second
     if method.engine == "partial" and method.follows_link and setting.sites:
         setting = replace(setting, devices=(1,) * setting.places, sites=())
-    if method.engine == "partial":
-        method = replace(method, codec=Int4())
-    elif method.one_shot and method.validates_roughly:
-        method = replace(method, codec=Int8())
+    method = replace(method, codec=Int4() if method.engine == "partial" else method.round_codec)
     return _link_seconds(_cost(method, setting, setting.layout), setting)
 
 

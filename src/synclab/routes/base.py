@@ -132,7 +132,7 @@ class Route(ABC):
         """Replace ``flat`` with the sum of ``flat + residual`` over all ranks, sending encoded bytes.
 
         Each rank encodes each element once, and ``residual`` becomes the rounding error. So the result plus
-        all ranks' residuals is the exact sum. Only the finished sum is decoded without ``add``.
+        all ranks' residuals is the exact sum. Inside one node, nothing need be encoded.
         """
 
     @abstractmethod
