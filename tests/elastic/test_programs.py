@@ -5,6 +5,7 @@ import shutil
 import statistics
 import sys
 import threading
+import time
 from collections import Counter
 from dataclasses import replace
 from functools import partial
@@ -17,7 +18,7 @@ from torch import nn
 from torch.utils.data import DataLoader
 
 import synclab
-from synclab.groups.elastic import transfer
+from synclab.groups.elastic import attempt, transfer
 from synclab.groups.elastic.mesh import Mesh
 from tests.elastic import jobs
 from tests.elastic.jobs import Job
@@ -211,6 +212,40 @@ def test_a_node_that_is_stuck_in_its_loader_is_left_behind(tmp_path, caplog):
         goes_on.set()
         assert_ddps_model(cluster, [0, 2])
     assert "rank 1 has left: its loader has given no batch" in caplog.text
+
+
+def test_a_joiner_drives_nobody_out_while_all_wait_for_their_loaders(tmp_path, caplog):
+    goes_on = threading.Event()
+
+    class Slow(torch.utils.data.TensorDataset):
+        def __getitem__(self, index):
+            life = getattr(Thread.local, "life", None)
+            if life is not None and life.shared.step == 3:
+                goes_on.wait()
+            return super().__getitem__(index)
+
+    job = Job(tmp_path, epochs=1, timeout=1)
+    with patch.object(jobs, "TensorDataset", Slow), running(job) as cluster:
+        for rank in range(3):
+            cluster.reach(rank, 3)
+        cluster.admit(cluster.node(3))
+        time.sleep(1.5 * job.timeout)
+        goes_on.set()
+        assert_ddps_model(cluster, [0, 1, 2, 3])
+    assert "has left" not in caplog.text
+
+
+def test_a_joiner_waits_for_the_next_step_however_long_that_takes(tmp_path, caplog):
+    with running(Job(tmp_path, epochs=1), hold=3) as cluster:
+        for rank in range(3):
+            cluster.reach(rank, 3)
+        with patch.object(attempt, "LONGEST_WAIT_SECONDS", 0):
+            cluster.node(3).start()
+            wait_until(lambda: len(cluster.coordinator.slots[0].view["members"]) > 3)
+            time.sleep(1)
+        cluster.release()
+        assert_ddps_model(cluster, [0, 1, 2, 3])
+    assert "has left" not in caplog.text
 
 
 def test_the_job_trains_on_while_mlflow_is_down(tmp_path, caplog):

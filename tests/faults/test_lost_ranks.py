@@ -8,9 +8,11 @@ from pathlib import Path
 from unittest.mock import Mock
 
 import pytest
+import torch
 import torch.distributed as dist
 from pytorch_lightning.callbacks import ModelCheckpoint
 from pytorch_lightning.plugins import TorchCheckpointIO
+from torch.utils.data import DataLoader
 
 import synclab
 from benchmarks.injection import Fault
@@ -21,7 +23,7 @@ from synclab.faults.monitor import Monitor
 from synclab.faults.progress import Progress, Reading, State
 from synclab.lab.isolation import isolated
 from synclab.net import handshake
-from tests.support import HANG_SECONDS, Hook, Toy, fit, on_ranks
+from tests.support import HANG_SECONDS, Hook, Toy, eventually, fit, on_ranks
 
 
 def inject(*arguments, **settings):
@@ -61,6 +63,26 @@ def test_a_rank_that_unwinds_before_its_heartbeat_thread_runs_still_names_the_lo
     monitor.explain("Connection reset by peer.", HANG_SECONDS)
     monitor.close()
     assert "Rank 1 has ended without warning" in capfd.readouterr().err
+
+
+class SlowToPickle:
+    def __reduce__(self):
+        time.sleep(0.5)
+        return int, ()
+
+
+def test_a_rank_that_saves_as_it_unwinds_is_not_ended_before_the_file_is_whole(monkeypatch):
+    monkeypatch.setattr("synclab.faults.monitor._NOTICE_SECONDS", 0.2)
+    ours, theirs = socket.socketpair()
+    sizes_at_exit = []
+    halt = Mock(Halt, kill_others=Mock(), exit=lambda: sizes_at_exit.append(Path("last.pt").stat().st_size))
+    monitor = Monitor(0, {1: ours}, Progress(), halt, timeout=3600, patience=None)
+    torch.save(0, "last.pt")
+    theirs.close()
+    torch.save(SlowToPickle(), "last.pt")
+    eventually(lambda: sizes_at_exit)
+    monitor.close()
+    assert sizes_at_exit == [Path("last.pt").stat().st_size]
 
 
 class SlowDisk(TorchCheckpointIO):
@@ -120,6 +142,34 @@ def test_the_judge_blames_only_a_rank_that_holds_up_another():
     # As on GPUs, where ranks wait in their own code.
     assert verdict_after(PATIENCE, (State.BUSY, 5), (State.BUSY, 5), (State.BUSY, 4)).startswith("Rank 2")
     assert verdict_after(PATIENCE, (State.WAITING, 5), (State.WAITING, 5)).startswith("All ranks")
+
+
+def test_a_server_does_not_wait_for_ever_for_workers_that_are_all_stuck():
+    judge = Judge(60, 3)
+    judge.spared = {1}
+    readings = {0: Reading(State.WAITING, 0), 1: Reading(State.BUSY, 0)}
+    verdicts = [judge.consider(readings, {0: "follow", 1: "read_image"}) for _ in range(2 * PATIENCE)]
+    assert verdicts[PATIENCE] is None
+    assert "In read_image: rank 1." in verdicts[-1].text
+
+
+def working_on_after_a_break(context):
+    net = torch.nn.Linear(2, 1)
+    optimizer = torch.optim.SGD(net.parameters(), 0.1)
+    sync = synclab.attach(net, optimizer, synclab.algorithms.MeanFusion(patience=1))
+    for rows in sync.shard(DataLoader(torch.ones(400, 2), 2)):
+        sync.model(rows).sum().backward()
+        optimizer.step()
+        if sync.step >= 10:
+            break
+    time.sleep(2.5 * context.worker.rank)
+    sync.finish()
+    return sync._group.lost
+
+
+@pytest.mark.slow
+def test_a_worker_that_has_broken_out_of_its_loop_is_not_taken_for_stalled():
+    assert on_ranks(2, working_on_after_a_break) == [set(), set()]
 
 
 def with_strangers(context):

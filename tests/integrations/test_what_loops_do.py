@@ -7,6 +7,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 import schedulefree
@@ -21,6 +22,7 @@ import synclab
 import synclab.hf
 from synclab.algorithms import Auto, DiLoCo, PartialAveraging
 from synclab.groups import roll_call
+from synclab.integrations.hf.patches import training
 from tests.integrations.doors import quietly, training_arguments
 from tests.support import Toy, assert_close, assert_same_bits, batch, fit, network, on_ranks, weights
 
@@ -392,6 +394,10 @@ def all_programs(context):
         Path(f"out/checkpoint-{STEPS}/trainer_state.json").unlink()
     dist.barrier()
     run("resumes", "hf", "rounds", Program(), resume=True)
+    # Only rank 1 finds the best checkpoint, as when it has led an elastic job from a disk of its own.
+    with patch.object(training, "has_checkpoint", return_value=context.worker.rank == 1):
+        best = {"load_best_model_at_end": True, "greater_is_better": True, "save_strategy": "steps"}
+        run("keeps the best", "hf", "rounds", Program(), save_steps=VALIDATED_STEP, **best)
     runs["resumed"] = resumed_after_a_load_in_validation()
     return runs, [saved_in_the_first_round(every) for every in (500, "end")]
 
@@ -504,6 +510,11 @@ def test_the_trainer_resumes_from_the_newest_checkpoint_that_is_whole(runs):
     resumed = runs["resumes", "hf", "rounds"]
     assert f"validated at {VALIDATED_STEP}" not in resumed
     assert_close(resumed["kept"], by_the_rule())
+
+
+def test_the_trainer_ends_with_the_best_model_whichever_rank_holds_it(runs):
+    models = runs["keeps the best", "hf", "rounds"]
+    assert_close(models["kept"], models[f"validated at {VALIDATED_STEP}"])
 
 
 def test_a_checkpoint_from_before_the_first_round_holds_the_mean(ranks):

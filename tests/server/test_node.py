@@ -3,6 +3,7 @@
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import PosixPath
 
 import pytest
 import torch
@@ -52,6 +53,12 @@ def meeting(links):
 
 def test_all_get_every_ranks_value(links):
     assert meeting(links) == [{0: [0, 7], 1: [1, 7]}] * 2
+
+
+def test_a_gather_leaves_the_classes_that_the_user_has_allowed(links):
+    with torch.serialization.safe_globals([PosixPath]):
+        meeting(links)
+        assert PosixPath in torch.serialization.get_safe_globals()
 
 
 def test_rank_zero_listens_on_one_address_only(monkeypatch):

@@ -19,8 +19,10 @@ from synclab.groups.base import ReplicaGroup
 
 def scores_of(loader: Iterable[Any], score: Callable[[Any], Any], group: ReplicaGroup) -> list[Any]:
     """``score`` of each of the loader's batches, in order. A lost rank's batches are divided again."""
-    # A loader that shuffles would give each rank another order.
-    order = group.broadcast(list(loader.batch_sampler), group.first) if has_indices(loader) else None  # type: ignore[attr-defined]
+    order = _order_of(loader)
+    if order is not None:
+        # A loader that shuffles would give each rank another order.
+        order = group.broadcast(order, group.first)
     scores: dict[int, Any] = {}
     while True:
         ranks = sorted(set(range(group.size)) - group.lost) if group.is_in else [group.rank]
@@ -48,7 +50,7 @@ def own_scores_of(loader: Iterable[Any], score: Callable[[Any], Any], group: Rep
     nodes = group.nodes
     # The devices of a node must draw one order.
     with seeded(0):
-        order = list(loader.batch_sampler) if has_indices(loader) else None  # type: ignore[attr-defined]
+        order = _order_of(loader)
     if nodes is None:
         share = _BatchShare(loader, order, set(), turn=0, ranks=1)
     else:
@@ -91,6 +93,11 @@ class _BatchShare:
                 if undone % self._ranks == self._turn:
                     yield number, item
                 undone += 1
+
+
+def _order_of(loader: Any) -> list[Any] | None:
+    """The indices of each of a loader's batches, or None if it has no indices."""
+    return [list(batch) for batch in loader.batch_sampler] if has_indices(loader) else None
 
 
 def _single_number(tensor: Tensor) -> Tensor:

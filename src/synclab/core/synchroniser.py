@@ -246,9 +246,14 @@ class Synchroniser(Traits):
         if self._views is not None:
             self._views.finish()
 
-    def share_weights(self) -> None:
-        """Copy rank 0's weights to all ranks, after rank 0 alone has loaded new ones."""
-        self.group.copy_where_different(self.replica.tensors())
+    def share_weights(self, source: int) -> None:
+        """Copy the weights of the rank ``source`` to all ranks, after it has loaded new ones."""
+        tensors = self.replica.tensors()
+        if source == self.group.first:
+            self.group.copy_where_different(tensors)
+            return
+        for name in self.group.differing(tensors):
+            tensors[name].copy_(self.group.broadcast(tensors[name].cpu(), source, large=True))
 
     def settle(self) -> None:
         """Wait for all exchanges that run in the background."""
@@ -306,6 +311,7 @@ class Synchroniser(Traits):
     def begin_batch(self, index: int) -> None:
         """Begin the batch that has this index in the epoch."""
         self.group.progress.fetch_began = None
+        self.group.progress.batches += 1
         self._in_step = True
         self._consensus.forget()
         self._wrapper.fit()

@@ -85,7 +85,7 @@ class HoldUps(Generic[Rank]):
         """Call once in each beat. Returns the ranks that are stuck: those that have reached ``limit``."""
         all_busy = all(reading.state == State.BUSY for reading in readings.values())
         # On a GPU a rank waits wherever it next reads a result, and shows that only by being ahead.
-        front = max(reading.place for reading in readings.values())
+        front = max((reading.place for reading in readings.values()), default=0)
         counts = {}
         for rank, reading in readings.items():
             if reading.state == State.BUSY:

@@ -54,7 +54,8 @@ class Judge:
             beats = self._hold_ups.beats
             rank = min(suspects, key=lambda rank: (readings[rank].place, -beats.get(rank, -1)))
             return Verdict(f"Rank {rank} has stood still for {self._span}, in {whereabouts[rank]}. {_ADVICE}")
-        states = {reading.state for reading in readings.values()}
+        # A server that trains on nothing itself would wait for ever for spared ranks that are all stuck.
+        states = {reading.state for rank, reading in readings.items() if rank not in self.stuck}
         self._all_waited = self._all_waited + 1 if states == {State.WAITING} else 0
         if self._all_waited >= self.limit:
             return Verdict(

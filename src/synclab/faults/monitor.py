@@ -22,7 +22,7 @@ from synclab.faults.gates import NEVER, Gates, StopRequest
 from synclab.faults.halt import Halt, say
 from synclab.faults.heartbeat import Heartbeat
 from synclab.faults.judge import BEATS_PER_TIMEOUT, Judge, Verdict
-from synclab.faults.progress import Progress, Reading, State
+from synclab.faults.progress import LONGEST_WRITE_SECONDS, Progress, Reading, State
 from synclab.faults.star import Peers
 from synclab.net import wire
 
@@ -357,7 +357,8 @@ class Monitor:
         """Stop the training thread: print the verdict, interrupt the thread, and exit if that fails."""
         text = f"{verdict.text} Rank {self._rank} stops; resume from the last checkpoint."
 
-        def unless_unwinding() -> str | None:
+        def claim_error_text() -> str | None:
+            """The text, once, unless an error is already being raised."""
             was_unwinding = self._unwinding
             self._unwinding = True
             return None if was_unwinding else text
@@ -367,7 +368,7 @@ class Monitor:
         if self._wait_for_close(verdict.delay) and verdict.delay:
             return
         say(text)
-        self._halt.interrupt(unless_unwinding)
+        self._halt.interrupt(claim_error_text)
         if self._wait_for_close(_NOTICE_SECONDS):
             return
         # A thread that has not even noticed is stuck in a collective, and gets no more time.
@@ -377,8 +378,11 @@ class Monitor:
     def _wait_for_close(self, seconds: float) -> bool:
         """Wait for ``close``, and return whether it came. Writing a checkpoint extends the wait."""
         deadline = time.monotonic() + seconds
-        while not self._closing and (time.monotonic() < deadline or self._progress.is_writing):
-            time.sleep(0.01)
+        while not self._closing and time.monotonic() < deadline + LONGEST_WRITE_SECONDS:
+            if time.monotonic() < deadline or self._progress.is_writing or self._progress.is_in_torch_save:
+                time.sleep(0.01)
+            else:
+                break
         return self._closing
 
     def _say_goodbye(self) -> None:

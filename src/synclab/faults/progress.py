@@ -12,13 +12,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from enum import IntEnum
 from pathlib import PurePath
+from types import FrameType
 from typing import NamedTuple
 
 from synclab._upstream import current_frame
 
-_LONGEST_WRITE_SECONDS = 1800.0
+LONGEST_WRITE_SECONDS = 1800.0
 # A step that takes this many times the longest so far, and longer than the patience, has stalled.
-_STALLED = 10
+_STALL_FACTOR = 10
 # Frames of these modules say nothing about what a thread is doing, and are skipped.
 _PLUMBING = {"threading", "queue", "socket", "selectors", "contextlib", "concurrent"}
 # A thread that stands in one of these is in a collective, or in a backward pass that ends with one.
@@ -59,6 +60,8 @@ class Progress:
         """Raised at any sign of progress."""
         self.place = 0
         """How far the training loop has come, in a count that is the same on all ranks."""
+        self.batches = 0
+        """Raised for each training batch that this rank begins."""
         self.buckets = 0
         """Raised for each bucket of gradients."""
         self.collectives: Callable[[], int] = _no_collectives
@@ -79,7 +82,15 @@ class Progress:
     def is_writing(self) -> bool:
         """Whether a checkpoint is being written, and has not yet taken implausibly long."""
         began = self._write_began
-        return began is not None and time.monotonic() - began < _LONGEST_WRITE_SECONDS
+        return began is not None and time.monotonic() - began < LONGEST_WRITE_SECONDS
+
+    @property
+    def is_in_torch_save(self) -> bool:
+        """Whether the training thread is inside ``torch.save``, whose file an exit would cut short."""
+        return any(
+            (frame.f_globals.get("__name__"), frame.f_code.co_name) == ("torch.serialization", "save")
+            for frame, _ in self._stack()
+        )
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -92,12 +103,17 @@ class Progress:
             self.ticks += 1
 
     @contextmanager
-    def stepping(self) -> Iterator[None]:
+    def stepping(self, *, is_first: bool = False) -> Iterator[None]:
         """A context for a step that no other rank waits for, which ``has_stalled`` then watches."""
+        self._has_stepped &= not is_first
         self._in_step = True
         yield
         self._in_step = False
         self._has_stepped = True
+
+    def leave_step(self) -> None:
+        """Stop watching the step, since the loop has broken out of it and left ``stepping`` suspended."""
+        self._in_step = False
 
     def read(self) -> Reading:
         """The training thread's state since the last call. Call it once in each beat."""
@@ -116,22 +132,25 @@ class Progress:
             return Reading(State.MOVING, place)
         return Reading(State.WAITING if waits else State.BUSY, place)
 
-    def has_stalled(self, patience: int) -> bool:
-        """Whether the current step has lasted over ``patience`` beats, and far longer than any before.
+    def has_stalled(self, least_beats: int) -> bool:
+        """Whether the current step has lasted over ``least_beats``, and far longer than any before.
 
         The first step never stalls: it may compile, and has nothing to be compared with.
         """
-        return self._has_stepped and self._still > max(patience, _STALLED * self._longest_step)
+        return self._has_stepped and self._still > max(least_beats, _STALL_FACTOR * self._longest_step)
 
     def whereabouts(self) -> str:
         """The function, file and line in which the training thread stands, for an error message."""
         return self._innermost()[1]
 
+    def _stack(self) -> Iterator[tuple[FrameType, int]]:
+        """The training thread's frames with their line numbers, the innermost first."""
+        start = current_frame(self.thread)
+        return iter(()) if start is None else traceback.walk_stack(start)
+
     def _innermost(self) -> tuple[str, str]:
         """The module in which the thread stands, and the place in words."""
-        start = current_frame(self.thread)
-        stack = () if start is None else traceback.walk_stack(start)
-        for frame, line in stack:
+        for frame, line in self._stack():
             module = str(frame.f_globals.get("__name__"))
             code = frame.f_code
             if module.partition(".")[0] not in _PLUMBING:

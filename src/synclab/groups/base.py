@@ -298,7 +298,7 @@ class ReplicaGroup(ABC):
 
     @abstractmethod
     def copy_from_rank_zero(self, tensors: dict[str, Tensor]) -> None:
-        """Overwrite ``tensors`` in place with those of rank 0."""
+        """Overwrite ``tensors`` in place with those of rank 0, or of the ``first`` rank if that is lost."""
 
     @abstractmethod
     def connect(self, route: Route) -> Route:

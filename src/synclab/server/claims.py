@@ -35,7 +35,7 @@ class Claims:
             return Message(numbers=(slot, self._last_step))
 
     def follow(self, _rank: int, request: Message) -> Message:
-        """For a rank that does not train: answer once the workers have claimed beyond its open step."""
+        """For a rank that does not train: answer once a worker has claimed a batch of a later step."""
         members = self._members
         with members.changed:
             self._update(request)

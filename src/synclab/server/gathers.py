@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from synclab._tensors import mapped
 from synclab.server.link import Channel
 from synclab.server.members import Members
 from synclab.server.messages import Kind, Message, no_bytes
@@ -58,14 +59,17 @@ def gather_through_node(channel: Channel, value: object, workers: int, to: int =
     With ``to``, all other ranks get an empty dict. Values may hold only tensors, plain data and paths.
     """
     buffer = io.BytesIO()
-    torch.save(value, buffer)
+    # This turns NumPy's scalars into Python's, which a load of weights only accepts.
+    torch.save(mapped(lambda tensor: tensor, value), buffer)
     own = torch.frombuffer(buffer.getbuffer(), dtype=torch.uint8)
     payload = channel.ask(Message(Kind.GATHER, (to,), own)).payload
     if not len(payload):
         return {}
     sizes = struct.unpack(f"!{workers}Q", payload[: 8 * workers].numpy().tobytes())
     offers = (offer.numpy().tobytes() for offer in payload[8 * workers :].split(list(sizes)))
-    with torch.serialization.safe_globals([PosixPath]):
+    # The context ends by removing its classes, so it must not be given one that the user has allowed.
+    is_allowed = PosixPath in torch.serialization.get_safe_globals()
+    with torch.serialization.safe_globals([] if is_allowed else [PosixPath]):
         return {
             rank: torch.load(io.BytesIO(offer), weights_only=True)
             for rank, offer in enumerate(offers)

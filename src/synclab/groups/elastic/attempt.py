@@ -46,6 +46,8 @@ class Attempt:
         self.lane = lane
         self.sites: Sequence[Sequence[int]] | None = None
         """The members' job ranks by site, if a gather is to cross only once between sites."""
+        self.may_accuse = True
+        """Whether a member that keeps this one waiting very long is proposed for eviction."""
         self.is_given_up = False
         """Whether ``ViewChanged`` has been raised."""
         self.label: Label | None = None
@@ -145,7 +147,7 @@ class Attempt:
         start = time.monotonic()
         while not holds():
             self.check_view()
-            if time.monotonic() - start > LONGEST_WAIT_SECONDS:
+            if self.may_accuse and time.monotonic() - start > LONGEST_WAIT_SECONDS:
                 minutes = LONGEST_WAIT_SECONDS / 60
                 self.membership.accuse(awaited, f"it kept the others waiting for {minutes:g} minutes")
             self.membership.mesh.changed.wait(_POLL_SECONDS)

@@ -87,8 +87,8 @@ class Membership:
         """Returns how far this member has come, for its heartbeats. ``Lockstep`` sets it."""
         self.positions: dict[str, list[int]] = {}
         """The position in each peer's last heartbeat."""
-        self._loading: set[str] = set()
-        """The peers that are waiting for a batch from their data loaders."""
+        self._loader_states: dict[str, int | None] = {}
+        """Each member's latest ``_loader_state``."""
         self._heartbeat = Heartbeat(job.timeout)
         self._hold_ups = HoldUps[str]()
         self._reasons: dict[str, str] = {}
@@ -98,13 +98,13 @@ class Membership:
         self._were_silent: set[str] = set()
         """The peers that were recently out of reach. If one hangs up, it may be alive and have evicted us."""
         self._silence_noted_at = time.monotonic()
-        self._minority_since: float | None = None
+        self._wants_change_since: float | None = None
         """Since when this member has wanted another view."""
         self._wake = threading.Event()
         """Set to have the coordinator consulted now, and not at the next beat."""
         self._ended = threading.Event()
         self._has_warned = False
-        self._has_asked_after_host = False
+        self._has_polled_since_host_closed = False
         """Whether the coordinator has been called since the connection to the host member closed."""
         self._threads = [
             threading.Thread(target=loop, daemon=True)
@@ -119,6 +119,7 @@ class Membership:
         """
         self._on_view = on_view
         self._progress = progress
+        self._batches_at_start = progress.batches
         self.mesh.on_news = self._hear
         self._adopt(self.first_view, announce=True)
         for name in self.peers:
@@ -190,7 +191,7 @@ class Membership:
         elif sender not in self.view.names:
             return
         elif topic == "beat":
-            self._hear_beat(sender, *(value or (False, None, {})))
+            self._hear_beat(sender, *(value or (None, None, {})))
         elif topic == "note":
             self.on_note(rank_of(sender), value)
         elif topic == "finished":
@@ -203,11 +204,10 @@ class Membership:
             self._wake.set()
 
     def _hear_beat(
-        self, sender: str, is_loading: bool, position: list[int] | None, silences: dict[str, float] | None
+        self, sender: str, state: int | None, position: list[int] | None, silences: dict[str, float] | None
     ) -> None:
         """Take in a heartbeat. ``silences`` are the seconds since the sender last heard each of its peers."""
-        # A new set, since another thread may be reading the old one.
-        self._loading = self._loading | {sender} if is_loading else self._loading - {sender}
+        self._loader_states[sender] = state
         if position:
             self.positions[sender] = position
         for name, silence in (silences or {}).items():
@@ -256,23 +256,31 @@ class Membership:
             self._heartbeat.beat(self._period)
             # Where members relay for each other, they also tell whom they have heard.
             silences = self._silences() if self.wiring.addresses else None
-            began = self._progress.fetch_began
-            is_loading = began is not None and time.monotonic() - began > self._period
-            self._tell_all("beat", [is_loading, self.position(), silences])
-            self._leave_if_stuck(is_loading)
+            state = self._loader_states[self.name] = self._loader_state()
+            self._tell_all("beat", [state, self.position(), silences])
+            self._leave_if_stuck()
             if self._proposal() is not None:
                 self._wake.set()
             self._ended.wait(self._heartbeat.next_beat - time.monotonic())
 
-    def _leave_if_stuck(self, is_loading: bool) -> None:
+    def _loader_state(self) -> int | None:
+        """The ``State`` ``BUSY`` while this member waits for its data loader, and otherwise ``MOVING``.
+
+        None until it has trained in this stay: a node that is still joining is not held up by a slow loader.
+        """
+        began = self._progress.fetch_began
+        if began is not None and time.monotonic() - began > self._period:
+            return State.BUSY.value
+        return State.MOVING.value if self._progress.batches > self._batches_at_start else None
+
+    def _leave_if_stuck(self) -> None:
         """Withdraw if this member's data loader has given no batch for the time-out, while others get on.
 
         A long step or validation is no fault.
         """
-        loading = self._loading | {self.name} if is_loading else self._loading
+        states = {name: self._loader_states.get(name) for name in self.view.names}
         readings = {
-            name: Reading(State.BUSY if name in loading else State.MOVING, place=0)
-            for name in self.view.names
+            name: Reading(State(state), place=0) for name, state in states.items() if state is not None
         }
         # A stall is noticed up to two beats after it began.
         limit = round(self._job.timeout / self._period) - 2
@@ -304,7 +312,7 @@ class Membership:
                 answer = None
             if answer:
                 self._follow(answer)
-            self._has_asked_after_host = is_host_closed
+            self._has_polled_since_host_closed = is_host_closed
             self._wake.wait(self._period)
         self._link.close()
 
@@ -362,7 +370,7 @@ class Membership:
         reasons = view.with_whole_nodes(reasons)
         broken = self._broken_links(silences)
         if not reasons and broken == set(view.broken):
-            self._minority_since = None
+            self._wants_change_since = None
             self._has_warned = False
             return None
         return view.without(reasons, broken) if self._may_go_on(reasons) else None
@@ -376,10 +384,10 @@ class Membership:
         now = time.monotonic()
         has_majority = self._has_majority
         closed = self.mesh.closed
-        since = self._minority_since or now
+        since = self._wants_change_since or now
         waited = now - since
-        self._minority_since = since
-        if self._host in closed and not self._has_asked_after_host:
+        self._wants_change_since = since
+        if self._host in closed and not self._has_polled_since_host_closed:
             # The host may be alive, and have hung up because it evicted this member. Ask before concluding.
             self._wake.set()
             return False

@@ -42,7 +42,7 @@ class Standing(NamedTuple):
     """How far a member had come when it learnt of a new view."""
 
     generation: int
-    """How many rosters the job has had. The other fields count from the latest."""
+    """How many rosters the job has had. ``gates`` and ``commits`` restart at 0 with each."""
     gates: int
     """How many boundaries between two steps it has passed."""
     commits: dict[str, int]
@@ -182,6 +182,8 @@ class Transactions:
 
     def _try_renewing(self, attempt: Attempt, note: Note) -> dict[str, Note] | None:
         """One attempt at ``renew_roster``. Returns the notes, or None if it did not commit."""
+        # A newcomer has no note. It waits for the others' next step, however long they validate before it.
+        attempt.may_accuse = note is not None
         outcome = self._try(attempt, lambda: attempt.gather([self.generation, note]))
         if outcome is None:
             return None

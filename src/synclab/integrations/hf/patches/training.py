@@ -577,13 +577,23 @@ class Training(ExitStack):
         trainer = self._trainer
         trainer.store_flos()
         if trainer.args.load_best_model_at_end and (best := trainer.state.best_model_checkpoint) is not None:
-            if has_checkpoint(best):
-                trainer._load_best_model()
-            self._sync.share_weights()
+            self._load_best_model(best)
         # What follows may take one rank any time, such as an upload.
         with shadowed(trainer, store_flos=lambda: None, _load_best_model=lambda: None):
             self._leave(None, None, None)
             return stock(*arguments, **keywords)
+
+    def _load_best_model(self, folder: str) -> None:
+        """Give all ranks the best checkpoint's model. It lies on the disk of the rank that led then."""
+        group = self._group
+        holders = [rank for rank, has_it in group.gather_present(has_checkpoint(folder)).items() if has_it]
+        # Shards can be copied only from the first node.
+        if not holders or (group.sharded and group.first not in holders):
+            warnings.warn(f"The job no longer has {folder}, so it keeps its last model.", stacklevel=2)
+            return
+        if group.rank in holders:
+            self._trainer._load_best_model()
+        self._sync.share_weights(holders[0])
 
     def _leave(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         if error is not None:
