@@ -15,6 +15,7 @@ from torch.utils.data import DataLoader
 
 from synclab import _upstream
 from synclab.integrations.lightning import patches
+from synclab.integrations.lightning.patches.cluster_loop import ClusterLoop
 from synclab.integrations.loop import patches as loop_patches
 from tests.support import Toy, on_ranks
 
@@ -129,7 +130,7 @@ def test_the_loop_still_runs_through_the_methods_that_the_cluster_loop_replaces(
     run, advance = inspect.getsource(loop.run), inspect.getsource(loop.advance)
     assert "self.on_run_start(data_fetcher)" in run and "self.advance(data_fetcher)" in run
     assert "self.update_lr_schedulers(" in advance and "is_last_batch = data_fetcher.done" in advance
-    cluster_loop = patches.ClusterLoop(trainer)
+    cluster_loop = ClusterLoop(trainer)
     before = loop.state_dict()
     with cluster_loop.own_step(rewind=2):
         assert loop.batch_idx == -3
@@ -226,7 +227,7 @@ def test_the_last_checkpoint_and_the_logged_values_are_still_where_they_were(tra
     parse = type(trainer._checkpoint_connector)._parse_ckpt_path
     assert list(inspect.signature(parse).parameters)[1:3] == ["state_fn", "ckpt_path"]
     assert "no last checkpoint available" in inspect.getsource(parse)
-    loop = patches.ClusterLoop(trainer)
+    loop = ClusterLoop(trainer)
     trainer.fit_loop.epoch_loop._results.log("training_step", "loss", torch.ones(()), on_epoch=True)
     assert loop.epoch_reductions() == {}
     assert "self.log_metrics(" in inspect.getsource(trainer._logger_connector.update_train_step_metrics)

@@ -2,13 +2,16 @@
 
 import os
 import time
+import warnings
 from collections import deque
 from functools import partial
-from itertools import islice
+from itertools import cycle, islice
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
+from torch.nn.parallel import DistributedDataParallel
 from torch.nn.utils import parameters_to_vector, parametrize
 from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader, DistributedSampler
@@ -18,8 +21,10 @@ from synclab.algorithms import (
     Auto,
     BackupWorkers,
     BatchOrchestration,
+    DiLoCo,
     GradientSync,
     LocalSGD,
+    MeanFusion,
     PartialAveraging,
 )
 from tests.support import assert_close, assert_same_bits, on_ranks
@@ -32,6 +37,16 @@ ALGORITHMS = {
     "partial": partial(PartialAveraging, every=2, bits=8),
     "backup": partial(BackupWorkers, backups=0),
 }
+EXACT = {"gradients": GradientSync, "auto": partial(Auto, reduction="mean")}
+LOCAL = {
+    "mid-round": partial(DiLoCo, every=3),
+    "between rounds": partial(DiLoCo, every=4),
+    "overlap": partial(DiLoCo, every=3, overlap=True),
+    "partial": partial(PartialAveraging, every=2),
+}
+FUSIONS = "mean", "delta"
+SPARSE_CODECS = "topk", "powersgd"
+HEAD_GRADIENT = torch.randn(32, 32, generator=torch.Generator().manual_seed(1))
 
 
 class Blocks(nn.Module):
@@ -107,16 +122,116 @@ def changing_the_collate_function():
     return torch.cat(batches)
 
 
-def zipping_two_loaders():
+def replacing_it_in_mid_epoch():
+    net, optimizer, sync = attached(BackupWorkers(backups=0))
+    with pytest.raises(ValueError) as raised:
+        for rows in sync.shard(DataLoader(ROWS, 4)):
+            if sync.step == 3:
+                optimizer = torch.optim.SGD(net.parameters(), 0.05)
+            sync.model(rows).backward()
+            optimizer.step()
+    # Neither may close the interaction node before the other has had its last answer.
+    torch.distributed.barrier()
+    sync._close(None, finished=True)
+    return str(raised.value)
+
+
+def on_pairs(model, optimizer, pairs):
+    """Rank 1 is slow, so that Auto would size a single loader's batches."""
+    for first, second in pairs:
+        time.sleep(0.004 * len(first) * torch.distributed.get_rank())
+        (model(first) + model(first * second)).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+
+def zipping_two_loaders(make):
+    net, optimizer, sync = attached(make())
+    loaders = DataLoader(ROWS, 4, shuffle=True), DataLoader(2 * ROWS[:120], 4, shuffle=True)
+    for _ in range(2):
+        on_pairs(sync.model, optimizer, zip(*map(sync.shard, loaders), strict=False))
+    sync.finish()
+    return flat(net)
+
+
+def cycling_a_short_loader():
+    _, optimizer, sync = attached(Auto(reduction="mean"))
+    short = cycle(sync.shard(DataLoader(ROWS[:32], 4)))
+    taken = []
+    for first, second in zip(short, sync.shard(DataLoader(ROWS, 4, shuffle=True)), strict=False):
+        on_pairs(sync.model, optimizer, [(first, second)])
+        taken += second[:, 0].tolist()
+    steps = sync.step
+    sync.finish()
+    return steps, taken
+
+
+def zipping_under_ddp():
+    net = Blocks()
+    model = DistributedDataParallel(net)
+    optimizer = torch.optim.SGD(net.parameters(), 0.1)
+    loaders = [DataLoader(rows, 4, sampler=DistributedSampler(rows)) for rows in (ROWS, 2 * ROWS[:120])]
+    for number in range(2):
+        for loader in loaders:
+            loader.sampler.set_epoch(number)
+        on_pairs(model, optimizer, zip(*loaders, strict=False))
+    return flat(net)
+
+
+def looking_at_another_loader_first():
+    _, optimizer, sync = attached(Auto(reduction="mean"))
+    kept_alive = iter(sync.shard(DataLoader(ROWS[:32], 4)))
+    next(kept_alive)
+    batches = epoch(sync, optimizer, DataLoader(ROWS, 4, shuffle=True))
+    steps = sync.step
+    sync.finish()
+    return steps, torch.cat(batches)[:, 0].tolist()
+
+
+def nesting_two_passes():
     _, optimizer, sync = attached(Auto(lossy=True))
-    pairs = zip(sync.shard(DataLoader(ROWS, 4)), sync.shard(DataLoader(ROWS[:32], 4)), strict=False)
-    first, second = next(pairs)
-    sync.model(torch.cat([first, second])).backward()
+    outer = iter(sync.shard(DataLoader(ROWS, 4)))
+    sync.model(next(outer)).backward()
     optimizer.step()
+    epoch(sync, optimizer, DataLoader(ROWS[:32], 4))
     with pytest.raises(RuntimeError) as raised:
-        next(pairs)
+        next(outer)
     sync.finish()
     return str(raised.value)
+
+
+def fusing_on_from_loaded_weights(fusion):
+    """With a rate of 0 only the server could move the weights. Validation draws NumPy's indices."""
+    net, optimizer, sync = attached(MeanFusion(sample_rate=1, fusion=fusion))
+    epoch(sync, optimizer, DataLoader(ROWS, 4))
+    with sync.consensus(), torch.no_grad():
+        for parameter in net.parameters():
+            parameter.fill_(1)
+    optimizer.param_groups[0]["lr"] = 0
+    epoch(sync, optimizer, DataLoader(ROWS, 4))
+    sizes = sync.evaluate(DataLoader(ROWS, 4, sampler=np.arange(10)), len)
+    sync.finish()
+    return flat(net), sizes
+
+
+def resuming_from_edited_weights(make, folder):
+    """With a rate of 0, which is an edit too, the weights must stay as they were edited."""
+    _, optimizer, sync = attached(make())
+    epoch(sync, optimizer, DataLoader(ROWS, 4))
+    sync.save(folder)
+    sync.finish()
+    if sync.is_leader:
+        saved = torch.load(f"{folder}/checkpoint.pt")
+        saved["model"] = {name: torch.ones_like(value) for name, value in saved["model"].items()}
+        saved["optimizers"][0]["param_groups"][0]["lr"] = 0
+        torch.save(saved, f"{folder}/checkpoint.pt")
+    torch.distributed.barrier()
+    net, optimizer, sync = attached(make())
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        sync.load(folder)
+    epoch(sync, optimizer, DataLoader(ROWS, 4))
+    sync.finish()
+    return flat(net), " ".join(str(warning.message) for warning in caught)
 
 
 class Prefetching(DataLoader):
@@ -162,6 +277,31 @@ def on_an_unusual_loader(batches_of):
     return taken
 
 
+class RareHead(Blocks):
+    def __init__(self):
+        super().__init__()
+        self.head = nn.Parameter(torch.zeros(32, 32))
+
+    def forward(self, rows, *, uses_head):
+        loss = super().forward(rows)
+        return loss + (self.head * HEAD_GRADIENT).sum() if uses_head else loss
+
+
+def with_a_rare_head(codec):
+    """The head's gradient in the first step, as far as it has been applied or is still to be sent."""
+    net = RareHead()
+    optimizer = torch.optim.SGD(net.parameters(), 0.1)
+    algorithm = GradientSync(codec=codec)
+    sync = synclab.attach(net, optimizer, algorithm, find_unused_parameters=True)
+    for rows in sync.shard(DataLoader(ROWS, 4)):
+        sync.model(rows, uses_head=sync.step == 0).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+    unsent = algorithm.codec.state_dict()["errors"]["head"].clone()
+    sync.finish()
+    return net.head.detach() / -0.1 + unsent
+
+
 def removing_a_parameter():
     net = Blocks()
     layer = nn.utils.parametrizations.weight_norm(net.blocks[0][0])
@@ -178,16 +318,26 @@ def all_habits(context):
     seen = {name: [recomputing(make, on) for on in (False, True)] for name, make in ALGORITHMS.items()}
     seen["replacing"] = replacing_the_optimizer()
     seen["ready"] = {is_sharded: with_ready_batches(is_sharded=is_sharded) for is_sharded in (False, True)}
-    seen["zipping"] = zipping_two_loaders()
+    seen["replacing in mid-epoch"] = replacing_it_in_mid_epoch()
+    seen["zipping"] = {name: zipping_two_loaders(make) for name, make in EXACT.items()}
+    seen["zipping under DDP"] = zipping_under_ddp()
+    seen["looking"] = looking_at_another_loader_first()
+    seen["cycling"] = cycling_a_short_loader()
+    seen["nesting"] = nesting_two_passes()
+    seen["fusing"] = {fusion: fusing_on_from_loaded_weights(fusion) for fusion in FUSIONS}
+    seen["edited"] = {name: resuming_from_edited_weights(make, name) for name, make in LOCAL.items()}
     seen["unusual"] = {name: on_an_unusual_loader(make) for name, make in UNUSUAL_LOADERS.items()}
     seen["collated"] = changing_the_collate_function()
+    seen["rare head"] = {codec: with_a_rare_head(codec) for codec in SPARSE_CODECS}
     seen["removing"] = removing_a_parameter()
     return seen
 
 
 @pytest.fixture(scope="module")
-def ranks():
-    return on_ranks(RANKS, all_habits)
+def ranks(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(tmp_path_factory.mktemp("habits"))
+        return on_ranks(RANKS, all_habits)
 
 
 @pytest.mark.parametrize("name", ALGORITHMS)
@@ -209,8 +359,41 @@ def test_a_loader_of_ready_batches_gives_all_data_in_a_new_order(ranks, is_shard
     assert first != second
 
 
-def test_two_passes_at_once_are_refused_where_samples_are_dealt(ranks):
-    assert "StackDataset" in ranks[0]["zipping"]
+def test_backup_workers_refuse_a_new_optimiser_in_mid_epoch(ranks):
+    assert all("only between epochs" in seen["replacing in mid-epoch"] for seen in ranks)
+
+
+@pytest.mark.parametrize("name", EXACT)
+def test_two_loaders_in_a_zip_give_ddps_model(ranks, name):
+    assert_close(ranks[0]["zipping"][name], ranks[0]["zipping under DDP"])
+
+
+@pytest.mark.parametrize("habit", ["looking", "cycling"])
+def test_a_second_loader_that_goes_on_without_the_first_gives_each_sample_once(ranks, habit):
+    steps, taken = zip(*(seen[habit] for seen in ranks), strict=True)
+    assert steps == (16, 16)
+    assert sorted(taken[0] + taken[1]) == sorted(ROWS[:, 0].tolist())
+
+
+def test_a_training_pass_inside_another_is_refused_where_samples_are_dealt(ranks):
+    assert "sync.evaluate" in ranks[0]["nesting"]
+
+
+@pytest.mark.parametrize("fusion", FUSIONS)
+def test_mean_fusion_goes_on_from_weights_that_were_loaded_in_a_validation(ranks, fusion):
+    final, _ = ranks[0]["fusing"][fusion]
+    assert_close(final, torch.ones_like(final))
+
+
+def test_an_evaluation_through_the_server_takes_numpys_indices(ranks):
+    assert ranks[0]["fusing"]["mean"][1] == [4, 4, 2]
+
+
+@pytest.mark.parametrize("name", LOCAL)
+def test_all_ranks_resume_from_weights_that_were_edited_in_the_checkpoint(ranks, name):
+    final, warned = ranks[0]["edited"][name]
+    assert_close(final, torch.ones_like(final))
+    assert "weights have changed" in warned
 
 
 @pytest.mark.parametrize("name", UNUSUAL_LOADERS)
@@ -221,6 +404,11 @@ def test_auto_trains_on_each_sample_once_where_it_cannot_size_the_batches(ranks,
 
 def test_a_new_collate_function_takes_effect_in_the_next_epoch(ranks):
     assert not ranks[0]["collated"].any()
+
+
+@pytest.mark.parametrize("codec", SPARSE_CODECS)
+def test_a_codec_loses_nothing_in_steps_that_leave_a_parameter_unused(ranks, codec):
+    assert_close(sum(seen["rare head"][codec] for seen in ranks) / RANKS, HEAD_GRADIENT, 1e-4)
 
 
 def test_a_parameter_that_is_removed_during_a_consensus_is_named(ranks):

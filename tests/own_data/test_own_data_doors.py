@@ -24,7 +24,7 @@ SLOWEST_HAS_MOST = {
 }
 EXACT = {
     "plain": Setting(),
-    "own_batch_sizes": Setting(batch_sizes=(5, 2, 3), accumulate=2),
+    "own_batch_sizes": Setting(batch_sizes=(5, 2, 3), accumulate=2, counts_early=True),
     "a_sum": Setting("Auto", {"reduction": "sum"}, batch_sizes=(5, 2, 3), reduction="sum"),
     "by_speed": Setting("Auto", {"reduction": "mean"}, **SLOWEST_HAS_MOST),
     "with_workers": Setting("BatchOrchestration", {"reduction": "mean"}, workers=1, **SLOWEST_HAS_MOST),

@@ -39,6 +39,8 @@ class Setting:
     workers: int = 0
     has_batch_sampler: bool = False
     """Whether Lightning's loader has a batch sampler of the user's own."""
+    counts_early: bool = False
+    """Whether Lightning's module counts its steps in ``setup``."""
     save: str | None = None
     resume: str | None = None
 
@@ -207,6 +209,9 @@ class Module(pl.LightningModule):
         super().__init__()
         self.net = net
 
+    def setup(self, stage):
+        self.early_count = self.net.setting.counts_early and self.trainer.estimated_stepping_batches
+
     def training_step(self, batch):
         return self.net(**batch)["loss"]
 
@@ -220,7 +225,8 @@ class Module(pl.LightningModule):
         self.net.scores.append(float(self.trainer.callback_metrics["score"]))
 
     def configure_optimizers(self):
-        optimizer, schedule = self.net.optimizer_and_schedule(self.trainer.estimated_stepping_batches)
+        steps = self.early_count or self.trainer.estimated_stepping_batches
+        optimizer, schedule = self.net.optimizer_and_schedule(steps)
         return [optimizer], [{"scheduler": schedule, "interval": "step"}]
 
 

@@ -65,7 +65,21 @@ class Scored(Toy):
 
 class Slower(Toy):
     def on_load_checkpoint(self, checkpoint):
-        checkpoint["optimizer_states"][0]["param_groups"][0]["lr"] = 1e-5
+        checkpoint["optimizer_states"][0]["param_groups"][0] |= {"lr": 1e-5, "betas": (0.5, 0.75)}
+
+
+class Zeroed(Toy):
+    def on_load_checkpoint(self, checkpoint):
+        checkpoint["state_dict"] = {name: 0 * value for name, value in checkpoint["state_dict"].items()}
+
+
+def resuming_from_edited_weights(context):
+    (path,) = Path("saved").glob("*.ckpt")
+    module = Zeroed("adam")
+    hook = Hook(on_train_batch_start=lambda *_: module.validated.append(weights(module)))
+    with warnings.catch_warnings(action="ignore"):
+        fit(context, rounds(), module, ckpt_path=path, callbacks=[hook])
+    return module.validated[0]
 
 
 def resuming(context):
@@ -78,7 +92,8 @@ def resuming(context):
     with warnings.catch_warnings(action="ignore"):
         fit(context, rounds(), resumed, ckpt_path=path)
         trainer = fit(context, rounds(), Slower("adam"), ckpt_path=path)
-    return weights(unbroken), weights(resumed), trainer.optimizers[0].param_groups[0]["lr"]
+    (settings,) = trainer.optimizers[0].param_groups
+    return weights(unbroken), weights(resumed), (settings["lr"], settings["betas"])
 
 
 def all_habits(context):
@@ -86,6 +101,7 @@ def all_habits(context):
         "validated": validating_by_the_clock(context),
         "counted": counting_early(context),
         "resumed": resuming(context),
+        "edited": resuming_from_edited_weights(context),
     }
 
 
@@ -112,5 +128,9 @@ def test_a_checkpoint_with_a_score_in_its_name_resumes_to_the_unbroken_run(ranks
     assert_same_bits([unbroken, resumed])
 
 
-def test_a_learning_rate_that_is_edited_in_the_checkpoint_reaches_all_ranks(ranks):
-    assert [seen["resumed"][2] for seen in ranks] == [1e-5, 1e-5]
+def test_weights_that_are_edited_in_the_checkpoint_reach_all_ranks(ranks):
+    assert not any(value.any() for seen in ranks for value in seen["edited"].values())
+
+
+def test_settings_that_are_edited_in_the_checkpoint_reach_all_ranks(ranks):
+    assert [seen["resumed"][2] for seen in ranks] == [(1e-5, (0.5, 0.75))] * 2

@@ -72,6 +72,7 @@ class BackupWorkers(Algorithm):
                 "A late worker catches up by replaying one gradient for each step, which several optimisers "
                 "and L-BFGS do not allow. Batch orchestration takes both."
             )
+        self._optimizer = optimizers[0]
         self._link = self.replica.group.serve(self._offer_services, dedicated=self.dedicated_node)
         self._applied_steps = 0
         """The steps whose mean gradient this worker has applied."""
@@ -88,6 +89,7 @@ class BackupWorkers(Algorithm):
         return self._applied_steps >= self._open_step and self.replica.group.trains
 
     def after_backward(self) -> None:
+        self._follow_optimizer()
         with self._clock.stopwatch.paused():
             self._exchange_gradients(offer=self.replica.group.trains)
 
@@ -110,6 +112,18 @@ class BackupWorkers(Algorithm):
             self.replica.group.average_where_different(self.replica.tensors())
         return {}
 
+    def _follow_optimizer(self) -> None:
+        """Take up an optimiser that the loop has replaced. Raise if some worker may have missed that."""
+        optimizers = list(self.replica.optimizers)
+        if optimizers == [self._optimizer]:
+            return
+        if len(optimizers) > 1 or not self._clock.all_have_a_turn:
+            raise ValueError(
+                "A late worker skips the loop's body, and so would go on with the old optimiser. With backup "
+                "workers, keep a single optimiser, and replace it only between epochs."
+            )
+        self._optimizer = optimizers[0]
+
     def _offer_services(self, members: Members, services: dict[int, Service]) -> None:
         services[Kind.GRADIENT] = Gradients(members, min(self.backups, len(members.training) - 1))
 
@@ -118,7 +132,7 @@ class BackupWorkers(Algorithm):
 
         The flat gradient is followed by one flag for each parameter, so that an unused one's stays None.
         """
-        groups = self.replica.optimizers[0].param_groups
+        groups = self._optimizer.param_groups
         clock = self._clock
         parameters = [p for group in groups for p in group["params"] if p.requires_grad]
         reals = list(map(as_real, parameters))
@@ -157,6 +171,10 @@ class _OwnShardClock(SharedClock):
 
     moves_samples = False
     step = 0
+    all_have_a_turn = True
+    """Whether every rank trains in the current step. That holds in an epoch's first, so that all have metrics
+    to reduce at its end.
+    """
 
     def __init__(self, algorithm: BackupWorkers) -> None:
         super().__init__(algorithm.replica.group)
@@ -165,8 +183,8 @@ class _OwnShardClock(SharedClock):
     def deal(self, steps: range, lookahead: int) -> Turns:
         for step in steps:
             self.step = step
-            # Every rank trains in every epoch, so that all have metrics to reduce at its end.
-            if self._algorithm.is_in_time or self.step == steps.start:
+            self.all_have_a_turn = step == steps.start
+            if self._algorithm.is_in_time or self.all_have_a_turn:
                 yield self.group.rank
             yield None
 

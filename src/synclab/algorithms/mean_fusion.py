@@ -178,6 +178,11 @@ class MeanFusion(Algorithm):
             self._fused_at_step = self.replica.step
         return {}
 
+    def on_load(self) -> None:
+        """Make the loaded weights the fused model, and drop the server's copies of the old ones."""
+        self.replica.group.average_where_different(self.replica.tensors())
+        self._begin_fusing({})
+
     def agree_for_checkpoint(self) -> dict[str, Tensor]:
         """Put the fused model so far in place on rank 0. Buffers are averaged, as rank 0 may not train."""
         if not self._replicas_differ:

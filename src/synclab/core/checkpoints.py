@@ -3,6 +3,7 @@
 Integrations reach this module as ``Synchroniser.checkpoints``.
 """
 
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 
@@ -40,7 +41,9 @@ class Checkpoints(SavedState):
         super().resume()
         self._has_started = True
 
-    def saving(self, path: Path) -> AbstractContextManager[State]:
+    def saving(
+        self, path: Path, stored_weights: Mapping[str, object] | None = None
+    ) -> AbstractContextManager[State]:
         """Context that yields the checkpoint's entry, as ``SavedState.writing`` does.
 
         All ranks call it, inside ``Agreement.for_checkpoint``.
@@ -54,4 +57,4 @@ class Checkpoints(SavedState):
             is_edited = self._consensus.is_edited()
             if not is_edited:
                 own |= self._consensus.set_aside
-        return self.writing(path, own if self._has_started else None, is_edited=is_edited)
+        return self.writing(path, own if self._has_started else None, stored_weights, is_edited=is_edited)

@@ -22,7 +22,7 @@ from numpy.typing import NDArray
 from torch.utils.data import TensorDataset, get_worker_info
 
 from synclab.balance.ledger import has_indices
-from synclab.balance.loaders import Redirected, loaded_aside
+from synclab.balance.loaders import Redirected, loaded_aside, samplers_of
 from synclab.core.rng_state import seeded
 
 ADVICE = (
@@ -60,8 +60,7 @@ def deals_one_data_set(loader: Any, ranks: int) -> bool:
     loader = loader.loader if isinstance(loader, Redirected) else loader
     if not has_indices(loader):
         return False
-    samplers = loader.batch_sampler, getattr(loader.batch_sampler, "sampler", None)
-    return any(getattr(sampler, "num_replicas", None) == ranks for sampler in samplers)
+    return any(getattr(sampler, "num_replicas", None) == ranks for sampler in samplers_of(loader))
 
 
 def summary_of(loader: Any) -> Summary | None:

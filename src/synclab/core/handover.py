@@ -1,13 +1,11 @@
 """Collects the state that a node needs to join an elastic job, and loads it on that node."""
 
 from torch import Tensor
-from torch.optim import Optimizer
 
 from synclab._tensors import copied_to
 from synclab.core.algorithm import Algorithm, Handover, State
-from synclab.core.stored_optimizers import state_holder
+from synclab.core.stored_optimizers import set_settings, settings_of, state_holder
 from synclab.groups.sites import Links
-from synclab.net.values import plain_entries
 
 
 def job_state(algorithm: Algorithm, *, with_optimizers: bool) -> Handover:
@@ -22,7 +20,7 @@ def job_state(algorithm: Algorithm, *, with_optimizers: bool) -> Handover:
         "algorithm": shared,
         "step": replica.step,
         "trained": list(replica.parameters()),
-        "settings": [_hyperparameters_of(optimizer) for optimizer in replica.optimizers],
+        "settings": [settings_of(optimizer) for optimizer in replica.optimizers],
         "optimizers": [state_holder(optimizer).state_dict() for optimizer in replica.optimizers]
         if with_optimizers
         else None,
@@ -47,7 +45,13 @@ def load_job_state(algorithm: Algorithm, weights: dict[str, Tensor], rest: State
     for name in weights.keys() & own.keys():
         own[name].copy_(weights[name])
     for number, optimizer in enumerate(replica.optimizers):
-        _set_hyperparameters(optimizer, rest["settings"][number])
+        settings = rest["settings"][number]
+        if len(settings) != len(optimizer.param_groups):
+            raise RuntimeError(
+                "The job's optimiser has gained parameter groups since it started, so this node cannot join. "
+                "Make all groups at the start; they may hold frozen parameters."
+            )
+        set_settings(optimizer, settings)
         if rest["optimizers"] is not None:
             state_holder(optimizer).load_state_dict(rest["optimizers"][number])
     if replica.scaler is not None and rest["scaler"]:
@@ -58,21 +62,3 @@ def load_job_state(algorithm: Algorithm, weights: dict[str, Tensor], rest: State
         codec.load_state_dict(copied_to(replica.group.device, rest["codec"]))
     replica.shares.join(rest["shares"])
     replica.edits.load_state_dict({})
-
-
-def _hyperparameters_of(optimizer: Optimizer) -> list[State]:
-    """The learning rate and other plain settings of each parameter group."""
-    groups = optimizer.param_groups
-    return [plain_entries({key: group[key] for key in group if key != "params"}) for group in groups]
-
-
-def _set_hyperparameters(optimizer: Optimizer, settings: list[State]) -> None:
-    if len(settings) != len(optimizer.param_groups):
-        raise RuntimeError(
-            "The job's optimiser has gained parameter groups since it started, so this node cannot join. "
-            "Make all groups at the start; they may hold frozen parameters."
-        )
-    for own, theirs in zip(optimizer.param_groups, settings, strict=True):
-        for key, value in theirs.items():
-            is_tensor = isinstance(value, Tensor) and isinstance(own.get(key), Tensor)
-            own[key] = value.to(own[key]) if is_tensor else value

@@ -23,7 +23,8 @@ def upgraded_entry(entry: State, state_name: str) -> State:
     if entry["engine"] == "elastic":
         entry = _from_elastic_entry(entry, state_name)
     size = entry.get("size") or len(entry["ranks"])
-    return {"size": size, "job_size": size, "batch_size": None, "optimizer_settings": []} | entry
+    sizes: State = {"size": size, "job_size": size, "batch_size": None}
+    return sizes | {"optimizer_settings": [], "digests": {}} | entry
 
 
 def optimizer_that_saved(state: State, optimizer: Optimizer) -> Optimizer:

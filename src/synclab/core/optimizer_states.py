@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from synclab._tensors import as_real, is_plain_tensor, mapped
+from synclab.core.stored_optimizers import set_settings, settings_of
 from synclab.groups.base import ReplicaGroup
 
 _SEARCH_DEPTH = 5
@@ -32,8 +33,7 @@ def copy_states_from_rank_zero(optimizers: Sequence[Optimizer], group: ReplicaGr
             continue
         settings, states = group.exchange(partial(_state_of_first, optimizer, parameters, group))
         if group.rank != group.first:
-            for own, numbers in zip(optimizer.param_groups, settings, strict=True):
-                own.update(numbers)
+            set_settings(optimizer, settings)
             for parameter, state in zip(parameters, states, strict=True):
                 optimizer.state[parameter] = _on_devices(state, optimizer.state.get(parameter, {}), parameter)
     # What is kept outside the state, such as master weights.
@@ -66,8 +66,7 @@ def _copy_shards(optimizer: Optimizer, parameters: list[Tensor], group: ReplicaG
     numbers = [_scalars_in(optimizer.state.get(parameter, {})) for parameter in parameters]
     gathered = group.gather((keys, settings, numbers))
     _, settings, numbers = gathered[0]
-    for own, values in zip(optimizer.param_groups, settings, strict=True):
-        own.update(values)
+    set_settings(optimizer, settings)
     shards: dict[str, Tensor] = {}
     for index, parameter in enumerate(parameters):
         if any(other[index] != keys[index] for other, *_ in gathered):
@@ -84,7 +83,7 @@ def _copy_shards(optimizer: Optimizer, parameters: list[Tensor], group: ReplicaG
 
 def _scalars_in(state: dict[str, Any]) -> dict[str, Any]:
     scalars = {key: value.cpu() for key, value in state.items() if is_plain_tensor(value) and not value.dim()}
-    return scalars | _numbers_in(state)
+    return scalars | {key: value for key, value in state.items() if isinstance(value, int | float)}
 
 
 def _nested_values(value: Any, depth: int) -> Iterator[Any]:
@@ -97,16 +96,6 @@ def _nested_values(value: Any, depth: int) -> Iterator[Any]:
     if isinstance(value, list | tuple) and depth:
         for member in value:
             yield from _nested_values(member, depth - 1)
-
-
-def settings_of(optimizer: Optimizer) -> list[dict[str, Any]]:
-    """The plain numbers of each parameter group, such as its learning rate."""
-    return [_numbers_in(group) for group in optimizer.param_groups]
-
-
-def _numbers_in(settings: dict[str, Any]) -> dict[str, Any]:
-    """The plain numbers in a dict. Some optimisers keep learnt values among their settings."""
-    return {key: value for key, value in settings.items() if isinstance(value, int | float)}
 
 
 def _on_devices(state: dict[str, Any], own: dict[str, Any], parameter: Tensor) -> dict[str, Any]:

@@ -8,7 +8,7 @@ and codec errors. Tiny states are stored inside the entry. Larger ones go into a
 
 import uuid
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from fractions import Fraction
 from functools import partial
@@ -18,13 +18,13 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from synclab._tensors import bytes_in, copied_to
-from synclab.core import migration, sharded
+from synclab.core import migration
 from synclab.core.algorithm import Algorithm, Replica, State
-from synclab.core.optimizer_states import settings_of
 from synclab.core.rank_files import FOLDER, RankFiles
 from synclab.core.rng_state import rng_state, set_rng_state
+from synclab.core.saving import digests_of
 from synclab.core.shares import batch_size_of
-from synclab.core.stored_optimizers import keeping_edits, state_holder
+from synclab.core.stored_optimizers import keeping_edits, load_optimizer, settings_of, state_holder
 
 STATE_VERSION = 2
 _RNG_STATE = "dice"  # its key in the stored format
@@ -61,7 +61,12 @@ class SavedState:
 
     @contextmanager
     def writing(
-        self, path: Path, own_weights: dict[str, Tensor] | None, *, is_edited: bool = False
+        self,
+        path: Path,
+        own_weights: dict[str, Tensor] | None,
+        stored_weights: Mapping[str, object] | None = None,
+        *,
+        is_edited: bool = False,
     ) -> Iterator[State]:
         """Save the ranks' states, and yield the entry that the caller stores in the checkpoint at ``path``.
 
@@ -69,7 +74,8 @@ class SavedState:
         are deleted only after it. So a kill at any moment leaves a checkpoint with all its files.
 
         ``own_weights`` are this rank's weights that differ from the checkpoint's, or None if training has not
-        started. ``is_edited`` says that the loop has changed the agreed model, and that the algorithm's
+        started. ``stored_weights`` are the checkpoint's, where hooks may have made them differ from the
+        module's. ``is_edited`` says that the loop has changed the agreed model, and that the algorithm's
         ``on_load`` is pending.
         """
         group = self._group
@@ -79,6 +85,9 @@ class SavedState:
         entry["job_size"] = group.job_size
         entry["batch_size"] = self._replica.shares.batch_size
         entry["optimizer_settings"] = [settings_of(optimizer) for optimizer in self._replica.optimizers]
+        entry["digests"] = {}
+        if group.is_leader and self._algorithm.spec().local_optimizers:
+            entry["digests"] = digests_of(stored_weights or self._replica.parameters())
         fits_inline = bytes_in(state) <= _INLINE_FRACTION * bytes_in(list(self._replica.module.parameters()))
         state["own"][_RNG_STATE] = rng_state(group.device)
         state["own"]["is_edited"] = is_edited
@@ -102,11 +111,18 @@ class SavedState:
             self.files.discard(path, but=mark)
 
     def load(
-        self, entry: State | None, path: Path, optimizers: Sequence[Optimizer], *, weights_only: bool = True
+        self,
+        entry: State | None,
+        path: Path,
+        optimizers: Sequence[Optimizer],
+        stored_weights: Mapping[str, object] | None = None,
+        *,
+        weights_only: bool = True,
     ) -> None:
         """Find this rank's state for the checkpoint at ``path``, or warn if there is none to use.
 
-        The caller has already loaded the checkpoint's weights, and the leader's optimiser state.
+        The caller has already loaded the checkpoint's weights, and the leader's optimiser state. It gives
+        ``stored_weights`` if it gave them to ``writing``.
         """
         self._loaded = None
         self._carried_over = None
@@ -130,8 +146,14 @@ class SavedState:
             )
             return
         assert entry is not None
-        self._loaded = found
-        _, own = found
+        shared, own = found
+        if self._weights_were_edited(entry["digests"], stored_weights or self._replica.tensors()):
+            self._warn(
+                "The checkpoint's weights have changed since it was saved. All ranks go on from them, "
+                "without their own weights, outer momentum and codec errors."
+            )
+            own = own | {"local": {}, "is_edited": True}
+        self._loaded = shared, own
         scale = own["precision"]
         nodes = self._group.nodes
         if nodes is not None and not self._algorithm.spec().unequal_steps:
@@ -141,10 +163,9 @@ class SavedState:
             self._replica.scaler.load_state_dict(scale)
         saved_settings = dict(enumerate(entry["optimizer_settings"]))
         for number, (optimizer, state) in enumerate(zip(optimizers, own.get("optimizers", ()), strict=False)):
-            owner = migration.optimizer_that_saved(state, state_holder(optimizer))
             # A learning rate that the user has changed in the checkpoint holds for all ranks.
-            with keeping_edits(owner, saved_settings.get(number, [])):
-                owner.load_state_dict(sharded.for_optimizer(state, owner))
+            with keeping_edits(optimizer, saved_settings.get(number, [])):
+                load_optimizer(optimizer, state)
 
     def batches_for_each_saved(self, loader: object) -> Fraction:
         """The checkpoint's global batch size over this job's, by which to convert its place in the epoch."""
@@ -204,6 +225,12 @@ class SavedState:
             "optimizers": [state_holder(optimizer).state_dict() for optimizer in optimizers],
         }
         return {"shared": algorithm.shared_state(), "own": own}
+
+    def _weights_were_edited(self, saved_digests: dict[str, str], weights: Mapping[str, object]) -> bool:
+        """Whether the leader has loaded other weights than it saved, which the ranks' own would overwrite."""
+        names = saved_digests.keys() & weights.keys() if self._group.is_leader else set()
+        loaded = digests_of({name: weights[name] for name in names})
+        return any(self._group.gather(any(loaded[name] != saved_digests[name] for name in loaded)))
 
     def _gather_own_states(self, own: State) -> list[State | None]:
         """On the leader, every rank's own state, with None for a lost rank. Empty on the other ranks."""

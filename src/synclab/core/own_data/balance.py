@@ -7,10 +7,9 @@ install ``OwnBalance`` in place of ``BatchBalance``, through ``balance_type``. T
 
 import logging
 import math
-import pickle
 from collections.abc import Callable, Iterator
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from torch import Tensor
@@ -19,13 +18,12 @@ from synclab.balance.batch_sizes import BatchSizes
 from synclab.balance.loaders import Batch, Indices
 from synclab.balance.trial import CannotTry
 from synclab.core.batch_balance import BatchBalance
-from synclab.core.copies import difference, summary_of
 from synclab.core.layers import has_batch_norm
-from synclab.core.own_data.order import Device, Holding, OwnOrder, batches_in_epoch
+from synclab.core.own_data.counting import count_own_data
+from synclab.core.own_data.order import Holding, batches_in_epoch
 from synclab.core.own_data.sizes import OwnLoader, OwnSizes
 from synclab.core.shares import Epoch, Shares
 from synclab.groups.base import ViewChange
-from synclab.groups.nodes import Nodes
 
 _NOT_DEALT = (
     "With own_data=True, synclab must count and hand out the training batches. Train on one DataLoader, and "
@@ -38,7 +36,6 @@ _UNEQUAL_BATCH_SIZES = "The nodes' loaders have batch sizes of their own, which 
 _MIN_PROPORTION = 0.5
 # Warn when the effective batch size falls below this fraction of the real one, or of the last warning's.
 _WARN_AGAIN_BELOW = 0.7
-_Value = TypeVar("_Value")
 log = logging.getLogger("synclab")
 
 
@@ -83,9 +80,7 @@ class OwnBalance(BatchBalance):
 
     def wrap(self, loader: Any, *, resumed: bool, splits: bool = False) -> Any:
         """Share the ranks' amounts of data, and return a loader of the same length on all of them."""
-        order = OwnOrder(loader, self._device_sharing(loader))
-        holdings = [Holding(*fields) for fields in self.group.tally(list(order.holding))]
-        _require_countable(dict(enumerate(holdings)), order.holding)
+        order, holdings = count_own_data(loader, self.group)
         batch_sizes = {holding.batch_size for holding in holdings}
         self._common_batch_size = min(batch_sizes) if len(batch_sizes) == 1 else None
         reason = None
@@ -225,20 +220,6 @@ class OwnBalance(BatchBalance):
             self._counted_batches = state["own_data"]["batches"]
             self._has_position = True
 
-    def _device_sharing(self, loader: object) -> Device:
-        """This rank's place among the devices of its node. Raises if those hold different data."""
-        group = self.group
-        nodes = group.nodes
-        if nodes is None or nodes.devices == 1:
-            return Device(group.job_rank)
-        summaries = _gather_inside(nodes, summary_of(loader))
-        if reason := difference({f"its device {place}": summary for place, summary in enumerate(summaries)}):
-            raise ValueError(
-                f"The devices of this node hold different data: {reason}. With own_data=True, give each "
-                "of them all of the node's data, which synclab then shares among them."
-            )
-        return Device(group.node, nodes.place, nodes.devices)
-
     def _guess_position(self, loader: OwnLoader) -> None:
         """Estimate the position, so that a node which often restarts does not repeat its first samples."""
         self._position = self._counted_batches * loader.order.unit
@@ -344,26 +325,3 @@ class OwnBalance(BatchBalance):
     def _total_work(self, weigh: Callable[[Batch], float | Tensor]) -> float:
         with self.stopwatch.paused():
             return self.total(self._work, lambda _: 0.0, range(self.next_index - 1, self.next_index))
-
-
-def _require_countable(holdings: dict[int, Holding], own: Holding) -> None:
-    """Raise if a rank's data is empty or has no length. ``holdings`` lacks ``own`` on a joining node."""
-    named = {f"Rank {rank}'s": holding for rank, holding in holdings.items()}
-    named["This rank's"] = own
-    for whose, holding in named.items():
-        if math.isinf(holding.samples):
-            raise ValueError(
-                f"{whose} training loader has no length, and with own_data=True a node counts by its number "
-                "of samples. Give the data set a __len__; an estimate will do."
-            )
-        if not holding.samples:
-            raise ValueError(f"{whose} training loader has no samples. Leave its node out of the job.")
-
-
-def _gather_inside(nodes: Nodes, value: _Value) -> list[_Value]:
-    """All-gather an object among the devices of one node, so that nothing of it leaves the node."""
-    own = pickle.dumps(value)
-    longest = int(nodes.gather_inside([len(own)]).max())
-    # A gather needs equal lengths, and pickle ignores the padding.
-    rows = nodes.gather_inside(list(own.ljust(longest)))
-    return [pickle.loads(row.astype("uint8").tobytes()) for row in rows]

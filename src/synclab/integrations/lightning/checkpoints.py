@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import zipfile
+from collections.abc import Mapping
 from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -57,6 +58,12 @@ def local_path_of(trainer: Trainer, path: str | Path) -> Path:
         return Path(name).expanduser()
     root = trainer.default_root_dir
     return Path("" if "://" in root else root, Path(name).name)
+
+
+def trained_weights_in(checkpoint: Mapping[str, Any]) -> Mapping[str, object]:
+    """The weights from which training resumes. ``WeightAveraging`` stores them beside its average."""
+    weights: Mapping[str, object] = checkpoint.get("current_model_state") or checkpoint.get("state_dict", {})
+    return weights
 
 
 def explained(error: Exception, path: Path) -> Exception:

@@ -23,6 +23,7 @@ from synclab.integrations.lightning.loggers import connect_loggers
 from synclab.integrations.lightning.micro_batches import MicroBatches
 from synclab.integrations.lightning.packages import package_of
 from synclab.integrations.lightning.patches import DataFetcher
+from synclab.integrations.lightning.patches.loop_state import LoopState
 from synclab.integrations.lightning.sigterm import OrderlyStop
 from synclab.integrations.lightning.stream_ends import StreamEnds
 from synclab.integrations.lightning.timed_hooks import ThinnedHook, ValidationClock, thin_timed_hooks
@@ -55,7 +56,7 @@ class Fit:
         self,
         strategy: Adapter,
         group: ReplicaGroup,
-        loop: patches.LoopState,
+        loop: LoopState,
         can_run_collectives: Callable[[], bool],
     ) -> None:
         module = strategy.lightning_module

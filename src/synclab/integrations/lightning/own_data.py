@@ -1,4 +1,4 @@
-"""Evaluation in Lightning under ``own_data=True``, where nodes hold unequal amounts of private data."""
+"""Lightning's loaders and scores under ``own_data=True``, where nodes hold unequal amounts of data."""
 
 from typing import Any
 
@@ -6,7 +6,11 @@ import torch
 from torch import Tensor, nn
 
 from synclab._checks import is_a
+from synclab.balance.loaders import Redirected
+from synclab.core.own_data.counting import count_own_data
+from synclab.core.own_data.order import batches_in_epoch
 from synclab.groups.base import ReplicaGroup
+from synclab.integrations.aliases import Loader
 
 GATHER_IN_A_BATCH = (
     "With own_data=True the nodes evaluate unequal numbers of batches, so a batch cannot call all_gather. "
@@ -21,6 +25,16 @@ def sampler_arguments(group: ReplicaGroup | None, *, is_training: bool) -> dict[
     """
     nodes = None if group is None or is_training else group.nodes
     return {"num_replicas": nodes.devices, "rank": nodes.place} if nodes else {"num_replicas": 1, "rank": 0}
+
+
+def with_length_of_epoch(loader: Loader, group: ReplicaGroup) -> Redirected:
+    """A stand-in for a node's training loader, whose length is that of the job's epoch.
+
+    It serves a module that reads ``estimated_stepping_batches`` in ``setup``, before any synchroniser exists.
+    """
+    group.arrange(set(), group.gather)
+    _, holdings = count_own_data(loader, group)
+    return Redirected(loader, length=batches_in_epoch(holdings))
 
 
 def float_if_averaged(value: Any, reduce_op: object) -> Any:

@@ -98,5 +98,5 @@ def _mark(checkpoint: dict[str, Any]) -> tuple[int, str]:
     """A checkpoint's step, and a fingerprint that tells it from another run's."""
     digests = digests_of(checkpoint.get("state_dict", {})).values()
     # Two runs may have saved one agreed model, with other states of their ranks.
-    own = checkpoint.get("synclab", {}).get("mark", "")
+    own = (checkpoint.get("synclab") or {}).get("mark", "")
     return checkpoint.get("global_step", 0), "".join(digest[:4] for digest in digests) + own

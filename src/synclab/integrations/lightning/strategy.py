@@ -43,11 +43,13 @@ from synclab.integrations.lightning.checkpoints import (
     explained,
     find_earlier_last,
     local_path_of,
+    trained_weights_in,
 )
 from synclab.integrations.lightning.collectives import Collectives, SingleRankCollectives
 from synclab.integrations.lightning.fit import Fit
 from synclab.integrations.lightning.one_trip import MailboxCollectives, waiting_without_limit
 from synclab.integrations.lightning.packages import package_of, rebound
+from synclab.integrations.lightning.patches.loop_state import LoopState
 from synclab.integrations.lightning.resuming import Resumption
 from synclab.net.address import choose_gloo_interface
 
@@ -100,7 +102,7 @@ class Adapter(DDPStrategy):
     """The call of ``fit`` that is running, if any."""
     _last_fit: Fit | None = None
     """The latest call of ``fit``, kept so that a checkpoint saved after it holds the algorithm's state."""
-    _loop: patches.LoopState
+    _loop: LoopState
     _loaded_from = Path()
     _weights_only = True
     _evaluates_own_batch = False
@@ -172,7 +174,7 @@ class Adapter(DDPStrategy):
 
     def setup_environment(self) -> None:
         """Start the replica group, and before ``fit`` check that all ranks have the same settings."""
-        self._loop = patches.LoopState(self._trainer)
+        self._loop = LoopState(self._trainer)
         if self.algorithm.elastic:
             self._set_up_without_process_group()
             return
@@ -205,13 +207,8 @@ class Adapter(DDPStrategy):
     def configure_ddp(self) -> None:
         """Begin a ``Fit``, which wraps the model in DDP only while the algorithm synchronises gradients."""
         assert self._group is not None
-        # Reading estimated_stepping_batches in setup() builds a loader that process_dataloader has missed.
+        # Reading estimated_stepping_batches in setup() builds a loader before there is a synchroniser.
         has_early_loader = self._trainer.train_dataloader is not None
-        if has_early_loader and self.algorithm.own_data:
-            raise ValueError(
-                "With own_data=True, the length of an epoch is not known in setup(). "
-                "Read trainer.estimated_stepping_batches in configure_optimizers."
-            )
         enabled.note_takeover(self.replaced_strategy, self.algorithm, self._group.is_leader)
         self._fit = self._last_fit = Fit(self, self._group, self._loop, self._can_run_collectives)
         if has_early_loader:
@@ -219,8 +216,11 @@ class Adapter(DDPStrategy):
 
     def process_dataloader(self, dataloader: object) -> object:
         """Replace the training loader by one whose batches the algorithm can size and assign."""
-        if self._fit is None or self._resumption is None or not self._trainer.training:
+        if self._group is None or self._resumption is None or not self._trainer.training:
             return dataloader
+        if self._fit is None:
+            has_own_data = self.algorithm.own_data
+            return own_data.with_length_of_epoch(dataloader, self._group) if has_own_data else dataloader
         splits = self._trainer.lightning_module.automatic_optimization
         resumed = self._resumption.has_resumed or self.algorithm.elastic
         return self._fit.sync.batches.dealt_from(dataloader, resumed=resumed, splits=splits)
@@ -334,7 +334,8 @@ class Adapter(DDPStrategy):
         if fit is None or not all_ranks_save or "optimizer_states" not in checkpoint:
             self._write(checkpoint, filepath, storage_options)
             return
-        with fit.sync.checkpoints.saving(local_path_of(self._trainer, filepath)) as entry:
+        path = local_path_of(self._trainer, filepath)
+        with fit.sync.checkpoints.saving(path, trained_weights_in(checkpoint)) as entry:
             checkpoint[CHECKPOINT_KEY] = entry
             self._write(checkpoint, filepath, storage_options)
             self.barrier()
@@ -372,6 +373,7 @@ class Adapter(DDPStrategy):
                 self._loaded_from,
                 # The user may have taken an optimiser's state out of the checkpoint, to start it afresh.
                 self.optimizers[: len(states)],
+                trained_weights_in(checkpoint),
                 weights_only=self._weights_only,
             )
 

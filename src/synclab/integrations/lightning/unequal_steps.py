@@ -14,7 +14,8 @@ from synclab.balance.feeds import OwnStream, Turn
 from synclab.core.cluster_steps import ClusterSteps
 from synclab.groups.base import ReplicaGroup
 from synclab.integrations.lightning.collectives import route_metrics
-from synclab.integrations.lightning.patches import ClusterLoop, DataFetcher, Patches
+from synclab.integrations.lightning.patches import DataFetcher, Patches
+from synclab.integrations.lightning.patches.cluster_loop import ClusterLoop
 
 if TYPE_CHECKING:
     from pytorch_lightning import Trainer

@@ -28,14 +28,15 @@ from synclab.integrations.loop.joining import join, require_usable, unwrapped
 from synclab.integrations.loop.own_batches import NOT_DEALT, UndealtBatches
 from synclab.integrations.loop.passes import EqualPasses, UnequalPasses
 from synclab.integrations.loop.sharding import Shard, own_shard, seed_of, seeded_whole, shard_of_node
+from synclab.integrations.loop.side_passes import SidePasses, Start
 from synclab.net.values import plain_entries
 
 _unfinished: list["Attached"] = []
 """The attached models of this process on which ``finish`` has not been called."""
 _ALL_DATA = "a DataLoader over all the data"
 _TWO_PASSES = (
-    "A second training pass of sync.shard began inside this one, and synclab deals one loader at a time. "
-    "Join two data sets with torch.utils.data.StackDataset, and validate with sync.evaluate."
+    "A second training pass of sync.shard began inside this one, whose samples synclab deals. Validate with "
+    "sync.evaluate. To train on two data sets, join them with torch.utils.data.StackDataset."
 )
 _SHARED_BATCHES = "Several attached models train on the same batches."
 
@@ -110,7 +111,6 @@ class Attached:
         timeout: timedelta | None,
         ddp_arguments: dict[str, Any],
     ) -> None:
-        self._passes_begun = 0
         self._sync = join(model, algorithm, self._replay_step, scaler, timeout, ddp_arguments)
         self._group = self._sync.group
         self._scheduler = scheduler
@@ -120,13 +120,15 @@ class Attached:
         else:
             self._passes = EqualPasses(self._sync, optimizers, scheduler)
             self._follow_own_batches()
+        self._side_passes = SidePasses(self._sync, self._passes)
         self.model = self._passes.listener.model
         self.model.show_ddp_attributes(ddp_arguments)
         self.epoch = 0
         self._sharded: tuple[Loader, Loader] = None, None
         """The last loader given to ``shard``, and this rank's version of it."""
-        self._pass: object | None = None
-        """A token for the pass over ``shard`` that is under way, or None between passes."""
+        self._passes_begun = 0
+        self._is_in_pass = False
+        """Whether the latest training pass over ``shard`` has yet to be ended."""
         self._loop_has_left = False
         """Whether the loop has left that pass early, as by ``break``."""
         self._resumed_at = 0
@@ -174,6 +176,9 @@ class Attached:
         no epoch. In an elastic job each rank then gets all of the data, since there is no process group to
         add up scores; ``evaluate`` shares the work there too.
 
+        Two loaders may be sharded at once, as in ``zip``. All batches then stay equal in size. The first
+        loader counts the epochs, and one that the second cuts short ends as after a ``break``.
+
         Args:
             loader: A ``DataLoader`` or any other iterable over all the data. With ``own_data=True`` it holds
                 this node's data, and an evaluation gets that alone.
@@ -185,7 +190,8 @@ class Attached:
         require(isinstance(loader, Iterable) and owner is not self, "loader", loader, _ALL_DATA)
         if isinstance(owner, Attached):
             owner._sync.batches.cannot_cut(_SHARED_BATCHES)
-        own = shared = loader
+        own: Loader = loader
+        shared = own
         if split and owner is None and self._sync.has_own_data:
             own = seeded_whole(loader, seed_of(loader))
             shared = shard_of_node(loader, self._group, seed_of(loader))
@@ -206,12 +212,29 @@ class Attached:
         def begin_pass() -> Iterator[Batch]:
             if evaluates():
                 return ([batch] for batch in evaluated) if micro_batches else iter(evaluated)
+            if not micro_batches:
+                return training_or_side_pass()
+            return (self._sync.micro_batches(batch) for batch in training_pass())
+
+        def training_pass(start: Start | None = None) -> Iterator[Batch]:
             self._passes.listener.takes_micro_batches = micro_batches
-            batches = self._epoch(dealt())
-            return (self._sync.micro_batches(batch) for batch in batches) if micro_batches else batches
+            return self._epoch(dealt(), start)
+
+        def is_side_pass() -> bool:
+            return self._is_in_dealt_pass and loader is not self._sharded[0] and self._side_passes.may_begin
+
+        def training_or_side_pass() -> Iterator[Batch]:
+            # This is decided at the first batch, since ``zip`` makes all its iterators before it takes any.
+            if is_side_pass():
+                skipped = self._resumed_at if self._passes.index == self._resumed_at else 0
+                yield from self._side_passes.batches(own, self.epoch, skipped, training_pass)
+            else:
+                yield from training_pass()
 
         def count() -> int:
-            return len(evaluated) if evaluates() else len(dealt()) - self._first_index
+            if evaluates():
+                return len(evaluated)
+            return len(own) if is_side_pass() else len(dealt()) - self._first_index
 
         return Shard(begin_pass, count, self)
 
@@ -315,47 +338,54 @@ class Attached:
 
     @property
     def _is_in_dealt_pass(self) -> bool:
-        return self._pass is not None and not self._loop_has_left
+        return self._is_in_pass and not self._loop_has_left
 
     @property
     def _first_index(self) -> int:
         """The index of the first batch of the pass that is under way, or else of the next pass."""
-        if self._pass is None:
+        if not self._is_in_pass:
             return self._passes.index
         return 0 if self._loop_has_left else self._resumed_at
 
-    def _epoch(self, loader: Loader) -> Iterator[Batch]:
-        """One training pass over ``loader``, which first ends any pass that the loop has left."""
+    def _epoch(self, loader: Loader, start: Start | None) -> Iterator[Batch]:
+        """One training pass over ``loader``, which first ends any pass that the loop has left.
+
+        With a ``start``, it continues a side pass.
+        """
         self._end_pass("shard()")
         self._passes.listener.own_batches = None
         self._start_once()
-        this = self._pass = object()
         self._passes_begun += 1
+        number = self._passes_begun
+        self._is_in_pass = True
         self._loop_has_left = False
+        if start is not None:
+            self._passes.index = start.batch
         self._resumed_at = self._passes.index
         try:
-            with self._group.naming_lost_ranks(), closing(self._batches(loader)) as batches:
+            with self._group.naming_lost_ranks(), closing(self._batches(loader, start)) as batches:
                 for batch in batches:
-                    is_dealt = self._sync.batches.are_dealt
-                    passes_begun = self._passes_begun
+                    is_dealt = self._sync.batches.are_dealt or self._sync.takes_unequal_steps
                     yield batch
-                    if is_dealt and self._passes_begun != passes_begun:
+                    if is_dealt and self._passes_begun != number:
                         raise RuntimeError(_TWO_PASSES)
         except GeneratorExit:
             # An error may be the cause, so nothing here may wait for other ranks.
-            self._loop_has_left |= self._pass is this
+            if self._passes_begun == number:
+                self._loop_has_left = True
+                self._group.progress.leave_step()
             raise
-        if self._pass is this:
+        if self._is_in_pass and self._passes_begun == number:
             self._end_epoch()
 
-    def _batches(self, loader: Loader) -> Generator[Batch, None, None]:
+    def _batches(self, loader: Loader, start: Start | None) -> Generator[Batch, None, None]:
         """The epoch's batches. A node that joins gets none in the epochs that the job has finished."""
         while self.epoch >= (self._group.epoch_at_arrival if self._ahead is None else self._ahead["epoch"]):
             if self._ahead is not None:
                 self._move_ahead(self._ahead)
             self._is_late = False
             self._group.note_epoch(self.epoch)
-            set_epoch(loader, self.epoch)
+            set_epoch(loader, self.epoch if start is None else start.epoch)
             self._ahead = yield from self._passes.batches(loader, self._place)
             if self._ahead is None:
                 return
@@ -428,13 +458,13 @@ class Attached:
             raise RuntimeError(f"{call} came after finish(). To train on, call synclab.attach again.")
         self._loop_has_left = True
         self._pause(call)
-        if self._pass is not None:
+        if self._is_in_pass:
             self._end_epoch()
 
     def _end_epoch(self) -> None:
         with self._group.naming_lost_ranks():
             self._sync.end_epoch()
-        self._pass = None
+        self._is_in_pass = False
         self.epoch += 1
         self._passes.index = 0
 
@@ -444,7 +474,7 @@ class Attached:
             # Starting settles which checkpoint holds, where the nodes have loaded different ones.
             self._start_once()
         self._passes.listener.pause()
-        has_left = self._pass is not None and self._loop_has_left
+        has_left = self._is_in_pass and self._loop_has_left
         if has_left:
             self._passes.leave()
         if self not in _unfinished:
@@ -457,7 +487,7 @@ class Attached:
         why = f"Under {self._sync.algorithm_name} ranks take unequal numbers of steps"
         if has_left:
             self._end_epoch()
-        elif self._pass is not None:
+        elif self._is_in_pass:
             raise RuntimeError(
                 f"{why}, so they cannot synchronise inside the loop over shard(). Call {call} after it."
             )

@@ -11,9 +11,9 @@ import torch
 from torch import nn
 from torch.optim import Optimizer
 
-from synclab.core import migration, sharded
+from synclab.core import sharded
 from synclab.core.saving import damage_report, send_checkpoint, write_whole
-from synclab.core.stored_optimizers import state_holder
+from synclab.core.stored_optimizers import load_optimizer, state_holder
 from synclab.groups.base import ReplicaGroup
 from synclab.integrations.aliases import Scheduler
 
@@ -77,8 +77,7 @@ def restore(
     # Optimisers that the loop added later come last in the file, and it has yet to make them again.
     for optimizer, state in zip(optimizers, saved["optimizers"][: len(optimizers)], strict=True):
         if state:
-            owner = migration.optimizer_that_saved(state, state_holder(optimizer))
-            owner.load_state_dict(sharded.for_optimizer(state, owner))
+            load_optimizer(optimizer, state)
     for part, state in ((scheduler, saved["scheduler"]), (scaler, saved["scaler"])):
         if part is not None and state:
             part.load_state_dict(state)

@@ -41,6 +41,11 @@ class EqualPasses:
         self._is_open = False
         """Whether the synchroniser has been told of a batch's start, and not yet of its end."""
 
+    @property
+    def has_open_batch(self) -> bool:
+        """Whether the loop has got a batch, and has neither stepped nor asked for the next."""
+        return self._is_open
+
     def batches(self, loader: Loader, place: Callable[[], State]) -> Generator[Batch, None, State | None]:
         """Yield the rest of the epoch. On a node that joins, return the job's ``place`` at once instead."""
         sync = self._sync
@@ -154,7 +159,9 @@ class UnequalPasses(EqualPasses):
         if self._stream[0] is not loader:
             self._stream = loader, own_stream(loader, own)
         if not self.accumulate:
-            has_stepped = yield from self._first_step(own)
+            # A later step counts as stalled if it takes far longer than this one, which may compile.
+            with self._sync.group.progress.stepping(is_first=True):
+                has_stepped = yield from self._first_step(own)
             if not has_stepped:
                 return
         del own

@@ -1,4 +1,4 @@
-"""Every change to Lightning's behaviour, and every use of its private names.
+"""This package holds every change to Lightning's behaviour, and every use of its private names.
 
 Each change acts on one Trainer that has a synclab strategy, never on a class. tests/test_upstream.py fails
 when Lightning changes one of these names.
@@ -9,8 +9,8 @@ from __future__ import annotations
 import math
 import warnings
 from collections import OrderedDict
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, ExitStack
 from datetime import timedelta
 from fractions import Fraction
 from functools import partial
@@ -24,8 +24,6 @@ from torch.nn.parallel import DistributedDataParallel
 
 from synclab._upstream import shadowed
 from synclab.integrations.aliases import Batch, ModelOutput
-from synclab.integrations.lightning.packages import package_of
-from synclab.net.values import plain_entries
 
 if TYPE_CHECKING:
     from pytorch_lightning import Callback, Trainer
@@ -40,8 +38,6 @@ ChoosePath: TypeAlias = Callable[[str | Path | None], str | Path | None]
 
 TESTED_VERSIONS = ("2.6",)
 REFUSAL_OF_NONE = "Skipping the `training_step` by returning None"
-# The attributes, beside its state_dict, from which a checkpoint callback decides whether to save.
-_CHECKPOINT_CALLBACK_FIELDS = "dirpath", "_last_global_step_saved", "_last_checkpoint_saved"
 
 
 def warn_if_untested(package: str) -> None:
@@ -80,7 +76,7 @@ class Patches(ExitStack):
                 trainer.strategy.launcher.kill(signum)
             on_sigterm()
 
-        self.set(self._loop, _broadcast_sigterm_tensor=_do_nothing)
+        self.set(self._loop, _broadcast_sigterm_tensor=do_nothing)
         self.set(trainer._signal_connector, _sigterm_notifier_fn=handler)
 
     def defer_requeue(self, on_signal: Callable[[], None]) -> Callable[[], None]:
@@ -264,7 +260,7 @@ def starting_on(store: dist.Store | None) -> AbstractContextManager[None]:
 
 def accept_unequal_nodes(environment: Any) -> None:
     """Turn off the environment's check that devices times nodes is the world size."""
-    environment.validate_settings = _do_nothing
+    environment.validate_settings = do_nothing
 
 
 def wrap_in_ddp(strategy: DDPStrategy, module: nn.Module) -> DistributedDataParallel:
@@ -298,7 +294,7 @@ def trial_loss(trainer: Trainer, batch: Batch) -> ModelOutput:
     loop = trainer.fit_loop.epoch_loop
     arguments = loop._build_kwargs(OrderedDict(), prepared(trainer, batch), loop.batch_idx)
     with (
-        shadowed(module, log=_do_nothing, log_dict=_do_nothing),
+        shadowed(module, log=do_nothing, log_dict=do_nothing),
         trainer.precision_plugin.train_step_context(),
     ):
         output = module.training_step(*arguments.values())
@@ -375,8 +371,8 @@ def averaged_model(callback: Any) -> nn.Module | None:
     return model
 
 
-def _do_nothing(*_: object, **__: object) -> None:
-    pass
+def do_nothing(*_: object, **__: object) -> None:
+    """Takes the place of a method that is switched off."""
 
 
 def _in_sequence(first: Callable[..., None], second: Callable[..., None]) -> Callable[..., None]:
@@ -387,199 +383,8 @@ def _in_sequence(first: Callable[..., None], second: Callable[..., None]) -> Cal
     return both
 
 
-class _OneBatch:
-    """A stand-in for Lightning's data fetcher that gives one batch."""
-
-    def __init__(self, batch: Batch, *, done: bool) -> None:
-        self._batch = batch
-        self.done = done
-
-    def __next__(self) -> tuple[Any, int, int]:
-        return self._batch, 0, 0
-
-
 class _NoBatch(Exception):
     """A stand-in for the data fetcher that raises itself, to show that Lightning was about to fetch."""
 
     def __next__(self) -> None:
         raise self
-
-
-class ClusterLoop:
-    """Makes Lightning count the cluster's batches, while ranks take unequal numbers of steps.
-
-    In each of the cluster's batches, this rank may train on none, one or several. Lightning's counters stay
-    the same on all ranks, and so does all that it decides from them: validation, checkpoints, schedules and
-    the end.
-    """
-
-    def __init__(self, trainer: Trainer) -> None:
-        self._trainer = trainer
-        self._loop = trainer.fit_loop.epoch_loop
-        self.own_steps = 0
-        """By how much the last ``own_step`` would have raised ``global_step``."""
-
-    @property
-    def may_stop(self) -> bool:
-        """Whether ``min_epochs`` and ``min_steps`` allow an early stop."""
-        return bool(self._trainer.fit_loop._can_stop_early)
-
-    def epoch_reductions(self) -> dict[str, Callable[[], object]]:
-        """For each training log that is reduced over the ranks, a call that reduces and caches it."""
-        return {
-            key: metric.compute
-            for key, metric in self._loop._results.valid_items()
-            if metric.meta.on_epoch and (metric.meta.sync.should or not metric.is_tensor)
-        }
-
-    def log_latest(self) -> None:
-        """Give the loggers the last batch's values, if this is a step at which they are due."""
-        self._trainer._logger_connector.update_train_step_metrics()
-
-    @contextmanager
-    def own_step(self, rewind: int) -> Iterator[None]:
-        """A context for one of this rank's own steps, which leaves counters, schedulers and checkpoints
-        alone.
-
-        ``rewind`` sets the batch counter back meanwhile, to the first of the step's accumulated batches.
-        """
-        loop = self._loop
-        trainer = self._trainer
-        optimizer = loop.automatic_optimization.optim_progress.optimizer
-        manual = loop.manual_optimization.optim_step_progress
-        progresses = (loop.batch_progress, optimizer.step, optimizer.zero_grad, manual)
-        saved = []
-        for progress in progresses:
-            for part in (progress.total, progress.current):
-                saved.append((part, dict(vars(part))))
-        saver_ids = {id(saver) for saver in trainer.checkpoint_callbacks}
-        others = [callback for callback in callbacks_of(trainer) if id(callback) not in saver_ids]
-        loop.batch_progress.increment_by(-rewind)
-        before = trainer.global_step
-        try:
-            with shadowed(trainer, callbacks=others), shadowed(loop, update_lr_schedulers=_do_nothing):
-                yield
-            self.own_steps = trainer.global_step - before
-        finally:
-            for part, values in saved:
-                vars(part).update(values)
-
-    def run_batch(self, batch: Batch, *, last: bool) -> bool:
-        """Train on one batch through Lightning's loop.
-
-        False if the module asked to skip the rest of the epoch.
-        """
-        fetcher: DataFetcher = _OneBatch(batch, done=last)
-        try:
-            type(self._loop).advance(self._loop, fetcher)
-        except StopIteration:
-            return False
-        return True
-
-    @contextmanager
-    def cluster_batch(self, *, steps: int, last: bool) -> Iterator[None]:
-        """Count one of the cluster's batches, with ``steps`` optimiser steps, and step the schedulers.
-
-        The block runs where the callbacks' ``on_train_batch_end`` would.
-        """
-        loop = self._loop
-        progress = self._loop.batch_progress
-        progress.is_last_batch = last
-        progress.increment_ready()
-        progress.increment_started()
-        automatic = loop.automatic_optimization.optim_progress.optimizer.step
-        manual = loop.manual_optimization.optim_step_progress
-        counter = automatic if self._trainer.lightning_module.automatic_optimization else manual
-        for _ in range(steps):
-            counter.increment_ready()
-            counter.increment_completed()
-        progress.increment_processed()
-        loop.update_lr_schedulers("step", update_plateau_schedulers=False)
-        if last:
-            loop.update_lr_schedulers("epoch", update_plateau_schedulers=False)
-        yield
-        progress.increment_completed()
-
-
-class LoopState:
-    """A running Trainer's progress, which a node that joins an elastic job takes over from the leader."""
-
-    def __init__(self, trainer: Trainer) -> None:
-        self._trainer = trainer
-        self._rank = -1
-        self._auto_versioned_loggers = [
-            logger for logger in trainer.loggers if getattr(logger, "_version", "") is None
-        ]
-
-    def state(self) -> dict[str, Any]:
-        """The counters, schedulers, callbacks and metrics, as tensors and plain values."""
-        trainer = self._trainer
-        return {
-            "progress": [progress.state_dict() for progress in self._progresses],
-            "stepped": trainer.fit_loop.epoch_loop._batches_that_stepped,
-            "schedulers": [
-                plain_entries(config.scheduler.state_dict()) for config in trainer.lr_scheduler_configs
-            ],
-            "callbacks": {
-                callback.state_key: plain_entries(callback.state_dict()) for callback in callbacks_of(trainer)
-            },
-            "savers": [
-                {key: getattr(saver, key, None) for key in _CHECKPOINT_CALLBACK_FIELDS}
-                for saver in trainer.checkpoint_callbacks
-            ],
-            "metrics": trainer.callback_metrics,
-            "runs": self.runs(),
-        }
-
-    def runs(self) -> list[str | None]:
-        """Each logger's MLflow run ID, or None, so that the next leader logs to the same runs."""
-        return [getattr(logger, "_run_id", None) for logger in self._trainer.loggers]
-
-    def set_runs(self, runs: list[str | None]) -> None:
-        for logger, run in zip(self._trainer.loggers, runs, strict=False):
-            if run is not None:
-                logger._run_id = run  # type: ignore[attr-defined]
-
-    def move_to(self, state: dict[str, Any], fetcher: DataFetcher) -> None:
-        """Take over another Trainer's ``state``, just before a step's first batch is fetched."""
-        trainer = self._trainer
-        loop = self._trainer.fit_loop
-        epoch = self._trainer.current_epoch
-        for progress, saved in zip(self._progresses, state["progress"], strict=True):
-            progress.load_state_dict(saved)
-        loop.epoch_loop._batches_that_stepped = state["stepped"]
-        loop.restarting = False
-        iter(fetcher)
-        fetcher.fetched = loop.batch_idx + 1
-        if trainer.current_epoch != epoch:
-            call = import_module(f"{package_of(type(trainer))}.trainer.call")
-            call._call_callback_hooks(trainer, "on_train_epoch_start")
-            call._call_lightning_module_hook(trainer, "on_train_epoch_start")
-        for config, saved in zip(trainer.lr_scheduler_configs, state["schedulers"], strict=True):
-            config.scheduler.load_state_dict(config.scheduler.state_dict() | saved)
-        for saver, saved in zip(trainer.checkpoint_callbacks, state["savers"], strict=True):
-            vars(saver).update(saved)
-        for callback in callbacks_of(trainer):
-            if saved := state["callbacks"].get(callback.state_key):
-                callback.load_state_dict(callback.state_dict() | saved)
-        trainer.callback_metrics.update(state["metrics"])
-        self.set_runs(state["runs"])
-
-    def set_shown_rank(self, rank: int) -> None:
-        """Make Lightning take this process for ``rank``. The leader is shown as 0, and so logs and saves."""
-        if rank == self._rank:
-            return
-        if rank == 0 and self._rank > 0:
-            for logger in self._auto_versioned_loggers:
-                # Take a new version, since a CSV logger would delete the file of the last leader.
-                logger._version = None  # type: ignore[attr-defined]
-        self._rank = rank
-        strategy: Any = self._trainer.strategy
-        strategy.cluster_environment.global_rank = partial(int, rank)
-        strategy.set_world_ranks()
-
-    @property
-    def _progresses(self) -> list[Any]:
-        loop = self._trainer.fit_loop.epoch_loop
-        steps = loop.automatic_optimization.optim_progress, loop.manual_optimization.optim_step_progress
-        return [self._trainer.fit_loop.epoch_progress, loop.batch_progress, loop.scheduler_progress, *steps]
