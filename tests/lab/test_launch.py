@@ -100,6 +100,20 @@ def test_a_failure_or_a_signal_ends_all_and_its_code_is_passed_on(ending, code, 
 
 
 @pytest.mark.slow
+def test_under_nohup_it_outlives_a_hang_up(emulator):
+    Path("script.py").write_text(STUBBORN)
+    command = ["nohup", SYNCLAB, "launch", "cluster.nodes=2", "script.py", "sys.exit(7)"]
+    with subprocess.Popen(command) as launcher:
+        try:
+            eventually(lambda: len(list(Path().glob("pid-*"))) == 4)
+            launcher.send_signal(signal.SIGHUP)
+            Path("go").touch()
+            assert launcher.wait(30) == 7
+        finally:
+            launcher.kill()
+
+
+@pytest.mark.slow
 def test_a_lightning_script_trains_across_the_links(emulator):
     shutil.copytree(ROOT / "examples" / "own_project", Path(), dirs_exist_ok=True)
     finished = launch(

@@ -10,7 +10,8 @@ from schedulefree import AdamWScheduleFree
 from torch.utils.data import DataLoader
 
 from synclab.lab.runs.fitting import QUIET
-from synclab.lab.tasks.classifiers import MLP
+from synclab.lab.runs.snapshots import in_eval_mode
+from synclab.lab.tasks.classifiers import MLP, ResNet
 from synclab.lab.tasks.optimizers import OPTIMIZERS
 from synclab.lab.tasks.parts import rate_factor
 from synclab.lab.tasks.transformer import Transformer
@@ -103,3 +104,21 @@ def test_schedule_free_shows_its_eval_weights_to_validation_checkpoints_and_the_
     assert_close(validated[3], expected[3])
     assert_close(dict(torch.load("4.ckpt")["state_dict"]), expected[4])
     assert_close(final, expected[STEPS])
+
+
+def test_a_snapshot_has_schedule_frees_eval_weights_and_leaves_training_alone():
+    model = model_with("schedule_free")
+    optimizer = AdamWScheduleFree(model.parameters(), LR)
+    optimizer.train()
+    for _ in range(STEPS):
+        step_by_hand(model, optimizer)
+    trained = weights(model)
+    judged = in_eval_mode({}, [optimizer])
+    assert_close(weights(model), trained, 0)
+    optimizer.eval()
+    assert_close([judged[parameter] for parameter in model.parameters()], list(model.parameters()), 0)
+
+
+def test_schedule_free_refuses_batch_norm():
+    with pytest.raises(ValueError, match="BatchNorm's running statistics"):
+        ResNet([4], optimizer="schedule_free").configure_optimizers()

@@ -26,6 +26,7 @@ from synclab.lab.doctor.findings import within
 from synclab.lab.doctor.machine import Machine
 from synclab.lab.errors import UsageError
 from synclab.lab.isolation import Crash, isolated
+from synclab.lab.runs import train
 from synclab.lab.runs.folder import RunFolder
 from synclab.lab.runs.trace import Step, Trace
 from tests.lab.hosts import torchrun
@@ -249,6 +250,22 @@ def test_a_file_from_gpus_under_srun_keeps_the_worst_link_and_suits_the_emulator
 )
 def test_what_a_run_asks_of_slurm(overrides, expected):
     assert " ".join(slurm.options(spec_of("cluster=slurm_2x4", *overrides))) == expected
+
+
+@pytest.mark.parametrize("devices", [(2, 4), (4, 2)])
+def test_a_sweeps_jobs_ask_for_the_most_gpus_of_any_run(devices):
+    specs = [spec_of("cluster=slurm_2x4", f"cluster.devices_per_node={count}") for count in devices]
+    assert sorted(slurm.options_for_any_of(specs)) == [
+        "--exclusive",
+        "--gres=gpu:4",
+        "--nodes=2",
+        "--time=60",
+    ]
+
+
+def test_the_other_nodes_skip_a_run_that_node_zero_skips(workdir):
+    train.assist(spec_of("cluster=gpu_2x4", "algorithm=elastic_diloco"), workdir)
+    assert not list(workdir.iterdir())
 
 
 def test_srun_is_not_told_what_the_job_gives_each_of_its_own_tasks(monkeypatch):

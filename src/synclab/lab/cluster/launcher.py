@@ -165,7 +165,8 @@ def _supervise(
         try:
             return _supervise_node(cluster, work, rendezvous, tolerant, returns)
         except dist.DistError:
-            # Under srun the store ends with node 0's ranks. To fail now would cut its record short.
+            # Under srun the store ends with node 0's ranks. An error here would make srun kill node 0 before
+            # it has written the result.
             if cluster.launcher == "slurm" and Placement.here().node > 0:
                 return []
             raise

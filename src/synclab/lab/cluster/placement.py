@@ -37,7 +37,7 @@ def under_torchrun() -> bool:
 
 
 def under_srun() -> bool:
-    # salloc's shell may be a step too, with a number from the reserved top of the range.
+    # salloc's interactive shell has a step ID near 2³². Only lower ones are steps of srun.
     return int(os.environ.get("SLURM_STEP_ID", 2**32)) < 2**31
 
 

@@ -44,7 +44,9 @@ def launch(cluster: Cluster, script: list[str]) -> int:
 
     with coordinator(cluster) as shared:
         for number in _STOP_SIGNALS:
-            signal.signal(number, lambda received, _: nodes.stop_signals.append(received))
+            # Under nohup, a hang-up must stay ignored.
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+                signal.signal(number, lambda received, _: nodes.stop_signals.append(received))
         began = time.monotonic()
         run_id = uuid.uuid4().hex
         ending = nodes.run(

@@ -17,7 +17,7 @@ _COMMAND_SECONDS = 60
 # A job's rendezvous port follows from its id, and lies below the kernel's ephemeral ports.
 _FIRST_PORT = 20_000
 _PORTS = 10_000
-# srun takes these for its own options. They describe a job's tasks, but one of ours holds a node's ranks.
+# srun would inherit these limits for a task. Our one task on a node runs all its ranks, so they are unset.
 _PER_TASK_VARIABLE = re.compile(
     r"S(LURM|RUN)_((CPUS|GPUS|TRES)_PER_TASK|CPUS_PER_GPU|NTASKS_PER_(CORE|GPU|SOCKET)|(GPU|TRES)_BIND|EXACT)"
 )
@@ -36,7 +36,7 @@ def resources(spec: RunSpec) -> dict[str, Any]:
         "nodes": cluster.nodes,
         # A core for each rank. The executor refuses a job that calls srun itself and has only one task.
         "tasks": max(2, len(cluster.workers)),
-        # SLURM would split a total as it likes. A job with whole nodes gets all of their GPUs.
+        # GPUs for each node, since SLURM may spread a total unevenly. A job with whole nodes gets all theirs.
         "gres": f"gpu:{min(cluster.devices)}" if gpus else None,
         "runtime": settings.time_limit and math.ceil(settings.time_limit / 60),
         "slurm_partition": settings.partition,
@@ -52,6 +52,14 @@ def options(spec: RunSpec) -> list[str]:
     flags |= {"slurm_partition": "partition", "slurm_account": "account"}
     given = [f"--{flag}={asked[key]}" for key, flag in flags.items() if asked[key] is not None]
     return [*given, *asked["slurm_extra"].split()]
+
+
+def options_for_any_of(specs: list[RunSpec]) -> list[str]:
+    """The ``options`` of a job that can hold each of these runs: the most nodes, and the most GPUs on one."""
+    widest = max(specs, key=lambda spec: spec.used_cluster.nodes)
+    others = [option for option in options(widest) if not option.startswith("--gres=")]
+    gpus = [min(spec.used_cluster.devices) for spec in specs if spec.used_cluster.accelerator == "gpu"]
+    return [*others, f"--gres=gpu:{max(gpus)}"] if gpus else others
 
 
 def _request(spec: RunSpec) -> tuple[str, ...]:

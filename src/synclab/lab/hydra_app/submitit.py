@@ -40,7 +40,7 @@ def whole_nodes(launcher: DictConfig, specs: list[RunSpec]) -> Iterator[list[str
     options = ["--exclusive", f"--comment={mark} {launcher.comment or ''}".strip()]
     words = []
     if specs[0].cluster.launcher == "slurm":
-        options += slurm.options(max(specs, key=lambda spec: spec.used_cluster.nodes))
+        options += slurm.options_for_any_of(specs)
         # The job calls srun itself, whose ranks submitit's warning of the time limit would kill.
         words = ["++hydra.launcher.use_srun=false", "hydra.launcher.signal_delay_s=0"]
     for option in options:

@@ -115,7 +115,7 @@ def plan(runs: list[Run], flags: Flags, piloted: dict[str, float]) -> str:
         predicted = entries_of(asked.candidates, setting)
     except ValueError as error:
         raise UsageError(f"On the cluster {cluster.name!r}: {error}") from None
-    too_large = [entry.candidate.label for entry in predicted if not _fits(entry, setting)]
+    too_large = [entry.candidate.label for entry in predicted if not _fits(entry)]
     if len(too_large) == len(predicted):
         raise UsageError(
             f"The model, its gradient and the optimiser take {format_bytes(needs.bytes_alone)}, and no "
@@ -140,7 +140,7 @@ def plan(runs: list[Run], flags: Flags, piloted: dict[str, float]) -> str:
     notes += [f"Left out, since {why}: {', '.join(labels)}." for why, labels in left_out.items() if labels]
     notes.append(needs.alone_in_words)
     for pick in ranking.picks.values():
-        notes.append(needs.in_words(pick.candidate.label, pick.method, pick.candidate.adapted(setting)))
+        notes.append(needs.in_words(pick.candidate.label, pick.method, pick.setting))
 
     title = _title(asked)
     plots = _plots(asked, [entry.candidate for entry in entries])
@@ -182,9 +182,9 @@ def _plots(asked: _Question, candidates: list[Candidate]) -> dict[str, str]:
     return {"winners": what_if.winners(answers), "scaling": what_if.scaling(answers)}
 
 
-def _fits(entry: Entry, setting: Setting) -> bool:
+def _fits(entry: Entry) -> bool:
     method = entry.method
-    setting = entry.candidate.adapted(setting)
+    setting = entry.setting
     return (setting if method.scope == "cluster" else setting.fastest(method.scope)).holds(method)
 
 

@@ -31,6 +31,8 @@ class Entry:
 
     candidate: Candidate
     method: Spec
+    setting: Setting
+    """The cluster as this candidate meets it, with or without own data."""
     prediction: Prediction
     workers: int
     steps: float
@@ -46,18 +48,18 @@ class Entry:
         return 1 / (self.steps * self.prediction.seconds)
 
 
-def entries_of(candidates: list[Candidate], setting: Setting) -> list[Entry]:
+def entries_of(candidates: list[Candidate], common: Setting) -> list[Entry]:
     """A prediction for each candidate whose costs are known, in the candidates' order, which breaks ties."""
     entries = []
     for candidate in candidates:
+        setting = candidate.adapted(common)
         if (method := candidate.method(setting)) is not None:
             used = setting if method.scope == "cluster" else setting.fastest(method.scope)
-            step = predict(method, candidate.adapted(setting))
+            step = predict(method, setting)
             counted = max(used.workers - method.backups, 1)
             steps = guessed_step_ratio(method, step.every, counted, setting)
-            entries.append(
-                Entry(candidate, method, step, used.workers, steps, seconds_beside_steps(method, setting))
-            )
+            beside_steps = seconds_beside_steps(method, setting)
+            entries.append(Entry(candidate, method, setting, step, used.workers, steps, beside_steps))
     return entries
 
 
@@ -121,7 +123,7 @@ class Ranking:
 
     def _cells(self, entry: Entry, timed: bool) -> dict[str, str]:
         """An entry's row, by column. A ``timed`` table shows the time to target."""
-        setting = entry.candidate.adapted(self._setting)
+        setting = entry.setting
         step = entry.prediction
         copies = peak_memory(entry.method, entry.workers, setting.job_facts)
         memory = 4 * setting.layout.count * (copies.device if setting.on_gpus else copies.total)
@@ -186,8 +188,7 @@ class Ranking:
         baseline = next((entry for entry in self._entries if entry.method.scope != "cluster"), None)
         if baseline and self.pick.method.scope == "cluster" and self.pick.workers > baseline.workers:
             lines.append(self._gain_over(baseline))
-        setting = self.pick.candidate.adapted(self._setting)
-        harm = harmful_nodes(setting, Constraints(lossy=not self.pick.method.exact))
+        harm = harmful_nodes(self.pick.setting, Constraints(lossy=not self.pick.method.exact))
         if harm is not None and self.pick.method.scope == "cluster":
             lines.append(harm)
         for entry in self._entries:

@@ -31,7 +31,7 @@ from synclab.lab.config.spec import RunSpec
 from synclab.lab.runs.baselines import TorchPostLocalSGD
 from synclab.lab.runs.diary import Diary, first_starts
 from synclab.lab.runs.provenance import device_name
-from synclab.lab.runs.snapshots import Snapshots
+from synclab.lab.runs.snapshots import Snapshots, in_eval_mode
 from synclab.lab.runs.step_clock import StepClock
 from synclab.lab.runs.trace import Step, Trace
 from synclab.routes.point_to_point import PointToPoint
@@ -399,7 +399,7 @@ class Recorder(Callback):
         if trainer.is_global_zero or not agreed:
             self._snapshots.take(
                 module,
-                _stats(trainer).agreed_weights(),
+                in_eval_mode(_stats(trainer).agreed_weights(), trainer.optimizers),
                 of_rank=None if agreed else rank,
                 step=self._snapshot_step,
                 epoch=trainer.current_epoch,

@@ -1,7 +1,8 @@
 """Copies of the agreed model, passed from the ranks to the launcher as files."""
 
+import copy
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import TypedDict
@@ -9,7 +10,9 @@ from typing import TypedDict
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
+from torch.optim import Optimizer
 
+from synclab.core.optimizer_modes import modes_of
 from synclab.lab.files import replacing
 
 
@@ -103,6 +106,24 @@ class Snapshots:
     def _path(self, step: int, rank: int | None = None) -> Path:
         owner = "agreed" if rank is None else f"rank{rank}"
         return self._scratch / f"{owner}-{step:012d}.pt"
+
+
+def in_eval_mode(weights: dict[Tensor, Tensor], optimizers: Sequence[Optimizer]) -> dict[Tensor, Tensor]:
+    """``weights``, moved as the ``eval()`` of any schedule-free optimiser would move the parameters.
+
+    ``weights`` maps parameters to the values that replace them in a snapshot. Training is left untouched.
+    """
+    moved = dict(weights)
+    for optimizer, is_training in modes_of(optimizers):
+        if not is_training:
+            continue
+        twin = copy.deepcopy(optimizer)
+        twin.eval()
+        for group, twin_group in zip(optimizer.param_groups, twin.param_groups, strict=True):
+            for parameter, judged in zip(group["params"], twin_group["params"], strict=True):
+                value = weights.get(parameter, parameter).to(parameter.device)
+                moved[parameter] = (judged + (value - parameter)).detach()
+    return moved
 
 
 def _save(snapshot: Snapshot, path: Path) -> None:

@@ -27,6 +27,7 @@ from synclab.lab.runs.evaluate import Scorer
 from synclab.lab.runs.fitting import prepared_data
 from synclab.lab.runs.folder import Point, Result, RunFolder
 from synclab.lab.runs.goodput import Goodput, goodput_of, rounds_of
+from synclab.lab.runs.keeping import reason_to_skip
 from synclab.lab.runs.listing import Listing
 from synclab.lab.runs.news import read_news
 from synclab.lab.runs.observer import Observer, Score
@@ -130,6 +131,8 @@ def _end(result: Result, spec: RunSpec, findings: dict[str, object]) -> Result:
 
 def assist(spec: RunSpec, scratch: Path) -> None:
     """Run the ranks of a node that keeps no record. Node 0 hears of whatever goes wrong here."""
+    if reason_to_skip(spec):
+        return
     try:
         job = _start(spec, prepared_data(spec.used_task), scratch, None)
     except Exception as error:

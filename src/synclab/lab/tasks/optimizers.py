@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import nn, optim
 
+from synclab.core.layers import has_batch_norm
 from synclab.lab.tasks.muon import Muon
 
 _BETAS = (0.9, 0.95)
@@ -89,6 +90,11 @@ def _lion(given: Settings) -> optim.Optimizer:
 def _schedule_free(given: Settings) -> Any:
     from schedulefree import AdamWScheduleFree
 
+    if has_batch_norm(given.model):
+        raise ValueError(
+            "schedule_free is judged by averaged weights, which BatchNorm's running statistics do not fit. "
+            "Choose another optimizer for this model."
+        )
     warmup = given.warmup_steps
     return AdamWScheduleFree(given.parameters, given.lr, _BETAS, weight_decay=_DECAY, warmup_steps=warmup)
 

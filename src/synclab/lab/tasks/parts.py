@@ -28,8 +28,9 @@ def rate_factor(step: int, steps: float, warmup: float, floor: float = 0.0) -> f
 class Optimised(LightningModule):
     """A LightningModule whose optimiser is chosen by name. With ``warmup`` the rate follows ``rate_factor``.
 
-    A schedule-free optimiser (https://arxiv.org/abs/2405.15682) only warms up. It trains other weights than
-    it is judged by, so validation, checkpoints and the end of training put it in its eval mode.
+    A schedule-free optimiser (https://arxiv.org/abs/2405.15682) only warms up. It takes gradients at one set
+    of weights, and is judged by their running average. So validation, checkpoints and the end of training put
+    it in its eval mode.
     """
 
     def __init__(self, optimizer: str, lr: float, warmup: float | None = None, floor: float = 0.0) -> None:
