@@ -18,6 +18,7 @@ from torch import nn
 from torch.utils.data import DataLoader
 
 import synclab
+from synclab.codecs import PowerSGD
 from synclab.groups.elastic import attempt, transfer
 from synclab.groups.elastic.mesh import Mesh
 from tests.elastic import jobs
@@ -246,6 +247,45 @@ def test_a_joiner_waits_for_the_next_step_however_long_that_takes(tmp_path, capl
         cluster.release()
         assert_ddps_model(cluster, [0, 1, 2, 3])
     assert "has left" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "arguments"),
+    [("LocalSGD", {"every": 500}), ("PartialAveraging", {"every": 500, "accelerate": False})],
+)
+def test_a_mean_during_which_the_other_node_is_lost_is_the_survivors_model(tmp_path, algorithm, arguments):
+    own = {}
+
+    def program(job, rank, life, net):
+        parts = jobs.optimizer_and_schedule(net)
+        sync = jobs.attach(job, rank, life, net, *parts)
+        for batch in sync.shard(DataLoader(jobs.data(job), job.batch_size)):
+            step(job, net, *parts, sync.model, batch)
+        sync._sync.settle()
+        own[rank] = jobs.weights(net)
+        if rank == 1:
+            life.arm("kill", "data")
+        sync.finish()
+
+    job = Job(tmp_path, program, algorithm, arguments, ranks=2, samples=16)
+    with running(job) as cluster:
+        final = cluster.finish()[0]
+    moved = (own[0] - jobs.weights(jobs.network(job))).norm()
+    assert (final - own[0]).norm() < 0.1 * moved
+
+
+def test_powersgd_drops_its_errors_when_a_node_is_replaced_within_a_round(tmp_path):
+    job = Job(tmp_path, "loop", "DiLoCo", {"every": 8, "codec": "powersgd"}, epochs=1)
+    dropped = []
+    with (
+        patch.object(PowerSGD, "on_ranks_lost", lambda _: dropped.append(Thread.local.life.rank)),
+        running(job, hold=10, rank_2=("kill", "step", 9)) as cluster,
+    ):
+        cluster.reach(0, 10)
+        wait_until(lambda: len(cluster.coordinator.slots[0].view["members"]) == 2)
+        cluster.admit(cluster.node(2))
+        assert sorted(cluster.finish()) == [0, 1, 2]
+    assert {0, 1} <= set(dropped)
 
 
 def test_the_job_trains_on_while_mlflow_is_down(tmp_path, caplog):

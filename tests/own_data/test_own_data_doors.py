@@ -2,6 +2,7 @@
 
 import logging
 import math
+import os
 import warnings
 from contextlib import nullcontext
 from dataclasses import replace
@@ -9,7 +10,10 @@ from dataclasses import replace
 import pytest
 import torch
 import torch.distributed as dist
+from torch.utils.data import DataLoader
 
+import synclab
+from synclab.algorithms import PartialAveraging
 from synclab.lab.cluster.description import Cluster
 from tests.clock import simulated_devices
 from tests.own_data import trainings
@@ -114,6 +118,28 @@ def test_a_summed_loss_is_weighted_by_data_where_batch_samplers_make_unequal_bat
         steps = [rank["steps"] for rank in results[name]]
         oracle = replayed(setting, steps, shares(setting.amounts))
         assert_close(results[name][0]["state"], oracle.state_dict(), 1e-9)
+
+
+def with_a_tiny_node(context):
+    """The boost's k at the end, where rank 1 holds a hundredth of the data."""
+    os.environ["GROUP_RANK"] = str(context.worker.node)
+    torch.manual_seed(0)
+    net = torch.nn.Linear(64, 64)
+    optimizer = torch.optim.SGD(net.parameters(), 0.1)
+    algorithm = PartialAveraging(every=2, bits=2, own_data=True)
+    sync = synclab.attach(net, optimizer, algorithm)
+    for rows in sync.shard(DataLoader(torch.randn((396, 4)[context.worker.rank], 64), 4)):
+        (sync.model(rows) - rows).square().mean().backward()
+        optimizer.step()
+        optimizer.zero_grad()
+    shortening = algorithm._running.schedule.observed.shortening
+    sync.finish()
+    return shortening
+
+
+def test_a_node_with_little_data_does_not_inflate_the_boost():
+    """The mean is nearly the large node's own move, so k is nearly 1."""
+    assert on_ranks(2, with_a_tiny_node)[0] < 1.3
 
 
 @pytest.mark.slow

@@ -103,6 +103,9 @@ class Codec(ABC):
         error = self._errors[name]
         error.add_(mean.view_as(error).nan_to_num(0.0, 0.0, 0.0))
 
+    def on_ranks_lost(self) -> None:
+        """Called in an elastic job, between two exchanges, when ranks have left with their errors."""
+
     def state_dict(self) -> dict[str, Any]:
         """This rank's state, as tensors and plain values."""
         return {"errors": dict(self._errors)}

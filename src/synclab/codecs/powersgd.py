@@ -49,8 +49,8 @@ class PowerSGD(Codec, name="powersgd"):
 
     def exchange(self, values: Tensor, error: Tensor, layout: Layout, route: Route) -> None:
         if route.workers < self._workers:
-            # Only the mean of the ranks' errors is small. Without a lost rank's, the rest no longer cancel.
-            zero_each(list(self._errors.values()))
+            # The step in which a rank is lost comes before the change of view.
+            self.on_ranks_lost()
         self._workers = route.workers
         # ``wanted`` is A. It lies in ``error``, so whatever is not subtracted from it is sent later.
         wanted = layout.views(error.add_(values))
@@ -108,6 +108,11 @@ class PowerSGD(Codec, name="powersgd"):
         units = units.where(units.sum(dim=2, keepdim=True).isfinite(), _stacked(bases))
         for name, basis, unit in zip(rights, bases, units, strict=True):
             self._bases[name] = unit[:, : basis.shape[1]].clone(memory_format=torch.contiguous_format)
+
+    def on_ranks_lost(self) -> None:
+        """Drop the errors. Only their mean over the ranks is small, and the rest no longer cancel."""
+        for error in self._errors.values():
+            error.zero_()
 
     def cost(self, layout: Layout, route: Route, workers: int) -> Cost:
         counts = (message.count for message in self._messages(layout))

@@ -116,7 +116,7 @@ class AgreedModel:
             for name in own_edits & moving.keys():
                 # An edit's large delta would coarsen the quantisation of the values beside it.
                 deltas.views[name].zero_()
-            average = partial(self._average, deltas, weight)
+            average = partial(self._average, deltas, self._codec, weight)
             factor = self._replica.group.exchange(average, undo=[deltas.flat, self._codec], call="a round")
             self._read_edit_vote()
             skipped = self._with_buffers(self._edited, trained)
@@ -154,6 +154,9 @@ class AgreedModel:
             deltas = PseudoGradient(part, theta, trained & part.keys())
             codec = self._codec_for_a_mean(in_int8)
             average = partial(deltas.average, self._route, codec, factor)
+            if self._replica.group.is_elastic:
+                # The factor depends on who takes part, so each attempt works it out anew.
+                average = partial(self._average, deltas, codec, weight)
             self._replica.group.exchange(average, undo=[deltas.flat, codec], call="the mean model")
             for name, delta in deltas.views.items():
                 replaced[name] = local[name].clone()
@@ -236,10 +239,10 @@ class AgreedModel:
     def close(self) -> None:
         self._replica.edits.watch({})
 
-    def _average(self, deltas: PseudoGradient, weight: float | None) -> Tensor | None:
+    def _average(self, deltas: PseudoGradient, codec: Codec | None, weight: float | None) -> Tensor | None:
         """Average the pseudo-gradient over the ranks in place. Returns this rank's ``weight_factor``."""
         factor = weight_factor(self._route, weight, self._device)
-        deltas.average(self._route, self._codec, factor)
+        deltas.average(self._route, codec, factor)
         return factor
 
     def _apply_outer_step(self, name: str, delta: Tensor, own: Tensor, *, is_trained: bool) -> None:

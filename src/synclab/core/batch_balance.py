@@ -80,7 +80,7 @@ class BatchBalance(SpeedBalance):
         # If the missing batches divide evenly among those present, cutting them gains nothing.
         would_gain = self.can_redeal and self.group.job_size % self.group.size > 0
         lacks_only_trial = (
-            self.needs_reduction and verdict is not None and self.inexact_reason == verdict.reason
+            self.needs_stated_reduction and verdict is not None and self.inexact_reason == verdict.reason
         )
         return (
             would_gain

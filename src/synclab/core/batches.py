@@ -37,9 +37,9 @@ class Batches:
         return self._shares.can_balance
 
     @property
-    def need_reduction(self) -> bool:
+    def need_stated_reduction(self) -> bool:
         """Whether batches stay equal only because nobody has said how the loss adds up its samples."""
-        return self._shares.needs_reduction
+        return self._shares.needs_stated_reduction
 
     @property
     def are_dealt(self) -> bool:

@@ -111,7 +111,7 @@ class Shares:
         return False
 
     @property
-    def needs_reduction(self) -> bool:
+    def needs_stated_reduction(self) -> bool:
         """Whether batches stay equal only because nobody has said how the loss adds up its samples."""
         return False
 

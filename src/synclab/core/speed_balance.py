@@ -145,7 +145,7 @@ class SpeedBalance(Shares):
         return self.sizes is not None
 
     @property
-    def needs_reduction(self) -> bool:
+    def needs_stated_reduction(self) -> bool:
         return self.optional and self._exact and self._check is not None and self._check.cannot_try
 
     def examine_loss(self) -> None:

@@ -76,7 +76,7 @@ class StreamedModel(AgreedModel):
         def average() -> None:
             if tracked:
                 self._route.sum(votes)
-            self._average(deltas, weight)
+            self._average(deltas, self._codec, weight)
 
         def exchange() -> None:
             self._replica.group.exchange(average, undo=[votes, deltas.flat, self._codec], lane="fragments")

@@ -121,6 +121,8 @@ class Views:
         if change.joined and self._group.is_in:
             self._hand_over()
         if self._group.is_in:
+            if change.left and (codec := self._algorithm.spec().codec) is not None:
+                codec.on_ranks_lost()
             self._algorithm.on_view(change)
             self._replica.shares.on_view(change)
             self._group.note_leader()

@@ -113,7 +113,7 @@ class OwnBalance(BatchBalance):
         return True
 
     @property
-    def needs_reduction(self) -> bool:
+    def needs_stated_reduction(self) -> bool:
         return False
 
     def begin_epoch(self, epoch: Epoch) -> None:

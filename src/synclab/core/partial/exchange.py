@@ -21,6 +21,9 @@ from synclab.core.partial.quantiser import Quantiser
 from synclab.core.partial.report import Summary
 from synclab.routes import Route
 
+# A rank whose weight is below this part of an equal share keeps only a part of its rounding error.
+_LIGHT_SHARE = 0.1
+
 
 @dataclass
 class Exchange:
@@ -150,7 +153,7 @@ class Exchange:
         residual = Quantiser(self.plan.bits).sum(route, sums)
         for piece_rows, span in part.spans():
             mean = sums[piece_rows]
-            error = residual[piece_rows].div_(weight)
+            error = _as_own_error(residual[piece_rows], weight, route.workers)
             blocks.clear_padding(mean, span)
             blocks.clear_padding(error, span)
             # What rounding lost stays in the replica, where it still acts, and is sent at the next turn.
@@ -163,3 +166,13 @@ class Exchange:
             storage.store(self.mean[rows][piece_rows], mean)
             storage.store(shift[piece_rows], mean.sub_(sent))
         return sums[part.count :, 0].clone()
+
+
+def _as_own_error(residual: Tensor, weight: float, workers: int) -> Tensor:
+    """Turn a residual of the weighted sum, in place, into the change of this replica that makes up for it.
+
+    Each rank rounds a piece of the whole sum, however small its ``weight``. Divided by a tiny weight, that
+    error would throw the replica far off, and inflate the boost's k for all.
+    """
+    light = _LIGHT_SHARE / workers
+    return residual.div_(weight) if weight >= light else residual.mul_(weight / light**2)

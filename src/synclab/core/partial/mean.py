@@ -93,7 +93,18 @@ class Mean:
             self._replace_distances(shadows, self._average, have_leads=False)
 
     def _average(self, distance: Tensor) -> None:
-        Quantiser(self.bits).sum(self.route, distance.mul_(self.share))
+        group = self.replica.group
+
+        def average() -> None:
+            distance.mul_(self.share)
+            if group.is_elastic:
+                # Without a lost replica's weight, the others' no longer add up to 1.
+                total = distance.new_full((1,), self.share)
+                self.route.sum(total)
+                distance.div_(total)
+            Quantiser(self.bits).sum(self.route, distance)
+
+        group.exchange(average, undo=[distance], call="the mean model")
 
     def _replace_distances(
         self, values: Sequence[Tensor | None], change: Callable[[Tensor], object], *, have_leads: bool

@@ -1,7 +1,8 @@
 """The replica's end of partial averaging's *average*: the input of an exchange, and its effect.
 
 ``offer`` forms x + r − θ for a fragment. ``receive`` and ``correct`` apply θ ← θ + d and x ← x + d − q, and
-the boosts. Tensors are referred to by their index in ``Weights.names``.
+the boosts. x is this replica's weights, θ those that all replicas know, r the lead, q what this replica has
+sent, and d the mean of all q. Tensors are referred to by their index in ``Weights.names``.
 """
 
 from collections.abc import Sequence
@@ -150,10 +151,10 @@ class Weights:
         return [as_real(tensor) if tensor.is_complex() or is_sharded(tensor) else tensor for tensor in chosen]
 
     def _load_flag(self) -> Tensor | None:
-        """A flag on the device: whether the loop has loaded weights, which get no lead or correction.
+        """A flag on the device: whether the loop has made an edit far larger than an update, as a load is.
 
-        It is None if it is known to be false. On a GPU it stays a tensor, since reading it would make the
-        host wait.
+        Such weights get no lead or correction. The flag is None if it is known to be false. On a GPU it stays
+        a tensor, since reading it would make the host wait.
         """
         has_jumped = self._replica.edits.has_jumped
         if has_jumped.is_cpu and not has_jumped:

@@ -1,7 +1,7 @@
 """The physical links of an elastic job's route, and the plans and paths that avoid lost members.
 
-This matters for routes that name several network interfaces, such as BML. On a single network any two members
-reach each other directly.
+Every route gets its plans here. Only those that name several network interfaces, such as BML, need relays: on
+a single network any two members reach each other directly.
 """
 
 from collections import deque

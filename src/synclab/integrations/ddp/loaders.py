@@ -67,10 +67,11 @@ class WatchedPass:
 
 
 class LoaderWatch:
-    """Wraps new loader iterators, and remembers those from which the training thread has lately fetched."""
+    """Wraps new loader iterators, and remembers those that have given a batch since the last forward pass."""
 
     def __init__(self) -> None:
         self.is_on = True
+        """False once the batches must stay the script's own."""
         self._thread = threading.current_thread()
         self._fresh: weakref.WeakSet[WatchedPass] = weakref.WeakSet()
         self._is_fetching = False

@@ -72,7 +72,7 @@ class ScriptTraining(Attached):
         self._listener = self._passes.listener
         self._pauses = Pauses(self._sync, self._listener, lambda: self._pause("a validation or a checkpoint"))
         self._loaders = LoaderWatch()
-        self._loaders.is_on = self._sync.batches.can_balance and not self._sync.batches.need_reduction
+        self._loaders.is_on = self._sync.batches.can_balance and not self._sync.batches.need_stated_reduction
         self._lacks_optimizers = False
         self._hooks = ExitStack()
         self._hooks.enter_context(observing(self._around_collective))
