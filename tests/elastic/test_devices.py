@@ -45,11 +45,17 @@ def test_the_last_node_trains_on_until_the_other_is_back(tmp_path, name):
     assert sorted(finals) == [0, 1, 2, 3] and all(torch.equal(each, finals[0]) for each in finals.values())
 
 
+@pytest.mark.slow
 def test_the_last_node_takes_the_mean_of_its_devices_under_a_codec(tmp_path):
     """Nothing is rounded, since the other node is lost in the first exchange."""
-    with Cluster(Job(tmp_path, arguments={"codec": "int8"}, ranks=4, devices=2, epochs=1)) as cluster:
-        cluster.found(rank_2=("kill", "data", 1))
-        assert_ddps_model(cluster, [0, 1])
+    finals = []
+    for codec in (None, "int8"):
+        arguments = {"every": 4, "codec": codec}
+        job = Job(tmp_path / str(codec), "loop", "DiLoCo", arguments, ranks=4, devices=2, epochs=1)
+        with Cluster(job) as cluster:
+            cluster.found(rank_2=("kill", "data", 1))
+            finals.append(cluster.finish()[0])
+    torch.testing.assert_close(*finals)
 
 
 @pytest.mark.slow

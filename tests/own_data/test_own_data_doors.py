@@ -121,14 +121,15 @@ def test_a_summed_loss_is_weighted_by_data_where_batch_samplers_make_unequal_bat
 
 
 def with_a_tiny_node(context):
-    """The boost's k at the end, where rank 1 holds a hundredth of the data."""
+    """The boost's k at the end, where rank 1 holds 0.2% of the data."""
     os.environ["GROUP_RANK"] = str(context.worker.node)
     torch.manual_seed(0)
-    net = torch.nn.Linear(64, 64)
-    optimizer = torch.optim.SGD(net.parameters(), 0.1)
+    net = torch.nn.Sequential(torch.nn.Linear(64, 64), torch.nn.Tanh(), torch.nn.Linear(64, 64))
+    optimizer = torch.optim.SGD(net.parameters(), 0.3)
     algorithm = PartialAveraging(every=2, bits=2, own_data=True)
     sync = synclab.attach(net, optimizer, algorithm)
-    for rows in sync.shard(DataLoader(torch.randn((396, 4)[context.worker.rank], 64), 4)):
+    torch.manual_seed(context.worker.rank)
+    for rows in sync.shard(DataLoader(torch.randn((1996, 4)[context.worker.rank], 64), 4)):
         (sync.model(rows) - rows).square().mean().backward()
         optimizer.step()
         optimizer.zero_grad()

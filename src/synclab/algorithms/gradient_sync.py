@@ -117,9 +117,8 @@ class GradientSync(Algorithm):
         while self._unused:
             parameter, (mean, loss_scale) = self._unused.popitem()
             if parameter.grad is None and self.codec is not None:
-                self.codec.take_back(
-                    self._names[parameter], mean if loss_scale is None else mean / loss_scale
-                )
+                unscaled = mean if loss_scale is None else mean / loss_scale
+                self.codec.take_back(self._names[parameter], unscaled)
 
     def agree(self) -> dict[str, Tensor]:
         """Put rank 0's buffers in the model, as DDP does. The parameters are equal already."""

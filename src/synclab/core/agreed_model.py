@@ -153,7 +153,7 @@ class AgreedModel:
         for part in batched(moving, max(total // _PARTS, _MIN_PART_SIZE)):
             deltas = PseudoGradient(part, theta, trained & part.keys())
             codec = self._codec_for_a_mean(in_int8)
-            average = partial(deltas.average, self._route, codec, factor)
+            average: Callable[[], object] = partial(deltas.average, self._route, codec, factor)
             if self._replica.group.is_elastic:
                 # The factor depends on who takes part, so each attempt works it out anew.
                 average = partial(self._average, deltas, codec, weight)

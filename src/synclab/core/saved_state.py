@@ -164,7 +164,7 @@ class SavedState:
         saved_settings = dict(enumerate(entry["optimizer_settings"]))
         for number, (optimizer, state) in enumerate(zip(optimizers, own.get("optimizers", ()), strict=False)):
             # A learning rate that the user has changed in the checkpoint holds for all ranks.
-            with keeping_edits(optimizer, saved_settings.get(number, [])):
+            with keeping_edits(state_holder(optimizer), saved_settings.get(number, [])):
                 load_optimizer(optimizer, state)
 
     def batches_for_each_saved(self, loader: object) -> Fraction:

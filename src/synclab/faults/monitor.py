@@ -378,11 +378,11 @@ class Monitor:
     def _wait_for_close(self, seconds: float) -> bool:
         """Wait for ``close``, and return whether it came. Writing a checkpoint extends the wait."""
         deadline = time.monotonic() + seconds
-        while not self._closing and time.monotonic() < deadline + LONGEST_WRITE_SECONDS:
-            if time.monotonic() < deadline or self._progress.is_writing or self._progress.is_in_torch_save:
-                time.sleep(0.01)
-            else:
+        while not self._closing:
+            is_saving = self._progress.is_writing or self._progress.is_in_torch_save
+            if time.monotonic() >= deadline + (LONGEST_WRITE_SECONDS if is_saving else 0):
                 break
+            time.sleep(0.01)
         return self._closing
 
     def _say_goodbye(self) -> None:
