@@ -71,6 +71,7 @@ def outrun_the_scoring(context, spec, has_server):
     recorder.trace.has_server, recorder._global_batch, recorder._shares_clock = has_server, 1, False
     recorder._start_clock()
     trainer = SimpleNamespace(strategy=object(), should_stop=False, current_epoch=0, is_global_zero=True)
+    trainer.optimizers = []
     for _ in range(20):
         recorder.end_step(trainer, torch.nn.Linear(1, 1))
         snapshots.flush()

@@ -41,6 +41,7 @@ def test_an_elastic_entry_becomes_one_without_rank_states():
 def test_what_is_stored_today_is_left_as_it_is():
     entry = {"version": 2, "engine": "round", "size": 2, "job_size": 3, "batch_size": 8, "ranks": []}
     entry["optimizer_settings"] = [[{"lr": 0.1}]]
+    entry["digests"] = {"weight": "0123"}
     assert upgraded_entry(entry, "gradient") == entry
     agreed = {"theta": {}, "momenta": {}, "changed": ["a"], "edited": ["b"], "has_new_edits": True}
     shared = {"agreed": agreed, "round_start": 4}

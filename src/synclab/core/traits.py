@@ -73,6 +73,11 @@ class Traits:
         return self.group.is_elastic and not self.has_own_data
 
     @property
+    def ranks_keep_pace(self) -> bool:
+        """Whether equal shards of a loader that synclab does not deal end at the same step on all ranks."""
+        return not (self.group.is_elastic or self.has_own_data or self.takes_unequal_steps)
+
+    @property
     def scales_sharded_gradients(self) -> bool:
         """Whether FSDP2's gradients must be multiplied by the loss weight before their reduce-scatter."""
         spec = self.algorithm.spec()

@@ -39,9 +39,7 @@ class SidePasses:
     def may_begin(self) -> bool:
         """Whether the loop holds a whole batch that no step has used, and another loader can keep pace."""
         sync = self._sync
-        # With own data or lost nodes, the ranks would come to the second loader's end at different steps.
-        keeps_pace = not (sync.has_own_data or sync.group.is_elastic)
-        return self._passes.has_open_batch and keeps_pace and not sync.batches.were_unequal
+        return self._passes.has_open_batch and sync.ranks_keep_pace and not sync.batches.were_unequal
 
     def batches(
         self, shard: Loader, epoch: int, skipped: int, as_training_pass: Callable[[Start], Iterator[Batch]]
