@@ -46,6 +46,19 @@ def test_the_last_node_trains_on_until_the_other_is_back(tmp_path, name):
 
 
 @pytest.mark.slow
+def test_the_last_node_takes_the_mean_of_its_devices_under_a_codec(tmp_path):
+    """Nothing is rounded, since the other node is lost in the first exchange."""
+    finals = []
+    for codec in (None, "int8"):
+        arguments = {"every": 4, "codec": codec}
+        job = Job(tmp_path / str(codec), "loop", "DiLoCo", arguments, ranks=4, devices=2, epochs=1)
+        with Cluster(job) as cluster:
+            cluster.found(rank_2=("kill", "data", 1))
+            finals.append(cluster.finish()[0])
+    torch.testing.assert_close(*finals)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("name", METHODS)
 def test_a_node_with_a_frozen_device_joins_again_and_all_validate_one_model(tmp_path, name):
     job = Job(tmp_path, "loop", *METHODS[name], ranks=6, devices=2, epochs=8, timeout=100, seconds=0.01)

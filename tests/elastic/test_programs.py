@@ -5,6 +5,7 @@ import shutil
 import statistics
 import sys
 import threading
+import time
 from collections import Counter
 from dataclasses import replace
 from functools import partial
@@ -17,7 +18,8 @@ from torch import nn
 from torch.utils.data import DataLoader
 
 import synclab
-from synclab.groups.elastic import transfer
+from synclab.codecs import PowerSGD
+from synclab.groups.elastic import attempt, transfer
 from synclab.groups.elastic.mesh import Mesh
 from tests.elastic import jobs
 from tests.elastic.jobs import Job
@@ -211,6 +213,79 @@ def test_a_node_that_is_stuck_in_its_loader_is_left_behind(tmp_path, caplog):
         goes_on.set()
         assert_ddps_model(cluster, [0, 2])
     assert "rank 1 has left: its loader has given no batch" in caplog.text
+
+
+def test_a_joiner_drives_nobody_out_while_all_wait_for_their_loaders(tmp_path, caplog):
+    goes_on = threading.Event()
+
+    class Slow(torch.utils.data.TensorDataset):
+        def __getitem__(self, index):
+            life = getattr(Thread.local, "life", None)
+            if life is not None and life.shared.step == 3:
+                goes_on.wait()
+            return super().__getitem__(index)
+
+    job = Job(tmp_path, epochs=1, timeout=1)
+    with patch.object(jobs, "TensorDataset", Slow), running(job) as cluster:
+        for rank in range(3):
+            cluster.reach(rank, 3)
+        cluster.admit(cluster.node(3))
+        time.sleep(1.5 * job.timeout)
+        goes_on.set()
+        assert_ddps_model(cluster, [0, 1, 2, 3])
+    assert "has left" not in caplog.text
+
+
+def test_a_joiner_waits_for_the_next_step_however_long_that_takes(tmp_path, caplog):
+    with running(Job(tmp_path, epochs=1), hold=3) as cluster:
+        for rank in range(3):
+            cluster.reach(rank, 3)
+        with patch.object(attempt, "LONGEST_WAIT_SECONDS", 0):
+            cluster.node(3).start()
+            wait_until(lambda: len(cluster.coordinator.slots[0].view["members"]) > 3)
+            time.sleep(1)
+        cluster.release()
+        assert_ddps_model(cluster, [0, 1, 2, 3])
+    assert "has left" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "arguments"),
+    [("LocalSGD", {"every": 500}), ("PartialAveraging", {"every": 500, "accelerate": False})],
+)
+def test_a_mean_during_which_the_other_node_is_lost_is_the_survivors_model(tmp_path, algorithm, arguments):
+    own = {}
+
+    def program(job, rank, life, net):
+        parts = jobs.optimizer_and_schedule(net)
+        sync = jobs.attach(job, rank, life, net, *parts)
+        for batch in sync.shard(DataLoader(jobs.data(job), job.batch_size)):
+            step(job, net, *parts, sync.model, batch)
+        sync._sync.settle()
+        own[rank] = jobs.weights(net)
+        if rank == 1:
+            life.arm("kill", "data")
+        sync.finish()
+
+    job = Job(tmp_path, program, algorithm, arguments, ranks=2, samples=16)
+    with running(job) as cluster:
+        final = cluster.finish()[0]
+    moved = (own[0] - jobs.weights(jobs.network(job))).norm()
+    assert (final - own[0]).norm() < 0.1 * moved
+
+
+def test_powersgd_drops_its_errors_when_a_node_is_replaced_within_a_round(tmp_path):
+    job = Job(tmp_path, "loop", "DiLoCo", {"every": 8, "codec": "powersgd"}, epochs=1)
+    dropped = []
+    with (
+        patch.object(PowerSGD, "on_ranks_lost", lambda _: dropped.append(Thread.local.life.rank)),
+        running(job, hold=10, rank_2=("kill", "step", 9)) as cluster,
+    ):
+        cluster.reach(0, 10)
+        wait_until(lambda: len(cluster.coordinator.slots[0].view["members"]) == 2)
+        cluster.admit(cluster.node(2))
+        assert sorted(cluster.finish()) == [0, 1, 2]
+    assert {0, 1} <= set(dropped)
 
 
 def test_the_job_trains_on_while_mlflow_is_down(tmp_path, caplog):

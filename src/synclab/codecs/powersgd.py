@@ -44,8 +44,14 @@ class PowerSGD(Codec, name="powersgd"):
         require_count("rank", rank)
         self.rank = rank
         self._bases: dict[str, Tensor] = {}
+        self._workers = 0
+        """The number of ranks in the last exchange."""
 
     def exchange(self, values: Tensor, error: Tensor, layout: Layout, route: Route) -> None:
+        if route.workers < self._workers:
+            # The step in which a rank is lost comes before the change of view.
+            self.on_ranks_lost()
+        self._workers = route.workers
         # ``wanted`` is A. It lies in ``error``, so whatever is not subtracted from it is sent later.
         wanted = layout.views(error.add_(values))
         estimates = layout.views(values)
@@ -103,16 +109,22 @@ class PowerSGD(Codec, name="powersgd"):
         for name, basis, unit in zip(rights, bases, units, strict=True):
             self._bases[name] = unit[:, : basis.shape[1]].clone(memory_format=torch.contiguous_format)
 
+    def on_ranks_lost(self) -> None:
+        """Drop the errors. Only their mean over the ranks is small, and the rest no longer cancel."""
+        for error in self._errors.values():
+            error.zero_()
+
     def cost(self, layout: Layout, route: Route, workers: int) -> Cost:
         counts = (message.count for message in self._messages(layout))
         return sum((route.sum_cost(4 * count, workers) for count in counts if count), Cost())
 
     def state_dict(self) -> dict[str, Any]:
-        return {**super().state_dict(), "bases": dict(self._bases)}
+        return {**super().state_dict(), "bases": dict(self._bases), "workers": self._workers}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
         self._bases = dict(state.get("bases", {}))
+        self._workers = state.get("workers", 0)
 
     def _messages(self, layout: Layout) -> tuple[Layout, Layout]:
         """The layouts of the two all-reduces: each P and the tensors that go whole, then Q and the mixers."""
