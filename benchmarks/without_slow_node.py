@@ -7,7 +7,6 @@ quality of DDP on four nodes. A node has the same batch in both. Unlike the stud
 trainings that are shorter than DDP's, since a fourth node's samples can only pay by saving steps.
 """
 
-import math
 import sys
 
 from synclab.lab.config.catalogue import Catalogue
@@ -70,7 +69,7 @@ def main() -> None:
         (run,) = study.runs.values()
         spec = run.spec
         ddp = trained(unpaced(stock_ddp(spec, {}), spec.task.steps))
-        target = ddp.loss + math.log1p(spec.task.search.tolerance)
+        target = ddp.loss + spec.task.search.margin(ddp.loss)
         four = time_to_loss(spec, target)
         three = time_to_loss(without_last_node(spec), target)
         print(f"| {seed} | {four} | {three} |", flush=True)

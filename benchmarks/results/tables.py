@@ -69,8 +69,8 @@ def to_quality_with_bounds(races: list[Race]) -> list[str]:
     return [
         *to_quality(races),
         f"At DDP's own length, `Auto` ended from {min(gaps):+.3f} to {max(gaps):+.3f} over DDP's loss. "
-        f"Half-way it had given a bound in {len(bounds)} of {len(gaps)} runs, from {min(bounds):.3f} to "
-        f"{max(bounds):.3f}, and {held} held.",
+        f"Half-way through {len(bounds)} of these {len(gaps)} runs, it predicted an upper limit for that, "
+        f"from {min(bounds):.3f} to {max(bounds):.3f}. Of those, {held} ended within it.",
     ]
 
 
@@ -103,7 +103,7 @@ def own_data(races: list[Race]) -> list[str]:
 def _cell(standing: Standing | None) -> str:
     if standing is None:
         return ""
-    if not standing.by_seed:
+    if not standing.has_time:
         return standing.entrant.outcome
     text = standing.multiple.text(".2f")
     if standing.obtained == "unpaced":

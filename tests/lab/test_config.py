@@ -4,15 +4,17 @@ import pytest
 import torch
 
 from synclab.lab.config.catalogue import Catalogue
+from synclab.lab.config.overrides import override_axes
 from synclab.lab.config.study_file import study_axes
 from synclab.lab.config.sweep import expand
+from synclab.lab.config.without_effect import refuse_overrides_without_effect
 from synclab.lab.errors import UsageError
 from tests.lab.support import plan, write_conf
 
 
-def runs_of(study):
+def runs_of(study, *overrides):
     catalogue = Catalogue()
-    return expand(catalogue, study_axes(catalogue, study))
+    return expand(catalogue, study_axes(catalogue, study, list(overrides)))
 
 
 @pytest.mark.parametrize(
@@ -187,3 +189,64 @@ def test_baselines_alone_take_the_fastest_device_or_node():
 def test_a_route_that_does_not_fit_the_network_is_refused(overrides, message):
     with pytest.raises(UsageError, match=re.escape(message)):
         plan(*overrides)
+
+
+def test_a_files_bandwidth_replaces_the_slowness_of_its_parent():
+    write_conf("cluster/mine", "defaults: [slow_mixed, _self_]\nnetwork: {bandwidth: 1 Gbit/s}")
+    (run,) = expand(Catalogue(), {"cluster": ["mine"]})
+    assert (run.spec.cluster.network.bandwidth, run.spec.cluster.network.slowness) == (1e9, None)
+
+
+def test_a_file_adds_keys_to_its_parents_short_forms():
+    write_conf("task/short", "model: my.Net\ndata: my.Data\npartition: label\ntarget: 0.1")
+    write_conf("task/child", "defaults: [short, _self_]\nmodel: {lr: 0.5}\npartition: {amounts: [4, 2, 1, 1]}")
+    write_conf("task/other", "defaults: [digits, _self_]\nmodel: my.Net")
+    child, other = (run.spec.task for run in expand(Catalogue(), {"task": ["child", "other"]}))
+    assert child.model == {"_target_": "my.Net", "lr": 0.5}
+    assert child.partition.by == "label"
+    # Another class would not take the arguments of the parent's.
+    assert other.model == {"_target_": "my.Net"}
+
+
+def test_a_study_that_is_narrowed_to_some_algorithms_keeps_their_runs():
+    write_conf("study/s", "algorithm: [diloco, local_sgd, auto]\nalgorithm.strategy.outer_momentum: [0.5, 0.9]")
+    whole = {run.spec.folder_name for run in runs_of("s")}
+    narrowed = {run.spec.folder_name for run in runs_of("s", "algorithm=local_sgd,auto")}
+    assert len(narrowed) == 2
+    assert narrowed < whole
+
+
+@pytest.mark.parametrize(
+    ("swept", "override"),
+    [("slowness: [1, 9]", "bandwidth=1Gbps"), ("bandwidth: [10 Mbit/s, 1 Gbit/s]", "slowness=5")],
+)
+def test_a_run_is_not_labelled_with_a_rate_that_an_override_has_replaced(swept, override):
+    write_conf("study/s", f"cluster.network.{swept}")
+    (run,) = runs_of("s", f"cluster.network.{override}")
+    assert run.swept == {}
+
+
+def test_a_list_that_is_one_value_is_not_swept():
+    callbacks = "[{_target_: my.First}, {_target_: my.Second}]"
+    write_conf("study/s", f"task.partition.amounts: [4, 2, 1, 1]\ntask.trainer.callbacks: {callbacks}")
+    (run,) = runs_of("s")
+    assert run.spec.task.partition.amounts == [4, 2, 1, 1]
+    assert len(run.spec.task.trainer["callbacks"]) == 2
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("task=transformer task.epochs=1", "add task.steps=null"),
+        ("task=transformer task.target=8", "add task.steps=null"),
+        ("task=transformer algorithm=single task.model.lr=0.001,0.003", "task.alone.lr replaces it"),
+        ("algorithm=online_mode task.model.lr=0.5", "algorithm.model.lr replaces it"),
+        ("algorithm=online_mode task.data.batch_size=4", "algorithm.data.batch_size replaces it"),
+    ],
+)
+def test_an_override_that_no_run_uses_is_refused(words, message):
+    with pytest.raises(UsageError, match=message):
+        plan(*words.split())
+    axes = override_axes(Catalogue(), words.split())
+    with_a_run_that_uses_it = axes | {"task": ["transformer", "digits"], "algorithm": ["ddp"]}
+    refuse_overrides_without_effect(axes, expand(Catalogue(), with_a_run_that_uses_it))

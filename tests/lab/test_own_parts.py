@@ -12,6 +12,7 @@ from synclab.lab.config.sweep import expand
 from synclab.lab.report.python_line import python_of
 from synclab.lab.runs import fingerprints
 from synclab.lab.runs.folder import RunFolder
+from synclab.lab.runs.keeping import attempt
 from synclab.lab.runs.reuse import Outdated, report_warnings
 from tests.lab.support import TINY, made_up, plan, ready_store, write_conf
 from tests.support import SYNCLAB
@@ -153,7 +154,28 @@ def test_finished_runs_are_kept_dropped_or_doubted_by_what_has_changed():
     assert all(line.startswith(start) for line, start in zip(report_warnings(results), starts, strict=True))
     outdated = Outdated(dict(zip(recorded, folders, strict=True)), retry=False, everything=False)
     assert "Reusing 3 runs, 1 of them from another version" in outdated.lines()[1]
+    assert "pictures has changed since 1 run used it" in outdated.lines()[2]
     assert outdated.runs == ["edited"]
+
+
+def test_a_run_that_failed_is_outdated_once_its_module_is_edited():
+    Path("scales.py").write_text("def scale_of(values):\n    raise ArithmeticError\n")
+    study = plan("task=digits", "task.steps=4", *PAIR, "algorithm=sign")
+    (name,) = study.runs
+    assert study.train(name).status == "failed"
+    folders = {name: study.folder(name)}
+    assert Outdated(folders, retry=False, everything=False).runs == []
+    send_nothing()
+    assert Outdated(folders, retry=False, everything=False).runs == [name]
+
+
+def test_a_failure_outside_the_ranks_records_the_users_modules_too():
+    (run,) = expand(Catalogue(), {"algorithm": ["sign"]})
+    folder = RunFolder(Path("run"))
+    folder.scratch.mkdir(parents=True)
+    result = attempt("no_such_function", run.spec, folder)
+    assert result.status == "failed"
+    assert result.own_code["scales.py"] == fingerprints.of_data("scales.py")
 
 
 def test_a_folders_hash_follows_its_files_names_and_not_its_place(monkeypatch):

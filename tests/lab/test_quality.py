@@ -15,6 +15,7 @@ from torch.utils.data import DistributedSampler
 from synclab.lab import cli
 from synclab.lab.config.catalogue import Catalogue
 from synclab.lab.config.study_file import study_axes
+from synclab.lab.config.task import Search
 from synclab.lab.errors import UsageError
 from synclab.lab.isolation import isolated
 from synclab.lab.quality import lengths, trainings
@@ -22,7 +23,7 @@ from synclab.lab.quality.timing import Timing
 from synclab.lab.report import against_slowness
 from synclab.lab.report.build import finished
 from synclab.lab.report.standings import Spread, split
-from synclab.lab.runs.fingerprints import SOURCE, of_synclab
+from synclab.lab.runs.fingerprints import DATA, SOURCE, of_data, of_synclab
 from synclab.lab.runs.folder import Attempt, Point, Quality, Result, RunFolder
 from synclab.lab.runs.progress import Progress
 from synclab.lab.study import Study
@@ -227,7 +228,9 @@ def test_a_partial_study_is_reported_by_seed_with_lower_bounds():
     assert "8 of its runs have yet to end" in ranking and "small on emulated, R = 9." in ranking
     # The gains are 2, 3 and 5. The ratio of the medians would be 4.
     assert "1 int4 2.00× (1.60 to 3.00) 20.0 (16.0 to 30.0) 3.0× (2.0 to 5.0)" in ranking
-    assert "topk >1.40× (1.20 to >1.50)" in ranking and "Not shown to be slower: topk" in ranking
+    # Its one hit is no gain of 3.3×.
+    assert "topk >1.40× (1.20 to >1.50) >14.0 (12.0 to >15.0) >12 " in ranking
+    assert "Not shown to be slower: topk" in ranking
     rows = csv.DictReader((study.root / "summary.csv").read_text("utf-8").splitlines())
     assert [row["time_to_target_s"] for row in rows if row["algorithm"] == "topk"] == ["12", "", ""]
     assert against_r(study) == {("ddp", 1): 4, ("ddp", 9): 8, ("int4", 9): 2, ("topk", 9): 1.4}
@@ -263,6 +266,74 @@ def test_a_failed_training_is_its_runs_result_and_a_retry_repeats_only_invalid_t
     assert trainings.Store().find(late) is not None
     retrying = trainings.Store(retry=True)
     assert retrying.find(sound) is not None and retrying.find(late) is None
+
+
+def test_a_shared_training_is_not_used_once_its_data_has_changed():
+    corpus = Path("corpus.csv")
+    corpus.write_text("old")
+    training = trainings.whole(only_spec(), 1)
+    recorded = {SOURCE: of_synclab(), f"{DATA}corpus.csv": of_data("corpus.csv")}
+    made_up(trainings.folder_of(training), environment=recorded)
+    assert trainings.Store().find(training) is not None
+    corpus.write_text("new")
+    assert trainings.Store().find(training) is None
+
+
+def test_a_small_loss_is_searched_as_the_same_loss_in_larger_units_would_be():
+    search = Search()
+    assert search.gap(2.0099, 2) < 0 < search.gap(2.01, 2)
+    assert search.gap(0.00209, 0.002) < 0 < search.gap(0.0021, 0.002)
+    assert search.gap(0.003, 0.002) == pytest.approx(search.gap(0.3, 0.2))
+
+
+def reported(study_text, outcome):
+    """The ranking and the page of a study whose runs have the made-up fields ``outcome(spec)``."""
+    write_conf("task/small", TASK)
+    write_conf("study/s", f"task: small\n{study_text}")
+    study = Study.plan("s", Catalogue(), study_axes(Catalogue(), "s"))
+    for name, run in study.runs.items():
+        made_up(study.folder(name), **outcome(run.spec))
+    study.report()
+    return study, " ".join(study.ranking().split()), (study.root / "report.html").read_text("utf-8")
+
+
+def test_an_algorithm_that_diverges_is_no_near_miss():
+    def outcome(spec):
+        if spec.algorithm.name == "ddp":
+            return {"quality": quality_after(40, 9)}
+        return {"quality": quality_after(-11, 9).model_copy(update={"gap": None}), "status": "diverged"}
+
+    study, ranking, _ = reported("algorithm: [ddp, diloco]\ncluster.network.slowness: 9", outcome)
+    assert "diloco diverged" in ranking
+    assert "Not shown to be slower" not in ranking
+    assert against_r(study) == {("ddp", 9): 4}
+
+
+def test_a_missed_seed_lowers_the_winners_gain():
+    times = {"ddp": (40, 40, 40), "int4": (10, 20, -30)}
+
+    def outcome(spec):
+        return {"quality": quality_after(times[spec.algorithm.name][spec.seed], 9)}
+
+    _, ranking, _ = reported("algorithm: [ddp, int4]\nseed: [0, 1, 2]", outcome)
+    assert "int4 wins in 20.0 s, 2.0× sooner than DDP" in ranking
+
+
+def test_a_sweep_that_moves_ddps_loss_shows_that_loss():
+    def outcome(spec):
+        return {"quality": quality_after(40, 9).model_copy(update={"ddp_loss": 1 + spec.task.model["lr"]})}
+
+    _, _, page = reported("task.model.lr: [0.125, 0.25]", outcome)
+    assert "a worse value may look faster" in page
+    assert ">1.125<" in page
+
+
+def test_races_differ_in_their_titles_where_a_sites_link_sets_r():
+    text = "cluster: one_slow_link\ncluster.network.slowness: [1, 5]"
+    _, ranking, page = reported(text, lambda spec: {"quality": quality_after(40, 200)})
+    assert "cluster.network.slowness=1, R = 200" in ranking
+    assert "Against cluster.network.slowness" in page
+    assert "Time against R" not in page
 
 
 def test_a_bandwidth_replaces_a_slowness():

@@ -24,6 +24,7 @@ from synclab.lab.config.sweep import expand
 from synclab.lab.doctor import cluster_file, sites
 from synclab.lab.doctor.findings import within
 from synclab.lab.doctor.machine import Machine
+from synclab.lab.doctor.examine import Request
 from synclab.lab.errors import UsageError
 from synclab.lab.isolation import Crash, isolated
 from synclab.lab.runs import train
@@ -177,6 +178,15 @@ def test_the_doctor_alone_keeps_a_file_unless_forced():
     assert "fashion_mnist is damaged" in said and "emulation" in said and "free in" in said
     assert isolated(f"{__name__}:doctor", {}, "mine", "--force")[0] == 0
     assert spec_of("cluster=mine").cluster.launcher == "local"
+
+
+def test_the_doctor_finds_a_clusters_name_taken_however_its_file_is_spelt():
+    write_conf("cluster/office", "nodes: 7")
+    Path("conf/cluster/office.yaml").rename("conf/cluster/Office.yml")
+    office, packaged, new = (Request(name, False, 9) for name in ("office", "emulated", "new"))
+    assert (office.is_taken, office.path) == (True, Path("conf/cluster/Office.yml"))
+    assert (packaged.is_taken, packaged.path) == (True, Path("conf/cluster/emulated.yaml"))
+    assert not new.is_taken
 
 
 @pytest.mark.parametrize(

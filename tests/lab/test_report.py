@@ -15,10 +15,10 @@ from synclab.lab.config.catalogue import Catalogue
 from synclab.lab.config.study_file import study_axes
 from synclab.lab.config.sweep import expand
 from synclab.lab.plain_tables import as_latex
-from synclab.lab.report import curves, plots, sweeps
+from synclab.lab.report import curves, gallery, plots, sweeps
 from synclab.lab.report.build import build_report, export_plots, finished
 from synclab.lab.report.colours import colours_of
-from synclab.lab.report.python_line import python_of
+from synclab.lab.report.python_line import python_for, python_of
 from synclab.lab.report.races import races_of
 from synclab.lab.runs.folder import RunFolder
 from synclab.lab.study import Study
@@ -48,6 +48,11 @@ def test_the_winner_is_the_least_median_in_which_a_miss_is_infinite():
     assert "diloco wins in 12.0 s, 3.0× sooner than DDP, 2.00× the ideal time." in ranking
     assert "12.0 s (9.0 to never)" in ranking
     assert (rows[4]["time_to_target_s"], rows[4]["ideal_time_s"]) == ("", "6")
+
+
+def test_the_ideal_is_that_of_ddps_median_run_though_a_seed_missed():
+    ranking, _ = report([{"seconds": 30, "target_step": 50}, 60, None], seed=[0, 1, 2])
+    assert "ddp wins in 60.0 s, 10.00× the ideal time." in ranking
 
 
 def test_the_ideal_balances_mixed_devices():
@@ -279,3 +284,29 @@ def test_the_line_of_python_runs_as_pasted_on_the_runs_devices(algorithm, nodes,
 
     exec(python_of(run.spec), {"Trainer": trainer, "synclab": synclab})
     assert [(each.num_nodes, each.num_devices) for each in made] == [(nodes, devices)]
+
+
+def test_the_line_of_python_has_what_the_model_needs():
+    axes = {"algorithm": ["ddp", "torch_powersgd"], "algorithm.strategy.find_unused_parameters": [True]}
+    ddp, hook = (run.spec for run in expand(Catalogue(), axes))
+    assert "DDPStrategy(find_unused_parameters=True)" in python_of(ddp)
+    assert "find_unused_parameters=True" in python_for("loop", ddp)
+    assert "find_unused_parameters=True" in python_of(hook)
+    assert "bucket_cap_mb=1024" in python_of(hook)
+
+
+def test_every_swept_key_gets_a_plot_on_a_crowded_page():
+    axes = {
+        "algorithm": ["diloco"],
+        "cluster.network.bandwidth": ["1Mbps", "2Mbps", "3Mbps"],
+        "cluster.network.latency": ["1ms", "2ms", "3ms"],
+        "algorithm.strategy.every": [2, 4],
+    }
+    entries = []
+    for run in expand(Catalogue(), axes):
+        folder = RunFolder(Path(run.spec.folder_name))
+        made_up(folder)
+        entries.append((folder, run))
+    shown, omitted = gallery.sweeps_for_the_page([], races_of(finished(entries)))
+    assert {exhibit.name.partition(":")[0] for exhibit in shown} == axes.keys() - {"algorithm"}
+    assert (len(shown), omitted) == (6, 9)

@@ -147,3 +147,10 @@ def test_a_mistake_names_the_file_and_the_fix(text, message):
     with pytest.raises(UsageError, match=re.escape(message)) as refusal:
         study_of(text)
     assert "mine.yaml" in str(refusal.value)
+
+
+def test_a_device_alone_is_tuned_at_the_rates_that_its_trials_name():
+    write_conf("task/lone", "defaults: [digits, _self_]\nalone: {lr: 0.5}")
+    study = study_of(f"task: lone\nalgorithm: single\ntune: {{{RATES}}}")
+    used = [study.runs[name].spec.used_task.model["lr"] for name in study.trials]
+    assert used == [0.001, 0.003, 0.01]

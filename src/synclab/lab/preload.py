@@ -10,6 +10,7 @@ from importlib import import_module
 
 from synclab._source import identity
 from synclab.lab.isolation import FORKABLE
+from synclab.lab.runs.fingerprints import of_synclab
 
 os.environ.update(FORKABLE)
 # Ctrl-C in mid-import should end this process without a traceback.
@@ -24,8 +25,9 @@ for _module in ("classifiers", "images", "language", "texts", "transformer"):
 # MLflow would import this in every process that opens the store, for more than a second.
 with suppress(ImportError):
     import_module("mlflow.store.tracking.sqlalchemy_workspace_store")
-# Hash synclab's source now, while it is what was imported. All ranks inherit the cached result.
+# Hash synclab's source now, while it is what was imported. All ranks inherit the cached results.
 identity()
+of_synclab()
 gc.freeze()
 gc.enable()
 

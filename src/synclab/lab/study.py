@@ -10,6 +10,7 @@ from pathlib import Path
 from synclab.lab.config.catalogue import Catalogue
 from synclab.lab.config.spec import RunSpec
 from synclab.lab.config.sweep import Axes, Run, expand
+from synclab.lab.config.without_effect import refuse_overrides_without_effect
 from synclab.lab.errors import UsageError
 from synclab.lab.files import explaining_full_disk, machine_to_ourselves, write_text
 from synclab.lab.isolation import Crash, isolated
@@ -44,7 +45,9 @@ class Study:
     @classmethod
     def plan(cls, name: str, catalogue: Catalogue, axes: Axes) -> "Study":
         """The study of all combinations of ``axes``, checked and fitted to this machine."""
-        return cls(name, {run.spec.folder_name: run for run in fitted(expand(catalogue, axes))})
+        runs = expand(catalogue, axes)
+        refuse_overrides_without_effect(axes, runs)
+        return cls(name, {run.spec.folder_name: run for run in fitted(runs)})
 
     @classmethod
     def found_in(cls, root: Path) -> "Study":
@@ -64,7 +67,7 @@ class Study:
 
     @property
     def foreign_report(self) -> Path:
-        """A file that exists if another command has written the report, which Snakemake cannot see."""
+        """A file that exists if ``synclab report`` or a sweep wrote the report, so Snakemake's is gone."""
         return self.root / ".foreign-report"
 
     @property
@@ -127,8 +130,8 @@ class Study:
     ) -> Result:
         """Give the run's folder a result, even of a failure, unless Ctrl-C or a full disk stops it.
 
-        A task with ``steps`` trains only the shared trainings that ``store`` lacks. ``has_machine`` says
-        that the caller is inside ``machine_to_ourselves``.
+        A task with ``steps`` trains only the shared trainings that ``store`` lacks. Without one, invalid
+        timings are repeated too. ``has_machine`` says that the caller is inside ``machine_to_ourselves``.
         """
         spec = self.runs[run].spec
         folder = self.folder(run)
@@ -139,7 +142,7 @@ class Study:
                 listing = self._listing(run) if self.tracked else None
                 work = partial(attempt, "train", spec, folder, listing, heading)
             else:
-                work = partial(self._measure, run, store or Store(), Progress(heading))
+                work = partial(self._measure, run, store or Store(retry=True), Progress(heading))
             result = keep(spec, folder, work)
         self.publish([run])
         Progress(label).finish(_outcome(spec, result))

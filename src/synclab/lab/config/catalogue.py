@@ -23,6 +23,11 @@ from synclab.lab.errors import UsageError
 from synclab.lab.files import SHIPPED
 
 GROUPS = ("task", "cluster", "algorithm")
+# By group, the keys that may hold a bare string, and the key inside them for which the string stands.
+_SHORT_FORMS = {
+    "task": {"model": "_target_", "data": "_target_", "partition": "by"},
+    "algorithm": {"strategy": "_target_"},
+}
 _SUFFIXES = (".yaml", ".yml")
 _UNREADABLE = (HydraException, OmegaConfBaseException, yaml.YAMLError, OSError, ValueError)
 
@@ -69,9 +74,7 @@ class Catalogue:
                 self._loaded[path] = content if alone else self._compose(group, path)
             except _UNREADABLE as error:
                 raise _unreadable(path, error) from None
-            # Written out ahead of the overrides, which may reach inside a codec or a route.
-            if group == "algorithm" and isinstance(strategy := self._loaded[path].get("strategy"), dict):
-                self._loaded[path]["strategy"] = with_parts_in_full(strategy)
+            _write_out_short_forms(group, self._loaded[path])
         return copy.deepcopy(self._loaded[path])
 
     def _files(self, group: str) -> dict[str, list[Path]]:
@@ -144,6 +147,12 @@ class Catalogue:
         if "defaults" in content:
             entries = content["defaults"]
             content["defaults"] = list(map(stored, entries if isinstance(entries, list) else [entries]))
+        elif len(chain) > 1:
+            _write_out_short_forms(group, content)
+        network = content.get("network")
+        if group == "cluster" and isinstance(network, dict) and "bandwidth" in network:
+            # An inherited slowness would replace this file's bandwidth.
+            network.setdefault("slowness", None)
         name = f"synclab_{uuid.uuid4().hex}"
         ConfigStore.instance().store(name=name, node=content, group=group, package=package)
         return name
@@ -155,6 +164,15 @@ def hydra_compose(primary: str, overrides: list[str], *, with_hydra_config: bool
     GlobalHydra.instance().clear()
     with initialize(config_path=None, version_base="1.3"):
         return compose(primary, overrides, return_hydra_config=with_hydra_config)
+
+
+def _write_out_short_forms(group: str, content: dict[str, Any]) -> None:
+    """Turn strings such as ``model: my.Net`` into mappings, so that a child or an override can add keys."""
+    for key, inner_key in _SHORT_FORMS.get(group, {}).items():
+        if isinstance(content.get(key), str):
+            content[key] = {inner_key: content[key]}
+    if group == "algorithm" and isinstance(content.get("strategy"), dict):
+        content["strategy"] = with_parts_in_full(content["strategy"])
 
 
 def _folded(name: str) -> str:

@@ -18,20 +18,11 @@ from synclab.lab.config.catalogue import Catalogue
 from synclab.lab.config.spec import RunSpec
 from synclab.lab.errors import UsageError
 
-# By group, the keys that may hold a bare string, and the key inside them for which the string stands.
-_SHORT_FORMS = {
-    "task": {"model": "_target_", "data": "_target_", "partition": "by"},
-    "algorithm": {"strategy": "_target_"},
-}
-
 
 def group_file(catalogue: Catalogue, group: str, name: object) -> dict[str, Any]:
-    """A group's file with its name added and its short forms written out, so that overrides reach inside."""
+    """A group's file with its name added."""
     content = catalogue.load(group, name)
     content["name"] = catalogue.name(group, name).replace("${", r"\${")
-    for key, inner_key in _SHORT_FORMS.get(group, {}).items():
-        if isinstance(content.get(key), str):
-            content[key] = {inner_key: content[key]}
     return content
 
 

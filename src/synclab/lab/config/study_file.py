@@ -12,7 +12,7 @@ from synclab.lab.errors import UsageError
 
 FORMAT = 1
 PAPERS = ("bml", "boa", "model_averaging", "mean_fusion", "cnn")
-# Keys whose one value is a list, even if the cluster's file does not set them.
+# Keys whose one value is a list, even if the group's file does not set them.
 _LIST_KEYS = {
     "cluster.speeds",
     "cluster.slowdowns",
@@ -20,6 +20,11 @@ _LIST_KEYS = {
     "cluster.network.sites",
     "cluster.faults",
     "cluster.churn.spare",
+    "cluster.network.interfaces",
+    "cluster.slurm.hosts",
+    "task.partition.amounts",
+    "task.trainer.callbacks",
+    "task.trainer.plugins",
 }
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from synclab._checks import unknown
 from synclab.lab.config.catalogue import GROUPS, Catalogue
-from synclab.lab.config.compose import compose_run, register_resolvers
+from synclab.lab.config.compose import compose_run, register_resolvers, slowness_beside
 from synclab.lab.config.spec import RunSpec, flatten
 from synclab.lab.config.trials import Grid, Trial, Tuning, spread
 from synclab.lab.errors import UsageError
@@ -45,11 +45,15 @@ def expand(catalogue: Catalogue, axes: Axes) -> list[Run]:
     A key under ``algorithm.strategy`` is applied only to the algorithms that have it.
     """
     overrides = {key: values for key, values in axes.items() if key != "parts"}
-    given = [{"seed": [0], **DEFAULTS, **part, **overrides} for part in axes.get("parts", [{}])]
+    written = axes.get("parts", [{}])
+    given = [{"seed": [0], **DEFAULTS, **_not_cancelled(part, overrides), **overrides} for part in written]
     # Algorithms that an override leaves out count too, or their tuned keys would fall to the others.
-    named = (name for part in (*given, *axes.get("parts", ())) for name in part.get("algorithm", ()))
+    named = (name for part in (*given, *written) for name in part.get("algorithm", ()))
     all_algorithms = list({str(name): name for name in named}.values())
-    parts = [_Part(catalogue, part, set(overrides), all_algorithms) for part in given]
+    parts = [
+        _Part(catalogue, part, set(overrides), all_algorithms, original.get("algorithm", []))
+        for part, original in zip(given, written, strict=True)
+    ]
     # Every algorithm gets the same tuning effort.
     trials = min(filter(None, (part.most_trials for part in parts)), default=0)
     if sum(part.size(trials) for part in parts) > MAX_RUNS:
@@ -62,6 +66,17 @@ def expand(catalogue: Catalogue, axes: Axes) -> list[Run]:
             found.setdefault(json.dumps(run.spec.model_dump(), sort_keys=True), (run, settings))
     runs, settings_of_runs = zip(*found.values(), strict=True)
     return told_apart(list(runs), list(settings_of_runs))
+
+
+def _not_cancelled(part: Axes, overrides: Axes) -> Axes:
+    """A part without the bandwidths and slownesses of links for which an override gives the other."""
+    stated = [key for key, values in overrides.items() if values != [None]]
+    replaced = {slowness_beside(key) for key in stated}
+    return {
+        key: values
+        for key, values in part.items()
+        if key not in replaced and slowness_beside(key) not in stated
+    }
 
 
 def told_apart(runs: list[Run], settings: list[dict[str, Any]]) -> list[Run]:
@@ -117,10 +132,16 @@ class _Part:
         axes: The part's axes, with the overrides applied.
         overrides: The keys that the command line sets, which are therefore not tuned.
         all_algorithms: The algorithms of all parts, since one ``tune`` key may serve them all.
+        written_algorithms: The part's algorithms in its file, for which its strategy keys are meant.
     """
 
     def __init__(
-        self, catalogue: Catalogue, axes: Axes, overrides: set[str], all_algorithms: list[Any]
+        self,
+        catalogue: Catalogue,
+        axes: Axes,
+        overrides: set[str],
+        all_algorithms: list[Any],
+        written_algorithms: list[Any],
     ) -> None:
         self._catalogue = catalogue
         self._axes = axes
@@ -136,10 +157,15 @@ class _Part:
             axes.pop(key, None)
         keys = [key for key in (*axes, *grid) if key not in GROUPS]
         _check_keys(catalogue, axes, keys)
-        self._algorithms_with = {
-            key: algorithms_with(catalogue, all_algorithms if key in grid else axes["algorithm"], key)
-            for key in keys
-        }
+        self._algorithms_with = {}
+        for key in keys:
+            if key in grid:
+                candidates = all_algorithms
+            elif key in overrides:
+                candidates = axes["algorithm"]
+            else:
+                candidates = [*axes["algorithm"], *written_algorithms]
+            self._algorithms_with[key] = algorithms_with(catalogue, candidates, key)
         self._grids: dict[str, Grid] = {}
         self.most_trials: int | None = None
         if tuning is not None and (grid or any(own_grids.values())):
@@ -181,11 +207,13 @@ class _Part:
         entrant = json.dumps([names, own | {"seed": None}], sort_keys=True, default=str)
         if not tried:
             yield own, Trial(entrant, {}, decides=False)
-        algorithm_keys = flatten({"algorithm": self._catalogue.load("algorithm", names["algorithm"])})
+        present = flatten({group: self._catalogue.load(group, name) for group, name in names.items()}) | own
         for values in tried:
-            # An algorithm's own learning rate replaces the task's, so that is the one to tune.
+            # The learning rate of an algorithm, or of a device alone, replaces the task's. So that is tuned.
             theirs = {key.replace("task.", "algorithm.", 1): value for key, value in values.items()}
-            settings = own | values | {key: value for key, value in theirs.items() if key in algorithm_keys}
+            if present.get("algorithm.scope") == "device":
+                theirs |= {key.replace("task.model.", "task.alone.", 1): values[key] for key in values}
+            settings = own | values | {key: value for key, value in theirs.items() if key in present}
             # The runs on the tuning seeds serve all reported seeds, so they come with the first.
             if own["seed"] is self._axes["seed"][0]:
                 for seed in self._tuning.seeds:

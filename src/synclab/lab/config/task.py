@@ -1,5 +1,6 @@
 """The schema of a task file: the model, the data, and the finish line to which algorithms race."""
 
+import math
 import re
 from difflib import get_close_matches
 from typing import Annotated, Any, Literal, Self
@@ -11,6 +12,8 @@ from synclab.lab.config.schema import Count, Description, Positive, Whole
 from synclab.lab.units import Duration
 
 DEFAULT_EPOCHS = 10
+# A tolerance of 1% in perplexity is 5% of this loss. It is never a larger share of a smaller one.
+_SMALL_LOSS = 0.2
 # Names of metrics that improve by falling, and by rising.
 _FALLING = r"loss|err(or)?|perplexity|ppl|nll|entropy|r?mse|mae|mape|wer|cer|bpc|bpd|fid"
 _RISING = r"acc(uracy)?|f1|(roc)?auc|auroc|precision|recall|m?iou|dice|bleu|rouge|m?ap|r2|psnr|ssim"
@@ -101,6 +104,21 @@ class Search(Description):
         if self.first > self.longest:
             raise ValueError(f"first is {self.first:g}, beyond longest, {self.longest:g}. Raise longest.")
         return self
+
+    def margin(self, ddp_loss: float) -> float:
+        """How far above DDP's final loss a training may end."""
+        return math.log1p(self.tolerance) * _scale_of(ddp_loss)
+
+    def gap(self, loss: float | None, ddp_loss: float) -> float:
+        """How far a final loss lies above the target, in the units of the search. None is a divergence."""
+        if loss is None:
+            return math.inf
+        return (loss - (ddp_loss + self.margin(ddp_loss))) / _scale_of(ddp_loss)
+
+
+def _scale_of(loss: float) -> float:
+    """1 for a cross-entropy of the usual size, and less for a small loss, as a squared error often is."""
+    return min(1.0, abs(loss) / _SMALL_LOSS) or 1.0
 
 
 class Task(Description):

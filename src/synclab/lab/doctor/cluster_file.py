@@ -9,6 +9,7 @@ from synclab.lab.cluster.description import Cluster
 from synclab.lab.config.catalogue import Catalogue
 from synclab.lab.config.sweep import expand
 from synclab.lab.doctor.findings import Finding
+from synclab.lab.errors import UsageError
 from synclab.lab.files import write_text
 
 # Devices above this share of the fastest count as equal: two timings of one device can differ by as much.
@@ -36,6 +37,14 @@ def describe(cluster: Cluster, speeds: list[float], network: dict[str, Any], hos
     flat = not any(isinstance(value, list | dict) for value in entries.values())
     text = yaml.safe_dump(entries, sort_keys=False, default_flow_style=False if flat else None)
     return f"# Measured by synclab doctor on {', '.join(hosts)}.\n{text}"
+
+
+def find(name: str) -> Path | None:
+    """The cluster file that this name selects, be it the project's or a packaged one."""
+    try:
+        return Catalogue().path("cluster", name)
+    except UsageError:
+        return None
 
 
 def read(name: str) -> Cluster:

@@ -43,7 +43,17 @@ class Request:
 
     @property
     def path(self) -> Path:
-        return Path("conf", "cluster", f"{self.name or 'measured'}.yaml")
+        """The file to write: the project's own of that name if it has one, however that is spelt."""
+        own = Path("conf", "cluster", f"{self.name or 'measured'}.yaml")
+        existing = cluster_file.find(own.stem)
+        if existing is not None and existing.parents[1] == Path.cwd() / "conf":
+            return existing.relative_to(Path.cwd())
+        return own
+
+    @property
+    def is_taken(self) -> bool:
+        """Whether writing would replace a cluster file, or hide a packaged one."""
+        return self.path.exists() or cluster_file.find(self.path.stem) is not None
 
 
 def examine_machine(request: Request) -> int:
@@ -65,7 +75,7 @@ def examine_machine(request: Request) -> int:
         speeds = _speeds(cluster, request, findings)
         if request.name and speeds:
             text = cluster_file.describe(cluster, speeds, {}, [machine.host])
-            holders = [machine.host] if request.path.exists() else []
+            holders = [machine.host] if request.is_taken else []
             if _may_write(text, holders, request, findings):
                 findings.add(cluster_file.save(text, request.path, machine.host))
     return int(findings.problems > 0)
@@ -148,7 +158,7 @@ class _ClusterExamination:
             findings.problems += 1
             return
         text = cluster_file.describe(cluster, speeds, network, self._hosts)
-        taken = self._rendezvous.exchange("taken", self._request.path.exists(), self._nodes)
+        taken = self._rendezvous.exchange("taken", self._request.is_taken, self._nodes)
         holders = [host for host, has in zip(self._hosts, taken, strict=True) if has]
         if _may_write(text, holders, self._request, findings):
             # In turn, since the hosts may share the folder.
@@ -337,6 +347,7 @@ def _may_write(text: str, holders: list[str], request: Request, findings: Findin
     """Whether to write the file, which the hosts in ``holders`` have already. If not, show its text."""
     if holders and not request.force:
         advice = f"exists on {', '.join(holders)}, and is kept. Give another name, or add --force to put in"
-        findings.add(Finding("PROBLEM", "file", f"{request.path} {advice}:\n{text.strip()}"))
+        taken = request.path if request.path.exists() else f"The cluster {request.path.stem!r}"
+        findings.add(Finding("PROBLEM", "file", f"{taken} {advice}:\n{text.strip()}"))
         return False
     return True

@@ -15,6 +15,7 @@ from synclab.lab.cluster import placement, slurm
 from synclab.lab.config.catalogue import GROUPS, Catalogue
 from synclab.lab.config.overrides import override_axes, parse_override, quoted
 from synclab.lab.config.sweep import Run, expand
+from synclab.lab.config.without_effect import refuse_overrides_without_effect
 from synclab.lab.errors import UsageError
 from synclab.lab.files import explaining_full_disk, replacing
 from synclab.lab.hydra_app import source, submitit
@@ -135,6 +136,7 @@ def _read(catalogue: Catalogue, given: list[str], multirun: bool) -> _Request:
         )
     parts = [from_files(catalogue, config, config.hydra, axes) for config in configs]
     runs = expand(catalogue, {"parts": parts, **axes})
+    refuse_overrides_without_effect(axes, runs)
     if searches:
         _refuse_moving_target(several, runs)
     varying = dict.fromkeys([*several, *(key for run in runs for key in run.swept)])

@@ -36,11 +36,9 @@ def _multiple(spec: RunSpec, ddp: RunSpec, trainings: Trainings) -> float:
     search = spec.task.search
     if (loss := trainings.result(unpaced(ddp, steps)).loss) is None:
         raise Failure("DDP's own training diverged. Lower the task's rate.")
-    target = loss + math.log1p(search.tolerance)
 
     def gap_at(length: int) -> float:
-        own = trainings.result(unpaced(spec, length)).loss
-        return math.inf if own is None else own - target
+        return search.gap(trainings.result(unpaced(spec, length)).loss, loss)
 
     first = round(steps * global_batch_size(ddp) / global_batch_size(spec))
     gaps = lengths.search(gap_at, first, min(first, steps), round(first * search.longest), search.tries)

@@ -8,7 +8,6 @@ train`` follow the same ``Measurement``.
 """
 
 import json
-import math
 import shutil
 import time
 import uuid
@@ -101,10 +100,8 @@ class Measurement:
         while length is not None and not state.pending and state.failure is None:
             ddp_loss = state.used[self._ddp.folder_name].loss
             assert ddp_loss is not None
-            # The tolerance is a share of the perplexity, whose logarithm the loss is.
-            target = ddp_loss + math.log1p(search.tolerance)
             loss = state.used[self._training(length).folder_name].loss
-            state.gaps[length] = math.inf if loss is None else loss - target
+            state.gaps[length] = search.gap(loss, ddp_loss)
             length = lengths.next_length(state.gaps, self._shortest, self._longest, search.tries)
             if length is not None:
                 self._read([self._training(length)], find, state)
@@ -118,7 +115,12 @@ class Measurement:
         started = time.time()
         while (state := self.state(store.find)).pending:
             store.train(state.pending[0], progress)
-        identity = {"id": uuid.uuid4().hex, "started": started, "trainings": list(state.used)}
+        identity = {
+            "id": uuid.uuid4().hex,
+            "started": started,
+            "trainings": list(state.used),
+            "own_code": _oldest_own_code(list(state.used.values())),
+        }
         if state.failure is not None:
             return Result.model_validate({"status": "failed", "reason": str(state.failure), **identity})
         reported = folder_of(self._training(_reported_length(state.gaps)))
@@ -153,7 +155,7 @@ class Measurement:
         miss, hit = lengths.bracket(state.gaps)
         reported = _reported_length(state.gaps)
         result = tried[reported]
-        update: dict[str, object] = {"own_code": _oldest_own_code(list(state.used.values()))}
+        update: dict[str, object] = {}
         if self._timing is None:
             seconds = {length: tried[length].curve[-1].seconds for length in tried}
             timed = [result]

@@ -12,6 +12,7 @@ from synclab.lab.runs.fingerprints import SOURCE, Changes, of_synclab
 from synclab.lab.runs.folder import Result, RunFolder
 from synclab.lab.runs.keeping import attempt, keep
 from synclab.lab.runs.progress import Progress
+from synclab.lab.runs.reuse import inputs_of
 
 STORE = Path("results", "trainings")
 
@@ -62,8 +63,8 @@ def failure_of(spec: RunSpec, result: Result) -> Failure | None:
 class Store:
     """The shared trainings as one command sees them. It trains each at most once.
 
-    An earlier command's training is used unless it failed, or synclab or the user's code has changed since.
-    With ``retry`` an invalid one is not used either, and with ``rerun`` none is.
+    An earlier command's training is used unless it failed, or synclab, the user's code or the data has
+    changed since. With ``retry`` an invalid one is not used either, and with ``rerun`` none is.
     """
 
     def __init__(self, *, retry: bool = False, rerun: bool = False) -> None:
@@ -107,8 +108,8 @@ class Store:
     def _is_current(self, result: Result) -> bool:
         if result.status == "failed" or (self._retry and not result.valid):
             return False
-        # Another synclab's step times or target would make one figure of two versions.
-        return result.environment.get(SOURCE) == self._source and not self._changes.among(result.own_code)
+        # Otherwise one figure would mix step times and targets of two versions, or of two data sets.
+        return result.environment.get(SOURCE) == self._source and not self._changes.among(inputs_of(result))
 
 
 class Trainings:

@@ -37,7 +37,7 @@ def series(all_standings: list[Standings]) -> dict[str, Panels]:
     """The panels of each task's plot, by the plot's title. Each cluster has a panel."""
     found: dict[tuple[str, str], dict[str, list[Standings]]] = defaultdict(lambda: defaultdict(list))
     for standings in all_standings:
-        if standings.slowness is not None and any(standing.by_seed for standing in standings.ranked):
+        if standings.slowness is not None and any(standing.has_time for standing in standings.ranked):
             setting = [
                 part for part in standings.race.example.setting if part.partition("=")[0] not in LINK_KEYS
             ]
@@ -83,7 +83,7 @@ def draw(panels: Panels) -> drawing.Plot:
     figure.supxlabel("R: an fp32 all-reduce, in balanced steps", fontsize=10)
     timing = panels[0][0].race.example.spec.timing
     figure.supylabel(f"time to DDP's quality / ideal ({timing})", fontsize=10)
-    keys = [Line2D([], [], marker="o", label=NAMES.get(label, label), **styles[label]) for label in styles]
+    keys = [Line2D([], [], marker="o", label=_name(labels[label]), **styles[label]) for label in styles]
     if any(row["lower_bound"] for row in rows):
         keys.append(Line2D([], [], marker="^", color="0.3", mfc="white", ls="", label="more than this"))
     figure.legend(handles=keys, loc="outside upper center", ncols=4)
@@ -93,6 +93,17 @@ def draw(panels: Panels) -> drawing.Plot:
 def _label(standing: Standing) -> str:
     """The algorithm's label without its tuned values, which differ with R but lie on one line."""
     return label_of(standing.entrant.records[0].run, tuned=False)
+
+
+def _name(standing: Standing) -> str:
+    """The algorithm's name in the legend."""
+    label = _label(standing)
+    spec = standing.entrant.records[0].spec
+    if label == "single" and max(spec.cluster.devices) > 1:
+        return "fastest device alone"
+    if label == "auto" and not (spec.algorithm.strategy or {}).get("lossy"):
+        return "Auto()"
+    return NAMES.get(label, label)
 
 
 def _style(standing: Standing) -> dict[str, Any]:
@@ -105,7 +116,7 @@ def _line(axes: Axes, panel: list[Standings], label: str, style: dict[str, Any])
     rows: list[dict[str, Any]] = []
     for race in panel:
         for standing in race.ranked:
-            if _label(standing) != label or not standing.by_seed:
+            if _label(standing) != label or not standing.has_time:
                 continue
             slowness = race.slowness or 0
             multiple = standing.multiple

@@ -33,6 +33,7 @@ def build_report(study: str, entries: Entries, root: Path, trials: Entries | Non
         warnings.insert(0, f"The study is unfinished: {waiting} of its runs have yet to end.")
     datasets = sorted({record.spec.task.dataset or "" for record in records} - {""})
     scalings, exhibits = gallery.for_the_page(races)
+    sweeps, omitted_sweeps = gallery.sweeps_for_the_page(standings, races)
     page = render(
         "page.html",
         study=study,
@@ -40,7 +41,8 @@ def build_report(study: str, entries: Entries, root: Path, trials: Entries | Non
         standings=standings,
         legend=LEGEND,
         scalings=papers.exhibits(races) + gallery.slowness_exhibits(standings) + scalings,
-        sweeps=gallery.sweeps_for_the_page(standings, races),
+        sweeps=sweeps,
+        omitted_sweeps=omitted_sweeps,
         exhibits=exhibits,
         claims=claims,
         rule=RULE,

@@ -2,11 +2,13 @@
 
 import re
 import shutil
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from synclab.lab.config.slowness import slowness_of
 from synclab.lab.files import write_text
 from synclab.lab.plain_tables import as_latex
 from synclab.lab.report import against_slowness, curves, drawing, plots, sweeps
@@ -84,27 +86,44 @@ def slowness_exhibits(standings: list[Standings]) -> list[Exhibit]:
     return [
         Exhibit(name, f"Time against R: {name}", note, partial(against_slowness.draw, panels))
         for name, panels in against_slowness.series(standings).items()
-        if any(len(panel) > 1 for panel in panels)
+        if any(len({race.slowness for race in panel}) > 1 for panel in panels)
     ]
 
 
 def sweep_exhibits(found: list[sweeps.Sweep]) -> list[Exhibit]:
     """A plot and a table for each swept key."""
-    note = (
-        "The median, and the range of the seeds that met the target. An algorithm without the key is level."
-    )
-    return [
-        Exhibit(sweep.name, f"Against {sweep.name}", note, partial(sweeps.draw, sweep), sweep.table())
-        for sweep in found
-    ]
+    plotted = []
+    for sweep in found:
+        note = (
+            "The median, and the range of the seeds that met the target. "
+            "An algorithm that has no such setting is a horizontal line."
+        )
+        if sweep.moves_target:
+            note += " Each value has DDP's loss at that value as its target, so a worse value may look faster."
+        draw = partial(sweeps.draw, sweep)
+        plotted.append(Exhibit(sweep.name, f"Against {sweep.name}", note, draw, sweep.table()))
+    return plotted
 
 
-def sweeps_for_the_page(standings: list[Standings], races: list[Race]) -> list[Exhibit]:
-    """The page's sweeps, without those of R and of the cluster's size, which have their own plots."""
+def sweeps_for_the_page(standings: list[Standings], races: list[Race]) -> tuple[list[Exhibit], int]:
+    """The page's sweeps, and how many more it has no room for. R and the cluster's size have other plots."""
     found = [sweep for sweep in sweeps.sweeps(races) if sweep.key not in SIZE_KEYS]
     whole = sweeps.sweeps([ranking.race for ranking in standings])
-    found += [sweep for sweep in whole if sweep.key not in against_slowness.LINK_KEYS]
-    return sweep_exhibits(found[:_SCALINGS_ON_A_PAGE])
+    found += [sweep for sweep in whole if not _is_plotted_against_r(sweep)]
+    # Every key gets a plot before any gets a second.
+    seen = Counter[str]()
+    turns = []
+    for sweep in found:
+        turns.append(seen[sweep.key])
+        seen[sweep.key] += 1
+    chosen = sorted(sorted(range(len(found)), key=turns.__getitem__)[:_SCALINGS_ON_A_PAGE])
+    return sweep_exhibits([found[index] for index in chosen]), len(found) - len(chosen)
+
+
+def _is_plotted_against_r(sweep: sweeps.Sweep) -> bool:
+    """Whether the key is the link's rate and moves R, as it does unless a site's link is slower."""
+    slownesses = {slowness_of(entrant.records[0].spec) for _, _, entrant in sweep.points}
+    return sweep.key in against_slowness.LINK_KEYS and len(slownesses) >= len(sweep.values)
 
 
 def for_the_page(races: list[Race]) -> tuple[list[Exhibit], list[list[Exhibit] | None]]:

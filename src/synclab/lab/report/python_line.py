@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from synclab.lab.config.spec import RunSpec, flatten
+from synclab.lab.config.sweep import ABOUT_THE_MODEL
 from synclab.lab.report.records import in_short
 
 # Splits a line before the parenthesis that closes its Trainer(...) call. A comment may follow the call.
@@ -19,11 +20,17 @@ def python_of(spec: RunSpec) -> str:
     """The ``Trainer(...)`` line for Lightning, which assumes that ``Trainer`` and ``synclab`` are imported.
 
     A line in the algorithm's config (its ``python`` key) is preferred to one built from its strategy. For a
-    run on one device, a comment lists the model arguments that the task changes there, such as ``lr``.
+    run on one device, a comment lists the model arguments that the task changes there, such as ``lr``. It also
+    lists arguments such as ``find_unused_parameters`` that the line lacks.
     """
-    line = _with_devices(spec.algorithm.python or _from_config(spec.strategy_config()), spec)
+    strategy = spec.strategy_config()
+    line = spec.algorithm.python
+    if line is None or (_needed_by_model(strategy) and line == 'Trainer(strategy="ddp")'):
+        line = _from_config(strategy)
+    line = _with_devices(line, spec)
     alone = spec.task.alone if spec.algorithm.scope == "device" else {}
-    return f"{line}  # with {in_short(alone)}" if alone else line
+    unstated = {key: value for key, value in _needed_by_model(strategy).items() if key not in line}
+    return _with_comment(line, alone | unstated)
 
 
 def python_for(integration: str, spec: RunSpec) -> str | None:
@@ -37,6 +44,7 @@ def python_for(integration: str, spec: RunSpec) -> str | None:
     target = strategy["_target_"]
     stock, with_algorithm = _LINES[integration]
     if target.endswith("DDPStrategy"):
+        stock = _with_comment(stock, _needed_by_model(strategy))
         if spec.algorithm.scope == "cluster":
             return stock
         return f"{stock}  # on the fastest {spec.algorithm.scope}"
@@ -45,6 +53,15 @@ def python_for(integration: str, spec: RunSpec) -> str | None:
     if named := re.fullmatch(r"synclab\.(\w+)Strategy", target):
         return with_algorithm.format(_as_python(strategy | {"_target_": f"synclab.algorithms.{named[1]}"}))
     return None
+
+
+def _needed_by_model(strategy: dict[str, Any] | None) -> dict[str, Any]:
+    """The strategy's arguments without which the model would not train under any strategy."""
+    return {key: value for key, value in (strategy or {}).items() if key in ABOUT_THE_MODEL and value}
+
+
+def _with_comment(line: str, settings: dict[str, Any]) -> str:
+    return f"{line}  # with {in_short(settings)}" if settings else line
 
 
 def _from_config(strategy: dict[str, Any] | None) -> str:

@@ -91,6 +91,12 @@ class Entrant:
         return _median(record.evaluation.value for record in self.records)
 
     @property
+    def ddp_loss(self) -> float | None:
+        """The median of DDP's final losses, where those are the target."""
+        qualities = (record.result.quality for record in self.records)
+        return _median(quality.ddp_loss for quality in qualities if quality is not None)
+
+    @property
     def outcome(self) -> str:
         """The median time and its range, or else a word for why there is none."""
         if not self.finished:
@@ -162,7 +168,10 @@ class Race:
 
     @cached_property
     def ideal_seconds(self) -> float | None:
-        return _median({record.spec.seed: record.ideal_seconds for record in self.records}.values())
+        """The median ideal time over the seeds. That of a seed with which DDP missed is infinite."""
+        by_seed = {record.spec.seed: record.ideal_seconds or math.inf for record in self.records}
+        ideal = statistics.median(by_seed.values())
+        return ideal if math.isfinite(ideal) else None
 
     def named(self, algorithm: str) -> list[Entrant]:
         """The entrants of this algorithm: several, if one of its settings is swept."""

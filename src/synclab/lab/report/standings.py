@@ -88,17 +88,30 @@ class Standing:
         return bool(self.by_seed) and not self.seconds.is_bound
 
     @property
+    def has_time(self) -> bool:
+        """Whether it has a time or a lower bound to show. If half of its runs diverged, it has neither."""
+        diverged = sum(quality.gap is None for quality in self.by_seed.values())
+        return 2 * diverged < len(self.by_seed)
+
+    @property
     def obtained(self) -> str:
         """How its times were found: from "whole" timed trainings, or from "unpaced" ones."""
         return ", ".join(sorted({quality.obtained for quality in self.by_seed.values()}))
 
     def gain_over(self, other: "Standing") -> Spread:
-        """How many times sooner than ``other`` it reached DDP's quality, with each seed that both have."""
+        """How many times sooner than ``other`` it reached DDP's quality, with each seed that both have.
+
+        Its own miss counts as infinitely slow, and so as a gain of 0.
+        """
         gains = []
         for seed, ours in self.by_seed.items():
             theirs = other.by_seed.get(seed)
-            if ours.reached and theirs is not None:
+            if theirs is None:
+                continue
+            if ours.reached:
                 gains.append((theirs.seconds / ours.seconds, not theirs.reached))
+            else:
+                gains.append((0.0, False))
         return Spread(gains)
 
 
@@ -113,7 +126,7 @@ class Standings:
         """Fastest first, and those that missed the target last."""
 
         def order(standing: Standing) -> tuple[bool, float]:
-            return not standing.finished, standing.seconds.median if standing.by_seed else math.inf
+            return not standing.finished, standing.seconds.median if standing.has_time else math.inf
 
         return sorted(map(Standing, self.race.entrants), key=order)
 
@@ -132,7 +145,9 @@ class Standings:
     @property
     def title(self) -> str:
         task, cluster, _, *swept = self.race.example.setting
-        words = [setting for setting in swept if not setting.startswith("cluster.network.slowness=")]
+        # R says the same as the swept slowness, unless a site's link is slower.
+        is_r = self.race.example.spec.cluster.network.slowness == self.slowness
+        words = [part for part in swept if not (is_r and part.startswith("cluster.network.slowness="))]
         if self.slowness is not None:
             words.append(f"R = {self.slowness:.3g}")
         return ", ".join([f"{task} on {cluster}", *words])
@@ -141,15 +156,19 @@ class Standings:
     def conditions(self) -> str:
         """A sentence that states the target, the cluster, the ideal and the kind of timing."""
         spec = self.race.example.spec
-        tolerance = spec.task.search.tolerance
+        search = spec.task.search
+        qualities = [quality for standing in self.ranked for quality in standing.by_seed.values()]
         if spec.task.metric == "perplexity":
-            facts = [f"Time to within {tolerance:.1%} of DDP's perplexity at {spec.task.steps} steps"]
+            goal = f"within {search.tolerance:.1%} of DDP's perplexity"
+        elif qualities:
+            margin = statistics.median(search.margin(quality.ddp_loss) for quality in qualities)
+            goal = f"within {margin:.2g} of DDP's loss"
         else:
-            facts = [f"Time to within {math.log1p(tolerance):.3f} of DDP's loss at {spec.task.steps} steps"]
-        facts.append(spec.cluster.in_words())
-        ideals = [run.ideal_seconds for standing in self.ranked for run in standing.by_seed.values()]
-        if ideals:
-            facts.append(f"the ideal is {statistics.median(ideals):.1f} s")
+            goal = "DDP's loss"
+        facts = [f"Time to {goal} at {spec.task.steps} steps", spec.cluster.in_words()]
+        if qualities:
+            ideal = statistics.median(quality.ideal_seconds for quality in qualities)
+            facts.append(f"the ideal is {ideal:.1f} s")
         return f"{'; '.join(facts)}; {spec.timing}, median and range over seeds."
 
     @property
@@ -158,7 +177,7 @@ class Standings:
         winner = self.winner
         ddp = self.named(REFERENCE)
         if winner is None:
-            if not any(standing.by_seed for standing in self.ranked):
+            if not any(standing.has_time for standing in self.ranked):
                 return "No run gave a usable time."
             return "No algorithm reached DDP's quality. Raise task.search.longest."
         parts = [f"{winner.entrant.label} wins in {winner.seconds.median:.1f} s"]
@@ -168,7 +187,7 @@ class Standings:
         parts.append(f"{winner.multiple.median:.2f}× the ideal time")
         text = f"{', '.join(parts)}."
         limit = (1 + TIE) * winner.seconds.median
-        close = [other for other in self.ranked[1:] if other.by_seed and other.seconds.median <= limit]
+        close = [other for other in self.ranked[1:] if other.has_time and other.seconds.median <= limit]
         if close:
             text += f" Not shown to be slower: {', '.join(other.entrant.label for other in close)}."
         return text
@@ -203,10 +222,7 @@ class Standings:
                 [
                     str(place) if standing.finished else "",
                     f"{standing.entrant.label} *" if standing.entrant.baseline else standing.entrant.label,
-                    standing.multiple.text(".2f", "×") or standing.entrant.outcome,
-                    standing.seconds.text(".1f"),
-                    standing.gain_over(ddp).text(".1f", "×") if ddp else "",
-                    standing.spread(lambda quality: quality.steps).text(".0f"),
+                    *_time_cells(standing, ddp),
                     f"{statistics.median(gaps):+.3f}" if gaps else "",
                     f"{statistics.median(values):.4g}" if values else "",
                     str(len(standing.by_seed)),
@@ -218,6 +234,18 @@ class Standings:
     def attempts(self) -> list[tuple[Record, str]]:
         """Each run, with its loss over DDP's and its time at each length that it tried."""
         return [(record, _attempts_in_words(record.result.quality)) for record in self.race.records]
+
+
+def _time_cells(standing: Standing, ddp: Standing | None) -> list[str]:
+    """A row's time over the ideal, its seconds, its gain over DDP and its steps."""
+    if not standing.has_time:
+        return [standing.entrant.outcome, "", "", ""]
+    return [
+        standing.multiple.text(".2f", "×"),
+        standing.seconds.text(".1f"),
+        standing.gain_over(ddp).text(".1f", "×") if ddp and standing.finished else "",
+        standing.spread(lambda quality: quality.steps).text(".0f"),
+    ]
 
 
 def _attempts_in_words(quality: Quality | None) -> str:

@@ -53,6 +53,12 @@ class Sweep:
             if value in line
         ]
 
+    @property
+    def moves_target(self) -> bool:
+        """Whether the target is DDP's final loss, and that depends on the key, as on a learning rate."""
+        by_value = {value: entrant.ddp_loss for _, value, entrant in self.points if entrant.ddp_loss}
+        return not self.key.startswith("algorithm.") and len(set(by_value.values())) > 1
+
     def table(self) -> list[list[str]]:
         """A header, then a row for each algorithm and value."""
         header = ["algorithm", self.key.rpartition(".")[2], f"time to target ({self.timing})"]
@@ -62,6 +68,10 @@ class Sweep:
             sent = entrant.to_target("bytes_sent")
             counts = [f"{steps:.0f}", format_bytes(sent)] if entrant.finished else ["", ""]
             rows.append([label, value or "", entrant.outcome, *counts, str(len(entrant.counted))])
+        if self.moves_target:
+            rows[0].append("DDP's loss")
+            for row, (_, _, entrant) in zip(rows[1:], self.points, strict=True):
+                row.append("" if entrant.ddp_loss is None else f"{entrant.ddp_loss:.4g}")
         return rows
 
 

@@ -6,6 +6,7 @@ import sys
 import sysconfig
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from itertools import islice
 from pathlib import Path
 
@@ -25,8 +26,9 @@ SOURCE = "sha256.synclab"
 """In a result's ``environment``, the key for the hash of synclab's source."""
 
 
+@cache
 def of_synclab() -> str:
-    """SHA-256 of synclab's source files as they are now."""
+    """SHA-256 of synclab's source files at the first call. A later edit does not reach imported code."""
     return source_hash()
 
 

@@ -1,4 +1,4 @@
-"""Turns a training into the files of its folder, which gets all of them or none, and even for a failure."""
+"""Runs a training, and saves all of its files or none. A failure is saved as a result too."""
 
 import shutil
 import time
@@ -60,8 +60,19 @@ def attempt(launcher: str, spec: RunSpec, folder: RunFolder, *arguments: object)
     except (Crash, UsageError) as error:
         with (folder.scratch / folder.log.name).open("a", encoding="utf-8") as log:
             print(error, *getattr(error, "__notes__", ()), sep="\n", file=log)
-        return Result(id=identity, status="failed", reason=str(error), started=started)
+        return Result(
+            id=identity, status="failed", reason=str(error), started=started, own_code=_own_code(spec)
+        )
     return result
+
+
+def _own_code(spec: RunSpec) -> dict[str, str]:
+    """The hashes of the user's modules behind a failed run, so that an edit of one trains it again."""
+    try:
+        hashes: dict[str, str] = isolated("synclab.lab.runs.provenance:own_code", spec)
+    except (Crash, UsageError):
+        return {}
+    return hashes
 
 
 def blame_the_disk(folder: RunFolder, reason: str, *, failed: bool) -> None:

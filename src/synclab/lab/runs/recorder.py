@@ -200,7 +200,8 @@ class Recorder(Callback):
         self._in_batch = False
         self._batch_of_pass = None
         if outputs and "loss" in outputs:
-            self._losses.append(outputs["loss"].detach())
+            # Lightning has divided it by the number of accumulated batches.
+            self._losses.append(outputs["loss"].detach() * trainer.accumulate_grad_batches)
 
     def end_step(self, trainer: Trainer, module: LightningModule) -> None:
         """Record a step of the cluster, and take a snapshot if one is due."""
@@ -222,7 +223,7 @@ class Recorder(Callback):
             # PyTorch sets itself up in the first step, as on any device. That stays on the clock.
             self._pacer.late_seconds = 0.0
         if self._task.steps is not None:
-            if len(self.trace.steps) == self._task.steps // 2:
+            if len(self.trace.steps) == self._task.steps // 2 * self._task.batches_in_a_step:
                 self.trace.loss_bound = _stats(trainer).loss_bound
             self._follow_link_changes(trainer)
         else:

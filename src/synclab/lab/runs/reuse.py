@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from synclab.lab.runs.fingerprints import DATA, SOURCE, Changes, of_synclab
 from synclab.lab.runs.folder import Result, RunFolder
 
+_ADVICE = "synclab run --rerun trains all again."
+
 
 class Outdated:
     """Sorts the finished runs into those to train again and those to reuse. It changes no file.
@@ -49,6 +51,7 @@ class Outdated:
             older = sum(result.environment.get(SOURCE, source) != source for result in reused)
             among = f", {older} of them from another version of synclab" if older else ""
             lines.append(f"Reusing {_count_of_runs(len(reused))}{among}. --rerun trains all again.")
+            lines += [f"! {warning}" for warning in _changed_inputs(reused)]
         return lines
 
     def _is_outdated(self, name: str) -> bool:
@@ -57,27 +60,32 @@ class Outdated:
 
 def report_warnings(results: list[Result]) -> list[str]:
     """Warnings for a report: code or data that has changed since its runs, and mixed versions of synclab."""
-    changes = Changes()
-    edited = Counter(name for result in results for name in changes.among(result.own_code | _data_of(result)))
-    advice = "synclab run --rerun trains all again."
-    lines = [
-        f"{name} has changed since {_count_of_runs(runs)} used it. {advice}" for name, runs in edited.items()
-    ]
+    lines = _changed_inputs(results)
     sources = {result.environment.get(SOURCE) for result in results} - {None}
     if len(sources) > 1:
-        lines.append(f"These runs are from {len(sources)} versions of synclab. {advice}")
+        lines.append(f"These runs are from {len(sources)} versions of synclab. {_ADVICE}")
     return lines
+
+
+def inputs_of(result: Result) -> dict[str, str]:
+    """The hashes of the user's modules and of the data that a run read, by their paths."""
+    data = {
+        key.removeprefix(DATA): value for key, value in result.environment.items() if key.startswith(DATA)
+    }
+    return result.own_code | data
+
+
+def _changed_inputs(results: list[Result]) -> list[str]:
+    """A sentence for each module or data file that has changed since some of these runs read it."""
+    changes = Changes()
+    edited = Counter(name for result in results for name in changes.among(inputs_of(result)))
+    return [
+        f"{name} has changed since {_count_of_runs(runs)} used it. {_ADVICE}" for name, runs in edited.items()
+    ]
 
 
 def _is_bad(result: Result) -> bool:
     return result.status == "failed" or (result.status == "ok" and not result.valid)
-
-
-def _data_of(result: Result) -> dict[str, str]:
-    """The hashes of the data that a run read, by their paths."""
-    return {
-        key.removeprefix(DATA): value for key, value in result.environment.items() if key.startswith(DATA)
-    }
 
 
 def _count_of_runs(count: int) -> str:
