@@ -199,7 +199,9 @@ def test_a_files_bandwidth_replaces_the_slowness_of_its_parent():
 
 def test_a_file_adds_keys_to_its_parents_short_forms():
     write_conf("task/short", "model: my.Net\ndata: my.Data\npartition: label\ntarget: 0.1")
-    write_conf("task/child", "defaults: [short, _self_]\nmodel: {lr: 0.5}\npartition: {amounts: [4, 2, 1, 1]}")
+    write_conf(
+        "task/child", "defaults: [short, _self_]\nmodel: {lr: 0.5}\npartition: {amounts: [4, 2, 1, 1]}"
+    )
     write_conf("task/other", "defaults: [digits, _self_]\nmodel: my.Net")
     child, other = (run.spec.task for run in expand(Catalogue(), {"task": ["child", "other"]}))
     assert child.model == {"_target_": "my.Net", "lr": 0.5}
@@ -209,7 +211,9 @@ def test_a_file_adds_keys_to_its_parents_short_forms():
 
 
 def test_a_study_that_is_narrowed_to_some_algorithms_keeps_their_runs():
-    write_conf("study/s", "algorithm: [diloco, local_sgd, auto]\nalgorithm.strategy.outer_momentum: [0.5, 0.9]")
+    write_conf(
+        "study/s", "algorithm: [diloco, local_sgd, auto]\nalgorithm.strategy.outer_momentum: [0.5, 0.9]"
+    )
     whole = {run.spec.folder_name for run in runs_of("s")}
     narrowed = {run.spec.folder_name for run in runs_of("s", "algorithm=local_sgd,auto")}
     assert len(narrowed) == 2

@@ -12,8 +12,8 @@ from synclab.lab.config.sweep import expand
 from synclab.lab.report.python_line import python_of
 from synclab.lab.runs import fingerprints
 from synclab.lab.runs.folder import RunFolder
-from synclab.lab.runs.keeping import attempt
 from synclab.lab.runs.reuse import Outdated, report_warnings
+from synclab.lab.runs.saving import train_isolated
 from tests.lab.support import TINY, made_up, plan, ready_store, write_conf
 from tests.support import SYNCLAB
 
@@ -173,7 +173,7 @@ def test_a_failure_outside_the_ranks_records_the_users_modules_too():
     (run,) = expand(Catalogue(), {"algorithm": ["sign"]})
     folder = RunFolder(Path("run"))
     folder.scratch.mkdir(parents=True)
-    result = attempt("no_such_function", run.spec, folder)
+    result = train_isolated("no_such_function", run.spec, folder)
     assert result.status == "failed"
     assert result.own_code["scales.py"] == fingerprints.of_data("scales.py")
 

@@ -22,9 +22,9 @@ from synclab.lab.config.catalogue import Catalogue
 from synclab.lab.config.overrides import override_axes
 from synclab.lab.config.sweep import expand
 from synclab.lab.doctor import cluster_file, sites
+from synclab.lab.doctor.examine import Request
 from synclab.lab.doctor.findings import within
 from synclab.lab.doctor.machine import Machine
-from synclab.lab.doctor.examine import Request
 from synclab.lab.errors import UsageError
 from synclab.lab.isolation import Crash, isolated
 from synclab.lab.runs import train

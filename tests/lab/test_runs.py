@@ -47,6 +47,12 @@ def test_the_kernels_counters_show_that_each_algorithm_really_ran(emulator, over
     assert last.seconds > STEPS * 0.05
 
 
+def test_the_training_loss_is_a_batchs_loss_though_batches_accumulate():
+    untrained = ["task.model.lr=1e-9", "cluster.nodes=2", "timing=predicted"]
+    result, _, _ = train(*untrained, "task.trainer.accumulate_grad_batches=4")
+    assert result.curve[-1].train_loss == pytest.approx(np.log(10), rel=0.1)
+
+
 @pytest.mark.slow
 def test_a_slow_device_makes_the_others_wait(emulator):
     result, _, _ = train(

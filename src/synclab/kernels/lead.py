@@ -33,18 +33,18 @@ class LeadPasses:
         self._lists: dict[tuple[int, ...], tuple[list[int], list[TensorList], list[int]]] = {}
         """For each optimiser: its weights' addresses, their fused lists, and the positions of the rest."""
 
-    def step_back(self, indices: tuple[int, ...], weights: list[Tensor], unless: Tensor | None) -> None:
-        """Before an update: weights -= reach * step, ``unless`` that flag is set. Then step = weights."""
+    def step_back(self, indices: tuple[int, ...], weights: list[Tensor], was_loaded: Tensor | None) -> None:
+        """Before an update: weights -= reach * step, unless ``was_loaded`` is set. Then step = weights."""
         fused, unfused = self._partition(indices, weights)
-        if unless is not None:
-            self._reaches.masked_fill_(unless, 0)
+        if was_loaded is not None:
+            self._reaches.masked_fill_(was_loaded, 0)
         _run_fused(fused, self._reaches, ahead=False)
         for position in unfused:
             index = indices[position]
             for weight, step in _cache_sized_chunks(weights[position], self._steps[index]):
-                if unless is not None:
+                if was_loaded is not None:
                     # The step of weights that had diverged may be NaN.
-                    step.masked_fill_(unless, 0)
+                    step.masked_fill_(was_loaded, 0)
                 weight.addcmul_(step, self._reach_of[index], value=-1)
                 step.copy_(weight)
 

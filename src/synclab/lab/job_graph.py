@@ -18,9 +18,9 @@ from synclab.lab.config.spec import RunSpec
 from synclab.lab.quality.trainings import STORE, Store, folder_of
 from synclab.lab.quality.waves import Waves, trainings_of
 from synclab.lab.runs.folder import RunFolder
-from synclab.lab.runs.keeping import reason_to_skip
 from synclab.lab.runs.progress import Countdown
 from synclab.lab.runs.reuse import Outdated
+from synclab.lab.runs.saving import reason_to_skip
 from synclab.lab.study import Study
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
-from synclab.lab.config.sweep import Run, told_apart
+from synclab.lab.config.sweep import Run, with_differences_as_swept
 from synclab.lab.config.trials import Trial
 from synclab.lab.errors import UsageError
 from synclab.lab.files import write_text
@@ -33,7 +33,7 @@ def runs_in(root: Path) -> dict[str, Run]:
     ended = {path.parent.name: RunFolder(path.parent) for path in sorted(root.glob("runs/*/result.json"))}
     if not (root / _FILE).exists():
         specs = [folder.read_spec() for folder in ended.values()]
-        runs = told_apart([Run(spec, {}) for spec in specs], [spec.settings for spec in specs])
+        runs = with_differences_as_swept([Run(spec, {}) for spec in specs], [spec.settings for spec in specs])
         return dict(zip(ended, runs, strict=True))
     try:
         stored = json.loads((root / _FILE).read_text(encoding="utf-8"))

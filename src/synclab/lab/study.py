@@ -21,9 +21,9 @@ from synclab.lab.report import tuning
 from synclab.lab.report.records import in_short
 from synclab.lab.roster import runs_in
 from synclab.lab.runs.folder import Evaluation, Result, RunFolder
-from synclab.lab.runs.keeping import attempt, blame_the_disk, keep
 from synclab.lab.runs.listing import Listing
 from synclab.lab.runs.progress import Countdown, Progress
+from synclab.lab.runs.saving import blame_the_disk, run_and_save, train_isolated
 from synclab.lab.tasks.sources import fetch_by_name
 
 LOOSE_RUNS = Path("results", "train")
@@ -66,7 +66,7 @@ class Study:
         return [name for name, run in self.runs.items() if run.trial and run.trial.decides]
 
     @property
-    def foreign_report(self) -> Path:
+    def stale_report_marker(self) -> Path:
         """A file that exists if ``synclab report`` or a sweep wrote the report, so Snakemake's is gone."""
         return self.root / ".foreign-report"
 
@@ -140,10 +140,10 @@ class Study:
             heading = label if countdown is None else countdown.begin(run, label)
             if spec.task.steps is None:
                 listing = self._listing(run) if self.tracked else None
-                work = partial(attempt, "train", spec, folder, listing, heading)
+                work = partial(train_isolated, "train", spec, folder, listing, heading)
             else:
                 work = partial(self._measure, run, store or Store(retry=True), Progress(heading))
-            result = keep(spec, folder, work)
+            result = run_and_save(spec, folder, work)
         self.publish([run])
         Progress(label).finish(_outcome(spec, result))
         return result

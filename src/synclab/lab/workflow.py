@@ -63,9 +63,9 @@ def begin(study: Study) -> None:
 
 def conclude(study: Study) -> None:
     """Bring MLflow up to date and print the ranking, after the study's last job."""
-    if study.foreign_report.exists():
+    if study.stale_report_marker.exists():
         study.report()
-        study.foreign_report.unlink()
+        study.stale_report_marker.unlink()
     study.publish_all()
     print(study.ranking(), end="", flush=True)
 

@@ -132,13 +132,13 @@ class Blocks:
         if first < last:
             rows.view(-1).index_fill_(0, self._padding_on_device[first:last] - span.start * WIDTH, 0)
 
-    def add(self, change: Change, tensor: Tensor, unless: Tensor | None = None) -> None:
-        """Add ``change`` to ``tensor``, unless the flag ``unless``, on the device, is set."""
+    def add(self, change: Change, tensor: Tensor, was_loaded: Tensor | None = None) -> None:
+        """Add ``change`` to ``tensor``, unless the flag ``was_loaded``, on the device, is set."""
         contiguous = tensor.contiguous()
         target = contiguous.view(-1)[change.offset : change.offset + len(change.values)]
         for own, stored in self.in_stretches(target, change.values):
             values = self.storage.fetch(stored)
-            own.add_((values if unless is None else values.masked_fill(unless, 0)).to(own.device))
+            own.add_((values if was_loaded is None else values.masked_fill(was_loaded, 0)).to(own.device))
         _write_back(tensor, contiguous)
 
     def in_stretches(self, first: Tensor, second: Tensor) -> Iterator[tuple[Tensor, Tensor]]:

@@ -39,7 +39,7 @@ class Lead:
     *reach*. During an update it holds the weights from which the optimiser started, so that u is found by
     subtraction, whatever the optimiser is.
 
-    An argument ``unless`` is a flag on the device. If it is set, the loop has loaded other weights, which
+    An argument ``was_loaded`` is a flag on the device. If it is set, the loop has loaded other weights, which
     have no lead and get none.
     """
 
@@ -53,10 +53,10 @@ class Lead:
         """For each optimiser: a sample of its last step, the mean cosine between steps, and their count."""
 
     def before_update(
-        self, indices: TensorIndices, weights: list[Tensor], unless: Tensor | None = None
+        self, indices: TensorIndices, weights: list[Tensor], was_loaded: Tensor | None = None
     ) -> None:
         """Take the lead back, and remember the weights."""
-        self._passes.step_back(indices, weights, unless)
+        self._passes.step_back(indices, weights, was_loaded)
         # If the optimiser raises, ``steps`` is left with the weights, which must not pass for a lead.
         self.reaches.index_fill_(0, self._on_device(indices), 0)
 
@@ -66,13 +66,13 @@ class Lead:
         weights: list[Tensor],
         age: float,
         pace: float,
-        unless: Tensor | None = None,
+        was_loaded: Tensor | None = None,
     ) -> None:
         """Shorten the optimiser's step to the share ``pace``, and apply the lead for a = ``age``."""
         momentum = self._estimate_momentum(indices, weights)
         reach = momentum * (1 - momentum**age) / (1 - momentum) * (LEAD_SHARE * pace)
-        if unless is not None:
-            reach.masked_fill_(unless, 0)
+        if was_loaded is not None:
+            reach.masked_fill_(was_loaded, 0)
         self.reaches.index_copy_(0, self._on_device(indices), reach.expand(len(indices)))
         self._passes.run_ahead(indices, weights, pace)
 

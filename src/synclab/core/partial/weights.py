@@ -54,13 +54,13 @@ class Weights:
 
     def before_update(self, optimizer: Optimizer, indices: TensorIndices) -> None:
         if self.lead is not None:
-            self.lead.before_update(indices, self.values(indices), unless=self._load_flag())
+            self.lead.before_update(indices, self.values(indices), was_loaded=self._load_flag())
         self.shadows.before_update(optimizer, indices)
 
     def after_update(self, optimizer: Optimizer, indices: TensorIndices, age: float, pace: float) -> None:
         self.shadows.after_update(optimizer, indices)
         if self.lead is not None:
-            self.lead.after_update(indices, self.values(indices), age, pace, unless=self._load_flag())
+            self.lead.after_update(indices, self.values(indices), age, pace, was_loaded=self._load_flag())
 
     def offer(self, fragment: Fragment, origin: Theta) -> tuple[Tensor, Tensor]:
         """The fragment's x + r − θ, in storage, and the squared norm of its θ. ``origin`` holds that θ."""
@@ -101,7 +101,7 @@ class Weights:
                 if has_shadows:
                     tensors += self.shadows.of(change.tensor, self._replica.optimizers)
                 for tensor in tensors:
-                    self.blocks.add(change, tensor, unless=load_flag)
+                    self.blocks.add(change, tensor, was_loaded=load_flag)
         self.pending = [change for change in self.pending if change.tensor not in chosen]
 
     def gradient(self, fragment: Fragment) -> Tensor:

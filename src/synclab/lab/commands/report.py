@@ -35,7 +35,7 @@ def _report(arguments: argparse.Namespace, words: list[str]) -> int:
             f"{study.root / 'runs'} holds no finished run with these settings. "
             "Train some with synclab run or synclab train, or name the folder that has them."
         )
-    study.foreign_report.touch()
+    study.stale_report_marker.touch()
     try:
         study.report()
         print(study.ranking(), end="", flush=True)

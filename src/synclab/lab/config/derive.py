@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from synclab.lab.cluster.host import cores
-from synclab.lab.config.rehearsal import Findings, rehearse
+from synclab.lab.config.rehearsal import RehearsalResult, rehearse
 from synclab.lab.config.spec import RunSpec
 from synclab.lab.config.task import Measured, StepTime, Task
 from synclab.lab.errors import UsageError
@@ -16,7 +16,7 @@ from synclab.lab.files import exclusively, write_text
 from synclab.lab.units import format_duration
 
 Timings = dict[str, dict[str, Any]]
-"""The measured CPU step of each model, with the host's cores, under ``Findings.work``."""
+"""The measured CPU step of each model, with the host's cores, under ``RehearsalResult.work``."""
 TIMINGS = Path("results", "step_times.json")
 FORMAT = 1
 # The host keeps up while the models take a third of its cores, and no core starts over 40 steps a second.
@@ -38,16 +38,16 @@ def completed(specs: list[RunSpec]) -> list[RunSpec]:
     if not any(map(_is_incomplete, specs)):
         return specs
     stored = _read_timings()
-    found = dict[str, Findings]()
+    found = dict[str, RehearsalResult]()
     fresh = set[str]()
     for spec in filter(_is_incomplete, specs):
         if _identity(spec) not in found:
             steps = spec.cluster.launcher == "emulated"
-            findings = rehearse(spec, steps=steps, timed_already=stored)
-            found[_identity(spec)] = findings
-            if findings.cpu_step is not None:
-                stored = _store(spec.task, findings)
-                fresh.add(findings.work)
+            rehearsal = rehearse(spec, steps=steps, timed_already=stored)
+            found[_identity(spec)] = rehearsal
+            if rehearsal.cpu_step is not None:
+                stored = _store(spec.task, rehearsal)
+                fresh.add(rehearsal.work)
 
     # One step time for all of a task's clusters, or a sweep over nodes would change the devices too.
     speeds: dict[str, set[tuple[float, ...]]] = defaultdict(lambda: {(1.0,) * _USUAL_WORKERS})
@@ -56,20 +56,20 @@ def completed(specs: list[RunSpec]) -> list[RunSpec]:
 
     def complete(spec: RunSpec) -> RunSpec:
         task = spec.task
-        findings = found[_identity(spec)]
-        update: dict[str, Any] = {"measured": Measured(batch_size=findings.batch_size)}
+        rehearsal = found[_identity(spec)]
+        update: dict[str, Any] = {"measured": Measured(batch_size=rehearsal.batch_size)}
         if task.steps is None:
-            update["snapshot_samples"] = task.snapshot_samples or _snapshot_samples(task, findings)
+            update["snapshot_samples"] = task.snapshot_samples or _snapshot_samples(task, rehearsal)
         if _needs_step_time(spec):
-            cpu_step = stored[findings.work]["cpu_step_s"]
-            host_cores = stored[findings.work]["cores"]
+            cpu_step = stored[rehearsal.work]["cpu_step_s"]
+            host_cores = stored[rehearsal.work]["cores"]
             seconds = max(_emulated_step(cpu_step, host_cores, devices) for devices in speeds[task.name])
-            update["step_time"] = shared_out(seconds, findings.batch_size)
+            update["step_time"] = split_step_time(seconds, rehearsal.batch_size)
             update["measured"] = Measured.model_validate(
-                {"batch_size": findings.batch_size, "cpu_step": format_duration(cpu_step)}
+                {"batch_size": rehearsal.batch_size, "cpu_step": format_duration(cpu_step)}
             )
-            if findings.work in fresh:
-                fresh.remove(findings.work)
+            if rehearsal.work in fresh:
+                fresh.remove(rehearsal.work)
                 _announce(task, cpu_step, seconds)
         return spec.model_copy(update={"task": task.model_copy(update=update)})
 
@@ -83,15 +83,15 @@ def _emulated_step(cpu_step: float, host_cores: int, speeds: tuple[float, ...]) 
     return max(_HEADROOM * cpu_step, _SECONDS_FOR_EACH_RANK) * crowding
 
 
-def shared_out(seconds: float, batch_size: int) -> StepTime:
+def split_step_time(seconds: float, batch_size: int) -> StepTime:
     """A step of so many seconds, divided into a fixed part and a part for each sample."""
     parts = {"fixed": _FIXED_SHARE * seconds, "per_sample": (1 - _FIXED_SHARE) * seconds / batch_size}
     return StepTime.model_validate({key: f"{value:.3g} s" for key, value in parts.items()})
 
 
-def _snapshot_samples(task: Task, findings: Findings) -> int:
-    batches = findings.batches * task.epochs / _SNAPSHOTS
-    return findings.batch_size * (math.ceil(batches) if math.isfinite(batches) else _BATCHES_OF_A_STREAM)
+def _snapshot_samples(task: Task, rehearsal: RehearsalResult) -> int:
+    batches = rehearsal.batches * task.epochs / _SNAPSHOTS
+    return rehearsal.batch_size * (math.ceil(batches) if math.isfinite(batches) else _BATCHES_OF_A_STREAM)
 
 
 def _needs_step_time(spec: RunSpec) -> bool:
@@ -136,12 +136,12 @@ def _read_timings() -> Timings:
     return timings
 
 
-def _store(task: Task, findings: Findings) -> Timings:
+def _store(task: Task, rehearsal: RehearsalResult) -> Timings:
     """Add a timing to the file, and return all. If another command stored one first, that one holds."""
-    timing = {"task": task.name, "batch_size": findings.batch_size, "cores": cores()}
-    timing["cpu_step_s"] = float(f"{findings.cpu_step:.3g}")
+    timing = {"task": task.name, "batch_size": rehearsal.batch_size, "cores": cores()}
+    timing["cpu_step_s"] = float(f"{rehearsal.cpu_step:.3g}")
     TIMINGS.parent.mkdir(exist_ok=True)
     with exclusively(TIMINGS.with_name(f".{TIMINGS.stem}.lock")):
-        timings = {findings.work: timing} | _read_timings()
+        timings = {rehearsal.work: timing} | _read_timings()
         write_text(TIMINGS, json.dumps({"format": FORMAT, "models": timings}, indent=1))
     return timings

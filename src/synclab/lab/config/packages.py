@@ -17,7 +17,7 @@ def lightning(package: str) -> Any:
     return module
 
 
-def moved(part: T, package: str) -> T:
+def rebind(part: T, package: str) -> T:
     """Change the class of a callback, plugin or data module in place, so that ``package`` accepts it."""
     kind: type = type(part)
     part.__class__ = rebound(kind, package)

@@ -31,7 +31,7 @@ _TIMED_SECONDS = 5.0
 
 
 @dataclass(frozen=True)
-class Findings:
+class RehearsalResult:
     """What a rehearsal learnt about a task."""
 
     batch_size: int
@@ -43,13 +43,13 @@ class Findings:
     """The CPU seconds of a step, or None if it was not timed."""
 
 
-def rehearse(spec: RunSpec, *, steps: bool, timed_already: Container[str]) -> Findings:
+def rehearse(spec: RunSpec, *, steps: bool, timed_already: Container[str]) -> RehearsalResult:
     """Try a run's task on one CPU, or raise a UsageError that says how it failed.
 
     Args:
         spec: The run.
         steps: Whether to train and score. If not, only a batch is loaded, as suits a model for GPUs.
-        timed_already: The values of ``Findings.work`` that need no timing.
+        timed_already: The values of ``RehearsalResult.work`` that need no timing.
     """
     task = spec.task
     watcher = _Watcher(task, steps, timed_already)
@@ -78,7 +78,7 @@ def rehearse(spec: RunSpec, *, steps: bool, timed_already: Container[str]) -> Fi
         raise UsageError(f"The task {task.name!r} failed a trial on one CPU. {blame(error)}") from None
     times = watcher.times[_WARM_UP:] or watcher.times[-1:]
     cpu_step = statistics.median(times) if watcher.timing else None
-    return Findings(watcher.batch_size, watcher.batches, watcher.work, cpu_step)
+    return RehearsalResult(watcher.batch_size, watcher.batches, watcher.work, cpu_step)
 
 
 class _SeenEnough(Exception):

@@ -18,7 +18,7 @@ from synclab.lab.errors import UsageError
 MAX_RUNS = 10_000
 DEFAULTS: dict[str, list[Any]] = {"task": ["fashion_mnist"], "cluster": ["emulated"], "algorithm": ["ddp"]}
 # A model that needs one of these under one algorithm needs it under the baselines too.
-ABOUT_THE_MODEL = {"find_unused_parameters", "static_graph"}
+ARGUMENTS_FOR_ALL_STRATEGIES = {"find_unused_parameters", "static_graph"}
 
 Axes = dict[str, list[Any]]
 """The values of each dotted key, whose combinations are the runs.
@@ -65,7 +65,7 @@ def expand(catalogue: Catalogue, axes: Axes) -> list[Run]:
         for run, settings in part.runs(trials):
             found.setdefault(json.dumps(run.spec.model_dump(), sort_keys=True), (run, settings))
     runs, settings_of_runs = zip(*found.values(), strict=True)
-    return told_apart(list(runs), list(settings_of_runs))
+    return with_differences_as_swept(list(runs), list(settings_of_runs))
 
 
 def _not_cancelled(part: Axes, overrides: Axes) -> Axes:
@@ -79,7 +79,7 @@ def _not_cancelled(part: Axes, overrides: Axes) -> Axes:
     }
 
 
-def told_apart(runs: list[Run], settings: list[dict[str, Any]]) -> list[Run]:
+def with_differences_as_swept(runs: list[Run], settings: list[dict[str, Any]]) -> list[Run]:
     """The runs, with every setting in which comparable runs differ added to their ``swept``.
 
     Without that, a report would take them for repetitions. ``settings`` holds what each run was given.
@@ -253,7 +253,7 @@ def algorithms_with(catalogue: Catalogue, algorithms: list[Any], key: str) -> li
     if not key.startswith("algorithm.strategy."):
         return algorithms
 
-    if key.removeprefix("algorithm.strategy.") in ABOUT_THE_MODEL:
+    if key.removeprefix("algorithm.strategy.") in ARGUMENTS_FOR_ALL_STRATEGIES:
         return [name for name in algorithms if catalogue.load("algorithm", name).get("strategy")]
 
     def has_key(name: object) -> bool:

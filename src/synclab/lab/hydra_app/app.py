@@ -249,7 +249,7 @@ def _conclude(request: _Request, study: Study) -> int:
     """Report on a sweep's finished runs. Returns the exit status, which is 1 if any run failed."""
     if request.multirun and study.runs:
         write_roster(study.root, study.runs)
-        study.foreign_report.touch()
+        study.stale_report_marker.touch()
         study.report()
         study.publish_all()
         if study.root.parent == source.SWEEPS:

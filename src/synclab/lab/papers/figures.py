@@ -28,18 +28,18 @@ class Pair(NamedTuple):
 
 def seconds_to_target(record: Record) -> float | None:
     """Infinite for a miss."""
-    return record.seconds_to_target if record.counts else None
+    return record.seconds_to_target if record.is_rankable else None
 
 
 def steps_to_target(record: Record) -> float | None:
     """Infinite for a miss."""
-    if not record.counts:
+    if not record.is_rankable:
         return None
     return record.result.target_step or math.inf
 
 
 def seconds_per_step(record: Record) -> float | None:
-    if not record.counts:
+    if not record.is_rankable:
         return None
     end = record.result.curve[-1]
     return end.seconds / end.step
@@ -47,14 +47,14 @@ def seconds_per_step(record: Record) -> float | None:
 
 def transfer_per_step(record: Record) -> float | None:
     """The seconds of a step that rank 0 spends on communication."""
-    if not record.counts:
+    if not record.is_rankable:
         return None
     return record.result.workers[0].transfer / record.result.curve[-1].step
 
 
 def transfer_share(record: Record) -> float | None:
     """The share of the run that rank 0 spends on communication."""
-    if not record.counts:
+    if not record.is_rankable:
         return None
     return record.result.workers[0].transfer / record.result.curve[-1].seconds
 

@@ -42,7 +42,7 @@ def convergence(record: Record) -> Point:
 
 
 def seconds_to_convergence(record: Record) -> float | None:
-    if not record.counts or record.result.status == "diverged":
+    if not record.is_rankable or record.result.status == "diverged":
         return figures.seconds_to_target(record)
     return convergence(record).seconds
 

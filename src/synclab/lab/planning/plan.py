@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from synclab.lab.cluster.description import MAX_EMULATED_WORKERS, Cluster
-from synclab.lab.config.derive import completed, shared_out
+from synclab.lab.config.derive import completed, split_step_time
 from synclab.lab.config.resolve import with_devices
 from synclab.lab.config.slowness import with_slowness
 from synclab.lab.config.spec import RunSpec
@@ -52,9 +52,11 @@ def _question(runs: list[Run], flags: Flags) -> _Question:
     history = History(None if bare else spec.task)
     if flags.model and step_seconds:
         layout, frozen = hub.parameters_of(flags.model, flags.lora_rank)
-        workload = Workload(flags.model, layout, batch_size, shared_out(step_seconds, batch_size), 1, frozen)
+        workload = Workload(
+            flags.model, layout, batch_size, split_step_time(step_seconds, batch_size), 1, frozen
+        )
     elif flags.parameters and step_seconds:
-        workload = Workload.of_size(flags.parameters, batch_size, shared_out(step_seconds, batch_size))
+        workload = Workload.of_size(flags.parameters, batch_size, split_step_time(step_seconds, batch_size))
     else:
         # A task's own step time is that of an emulated device.
         measured = None if cluster.launcher == "emulated" else history.batch_seconds(on_gpus=on_gpus)
@@ -190,7 +192,7 @@ def _fits(entry: Entry) -> bool:
 
 def _workload(spec: RunSpec, step_seconds: float | None) -> Workload:
     (spec,) = completed([spec])
-    step_time = shared_out(step_seconds, spec.batch_size) if step_seconds else spec.task.step_time
+    step_time = split_step_time(step_seconds, spec.batch_size) if step_seconds else spec.task.step_time
     if step_time is None:
         raise UsageError(
             f"Nothing says how long a batch of {spec.task.name!r} takes on a device of speed 1. Give it as "

@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 
 from synclab.lab.config.slowness import slowness_of
 from synclab.lab.config.spec import Algorithm, RunSpec
-from synclab.lab.config.sweep import ABOUT_THE_MODEL
+from synclab.lab.config.sweep import ARGUMENTS_FOR_ALL_STRATEGIES
 from synclab.lab.isolation import isolated
 from synclab.lab.quality import lengths
 from synclab.lab.quality.timing import Timing
@@ -41,7 +41,7 @@ def required_ddp_arguments(specs: list[RunSpec]) -> dict[str, object]:
     arguments: dict[str, object] = {}
     for spec in specs:
         strategy = spec.algorithm.strategy or {}
-        arguments |= {key: strategy[key] for key in ABOUT_THE_MODEL if strategy.get(key)}
+        arguments |= {key: strategy[key] for key in ARGUMENTS_FOR_ALL_STRATEGIES if strategy.get(key)}
     return arguments
 
 

@@ -10,9 +10,9 @@ from synclab.lab.errors import UsageError
 from synclab.lab.files import exclusively, explaining_full_disk
 from synclab.lab.runs.fingerprints import SOURCE, Changes, of_synclab
 from synclab.lab.runs.folder import Result, RunFolder
-from synclab.lab.runs.keeping import attempt, keep
 from synclab.lab.runs.progress import Progress
 from synclab.lab.runs.reuse import inputs_of
+from synclab.lab.runs.saving import run_and_save, train_isolated
 
 STORE = Path("results", "trainings")
 
@@ -101,7 +101,8 @@ class Store:
             if result is None or not folder.result.exists():
                 kind = spec.cluster.name
                 progress.update(f"{spec.task.steps} steps of {spec.algorithm.name}, {kind}")
-                result = keep(spec, folder, partial(attempt, "train_whole", spec, folder, kind == "timed"))
+                work = partial(train_isolated, "train_whole", spec, folder, kind == "timed")
+                result = run_and_save(spec, folder, work)
                 self._accepted[folder.path] = result
         return result
 

@@ -24,7 +24,7 @@ _WORDS = {"kill": "killed", "freeze": "frozen", "cut": "cut off"}
 
 def rows(records: list[Record]) -> list[list[str]]:
     """A header, then a row for each algorithm and setting with faults. Empty if there is none."""
-    usable = [record for record in records if record.counts and record.result.goodput]
+    usable = [record for record in records if record.is_rankable and record.result.goodput]
     undisturbed_scores = {}
     with_faults: dict[tuple[str, str], list[Record]] = defaultdict(list)
     for record in usable:

@@ -40,7 +40,7 @@ class Exhibit:
 
 def exhibits(whole: Race, against: tuple[str, ...] = ("time",)) -> list[Exhibit]:
     """The plots of one race. ``against`` names the horizontal axes of its quality curves."""
-    race = _front_of(whole)
+    race = _fastest_and_baselines(whole)
     found = list[Exhibit]()
 
     def add(name: str, heading: str, note: str, draw: Callable[..., drawing.Plot], *more: str) -> None:
@@ -75,7 +75,12 @@ def scaling_exhibits(races: list[Race]) -> list[Exhibit]:
     """A plot for each series of races that differ only in the cluster's size."""
     note = "Time to target and throughput against the number of workers."
     return [
-        Exhibit(title, f"Scaling: {title}", note, partial(plots.scaling, list(map(_front_of, series))))
+        Exhibit(
+            title,
+            f"Scaling: {title}",
+            note,
+            partial(plots.scaling, list(map(_fastest_and_baselines, series))),
+        )
         for title, series in scalings(races).items()
     ]
 
@@ -99,7 +104,7 @@ def sweep_exhibits(found: list[sweeps.Sweep]) -> list[Exhibit]:
             "An algorithm that has no such setting is a horizontal line."
         )
         if sweep.moves_target:
-            note += " Each value has DDP's loss at that value as its target, so a worse value may look faster."
+            note += " The target is DDP's loss at each value, so a worse value may look faster."
         draw = partial(sweeps.draw, sweep)
         plotted.append(Exhibit(sweep.name, f"Against {sweep.name}", note, draw, sweep.table()))
     return plotted
@@ -131,7 +136,7 @@ def for_the_page(races: list[Race]) -> tuple[list[Exhibit], list[list[Exhibit] |
     of_races: list[list[Exhibit] | None] = []
     entrants = 0
     for index, race in enumerate(races):
-        entrants += len(_front_of(race).entrants)
+        entrants += len(_fastest_and_baselines(race).entrants)
         has_room = index < _RACES_ON_A_PAGE and entrants <= _ENTRANTS_ON_A_PAGE
         of_races.append(exhibits(race) if has_room else None)
     return scaling_exhibits(races)[:_SCALINGS_ON_A_PAGE], of_races
@@ -157,7 +162,7 @@ def export(standings: list[Standings], races: list[Race], folder: Path) -> None:
         drawing.export(folder / "scaling" / f"{number}-{_slug(exhibit.name)}", exhibit.draw)
 
 
-def _front_of(race: Race) -> Race:
+def _fastest_and_baselines(race: Race) -> Race:
     """The race cut to what one plot can show: its fastest entrants, and a few slower baselines."""
     fastest = race.entrants[:_FASTEST_IN_A_PLOT]
     rest = race.entrants[_FASTEST_IN_A_PLOT:]

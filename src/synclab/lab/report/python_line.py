@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from synclab.lab.config.spec import RunSpec, flatten
-from synclab.lab.config.sweep import ABOUT_THE_MODEL
+from synclab.lab.config.sweep import ARGUMENTS_FOR_ALL_STRATEGIES
 from synclab.lab.report.records import in_short
 
 # Splits a line before the parenthesis that closes its Trainer(...) call. A comment may follow the call.
@@ -19,9 +19,9 @@ _LINES = {
 def python_of(spec: RunSpec) -> str:
     """The ``Trainer(...)`` line for Lightning, which assumes that ``Trainer`` and ``synclab`` are imported.
 
-    A line in the algorithm's config (its ``python`` key) is preferred to one built from its strategy. For a
-    run on one device, a comment lists the model arguments that the task changes there, such as ``lr``. It also
-    lists arguments such as ``find_unused_parameters`` that the line lacks.
+    A line in the algorithm's config (its ``python`` key) is preferred to one built from its strategy. A
+    comment lists what the line lacks: arguments such as ``find_unused_parameters``, and the model arguments
+    that the task changes on one device, such as ``lr``.
     """
     strategy = spec.strategy_config()
     line = spec.algorithm.python
@@ -57,7 +57,9 @@ def python_for(integration: str, spec: RunSpec) -> str | None:
 
 def _needed_by_model(strategy: dict[str, Any] | None) -> dict[str, Any]:
     """The strategy's arguments without which the model would not train under any strategy."""
-    return {key: value for key, value in (strategy or {}).items() if key in ABOUT_THE_MODEL and value}
+    return {
+        key: value for key, value in (strategy or {}).items() if key in ARGUMENTS_FOR_ALL_STRATEGIES and value
+    }
 
 
 def _with_comment(line: str, settings: dict[str, Any]) -> str:

@@ -26,7 +26,7 @@ class Entrant:
     @cached_property
     def counted(self) -> list[Record]:
         """The records that may be ranked."""
-        return [record for record in self.records if record.counts]
+        return [record for record in self.records if record.is_rankable]
 
     @cached_property
     def times(self) -> list[float]:

@@ -52,7 +52,7 @@ class Record:
         return self.result.best_value(self.spec.task.higher_is_better)
 
     @property
-    def counts(self) -> bool:
+    def is_rankable(self) -> bool:
         """Whether the run may be ranked. A divergence is the algorithm's own doing, and counts as a miss."""
         return self.result.status == "diverged" or (self.result.status == "ok" and self.result.valid)
 

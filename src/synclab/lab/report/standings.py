@@ -198,7 +198,7 @@ class Standings:
 
         def left_out(record: Record) -> str:
             quality = record.result.quality
-            if quality is None or record.counts:
+            if quality is None or record.is_rankable:
                 return ""
             multiple = Spread([(quality.seconds / quality.ideal_seconds, not quality.reached)])
             return f" Left out: {multiple.text('.2f', '×')} the ideal."

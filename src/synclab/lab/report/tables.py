@@ -66,7 +66,7 @@ def ranking_rows(race: Race) -> list[list[str]]:
     """A header, then a row for each algorithm."""
     task = race.example.spec.task
     # A run that stops at the target ends there, unless it misses. Otherwise its end gets columns too.
-    has_misses = any(record.result.at_target is None for record in race.records if record.counts)
+    has_misses = any(record.result.at_target is None for record in race.records if record.is_rankable)
     ends_apart = has_misses or not task.stop_at_target
     header = ["", "algorithm", "time to target", "gain over DDP", "time / ideal"]
     header += ["steps to target", "sent to target"]

@@ -13,7 +13,7 @@ from synclab._checks import is_a
 from synclab.integrations.lightning.packages import package_of
 from synclab.lab.config.components import build
 from synclab.lab.config.numbers import with_numbers
-from synclab.lab.config.packages import lightning, moved
+from synclab.lab.config.packages import lightning, rebind
 from synclab.lab.config.spec import RunSpec
 from synclab.lab.config.task import Task
 from synclab.lab.errors import UsageError
@@ -54,9 +54,9 @@ def trainer_for(module: Any, data: Any, **flags: Any) -> Any:
     """A Trainer of the module's Lightning package. The data, callbacks and plugins may be of the other."""
     package = package_of(type(module))
     assert package is not None, "checked when a run is planned"
-    moved(data, package)
+    rebind(data, package)
     for key in flags.keys() & {"callbacks", "plugins"}:
-        flags[key] = [moved(part, package) for part in flags[key]]
+        flags[key] = [rebind(part, package) for part in flags[key]]
     trainer = lightning(package).Trainer
     try:
         return trainer(**{**QUIET, **with_numbers(trainer, flags)})
@@ -98,7 +98,7 @@ def fit(
         lab_flags |= {"max_epochs": -1, "max_steps": task.steps}
     # With one of these present, Lightning adds no ModelCheckpoint.
     saver = lightning(str(package)).callbacks.Checkpoint
-    callbacks = (moved(callback, str(package)) for callback in flags["callbacks"])
+    callbacks = (rebind(callback, str(package)) for callback in flags["callbacks"])
     lab_flags["enable_checkpointing"] = any(isinstance(callback, saver) for callback in callbacks)
     chosen = build(strategy, "algorithm.strategy", package) or "auto"
     trainer = trainer_for(module, data, strategy=chosen, **{**task_flags, **lab_flags, **flags})

@@ -19,7 +19,7 @@ from synclab.lab.runs.diary import Diaries, Entry
 
 @dataclass(frozen=True)
 class Round:
-    """From one agreed model to the next: a step, where gradients are synced."""
+    """The work between two models that all nodes share. Under gradient sync, that is one step."""
 
     end: float
     steps: dict[int, list[Entry]]

@@ -27,7 +27,6 @@ from synclab.lab.runs.evaluate import Scorer
 from synclab.lab.runs.fitting import prepared_data
 from synclab.lab.runs.folder import Point, Result, RunFolder
 from synclab.lab.runs.goodput import Goodput, goodput_of, rounds_of
-from synclab.lab.runs.keeping import reason_to_skip
 from synclab.lab.runs.listing import Listing
 from synclab.lab.runs.news import read_news
 from synclab.lab.runs.observer import Observer, Score
@@ -35,6 +34,7 @@ from synclab.lab.runs.progress import Heading, Progress
 from synclab.lab.runs.provenance import own_code, provenance
 from synclab.lab.runs.rank import train_rank
 from synclab.lab.runs.restored_traces import restore_traces
+from synclab.lab.runs.saving import reason_to_skip
 from synclab.lab.runs.snapshots import Snapshot, Snapshots
 from synclab.lab.runs.timeline import Timeline, predict
 from synclab.lab.runs.trace import Trace

@@ -12,7 +12,7 @@ from synclab.lab.isolation import Crash, isolated
 from synclab.lab.runs.folder import Result, RunFolder
 
 
-def keep(spec: RunSpec, folder: RunFolder, work: Callable[[], Result]) -> Result:
+def run_and_save(spec: RunSpec, folder: RunFolder, work: Callable[[], Result]) -> Result:
     """Call ``work``, move the files that it leaves in the folder's scratch space, and write its result."""
     shutil.rmtree(folder.scratch, ignore_errors=True)
     if not folder.result.exists():
@@ -51,12 +51,12 @@ def reason_to_skip(spec: RunSpec) -> str | None:
     return None
 
 
-def attempt(launcher: str, spec: RunSpec, folder: RunFolder, *arguments: object) -> Result:
+def train_isolated(function: str, spec: RunSpec, folder: RunFolder, *arguments: object) -> Result:
     """Call a function of ``runs/train.py`` in a process of its own. Whatever goes wrong is its result."""
     identity = uuid.uuid4().hex
     started = time.time()
     try:
-        result: Result = isolated(f"synclab.lab.runs.train:{launcher}", spec, folder, identity, *arguments)
+        result: Result = isolated(f"synclab.lab.runs.train:{function}", spec, folder, identity, *arguments)
     except (Crash, UsageError) as error:
         with (folder.scratch / folder.log.name).open("a", encoding="utf-8") as log:
             print(error, *getattr(error, "__notes__", ()), sep="\n", file=log)
