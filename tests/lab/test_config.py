@@ -243,7 +243,7 @@ def test_a_list_that_is_one_value_is_not_swept():
     [
         ("task=transformer task.epochs=1", "add task.steps=null"),
         ("task=transformer task.target=8", "add task.steps=null"),
-        ("task=transformer algorithm=single task.model.lr=0.001,0.003", "task.alone.lr replaces it"),
+        ("task.alone.lr=0.5 algorithm=single task.model.lr=0.001,0.003", "task.alone.lr replaces it"),
         ("algorithm=online_mode task.model.lr=0.5", "algorithm.model.lr replaces it"),
         ("algorithm=online_mode task.data.batch_size=4", "algorithm.data.batch_size replaces it"),
     ],

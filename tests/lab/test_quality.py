@@ -94,11 +94,16 @@ def test_a_seed_that_is_added_after_synclab_has_changed_takes_no_step_time_of_th
     first, second, third = study.runs
     (timed,) = (RunFolder(trainings.STORE / name) for name in study.train(first).trainings if "timed" in name)
     old = timed.read_result()
-    study.train(second)
+    study.train(second, store=trainings.Store())
     assert timed.read_result().id == old.id
     timed.write_result(old.model_copy(update={"environment": old.environment | {"sha256.synclab": "0"}}))
-    assert timed.path.name in study.train(third).trainings
-    assert timed.read_result().id != old.id
+    assert timed.path.name in study.train(third, store=trainings.Store()).trainings
+    newer = timed.read_result()
+    assert newer.id != old.id
+    # ``synclab train`` has no --retry, and so repeats an invalid timing by itself.
+    timed.write_result(newer.model_copy(update={"valid": False}))
+    study.train(third)
+    assert timed.read_result().id != newer.id
 
 
 def rate_of_own_link():

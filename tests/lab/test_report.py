@@ -51,7 +51,8 @@ def test_the_winner_is_the_least_median_in_which_a_miss_is_infinite():
 
 
 def test_the_ideal_is_that_of_ddps_median_run_though_a_seed_missed():
-    ranking, _ = report([{"seconds": 30, "target_step": 50}, 60, None], seed=[0, 1, 2])
+    half_way = {"seconds": 30, "values": (0.88, 0.88), "target_step": 50}
+    ranking, _ = report([half_way, 60, None], seed=[0, 1, 2])
     assert "ddp wins in 60.0 s, 10.00× the ideal time." in ranking
 
 

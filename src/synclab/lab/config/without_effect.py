@@ -21,6 +21,9 @@ def _reason_to_ignore(key: str, spec: RunSpec) -> str | None:
             f"The task {task.name!r} races to DDP's loss after task.steps. "
             "Change that, or add task.steps=null to race to a target."
         )
+    if task.steps is not None:
+        # The DDP that sets the target uses the task's own model and data.
+        return None
     section, _, argument = key.rpartition(".")
     if section == "task.model" and task.model.get(argument) != spec.used_task.model.get(argument):
         owner = "algorithm.model" if argument in spec.algorithm.model else "task.alone"
