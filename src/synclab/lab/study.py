@@ -10,6 +10,7 @@ from pathlib import Path
 from synclab.lab.config.catalogue import Catalogue
 from synclab.lab.config.spec import RunSpec
 from synclab.lab.config.sweep import Axes, Run, expand
+from synclab.lab.config.without_effect import refuse_overrides_without_effect
 from synclab.lab.errors import UsageError
 from synclab.lab.files import explaining_full_disk, machine_to_ourselves, write_text
 from synclab.lab.isolation import Crash, isolated
@@ -20,9 +21,9 @@ from synclab.lab.report import tuning
 from synclab.lab.report.records import in_short
 from synclab.lab.roster import runs_in
 from synclab.lab.runs.folder import Evaluation, Result, RunFolder
-from synclab.lab.runs.keeping import attempt, blame_the_disk, keep
 from synclab.lab.runs.listing import Listing
 from synclab.lab.runs.progress import Countdown, Progress
+from synclab.lab.runs.saving import blame_the_disk, run_and_save, train_isolated
 from synclab.lab.tasks.sources import fetch_by_name
 
 LOOSE_RUNS = Path("results", "train")
@@ -44,7 +45,9 @@ class Study:
     @classmethod
     def plan(cls, name: str, catalogue: Catalogue, axes: Axes) -> "Study":
         """The study of all combinations of ``axes``, checked and fitted to this machine."""
-        return cls(name, {run.spec.folder_name: run for run in fitted(expand(catalogue, axes))})
+        runs = expand(catalogue, axes)
+        refuse_overrides_without_effect(axes, runs)
+        return cls(name, {run.spec.folder_name: run for run in fitted(runs)})
 
     @classmethod
     def found_in(cls, root: Path) -> "Study":
@@ -63,8 +66,8 @@ class Study:
         return [name for name, run in self.runs.items() if run.trial and run.trial.decides]
 
     @property
-    def foreign_report(self) -> Path:
-        """A file that exists if another command has written the report, which Snakemake cannot see."""
+    def stale_report_marker(self) -> Path:
+        """A file that exists if ``synclab report`` or a sweep wrote the report, so Snakemake's is gone."""
         return self.root / ".foreign-report"
 
     @property
@@ -127,8 +130,8 @@ class Study:
     ) -> Result:
         """Give the run's folder a result, even of a failure, unless Ctrl-C or a full disk stops it.
 
-        A task with ``steps`` trains only the shared trainings that ``store`` lacks. ``has_machine`` says
-        that the caller is inside ``machine_to_ourselves``.
+        A task with ``steps`` trains only the shared trainings that ``store`` lacks. Without one, invalid
+        timings are repeated too. ``has_machine`` says that the caller is inside ``machine_to_ourselves``.
         """
         spec = self.runs[run].spec
         folder = self.folder(run)
@@ -137,10 +140,10 @@ class Study:
             heading = label if countdown is None else countdown.begin(run, label)
             if spec.task.steps is None:
                 listing = self._listing(run) if self.tracked else None
-                work = partial(attempt, "train", spec, folder, listing, heading)
+                work = partial(train_isolated, "train", spec, folder, listing, heading)
             else:
-                work = partial(self._measure, run, store or Store(), Progress(heading))
-            result = keep(spec, folder, work)
+                work = partial(self._measure, run, store or Store(retry=True), Progress(heading))
+            result = run_and_save(spec, folder, work)
         self.publish([run])
         Progress(label).finish(_outcome(spec, result))
         return result

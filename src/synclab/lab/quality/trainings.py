@@ -10,8 +10,9 @@ from synclab.lab.errors import UsageError
 from synclab.lab.files import exclusively, explaining_full_disk
 from synclab.lab.runs.fingerprints import SOURCE, Changes, of_synclab
 from synclab.lab.runs.folder import Result, RunFolder
-from synclab.lab.runs.keeping import attempt, keep
 from synclab.lab.runs.progress import Progress
+from synclab.lab.runs.reuse import inputs_of
+from synclab.lab.runs.saving import run_and_save, train_isolated
 
 STORE = Path("results", "trainings")
 
@@ -62,8 +63,8 @@ def failure_of(spec: RunSpec, result: Result) -> Failure | None:
 class Store:
     """The shared trainings as one command sees them. It trains each at most once.
 
-    An earlier command's training is used unless it failed, or synclab or the user's code has changed since.
-    With ``retry`` an invalid one is not used either, and with ``rerun`` none is.
+    An earlier command's training is used unless it failed, or synclab, the user's code or the data has
+    changed since. With ``retry`` an invalid one is not used either, and with ``rerun`` none is.
     """
 
     def __init__(self, *, retry: bool = False, rerun: bool = False) -> None:
@@ -100,15 +101,16 @@ class Store:
             if result is None or not folder.result.exists():
                 kind = spec.cluster.name
                 progress.update(f"{spec.task.steps} steps of {spec.algorithm.name}, {kind}")
-                result = keep(spec, folder, partial(attempt, "train_whole", spec, folder, kind == "timed"))
+                work = partial(train_isolated, "train_whole", spec, folder, kind == "timed")
+                result = run_and_save(spec, folder, work)
                 self._accepted[folder.path] = result
         return result
 
     def _is_current(self, result: Result) -> bool:
         if result.status == "failed" or (self._retry and not result.valid):
             return False
-        # Another synclab's step times or target would make one figure of two versions.
-        return result.environment.get(SOURCE) == self._source and not self._changes.among(result.own_code)
+        # Otherwise one figure would mix step times and targets of two versions, or of two data sets.
+        return result.environment.get(SOURCE) == self._source and not self._changes.among(inputs_of(result))
 
 
 class Trainings:
