@@ -1,0 +1,55 @@
+format: 1
+revisions: {emulator: 1, length_search: 1, measure: 1, task.transformer: 1}
+environment: {commit.synclab: ce0335641aed87aded467b75eca5ded23b83514f, processor: AMD EPYC, cores: '2', memory: 24
+    GiB, version.python: 3.11.7, version.torch: 2.13.0+cpu, version.pytorch-lightning: 2.6.6}
+wall_seconds: 7
+spec:
+  task:
+    name: transformer
+    model: {_target_: synclab.lab.tasks.transformer.Transformer, vocabulary_size: 64, window: 32, width: 64, layers: 2,
+      heads: 4, optimizer: adamw, lr: 0.01, warmup: 0.1}
+    data: {_target_: synclab.lab.tasks.texts.KingJamesBible, unit: character, vocabulary_size: 64, window: 32, batch_size: 8,
+      val_tokens: 32768, test_tokens: 65536}
+    dataset: king_james_bible
+    metric: perplexity
+    higher_is_better: false
+    steps: 400
+    alone: {lr: 0.005}
+    epochs: 10
+    step_time: {fixed: 8 ms, per_sample: 7 ms}
+    measured: {batch_size: 8, parameters: 109184}
+  algorithm: {name: single, strategy: null, scope: device, baseline: true, python: Trainer(devices=1)}
+  cluster:
+    name: emulated
+    nodes: 4
+    network: {bandwidth: 1.638 Mbit/s, slowness: 50.0}
+  seed: 1
+  timing: emulated
+result:
+  id: 731b2d0ba222483d8f0b4d9f26bb76b9
+  status: ok
+  valid: true
+  curve:
+    step: [1313]
+    samples: [10504]
+    seconds: [86.7009]
+    bytes_sent: [0]
+    value: [5.33098]
+  target_step: 1313
+  checks: {lateness: 0.0, queueing: 0.000176931}
+  quality:
+    reached: true
+    steps: 1302.14
+    seconds: 85.9843
+    obtained: unpaced
+    attempts:
+    - {steps: 1220, loss: 1.69462, value: 5.44459, seconds: 80.5626}
+    - {steps: 1313, loss: 1.67353, value: 5.33098, seconds: 86.7009}
+    - {steps: 1600, loss: 1.62583, value: 5.08262, seconds: 105.644}
+    gap: 0.00756681
+    ddp_loss: 1.66597
+    ddp_value: 5.29079
+    ideal_seconds: 25.6
+    slowness: 50.0
+  workers: {}
+evaluation: {value: 5.35454}

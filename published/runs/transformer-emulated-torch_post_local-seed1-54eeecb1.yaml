@@ -1,0 +1,61 @@
+format: 1
+revisions: {emulator: 1, length_search: 1, measure: 1, pytorch_hooks: 1, task.transformer: 1}
+environment: {commit.synclab: ce0335641aed87aded467b75eca5ded23b83514f, processor: AMD EPYC, cores: '2', memory: 24
+    GiB, version.python: 3.11.7, version.torch: 2.13.0+cpu, version.pytorch-lightning: 2.6.6}
+wall_seconds: 20
+spec:
+  task:
+    name: transformer
+    model: {_target_: synclab.lab.tasks.transformer.Transformer, vocabulary_size: 64, window: 32, width: 64, layers: 2,
+      heads: 4, optimizer: adamw, lr: 0.01, warmup: 0.1}
+    data: {_target_: synclab.lab.tasks.texts.KingJamesBible, unit: character, vocabulary_size: 64, window: 32, batch_size: 8,
+      val_tokens: 32768, test_tokens: 65536}
+    dataset: king_james_bible
+    metric: perplexity
+    higher_is_better: false
+    steps: 400
+    alone: {lr: 0.005}
+    epochs: 10
+    step_time: {fixed: 8 ms, per_sample: 7 ms}
+    measured: {batch_size: 8, parameters: 109184}
+  algorithm:
+    name: torch_post_local
+    strategy: {_target_: synclab.lab.runs.baselines.TorchPostLocalSGD, every: 64, warmup_steps: 0}
+    baseline: true
+    python: from pytorch_lightning.strategies import DDPStrategy; from torch.distributed.algorithms.ddp_comm_hooks.post_localSGD_hook
+      import PostLocalSGDState, post_localSGD_hook; Trainer(strategy=DDPStrategy(ddp_comm_hook=post_localSGD_hook,
+      ddp_comm_state=PostLocalSGDState(None, None, 0, False), model_averaging_period=64))
+  cluster:
+    name: emulated
+    nodes: 4
+    network: {bandwidth: 1.638 Mbit/s, slowness: 50.0}
+  seed: 1
+  timing: emulated
+result:
+  id: 8f73c0377f104aecb906b27a7f90055c
+  status: ok
+  valid: true
+  curve:
+    step: [1092]
+    samples: [34944]
+    seconds: [146.531]
+    bytes_sent: [49814088]
+    value: [5.25652]
+  target_step: 1092
+  checks: {lateness: 0.0, queueing: 0.00491915, port_bytes_over_payload: 1.08965}
+  quality:
+    reached: true
+    steps: 1047.4
+    seconds: 141.058
+    obtained: unpaced
+    attempts:
+    - {steps: 400, loss: 2.05559, value: 7.81141, seconds: 61.6301}
+    - {steps: 1092, loss: 1.65947, value: 5.25652, seconds: 146.531}
+    - {steps: 1200, loss: 1.64041, value: 5.15727, seconds: 157.331}
+    gap: -0.00649798
+    ddp_loss: 1.66597
+    ddp_value: 5.29079
+    ideal_seconds: 25.6
+    slowness: 50.0
+  workers: {}
+evaluation: {value: 5.28985}
