@@ -1,0 +1,60 @@
+format: 1
+revisions: {auto: 1, balance: 1, emulator: 1, gradient_sync: 1, length_search: 1, measure: 1, partial_averaging: 1,
+  synchroniser: 1, task.transformer: 1}
+environment: {commit.synclab: a65138289c4676a3a8cb5def80a6ecbdc1a05268, processor: AMD EPYC, cores: '2', memory: 24
+    GiB, version.python: 3.11.7, version.torch: 2.13.0+cpu, version.pytorch-lightning: 2.6.6}
+wall_seconds: 31
+spec:
+  task:
+    name: transformer
+    model: {_target_: synclab.lab.tasks.transformer.Transformer, vocabulary_size: 64, window: 32, width: 64, layers: 2,
+      heads: 4, optimizer: adamw, lr: 0.01, warmup: 0.1}
+    data: {_target_: synclab.lab.tasks.texts.KingJamesBible, unit: character, vocabulary_size: 64, window: 32, batch_size: 8,
+      val_tokens: 32768, test_tokens: 65536}
+    dataset: king_james_bible
+    metric: perplexity
+    higher_is_better: false
+    steps: 400
+    alone: {lr: 0.005}
+    epochs: 10
+    step_time: {fixed: 8 ms, per_sample: 7 ms}
+    measured: {batch_size: 8, parameters: 109184}
+  algorithm:
+    name: auto
+    strategy: {_target_: synclab.AutoStrategy, lossy: true}
+    timing_dependent: true
+  cluster:
+    name: emulated
+    nodes: 4
+    network: {bandwidth: 1.638 Mbit/s, slowness: 50.0}
+  seed: 2
+  timing: emulated
+result:
+  id: b1565db828cd47e2be8859def82d266d
+  status: ok
+  valid: true
+  curve:
+    step: [400]
+    samples: [12800]
+    seconds: [28.5898]
+    bytes_sent: [21732528]
+    value: [5.09936]
+  target_step: 400
+  workers:
+    compute: [26.3462, 26.3768, 26.2585, 26.4267]
+    transfer: [1.18281, 1.18281, 1.18281, 1.18281]
+    waiting: [0.487612, 0.456951, 0.575255, 0.407111]
+  checks: {lateness: 9.17828e-05, queueing: 0.0486943, port_bytes_over_payload: 1.26848}
+  quality:
+    reached: true
+    steps: 400.0
+    seconds: 28.5898
+    obtained: whole
+    attempts:
+    - {steps: 400, loss: 1.62912, value: 5.09936, seconds: 28.5898, loss_bound: 0.101241}
+    gap: -0.0486091
+    ddp_loss: 1.67772
+    ddp_value: 5.35336
+    ideal_seconds: 25.6
+    slowness: 50.0
+evaluation: {value: 5.16411}

@@ -1,0 +1,60 @@
+format: 1
+revisions: {auto: 1, balance: 1, emulator: 1, gradient_sync: 1, length_search: 1, measure: 1, partial_averaging: 1,
+  synchroniser: 1, task.transformer: 1}
+environment: {commit.synclab: a65138289c4676a3a8cb5def80a6ecbdc1a05268, processor: AMD EPYC, cores: '2', memory: 24
+    GiB, version.python: 3.11.7, version.torch: 2.13.0+cpu, version.pytorch-lightning: 2.6.6}
+wall_seconds: 29
+spec:
+  task:
+    name: transformer
+    model: {_target_: synclab.lab.tasks.transformer.Transformer, vocabulary_size: 64, window: 32, width: 64, layers: 2,
+      heads: 4, optimizer: adamw, lr: 0.01, warmup: 0.1}
+    data: {_target_: synclab.lab.tasks.texts.KingJamesBible, unit: character, vocabulary_size: 64, window: 32, batch_size: 8,
+      val_tokens: 32768, test_tokens: 65536}
+    dataset: king_james_bible
+    metric: perplexity
+    higher_is_better: false
+    steps: 400
+    alone: {lr: 0.005}
+    epochs: 10
+    step_time: {fixed: 8 ms, per_sample: 7 ms}
+    measured: {batch_size: 8, parameters: 109184}
+  algorithm:
+    name: auto
+    strategy: {_target_: synclab.AutoStrategy, lossy: true}
+    timing_dependent: true
+  cluster:
+    name: emulated
+    nodes: 4
+    network: {bandwidth: 163.8 Mbit/s, slowness: 0.5}
+  seed: 2
+  timing: emulated
+result:
+  id: ee3e3fff4a2048ea86d09577f54339be
+  status: ok
+  valid: true
+  curve:
+    step: [400]
+    samples: [12800]
+    seconds: [27.703]
+    bytes_sent: [73665950]
+    value: [4.96928]
+  target_step: 400
+  workers:
+    compute: [26.1048, 26.2295, 26.228, 26.0681]
+    transfer: [0.623728, 0.623728, 0.623728, 0.623728]
+    waiting: [0.659537, 0.534834, 0.53635, 0.696205]
+  checks: {lateness: 0.0, queueing: 0.0650996, port_bytes_over_payload: 1.07119}
+  quality:
+    reached: true
+    steps: 400.0
+    seconds: 27.703
+    obtained: whole
+    attempts:
+    - {steps: 400, loss: 1.60328, value: 4.96928, seconds: 27.703, loss_bound: 0.102839}
+    gap: -0.0744492
+    ddp_loss: 1.67772
+    ddp_value: 5.35336
+    ideal_seconds: 25.6
+    slowness: 0.5
+evaluation: {value: 5.01685}

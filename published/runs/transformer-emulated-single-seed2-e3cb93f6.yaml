@@ -1,0 +1,55 @@
+format: 1
+revisions: {emulator: 1, length_search: 1, measure: 1, task.transformer: 1}
+environment: {commit.synclab: a65138289c4676a3a8cb5def80a6ecbdc1a05268, processor: AMD EPYC, cores: '2', memory: 24
+    GiB, version.python: 3.11.7, version.torch: 2.13.0+cpu, version.pytorch-lightning: 2.6.6}
+wall_seconds: 0
+spec:
+  task:
+    name: transformer
+    model: {_target_: synclab.lab.tasks.transformer.Transformer, vocabulary_size: 64, window: 32, width: 64, layers: 2,
+      heads: 4, optimizer: adamw, lr: 0.01, warmup: 0.1}
+    data: {_target_: synclab.lab.tasks.texts.KingJamesBible, unit: character, vocabulary_size: 64, window: 32, batch_size: 8,
+      val_tokens: 32768, test_tokens: 65536}
+    dataset: king_james_bible
+    metric: perplexity
+    higher_is_better: false
+    steps: 400
+    alone: {lr: 0.005}
+    epochs: 10
+    step_time: {fixed: 8 ms, per_sample: 7 ms}
+    measured: {batch_size: 8, parameters: 109184}
+  algorithm: {name: single, strategy: null, scope: device, baseline: true, python: Trainer(devices=1)}
+  cluster:
+    name: emulated
+    nodes: 4
+    network: {bandwidth: 163.8 Mbit/s, slowness: 0.5}
+  seed: 2
+  timing: emulated
+result:
+  id: 5fa4ca1a6dbe417b901627fe905eb778
+  status: ok
+  valid: true
+  curve:
+    step: [1253]
+    samples: [10024]
+    seconds: [82.7407]
+    bytes_sent: [0]
+    value: [5.40227]
+  target_step: 1253
+  checks: {lateness: 0.0, queueing: 0.000176931}
+  quality:
+    reached: true
+    steps: 1248.73
+    seconds: 82.4586
+    obtained: unpaced
+    attempts:
+    - {steps: 1179, loss: 1.70208, value: 5.48536, seconds: 77.8564}
+    - {steps: 1253, loss: 1.68682, value: 5.40227, seconds: 82.7407}
+    - {steps: 1600, loss: 1.6301, value: 5.10437, seconds: 105.644}
+    gap: 0.00909352
+    ddp_loss: 1.67772
+    ddp_value: 5.35336
+    ideal_seconds: 25.6
+    slowness: 0.5
+  workers: {}
+evaluation: {value: 5.45744}
