@@ -231,6 +231,11 @@ def test_interface_variables_are_read_as_their_libraries_read_them(setting, mess
     assert [message in problem.text for problem in problems] == [True] * bool(message)
 
 
+@pytest.mark.parametrize("accelerator", ["auto", "Auto", "GPU"])
+def test_slurm_gets_gpus_however_the_choice_is_typed(accelerator):
+    assert Cluster(launcher="SLURM", nodes=2, accelerator=accelerator).accelerator == "gpu"
+
+
 def test_a_file_from_gpus_under_srun_keeps_the_worst_link_and_suits_the_emulator():
     cluster = Cluster(launcher="slurm", nodes=2, slurm={"hosts": ["a", "b"]})
     paths = {(0, 1): sites.Measurement(9e8, 1e-3, 0.0), (1, 0): sites.Measurement(1e9, 2e-3, None)}

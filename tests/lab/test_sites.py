@@ -73,6 +73,14 @@ def test_sites_follow_their_cluster_when_it_changes():
     assert with_bandwidth(POOL, 10e6).network.path(0, 3) == Link(0.8e6, 0.4e6, 0.021)
 
 
+def test_the_lowest_rate_is_that_of_the_narrowest_path():
+    homes = [{"nodes": [node], "bandwidth": "1 Gbit/s"} for node in range(2)]
+    for cluster in (POOL, *(Cluster(nodes=nodes, network={"sites": homes}) for nodes in (2, 3))):
+        links = cluster.network
+        paths = [links.path(*pair) for pair in itertools.permutations(range(cluster.nodes), 2)]
+        assert links.lowest_rate(cluster.nodes) == min(path.up for path in paths)
+
+
 def test_a_sites_slowness_sets_its_rate_until_a_bandwidth_overrides_it(emulator):
     (run,) = plan("task=transformer", "cluster=two_sites", "algorithm=ddp").runs.values()
     # Each of eight nodes sends 7/4 of 109,184 floats, and a step takes 148 ms.

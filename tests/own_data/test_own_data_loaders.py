@@ -49,6 +49,21 @@ def test_each_pass_of_a_nodes_devices_has_every_sample_once_however_it_is_cut(sa
     assert list(chain(*pieces)) == orders[0].take(0, sum(counts))
 
 
+class Curriculum(list):
+    epoch = 0
+
+    def set_epoch(self, epoch):
+        self.epoch = epoch
+
+
+def test_a_new_pass_is_shuffled_anew_and_leaves_the_data_sets_epoch_alone():
+    data = Curriculum(range(20))
+    order = OwnOrder(DataLoader(data, 2, sampler=DistributedSampler(data, 2, 1)), Device(1))
+    data.set_epoch(3)
+    assert order.take(0, 20) != order.take(20, 20)
+    assert data.epoch == 3
+
+
 @pytest.mark.parametrize(
     "make", [MeanFusion, BackupWorkers, lambda **own: ModelAveraging(balance="steps", **own)], ids=range(3)
 )

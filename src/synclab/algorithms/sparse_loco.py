@@ -12,7 +12,7 @@ from synclab.codecs import QuantisedTopK
 class SparseLoCo(ModelAveraging):
     """SparseLoCo: rounds that send only the largest values, in 2 bits (https://arxiv.org/abs/2508.15706).
 
-    With θ the global model and θᵢ that of worker i, a round adds the pseudo-gradient θ − θᵢ to the worker's
+    With θ the agreed model and θᵢ that of worker i, a round adds the pseudo-gradient θ − θᵢ to the worker's
     error feedback eᵢ, and sends a part of that:
 
         eᵢ ← error_decay · eᵢ + (θ − θᵢ)
@@ -29,8 +29,8 @@ class SparseLoCo(ModelAveraging):
         density: The share of each chunk of 4,096 values that is sent.
         error_decay: The share of the error that is kept from one round to the next.
         dense_means: Between two rounds, validate and end training with a dense mean of the replicas, in int8.
-            ``False`` uses top-k, which drops most of the progress since the last round. That hardly matters
-            once the learning rate has decayed to zero.
+            ``False`` uses the rounds' codec, which drops most of the progress since the last round. That
+            hardly matters once the learning rate has decayed to zero.
         outer_lr: The outer optimiser's learning rate η.
         outer_momentum: The outer optimiser's Nesterov momentum. The paper uses none.
         warmup_steps: The number of steps that synchronise gradients, through the same route and codec, before
@@ -71,6 +71,7 @@ class SparseLoCo(ModelAveraging):
 
     def agree(self) -> dict[str, Tensor]:
         """Put the replicas' mean in the model for a validation. Returns the values that it replaces."""
+        # The parent's ``agree_closely`` sends every value in int8, and its ``agree`` sends top-k.
         if self.dense_means and self._mid_round:
             return super().agree_closely()
         return super().agree()

@@ -57,7 +57,7 @@ class Codec(ABC):
     extra_models: ClassVar[float] = 1.0
     """For the planner: the memory of its error and its workspace, in fp32 copies of the values."""
     dense: ClassVar[bool] = False
-    """Whether one exchange comes close for every value, with no help from the errors of earlier ones."""
+    """Whether each exchange sends every value, if rounded. It is false for top-k and PowerSGD."""
 
     def __init_subclass__(cls, name: str | None = None) -> None:
         if name is not None:
@@ -99,7 +99,7 @@ class Codec(ABC):
             flat.copy_(values)
 
     def take_back(self, name: str, mean: Tensor) -> None:
-        """Send a parameter's part of the last mean again later, since training has not used it."""
+        """Put a parameter's mean back into its error. DDP discards that of one that no rank used."""
         error = self._errors[name]
         error.add_(mean.view_as(error).nan_to_num(0.0, 0.0, 0.0))
 
@@ -136,7 +136,7 @@ class Requantised(Codec):
 
     dense = True
     block: int
-    """Encoded stretches start at multiples of this many elements."""
+    """A route cuts the tensor only at multiples of this many elements."""
 
     @abstractmethod
     def encoded_bytes(self, count: int) -> int:

@@ -1,8 +1,9 @@
 """Measures a link's rate and latency, with rounds in which every rank sends one message to each peer.
 
-A round takes ``hop + (bytes - burst) / rate``, where the burst is what a token-bucket shaper has saved up.
-Rounds grow until two in a row are long. The difference between those two cancels the burst, or else the first
-has spent it. ``probe`` uses this for the native route.
+A round takes ``hop + (bytes - burst) / rate``. A hop is the one-way latency, and the burst is what a
+token-bucket shaper has saved up. Rounds grow until two in a row are long. The rate is the slope between those
+two, which cancels the burst. If the second was not both larger and slower, the rate is its bytes over its
+time, since the first has spent the burst. ``probe`` uses this for the native route.
 """
 
 import math
@@ -24,8 +25,8 @@ _FIRST_BYTES = 4096
 _BURST_BYTES = 1 << 16
 # The factor by which rounds then grow.
 _MOST_GROWTH = 4
-# The bytes that a new TCP connection sends without waiting for an acknowledgement. That doubles with each
-# round.
+# The bytes that a new TCP connection sends without waiting for an acknowledgement. TCP doubles its window
+# with each round trip.
 _INITIAL_WINDOW = 12_000
 # With a longer hop than this, rounds must be few, since each costs two hops.
 _FAR_SECONDS = 0.02
@@ -139,7 +140,8 @@ class RateSearch:
         if transfer >= _LONG_SECONDS:
             return 1.5 if transfer > _AMPLE_SECONDS / 3 else 2.0
         if self.hop > _FAR_SECONDS:
-            # With many peers on a narrow link, a hop is long because of the headers.
+            # Jump to TCP's first window for each peer, unless that would take too long: with many peers on a
+            # narrow link, a hop is long because of the headers, and not of the distance.
             return max(2.0, min(self._peers * _INITIAL_WINDOW / self._bytes, _MOST_SECONDS / seconds))
         return 1.5 if self._bytes < _BURST_BYTES else _MOST_GROWTH
 

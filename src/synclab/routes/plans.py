@@ -19,6 +19,7 @@ class Stage:
     """Transfers that may travel together. A stage starts when the one before has received everything."""
 
     port: int
+    """Which of the node's network interfaces carries them."""
     sends: list[Transfer]
     receives: list[Transfer]
 
@@ -137,6 +138,7 @@ def through_gateways(node: int, sites: list[list[int]]) -> Plan:
     if node == gateway:
         reduce = [Stage(0, [], [(other, whole) for other in others]), *among(node, gateways).reduce]
     else:
+        # The empty stage lasts while the gateways exchange, since all nodes need equally many stages.
         reduce = [Stage(0, [(gateway, whole)], []), Stage(0, [], [])]
     return Plan(gateways, reduce, [stage.reversed() for stage in reversed(reduce)])
 

@@ -2,7 +2,8 @@
 
 A rank's speed may set the size of its batch, but the amount of data that it holds sets its weight. Algorithms
 install ``OwnBalance`` in place of ``BatchBalance``, through ``balance_type``. The weights are those of FedAvg
-(https://arxiv.org/abs/1602.05629). ``core.speed_balance`` defines *cut*, *deal* and *whole*.
+(https://arxiv.org/abs/1602.05629). ``core.speed_balance`` defines *cut*, *deal* and *whole*, and
+``groups.base`` defines *view*.
 """
 
 import logging
@@ -324,4 +325,5 @@ class OwnBalance(BatchBalance):
 
     def _total_work(self, weigh: Callable[[Batch], float | Tensor]) -> float:
         with self.stopwatch.paused():
+            # Nobody takes over a lost rank's samples, so they count nothing.
             return self.total(self._work, lambda _: 0.0, range(self.next_index - 1, self.next_index))

@@ -119,9 +119,12 @@ class OwnOrder:
         device = self._device
         batches = self._loader.batch_sampler
         sampler = _unsharded(batches.sampler if self._can_cut else batches)
+        # A DistributedSampler ignores the global seed, so its epoch carries the node's offset.
         epoch = number + _SEED_GAP * device.node if is_seeded(sampler) else number
-        set_epoch(sampler, epoch)
-        set_epoch(getattr(sampler, "sampler", None), epoch)
+        # The data set is left out: it keeps the training's epoch, which a pass does not change.
+        for part in (sampler, *samplers_of(sampler)):
+            if hasattr(part, "set_epoch"):
+                part.set_epoch(epoch)
         with seeded(number + _SEED_GAP * device.node):
             return list(sampler)[device.place :: device.devices]
 

@@ -34,7 +34,8 @@ class SyncedTrainer(transformers.Trainer):
     gather_scores = staticmethod(gather_on_process_group)
     """Gathers an evaluation's metrics under ``own_data=True``. Training swaps in its own group's gather."""
     _own_folder: str | None = None
-    """The checkpoint as the user named it, with this rank's state. The rest may be a copy of rank 0's."""
+    """The checkpoint folder that the user named, with this rank's state. The Trainer may read a copy of
+    rank 0's."""
 
     def train(
         self, resume_from_checkpoint: str | bool | None = None, *more: Any, **keywords: Any
@@ -99,7 +100,8 @@ class SyncedTrainer(transformers.Trainer):
         if is_elastic and self.args.world_size > 1 and not is_deferred(self.args):
             raise ValueError(
                 "These TrainingArguments have started a process group, which a restarted node would wait in "
-                "vain to join. Set SYNCLAB_SECRET, and import synclab before you make them."
+                "vain to join. Set SYNCLAB_SECRET, and import synclab before you make them: they then "
+                "start none."
             )
 
     def _load_from_checkpoint(self, resume_from_checkpoint: str, *more: Any, **keywords: Any) -> Any:

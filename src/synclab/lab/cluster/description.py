@@ -74,7 +74,7 @@ class Network(Wiring):
     interfaces: list[str] | None = None
     bandwidth: Bandwidth = 100e6
     slowness: Positive | None = None
-    """R: an fp32 ring all-reduce's time divided by a balanced step's. Planning derives ``bandwidth``."""
+    """R: an fp32 ring all-reduce's time divided by a balanced step's. It sets ``bandwidth``."""
     latency: Duration = 0.0
     loss: Loss = 0.0
     """The fraction of packets lost. Like ``latency``, it is one way, and sites' uplinks add their own."""
@@ -121,11 +121,10 @@ class Network(Wiring):
     def has_loss(self) -> bool:
         return bool(self.loss or any(site.loss for site in self.sites))
 
-    @property
-    def lowest_rate(self) -> float:
-        """The rate of the slowest direction of any link, in bits a second."""
-        uplinks = [self.uplink(site) for site in self.sites]
-        return min([self.bandwidth, *(min(link.up, link.down) for link in uplinks)])
+    def lowest_rate(self, nodes: int) -> float:
+        """The rate of the slowest direction of any link among that many nodes, in bits a second."""
+        links = [*map(self.own_link, range(nodes)), *map(self.uplink, self.sites)]
+        return min(min(link.up, link.down) for link in links)
 
     def site_of(self, node: int) -> Site | None:
         """The node's site, or None for a node on the main switch."""
@@ -207,6 +206,7 @@ class Cluster(Description):
     coordinator: bool = False
     """Whether the emulator runs ``synclab coordinator``, on a host that no fault strikes."""
     interaction_node: Literal["shared", "dedicated"] = "shared"
+    """Whether the server of ``MeanFusion`` and ``BackupWorkers`` shares a training node or has its own."""
     slurm: Slurm | None = None
 
     @model_validator(mode="before")
@@ -215,7 +215,8 @@ class Cluster(Description):
         if not isinstance(given, dict) or str(given.get("launcher")).lower() != "slurm":
             return given
         # A login node has no GPU by which to choose.
-        accelerator = "gpu" if given.get("accelerator", "auto") == "auto" else given["accelerator"]
+        is_auto = str(given.get("accelerator", "auto")).lower() == "auto"
+        accelerator = "gpu" if is_auto else given["accelerator"]
         return {**given, "accelerator": accelerator, "slurm": given.get("slurm") or {}}
 
     @field_validator("devices_per_node", mode="before")
@@ -344,7 +345,7 @@ class Cluster(Description):
         return self.model_copy(update={**alone, "network": Network()})
 
     def with_node_in_front(self) -> "Cluster":
-        """The cluster with one more node, which is node 0 and sits on the main switch."""
+        """The cluster with one more node, for a dedicated server. It is node 0, on the main switch."""
         sites = [
             site.model_copy(update={"nodes": [node + 1 for node in site.nodes]})
             for site in self.network.sites

@@ -24,6 +24,7 @@ from typing import Any
 
 import torch.distributed as dist
 
+from synclab.faults.halt import LOST_RANK_STATUS
 from synclab.lab.cluster import outcomes
 from synclab.lab.cluster.children import Child, RankFailure
 from synclab.lab.cluster.description import Cluster, Worker
@@ -40,10 +41,11 @@ if sys.platform == "linux":
 _GRACE_SECONDS = 1.0
 # In a tolerant job, the other ranks have this long to finish after rank 0.
 _STRAGGLER_SECONDS = 3.0
-# Matches errors that are only a consequence of another rank's failure.
+# Matches errors that are only a consequence of another rank's failure, in the words of Gloo, NCCL,
+# ``server.link`` and ``groups.fixed``.
 _LOST_PEER = re.compile(
     r"Connection (closed|reset)|Broken pipe|gloo/transport|NCCL|The interaction node"
-    r"|RankLost|that shows as|exited with status 75"
+    rf"|RankLost|that shows as|exited with status {LOST_RANK_STATUS}"
 )
 
 
@@ -211,6 +213,7 @@ def _supervise_under_faults(
     if ending.rank is not None:
         raise RankFailure(f"rank {ending.rank} {ranks[ending.rank].value}")
     if ending.code:
+        # No rank failed, so the job was stopped by the relay that delays the emulated network's packets.
         raise RankFailure("the relay failed")
     return [rank.value if rank.poll() == 0 else None for rank in ranks.values()], nodes.faults
 

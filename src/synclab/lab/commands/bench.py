@@ -12,11 +12,15 @@ from synclab.lab.errors import UsageError
 def add_to(commands: Commands) -> None:
     bench = commands.add_parser("bench", help="time routes and codecs over message sizes, or the kernels")
     bench.add_argument("words", nargs="*", metavar="key=value", help="such as cluster=bcube cluster.nodes=4")
-    bench.add_argument("--routes", type=_names, help="such as ring,bml (default: all that fit the network)")
+    bench.add_argument(
+        "--routes", type=_names, help="such as ring,bml (default: all that fit; with --codecs, only native)"
+    )
     bench.add_argument(
         "--codecs", type=_names, help="such as none,int8,my_codecs.Sign; each is tried on each route"
     )
-    bench.add_argument("--sizes", type=_sizes, help="in bytes, such as 4,1e6 (default: a ladder)")
+    bench.add_argument(
+        "--sizes", type=_sizes, help="in bytes, such as 4,1e6 (default: up to a second of the link's traffic)"
+    )
     bench.add_argument("--kernels", action="store_true", help="time the kernels on this machine instead")
     bench.add_argument("--device", choices=["cpu", "cuda"], help="for --kernels (default: a GPU, if any)")
     bench.set_defaults(command=_bench)
@@ -73,8 +77,9 @@ def _bench_routes(arguments: argparse.Namespace, overrides: list[str]) -> int:
         raise UsageError("A benchmark needs torchrun on each node. Add cluster.launcher=torchrun.")
     if cluster.launcher == "torchrun" and is_spare():
         return 0
-    assists = cluster.launcher == "torchrun" and os.environ.get("RANK") != "0"
-    with nullcontext() if assists else machine_to_ourselves():
+    # Only node 0 takes the lock that keeps timed runs from overlapping.
+    is_other_node = cluster.launcher == "torchrun" and os.environ.get("RANK") != "0"
+    with nullcontext() if is_other_node else machine_to_ourselves():
         out = Path("results", "bench", Path(cluster.name).name)
         print(isolated("synclab.lab.bench.run:bench", cluster, *choices, out), end="")
     return 0

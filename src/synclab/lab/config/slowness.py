@@ -1,6 +1,7 @@
 """Converts between a link's bandwidth and its slowness, either of which a cluster file may state.
 
-The slowness R is the time of an fp32 ring all-reduce of the gradient, over the time of a balanced step.
+The slowness R is the time of an fp32 ring all-reduce of the gradient, over the time of a balanced step:
+one in which batches are sized by speed, and nothing is sent.
 """
 
 from typing import TypeVar
@@ -40,9 +41,10 @@ def slowness_of(spec: RunSpec) -> float | None:
     network = cluster.network
     # A stated slowness is exact, and the bandwidth that follows from it is rounded.
     stated = {site.bandwidth: site.slowness for site in network.sites} | {network.bandwidth: network.slowness}
-    seconds = ring_bits(task.measured.parameters, cluster.nodes) / network.lowest_rate
+    rate = network.lowest_rate(cluster.nodes)
+    seconds = ring_bits(task.measured.parameters, cluster.nodes) / rate
     step = balanced_step(task, cluster, task.measured.batch_size)
-    return stated.get(network.lowest_rate) or (seconds / step if step else None)
+    return stated.get(rate) or (seconds / step if step else None)
 
 
 def with_links(spec: RunSpec, parameters: int) -> RunSpec:

@@ -84,16 +84,17 @@ def describe_network(paths: Paths, hosts: list[str]) -> dict[str, Any]:
 def about_sites(network: Network, hosts: list[str]) -> list[Finding]:
     """A line for each site, and one that names the hosts behind the slowest link."""
     findings = []
+    lowest_rate = network.lowest_rate(len(hosts))
     for site in network.sites:
         link = network.uplink(site)
         names = _names(site.nodes, hosts)
         findings.append(Finding("ok", "site", f"{names}: {link.in_words()}"))
         ratio = network.bandwidth / min(link.up, link.down)
-        if min(link.up, link.down) == network.lowest_rate and ratio > _ALIKE:
+        if min(link.up, link.down) == lowest_rate and ratio > _ALIKE:
             way = ""
             if link.up != link.down:
                 way = " up" if link.up < link.down else " down"
-            rate = format_bandwidth(network.lowest_rate)
+            rate = format_bandwidth(lowest_rate)
             text = f"The slowest link is that of {names}: {rate}{way}, {ratio:.0f} times below the others'."
             findings.append(Finding("note", "slow link", text))
     return sorted(findings, key=lambda finding: finding.level == "note")

@@ -77,6 +77,7 @@ def _periods_to_time(spec: RunSpec, period: int) -> int:
     assert task.step_time is not None and task.measured is not None
     slowest = min(worker.speed for worker in cluster.workers)
     batch = task.step_time.fixed + task.step_time.per_sample * spec.batch_size / slowest
-    exchange = ring_bits(task.measured.parameters or 0, cluster.nodes) / cluster.network.lowest_rate
+    rate = cluster.network.lowest_rate(cluster.nodes)
+    exchange = ring_bits(task.measured.parameters or 0, cluster.nodes) / rate
     enough = _ENOUGH_SECONDS / max(period * task.batches_in_a_step * batch + exchange, 1e-3)
     return math.ceil(max(_LEAST_STEPS / period, min(enough, _ENOUGH_STEPS / period)))
