@@ -1,0 +1,64 @@
+format: 1
+revisions: {auto: 1, balance: 1, emulator: 1, gradient_sync: 1, length_search: 1, measure: 1, partial_averaging: 1,
+  synchroniser: 1, task.resnet_sgd: 1}
+environment: {commit.synclab: 5050b32af96436df83d6453551e650b567b6bf92, processor: AMD EPYC, cores: '2', memory: 24
+    GiB, version.python: 3.11.7, version.torch: 2.13.0+cpu, version.pytorch-lightning: 2.6.6}
+wall_seconds: 25
+spec:
+  task:
+    name: resnet_sgd
+    model:
+      _target_: synclab.lab.tasks.classifiers.ResNet
+      channels: [16, 32, 64]
+      stem: 4
+      optimizer: momentum
+      lr: 0.05
+      warmup: 0.1
+    data: {_target_: synclab.lab.tasks.images.FashionMNIST, batch_size: 16}
+    dataset: fashion_mnist
+    metric: accuracy
+    steps: 400
+    alone: {lr: 0.0125}
+    epochs: 10
+    step_time: {fixed: 8 ms, per_sample: 3.5 ms}
+    measured: {batch_size: 16, parameters: 79930}
+  algorithm:
+    name: auto
+    strategy: {_target_: synclab.AutoStrategy, lossy: true}
+    timing_dependent: true
+  cluster:
+    name: emulated_mixed
+    nodes: 4
+    speeds: [1.0, 1.0, 0.5, 0.25]
+    network: {bandwidth: 2.144 Mbit/s, slowness: 20.0}
+  seed: 2
+  timing: emulated
+result:
+  id: 2647432fa9524b96ab2c8d70713ef5e1
+  status: ok
+  valid: true
+  curve:
+    step: [400]
+    samples: [25600]
+    seconds: [40.248]
+    bytes_sent: [37289707]
+    value: [0.858]
+  target_step: 400
+  workers:
+    compute: [37.7644, 37.8854, 38.043, 37.9738]
+    transfer: [1.39645, 1.39645, 1.39645, 1.39645]
+    waiting: [0.526882, 0.405893, 0.248231, 0.31748]
+  checks: {lateness: 0.0, queueing: 0.0200281, port_bytes_over_payload: 1.217}
+  quality:
+    reached: true
+    steps: 400.0
+    seconds: 40.248
+    obtained: whole
+    attempts:
+    - {steps: 400, loss: 0.369845, value: 0.858, seconds: 40.248, loss_bound: 0.448473}
+    gap: -0.000313967
+    ddp_loss: 0.370159
+    ddp_value: 0.8638
+    ideal_seconds: 35.7818
+    slowness: 20.0
+evaluation: {value: 0.8526}
