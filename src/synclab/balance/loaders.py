@@ -27,7 +27,12 @@ def length(loader: Any) -> float:
 
 def set_epoch(loader: object, epoch: int) -> None:
     """Call ``set_epoch`` on the loader, its data set and its samplers, wherever they have it."""
-    for part in (loader, getattr(loader, "dataset", None), *samplers_of(loader)):
+    set_epoch_on((loader, getattr(loader, "dataset", None), *samplers_of(loader)), epoch)
+
+
+def set_epoch_on(parts: tuple[object, ...], epoch: int) -> None:
+    """Call ``set_epoch`` on those of the parts that have it, and on nothing inside them."""
+    for part in parts:
         if hasattr(part, "set_epoch"):
             part.set_epoch(epoch)
 

@@ -12,7 +12,7 @@ from torch.utils.data import BatchSampler, DataLoader, DistributedSampler
 
 from synclab.balance.feeds import samples_in
 from synclab.balance.ledger import has_indices, is_seeded
-from synclab.balance.loaders import Batch, Indices, length, samplers_of, set_epoch
+from synclab.balance.loaders import Batch, Indices, length, samplers_of, set_epoch, set_epoch_on
 from synclab.core.rng_state import seeded
 
 # The distance between two nodes' seeds. Each pass adds 1, and two nodes must not reach the same seed.
@@ -122,9 +122,7 @@ class OwnOrder:
         # A DistributedSampler ignores the global seed, so its epoch carries the node's offset.
         epoch = number + _SEED_GAP * device.node if is_seeded(sampler) else number
         # The data set is left out: it keeps the training's epoch, which a pass does not change.
-        for part in (sampler, *samplers_of(sampler)):
-            if hasattr(part, "set_epoch"):
-                part.set_epoch(epoch)
+        set_epoch_on((sampler, *samplers_of(sampler)), epoch)
         with seeded(number + _SEED_GAP * device.node):
             return list(sampler)[device.place :: device.devices]
 

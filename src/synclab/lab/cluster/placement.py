@@ -46,6 +46,11 @@ def is_spare() -> bool:
     return under_torchrun() and os.environ["LOCAL_RANK"] != "0"
 
 
+def is_other_node() -> bool:
+    """Whether torchrun started this process on another node than node 0, which keeps the records."""
+    return under_torchrun() and Placement.here().node > 0
+
+
 def check_layout(cluster: Cluster) -> None:
     """Raise unless torchrun started as many processes on this node as the cluster gives it devices."""
     node = Placement.here().node

@@ -75,7 +75,7 @@ def train(words: list[str], *, multirun: bool) -> int:
         return 0
     planned = _prepare(request)
     # Under torchrun, only node 0 keeps records. The others assist in training.
-    assists = placement.under_torchrun() and placement.Placement.here().node > 0
+    assists = placement.is_other_node()
     with ExitStack() as stack:
         if assists:
             name = "train"

@@ -108,7 +108,7 @@ class Jobs:
         name = run.spec.folder_name
         study = replace(self.study, runs=self.study.runs | {name: run})
         entry = self.ledger / f"{name}.run"
-        assists = placement.under_torchrun() and placement.Placement.here().node > 0
+        assists = placement.is_other_node()
         with exclusively(entry.with_suffix(".lock")):
             if not entry.exists():
                 if assists:
