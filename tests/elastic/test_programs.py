@@ -88,7 +88,7 @@ def test_a_node_that_steps_early_while_another_is_lost_leaves_and_nobody_hangs(t
 
 
 def test_the_trainers_counts_take_nobody_twice_when_a_node_is_lost(tmp_path):
-    from synclab.integrations.hf.patches.training import Training
+    from synclab.integrations.hf.patches.totals import Totals
 
     states = {}
 
@@ -97,9 +97,9 @@ def test_the_trainers_counts_take_nobody_twice_when_a_node_is_lost(tmp_path):
         life.on_step(1)
         states[rank] = SimpleNamespace(total_flos=0.0)
         trainer = SimpleNamespace(current_flos=100 * (rank + 1), state=states[rank])
-        counts = {"_own_tokens": 10 * (rank + 1), "_counted_tokens": 0}
-        training = SimpleNamespace(_sync=sync._sync, _group=life.group, _trainer=trainer, **counts)
-        Training.store_flos(training, stock=None)
+        totals = Totals(trainer, sync._sync, batch_index=None)
+        totals._own_tokens = 10 * (rank + 1)
+        totals.store_flos(stock=None)
         sync.finish()
 
     with running(Job(tmp_path, program), rank_2=("kill", "step", 1)) as cluster:

@@ -16,7 +16,9 @@ from torch.nn.utils.rnn import pad_sequence
 import synclab.hf
 from synclab.algorithms import Auto, BatchOrchestration, GradientSync, LocalSGD, MeanFusion
 from synclab.integrations.hf import versions
-from synclab.integrations.hf.patches.training import WRAPPED
+from synclab.integrations.hf.patches.agreed_model import UsesOfAgreedModel
+from synclab.integrations.hf.patches.totals import Totals
+from synclab.integrations.hf.patches.training import Training
 from tests.clock import compute_for, simulated_devices
 from tests.docs.manual import OTHER_INTEGRATIONS, blocks
 from tests.integrations.doors import quietly, training_arguments
@@ -293,9 +295,10 @@ def test_a_restart_on_another_number_of_ranks_keeps_the_place_in_the_data(ranks)
 
 
 def test_the_trainer_still_has_what_is_wrapped():
+    replaced = [*Training.REPLACES, *Totals.REPLACES, *UsesOfAgreedModel.REPLACES]
     assert all(
         callable(getattr(transformers.Trainer, name))
-        for name in [*WRAPPED, "_prepare_context_parallel_inputs"]
+        for name in [*replaced, "_prepare_context_parallel_inputs"]
     )
     assert callable(transformers.Trainer.create_accelerator_and_postprocess)
     assert isinstance(transformers.TrainingArguments._setup_devices, cached_property)

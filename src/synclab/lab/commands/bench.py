@@ -1,7 +1,6 @@
 """``synclab bench``: times routes and codecs on a cluster, or the kernels on one device."""
 
 import argparse
-import os
 from contextlib import nullcontext, suppress
 from pathlib import Path
 
@@ -55,7 +54,7 @@ def _bench(arguments: argparse.Namespace, overrides: list[str]) -> int:
 
 
 def _bench_routes(arguments: argparse.Namespace, overrides: list[str]) -> int:
-    from synclab.lab.cluster.placement import is_spare
+    from synclab.lab.cluster.placement import is_other_node, is_spare
     from synclab.lab.config.catalogue import Catalogue
     from synclab.lab.config.overrides import override_axes
     from synclab.lab.config.sweep import expand
@@ -78,8 +77,7 @@ def _bench_routes(arguments: argparse.Namespace, overrides: list[str]) -> int:
     if cluster.launcher == "torchrun" and is_spare():
         return 0
     # Only node 0 takes the lock that keeps timed runs from overlapping.
-    is_other_node = cluster.launcher == "torchrun" and os.environ.get("RANK") != "0"
-    with nullcontext() if is_other_node else machine_to_ourselves():
+    with nullcontext() if cluster.launcher == "torchrun" and is_other_node() else machine_to_ourselves():
         out = Path("results", "bench", Path(cluster.name).name)
         print(isolated("synclab.lab.bench.run:bench", cluster, *choices, out), end="")
     return 0

@@ -1,12 +1,10 @@
 """Replaces methods of one Trainer for the length of one ``train``, so that it trains with an algorithm.
 
-The replacements sit on the instance, above a subclass's own methods. The loop stays the Trainer's, and counts
-the cluster's steps.
+The loop stays the Trainer's, and counts the cluster's steps.
 """
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from datetime import timedelta
@@ -34,16 +32,13 @@ from synclab.integrations.aliases import Batch, Loader
 from synclab.integrations.hf.live_metrics import logging_metrics
 from synclab.integrations.hf.loader import training_loader
 from synclab.integrations.hf.loss_gathers import LossGathers
-from synclab.integrations.hf.other_hosts import has_checkpoint
-from synclab.integrations.hf.patches.resuming import (
-    checkpoint_folder,
-    saved_trainer_state,
-    skipping_batches_with,
-)
+from synclab.integrations.hf.patches.agreed_model import FILE_NAME, UsesOfAgreedModel
+from synclab.integrations.hf.patches.resuming import saved_trainer_state, skipping_batches_with
+from synclab.integrations.hf.patches.stock import Replacements, Stock
 from synclab.integrations.hf.patches.succession import Succession
+from synclab.integrations.hf.patches.totals import Totals
 from synclab.integrations.hf.patches.trial import TriedLoss
-from synclab.integrations.hf.shared_evaluation import SharedEvaluation
-from synclab.integrations.loop.files import read_from_leader, write_on_leader
+from synclab.integrations.loop.files import read_from_leader
 from synclab.integrations.loop.joining import join, unwrapped
 from synclab.integrations.loop.observing import observing
 from synclab.integrations.loop.script_collectives import ScriptCollectives
@@ -53,44 +48,30 @@ from synclab.integrations.loop.synced_model import SyncedModel
 if TYPE_CHECKING:
     from transformers import Trainer
 
-FILE_NAME = "synclab.pt"
-WRAPPED = (
-    "get_train_dataloader",
-    "get_batch_samples",
-    "training_step",
-    "compute_loss",
-    "store_flos",
-    "evaluate",
-    "predict",
-    "save_model",
-    "_wrap_model",
-    "_run_epoch",
-    "_get_num_items_in_batch",
-    "_clip_grad_norm",
-    "_track_num_input_tokens",
-    "_get_grad_norm",
-    "_maybe_log_save_evaluate",
-    "_save_checkpoint",
-    "_finalize_training",
-    "evaluation_loop",
-)
-"""The Trainer's methods that ``Training`` replaces by its own of the same name."""
-
-Stock = Callable[..., Any]
-"""One of those methods, as the Trainer had it."""
-
 
 class _RestartEpoch(Exception):
     """Raised on a node that joins the job, whose epoch must begin again at the job's place."""
 
 
-class Training(ExitStack):
+class Training(ExitStack, Replacements):
     """The replacements for one ``train``, as a context manager.
 
-    Each method that ``WRAPPED`` names gets the Trainer's own as its first argument, ``stock``. Where ranks
-    take unequal numbers of steps, the Trainer's loop runs on empty batches, and this rank takes its turns
-    (real optimiser steps) inside ``training_step``.
+    Where ranks take unequal numbers of steps, the Trainer's loop runs on empty batches, and this rank takes
+    its turns (real optimiser steps) inside ``training_step``.
     """
+
+    REPLACES = (
+        "get_train_dataloader",
+        "_wrap_model",
+        "_run_epoch",
+        "get_batch_samples",
+        "_get_num_items_in_batch",
+        "training_step",
+        "compute_loss",
+        "_clip_grad_norm",
+        "_get_grad_norm",
+        "_finalize_training",
+    )
 
     def __init__(
         self, trainer: Trainer, algorithm: Algorithm, checkpoint: str | None, own_folder: str | None
@@ -103,11 +84,9 @@ class Training(ExitStack):
         self._trainer = trainer
         self._algorithm = algorithm
         self._checkpoint = checkpoint
-        self._stock = {name: getattr(trainer, name) for name in WRAPPED}
+        self._stock = {name: getattr(trainer, name) for name in self.REPLACES}
         self._index = 0
         """The index of the current batch in the epoch."""
-        self._own_tokens = 0
-        """The tokens that this rank has seen since the ranks last added theirs up."""
         self._loss = torch.zeros((), device=trainer.args.device)
         self._norm = self._loss
         self._epoch_is_over = False
@@ -115,7 +94,6 @@ class Training(ExitStack):
         """Whether the next loss is a batch's first, which the synchroniser may check and repeat."""
         self._count: Tensor | None = None
         """The step's ``num_items_in_batch``, as the Trainer gave it."""
-        self._saved: list[Path] = []
         self._epoch = 0
         self._ahead: tuple[int, int] | None = None
         """On a node that joins: the job's epoch and batch, until this Trainer has reached them."""
@@ -127,8 +105,8 @@ class Training(ExitStack):
     def __enter__(self) -> Training:
         trainer = self._trainer
         callback = transformers.TrainerCallback()
-        wrappers = {name: partial(getattr(self, name), stock) for name, stock in self._stock.items()}
-        self.enter_context(shadowed(trainer, **wrappers, model_wrapped=trainer.model))
+        self.enter_context(self.put_over(trainer))
+        self.enter_context(shadowed(trainer, model_wrapped=trainer.model))
         self.enter_context(
             shadowed(trainer.accelerator, backward=partial(self._backward, trainer.accelerator.backward))
         )
@@ -185,6 +163,11 @@ class Training(ExitStack):
         self._succession = Succession(trainer, self._group)
         self._model = _wrapper_of(trainer, self._sync)
         self._model.show_ddp_attributes(ddp_arguments)
+        self._totals = Totals(trainer, self._sync, lambda: self._index)
+        self.enter_context(self._totals.put_over(trainer))
+        stock_count = self._stock["_get_num_items_in_batch"]
+        self._agreed = UsesOfAgreedModel(trainer, self._model, self._roll_call, stock_count)
+        self.enter_context(self._agreed.put_over(trainer))
         self._gathers = LossGathers(accelerator, self._sync)
         self.enter_context(observing(ScriptCollectives(self._sync, lambda: self._is_in_step).around))
         self._steps = self._sync.cluster_steps
@@ -206,7 +189,7 @@ class Training(ExitStack):
             path = Path(self._own_folder or self._checkpoint, FILE_NAME)
             self._sync.checkpoints.load(read_from_leader(self._group, path, self._model), path, optimizers)
         self._sync.start(optimizers, trainer.state.global_step)
-        self._counted_tokens = trainer.state.num_input_tokens_seen
+        self._totals.counted_tokens = trainer.state.num_input_tokens_seen
 
     def _run_epoch(self, stock: Stock, **given: Any) -> None:
         """Run an epoch.
@@ -246,7 +229,7 @@ class Training(ExitStack):
 
     def _place(self) -> State:
         """This Trainer's place in training, for a node that joins."""
-        place = {"place": (self._epoch, self._index), "tokens": self._counted_tokens}
+        place = {"place": (self._epoch, self._index), "tokens": self._totals.counted_tokens}
         return place | self._succession.progress()
 
     def _between_steps(self) -> None:
@@ -257,7 +240,7 @@ class Training(ExitStack):
         self._succession.learn_run()
         if (place := self._sync.between_steps(self._place)) is not None:
             self._ahead = place["place"]
-            self._counted_tokens = place["tokens"]
+            self._totals.counted_tokens = place["tokens"]
             self._succession.take_up(place)
             raise _RestartEpoch
 
@@ -441,159 +424,21 @@ class Training(ExitStack):
         if self._epoch_is_over or self._index == length(self._loader):
             self._sync.end_epoch()
 
-    # The Trainer's own collectives
-
-    def _track_num_input_tokens(self, stock: Stock, inputs: Batch) -> None:
-        """Count input tokens.
-
-        In local steps, each rank assumes that the others have seen as many as it has.
-        """
-        state = self._trainer.state
-        if further := self._sync.batches.further(self._index):
-            counted = inputs.keys() & {
-                getattr(self._trainer.model, "main_input_name", "input_ids"),
-                "attention_mask",
-            }
-            inputs = {key: torch.cat([part[key].flatten() for part in (inputs, *further)]) for key in counted}
-        if self._sync.is_under_ddp:
-            with self._sync.stopwatch.paused():
-                stock(inputs)
-            self._counted_tokens = state.num_input_tokens_seen
-        elif inputs:
-            state.num_input_tokens_seen = self._own_tokens
-            with shadowed(self._trainer.accelerator, gather=lambda tokens: tokens):
-                stock(inputs)
-            self._own_tokens = state.num_input_tokens_seen
-            state.num_input_tokens_seen = self._counted_tokens + self._group.size * self._own_tokens
-
-    def _maybe_log_save_evaluate(
-        self, stock: Stock, loss: Tensor, norm: Tensor | float | None, *more: Any, **keywords: Any
-    ) -> None:
-        """In local steps, log this rank's own loss first, so that the stock method gathers none."""
-        trainer = self._trainer
-        steps = trainer.state.global_step - trainer._globalstep_last_logged
-        if trainer.control.should_log and steps > 0 and not self._sync.is_under_ddp:
-            total = loss.item()
-            rate = keywords.get("learning_rate")
-            loss.zero_()
-            trainer._total_loss_scalar += total
-            trainer._globalstep_last_logged = trainer.state.global_step
-            logs = {"loss": total / steps}
-            if norm is not None:
-                logs["grad_norm"] = float(norm)
-            logs["learning_rate"] = trainer._get_learning_rate() if rate is None else rate
-            start_time = more[-1]
-            trainer.log(logs, start_time)
-        stock(loss, norm, *more, **keywords)
-
-    def store_flos(self, stock: Stock) -> None:
-        """Add up the ranks' floating-point operations, and in local steps their tokens too."""
-        if self._sync.is_under_ddp:
-            stock()
-            return
-        trainer = self._trainer
-        counts = self._group.gather_present((float(trainer.current_flos), int(self._own_tokens)))
-        flos, tokens = map(sum, zip(*counts.values(), strict=True))
-        trainer.state.total_flos += flos
-        self._counted_tokens += tokens
-        trainer.state.num_input_tokens_seen = self._counted_tokens
-        trainer.current_flos = 0
-        self._own_tokens = 0
-
-    # The agreed model
-
-    def evaluate(self, stock: Stock, *arguments: Any, **keywords: Any) -> Any:
-        """Evaluate or predict with the agreed model in place."""
-        self._require_all_ranks("an evaluation")
-        # Switch a schedule-free optimiser to eval before taking the mean. The Trainer would do it after, from
-        # the mean's weights and this rank's own state, and so give each rank another model.
-        if callable(set_to_eval := getattr(self._trainer.optimizer, "eval", None)):
-            set_to_eval()
-        counts_as_usual = shadowed(
-            self._trainer, _get_num_items_in_batch=self._stock["_get_num_items_in_batch"]
-        )
-        with self._model.consensus(), counts_as_usual:
-            return stock(*arguments, **keywords)
-
-    predict = evaluate
-
-    def evaluation_loop(self, stock: Stock, loader: Loader, *arguments: Any, **keywords: Any) -> Any:
-        if self._sync.has_own_data:
-            with shadowed(self._trainer, gather_scores=self._group.gather_present):
-                return stock(loader, *arguments, **keywords)
-        if not self._group.has_process_group and self._group.is_in:
-            return SharedEvaluation(self._trainer, self._group).loop(stock, loader, *arguments, **keywords)
-        return stock(loader, *arguments, **keywords)
-
-    def save_model(self, stock: Stock, *arguments: Any, **keywords: Any) -> None:
-        """Save the model, with a warning if it is not the agreed one.
-
-        A callback may call this on one rank.
-        """
-        if not self._sync.agreement.holds:
-            warnings.warn(
-                "save_model writes this rank's own weights now. Set control.should_save.", stacklevel=2
-            )
-        stock(*arguments, **keywords)
-
-    def _require_all_ranks(self, call: str) -> None:
-        """Wait for all ranks to reach ``call``, and raise if some have gone on without it."""
-        # With a server, a rank that does not come may just be lost.
-        if not self._sync.has_server:
-            self._roll_call.barrier(
-                call, "Let callbacks decide alike on all ranks: a logged loss is a rank's own."
-            )
-
-    def _save_checkpoint(self, stock: Stock, model: nn.Module, trial: object) -> None:
-        self._require_all_ranks("a checkpoint")
-        self._group.save_despite_leader_loss(partial(self._write_checkpoint, stock, model, trial))
-
-    def _write_checkpoint(self, stock: Stock, model: nn.Module, trial: object) -> None:
-        """Write the Trainer's checkpoint of the agreed model, and the algorithm's state beside it."""
-        trainer = self._trainer
-        folder = checkpoint_folder(trainer, trial)
-        path = folder / FILE_NAME
-        ends = trainer.control.should_training_stop or trainer.state.global_step >= trainer.state.max_steps
-        with self._sync.agreement.for_checkpoint(ends=ends):
-            if not trainer.args.save_only_model:
-                with self._sync.checkpoints.saving(path) as entry:
-                    write_on_leader(self._group, path, entry)
-                self._saved.append(path)
-            with self._group.progress.writing():
-                stock(model, trial)
-        # The Trainer deletes old checkpoints on the first node alone.
-        gone = [str(saved) for saved in self._saved if not saved.exists()]
-        gone, best = self._group.broadcast((gone, trainer.state.best_model_checkpoint), self._group.leader)
-        trainer.state.best_model_checkpoint = best
-        self._saved = [saved for saved in self._saved if str(saved) not in gone]
-        for name in gone:
-            self._sync.checkpoints.discard(Path(name))
+    # Ending
 
     def _finalize_training(self, stock: Stock, *arguments: Any, **keywords: Any) -> Any:
         """Give all ranks the final or the best model, and leave the job before the Trainer's last steps."""
-        self._require_all_ranks("the end of training")
+        self._agreed.require_all_ranks("the end of training")
         self._sync.finish()
         self._sync.equalise()
         trainer = self._trainer
         trainer.store_flos()
         if trainer.args.load_best_model_at_end and (best := trainer.state.best_model_checkpoint) is not None:
-            self._load_best_model(best)
+            self._agreed.load_best_model(best)
         # What follows may take one rank any time, such as an upload.
         with shadowed(trainer, store_flos=lambda: None, _load_best_model=lambda: None):
             self._leave(None, None, None)
             return stock(*arguments, **keywords)
-
-    def _load_best_model(self, folder: str) -> None:
-        """Give all ranks the best checkpoint's model. It lies on the disk of the rank that led then."""
-        group = self._group
-        holders = [rank for rank, has_it in group.gather_present(has_checkpoint(folder)).items() if has_it]
-        # Shards can be copied only from the first node.
-        if not holders or (group.sharded and group.first not in holders):
-            warnings.warn(f"The job no longer has {folder}, so it keeps its last model.", stacklevel=2)
-            return
-        if group.rank in holders:
-            self._trainer._load_best_model()
-        self._sync.share_weights(holders[0])
 
     def _leave(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         if error is not None:
