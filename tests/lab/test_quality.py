@@ -3,6 +3,7 @@
 import csv
 import json
 import math
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ from pytorch_lightning import Callback
 from torch.nn.functional import cross_entropy
 from torch.utils.data import DistributedSampler
 
+from synclab import GradientSyncStrategy
 from synclab.lab import cli
 from synclab.lab.config.catalogue import Catalogue
 from synclab.lab.config.study_file import study_axes
@@ -138,6 +140,19 @@ def test_the_schedule_and_the_link_follow_the_clusters_steps(emulator):
     # The exchanges after steps 6 and 8 take ten balanced steps each, less a burst.
     assert result.step_ends[7] - result.step_ends[3] > 2 * 7 * (0.004 + 0.032 / 1.5)
     assert "link" not in result.reason and result.curve[-1].seconds > result.step_ends[-1]
+
+
+class StepAsBound(GradientSyncStrategy):
+    def stats(self):
+        return replace(super().stats(), loss_bound=self.lightning_module.global_step)
+
+
+@pytest.mark.slow
+def test_the_bound_on_the_loss_is_read_half_way_though_batches_accumulate(emulator):
+    write_conf("algorithm/step_as_bound", "strategy: {_target_: tests.lab.test_quality.StepAsBound}")
+    spec = only_spec("algorithm=step_as_bound", "task.trainer.accumulate_grad_batches=2")
+    result = trainings.Trainings(Progress("")).result(trainings.whole(spec, STEPS))
+    assert result.loss_bound == STEPS // 2
 
 
 @pytest.mark.parametrize("needed", [0.8, 1.02, 1.1, 1.5, 2.4, 5])
@@ -312,6 +327,21 @@ def test_an_algorithm_that_diverges_is_no_near_miss():
     assert "diloco diverged" in ranking
     assert "Not shown to be slower" not in ranking
     assert against_r(study) == {("ddp", 9): 4}
+
+
+@pytest.mark.parametrize(
+    ("settings", "names"),
+    [
+        ("", ["Auto(lossy=True)", "fastest node alone"]),
+        ("algorithm.strategy.lossy: false\ncluster.devices_per_node: 2", ["Auto()", "fastest device alone"]),
+    ],
+)
+def test_the_legend_names_what_has_run(settings, names):
+    text = f"algorithm: [auto, single]\ncluster.network.slowness: [1, 9]\n{settings}"
+    study, _, _ = reported(text, lambda spec: {"quality": quality_after(40, spec.cluster.network.slowness)})
+    (panels,) = against_slowness.series(split(finished(study.entries(study.reported())))[0]).values()
+    (legend,) = against_slowness.draw(panels).figure.legends
+    assert [entry.get_text() for entry in legend.get_texts()] == names
 
 
 def test_a_missed_seed_lowers_the_winners_gain():
