@@ -83,7 +83,7 @@ def failing_alone(context, stuck):
         patch.object(_groups, "abort_process_group", lambda own=None: events.append("own" if own else "all")),
         patch("traceback.print_exception", lambda error: events.append(str(error))),
     ):
-        group.explain(ValueError("the error"))
+        group.report_error(ValueError("the error"))
         group.close(finished=False)
     return events, [call for call in strict.calls if call[1] == "destroy_process_group"]
 

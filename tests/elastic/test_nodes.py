@@ -54,7 +54,7 @@ def refuse_after_an_exchange(job, rank, life, net):
     life.is_in_last_exchange = True
     life.group.gather(None)
     error = ValueError("Every rank refuses this.")
-    life.group.explain(error)
+    life.group.report_error(error)
     raise error
 
 

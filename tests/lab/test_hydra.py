@@ -39,12 +39,12 @@ def runs_of(words):
 
 @pytest.fixture
 def jobs(monkeypatch):
-    """The runs that Hydra's jobs come to. Nothing is fitted, fetched or trained."""
+    """The runs that Hydra's jobs come to. Nothing is resolved, fetched or trained."""
     asked = []
-    monkeypatch.setattr(app, "fitted", lambda runs: runs)
+    monkeypatch.setattr(app, "resolved_here", lambda runs: runs)
     monkeypatch.setattr(app, "fetch_by_name", lambda name: None)
-    monkeypatch.setattr(Jobs, "_fitted", lambda self, run: run)
-    monkeypatch.setattr(Jobs, "_run", lambda self, run, has_machine: asked.append(run) or 1.0)
+    monkeypatch.setattr(Jobs, "_resolved", lambda self, run: run)
+    monkeypatch.setattr(Jobs, "_run", lambda self, run, holds_machine_lock: asked.append(run) or 1.0)
     return asked
 
 

@@ -121,6 +121,7 @@ def test_manual_optimisation_trains_the_same_model(name):
         ("GradientSyncStrategy", {"codec": "int9"}, "Did you mean 'int8'"),
         ("GradientSyncStrategy", {"route": "nativ"}, "Did you mean 'native'"),
         ("GradientSyncStrategy", {"ddp_comm_hook": print}, "Use codec="),
+        ("GradientSyncStrategy", {"model_averaging_period": 4}, "Use ModelAveragingStrategy"),
         ("ModelAveragingStrategy", {"evry": 3}, "Did you mean 'every'"),
         ("ModelAveragingStrategy", {"every": "epochs"}, "Did you mean 'epoch'"),
         ("ModelAveragingStrategy", {"every": 0}, "1 or more"),

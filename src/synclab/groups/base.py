@@ -85,7 +85,7 @@ class ReplicaGroup(ABC):
         """The job rank of each rank."""
         self.progress = Progress()
         self.monitor: Monitor | None = None
-        self.link: Link | None = None
+        self.server_link: Link | None = None
         """This rank's connections to the interaction node (the parameter server), while there is one."""
         self.on_leader: Callable[[], None] | None = None
         """Called when ``shown_rank`` has changed."""
@@ -246,7 +246,7 @@ class ReplicaGroup(ABC):
     def require_membership(self) -> None:
         """At the end of training: exit, if the others have gone on without this rank."""
 
-    def explain(self, error: BaseException) -> None:
+    def report_error(self, error: BaseException) -> None:
         """Tell the other ranks of this one's error."""
 
     def naming_lost_ranks(self) -> AbstractContextManager[None]:

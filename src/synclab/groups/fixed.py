@@ -148,7 +148,7 @@ class FixedGroup(ReplicaGroup):
         if (monitor := self.monitor) is not None:
             monitor.send_note(job_rank, note)
 
-    def explain(self, error: BaseException) -> None:
+    def report_error(self, error: BaseException) -> None:
         """Tell the others of this rank's error, or add to it the loss of a rank that caused it."""
         if self.monitor is not None:
             self._tell_the_others(self.monitor, error)
@@ -174,8 +174,10 @@ class FixedGroup(ReplicaGroup):
 
     def gather(self, value: Any, *, to: int | None = None) -> list[Any]:
         values: list[Any] = [None] * self.size if to in (None, self.rank) else []
-        if self.link is not None:
-            offers = gather_through_node(self.link.gathers, value, self.size, EVERYONE if to is None else to)
+        if self.server_link is not None:
+            offers = gather_through_node(
+                self.server_link.gathers, value, self.size, EVERYONE if to is None else to
+            )
             self._lost |= set(range(len(values))) - offers.keys()
             return [offers.get(rank) for rank in range(len(values))]
         if to is None:
@@ -235,7 +237,7 @@ class FixedGroup(ReplicaGroup):
         return [(first - began, second - began) for first, second in moments]
 
     def broadcast(self, value: Any, source: int = 0, *, large: bool = False) -> Any:
-        if self.link is not None:
+        if self.server_link is not None:
             return super().broadcast(value, source)
         if not large and (mailbox := default_mailbox(Tag.VALUES)) is not None:
             return mailbox.broadcast(value, source, timeout_of_default_group(self.device))
@@ -293,11 +295,13 @@ class FixedGroup(ReplicaGroup):
             server = self._server = InteractionNode(members, ends)
             offer(members, server.services)
         self.gather(None)
-        self.link = Link([peers[0] for peers in stars], lambda: None if server is None else server.failure)
+        self.server_link = Link(
+            [peers[0] for peers in stars], lambda: None if server is None else server.failure
+        )
         self.trains = self.rank > 0 or not dedicated
         if self.monitor is not None:
             self.monitor.tolerate(members.hear)
-        return self.link
+        return self.server_link
 
     def close(self, *, finished: bool) -> None:
         """Release routes and stop the monitor. Gathers and broadcasts still work, unless a rank was lost."""
@@ -338,17 +342,17 @@ class FixedGroup(ReplicaGroup):
         return star.connect(self.rank, self.node, self._main_address, gather) if self.size > 1 else {}
 
     def _stop_serving(self, *, finished: bool) -> None:
-        if finished and self.link is not None:
-            self.link.leave()
+        if finished and self.server_link is not None:
+            self.server_link.leave()
         if self._server is not None:
-            self._server.close(linger=finished and self.link is not None)
-        if self.link is not None:
-            self.link.close()
-        self.link = None
+            self._server.close(linger=finished and self.server_link is not None)
+        if self.server_link is not None:
+            self.server_link.close()
+        self.server_link = None
         self._server = None
 
     def _means(self, tensors: list[Tensor]) -> list[Tensor]:
-        if self.link is not None:
+        if self.server_link is not None:
             return super()._means(tensors)
         totals = [tensor.to(self.device, mean_dtype(tensor), copy=True).contiguous() for tensor in tensors]
         team = self.nodes.team if self.nodes is not None and self.sharded else None

@@ -44,10 +44,10 @@ class Study:
 
     @classmethod
     def plan(cls, name: str, catalogue: Catalogue, axes: Axes) -> "Study":
-        """The study of all combinations of ``axes``, checked and fitted to this machine."""
+        """The study of all combinations of ``axes``, checked, with each ``auto`` settled."""
         runs = expand(catalogue, axes)
         refuse_overrides_without_effect(axes, runs)
-        return cls(name, {run.spec.folder_name: run for run in fitted(runs)})
+        return cls(name, {run.spec.folder_name: run for run in resolved_here(runs)})
 
     @classmethod
     def found_in(cls, root: Path) -> "Study":
@@ -125,18 +125,21 @@ class Study:
         run: str,
         countdown: Countdown | None = None,
         *,
-        has_machine: bool = False,
+        holds_machine_lock: bool = False,
         store: Store | None = None,
     ) -> Result:
         """Give the run's folder a result, even of a failure, unless Ctrl-C or a full disk stops it.
 
         A task with ``steps`` trains only the shared trainings that ``store`` lacks. Without one, invalid
-        timings are repeated too. ``has_machine`` says that the caller is inside ``machine_to_ourselves``.
+        timings are repeated too. A caller inside ``machine_to_ourselves`` sets ``holds_machine_lock``.
         """
         spec = self.runs[run].spec
         folder = self.folder(run)
         label = self._label(run)
-        with nullcontext() if has_machine else machine_to_ourselves(), explaining_full_disk(folder.path):
+        with (
+            nullcontext() if holds_machine_lock else machine_to_ourselves(),
+            explaining_full_disk(folder.path),
+        ):
             heading = label if countdown is None else countdown.begin(run, label)
             if spec.task.steps is None:
                 listing = self._listing(run) if self.tracked else None
@@ -241,8 +244,8 @@ class Study:
         return {}
 
 
-def fitted(runs: list[Run]) -> list[Run]:
-    """Check every run before any starts, and fit it to this machine."""
+def resolved_here(runs: list[Run]) -> list[Run]:
+    """Check every run before any starts, and settle each ``auto`` for this machine."""
     resolved, unemulated_reason = isolated("synclab.lab.config.resolve:resolve", runs)
     if unemulated_reason is not None:
         print(f"Times will be predicted, not emulated. {unemulated_reason}", file=sys.stderr)

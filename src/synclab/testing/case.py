@@ -20,7 +20,7 @@ _QUIET_FLAGS = {"logger": False, "enable_progress_bar": False, "enable_model_sum
 
 @dataclass(frozen=True)
 class Subject:
-    """The strategy, codec or route under test. ``exact`` and ``repeatable`` are as in ``check``."""
+    """The strategy, codec or route under test, with the arguments of ``synclab.testing.check``."""
 
     make: Callable[..., Any]
     """Builds a new instance of it."""
@@ -44,12 +44,12 @@ CASES: dict[str, Case] = {}
 
 
 def case(
-    *, kind: str = "strategy", ranks: int = 2, refusable: bool = False, after: Stage | None = None
+    *, kind: str = "strategy", ranks: int = 2, refusable: bool = False, setup: Stage | None = None
 ) -> Callable[[Stage], Stage]:
-    """Decorator that registers a function as a case. ``after`` is a stage that two ranks run before it."""
+    """Decorator that registers a function as a case. Two ranks run its ``setup`` first."""
 
     def register(stage: Stage) -> Stage:
-        before = () if after is None else ((2, after),)
+        before = () if setup is None else ((2, setup),)
         CASES[stage.__name__] = Case((*before, (ranks, stage)), kind, refusable)
         return stage
 
@@ -57,7 +57,7 @@ def case(
 
 
 class StoppedWithCause(Exception):
-    """Training has stopped with the right error. The case passes, though other ranks may still be waiting."""
+    """Ends a case as passed: training has stopped with the right error, though other ranks may still wait."""
 
 
 def expect(holds: object, otherwise: str) -> None:
@@ -143,7 +143,8 @@ class Rank:
 
     def fit(self, module: Probe, loader: Any = None, ckpt_path: str | None = None, **flags: Any) -> Any:
         trainer = self.trainer(**flags)
-        trainer.fit(module, rows(shuffle=True) if loader is None else loader, rows(4), ckpt_path=ckpt_path)
+        training = rows(shuffle=True) if loader is None else loader
+        trainer.fit(module, training, val_dataloaders=rows(count=4), ckpt_path=ckpt_path)
         return trainer
 
     def train(self, module: Probe, loader: Any = None, **flags: Any) -> Any:
@@ -158,7 +159,7 @@ class Rank:
         return values
 
     def expect_same(self, value: Any, what: str) -> None:
-        """Fail the case unless ``value`` is the same on all ranks."""
+        """Fail the case unless ``value``, of numbers or tensors, is the same on all ranks."""
         first, *others = self.gather(value)
         for other in others:
             expect_close(other, first, f"the ranks differ in {what}")

@@ -359,7 +359,7 @@ class ElasticGroup(ReplicaGroup):
             refuse_to_rejoin(self._end)
             self._exit_with_nothing_to_do(f"the others finish the job without rank {self.admission.rank}")
 
-    def explain(self, error: BaseException) -> None:
+    def report_error(self, error: BaseException) -> None:
         told = type(error).__name__ if self.keeps_errors_private else f"{error!r:.200}"
         self._leave(f"it raised {told}")
 

@@ -139,7 +139,7 @@ class Fit:
             self._count_skipped_steps()
 
     def begin_batch(self, index: int) -> None:
-        self.note_progress(0)
+        self.note_progress(is_in_backward=False)
         self.in_batch = True
         self.sync.optimizers = self._strategy.optimizers
         if self._skipped is not None:
@@ -155,9 +155,9 @@ class Fit:
         if self._skipped is not None:
             self._skipped.note_backward(accumulates=False)
 
-    def note_progress(self, phase: int) -> None:
-        """Tell the stall detector where this rank is. ``phase`` is 0 before a backward pass, and 1 in it."""
-        self.sync.note_progress(2 * self._trainer.fit_loop.total_batch_idx + phase)
+    def note_progress(self, *, is_in_backward: bool) -> None:
+        """Tell the stall detector where this rank is."""
+        self.sync.note_progress(2 * self._trainer.fit_loop.total_batch_idx + is_in_backward)
 
     def end_validation(self) -> None:
         """Put this replica's own weights back, if the validation ran on the replicas' mean."""
@@ -261,7 +261,7 @@ class Fit:
         callback.on_validation_start = lambda *_: self._before_validation()
         if self._group.admits_nodes:
             # Ahead of a callback that saves, which would wait for the others.
-            callback.on_exception = lambda *given: self._group.explain(given[-1])
+            callback.on_exception = lambda *given: self._group.report_error(given[-1])
         callback.on_train_end = lambda *_: self._after_training()
         patches.set_callbacks(self._trainer, [callback, *patches.callbacks_of(self._trainer)])
 

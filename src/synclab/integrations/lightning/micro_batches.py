@@ -1,4 +1,7 @@
-"""Runs the micro-batches of a share that is too large for its device. Lightning runs only the first."""
+"""Runs the rest of a rank's samples for a step, of which Lightning runs only the first micro-batch.
+
+There is a rest where the samples exceed ``max_batch_size``, or include those of a lost rank.
+"""
 
 from __future__ import annotations
 
@@ -17,7 +20,8 @@ if TYPE_CHECKING:
 class MicroBatches:
     """Runs ``training_step`` on the remaining micro-batches of a batch.
 
-    Lightning clears the gradients after the first ``training_step``, so the rest run within its ``backward``.
+    Lightning's order is ``training_step``, ``zero_grad``, ``backward``. Gradients that were computed earlier
+    would be cleared, so the remaining micro-batches run within its ``backward``.
     """
 
     def __init__(self, trainer: Trainer, sync: Synchroniser) -> None:
@@ -26,10 +30,13 @@ class MicroBatches:
         self.other_arguments: tuple[Any, ...] = ()
         """The arguments of ``training_step`` after the batch."""
         self.are_running = False
-        """True during one of them. Ranks have different numbers, so no collective may run meanwhile."""
+        """True while a remaining micro-batch runs. Not all ranks have as many, so no collective may run."""
 
     def further_losses(self) -> Iterator[Tensor]:
-        """The loss of each remaining micro-batch, scaled for accumulation as Lightning scales the first."""
+        """The loss of each remaining micro-batch, scaled for accumulation as Lightning scales the first.
+
+        The caller runs the backward pass of each loss before it takes the next.
+        """
         trainer = self._trainer
         for batch in self._sync.micro_batches():
             self.are_running = True

@@ -58,7 +58,7 @@ class OrderlyStop:
         patches.after_each_batch(self._after_batch)
         # Under max_steps, Lightning would otherwise resume with one more batch of the finished epoch.
         forget_batches = trainer.fit_loop.epoch_loop.batch_progress.reset_on_run
-        patches.after_each_epoch(partial(self.pass_gate, forget_batches))
+        patches.after_each_epoch(partial(self.stop_if_agreed, forget_batches))
         _stops.add(self)
         _shield_loader_workers()
 
@@ -86,10 +86,10 @@ class OrderlyStop:
     def before_validation_batch(self) -> None:
         if self._validates_in_step:
             # Lightning takes up a validation from its loader's start, but would count on from here.
-            self.pass_gate(self._trainer.fit_loop.epoch_loop.val_loop.batch_progress.current.reset)
+            self.stop_if_agreed(self._trainer.fit_loop.epoch_loop.val_loop.batch_progress.current.reset)
 
-    def pass_gate(self, before_stopping: Callable[[], None] = lambda: None) -> None:
-        """Stop here, if this is the gate that the ranks have agreed on."""
+    def stop_if_agreed(self, before_stopping: Callable[[], None] = lambda: None) -> None:
+        """Save a checkpoint and stop, if this is the gate that the ranks have agreed on."""
         if self._monitor is not None and (request := self._monitor.gates.arrive()):
             before_stopping()
             self._stop(request)
@@ -102,7 +102,7 @@ class OrderlyStop:
         ends_epoch = trainer.is_last_batch or trainer.fit_loop.batch_idx + 1 == trainer.num_training_batches
         # A checkpoint does not hold accumulated gradients.
         if not ends_epoch and not accumulates(trainer):
-            self.pass_gate()
+            self.stop_if_agreed()
 
     def _stop(self, request: StopRequest) -> None:
         trainer = self._trainer

@@ -58,8 +58,9 @@ if TYPE_CHECKING:
     from pytorch_lightning.strategies import DDPStrategy
     from pytorch_lightning.utilities.types import STEP_OUTPUT
 else:
-    # At run time, a subclass adds its own package's DDPStrategy after this class. Sharing their root, ABC,
-    # lets ``synclab.enable`` change the class of a stock strategy to such a subclass.
+    # At run time, a subclass adds its own package's DDPStrategy after this class. ``synclab.enable``
+    # assigns such a subclass to a stock strategy's ``__class__``, which Python allows only between classes
+    # of the same layout. So this class derives from ABC, as DDPStrategy does.
     DDPStrategy = ABC
 
 CHECKPOINT_KEY = "synclab"
@@ -147,14 +148,17 @@ class Adapter(DDPStrategy):
 
     @property
     def distributed_sampler_kwargs(self) -> dict[str, Any]:
+        """How Lightning's ``DistributedSampler`` splits the data among the ranks."""
         group = self._group
         if self.algorithm.own_data:
             return own_data.sampler_arguments(group, is_training=self._trainer.training)
         if not self.algorithm.elastic:
             return {"num_replicas": self.world_size, "rank": self.global_rank}
         if group is None or (self._fit is None and not self._trainer.training):
+            # Outside fit, a node of an elastic job works by itself.
             return {"num_replicas": 1, "rank": 0}
         if self._trainer.training:
+            # An epoch keeps the length of the job's first size, which an added node's rank exceeds.
             return {"num_replicas": group.job_size, "rank": group.job_rank % group.job_size}
         return {"num_replicas": group.size, "rank": group.rank}
 
@@ -240,7 +244,7 @@ class Adapter(DDPStrategy):
         self._running_fit.begin_batch(batch_idx)
 
     def training_step(self, *args: Any, **kwargs: Any) -> ModelOutput:
-        """Run the step under the synchroniser, which may repeat it with a replacement batch."""
+        """Run the step. If its loss turns out to need equal batches, it is repeated on one of equal size."""
         fit = self._fit
         stock_step = super().training_step
         if fit is None or fit.micro_batches.are_running:
@@ -260,13 +264,13 @@ class Adapter(DDPStrategy):
         stock_backward = super().backward
         if fit is None:
             return stock_backward(closure_loss, *args, **kwargs)
-        fit.note_progress(1)
+        fit.note_progress(is_in_backward=True)
         plugin = self.precision_plugin
         plugin_backward = plugin.backward
         is_complete = False
 
         def backward_and_end_pass(*arguments: Any, **keywords: Any) -> None:
-            """End the pass inside the plugin, so that ``on_after_backward`` sees the mean, as under DDP."""
+            """End the pass inside the plugin, so that ``on_after_backward`` sees averaged gradients."""
             nonlocal is_complete
             plugin_backward(*arguments, **keywords)
             is_complete = fit.sync.end_pass(accumulates=patches.accumulates(self._trainer))
@@ -301,12 +305,12 @@ class Adapter(DDPStrategy):
     def on_train_end(self) -> None:
         # A weight-averaging callback may just have put its own rank's average into the model.
         self._running_fit.sync.equalise()
-        self._running_fit.stop.pass_gate()
+        self._running_fit.stop.stop_if_agreed()
 
     def on_exception(self, exception: BaseException) -> None:
         super().on_exception(exception)
         if self._group is not None and not (self._fit is not None and self._fit.stop.has_saved):
-            self._group.explain(exception)
+            self._group.report_error(exception)
 
     def teardown(self) -> None:
         fit = self._fit
@@ -416,7 +420,7 @@ class Adapter(DDPStrategy):
     def _alone(self) -> bool:
         """Whether this rank must do without collectives now, since the others would not answer."""
         if self._fit is None:
-            # The process group has holes now, and a checkpoint after fit must not wait on it.
+            # The process group may have lost ranks, and a checkpoint after fit must not wait on it.
             return self._group is not None and self._group.process_group_has_lost_ranks
         return self._fit.micro_batches.are_running or (self._fit.steps is not None and self._fit.steps.alone)
 
@@ -459,8 +463,11 @@ class Adapter(DDPStrategy):
         if self.algorithm.elastic and (self._group is None or not self._group.is_in):
             return SingleRankCollectives()
         if self._alone or self._evaluates_own_batch:
+            # Unlike a single rank, this refuses to gather, since the other ranks' values would be missing.
             return Collectives(None)
-        if self._group is not None and (self._group.link is not None or not self._group.has_process_group):
+        if self._group is not None and (
+            self._group.server_link is not None or not self._group.has_process_group
+        ):
             return Collectives(self._group)
         mailbox = default_mailbox(Tag.VALUES) if dist.is_initialized() else None
         return super() if mailbox is None else MailboxCollectives(mailbox, super())
@@ -468,7 +475,7 @@ class Adapter(DDPStrategy):
     def _can_run_collectives(self) -> bool:
         """Whether all ranks are at the same point, and so can save a checkpoint together."""
         # An orderly stop raises on all ranks at once. A callback that saves on any exception would otherwise
-        # leave a newer checkpoint that holds less.
+        # leave a newer checkpoint without the algorithm's state.
         if self._fit is not None and self._fit.stop.all_have_stopped:
             return True
         # After an exception the other ranks may be anywhere, or gone.
@@ -504,14 +511,17 @@ def _check_arguments(strategy: type, arguments: dict[str, Any]) -> None:
     title = strategy.__name__
     for name in _HOOK_ARGUMENTS:
         if arguments.get(name) is not None:
-            raise ValueError(f"{title} does its own synchronising and cannot take {name}. Use codec=.")
+            advice = (
+                "Use ModelAveragingStrategy(every=)" if name == "model_averaging_period" else "Use codec="
+            )
+            raise ValueError(f"{title} does its own synchronising and cannot take {name}. {advice}.")
     known = set()
     for owner in (*strategy.__mro__, DistributedDataParallel):
         for parameter in inspect.signature(owner.__init__).parameters.values():  # type: ignore[misc]
             if parameter.default is not parameter.empty:
                 known.add(parameter.name)
-    for name in arguments.keys() - known:
-        raise TypeError(unknown(f"{title} argument", name, known - _HOOK_ARGUMENTS))
+    if strange := arguments.keys() - known:
+        raise TypeError(unknown(f"{title} argument", min(strange), known - _HOOK_ARGUMENTS))
 
 
 def _facts_of(trainer: "Trainer") -> preflight.Facts:

@@ -529,7 +529,7 @@ class Attached:
     def _close(self, error: BaseException | None, *, finished: bool = False) -> None:
         _unfinished.remove(self)
         if error is not None:
-            self._group.explain(error)
+            self._group.report_error(error)
         self._roll_call.close()
         self._passes.listener.close()
         self._sync.close()

@@ -62,7 +62,7 @@ def join(
         watch(sync)
         return sync
     except BaseException as error:
-        group.explain(error)
+        group.report_error(error)
         group.close(finished=False)
         raise
 

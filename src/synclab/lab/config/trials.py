@@ -65,10 +65,10 @@ class Tuning:
 
 @dataclass(frozen=True)
 class Trial:
-    """A run's place in a tuning stage."""
+    """The tag of a run that takes part in tuning: whose hyperparameters it tries, and with which values."""
 
     entrant: str
-    """Shared by the runs among which one choice is made."""
+    """Names the algorithm, task and cluster. One choice is made among the runs with the same name."""
     values: dict[str, Any]
     """Empty where no tuned key applies to the algorithm."""
     decides: bool

@@ -24,7 +24,7 @@ from synclab.lab.hydra_app.words import for_hydra, from_files, is_setting, witho
 from synclab.lab.isolation import isolated
 from synclab.lab.roster import write_roster
 from synclab.lab.runs.progress import Countdown
-from synclab.lab.study import LOOSE_RUNS, Study, fitted
+from synclab.lab.study import LOOSE_RUNS, Study, resolved_here
 from synclab.lab.tasks.sources import fetch_by_name
 
 _MOVE_DDPS_LOSS = (
@@ -85,10 +85,10 @@ def train(words: list[str], *, multirun: bool) -> int:
         study = Study(name, {run.spec.folder_name: run for run in planned or request.runs}, root)
         with explaining_full_disk(root):
             ledger = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix=".jobs-", dir=root)))
-        command = None if request.remote else os.getpid()
+        parent_pid = None if request.remote else os.getpid()
         for_jobs = replace(study, tracked=not request.remote)
         jobs = Jobs(
-            catalogue, for_jobs, request.runs, planned, request.swept, request.algorithms, ledger, command
+            catalogue, for_jobs, request.runs, planned, request.swept, request.algorithms, ledger, parent_pid
         )
         if request.plain:
             jobs.stop_at_errors = True
@@ -98,9 +98,9 @@ def train(words: list[str], *, multirun: bool) -> int:
         except Exception:
             # A job that was lost, or a value that a search should not have tried, costs no other its row.
             if not assists:
-                _conclude(request, replace(study, runs=jobs.ended()))
+                _conclude(request, replace(study, runs=jobs.finished_runs()))
             raise
-        return 0 if assists else _conclude(request, replace(study, runs=jobs.ended()))
+        return 0 if assists else _conclude(request, replace(study, runs=jobs.finished_runs()))
 
 
 def _is_basic(plugin: DictConfig) -> bool:
@@ -176,7 +176,7 @@ def _check_place(request: _Request) -> None:
 def _prepare(request: _Request) -> list[Run] | None:
     """Check the runs and fetch their data.
 
-    Returns the runs fitted to this machine, or None if their jobs go to other machines and fit them there.
+    Returns the runs with each ``auto`` settled, or None if their jobs go to other machines and do that there.
     """
     specs = [run.spec for run in request.runs]
     on_slurm = [spec for spec in specs if spec.cluster.launcher == "slurm"]
@@ -184,7 +184,7 @@ def _prepare(request: _Request) -> list[Run] | None:
     if request.remote and not on_slurm:
         isolated("synclab.lab.config.resolve:check", request.runs)
     else:
-        planned = fitted(request.runs)
+        planned = resolved_here(request.runs)
     if "SLURM_JOB_ID" not in os.environ:
         slurm.check_requests(on_slurm)
     if placement.under_torchrun() and planned:

@@ -43,36 +43,38 @@ class Jobs:
     """The runs that are known beforehand. A searching sweeper asks for others."""
     asked: list[Run]
     """The known runs as the user wrote them."""
-    fitted: list[Run] | None
-    """The known runs fitted to this machine, or None if the jobs go to other machines."""
+    resolved: list[Run] | None
+    """The known runs with each ``auto`` settled for this machine, or None if jobs go to other machines."""
     swept: list[str]
     """The keys that vary in the sweep."""
     algorithms: list[str]
-    """The algorithms that the command line names, among which a strategy's argument is shared out."""
+    """The algorithms on the command line. An ``algorithm.strategy.KEY`` applies to those that have KEY."""
     ledger: Path
     """A folder with a file for each finished run, so that jobs that come to the same run train it once."""
-    command: int | None
+    parent_pid: int | None
     """The id of the process that started the jobs, if they are on its machine."""
     countdown: Countdown | None = None
+    """Prints the time that is left."""
     stop_at_errors: bool = False
+    """Whether a job's error ends the whole sweep."""
 
     def job(self, config: DictConfig) -> float:
         """Train one run. Returns its seconds to the target, or infinity, for a sweeper to minimise."""
-        in_worker = self.command != os.getpid()
+        in_worker = self.parent_pid != os.getpid()
         if in_worker:
-            _prepare_process(self.command)
+            _prepare_process(self.parent_pid)
         try:
             asked = self._asked(config)
             # Imports, checks and scoring would take cores from another job's timed run, so they wait too.
-            has_machine = in_worker and asked.spec.cluster.launcher != "slurm"
-            with machine_to_ourselves() if has_machine else nullcontext():
-                return self._run(self._fitted(asked), has_machine=has_machine)
+            holds_machine_lock = in_worker and asked.spec.cluster.launcher != "slurm"
+            with machine_to_ourselves() if holds_machine_lock else nullcontext():
+                return self._run(self._resolved(asked), holds_machine_lock=holds_machine_lock)
         except (Crash, UsageError) as error:
             if self.stop_at_errors:
                 raise Stop(str(error)) from None
             raise
 
-    def ended(self) -> dict[str, Run]:
+    def finished_runs(self) -> dict[str, Run]:
         """The finished runs by folder name, in the order of their jobs."""
         entries = sorted(pickle.loads(path.read_bytes()) for path in self.ledger.glob("*.run"))
         return {name: run for _, name, run in entries}
@@ -90,21 +92,21 @@ class Jobs:
         (run,) = expand(catalogue, own)
         return replace(run, swept={key: own[key][0] for key in self.swept if key in own})
 
-    def _fitted(self, asked: Run) -> Run:
+    def _resolved(self, asked: Run) -> Run:
         """The run with every ``auto`` settled for this machine."""
         for index, known in enumerate(self.asked):
             if known.spec == asked.spec:
-                if self.fitted is not None:
-                    return self.fitted[index]
+                if self.resolved is not None:
+                    return self.resolved[index]
                 asked = known
-        # Emulated devices are sized for the most crowded of a task's clusters.
+        # The emulated step time lets the CPU keep up with a task's largest cluster, so pass all its clusters.
         alike = {
             repr(run.spec.cluster): run for run in self.asked if run.spec.task.name == asked.spec.task.name
         }
         runs: list[Run] = isolated("synclab.lab.config.resolve:resolve", [asked, *alike.values()])[0]
         return runs[0]
 
-    def _run(self, run: Run, *, has_machine: bool) -> float:
+    def _run(self, run: Run, *, holds_machine_lock: bool) -> float:
         name = run.spec.folder_name
         study = replace(self.study, runs=self.study.runs | {name: run})
         entry = self.ledger / f"{name}.run"
@@ -114,7 +116,7 @@ class Jobs:
                 if assists:
                     _assist(run)
                 else:
-                    self._train(study, name, has_machine)
+                    self._train(study, name, holds_machine_lock)
                 with replacing(entry) as partial:
                     partial.write_bytes(pickle.dumps((_hydra().job.get("num", 0), name, run)))
         if assists:
@@ -124,13 +126,13 @@ class Jobs:
         seconds = result.seconds_to_target
         return seconds if seconds is not None and result.status == "ok" and result.valid else math.inf
 
-    def _train(self, study: Study, name: str, has_machine: bool) -> None:
+    def _train(self, study: Study, name: str, holds_machine_lock: bool) -> None:
         spec = study.runs[name].spec
         if spec.cluster.launcher == "slurm":
             nodes.save_plan(study, self.ledger / f"{name}.plan")
             nodes.train(study, name, self.ledger / f"{name}.plan")
         else:
-            study.train(name, self.countdown, has_machine=has_machine)
+            study.train(name, self.countdown, holds_machine_lock=holds_machine_lock)
         if spec.cluster.launcher == "torchrun":
             isolated("synclab.lab.cluster.rendezvous:cancel_run", name)
         value = study.evaluate(name).value
@@ -153,9 +155,9 @@ def _assist(run: Run) -> None:
 
 
 @cache
-def _prepare_process(command: int | None) -> None:
-    """Set up a launcher's worker process, once. It exits when the process ``command`` does."""
-    # The fork server's children would look for joblib's own start method, and not find it.
+def _prepare_process(parent_pid: int | None) -> None:
+    """Set up a launcher's worker process, once. It exits when its parent does."""
+    # joblib sets the start method "loky", which the children of our fork server do not know.
     multiprocessing.set_start_method("forkserver", force=True)
 
     def exit_with(process: int) -> None:
@@ -163,5 +165,5 @@ def _prepare_process(command: int | None) -> None:
             psutil.Process(process).wait()
         os._exit(1)
 
-    if command is not None:
-        threading.Thread(target=exit_with, args=[command], daemon=True).start()
+    if parent_pid is not None:
+        threading.Thread(target=exit_with, args=[parent_pid], daemon=True).start()

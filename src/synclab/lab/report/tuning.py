@@ -1,4 +1,4 @@
-"""Chooses each algorithm's settings from its trials, by the validation split alone."""
+"""Chooses each algorithm's hyperparameters from its trials, by the validation split alone."""
 
 import math
 import statistics
@@ -12,28 +12,32 @@ from synclab.lab.report.races import Entrant, title_of
 from synclab.lab.report.records import Record, in_short, label_of
 from synclab.lab.runs.folder import Evaluation, RunFolder
 
-FORMAT = 1
+CSV_FORMAT = 1
 
 
 @dataclass(frozen=True)
 class Choice:
-    """The trials of one algorithm in one setting. The first is the one that is chosen."""
+    """The trials of one algorithm on one task and cluster. The first is the one that is chosen."""
 
     trials: list[Entrant]
-    """Best first: by the time to the target, and among misses by the best validation score."""
+    """Each holds the runs of one set of values on all tuning seeds.
+
+    The best is first: by the time to the target, and among misses by the best validation score.
+    """
 
     @property
-    def example(self) -> Record:
+    def winner(self) -> Record:
+        """A run with the chosen values."""
         return self.trials[0].records[0]
 
     @property
     def values(self) -> dict[str, object]:
         """The chosen values of the tuned keys."""
-        return self.example.tuned
+        return self.winner.tuned
 
     @property
     def title(self) -> str:
-        return f"{label_of(self.example.run, tuned=False)}, {title_of(self.example.setting)}"
+        return f"{label_of(self.winner.run, tuned=False)}, {title_of(self.winner.setting)}"
 
     @property
     def warnings(self) -> list[str]:
@@ -49,10 +53,11 @@ class Choice:
                     f"The best {key}, {value}, is the {edge} that was tried. Add values {beyond} it."
                 )
         if left_out := sum(len(trial.records) - len(trial.counted) for trial in self.trials):
-            retry = "" if self.example.result.status == "skipped" else " --retry trains them again."
+            statuses = {record.result.status for trial in self.trials for record in trial.records}
+            retry = "" if statuses == {"skipped"} else " --retry trains them again."
             found.append(f"{left_out} of its tuning runs gave no usable time.{retry}")
         if not self.trials[0].finished:
-            found.append("No trial reached the target, so the best validation score decided.")
+            found.append("No trial reached the target with most of its seeds, so validation scores decided.")
         return [f"{self.title}: {warning}" for warning in found]
 
 
@@ -75,10 +80,10 @@ def _choice(entries: list[tuple[RunFolder, Run]]) -> Choice:
         record = Record(folder.path.name, run, folder.read_result(), Evaluation())
         by_values[in_short(record.tuned)].append(record)
     trials = [Entrant(label, records) for label, records in by_values.items()]
-    return Choice(sorted(trials, key=lambda trial: (trial.seconds, _shortfall(trial))))
+    return Choice(sorted(trials, key=lambda trial: (trial.seconds, _score_to_minimise(trial))))
 
 
-def _shortfall(trial: Entrant) -> float:
+def _score_to_minimise(trial: Entrant) -> float:
     """The trial's median best validation score, with its sign such that lower is better."""
     sign = -1 if trial.records[0].spec.task.higher_is_better else 1
     best = (record.best_value if record.result.status == "ok" else None for record in trial.records)
@@ -116,7 +121,7 @@ def trial_rows(made: list[Choice]) -> list[dict[str, object]]:
             "time_to_target_s": record.seconds_to_target if record.result.at_target else None,
             "best_validation_value": record.best_value,
             "run": record.folder,
-            "format": FORMAT,
+            "format": CSV_FORMAT,
             **record.swept,
             **record.tuned,
         }

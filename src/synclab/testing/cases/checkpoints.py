@@ -63,7 +63,7 @@ def _save_in_mid_epoch(rank: Rank) -> None:
     rank.fit(_module(rank), **_saving(rank, every_n_train_steps=5))
 
 
-@case(ranks=1, after=_save_in_mid_epoch)
+@case(ranks=1, setup=_save_in_mid_epoch)
 def a_checkpoint_loads_in_plain_lightning(rank: Rank) -> None:
     saved = torch.load("saved/step=5.ckpt", weights_only=True)
     module = _module(rank)
@@ -81,7 +81,7 @@ def _says_what_was_reset(rank: Rank) -> Iterator[None]:
     expect(rank.number > 0 or has_warned, "no word of the reset")
 
 
-@case(ranks=3, after=_save_in_mid_epoch)
+@case(ranks=3, setup=_save_in_mid_epoch)
 def resume_on_more_ranks(rank: Rank) -> None:
     with _says_what_was_reset(rank):
         rank.train(_module(rank), max_epochs=2, ckpt_path="saved/step=5.ckpt")

@@ -442,7 +442,7 @@ class Training(ExitStack, Replacements):
 
     def _leave(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         if error is not None:
-            self._group.explain(error)
+            self._group.report_error(error)
         self._roll_call.close()
         self._sync.close()
         self._group.close(finished=error is None)
