@@ -204,7 +204,7 @@ def train(group, algorithm, net, optimizer, loader, loss_of, epochs, rate_at=Non
         optimizer.step()
 
     sync, taken = Synchroniser(algorithm, Replica(net, group, Shares(group), replay_step, print), None), []
-    loader = sync.batches.dealt_from(distributed(loader, group.rank, group.size, seed=0), resumed=False)
+    loader = sync.batches.dealt_from(distributed(loader, group.rank, group.size, seed=0), may_resume=False)
     stream, unequal = own_stream(loader), algorithm.spec().unequal_steps
     sync.start([optimizer], 0)
     for epoch in range(epochs):

@@ -236,6 +236,10 @@ def test_slurm_gets_gpus_however_the_choice_is_typed(accelerator):
     assert Cluster(launcher="SLURM", nodes=2, accelerator=accelerator).accelerator == "gpu"
 
 
+def test_the_number_of_devices_is_found_however_auto_is_typed():
+    assert Cluster(launcher="local", nodes=1, devices_per_node="Auto").devices_per_node == "auto"
+
+
 def test_a_file_from_gpus_under_srun_keeps_the_worst_link_and_suits_the_emulator():
     cluster = Cluster(launcher="slurm", nodes=2, slurm={"hosts": ["a", "b"]})
     paths = {(0, 1): sites.Measurement(9e8, 1e-3, 0.0), (1, 0): sites.Measurement(1e9, 2e-3, None)}

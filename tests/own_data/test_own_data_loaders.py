@@ -25,6 +25,25 @@ from tests.own_data.trainings import Net, Setting, rows_of
 from tests.support import assert_close, on_ranks
 
 
+@pytest.mark.parametrize("name", ["num_replicas", "world_size", "dp_size", "num_processes"])
+def test_a_batch_sampler_that_leaves_data_to_other_ranks_is_refused(name):
+    def order(ranks):
+        batches = type("Shard", (list,), {name: ranks})([[0, 1], [2, 3]])
+        return OwnOrder(DataLoader(range(8), batch_sampler=batches), Device(0))
+
+    assert order(1).holding.samples == 4
+    with pytest.raises(ValueError, match=f"Shard would leave most .* {name}=1"):
+        order(2)
+
+
+def test_the_trainers_rebalancing_sampler_is_refused():
+    from transformers.trainer_pt_utils import BatchRebalanceSampler
+
+    batches = BatchRebalanceSampler([3] * 8, effective_batch_size=4, dp_size=2, grad_accum=1, rank=0)
+    with pytest.raises(ValueError, match="BatchRebalanceSampler would leave most"):
+        OwnOrder(DataLoader(range(8), batch_sampler=batches), Device(0))
+
+
 class Stream(IterableDataset):
     def __init__(self, rows):
         self.rows = rows

@@ -22,9 +22,9 @@ class Batches:
         self._replica = replica
         self._group = replica.group
 
-    def dealt_from(self, loader: Any, *, resumed: bool, splits: bool = False) -> Any:
+    def dealt_from(self, loader: Any, *, may_resume: bool, runs_micro_batches: bool = False) -> Any:
         """The loader to train on in place of this rank's own. See ``Shares.wrap``."""
-        return self._shares.wrap(loader, resumed=resumed, splits=splits)
+        return self._shares.wrap(loader, may_resume=may_resume, runs_micro_batches=runs_micro_batches)
 
     @property
     def size(self) -> int | None:

@@ -57,7 +57,7 @@ class SharedClock(Shares, ABC):
     def cannot_cut(self, reason: str) -> None:
         raise ValueError(reason)
 
-    def wrap(self, loader: Any, *, resumed: bool, splits: bool = False) -> Any:
+    def wrap(self, loader: Any, *, may_resume: bool, runs_micro_batches: bool = False) -> Any:
         return Redirected(loader) if has_indices(loader) else loader
 
     def begin_epoch(self, epoch: Epoch) -> None:

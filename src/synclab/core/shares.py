@@ -83,15 +83,15 @@ class Shares:
     def start(self, step: int) -> None:
         """Called when training starts or resumes at ``step``. ``load_state_dict`` may follow."""
 
-    def wrap(self, loader: Any, *, resumed: bool, splits: bool = False) -> Any:
+    def wrap(self, loader: Any, *, may_resume: bool, runs_micro_batches: bool = False) -> Any:
         """The loader to train on in place of this rank's own.
 
-        If ``resumed``, it skips the batches before the checkpoint. ``splits`` says that the loop can run a
-        batch as several micro-batches.
+        With ``may_resume``, it skips the batches before a checkpoint, if one is loaded.
+        ``runs_micro_batches`` says that the loop can run a batch as several micro-batches.
         """
         # A loader with a state of its own knows where it was.
         usable = has_indices(loader) and not hasattr(loader, "state_dict")
-        skips = resumed and usable and hasattr(loader.batch_sampler, "__len__")
+        skips = may_resume and usable and hasattr(loader.batch_sampler, "__len__")
         return Redirected(loader, self._rest_of_epoch) if skips else loader
 
     @property

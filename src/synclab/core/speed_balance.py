@@ -164,7 +164,7 @@ class SpeedBalance(Shares):
         """Why an optional balance keeps batches whole, or None."""
         return (self.unsplittable_reason or self.inexact_reason) if self.optional else None
 
-    def wrap(self, loader: Any, *, resumed: bool, splits: bool = False) -> Any:
+    def wrap(self, loader: Any, *, may_resume: bool, runs_micro_batches: bool = False) -> Any:
         """A loader that follows the deals, or else the user's own if its batches must stay whole."""
         try:
             self._deals_in_any_case = False
@@ -173,7 +173,7 @@ class SpeedBalance(Shares):
                 raise CannotCut(_OWN_ITERATION)
             if self.sizes is not None and (self.group.is_elastic or not self.reason_to_stay_equal):
                 # SyncBatchNorm would pair one rank's second micro-batch with another's next step.
-                self.sizes.splits = splits and not self.unsplittable_reason
+                self.sizes.splits = runs_micro_batches and not self.unsplittable_reason
                 recut = self.sizes.recut(loader, self._rest_of_epoch)
                 self._deals_in_any_case = self.group.is_elastic
                 if not self._exact or is_seeded(loader.batch_sampler.sampler) or not self._fits_whole(loader):
@@ -183,7 +183,7 @@ class SpeedBalance(Shares):
                     return recut
         except CannotCut as error:
             self.cannot_cut(str(error))
-        return super().wrap(loader, resumed=resumed)
+        return super().wrap(loader, may_resume=may_resume)
 
     def begin_epoch(self, epoch: Epoch) -> None:
         """Agree on the epoch's samples. If they cannot move between ranks, give up dealing for good."""

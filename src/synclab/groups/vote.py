@@ -16,9 +16,9 @@ import torch.distributed as dist
 from synclab.groups.base import ReplicaGroup
 
 Position = tuple[int, int]
-"""How many steps a rank has taken, and how many pauses it has passed since the last step."""
-_FIRST_PAUSE = 0.0002
-_LONGEST_PAUSE = 0.01
+"""A rank's steps so far, and its events since the last one: training forward passes and collectives."""
+_FIRST_SLEEP = 0.0002
+_LONGEST_SLEEP = 0.01
 # The vote fails if no rank moves for this long: one may be waiting for this one, where synclab cannot see it.
 _PATIENCE_SECONDS = 30.0
 
@@ -66,10 +66,10 @@ class Vote:
         self._write(position, ballot)
         notes: list[Note] = []
         deadline = math.inf
-        pause = _FIRST_PAUSE
+        seconds = _FIRST_SLEEP
         while (result := _result(notes, position)) is None and time.monotonic() < deadline:
-            time.sleep(pause)
-            pause = min(2 * pause, _LONGEST_PAUSE)
+            time.sleep(seconds)
+            seconds = min(2 * seconds, _LONGEST_SLEEP)
             earlier = notes
             notes = self._read()
             if notes != earlier:
@@ -81,8 +81,8 @@ class Vote:
     def _read(self) -> list[Note]:
         notes: list[Note] = []
         for text in self._store.multi_get([f"position/{rank}" for rank in range(self._size)]):
-            (steps, pauses), ballot = json.loads(text)
-            notes.append(((steps, pauses), None if ballot is None else Ballot(*ballot)))
+            (steps, events), ballot = json.loads(text)
+            notes.append(((steps, events), None if ballot is None else Ballot(*ballot)))
         return notes
 
     def _write(self, position: tuple[float, int], ballot: Ballot | None) -> None:

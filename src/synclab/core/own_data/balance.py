@@ -79,7 +79,7 @@ class OwnBalance(BatchBalance):
         self._counted_batches = step
         self._has_position = False
 
-    def wrap(self, loader: Any, *, resumed: bool, splits: bool = False) -> Any:
+    def wrap(self, loader: Any, *, may_resume: bool, runs_micro_batches: bool = False) -> Any:
         """Share the ranks' amounts of data, and return a loader of the same length on all of them."""
         order, holdings = count_own_data(loader, self.group)
         batch_sizes = {holding.batch_size for holding in holdings}
@@ -94,7 +94,7 @@ class OwnBalance(BatchBalance):
         self._deals_in_any_case = self.sizes is not None and reason is None
         batches: Callable[[OwnLoader], Iterator[Batch]] = self._whole_batches
         if self.sizes is not None and reason is None:
-            self.sizes.splits = splits and not self.unsplittable_reason
+            self.sizes.splits = runs_micro_batches and not self.unsplittable_reason
             self.sizes.fit_caps_to(order.holding.batch_size)
             batches = self.sizes.batches
 

@@ -17,6 +17,8 @@ from synclab.core.rng_state import seeded
 
 # The distance between two nodes' seeds. Each pass adds 1, and two nodes must not reach the same seed.
 _SEED_GAP = 1_000_003
+# The names under which samplers keep the number of ranks that they divide the data among.
+_SHARD_COUNTS = ("num_replicas", "world_size", "dp_size", "num_processes")
 
 
 class Holding(NamedTuple):
@@ -161,9 +163,10 @@ def _unsharded(sampler: Any) -> Any:
 
 
 def _refuse_shards(*samplers: object) -> None:
-    for part in samplers:
-        if getattr(part, "num_replicas", 1) > 1:
+    for sampler, name in itertools.product(samplers, _SHARD_COUNTS):
+        ranks = getattr(sampler, name, 1)
+        if isinstance(ranks, int) and ranks > 1:
             raise ValueError(
-                f"{type(part).__name__} would leave most of this node's own data to other ranks, which do "
-                "not have it. With own_data=True, give it num_replicas=1 and rank=0."
+                f"{type(sampler).__name__} would leave most of this node's own data to other ranks, which do "
+                f"not have it. With own_data=True, give it {name}=1 and rank=0, or use another sampler."
             )

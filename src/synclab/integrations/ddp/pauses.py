@@ -1,4 +1,4 @@
-"""Puts the agreed model in place whenever a DDP script turns from training to validating or saving."""
+"""Puts the replicas' mean in place whenever a DDP script turns from training to validating or saving."""
 
 from collections.abc import Callable, Hashable
 from contextlib import suppress
@@ -19,7 +19,8 @@ class Pauses:
 
     A *sign* of a pause is a call such as ``eval()`` or ``torch.save``, and the pause lasts until the next
     training batch. If all ranks pause, the model becomes their mean, as under ``consensus()``. Otherwise it
-    becomes this rank's own estimate of the mean, and no other rank waits or sends anything.
+    becomes this rank's own estimate of the mean, which lies between the last common weights and its own, and
+    no other rank waits or sends anything.
     """
 
     def __init__(self, sync: Synchroniser, listener: StepListener, align_ranks: Callable[[], None]) -> None:
@@ -29,7 +30,6 @@ class Pauses:
         self._align_ranks = align_ranks
         self._vote = Vote(sync.group)
         self._position: Position = (0, 0)
-        """The steps taken, and the points passed since the last of them."""
         self._voted_at: Position | None = None
         self._streaks: dict[Hashable, tuple[int, int]] = {}
         """For each sign of a pause: the last step in which it came, and in how many steps in a row."""
@@ -37,30 +37,33 @@ class Pauses:
         self._has_estimate = False
 
     def go_on(self) -> None:
-        """Tell ranks that wait in a pause that this one has passed on, to a point that all ranks pass."""
-        steps, places = self._now()
-        self._position = steps, places + 1
+        """Advance this rank's position, so that ranks that wait in an earlier vote stop waiting."""
+        steps, events = self._now()
+        self._position = steps, events + 1
         if self._replicas_differ:
             self._vote.note(self._position)
 
     def begin(self, sign: Hashable, *, wants_model: bool = True) -> None:
         """Begin a pause at a ``sign``.
 
-        Without ``wants_model``, this rank only contributes to the others' mean.
+        Without ``wants_model``, this rank only contributes to the others' mean, as at a barrier while rank 0
+        validates.
         """
         if not self._replicas_differ or self._is_routine(sign) or self._has_mean:
             return
-        # A forward pass may still await its backward pass, which then takes part of its gradient at the mean.
+        # Autograd must not see the swap, or a pending backward pass would raise. Such a pass then takes part
+        # of its gradient at the mean.
         with unseen_by_autograd(self._sync.module):
             all_pause = self._average_if_all_pause(wants_model)
             if not all_pause and wants_model and not self._has_estimate:
+                # This may end a step, in which Auto can change to an algorithm with equal replicas.
                 self._listener.before_evaluation()
                 self._has_estimate = self._replicas_differ
                 if self._has_estimate:
                     self._sync.agreement.estimate()
 
     def end(self) -> None:
-        """Resume training from this replica's own weights, unless the script has changed the model."""
+        """Resume training from this replica's own weights, or from those that the script has put in."""
         if self._has_mean or self._has_estimate:
             with unseen_by_autograd(self._sync.module):
                 self._sync.agreement.end(alone=self._has_estimate)
@@ -73,7 +76,7 @@ class Pauses:
 
     def leave(self) -> None:
         """End training. The model keeps the replicas' mean, or else this rank's estimate of it."""
-        # Rank 0 may have gone with the store.
+        # Rank 0 hosts the store, and may have exited.
         with suppress(dist.DistError):
             if self._replicas_differ and not self._has_mean:
                 self._average_if_all_pause(True)
@@ -101,7 +104,7 @@ class Pauses:
         if self._voted_at == self._now():
             return False
         self._voted_at = self._now()
-        # A mean would spoil weights that one rank alone has loaded, such as the best ones or their average.
+        # Do not average if only some ranks have loaded other weights, such as a best checkpoint or an EMA.
         ballot = Ballot(wants_model, self._sync.agreement.has_edited_weights())
         with self._sync.waiting():
             if not self._vote.agree_to_average(self._voted_at, ballot):

@@ -245,7 +245,7 @@ class ScriptTraining(Attached):
         """Take over a pass, whose further batches then come from synclab's version of its loader."""
         # Reuse it across epochs, and with it the loader's persistent workers.
         if watched.loader is not self._sharded[0]:
-            self._sharded = watched.loader, self._sync.batches.dealt_from(watched.loader, resumed=True)
+            self._sharded = watched.loader, self._sync.batches.dealt_from(watched.loader, may_resume=True)
             if self._sync.has_own_data:
                 own_loaders.require_length(watched.loader, len(self._sharded[1]))
         last = self._listener.own_batches

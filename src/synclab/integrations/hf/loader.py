@@ -38,18 +38,18 @@ def training_loader(trainer: Trainer, sync: Synchroniser, make: Callable[[], Loa
     seed = _seed_of_order(trainer.args, sync.group)
     prepare = accelerator.prepare
     prepare_loader = accelerator.prepare_data_loader
-    # Whether Accelerate's sharding may be kept for a loader that synclab's would not suit.
-    may_keep = not sync.must_assign_samples and not sync.has_own_data
-    reasons: list[str] = []
+    may_fall_back_to_accelerate = not sync.must_assign_samples and not sync.has_own_data
+    reason_to_keep: str | None = None
 
     def shard(part: Any, *more: Any, **keywords: Any) -> Any:
+        nonlocal reason_to_keep
         if not isinstance(part, DataLoader):
             return prepare(part, *more, **keywords)
         if is_a(part.batch_sampler, "BatchRebalanceSampler"):
-            # This sampler of transformers shards the data itself.
+            # This sampler of transformers shards the data itself. With own data, ``dealt_from`` refuses it.
             return part
-        if may_keep and (reason := _reason_to_keep(part, accelerator.split_batches)):
-            reasons.append(reason)
+        if may_fall_back_to_accelerate and (reason := _reason_to_keep(part, accelerator.split_batches)):
+            reason_to_keep = reason
             return prepare_loader(part, *more, **keywords)
         if accelerator.split_batches:
             part = _with_own_part_of_batches(part, sync.group.job_size)
@@ -63,11 +63,11 @@ def training_loader(trainer: Trainer, sync: Synchroniser, make: Callable[[], Loa
 
     with shadowed(accelerator, prepare=shard, prepare_data_loader=shard):
         loader = make()
-    if reasons:
+    if reason_to_keep is not None:
         # Batch sizes cannot follow the devices' speeds in a loader that Accelerate has sharded.
-        sync.batches.cannot_cut(reasons[0])
+        sync.batches.cannot_cut(reason_to_keep)
         return loader, True
-    return sync.batches.dealt_from(loader, resumed=True, splits=True), False
+    return sync.batches.dealt_from(loader, may_resume=True, runs_micro_batches=True), False
 
 
 def _seed_of_order(arguments: TrainingArguments, group: ReplicaGroup) -> int:
@@ -88,7 +88,7 @@ def _reason_to_keep(loader: DataLoader[Any], splits_batches: bool) -> str | None
 
 
 def _with_own_part_of_batches(loader: DataLoader[Any], ranks: int) -> DataLoader[Any]:
-    """A copy of the loader with one rank's batch size. For ``split_batches``, which gives the global one."""
+    """A copy with one rank's batch size. Under ``split_batches``, a loader has the global batch size."""
     batches: Any = loader.batch_sampler
     if type(batches) is not BatchSampler or batches.batch_size % ranks:
         raise ValueError(

@@ -227,7 +227,7 @@ class Adapter(DDPStrategy):
             return own_data.with_length_of_epoch(dataloader, self._group) if has_own_data else dataloader
         splits = self._trainer.lightning_module.automatic_optimization
         resumed = self._resumption.has_resumed or self.algorithm.elastic
-        return self._fit.sync.batches.dealt_from(dataloader, resumed=resumed, splits=splits)
+        return self._fit.sync.batches.dealt_from(dataloader, may_resume=resumed, runs_micro_batches=splits)
 
     def on_train_start(self) -> None:
         super().on_train_start()

@@ -206,7 +206,10 @@ class Attached:
             # Reuse it across epochs, and with it the loader's persistent workers.
             if loader is not self._sharded[0]:
                 splits = micro_batches or self._sync.may_extend_step
-                self._sharded = loader, self._sync.batches.dealt_from(own, resumed=True, splits=splits)
+                self._sharded = (
+                    loader,
+                    self._sync.batches.dealt_from(own, may_resume=True, runs_micro_batches=splits),
+                )
             return self._sharded[1]
 
         def begin_pass() -> Iterator[Batch]:

@@ -222,7 +222,9 @@ class Cluster(Description):
     @field_validator("devices_per_node", mode="before")
     @classmethod
     def _check_devices(cls, given: object) -> object:
-        if given == "auto" or is_count(given) or (isinstance(given, list) and all(map(is_count, given))):
+        if str(given).lower() == "auto":
+            return "auto"
+        if is_count(given) or (isinstance(given, list) and all(map(is_count, given))):
             return given
         raise ValueError(f"Give a whole number of 1 or more, one for each node, or 'auto', not {given!r}.")
 

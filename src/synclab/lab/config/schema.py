@@ -14,7 +14,9 @@ def _whole(number: object) -> object:
 
 
 Whole = Annotated[int, Field(ge=0, strict=True), BeforeValidator(_whole)]
+"""0, 1, 2 and so on."""
 Count = Annotated[int, Field(ge=1, strict=True), BeforeValidator(_whole)]
+"""1, 2, 3 and so on."""
 Positive = Annotated[float, Field(gt=0, strict=True)]
 
 
@@ -26,6 +28,7 @@ class Description(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown_names(cls, given: object) -> object:
+        """Check the keys and the choices, which may be written in any case and are stored in lower case."""
         if not isinstance(given, dict):
             return given
         given = dict(given)

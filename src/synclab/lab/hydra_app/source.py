@@ -21,7 +21,7 @@ from synclab.lab.study import LOOSE_RUNS
 
 SWEEPS = LOOSE_RUNS / "sweeps"
 _PRIMARY = "synclab"
-# Standard output is for results. Plugins tell of their trials and jobs, and Hydra itself adds nothing.
+# Log only the plugins' messages, and to standard error, since standard output is for results.
 _LOGGING = {
     "handlers": {"console": {"class": "logging.StreamHandler", "stream": "ext://sys.stderr"}},
     "loggers": {"hydra_plugins": {"level": "INFO", "handlers": ["console"], "propagate": False}},
@@ -32,8 +32,9 @@ _LOGGING = {
 class CatalogueSource(ConfigSource):
     """Serves Hydra the catalogue's tasks, clusters and algorithms, under the scheme ``synclab://``.
 
-    Hydra's file source reads only UTF-8 files named ``.yaml``, and cannot let a file extend the packaged one
-    that it replaces. An option is a file's name, percent-encoded since Hydra would resolve ``${`` in it.
+    Hydra's file source reads only UTF-8 files named ``.yaml``, and cannot let a user's ``task/x.yaml`` build
+    on the packaged ``task/x.yaml``. A group's option is a file's name, percent-encoded since Hydra would
+    resolve ``${`` in it.
     """
 
     catalogue: Catalogue | None = None
@@ -50,6 +51,7 @@ class CatalogueSource(ConfigSource):
         return config_path in ("", *GROUPS)
 
     def is_config(self, config_path: str) -> bool:
+        """True for any name, so that the catalogue reports a wrong one, with the nearest that exists."""
         group, _, option = config_path.partition("/")
         return group in GROUPS and bool(option) and "/" not in option
 
@@ -81,7 +83,7 @@ def register(catalogue: Catalogue) -> None:
     settings = {
         "searchpath": ["synclab://", *catalogue.search_path],
         "job": {"name": "synclab"},
-        # A run's folder is its record, so jobs need no folders or copies of their own.
+        # synclab writes each run's folder, so turn off Hydra's job folders and its copies of the config.
         "run": {"dir": str(LOOSE_RUNS)},
         "sweep": {"dir": f"{SWEEPS}/${{now:%Y-%m-%d_%H-%M-%S}}", "subdir": "."},
         "output_subdir": None,

@@ -87,7 +87,7 @@ class Entrant:
 
     @property
     def test_value(self) -> float | None:
-        """The median score on the test split."""
+        """The median score on the test split. An invalid timing does not spoil a run's score."""
         return _median(record.evaluation.value for record in self.records)
 
     @property
@@ -189,7 +189,7 @@ class Race:
             return None
         return reference.seconds / entrant.seconds
 
-    def distance(self, entrant: Entrant) -> float | None:
+    def times_ideal(self, entrant: Entrant) -> float | None:
         """The entrant's time as a multiple of the ideal."""
         return entrant.seconds / self.ideal_seconds if self.ideal_seconds and entrant.finished else None
 
@@ -201,7 +201,7 @@ class Race:
                 return "No run gave a usable time."
             return "No algorithm reached the target. Raise task.epochs, or ease task.target."
         gain = self.gain(self.winner)
-        distance = self.distance(self.winner)
+        times_ideal = self.times_ideal(self.winner)
         parts = [f"{self.winner.label} wins in {_seconds(self.winner.seconds)} s"]
         used = self.winner.records[0].spec.used_cluster
         given = self.example.spec.cluster
@@ -209,8 +209,8 @@ class Race:
             parts[0] += f" on {used.wiring_in_words()}"
         if gain and gain > 1:
             parts.append(f"{gain:.1f}× sooner than DDP")
-        if distance:
-            parts.append(f"{distance:.2f}× the ideal time")
+        if times_ideal:
+            parts.append(f"{times_ideal:.2f}× the ideal time")
         text = f"{', '.join(parts)}."
         if self.runners_up:
             text += f" Level with it: {', '.join(entrant.label for entrant in self.runners_up)}."

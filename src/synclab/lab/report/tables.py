@@ -55,6 +55,7 @@ def _of_quality(quality: Quality) -> dict[str, object]:
     return {
         "target": None,
         "steps_to_target": round(quality.steps) if quality.reached else None,
+        # R: the time of an all-reduce, in balanced steps.
         "slowness": quality.slowness,
         "ddp_loss": quality.ddp_loss,
         "loss_over_ddp": quality.gap,
@@ -65,19 +66,19 @@ def _of_quality(quality: Quality) -> dict[str, object]:
 def ranking_rows(race: Race) -> list[list[str]]:
     """A header, then a row for each algorithm."""
     task = race.example.spec.task
-    # A run that stops at the target ends there, unless it misses. Otherwise its end gets columns too.
+    # The columns "at end" are needed if any run trained past the target, or missed it.
     has_misses = any(record.result.at_target is None for record in race.records if record.is_rankable)
-    ends_apart = has_misses or not task.stop_at_target
+    shows_ends = has_misses or not task.stop_at_target
     header = ["", "algorithm", "time to target", "gain over DDP", "time / ideal"]
     header += ["steps to target", "sent to target"]
-    if ends_apart:
+    if shows_ends:
         header += ["steps at end", "sent at end", f"test {task.metric} at end"]
     else:
         header.append(f"test {task.metric}")
     rows = [header]
     for place, entrant in enumerate(race.entrants, start=1):
         gain = race.gain(entrant)
-        distance = race.distance(entrant)
+        times_ideal = race.times_ideal(entrant)
         value = entrant.test_value
         counts = [f"{entrant.to_target('step'):.0f}", format_bytes(entrant.to_target("bytes_sent"))]
         rows.append(
@@ -86,9 +87,9 @@ def ranking_rows(race: Race) -> list[list[str]]:
                 entrant.label + (" *" if entrant.baseline else ""),
                 entrant.outcome,
                 "" if gain is None else f"{gain:.2f}×",
-                "" if distance is None else f"{distance:.2f}×",
+                "" if times_ideal is None else f"{times_ideal:.2f}×",
                 *(counts if entrant.finished else ["", ""]),
-                *(_at_end(entrant) if ends_apart else []),
+                *(_at_end(entrant) if shows_ends else []),
                 "" if value is None else f"{value:.4f}",
             ]
         )
@@ -120,7 +121,8 @@ def _add_hardware(rows: list[list[str]], race: Race) -> None:
 def hardware(cluster: Cluster, radix: int | None) -> tuple[int, int]:
     """The cluster's numbers of switches and of cables.
 
-    With a ``radix``, a full network counts as a Fat-Tree of switches with that many ports, as in BML's paper.
+    With a ``radix``, a network in which all nodes reach each other counts as a Fat-Tree of switches with that
+    many ports, as in BML's paper. That has 5 switch ports and 3 cables for each node.
     """
     nodes = cluster.nodes
     ports = cluster.network.ports
