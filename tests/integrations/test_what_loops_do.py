@@ -22,7 +22,7 @@ import synclab
 import synclab.hf
 from synclab.algorithms import Auto, DiLoCo, PartialAveraging
 from synclab.groups import roll_call
-from synclab.integrations.hf.patches import training
+from synclab.integrations.hf.patches import agreed_model
 from tests.integrations.doors import quietly, training_arguments
 from tests.support import Toy, assert_close, assert_same_bits, batch, fit, network, on_ranks, weights
 
@@ -395,7 +395,7 @@ def all_programs(context):
     dist.barrier()
     run("resumes", "hf", "rounds", Program(), resume=True)
     # Only rank 1 finds the best checkpoint, as when it has led an elastic job from a disk of its own.
-    with patch.object(training, "has_checkpoint", return_value=context.worker.rank == 1):
+    with patch.object(agreed_model, "has_checkpoint", return_value=context.worker.rank == 1):
         best = {"load_best_model_at_end": True, "greater_is_better": True, "save_strategy": "steps"}
         run("keeps the best", "hf", "rounds", Program(), save_steps=VALIDATED_STEP, **best)
     runs["resumed"] = resumed_after_a_load_in_validation()
