@@ -5,6 +5,7 @@ import stat
 import subprocess
 import sys
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 import pytest
 
@@ -76,8 +77,23 @@ def test_an_error_is_named_and_a_finished_job_is_gone(status):
     file.write(Process(1, 0, "train.py", "/project", "ValueError: no \x1b[0m data"), None)
     file.release()
     assert r"with ValueError: no \x1b[0m data" in status()[1]
-    file.remove()
+    file.remove(Process(1, 0, "train.py", "/project"))
     assert "train.py" not in status()[1]
+
+
+def test_a_job_that_finishes_leaves_no_report_of_the_rank_that_it_lost(status):
+    with rank_of("one", 1), rank_of("two", 0):
+        pass
+    finished = Process(1, 0, "one\x1b[31m.py", "/project")
+    file = StatusFile()
+    file.write(finished, None)
+    with rank_of("one", 2):
+        file.remove(finished)
+        assert "(rank 2 is process" in status()[1]
+    shown = status()[1]
+    assert "(rank 1 is process" not in shown
+    assert shown.count("was killed or has crashed") == 2
+    assert len(list(Path("status").iterdir())) == 2
 
 
 @pytest.mark.parametrize("fault", ["open", "link", "foreign"])

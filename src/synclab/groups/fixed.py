@@ -112,6 +112,7 @@ class FixedGroup(ReplicaGroup):
         if self.sharded and not (shards_within_nodes and nodes_are_equal):
             raise ValueError(
                 f"The nodes have the ranks {members}, and rank 0 shards over {sorted(meshes_of[0])}. "
+                "A node is the ranks that one torchrun starts. "
                 "Shard over each node's own devices, as many on all: fully_shard(layer, mesh=mesh['device']) "
                 "with mesh = init_device_mesh(kind, (nodes, devices), mesh_dim_names=('node', 'device'))."
             )

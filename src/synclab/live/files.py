@@ -33,6 +33,11 @@ class Process:
     error: str | None = None
     """The error that ended its training, if it lived to report one."""
 
+    @property
+    def program(self) -> tuple[str, str]:
+        """What the processes of one job have in common, also across restarts."""
+        return self.script, self.folder
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -96,9 +101,11 @@ class StatusFile:
             os.close(self._descriptor)
         self._descriptor = None
 
-    def remove(self) -> None:
+    def remove(self, process: Process) -> None:
+        """Remove the file of a process that has finished, and those of the deaths that its job outlived."""
         if self._path is not None:
             self._path.unlink(missing_ok=True)
+            _remove_dead_files(self._path.parent, process)
         self.release()
 
 
@@ -155,6 +162,17 @@ def _is_locked(descriptor: int) -> bool:
 
 def _is_private(found: os.stat_result) -> bool:
     return found.st_uid == os.getuid() and not found.st_mode & (stat.S_IRWXG | stat.S_IRWXO)
+
+
+def _remove_dead_files(folder: Path, like: Process) -> None:
+    for path in folder.glob("*.status"):
+        # To read a file of its own would release this process's lock on it.
+        if path.name.startswith(f"{os.getpid()}-"):
+            continue
+        with suppress(OSError, ValueError, TypeError):
+            entry = _read(path)
+            if not entry.is_alive and entry.process.program == like.program:
+                path.unlink()
 
 
 def _remove_old_files(folder: Path) -> None:

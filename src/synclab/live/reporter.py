@@ -75,7 +75,7 @@ class Reporter:
         finally:
             if self._process.error is None:
                 with suppress(OSError):
-                    self._file.remove()
+                    self._file.remove(self._process)
             else:
                 self._write()
                 self._file.release()

@@ -130,7 +130,7 @@ def _savings(status: Status) -> str:
 
 def _quality(status: Status) -> str:
     if status.loss_bound is None:
-        return "The updates are not DDP's, and no bound on the loss is known."
+        return "The updates may differ from DDP's, and no bound on the loss is known."
     if status.loss_bound == 0:
         return "The updates are DDP's."
     return f"Expect a final loss that is at most {status.loss_bound:.2g} above DDP's."

@@ -40,7 +40,7 @@ _NEEDS_LOADER = (
 )
 _MAY_DIFFER = (
     "batch sizes may follow the devices' speeds. If the script's shapes, loss or metrics count on batches of "
-    "{0}, add --set max_batch_size={0}."
+    "{0}, give the algorithm max_batch_size={0} (with --set, under synclab wrap)."
 )
 _NEEDS_ONE_MODEL = "Batches can follow the devices' speeds where the script trains one wrapped model."
 _NEEDS_REDUCTION = (

@@ -37,8 +37,9 @@ def _status(_arguments: argparse.Namespace, words: list[str]) -> int:
         raise UsageError(printable(str(error))) from None
     running = _jobs([entry for entry in entries if entry.is_alive])
     # A job that was started again, or whose other processes go on, has not died.
-    going_on = {_script_of(job[0]) for job in running}
-    stopped = _jobs([entry for entry in entries if not entry.is_alive and _script_of(entry) not in going_on])
+    going_on = {job[0].process.program for job in running}
+    dead = [entry for entry in entries if not entry.is_alive]
+    stopped = _jobs([entry for entry in dead if entry.process.program not in going_on])
     paragraphs = [_about_running(job) for job in running]
     if not running:
         paragraphs.append([f"No synclab job of yours is running on {socket.gethostname()}."])
@@ -52,10 +53,6 @@ def _status(_arguments: argparse.Namespace, words: list[str]) -> int:
     return 0 if running else 1
 
 
-def _script_of(entry: Entry) -> tuple[str, str]:
-    return entry.process.script, entry.process.folder
-
-
 def _jobs(entries: list[Entry]) -> list[Job]:
     """Group entries, given newest first, into jobs. One without a status joins a job of the same script."""
     jobs: dict[object, Job] = {}
@@ -64,8 +61,9 @@ def _jobs(entries: list[Entry]) -> list[Job]:
             jobs.setdefault(entry.status.job, []).append(entry)
     for entry in entries:
         if entry.status is None:
-            same = (key for key, job in jobs.items() if _script_of(job[0]) == _script_of(entry))
-            jobs.setdefault(next(same, _script_of(entry)), []).append(entry)
+            program = entry.process.program
+            same = (key for key, job in jobs.items() if job[0].process.program == program)
+            jobs.setdefault(next(same, program), []).append(entry)
     return sorted(jobs.values(), key=lambda job: min(entry.age for entry in job))
 
 

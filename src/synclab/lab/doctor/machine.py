@@ -82,8 +82,9 @@ class Machine(BaseModel):
             if missing := [name for name in named if name not in self.interfaces]:
                 problems.append(f"{variable}={value}: {unknown('interface', missing[0], self.interfaces)}")
             elif not named or (has_peers and all(map(is_loopback, self.interfaces[named[0]]))):
-                choices = ", ".join(self.interfaces)
-                problems.append(f"{variable}={value} leads to no other host. Choose from {choices}.")
+                outward = [name for name, own in self.interfaces.items() if not all(map(is_loopback, own))]
+                advice = f"Choose from {', '.join(outward)}." if outward else "Unset it."
+                problems.append(f"{variable}={value} leads to no other host. {advice}")
         return [Finding("PROBLEM", "interfaces", f"On {self.host}, {problem}") for problem in problems]
 
     def check_versions(self) -> list[Finding]:

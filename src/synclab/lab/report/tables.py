@@ -160,7 +160,10 @@ def ranking_lines(races: list[Race]) -> list[str]:
         for record in race.records:
             if record.reason:
                 lines.append(f"! {record.label}, seed {record.spec.seed}: {record.reason}")
-        lines += ["", *aligned(ranking_rows(race)), "   * a baseline", *choice_lines(race)]
+        lines += ["", *aligned(ranking_rows(race))]
+        if any(entrant.baseline for entrant in race.entrants):
+            lines.append("   * a baseline")
+        lines += choice_lines(race)
         lines += ["", race.verdict]
         if race.winner:
             lines.append(f"    {race.winner.python}")
