@@ -1,5 +1,6 @@
 PYTHON ?= python3
 STUDY ?= default
+WORKERS ?= 2
 SELECTION := --selection
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check --constraint constraints.txt
@@ -28,7 +29,7 @@ test:
 	@$(MAKE) --no-print-directory --jobs 5 pytest lint $(MEANWHILE)
 
 pytest: browser .venv/.imported
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(SELECTION)
+	$(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder $(SELECTION)
 
 test-all: .venv/.front-ends
 	@$(MAKE) --no-print-directory test SELECTION=
