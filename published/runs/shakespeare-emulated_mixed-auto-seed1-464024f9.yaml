@@ -1,0 +1,61 @@
+format: 1
+revisions: {auto: 1, balance: 1, emulator: 1, gradient_sync: 1, length_search: 1, measure: 1, partial_averaging: 1,
+  synchroniser: 1, task.shakespeare: 1}
+environment: {commit.synclab: 1fa595601b1c56a37076dfa8b9410eb023d5b097, processor: AMD EPYC, cores: '2', memory: 24
+    GiB, version.python: 3.11.7, version.torch: 2.13.0+cpu, version.pytorch-lightning: 2.6.6}
+wall_seconds: 464
+spec:
+  task:
+    name: shakespeare
+    model: {_target_: synclab.lab.tasks.transformer.Transformer, vocabulary_size: 65, window: 64, width: 128, layers: 4,
+      heads: 4, tied: true, bias: false, deviation: 0.02, optimizer: nanogpt_adamw, lr: 0.001, warmup: 0.05, floor: 0.1}
+    data: {_target_: synclab.lab.tasks.texts.TinyShakespeare, unit: character, vocabulary_size: 65, window: 64,
+      batch_size: 3}
+    dataset: tiny_shakespeare
+    metric: loss
+    higher_is_better: false
+    steps: 2000
+    search: {first: 0.9}
+    epochs: 10
+    step_time: {fixed: 20 ms, per_sample: 30 ms}
+    measured: {batch_size: 3, parameters: 804096}
+  algorithm:
+    name: auto
+    strategy: {_target_: synclab.AutoStrategy, lossy: true}
+    timing_dependent: true
+  cluster:
+    name: emulated_mixed
+    nodes: 4
+    speeds: [1.0, 1.0, 0.5, 0.25]
+    network: {bandwidth: 5.115 Mbit/s, slowness: 50.0, latency: 150 ms}
+  seed: 1
+  timing: emulated
+result:
+  id: 3c88302f7ed2405c8b67b71b98c1125e
+  status: ok
+  valid: true
+  curve:
+    step: [1800]
+    samples: [21600]
+    seconds: [334.209]
+    bytes_sent: [588698530]
+    value: [1.85348]
+  target_step: 1800
+  workers:
+    compute: [313.658, 318.14, 312.983, 313.598]
+    transfer: [7.07641, 7.07641, 7.07641, 7.07641]
+    waiting: [6.60361, 2.12171, 7.27903, 6.66422]
+  checks: {lateness: 7.94645e-05, queueing: 0.0326358, port_bytes_over_payload: 1.08749}
+  quality:
+    reached: true
+    steps: 1800.0
+    seconds: 334.209
+    obtained: whole
+    attempts:
+    - {steps: 1800, loss: 1.85348, value: 1.85348, seconds: 334.209, loss_bound: 0.042668}
+    gap: -0.0661556
+    ddp_loss: 1.91964
+    ddp_value: 1.91964
+    ideal_seconds: 301.818
+    slowness: 50.0
+evaluation: {value: 1.85348}
