@@ -17,8 +17,10 @@ settings.load_profile("quick")
 
 # A worker takes a whole file at a time. With the long ones first, both workers end together.
 LONGEST_FILES = (
+    "elastic/test_storms.py",
     "strategies/test_contract.py",
     "lab/test_workflow.py",
+    "docs/test_commands.py",
     "published/test_loop.py",
     "published/test_records.py",
     "integrations/test_doors.py",
@@ -27,7 +29,6 @@ LONGEST_FILES = (
     "wrap/test_ddp_scripts.py",
     "wrap/test_trainers.py",
     "elastic/test_programs.py",
-    "elastic/test_storms.py",
     "elastic/test_devices.py",
     "elastic/test_doors.py",
     "strategies/test_launching.py",
@@ -51,7 +52,6 @@ LONGEST_FILES = (
     "lab/test_real_clusters.py",
     "codecs/test_contract.py",
     "lab/test_config.py",
-    "docs/test_commands.py",
     "lab/test_bench.py",
 )
 PRELOAD.insert(0, "tests.preload")

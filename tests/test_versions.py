@@ -16,7 +16,8 @@ from synclab.groups.preflight import of_algorithm
 from synclab.lab.cluster import rendezvous
 from synclab.lab.cluster.description import Cluster
 from synclab.lab.errors import UsageError
-from tests.lab.test_real_clusters import free_port, place
+from tests.lab.test_real_clusters import place
+from tests.ports import free_port
 from tests.support import ROOT, on_ranks
 from tests.test_installed import run
 

@@ -8,7 +8,6 @@ import multiprocessing
 import os
 import random
 import signal
-import socket
 import sys
 import threading
 import time
@@ -29,6 +28,7 @@ from synclab.groups.elastic.mesh import Mesh
 from synclab.integrations.loop import attached
 from tests.elastic.jobs import SECRET, train, weights
 from tests.gpu.ranks import HANG_SECONDS, PRELOAD
+from tests.ports import free_port
 
 POINTS = (
     "note",
@@ -364,9 +364,8 @@ class Cluster:
 
     def __init__(self, job, kind=Process, *, coordinator=True):
         self.coordinator = Coordinator("127.0.0.1", 0, SECRET.encode()) if coordinator else None
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            address = coordinator and "{}:{}".format(*self.coordinator.address)
-            self.job = replace(job, port=free.getsockname()[1], coordinator=address or None)
+        address = coordinator and "{}:{}".format(*self.coordinator.address)
+        self.job = replace(job, port=free_port(), coordinator=address or None)
         self.job.folder.mkdir(exist_ok=True)
         self.kind, self.lives, self.nodes = kind, [], {}
         self.restarts = False

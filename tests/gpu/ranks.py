@@ -5,7 +5,6 @@ import logging
 import multiprocessing
 import os
 import pickle
-import socket
 import subprocess
 import sys
 import tempfile
@@ -25,6 +24,7 @@ from synclab import routes
 from synclab._processes import exit_with_parent
 from synclab.lab import isolation
 from tests.gpu import strict
+from tests.ports import free_port
 
 HANG_SECONDS = int(os.environ.get("HANG_SECONDS", 120))
 LOOPBACK = "lo"
@@ -58,11 +58,6 @@ def variables_of(rank, devices, port):
         # NCCL refuses two ranks of one host on one GPU. As hosts of their own, they talk over TCP.
         place |= {"NCCL_HOSTID": f"host{rank}", "NCCL_IB_DISABLE": 1}
     return {name: str(value) for name, value in place.items()}
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 def two_scripts(module, arguments, device, folder, before=()):

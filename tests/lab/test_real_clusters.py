@@ -4,7 +4,6 @@ import math
 import os
 import pickle
 import shutil
-import socket
 import time
 from pathlib import Path
 
@@ -32,6 +31,7 @@ from synclab.lab.runs.folder import RunFolder
 from synclab.lab.runs.trace import Step, Trace
 from tests.lab.hosts import torchrun
 from tests.lab.support import TINY, ready_store, write_conf
+from tests.ports import free_port
 from tests.support import on_ranks
 
 DYING = """
@@ -94,11 +94,6 @@ def place(node, port, ranks=1):
         "LOCAL_WORLD_SIZE": ranks,
     }
     os.environ.update({name: str(value) for name, value in settings.items()})
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 def disagree(context, port):

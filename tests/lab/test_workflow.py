@@ -5,7 +5,6 @@ import os
 import re
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 import urllib.request
@@ -18,6 +17,7 @@ import pytest
 from synclab.lab import cli
 from synclab.lab.runs.ui_address import address_of_runs
 from tests.lab.support import ready_store, summary, tracked, write_conf
+from tests.ports import free_port
 from tests.support import ROOT, SYNCLAB, eventually, survivors
 
 SMALL = "task: digits\ntask.epochs: 1\ntask.target: 0.6\n"
@@ -208,9 +208,7 @@ def test_plain_mlflow_ui_compares_the_runs(quick, browser):
     os.chdir(quick[0])
     runs = tracked("quick")
     of_study = runs[0].data.tags["mlflow.parentRunId"]
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+    port = free_port()
     offline = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": "", "no_proxy": "127.0.0.1"}
     offline["MLFLOW_SERVER_ENABLE_JOB_EXECUTION"] = "false"
     command = [sys.executable, "-m", "mlflow", "ui", "--port", str(port), "--workers", "1"]
@@ -289,23 +287,33 @@ def test_a_killed_study_leaves_no_process_and_goes_on_where_it_stopped(emulator)
 
 
 @pytest.mark.parametrize(
-    "command", [["run", "trial"], ["train", "task=digits", "task.epochs=99", "task.target=1"]]
+    ("command", "number"),
+    [
+        ([SYNCLAB, "run", "trial"], signal.SIGINT),
+        # As timeout, systemd and SLURM end a command.
+        ([SYNCLAB, "run", "trial"], signal.SIGTERM),
+        # As a script starts a command in the background.
+        (["sh", "-c", "trap '' INT; exec \"$0\" run trial", SYNCLAB], signal.SIGINT),
+        ([SYNCLAB, "train", "task=digits", "task.epochs=99", "task.target=1"], signal.SIGINT),
+    ],
+    ids=["run", "run-terminated", "run-ignoring", "train"],
 )
 @pytest.mark.slow
-def test_ctrl_c_stops_everything_and_records_no_failure(command):
+def test_a_signal_to_the_group_stops_everything_and_records_no_failure(command, number):
     write_conf("study/trial", "task: digits\ntask.epochs: 99\ntask.target: 1")
     ready_store()
-    launcher = psutil.Popen([SYNCLAB, *command], start_new_session=True, stderr=subprocess.PIPE, text=True)
+    launcher = psutil.Popen(command, start_new_session=True, stderr=subprocess.PIPE, text=True)
     try:
         eventually(lambda: len(launcher.children(recursive=True)) >= 8)
         family = launcher.children(recursive=True)
-        os.killpg(launcher.pid, signal.SIGINT)
+        os.killpg(launcher.pid, number)
         _, errors = launcher.communicate(timeout=30)
     finally:
         with suppress(psutil.NoSuchProcess):
             launcher.kill()
     eventually(lambda: not survivors(family), seconds=10)
     assert launcher.returncode != 0 and "Traceback" not in errors and not results()
+    assert not list(Path(".snakemake/locks").glob("*"))
 
 
 @pytest.fixture(scope="module")

@@ -28,8 +28,8 @@ from synclab.lab.cluster.description import Cluster
 from synclab.lab.cluster.environment import RankEnvironment
 from synclab.lab.runs.fitting import QUIET
 from synclab.live import reporter, watching
-from synclab.net import address
 from tests.integrations.doors import training_arguments
+from tests.ports import free_port
 from tests.support import on_ranks
 
 BATCH = 8
@@ -188,8 +188,7 @@ def elastic_loop(context, net, algorithm, port, secret):
 
 
 def test_an_elastic_job_names_the_slow_host():
-    with address.listen("127.0.0.1") as free:
-        door = partial(elastic_loop, port=free.getsockname()[1], secret=secrets.token_hex())
+    door = partial(elastic_loop, port=free_port(), secret=secrets.token_hex())
     (metrics, printed, _), _ = on_ranks(2, watched, door, algorithms.GradientSync(elastic=True))
     assert_names_the_slow_host(metrics, printed)
 

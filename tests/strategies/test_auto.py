@@ -162,11 +162,19 @@ class Jammed(synclab.routes.Native):
         super().sum_encoded(flat, residual, encoding)
 
 
+class FreeUnlessJammed(synclab.algorithms.Auto):
+    """On a busy machine, even loopback would otherwise count as a slow link."""
+
+    def measure(self):
+        setting = super().measure()
+        return setting if Jammed.slow else replace(setting, bytes_per_second=1e11, hop_seconds=1e-7)
+
+
 def through_a_jam(context):
     synclab.routes.Native = Jammed
     torch.manual_seed(0)
     net = nn.ModuleDict({"used": linear(), "ballast": nn.Linear(200, 100)})
-    algorithm, optimizer = synclab.algorithms.Auto(lossy=True), torch.optim.Adam(net.parameters(), 0.05)
+    algorithm, optimizer = FreeUnlessJammed(lossy=True), torch.optim.Adam(net.parameters(), 0.05)
     net.forward = lambda rows: (
         loss_of(net["used"], rows) + 0 * sum(p.sum() for p in net["ballast"].parameters())
     )

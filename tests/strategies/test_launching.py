@@ -5,7 +5,6 @@ import multiprocessing
 import os
 import runpy
 import signal
-import socket
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -17,6 +16,7 @@ from synclab._processes import exit_with_parent
 from synclab.integrations.lightning.launching import slurm_tasks
 from synclab.lab.cluster.rank_context import LOOPBACK
 from synclab.lab.isolation import isolated
+from tests.ports import free_port
 from tests.strategies.variants import NAMES
 from tests.support import HANG_SECONDS
 
@@ -101,8 +101,7 @@ def one_device(namespace, _port):
 )
 @pytest.mark.slow(keep="forked|torchrun|one_device")
 def test_every_strategy_shards_the_data_and_ends_with_one_model(launcher, namespace, ranks):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     assert not any(isolated(f"{__name__}:start_all", namespace, list(launcher(namespace, port))))
     for name in NAMES:
         seen = [json.loads(Path(f"{name}.{rank}of{ranks}.json").read_text()) for rank in range(ranks)]

@@ -18,6 +18,7 @@ from synclab.lab.config.study_file import study_axes
 from synclab.lab.config.sweep import Run
 from synclab.lab.errors import UsageError
 from synclab.lab.files import SHIPPED, DiskFull, require_space, write_text
+from synclab.lab.interrupts import interrupt_snakemake, note_interrupts
 from synclab.lab.job_graph import JobGraph
 from synclab.lab.roster import write_roster
 from synclab.lab.slurm.nodes import load_plan
@@ -57,6 +58,7 @@ def open_study(config: dict[str, Any], workflow: "Workflow") -> tuple[Study, Job
 
 def begin(study: Study) -> None:
     """Record the study's runs, before its first job."""
+    note_interrupts()
     with _exiting_on_mistakes():
         write_roster(study.root, study.runs)
 
@@ -86,6 +88,9 @@ def logged(log: str) -> Iterator[None]:
     """Keep a rule's error in its log, and show the user one that they can put right."""
     try:
         yield
+    except KeyboardInterrupt:
+        interrupt_snakemake()
+        raise
     except Exception as error:
         if isinstance(error, UsageError):
             print(f"synclab: {error}", file=sys.stderr)
