@@ -56,6 +56,17 @@ def test_the_ideal_is_that_of_ddps_median_run_though_a_seed_missed():
     assert "ddp wins in 60.0 s, 10.00× the ideal time." in ranking
 
 
+def test_a_small_gain_shows_in_the_verdict():
+    ranking, _ = report([26, 25], algorithm=["ddp", "diloco"])
+    assert "1.04× sooner than DDP" in ranking
+
+
+@pytest.mark.parametrize("score", [0.9, None])
+def test_only_a_task_with_a_test_split_has_a_column_for_it(score):
+    ranking, _ = report([{"seconds": 30, "test": score}])
+    assert ("test accuracy" in ranking) == (score is not None)
+
+
 def test_the_ideal_balances_mixed_devices():
     _, rows = report([30], cluster=["emulated_mixed"])
     assert float(rows[0]["ideal_time_s"]) == pytest.approx(100 * (0.012 + 0.00075 * 256 / 2.75))

@@ -208,7 +208,7 @@ class Race:
         if used.network.ports > given.network.ports:
             parts[0] += f" on {used.wiring_in_words()}"
         if gain and gain > 1:
-            parts.append(f"{gain:.1f}× sooner than DDP")
+            parts.append(gain_in_words(gain))
         if times_ideal:
             parts.append(f"{times_ideal:.2f}× the ideal time")
         text = f"{', '.join(parts)}."
@@ -240,6 +240,12 @@ def scalings(races: list[Race]) -> dict[str, list[Race]]:
         for title, members in series.items()
         if len(members) > 1 and any(race.winner for race in members)
     }
+
+
+def gain_in_words(gain: float) -> str:
+    """Such as "2.5× sooner than DDP". A small gain gets a second decimal, so that it is not "1.0×"."""
+    decimals = 2 if gain < 1.1 else 1
+    return f"{gain:.{decimals}f}× sooner than DDP"
 
 
 def title_of(setting: Sequence[str]) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from synclab.lab.config.slowness import slowness_of
-from synclab.lab.report.races import TIE, Entrant, Race, races_of
+from synclab.lab.report.races import TIE, Entrant, Race, gain_in_words, races_of
 from synclab.lab.report.records import REFERENCE, Record
 from synclab.lab.runs.folder import Quality
 
@@ -183,7 +183,7 @@ class Standings:
         parts = [f"{winner.entrant.label} wins in {winner.seconds.median:.1f} s"]
         gain = winner.gain_over(ddp) if ddp else Spread([])
         if gain.figures and gain.median > 1:
-            parts.append(f"{gain.median:.1f}× sooner than DDP")
+            parts.append(gain_in_words(gain.median))
         parts.append(f"{winner.multiple.median:.2f}× the ideal time")
         text = f"{', '.join(parts)}."
         limit = (1 + TIE) * winner.seconds.median

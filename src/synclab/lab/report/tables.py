@@ -93,6 +93,9 @@ def ranking_rows(race: Race) -> list[list[str]]:
                 "" if value is None else f"{value:.4f}",
             ]
         )
+    if all(entrant.test_value is None for entrant in race.entrants):
+        # The task has no test split.
+        rows = [row[:-1] for row in rows]
     _add_hardware(rows, race)
     return rows
 
