@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import chain
 from unittest.mock import patch
 
+import numpy as np
 import pytest
 import torch
 import torch.distributed as dist
@@ -34,6 +35,8 @@ def test_a_batch_sampler_that_leaves_data_to_other_ranks_is_refused(name):
     assert order(1).holding.samples == 4
     with pytest.raises(ValueError, match=f"Shard would leave most .* {name}=1"):
         order(2)
+    with pytest.raises(ValueError, match="Shard would leave most"):
+        order(np.int64(2))
 
 
 def test_the_trainers_rebalancing_sampler_is_refused():

@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from numbers import Real
 from typing import Any, NamedTuple
 
 from torch.utils.data import BatchSampler, DataLoader, DistributedSampler
@@ -165,7 +166,7 @@ def _unsharded(sampler: Any) -> Any:
 def _refuse_shards(*samplers: object) -> None:
     for sampler, name in itertools.product(samplers, _SHARD_COUNTS):
         ranks = getattr(sampler, name, 1)
-        if isinstance(ranks, int) and ranks > 1:
+        if isinstance(ranks, Real) and float(ranks) > 1:
             raise ValueError(
                 f"{type(sampler).__name__} would leave most of this node's own data to other ranks, which do "
                 f"not have it. With own_data=True, give it {name}=1 and rank=0, or use another sampler."
