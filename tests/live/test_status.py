@@ -5,12 +5,14 @@ import stat
 import subprocess
 import sys
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from synclab.lab import cli
 from synclab.live.files import Process, StatusFile
+from synclab.live.status import Status
 
 # It forks a child that outlives it, as a loader's worker may. Both end when their input does.
 RANK = """
@@ -77,7 +79,7 @@ def test_an_error_is_named_and_a_finished_job_is_gone(status):
     file.write(Process(1, 0, "train.py", "/project", "ValueError: no \x1b[0m data"), None)
     file.release()
     assert r"with ValueError: no \x1b[0m data" in status()[1]
-    file.remove(Process(1, 0, "train.py", "/project"))
+    file.remove(Process(1, 0, "train.py", "/project"), None)
     assert "train.py" not in status()[1]
 
 
@@ -88,12 +90,40 @@ def test_a_job_that_finishes_leaves_no_report_of_the_rank_that_it_lost(status):
     file = StatusFile()
     file.write(finished, None)
     with rank_of("one", 2):
-        file.remove(finished)
+        file.remove(finished, Status("one", "Auto", 2000, 0.0, 0.05))
         assert "(rank 2 is process" in status()[1]
     shown = status()[1]
     assert "(rank 1 is process" not in shown
     assert shown.count("was killed or has crashed") == 2
     assert len(list(Path("status").iterdir())) == 2
+
+
+def test_a_job_that_finishes_leaves_the_reports_of_other_runs_of_its_script(status, folder):
+    with rank_of("one"):
+        pass
+    finished = Process(1, 0, "one\x1b[31m.py", "/project")
+    failed = StatusFile()
+    failed.write(replace(finished, error="MemoryError"), None)
+    failed.release()
+    # A process passes over the files that are named after its own ID.
+    own = next(folder.glob(f"{os.getpid()}-*"))
+    own.rename(folder / "0-failed.status")
+    file = StatusFile()
+    file.write(finished, None)
+    file.remove(finished, Status("another", "Auto", 2000, 0.0, 0.05))
+    assert len(list(folder.iterdir())) == 2
+    assert "was killed or has crashed" in status()[1]
+
+
+def test_a_new_job_removes_the_files_of_old_deaths_alone(folder):
+    with rank_of("old"):
+        pass
+    with rank_of("stuck") as stuck:
+        for path in folder.iterdir():
+            os.utime(path, (0, 0))
+        with rank_of("new") as new:
+            pids = {int(path.name.split("-")[0]) for path in folder.iterdir()}
+            assert pids == {stuck.pid, new.pid}
 
 
 @pytest.mark.parametrize("fault", ["open", "link", "foreign"])

@@ -10,6 +10,7 @@ import secrets
 import stat
 import sys
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -79,7 +80,7 @@ class StatusFile:
         """Replace the file atomically with one that is locked already."""
         folder = status_folder()
         if self._path is None:
-            _remove_old_files(folder)
+            _remove_dead_files(folder, lambda entry: entry.age > _KEPT_SECONDS)
         partial = folder / f"{self._name}.partial"
         descriptor = os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
         try:
@@ -101,11 +102,18 @@ class StatusFile:
             os.close(self._descriptor)
         self._descriptor = None
 
-    def remove(self, process: Process) -> None:
-        """Remove the file of a process that has finished, and those of the deaths that its job outlived."""
+    def remove(self, process: Process, status: Status | None) -> None:
+        """Remove the file of a process that has finished, and those of the ranks that its job has lost."""
+
+        def is_lost_rank(entry: Entry) -> bool:
+            if entry.status is not None:
+                return status is not None and entry.status.job == status.job
+            # Without a status it may be another run of the same script, whose error must not be lost.
+            return entry.process.program == process.program and entry.process.error is None
+
         if self._path is not None:
             self._path.unlink(missing_ok=True)
-            _remove_dead_files(self._path.parent, process)
+            _remove_dead_files(self._path.parent, is_lost_rank)
         self.release()
 
 
@@ -164,19 +172,12 @@ def _is_private(found: os.stat_result) -> bool:
     return found.st_uid == os.getuid() and not found.st_mode & (stat.S_IRWXG | stat.S_IRWXO)
 
 
-def _remove_dead_files(folder: Path, like: Process) -> None:
+def _remove_dead_files(folder: Path, is_obsolete: Callable[[Entry], bool]) -> None:
     for path in folder.glob("*.status"):
         # To read a file of its own would release this process's lock on it.
         if path.name.startswith(f"{os.getpid()}-"):
             continue
         with suppress(OSError, ValueError, TypeError):
             entry = _read(path)
-            if not entry.is_alive and entry.process.program == like.program:
-                path.unlink()
-
-
-def _remove_old_files(folder: Path) -> None:
-    for path in folder.glob("*.status"):
-        with suppress(OSError, ValueError, TypeError):
-            if time.time() - path.lstat().st_mtime > _KEPT_SECONDS and not _read(path).is_alive:
+            if not entry.is_alive and is_obsolete(entry):
                 path.unlink()

@@ -75,7 +75,7 @@ class Reporter:
         finally:
             if self._process.error is None:
                 with suppress(OSError):
-                    self._file.remove(self._process)
+                    self._file.remove(self._process, self.status)
             else:
                 self._write()
                 self._file.release()
