@@ -4,7 +4,6 @@ It sets up the replica group, forwards the training hooks to a ``Fit``, adds the
 checkpoints, and decides how Lightning's own collectives travel.
 """
 
-import inspect
 import os
 import signal
 import warnings
@@ -18,9 +17,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 import torch.distributed as dist
 from torch import Tensor, nn
-from torch.nn.parallel import DistributedDataParallel
 
-from synclab._checks import require, require_timeout, unknown
+from synclab._checks import require, require_timeout
 from synclab._mailbox import Tag, can_send_directly, default_mailbox
 from synclab._tensors import shared_tensors
 from synclab._upstream import shadowed
@@ -37,7 +35,7 @@ from synclab.groups.elastic.views import Seat
 from synclab.groups.fixed import FixedGroup
 from synclab.integrations import enabled
 from synclab.integrations.aliases import Batch, ModelOutput
-from synclab.integrations.lightning import launching, own_data, patches
+from synclab.integrations.lightning import launching, own_data, patches, settings
 from synclab.integrations.lightning.checkpoints import (
     AtomicCheckpointIO,
     explained,
@@ -64,20 +62,6 @@ else:
     DDPStrategy = ABC
 
 CHECKPOINT_KEY = "synclab"
-_HOOK_ARGUMENTS = {"ddp_comm_hook", "ddp_comm_state", "ddp_comm_wrapper", "model_averaging_period"}
-_TRAINER_FLAGS = (
-    "accumulate_grad_batches",
-    "check_val_every_n_epoch",
-    "gradient_clip_val",
-    "max_epochs",
-    "max_steps",
-    "min_epochs",
-    "min_steps",
-    "num_sanity_val_steps",
-    "reload_dataloaders_every_n_epochs",
-    "val_check_interval",
-)
-"""The Trainer's settings that must be equal on all ranks."""
 
 
 class Adapter(DDPStrategy):
@@ -122,7 +106,7 @@ class Adapter(DDPStrategy):
 
     def __init__(self, algorithm: Algorithm, **ddp_arguments: Any) -> None:
         require(isinstance(algorithm, Algorithm), "algorithm", algorithm, "an object from synclab.algorithms")
-        _check_arguments(type(self), ddp_arguments)
+        settings.check_arguments(type(self), ddp_arguments)
         self.use(algorithm, ddp_arguments.get("timeout"))
         super().__init__(**ddp_arguments)
 
@@ -456,7 +440,7 @@ class Adapter(DDPStrategy):
     def _facts(self) -> preflight.Facts:
         """The settings that all ranks must share."""
         facts = {"the strategy": type(self).__name__} | preflight.of_arguments(type(self), self._given)
-        return facts | preflight.of_algorithm(self.algorithm) | _facts_of(self._trainer)
+        return facts | preflight.of_algorithm(self.algorithm) | settings.facts_of(self._trainer)
 
     def _collectives(self) -> Any:
         """What runs Lightning's collectives now: this rank alone, the replica group, or the process group."""
@@ -504,36 +488,3 @@ class Adapter(DDPStrategy):
                 if getattr(rank, "returncode", None) is None and getattr(rank, "exitcode", None) is None:
                     kill_children_of(rank.pid)
             self.launcher.kill(getattr(signal, "SIGKILL", signal.SIGTERM))
-
-
-def _check_arguments(strategy: type, arguments: dict[str, Any]) -> None:
-    """Refuse hooks and unknown keywords now. ``DDPStrategy`` takes any, and fails late or never."""
-    title = strategy.__name__
-    for name in _HOOK_ARGUMENTS:
-        if arguments.get(name) is not None:
-            advice = (
-                "Use ModelAveragingStrategy(every=)" if name == "model_averaging_period" else "Use codec="
-            )
-            raise ValueError(f"{title} does its own synchronising and cannot take {name}. {advice}.")
-    known = set()
-    for owner in (*strategy.__mro__, DistributedDataParallel):
-        for parameter in inspect.signature(owner.__init__).parameters.values():  # type: ignore[misc]
-            if parameter.default is not parameter.empty:
-                known.add(parameter.name)
-    if strange := arguments.keys() - known:
-        raise TypeError(unknown(f"{title} argument", min(strange), known - _HOOK_ARGUMENTS))
-
-
-def _facts_of(trainer: "Trainer") -> preflight.Facts:
-    """The Trainer's settings that all ranks must share, by the names that an error shows."""
-    # A val_check_interval in time leaves no attribute of that name.
-    facts = {f"Trainer's {flag}": repr(getattr(trainer, flag, None)) for flag in _TRAINER_FLAGS}
-    # Hosts may differ in how they compute, as long as they store and scale alike.
-    weight_precision = "32-true" if trainer.precision.endswith("mixed") else trainer.precision
-    return facts | {
-        "the precision of the weights": weight_precision,
-        "validation": "on" if trainer.limit_val_batches else "off",
-        "loss scaling": "off" if getattr(trainer.precision_plugin, "scaler", None) is None else "on",
-        "the number of checkpoint callbacks": str(len(trainer.checkpoint_callbacks)),
-        "automatic_optimization": str(trainer.lightning_module.automatic_optimization),
-    }
