@@ -36,6 +36,11 @@ class Clock:
         return self.seconds
 
 
+def on_a_free_link(setting):
+    """What ``Auto`` has measured, but for the link. On a busy machine, even loopback counts as slow."""
+    return replace(setting, bytes_per_second=1e11, hop_seconds=1e-7)
+
+
 @contextmanager
 def simulated_devices():
     """The stopwatch sees only ``compute_for``, which returns at once, and ``Auto`` finds a free link.
@@ -47,14 +52,11 @@ def simulated_devices():
     monotonic = time.monotonic
     measure = Auto.measure
 
-    def measure_a_free_link(auto):
-        return replace(measure(auto), bytes_per_second=1e11, hop_seconds=1e-7)
-
     with (
         patch(f"{__name__}._sleep", clock.advance),
         patch.object(stopwatch, "time", SimpleNamespace(perf_counter=clock.read)),
         # Whatever waits until enough time has passed must find that it has.
         patch.object(time, "monotonic", lambda: monotonic() + clock.seconds),
-        patch.object(Auto, "measure", measure_a_free_link),
+        patch.object(Auto, "measure", lambda auto: on_a_free_link(measure(auto))),
     ):
         yield

@@ -10,7 +10,7 @@ from torch.utils.data import DataLoader, DistributedSampler
 
 import synclab
 from synclab.lab.cluster.description import Cluster
-from tests.clock import simulated_devices
+from tests.clock import on_a_free_link, simulated_devices
 from tests.strategies.rows import Regression, Rows, linear, loss_of, rows_of_epoch, train
 from tests.support import assert_close, assert_same_bits, on_ranks, weights
 
@@ -163,11 +163,9 @@ class Jammed(synclab.routes.Native):
 
 
 class FreeUnlessJammed(synclab.algorithms.Auto):
-    """On a busy machine, even loopback would otherwise count as a slow link."""
-
     def measure(self):
         setting = super().measure()
-        return setting if Jammed.slow else replace(setting, bytes_per_second=1e11, hop_seconds=1e-7)
+        return setting if Jammed.slow else on_a_free_link(setting)
 
 
 def through_a_jam(context):

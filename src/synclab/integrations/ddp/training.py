@@ -119,8 +119,8 @@ class ScriptTraining(Attached):
         """
         if not self._sync.has_own_data:
             return None
-        if loader is self._sharded[0] and torch.is_grad_enabled():
-            return int(self._sharded[1].position())
+        if loader is self._given_loader and torch.is_grad_enabled():
+            return int(self._dealt_loader.position())
         return 0 if torch.is_grad_enabled() and self._listener.is_in_training_mode else None
 
     def watch(self, loader: DataLoader[Any], batches: Iterator[Batch]) -> Iterator[Batch]:
@@ -244,15 +244,16 @@ class ScriptTraining(Attached):
     def _deal(self, watched: WatchedPass) -> None:
         """Take over a pass, whose further batches then come from synclab's version of its loader."""
         # Reuse it across epochs, and with it the loader's persistent workers.
-        if watched.loader is not self._sharded[0]:
-            self._sharded = watched.loader, self._sync.batches.dealt_from(watched.loader, may_resume=True)
+        if watched.loader is not self._given_loader:
+            self._dealt_loader = self._sync.batches.dealt_from(watched.loader, may_resume=True)
+            self._given_loader = watched.loader
             if self._sync.has_own_data:
-                own_loaders.require_length(watched.loader, len(self._sharded[1]))
+                own_loaders.require_length(watched.loader, len(self._dealt_loader))
         last = self._listener.own_batches
         if not isinstance(last, DealtPass) and (self._sync.is_auto or not self._sync.has_own_data):
             enabled.say(_MAY_DIFFER.format(watched.loader.batch_size), is_leader=self.is_leader)
         depth = last.depth if isinstance(last, DealtPass) else 0
-        self._listener.own_batches = DealtPass(self._sync, self._passes, watched, self._sharded[1], depth)
+        self._listener.own_batches = DealtPass(self._sync, self._passes, watched, self._dealt_loader, depth)
 
 
 def _refuse_what_a_script_cannot_do(algorithm: Algorithm) -> None:

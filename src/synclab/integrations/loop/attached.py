@@ -124,8 +124,10 @@ class Attached:
         self.model = self._passes.listener.model
         self.model.show_ddp_attributes(ddp_arguments)
         self.epoch = 0
-        self._sharded: tuple[Loader, Loader] = None, None
-        """The last loader given to ``shard``, and this rank's version of it."""
+        self._given_loader: Loader = None
+        """The last loader given to ``shard`` for training."""
+        self._dealt_loader: Loader = None
+        """This rank's version of that loader."""
         self._passes_begun = 0
         self._is_in_pass = False
         """Whether the latest training pass over ``shard`` has yet to be ended."""
@@ -204,13 +206,13 @@ class Attached:
 
         def dealt() -> Loader:
             # Reuse it across epochs, and with it the loader's persistent workers.
-            if loader is not self._sharded[0]:
+            if loader is not self._given_loader:
                 splits = micro_batches or self._sync.may_extend_step
-                self._sharded = (
-                    loader,
-                    self._sync.batches.dealt_from(own, may_resume=True, runs_micro_batches=splits),
+                self._dealt_loader = self._sync.batches.dealt_from(
+                    own, may_resume=True, runs_micro_batches=splits
                 )
-            return self._sharded[1]
+                self._given_loader = loader
+            return self._dealt_loader
 
         def begin_pass() -> Iterator[Batch]:
             if evaluates():
@@ -224,7 +226,7 @@ class Attached:
             return self._epoch(dealt(), start)
 
         def is_side_pass() -> bool:
-            return self._is_in_dealt_pass and loader is not self._sharded[0] and self._side_passes.may_begin
+            return self._is_in_dealt_pass and loader is not self._given_loader and self._side_passes.may_begin
 
         def training_or_side_pass() -> Iterator[Batch]:
             # This is decided at the first batch, since ``zip`` makes all its iterators before it takes any.

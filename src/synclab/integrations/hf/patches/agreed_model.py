@@ -101,11 +101,14 @@ class UsesOfAgreedModel(Replacements):
             with self._group.progress.writing():
                 stock(model, trial)
         # The Trainer deletes old checkpoints on the first node alone.
-        gone = [str(saved) for saved in self._saved if not saved.exists()]
-        gone, best = self._group.broadcast((gone, trainer.state.best_model_checkpoint), self._group.leader)
-        trainer.state.best_model_checkpoint = best
-        self._saved = [saved for saved in self._saved if str(saved) not in gone]
-        for name in gone:
+        own = {
+            "deleted": [str(saved) for saved in self._saved if not saved.exists()],
+            "best": trainer.state.best_model_checkpoint,
+        }
+        leaders = self._group.broadcast(own, self._group.leader)
+        trainer.state.best_model_checkpoint = leaders["best"]
+        self._saved = [saved for saved in self._saved if str(saved) not in leaders["deleted"]]
+        for name in leaders["deleted"]:
             self._sync.checkpoints.discard(Path(name))
 
     def load_best_model(self, folder: str) -> None:

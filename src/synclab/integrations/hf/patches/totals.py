@@ -84,9 +84,9 @@ class Totals(Replacements):
             return
         trainer = self._trainer
         counts = self._sync.group.gather_present((float(trainer.current_flos), int(self._own_tokens)))
-        flos, tokens = map(sum, zip(*counts.values(), strict=True))
-        trainer.state.total_flos += flos
-        self.counted_tokens += tokens
+        for flos, tokens in counts.values():
+            trainer.state.total_flos += flos
+            self.counted_tokens += tokens
         trainer.state.num_input_tokens_seen = self.counted_tokens
         trainer.current_flos = 0
         self._own_tokens = 0

@@ -84,7 +84,9 @@ class Training(ExitStack, Replacements):
         self._trainer = trainer
         self._algorithm = algorithm
         self._checkpoint = checkpoint
-        self._stock = {name: getattr(trainer, name) for name in self.REPLACES}
+        self._stock_count = trainer._get_num_items_in_batch
+        self._stock_clip = trainer._clip_grad_norm
+        self._stock_norm = trainer._get_grad_norm
         self._index = 0
         """The index of the current batch in the epoch."""
         self._loss = torch.zeros((), device=trainer.args.device)
@@ -165,8 +167,7 @@ class Training(ExitStack, Replacements):
         self._model.show_ddp_attributes(ddp_arguments)
         self._totals = Totals(trainer, self._sync, lambda: self._index)
         self.enter_context(self._totals.put_over(trainer))
-        stock_count = self._stock["_get_num_items_in_batch"]
-        self._agreed = UsesOfAgreedModel(trainer, self._model, self._roll_call, stock_count)
+        self._agreed = UsesOfAgreedModel(trainer, self._model, self._roll_call, self._stock_count)
         self.enter_context(self._agreed.put_over(trainer))
         self._gathers = LossGathers(accelerator, self._sync)
         self.enter_context(observing(ScriptCollectives(self._sync, lambda: self._is_in_step).around))
@@ -390,8 +391,8 @@ class Training(ExitStack, Replacements):
     def _step_optimizer(self) -> None:
         """Clip, step and call the callbacks, as the Trainer's loop would."""
         clips = self._trainer.args.max_grad_norm > 0
-        norm = self._stock["_clip_grad_norm"](self._model) if clips else None
-        self._norm = self._stock["_get_grad_norm"](self._model, grad_norm=norm)
+        norm = self._stock_clip(self._model) if clips else None
+        self._norm = self._stock_norm(self._model, grad_norm=norm)
         trainer = self._trainer
         handler = self._trainer.callback_handler
         trainer.control = type(handler).on_pre_optimizer_step(
