@@ -33,6 +33,7 @@ pytest: browser .venv/.imported
 
 test-all: .venv/.front-ends
 	@$(MAKE) --no-print-directory test SELECTION=
+	@$(MAKE) --no-print-directory test-slurm
 
 # The newest tested PyTorch, with LLaMA-Factory and the old transformers that it needs: about 7 GB.
 # The released weights were recorded with the pinned PyTorch, and a codec magnifies another one's rounding.

@@ -167,7 +167,7 @@ def test_the_doctor_describes_the_nodes_that_srun_gives_it(login):
     assert sum(described["devices_per_node"]) == 5 and "5 ranks summed with gloo" in output
 
 
-SUBMITIT = [SYNCLAB, "train", "-m", "hydra/launcher=submitit_slurm", "task=digits", "task.epochs=1"]
+SUBMITIT = [SYNCLAB, "train", "-m", "hydra/launcher=submitit_slurm", "task=digits"]
 HOSTED = """
 import os, socket
 from pathlib import Path
@@ -188,7 +188,8 @@ def test_submitit_gives_each_run_of_a_sweep_whole_nodes(cluster, timing, nodes, 
     write("hosted.py", HOSTED)
     write("conf/cluster/uneven.yaml", UNEVEN)
     sweep = ["algorithm=diloco", "algorithm.strategy.every=2,4,8", "task.model._target_=hosted.Hosted"]
-    output = login.run(*SUBMITIT, *sweep, f"cluster={cluster}", "hydra.sweep.dir=results/rounds")
+    sweep += ["task.epochs=1", f"cluster={cluster}"]
+    output = login.run(*SUBMITIT, *sweep, "hydra.sweep.dir=results/rounds")
     print(output)
     with Path("results/rounds/summary.csv").open(encoding="utf-8", newline="") as file:
         rows = [
