@@ -40,6 +40,7 @@ class DDPArguments(TypedDict, total=False):
     find_unused_parameters: bool
     forward_sync_buffers: bool | None
     gradient_as_bucket_view: bool
+    lazy_bucket_allocation: bool
     mixed_precision: object
     param_to_hook_all_reduce: torch.nn.Parameter | None
     skip_all_reduce_unused_params: bool
