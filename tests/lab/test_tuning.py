@@ -83,6 +83,16 @@ def test_each_algorithm_races_on_fresh_seeds_with_its_own_best_trial():
     ]
 
 
+@pytest.mark.parametrize("algorithm", ["ddp", "diloco", "single"])
+def test_the_winners_line_of_python_gives_its_tuned_rate_once(algorithm):
+    write_conf("task/lone", "defaults: [digits, _self_]\nalone: {lr: 0.5}")
+    every = ", algorithm.strategy.every: [4, 8]" if algorithm == "diloco" else ""
+    study = study_of(f"task: lone\nalgorithm: {algorithm}\ntune: {{{RATES}{every}}}")
+    finish(study, study.trials, lambda spec: {"seconds": 1 / spec.task.model["lr"]})
+    (line,) = (line for line in ranking(study).splitlines() if "Trainer(" in line)
+    assert line.endswith(")  # with lr=0.01")
+
+
 def test_a_folder_remembers_which_runs_were_trials_and_which_race_each_other():
     study = study_of(f"parts: [{{task.model.lr: 0.5}}, {{algorithm: diloco, tune: {{{RATES}}}}}]")
     write_roster(study.root, study.runs)

@@ -16,12 +16,12 @@ _LINES = {
 }
 
 
-def python_of(spec: RunSpec) -> str:
+def python_of(spec: RunSpec, tuned: dict[str, object] | None = None) -> str:
     """The ``Trainer(...)`` line for Lightning, which assumes that ``Trainer`` and ``synclab`` are imported.
 
     A line in the algorithm's config (its ``python`` key) is preferred to one built from its strategy. A
-    comment lists what the line lacks: arguments such as ``find_unused_parameters``, and the model arguments
-    that the task changes on one device, such as ``lr``.
+    comment lists what the line lacks: arguments such as ``find_unused_parameters``, the model arguments that
+    the task changes on one device, such as ``lr``, and the ``tuned`` values, given under dotted keys.
     """
     strategy = spec.strategy_config()
     line = spec.algorithm.python
@@ -29,8 +29,12 @@ def python_of(spec: RunSpec) -> str:
         line = _from_config(strategy)
     line = _with_devices(line, spec)
     alone = spec.task.alone if spec.algorithm.scope == "device" else {}
+    changed = {f"task.model.{key}": value for key, value in alone.items()}
+    for key, value in (tuned or {}).items():
+        if not key.startswith("algorithm.strategy."):
+            changed[key] = value
     unstated = {key: value for key, value in _needed_by_model(strategy).items() if key not in line}
-    return _with_comment(line, alone | unstated)
+    return _with_comment(line, changed | unstated)
 
 
 def python_for(integration: str, spec: RunSpec) -> str | None:

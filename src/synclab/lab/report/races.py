@@ -113,7 +113,8 @@ class Entrant:
     @property
     def python(self) -> str:
         """The line of Python that trains with this algorithm."""
-        return python_of(self.records[0].spec)
+        record = self.records[0]
+        return python_of(record.spec, record.tuned)
 
 
 @dataclass(frozen=True)
