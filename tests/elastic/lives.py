@@ -434,9 +434,22 @@ class Cluster:
         wait_until(lambda: self.coordinator.slots[0].view["number"] > before or not lives[0].is_alive)
         self.release()
 
+    @property
+    def step(self):
+        return max(life.shared.step for life in self.nodes.values())
+
+    @property
+    def is_running(self):
+        return any(life.is_alive for life in self.nodes.values())
+
     def finish(self, seconds=HANG_SECONDS):
-        """The weights of the nodes that have trained to the end, by rank."""
-        wait_until(lambda: not any(life.is_alive for life in self.nodes.values()), seconds)
+        """The weights of the nodes that have trained to the end, by rank.
+
+        The job hangs if it gets no further for ``seconds``. On a busy machine, all of it may take longer.
+        """
+        while self.is_running:
+            step = self.step
+            wait_until(lambda step=step: self.step > step or not self.is_running, seconds)
         models = defaultdict(set)
         for step, model in (entry for life in self.lives for entry in life.agreed):
             models[step].add(model)

@@ -62,7 +62,9 @@ def test_it_ends_on_the_stock_weights_by_default_and_learns_with_replicas_that_t
     shutil.copytree(prepared, ".", dirs_exist_ok=True)
     stock, exact, alone = (trained(name, way) for way in WAYS)
     assert "now synchronises with Auto()" in exact[0]
-    assert_close(exact[1], stock[1], 1e-6)
+    # Where one core is busy, Auto cuts unequal batches. Their sum rounds otherwise, and Adam magnifies that.
+    is_cut = "chose BatchOrchestration" in exact[0]
+    assert_close(exact[1], stock[1], 5e-5 if is_cut else 1e-6)
     assert "now synchronises with PartialAveraging(every=3)" in alone[0]
     assert held_out_loss(alone[0]) < 1.05 * held_out_loss(stock[0])
     assert not all(map(torch.equal, alone[1].values(), stock[1].values()))
