@@ -107,8 +107,11 @@ def stop_on_other_labels(context, doors):
             setting = replace(
                 Shared(algorithm), arguments={"reduction": "mean"} if algorithm == "Auto" else {}
             )
+            # Rank 0 holds the server. If it ends that before the answer is out, it passes its error on.
+            may_be_told = algorithm == "MeanFusion" and context.worker.rank != 0
+            errors = (ValueError, RuntimeError) if may_be_told else ValueError
             with pytest.raises(
-                ValueError, match=r"sample\['labels'\] differs between rank 0 and rank 1.*own_data=True"
+                errors, match=r"sample\['labels'\] differs between rank 0 and rank 1.*own_data=True"
             ):
                 trainings.DOORS[door](context, setting, Net(setting), rows, 4)
 

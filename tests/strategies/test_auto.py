@@ -145,20 +145,20 @@ def test_on_a_slow_link_it_averages_partly_only_if_allowed_and_keeps_the_choice(
 
 
 class Jammed(synclab.routes.Native):
-    """Takes 2 µs for each byte while it is ``slow``."""
+    """Takes 4 µs for each byte while it is ``slow``."""
 
     slow = False
 
     def sum(self, flat):
-        time.sleep(2e-6 * flat.nbytes * self.slow)
+        time.sleep(4e-6 * flat.nbytes * self.slow)
         super().sum(flat)
 
     def start_sum(self, flat):
-        time.sleep(2e-6 * flat.nbytes * self.slow)
+        time.sleep(4e-6 * flat.nbytes * self.slow)
         return super().start_sum(flat)
 
     def sum_encoded(self, flat, residual, encoding):
-        time.sleep(2e-6 * encoding.encoded_bytes(flat.numel()) * self.slow)
+        time.sleep(4e-6 * encoding.encoded_bytes(flat.numel()) * self.slow)
         super().sum_encoded(flat, residual, encoding)
 
 
@@ -177,11 +177,12 @@ def through_a_jam(context):
         loss_of(net["used"], rows) + 0 * sum(p.sum() for p in net["ballast"].parameters())
     )
     sync, exact = synclab.attach(net, optimizer, algorithm), []
-    for rows in sync.shard(DataLoader(torch.arange(3200) % 600, 8)):
+    # Long steps, and many to spare: to a short step, a busy machine's loopback is no idle link.
+    for rows in sync.shard(DataLoader(torch.arange(9600) % 600, 8)):
         exact.append(algorithm.spec().exact)
         # The jam begins once it has settled on DDP's updates, and ends once it has left them.
         Jammed.slow = sync.step > 30 and all(exact[30:])
-        time.sleep(0.15)
+        time.sleep(0.3)
         sync.model(rows).backward()
         optimizer.step()
         optimizer.zero_grad()
