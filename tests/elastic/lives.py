@@ -436,7 +436,7 @@ class Cluster:
 
     @property
     def step(self):
-        return max(life.shared.step for life in self.nodes.values())
+        return max(life.shared.step for life in self.lives)
 
     @property
     def is_running(self):

@@ -59,8 +59,10 @@ class Storm:
                 *armed[life], self.random.randint(1, 5 if armed[life][1] in ("note", "data", "holds") else 1)
             )
         meanwhile()
-        until = self.step + 12
-        wait_until(lambda: all(life.shared.fired for life in armed) or self.step > until or self.is_over)
+        until = self.cluster.step + 12
+        wait_until(
+            lambda: all(life.shared.fired for life in armed) or self.cluster.step > until or self.is_over
+        )
         for life in armed:
             life.shared.countdown = 0
         time.sleep(0.02)
@@ -68,8 +70,8 @@ class Storm:
         self.fired.update(armed[life] for life in hit)
         # Some pauses are too short to count.
         if hit and self.random.random() < 0.8:
-            until = self.step + 1
-            wait_until(lambda: self.step > until or self.is_over)
+            until = self.cluster.step + 1
+            wait_until(lambda: self.cluster.step > until or self.is_over)
         return hit
 
     def successor(self, life):
@@ -82,14 +84,10 @@ class Storm:
         life.thaw() if life.has_started else life.start()
 
     def calm(self):
-        until = self.step + 1
+        until = self.cluster.step + 1
         wait_until(
             lambda: all(life.shared.step > until for life in self.cluster.nodes.values()) or self.is_over
         )
-
-    @property
-    def step(self):
-        return max(life.shared.step for life in self.cluster.lives)
 
     @property
     def is_over(self):

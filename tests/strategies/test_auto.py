@@ -149,16 +149,19 @@ class Jammed(synclab.routes.Native):
 
     slow = False
 
+    def delay(self, size):
+        time.sleep(4e-6 * size * self.slow)
+
     def sum(self, flat):
-        time.sleep(4e-6 * flat.nbytes * self.slow)
+        self.delay(flat.nbytes)
         super().sum(flat)
 
     def start_sum(self, flat):
-        time.sleep(4e-6 * flat.nbytes * self.slow)
+        self.delay(flat.nbytes)
         return super().start_sum(flat)
 
     def sum_encoded(self, flat, residual, encoding):
-        time.sleep(4e-6 * encoding.encoded_bytes(flat.numel()) * self.slow)
+        self.delay(encoding.encoded_bytes(flat.numel()))
         super().sum_encoded(flat, residual, encoding)
 
 

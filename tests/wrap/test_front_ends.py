@@ -58,7 +58,8 @@ def trained(name, way):
 def test_it_ends_on_the_stock_weights_by_default_and_learns_with_replicas_that_train_alone(name, prepared):
     if find_spec(NEEDS[name]) is None:
         pytest.skip(f"{NEEDS[name]} is not installed.")
-    assert f"{name}." in text_of("wrap")
+    recipe = "llamafactory-cli train llamafactory.yaml" if name == "llamafactory" else f"`{name}.py`"
+    assert recipe in text_of("wrap")
     shutil.copytree(prepared, ".", dirs_exist_ok=True)
     stock, exact, alone = (trained(name, way) for way in WAYS)
     assert "now synchronises with Auto()" in exact[0]
